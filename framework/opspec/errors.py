@@ -1,0 +1,23 @@
+"""Errors that a user can mend. Each prints as one message, without a traceback."""
+
+from opspec_lowering.graph import Location
+
+
+class OpspecError(Exception):
+    """The root of opspec's errors."""
+
+
+class SpecError(OpspecError):
+    """A mistake at a place in a file."""
+
+    def __init__(self, location: Location, message: str) -> None:
+        super().__init__(location, message)
+        self.location = location
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.message}"
+
+
+class WeakPassWarning(UserWarning):
+    """A case passed, but a wrong result would have passed too."""

@@ -1,0 +1,16 @@
+"""What a spec may ask for. docs/specs.md lists these for users."""
+
+FILE_BYTES = 2 << 20
+YAML_DEPTH = 32
+YAML_VALUES = 100_000  # with every alias expanded
+EXPRESSION_CHARACTERS = 200_000
+EXPRESSION_DEPTH = 150
+EXPRESSION_STEPS = 500_000  # operations and list elements, for one case
+INTEGER_BITS = 256
+RANK = 16
+TENSOR_ELEMENTS = 1 << 34
+NODES = 5_000
+CALL_DEPTH = 16
+CASES = 100_000
+POINTS_WALKED = 5_000_000  # to find one level's cases
+RANDOM_DRAWS = 50_000  # that `random(n)` may throw away in a row

@@ -1,0 +1,1 @@
+"""YAML with positions, then expressions, then the sweep, then a case's graph."""

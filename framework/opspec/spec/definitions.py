@@ -1,0 +1,97 @@
+"""Named subgraphs: `define`, and `include` to take them from other files."""
+
+import ast
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from opspec import limits
+from opspec.spec.data import GENERATORS
+from opspec.spec.document import Entry, read_file, validated
+from opspec.spec.expressions import Expression, names_in, parse, parse_text
+from opspec.spec.helpers import HELPERS
+from opspec.spec.schema import FORMAT_VERSION, SpecFile
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One `names: expression` line."""
+
+    names: tuple[str, ...]
+    expression: Expression
+    entry: Entry
+
+
+@dataclass(frozen=True)
+class Definition:
+    parameters: dict[str, Expression | None]  # each with its default
+    body: list[Statement]
+    entry: Entry
+    folder: Path
+
+
+def statements(entries: dict[str, Entry]) -> list[Statement]:
+    return [Statement(names_in(key, entry), parse(entry), entry) for key, entry in entries.items()]
+
+
+def checked(root: Entry) -> SpecFile:
+    if root.value is None:
+        raise root.error("the file is empty; a spec needs at least a `graph`")
+    version = root.value.get("version") if isinstance(root.value, dict) else None
+    if version and isinstance(version.value, int) and version.value > FORMAT_VERSION:
+        raise version.error(
+            f"the spec is in format version {version.value}, and this opspec reads up to "
+            f"{FORMAT_VERSION}; upgrade opspec"
+        )
+    return validated(SpecFile, root)
+
+
+def read_definitions(root: Entry, path: Path) -> dict[str, Definition]:
+    found: dict[str, Definition] = {}
+    done: set[Path] = set()
+
+    def visit(file: Entry, chain: list[Path]) -> None:
+        folder = chain[-1].parent
+        for entry in file.several("include"):
+            if not os.path.isfile(folder / entry.text):  # noqa: PTH113 (Path's raises on odd names)
+                raise entry.error(f"there is no file {folder / entry.text}")
+            included = (folder / entry.text).resolve()
+            if included in chain or len(chain) > limits.CALL_DEPTH:
+                raise entry.error(
+                    f"the includes form a cycle, or nest over {limits.CALL_DEPTH} deep"
+                )
+            if included not in done:
+                done.add(included)
+                name = os.path.normpath(Path(file.location.file).parent / entry.text)
+                inner = read_file(included, name)
+                checked(inner)
+                visit(inner, [*chain, included])
+        for key, entry in file.mapping("define").items():
+            name, definition = _definition(key, entry, folder)
+            if name in found:
+                raise entry.key_error(f"'{name}' is also defined at {found[name].entry.key}")
+            found[name] = definition
+
+    visit(root, [path.resolve()])
+    return found
+
+
+def _definition(key: str, entry: Entry, folder: Path) -> tuple[str, Definition]:
+    header = parse_text(key, entry.key or entry.location)
+    call = header.tree
+    wrong = entry.key_error(f"expected a header such as block(x, w, stride=1), got '{key}'")
+    if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
+        raise wrong
+    parameters: dict[str, Expression | None] = {
+        **{each.id: None for each in call.args if isinstance(each, ast.Name)},
+        **{str(each.arg): Expression(each.value, header.location) for each in call.keywords},
+    }
+    if len(parameters) != len(call.args) + len(call.keywords):
+        raise wrong
+    # An op's name is free to take, so that a new op in a later release breaks no spec.
+    if call.func.id in HELPERS or call.func.id in GENERATORS:
+        raise entry.key_error(f"'{call.func.id}' is a built-in function; choose another name")
+    if not entry.value:
+        raise entry.error(f"'{call.func.id}' needs at least one entry")
+    body = statements(entry.value if isinstance(entry.value, dict) else {"result": entry})
+    return call.func.id, Definition(parameters, body, entry, folder)

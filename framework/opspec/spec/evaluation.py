@@ -1,0 +1,272 @@
+"""Gives an expression its value. Lists are tuples, and a word is a str."""
+
+import ast
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from opspec import limits
+from opspec.errors import SpecError
+from opspec.spec.data import GENERATORS
+from opspec.spec.expressions import LITERALS, Expression
+from opspec.spec.helpers import HELPERS, call_plain, tensor_type
+from opspec_lowering.attributes import LAYOUT, Kind, shown
+from opspec_lowering.dtypes import DTYPES, DType, dtype_named
+from opspec_lowering.errors import RuleError, require, suggestion
+from opspec_lowering.graph import Location, Ref
+from opspec_lowering.ops import OPS
+
+# Each operator on numbers, and the op that it is on tensors.
+_OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any], str]] = {
+    ast.Add: ("+", operator.add, "add"),
+    ast.Sub: ("-", operator.sub, "subtract"),
+    ast.Mult: ("*", operator.mul, "multiply"),
+    ast.Div: ("/", operator.truediv, "divide"),
+    ast.FloorDiv: ("//", operator.floordiv, "floor_divide"),
+    ast.Mod: ("%", operator.mod, "mod"),
+    ast.Pow: ("**", operator.pow, "pow"),
+    ast.MatMult: ("@", operator.matmul, "matmul"),
+    ast.BitAnd: ("&", operator.and_, "bitwise_and"),
+    ast.BitOr: ("|", operator.or_, "bitwise_or"),
+    ast.BitXor: ("^", operator.xor, "bitwise_xor"),
+    ast.LShift: ("<<", operator.lshift, "left_shift"),
+    ast.RShift: (">>", operator.rshift, "right_shift"),
+    ast.Lt: ("<", operator.lt, "less"),
+    ast.LtE: ("<=", operator.le, "less_equal"),
+    ast.Gt: (">", operator.gt, "greater"),
+    ast.GtE: (">=", operator.ge, "greater_equal"),
+    ast.Eq: ("==", operator.eq, "equal"),
+    ast.NotEq: ("!=", operator.ne, "not_equal"),
+    ast.In: ("in", lambda item, items: item in items, ""),
+    ast.NotIn: ("not in", lambda item, items: item not in items, ""),
+    ast.USub: ("-", operator.neg, "negative"),
+    ast.UAdd: ("+", operator.pos, ""),
+    ast.Invert: ("~", operator.invert, "invert"),
+}
+_HELPERS_ON_TENSORS = {"abs": "abs", "min": "minimum", "max": "maximum"}
+_PLAIN_CALLS = HELPERS | GENERATORS
+
+
+class Evaluator:
+    """Evaluates all but ops, which need a graph to go in: see `Tracer`."""
+
+    def __init__(self, names: Mapping[str, Any], words: frozenset[str] = frozenset()) -> None:
+        self.names = names
+        self.words = words
+        self._steps = 0
+
+    def evaluate(self, expression: Expression) -> Any:
+        return self._value(expression.tree, expression, None)
+
+    def holds(self, expression: Expression) -> bool:
+        try:
+            return _truth(self.evaluate(expression))
+        except RuleError as error:
+            raise SpecError(expression.location, str(error)) from None
+
+    def call(self, name: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
+        if name in _PLAIN_CALLS:
+            return call_plain(name, _PLAIN_CALLS[name], arguments, keywords)
+        require(name not in OPS, f"the op '{name}' can only be called in `graph`")
+        raise RuleError(f"unknown op or function '{name}'{suggestion(name, self.callables())}")
+
+    def callables(self) -> Iterable[str]:
+        return [*OPS, *_PLAIN_CALLS]
+
+    def unknown(self, word: str, kind: Kind | None) -> str:
+        if kind and kind.choices:
+            return f"'{word}' is not {kind.description}{suggestion(word, kind.choices)}"
+        hint = suggestion(word, self.names) or suggestion(word, [*DTYPES, *self.words, *OPS])
+        return f"unknown name '{word}'{hint}"
+
+    def spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > limits.EXPRESSION_STEPS:
+            raise RuleError(
+                f"over the limit of {limits.EXPRESSION_STEPS:,} steps and list elements"
+            )
+
+    def _value(self, node: ast.expr, within: Expression, kind: Kind | None) -> Any:
+        """`kind` is that of the attribute that the value is given to."""
+        try:
+            self.spend(1)
+            return self._evaluate(node, within, kind)
+        except RuleError as error:
+            raise SpecError(within.at(node), str(error)) from None
+
+    def _evaluate(self, node: ast.expr, within: Expression, kind: Kind | None) -> Any:
+        match node:
+            case ast.Name() | ast.Attribute():
+                return self._word(_dotted(node), kind)
+            case ast.Constant(value):
+                return _bounded(value)
+            case ast.Call():
+                return self._call(node, within)
+            case ast.List(items) | ast.Tuple(items):
+                return self._charged(tuple(self._items(items, within, kind)))
+            case ast.IfExp(test, body, otherwise):
+                chosen = body if _truth(self._value(test, within, None)) else otherwise
+                return self._value(chosen, within, kind)
+            case ast.Subscript(base, index):
+                whole, chosen = (self._value(part, within, None) for part in (base, index))
+                return self._subscript(whole, chosen, within.at(node))
+            case ast.Slice(lower, upper, step):
+                return slice(*(n and self._value(n, within, None) for n in (lower, upper, step)))
+        return self._operation(node, within)
+
+    def _operation(self, node: ast.expr, within: Expression) -> Any:
+        def value(part: ast.expr) -> Any:
+            return self._value(part, within, None)
+
+        match node:
+            case ast.BinOp(left, sign, right):
+                return self._operate(sign, [value(left), value(right)], node, within)
+            case ast.UnaryOp(ast.Not(), operand):
+                return not _truth(value(operand))
+            case ast.UnaryOp(unary, operand):
+                return self._operate(unary, [value(operand)], node, within)
+            case ast.BoolOp(joiner, parts):
+                combine = all if isinstance(joiner, ast.And) else any
+                return combine(_truth(value(part)) for part in parts)
+            case ast.Compare(first, signs, others):
+                previous, result = value(first), True
+                for comparison, other in zip(signs, others, strict=True):
+                    if not _truth(result):
+                        break
+                    current = value(other)
+                    result = self._operate(comparison, [previous, current], node, within)
+                    previous = current
+                return result
+        raise RuleError("* unpacks only inside a list, a type or a call")
+
+    def _word(self, word: str, kind: Kind | None) -> Any:
+        if word in self.names:
+            return self.names[word]
+        if word.lower() in LITERALS:
+            return LITERALS[word.lower()]
+        if kind and word.lower() in kind.choices:
+            return word.lower()
+        if dtype := dtype_named(word):
+            return dtype
+        if word in self.words or word in self.callables() or LAYOUT.read(word):
+            return word
+        raise RuleError(self.unknown(word, kind))
+
+    def _items(self, nodes: list[ast.expr], within: Expression, kind: Kind | None) -> list[Any]:
+        items: list[Any] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                inner = self._value(node.value, within, kind)
+                require(isinstance(inner, tuple), f"* needs a list, got {shown(inner)}")
+                self.spend(len(inner))
+                items += inner
+            else:
+                items.append(self._value(node, within, kind))
+        return items
+
+    def _charged(self, value: Any) -> Any:
+        """Counts a list with all that it holds: lists that share parts can be vast and cheap."""
+        pending = [(value, 1)] if isinstance(value, tuple) else []
+        while pending:
+            items, depth = pending.pop()
+            require(depth <= limits.YAML_DEPTH, f"lists nest deeper than {limits.YAML_DEPTH}")
+            self.spend(len(items))
+            pending += [(item, depth + 1) for item in items if isinstance(item, tuple)]
+        return value
+
+    def _call(self, node: ast.Call, within: Expression) -> Any:
+        name: Any
+        if isinstance(node.func, ast.Name | ast.Attribute):
+            name = _dotted(node.func)
+            held = self.names.get(name)
+            # A tensor or a number that shares an op's name does not hide the op.
+            name = held if isinstance(held, str) else name
+        else:
+            name = self._value(node.func, within, None)
+            require(isinstance(name, str), f"{shown(name)} cannot be called")
+        if name not in self.callables():
+            name = name.lower() if name.lower() in self.callables() else name
+            if name not in self.callables():
+                return self.call(name, [], {}, within.at(node))
+        kinds = {n: p.kind for n, p in OPS[name].parameters.items()} if name in OPS else {}
+        arguments: list[Any] = []
+        for argument in node.args:
+            kind = next(iter(list(kinds.values())[len(arguments) :]), None)
+            arguments += self._items([argument], within, kind)
+        keywords = {
+            str(each.arg): self._value(each.value, within, kinds.get(str(each.arg)))
+            for each in node.keywords
+        }
+        require(len(keywords) == len(node.keywords), f"{name}: an argument is given twice")
+        if name in _HELPERS_ON_TENSORS and any(isinstance(each, Ref) for each in arguments):
+            name = _HELPERS_ON_TENSORS[name]
+        return self._charged(self.call(name, arguments, keywords, within.at(node)))
+
+    def _subscript(self, base: Any, index: Any, at: Location) -> Any:
+        if isinstance(base, Ref):
+            return self.call("getitem", [base, index], {}, at)
+        if isinstance(base, DType):
+            return tensor_type(base, index if isinstance(index, tuple) else (index,))
+        if not isinstance(base, tuple):
+            hint = suggestion(base, DTYPES) if isinstance(base, str) else ""
+            raise RuleError(
+                f"only a dtype, a list or a tensor takes [...], got {shown(base)}{hint}"
+            )
+        try:
+            return self._charged(base[index])
+        except (IndexError, TypeError, ValueError):
+            raise RuleError(f"{shown(base)} has no item {shown(index)}") from None
+
+    def _operate(self, sign: ast.AST, values: list[Any], node: ast.expr, within: Expression) -> Any:
+        require(type(sign) in _OPERATORS, "`is` is not part of the spec language; use ==")
+        symbol, function, op = _OPERATORS[type(sign)]
+        if op and any(isinstance(value, Ref) for value in values):
+            return self.call(op, values, {}, within.at(node))
+        try:
+            self._foresee(symbol, values)
+            return self._charged(_bounded(function(*values)))
+        except (TypeError, ValueError, ArithmeticError) as error:
+            written = f" {symbol} ".join(map(shown, values))
+            written = symbol + written if len(values) == 1 else written
+            why = ": division by zero" if isinstance(error, ZeroDivisionError) else ""
+            raise RuleError(f"cannot compute {written}{why}") from None
+
+    def _foresee(self, symbol: str, values: list[Any]) -> None:
+        """Refuses work that would be too large, before it starts."""
+        left, right = values[0], values[-1]
+        if symbol in ("+", "*", "%") and str in (type(left), type(right)):
+            raise TypeError
+        if symbol == "*" and isinstance(left, tuple) != isinstance(right, tuple):
+            items, times = (left, right) if isinstance(left, tuple) else (right, left)
+            self.spend(max(len(items) * times, 0))
+        elif symbol in ("**", "<<") and isinstance(left, int) and isinstance(right, int):
+            grows = abs(left) > 1 or symbol == "<<"
+            require(not grows or right <= limits.INTEGER_BITS, _TOO_LARGE)
+        elif isinstance(right, tuple):
+            self._charged(right)
+
+
+_TOO_LARGE = f"the number is over the limit of {limits.INTEGER_BITS} bits"
+
+
+def _bounded(value: Any) -> Any:
+    if isinstance(value, complex):
+        raise ValueError
+    if isinstance(value, int) and value.bit_length() > limits.INTEGER_BITS:
+        raise RuleError(_TOO_LARGE)
+    return value
+
+
+def _dotted(node: ast.expr) -> str:
+    if isinstance(node, ast.Attribute):
+        return f"{_dotted(node.value)}.{node.attr}"
+    assert isinstance(node, ast.Name)
+    return node.id
+
+
+def _truth(value: object) -> bool:
+    if isinstance(value, Ref):
+        raise RuleError("a tensor is not true or false; use where, logical_and or logical_not")
+    if not isinstance(value, int):
+        raise RuleError(f"expected true or false, got {shown(value)}")
+    return bool(value)

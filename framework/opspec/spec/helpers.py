@@ -1,0 +1,161 @@
+"""The functions that expressions may call on numbers, lists and types."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from opspec import limits
+from opspec_lowering import windows
+from opspec_lowering.attributes import DTYPE, LAYOUT, PADDING, TYPE, WHOLE, WHOLES, shown
+from opspec_lowering.dtypes import DType
+from opspec_lowering.errors import RuleError, require, suggestion
+from opspec_lowering.extents import Dynamic
+from opspec_lowering.graph import Ref, Shape, TensorType
+
+_signature = cache(inspect.signature)
+
+
+def bind(
+    parameters: Sequence[str],
+    required: Sequence[str],
+    arguments: list[Any],
+    keywords: dict[str, Any],
+) -> dict[str, Any]:
+    """A call's values by parameter name."""
+    listed = ", ".join(parameters)
+    require(len(arguments) <= len(parameters), f"takes ({listed}), got {len(arguments)} arguments")
+    bound = dict(zip(parameters, arguments, strict=False))
+    for name in keywords:
+        if name not in parameters:
+            hint = suggestion(name, parameters) or f"; it takes ({listed})"
+            raise RuleError(f"has no argument '{name}'{hint}")
+        require(name not in bound, f"'{name}' is given twice")
+    bound |= keywords
+    for name in required:
+        require(name in bound, f"needs '{name}'; it takes ({listed})")
+    return bound
+
+
+def call_plain(
+    name: str, function: Callable[..., Any], arguments: list[Any], keywords: dict[str, Any]
+) -> Any:
+    try:
+        parameters = _signature(function).parameters.values()
+        if any(each.kind is each.VAR_POSITIONAL for each in parameters):
+            require(not keywords, "takes no keyword arguments")
+            return function(*arguments)
+        required = [each.name for each in parameters if each.default is each.empty]
+        return function(**bind([each.name for each in parameters], required, arguments, keywords))
+    except RuleError as error:
+        raise RuleError(f"{name}: {error}") from None
+
+
+def tensor_type(dtype: DType, extents: Sequence[Any]) -> TensorType:
+    for extent in extents:
+        hint = "; unpack a list with *" if isinstance(extent, tuple) else ""
+        whole = WHOLE.read(extent)
+        if whole is None or whole < 0:
+            raise RuleError(
+                f"an extent must be a whole number, 0 or more, got {shown(extent)}{hint}"
+            )
+    return within_limits(TensorType(dtype, tuple(map(WHOLE.read, extents))))
+
+
+def within_limits(type_: TensorType) -> TensorType:
+    require(type_.rank <= limits.RANK, f"rank {type_.rank} is over the limit of {limits.RANK}")
+    if TensorType(type_.dtype, tuple(n or 1 for n in type_.shape)).size > limits.TENSOR_ELEMENTS:
+        raise RuleError(f"{type_} is over the limit of {limits.TENSOR_ELEMENTS:,} elements")
+    return type_
+
+
+def _numbers(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    items = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], tuple) else arguments
+    if not all(isinstance(item, int | float) for item in items):
+        raise RuleError(f"needs numbers or one list of them, got {shown(items)}")
+    return items
+
+
+def _extreme(pick: Callable[[tuple[Any, ...]], Any]) -> Callable[..., Any]:
+    def helper(*arguments: Any) -> Any:
+        items = _numbers(arguments)
+        require(items, "needs at least one number")
+        return pick(items)
+
+    return helper
+
+
+def _prod(*arguments: Any) -> Any:
+    product = 1
+    for item in _numbers(arguments):
+        product *= item
+        if isinstance(product, int) and product.bit_length() > limits.INTEGER_BITS:
+            raise RuleError(f"the product is over the limit of {limits.INTEGER_BITS} bits")
+    return product
+
+
+def _abs(x: Any) -> Any:
+    return abs(_numbers((x, 0))[0])
+
+
+def _len(items: Any) -> int:
+    require(isinstance(items, tuple), f"needs a list, got {shown(items)}")
+    return len(items)
+
+
+def _range(*ends: Any) -> tuple[int, ...]:
+    wholes = WHOLES("each argument", ends)
+    require(1 <= len(ends) <= 3 and wholes[2:] != (0,), "takes (stop) or (start, stop[, step])")
+    numbers = range(*wholes)
+    require(not numbers[limits.EXPRESSION_STEPS :], f"over {limits.EXPRESSION_STEPS:,} elements")
+    return tuple(numbers)
+
+
+def _round_up(n: Any, multiple: Any) -> Any:
+    step = WHOLE("multiple", multiple)
+    require(step >= 1, f"multiple must be at least 1, got {step}")
+    return (WHOLE("n", n) + step - 1) // step * step
+
+
+def _type_of(x: Any) -> TensorType:
+    type_: TensorType = x.type if isinstance(x, Ref) else TYPE("its argument", x)
+    return type_
+
+
+def _conv_size(
+    image: Any, filter: Any, padding: Any = 0, stride: Any = 1, dilation: Any = 1
+) -> Shape:
+    axes = windows.walk(
+        WHOLES("image", image),
+        WHOLES("filter", filter),
+        PADDING("padding", padding),
+        WHOLES("stride", stride),
+        WHOLES("dilation", dilation),
+    )
+    return tuple(axis.out for axis in axes)
+
+
+def _laid_out(type: Any, layout: Any) -> TensorType:
+    plain = TYPE("type", type)
+    order = windows.layout_for(plain.rank, LAYOUT("layout", layout))
+    shape = windows.reordered(plain.shape, windows.channels_first(order), order)
+    return TensorType(plain.dtype, tuple(shape))
+
+
+HELPERS: dict[str, Callable[..., Any]] = {
+    "min": _extreme(min),
+    "max": _extreme(max),
+    "abs": _abs,
+    "len": _len,
+    "prod": _prod,
+    "range": _range,
+    "round_up": _round_up,
+    "bits": lambda dtype: DTYPE("dtype", dtype).bits,
+    "signed": lambda dtype: DTYPE("dtype", dtype).is_signed,
+    "floating": lambda dtype: DTYPE("dtype", dtype).is_float,
+    "conv_size": _conv_size,
+    "laid_out": _laid_out,
+    "dynamic": lambda extent: Dynamic(WHOLE("extent", extent)),
+    "shape": lambda x: _type_of(x).shape,
+    "dtype": lambda x: _type_of(x).dtype,
+}

@@ -1,0 +1,184 @@
+"""A spec file and its cases."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from opspec import limits
+from opspec.errors import SpecError
+from opspec.spec import picking
+from opspec.spec.definitions import checked, read_definitions, statements
+from opspec.spec.document import Entry, read_file, read_text
+from opspec.spec.expressions import parse
+from opspec.spec.ids import Labeller, safe
+from opspec.spec.picking import Level, Region
+from opspec.spec.program import Program
+from opspec.spec.sweep import Grid, Point, read_grids
+from opspec.spec.tracing import Tracer
+from opspec_lowering.attributes import shown
+from opspec_lowering.errors import suggestion
+from opspec_lowering.graph import Graph, Ref
+
+# pytest gives these marks a meaning of their own.
+_RESERVED_TAGS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
+
+
+@dataclass(frozen=True)
+class Census:
+    points: int
+    invalid: int  # fail the spec's `where`
+    exact: bool
+
+
+class Spec:
+    def __init__(self, path: Path, text: str | None = None, file: str = "") -> None:
+        """Reads the file at `path`, or `text` as if it stood there. Messages call it `file`."""
+        self.path = path.absolute()
+        self.name = safe(path.stem.removesuffix(".opspec"))
+        file = file or shown_path(path)
+        self._root = root = read_file(path, file) if text is None else read_text(text, file)
+        self.keys = checked(root)
+        self.definitions = read_definitions(root, self.path)
+        self.inputs, self.constants, self.graph, self.expect = (
+            statements(root.mapping(key)) for key in ("inputs", "constants", "graph", "expect")
+        )
+        if not self.graph and root.value.keys() - {"version", "description", "include", "define"}:
+            raise root.error("the spec needs a `graph` with at least one entry")
+        if not self.graph and not self.definitions:
+            raise root.error("the spec needs a `graph`, or a `define` for other specs to include")
+        self.location = (root.value["graph"].key if self.graph else None) or root.location
+        self.tags = [_tag(entry) for entry in root.several("tags")]
+        self.expect_error = _pattern(root.value["expect_error"]) if self.keys.expect_error else None
+        self._grids = read_grids(root)
+        self._where = [parse(entry) for entry in root.several("where")]
+        self.levels = {name: picking.read_level(e) for name, e in root.mapping("levels").items()}
+        sweep = root.value.get("sweep", root)
+        self._everything = Level(sweep.key or sweep.location)
+
+    def cases(self, level: str | None = None, seed: int = 0) -> list["Case"]:
+        if not self.graph:
+            return []
+        levels = {"default": self._everything, "all": self._everything} | self.levels
+        chosen = levels.get(level or "default", levels["default"])
+        labeller, cases = Labeller(self._grids), dict[str, Case]()
+        for grid, point in picking.pick(self._grids, self._where, chosen, self.keys.seed):
+            case = Case(self, labeller.label(grid.swept(point)), grid, point, seed)
+            if cases.setdefault(case.label, case).swept != case.swept and (
+                repr(cases[case.label].swept) != repr(case.swept)
+            ):
+                raise SpecError(chosen.location, f"two different points have the id {case.id}")
+        if len(cases) > limits.CASES:
+            raise SpecError(chosen.location, f"over the limit of {limits.CASES:,} cases a run")
+        if not cases and self.census.invalid == self.census.points:
+            raise SpecError(self._where[0].location, "no point meets `where`, so nothing is tested")
+        return list(cases.values())
+
+    @cached_property
+    def census(self) -> Census:
+        points = sum(grid.size for grid in self._grids)
+        valid, exact = zip(
+            *(Region(grid, self._where).count() for grid in self._grids), strict=True
+        )
+        return Census(points, points - sum(valid), all(exact))
+
+    def program(self, variables: Mapping[str, Any], words: frozenset[str], seed: int) -> Program:
+        written = (n for each in (*self.inputs, *self.constants, *self.graph) for n in each.names)
+        tracer = Tracer(variables, words, self.definitions, self.path.parent, written)
+        for statement in self.inputs:
+            tracer.declare(statement, is_input=True)
+        for statement in self.constants:
+            tracer.declare(statement, is_input=False)
+        tracer.run(self.graph)
+        outputs = self._outputs(tracer.names)
+        expect = {}
+        for statement in self.expect:
+            name, source = statement.names[0], tracer.source(statement)
+            if name not in outputs:
+                hint = suggestion(name, outputs) or f"; the outputs are {', '.join(outputs)}"
+                raise statement.entry.key_error(f"'{name}' is not an output{hint}")
+            if source.type != outputs[name].type:
+                raise statement.entry.error(f"'{name}' is {outputs[name].type}, not {source.type}")
+            expect[name] = source
+        graph = Graph(
+            tuple(tracer.inputs),
+            tuple(tracer.constants),
+            tuple(tracer.nodes),
+            outputs,
+            self.location,
+        )
+        locations = {name: each.entry.location for each in self.graph for name in each.names}
+        both = self.keys.seed + (seed << 32)  # one number, so that a written-out case can hold it
+        return Program(graph, tracer.sources, expect, self.keys.tolerance, both, locations)
+
+    def _outputs(self, names: Mapping[str, Any]) -> dict[str, Ref]:
+        last = self.graph[-1]
+        listed = [(entry.text, entry) for entry in self._root.several("outputs")]
+        outputs = {}
+        for name, entry in listed or [(name, last.entry) for name in last.names]:
+            if name not in names:
+                raise entry.error(f"unknown output '{name}'{suggestion(name, names)}")
+            if name in outputs:
+                raise entry.error(f"the output '{name}' is listed twice")
+            if not isinstance(names[name], Ref):
+                several = isinstance(names[name], tuple)
+                hint = "; name several results as `a, b: ...`" if several else ""
+                raise entry.error(
+                    f"the output '{name}' must be a tensor, got {shown(names[name])}{hint}"
+                )
+            outputs[name] = names[name]
+        return outputs
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Case:
+    """One point of a spec. It holds no data, so a run can keep many."""
+
+    spec: Spec
+    label: str
+    grid: Grid
+    point: Point
+    seed: int
+
+    @property
+    def id(self) -> str:
+        return f"{self.spec.name}[{self.label}]" if self.label else self.spec.name
+
+    def id_on(self, target: str) -> str:
+        return f"{self.spec.name}[{self.label}{'-' * bool(self.label)}{target}]"
+
+    @property
+    def swept(self) -> dict[str, Any]:
+        return self.grid.swept(self.point)
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return self.grid.variables(self.point)
+
+    def program(self) -> Program:
+        """Traces the graph anew. Raises SpecError."""
+        return self.spec.program(self.variables, self.grid.words, self.seed)
+
+
+def shown_path(path: Path) -> str:
+    """Relative to the working folder where it is inside it."""
+    whole = Path(os.path.normpath(path.absolute()))
+    return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)
+
+
+def _tag(entry: Entry) -> str:
+    if not re.fullmatch(r"[^\W_][\w.+-]*", entry.text) or entry.text in _RESERVED_TAGS:
+        raise entry.error(
+            f"'{entry.text}' cannot be a tag: use one word that pytest does not reserve"
+        )
+    return entry.text
+
+
+def _pattern(entry: Entry) -> re.Pattern[str]:
+    try:
+        return re.compile(entry.text)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise entry.error(f"expect_error is not a regular expression: {error}") from None

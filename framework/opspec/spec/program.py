@@ -1,0 +1,46 @@
+"""One case with nothing left open: its graph, its data and its pass rule."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from opspec.errors import SpecError
+from opspec.spec.data import Source
+from opspec.spec.schema import Tolerance
+from opspec_lowering.errors import RuleError
+from opspec_lowering.graph import Array, Graph, Location, Ref
+from opspec_lowering.module import Style, lower
+
+
+@dataclass(frozen=True)
+class Program:
+    graph: Graph
+    sources: Mapping[str, Source]  # of each input and constant
+    expect: Mapping[str, Source] = field(default_factory=dict)
+    tolerance: Mapping[str, Tolerance] = field(default_factory=dict)
+    seed: int = 0
+    locations: Mapping[str, Location] = field(default_factory=dict)  # of each output
+
+    @cached_property
+    def inputs(self) -> dict[str, Array]:
+        return self._arrays(self.graph.inputs)
+
+    @cached_property
+    def constants(self) -> dict[str, Array]:
+        return self._arrays(self.graph.constants)
+
+    def mlir(self, style: Style) -> str:
+        try:
+            return lower(self.graph, self.constants, style)
+        except RuleError as error:
+            raise SpecError(self.graph.location, str(error)) from None
+
+    def array(self, name: str, source: Source) -> Array:
+        try:
+            array = source.array(name, self.seed)
+        except RuleError as error:  # a data file that changed since the spec was read
+            raise SpecError(self.graph.location, str(error)) from None
+        return array
+
+    def _arrays(self, refs: Sequence[Ref]) -> dict[str, Array]:
+        return {ref.name: self.array(ref.name, self.sources[ref.name]) for ref in refs}
