@@ -1,0 +1,207 @@
+"""A tensor's true value, and how far from it a correct device may be."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from opspec.reference.precision import SIGMAS, precision
+from opspec.rounding import binade, nearest
+from opspec_lowering.dtypes import F64, DType
+from opspec_lowering.graph import Array, Shape
+
+ZERO = np.zeros(())
+# The standard deviation of an error that is spread evenly over [-1, 1].
+UNIFORM = 1 / math.sqrt(3)
+_CHUNK = 1 << 15
+
+
+@dataclass(frozen=True)
+class Error:
+    """Each array broadcasts to the value's shape."""
+
+    # The device is within this of the value. Infinite where nothing is known, not even NaN.
+    radius: Array
+    # The standard deviation of the part that is independent from element to element, and of
+    # the part that many elements may share. A sum averages the first away, but not the second.
+    scatter: Array
+    drift: Array
+    # The roundings that it comes from. Errors with a source in common may add up in full.
+    sources: frozenset[object] = field(default_factory=lambda: frozenset([object()]))
+
+
+@dataclass(frozen=True)
+class Bounded:
+    value: Array  # float64 for every float dtype, else the dtype itself
+    dtype: DType
+    error: Error | None = None
+
+    def __post_init__(self) -> None:
+        held = np.float64 if self.dtype.is_float else self.dtype.numpy
+        object.__setattr__(self, "value", np.asarray(self.value, held))
+
+    @property
+    def shape(self) -> Shape:
+        return self.value.shape
+
+    @property
+    def rank(self) -> int:
+        return self.value.ndim
+
+    @property
+    def radius(self) -> Array:
+        return np.broadcast_to(self.error.radius if self.error else ZERO, self.shape)
+
+
+def within(radius: Array) -> Error:
+    """An error of which only the radius is known."""
+    return Error(np.asarray(radius, np.float64), ZERO, np.asarray(radius * UNIFORM, np.float64))
+
+
+def unsure(x: Bounded, where: Array) -> Bounded:
+    """x, with any result allowed at these elements."""
+    return plus(x, within(np.where(where, np.inf, 0.0))) if np.any(where) else x
+
+
+def plus(x: Bounded, error: Error) -> Bounded:
+    return Bounded(x.value, x.dtype, combined([x.error, error]) if x.error else error)
+
+
+def is_zero(array: Array) -> bool:
+    """Whether an error's array is known to be zero without looking at every element."""
+    return not any(array.strides) and not array.flat[:1].any()
+
+
+def quadrature(a: Array, b: Array) -> Array:
+    return a if is_zero(b) else b if is_zero(a) else np.hypot(a, b)
+
+
+def combined(errors: Sequence[Error]) -> Error:
+    """The error of a sum of terms with these errors."""
+    total = errors[0]
+    for error in errors[1:]:
+        radius, sources = total.radius + error.radius, total.sources | error.sources
+        if total.sources.isdisjoint(error.sources):
+            parts = quadrature(total.scatter, error.scatter), quadrature(total.drift, error.drift)
+            total = clipped(Error(radius, *parts, sources))
+        else:
+            total = Error(radius, total.scatter + error.scatter, total.drift + error.drift, sources)
+    return total
+
+
+def clipped(error: Error) -> Error:
+    """The worst case is the bound only where the statistics don't give a tighter one."""
+    likely = SIGMAS * quadrature(error.scatter, error.drift)
+    return dataclasses.replace(error, radius=np.asarray(np.fmin(error.radius, likely)))
+
+
+def constant(number: float, dtype: DType) -> Bounded:
+    """An attribute, which the device holds in `dtype`."""
+    value = np.array(number, np.float64 if dtype.is_float else dtype.numpy)
+    held = not dtype.is_float or nearest(value, dtype).astype(np.float64) == value
+    return Bounded(value, dtype) if held else rounded(Bounded(value, dtype), dtype)
+
+
+def widened(x: Bounded) -> Bounded:
+    """x in the dtype that composite ops compute in."""
+    return Bounded(x.value, x.dtype.working, x.error)
+
+
+def narrowed(x: Bounded, dtype: DType) -> Bounded:
+    """A composite op's one rounding to its result's dtype."""
+    return x if x.dtype == dtype else rounded(x, dtype)
+
+
+def rounded(
+    x: Bounded,
+    dtype: DType,
+    ulps: Array | float = 0.0,
+    absolute: Array | float = 0.0,
+    independent: bool = False,
+) -> Bounded:
+    """Allows for one rounding to `dtype`, and for a function's own inaccuracy on top.
+
+    The value itself is not rounded, so code that fuses the rounding away fits too.
+    """
+    before = x.error or Error(ZERO, ZERO, ZERO, frozenset())
+    approximate = bool(np.any(ulps) or np.any(absolute))
+    value, old_radius, old_sigma, ulps, absolute = (
+        np.broadcast_to(each, x.shape).reshape(-1)
+        for each in (
+            x.value,
+            before.radius,
+            before.scatter if independent else before.drift,
+            ulps,
+            absolute,
+        )
+    )
+    # An error needs few digits, and these arrays are most of a large case's memory.
+    radius, sigma = np.empty((2, value.size), np.float64 if dtype == F64 else np.float32)
+    for start in range(0, value.size, _CHUNK):  # in pieces that stay in the cache
+        part = slice(start, start + _CHUNK)
+        budget = (ulps[part], absolute[part]) if approximate else None
+        own = _rounding_error(value[part], old_radius[part], dtype, budget)
+        radius[part] = old_radius[part] + own
+        own *= UNIFORM
+        if independent:
+            sigma[part] = np.sqrt(np.square(old_sigma[part], dtype=np.float64) + own * own)
+        else:
+            sigma[part] = old_sigma[part] + own
+    if x.error is None and not radius.any():
+        return Bounded(x.value, dtype)
+    sigma = sigma.reshape(x.shape)
+    scatter, drift = (sigma, before.drift) if independent else (before.scatter, sigma)
+    error = Error(radius.reshape(x.shape), scatter, drift, before.sources | {object()})
+    return Bounded(x.value, dtype, error)
+
+
+def _rounding_error(
+    value: Array, radius: Array, dtype: DType, budget: tuple[Array, Array] | None
+) -> Array:
+    row = precision(dtype)
+    magnitude = np.abs(value)
+    reach = magnitude + radius
+    if dtype != F64 and budget is None:
+        reach *= 1 - 2.0**-53  # a power of two rounds on the finer grid below it
+    own: Array = binade(reach, row.smallest_normal) * row.unit_roundoff
+    if budget is not None:
+        own = own * (1 + 2 * budget[0]) + budget[1]
+    if row.flushes_subnormals:
+        small = magnitude - radius < row.smallest_normal
+        own[small] = np.maximum(own[small], row.smallest_normal)
+    if budget is None:  # small whole numbers are exact, in whatever order they are reached
+        whole = (radius == 0) & (magnitude <= 2 / dtype.epsilon) & (np.rint(value) == value)
+        own[whole] = 0
+    own[~np.isfinite(magnitude)] = 0
+    own[np.isnan(own)] = np.inf
+    return own
+
+
+def stored(x: Bounded) -> Bounded:
+    """A result as later nodes see it: where it overflows its dtype, it may be infinite."""
+    if not x.dtype.is_float or x.error is None or x.value.size == 0:
+        return x
+    top = x.dtype.highest
+    if max(x.value.max(), -x.value.min()) + float(x.error.radius.max()) <= top:
+        return x
+    magnitude = np.where(np.isfinite(x.value), np.abs(x.value), 0)
+    # Fused code holds narrow floats in f32, and an FMA can bring a product back into range.
+    infinite = (magnitude - x.radius > 2 * top) & (top > 1e38)
+    value = np.where(infinite, np.copysign(np.inf, x.value), x.value)
+    parts = (np.where(infinite, 0, part) for part in (x.radius, x.error.scatter, x.error.drift))
+    radius, scatter, drift = parts
+    settled = Bounded(value, x.dtype, Error(radius, scatter, drift, x.error.sources))
+    return unsure(settled, ~infinite & (magnitude + x.radius > top * (1 + x.dtype.epsilon / 4)))
+
+
+def flushable(x: Bounded) -> Bounded:
+    """An operand of arithmetic, which may read a subnormal as zero."""
+    if not x.dtype.is_float or not precision(x.dtype).flushes_subnormals:
+        return x
+    tiny = precision(x.dtype).smallest_normal
+    subnormal = (x.value < tiny) & (x.value > -tiny) & (x.value != 0)
+    if not subnormal.any():
+        return x
+    return plus(x, within(np.where(subnormal & (x.radius < tiny), np.abs(x.value), 0)))

@@ -1,0 +1,110 @@
+"""Arithmetic on each element."""
+
+import numpy as np
+
+from opspec.reference.bounded import Bounded, flushable, plus, unsure, within
+from opspec.reference.propagation import approximated, arithmetic, mapped, stepped
+from opspec.reference.registry import reference
+from opspec_lowering.graph import Array
+
+
+@reference
+def add(a: Bounded, b: Bounded) -> Bounded:
+    return arithmetic(np.add, a, b, slopes=lambda *_: (1.0, 1.0))
+
+
+@reference
+def subtract(a: Bounded, b: Bounded) -> Bounded:
+    return arithmetic(np.subtract, a, b, slopes=lambda *_: (1.0, 1.0))
+
+
+@reference
+def multiply(a: Bounded, b: Bounded) -> Bounded:
+    def slopes(x: Bounded, y: Bounded) -> tuple[Array | float, Array | float]:
+        by_x = np.abs(y.value * 1.0) + (y.error.radius if y.error else 0) if x.error else 0.0
+        return by_x, np.abs(x.value * 1.0) if y.error else 0.0
+
+    return arithmetic(np.multiply, a, b, slopes=slopes)
+
+
+@reference
+def divide(a: Bounded, b: Bounded) -> Bounded:
+    if not a.dtype.is_float:
+        return mapped(_truncated, a, b)
+
+    def slopes(x: Bounded, y: Bounded) -> tuple[Array, Array | float]:
+        least = np.maximum(np.abs(y.value) - y.radius, 0)
+        return 1 / least, np.abs(x.value / y.value) / least if y.error else 0.0
+
+    y = mapped(np.divide, a, b, slopes=slopes)
+    # GPUs multiply by the reciprocal, which is subnormal, so zero, for the largest divisors.
+    vast = np.abs(b.value) * a.dtype.working.smallest_normal > 1
+    if vast.any():
+        y = plus(y, within(np.where(vast & np.isfinite(y.value), np.abs(y.value), 0)))
+    return approximated(y, divides=True)
+
+
+def _truncated(x: Array, y: Array) -> Array:
+    floored = np.floor_divide(x, y)
+    return np.asarray(floored + ((np.mod(x, y) != 0) & ((x < 0) != (y < 0))), x.dtype)
+
+
+@reference
+def mod(a: Bounded, b: Bounded) -> Bounded:
+    return remainder(a, b, floored=True)
+
+
+def remainder(a: Bounded, b: Bounded, floored: bool) -> Bounded:
+    formula = np.mod if floored else np.fmod
+    if not a.dtype.is_float:
+        return mapped(formula, a, b)
+    a, b = flushable(a), flushable(b)
+    y = mapped(formula, a, b, slopes=lambda x, y: (1.0, np.abs(x.value / y.value) + 1))
+    # Devices compute a - b·trunc(a / b): its error is relative to a, and it jumps by b.
+    quotient = divide(*(Bounded(x.value, x.dtype.working, x.error) for x in (a, b)))
+    jumps = stepped(np.floor if floored else np.trunc, quotient).radius
+    known = np.isfinite(y.value) & np.isfinite(b.value)
+    y = plus(y, within(np.where(known & (jumps > 0), np.abs(b.value), 0)))
+    slack = np.where(known, np.abs(a.value) + np.abs(y.value), 0) * a.dtype.working.epsilon
+    return approximated(unsure(plus(y, within(slack)), np.isinf(jumps)), budget=0.0)
+
+
+@reference
+def pow_(a: Bounded, b: Bounded) -> Bounded:
+    if not a.dtype.is_float:
+        return mapped(_integer_power, a, b)
+    a = flushable(a)
+    y = mapped(np.power, a, b)
+    pole = (b.value < 0) & (np.abs(a.value) <= a.radius) & (a.radius > 0)
+    return approximated(unsure(y, pole), power_budget(a.value, b.value))
+
+
+def power_budget(base: Array, exponent: Array | float) -> Array:
+    """exp(y·log x) turns the logarithm's absolute error into a relative one."""
+    growth = np.abs(exponent) * np.maximum(np.abs(np.log(np.abs(base))), 1)
+    return np.asarray(1 + np.where(np.isfinite(growth), np.minimum(growth, 1500), 0) / 2)
+
+
+def _integer_power(x: Array, y: Array) -> Array:
+    inverse = np.where((x == 1) | (x == -1), np.power(x, y % 2), 0)
+    return np.where(y < 0, inverse, np.power(x, np.maximum(y, 0))).astype(x.dtype)
+
+
+@reference
+def negative(x: Bounded) -> Bounded:
+    return mapped(np.negative, x, slopes=lambda _: (1.0,))
+
+
+@reference
+def abs_(x: Bounded) -> Bounded:
+    return mapped(np.abs, x, slopes=lambda _: (1.0,))
+
+
+@reference
+def maximum(a: Bounded, b: Bounded) -> Bounded:
+    return mapped(np.maximum, a, b, slopes=None if a.dtype.is_float else lambda *_: (1.0, 1.0))
+
+
+@reference
+def minimum(a: Bounded, b: Bounded) -> Bounded:
+    return mapped(np.minimum, a, b, slopes=None if a.dtype.is_float else lambda *_: (1.0, 1.0))

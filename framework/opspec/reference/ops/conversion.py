@@ -1,0 +1,80 @@
+"""From one dtype to another. Unlike other ops, `convert` rounds the value itself: it means to."""
+
+import numpy as np
+
+from opspec.reference.bounded import (
+    UNIFORM,
+    Bounded,
+    Error,
+    flushable,
+    plus,
+    rounded,
+    unsure,
+    within,
+)
+from opspec.reference.ops.logic import nonzero
+from opspec.reference.propagation import mapped, stepped
+from opspec.reference.registry import reference
+from opspec.rounding import nearest, spacing
+from opspec_lowering.dtypes import BOOL, F32, DType
+from opspec_lowering.graph import Array
+
+
+@reference
+def convert(x: Bounded, dtype: DType, saturate: bool = False) -> Bounded:
+    if dtype == BOOL:
+        return nonzero(x)
+    if x.dtype == BOOL:
+        return Bounded(x.value, dtype, x.error and within(np.minimum(x.radius, 1)))
+    if dtype.is_float:
+        return _to_float(x, dtype, saturate)
+    if x.dtype.is_float:
+        return stepped(lambda values: truncated(values, dtype), x, dtype=dtype)
+    low, high = max(dtype.lowest, x.dtype.lowest), min(dtype.highest, x.dtype.highest)
+    y = Bounded(
+        (np.clip(x.value, low, high) if saturate else x.value).astype(dtype.numpy), dtype, x.error
+    )
+    if saturate or x.error is None:
+        return y
+    return unsure(y, (x.radius > 0) & ((x.value - x.radius < low) | (x.value + x.radius > high)))
+
+
+def truncated(values: Array, dtype: DType) -> Array:
+    """Toward zero and saturating, with NaN as 0."""
+    above, below = values >= float(dtype.highest + 1), values <= float(dtype.lowest)
+    whole = np.where(above | below | np.isnan(values), 0, np.trunc(values)).astype(dtype.numpy)
+    return np.asarray(
+        np.where(above, dtype.highest, np.where(below, dtype.lowest, whole)), dtype.numpy
+    )
+
+
+def _to_float(x: Bounded, dtype: DType, saturate: bool) -> Bounded:
+    source = x.dtype
+    if not source.is_float:
+        x = Bounded(x.value, dtype.working, x.error)
+    if saturate:
+        x = mapped(lambda values: np.clip(values, dtype.lowest, dtype.highest), x)
+    if source == dtype or _holds(dtype, source):
+        widened = flushable(x) if source != dtype and source.is_float else x
+        return Bounded(x.value, dtype, widened.error)
+    if dtype.bits < 32 and not _holds(F32, source):  # devices go through f32, and so round twice
+        through = rounded(x, F32)
+        x = Bounded(x.value, x.dtype, through.error) if through.error else x
+    elif not source.is_float and source.bits == 64:  # float64 has rounded these once already
+        x = plus(x, within(np.where(np.abs(x.value) > 2.0**53, np.abs(x.value) * 2.0**-52, 0)))
+    y = stepped(lambda values: nearest(values, dtype).astype(np.float64), x, dtype=dtype)
+    if x.error and y.error:
+        # Where the interval spans many steps, the error is the old one and a rounding's.
+        coarse = y.radius <= 2 * spacing(y.value, dtype)
+        drift = x.error.drift + spacing(np.abs(x.value) + x.radius, dtype) * UNIFORM
+        drift = np.where(coarse | np.isinf(y.radius), y.error.drift, drift)
+        scatter = np.where(coarse, 0, x.error.scatter)
+        y = Bounded(y.value, dtype, Error(y.error.radius, scatter, drift, x.error.sources))
+    return flushable(y)
+
+
+def _holds(wide: DType, narrow: DType) -> bool:
+    """Whether a float dtype has every value of another dtype."""
+    if not narrow.is_float:
+        return bool(narrow.highest <= 2 / wide.epsilon)
+    return wide == narrow or (wide.bits > narrow.bits and wide.highest >= narrow.highest)

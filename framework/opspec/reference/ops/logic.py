@@ -1,0 +1,89 @@
+"""Comparisons, truth values and selection."""
+
+import numpy as np
+
+from opspec.reference.bounded import Bounded, constant, flushable, plus, within
+from opspec.reference.propagation import Formula, any_unsure, moved
+from opspec.reference.registry import reference
+from opspec_lowering.dtypes import BOOL
+from opspec_lowering.graph import Array
+
+
+def truth(value: Array, doubtful: Array) -> Bounded:
+    """A bool result that may be either where it is `doubtful`."""
+    return Bounded(value, BOOL, within(doubtful * 1.0) if np.any(doubtful) else None)
+
+
+def _compared(formula: Formula, a: Bounded, b: Bounded) -> Bounded:
+    a, b = flushable(a), flushable(b)
+    value = formula(a.value, b.value)
+    if not (a.error or b.error):
+        return Bounded(value, BOOL)
+    reach = a.radius + b.radius
+    near = (np.abs(a.value * 1.0 - b.value) <= reach) & (reach > 0)
+    return truth(value, near | any_unsure([a, b]))
+
+
+@reference
+def less(a: Bounded, b: Bounded) -> Bounded:
+    return _compared(np.less, a, b)
+
+
+@reference
+def less_equal(a: Bounded, b: Bounded) -> Bounded:
+    return _compared(np.less_equal, a, b)
+
+
+@reference
+def greater(a: Bounded, b: Bounded) -> Bounded:
+    return _compared(np.greater, a, b)
+
+
+@reference
+def greater_equal(a: Bounded, b: Bounded) -> Bounded:
+    return _compared(np.greater_equal, a, b)
+
+
+@reference
+def equal(a: Bounded, b: Bounded) -> Bounded:
+    return _compared(np.equal, a, b)
+
+
+@reference
+def not_equal(a: Bounded, b: Bounded) -> Bounded:
+    return _compared(np.not_equal, a, b)
+
+
+def nonzero(x: Bounded) -> Bounded:
+    return x if x.dtype == BOOL else not_equal(x, constant(0, x.dtype))
+
+
+@reference
+def logical_not(x: Bounded) -> Bounded:
+    held = nonzero(x)
+    return Bounded(~held.value, BOOL, held.error)
+
+
+@reference
+def logical_and(a: Bounded, b: Bounded) -> Bounded:
+    a, b = nonzero(a), nonzero(b)
+    possible = (a.value | (a.radius > 0)) & (b.value | (b.radius > 0))
+    return truth(a.value & b.value, possible & (a.radius + b.radius > 0))
+
+
+@reference
+def logical_or(a: Bounded, b: Bounded) -> Bounded:
+    return logical_not(logical_and(logical_not(a), logical_not(b)))
+
+
+@reference
+def where(c: Bounded, a: Bounded, b: Bounded) -> Bounded:
+    c = nonzero(c)
+    shape = np.broadcast_shapes(c.shape, a.shape, b.shape)
+    repeats = any(x.error and x.shape != shape for x in (a, b))
+    y = moved(lambda p, q: np.where(c.value, p, q), a, b, repeats=repeats)
+    if c.error is None:
+        return y
+    gap = np.where(a.value == b.value, 0, np.abs(a.value * 1.0 - b.value))
+    other = np.where(np.isnan(gap), np.inf, gap) + np.where(c.value, b.radius, a.radius)
+    return plus(y, within(np.where(c.radius > 0, other, 0)))

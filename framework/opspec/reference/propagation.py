@@ -1,0 +1,191 @@
+"""How errors pass through elementwise functions and data movement."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from opspec.reference.bounded import (
+    ZERO,
+    Bounded,
+    Error,
+    combined,
+    flushable,
+    is_zero,
+    narrowed,
+    quadrature,
+    rounded,
+    unsure,
+    within,
+)
+from opspec.reference.precision import precision
+from opspec_lowering.dtypes import DType
+from opspec_lowering.graph import Array
+
+Formula = Callable[..., Any]
+Slopes = Callable[..., Sequence[Array | float]]
+
+
+def mapped(
+    formula: Formula, *operands: Bounded, slopes: Slopes | None = None, dtype: DType | None = None
+) -> Bounded:
+    """`formula` of each element, with its operands' errors and no rounding of its own.
+
+    The error is found at the ends of each operand's interval, which is right across a kink. A
+    formula that turns back or has a pole inside an interval gives `slopes` instead: from the
+    operands, the most that it changes per unit of each.
+    """
+    operands = tuple(map(flushable, operands))
+    values = [x.value for x in operands]
+    y = Bounded(formula(*values), dtype or operands[0].dtype)
+    inexact = {position: x.error for position, x in enumerate(operands) if x.error}
+    if not inexact:
+        return y
+    steep = slopes(*operands) if slopes else None
+    if not y.dtype.is_float and steep is None:
+        return unsure(y, sum(error.radius for error in inexact.values()) + np.zeros(y.shape) > 0)
+    finite = np.isfinite(y.value)
+    if steep is None:
+        steep = [_secant(formula, operands, position, y.value) for position in range(len(operands))]
+    parts = [_scaled(error, steep[n], operands[n].shape != y.shape) for n, error in inexact.items()]
+    error = combined(parts)
+    if slopes and finite.all() and np.isfinite(error.radius).all():
+        return Bounded(y.value, y.dtype, error)
+    reach = error.radius
+    if y.dtype.is_float and (slopes or len(inexact) > 1):
+        reach = _furthest(formula, operands, list(inexact), y.value)
+    return _settled(y, error, reach, any_unsure(operands))
+
+
+def any_unsure(operands: Sequence[Bounded]) -> Array:
+    return np.asarray(sum(np.isinf(x.error.radius) for x in operands if x.error)) > 0
+
+
+def _settled(y: Bounded, error: Error, reach: Array, unknown: Array) -> Bounded:
+    """Clears what infinities left in an error, and widens it to what the corners reach."""
+    finite = np.isfinite(y.value)
+    unknown = unknown | np.isinf(reach) | (finite & np.isinf(error.radius))
+    radius, scatter, drift = (
+        np.where(finite & np.isfinite(part), part, 0.0)
+        for part in (error.radius, error.scatter, error.drift)
+    )
+    more = np.where(finite & ~unknown, np.fmax(reach - radius, 0), 0)
+    known = Error(radius + more, scatter, drift + within(more).drift, error.sources)
+    return unsure(Bounded(y.value, y.dtype, known), unknown)
+
+
+def _furthest(
+    formula: Formula, operands: Sequence[Bounded], moving: Sequence[int], y: Array
+) -> Array:
+    """How far the result moves with the `moving` operands at the ends of their intervals."""
+    ends = [
+        (x.value - x.radius, x.value + x.radius) if n in moving else (x.value,)
+        for n, x in enumerate(operands)
+    ]
+    furthest = np.zeros(y.shape)
+    for corner in itertools.product(*ends):
+        there = np.asarray(formula(*corner), np.float64)
+        distance = np.abs(there - y)
+        if (odd := np.isnan(distance)).any():
+            same = (there == y) | (np.isnan(there) & np.isnan(y))
+            distance = np.where(odd, np.where(same, 0, np.inf), distance)
+        np.maximum(furthest, distance, out=furthest)
+    return furthest
+
+
+def _secant(formula: Formula, operands: Sequence[Bounded], position: int, y: Array) -> Array:
+    x = operands[position]
+    if x.error is None:
+        return ZERO
+    distance = _furthest(formula, operands, [position], y)
+    return np.divide(distance, x.radius, out=distance, where=x.radius > 0)
+
+
+def _scaled(error: Error, slope: Array | float, repeated: bool) -> Error:
+    scatter, drift = error.scatter, error.drift
+    if repeated:  # many results share each error
+        scatter, drift = ZERO, quadrature(scatter, drift)
+    if isinstance(slope, float) and slope == 1:
+        return Error(error.radius, scatter, drift, error.sources)
+
+    def times(part: Array) -> Array:
+        if is_zero(part):
+            return ZERO
+        product = np.asarray(part * slope, np.float64)
+        return np.where(part == 0, 0, product) if np.isnan(product).any() else product
+
+    return Error(times(error.radius), times(scatter), times(drift), error.sources)
+
+
+def stepped(formula: Formula, *operands: Bounded, dtype: DType | None = None) -> Bounded:
+    """A monotone formula with jumps. Where an interval straddles one, either side is right."""
+    operands = tuple(map(flushable, operands))
+    y = Bounded(formula(*(x.value for x in operands)), dtype or operands[0].dtype)
+    moving = [position for position, x in enumerate(operands) if x.error]
+    if not moving:
+        return y
+    reach = _furthest(formula, operands, moving, y.value.astype(np.float64))
+    reach = np.where(any_unsure(operands), np.inf, reach)
+    return Bounded(y.value, y.dtype, within(reach)) if reach.any() else Bounded(y.value, y.dtype)
+
+
+def arithmetic(formula: Formula, *operands: Bounded, slopes: Slopes | None = None) -> Bounded:
+    """One correctly rounded operation, or an exact one on integers."""
+    y = mapped(formula, *operands, slopes=slopes)
+    return rounded(y, y.dtype) if y.dtype.is_float else y
+
+
+def approximated(
+    y: Bounded, budget: Array | float = 1.0, absolute: Array | float = 0.0, divides: bool = False
+) -> Bounded:
+    """Allows for a library function, which computes in f32 at least and then rounds.
+
+    `budget` and `absolute` are multiples of the table's figures for math functions.
+    """
+    result = y
+    for dtype in dict.fromkeys([y.dtype.working, y.dtype]):
+        row = precision(dtype)
+        ulps = row.divide_ulps if divides else row.math_ulps
+        if ulps or row.math_absolute or dtype == y.dtype.working:
+            result = rounded(result, dtype, ulps * budget, row.math_absolute * absolute)
+    return narrowed(result, y.dtype)
+
+
+def moved(move: Formula, *operands: Bounded, repeats: bool = False) -> Bounded:
+    """Exact data movement. `repeats` says that an element may land in more than one place."""
+    y = Bounded(move(*(x.value for x in operands)), operands[0].dtype)
+    if not any(x.error for x in operands):
+        return y
+    errors = [x.error or Error(ZERO, ZERO, ZERO, frozenset()) for x in operands]
+
+    def carried(parts: Sequence[Array]) -> Array:
+        if all(map(is_zero, parts)):
+            return ZERO
+        whole = (np.broadcast_to(part, x.shape) for part, x in zip(parts, operands, strict=True))
+        return np.asarray(move(*whole))
+
+    radius = carried([error.radius for error in errors])
+    scatter = carried([error.scatter for error in errors])
+    drift = carried([error.drift for error in errors])
+    sources = frozenset().union(*(error.sources for error in errors))
+    error = _scaled(Error(radius, scatter, drift, sources), 1.0, repeats)
+    return Bounded(y.value, y.dtype, error)
+
+
+def selected(pick: Formula, x: Bounded) -> Bounded:
+    """`pick(array, start)` takes the maximum of sets of elements, and `start` for an empty one."""
+    x = flushable(x)
+    start = -np.inf if x.dtype.has_infinity else x.dtype.lowest
+    y = Bounded(pick(x.value, start), x.dtype)
+    if x.error is None:
+        return y
+    low, high = (pick(x.value + side * x.radius, start) for side in (-1.0, 1.0))
+    radius = np.where(np.isfinite(y.value), np.fmax(high - y.value, y.value - low), 0)
+    scatter, drift = (
+        ZERO if is_zero(part) else pick(np.broadcast_to(part, x.shape), 0)
+        for part in (x.error.scatter, x.error.drift)
+    )
+    # The winner's error is no larger than the largest, nor than the radius allows.
+    error = Error(radius, np.fmin(scatter, radius), np.fmin(drift, radius), x.error.sources)
+    return unsure(Bounded(y.value, x.dtype, error), pick(np.isinf(x.radius) * 1.0, 0) > 0)

@@ -1,0 +1,1 @@
+"""Whether a result is right, and the words for how it is wrong."""

@@ -1,0 +1,112 @@
+"""Judges every element of a result."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from opspec.rounding import nearest, spacing
+from opspec_lowering.dtypes import DType
+from opspec_lowering.graph import Array, TensorType
+
+_CHUNK = 1 << 16
+# The allowance is stored in f32, and a tie lies exactly on it.
+_ALLOWANCE_ROUNDING = 1 + 2.0**-20
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What one output should be."""
+
+    name: str
+    dtype: DType
+    value: Array  # for floats, float64 and not rounded
+    allowed: Array  # each element's; infinite where any result is right
+    rms: float | None = None  # if set, the one figure that judges the tensor instead
+    source: str = "the reference"
+    layout: str = ""  # a letter for each axis, where the graph tells
+    location: str = ""
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.dtype, self.value.shape)
+
+    @property
+    def rounded(self) -> Array:
+        return nearest(self.value, self.dtype)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    expectation: Expectation
+    got: Array
+    # Each element's error over its allowance, so above 1 is wrong.
+    usage: Array = field(repr=False)
+    used: float
+
+    @property
+    def ok(self) -> bool:
+        return self.used <= 1
+
+
+def compare(expectation: Expectation, got: Array) -> Comparison:
+    """`got` has the expectation's shape."""
+    shape = expectation.value.shape
+    usage = np.empty(shape, np.float32)
+    arrays = [got, expectation.value, np.broadcast_to(expectation.allowed, shape), usage]
+    access = [["readonly"]] * 3 + [["writeonly"]]
+    flags = ["external_loop", "buffered", "zerosize_ok"]
+    with np.errstate(all="ignore"), np.nditer(arrays, flags, access, buffersize=_CHUNK) as parts:  # type: ignore[arg-type]
+        for result, value, allowed, out in parts:
+            out[...] = _usage(result, value, allowed, expectation.dtype)
+        if expectation.rms is not None:
+            return Comparison(expectation, got, usage, _rms_usage(expectation, got))
+    return Comparison(expectation, got, usage, float(usage.max(initial=0)))
+
+
+def _usage(got: Array, value: Array, allowed: Array, dtype: DType) -> Array:
+    if not dtype.is_float:
+        gap = np.maximum(np.abs(got.astype(np.float64) - value), 1)
+        return np.where(got == value, 0, gap / (allowed * _ALLOWANCE_ROUNDING))
+    got = got.astype(np.float64)
+    usage: Array = np.abs(got - value) / (allowed * _ALLOWANCE_ROUNDING)
+    odd = ~(usage <= 1)
+    if odd.any():
+        usage[odd] = _unusual(got[odd], value[odd], allowed[odd], usage[odd], dtype)
+    return usage
+
+
+def _unusual(got: Array, value: Array, allowed: Array, usage: Array, dtype: DType) -> Array:
+    """Elements that are wrong, or else exact, not finite or free."""
+    right = (got == value) | (np.isnan(got) & np.isnan(value)) | np.isinf(allowed)
+    top = np.array(dtype.highest)
+    # The allowance already holds the half ulp from the largest value to where overflow starts.
+    limit = top + (spacing(top, dtype) if dtype.bits < 64 else 0)
+    above, below = value + allowed >= limit, value - allowed <= -limit
+    if dtype.has_infinity:
+        right |= (above & (got == np.inf)) | (below & (got == -np.inf))
+    else:
+        right |= (above | below) & np.isnan(got)
+    return np.where(right, 0, np.where(np.isnan(usage), np.inf, np.maximum(usage, 1.001)))
+
+
+def rms_error(value: Array, got: Array) -> float:
+    """MIGraphX's and MIOpen's figure: RMS error over the largest magnitude on either side."""
+    a, b = value.astype(np.float64), got.astype(np.float64)
+    if not a.size:
+        return 0.0
+    peak = max(np.abs(a).max(), np.abs(b).max(), np.finfo(np.float64).smallest_normal)
+    error = float(np.sqrt(np.mean(((a - b) / peak) ** 2)))
+    return math.inf if math.isnan(error) else error
+
+
+def _rms_usage(expectation: Expectation, got: Array) -> float:
+    error = rms_error(expectation.rounded, got)
+    return error / expectation.rms if expectation.rms else math.inf * error if error else 0.0
+
+
+def compare_all(
+    expectations: Sequence[Expectation], outputs: Mapping[str, Array]
+) -> list[Comparison]:
+    return [compare(expectation, outputs[expectation.name]) for expectation in expectations]

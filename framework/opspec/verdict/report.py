@@ -1,0 +1,118 @@
+"""Says how many elements are wrong, where they are, and shows the worst."""
+
+import numpy as np
+
+from opspec.verdict.comparison import Comparison, rms_error
+from opspec_lowering.dtypes import DType
+from opspec_lowering.graph import Array
+
+_WORST = 5
+_NOUNS = {"N": "image", "C": "channel", "D": "slice", "H": "row", "W": "column"}
+# What an integer output holds before the kernel runs.
+SENTINEL_BYTE = 0xA5
+
+
+def prefill(dtype: DType) -> Array:
+    """What each element of an output holds before the call, so that an unwritten one shows."""
+    if dtype.is_float:
+        return np.array(np.nan, dtype.numpy)
+    return np.full(dtype.bits // 8, SENTINEL_BYTE, np.uint8).view(dtype.numpy).reshape(())
+
+
+def describe(comparison: Comparison) -> str:
+    expectation, got = comparison.expectation, comparison.got
+    wrong = ~(comparison.usage <= 1)
+    count, subject = int(wrong.sum()), f"{expectation.name} {expectation.type}"
+    against = "" if expectation.source == "the reference" else f" by {expectation.source}"
+    if expectation.rms is not None:
+        error = rms_error(expectation.rounded, got)
+        lines = [f"{subject}: the RMS error{against} is {error:.3g}, over {expectation.rms:.3g}"]
+    else:
+        verb = "is" if count == 1 else "are"
+        head = f"{subject}: {count:,} of {wrong.size:,} elements {verb} wrong{against}"
+        lines = [", ".join([head, *filter(None, [where(wrong, expectation.layout)])])]
+    if count and (pattern := _pattern(comparison, wrong)):
+        lines.append(f"  {pattern}")
+    return "\n".join(lines + _worst(comparison, min(count, _WORST)))
+
+
+def where(wrong: Array, layout: str = "") -> str:
+    """Such as "all in the last column"; nothing if the wrong elements are everywhere."""
+    places = []
+    letters = layout or "?" * (wrong.ndim - 2) + "HW"[2 - min(wrong.ndim, 2) :]
+    for axis, extent in enumerate(wrong.shape):
+        others = tuple(other for other in range(wrong.ndim) if other != axis)
+        indices = np.flatnonzero(wrong.any(others))
+        noun = "element" if wrong.ndim == 1 else _NOUNS.get(letters[axis], "")
+        if 0 < len(indices) < extent and (place := _place(indices, extent, noun or "position")):
+            places.append(place if noun else f"{place} of axis {axis}")
+    if not places and (border := _border_width(wrong, letters)):
+        return f"all within {border} of the border"
+    return "all in " + " and ".join(places) if places else ""
+
+
+def _place(indices: Array, extent: int, noun: str) -> str:
+    first, last, count = int(indices[0]), int(indices[-1]), len(indices)
+    if count == 1:
+        return {0: f"the first {noun}", extent - 1: f"the last {noun}"}.get(
+            first, f"{noun} {first}"
+        )
+    if last - first + 1 == count:
+        return f"{noun}s {first} to {last}" + f" (the last {count})" * (last == extent - 1)
+    if count <= 4:
+        return f"{noun}s {', '.join(map(str, indices[:-1]))} and {last}"
+    if len(steps := set(np.diff(indices).tolist())) == 1:
+        return f"{noun}s {first} to {last} in steps of {steps.pop()}"
+    return ""
+
+
+def _border_width(wrong: Array, letters: str) -> int:
+    spatial = [letter in "DHW" and n > 1 for letter, n in zip(letters, wrong.shape, strict=True)]
+    for width in range(1, 5):
+        inner = wrong[tuple(slice(width, -width) if cut else slice(None) for cut in spatial)]
+        if any(spatial) and inner.size and not inner.any():
+            return width
+    return 0
+
+
+def _pattern(comparison: Comparison, wrong: Array) -> str:
+    dtype = comparison.expectation.dtype
+    got, value = comparison.got[wrong], comparison.expectation.value[wrong]
+    if dtype.is_float and np.isnan(got).all():
+        return "each is NaN, as the buffer was before the call: computed so, or never written"
+    if dtype.is_integer and (got == prefill(dtype)).all():
+        return "each holds what the buffer did before the call: they were never written"
+    if not got.astype(bool).any():
+        return "each is zero" if dtype.kind != "bool" else "each is false"
+    with np.errstate(all="ignore"):
+        ratios = got.astype(np.float64) / value
+        steady = np.allclose(ratios, ratios[0], rtol=0.01, atol=0) and abs(ratios[0] - 1) > 0.05
+    if len(ratios) > 1 and steady and np.isfinite(ratios[0]):
+        return f"each is {ratios[0]:.3g} times what it should be"
+    return ""
+
+
+def _worst(comparison: Comparison, count: int) -> list[str]:
+    expectation, usage = comparison.expectation, comparison.usage.reshape(-1)
+    if not count:
+        return []
+    threshold = np.partition(usage, -count)[-count]
+    chosen = np.concatenate([np.flatnonzero(usage > threshold), np.flatnonzero(usage == threshold)])
+    allowed = np.broadcast_to(expectation.allowed, comparison.got.shape)
+    rows = [("index", "got", "expected", "allowed")]
+    for position in sorted(chosen[:count], key=lambda position: -usage[position]):
+        index = np.unravel_index(position, comparison.got.shape)
+        got, value = (
+            _number(a[index], expectation.dtype) for a in (comparison.got, expectation.value)
+        )
+        margin = f"±{allowed[index]:.2g}" if allowed[index] else "exact"
+        rows.append((str([int(i) for i in index]), got, value, margin))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _number(value: Array, dtype: DType) -> str:
+    if not dtype.is_float:
+        return str(value).lower()
+    digits = {64: 17, 32: 9}.get(dtype.bits, 6)
+    return f"{float(value):.{digits}g}"
