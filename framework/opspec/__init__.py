@@ -1,0 +1,38 @@
+"""Numerical tests for ML compilers and kernels, written as short YAML specs.
+
+PYTEST_DONT_REWRITE: `opspec run` imports this package before pytest starts.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from opspec.api import Case, Spec, load
+    from opspec.errors import OpspecError, SpecError, WeakPassWarning
+    from opspec.outcome import Outcome
+    from opspec.verdict.judgement import Verdict
+
+__all__ = [
+    "Case",
+    "OpspecError",
+    "Outcome",
+    "Spec",
+    "SpecError",
+    "Verdict",
+    "WeakPassWarning",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Every pytest run imports this package for its plugin, so nothing else loads until it is used.
+    if name not in __all__:
+        raise AttributeError(f"module 'opspec' has no attribute '{name}'")
+    homes = {
+        "Case": "api",
+        "Spec": "api",
+        "load": "api",
+        "Outcome": "outcome",
+        "Verdict": "verdict.judgement",
+    }
+    return getattr(importlib.import_module(f"opspec.{homes.get(name, 'errors')}"), name)

@@ -1,0 +1,137 @@
+"""The Python API: the same specs and verdict, for any implementation."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opspec.errors import OpspecError
+from opspec.iree.targets import resolve_targets
+from opspec.iree.toolchain import find_toolchain
+from opspec.options import Options
+from opspec.outcome import Outcome
+from opspec.runner.pool import Runner
+from opspec.runner.trial import program_of
+from opspec.settings import Settings, find_settings
+from opspec.spec import loading
+from opspec.spec.program import Program
+from opspec.standards import standard_for
+from opspec.verdict.judgement import Standard, Verdict, refused
+from opspec_lowering.dtypes import DType, dtype_of
+from opspec_lowering.errors import suggestion
+from opspec_lowering.graph import Array
+from opspec_lowering.module import FUSIONS, Fusion, Style
+
+
+def load(path: str | os.PathLike[str]) -> "Spec":
+    """Reads a spec. Raises SpecError, which names the file, line and column."""
+    return Spec(loading.Spec(Path(path)))
+
+
+class Spec:
+    """A spec file, from `load`."""
+
+    def __init__(self, spec: loading.Spec) -> None:
+        self._spec = spec
+
+    def cases(self, level: str | None = None, seed: int = 0) -> list["Case"]:
+        """The cases of a level, as `--level` and `--seed` choose them."""
+        levels = ["default", "all", *self._spec.levels]
+        if level not in (None, *levels):
+            hint = suggestion(str(level), levels) or f"; it has {', '.join(dict.fromkeys(levels))}"
+            raise OpspecError(f"{self._spec.name} has no level '{level}'{hint}")
+        settings = find_settings(self._spec.path.parent, Path.cwd())
+        return [Case(case, settings) for case in self._spec.cases(level, seed)]
+
+
+class Case:
+    """One point of a spec's sweep. Its data and reference are made when first asked for."""
+
+    def __init__(self, case: loading.Case, settings: Settings) -> None:
+        self._case = case
+        self._settings = settings
+
+    def __repr__(self) -> str:
+        return f"<opspec.Case {self.id}>"
+
+    @property
+    def id(self) -> str:
+        return self._case.id
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """The values of `sweep` and `let`. A dtype is its name."""
+        return {name: _plain(value) for name, value in self._case.variables.items()}
+
+    @property
+    def inputs(self) -> dict[str, Array]:
+        """Copies, so that a kernel may work in place."""
+        return {name: array.copy() for name, array in self._program.inputs.items()}
+
+    @property
+    def constants(self) -> dict[str, Array]:
+        return {name: array.copy() for name, array in self._program.constants.items()}
+
+    @property
+    def expected(self) -> dict[str, Array]:
+        """The reference, rounded to each output's dtype."""
+        derived = self._standard.expectations[: len(self._program.graph.outputs)]
+        return {each.name: each.rounded for each in derived}
+
+    def mlir(self, fusion: Fusion = "auto") -> str:
+        return self._program.mlir(Style(_checked(fusion)))
+
+    def check(self, outputs: Mapping[str, ArrayLike]) -> Verdict:
+        """Judges an implementation's outputs. A float may come in any float dtype."""
+        wanted = {name: ref.type for name, ref in self._program.graph.outputs.items()}
+        if not isinstance(outputs, Mapping) or outputs.keys() != wanted.keys():
+            got = list(outputs) if isinstance(outputs, Mapping) else type(outputs).__name__
+            return refused(f"check needs a dict with the outputs {list(wanted)}, got {got}")
+        arrays = {name: np.asarray(outputs[name]) for name in wanted}
+        for name, array in arrays.items():
+            dtype, type_ = dtype_of(array), wanted[name]
+            if array.shape != type_.shape or not dtype or dtype.is_float != type_.dtype.is_float:
+                return refused(
+                    f"{name} should be {type_}, got {dtype or array.dtype}{list(array.shape)}"
+                )
+        return self._standard.judge(arrays)
+
+    def run(
+        self,
+        target: str = "cpu",
+        *,
+        flags: Sequence[str] = (),
+        fusion: Fusion = "auto",
+        iree: str | None = None,
+    ) -> Outcome:
+        """Compiles and runs it with IREE, as `opspec run` would with these options."""
+        toolchain = find_toolchain(iree)
+        resolved, *more = resolve_targets([target], toolchain, self._settings, flags)
+        if more:
+            raise OpspecError(f"run takes one target, got '{target}'")
+        with Runner(toolchain, Options(self._settings, _checked(fusion))) as runner:
+            return runner.run(self._case, resolved)
+
+    @cached_property
+    def _program(self) -> Program:
+        return program_of(self._case, Options(self._settings))
+
+    @cached_property
+    def _standard(self) -> Standard:
+        return standard_for(self._program)
+
+
+def _checked(fusion: Fusion) -> Fusion:
+    if fusion not in FUSIONS:
+        raise OpspecError(f"fusion must be one of {', '.join(FUSIONS)}, got {fusion!r}")
+    return fusion
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return value.name if isinstance(value, DType) else value

@@ -1,0 +1,26 @@
+"""opspec targets"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from opspec.iree.targets import BACKENDS, resolve_targets
+from opspec.iree.toolchain import find_toolchain
+from opspec.plugin.flags import FLAGS
+from opspec.settings import find_settings
+
+
+@click.command("targets")
+@click.argument("names", nargs=-1)
+@click.option("--iree", metavar="VERSION|DIR", help=FLAGS["iree"]["help"])
+def command(names: Sequence[str], iree: str | None) -> None:
+    """Show each target's device and flags, or what to install."""
+    toolchain, settings = find_toolchain(iree), find_settings(Path.cwd())
+    targets = resolve_targets(names or [*BACKENDS, *settings.targets], toolchain, settings)
+    click.echo(f"IREE {toolchain.version}")
+    for target in targets:
+        state = "runs on" if target.device.uri else "compiles only;"
+        click.echo(f"\n{target.name}: {state} {target.device.description}")
+        for flag in target.flags:
+            click.echo(f"  {flag}")

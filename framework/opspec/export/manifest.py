@@ -1,0 +1,91 @@
+"""manifest.json: what an exported folder holds."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+
+from opspec.errors import SpecError
+from opspec_lowering.dtypes import DTYPES
+from opspec_lowering.graph import Location, TensorType
+
+FILE_NAME = "manifest.json"
+FORMAT_VERSION = 1
+
+
+class TensorFile(pydantic.BaseModel):
+    name: str
+    dtype: str
+    shape: list[pydantic.NonNegativeInt]
+    file: str
+
+    @pydantic.field_validator("dtype")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in DTYPES:
+            raise ValueError("not a dtype")
+        return name
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(DTYPES[self.dtype], tuple(self.shape))
+
+
+class Check(pydantic.BaseModel):
+    """An output is right if each element is within `tolerance` of `reference`: two .npy files."""
+
+    output: str
+    reference: str
+    tolerance: str
+    rms: float | None
+    source: str
+    layout: str
+
+
+class CompiledFor(pydantic.BaseModel):
+    name: str
+    backend: str
+    architecture: str
+    flags: list[str]
+    device: str | None  # only where the user's own target names one
+    file: str | None  # None if it did not compile
+    error: str | None = None
+
+
+class Manifest(pydantic.BaseModel):
+    format: Literal["opspec-export"] = "opspec-export"
+    version: int = FORMAT_VERSION
+    case: str
+    iree: str
+    function: str = "main"
+    inputs: list[TensorFile]
+    outputs: list[TensorFile]
+    checks: list[Check]
+    warnings: list[str]
+    targets: list[CompiledFor]
+    sha256: dict[str, str]
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        written = json.loads(path.read_text(encoding="utf-8-sig"))
+        if isinstance(written, dict) and written.get("version") != FORMAT_VERSION:
+            raise ValueError(
+                f"it is in format version {written.get('version')}, and this opspec reads "
+                f"{FORMAT_VERSION}; upgrade opspec"
+            )
+        return Manifest.model_validate(written)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        why = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        raise SpecError(Location(str(path)), f"cannot read the manifest: {why}") from None
+    except (OSError, ValueError) as error:
+        at = Location(str(path), getattr(error, "lineno", 1), getattr(error, "colno", 1))
+        raise SpecError(at, f"cannot read the manifest: {error}") from None

@@ -1,0 +1,181 @@
+"""Writes a case's folder: whole or not at all, and the same bytes each time."""
+
+import shlex
+import shutil
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from opspec.errors import OpspecError
+from opspec.export.manifest import FILE_NAME, Check, CompiledFor, Manifest, TensorFile, checksum
+from opspec.iree.devices import signature
+from opspec.iree.targets import Target
+from opspec.outcome import Failure
+from opspec.rounding import spacing
+from opspec.runner.pool import Runner
+from opspec.runner.trial import program_of
+from opspec.spec.ids import safe
+from opspec.spec.loading import Case, Spec
+from opspec.spec.writing import self_contained, spec_text
+from opspec.standards import standard_for
+from opspec.verdict.comparison import Expectation
+from opspec_lowering.dtypes import dtype_of
+from opspec_lowering.graph import Array
+from opspec_lowering.module import Style
+
+_FLAG_FILE = "run_module_io_flags.txt"
+_DRIVERS = {"cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
+
+
+def folder_name(case: Case) -> str:
+    name = "-".join(filter(None, [case.spec.name, case.label]))
+    return name if len(name) <= 200 else safe(f"{name} ")
+
+
+def export_case(
+    case: Case, targets: Sequence[Target], runner: Runner, folder: Path, replace: bool = False
+) -> Manifest:
+    """A target that does not compile is recorded in the manifest, with the error."""
+    if folder.exists() and not (replace and (folder / FILE_NAME).is_file()):
+        hint = "it is not an export, so it is left alone" if replace else "--force replaces it"
+        raise OpspecError(f"{folder} exists; {hint}")
+    partial, old = (folder.with_name(f".{uuid.uuid4().hex}.partial") for _ in range(2))
+    try:
+        partial.mkdir(parents=True)
+        manifest = _fill(partial, case, targets, runner)
+        if folder.exists():
+            folder.rename(old)
+        partial.rename(folder)
+    except OSError as error:
+        raise OpspecError(f"cannot write {folder}: {error.strerror}") from None
+    finally:
+        for leftover in (partial, old) if folder.exists() else (partial,):
+            shutil.rmtree(leftover, ignore_errors=True)
+    return manifest
+
+
+def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -> Manifest:
+    program = program_of(case, runner.options)
+    standard = standard_for(program)
+    if standard.conflict:
+        raise OpspecError(standard.conflict)
+    text = spec_text(self_contained(program, folder / "data.npz"), folder, f"The case {case.id}.")
+    (folder / "spec.yaml").write_text(text, encoding="utf-8")
+    # From the written spec, so that the locations are its lines and name no other place.
+    written = Spec(folder / "spec.yaml", text, file="spec.yaml").cases()[0].program()
+    styles = [Style(runner.options.fusion, target.fusions) for target in targets]
+    models = {style: written.mlir(style) for style in dict.fromkeys(styles)}
+    sources = [
+        "model.mlir" if s == styles[0] else f"model.{_stem(t)}.mlir"
+        for s, t in zip(styles, targets, strict=True)
+    ]
+    for source, style in zip(sources, styles, strict=True):
+        (folder / source).write_text(models[style], encoding="utf-8")
+    derived = standard.expectations[: len(program.graph.outputs)]
+    inputs = _tensor_files(folder, "input", program.inputs)
+    outputs = _tensor_files(folder, "output", {each.name: each.rounded for each in derived})
+    flags = [f"--input={signature(each.type)}=@{each.file}" for each in inputs]
+    flags += [f"--expected_output={signature(each.type)}=@{each.file}" for each in outputs]
+    flags += _thresholds(derived, runner.toolchain.version)
+    (folder / _FLAG_FILE).write_text("".join(f"{flag}\n" for flag in flags))
+    compiled = [
+        _compiled(folder, models[s], t, runner) for s, t in zip(styles, targets, strict=True)
+    ]
+    (folder / "run.sh").write_text(_script(compiled, sources))
+    (folder / "run.sh").chmod(0o755)
+    checks = [_check(folder, position, each) for position, each in enumerate(standard.expectations)]
+    manifest = Manifest(
+        case=case.id,
+        iree=runner.toolchain.version,
+        inputs=inputs,
+        outputs=outputs,
+        checks=checks,
+        warnings=list(standard.warnings),
+        targets=compiled,
+        sha256={path.name: checksum(path) for path in sorted(folder.iterdir())},
+    )
+    (folder / FILE_NAME).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    return manifest
+
+
+def _stem(target: Target | CompiledFor) -> str:
+    return target.name.replace(":", "-")
+
+
+def _tensor_files(folder: Path, stem: str, arrays: Mapping[str, Array]) -> list[TensorFile]:
+    files = []
+    for position, (name, array) in enumerate(arrays.items()):
+        file = f"{stem}_{position}.bin"
+        (folder / file).write_bytes(array.tobytes())
+        files.append(
+            TensorFile(name=name, dtype=str(dtype_of(array)), shape=list(array.shape), file=file)
+        )
+    return files
+
+
+def _check(folder: Path, position: int, expectation: Expectation) -> Check:
+    reference, tolerance = f"reference_{position}.npy", f"tolerance_{position}.npy"
+    np.save(folder / reference, expectation.value.copy(order="C"))
+    np.save(
+        folder / tolerance, np.broadcast_to(expectation.allowed, expectation.value.shape).copy()
+    )
+    rest = {name: getattr(expectation, name) for name in ("rms", "source", "layout")}
+    return Check(output=expectation.name, reference=reference, tolerance=tolerance, **rest)
+
+
+def _thresholds(expectations: Sequence[Expectation], version: str) -> list[str]:
+    """The stock runner has one threshold for each dtype, so it gets the widest element's."""
+    has_bf16 = version == "unknown" or tuple(map(int, version.split("."))) >= (3, 12)
+    widest: dict[str, float] = {}
+    for each in expectations:
+        if each.dtype.name in ("f16", "f32", "f64", *["bf16"] * has_bf16):
+            with np.errstate(all="ignore"):
+                reach = each.allowed + spacing(each.value, each.dtype) / 2 * (each.allowed > 0)
+            most = float(np.max(reach, where=np.isfinite(reach), initial=0))
+            widest[each.dtype.name] = max(widest.get(each.dtype.name, 0), most)
+    return [f"--expected_{name}_threshold={most * 1.001:.4g}" for name, most in widest.items()]
+
+
+def _compiled(folder: Path, model: str, target: Target, runner: Runner) -> CompiledFor:
+    own = runner.options.settings.targets.get(target.name)
+    record = CompiledFor(
+        name=target.name,
+        backend=target.backend,
+        architecture=target.architecture,
+        flags=list(target.flags),
+        device=own.device if own else None,
+        file=f"{_stem(target)}.vmfb",
+    )
+    try:
+        (folder / str(record.file)).write_bytes(runner.compiler.compile(model, target))
+    except Failure as failure:
+        return record.model_copy(update={"file": None, "error": str(failure.outcome)})
+    return record
+
+
+def _script(targets: Sequence[CompiledFor], sources: Sequence[str]) -> str:
+    lines = [
+        "#!/bin/sh",
+        "# Compiles and runs this case with the IREE tools on PATH: ./run.sh [TARGET]",
+        "set -eu",
+        'cd "$(dirname "$0")"',
+        "module=$(mktemp)",
+        "trap 'rm -f \"$module\"' EXIT",
+        f'case "${{1:-{targets[0].name}}}" in',
+    ]
+    for target, source in zip(targets, sources, strict=True):
+        device = target.device or _DRIVERS.get(target.backend, target.backend)
+        lines += [
+            f"{shlex.quote(target.name)})",
+            f'  {shlex.join(["iree-compile", source, *target.flags])} -o "$module"',
+            f"  device={shlex.quote(device)} ;;",
+        ]
+    names = " ".join(target.name for target in targets)
+    lines += [
+        f'*) echo "the targets are: {names}" >&2; exit 2 ;;',
+        "esac",
+        f'iree-run-module --module="$module" --device="$device" --flagfile={_FLAG_FILE}',
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""IREE from outside: its tools, targets, compile cache and devices."""

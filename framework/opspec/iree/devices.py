@@ -1,0 +1,187 @@
+"""Calls a compiled function on a device, always in another process."""
+
+import contextlib
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opspec.iree.cache import Module
+from opspec.iree.processes import Processes, death
+from opspec.iree.toolchain import Toolchain
+from opspec.outcome import Failure
+from opspec.verdict.report import SENTINEL_BYTE, prefill
+from opspec_lowering.dtypes import BOOL, dtype_of
+from opspec_lowering.graph import Array, Shape, TensorType
+
+_MODULES_KEPT = 3
+# Each holds a context on the GPU, and more of them would only wait for it.
+_WORKERS_PER_GPU = 6
+
+
+@dataclass(frozen=True)
+class Call:
+    module: Module
+    inputs: Sequence[Array]
+    outputs: Sequence[TensorType]
+    output_buffers: bool = True  # whether the function takes them, after its inputs
+
+    def arguments(self) -> list[tuple[Array, Shape]]:
+        """Each array, and the shape that it is stretched to."""
+        buffers = [(prefill(t.dtype), tuple(map(int, t.shape))) for t in self.outputs]
+        return [(array, array.shape) for array in self.inputs] + buffers * self.output_buffers
+
+
+def signature(type_: TensorType) -> str:
+    """A type as iree-run-module spells it."""
+    return "x".join([*map(str, map(int, type_.shape)), type_.dtype.mlir])
+
+
+class Devices:
+    """Long-lived workers, started when first needed and again after one dies."""
+
+    def __init__(self, toolchain: Toolchain, processes: Processes, timeout: float) -> None:
+        self._toolchain = toolchain
+        self._processes = processes
+        self._timeout = timeout
+        self._idle: dict[str, queue.LifoQueue[_Worker | None]] = {}
+        self._lock = threading.Lock()
+        self.threads = 1
+
+    def run(self, uri: str, call: Call) -> list[Array]:
+        """Raises Failure."""
+        if self._toolchain.choice is not None:
+            results = self._run_tool(uri, call)
+        else:
+            results = self._ask(uri, call, "call")
+        return [_typed(*result, type_) for result, type_ in zip(results, call.outputs, strict=True)]
+
+    def time(self, uri: str, call: Call, seconds: float) -> list[float]:
+        samples: list[float] = self._ask(uri, call, "time", seconds)
+        return samples
+
+    def close(self) -> None:
+        for idle in self._idle.values():
+            for worker in filter(None, idle.queue):
+                worker.end()
+
+    def _ask(self, uri: str, call: Call, method: str, *more: object) -> Any:
+        with self._worker(uri) as worker:
+            worker.load(call.module, self._timeout)
+            request = method, call.module.digest, call.module.function, call.arguments(), *more
+            return worker.ask(request, self._timeout)
+
+    @contextlib.contextmanager
+    def _worker(self, uri: str) -> Iterator["_Worker"]:
+        with self._lock:
+            if uri not in self._idle:
+                self._idle[uri] = queue.LifoQueue()
+                for _ in range(1024 if uri.startswith("local") else _WORKERS_PER_GPU):
+                    self._idle[uri].put(None)
+        worker = self._idle[uri].get()
+        try:
+            worker = worker or _Worker(uri, self.threads, self._processes)
+            yield worker
+        except BaseException:  # after any error the device's state is not to be trusted
+            if worker:
+                worker.end()
+            worker = None
+            raise
+        finally:
+            self._idle[uri].put(worker)
+
+    def _run_tool(self, uri: str, call: Call) -> list[tuple[Sequence[int], Array]]:
+        """Another IREE's modules need its own runtime, and its stock tool is the stable way in."""
+        with tempfile.TemporaryDirectory(prefix="opspec-") as scratch:
+            folder = Path(scratch)
+            (folder / "module").write_bytes(call.module.data)
+            command = [str(self._toolchain.runner), f"--device={uri}", f"--module={folder}/module"]
+            command += [f"--function={call.module.function}"]
+            command += [f"--task_topology_group_count={self.threads}"]
+            for position, (array, shape) in enumerate(call.arguments()):
+                (folder / f"{position}.bin").write_bytes(np.broadcast_to(array, shape).tobytes())
+                dtype = dtype_of(array)
+                assert dtype
+                command += [
+                    f"--input={signature(TensorType(dtype, shape))}=@{folder}/{position}.bin"
+                ]
+            files = [folder / f"output{position}.bin" for position in range(len(call.outputs))]
+            command += [f"--output=@{file}" for file in files]
+            done = self._processes.run(command, self._timeout, "run")
+            if done.returncode or not all(file.exists() for file in files):
+                log = done.stderr.decode(errors="replace").strip()[-1000:]
+                raise Failure(
+                    "crash", "run", f"iree-run-module {death(done.returncode)}\n{log}".strip()
+                )
+            return [
+                (t.shape, np.fromfile(f, np.uint8))
+                for t, f in zip(call.outputs, files, strict=True)
+            ]
+
+
+def _typed(shape: Sequence[int], data: Array, type_: TensorType) -> Array:
+    if tuple(shape) != type_.shape or data.size != type_.nbytes:
+        got = f"{data.size} bytes in the shape {list(shape)}"
+        raise Failure("wrong_result", "compare", f"an output should be {type_}, and is {got}")
+    if type_.dtype == BOOL:  # kept as bytes if one was never written, so that it equals neither
+        data = data if (data == SENTINEL_BYTE).any() else data != 0
+        return data.reshape(shape)
+    return data.view(type_.dtype.numpy).reshape(shape)
+
+
+class _Worker:
+    def __init__(self, uri: str, threads: int, processes: Processes) -> None:
+        self._processes = processes
+        self._loaded: list[str] = []
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `end`)
+        limits = {"LP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"}
+        # By path and with -P: it needs nothing of ours, and nothing from the working folder.
+        command = [
+            sys.executable,
+            "-P",
+            str(Path(__file__).with_name("worker.py")),
+            uri,
+            str(threads),
+        ]
+        pipe = subprocess.PIPE
+        self._child = processes.start(
+            command, stdin=pipe, stdout=pipe, stderr=self._log, env=limits | dict(os.environ)
+        )
+
+    def load(self, module: Module, timeout: float) -> None:
+        if module.digest not in self._loaded:
+            self._loaded = self._loaded[1 - _MODULES_KEPT :]
+            self.ask(("load", module.digest, module.data, self._loaded), timeout)
+            self._loaded.append(module.digest)
+
+    def ask(self, request: tuple[Any, ...], timeout: float) -> Any:
+        child = self._child
+        assert child.stdin and child.stdout
+        with self._processes.deadline(child, timeout, "run", "the kernel"):
+            try:
+                pickle.dump(request, child.stdin, protocol=5)
+                child.stdin.flush()
+                succeeded, answer = pickle.load(child.stdout)
+            except (OSError, EOFError, pickle.UnpicklingError):
+                how = death(child.wait())
+                self._log.seek(0)
+                log = self._log.read().decode(errors="replace").strip()[-1000:]
+                raise Failure(
+                    "crash", "run", f"the kernel's process {how}\n{log}".strip()
+                ) from None
+        if not succeeded:
+            raise Failure("crash", "run", f"IREE's runtime failed: {answer[:1000]}")
+        return answer
+
+    def end(self) -> None:
+        self._processes.end(self._child)
+        self._log.close()

@@ -1,0 +1,99 @@
+"""Finds the GPU behind a driver, and the architecture that IREE should compile for."""
+
+import re
+import subprocess
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+# IREE's Vulkan targets fix the subgroup size. Another than the device's gives wrong sums with no
+# error, so each vendor's names are listed with theirs; any other device gets the default target,
+# which has no subgroup operations. The first name needs cooperative matrices if there are two.
+_VULKAN_VENDORS: dict[int, tuple[str, tuple[int, ...], tuple[str, ...]]] = {
+    0x10DE: (r"sm_|rtx|a100|ada|ampere|turing|volta|pascal", (32,), ("ampere", "pascal")),
+    0x1002: (r"gfx|rdna|cdna|rx|mi\d|w7", (32, 64), ("rdna3", "rdna2")),
+    0x13B5: (r"valhall|mali", (16,), ("valhall4",)),
+    0x5143: (r"adreno", (64,), ("adreno",)),
+}
+VULKAN_DEFAULT = "default"
+# Without these, IREE emulates narrow types in 32-bit words, and gets them wrong.
+_VULKAN_FEATURES = {
+    "shaderFloat16": "cap:Float16",
+    "shaderFloat64": "cap:Float64",
+    "shaderInt8": "cap:Int8",
+    "shaderInt16": "cap:Int16",
+    "shaderInt64": "cap:Int64",
+    "storageBuffer16BitAccess": "cap:StorageBuffer16BitAccess,ext:SPV_KHR_16bit_storage",
+    "storageBuffer8BitAccess": "cap:StorageBuffer8BitAccess,ext:SPV_KHR_8bit_storage",
+}
+# The compute capabilities that IREE knows. PTX for one runs on every later one.
+_CUDA_KNOWN = (60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 120, 121)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    uri: str
+    name: str
+    report: str  # its part of `iree-run-module --dump_devices`
+
+    def fact(self, pattern: str) -> str:
+        match = re.search(pattern, self.report)
+        return match[1] if match else ""
+
+
+@cache
+def find_gpu(runner: Path, driver: str, uri: str | None = None) -> Gpu | None:
+    try:
+        done = subprocess.run([runner, f"--dump_devices={driver}"], capture_output=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return choose_gpu(done.stdout.decode(errors="replace"), uri)
+
+
+def choose_gpu(dump: str, uri: str | None = None) -> Gpu | None:
+    """The one at `uri`, else the first, with hardware before software."""
+    sections = re.findall(
+        r"^# --device=(\S+)\n# +(.*?)\n(.*?)(?=^# --device=|\Z)", dump, re.M | re.S
+    )
+    gpus = [Gpu(*section) for section in sections]
+    if uri and (path := uri.partition("://")[2]):
+        return next((gpu for n, gpu in enumerate(gpus) if gpu.uri == uri or path == str(n)), None)
+    return min(gpus, key=lambda gpu: gpu.fact(r"type: (\w+)") == "cpu", default=None)
+
+
+def _vulkan_vendor(gpu: Gpu) -> tuple[str, tuple[int, ...], tuple[str, ...]] | None:
+    vendor = _VULKAN_VENDORS.get(int(gpu.fact(r"vendor_id: (\w+)") or "0", 16))
+    return vendor if vendor and int(gpu.fact(r"subgroup: size=(\d+)") or 0) in vendor[1] else None
+
+
+def vulkan_features(gpu: Gpu | None) -> str:
+    has = (
+        text for name, text in _VULKAN_FEATURES.items() if not gpu or f"{name}=no" not in gpu.report
+    )
+    return ",".join(["spirv:v1.6", "cap:Shader", *has])
+
+
+def architecture_of(backend: str, gpu: Gpu) -> str:
+    if backend == "rocm":
+        return gpu.fact(r"gpu-arch-name: (\w+)")
+    if backend == "cuda":
+        return f"sm_{max((n for n in _CUDA_KNOWN if n <= _capability(gpu)), default=60)}"
+    vendor = _vulkan_vendor(gpu)
+    return (
+        vendor[2][0 if "cooperativeMatrix=yes" in gpu.report else -1] if vendor else VULKAN_DEFAULT
+    )
+
+
+def runs_on(backend: str, architecture: str, gpu: Gpu) -> bool:
+    """Whether code for this architecture can be trusted on this GPU."""
+    if architecture == architecture_of(backend, gpu):
+        return True
+    if backend == "cuda":
+        number = re.fullmatch(r"sm_(\d+)\w?", architecture)
+        return not number or int(number[1]) <= _capability(gpu)
+    vendor = _vulkan_vendor(gpu) if backend == "vulkan" else None
+    return bool(vendor and re.match(vendor[0], architecture))
+
+
+def _capability(gpu: Gpu) -> int:
+    return int(gpu.fact(r"gpu-compute-capability: ([\d.]+)").replace(".", "") or 80)

@@ -1,0 +1,95 @@
+"""Reads a known-failures.yaml file."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from pydantic import Field
+
+from opspec.spec.document import Entry, Model, read_file, validated
+from opspec.spec.expressions import Expression, parse
+from opspec.spec.loading import shown_path
+from opspec_lowering.graph import Location
+
+FILE_NAME = "known-failures.yaml"
+FORMAT_VERSION = 1
+
+
+class _Written(Model):
+    spec: list[str] | str
+    target: list[str] | str = "*"
+    device: str = ""
+    iree: str | float = ""
+    fusion: list[Literal["auto", "split", "merged"]] | Literal["auto", "split", "merged"] = []  # noqa: RUF012
+    where: list[str | bool] | str | bool = True
+    stage: Literal["compile", "run", "compare"] | None = None
+    message: str = ""
+    reason: str = Field(pattern=r"\S")
+
+
+class _File(Model):
+    version: int = FORMAT_VERSION
+    failures: list[_Written] = []  # noqa: RUF012
+
+
+@dataclass(frozen=True, eq=False)
+class KnownFailure:
+    folder: Path
+    location: Location
+    specs: tuple[str, ...]
+    targets: tuple[str, ...]
+    device: re.Pattern[str]
+    iree: SpecifierSet
+    fusions: tuple[str, ...]
+    where: tuple[Expression, ...]
+    stage: str | None
+    message: re.Pattern[str]
+    reason: str
+
+
+def read_entries(path: Path) -> list[KnownFailure]:
+    root = read_file(path, shown_path(path))
+    if root.value is None:
+        return []
+    version = root.value.get("version") if isinstance(root.value, dict) else None
+    if version and version.value != FORMAT_VERSION:
+        raise version.error(f"this opspec reads format version {FORMAT_VERSION}; upgrade opspec")
+    records = validated(_File, root).failures
+    return [_entry(path, *pair) for pair in zip(records, root.several("failures"), strict=True)]
+
+
+def _entry(path: Path, record: _Written, entry: Entry) -> KnownFailure:
+    def texts(key: str) -> tuple[str, ...]:
+        return tuple(item.text for item in entry.several(key))
+
+    def pattern(key: str) -> re.Pattern[str]:
+        try:
+            return re.compile(getattr(record, key), re.IGNORECASE)
+        except re.error as error:
+            raise entry.value[key].error(f"{key} is not a regular expression: {error}") from None
+
+    return KnownFailure(
+        folder=path.parent,
+        location=entry.location,
+        specs=texts("spec"),
+        targets=tuple(text.lower() for text in texts("target")) or ("*",),
+        device=pattern("device"),
+        iree=_versions(entry.value["iree"]) if record.iree else SpecifierSet(),
+        fusions=texts("fusion"),
+        where=tuple(map(parse, entry.several("where"))),
+        stage=record.stage,
+        message=pattern("message"),
+        reason=" ".join(record.reason.split()),
+    )
+
+
+def _versions(entry: Entry) -> SpecifierSet:
+    text = entry.text.strip()  # as written, since 3.10 is not 3.1
+    try:
+        return SpecifierSet(f"=={text}.*" if text[0].isdigit() else text)
+    except InvalidSpecifier:
+        raise entry.error(
+            f"iree must be versions such as 3.14 or '>=3.3,<3.11', got '{text}'"
+        ) from None

@@ -1,0 +1,68 @@
+"""Collects an exported case. Imports nothing that needs IREE's compiler."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from opspec.errors import OpspecError
+from opspec.export.running import ExportedCase
+from opspec.iree.devices import Devices
+from opspec.iree.processes import Processes
+from opspec.outcome import Outcome
+from opspec.plugin.run import CaseItem, Run
+
+_DEVICES = pytest.StashKey[Devices]()
+
+
+class ExportFile(pytest.File):
+    def __init__(self, **pytest_arguments: Any) -> None:
+        super().__init__(**pytest_arguments)
+        self._run = Run.of(self.config)
+
+    def collect(self) -> Iterator[pytest.Item]:
+        run = self._run
+        wanted = [name.strip().lower() for text in run.option("target") for name in text.split(",")]
+        try:
+            exported = ExportedCase(self.path.parent)
+            targets = exported.targets(wanted, run.toolchain)
+        except OpspecError as error:
+            raise self.CollectError(str(error)) from None
+        case_id = exported.manifest.case
+        stem = f"{case_id[:-1]}-" if case_id.endswith("]") else f"{case_id}["
+        for target in targets:
+            name = f"{stem}{target.name}]"
+            yield ExportItem.from_parent(self, name=name, run=run, target=target, case_id=case_id)
+
+
+class ExportItem(CaseItem):
+    def outcome(self) -> Outcome:
+        run = self.run
+        if _DEVICES not in self.config.stash:
+            processes = Processes()
+            self.config.stash[_DEVICES] = devices = Devices(
+                run.toolchain, processes, run.options.timeout
+            )
+            devices.threads = run.options.jobs
+            run.exits.callback(devices.close)
+            run.exits.callback(processes.stop)
+        # Read anew, so that a run over many exports holds the data of one.
+        exported = ExportedCase(self.path.parent)
+        self._manifest = exported.manifest
+        return exported.outcome(self.target, self.config.stash[_DEVICES], run.options)
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "file": os.path.relpath(self.path),
+            "variables": {},
+            "dtype": self._manifest.outputs[0].dtype,
+            "points": 1,
+            "invalid": 0,
+            "invalid_is_exact": True,
+        }
+
+    def evidence(self, outcome: Outcome) -> list[str]:
+        built, running = self._manifest.iree, self.run.toolchain.version
+        hint = f"it was compiled by IREE {built}; --iree {built} runs it with that runtime"
+        return [hint] if outcome.status == "crash" and built != running else []

@@ -1,0 +1,56 @@
+"""Our options. pytest has each as `--opspec-NAME`, and `opspec run` as `--NAME`."""
+
+from typing import Any
+
+FLAGS: dict[str, dict[str, Any]] = {
+    "target": {
+        "action": "append",
+        "default": [],
+        "metavar": "LIST",
+        "help": "cpu (the default), vulkan, rocm, cuda, vmvx, rocm:gfx942, ... or your own",
+    },
+    "level": {"metavar": "NAME", "help": "which of each spec's levels to run"},
+    "dtype": {
+        "action": "append",
+        "default": [],
+        "metavar": "LIST",
+        "help": "only cases with these dtypes",
+    },
+    "seed": {"type": int, "default": 0, "metavar": "N", "help": "other generated data"},
+    "shard": {"metavar": "I/N", "help": "only the I-th of N stable parts of the cases"},
+    "iree": {
+        "metavar": "VERSION|DIR",
+        "help": "another IREE release, or a folder with your own build",
+    },
+    "fusion": {
+        "choices": ["auto", "split", "merged"],
+        "type": str.lower,
+        "default": "auto",
+        "help": "a linalg op a node; a barrier after each; or elementwise runs in one generic",
+    },
+    "flag": {
+        "action": "append",
+        "default": [],
+        "metavar": "FLAG",
+        "help": "an extra compiler flag; repeats",
+    },
+    "jobs": {"type": int, "metavar": "N", "help": "cores to use (default: all)"},
+    "batch": {
+        "type": int,
+        "metavar": "N",
+        "help": "the most cases compiled together (default: 64)",
+    },
+    "no-cache": {"action": "store_true", "help": "neither read nor write the compile cache"},
+    "timeout": {
+        "type": float,
+        "metavar": "S",
+        "help": "seconds for one compile or one kernel (default: 300)",
+    },
+    "max-memory": {
+        "metavar": "SIZE",
+        "help": "memory for the cases in flight (default: half of the machine's)",
+    },
+    "require-device": {"action": "store_true", "help": "a case that can only be compiled fails"},
+    "twice": {"action": "store_true", "help": "run each kernel twice and demand equal bits"},
+    "html": {"metavar": "FILE", "help": "write a report as one self-contained page"},
+}

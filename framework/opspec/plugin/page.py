@@ -1,0 +1,7 @@
+"""The HTML report."""
+
+from opspec.plugin.records import Record
+
+
+def render(records: list[Record]) -> str:
+    raise NotImplementedError

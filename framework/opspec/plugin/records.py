@@ -1,0 +1,35 @@
+"""What each test's report carries, as plain data, since it may cross from an xdist worker."""
+
+from typing import TypedDict
+
+LAST_RUN = "opspec/last-run"  # in pytest's cache
+
+
+class HeatMapRecord(TypedDict):
+    title: str
+    cells: list[list[float]]  # each element's error over its tolerance: above 1 is wrong
+
+
+class Record(TypedDict):
+    path: str  # the spec's file, in full
+    file: str  # the same, as messages name it
+    case: str
+    variables: dict[str, str]  # the swept ones, each as an expression
+    dtype: str
+    points: int
+    invalid: int
+    invalid_is_exact: bool
+    target: str
+    device: str
+    iree: str
+    fusion: str
+    seed: int
+    status: str
+    stage: str
+    message: str
+    used: float | None  # the worst element's share of its tolerance
+    warnings: list[str]
+    heat_maps: list[HeatMapRecord]
+    entries: list[tuple[str, int]]  # the file and line of each known failure that bears on it
+    rerun: str
+    seconds: float

@@ -1,0 +1,226 @@
+"""One pytest run's options, and the items that every kind of opspec test derives from."""
+
+import contextlib
+import dataclasses
+import hashlib
+import re
+import shlex
+import warnings
+from collections.abc import Generator, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from opspec import limits
+from opspec.errors import OpspecError, WeakPassWarning
+from opspec.iree.targets import Target
+from opspec.iree.toolchain import find_toolchain
+from opspec.options import Options, cores, default_memory
+from opspec.outcome import Outcome
+from opspec.plugin.records import Record
+from opspec.settings import find_settings
+from opspec.sizes import parse_size
+
+
+@contextlib.contextmanager
+def as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except OpspecError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+class Run:
+    """Made when the first spec or export is found, and a plugin from then on."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.exits = contextlib.ExitStack()
+        config.add_cleanup(self.exits.close)
+        with as_usage_error():
+            self.toolchain = find_toolchain(self.option("iree"))
+            self.options = self._options()
+            self._shard = _shard(self.option("shard"))
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> "Run":
+        if not config.pluginmanager.has_plugin("opspec-run"):
+            config.pluginmanager.register(cls(config), "opspec-run")
+        run = config.pluginmanager.get_plugin("opspec-run")
+        assert isinstance(run, cls)
+        return run
+
+    def option(self, name: str) -> Any:
+        return self.config.getoption(f"opspec_{name}")
+
+    @property
+    def workers(self) -> int:
+        """How many xdist workers there are; 0 outside one."""
+        return int(getattr(self.config, "workerinput", {}).get("workercount", 0))
+
+    def _options(self) -> Options:
+        given = {name: self.option(name) for name in ("jobs", "batch", "timeout")}
+        for name, value in given.items():
+            if value is not None and not 0 < value < 1e6:
+                raise OpspecError(f"--{name} must be above 0 and below a million, got {value}")
+        # Workers from -n share this machine. Others are taken to have one each.
+        sharing = max(
+            self.workers if getattr(self.config, "workerinput", {}).get("opspec_local") else 1, 1
+        )
+        memory = self.option("max_memory")
+        options = Options(
+            settings=find_settings(self.config.rootpath, self.config.invocation_params.dir),
+            fusion=self.option("fusion"),
+            jobs=max(cores() // sharing, 1),
+            cache=not self.option("no_cache"),
+            max_memory=parse_size(memory, "--max-memory") if memory else default_memory(),
+            require_device=self.option("require_device"),
+            twice=self.option("twice"),
+        )
+        return dataclasses.replace(options, **{k: v for k, v in given.items() if v is not None})
+
+    @cached_property
+    def rerun_options(self) -> list[str]:
+        """Those that bear on a verdict."""
+        named = {"level": None, "seed": 0, "iree": None, "fusion": "auto", "timeout": None}
+        words = [f"--{n}={self.option(n)}" for n, usual in named.items() if self.option(n) != usual]
+        words += [f"--flag={flag}" for flag in self.option("flag")]
+        return words + [
+            f"--{n}" for n in ("twice", "require-device") if self.option(n.replace("-", "_"))
+        ]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        ours = [item for item in items if isinstance(item, CaseItem)]
+        if len({item.case_key for item in ours}) > limits.CASES:
+            raise pytest.UsageError(f"the run has more than the limit of {limits.CASES:,} cases")
+        if self._shard:
+            index, count = self._shard
+            # Dealt out in the order of a hash: even, and the same on every machine.
+            keys = sorted(
+                {item.case_key for item in ours}, key=lambda k: hashlib.sha256(k.encode()).digest()
+            )
+            kept = set(keys[index - 1 :: count])
+            dropped = {item for item in ours if item.case_key not in kept}
+            self.config.hook.pytest_deselected(items=list(dropped))
+            items[:] = [item for item in items if item not in dropped]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        if isinstance(item, CaseItem):
+            item.wait()  # here, where pytest is not capturing the terminal
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, CaseItem) and call.when == "call" and item.record:
+            report.opspec, item.record = item.record, None  # type: ignore[attr-defined]
+            report.duration += report.opspec["seconds"]
+            if report.skipped and isinstance(report.longrepr, tuple):
+                report.longrepr = (str(item.path), item.line, report.longrepr[2])
+        return report
+
+
+def _shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise OpspecError(f"--shard must be I/N with I from 1 to N, such as 2/8, got '{text}'")
+    return int(match[1]), int(match[2])
+
+
+class CaseFailed(Exception):
+    """Carries the whole report, so pytest shows no traceback."""
+
+
+class CaseItem(pytest.Item):
+    line = 1
+    record: Record | None = None
+
+    def __init__(self, *, run: Run, target: Target, case_id: str, **pytest_arguments: Any) -> None:
+        super().__init__(**pytest_arguments)
+        self.run = run
+        self.target = target
+        self.case_id = case_id
+
+    @property
+    def case_key(self) -> str:
+        return f"{self.nodeid.partition('::')[0]}::{self.case_id}"
+
+    def wait(self) -> None:
+        """Blocks until `outcome` would not."""
+
+    def outcome(self) -> Outcome:
+        raise NotImplementedError
+
+    def facts(self) -> dict[str, Any]:
+        """The record's fields that depend on the kind of test."""
+        raise NotImplementedError
+
+    def evidence(self, outcome: Outcome) -> list[str]:
+        """More lines for a failure's report."""
+        return []
+
+    def runtest(self) -> None:
+        outcome = self.outcome()
+        self.record = record = self._record(outcome)
+        if outcome.status in ("compiled", "skipped"):
+            pytest.skip(outcome.message)
+        if outcome.status == "known_failure":
+            pytest.xfail(outcome.message)
+        if outcome.failed:
+            what = outcome.status.replace("_", " ")
+            stage = (
+                f" in the {outcome.stage} stage" if outcome.status in ("crash", "timeout") else ""
+            )
+            where = f" on {self.target.name} ({record['device']}), IREE {record['iree']}"
+            head = what if outcome.stage == "spec" else what + stage + where
+            placed = re.search(r"^\S+:\d+:\d+: ", outcome.message, re.MULTILINE)
+            message = (
+                outcome.message if placed else f"{record['file']}:{self.line}: {outcome.message}"
+            )
+            raise CaseFailed(
+                "\n".join([head, message, *self.evidence(outcome), f"rerun: {record['rerun']}"])
+            )
+        for warning in record["warnings"]:
+            warnings.warn_explicit(warning, WeakPassWarning, str(self.path), self.line)
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, CaseFailed | OpspecError | WeakPassWarning):
+            return str(excinfo.value)
+        return super().repr_failure(excinfo, "short")
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.line - 1, self.name
+
+    def _record(self, outcome: Outcome) -> Record:
+        verdict, facts, run = outcome.verdict, self.facts(), self.run
+        rerun = ["opspec", "run", f"{facts['file']}::{self.name}", f"--target={self.target.name}"]
+        record: Any = {
+            "path": str(self.path),
+            "case": self.case_id,
+            "target": self.target.name,
+            "device": self.target.device.description,
+            "iree": run.toolchain.version,
+            "fusion": run.options.fusion,
+            "seed": run.option("seed"),
+            "status": outcome.status,
+            "stage": outcome.stage,
+            "message": outcome.message,
+            "used": None if verdict is None else min(verdict.used, 1e9),
+            "warnings": [] if verdict is None else list(verdict.warnings),
+            "heat_maps": []
+            if verdict is None
+            else list(map(dataclasses.asdict, verdict._heat_maps)),
+            "entries": list(outcome.entries),
+            "rerun": shlex.join(rerun + run.rerun_options) if outcome.failed else "",
+            "seconds": outcome.seconds,
+        }
+        complete: Record = record | facts
+        return complete

@@ -1,0 +1,221 @@
+"""Collects a spec's cases, and hands those that remain selected to the runner."""
+
+import concurrent.futures
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from opspec.errors import OpspecError
+from opspec.export.writing import export_case, folder_name
+from opspec.iree.targets import resolve_targets
+from opspec.outcome import Outcome
+from opspec.plugin.distribution import batch_numbers
+from opspec.plugin.run import CaseFailed, CaseItem, Run, as_usage_error
+from opspec.runner.pool import Job, Runner
+from opspec.runner.trial import Trial, memory_needed
+from opspec.sizes import format_size
+from opspec.spec.loading import Case, Spec, shown_path
+from opspec.spec.selection import dtypes_named, with_dtype
+from opspec.spec.writing import value_text
+from opspec_lowering.dtypes import DType
+from opspec_lowering.errors import suggestion
+
+# A broken compiler fails everything, and each folder costs a compile and its data on disk.
+_FOLDERS_KEPT = 20
+_FOLDER_MEMORY = 1 << 30
+
+
+class SpecRun:
+    """What the spec items of one pytest run share."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.levels = {"default", "all"}
+        self.folders = 0
+        self._jobs: dict[SpecItem, Job] = {}
+        self._batches: dict[Job, list[Job]] = {}
+        self._trials: dict[Job, Trial] = {}
+        with as_usage_error():
+            names = run.option("target") or ["cpu"]
+            self.targets = resolve_targets(
+                names, run.toolchain, run.options.settings, run.option("flag")
+            )
+            self.dtypes = dtypes_named(run.option("dtype"))
+            self.runner = run.exits.enter_context(Runner(run.toolchain, run.options))
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> "SpecRun":
+        if not config.pluginmanager.has_plugin("opspec-specs"):
+            config.pluginmanager.register(cls(Run.of(config)), "opspec-specs")
+        shared = config.pluginmanager.get_plugin("opspec-specs")
+        assert isinstance(shared, cls)
+        return shared
+
+    def pytest_collection_modifyitems(self) -> None:
+        level = self.run.option("level")
+        if level and level not in self.levels:
+            hint = suggestion(level, self.levels) or f"; they have {', '.join(sorted(self.levels))}"
+            raise pytest.UsageError(f"none of these specs has the level '{level}'{hint}")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self.run.exits.close()  # at once after -x or Ctrl-C, not after the summary
+
+    def job(self, item: "SpecItem") -> Job:
+        """Work starts here, from the items that are left after -k and --lf."""
+        if item not in self._jobs:
+            selected = [each for each in item.session.items if isinstance(each, SpecItem)]
+            self._plan([item] if self._jobs else selected)
+        job = self._jobs[item]
+        if job in self._batches:
+            # An xdist worker knows only its next item, so it compiles that item's whole batch.
+            batch = self._batches[job]
+            for each in batch:
+                del self._batches[each]
+            if self._has_whole_batches:
+                self.runner.start(batch)
+            else:
+                self._trials.update(self.runner.prepare(batch))
+        if job in self._trials:
+            self.runner.complete(job, self._trials.pop(job))
+        return job
+
+    @cached_property
+    def _has_whole_batches(self) -> bool:
+        return bool(getattr(self.run.config, "workerinput", {}).get("opspec_batches"))
+
+    def _plan(self, items: Sequence["SpecItem"]) -> None:
+        run = self.run
+        ids = [item.nodeid for item in items]
+        numbers = batch_numbers(ids, run.workers, run.options.batch) if run.workers else {}
+        groups: dict[tuple[int, Case], list[SpecItem]] = {}
+        for item in items:
+            groups.setdefault((numbers.get(item.nodeid, 0), item.case), []).append(item)
+        batches: dict[int, list[Job]] = {}
+        for (number, case), group in groups.items():
+            job = Job(case, [item.target for item in group])
+            batches.setdefault(number, []).append(job)
+            self._jobs |= dict.fromkeys(group, job)
+        if run.workers:
+            self._batches |= {job: batch for batch in batches.values() for job in batch}
+        else:
+            self.runner.start(batches[0])
+
+    def wait(self, job: Job) -> None:
+        terminal = self.run.config.pluginmanager.get_plugin("terminalreporter")
+        live = terminal and terminal.isatty() and not self.run.workers
+        waited = 0.0
+        while not job.outcomes.done() and not concurrent.futures.wait([job.outcomes], 0.5).done:
+            waited += 0.5
+            if terminal and live:
+                count = self.runner.compiling
+                doing = f"compiling {count} case{'s' * (count != 1)}" if count else "running"
+                # Drawn after the cursor, which is then put back; wrapping is off meanwhile.
+                _draw(terminal, f"\0337\033[?7l [{doing}, {waited:.0f} s]\033[K\033[?7h\0338")
+        if waited and live:
+            _draw(terminal, "\033[K")
+
+    @cached_property
+    def failures_folder(self) -> Path:
+        cache = getattr(self.run.config, "cache", None)
+        try:
+            return cache.mkdir("opspec-failures") if cache else Path(tempfile.mkdtemp("-opspec"))
+        except OSError:
+            return Path(tempfile.mkdtemp("-opspec"))
+
+
+def _draw(terminal: Any, text: str) -> None:
+    terminal.flush()
+    print(text, end="", flush=True)
+
+
+class SpecFile(pytest.File):
+    def __init__(self, **pytest_arguments: Any) -> None:
+        super().__init__(**pytest_arguments)
+        self._shared = SpecRun.of(self.config)
+
+    def collect(self) -> Iterator[pytest.Item]:
+        shared, run = self._shared, self._shared.run
+        self.add_marker("opspec")
+        try:
+            spec = Spec(self.path)
+            shared.levels |= spec.levels.keys()
+            cases = with_dtype(spec.cases(run.option("level"), run.option("seed")), shared.dtypes)
+        except OpspecError as error:
+            # A failing test, since an error in collection would stop the other specs.
+            shared.levels.add(run.option("level") or "all")
+            yield BadSpec.from_parent(self, name=self.path.stem, error=error)
+            return
+        for tag in spec.tags:
+            self.config.addinivalue_line("markers", f"{tag}: a tag of a spec")
+            self.add_marker(tag)
+        for case in cases:
+            for target in shared.targets:
+                name = case.id_on(target.name)
+                yield SpecItem.from_parent(self, name=name, shared=shared, case=case, target=target)
+
+
+class BadSpec(pytest.Item):
+    def __init__(self, *, error: OpspecError, **pytest_arguments: Any) -> None:
+        super().__init__(**pytest_arguments)
+        self._error = error
+
+    def runtest(self) -> None:
+        raise CaseFailed
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> str:
+        return f"bad spec\n{self._error}"
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        location = getattr(self._error, "location", None)
+        return self.path, location.line - 1 if location else 0, self.name
+
+
+class SpecItem(CaseItem):
+    def __init__(self, *, shared: SpecRun, case: Case, **arguments: Any) -> None:
+        super().__init__(run=shared.run, case_id=case.id, **arguments)
+        self._shared = shared
+        self.case = case
+        self.line = case.spec.location.line
+
+    def wait(self) -> None:
+        self._shared.wait(self._shared.job(self))
+
+    def outcome(self) -> Outcome:
+        job = self._shared.job(self)
+        return job.outcomes.result()[job.targets.index(self.target)]
+
+    def facts(self) -> dict[str, Any]:
+        swept, census = self.case.swept, self.case.spec.census
+        dtypes = [value.name for value in swept.values() if isinstance(value, DType)]
+        return {
+            "file": self.case.spec.location.file,
+            "variables": {name: value_text(value) for name, value in swept.items()},
+            "dtype": dtypes[0] if dtypes else self._shared.job(self).dtype,
+            "points": census.points,
+            "invalid": census.invalid,
+            "invalid_is_exact": census.exact,
+        }
+
+    def evidence(self, outcome: Outcome) -> list[str]:
+        shared = self._shared
+        if outcome.status not in ("wrong_result", "compile_error", "crash", "timeout"):
+            return []
+        shared.folders += 1
+        needed = memory_needed(self.case.program())
+        hangs = outcome.status == "timeout" and outcome.stage == "compile"
+        if shared.folders > _FOLDERS_KEPT or needed > _FOLDER_MEMORY or hangs:
+            why = f"it needs {format_size(needed)}" if needed > _FOLDER_MEMORY else ""
+            return [f"files: not kept{why and ', as '}{why}; `opspec export` writes them"]
+        suffix = re.sub(r"\W", "-", self.target.name)
+        folder = shared.failures_folder / f"{folder_name(self.case)}-{suffix}"
+        try:
+            export_case(self.case, [self.target], shared.runner, folder, replace=True)
+        except OpspecError as error:
+            return [f"files: not kept: {error}"]
+        return [f"files: {shown_path(folder)}"]

@@ -1,0 +1,1 @@
+"""A case and a target in, an outcome out."""

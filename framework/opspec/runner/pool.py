@@ -1,0 +1,181 @@
+"""Runs many cases: compiles in batches, overlapped with references and device runs.
+
+Threads are enough here. The compiler and the kernels are other processes, and NumPy lets go of
+the interpreter in its long loops.
+"""
+
+import contextlib
+import itertools
+import math
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import threadpoolctl
+
+from opspec.iree.cache import Cache, cache_folder, size_cap
+from opspec.iree.compiler import Compiler
+from opspec.iree.devices import Devices
+from opspec.iree.processes import Processes, Stopped
+from opspec.iree.targets import Target
+from opspec.iree.toolchain import Toolchain
+from opspec.known.matching import KnownFailures
+from opspec.options import Options
+from opspec.outcome import Outcome
+from opspec.runner.trial import Trial
+from opspec.spec.loading import Case
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    """A case and its targets. They go together so that the reference is computed once."""
+
+    case: Case
+    targets: Sequence[Target]
+    outcomes: Future[list[Outcome]] = field(default_factory=Future)
+    dtype: str = ""  # of the first output, once the case is traced
+
+
+class Runner:
+    """Use it in a `with` block: on leaving, every process that it started is gone."""
+
+    def __init__(self, toolchain: Toolchain, options: Options) -> None:
+        self.toolchain = toolchain
+        self.options = options
+        self._cap = size_cap()
+        self._exits = contextlib.ExitStack()
+        scratch = (
+            None if options.cache else self._exits.enter_context(tempfile.TemporaryDirectory())
+        )
+        self._cache = Cache(Path(scratch or cache_folder()))
+        self._processes = Processes()
+        self.compiler = Compiler(toolchain, self._cache, self._processes, options.timeout)
+        self.devices = Devices(toolchain, self._processes, options.timeout)
+        self._known = KnownFailures(toolchain.version, options.fusion)
+        self._exits.enter_context(threadpoolctl.threadpool_limits(options.jobs))
+        self._share_cores(1)
+        self._changed = threading.Condition()
+        self._batches: deque[Sequence[Job]] = deque()
+        self._ready: deque[tuple[Job, Trial]] = deque()
+        self._threads = 0
+        self._memory = 0
+        self.compiling = 0  # cases in the batches now with the compiler
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._processes.stop()
+        with self._changed:
+            self._changed.notify_all()
+        self.devices.close()
+        if self._cache.grew and self.options.cache:
+            self._cache.prune(self._cap)
+        self._exits.close()
+
+    def run(self, case: Case, target: Target) -> Outcome:
+        return self.finish(Trial(case, [target], self.options))[0]
+
+    def run_all(self, cases: Sequence[Case], targets: Sequence[Target]) -> Iterator[list[Outcome]]:
+        """Each case's outcomes, one for each target, in order and as soon as they are known."""
+        jobs = [Job(case, targets) for case in cases]
+        self.start(jobs)
+        return (job.outcomes.result() for job in jobs)
+
+    def start(self, jobs: Sequence[Job]) -> None:
+        """Works through the jobs in the background, roughly in order."""
+        slots = max(min(self.options.jobs, len(jobs)), 1)
+        # A whole number of rounds, so that no core waits for the last batch.
+        count = min(math.ceil(len(jobs) / self.options.batch / slots) * slots, len(jobs))
+        cuts = [len(jobs) * n // max(count, 1) for n in range(count + 1)]
+        with self._changed:
+            self._batches += (jobs[start:stop] for start, stop in itertools.pairwise(cuts))
+            self._share_cores(max(slots, self._threads))
+            while self._threads < slots:
+                self._threads += 1
+                threading.Thread(target=self._work, daemon=True).start()
+            self._changed.notify_all()
+
+    def prepare(self, jobs: Sequence[Job]) -> list[tuple[Job, Trial]]:
+        """Traces the jobs and compiles them together. One that raises gets the error instead."""
+        prepared: list[tuple[Job, Trial]] = []
+        wanted: dict[Target, list[tuple[Trial, str, str]]] = {}
+        for job in jobs:
+            with _failing(job):
+                prepared.append((job, trial := Trial(job.case, job.targets, self.options)))
+                job.dtype = trial.dtype
+                for target in job.targets if trial.is_batchable and len(jobs) > 1 else ():
+                    with contextlib.suppress(Exception):  # it will raise again, alone
+                        text = trial.function(target)
+                        entry = trial, self.compiler.key(text, target), text
+                        wanted.setdefault(target, []).append(entry)
+        for target, entries in wanted.items():
+            with contextlib.suppress(Exception):
+                modules = self.compiler.together({key: text for _, key, text in entries}, target)
+                for trial, key, _ in entries:
+                    if key in modules:
+                        trial.modules[target.name] = modules[key]
+        return prepared
+
+    def complete(self, job: Job, trial: Trial) -> None:
+        with _failing(job):
+            job.outcomes.set_result(self.finish(trial))
+
+    def finish(self, trial: Trial) -> list[Outcome]:
+        outcomes = []
+        for target in trial.targets:
+            outcome = trial.outcome(target, self.compiler, self.devices)
+            if self.options.known_failures:
+                outcome = self._known.applied(trial.case, target, outcome)
+            outcomes.append(outcome)
+        return outcomes
+
+    def _share_cores(self, slots: int) -> None:
+        threads = max(self.options.jobs // slots, 1)
+        threadpoolctl.threadpool_limits(threads)
+        self.compiler.threaded = threads > 1
+        self.devices.threads = threads
+
+    def _work(self) -> None:
+        with contextlib.suppress(Stopped):
+            while True:
+                self._step()
+
+    def _step(self) -> None:
+        """Finishes a case if one is ready, so that few are in flight; else compiles a batch."""
+        with self._changed:
+            self._changed.wait_for(self._has_work)
+            self._processes.check()
+            if self._ready:
+                batch, (job, trial) = None, self._ready.popleft()
+                self._memory += trial.memory
+            else:
+                batch = self._batches.popleft()
+                self.compiling += len(batch)
+        if batch is None:
+            self.complete(job, trial)
+        prepared = self.prepare(batch) if batch else []
+        with self._changed:
+            self._ready += prepared
+            self.compiling -= len(batch or ())
+            self._memory -= 0 if batch else trial.memory
+            self._changed.notify_all()
+
+    def _has_work(self) -> bool:
+        if self._ready and not self._processes.stopped:
+            return self._memory + self._ready[0][1].memory <= self.options.max_memory
+        return bool(self._batches) or self._processes.stopped
+
+
+@contextlib.contextmanager
+def _failing(job: Job) -> Iterator[None]:
+    """A fault of ours or of a user's op ends that one case, with its traceback."""
+    try:
+        yield
+    except Exception as error:
+        job.outcomes.set_exception(error)

@@ -1,0 +1,75 @@
+"""What tests share: specs from text, and the command line in a scratch folder."""
+
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import opspec
+from opspec.iree.targets import resolve_targets
+from opspec.iree.toolchain import find_toolchain
+from opspec.options import Options
+from opspec.runner.pool import Runner
+from opspec.settings import Settings
+from opspec.spec.loading import Spec
+
+ROOT = Path(__file__).parent.parent
+
+
+def spec_of(text, path="spec.yaml"):
+    return Spec(Path(path), textwrap.dedent(text))
+
+
+def program_of(text):
+    return spec_of(text).cases()[0].program()
+
+
+def case_of(text, seed=0):
+    """The first case, as the public API gives it."""
+    return opspec.Case(spec_of(text).cases(seed=seed)[0], Settings())
+
+
+def error_of(text):
+    """The message that a broken spec is refused with."""
+    with pytest.raises(opspec.SpecError) as caught:
+        for case in spec_of(text).cases():
+            case.program()
+    return str(caught.value)
+
+
+def target_named(name, flags=()):
+    return resolve_targets([name], find_toolchain(), Settings(), flags)[0]
+
+
+def outcomes_of(*texts, target="cpu", **options):
+    """Each case's outcome by its id. Many cases in one call share their compiles."""
+    cases = [case for n, text in enumerate(texts) for case in spec_of(text, f"s{n}.yaml").cases()]
+    with Runner(find_toolchain(), Options(**options)) as runner:
+        results = runner.run_all(cases, [target_named(target)])
+        return {case.id: outcomes[0] for case, outcomes in zip(cases, results, strict=True)}
+
+
+def assert_passes(*texts, target="cpu", **options):
+    outcomes = outcomes_of(*texts, target=target, **options)
+    assert outcomes
+    failures = [f"{name}: {each}" for name, each in outcomes.items() if each.status != "passed"]
+    assert not failures, "\n".join(failures)
+
+
+class Project:
+    def __init__(self, pytester):
+        self.pytester = pytester
+        self.path = pytester.path
+
+    def write(self, name, text):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        return path
+
+    def opspec(self, *arguments, **options):
+        return self.pytester.run(sys.executable, "-m", "opspec", *map(str, arguments), **options)
+
+    def pytest(self, *arguments):
+        return self.pytester.runpytest_subprocess(*arguments)
