@@ -1,0 +1,1 @@
+"""Turns other tools' tests and models into specs."""
