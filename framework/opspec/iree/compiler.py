@@ -55,7 +55,7 @@ class Compiler:
         for wait in (False, True):  # first what nobody else is compiling, then what they left
             with contextlib.ExitStack() as held:
                 wanted = sorted(key for key in functions if key not in found)
-                ours = {}
+                ours: dict[str, str] = {}
                 for key in wanted:
                     module = self._cache.get(key)
                     if not module and not self._fails(key) and self._cache.claim(key, held, wait):
