@@ -2,10 +2,12 @@
 
 import operator
 
+from opspec_lowering import builder
 from opspec_lowering.builder import Scalar, Tensor, maximum, minimum, select
 from opspec_lowering.dtypes import BOOL
-from opspec_lowering.ops.formula import native, widened
-from opspec_lowering.ops.rules import require_number
+from opspec_lowering.errors import require
+from opspec_lowering.ops.formula import function, native, widened
+from opspec_lowering.ops.rules import require_float, require_number
 from opspec_lowering.registry import Operand, op
 
 
@@ -36,6 +38,32 @@ def divide(a: Operand, b: Operand) -> Tensor:
 
 
 @op
+def reciprocal(x: Tensor) -> Tensor:
+    """1 / x."""
+    return function(lambda a: 1 / a, x)
+
+
+@op
+def floor_divide(a: Operand, b: Operand) -> Tensor:
+    """floor(a / b). Integers give 0 where b is 0."""
+    require_number(a)
+
+    def formula(x: Scalar, y: Scalar) -> Scalar:
+        if x.dtype.is_float:
+            return (x / y).apply("math.floor")
+        return _quotient(x, y, floored=x.dtype.is_signed)
+
+    return widened(formula, a, b)
+
+
+@op
+def fmod(a: Operand, b: Operand) -> Tensor:
+    """The remainder with the sign of a, as in C. Integers give 0 where b is 0."""
+    require_number(a)
+    return widened(_rest, a, b)
+
+
+@op
 def mod(a: Operand, b: Operand) -> Tensor:
     """`a % b`, with the sign of b. Integers give 0 where b is 0."""
     require_number(a)
@@ -59,6 +87,29 @@ def pow_(a: Operand, b: Operand) -> Tensor:
 
 
 @op
+def pown(x: Tensor, n: Tensor) -> Tensor:
+    """A float x to the integer power n, in x's dtype. n is not converted, so its parity gives a
+    negative x's power its sign."""
+    require_float(x)
+    require(n.dtype.is_integer, f"n must be an integer tensor, got {n}; use pow")
+
+    def body(element: Scalar, count: Scalar) -> Scalar:
+        base = element.to(x.dtype.working)
+        size = abs(base).apply("math.powf", count.to(base.dtype))
+        signed = select((count & 1).differs(0), size.apply("math.copysign", base), size)
+        return select(count.equals(0), 1, signed).to(x.dtype)
+
+    return builder.elementwise(body, x, n)
+
+
+@op
+def square(x: Tensor) -> Tensor:
+    """x · x. Integers wrap."""
+    require_number(x)
+    return native(lambda a: a * a, x)
+
+
+@op
 def negative(x: Tensor) -> Tensor:
     """`-x`. Integers wrap."""
     require_number(x)
@@ -69,6 +120,25 @@ def negative(x: Tensor) -> Tensor:
 def abs_(x: Tensor) -> Tensor:
     """The magnitude. The lowest signed integer stays as it is."""
     return native(abs, x)
+
+
+@op
+def sign(x: Tensor) -> Tensor:
+    """-1, 0 or 1; NaN stays."""
+    require_number(x)
+
+    def formula(a: Scalar) -> Scalar:
+        return select(a > 0, 1, select(a < 0, -1, a) if a.dtype.is_signed else a)
+
+    return native(formula, x)
+
+
+@op
+def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """minimum(maximum(x, min), max), so max wins where the two cross. Either may be left out."""
+    require_number(x)
+    raised = x if min is None else native(maximum, x, min)
+    return raised if max is None else native(minimum, raised, max)
 
 
 @op
@@ -88,16 +158,15 @@ def _safe_divisor(y: Scalar) -> Scalar:
     return select(y.equals(0) | y.equals(-1) if y.dtype.is_signed else y.equals(0), 1, y)
 
 
-def _quotient(x: Scalar, y: Scalar) -> Scalar:
-    quotient = select(y.equals(0), 0, x / _safe_divisor(y))
+def _quotient(x: Scalar, y: Scalar, floored: bool = False) -> Scalar:
+    divisor = _safe_divisor(y)
+    whole = x.apply("arith.floordivsi", divisor) if floored else x / divisor
+    quotient = select(y.equals(0), 0, whole)
     return select(y.equals(-1), -x, quotient) if x.dtype.is_signed else quotient
 
 
 def _rest(x: Scalar, y: Scalar) -> Scalar:
-    if x.dtype.is_float:
-        return x.remainder(y)
-    divisor = _safe_divisor(y)
-    return x - x / divisor * divisor
+    return x.remainder(y if x.dtype.is_float else _safe_divisor(y))
 
 
 def _integer_power(x: Scalar, y: Scalar) -> Scalar:

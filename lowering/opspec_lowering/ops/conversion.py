@@ -3,6 +3,7 @@
 from opspec_lowering import builder
 from opspec_lowering.builder import Scalar, Tensor, maximum, minimum
 from opspec_lowering.dtypes import BOOL, F32, F64, DType
+from opspec_lowering.errors import require
 from opspec_lowering.registry import op
 
 
@@ -13,6 +14,17 @@ def convert(x: Tensor, dtype: DType, saturate: bool = False) -> Tensor:
     if not saturate or BOOL in (x.dtype, dtype) or (x.dtype.is_float and dtype.is_integer):
         return builder.cast(x, dtype)
     return builder.elementwise(lambda a: saturated(a, dtype), x, dtype=dtype)
+
+
+@op
+def bitcast(x: Tensor, dtype: DType) -> Tensor:
+    """The same bits, read as another dtype of the same width."""
+    require(BOOL not in (x.dtype, dtype), f"bool has no fixed bits, got {x} to {dtype}")
+    require(
+        x.dtype.bits == dtype.bits,
+        f"the widths must be equal, got {x.dtype.bits} bits in {x} and {dtype.bits} in {dtype}",
+    )
+    return builder.elementwise(lambda a: a.bitcast(dtype), x, dtype=dtype)
 
 
 def saturated(a: Scalar, dtype: DType) -> Scalar:

@@ -1,9 +1,10 @@
 """Comparisons, truth values and selection."""
 
+import math
 import operator
 
 from opspec_lowering import builder
-from opspec_lowering.builder import Scalar, Tensor, select
+from opspec_lowering.builder import Scalar, Tensor, number, select
 from opspec_lowering.dtypes import BOOL
 from opspec_lowering.ops.formula import Formula, logical, native
 from opspec_lowering.registry import Operand, op, register
@@ -41,6 +42,34 @@ def logical_and(a: Tensor, b: Tensor) -> Tensor:
 def logical_or(a: Tensor, b: Tensor) -> Tensor:
     """True where either is not zero."""
     return logical(operator.or_, a, b)
+
+
+@op
+def logical_xor(a: Tensor, b: Tensor) -> Tensor:
+    """True where exactly one is zero."""
+    return logical(operator.xor, a, b)
+
+
+@op
+def isnan(x: Tensor) -> Tensor:
+    """True where x is NaN."""
+    return _classified(lambda a: a.differs(a), x, integers=False)
+
+
+@op
+def isinf(x: Tensor) -> Tensor:
+    """True where x is infinite, of either sign."""
+    return _classified(lambda a: abs(a).equals(math.inf), x, integers=False)
+
+
+@op
+def isfinite(x: Tensor) -> Tensor:
+    """True where x is neither NaN nor infinite."""
+    return _classified(lambda a: abs(a) < math.inf, x, integers=True)
+
+
+def _classified(test: Formula, x: Tensor, integers: bool) -> Tensor:
+    return native(test if x.dtype.is_float else lambda _: number(integers, BOOL), x, out=BOOL)
 
 
 @op

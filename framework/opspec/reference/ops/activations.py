@@ -1,5 +1,6 @@
-"""Activations."""
+"""Activations. Those that turn back, such as gelu, are products of monotone parts."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,21 +9,80 @@ from opspec.reference.bounded import Bounded, constant, narrowed, unsure, widene
 from opspec.reference.ops.arithmetic import (
     abs_,
     add,
+    clip,
+    divide,
     maximum,
     minimum,
     multiply,
     power_budget,
+    square,
     subtract,
 )
-from opspec.reference.ops.functions import exp, exp_budget, tanh
-from opspec.reference.ops.logic import greater, where
+from opspec.reference.ops.conversion import convert
+from opspec.reference.ops.functions import erf, exp, exp_budget, tanh
+from opspec.reference.ops.logic import greater, less, where
 from opspec.reference.propagation import approximated, mapped
 from opspec.reference.registry import reference
+from opspec_lowering.dtypes import F32
 
 
 @reference
 def relu(x: Bounded) -> Bounded:
     return maximum(x, constant(0, x.dtype))
+
+
+@reference
+def leaky_relu(x: Bounded, alpha: float) -> Bounded:
+    wide = widened(x)
+    return narrowed(_by_sign(wide, _times(alpha, wide)), x.dtype)
+
+
+@reference
+def prelu(x: Bounded, slope: Bounded) -> Bounded:
+    return where(less(x, constant(0, x.dtype)), multiply(slope, x), x)
+
+
+@reference
+def thresholded_relu(x: Bounded, alpha: float) -> Bounded:
+    return where(greater(widened(x), constant(alpha, x.dtype.working)), x, constant(0, x.dtype))
+
+
+@reference
+def shrink(x: Bounded, lambd: float, bias: float) -> Bounded:
+    wide = widened(x) if x.dtype.is_float else convert(x, F32)
+    low, high, step, zero = (constant(n, wide.dtype) for n in (-lambd, lambd, bias, 0))
+    upper = where(greater(wide, high), subtract(wide, step), zero)
+    y = where(less(wide, low), add(wide, step), upper)
+    return narrowed(y, x.dtype) if x.dtype.is_float else convert(y, x.dtype)
+
+
+@reference
+def elu(x: Bounded, alpha: float) -> Bounded:
+    wide = widened(x)
+    return narrowed(_by_sign(wide, _times(alpha, _plus(-1, exp(wide)))), x.dtype)
+
+
+@reference
+def selu(x: Bounded, alpha: float, gamma: float) -> Bounded:
+    return narrowed(_times(gamma, elu(widened(x), alpha)), x.dtype)
+
+
+@reference
+def celu(x: Bounded, alpha: float) -> Bounded:
+    wide = widened(x)
+    curve = _plus(-1, exp(divide(wide, constant(alpha, wide.dtype))))
+    return narrowed(_by_sign(wide, _times(alpha, curve)), x.dtype)
+
+
+@reference
+def gelu(x: Bounded, approximate: str) -> Bounded:
+    wide = widened(x)
+    if approximate == "tanh":
+        cubic = multiply(wide, _plus(1, _times(0.044715, square(wide))))
+        curve = tanh(_times(math.sqrt(2 / math.pi), cubic))
+    else:
+        curve = erf(_times(math.sqrt(0.5), wide))
+    return narrowed(multiply(_times(0.5, wide), _plus(1, curve)), x.dtype)
 
 
 @reference
@@ -32,24 +92,71 @@ def sigmoid(x: Bounded) -> Bounded:
 
 
 @reference
+def hard_sigmoid(x: Bounded, alpha: float, beta: float) -> Bounded:
+    line = _plus(beta, _times(alpha, widened(x)))
+    return narrowed(clip(line, constant(0, line.dtype), constant(1, line.dtype)), x.dtype)
+
+
+@reference
+def swish(x: Bounded, alpha: float) -> Bounded:
+    wide = widened(x)
+    return narrowed(multiply(wide, sigmoid(_times(alpha, wide))), x.dtype)
+
+
+@reference
+def hard_swish(x: Bounded) -> Bounded:
+    wide = widened(x)
+    return narrowed(multiply(wide, hard_sigmoid(wide, 1 / 6, 0.5)), x.dtype)
+
+
+@reference
+def softplus(x: Bounded) -> Bounded:
+    # An exponential's budget and a logarithm's.
+    return approximated(mapped(lambda a: np.logaddexp(a, 0), x), 2, absolute=0.5)
+
+
+@reference
+def softsign(x: Bounded) -> Bounded:
+    wide = widened(x)
+    return narrowed(divide(wide, _plus(1, abs_(wide))), x.dtype)
+
+
+@reference
+def mish(x: Bounded) -> Bounded:
+    wide = widened(x)
+    return narrowed(multiply(wide, tanh(softplus(wide))), x.dtype)
+
+
+@reference
 def activation(x: Bounded, mode: str, alpha: float, beta: float, gamma: float) -> Bounded:
     wide = widened(x)
-    a, b, zero, one = (constant(n, wide.dtype) for n in (alpha, beta, 0, 1))
     low, high = constant(alpha, x.dtype), constant(beta, x.dtype)
     formulas: dict[str, Callable[[], Bounded]] = {
         "passthrough": lambda: x,
         "logistic": lambda: sigmoid(x),
-        "tanh": lambda: multiply(b, tanh(multiply(a, wide))),
+        "tanh": lambda: _times(beta, tanh(_times(alpha, wide))),
         "relu": lambda: mapped(lambda v: np.where(v > 0, v, 0), x),
-        "soft_relu": lambda: approximated(mapped(lambda v: np.logaddexp(v, 0), x), 2, absolute=1),
+        "soft_relu": lambda: softplus(x),
         "abs": lambda: abs_(x),
-        "power": lambda: _power(add(a, multiply(b, wide)), constant(gamma, wide.dtype)),
+        "power": lambda: _power(_plus(alpha, _times(beta, wide)), constant(gamma, wide.dtype)),
         "clipped_relu": lambda: minimum(relu(x), low),
-        "leaky_relu": lambda: where(greater(wide, zero), wide, multiply(a, wide)),
-        "elu": lambda: where(greater(wide, zero), wide, multiply(a, subtract(exp(wide), one))),
+        "leaky_relu": lambda: leaky_relu(x, alpha),
+        "elu": lambda: elu(x, alpha),
         "clamp": lambda: maximum(minimum(x, high), low),
     }
     return narrowed(formulas[mode](), x.dtype)
+
+
+def _times(number: float, x: Bounded) -> Bounded:
+    return x if number == 1 else multiply(constant(number, x.dtype), x)
+
+
+def _plus(number: float, x: Bounded) -> Bounded:
+    return add(constant(number, x.dtype), x)
+
+
+def _by_sign(x: Bounded, otherwise: Bounded) -> Bounded:
+    return where(greater(x, constant(0, x.dtype)), x, otherwise)
 
 
 def _power(base: Bounded, exponent: Bounded) -> Bounded:

@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, flushable, plus, unsure, within
+from opspec.reference.bounded import (
+    Bounded,
+    constant,
+    flushable,
+    narrowed,
+    plus,
+    unsure,
+    widened,
+    within,
+)
 from opspec.reference.propagation import approximated, arithmetic, mapped, stepped
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array
@@ -50,6 +59,23 @@ def _truncated(x: Array, y: Array) -> Array:
 
 
 @reference
+def reciprocal(x: Bounded) -> Bounded:
+    return divide(constant(1, x.dtype), x)
+
+
+@reference
+def floor_divide(a: Bounded, b: Bounded) -> Bounded:
+    if not a.dtype.is_float:
+        return mapped(np.floor_divide, a, b)
+    return narrowed(stepped(np.floor, divide(widened(a), widened(b))), a.dtype)
+
+
+@reference
+def fmod(a: Bounded, b: Bounded) -> Bounded:
+    return remainder(a, b, floored=False)
+
+
+@reference
 def mod(a: Bounded, b: Bounded) -> Bounded:
     return remainder(a, b, floored=True)
 
@@ -79,6 +105,24 @@ def pow_(a: Bounded, b: Bounded) -> Bounded:
     return approximated(unsure(y, pole), power_budget(a.value, b.value))
 
 
+@reference
+def pown(x: Bounded, n: Bounded) -> Bounded:
+    x, exponent = flushable(x), n.value.astype(np.float64)
+    odd = n.value % 2 == 1  # float64 has no odd numbers beyond 2^53
+
+    def formula(base: Array) -> Array:
+        return np.where(odd & np.signbit(base), -1, 1) * np.abs(base) ** exponent
+
+    pole = (exponent < 0) & (np.abs(x.value) <= x.radius) & (x.radius > 0)
+    y = unsure(mapped(formula, x), pole | (n.radius > 0))
+    return approximated(y, power_budget(x.value, exponent))
+
+
+@reference
+def square(x: Bounded) -> Bounded:
+    return multiply(x, x)
+
+
 def power_budget(base: Array, exponent: Array | float) -> Array:
     """exp(y·log x) turns the logarithm's absolute error into a relative one."""
     growth = np.abs(exponent) * np.maximum(np.abs(np.log(np.abs(base))), 1)
@@ -98,6 +142,17 @@ def negative(x: Bounded) -> Bounded:
 @reference
 def abs_(x: Bounded) -> Bounded:
     return mapped(np.abs, x, slopes=lambda _: (1.0,))
+
+
+@reference
+def sign(x: Bounded) -> Bounded:
+    return stepped(np.sign, x)
+
+
+@reference
+def clip(x: Bounded, min: Bounded | None, max: Bounded | None) -> Bounded:
+    raised = x if min is None else maximum(x, min)
+    return raised if max is None else minimum(raised, max)
 
 
 @reference

@@ -39,6 +39,14 @@ def convert(x: Bounded, dtype: DType, saturate: bool = False) -> Bounded:
     return unsure(y, (x.radius > 0) & ((x.value - x.radius < low) | (x.value + x.radius > high)))
 
 
+@reference
+def bitcast(x: Bounded, dtype: DType) -> Bounded:
+    if dtype == x.dtype:
+        return x
+    y = Bounded(nearest(x.value, x.dtype).view(dtype.numpy), dtype)
+    return unsure(y, (x.radius > 0) | np.isnan(x.value))  # a NaN's bits are not kept
+
+
 def truncated(values: Array, dtype: DType) -> Array:
     """Toward zero and saturating, with NaN as 0."""
     above, below = values >= float(dtype.highest + 1), values <= float(dtype.lowest)

@@ -1,11 +1,20 @@
-"""The math library's functions."""
+"""The math library's functions, and the accuracy that each is held to.
+
+A function gets the table's `math_ulps`. It gets more only where the Vulkan specification defines
+its precision by a formula, which is named here: the budget is then what that formula loses.
+"""
+
+import math
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded
+from opspec.reference.bounded import Bounded, flushable, unsure
 from opspec.reference.propagation import approximated, mapped, stepped
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array
+
+# Up to here an angle may be reduced in the working precision, which costs about an ulp of it.
+_WIDEST_ANGLE = 1024
 
 
 @reference
@@ -19,9 +28,34 @@ def exp_budget(x: Array) -> Array:
 
 
 @reference
+def exp2(x: Bounded) -> Bounded:
+    return approximated(mapped(np.exp2, x), exp_budget(x.value))
+
+
+@reference
+def expm1(x: Bounded) -> Bounded:
+    return approximated(mapped(np.expm1, x), exp_budget(np.maximum(x.value, 0)))
+
+
+# Vulkan promises only an absolute error for a logarithm near 1.
+@reference
 def log(x: Bounded) -> Bounded:
-    # Vulkan promises only an absolute error near 1.
     return approximated(mapped(np.log, x), absolute=0.5)
+
+
+@reference
+def log2(x: Bounded) -> Bounded:
+    return approximated(mapped(np.log2, x), absolute=0.5)
+
+
+@reference
+def log10(x: Bounded) -> Bounded:
+    return approximated(mapped(np.log10, x), absolute=0.5)
+
+
+@reference
+def log1p(x: Bounded) -> Bounded:
+    return approximated(mapped(np.log1p, x), absolute=0.5)
 
 
 @reference
@@ -30,10 +64,118 @@ def sqrt(x: Bounded) -> Bounded:
 
 
 @reference
+def rsqrt(x: Bounded) -> Bounded:
+    # A square root and a division.
+    return approximated(mapped(lambda a: 1 / np.sqrt(a), x), 2, divides=True)
+
+
+@reference
+def sin(x: Bounded) -> Bounded:
+    y = mapped(np.sin, x, slopes=lambda a: (np.fmin(np.abs(np.cos(a.value)) + a.radius, 1),))
+    return approximated(y, absolute=_angle_budget(x.value))
+
+
+@reference
+def cos(x: Bounded) -> Bounded:
+    y = mapped(np.cos, x, slopes=lambda a: (np.fmin(np.abs(np.sin(a.value)) + a.radius, 1),))
+    return approximated(y, absolute=_angle_budget(x.value))
+
+
+@reference
+def tan(x: Bounded) -> Bounded:
+    def slopes(a: Bounded) -> tuple[Array]:
+        return (1 / np.fmax(np.abs(np.cos(a.value)) - a.radius, 0) ** 2,)
+
+    # sin / cos, so both of their absolute errors, and no bound where the cosine may be 0.
+    cosine = cos(Bounded(x.value, x.dtype.working))
+    least = np.abs(cosine.value) - cosine.radius
+    pole = least <= 0
+    growth = np.where(least > 0, (1 + np.abs(np.tan(x.value))) / least, 0)
+    y = unsure(mapped(np.tan, x, slopes=slopes), pole)
+    return approximated(y, absolute=_angle_budget(x.value) * growth)
+
+
+def _angle_budget(x: Array) -> Array:
+    return np.asarray(0.5 + np.fmin(np.abs(x), _WIDEST_ANGLE) / 8)
+
+
+@reference
+def arcsin(x: Bounded) -> Bounded:
+    return approximated(mapped(np.arcsin, x))
+
+
+@reference
+def arccos(x: Bounded) -> Bounded:
+    return approximated(mapped(np.arccos, x), absolute=0.5)  # π/2 - arcsin
+
+
+@reference
+def arctan(x: Bounded) -> Bounded:
+    return approximated(mapped(np.arctan, x))
+
+
+@reference
+def arctan2(y: Bounded, x: Bounded) -> Bounded:
+    y, x = flushable(y), flushable(x)
+    around_zero = (np.abs(y.value) <= y.radius) & (x.value <= x.radius)
+    on_the_cut = around_zero & ((y.radius > 0) | ((x.radius > 0) & (-x.value <= x.radius)))
+    return approximated(unsure(mapped(np.arctan2, y, x), on_the_cut))
+
+
+@reference
+def sinh(x: Bounded) -> Bounded:
+    # (exp(x) - exp(-x)) / 2
+    return approximated(mapped(np.sinh, x), exp_budget(x.value), absolute=0.5)
+
+
+@reference
+def cosh(x: Bounded) -> Bounded:
+    # It turns at 0, but it is convex, so an interval's far end is still the furthest.
+    return approximated(mapped(np.cosh, x), exp_budget(x.value))
+
+
+@reference
 def tanh(x: Bounded) -> Bounded:
     return approximated(mapped(np.tanh, x))
 
 
 @reference
+def arcsinh(x: Bounded) -> Bounded:
+    return approximated(mapped(np.arcsinh, x), absolute=0.5)  # sign(x)·log(|x| + sqrt(x² + 1))
+
+
+@reference
+def arccosh(x: Bounded) -> Bounded:
+    # log(x + sqrt(x² - 1)), where the square's rounding is magnified next to 1.
+    growth = np.where(x.value > 1, 1 / np.sqrt(np.square(x.value) - 1), 0)
+    return approximated(mapped(np.arccosh, x), absolute=0.5 + growth / 16)
+
+
+@reference
+def arctanh(x: Bounded) -> Bounded:
+    return approximated(mapped(np.arctanh, x), absolute=0.5)  # log((1 + x) / (1 - x)) / 2
+
+
+@reference
+def erf(x: Bounded) -> Bounded:
+    return approximated(mapped(np.vectorize(math.erf, otypes=[np.float64]), x))
+
+
+@reference
 def floor(x: Bounded) -> Bounded:
     return stepped(np.floor, x) if x.dtype.is_float else x
+
+
+@reference
+def ceil(x: Bounded) -> Bounded:
+    return stepped(np.ceil, x) if x.dtype.is_float else x
+
+
+@reference
+def round_(x: Bounded) -> Bounded:
+    return stepped(np.rint, x) if x.dtype.is_float else x
+
+
+@reference
+def trunc(x: Bounded) -> Bounded:
+    return stepped(np.trunc, x) if x.dtype.is_float else x

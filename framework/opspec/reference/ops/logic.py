@@ -77,6 +77,27 @@ def logical_or(a: Bounded, b: Bounded) -> Bounded:
 
 
 @reference
+def logical_xor(a: Bounded, b: Bounded) -> Bounded:
+    a, b = nonzero(a), nonzero(b)
+    return truth(a.value ^ b.value, a.radius + b.radius > 0)
+
+
+@reference
+def isnan(x: Bounded) -> Bounded:
+    return truth(np.isnan(x.value), np.isinf(x.radius) & x.dtype.is_float)
+
+
+@reference
+def isinf(x: Bounded) -> Bounded:
+    return truth(np.isinf(x.value), np.isinf(x.radius) & x.dtype.has_infinity)
+
+
+@reference
+def isfinite(x: Bounded) -> Bounded:
+    return truth(np.isfinite(x.value), np.isinf(x.radius) & x.dtype.is_float)
+
+
+@reference
 def where(c: Bounded, a: Bounded, b: Bounded) -> Bounded:
     c = nonzero(c)
     shape = np.broadcast_shapes(c.shape, a.shape, b.shape)

@@ -1,0 +1,37 @@
+"""The bits of integers."""
+
+import numpy as np
+
+from opspec.reference.bounded import Bounded
+from opspec.reference.propagation import mapped
+from opspec.reference.registry import reference
+
+
+@reference
+def bitwise_and(a: Bounded, b: Bounded) -> Bounded:
+    return mapped(np.bitwise_and, a, b)
+
+
+@reference
+def bitwise_or(a: Bounded, b: Bounded) -> Bounded:
+    return mapped(np.bitwise_or, a, b)
+
+
+@reference
+def bitwise_xor(a: Bounded, b: Bounded) -> Bounded:
+    return mapped(np.bitwise_xor, a, b)
+
+
+@reference
+def invert(x: Bounded) -> Bounded:
+    return mapped(np.invert, x)
+
+
+@reference
+def left_shift(x: Bounded, count: Bounded) -> Bounded:
+    return mapped(np.left_shift, x, count)
+
+
+@reference
+def right_shift(x: Bounded, count: Bounded) -> Bounded:
+    return mapped(np.right_shift, x, count)

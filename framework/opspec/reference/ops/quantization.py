@@ -1,0 +1,71 @@
+"""Linear quantization."""
+
+import numpy as np
+
+from opspec.reference.bounded import Bounded, narrowed, widened
+from opspec.reference.ops.arithmetic import add, divide, multiply, subtract
+from opspec.reference.ops.conversion import convert
+from opspec.reference.ops.functions import round_
+from opspec.reference.ops.logic import where
+from opspec.reference.propagation import mapped, moved
+from opspec.reference.registry import reference
+from opspec_lowering.dtypes import BOOL, I32, I64, U8, DType
+from opspec_lowering.graph import Array, Shape
+
+
+@reference
+def quantize_linear(
+    x: Bounded,
+    scale: Bounded,
+    zero_point: Bounded | None,
+    axis: int,
+    block_size: int,
+    dtype: DType | None,
+    saturate: bool,
+) -> Bounded:
+    dtype = dtype or (zero_point.dtype if zero_point else U8)
+    y = _quotient(widened(x), widened(_spread(scale, x.shape, axis, block_size)))
+    if dtype.is_integer:
+        y = round_(y)
+    if zero_point:
+        shift = convert(_spread(zero_point, x.shape, axis, block_size), y.dtype)
+        adds = Bounded((shift.value != 0) | (shift.radius > 0), BOOL)  # adding 0 does not round
+        y = where(adds, add(y, shift), y)
+    return convert(y, dtype, saturate)
+
+
+@reference
+def dequantize_linear(
+    x: Bounded,
+    scale: Bounded,
+    zero_point: Bounded | None,
+    axis: int,
+    block_size: int,
+    dtype: DType | None,
+) -> Bounded:
+    step = widened(_spread(scale, x.shape, axis, block_size))
+    if zero_point:
+        wide = step.dtype if x.dtype.is_float else I32 if x.dtype.bits < 32 else I64
+        shift = _spread(zero_point, x.shape, axis, block_size)
+        x = subtract(convert(x, wide), convert(shift, wide))
+    return narrowed(multiply(convert(x, step.dtype), step), dtype or scale.dtype)
+
+
+def _quotient(x: Bounded, scale: Bounded) -> Bounded:
+    """Dividing by a power of two is exact, so there a tie must go to the even side."""
+    ordinary = (np.abs(scale.value) > 2.0**-64) & (np.abs(scale.value) < 2.0**64)
+    exact = ordinary & (np.abs(np.frexp(scale.value)[0]) == 0.5) & (scale.radius == 0)
+    return where(Bounded(exact, BOOL), mapped(np.divide, x, scale), divide(x, scale))
+
+
+def _spread(parameter: Bounded, shape: Shape, axis: int, block_size: int) -> Bounded:
+    """A scale or zero point, such that it broadcasts to the tensor."""
+
+    def move(values: Array) -> Array:
+        if values.size == 1:
+            return values.reshape(())
+        if block_size:
+            return np.take(values, np.arange(shape[axis]) // block_size, axis)
+        return values.reshape([len(values)] + [1] * (len(shape) - 1 - axis % len(shape)))
+
+    return moved(move, parameter, repeats=True)
