@@ -5,22 +5,35 @@ remembers how it came from the function's arguments, so that the builder can com
 time. A rule that branches on its value stays right: it only gives that size a module of its own.
 """
 
+import hashlib
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 
 class Dynamic(int):
     # ("dim", input name, axis), (operator name, left, right), or () until bound to an input.
     origin: tuple[Any, ...]
+    # Equal for equal origins. A digest, because origins share parts and grow with each layer.
+    formula: str
 
     def __new__(cls, value: int, origin: tuple[Any, ...] = ()) -> "Dynamic":
         extent = super().__new__(cls, value)
         extent.origin = origin
+        parts = [_formula(part) for part in origin] or [int(value)]
+        extent.formula = hashlib.sha256(repr(parts).encode()).hexdigest()
         return extent
 
     def __neg__(self) -> int:
         return 0 - self
+
+
+def _formula(extent: object) -> object:
+    return extent.formula if isinstance(extent, Dynamic) else extent
+
+
+_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "floordiv": 1}
 
 
 def _recorded(name: str, reflected: bool) -> Callable[[Dynamic, object], Any]:
@@ -28,6 +41,12 @@ def _recorded(name: str, reflected: bool) -> Callable[[Dynamic, object], Any]:
         if not isinstance(other, int):
             return NotImplemented
         left, right = (other, self) if reflected else (self, other)
+        if name in _NEUTRAL and is_always(right, _NEUTRAL[name]):
+            return left
+        if name in ("add", "mul") and is_always(left, _NEUTRAL[name]):
+            return right
+        if (name == "mul" and is_always(other, 0)) or (name == "sub" and is_same(left, right)):
+            return 0
         return Dynamic(getattr(operator, name)(int(left), int(right)), (name, left, right))
 
     return method
@@ -47,10 +66,53 @@ def is_always(extent: int, value: int) -> bool:
     return extent == value and not is_dynamic(extent)
 
 
+def is_same(a: int, b: int) -> bool:
+    """Whether two extents are known to be equal at every size, and not only at this one."""
+    return _formula(a) == _formula(b)
+
+
+def is_same_shape(a: Sequence[int], b: Sequence[int]) -> bool:
+    return len(a) == len(b) and all(map(is_same, a, b))
+
+
 def larger(a: int, b: int) -> int:
     """`max` that keeps a dynamic extent dynamic."""
-    return Dynamic(max(a, b), ("max", a, b)) if is_dynamic(a) or is_dynamic(b) else max(a, b)
+    return _chosen(max, a, b)
 
 
 def smaller(a: int, b: int) -> int:
-    return Dynamic(min(a, b), ("min", a, b)) if is_dynamic(a) or is_dynamic(b) else min(a, b)
+    return _chosen(min, a, b)
+
+
+def _chosen(pick: Callable[[int, int], int], a: int, b: int) -> int:
+    if is_same(a, b) or not (is_dynamic(a) or is_dynamic(b)):
+        return pick(a, b)
+    return Dynamic(pick(a, b), (pick.__name__, a, b))
+
+
+def factors(extents: Iterable[int]) -> tuple[int, list[Dynamic]]:
+    """A product as its static part and its dynamic factors, in one order however it is written."""
+    static, dynamic, pending = 1, [], list(extents)
+    while pending:
+        extent = pending.pop()
+        if not isinstance(extent, Dynamic):
+            static *= extent
+        elif extent.origin[:1] == ("mul",) and len(dynamic) + len(pending) < 64:
+            pending += extent.origin[1:]
+        else:
+            dynamic.append(extent)
+    return static, sorted(dynamic, key=lambda extent: extent.formula)
+
+
+def quotient(above: Iterable[int], below: Iterable[int]) -> int:
+    """One product over another that divides it. Dynamic factors cancel where they can."""
+    (top, kept), (bottom, divisors) = factors(above), factors(below)
+    left = []
+    for divisor in divisors:
+        match = next((n for n, factor in enumerate(kept) if is_same(factor, divisor)), None)
+        if match is None:
+            left.append(divisor)
+        else:
+            del kept[match]
+    common = math.gcd(top, bottom)
+    return math.prod([top // common, *kept]) // math.prod([bottom // common, *left])

@@ -1,6 +1,7 @@
 """The primitives that ops are written in."""
 
 from opspec_lowering.builder.core import Emitter, Tensor, placeholder
+from opspec_lowering.builder.indexed import gather, scatter
 from opspec_lowering.builder.movement import (
     barrier,
     concat,
@@ -55,6 +56,7 @@ __all__ = [
     "extent",
     "extract_slice",
     "full",
+    "gather",
     "generate",
     "generic",
     "insert_slice",
@@ -67,6 +69,7 @@ __all__ = [
     "placeholder",
     "reduce",
     "reshape",
+    "scatter",
     "select",
     "transpose",
     "widens_to",

@@ -65,6 +65,7 @@ class Emitter:
     def __init__(self, arguments: dict[str, Any]) -> None:
         self._arguments = arguments
         self._values: dict[Tensor, Any] = {}
+        self._extents: dict[str, Scalar] = {}
         self._shared: dict[Callable[[Emitter], Any], Any] = {}
         # Where each node's result was written, for bodies that hold more than one node.
         self.locations: dict[Tensor, Any] = {}
@@ -93,6 +94,11 @@ class Emitter:
     def extent(self, extent: int) -> Scalar:
         if not isinstance(extent, Dynamic):
             return number(extent, INDEX)
+        if extent.formula not in self._extents:
+            self._extents[extent.formula] = self._computed(extent)
+        return self._extents[extent.formula]
+
+    def _computed(self, extent: Dynamic) -> Scalar:
         require(extent.origin, "dynamic() marks an extent of an input; read it back with shape(x)")
         how, left, right = extent.origin
         if how == "dim":

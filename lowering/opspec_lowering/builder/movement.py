@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
-from operator import mul
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from iree.compiler import ir
 from iree.compiler.dialects import arith, tensor
 
-from opspec_lowering.builder.core import Emitter, Tensor, ranked
+from opspec_lowering.builder.core import Emitter, Tensor, placeholder, ranked
 from opspec_lowering.builder.pointwise import full
 from opspec_lowering.builder.scalar import number
 from opspec_lowering.dtypes import BOOL
-from opspec_lowering.extents import is_always, is_dynamic
+from opspec_lowering.extents import factors, is_always, is_same_shape
 from opspec_lowering.graph import Array, Shape, TensorType
 
 
@@ -49,8 +48,7 @@ def extract_slice(
 ) -> Tensor:
     type_ = TensorType(x.dtype, tuple(sizes))
     steps = strides or [1] * x.rank
-    same = (new is old or is_always(new, old) for new, old in zip(sizes, x.shape, strict=True))
-    if all(same):
+    if is_same_shape(sizes, x.shape):
         return x
 
     def emit(emitter: Emitter) -> Any:
@@ -105,20 +103,23 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
 def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
     """As front ends write it: a collapse_shape, then an expand_shape."""
     type_ = TensorType(x.dtype, tuple(shape))
-    if type_.shape == x.shape:
+    if is_same_shape(type_.shape, x.shape):
         return x
 
     def emit(emitter: Emitter) -> Any:
         old, new = _groups(x.shape, type_.shape)
         value = emitter(x)
+        if not old:  # only extents that are known to be 1 go to rank 0, or come from it
+            value = emitter.as_type(value, TensorType(x.dtype, (1,) * x.rank))
         if len(old) < x.rank:
             value = tensor.CollapseShapeOp(ranked(_joined(x.type, old)), value, old).result
         if len(new) == type_.rank:
             return value
         value = emitter.as_type(value, _joined(type_, new))
-        return tensor.ExpandShapeOp(ranked(type_), value, new, *emitter.mixed(shape)).result
+        result = type_ if new else TensorType(x.dtype, (1,) * type_.rank)
+        return tensor.ExpandShapeOp(ranked(result), value, new, *emitter.mixed(result.shape)).result
 
-    return Tensor(type_, emit)
+    return placeholder(type_) if x.is_empty else Tensor(type_, emit)
 
 
 def _joined(type_: TensorType, groups: list[list[int]]) -> TensorType:
@@ -130,13 +131,18 @@ def _groups(old: Shape, new: Shape) -> tuple[list[list[int]], list[list[int]]]:
     """Each shape's axes in runs, such that the two sides' runs hold equally many elements."""
     if not old or not new:
         return [], []
-    counts = [list(accumulate(shape, mul)) for shape in (old, new)]
-    common = sorted(set(counts[0]) & set(counts[1]) - {1, counts[0][-1]})
-    if any(map(is_dynamic, old + new)):
-        common = []
+    counts = [[_count(shape[: n + 1]) for n in range(len(shape))] for shape in (old, new)]
+    ends = _count(()), counts[0][-1], counts[1][-1]
+    common = [n for n in dict.fromkeys(counts[0]) if n in counts[1] and n not in ends]
 
-    def runs(count: list[int]) -> list[list[int]]:
+    def runs(count: list[tuple[object, ...]]) -> list[list[int]]:
         cuts = [0, *(count.index(n) + 1 for n in common), len(count)]
         return [list(range(start, stop)) for start, stop in pairwise(cuts)]
 
     return runs(counts[0]), runs(counts[1])
+
+
+def _count(shape: Shape) -> tuple[object, ...]:
+    """Equal for shapes that hold equally many elements at every size."""
+    static, dynamic = factors(shape)
+    return (static, *(extent.formula for extent in dynamic))

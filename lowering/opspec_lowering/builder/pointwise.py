@@ -32,6 +32,10 @@ class Reader:
         return Scalar(tensor.extract(self.value, [index.value for index in indices]), self.dtype)
 
 
+def reader(emitter: Emitter, x: Tensor) -> Reader:
+    return Reader(emitter(x), x.dtype, tuple(map(emitter.extent, x.shape)))
+
+
 @dataclass(frozen=True, eq=False)
 class Pointwise:
     """The `emit` of a pointwise tensor."""
@@ -41,22 +45,24 @@ class Pointwise:
     body: Callable[..., Scalar]
     indexed: bool = False
     sources: tuple[Tensor, ...] = ()
+    extents: tuple[int, ...] = ()
 
     def __call__(self, emitter: Emitter) -> Any:
         shape = self.type.shape
         inlined, leaves = self._parts(emitter)
         values = [Scalar(emitter(leaf), leaf.dtype) for leaf in leaves]
-        readers = [
-            Reader(emitter(source), source.dtype, tuple(map(emitter.extent, source.shape)))
-            for source in self.sources
-        ]
+        readers = [reader(emitter, source) for source in self.sources]
+        extents = {
+            formula: [emitter.extent(n) for n in formula.extents]
+            for formula in (*inlined.values(), self)
+        }
 
         def body(*arguments: Scalar) -> list[Scalar]:
             elements = dict(zip(leaves, arguments, strict=False))
             for part, formula in inlined.items():
                 with emitter.locations.get(part, ir.Location.current):
-                    elements[part] = formula._element(elements, shape, [])
-            return [self._element(elements, shape, readers)]
+                    elements[part] = formula._element(elements, shape, extents[formula])
+            return [self._element(elements, shape, [*readers, *extents[self]])]
 
         def indexing(loops: list[Any]) -> list[list[Any]]:
             reads = (_loops_of(leaf.shape, shape) for leaf in leaves)
@@ -82,13 +88,13 @@ class Pointwise:
         return inlined, list(leaves)
 
     def _element(
-        self, elements: dict[Tensor, Scalar], shape: Shape, readers: list[Reader]
+        self, elements: dict[Tensor, Scalar], shape: Shape, given: Sequence[Reader | Scalar]
     ) -> Scalar:
         if not self.indexed:
             return self.body(*(elements[operand] for operand in self.operands))
         loops = _loops_of(self.type.shape, shape)
         at = [number(0, INDEX) if loop is None else loop_index(loop) for loop in loops]
-        return self.body(at, *readers)
+        return self.body(at, *given)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,9 +145,14 @@ def elementwise(
     return Tensor(type_, Pointwise(type_, operands, body))
 
 
-def generate(type_: TensorType, body: Callable[..., Scalar], *sources: Tensor) -> Tensor:
-    """`body(at, *readers)` of each element's indices, with a Reader for each source."""
-    return Tensor(type_, Pointwise(type_, (), body, indexed=True, sources=sources))
+def generate(
+    type_: TensorType, body: Callable[..., Scalar], *sources: Tensor, extents: Sequence[int] = ()
+) -> Tensor:
+    """`body(at, *readers, *extents)` of each element's indices.
+
+    It gets a Reader for each source, then each of the extents, dynamic or not, as an index.
+    """
+    return Tensor(type_, Pointwise(type_, (), body, True, sources, tuple(extents)))
 
 
 def full(type_: TensorType, value: float) -> Tensor:
@@ -164,9 +175,4 @@ def extent(value: int, dtype: DType) -> Tensor:
     type_ = TensorType(dtype)
     if not is_dynamic(value):
         return full(type_, value)
-
-    def emit(emitter: Emitter) -> Any:
-        known = emitter.extent(value)
-        return Pointwise(type_, (), lambda: known.to(dtype))(emitter)
-
-    return Tensor(type_, emit)
+    return generate(type_, lambda _, known: known.to(dtype), extents=[value])

@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
+from typing import Literal, TypeVar
 
 from opspec_lowering import builder
 from opspec_lowering.attributes import Index, Ints, shown
 from opspec_lowering.builder import Reader, Scalar, Tensor
 from opspec_lowering.errors import require
-from opspec_lowering.extents import is_dynamic, larger, smaller
+from opspec_lowering.extents import is_dynamic, larger, quotient, smaller
 from opspec_lowering.graph import TensorType
 from opspec_lowering.ops.rules import axes_of, axis_of
 from opspec_lowering.registry import Operand, op
+
+Item = TypeVar("Item")
+MOST_PARTS = 1000
 
 
 @op
@@ -24,14 +29,15 @@ def transpose(x: Tensor, perm: Ints | None = None) -> Tensor:
 @op
 def reshape(x: Tensor, shape: Ints) -> Tensor:
     """The same elements in another shape. One extent may be -1: whatever is left."""
-    size, known = math.prod(x.shape), math.prod(n for n in shape if n != -1)
+    given = [n for n in shape if n != -1]
+    size, known = math.prod(x.shape), math.prod(given)
     require(
         min(shape, default=0) >= -1 and shape.count(-1) <= 1,
         f"shape may hold one -1 and nothing else negative, got {shown(shape)}",
     )
     fits = known > 0 and size % known == 0 if -1 in shape else size == known
     require(fits, f"the {size} elements of {x} do not fit the shape {shown(shape)}")
-    return builder.reshape(x, [size // known if n == -1 else n for n in shape])
+    return builder.reshape(x, [quotient(x.shape, given) if n == -1 else n for n in shape])
 
 
 @op
@@ -47,6 +53,118 @@ def unsqueeze(x: Tensor, axes: Ints) -> Tensor:
     rank = x.rank + len(axes)
     new, old = axes_of(axes, rank), iter(x.shape)
     return builder.reshape(x, [1 if axis in new else next(old) for axis in range(rank)])
+
+
+@op
+def squeeze(x: Tensor, axes: Ints | None = None) -> Tensor:
+    """Drops these extents of 1, or all of them."""
+    ones = [axis for axis, extent in enumerate(x.shape) if extent == 1]
+    dropped = ones if axes is None else axes_of(axes, x.rank)
+    for axis in dropped:
+        require(axis in ones, f"axis {axis} of {x} must have the extent 1, got {x.shape[axis]}")
+    return builder.reshape(x, [n for axis, n in enumerate(x.shape) if axis not in dropped])
+
+
+@op
+def flatten(x: Tensor, axis: int = 1) -> Tensor:
+    """A matrix, as in ONNX: the axes before `axis` make the rows, and the rest the columns."""
+    require(abs(axis) <= x.rank, f"axis must be from {-x.rank} to {x.rank} for {x}, got {axis}")
+    return builder.reshape(x, [math.prod(x.shape[:axis]), math.prod(x.shape[axis:])])
+
+
+@op
+def flip(x: Tensor, axes: Ints | None = None) -> Tensor:
+    """Reverses the order along these axes, or along all of them."""
+    return flipped(x, axes_of(axes, x.rank))
+
+
+@op
+def tile(x: Tensor, reps: Ints) -> Tensor:
+    """x repeated `reps` times along each axis. As in NumPy, the last axes are matched up."""
+    require(min(reps, default=0) >= 0, f"reps must not be negative, got {shown(reps)}")
+    extents = (1,) * (len(reps) - x.rank) + x.shape
+    pairs = list(zip((1,) * (x.rank - len(reps)) + reps, extents, strict=True))
+    spaced = builder.reshape(x, [n for _, extent in pairs for n in (1, extent)])
+    repeated = builder.broadcast(spaced, [n for pair in pairs for n in pair])
+    return builder.reshape(repeated, [times * extent for times, extent in pairs])
+
+
+@op
+def depth_to_space(x: Tensor, blocksize: int, mode: Literal["dcr", "crd"] = "dcr") -> Tensor:
+    """Moves channels of an NCHW tensor into square blocks of pixels, as in ONNX.
+
+    A channel's number counts the block's row and column first (`dcr`) or last (`crd`).
+    """
+    n, c, h, w = _image(x, blocksize)
+    area = blocksize * blocksize
+    require(c % area == 0, f"channels must be a multiple of blocksize² = {area}, got {c} in {x}")
+    depth = [blocksize, blocksize, c // area] if mode == "dcr" else [c // area, *[blocksize] * 2]
+    perm = [0, 3, 4, 1, 5, 2] if mode == "dcr" else [0, 1, 4, 2, 5, 3]
+    blocks = builder.transpose(builder.reshape(x, [n, *depth, h, w]), perm)
+    return builder.reshape(blocks, [n, c // area, h * blocksize, w * blocksize])
+
+
+@op
+def space_to_depth(x: Tensor, blocksize: int, mode: Literal["dcr", "crd"] = "dcr") -> Tensor:
+    """The inverse of `depth_to_space`."""
+    n, c, h, w = _image(x, blocksize)
+    require(
+        h % blocksize == 0 and w % blocksize == 0,
+        f"height and width must be multiples of blocksize = {blocksize}, got {h} and {w} in {x}",
+    )
+    rows, columns = h // blocksize, w // blocksize
+    blocks = builder.reshape(x, [n, c, rows, blocksize, columns, blocksize])
+    moved = builder.transpose(blocks, [0, 3, 5, 1, 2, 4] if mode == "dcr" else [0, 1, 3, 5, 2, 4])
+    return builder.reshape(moved, [n, c * blocksize * blocksize, rows, columns])
+
+
+def _image(x: Tensor, blocksize: int) -> Sequence[int]:
+    require(x.rank == 4, f"needs the axes N, C, H and W, got {x}")
+    require(blocksize >= 1, f"blocksize must be at least 1, got {blocksize}")
+    return x.shape
+
+
+@op
+def split(
+    x: Tensor, parts: int | None = None, axis: int = 0, sizes: Ints | None = None
+) -> Sequence[Tensor]:
+    """A list of pieces along an axis: of these `sizes`, or so many equal `parts`.
+
+    As in ONNX, the last part is shorter where the extent does not divide.
+    """
+    along = axis_of(axis, x.rank)
+    extent = x.shape[along]
+    require((parts is None) != (sizes is None), "needs either parts or sizes")
+    if parts is not None:
+        require(1 <= parts <= MOST_PARTS, f"parts must be from 1 to {MOST_PARTS}, got {parts}")
+        each = (extent + parts - 1) // parts
+        sizes = (*[each] * (parts - 1), extent - each * (parts - 1))
+        require(sizes[-1] >= 0, f"{parts - 1} parts of {each} are more than axis {along} of {x}")
+    assert sizes is not None
+    require(
+        min(sizes, default=-1) >= 0 and sum(sizes) == extent,
+        f"sizes must be 0 or more and add up to the extent {extent}, got {shown(sizes)}",
+    )
+    starts = accumulate(sizes, initial=0)
+    return [sliced(x, along, start, size) for start, size in zip(starts, sizes, strict=False)]
+
+
+def sliced(x: Tensor, axis: int, start: int, size: int) -> Tensor:
+    offsets = replaced([0] * x.rank, axis, start)
+    return builder.extract_slice(x, offsets, replaced(x.shape, axis, size))
+
+
+def replaced(items: Sequence[Item], axis: int, item: Item) -> tuple[Item, ...]:
+    return (*items[:axis], item, *items[axis + 1 :])
+
+
+@op
+def stack(tensors: Sequence[Operand], axis: int = 0) -> Tensor:
+    """Joins a list of tensors of one shape along a new axis."""
+    along = axis_of(axis, tensors[0].rank + 1)
+    listed = ", ".join(map(str, tensors[:12]))
+    require(len({x.shape for x in tensors}) == 1, f"shapes must be equal, got {listed}")
+    return builder.concat([unsqueeze(x, (along,)) for x in tensors], along)
 
 
 @op
@@ -118,7 +236,8 @@ def _run(item: slice, extent: int) -> tuple[int, int, int]:
     count = larger(-((start - stop) // step), 0)
     if not is_dynamic(count) and count <= 1:
         return larger(start, 0), count, 1
-    return start if step > 0 else start + (count - 1) * step, count, step
+    lowest = start if step > 0 else larger(start + larger(count - 1, 0) * step, 0)
+    return lowest, count, step
 
 
 def flipped(x: Tensor, axes: Sequence[int]) -> Tensor:

@@ -1,6 +1,9 @@
 """Ops that rearrange elements."""
 
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -10,7 +13,7 @@ from opspec.reference.ops.conversion import convert
 from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
 from opspec_lowering.dtypes import I32
-from opspec_lowering.graph import Shape, TensorType
+from opspec_lowering.graph import Array, Shape, TensorType
 
 
 @reference
@@ -34,10 +37,82 @@ def unsqueeze(x: Bounded, axes: Shape) -> Bounded:
 
 
 @reference
+def squeeze(x: Bounded, axes: Shape | None) -> Bounded:
+    return moved(lambda a: a.squeeze(axes), x)
+
+
+@reference
+def flatten(x: Bounded, axis: int) -> Bounded:
+    return reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+
+
+@reference
+def flip(x: Bounded, axes: Shape | None) -> Bounded:
+    return moved(lambda a: np.flip(a, axes), x)
+
+
+@reference
+def tile(x: Bounded, reps: Shape) -> Bounded:
+    return moved(lambda a: np.tile(a, reps), x, repeats=math.prod(reps) > 1)
+
+
+def _blocks(blocksize: int, channels: int, mode: str) -> Iterator[tuple[Any, Any]]:
+    """For each pixel of a block, its index in the deep tensor and in the wide one."""
+    for n, (row, column) in enumerate(product(range(blocksize), repeat=2)):
+        deep = (
+            np.s_[n * channels : (n + 1) * channels] if mode == "dcr" else np.s_[n :: blocksize**2]
+        )
+        yield np.s_[:, deep], np.s_[:, :, row::blocksize, column::blocksize]
+
+
+@reference
+def depth_to_space(x: Bounded, blocksize: int, mode: str) -> Bounded:
+    n, c, h, w = x.shape
+
+    def spread(a: Array) -> Array:
+        y = np.empty((n, c // blocksize**2, h * blocksize, w * blocksize), a.dtype)
+        for deep, wide in _blocks(blocksize, y.shape[1], mode) if y.size else ():
+            y[wide] = a[deep]
+        return y
+
+    return moved(spread, x)
+
+
+@reference
+def space_to_depth(x: Bounded, blocksize: int, mode: str) -> Bounded:
+    n, c, h, w = x.shape
+
+    def packed(a: Array) -> Array:
+        y = np.empty((n, c * blocksize**2, h // blocksize, w // blocksize), a.dtype)
+        for deep, wide in _blocks(blocksize, c, mode) if y.size else ():
+            y[deep] = a[wide]
+        return y
+
+    return moved(packed, x)
+
+
+@reference
+def split(x: Bounded, parts: int | None, axis: int, sizes: Shape | None) -> Sequence[Bounded]:
+    lengths = [math.ceil(x.shape[axis] / parts)] * parts if parts else list(sizes or ())
+    ends = np.cumsum([0, *lengths])
+    before = (slice(None),) * (axis % x.rank)
+    return [getitem(x, (*before, slice(*run))) for run in pairwise(ends)]
+
+
+@reference
+def stack(tensors: Sequence[Bounded], axis: int) -> Bounded:
+    return moved(lambda *parts: np.stack(parts, axis), *tensors, repeats=_related(tensors))
+
+
+@reference
 def concat(tensors: Sequence[Bounded], axis: int) -> Bounded:
-    sources = [source for x in tensors if x.error for source in x.error.sources]
-    repeats = len(set(sources)) < len(sources) and len(tensors) > 2
-    return moved(lambda *parts: np.concatenate(parts, axis), *tensors, repeats=repeats)
+    return moved(lambda *parts: np.concatenate(parts, axis), *tensors, repeats=_related(tensors))
+
+
+def _related(tensors: Sequence[Bounded]) -> bool:
+    """Whether one error may be in many parts. Twice is within the margin of the statistics."""
+    counts = Counter(source for x in tensors if x.error for source in x.error.sources)
+    return max(counts.values(), default=0) > 2
 
 
 @reference

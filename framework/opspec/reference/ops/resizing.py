@@ -1,0 +1,136 @@
+"""Resizing, with coordinates as exact fractions."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from opspec.reference.bounded import Bounded, widened, within
+from opspec.reference.ops.arithmetic import multiply
+from opspec.reference.ops.padding import element
+from opspec.reference.precision import precision
+from opspec.reference.propagation import moved
+from opspec.reference.registry import reference
+from opspec.reference.sums import finished, summed
+from opspec_lowering.dtypes import DType
+from opspec_lowering.graph import Array, Shape
+
+HALF = Fraction(1, 2)
+_ROUNDINGS = {
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "round_prefer_floor": lambda at: math.ceil(at - HALF),
+    "round_prefer_ceil": lambda at: math.floor(at + HALF),
+}
+
+
+@reference
+def resize(
+    x: Bounded,
+    scales: tuple[float, ...] | None,
+    sizes: Shape | None,
+    mode: str,
+    coordinate_transformation_mode: str,
+    nearest_mode: str,
+    cubic_coeff_a: float,
+    exclude_outside: bool,
+    antialias: bool,
+    axes: Shape | None,
+    roi: tuple[float, ...] | None,
+    extrapolation_value: float,
+) -> Bounded:
+    chosen = range(x.rank) if axes is None else [axis % x.rank for axis in axes]
+    y, outside = x, np.zeros((), bool)
+    for n, axis in enumerate(chosen):
+        extent, size = int(x.shape[axis]), int(sizes[n % len(sizes)]) if sizes else 0
+        scale = _fraction(scales[n % len(scales)]) if scales else Fraction(size, extent or 1)
+        size = size if sizes else math.floor(extent * scale)
+        ends = [_fraction(end) for end in (roi or ())[n :: len(chosen)]]
+        at = [
+            _coordinate(i, extent, size, scale, ends, coordinate_transformation_mode)
+            for i in range(size)
+        ]
+        whole = all(each.denominator == 1 and 0 <= each < extent for each in at)
+        widening = min(scale, Fraction(1)) if antialias else Fraction(1)
+        if mode == "nearest" or (whole and widening == 1) or not size:
+            y = _taken(y, np.array([_ROUNDINGS[nearest_mode](each) for each in at], int), axis)
+        else:
+            cubic = cubic_coeff_a if mode == "cubic" else None
+            taps, weights = _filter(at, extent, widening, cubic, exclude_outside, x.dtype.working)
+            y = _mixed(widened(y), taps, weights, axis)
+        if roi:
+            beyond = np.array([not 0 <= each <= extent - 1 for each in at], bool)
+            outside = outside | beyond.reshape(size, *[1] * (x.rank - axis - 1))
+    filler = element(extrapolation_value, x.dtype)
+    return moved(lambda a, b: np.where(outside, b, a), finished(y, x.dtype), filler)
+
+
+def _fraction(number: float) -> Fraction:
+    return Fraction(number).limit_denominator(10_000)
+
+
+def _coordinate(
+    i: int, extent: int, size: int, scale: Fraction, ends: list[Fraction], transform: str
+) -> Fraction:
+    centred = (i + HALF) / scale - HALF
+    match transform:
+        case "half_pixel_symmetric":
+            return centred + (extent - size / scale) / 2
+        case "pytorch_half_pixel":
+            return centred if size > 1 else Fraction(0)
+        case "align_corners":
+            return Fraction(i * (extent - 1), max(size - 1, 1))
+        case "asymmetric":
+            return i / scale
+        case "tf_half_pixel_for_nn":
+            return centred + HALF
+        case "tf_crop_and_resize":
+            share = Fraction(i, size - 1) if size > 1 else HALF
+            return (ends[0] + share * (ends[1] - ends[0])) * (extent - 1)
+    return centred
+
+
+def _taken(x: Bounded, indices: Array, axis: int) -> Bounded:
+    inside = np.clip(indices, 0, x.shape[axis] - 1)
+    return moved(lambda a: a.take(inside, axis), x, repeats=np.unique(inside).size < inside.size)
+
+
+def _filter(
+    at: list[Fraction],
+    extent: int,
+    widening: Fraction,
+    cubic: float | None,
+    exclude_outside: bool,
+    dtype: DType,
+) -> tuple[Array, Bounded]:
+    """The indices that each result mixes, and their weights. One that is unused has no error."""
+    support = 1 if cubic is None else 2
+    reach = math.ceil(support / widening)
+    taps = np.add.outer([math.floor(each) for each in at], np.arange(1 - reach, reach + 1))
+    t: Any = np.abs(taps.astype(object) - np.array(at, object)[:, None]) * widening
+    used = (t < support) & (t != 1) & ((taps >= 0) & (taps < extent) | (not exclude_outside))
+    if cubic is None:
+        exact, roundings = 1 - t, 8.0
+    else:
+        a = Fraction(cubic)
+        near, far = (a + 2) * t**3 - (a + 3) * t**2 + 1, a * (t**3 - 5 * t**2 + 8 * t - 4)
+        exact, roundings = np.where(t < 1, near, far), 16 * (1 + abs(cubic))
+    weights = np.where(used, exact, 0).astype(np.float64)
+    # A device finds each weight from a quotient and a polynomial, so to within some roundoffs of 1.
+    unit = precision(dtype).unit_roundoff
+    radius = used * (roundings * unit)
+    if exclude_outside or reach > support:
+        total = weights.sum(1, keepdims=True)
+        slack = radius.sum(1, keepdims=True) + (2 * reach + 4) * unit * np.abs(weights).sum(
+            1, keepdims=True
+        )
+        weights = np.where(used, weights / total, 0)
+        radius = np.where(used, (radius + np.abs(weights) * slack) / np.abs(total), 0)
+    return taps, Bounded(weights, dtype, within(radius))
+
+
+def _mixed(x: Bounded, taps: Array, weights: Bounded, axis: int) -> Bounded:
+    spread = moved(lambda a: a.reshape(*taps.shape, *[1] * (x.rank - axis - 1)), weights)
+    read = moved(lambda a: np.where(spread.radius > 0, a, 0), _taken(x, taps, axis))
+    return summed(lambda a: a.sum(axis + 1), multiply(read, spread), taps.shape[1], x.dtype)
