@@ -80,6 +80,13 @@ def _layout(value: object) -> str | None:
     return letters if len(set(letters)) == len(letters) and {"N", "C"} < set(letters) else None
 
 
+def _blocked_layout(value: object) -> str | None:
+    form = "([NCDHW]+)((?:[1-9][0-9]{0,3}[NC]){0,4})"
+    parts = re.fullmatch(form, value.upper()) if isinstance(value, str) else None
+    outer = parts and _layout(parts[1])
+    return outer + parts[2].lower() if parts and outer else None
+
+
 _PAD_MODES = choice("valid", "same_upper", "same_lower")
 
 
@@ -103,7 +110,8 @@ WHOLES = Kind("a whole number or a list of them", _several(_whole))
 NUMBER = Kind("a number", _number)
 TYPE = Kind("a type such as f32[2, 3]", _type)
 DTYPE = Kind("a dtype such as f32", lambda value: value if isinstance(value, DType) else None)
-LAYOUT = Kind("an order of the letters N, C and D, H, W, such as NHWC", _layout)
+PLAIN_LAYOUT = Kind("an order of the letters N, C and D, H, W, such as NHWC", _layout)
+LAYOUT = Kind(f"{PLAIN_LAYOUT.description}, then any blocks, as in NCHW8c", _blocked_layout)
 PADDING = Kind(
     "a number, a list, a list of [before, after], valid, same_upper or same_lower",
     lambda value: _PAD_MODES.read(value) or _several(_pair)(value),
@@ -120,7 +128,8 @@ PLAIN_KINDS: dict[object, Kind] = {
 
 Ints = Annotated[tuple[int, ...], WHOLES]
 Floats = Annotated[tuple[float, ...], Kind("a number or a list of them", _several(_number))]
-Layout = Annotated[str, LAYOUT]
+Layout = Annotated[str, PLAIN_LAYOUT]
+BlockedLayout = Annotated[str, LAYOUT]
 Pairs = Annotated[
     tuple[tuple[int, int], ...],
     Kind("a number, a list, or a list of [before, after]", _several(_pair)),

@@ -1,7 +1,7 @@
 """Layouts and the geometry of a sliding window, shared by convolution and pooling."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from opspec_lowering.attributes import Padding, shown
@@ -103,3 +103,36 @@ def require_fit(axes: Sequence[Axis]) -> None:
         f"the output would be empty: the window spans {[int(axis.span) for axis in axes]} "
         f"and the padded input is {padded}",
     )
+
+
+def walk_back(
+    positions: Sequence[int],
+    window: Sequence[int],
+    padding: Padding,
+    stride: Sequence[int],
+    dilation: Sequence[int],
+    output_padding: Sequence[int],
+) -> list[Axis]:
+    """The walk over a transposed convolution's result that visits these positions."""
+    require(min(positions) >= 1, f"the image must not be empty, got {shown(positions)}")
+    same = isinstance(padding, str) and padding != "valid"
+    extras = per_axis("output_padding", output_padding, len(positions))
+    axes = []
+    for axis, extra in zip(walk(positions, window, padding, stride, dilation), extras, strict=True):
+        require(
+            0 <= extra < max(axis.stride, axis.dilation),
+            "output_padding must be 0 or more, and less than the stride or the dilation; got "
+            f"{shown(output_padding)} with stride {shown(stride)} and dilation {shown(dilation)}",
+        )
+        whole = (axis.size - 1) * axis.stride + axis.span + extra
+        if same:
+            cut = larger(axis.span + extra - axis.stride, 0)
+            before = cut // 2 if padding == "same_upper" else cut - cut // 2
+            axes.append(
+                replace(axis, size=axis.size * axis.stride, before=before, after=cut - before)
+            )
+        else:
+            axes.append(replace(axis, size=whole - axis.before - axis.after))
+    sizes = [int(axis.size) for axis in axes]
+    require(min(sizes) >= 1, f"the output would be empty: the padding leaves extents of {sizes}")
+    return axes

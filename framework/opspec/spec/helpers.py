@@ -12,6 +12,7 @@ from opspec_lowering.dtypes import DType
 from opspec_lowering.errors import RuleError, require, suggestion
 from opspec_lowering.extents import Dynamic
 from opspec_lowering.graph import Ref, Shape, TensorType
+from opspec_lowering.layouts import Storage
 
 _signature = cache(inspect.signature)
 
@@ -137,9 +138,8 @@ def _conv_size(
 
 def _laid_out(type: Any, layout: Any) -> TensorType:
     plain = TYPE("type", type)
-    order = windows.layout_for(plain.rank, LAYOUT("layout", layout))
-    shape = windows.reordered(plain.shape, windows.channels_first(order), order)
-    return TensorType(plain.dtype, tuple(shape))
+    storage = Storage.named(LAYOUT("layout", layout), plain.rank - 2)
+    return within_limits(TensorType(plain.dtype, storage.stored(plain.shape)))
 
 
 HELPERS: dict[str, Callable[..., Any]] = {

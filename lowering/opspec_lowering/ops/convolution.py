@@ -1,18 +1,91 @@
-"""Forward convolution."""
+"""Convolution, its transpose and its gradients."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 from opspec_lowering import builder
-from opspec_lowering.attributes import NO_PADDING, Ints, Layout, Padding
+from opspec_lowering.attributes import NO_PADDING, BlockedLayout, Ints, Padding, shown
 from opspec_lowering.builder import Tensor
 from opspec_lowering.dtypes import DType
 from opspec_lowering.errors import require
-from opspec_lowering.graph import TensorType
+from opspec_lowering.graph import Shape
+from opspec_lowering.layouts import Storage, spatial_axes
+from opspec_lowering.ops.correlation import Form
+from opspec_lowering.ops.directions import Convolution
+from opspec_lowering.ops.lettered import Lettered, packed, unpacked
 from opspec_lowering.ops.rules import accumulation, require_number
-from opspec_lowering.ops.sliding import padded, relaid
 from opspec_lowering.registry import Operand, op
-from opspec_lowering.windows import Axis, channels_first, layout_for, reordered, require_fit, walk
+from opspec_lowering.windows import Axis, require_fit, walk, walk_back
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One of an op's tensors, by the shape that it is stored in."""
+
+    name: str
+    shape: Shape
+    storage: Storage
+
+    @property
+    def room(self) -> list[int]:
+        return self.storage.room(self.shape, self.name)
+
+    def __str__(self) -> str:
+        return f"{self.name} {[int(n) for n in self.shape]} in {self.storage}"
+
+
+def activations(layout: str | None, spatial: int, name: str = "layout") -> Storage:
+    storage = Storage.named(layout, spatial, name)
+    require(
+        all(letter == "C" for letter, _ in storage.blocks),
+        f"{name} {layout} has blocks of the batch; only a filter may have blocks of N",
+    )
+    return storage
+
+
+def _storages(
+    spatial: int, layout: str | None, filter_layout: str | None, out_layout: str | None
+) -> tuple[Storage, Storage, Storage]:
+    return (
+        activations(layout, spatial),
+        Storage.named(filter_layout or layout, spatial, "filter_layout"),
+        activations(out_layout or layout, spatial, "out_layout"),
+    )
+
+
+def channel_count(
+    name: str,
+    given: int | None,
+    holders: Sequence[tuple[Stored, str, int]],
+    most: Sequence[int] = (),
+) -> int:
+    """The channels that tensors share. A holder is a tensor, its axis, and the number of groups
+    if that axis spans one group. Where all have blocks, as many as fit, unless `given`."""
+    rooms = [tensor.room["NC".index(letter)] * groups for tensor, letter, groups in holders]
+    blocks = [tensor.storage.block(letter) for tensor, letter, _ in holders]
+    plain = [room for room, block in zip(rooms, blocks, strict=True) if block == 1]
+    count = given if given is not None else plain[0] if plain else min([*rooms, *most])
+    require(count >= 0, f"{name} must not be negative, got {count}")
+    listed = " and ".join(str(tensor) for tensor, _, _ in holders)
+    hint = f"; if the blocks end in padding, give {name}" * (not plain and given is None)
+    for (tensor, _, groups), room, block in zip(holders, rooms, blocks, strict=True):
+        require(
+            count % groups == 0 and room // groups - block < count // groups <= room // groups,
+            f"there are {count} {name.replace('_', 'put ')}, so {tensor.name} needs "
+            + (f"{count}/groups of them with groups={groups}" if groups > 1 else "that many")
+            + f", rounded up to blocks of {block}" * (block > 1)
+            + f"; got {listed}{hint}",
+        )
+    return count
+
+
+def _require_groups(groups: int, channels: int = 0, name: str = "") -> None:
+    require(groups >= 1, f"groups must be at least 1, got {groups}")
+    require(channels % groups == 0, f"groups={groups} must divide the {channels} {name} channels")
+
+
+def _result(y: Lettered, dtype: DType, storage: Storage) -> Tensor:
+    return packed(Lettered(builder.cast(y.tensor, dtype), y.letters), storage)
 
 
 @op
@@ -24,119 +97,207 @@ def conv(
     stride: Ints = (1,),
     dilation: Ints = (1,),
     groups: int = 1,
-    layout: Layout | None = None,
-    filter_layout: Layout | None = None,
-    out_layout: Layout | None = None,
+    layout: BlockedLayout | None = None,
+    filter_layout: BlockedLayout | None = None,
+    out_layout: BlockedLayout | None = None,
     accumulate: DType | None = None,
     out: DType | None = None,
+    in_channels: int | None = None,
+    out_channels: int | None = None,
+    lowering: Form = "named",
+    trim: bool = True,
 ) -> Tensor:
     """Cross-correlation in 1D to 3D. w is [K, C/groups, ...]; the bias, [K], is the
-    accumulator's first value."""
+    accumulator's first value. `in_channels` and `out_channels` say where the padding of a blocked
+    layout begins. `lowering` is the form that IREE gets; `trim` cuts input that no window reads."""
     require_number(x)
-    require(x.rank == w.rank, f"x and w must have the same rank, got {x} and {w}")
-    x_layout = layout_for(x.rank, layout)
-    w_layout = layout_for(x.rank, filter_layout or layout, "filter_layout")
-    y_layout = layout_for(x.rank, out_layout or layout, "out_layout")
-    standard = channels_first(x_layout)
-    batch, channels, *image = reordered(x.shape, x_layout, standard)
-    filters, depth, *window = reordered(w.shape, w_layout, standard)
-    require(groups >= 1, f"groups must be at least 1, got {groups}")
-    require(
-        channels == depth * groups,
-        f"x has {channels} channels, so w needs {channels}/groups of them with groups={groups}; "
-        f"got x {x} in {x_layout} and w {w} in {w_layout}",
-    )
-    require(filters % groups == 0, f"groups={groups} must divide the {filters} filters of w {w}")
-    axes = walk(image, window, padding, stride, dilation)
+    _require_groups(groups)
+    of_x, of_w, of_y = _storages(spatial_axes(x.rank, layout), layout, filter_layout, out_layout)
+    image, filters = Stored("x", x.shape, of_x), Stored("w", w.shape, of_w)
+    c = channel_count("in_channels", in_channels, [(image, "C", 1), (filters, "C", groups)])
+    k = channel_count("out_channels", out_channels, [(filters, "N", 1)], bias.shape if bias else ())
+    _require_groups(groups, k, "output")
+    axes = walk(image.room[2:], filters.room[2:], padding, stride, dilation)
     require_fit(axes)
     total, result = accumulation(x.dtype, accumulate, out)
-    shape = reordered([batch, filters, *(axis.out for axis in axes)], standard, x_layout)
-    init = first_value(TensorType(total, tuple(shape)), bias, x_layout.index("C"))
-    y = _convolve(padded(x, x_layout, axes, 0), x_layout, w, w_layout, init, axes, groups)
-    return relaid(builder.cast(y, result), x_layout, y_layout)
-
-
-def first_value(type_: TensorType, bias: Tensor | None, axis: int) -> Tensor:
-    """The accumulator: zeros, or the bias along `axis`."""
-    if bias is None:
-        return builder.full(type_, 0)
-    count = type_.shape[axis]
-    require(
-        bias.shape == (count,), f"the bias needs one value for each of {count} channels, got {bias}"
+    y = Convolution(axes, groups, total, lowering, trim).forward(
+        unpacked(x, of_x, [0, c]), unpacked(w, of_w, [k, c // groups]), bias, of_y
     )
-    require(
-        type_.dtype.is_float or not bias.dtype.is_float,
-        f"the bias {bias} cannot start an accumulator of {type_.dtype}",
+    return _result(y, result, of_y)
+
+
+@op
+def conv_transpose(
+    x: Operand,
+    w: Operand,
+    bias: Tensor | None = None,
+    output_padding: Ints = (0,),
+    padding: Padding = NO_PADDING,
+    stride: Ints = (1,),
+    dilation: Ints = (1,),
+    groups: int = 1,
+    layout: BlockedLayout | None = None,
+    filter_layout: BlockedLayout | None = None,
+    out_layout: BlockedLayout | None = None,
+    accumulate: DType | None = None,
+    out: DType | None = None,
+    in_channels: int | None = None,
+    out_channels: int | None = None,
+    lowering: Form = "named",
+    trim: bool = True,
+) -> Tensor:
+    """Transposed convolution. w is [C, K/groups, ...]. `padding` is cut from the result and
+    `output_padding` added to its end; same_upper and same_lower give `stride` times x's extents."""
+    require_number(x)
+    _require_groups(groups)
+    of_x, of_w, of_y = _storages(spatial_axes(x.rank, layout), layout, filter_layout, out_layout)
+    image, filters = Stored("x", x.shape, of_x), Stored("w", w.shape, of_w)
+    c = channel_count("in_channels", in_channels, [(image, "C", 1), (filters, "N", 1)])
+    _require_groups(groups, c, "input")
+    most = bias.shape if bias else ()
+    k = channel_count("out_channels", out_channels, [(filters, "C", groups)], most)
+    axes = walk_back(image.room[2:], filters.room[2:], padding, stride, dilation, output_padding)
+    total, result = accumulation(x.dtype, accumulate, out)
+    y = Convolution(axes, groups, total, lowering, trim).backward_data(
+        unpacked(x, of_x, [0, c]), unpacked(w, of_w, [c, k // groups]), bias, of_y
     )
-    return builder.generic(
-        [bias],
-        [builder.placeholder(type_)],
-        type_.rank,
-        lambda loops: [[loops[axis]], loops],
-        lambda element, _: [element.to(type_.dtype)],
-    )[0]
+    return _result(y, result, of_y)
 
 
-def _convolve(
-    x: Tensor,
-    layout: str,
-    w: Tensor,
-    w_layout: str,
-    init: Tensor,
-    axes: Sequence[Axis],
-    groups: int,
+@op
+def conv_backward_data(
+    dy: Operand,
+    w: Operand,
+    shape: Ints,
+    padding: Padding = NO_PADDING,
+    stride: Ints = (1,),
+    dilation: Ints = (1,),
+    groups: int = 1,
+    layout: BlockedLayout | None = None,
+    filter_layout: BlockedLayout | None = None,
+    out_layout: BlockedLayout | None = None,
+    accumulate: DType | None = None,
+    out: DType | None = None,
+    in_channels: int | None = None,
+    out_channels: int | None = None,
+    lowering: Form = "named",
+    trim: bool = True,
 ) -> Tensor:
-    """A named op where one fits, else the usual generic. `init` has the layout of x."""
-    standard = channels_first(layout)
-    spatial = standard[2:]
-    first, last = layout == standard, layout == f"N{spatial}C"
-    steps = {"strides": [a.stride for a in axes], "dilations": [a.dilation for a in axes]}
-    name = f"conv_{len(axes)}d_{layout.lower()}"
-    filters, depth = reordered(w.shape, w_layout, "NC")
-    if (first or last) and builder.widens_to(x.dtype, init.dtype):
-        if groups == 1:
-            order = standard if first else f"{spatial}CN"
-            name += "_" + order.replace("N", "F").lower()
-            return builder.named(name, [x, relaid(w, w_layout, order)], init, **steps)
-        if depth == 1 and filters == groups:
-            order = f"N{spatial}" if first else f"{spatial}N"
-            taps = builder.reshape(
-                relaid(w, w_layout, order + "C"), reordered(w.shape, w_layout, order)
-            )
-            name = f"depthwise_{name}_{order.replace('N', 'C').lower()}"
-            return builder.named(name, [x, taps], init, **steps)
-    return _generic(x, layout, w, w_layout, init, axes, groups)
+    """The gradient of `conv` with respect to x, whose shape as laid out is `shape`. The other
+    attributes are those of the forward op, so dy is in `out_layout`."""
+    require_number(dy)
+    _require_extents(shape)
+    spatial = spatial_axes(dy.rank, out_layout or layout, "out_layout")
+    of_x, of_w, of_y = _storages(spatial, layout, filter_layout, out_layout)
+    three = Stored("shape", shape, of_x), Stored("w", w.shape, of_w), Stored("dy", dy.shape, of_y)
+    c, k = _gradient_channels(*three, groups, in_channels, out_channels)
+    axes = _gradient_axes(*three, padding, stride, dilation)
+    total, result = accumulation(dy.dtype, accumulate, out)
+    dx = Convolution(axes, groups, total, lowering, trim).backward_data(
+        unpacked(dy, of_y, [0, k]), unpacked(w, of_w, [k, c // groups]), None, of_x
+    )
+    return _result(dx, result, of_x)
 
 
-def _generic(
-    x: Tensor,
-    layout: str,
-    w: Tensor,
-    w_layout: str,
-    init: Tensor,
-    axes: Sequence[Axis],
-    groups: int,
+@op
+def conv_backward_weights(
+    x: Operand,
+    dy: Operand,
+    shape: Ints,
+    padding: Padding = NO_PADDING,
+    stride: Ints = (1,),
+    dilation: Ints = (1,),
+    groups: int = 1,
+    layout: BlockedLayout | None = None,
+    filter_layout: BlockedLayout | None = None,
+    out_layout: BlockedLayout | None = None,
+    accumulate: DType | None = None,
+    out: DType | None = None,
+    in_channels: int | None = None,
+    out_channels: int | None = None,
+    lowering: Form = "named",
+    trim: bool = True,
 ) -> Tensor:
-    spatial = channels_first(layout)[2:]
-    group = "G" if groups > 1 else ""
+    """The gradient of `conv` with respect to w, whose shape as laid out is `shape`. The other
+    attributes are those of the forward op, so dy is in `out_layout`."""
+    require_number(x)
+    _require_extents(shape)
+    of_x, of_w, of_y = _storages(spatial_axes(x.rank, layout), layout, filter_layout, out_layout)
+    three = Stored("x", x.shape, of_x), Stored("shape", shape, of_w), Stored("dy", dy.shape, of_y)
+    c, k = _gradient_channels(*three, groups, in_channels, out_channels)
+    axes = _gradient_axes(*three, padding, stride, dilation)
+    total, result = accumulation(x.dtype, accumulate, out)
+    dw = Convolution(axes, groups, total, lowering, trim).backward_weights(
+        unpacked(x, of_x, [0, c]), unpacked(dy, of_y, [0, k]), of_w.order
+    )
+    return _result(dw, result, of_w)
 
-    def grouped(tensor: Tensor, order: str, letter: str) -> tuple[Tensor, str]:
-        at, shape = order.index(letter), list(tensor.shape)
-        shape[at : at + 1] = [groups] * len(group) + [shape[at] // groups]
-        return builder.reshape(tensor, shape), order.replace(letter, group + letter)
 
-    (x, x_order), (w, w_order) = grouped(x, layout, "C"), grouped(w, w_layout, "N")
-    y, y_order = grouped(init, layout, "C")
+@op
+def conv_backward_bias(
+    dy: Tensor,
+    layout: BlockedLayout | None = None,
+    out_layout: BlockedLayout | None = None,
+    accumulate: DType | None = None,
+    out: DType | None = None,
+    out_channels: int | None = None,
+) -> Tensor:
+    """The gradient of `conv` with respect to the bias: dy, which is in `out_layout`, summed over
+    every axis but its channels."""
+    require_number(dy)
+    name = "out_layout" if out_layout else "layout"
+    of_y = activations(
+        out_layout or layout, spatial_axes(dy.rank, out_layout or layout, name), name
+    )
+    k = channel_count("out_channels", out_channels, [(Stored("dy", dy.shape, of_y), "C", 1)])
+    total, result = accumulation(dy.dtype, accumulate, out)
+    plain = unpacked(dy, of_y, [0, k])
+    others = [axis for axis, letter in enumerate(plain.letters) if letter != "C"]
+    return builder.cast(builder.reduce(plain.tensor, others, 0, lambda a, b: a + b, total), result)
 
-    def indexing(loops: list[Any]) -> list[list[Any]]:
-        at = dict(zip(y_order, loops, strict=False))
-        inner = dict(zip(w_layout.replace("N", ""), loops[len(y_order) :], strict=True))
-        image = {
-            letter: at[letter] * axis.stride + inner[letter] * axis.dilation
-            for letter, axis in zip(spatial, axes, strict=True)
-        }
-        x_at, w_at = at | image | {"C": inner["C"]}, at | inner | {"N": at["C"]}
-        return [[x_at[n] for n in x_order], [w_at[n] for n in w_order], [at[n] for n in y_order]]
 
-    loops = len(y_order) + 1 + len(axes)
-    return builder.reshape(builder.contract(x, w, y, loops, indexing), init.shape)
+@op
+def relayout(
+    x: Tensor,
+    layout: BlockedLayout | None = None,
+    out_layout: BlockedLayout | None = None,
+    channels: int | None = None,
+    filters: int | None = None,
+) -> Tensor:
+    """x, which is in `layout`, in `out_layout`; each is channels first if left out. `channels`
+    and `filters` are the extents of C and N without the padding of blocks. New padding is zero."""
+    spatial = spatial_axes(x.rank, layout)
+    source = Stored("x", x.shape, Storage.named(layout, spatial))
+    shape = [
+        channel_count("filters", filters, [(source, "N", 1)]),
+        channel_count("channels", channels, [(source, "C", 1)]),
+    ]
+    target = Storage.named(out_layout, spatial, "out_layout")
+    return packed(unpacked(x, source.storage, shape), target)
+
+
+def _require_extents(shape: Shape) -> None:
+    require(min(shape, default=0) >= 0, f"shape must not be negative, got {shown(shape)}")
+
+
+def _gradient_channels(
+    x: Stored, w: Stored, dy: Stored, groups: int, in_channels: int | None, out_channels: int | None
+) -> tuple[int, int]:
+    _require_groups(groups)
+    c = channel_count("in_channels", in_channels, [(x, "C", 1), (w, "C", groups)])
+    k = channel_count("out_channels", out_channels, [(dy, "C", 1), (w, "N", 1)])
+    _require_groups(groups, k, "output")
+    return c, k
+
+
+def _gradient_axes(
+    x: Stored, w: Stored, dy: Stored, padding: Padding, stride: Ints, dilation: Ints
+) -> list[Axis]:
+    axes = walk(x.room[2:], w.room[2:], padding, stride, dilation)
+    require_fit(axes)
+    wanted = dy.storage.stored([x.room[0], dy.room[1], *(axis.out for axis in axes)])
+    require(
+        wanted == dy.shape,
+        f"the forward op on {x} and {w} gives {[int(n) for n in wanted]}, but got {dy}",
+    )
+    return axes

@@ -1,23 +1,18 @@
-"""Forward convolution, as matrix products of the filters with patches of the input."""
+"""Convolution in every direction, as matrix products in bounded chunks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded
+from opspec.reference.blocks import blocked, capacity, unblocked
+from opspec.reference.bounded import Bounded, unsure
 from opspec.reference.ops.shapes import reshape
 from opspec.reference.registry import reference
-from opspec.reference.sums import accumulation, contracted, finished
-from opspec.reference.windows import (
-    Sides,
-    each_axis,
-    from_layout,
-    pad_sides,
-    spans,
-    to_layout,
-    windows,
-)
+from opspec.reference.sums import accumulation, contracted, finished, summed
+from opspec.reference.windows import Sides, each_axis, pad_sides, spans, windows
 from opspec_lowering.dtypes import DType
 from opspec_lowering.graph import Array, Shape
 
@@ -25,57 +20,230 @@ from opspec_lowering.graph import Array, Shape
 _PATCH_ELEMENTS = 1 << 19
 
 
+@dataclass(frozen=True)
+class Attributes:
+    """What the directions share. `lowering` and `trim` never change a result."""
+
+    padding: str | Sides
+    stride: Shape
+    dilation: Shape
+    groups: int
+    layout: str | None
+    filter_layout: str | None
+    out_layout: str | None
+    accumulate: DType | None
+    out: DType | None
+    in_channels: int | None
+    out_channels: int | None
+    lowering: str
+    trim: bool
+
+    @property
+    def layouts(self) -> tuple[str | None, str | None, str | None]:
+        return self.layout, self.filter_layout or self.layout, self.out_layout or self.layout
+
+    def walk(self, image: Sequence[int], window: Sequence[int]) -> "Walk":
+        steps, gaps = each_axis(self.stride, len(image)), each_axis(self.dilation, len(image))
+        sides = pad_sides(self.padding, image, spans(window, gaps), steps)
+        return Walk(image, window, sides, steps, gaps, self.groups)
+
+
+@dataclass(frozen=True)
+class Walk:
+    """The forward op's geometry. Arrays are N, C, spatial."""
+
+    image: Sequence[int]
+    window: Sequence[int]
+    sides: Sides
+    stride: Sequence[int]
+    dilation: Sequence[int]
+    groups: int
+
+    @property
+    def span(self) -> list[int]:
+        return spans(self.window, self.dilation)
+
+    def correlate(self, x: Array, w: Array) -> Array:
+        """y[n, k, p] = Σ x[n, c, p·stride + t·dilation - before] · w[k, c, t] within each group."""
+        geometry = zip(self.image, self.sides, self.span, self.stride, strict=True)
+        positions = [(n + sum(side) - reach) // step + 1 for n, side, reach, step in geometry]
+        y = np.zeros((x.shape[0], w.shape[0], *positions), np.result_type(x, w))
+        if y.size and w.size:
+            filters = w.reshape(self.groups, w.shape[0] // self.groups, -1)
+            for part, columns in self._patches(x, y, w.size):
+                part[...] = (filters @ columns).reshape(part.shape)
+        return y
+
+    def weigh(self, x: Array, dy: Array) -> Array:
+        """dw[k, c, t] = Σ x[n, c, p·stride + t·dilation - before] · dy[n, k, p]."""
+        shape = (dy.shape[1], x.shape[1] // self.groups, *self.window)
+        dw = np.zeros(shape, np.result_type(x, dy))
+        if dw.size and dy.size:
+            for part, columns in self._patches(x, dy, dw.size):
+                rows = part.reshape(self.groups, -1, columns.shape[2])
+                dw += (rows @ columns.swapaxes(1, 2)).reshape(shape)
+        return dw
+
+    def scatter(self, dy: Array, w: Array) -> Array:
+        """dx[n, c, p·stride + t·dilation - before] += dy[n, k, p] · w[k, c, t]."""
+        channels, positions = w.shape[1] * self.groups, dy.shape[2:]
+        dx = np.zeros((dy.shape[0], channels, *self.image), np.result_type(dy, w))
+        if not (dx.size and w.size):
+            return dx
+        filters = w.reshape(self.groups, w.shape[0] // self.groups, -1).swapaxes(1, 2)
+        kept = [
+            slice(before, before + n) for (before, _), n in zip(self.sides, self.image, strict=True)
+        ]
+        geometry = zip(positions, self.stride, self.span, kept, strict=True)
+        canvas = [max((n - 1) * step + reach, part.stop) for n, step, reach, part in geometry]
+        for images, bands in self._chunks(dy.shape, channels, w.size):
+            whole = np.zeros((channels, len(dy[images]), *canvas), dx.dtype)
+            for band in bands:
+                part = dy[images, :, band].swapaxes(0, 1)
+                products = filters @ part.reshape(self.groups, filters.shape[2], -1)
+                by_tap = products.reshape(channels, -1, *part.shape[1:])
+                below = whole[:, :, band.start * self.stride[0] :]
+                for at, tap in enumerate(np.ndindex(*self.window)):
+                    rows = zip(tap, self.dilation, part.shape[2:], self.stride, strict=True)
+                    reached = (slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, n, s in rows)
+                    below[(..., *reached)] += by_tap[:, at]
+            dx[images] = whole[(..., *kept)].swapaxes(0, 1)
+        return dx
+
+    def _chunks(self, y: Shape, channels: int, least: int) -> Iterator[tuple[slice, list[slice]]]:
+        """Runs of images, each with its bands along the first spatial axis of y."""
+        row = channels * math.prod(self.window) * math.prod(y[3:])
+        rows = max(max(_PATCH_ELEMENTS, least) // row, 1)
+        images = max(rows // y[2], 1)
+        bands = [slice(top, top + rows) for top in range(0, y[2], rows)]
+        return ((slice(first, first + images), bands) for first in range(0, y[0], images))
+
+    def _patches(self, x: Array, y: Array, least: int) -> Iterator[tuple[Array, Array]]:
+        """Views of y as [K, N, spatial], each with its patches as [group, c·t, n·p]."""
+        count = len(self.image)
+        order = [1, *range(2 + count, 2 + 2 * count), 0, *range(2, 2 + count)]
+        for images, bands in self._chunks(y.shape, x.shape[1], least):
+            padded = np.pad(x[images], [(0, 0), (0, 0), *self.sides])
+            patches = windows(padded, self.span, self.stride, self.dilation)
+            for band in bands:
+                part, columns = y[images, :, band].swapaxes(0, 1), patches[:, :, band]
+                yield part, columns.transpose(order).reshape(self.groups, -1, part[0].size)
+
+
+def _count(given: int | None, *rooms: int) -> int:
+    """Channels: as many as every tensor has room for, unless given."""
+    return min(rooms) if given is None else given
+
+
+def _along_channels(bias: Bounded | None, walk: Walk) -> Bounded | None:
+    return bias and reshape(bias, (bias.shape[0], *[1] * len(walk.image)))
+
+
+def _scattered(walk: Walk, dy: Bounded, w: Bounded, bias: Bounded | None, a: Attributes) -> Bounded:
+    total, result = accumulation(dy.dtype, a.accumulate, a.out)
+    rows = zip(walk.window, walk.stride, walk.dilation, strict=True)
+    meeting = math.prod(math.ceil(taps * math.gcd(step, gap) / step) for taps, step, gap in rows)
+    length = w.shape[0] // a.groups * meeting
+    dx = contracted(walk.scatter, dy, w, length, total, _along_channels(bias, walk))
+    if not np.isfinite(w.value).all():
+        # A kernel may or may not multiply such a weight by the zeros around and between dy.
+        by_group = w.value.reshape(a.groups, -1, w.shape[1], math.prod(walk.window))
+        touched = ~np.isfinite(by_group).all(axis=(1, 3)).reshape(-1, *[1] * len(walk.image))
+        dx = unsure(dx, touched & ~np.isnan(dx.value))
+    return finished(dx, result)
+
+
 @reference
-def conv(
-    x: Bounded,
-    w: Bounded,
-    bias: Bounded | None,
-    padding: str | Sides,
-    stride: Shape,
-    dilation: Shape,
-    groups: int,
+def conv(x: Bounded, w: Bounded, bias: Bounded | None, **attributes: Any) -> Bounded:
+    a = Attributes(**attributes)
+    of_x, of_w, of_y = a.layouts
+    (_, channels, *image), (filters, depth, *window) = (
+        capacity(x.shape, of_x),
+        capacity(w.shape, of_w),
+    )
+    c = _count(a.in_channels, channels, depth * a.groups)
+    k = _count(a.out_channels, filters, *(bias.shape if bias else ()))
+    x, w = unblocked(x, of_x, channels=c), unblocked(w, of_w, k, c // a.groups)
+    walk, (total, result) = a.walk(image, window), accumulation(x.dtype, a.accumulate, a.out)
+    y = contracted(walk.correlate, x, w, math.prod(w.shape[1:]), total, _along_channels(bias, walk))
+    return blocked(finished(y, result), of_y)
+
+
+@reference
+def conv_transpose(
+    x: Bounded, w: Bounded, bias: Bounded | None, output_padding: Shape, **attributes: Any
+) -> Bounded:
+    a = Attributes(**attributes)
+    of_x, of_w, of_y = a.layouts
+    (_, channels, *image), (filters, depth, *window) = (
+        capacity(x.shape, of_x),
+        capacity(w.shape, of_w),
+    )
+    c = _count(a.in_channels, channels, filters)
+    k = _count(a.out_channels, depth * a.groups, *(bias.shape if bias else ()))
+    x, w = unblocked(x, of_x, channels=c), unblocked(w, of_w, c, k // a.groups)
+    given, extras = a.walk(image, window), np.array(each_axis(output_padding, len(image)))
+    whole = (np.array(image) - 1) * given.stride + given.span + extras
+    if a.padding in ("same_upper", "same_lower"):
+        sizes = np.multiply(image, given.stride)
+        before = (np.maximum(whole - sizes, 0) + (a.padding == "same_lower")) // 2
+        sides: Sides = [(int(n), 0) for n in before]
+    else:
+        sizes, sides = whole - np.sum(given.sides, axis=1), given.sides
+    walk = Walk(sizes.tolist(), window, sides, given.stride, given.dilation, a.groups)
+    return blocked(_scattered(walk, x, w, bias, a), of_y)
+
+
+def _gradient(x: Shape, w: Shape, dy: Shape, a: Attributes) -> tuple[int, int, Walk]:
+    """The input and output channels and the walk of the forward op on these stored shapes."""
+    (_, channels, *image), (filters, depth, *window), (_, outputs, *_) = map(
+        capacity, (x, w, dy), a.layouts
+    )
+    c = _count(a.in_channels, channels, depth * a.groups)
+    return c, _count(a.out_channels, filters, outputs), a.walk(image, window)
+
+
+@reference
+def conv_backward_data(dy: Bounded, w: Bounded, shape: Shape, **attributes: Any) -> Bounded:
+    a = Attributes(**attributes)
+    of_x, of_w, of_y = a.layouts
+    c, k, walk = _gradient(shape, w.shape, dy.shape, a)
+    dy, w = unblocked(dy, of_y, channels=k), unblocked(w, of_w, k, c // a.groups)
+    return blocked(_scattered(walk, dy, w, None, a), of_x)
+
+
+@reference
+def conv_backward_weights(x: Bounded, dy: Bounded, shape: Shape, **attributes: Any) -> Bounded:
+    a = Attributes(**attributes)
+    of_x, of_w, of_y = a.layouts
+    c, k, walk = _gradient(x.shape, shape, dy.shape, a)
+    x, dy = unblocked(x, of_x, channels=c), unblocked(dy, of_y, channels=k)
+    total, result = accumulation(x.dtype, a.accumulate, a.out)
+    dw = contracted(walk.weigh, x, dy, dy.shape[0] * math.prod(dy.shape[2:]), total)
+    return blocked(finished(dw, result), of_w)
+
+
+@reference
+def conv_backward_bias(
+    dy: Bounded,
     layout: str | None,
-    filter_layout: str | None,
     out_layout: str | None,
     accumulate: DType | None,
     out: DType | None,
+    out_channels: int | None,
 ) -> Bounded:
-    x, w = from_layout(x, layout), from_layout(w, filter_layout or layout)
-    steps, gaps = each_axis(stride, x.rank - 2), each_axis(dilation, x.rank - 2)
-    sides = pad_sides(padding, x.shape[2:], spans(w.shape[2:], gaps), steps)
-    total, result = accumulation(x.dtype, accumulate, out)
-    y = contracted(
-        lambda a, b: correlate(a, b, sides, steps, gaps, groups),
-        x,
-        w,
-        math.prod(w.shape[1:]),
-        total,
-        bias and reshape(bias, (w.shape[0], *[1] * (x.rank - 2))),
-    )
-    return to_layout(finished(y, result), out_layout or layout)
+    dy = unblocked(dy, out_layout or layout, channels=out_channels)
+    total, result = accumulation(dy.dtype, accumulate, out)
+    others, length = (0, *range(2, dy.rank)), dy.shape[0] * math.prod(dy.shape[2:])
+    return finished(summed(lambda a: a.sum(others, a.dtype), dy, length, total), result)
 
 
-def correlate(
-    x: Array, w: Array, sides: Sides, stride: Sequence[int], dilation: Sequence[int], groups: int
-) -> Array:
-    """y[n, k, p] = Σ x[n, c, p·stride + t·dilation - before] · w[k, c, t] within each group."""
-    span, count = spans(w.shape[2:], dilation), x.ndim - 2
-    geometry = zip(x.shape[2:], sides, span, stride, strict=True)
-    positions = [(n + sum(side) - reach) // step + 1 for n, side, reach, step in geometry]
-    y = np.zeros((x.shape[0], w.shape[0], *positions), np.result_type(x, w))
-    if not y.size or not w.size:
-        return y
-    filters = w.reshape(groups, w.shape[0] // groups, -1)
-    row = groups * filters.shape[2] * math.prod(positions[1:])
-    rows = max(max(_PATCH_ELEMENTS, w.size) // row, 1)
-    images = max(rows // positions[0], 1)
-    order = [1, *range(2 + count, 2 + 2 * count), 0, *range(2, 2 + count)]
-    for first in range(0, x.shape[0], images):
-        padded = np.pad(x[first : first + images], [(0, 0), (0, 0), *sides])
-        patches = windows(padded, span, stride, dilation)
-        for top in range(0, positions[0], rows):
-            part = y[first : first + images, :, top : top + rows].swapaxes(0, 1)
-            columns = patches[:, :, top : top + rows].transpose(order)
-            product = filters @ columns.reshape(groups, filters.shape[2], -1)
-            part[...] = product.reshape(part.shape)
-    return y
+@reference
+def relayout(
+    x: Bounded,
+    layout: str | None,
+    out_layout: str | None,
+    channels: int | None,
+    filters: int | None,
+) -> Bounded:
+    return blocked(unblocked(x, layout, filters, channels), out_layout)

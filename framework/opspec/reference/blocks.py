@@ -1,0 +1,69 @@
+"""Blocked layouts as index arithmetic, worked out apart from the lowering's reshapes."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from opspec.reference.bounded import Bounded
+from opspec.reference.propagation import moved
+from opspec.reference.windows import from_layout, to_layout
+from opspec_lowering.graph import Array
+
+
+def _parts(layout: str | None) -> tuple[str, list[tuple[int, str]]]:
+    """The outer letters, and each block's size and letter."""
+    blocks = [(int(size), letter.upper()) for size, letter in re.findall(r"(\d+)(.)", layout or "")]
+    return "".join(filter(str.isupper, layout or "")), blocks
+
+
+def capacity(shape: Sequence[int], layout: str | None) -> list[int]:
+    """A stored shape in N, C, spatial order, counting the padding of its blocks."""
+    outer, blocks = _parts(layout)
+    if not outer:
+        return list(shape)
+    return [
+        shape[outer.index(letter)] * math.prod(size for size, each in blocks if each == letter)
+        for letter in sorted(outer, key="NCDHW".index)
+    ]
+
+
+def _places(shape: Sequence[int], layout: str) -> tuple[Array, ...]:
+    """The stored index of each element of a tensor of this shape, in N, C, spatial order."""
+    outer, blocks = _parts(layout)
+    at = dict(zip(sorted(outer, key="NCDHW".index), np.indices(shape, sparse=True), strict=True))
+    inner = []
+    for size, letter in reversed(blocks):
+        at[letter], lane = np.divmod(at[letter], size)
+        inner.insert(0, lane)
+    return (*(at[letter] for letter in outer), *inner)
+
+
+def unblocked(
+    x: Bounded, layout: str | None, first: int | None = None, channels: int | None = None
+) -> Bounded:
+    """x as N, C, spatial, with this many of N and C."""
+    if not layout or layout.isalpha():
+        return from_layout(x, layout)
+    rows, columns, *image = capacity(x.shape, layout)
+    shape = [rows if first is None else first, columns if channels is None else channels, *image]
+    return moved(lambda a: a[_places(shape, layout)], x)
+
+
+def blocked(x: Bounded, layout: str | None) -> Bounded:
+    """x, which is N, C, spatial, as it is stored. The padding is exactly zero."""
+    if not layout or layout.isalpha():
+        return to_layout(x, layout)
+    outer, blocks = _parts(layout)
+    extents = dict(zip(sorted(outer, key="NCDHW".index), x.shape, strict=True))
+    for size, letter in blocks:
+        extents[letter] = math.ceil(extents[letter] / size)
+    shape = [*(extents[letter] for letter in outer), *(size for size, _ in blocks)]
+
+    def store(a: Array) -> Array:
+        stored = np.zeros(shape, a.dtype)
+        stored[_places(a.shape, layout)] = a
+        return stored
+
+    return moved(store, x)
