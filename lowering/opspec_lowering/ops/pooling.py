@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from opspec_lowering import builder
 from opspec_lowering.attributes import NO_PADDING, Ints, Layout, Padding, shown
 from opspec_lowering.builder import Reader, Scalar, Tensor
 from opspec_lowering.errors import require
+from opspec_lowering.extents import larger, smaller
 from opspec_lowering.graph import TensorType
 from opspec_lowering.ops.rules import require_float, require_number
 from opspec_lowering.ops.sliding import padded
@@ -30,13 +32,18 @@ def max_pool(
     stride: Ints | None = None,
     padding: Padding = NO_PADDING,
     dilation: Ints = (1,),
+    ceil_mode: bool = False,
     layout: Layout | None = None,
 ) -> Tensor:
-    """The largest element of each window. The stride defaults to the window."""
+    """The largest element of each window. The stride defaults to the window.
+
+    `ceil_mode` adds a last window that hangs over the end, unless it would start in the padding.
+    It has no effect with `valid`, `same_upper` or `same_lower`.
+    """
     require_number(x)
     order = layout_for(x.rank, layout)
-    axes = _walk(x, order, window, stride, padding, dilation)
-    lowest = -math.inf if x.dtype.is_float else x.dtype.lowest
+    _, axes = _walk(x, order, window, stride, padding, dilation, ceil_mode)
+    lowest = -math.inf if x.dtype.has_infinity else x.dtype.lowest
     wide = builder.cast(x, x.dtype.working) if x.dtype.bits == 8 else x
     return builder.cast(_pool("max", wide, order, axes, lowest), x.dtype)
 
@@ -49,19 +56,54 @@ def avg_pool(
     padding: Padding = NO_PADDING,
     dilation: Ints = (1,),
     count_include_pad: bool = False,
+    ceil_mode: bool = False,
     layout: Layout | None = None,
 ) -> Tensor:
-    """The mean of each window. The stride defaults to the window."""
+    """The mean of each of `max_pool`'s windows. Padding counts as zeros with `count_include_pad`;
+    what `ceil_mode` hangs over the end never counts."""
     require_float(x)
-    order = layout_for(x.rank, layout)
-    axes = _walk(x, order, window, stride, padding, dilation)
-    total = _pool("sum", builder.cast(x, x.dtype.working), order, axes, 0)
-    if count_include_pad or not any(axis.before or axis.after for axis in axes):
-        count = builder.full(TensorType(total.dtype), math.prod(axis.window for axis in axes))
+    order, wide = layout_for(x.rank, layout), x.dtype.working
+    written, axes = _walk(x, order, window, stride, padding, dilation, ceil_mode)
+    total = _pool("sum", builder.cast(x, wide), order, axes, 0)
+    counted = axes
+    if count_include_pad:
+        counted = [
+            _with_padding_inside(axis, smaller(axis.after, before_rounding.after))
+            for before_rounding, axis in zip(written, axes, strict=True)
+        ]
+    if any(axis.before or axis.after for axis in counted):
+        plane = reordered([1, 1, *(axis.size for axis in counted)], channels_first(order), order)
+        count = _pool("sum", builder.full(TensorType(wide, tuple(plane)), 1), order, counted, 0)
     else:
-        plane = reordered([1, 1, *(axis.size for axis in axes)], channels_first(order), order)
-        count = _pool("sum", builder.full(TensorType(total.dtype, tuple(plane)), 1), order, axes, 0)
+        count = builder.extent(math.prod(axis.window for axis in axes), wide)
     return builder.elementwise(lambda a, n: (a / n).to(x.dtype), total, count, dtype=x.dtype)
+
+
+@op
+def lp_pool(
+    x: Tensor,
+    window: Ints,
+    stride: Ints | None = None,
+    padding: Padding = NO_PADDING,
+    dilation: Ints = (1,),
+    p: int = 2,
+    ceil_mode: bool = False,
+    layout: Layout | None = None,
+) -> Tensor:
+    """The p-norm of each of `max_pool`'s windows: sum(abs(x) ** p) ** (1 / p)."""
+    require_float(x)
+    require(p >= 1, f"p must be at least 1, got {p}")
+    order = layout_for(x.rank, layout)
+    _, axes = _walk(x, order, window, stride, padding, dilation, ceil_mode)
+
+    def power(a: Scalar) -> Scalar:
+        return abs(a) if p == 1 else a * a if p == 2 else abs(a).apply("math.powf", p)
+
+    def root(a: Scalar) -> Scalar:
+        return a if p == 1 else a.apply("math.sqrt") if p == 2 else a.apply("math.powf", 1 / p)
+
+    powers = builder.elementwise(power, builder.cast(x, x.dtype.working))
+    return builder.cast(builder.elementwise(root, _pool("sum", powers, order, axes, 0)), x.dtype)
 
 
 @op
@@ -79,12 +121,32 @@ def upsample(x: Tensor, scale: Ints, layout: Layout | None = None) -> Tensor:
 
 
 def _walk(
-    x: Tensor, layout: str, window: Ints, stride: Ints | None, padding: Padding, dilation: Ints
-) -> list[Axis]:
+    x: Tensor,
+    layout: str,
+    window: Ints,
+    stride: Ints | None,
+    padding: Padding,
+    dilation: Ints,
+    ceil_mode: bool,
+) -> tuple[list[Axis], list[Axis]]:
+    """The axes as written, and with the padding that `ceil_mode` needs."""
     image = reordered(x.shape, layout, channels_first(layout))[2:]
-    axes = walk(image, window, padding, window if stride is None else stride, dilation)
+    written = walk(image, window, padding, window if stride is None else stride, dilation)
+    rounds_up = ceil_mode and not isinstance(padding, str)
+    axes = [_rounded_up(axis) for axis in written] if rounds_up else written
     require_fit(axes)
-    return axes
+    return written, axes
+
+
+def _rounded_up(axis: Axis) -> Axis:
+    end = axis.before + axis.size
+    last = (end + axis.after - axis.span + axis.stride - 1) // axis.stride
+    last = larger(last - 1, smaller(last, (end - 1) // axis.stride))
+    return replace(axis, after=larger(last * axis.stride + axis.span - end, 0))
+
+
+def _with_padding_inside(axis: Axis, after: int) -> Axis:
+    return replace(axis, size=axis.before + axis.size + after, before=0, after=axis.after - after)
 
 
 def _pool(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from opspec_lowering import builder
 from opspec_lowering.builder import Tensor
 from opspec_lowering.dtypes import BOOL, I32, DType
 from opspec_lowering.errors import require
@@ -40,6 +39,8 @@ def accumulation(dtype: DType, accumulate: DType | None, out: DType | None) -> t
     return total, out or (total if widens else dtype)
 
 
-def keeping(reduced: Tensor, x: Tensor, axes: Sequence[int]) -> Tensor:
-    """A reduction of x with its axes put back as extents of 1."""
-    return builder.reshape(reduced, [1 if axis in axes else n for axis, n in enumerate(x.shape)])
+def require_broadcasts(name: str, x: Tensor, shape: Sequence[int]) -> None:
+    """x stretches to the shape, and does not stretch it."""
+    pairs = zip(reversed(x.shape), reversed(shape), strict=False)
+    fits = x.rank <= len(shape) and all(own in (1, wanted) for own, wanted in pairs)
+    require(fits, f"{name} must broadcast to {[int(n) for n in shape]}, got {x}")

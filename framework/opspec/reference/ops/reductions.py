@@ -1,17 +1,33 @@
-"""Reductions over axes."""
+"""Reductions over axes, running sums and softmax."""
 
 import math
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, constant, narrowed, widened
-from opspec.reference.ops.arithmetic import divide, subtract
+from opspec.reference.bounded import (
+    UNIFORM,
+    ZERO,
+    Bounded,
+    Error,
+    clipped,
+    constant,
+    flushable,
+    narrowed,
+    plus,
+    unsure,
+    widened,
+    within,
+)
+from opspec.reference.ops.arithmetic import abs_, add, divide, subtract
 from opspec.reference.ops.conversion import convert
-from opspec.reference.ops.functions import exp
-from opspec.reference.propagation import selected
+from opspec.reference.ops.functions import exp, log
+from opspec.reference.ops.logic import logical_not, nonzero, truth
+from opspec.reference.precision import precision
+from opspec.reference.propagation import approximated, mapped, moved, selected
 from opspec.reference.registry import reference
-from opspec.reference.sums import accumulation, finished, summed
-from opspec_lowering.dtypes import I64, DType
+from opspec.reference.sums import accumulation, contracted, finished, summed
+from opspec_lowering.dtypes import I32, I64, DType
+from opspec_lowering.graph import Array
 
 Axes = tuple[int, ...] | None
 
@@ -41,10 +57,45 @@ def reduce_mean(
     accumulate: DType | None = None,
     out: DType | None = None,
 ) -> Bounded:
-    total, _ = accumulation(x.dtype, accumulate, out)
+    total = accumulate or (I32 if x.dtype.is_integer and x.dtype.bits < 32 else x.dtype.working)
     y = widened(reduce_sum(x, axes, keepdims, total, total))
+    if y.dtype.bits < 32:
+        y = convert(y, I32)
     elements = convert(constant(count(x, axes), I64), y.dtype)
     return finished(divide(y, elements), out or x.dtype)
+
+
+@reference
+def reduce_prod(
+    x: Bounded, axes: Axes, keepdims: bool, accumulate: DType | None, out: DType | None
+) -> Bounded:
+    total, result = accumulation(x.dtype, accumulate, out)
+    x = flushable(convert(x, total))
+
+    def product(a: Array) -> Array:
+        return np.asarray(a.prod(axes, a.dtype, keepdims=keepdims))
+
+    y = Bounded(product(x.value), total)
+    if not total.is_float:
+        return finished(unsure(y, (x.radius > 0).any(axes, keepdims=keepdims)), result)
+    row, steps = precision(total), count(x, axes)
+    finite = np.isfinite(x.value)
+    sizes = np.where(finite, np.abs(x.value), 1)
+    reach = sizes + x.radius
+    # In some order of the factors, all the large ones come first, and in another all the small.
+    most = product(np.maximum(reach, 1)) * (1 + row.unit_roundoff) ** steps
+    least = product(np.where(reach > 0, np.minimum(sizes - x.radius, 1).clip(0), 1))
+    underflows = least < 2 * row.smallest_normal
+    if x.error:
+        growth = np.expm1(np.log1p(x.radius / sizes).sum(axes, keepdims=keepdims))
+        y = plus(y, within(np.where(y.value == 0, product(reach), product(sizes) * growth)))
+    unit = np.where(np.isfinite(y.value), product(reach), 0) * row.unit_roundoff
+    # Equal factors round alike, so the errors may all have one sign.
+    y = plus(y, clipped(Error(unit * steps, ZERO, unit * steps * UNIFORM / 2)))
+    y = plus(y, within(np.where(underflows, 2 * row.smallest_normal * most, 0)))
+    known = (most <= total.highest) & (np.isfinite(y.value) | ~underflows)
+    settled = Bounded(y.value, total, within(np.where(np.isfinite(y.value), y.radius, 0)))
+    return finished(unsure(settled, ~known), result)
 
 
 @reference
@@ -63,9 +114,102 @@ def mirrored(x: Bounded) -> Bounded:
 
 
 @reference
+def reduce_any(x: Bounded, axes: Axes, keepdims: bool) -> Bounded:
+    held = nonzero(x)
+    value, doubtful, certain = (
+        np.asarray(each.any(axes, keepdims=keepdims))
+        for each in (held.value, held.radius > 0, held.value & (held.radius == 0))
+    )
+    return truth(value, doubtful & ~certain)
+
+
+@reference
+def reduce_all(x: Bounded, axes: Axes, keepdims: bool) -> Bounded:
+    return logical_not(reduce_any(logical_not(x), axes, keepdims))
+
+
+@reference
+def reduce_l1(
+    x: Bounded, axes: Axes, keepdims: bool, accumulate: DType | None, out: DType | None
+) -> Bounded:
+    total, result = accumulation(x.dtype, accumulate, out)
+    return reduce_sum(abs_(convert(x, total)), axes, keepdims, total, result)
+
+
+@reference
+def reduce_sum_square(
+    x: Bounded,
+    axes: Axes,
+    keepdims: bool,
+    accumulate: DType | None = None,
+    out: DType | None = None,
+) -> Bounded:
+    total, result = accumulation(x.dtype, accumulate, out)
+    y = contracted(lambda a, b: (a * b).sum(axes, keepdims=keepdims), x, x, count(x, axes), total)
+    return finished(y, result)
+
+
+@reference
+def reduce_l2(x: Bounded, axes: Axes, keepdims: bool) -> Bounded:
+    return narrowed(root(reduce_sum_square(widened(x), axes, keepdims)), x.dtype)
+
+
+def root(x: Bounded) -> Bounded:
+    """The square root of what no device makes negative, however wide its interval."""
+    return approximated(mapped(lambda a: np.sqrt(np.maximum(a, 0)), x), divides=True)
+
+
+@reference
+def reduce_log_sum(x: Bounded, axes: Axes, keepdims: bool) -> Bounded:
+    return narrowed(log(reduce_sum(widened(x), axes, keepdims)), x.dtype)
+
+
+@reference
+def reduce_log_sum_exp(x: Bounded, axes: Axes, keepdims: bool) -> Bounded:
+    top = x.value.max(axes, keepdims=True, initial=-np.inf)
+    peak = Bounded(np.where(np.isfinite(top), top, 0), x.dtype.working)
+    total = reduce_sum(exp(subtract(widened(x), peak)), axes, keepdims=True)
+    # With no finite term the sum is exactly 0, though each exp has a tolerance.
+    empty = (top == -np.inf) & ~np.isinf(x.radius).any(axes, keepdims=True)
+    total = moved(lambda a, b: np.where(empty, b, a), total, constant(0, peak.dtype))
+    y = narrowed(add(log(total), peak), x.dtype)
+    return y if keepdims else moved(lambda a: a.squeeze(axes), y)
+
+
+@reference
+def cumsum(
+    x: Bounded,
+    axis: int,
+    exclusive: bool,
+    reverse: bool,
+    accumulate: DType | None,
+    out: DType | None,
+) -> Bounded:
+    def running(a: Array) -> Array:
+        step = -1 if reverse else 1
+        terms = np.moveaxis(a, axis, 0)[::step]
+        if exclusive:
+            terms = np.concatenate([np.zeros_like(terms[:1]), terms[:-1]])
+        return np.moveaxis(terms.cumsum(0, a.dtype)[::step], 0, axis)
+
+    total, result = accumulation(x.dtype, accumulate, out)
+    y = summed(running, x, x.shape[axis], total, overlapping=True)
+    if y.error:  # each sum inherits the roundings of those before it
+        sigma = np.hypot(y.error.scatter, y.error.drift)
+        y = Bounded(y.value, total, Error(y.error.radius, ZERO, sigma, y.error.sources))
+    return finished(y, result)
+
+
+@reference
 def softmax(x: Bounded, axis: int) -> Bounded:
     powers = exp(shifted(x, axis))
     return narrowed(divide(powers, reduce_sum(powers, (axis,), keepdims=True)), x.dtype)
+
+
+@reference
+def log_softmax(x: Bounded, axis: int) -> Bounded:
+    below = shifted(x, axis)
+    return narrowed(subtract(below, log(reduce_sum(exp(below), (axis,), keepdims=True))), x.dtype)
 
 
 def shifted(x: Bounded, axis: int) -> Bounded:
