@@ -72,7 +72,7 @@ def _expectation(name: str, y: Bounded, rule: Tolerance) -> Expectation:
         allowed = y.error.radius if y.error else ZERO
         if rule.scale is not None:
             allowed = np.where(np.isinf(allowed), np.inf, allowed * rule.scale)
-        return Expectation(name, y.dtype, y.value, allowed, rule.rms)
+        return Expectation(name, y.dtype, y.value, allowed, rule.rms, admits=y.admits)
     value = Bounded(nearest(y.value, y.dtype), y.dtype).value
     return Expectation(name, y.dtype, value, _allclose(value, rule))
 
@@ -93,7 +93,9 @@ def _literal(derived: Expectation, written: Array, rule: Tolerance) -> Expectati
         allowed = np.where(derived.allowed == 0, 0, allowed)
     else:
         allowed = ZERO
-    return dataclasses.replace(derived, value=value, allowed=allowed, source="`expect`")
+    return dataclasses.replace(
+        derived, value=value, allowed=allowed, source="`expect`", admits=None
+    )
 
 
 def _layout(graph: Graph, output: Ref) -> str:

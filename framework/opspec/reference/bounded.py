@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,6 +16,10 @@ ZERO = np.zeros(())
 # The standard deviation of an error that is spread evenly over [-1, 1].
 UNIFORM = 1 / math.sqrt(3)
 _CHUNK = 1 << 15
+# Between one elementwise rounding and those before it. Adding one constant again and again
+# repeats one error, and with this much SIGMAS deviations cover a chain of any length.
+_CORRELATION = 0.25
+_F32_ROOM = 1e37
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,9 @@ class Bounded:
     value: Array  # float64 for every float dtype, else the dtype itself
     dtype: DType
     error: Error | None = None
+    # From the device's whole result, the elements that may be right: for a choice among
+    # near-ties, which a radius cannot express. It judges an output; later ops drop it.
+    admits: Callable[[Array], Array] | None = None
 
     def __post_init__(self) -> None:
         held = np.float64 if self.dtype.is_float else self.dtype.numpy
@@ -137,24 +144,39 @@ def rounded(
             absolute,
         )
     )
+    fresh = is_zero(old_sigma)
     # An error needs few digits, and these arrays are most of a large case's memory.
     radius, sigma = np.empty((2, value.size), np.float64 if dtype == F64 else np.float32)
     for start in range(0, value.size, _CHUNK):  # in pieces that stay in the cache
         part = slice(start, start + _CHUNK)
         budget = (ulps[part], absolute[part]) if approximate else None
         own = _rounding_error(value[part], old_radius[part], dtype, budget)
-        radius[part] = old_radius[part] + own
+        reach = old_radius[part] + own
+        if reach.max() > _F32_ROOM:  # else it would read as infinite, and any result would pass
+            radius, sigma = np.asarray(radius, np.float64), np.asarray(sigma, np.float64)
+        radius[part] = reach
         own *= UNIFORM
-        if independent:
-            sigma[part] = np.sqrt(np.square(old_sigma[part], dtype=np.float64) + own * own)
+        old = old_sigma[part]
+        if fresh:
+            sigma[part] = own
+        elif independent:
+            sigma[part] = _root_of_squares(old, own, dtype)
         else:
-            sigma[part] = old_sigma[part] + own
+            apart = own * math.sqrt(1 - _CORRELATION**2)
+            sigma[part] = _root_of_squares(old + own * _CORRELATION, apart, dtype)
     if x.error is None and not radius.any():
         return Bounded(x.value, dtype)
     sigma = sigma.reshape(x.shape)
     scatter, drift = (sigma, before.drift) if independent else (before.scatter, sigma)
     error = Error(radius.reshape(x.shape), scatter, drift, before.sources | {object()})
     return Bounded(x.value, dtype, error)
+
+
+def _root_of_squares(a: Array, b: Array, dtype: DType) -> Array:
+    """hypot is slow, and only the errors of f64 have squares that float64 cannot hold."""
+    if dtype == F64:
+        return np.asarray(np.hypot(a, b))
+    return np.asarray(np.sqrt(np.square(a, dtype=np.float64) + b * b))
 
 
 def _rounding_error(
@@ -194,6 +216,23 @@ def stored(x: Bounded) -> Bounded:
     radius, scatter, drift = parts
     settled = Bounded(value, x.dtype, Error(radius, scatter, drift, x.error.sources))
     return unsure(settled, ~infinite & (magnitude + x.radius > top * (1 + x.dtype.epsilon / 4)))
+
+
+def rectifiable(x: Bounded) -> Bounded:
+    """An operand of a formula that may bend at zero, as abs and a square do.
+
+    Where values are mere noise around zero, that gives their errors one sign.
+    """
+    if x.error is None or is_zero(x.error.scatter) or not x.value.size:
+        return x
+    scatter = np.broadcast_to(x.error.scatter, x.shape)
+    sample = slice(None, None, x.value.size // 256 | 1)
+    if np.mean(np.abs(x.value.flat[sample]) < 2 * scatter.flat[sample]) < 1 / 4:
+        return x
+    noise = np.abs(x.value) < 2 * scatter
+    drift = np.where(noise, np.hypot(scatter, x.error.drift), x.error.drift)
+    error = dataclasses.replace(x.error, scatter=np.where(noise, 0, scatter), drift=drift)
+    return Bounded(x.value, x.dtype, error)
 
 
 def flushable(x: Bounded) -> Bounded:

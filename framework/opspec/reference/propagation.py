@@ -14,13 +14,15 @@ from opspec.reference.bounded import (
     flushable,
     is_zero,
     narrowed,
+    plus,
     quadrature,
+    rectifiable,
     rounded,
     unsure,
     within,
 )
 from opspec.reference.precision import precision
-from opspec_lowering.dtypes import DType
+from opspec_lowering.dtypes import F64, DType
 from opspec_lowering.graph import Array
 
 Formula = Callable[..., Any]
@@ -36,7 +38,7 @@ def mapped(
     formula that turns back or has a pole inside an interval gives `slopes` instead: from the
     operands, the most that it changes per unit of each.
     """
-    operands = tuple(map(flushable, operands))
+    operands = tuple(rectifiable(flushable(x)) for x in operands)
     values = [x.value for x in operands]
     y = Bounded(formula(*values), dtype or operands[0].dtype)
     inexact = {position: x.error for position, x in enumerate(operands) if x.error}
@@ -133,6 +135,11 @@ def stepped(formula: Formula, *operands: Bounded, dtype: DType | None = None) ->
 def arithmetic(formula: Formula, *operands: Bounded, slopes: Slopes | None = None) -> Bounded:
     """One correctly rounded operation, or an exact one on integers."""
     y = mapped(formula, *operands, slopes=slopes)
+    if y.dtype == F64 and (whole := (np.rint(y.value) == y.value) & np.isfinite(y.value)).any():
+        # 0.1·10 is whole only once the reference has rounded it, which an FMA does not do.
+        inexact = whole & (sum(np.rint(x.value) != x.value for x in operands) > 0)
+        if formula is np.multiply and inexact.any():
+            y = plus(y, within(np.where(inexact, np.abs(y.value) * 2.0**-54, 0)))
     return rounded(y, y.dtype) if y.dtype.is_float else y
 
 

@@ -15,19 +15,27 @@ from opspec.reference.bounded import (
     flushable,
     is_zero,
     quadrature,
+    rectifiable,
     rounded,
     unsure,
     within,
 )
 from opspec.reference.ops.conversion import convert
 from opspec.reference.precision import SIGMAS, precision
-from opspec.rounding import nearest
+from opspec.rounding import binade, nearest
 from opspec_lowering.dtypes import F64, I32, DType
 from opspec_lowering.graph import Array
 
 # Each keeps its arguments' NumPy dtype.
 Linear = Callable[[Array], Array]
 Bilinear = Callable[[Array, Array], Array]
+
+# Up to this many terms, SIGMAS deviations of noise cover the roundings even if all lean one way.
+_SHORT = 24
+# The most accumulator grids that one sum's terms are tried on.
+_GRIDS = 12
+# A lean is a bound, not a deviation: this makes SIGMAS deviations twice as much.
+_LEAN_SIGMA = 2 / SIGMAS
 
 
 def accumulation(dtype: DType, accumulate: DType | None, out: DType | None) -> tuple[DType, DType]:
@@ -42,7 +50,8 @@ def finished(total: Bounded, out: DType) -> Bounded:
     if total.dtype == out:
         return total
     if total.dtype.is_float and out.is_float and out.bits <= total.dtype.bits:
-        return rounded(total, out, independent=not _repetitive(total.value, out))
+        alike = _repetitive(total.value, total.dtype, 2 * out.epsilon)
+        return rounded(total, out, independent=not alike)
     return convert(total, out)
 
 
@@ -64,8 +73,14 @@ def summed(
         errors.append(
             clipped(Error(add(_spread(x.error.radius, x)), scatter, drift, x.error.sources))
         )
-    sizes = np.array(add(np.abs(x.value)))
-    y = _accumulated(value, sizes, [x], length, total, errors)
+    terms = np.abs(x.value)
+    sizes = np.array(add(terms))
+    lean = _residue(add, terms, (sizes + np.abs(value)) / 2, length, total)
+    y = _accumulated(value, sizes, [x], length, total, errors, lean)
+    if np.isinf(value).any():  # finite terms may overflow to the other infinity, which makes NaN
+        finite = np.where(np.isfinite(terms), x.value, 0)
+        up, down = (add(np.maximum(sign * finite, 0)) > total.highest for sign in (1, -1))
+        y = unsure(y, np.where(value > 0, down, up) & np.isinf(value))
     return unsure(y, add(np.isinf(x.radius) * 1.0) > 0) if _has_unsure(x) else y
 
 
@@ -77,10 +92,14 @@ def contracted(
     if not total.is_float:
         return _integer_contraction(dot, x, w, length, total, bias)
     x, w = (flushable(each if each.dtype.is_float else convert(each, total)) for each in (x, w))
+    x, w = rectifiable(x), rectifiable(w)
     value = np.asarray(dot(x.value, w.value))
     # Only the magnitude of Σ|x·w| matters, and f32 holds it wherever the accumulator does.
     coarse = np.float64 if F64 in (total, x.dtype) else np.float32
-    sizes = np.asarray(dot(*(np.abs(each.value, dtype=coarse) for each in (x, w))))
+    factors = [np.abs(each.value, dtype=coarse) for each in (x, w)]
+    sizes = np.asarray(dot(*factors))
+    absorbed = 2 * sum(_absorbed(each, length, total) for each in factors)
+    del factors
     errors = _through(dot, x, w) + _through(lambda b, a: dot(a, b), w, x)
     if bias:
         bias = flushable(bias)
@@ -89,7 +108,8 @@ def contracted(
         if shared := bias.error:
             sigma = quadrature(shared.scatter, shared.drift)
             errors.append(Error(shared.radius, ZERO, sigma, shared.sources))
-    y = _accumulated(value, sizes, [x, w, bias] if bias else [x, w], length, total, errors)
+    lean = _product_lean(value, sizes, absorbed, x.dtype, length, total)
+    y = _accumulated(value, sizes, [x, w, bias] if bias else [x, w], length, total, errors, lean)
     if y.error:  # each result mixes its operands' errors in its own way
         y = Bounded(y.value, total, Error(y.error.radius, y.error.scatter, y.error.drift))
     if _has_unsure(x):
@@ -97,6 +117,52 @@ def contracted(
     if _has_unsure(w):
         y = unsure(y, dot(np.ones(x.shape), np.isinf(w.radius) * 1.0) > 0)
     return y
+
+
+def _residue(add: Linear, terms: Array, peak: Array, length: int, total: DType) -> Array:
+    """What a sum gains or loses when its terms are rounded to the grid of its accumulator.
+
+    Varied terms leave only noise. Repeated ones, and those too small to count, leave far more.
+    """
+    if length <= _SHORT or not peak.size:
+        return ZERO
+    row = precision(total)
+    ulp = binade(peak, row.smallest_normal) * (2 * row.unit_roundoff)
+    ulp = np.where(np.isfinite(peak) & (peak > 0), ulp, 0)
+    tops = np.unique(ulp[ulp > 0])
+    grids = np.unique(np.outer(tops, [1, 1 / 2, 1 / 4]))[-_GRIDS:]
+    residue = np.where(ulp < grids.min(initial=np.inf), ulp * (length / 2), 0)
+    for grid in grids[grids > 0]:
+        left = terms / grid
+        left -= np.rint(left)
+        residue = np.fmax(residue, np.where(grid <= ulp, np.abs(add(left)) * grid, 0))
+    return residue
+
+
+def _absorbed(factors: Array, length: int, total: DType) -> float:
+    """The share of an operand that is in elements too small to change a typical sum."""
+    whole = float(factors.sum()) if length > _SHORT else 0.0
+    if not 0 < whole < math.inf:
+        return 0.0
+    least = precision(total).unit_roundoff * length * whole / factors.size
+    return float(factors[factors < least].sum()) / whole
+
+
+def _product_lean(
+    value: Array, sizes: Array, absorbed: float, operands: DType, length: int, total: DType
+) -> Array:
+    """How far a dot product's roundings may lean one way."""
+    unit = precision(total).unit_roundoff
+    share = min(absorbed, length * unit)
+    if operands.bits < total.bits == 32 and length > _SHORT:
+        share = max(share, length * unit / 2)  # matrix units truncate as they accumulate
+    if share <= math.sqrt(length) * unit / 4:
+        return ZERO
+    lean = np.asarray(np.abs(value, dtype=sizes.dtype))
+    if total.bits < 32:  # it may stall on the way to a small result too
+        lean = np.asarray((lean + sizes) / 2)
+    lean *= share
+    return lean
 
 
 def _has_unsure(x: Bounded) -> bool:
@@ -128,7 +194,11 @@ def _through(dot: Bilinear, x: Bounded, w: Bounded) -> list[Error]:
         # Shared errors may have one sign (an offset), their values' (a scale), or any.
         drift = _spread(x.error.drift, x)
         offset = dot(drift, weights) ** 2
-        other = np.maximum(dot(np.copysign(drift, x.value), weights) ** 2, dot(drift**2, squares))
+        other = dot(drift**2, squares)
+        if (x.value < 0).any():
+            other = np.maximum(other, dot(np.copysign(drift, x.value), weights) ** 2)
+        # An error that a channel shares is still shared after weights that sum to nothing.
+        offset = np.maximum(offset, other / 16)
         independent, shared = independent + np.maximum(other - offset, 0), shared + offset
     return [clipped(Error(radius, np.sqrt(independent), np.sqrt(shared), x.error.sources))]
 
@@ -140,10 +210,14 @@ def _accumulated(
     length: int,
     total: DType,
     errors: list[Error],
+    lean: Array,
 ) -> Bounded:
-    """Adds the accumulator's own roundings. `sizes` is Σ|term|, and is overwritten."""
+    """Adds the accumulator's own roundings: noise, and `lean` all one way.
+
+    `sizes` is Σ|term|. It and `lean` are overwritten.
+    """
     row = precision(total)
-    narrows = total.bits < operands[0].dtype.bits
+    narrows = total.epsilon > operands[0].dtype.epsilon
     if not errors and np.max(sizes, initial=0) < 1 / total.epsilon and all(map(_whole, operands)):
         return Bounded(value, total)
     # In whatever order it adds, no partial sum is above the sum of the terms of one sign.
@@ -155,15 +229,21 @@ def _accumulated(
         peak[overflows | ~finite] = 0
     steps = length + 2 + 4 * narrows + (len(operands) > 2)
     underflow = row.smallest_normal * (1 if row.flushes_subnormals else row.unit_roundoff)
+    underflow *= max(math.sqrt(steps) * 3 / SIGMAS, 1)  # every term may be lost to it
     unit = np.multiply(peak, row.unit_roundoff, out=peak)
     np.add(unit, underflow, out=unit, where=(unit > 0) | (value != 0) & finite)
-    stagnates = 2 * length * row.unit_roundoff
-    alike = (_repetitive(x.value, x.dtype, stagnates) for x in operands[:2])
-    if (total.bits < 32 and stagnates > 1 / 8) or all(alike):
+    # Terms that differ by less than the accumulator's last place round alike.
+    resolution = min(2 * length * row.unit_roundoff, 1 / 2)
+    alike = (_repetitive(x.value, x.dtype, resolution) for x in operands[:2])
+    if all(alike):
         own = Error(unit * steps, ZERO, unit * (steps * UNIFORM / 2))
     else:
         sigma = math.sqrt(steps) / 3
-        own = Error(unit * min(steps, SIGMAS * sigma), np.multiply(unit, sigma, out=unit), ZERO)
+        radius = unit * min(steps, SIGMAS * sigma)
+        if not is_zero(lean):
+            radius += lean
+            lean *= _LEAN_SIGMA
+        own = Error(radius, np.multiply(unit, sigma, out=unit), lean)
     error = combined([*errors, own])
     if not finite.all():
         radius, scatter, drift = (
@@ -192,7 +272,7 @@ def _repetitive(values: Array, dtype: DType, resolution: float = 0.0) -> bool:
     for line in _lines(values) if values.size else ():
         held = [n for n in nearest(line, dtype).astype(np.float64).tolist() if n]
         if len(held) >= 4 and (
-            len(set(held)) <= len(held) / 2 or max(held) - min(held) < resolution * abs(held[0])
+            len(set(held)) <= len(held) * 2 / 3 or max(held) - min(held) < resolution * abs(held[0])
         ):
             return True
     return False

@@ -1,7 +1,7 @@
 """Judges every element of a result."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,6 +27,7 @@ class Expectation:
     source: str = "the reference"
     layout: str = ""  # a letter for each axis, where the graph tells
     location: str = ""
+    admits: Callable[[Array], Array] | None = None  # a further test of the whole result
 
     @property
     def type(self) -> TensorType:
@@ -60,6 +61,8 @@ def compare(expectation: Expectation, got: Array) -> Comparison:
     with np.errstate(all="ignore"), np.nditer(arrays, flags, access, buffersize=_CHUNK) as parts:  # type: ignore[arg-type]
         for result, value, allowed, out in parts:
             out[...] = _usage(result, value, allowed, expectation.dtype)
+        if expectation.admits:
+            usage[~np.broadcast_to(expectation.admits(got), shape)] = np.inf
         if expectation.rms is not None:
             return Comparison(expectation, got, usage, _rms_usage(expectation, got))
     return Comparison(expectation, got, usage, float(usage.max(initial=0)))

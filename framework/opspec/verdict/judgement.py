@@ -10,6 +10,7 @@ from opspec.verdict.report import describe
 from opspec_lowering.graph import Array
 
 _MAP_SIDE = 96
+_SAMPLE = 4096
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,26 @@ def weakness(expectation: Expectation, special_inputs: bool) -> str:
         return (
             f"the reference for {name} is {value.flat[0]} everywhere, so a wrong index would pass"
         )
-    if np.count_nonzero(np.isinf(allowed)) * 2 > value.size:
+    return _looseness(expectation) if expectation.rms is None else ""
+
+
+def _looseness(expectation: Expectation) -> str:
+    shape, name = expectation.value.shape, expectation.name
+    size = expectation.value.size
+    # At random, as a stride could land on one channel only.
+    sample = (
+        np.random.default_rng(0).integers(size, size=_SAMPLE) if size > _SAMPLE else slice(None)
+    )
+    value, allowed = (
+        np.broadcast_to(each, shape).flat[sample].astype(np.float64)
+        for each in (expectation.value, expectation.allowed)
+    )
+    if np.isinf(allowed).mean() > 1 / 2:
         return f"most of {name} may have any value: it overflows, or is too near a pole"
+    least = expectation.dtype.smallest_normal if expectation.dtype.is_float else 1
+    signal = np.isfinite(value) & (np.abs(value) >= least)
+    if 2 * np.count_nonzero(signal & (allowed >= np.abs(value))) > np.count_nonzero(signal):
+        return f"in most of {name} the tolerance is larger than the value, so a zero would pass"
     return ""
 
 

@@ -80,7 +80,8 @@ def _pattern(comparison: Comparison, wrong: Array) -> str:
     got, value = comparison.got[wrong], comparison.expectation.value[wrong]
     if dtype.is_float and np.isnan(got).all():
         return "each is NaN, as the buffer was before the call: computed so, or never written"
-    if dtype.is_integer and (got == prefill(dtype)).all():
+    unwritten = SENTINEL_BYTE if dtype.kind == "bool" else prefill(dtype)
+    if not dtype.is_float and (got == unwritten).all():
         return "each holds what the buffer did before the call: they were never written"
     if not got.astype(bool).any():
         return "each is zero" if dtype.kind != "bool" else "each is false"
@@ -106,6 +107,8 @@ def _worst(comparison: Comparison, count: int) -> list[str]:
             _number(a[index], expectation.dtype) for a in (comparison.got, expectation.value)
         )
         margin = f"±{allowed[index]:.2g}" if allowed[index] else "exact"
+        if expectation.admits and allowed[index]:
+            margin += ", near-ties only"
         rows.append((str([int(i) for i in index]), got, value, margin))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
