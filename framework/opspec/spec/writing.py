@@ -1,5 +1,6 @@
 """A program back to a spec with no sweep, whose one case has the same graph and data."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Collection, Mapping
@@ -12,14 +13,17 @@ import yaml
 from opspec.spec.data import Source
 from opspec.spec.expressions import LITERALS
 from opspec.spec.program import Program
+from opspec_lowering.attributes import LAYOUT, PLAIN_LAYOUT
 from opspec_lowering.dtypes import BOOL, F16
 from opspec_lowering.extents import is_dynamic
-from opspec_lowering.graph import Node, Number, Ref
+from opspec_lowering.graph import Node, Number, Ref, TensorType
 from opspec_lowering.ops import OPS
-from opspec_lowering.registry import REQUIRED
+from opspec_lowering.registry import REQUIRED, Parameter
 
 _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "matmul": "@"}
 _SYMBOLS |= {"less": "<", "greater": ">", "less_equal": "<=", "greater_equal": ">="}
+# How to spell the dynamic extents of earlier results, by identity: as numbers they are just ints.
+Extents = Mapping[int, str]
 
 
 def spec_text(program: Program, folder: Path, description: str = "") -> str:
@@ -30,7 +34,13 @@ def spec_text(program: Program, folder: Path, description: str = "") -> str:
         return {name: source_text(source, folder) for name, source in sources.items()}
 
     taken = {*program.sources, *graph.outputs, *(r.name for n in graph.nodes for r in n.results)}
-    entries = {", ".join(r.name for r in n.results): node_text(n, taken) for n in graph.nodes}
+    entries, extents = {}, dict[int, str]()
+    for node in graph.nodes:
+        entries[", ".join(ref.name for ref in node.results)] = node_text(node, taken, extents)
+        for ref in node.results:
+            for axis, extent in enumerate(ref.type.shape):
+                if is_dynamic(extent):
+                    extents.setdefault(id(extent), f"shape({ref.name})[{axis}]")
     entries |= {name: ref.name for name, ref in graph.outputs.items() if name != ref.name}
     outputs = list(graph.outputs)
     entries = entries or {f"{outputs[0]}_": outputs[0]}
@@ -72,31 +82,33 @@ def source_text(source: Source, folder: Path) -> str:
         file = repr(Path(os.path.relpath(path, folder)).as_posix())
         return f"load({', '.join([file, *named])}, dtype={source.type.dtype})"
     arguments = (source.arguments,) if source.generator == "values" else source.arguments
-    return f"{source.generator}({', '.join(map(value_text, (source.type, *arguments)))})"
+    return f"{source.generator}({', '.join([str(source.type), *map(value_text, arguments)])})"
 
 
-def node_text(node: Node, taken: Collection[str] = ()) -> str:
+def node_text(node: Node, taken: Collection[str] = (), extents: Extents = {}) -> str:
     """`taken` are the tensors' names, which would hide an attribute's bare word."""
     parameters = OPS[node.op].parameters
-    given = {n: v for n, v in node.arguments.items() if v != parameters[n].default}
+    given = {n: v for n, v in node.arguments.items() if not _is_same(v, parameters[n].default)}
     operands = list(node.operands)
-    # A bare number takes its dtype from a tensor beside it; any other needs its dtype written.
-    beside = any(parameters[n].promoted and isinstance(v, Ref) for n, v in given.items())
 
     def text(name: str, value: Any) -> str:
         if isinstance(value, tuple) and parameters[name].several:
             return f"[{', '.join(text(name, item) for item in value)}]"
         if isinstance(value, Number):
-            bare = value_text(bool(value.value) if value.type.dtype == BOOL else value.value)
-            return bare if beside and parameters[name].promoted else f"full({value.type}, {bare})"
+            # It was written bare, so it gets the same dtype when it is written bare again.
+            return value_text(bool(value.value) if value.type.dtype == BOOL else value.value)
         kind = parameters[name].kind
-        is_word = isinstance(value, str) and kind is not None and (kind.choices or value.isupper())
-        plain = is_word and value.isidentifier() and value not in (*taken, *LITERALS)
-        return value if plain else value_text(value)
+        is_word = (
+            kind and isinstance(value, str) and (kind.choices or kind in (LAYOUT, PLAIN_LAYOUT))
+        )
+        plain = is_word and value.isidentifier() and value not in taken and value not in LITERALS
+        return value if plain else value_text(_shortest(value, parameters[name]), extents)
 
     if node.op == "getitem":
-        return f"{text('x', given['x'])}[{', '.join(map(value_text, given['index'])) or '...'}]"
-    if node.op in _SYMBOLS and len(given) == len(operands) == 2:
+        index = ", ".join(value_text(item, extents) for item in given["index"])
+        return f"{text('x', given['x'])}[{index or '...'}]"
+    has_tensor = any(isinstance(operand, Ref) for operand in operands)
+    if node.op in _SYMBOLS and len(given) == len(operands) == 2 and has_tensor:
         return f" {_SYMBOLS[node.op]} ".join(text(*item) for item in given.items())
     parts, positional = [], True
     for name, parameter in parameters.items():
@@ -106,35 +118,61 @@ def node_text(node: Node, taken: Collection[str] = ()) -> str:
     return f"{node.op}({', '.join(parts)})" + "[0]" * _lists_one(node)
 
 
+def _is_same(a: Any, b: Any) -> bool:
+    """Stricter than ==, which takes -0.0 for 0.0 and a dynamic extent for its value."""
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(_is_same, a, b))
+    return a == b and not is_dynamic(a) and str(a).startswith("-") == str(b).startswith("-")
+
+
+def _shortest(value: Any, parameter: Parameter) -> Any:
+    """Such as 1 for [[1, 1]], where the attribute reads the two alike."""
+    short = value
+    while isinstance(short, tuple) and short and all(_is_same(n, short[0]) for n in short):
+        short = short[0]
+    is_extents = parameter.name in ("shape", "sizes")
+    reads_alike = parameter.kind and not is_extents and _is_same(parameter.kind.read(short), value)
+    return short if reads_alike else value
+
+
 def _lists_one(node: Node) -> bool:
-    return len(node.results) == 1 and isinstance(OPS[node.op].result_types(node.arguments), list)
+    with contextlib.suppress(Exception):  # a node whose rule raises is written to show just that
+        listed = isinstance(OPS[node.op].result_types(node.arguments), list)
+        return listed and len(node.results) == 1
+    return False
 
 
-def value_text(value: Any) -> str:
+def value_text(value: Any, extents: Extents = {}) -> str:
     """A value as an expression."""
     match value:
         case bool():
             return str(value).lower()
         case int() if is_dynamic(value):
-            return _extent_text(value)
+            return extents.get(id(value)) or _extent_text(value, extents)
+        case TensorType() if value.shape:
+            return f"{value.dtype}{value_text(value.shape, extents)}"
         case Ref():
             return value.name
         case tuple() | list():
-            return f"[{', '.join(map(value_text, value))}]"
+            return f"[{', '.join(value_text(item, extents) for item in value)}]"
         case slice():
             ends = [
-                "" if n is None else value_text(n) for n in (value.start, value.stop, value.step)
+                "" if n is None else value_text(n, extents)
+                for n in (value.start, value.stop, value.step)
             ]
             return ":".join(ends).removesuffix(":")
     return "..." if value is ... else repr(value)
 
 
-def _extent_text(extent: Any) -> str:
-    how, left, right = extent.origin or ("", 0, 0)
+def _extent_text(extent: Any, extents: Extents) -> str:
+    if not extent.origin:
+        return f"dynamic({int(extent)})"
+    how, left, right = extent.origin
     if how == "dim":
         return f"shape({left})[{right}]"
     symbol = {"add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod": "%"}.get(how)
-    return f"({value_text(left)} {symbol} {value_text(right)})" if symbol else str(int(extent))
+    a, b = value_text(left, extents), value_text(right, extents)
+    return f"({a} {symbol} {b})" if symbol else f"{how}({a}, {b})"
 
 
 def self_contained(program: Program, data_file: Path) -> Program:

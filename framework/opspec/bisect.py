@@ -1,0 +1,122 @@
+"""Runs cases on a row of IREE releases, and finds each place where the outcome changes.
+
+Faults come and go, so every release is run: a binary search would see one change at most.
+"""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from opspec.errors import OpspecError
+from opspec.iree.targets import resolve_targets
+from opspec.iree.toolchain import Toolchain, find_toolchain
+from opspec.options import Options
+from opspec.outcome import Outcome
+from opspec.reduce.oracle import Symptom, symptom_of
+from opspec.runner.pool import Runner
+from opspec.spec.loading import Case
+
+_MOST_RELEASES = 200
+_UNKNOWN_FLAG = re.compile(r"Unknown command line argument '[^']*'")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One case on one target and release. `untested` says nothing about the case."""
+
+    release: str
+    state: Literal["passed", "compiled", "failed", "untested"]
+    text: str
+    symptom: Symptom | None = None
+
+
+def releases_named(text: str) -> list[str]:
+    """From a list with commas of releases, ranges of them such as 3.0..3.14, and folders."""
+    releases = []
+    for part in filter(None, map(str.strip, text.split(","))):
+        if not re.match(r"\d[\d. ]*\.\.|\.\. *\d", part):
+            releases.append(part)
+            continue
+        ends = re.fullmatch(r"(\d+)\.(\d+)(\.\d+)? *\.\. *\1\.(\d+)(\.\d+)?", part)
+        if not ends or not 0 <= int(ends[4]) - int(ends[2]) <= _MOST_RELEASES:
+            raise OpspecError(
+                f"a range goes upward within one major version, as 3.0..3.14 does; got '{part}'"
+            )
+        minors = [f"{ends[1]}.{minor}" for minor in range(int(ends[2]), int(ends[4]) + 1)]
+        first, last = minors[0] + (ends[3] or ""), minors[-1] + (ends[5] or "")
+        releases += [first, *minors[1:-1], last]
+    if not releases:
+        raise OpspecError("--releases needs releases, such as 3.0..3.14 or 3.8,3.10,DIR")
+    return list(dict.fromkeys(releases))
+
+
+def _toolchain(release: str) -> Toolchain:
+    installed = find_toolchain()
+    return installed if installed.version in (release, f"{release}.0") else find_toolchain(release)
+
+
+def results_on(
+    release: str,
+    cases: Sequence[Case],
+    names: Sequence[str],
+    flags: Sequence[str],
+    options: Options,
+) -> list[Result]:
+    """For each case in turn, one for each target."""
+    try:
+        toolchain = _toolchain(release)
+        targets = resolve_targets(names, toolchain, options.settings, flags)
+        with Runner(toolchain, dataclasses.replace(options, known_failures=False)) as runner:
+            outcomes = [each for row in runner.run_all(cases, targets) for each in row]
+    except OpspecError as error:
+        why = " ".join(str(error).split())
+        return [Result(release, "untested", f"not tested: {why}")] * (len(cases) * len(names))
+    return [_result(release, outcome) for outcome in outcomes]
+
+
+def _result(release: str, outcome: Outcome) -> Result:
+    if outcome.status == "bad_spec":
+        raise OpspecError(outcome.message)
+    if outcome.status == "passed":
+        return Result(release, "passed", "passed")
+    if outcome.status == "compiled":
+        return Result(release, "compiled", outcome.message)
+    if not outcome.failed:
+        return Result(release, "untested", f"not tested: {outcome.message}")
+    if flag := _UNKNOWN_FLAG.search(outcome.message):
+        return Result(release, "untested", f"not tested: {flag[0]}")
+    line = re.sub(r"^.*?:\d+:\d+: (error: )?", "", outcome.message.partition("\n")[0])
+    text = f"{outcome.status.replace('_', ' ')}: {line[:120]}"
+    return Result(release, "failed", text, symptom_of(outcome))
+
+
+def spans(results: Sequence[Result]) -> list[tuple[str, str]]:
+    """Each run of releases that end alike, and how they end."""
+    rows = []
+    for _, group in itertools.groupby(results, lambda result: result.symptom or result.text):
+        first, *rest = group
+        rows.append((first.release + (f" to {rest[-1].release}" if rest else ""), first.text))
+    return rows
+
+
+def changes(results: Sequence[Result]) -> list[str]:
+    """In words. Code that only compiled says nothing of a failure that needs a device."""
+    ran = any(r.state == "passed" or (r.symptom and r.symptom.stage != "compile") for r in results)
+    silent = ("untested", "compiled") if ran else ("untested",)
+    telling = [(at, result) for at, result in enumerate(results) if result.state not in silent]
+    lines = []
+    for (before, old), (after, new) in itertools.pairwise(telling):
+        if old.symptom != new.symptom:
+            mended = "mended" if ran else "compiles again"
+            what = mended if not new.symptom else "failed differently" if old.symptom else "broke"
+            when = "in" if after == before + 1 else f"between {old.release} and"
+            lines.append(f"{what} {when} {new.release}")
+    if lines:
+        return lines
+    if not telling:
+        return ["no release could be tested"]
+    verb = {"passed": "passes", "compiled": "compiles", "failed": "fails"}[telling[0][1].state]
+    return [f"{verb} on every release{' tested' * (len(telling) < len(results))}"]

@@ -1,0 +1,56 @@
+"""opspec bisect"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from opspec.bisect import changes, releases_named, results_on, spans
+from opspec.commands.common import (
+    keyword_option,
+    open_runner,
+    options,
+    paths_argument,
+    select_cases,
+)
+from opspec.errors import OpspecError
+
+
+@click.command("bisect")
+@paths_argument
+@keyword_option
+@click.option(
+    "--releases",
+    metavar="LIST",
+    help="releases, ranges and folders, oldest first (default: 3.0 to the installed release)",
+)
+@options("target", "level", "seed", "fusion", "flag", "jobs", "timeout")
+def command(
+    paths: Sequence[Path],
+    keyword: str | None,
+    releases: str | None,
+    level: str | None,
+    seed: int,
+    **rest: Any,
+) -> None:
+    """Show in which IREE releases a case broke and in which it was mended."""
+    cases = select_cases(paths, keyword, level, seed)
+    runner, targets = open_runner(paths[0], iree=None, **rest)
+    with runner:
+        newest = runner.toolchain.version.rpartition(".")[0]
+        chosen = releases_named(f"3.0..{newest}" if releases is None else releases)
+    names, columns = [target.name for target in targets], []
+    for release in (bar := tqdm(chosen, unit="release", leave=False, disable=None)):
+        bar.set_description(f"IREE {release}")
+        columns.append(results_on(release, cases, names, rest["flag"], runner.options))
+    ids = (case.id_on(name) for case in cases for name in names)
+    for name, results in zip(ids, zip(*columns, strict=True), strict=True):
+        click.echo(f"{name}: {', '.join(changes(results))}")
+        rows = spans(results)
+        width = max(len(span) for span, _ in rows)
+        for span, text in rows:
+            click.echo(f"  {span:{width}}  {text}")
+    if all(result.state == "untested" for column in columns for result in column):
+        raise OpspecError("no release could be tested")

@@ -1,0 +1,137 @@
+"""opspec reduce"""
+
+import signal
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from opspec.commands.common import EXISTING, keyword_option, open_runner, options, select_case
+from opspec.errors import OpspecError
+from opspec.outcome import Outcome
+from opspec.reduce import report
+from opspec.reduce.budget import parse_duration
+from opspec.reduce.oracle import Oracle, Setup, symptom_of
+from opspec.reduce.search import REPEATS, Reduction
+from opspec.runner.trial import program_of
+from opspec.spec.loading import Case
+
+_INTERRUPTED = 130
+
+
+@click.command("reduce")
+@click.argument("spec", type=EXISTING)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="the spec to write (default: NAME.reduced.yaml); the report goes beside it, as .md",
+)
+@keyword_option
+@options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
+@click.option("--time", "budget", default="10m", metavar="T", help="stop after T (default: 10m)")
+@click.option("--force", is_flag=True, help="replace the files if they exist")
+def command(
+    spec: Path,
+    output: Path | None,
+    keyword: str | None,
+    level: str | None,
+    seed: int,
+    budget: str,
+    force: bool,
+    **rest: Any,
+) -> None:
+    """Find the smallest spec that fails in the same way, and write a bug report."""
+    start = time.monotonic()
+    deadline = start + parse_duration(budget)
+    case = select_case(spec, keyword, level, seed)
+    output = output or Path(f"{case.spec.name}.reduced.yaml")
+    _require_free(output, force)
+    runner, targets = open_runner(spec, **rest)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        runner,
+        tempfile.TemporaryDirectory(prefix="opspec-") as scratch,
+        Oracle(runner.toolchain, runner.options) as oracle,
+    ):
+        if len(targets) > 1:
+            raise OpspecError(f"reduce takes one target, got {', '.join(t.name for t in targets)}")
+        program, setup = program_of(case, runner.options), Setup(targets[0], runner.options.fusion)
+        outcome, is_flaky = _failure(oracle, case, setup)
+        click.echo(f"{case.id_on(setup.target.name)}: {symptom_of(outcome)}")
+        reduction = Reduction(oracle, setup, program, outcome, Path(scratch), deadline)
+        reduction.is_flaky = is_flaky
+        finished = _search(reduction)
+        report.save(reduction, output, f"Reduced from {case.id}.", rest["flag"], verify=finished)
+        spent = f"{reduction.attempts} attempts, {time.monotonic() - start:.0f} s"
+        click.echo(f"{report.size_text(program)} -> {report.size_text(reduction.best)} ({spent})")
+        _conclude(reduction, case, output, rest["flag"], finished)
+    if not finished:
+        raise SystemExit(_INTERRUPTED)
+
+
+def _require_free(output: Path, force: bool) -> None:
+    if output.suffix.lower() not in (".yaml", ".yml"):
+        raise OpspecError(f"-o takes a name that ends in .yaml, got {output}")
+    report.require_writable(output)
+    for path in report.files_of(output):
+        if path.exists() and not force:
+            raise OpspecError(f"{path} exists; --force replaces it")
+
+
+def _failure(oracle: Oracle, case: Case, setup: Setup) -> tuple[Outcome, bool]:
+    """How the case fails, and whether it does so only at times."""
+    outcomes = oracle.outcomes([case], setup)
+    if outcomes[0].stage in ("run", "compare") and outcomes[0].status != "timeout":
+        outcomes += [oracle.outcomes([case], setup)[0] for _ in range(REPEATS - 1)]
+    outcome = next((each for each in outcomes if each.failed), outcomes[0])
+    name = case.id_on(setup.target.name)
+    if not outcome.failed:
+        how = outcome.message or outcome.status
+        raise OpspecError(f"{name} does not fail, so there is nothing to reduce: {how}")
+    if outcome.status == "bad_spec" and (outcome.verdict is not None or case.spec.expect_error):
+        raise OpspecError(f"{name} fails by a mistake in the spec:\n{outcome.message}")
+    return outcome, len(set(map(symptom_of, outcomes))) > 1
+
+
+def _search(reduction: Reduction) -> bool:
+    """False if it was interrupted."""
+    shown = reduction.best
+    with tqdm(bar_format="{desc} [{elapsed}]", leave=False, disable=None) as bar:
+
+        def show(state: Reduction, doing: str) -> None:
+            nonlocal shown
+            size = report.size_text(state.best)
+            bar.set_description_str(f"{size}; attempt {state.attempts + 1}: {doing}")
+            if bar.disable and size != report.size_text(shown):  # a log gets a line a step
+                click.echo(f"  {size}", err=True)
+            shown = state.best
+
+        reduction.on_progress = show
+        try:
+            reduction.run()
+            reduction.examine()
+        except KeyboardInterrupt:
+            return False
+    return True
+
+
+def _conclude(
+    reduction: Reduction, case: Case, output: Path, flags: Sequence[str], finished: bool
+) -> None:
+    if not reduction.is_minimal:
+        why = "The time ran out (--time)" if finished else "Interrupted"
+        click.echo(f"{why}, so this is the best so far; reduce it again to go on.")
+    for line in report.conclusions(reduction):
+        click.echo(line)
+    places = {node.results[0].name: node.location for node in case.program().graph.nodes}
+    name = reduction.best.graph.nodes[-1].results[0].name
+    if name in places:
+        click.echo(f"{name} is at {places[name]}.")
+    written = ", ".join(str(path) for path in report.files_of(output) if path.exists())
+    click.echo(f"Wrote {written}. To see it fail:")
+    click.echo(f"  opspec run {output} {report.options_text(reduction, flags)}")

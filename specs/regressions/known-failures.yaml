@@ -1,0 +1,19 @@
+failures:
+  - spec: depthwise_bias_accumulator
+    target: cpu
+    iree: "3.0"
+    stage: run
+    message: SIGSEGV
+    reason: IREE 3.0's kernel crashes (iree-org/iree#18600); mended in 3.1
+  - spec: f16_rounding_carry
+    target: "cpu:generic"
+    iree: "<3.3"
+    stage: compare
+    message: 0.5 times what it should be
+    reason: the software f32 to f16 rounding loses a carry (iree-org/iree#20163); mended in 3.3
+  - spec: [reversed_slice, reversed_slice_buried]
+    target: cpu
+    iree: ">=3.3,<3.11"
+    fusion: [auto, merged]
+    stage: compare
+    reason: the reversal reads the slice with the wrong strides (iree-org/iree#23637); mended in 3.11
