@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from pydantic import Field
 
-from opspec.spec.document import Entry, Model, read_file, validated
+from opspec.spec.document import Entry, Model, read_file, read_text, validated
 from opspec.spec.expressions import Expression, parse
 from opspec.spec.loading import shown_path
 from opspec_lowering.graph import Location
@@ -26,7 +25,7 @@ class _Written(Model):
     where: list[str | bool] | str | bool = True
     stage: Literal["compile", "run", "compare"] | None = None
     message: str = ""
-    reason: str = Field(pattern=r"\S")
+    reason: str
 
 
 class _File(Model):
@@ -47,14 +46,25 @@ class KnownFailure:
     stage: str | None
     message: re.Pattern[str]
     reason: str
+    written: Entry
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return str(self.folder / FILE_NAME), self.location.line
+
+    def texts(self, key: str) -> list[str]:
+        """A key's values as they are written."""
+        return [item.text for item in self.written.several(key)]
 
 
-def read_entries(path: Path) -> list[KnownFailure]:
-    root = read_file(path, shown_path(path))
+def read_entries(path: Path, text: str | None = None) -> list[KnownFailure]:
+    """Reads the file, or `text` as if it stood there."""
+    name = shown_path(path)
+    root = read_file(path, name) if text is None else read_text(text, name)
     if root.value is None:
         return []
     version = root.value.get("version") if isinstance(root.value, dict) else None
-    if version and version.value != FORMAT_VERSION:
+    if version and isinstance(version.value, int) and version.value != FORMAT_VERSION:
         raise version.error(f"this opspec reads format version {FORMAT_VERSION}; upgrade opspec")
     records = validated(_File, root).failures
     return [_entry(path, *pair) for pair in zip(records, root.several("failures"), strict=True)]
@@ -67,9 +77,13 @@ def _entry(path: Path, record: _Written, entry: Entry) -> KnownFailure:
     def pattern(key: str) -> re.Pattern[str]:
         try:
             return re.compile(getattr(record, key), re.IGNORECASE)
-        except re.error as error:
+        except (re.error, RecursionError, OverflowError) as error:
             raise entry.value[key].error(f"{key} is not a regular expression: {error}") from None
 
+    if not record.reason.strip():
+        raise entry.value["reason"].error("reason must say why the failure is accepted")
+    if not texts("spec"):
+        raise entry.value["spec"].error("spec needs at least one name, or '*' for every spec")
     return KnownFailure(
         folder=path.parent,
         location=entry.location,
@@ -82,13 +96,14 @@ def _entry(path: Path, record: _Written, entry: Entry) -> KnownFailure:
         stage=record.stage,
         message=pattern("message"),
         reason=" ".join(record.reason.split()),
+        written=entry,
     )
 
 
 def _versions(entry: Entry) -> SpecifierSet:
     text = entry.text.strip()  # as written, since 3.10 is not 3.1
     try:
-        return SpecifierSet(f"=={text}.*" if text[0].isdigit() else text)
+        return SpecifierSet(f"=={text}.*" if text[:1].isdigit() else text)
     except InvalidSpecifier:
         raise entry.error(
             f"iree must be versions such as 3.14 or '>=3.3,<3.11', got '{text}'"

@@ -10,7 +10,10 @@ from opspec.iree.targets import Target
 from opspec.known.entries import FILE_NAME, KnownFailure, read_entries
 from opspec.outcome import Outcome
 from opspec.spec.evaluation import Evaluator
+from opspec.spec.expressions import Expression
+from opspec.spec.helpers import HELPERS
 from opspec.spec.loading import Case
+from opspec_lowering.dtypes import dtype_named
 
 # A developer's own build is newer than every release.
 _UNRELEASED = "9999"
@@ -36,7 +39,7 @@ class KnownFailures:
             entries = [entry for entry in entries if entry.stage == "compile"]
         if not entries:
             return outcome
-        places = tuple((str(entry.folder / FILE_NAME), entry.location.line) for entry in entries)
+        places = tuple(entry.place for entry in entries)
         if not outcome.failed:
             why = f"{entries[0].location}: listed as a known failure, but it {outcome.status}"
             hint = "narrow or drop the entry: opspec known-failures update"
@@ -44,11 +47,12 @@ class KnownFailures:
             return dataclasses.replace(
                 outcome, status="unexpected_pass", message=message, entries=places
             )
-        seen = f"{outcome.status.replace('_', ' ')}: {outcome.message}"
-        for entry, place in zip(entries, places, strict=True):
+        seen = failure_text(outcome.status, outcome.message)
+        for entry in entries:
             if entry.stage in (None, outcome.stage) and entry.message.search(seen):
+                places = tuple(dict.fromkeys([entry.place, *places]))  # the one that matched first
                 return dataclasses.replace(
-                    outcome, status="known_failure", message=entry.reason, entries=(place,)
+                    outcome, status="known_failure", message=entry.reason, entries=places
                 )
         note = f"{entries[0].location}: a different failure is known for this case"
         return dataclasses.replace(outcome, message=f"{outcome.message}\n{note}", entries=places)
@@ -62,23 +66,60 @@ class KnownFailures:
         return [entry for entry in entries if names_spec(entry, path)]
 
     def _covers(self, entry: KnownFailure, case: Case, target: Target) -> bool:
-        names = (target.name.lower(), target.backend, f"{target.backend}:{target.architecture}")
-        if not (
-            any(fnmatchcase(name, pattern) for name in names for pattern in entry.targets)
+        names = (target.name, target.backend, f"{target.backend}:{target.architecture}")
+        return bool(
+            any(fnmatchcase(name.lower(), pattern) for name in names for pattern in entry.targets)
             and entry.device.search(target.device.description)
             and entry.iree.contains(self._version)
             and self._fusion in (entry.fusions or [self._fusion])
-        ):
-            return False
-        evaluator = Evaluator({"seed": case.seed} | case.variables, case.grid.words)
-        return all(map(evaluator.holds, entry.where))
+            and meets_conditions(entry, case, target.name)
+        )
+
+
+def failure_text(status: str, message: str) -> str:
+    """What an entry's `message` is looked for in."""
+    return f"{status.replace('_', ' ')}: {message}"
+
+
+def spec_path(folder: Path, spec: Path) -> str:
+    return spec.relative_to(folder).as_posix()
+
+
+def is_named(pattern: str, folder: Path, spec: Path) -> bool:
+    """By its path from the folder, with or without `./`, its file name, or that less the ending."""
+    path = spec_path(folder, spec)
+    names = (path, f"./{path}", spec.name, spec.stem.removesuffix(".opspec"))
+    return any(fnmatchcase(name, pattern) for name in names)
 
 
 def names_spec(entry: KnownFailure, spec: Path) -> bool:
-    """By its path from the entry's folder, its file name, or that less the ending."""
-    names = (
-        spec.relative_to(entry.folder).as_posix(),
-        spec.name,
-        spec.stem.removesuffix(".opspec"),
-    )
-    return any(fnmatchcase(name, pattern) for name in names for pattern in entry.specs)
+    return any(is_named(pattern, entry.folder, spec) for pattern in entry.specs)
+
+
+def is_for_several_specs(entry: KnownFailure) -> bool:
+    return len(entry.specs) > 1 or any(mark in entry.specs[0] for mark in "*?[")
+
+
+def meets_conditions(entry: KnownFailure, case: Case, target: str) -> bool:
+    """Raises SpecError."""
+    if not entry.where:
+        return True
+    spec = spec_path(entry.folder, case.spec.path.resolve())
+    names = {"seed": case.seed, "spec": spec, "target": target, "case": case.id} | case.variables
+    sweep = case.spec.keys.sweep
+    grids = sweep if isinstance(sweep, list) else [sweep]
+    swept = {name.strip() for grid in grids for key in grid for name in key.split(",")}
+
+    def holds(condition: Expression) -> bool:
+        # A name of another grid, or of another spec, is no mistake. It stands as a word, which
+        # equals no value of this case's.
+        foreign = condition.names if is_for_several_specs(entry) else condition.names & swept
+        foreign -= names.keys()
+        try:
+            return Evaluator(names, case.grid.words | foreign).holds(condition)
+        except SpecError:
+            if any(name not in HELPERS and not dtype_named(name) for name in foreign):
+                return False
+            raise
+
+    return all(map(holds, entry.where))
