@@ -1,0 +1,156 @@
+"""A spec while it is being written. Each entry is traced at once, which checks and types it."""
+
+import itertools
+import keyword
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opspec import limits
+from opspec.errors import SpecError
+from opspec.importers.onnx.errors import Refusal, require
+from opspec.spec.definitions import statements
+from opspec.spec.document import Entry
+from opspec.spec.expressions import LITERALS
+from opspec.spec.tracing import Tracer
+from opspec.spec.writing import value_text
+from opspec_lowering.dtypes import DType, dtype_named, dtype_of
+from opspec_lowering.extents import Dynamic, is_dynamic
+from opspec_lowering.graph import Array, Location, Ref, Shape, TensorType
+
+# Entries that only compute shapes are dropped in the end, so a draft may outgrow a spec.
+_MOST_ENTRIES = 10 * limits.NODES
+
+
+@dataclass(frozen=True)
+class Known:
+    """How to get a tensor's elements at import, should an op need them as a shape."""
+
+    elements: Callable[[], Array]
+    inputs: frozenset[str] = frozenset()  # the stored inputs that they come from
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor of the spec. In an f-string it is its name."""
+
+    ref: Ref
+    known: Known | None = None
+
+    def __str__(self) -> str:
+        return self.ref.name
+
+    @property
+    def dtype(self) -> DType:
+        return self.ref.type.dtype
+
+    @property
+    def rank(self) -> int:
+        return self.ref.type.rank
+
+    @property
+    def shape(self) -> Shape:
+        """A dynamic extent is written as `shape(name)[axis]`, and so is what is computed of it."""
+        return tuple(
+            Dynamic(extent, ("dim", self.ref.name, axis)) if is_dynamic(extent) else extent
+            for axis, extent in enumerate(self.ref.type.shape)
+        )
+
+    @property
+    def is_constant(self) -> bool:
+        return self.known is not None and not self.known.inputs
+
+
+@dataclass(frozen=True)
+class Line:
+    names: tuple[str, ...]
+    text: str
+    reads: frozenset[str]
+
+
+class Draft:
+    def __init__(self) -> None:
+        # A tensor is its elements, or the text of a generator.
+        self.inputs: dict[str, Array | str] = {}
+        self.constants: dict[str, Array | str] = {}
+        self.lines: list[Line] = []
+        self.folded: set[str] = set()  # the stored inputs that became shapes
+        self._refs: dict[str, Ref] = {}
+        self._ceilings: dict[str, int] = {}
+        self._taken: set[str] = set()
+
+    def name(self, wanted: str) -> str:
+        """A valid name near the wanted one, which no later call gives again."""
+        stem = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_")[-60:].lstrip("_")
+        stem = stem if stem[:1].isalpha() else f"t{stem}"
+        if keyword.iskeyword(stem) or stem.lower() in (*LITERALS, "null") or dtype_named(stem):
+            stem += "_"
+        numbered = (f"{stem.rstrip('_')}_{n}" for n in itertools.count(2))
+        name = next(n for n in itertools.chain([stem], numbered) if n not in self._taken)
+        self._taken.add(name)
+        return name
+
+    def input(self, name: str, type_: TensorType, data: Array | str) -> Value:
+        self.inputs[name] = data
+        return self._declared(name, type_)
+
+    def constant(self, name: str, array: Array) -> Value:
+        self.constants[name] = array
+        return Value(self._declared(name, type_of(array)).ref, Known(lambda: array))
+
+    def define(self, names: Sequence[str], text: str) -> list[Value]:
+        require(len(self.lines) < _MOST_ENTRIES, f"it has over {_MOST_ENTRIES:,} entries")
+        try:
+            (statement,) = statements({", ".join(names): Entry(text, Location(""), text)})
+            reads = statement.expression.names & self._refs.keys()
+            tracer = Tracer({n: self._refs[n] for n in reads}, frozenset(), {}, Path(), names)
+            tracer.run([statement])
+        except SpecError as error:
+            raise Refusal(error.message) from None
+        self.lines.append(Line(tuple(names), text, frozenset(reads)))
+        return [self._declared(name, tracer.names[name].type) for name in names]
+
+    def keep_below(self, indices: Value, extent: int) -> None:
+        """Keeps an input that is generated and used as indices in range."""
+        name = str(indices)
+        if isinstance(self.inputs.get(name), str) and indices.dtype.is_integer and extent:
+            self._ceilings[name] = min(int(extent), self._ceilings.get(name, extent))
+
+    def forget(self, name: str) -> bool:
+        """Frees a tensor's name for another tensor, unless an entry reads it already."""
+        if any(
+            name in line.reads or (name in line.names and line.names[1:]) for line in self.lines
+        ):
+            return False
+        self.constants.pop(name, None)
+        self.lines = [line for line in self.lines if line.names != (name,)]
+        return True
+
+    def finish(self, outputs: Sequence[str]) -> None:
+        """Drops all that the outputs do not need: what was folded, above all."""
+        needed, kept = set(outputs), []
+        for line in reversed(self.lines):
+            if needed.intersection(line.names):
+                needed |= line.reads
+                kept.append(line)
+        self.lines = kept[::-1]
+        for name, ceiling in self._ceilings.items():
+            self.inputs[name] = f"integers({self.inputs[name]}, 0, {ceiling - 1})"
+        self.inputs = {name: data for name, data in self.inputs.items() if name in needed}
+        self.constants = {name: data for name, data in self.constants.items() if name in needed}
+
+    def _declared(self, name: str, type_: TensorType) -> Value:
+        self._refs[name] = Ref(name, type_)
+        return Value(self._refs[name])
+
+
+def type_of(array: Array) -> TensorType:
+    dtype = dtype_of(array)
+    assert dtype, "arrays are checked as they are read"
+    return TensorType(dtype, array.shape)
+
+
+def type_text(dtype: DType, shape: Sequence[Any]) -> str:
+    return f"{dtype}{value_text(list(shape))}" if len(shape) else str(dtype)

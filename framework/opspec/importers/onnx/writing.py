@@ -1,0 +1,125 @@
+"""A model's variants to spec files, with their large tensors beside them."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opspec.errors import SpecError
+from opspec.importers.onnx.draft import type_of
+from opspec.importers.onnx.errors import Refusal, require
+from opspec.importers.onnx.literals import literal_text
+from opspec.importers.onnx.variants import Variant
+from opspec.spec.loading import Spec
+from opspec.spec.writing import dump
+from opspec_lowering.dtypes import F16
+from opspec_lowering.graph import Array
+
+
+@dataclass
+class SpecFiles:
+    name: str
+    text: str = ""
+    arrays: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def file_names(self) -> list[str]:
+        """The data first, so that no spec is ever without it."""
+        return [f"{self.name}.npz"] * bool(self.arrays) + [f"{self.name}.yaml"]
+
+
+def specs_for(name: str, source: str, variants: Sequence[Variant]) -> list[SpecFiles]:
+    """One spec that sweeps the variants if they have one graph, else a spec for each."""
+
+    def graph(variant: Variant) -> object:
+        draft = variant.draft
+        constants = {key: _identity(data) for key, data in draft.constants.items()}
+        generated = {key: isinstance(data, str) and data for key, data in draft.inputs.items()}
+        return draft.lines, variant.outputs, constants, generated
+
+    if len(variants) == 1 or all(graph(each) == graph(variants[0]) for each in variants[1:]):
+        return [_spec(name, source, variants)]
+    labels = ["_".join(map(str, each.variables.values())) for each in variants]
+    by_label = dict(zip(labels, variants, strict=True))
+    return [_spec(f"{name}_{label}", source, [each]) for label, each in by_label.items()]
+
+
+def write(specs: Sequence[SpecFiles], folder: Path, force: bool) -> None:
+    """Writes all of them or none, and only after each has loaded as any spec does."""
+    names = [name for spec in specs for name in spec.file_names]
+    for path in (folder / name for name in names):
+        require(force or not os.path.lexists(path), f"{path} exists; --force overwrites it")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".opspec-", dir=folder) as scratch:
+        for spec in specs:
+            path = Path(scratch, f"{spec.name}.yaml")
+            path.write_text(spec.text, encoding="utf-8")
+            if spec.arrays:
+                np.savez(Path(scratch, f"{spec.name}.npz"), **spec.arrays)
+            try:
+                for case in Spec(path).cases():
+                    case.program()
+            except SpecError as error:
+                raise Refusal(f"its spec is not valid: {error.message}") from None
+        for name in names:
+            Path(scratch, name).replace(folder / name)
+
+
+def _identity(data: Array | str) -> object:
+    return data if isinstance(data, str) else (data.dtype, data.shape, data.tobytes())
+
+
+def _spec(name: str, source: str, variants: Sequence[Variant]) -> SpecFiles:
+    spec, first = SpecFiles(name), variants[0]
+    draft, sweep = first.draft, _sweep(variants)
+
+    def tensors(section: str, columns: Sequence[Mapping[str, Array | str]]) -> dict[str, str]:
+        texts = {}
+        for key in columns[0]:
+            items = [each[key] for each in columns]
+            if len(items) == 1 or len(set(map(_identity, items))) == 1:
+                texts[key] = _tensor_text(spec, f"{section}.{key}", items[0])
+                continue
+            listed = [_tensor_text(spec, f"{section}.{key}.{n}", v) for n, v in enumerate(items)]
+            texts[key] = f"[{', '.join(listed)}][{next(iter(first.variables))}]"
+        return texts
+
+    folded = ", ".join(sorted(draft.folded))
+    graph = {", ".join(line.names): line.text for line in draft.lines}
+    spec.text = dump(
+        {
+            "description": f"Imported from {source}." + f" Folded inputs: {folded}." * bool(folded),
+            "tags": ["onnx"],
+            "sweep": sweep,
+            "inputs": tensors("input", [each.draft.inputs for each in variants]),
+            "constants": tensors("constant", [draft.constants]),
+            "graph": graph,
+            "outputs": first.outputs if ", ".join(first.outputs) != list(graph)[-1] else [],
+            "expect": tensors("expect", [each.expect for each in variants]),
+        }
+    )
+    return spec
+
+
+def _sweep(variants: Sequence[Variant]) -> dict[str, list[Any]]:
+    names = list(variants[0].variables)
+    if variants[0].expect:  # the data sets are numbered anew, as they index lists
+        return {names[0]: list(range(len(variants)))} if variants[1:] else {}
+    rows = [list(each.variables.values()) for each in variants]
+    return {", ".join(names): [row if row[1:] else row[0] for row in rows]} if names else {}
+
+
+def _tensor_text(spec: SpecFiles, key: str, data: Array | str) -> str:
+    if isinstance(data, str):
+        return data
+    if text := literal_text(data):
+        return text
+    # NumPy's formats have neither bf16 nor fp8; f32 holds them exactly.
+    dtype = type_of(data).dtype
+    stored = dtype if dtype == F16 else dtype.working
+    spec.arrays[key] = data.astype(stored.numpy, copy=False)
+    return f"load({f'{spec.name}.npz'!r}, {key!r}{f', dtype={dtype}' * (stored != dtype)})"
