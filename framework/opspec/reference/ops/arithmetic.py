@@ -19,12 +19,12 @@ from opspec_lowering.graph import Array
 
 @reference
 def add(a: Bounded, b: Bounded) -> Bounded:
-    return arithmetic(np.add, a, b, slopes=lambda *_: (1.0, 1.0))
+    return _wrapping(arithmetic(np.add, a, b, slopes=lambda *_: (1.0, 1.0)))
 
 
 @reference
 def subtract(a: Bounded, b: Bounded) -> Bounded:
-    return arithmetic(np.subtract, a, b, slopes=lambda *_: (1.0, 1.0))
+    return _wrapping(arithmetic(np.subtract, a, b, slopes=lambda *_: (1.0, 1.0)))
 
 
 @reference
@@ -33,7 +33,15 @@ def multiply(a: Bounded, b: Bounded) -> Bounded:
         by_x = np.abs(y.value * 1.0) + (y.error.radius if y.error else 0) if x.error else 0.0
         return by_x, np.abs(x.value * 1.0) if y.error else 0.0
 
-    return arithmetic(np.multiply, a, b, slopes=slopes)
+    return _wrapping(arithmetic(np.multiply, a, b, slopes=slopes))
+
+
+def _wrapping(y: Bounded) -> Bounded:
+    """An inexact integer next to an end of its dtype may have wrapped to the other end."""
+    if not y.dtype.is_integer or y.error is None:
+        return y
+    beyond = (y.value - y.radius < y.dtype.lowest) | (y.value + y.radius > y.dtype.highest)
+    return unsure(y, beyond & (y.radius > 0))
 
 
 @reference
@@ -136,12 +144,12 @@ def _integer_power(x: Array, y: Array) -> Array:
 
 @reference
 def negative(x: Bounded) -> Bounded:
-    return mapped(np.negative, x, slopes=lambda _: (1.0,))
+    return _wrapping(mapped(np.negative, x, slopes=lambda _: (1.0,)))
 
 
 @reference
 def abs_(x: Bounded) -> Bounded:
-    return mapped(np.abs, x, slopes=lambda _: (1.0,))
+    return _wrapping(mapped(np.abs, x, slopes=lambda _: (1.0,)))
 
 
 @reference

@@ -1,7 +1,8 @@
 """The math library's functions, and the accuracy that each is held to.
 
-A function gets the table's `math_ulps`. It gets more only where the Vulkan specification defines
-its precision by a formula, which is named here: the budget is then what that formula loses.
+A function gets the table's `math_ulps`. It gets more only where compilers and drivers commonly
+build it from a formula, which is named here with what it loses, or for a measured reason. No budget
+covers a formula that breaks down, such as an overflow on the way to a finite result.
 """
 
 import math
@@ -15,6 +16,8 @@ from opspec_lowering.graph import Array
 
 # Up to here an angle may be reduced in the working precision, which costs about an ulp of it.
 _WIDEST_ANGLE = 1024
+# MLIR's polynomial is 40 ulps off at 0.66 in f32. Vulkan would allow 4096.
+_ARCTAN_BUDGET = 8
 
 
 @reference
@@ -29,7 +32,8 @@ def exp_budget(x: Array) -> Array:
 
 @reference
 def exp2(x: Bounded) -> Bounded:
-    return approximated(mapped(np.exp2, x), exp_budget(x.value))
+    # exp(x·ln 2), so one more rounded product.
+    return approximated(mapped(np.exp2, x), exp_budget(2 * x.value))
 
 
 @reference
@@ -101,7 +105,7 @@ def _angle_budget(x: Array) -> Array:
 
 @reference
 def arcsin(x: Bounded) -> Bounded:
-    return approximated(mapped(np.arcsin, x))
+    return approximated(mapped(np.arcsin, x), 2)  # π/2 - 2·arcsin(sqrt((1 - x) / 2))
 
 
 @reference
@@ -111,7 +115,7 @@ def arccos(x: Bounded) -> Bounded:
 
 @reference
 def arctan(x: Bounded) -> Bounded:
-    return approximated(mapped(np.arctan, x))
+    return approximated(mapped(np.arctan, x), _ARCTAN_BUDGET)
 
 
 @reference
@@ -119,7 +123,7 @@ def arctan2(y: Bounded, x: Bounded) -> Bounded:
     y, x = flushable(y), flushable(x)
     around_zero = (np.abs(y.value) <= y.radius) & (x.value <= x.radius)
     on_the_cut = around_zero & ((y.radius > 0) | ((x.radius > 0) & (-x.value <= x.radius)))
-    return approximated(unsure(mapped(np.arctan2, y, x), on_the_cut))
+    return approximated(unsure(mapped(np.arctan2, y, x), on_the_cut), _ARCTAN_BUDGET)
 
 
 @reference

@@ -1,0 +1,43 @@
+description: Comparisons and truth values, worked out from the definitions.
+tags: [elementwise]
+inputs:
+  a: values(f32[4], [1, 2, -inf, nan])
+  b: values(f32[4], [2, 2, -inf, 0])
+  p: values(bool[4], [false, false, true, true])
+  q: values(i32[4], [0, -3, 0, 256])
+graph:
+  below: less(a, b)
+  at_most: less_equal(a, b)
+  above: greater(b, a)
+  at_least: greater_equal(a, b)
+  same: equal(a, b)
+  different: not_equal(a, b)
+  opposite: logical_not(q)
+  both: logical_and(p, q)
+  either: logical_or(p, q)
+  one: logical_xor(p, q)
+  not_numbers: isnan(a)
+  infinite: isinf(a)
+  finite: isfinite(a)
+  finite_integers: isfinite(q)
+  bool_sum: add(p, q != 0)
+  chosen: where(p, q, 5)
+outputs: [below, at_most, above, at_least, same, different, opposite, both, either, one,
+          not_numbers, infinite, finite, finite_integers, bool_sum, chosen]
+expect:
+  below: values(bool[4], [true, false, false, false])
+  at_most: values(bool[4], [true, true, true, false])
+  above: values(bool[4], [true, false, false, false])
+  at_least: values(bool[4], [false, true, true, false])
+  same: values(bool[4], [false, true, true, false])
+  different: values(bool[4], [true, false, false, true])
+  opposite: values(bool[4], [true, false, true, false])
+  both: values(bool[4], [false, false, false, true])
+  either: values(bool[4], [false, true, true, true])
+  one: values(bool[4], [false, true, true, false])
+  not_numbers: values(bool[4], [false, false, false, true])
+  infinite: values(bool[4], [false, false, true, false])
+  finite: values(bool[4], [true, true, false, false])
+  finite_integers: values(bool[4], [true, true, true, true])
+  bool_sum: values(bool[4], [false, true, true, true])
+  chosen: values(i32[4], [5, 5, 0, 256])
