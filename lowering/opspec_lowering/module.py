@@ -13,7 +13,7 @@ from opspec_lowering.builder import Emitter, Tensor
 from opspec_lowering.builder.core import ranked
 from opspec_lowering.builder.pointwise import Pointwise
 from opspec_lowering.graph import Array, Graph, Location, Node, Number, Ref, with_operands
-from opspec_lowering.ops import OPS
+from opspec_lowering.ops import OPS, conv_block
 
 Fusion = Literal["auto", "split", "merged"]
 FUSIONS = get_args(Fusion)
@@ -99,7 +99,7 @@ def _body(graph: Graph, constants: Mapping[str, Array], arguments: Any, style: S
     for ref in graph.constants:
         tensors[ref.name] = builder.barrier(builder.constant(ref.type, constants[ref.name]))
     for node in graph.nodes:
-        for ref, result in zip(node.results, _build(node, tensors), strict=True):
+        for ref, result in zip(node.results, _build(node, tensors, emitter, style), strict=True):
             emitter.locations.setdefault(result, _located(node.location))
             if style.fusion == "split":
                 result = builder.barrier(result)
@@ -111,7 +111,9 @@ def _body(graph: Graph, constants: Mapping[str, Array], arguments: Any, style: S
     return [emitter.as_type(emitter(tensors[ref.name]), ref.type) for ref in outputs]
 
 
-def _build(node: Node, tensors: Mapping[str, Tensor]) -> Sequence[Tensor]:
+def _build(
+    node: Node, tensors: Mapping[str, Tensor], emitter: Emitter, style: Style
+) -> Sequence[Tensor]:
     only_numbers = all(isinstance(operand, Number) for operand in node.operands)
 
     def tensor(operand: Ref | Number) -> Tensor:
@@ -120,5 +122,19 @@ def _build(node: Node, tensors: Mapping[str, Tensor]) -> Sequence[Tensor]:
         literal = builder.full(operand.type, operand.value)
         return builder.barrier(literal) if only_numbers else literal
 
-    built = OPS[node.op].build(**with_operands(node.arguments, tensor))
+    arguments = with_operands(node.arguments, tensor)
+    if node.op == "conv_block":
+        return [_block(arguments, node.location, emitter, style)]
+    built = OPS[node.op].build(**arguments)
     return [built] if isinstance(built, Tensor) else built
+
+
+def _block(arguments: Mapping[str, Any], at: Location, emitter: Emitter, style: Style) -> Tensor:
+    """One piece under the block's name, or each stage under its own, with a barrier between."""
+    taken = style.block_fusions is None or arguments["fusion"] in style.block_fusions
+    splits = style.fusion == "split" or not taken
+    x: Tensor = arguments["x"]
+    for position, (name, stage) in enumerate(conv_block.stages(arguments).items()):
+        x = stage(builder.barrier(x) if splits and position else x)
+        emitter.locations[x] = ir.Location.name(name if splits else arguments["name"], _located(at))
+    return x

@@ -19,6 +19,9 @@ from opspec_lowering.graph import TensorType, with_operands
 
 # A tensor that is converted to the dtype it has in common with the op's other `Operand`s.
 Operand = Annotated[Tensor, "promoted"]
+# An `Operand` that, unless it is given, is the tensor `NAME.PARAMETER`. NAME is the op's attribute
+# `name`, and the tensor is in the weights file of its attribute `file`, or else in the spec.
+ByName = Annotated[Tensor, "promoted", "by name"]
 REQUIRED = inspect.Parameter.empty
 
 
@@ -29,6 +32,7 @@ class Parameter:
     kind: Kind | None = None  # None for a tensor
     promoted: bool = False
     several: bool = False
+    by_name: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ def _parameter(name: str, default: object, annotation: Any) -> Parameter:
     origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (typing.Union, types.UnionType):  # X | None
         return _parameter(name, default, parts[0])
+    if annotation == ByName:
+        return Parameter(name, default, promoted=True, by_name=True)
     if annotation in (Tensor, Operand):
         return Parameter(name, default, promoted=annotation == Operand)
     if origin is Sequence and parts[0] in (Tensor, Operand):

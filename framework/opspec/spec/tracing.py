@@ -18,9 +18,9 @@ from opspec.spec.definitions import Definition, Statement
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.helpers import HELPERS, bind, within_limits
 from opspec.spec.sweep import used_early
-from opspec_lowering.attributes import TYPE, Kind, shown
+from opspec_lowering.attributes import PLAIN_KINDS, TYPE, Kind, shown
 from opspec_lowering.dtypes import BOOL, F32, I32, I64, U64, DType, promote
-from opspec_lowering.errors import RuleError, require
+from opspec_lowering.errors import RuleError, require, suggestion
 from opspec_lowering.extents import Dynamic, is_dynamic
 from opspec_lowering.graph import Location, Node, Number, Ref, TensorType
 from opspec_lowering.ops import OPS
@@ -194,6 +194,8 @@ class Tracer(Evaluator):
         given = {
             name: value for name, value in written.items() if value is not None or name in required
         }
+        if any(each.by_name for each in parameters.values()):
+            given = self._with_named(parameters, given)
         operands = self._operands([parameters[name] for name in given], given, at)
         complete = {}
         for name, parameter in parameters.items():
@@ -204,6 +206,26 @@ class Tracer(Evaluator):
                     parameter.kind(name, given[name]) if parameter.kind else operands[name]
                 )
         return self._record(op, complete, at)
+
+    def _with_named(
+        self, parameters: Mapping[str, Parameter], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """The arguments with the tensors found by name in the place of `file`."""
+        found, text = dict(given), PLAIN_KINDS[str]
+        stem, file = text("name", found["name"]), found.pop("file", None)
+        # A file's weights take the data's dtype, so that one file serves every precision.
+        dtype = next((each.type.dtype for each in given.values() if isinstance(each, Ref)), None)
+        declared = {ref.name: ref for ref in (*self.inputs, *self.constants)}
+        for key in (key for key, each in parameters.items() if each.by_name and key not in given):
+            name = f"{stem}.{key}"
+            if file is not None:
+                found[key] = Load(text("file", file), name, dtype)
+            elif name in declared:
+                found[key] = declared[name]
+            else:
+                hint = suggestion(name, declared) or f"; declare it, or give `{key}` or a `file`"
+                raise RuleError(f"there is no constant or input '{name}'{hint}")
+        return found
 
     def _record(self, op: Op, arguments: dict[str, Any], at: Location) -> Any:
         require(

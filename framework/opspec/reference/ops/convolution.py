@@ -135,7 +135,7 @@ def _count(given: int | None, *rooms: int) -> int:
     return min(rooms) if given is None else given
 
 
-def _along_channels(bias: Bounded | None, walk: Walk) -> Bounded | None:
+def along_channels(bias: Bounded | None, walk: Walk) -> Bounded | None:
     return bias and reshape(bias, (bias.shape[0], *[1] * len(walk.image)))
 
 
@@ -144,7 +144,7 @@ def _scattered(walk: Walk, dy: Bounded, w: Bounded, bias: Bounded | None, a: Att
     rows = zip(walk.window, walk.stride, walk.dilation, strict=True)
     meeting = math.prod(math.ceil(taps * math.gcd(step, gap) / step) for taps, step, gap in rows)
     length = w.shape[0] // a.groups * meeting
-    dx = contracted(walk.scatter, dy, w, length, total, _along_channels(bias, walk))
+    dx = contracted(walk.scatter, dy, w, length, total, along_channels(bias, walk))
     if not np.isfinite(w.value).all():
         # A kernel may or may not multiply such a weight by the zeros around and between dy.
         by_group = w.value.reshape(a.groups, -1, w.shape[1], math.prod(walk.window))
@@ -165,7 +165,7 @@ def conv(x: Bounded, w: Bounded, bias: Bounded | None, **attributes: Any) -> Bou
     k = _count(a.out_channels, filters, *(bias.shape if bias else ()))
     x, w = unblocked(x, of_x, channels=c), unblocked(w, of_w, k, c // a.groups)
     walk, (total, result) = a.walk(image, window), accumulation(x.dtype, a.accumulate, a.out)
-    y = contracted(walk.correlate, x, w, math.prod(w.shape[1:]), total, _along_channels(bias, walk))
+    y = contracted(walk.correlate, x, w, math.prod(w.shape[1:]), total, along_channels(bias, walk))
     return blocked(finished(y, result), of_y)
 
 
