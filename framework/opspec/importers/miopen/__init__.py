@@ -1,0 +1,1 @@
+"""MIOpenDriver command lines, as they stand in logs and bug reports, to specs."""
