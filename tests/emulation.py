@@ -87,6 +87,7 @@ class Device:
         special = {
             "relu": lambda: np.maximum(x, 0),
             "broadcast": lambda: np.broadcast_to(x, given["shape"]),
+            "transpose": lambda: x.T,
             "getitem": lambda: x[given["index"]],
             "convert": lambda: nearest(x, given["dtype"]).astype(np.float64),
         }

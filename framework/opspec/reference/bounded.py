@@ -19,7 +19,9 @@ _CHUNK = 1 << 15
 # Between one elementwise rounding and those before it. Adding one constant again and again
 # repeats one error, and with this much SIGMAS deviations cover a chain of any length.
 _CORRELATION = 0.25
+# Errors are held in f32, and these keep them clear of its ends.
 _F32_ROOM = 1e37
+_LOWEST_BINADE = 2.0**-122
 
 
 @dataclass(frozen=True)
@@ -187,7 +189,8 @@ def _rounding_error(
     reach = magnitude + radius
     if dtype != F64 and budget is None:
         reach *= 1 - 2.0**-53  # a power of two rounds on the finer grid below it
-    own: Array = binade(reach, row.smallest_normal) * row.unit_roundoff
+    lowest = max(row.smallest_normal, 0 if dtype == F64 else _LOWEST_BINADE)
+    own: Array = binade(reach, lowest) * row.unit_roundoff
     if budget is not None:
         own = own * (1 + 2 * budget[0]) + budget[1]
     if row.flushes_subnormals:
