@@ -6,14 +6,30 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-# IREE's Vulkan targets fix the subgroup size. Another than the device's gives wrong sums with no
-# error, so each vendor's names are listed with theirs; any other device gets the default target,
-# which has no subgroup operations. The first name needs cooperative matrices if there are two.
-_VULKAN_VENDORS: dict[int, tuple[str, tuple[int, ...], tuple[str, ...]]] = {
-    0x10DE: (r"sm_|rtx|a100|ada|ampere|turing|volta|pascal", (32,), ("ampere", "pascal")),
-    0x1002: (r"gfx|rdna|cdna|rx|mi\d|w7", (32, 64), ("rdna3", "rdna2")),
-    0x13B5: (r"valhall|mali", (16,), ("valhall4",)),
-    0x5143: (r"adreno", (64,), ("adreno",)),
+
+@dataclass(frozen=True)
+class _Vendor:
+    """IREE's Vulkan targets fix the subgroup size, and another than the device's gives wrong sums
+    with no error. A device that fits none of these gets the default target, which assumes none."""
+
+    names: str  # a pattern for the start of IREE's names for its GPUs
+    subgroup_sizes: tuple[int, ...]
+    architecture: str
+    flags: tuple[str, ...] = ()
+
+
+_VULKAN_VENDORS = {
+    # NVIDIA's driver cannot load the matrix kernels that IREE makes for Turing and later. And with
+    # descriptor sets it takes an output for read-only, so a sum kept in one loses its terms.
+    0x10DE: _Vendor(
+        r"sm_|rtx|a100|ada|ampere|turing|volta|pascal",
+        (32,),
+        "pascal",
+        ("--iree-vulkan-dispatch-abi=bda",),
+    ),
+    0x1002: _Vendor(r"gfx|rdna|cdna|rx|mi\d|w7", (32, 64), "rdna2"),
+    0x13B5: _Vendor(r"valhall|mali", (16,), "valhall4"),
+    0x5143: _Vendor(r"adreno", (64,), "adreno"),
 }
 VULKAN_DEFAULT = "default"
 # Without these, IREE emulates narrow types in 32-bit words, and gets them wrong.
@@ -61,9 +77,16 @@ def choose_gpu(dump: str, uri: str | None = None) -> Gpu | None:
     return min(gpus, key=lambda gpu: gpu.fact(r"type: (\w+)") == "cpu", default=None)
 
 
-def _vulkan_vendor(gpu: Gpu) -> tuple[str, tuple[int, ...], tuple[str, ...]] | None:
+def _vulkan_vendor(gpu: Gpu) -> _Vendor | None:
     vendor = _VULKAN_VENDORS.get(int(gpu.fact(r"vendor_id: (\w+)") or "0", 16))
-    return vendor if vendor and int(gpu.fact(r"subgroup: size=(\d+)") or 0) in vendor[1] else None
+    size = int(gpu.fact(r"subgroup: size=(\d+)") or 0)
+    return vendor if vendor and size in vendor.subgroup_sizes else None
+
+
+def vulkan_flags(architecture: str) -> list[str]:
+    """What the vendor's driver needs, beyond the target and its features."""
+    vendors = (each for each in _VULKAN_VENDORS.values() if re.match(each.names, architecture))
+    return [flag for vendor in vendors for flag in vendor.flags]
 
 
 def vulkan_features(gpu: Gpu | None) -> str:
@@ -79,9 +102,7 @@ def architecture_of(backend: str, gpu: Gpu) -> str:
     if backend == "cuda":
         return f"sm_{max((n for n in _CUDA_KNOWN if n <= _capability(gpu)), default=60)}"
     vendor = _vulkan_vendor(gpu)
-    return (
-        vendor[2][0 if "cooperativeMatrix=yes" in gpu.report else -1] if vendor else VULKAN_DEFAULT
-    )
+    return vendor.architecture if vendor else VULKAN_DEFAULT
 
 
 def runs_on(backend: str, architecture: str, gpu: Gpu) -> bool:
@@ -92,7 +113,7 @@ def runs_on(backend: str, architecture: str, gpu: Gpu) -> bool:
         number = re.fullmatch(r"sm_(\d+)\w?", architecture)
         return not number or int(number[1]) <= _capability(gpu)
     vendor = _vulkan_vendor(gpu) if backend == "vulkan" else None
-    return bool(vendor and re.match(vendor[0], architecture))
+    return bool(vendor and re.match(vendor.names, architecture))
 
 
 def _capability(gpu: Gpu) -> int:

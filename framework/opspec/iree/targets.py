@@ -111,8 +111,8 @@ def _built_in(
 def _flags(
     backend: str, architecture: str, gpu: gpus.Gpu | None, toolchain: Toolchain
 ) -> list[str]:
-    def where_known(flag: str) -> list[str]:
-        return [flag] if toolchain.has_flag(flag.partition("=")[0]) else []
+    def where_known(*flags: str) -> list[str]:
+        return [flag for flag in flags if toolchain.has_flag(flag.partition("=")[0])]
 
     if backend in ("cpu", "vmvx"):
         code = "llvm-cpu" if backend == "cpu" else "vmvx"
@@ -126,7 +126,8 @@ def _flags(
     flags = [f"--iree-hal-target-device={_DRIVERS[backend]}"]
     if backend == "vulkan":
         flags += [f"--iree-vulkan-target={architecture}"] * (architecture != gpus.VULKAN_DEFAULT)
-        return flags + where_known(f"--iree-vulkan-target-features={gpus.vulkan_features(gpu)}")
+        features = f"--iree-vulkan-target-features={gpus.vulkan_features(gpu)}"
+        return flags + where_known(features, *gpus.vulkan_flags(architecture))
     if backend == "cuda":
         return [*flags, f"--iree-cuda-target={architecture}"]
     flags += where_known(f"--iree-rocm-target={architecture}") or [
