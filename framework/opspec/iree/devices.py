@@ -1,6 +1,7 @@
 """Calls a compiled function on a device, always in another process."""
 
 import contextlib
+import json
 import os
 import pickle
 import queue
@@ -62,23 +63,26 @@ class Devices:
         if self._toolchain.choice is not None:
             results = self._run_tool(uri, call)
         else:
-            results = self._ask(uri, call, "call")
+            with self._worker(uri) as worker:
+                worker.load(call.module, self._timeout)
+                request = "call", call.module.digest, call.module.function, call.arguments()
+                results = worker.ask(request, self._timeout)
         return [_typed(*result, type_) for result, type_ in zip(results, call.outputs, strict=True)]
 
-    def time(self, uri: str, call: Call, seconds: float) -> list[float]:
-        samples: list[float] = self._ask(uri, call, "time", seconds)
-        return samples
+    def time(self, uri: str, call: Call, samples: int, seconds: float) -> list[float]:
+        """Samples of the seconds that a call takes, with its data already on the device."""
+        tool = self._toolchain.runner.with_name("iree-benchmark-module")
+        options = ["--benchmark_format=json", "--time_unit=us"]
+        options += [f"--benchmark_repetitions={samples}", f"--benchmark_min_time={seconds}s"]
+        with tempfile.TemporaryDirectory(prefix="opspec-") as scratch:
+            report = json.loads(self._stock(tool, uri, call, Path(scratch), options))
+        runs = (run for run in report["benchmarks"] if run["run_type"] == "iteration")
+        return [run["real_time"] * 1e-6 for run in runs]
 
     def close(self) -> None:
         for idle in self._idle.values():
             for worker in filter(None, idle.queue):
                 worker.end()
-
-    def _ask(self, uri: str, call: Call, method: str, *more: object) -> Any:
-        with self._worker(uri) as worker:
-            worker.load(call.module, self._timeout)
-            request = method, call.module.digest, call.module.function, call.arguments(), *more
-            return worker.ask(request, self._timeout)
 
     @contextlib.contextmanager
     def _worker(self, uri: str) -> Iterator["_Worker"]:
@@ -102,30 +106,31 @@ class Devices:
     def _run_tool(self, uri: str, call: Call) -> list[tuple[Sequence[int], Array]]:
         """Another IREE's modules need its own runtime, and its stock tool is the stable way in."""
         with tempfile.TemporaryDirectory(prefix="opspec-") as scratch:
-            folder = Path(scratch)
-            (folder / "module").write_bytes(call.module.data)
-            command = [str(self._toolchain.runner), f"--device={uri}", f"--module={folder}/module"]
-            command += [f"--function={call.module.function}"]
-            command += [f"--task_topology_group_count={self.threads}"]
-            for position, (array, shape) in enumerate(call.arguments()):
-                (folder / f"{position}.bin").write_bytes(np.broadcast_to(array, shape).tobytes())
-                dtype = dtype_of(array)
-                assert dtype
-                command += [
-                    f"--input={signature(TensorType(dtype, shape))}=@{folder}/{position}.bin"
-                ]
-            files = [folder / f"output{position}.bin" for position in range(len(call.outputs))]
-            command += [f"--output=@{file}" for file in files]
-            done = self._processes.run(command, self._timeout, "run")
-            if done.returncode or not all(file.exists() for file in files):
-                log = done.stderr.decode(errors="replace").strip()[-1000:]
-                raise Failure(
-                    "crash", "run", f"iree-run-module {death(done.returncode)}\n{log}".strip()
-                )
-            return [
-                (t.shape, np.fromfile(f, np.uint8))
-                for t, f in zip(call.outputs, files, strict=True)
-            ]
+            files = [Path(scratch, f"output{n}.bin") for n in range(len(call.outputs))]
+            for file in files:
+                file.touch()
+            options = [f"--output=@{file}" for file in files]
+            self._stock(self._toolchain.runner, uri, call, Path(scratch), options)
+            results = zip(call.outputs, files, strict=True)
+            return [(type_.shape, np.fromfile(file, np.uint8)) for type_, file in results]
+
+    def _stock(self, tool: Path, uri: str, call: Call, folder: Path, options: list[str]) -> bytes:
+        (folder / "module").write_bytes(call.module.data)
+        command = [str(tool), f"--device={uri}", f"--module={folder}/module"]
+        command += [f"--function={call.module.function}"]
+        command += [f"--task_topology_group_count={self.threads}"]
+        for position, (array, shape) in enumerate(call.arguments()):
+            (file := folder / f"{position}.bin").write_bytes(
+                np.broadcast_to(array, shape).tobytes()
+            )
+            dtype = dtype_of(array)
+            assert dtype
+            command += [f"--input={signature(TensorType(dtype, shape))}=@{file}"]
+        done = self._processes.run(command + options, self._timeout, "run")
+        if done.returncode:
+            log = done.stderr.decode(errors="replace").strip()[-1000:]
+            raise Failure("crash", "run", f"{tool.name} {death(done.returncode)}\n{log}".strip())
+        return done.stdout
 
 
 def _typed(shape: Sequence[int], data: Array, type_: TensorType) -> Array:

@@ -13,8 +13,6 @@ from typing import Any
 import iree.runtime as rt
 import numpy as np
 
-_MIN_SAMPLE_SECONDS = 0.002
-
 
 class Session:
     def __init__(self, uri: str) -> None:
@@ -32,23 +30,6 @@ class Session:
         return [
             self._download(each) for each in (results if isinstance(results, tuple) else [results])
         ]
-
-    def time(self, digest: str, function: str, arguments: list[Any], seconds: float) -> list[float]:
-        """Samples of the seconds a call takes, with its data already on the device."""
-        call, uploaded = self._modules[digest][function], self._uploaded(arguments)
-
-        def sample(calls: int) -> float:
-            start = time.perf_counter()
-            for _ in range(calls):
-                call(*uploaded)
-            return (time.perf_counter() - start) / calls
-
-        sample(1)
-        calls = max(int(_MIN_SAMPLE_SECONDS / sample(1)), 1)
-        samples: list[float] = []
-        while len(samples) < 5 or sum(samples) * calls < seconds:
-            samples.append(sample(calls))
-        return samples
 
     def _uploaded(self, arguments: list[Any]) -> list[Any]:
         uploaded = []
