@@ -57,6 +57,10 @@ def assert_passes(*texts, target="cpu", **options):
     assert not failures, "\n".join(failures)
 
 
+def needs_device(name):
+    return pytest.mark.skipif(not target_named(name).device.uri, reason=f"no {name} device")
+
+
 class Project:
     def __init__(self, pytester):
         self.pytester = pytester

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from opspec.errors import SpecError
 from opspec.spec.document import Entry, Model, validated
@@ -15,7 +15,7 @@ class TargetSettings(Model):
     base: str | None = None  # a built-in target to start from
     flags: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
     device: str | None = None
-    fusions: list[str] | None = None
+    fusions: list[Literal["none", "upsample", "pool"]] | None = None
 
 
 class Settings(Model):

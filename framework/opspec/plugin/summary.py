@@ -16,11 +16,18 @@ class Summary:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._records: list[Record] = []
+        self._others: list[tuple[str, str]] = []  # failures that have no record
         self._page = ""
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if record := getattr(report, "opspec", None):
             self._records.append(record)
+        elif report.failed:
+            self._others.append((report.nodeid, report.longreprtext))
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._others.append((report.nodeid, report.longreprtext))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> Any:
@@ -32,6 +39,8 @@ class Summary:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._records and (cache := getattr(self._config, "cache", None)):
             telling = [each for each in self._records if each["status"] != "passed"]
+            # One pass for each target says that it took part.
+            telling += {r["target"]: r for r in self._records if r["status"] == "passed"}.values()
             cache.set(LAST_RUN, [{**each, "heat_maps": []} for each in telling])
         if name := self._config.getoption("opspec_html"):
             from opspec.plugin.page import render
@@ -39,7 +48,7 @@ class Summary:
             path = Path(self._config.invocation_params.dir, name)
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(render(self._records), encoding="utf-8")
+                path.write_text(render(self._records, self._others), encoding="utf-8")
                 self._page = f"report: {path}"
             except OSError as error:
                 self._page = f"cannot write {path}: {error.strerror}"

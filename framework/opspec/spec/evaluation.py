@@ -109,6 +109,8 @@ class Evaluator:
                 return self._value(chosen, within, kind)
             case ast.Subscript(base, index):
                 whole, chosen = (self._value(part, within, None) for part in (base, index))
+                listed = isinstance(whole, Ref) and isinstance(index, ast.List)
+                require(not listed, "a tensor takes no list of indices; use gather")
                 return self._subscript(whole, chosen, within.at(node))
             case ast.Slice(lower, upper, step):
                 return slice(*(n and self._value(n, within, None) for n in (lower, upper, step)))

@@ -1,0 +1,101 @@
+import struct
+
+import ml_dtypes
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from opspec.rounding import nearest
+from opspec_lowering.dtypes import BF16, DTYPES
+from support import case_of, error_of
+
+
+def data(tensor, head="", name="x", seed=0):
+    return case_of(f"{head}inputs:\n  {name}: {tensor}\ngraph:\n  y: {name}\n", seed).inputs[name]
+
+
+def test_data_depends_on_the_seeds_the_name_and_the_type_alone():
+    x = data("f32[64]")
+    beside = case_of("inputs:\n  w: f32[3]\n  x: f32[64]\ngraph:\n  z: exp(x)\n").inputs["x"]
+    assert (beside == x).all()
+    for other in (data("f32[64]", "seed: 1\n"), data("f32[64]", seed=1), data("f32[64]", name="w")):
+        assert (other != x).all()
+
+
+@pytest.mark.parametrize("name", DTYPES)
+def test_every_dtype_has_varied_data_and_edges(name):
+    dtype, default, edges = DTYPES[name], data(f"{name}[200]"), data(f"edges({name}[64])")
+    assert default.dtype == edges.dtype == dtype.numpy
+    assert len(set(default.tolist())) > (1 if name == "bool" else 20)
+    assert {0, 1, dtype.highest, dtype.lowest} <= set(edges.tolist())
+    if dtype.is_float:
+        assert np.isnan(edges).any()
+        assert np.isinf(edges).any() == dtype.has_infinity
+        assert dtype.smallest_normal * dtype.epsilon in edges.tolist()
+
+
+def test_generators():
+    assert set(data("integers(u8[500], 3, 5)")) == {3, 4, 5}
+    assert data(f"integers(u64[1], {2**64 - 1}, {2**64 - 1})") == 2**64 - 1
+    uniform, normal = data("uniform(f64[9999], 2, 3)"), data("normal(f32[9999], 10, 2)")
+    assert 2 <= uniform.min() < 2.01 and 2.99 < uniform.max() <= 3
+    assert (normal.mean(), normal.std()) == pytest.approx((10, 2), abs=0.1)
+    assert data("values(i8[2, 2], [[1, 2], [3, 4]])").tolist() == [[1, 2], [3, 4]]
+    assert data("full(bf16, 1.5)").shape == ()
+    assert data("values(f32[0, 2], [])").shape == (0, 2)
+
+
+def test_rounding_to_a_narrow_float_happens_once():
+    just_over_a_tie = 1 + 2.0**-8 + 2.0**-40
+    assert float(nearest(np.array(just_over_a_tie), BF16)) == 1 + 2.0**-7
+
+
+WEIGHTS = np.arange(6, dtype=np.float16).reshape(2, 3)
+
+
+def write_tza(path):
+    table = struct.pack("<IH8sB2I2scQ", 1, 8, b"a.weight", 2, 2, 3, b"oi", b"h", 64)
+    header = struct.pack("<HBBQ", 0x41D7, 2, 0, 128)
+    path.write_bytes(header.ljust(64, b"\0") + WEIGHTS.tobytes().ljust(64, b"\0") + table)
+
+
+WRITERS = {
+    "npy": lambda path: np.save(path, np.asfortranarray(WEIGHTS.astype(">f2"))),
+    "npz": lambda path: np.savez_compressed(path, **{"a.weight": WEIGHTS}),
+    "safetensors": lambda path: safetensors.numpy.save_file({"a.weight": WEIGHTS}, path),
+    "tza": write_tza,
+}
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+def test_load(tmp_path, ending):
+    WRITERS[ending](path := tmp_path / f"w.{ending}")
+    name = "" if ending == "npy" else ", 'a.weight'"
+    assert data(f"load('{path}'{name})").tobytes() == WEIGHTS.tobytes()
+    converted = data(f"load('{path}', dtype=bf16)")
+    assert converted.dtype == ml_dtypes.bfloat16
+    assert converted.tolist() == WEIGHTS.tolist()
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+def test_a_file_cut_short_anywhere_is_a_located_error(tmp_path, ending):
+    WRITERS[ending](path := tmp_path / f"w.{ending}")
+    whole = path.read_bytes()
+    for kept in [*(whole[:length] for length in range(0, len(whole), 7)), b"another format" * 9]:
+        path.write_bytes(kept)
+        message = error_of(f"inputs:\n  x: load('{path}')\ngraph:\n  y: x\n")
+        assert message.startswith(f"spec.yaml:2:6: 'x': w.{ending} is not a whole .{ending} file")
+
+
+def test_load_reads_no_pickle(tmp_path):
+    objects = np.array([{}], object)
+    np.save(tmp_path / "p.npy", objects)
+    np.savez(tmp_path / "p.npz", objects)
+    for name in ("p.npy", "p.npz"):
+        assert "bject" in error_of(f"inputs:\n  x: load('{tmp_path / name}')\ngraph:\n  y: x\n")
+
+
+def test_load_names_what_the_file_holds(tmp_path):
+    write_tza(path := tmp_path / "w.tza")
+    message = error_of(f"inputs:\n  x: load('{path}', 'a.wieght')\ngraph:\n  y: x\n")
+    assert "did you mean 'a.weight'?" in message
