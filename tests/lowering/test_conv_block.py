@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, assert_passes, case_of, error_of, program_of, spec_of
 
 import opspec
 from opspec.spec.writing import spec_text
 from opspec_lowering.module import Style
+from support import ROOT, assert_passes, case_of, error_of, program_of, spec_of
 
 
 def block(arguments, weight="f32[5, 3, 3, 3]", bias="f32[5]", x="f32[1, 3, 4, 6]"):

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import pytest
-from random_convolutions import problem
-from support import ROOT, assert_passes, case_of, error_of, program_of
 
 import opspec
 from opspec.spec.writing import spec_text
+from random_convolutions import problem
+from support import ROOT, assert_passes, case_of, error_of, program_of
 
 FORMS = ["named", "generic", "im2col"]
 

@@ -4,10 +4,10 @@ import numpy as np
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
-from random_convolutions import problem
-from support import case_of
 
 from opspec.reference.ops import convolution
+from random_convolutions import problem
+from support import case_of
 
 
 def plain(stored, layout, shape):

@@ -289,6 +289,8 @@ class Tracer(Evaluator):
             type_ = TensorType(dtype, data.flattened(value)[1])
             return self._constant(self._fresh(), data.values(within_limits(type_), value))
         data.fitting(value, dtype)
+        if is_dynamic(value):
+            return Number(value, TensorType(dtype))
         if dtype.is_float:
             return Number(float(nearest(np.array(float(value)), dtype)), TensorType(dtype))
         return Number(int(value), TensorType(dtype))
