@@ -22,6 +22,7 @@ from opspec_lowering.graph import Array, Location, Ref, Shape, TensorType
 
 # Entries that only compute shapes are dropped in the end, so a draft may outgrow a spec.
 _MOST_ENTRIES = 10 * limits.NODES
+_LONGEST_NAME = 64
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,11 @@ class Draft:
 
     def name(self, wanted: str) -> str:
         """A valid name near the wanted one, which no later call gives again."""
-        stem = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_")[-60:].lstrip("_")
+        # ONNX's own expansion of a function puts the op and the node before each name.
+        words = re.findall(r"[A-Za-z0-9]+", re.sub(r"^\w+_function_(?=\w)", "", str(wanted)))
+        while words[1:] and len("_".join(words)) > _LONGEST_NAME:
+            del words[0]
+        stem = "_".join(words)[:_LONGEST_NAME]
         stem = stem if stem[:1].isalpha() else f"t{stem}"
         if keyword.iskeyword(stem) or stem.lower() in (*LITERALS, "null") or dtype_named(stem):
             stem += "_"

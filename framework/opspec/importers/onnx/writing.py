@@ -1,5 +1,6 @@
 """A model's variants to spec files, with their large tensors beside them."""
 
+import filecmp
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -51,8 +52,6 @@ def specs_for(name: str, source: str, variants: Sequence[Variant]) -> list[SpecF
 def write(specs: Sequence[SpecFiles], folder: Path, force: bool) -> None:
     """Writes all of them or none, and only after each has loaded as any spec does."""
     names = [name for spec in specs for name in spec.file_names]
-    for path in (folder / name for name in names):
-        require(force or not os.path.lexists(path), f"{path} exists; --force overwrites it")
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".opspec-", dir=folder) as scratch:
         for spec in specs:
@@ -65,6 +64,13 @@ def write(specs: Sequence[SpecFiles], folder: Path, force: bool) -> None:
                     case.program()
             except SpecError as error:
                 raise Refusal(f"its spec is not valid: {error.message}") from None
+        for name in names:
+            path = folder / name
+            same = path.is_file() and filecmp.cmp(path, Path(scratch, name), shallow=False)
+            require(
+                force or same or not os.path.lexists(path),
+                f"{path} exists and differs; --force overwrites it",
+            )
         for name in names:
             Path(scratch, name).replace(folder / name)
 

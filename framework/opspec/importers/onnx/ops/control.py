@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+import onnx
 
 from opspec.importers.onnx.draft import Value
-from opspec.importers.onnx.errors import require
+from opspec.importers.onnx.errors import Refusal, require
 from opspec.importers.onnx.node import Node, Term, call, sliced, translates
 
 MOST_STEPS = 1_000
@@ -19,10 +20,18 @@ def require_steps(count: int) -> None:
 def if_(node: Node) -> Sequence[Term]:
     """A condition that is data stays so: both branches run, and the device selects."""
     branches = node["then_branch"], node["else_branch"]
-    if node.x.is_constant:
-        return node.inline(branches[0 if node.number("cond") else 1], [])
+    if not node.x.is_constant:
+        try:
+            return _selected(node, branches)
+        except Refusal:  # then the condition decides a shape
+            if node.x.known is None:
+                raise
+    return node.inline(branches[0 if node.number("cond") else 1], [])
+
+
+def _selected(node: Node, branches: Sequence[onnx.GraphProto]) -> list[Term]:
     condition = call("reshape", node.x, []) if node.x.rank else node.x
-    selected = []
+    selected: list[Term] = []
     for a, b in zip(*(node.inline(branch, []) for branch in branches), strict=True):
         require(
             a.ref.type == b.ref.type,

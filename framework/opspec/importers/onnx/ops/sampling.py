@@ -52,7 +52,8 @@ def grid_sample(node: Node) -> Term:
     places, weights = "", []
     for axis, extent in enumerate(image):
         index, weight = _taps(node, mode, points, axis, extent)
-        places = f"({places}) * {value_text(extent)} + {index}" if places else str(index)
+        earlier = f"({places})" if axis > 1 else places
+        places = f"{earlier} * {value_text(extent)} + {index}" if axis else str(index)
         weights += weight
     at = node.let("places", places)
     spread = call(

@@ -160,12 +160,9 @@ def max_unpool(node: Node) -> Term:
     strides, pairs = node["strides"] or [1] * len(window), _pairs(node, len(window))
     axes = zip(x.shape[2:], window, strides, pairs, strict=True)
     shape = [*x.shape[:2], *((n - 1) * step + size - sum(pads) for n, size, step, pads in axes)]
-    flat = (call("reshape", each, [-1]) for each in (indices, x))
-    y = call("reshape", _scattered(node, [math.prod(shape)], *flat, "none"), shape)
-    wanted = node.setting("output_shape", shape)
-    if wanted == shape:
-        return y
-    return call("pad", y, [(0, b - a) for a, b in zip(shape, wanted, strict=True)])
+    shape = node.setting("output_shape", shape)
+    flat = [call("reshape", each, [-1]) for each in (indices, x)]
+    return call("reshape", _scattered(node, [math.prod(shape)], flat[0], flat[1], "none"), shape)
 
 
 @translates("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
