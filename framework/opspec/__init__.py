@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from opspec.api import Case, Spec, load
     from opspec.errors import OpspecError, SpecError, WeakPassWarning
+    from opspec.extension import define_op
     from opspec.outcome import Outcome
     from opspec.verdict.judgement import Verdict
 
@@ -20,6 +21,7 @@ __all__ = [
     "SpecError",
     "Verdict",
     "WeakPassWarning",
+    "define_op",
     "load",
 ]
 
@@ -32,6 +34,7 @@ def __getattr__(name: str) -> Any:
         "Case": "api",
         "Spec": "api",
         "load": "api",
+        "define_op": "extension",
         "Outcome": "outcome",
         "Verdict": "verdict.judgement",
     }

@@ -9,6 +9,7 @@ import click
 
 from opspec.commands.common import load_conftests
 from opspec.errors import OpspecError
+from opspec.spec.packages import load_op_packages
 from opspec.spec.writing import value_text
 from opspec_lowering.errors import suggestion
 from opspec_lowering.ops import OPS
@@ -21,6 +22,7 @@ from opspec_lowering.registry import REQUIRED, Op, Parameter
 def command(names: Sequence[str], markdown: bool) -> None:
     """List the ops, or describe those that are named."""
     load_conftests([Path.cwd() / "specs" / "any.yaml"])
+    load_op_packages()
     for name in names:
         if name not in OPS:
             raise OpspecError(f"unknown op '{name}'{suggestion(name, OPS)}")

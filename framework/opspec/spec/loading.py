@@ -15,6 +15,7 @@ from opspec.spec.definitions import checked, read_definitions, statements
 from opspec.spec.document import Entry, read_file, read_text
 from opspec.spec.expressions import parse
 from opspec.spec.ids import Labeller, safe
+from opspec.spec.packages import load_op_packages
 from opspec.spec.picking import Level, Region
 from opspec.spec.program import Program
 from opspec.spec.sweep import Grid, Point, read_grids
@@ -37,6 +38,7 @@ class Census:
 class Spec:
     def __init__(self, path: Path, text: str | None = None, file: str = "") -> None:
         """Reads the file at `path`, or `text` as if it stood there. Messages call it `file`."""
+        load_op_packages()
         self.path = path.absolute()
         self.name = safe(path.stem.removesuffix(".opspec"))
         file = file or shown_path(path)

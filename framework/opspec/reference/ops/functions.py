@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from opspec.reference.bounded import Bounded, flushable, unsure
-from opspec.reference.propagation import approximated, mapped, stepped
+from opspec.reference.propagation import Formula, approximated, mapped, stepped
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array
 
@@ -103,14 +103,19 @@ def _angle_budget(x: Array) -> Array:
     return np.asarray(0.5 + np.fmin(np.abs(x), _WIDEST_ANGLE) / 8)
 
 
+def _within_one(formula: Formula, x: Bounded) -> Bounded:
+    """An interval can hold the whole domain, from -1 to 1, with both of its ends outside."""
+    return unsure(mapped(formula, x), x.radius > np.abs(x.value) + 1)
+
+
 @reference
 def arcsin(x: Bounded) -> Bounded:
-    return approximated(mapped(np.arcsin, x), 2)  # π/2 - 2·arcsin(sqrt((1 - x) / 2))
+    return approximated(_within_one(np.arcsin, x), 2)  # π/2 - 2·arcsin(sqrt((1 - x) / 2))
 
 
 @reference
 def arccos(x: Bounded) -> Bounded:
-    return approximated(mapped(np.arccos, x), absolute=0.5)  # π/2 - arcsin
+    return approximated(_within_one(np.arccos, x), absolute=0.5)  # π/2 - arcsin
 
 
 @reference
@@ -157,7 +162,7 @@ def arccosh(x: Bounded) -> Bounded:
 
 @reference
 def arctanh(x: Bounded) -> Bounded:
-    return approximated(mapped(np.arctanh, x), absolute=0.5)  # log((1 + x) / (1 - x)) / 2
+    return approximated(_within_one(np.arctanh, x), absolute=0.5)  # log((1 + x) / (1 - x)) / 2
 
 
 @reference

@@ -1,0 +1,36 @@
+"""Calls into a user's code."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from opspec_lowering.dtypes import DType
+from opspec_lowering.graph import Location
+
+
+def called(
+    function: Callable[..., Any],
+    signature: inspect.Signature,
+    arguments: Mapping[str, Any],
+    *first: object,
+) -> Any:
+    """With the op's tensors by position and its attributes by name."""
+    bound = signature.bind(**{name: _plain(value) for name, value in arguments.items()})
+    return function(*first, *bound.args, **bound.kwargs)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return value.name if isinstance(value, DType) else value
+
+
+def place_of(function: Callable[..., Any], error: Exception | None = None) -> Location:
+    """The last line of the function's file that the error passed, else where the function is."""
+    code = getattr(function, "__code__", None)
+    if code is None:
+        return Location(getattr(function, "__name__", type(function).__name__))
+    frames = traceback.extract_tb(error.__traceback__) if error else []
+    lines = [frame.lineno for frame in frames if frame.filename == code.co_filename]
+    return Location(code.co_filename, lines[-1] if lines and lines[-1] else code.co_firstlineno)

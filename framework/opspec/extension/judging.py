@@ -1,0 +1,138 @@
+"""A user's NumPy function as a reference with an error bound."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opspec.errors import SpecError
+from opspec.extension.calling import called, place_of
+from opspec.reference.bounded import Bounded, flushable, narrowed, rounded, within
+from opspec.reference.registry import Reference
+from opspec.rounding import spacing
+from opspec_lowering.dtypes import DType
+from opspec_lowering.graph import Array, Ref, TensorType
+from opspec_lowering.registry import Op
+
+# The function is opaque, so its operands' errors are passed on by trying them. A few sign patterns
+# fall short of the worst one for a result that depends on many elements, hence the margin.
+_TRIALS = 16
+_MARGIN = 4.0
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    ulps: float
+    magnitude: float | Callable[..., Any]
+
+
+def reference_of(op: Op, function: Callable[..., Any], accuracy: Accuracy) -> Reference:
+    def reference(**arguments: Any) -> list[Bounded]:
+        operands = {name: flushable(x) for name, x in arguments.items() if isinstance(x, Bounded)}
+        refs = {name: Ref(name, TensorType(x.dtype, x.shape)) for name, x in operands.items()}
+        declared = op.result_types(arguments | refs)
+        types = declared if isinstance(declared, list) else [declared]
+
+        def results(values: Mapping[str, Array]) -> list[Array]:
+            made = _arrays(op, "reference", function, arguments | values)
+            if [y.shape for y in made] != [type_.shape for type_ in types]:
+                raise SpecError(
+                    place_of(function),
+                    f"the reference of '{op.name}' gives {_shapes(made)}, "
+                    f"but its lowering gives {', '.join(map(str, types))}",
+                )
+            return made
+
+        exact = {name: x.value for name, x in operands.items()}
+        values = results(exact)
+        reaches = [np.zeros(y.shape) for y in values]
+        for trial in _trials(operands):
+            for reach, y, moved in zip(reaches, values, results(exact | trial), strict=True):
+                np.maximum(reach, _MARGIN * _distance(y, moved), out=reach)
+        if any(x.error and not x.dtype.is_float and x.radius.any() for x in operands.values()):
+            reaches = [np.full(y.shape, np.inf) for y in values]
+        sizes = _magnitudes(op, accuracy.magnitude, arguments | exact, values)
+        return [
+            _bounded(_held(op, function, y, type_.dtype), type_.dtype, reach, size, accuracy.ulps)
+            for y, type_, reach, size in zip(values, types, reaches, sizes, strict=True)
+        ]
+
+    return reference
+
+
+def _arrays(
+    op: Op, what: str, function: Callable[..., Any], arguments: Mapping[str, Any]
+) -> list[Array]:
+    # Copies, since later nodes read the same arrays and the function may work in place.
+    own = {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in arguments.items()}
+    try:
+        made = called(function, inspect.signature(op.build), own)
+        arrays = [np.asarray(y) for y in (made if isinstance(made, tuple | list) else [made])]
+        if any(y.dtype.kind in "OSUc" for y in arrays):
+            raise TypeError(f"it must return arrays of real numbers, got {made!r:.100}")
+    except Exception as error:
+        raise SpecError(
+            place_of(function, error),
+            f"the {what} of '{op.name}' failed: {type(error).__name__}: {error}",
+        ) from error
+    return arrays
+
+
+def _shapes(arrays: list[Array]) -> str:
+    return "shape " + ", ".join(str(list(y.shape)) for y in arrays)
+
+
+def _magnitudes(
+    op: Op, magnitude: float | Callable[..., Any], arguments: Mapping[str, Any], values: list[Array]
+) -> list[Array]:
+    if not callable(magnitude):
+        return [np.array(magnitude)] * len(values)
+    sizes = _arrays(op, "magnitude", magnitude, arguments)
+    try:
+        return [np.broadcast_to(size, y.shape) for size, y in zip(sizes, values, strict=True)]
+    except ValueError:
+        raise SpecError(
+            place_of(magnitude),
+            f"the magnitude of '{op.name}' gives {_shapes(sizes)}, "
+            f"which does not broadcast to its result's {_shapes(values)}",
+        ) from None
+
+
+def _trials(operands: Mapping[str, Bounded]) -> Iterator[dict[str, Array]]:
+    """The inexact operands, with each element at one end of its interval."""
+    inexact = {name: x for name, x in operands.items() if x.error and x.dtype.is_float}
+    random = np.random.default_rng(0)
+    for trial in range(_TRIALS if inexact else 0):
+        moved = {}
+        for name, x in inexact.items():
+            signs = (-1.0) ** trial if trial < 2 else random.choice([-1.0, 1.0], x.shape)
+            unknown = np.isinf(x.radius) & (trial == _TRIALS - 1)
+            moved[name] = np.where(unknown, np.nan, x.value + signs * x.radius)
+        yield moved
+
+
+def _distance(a: Array, b: Array) -> Array:
+    gap = np.abs(a.astype(np.float64) - b)
+    same = (a == b) | (np.isnan(a) & np.isnan(b))
+    return np.where(same, 0, np.where(np.isnan(gap), np.inf, gap))
+
+
+def _held(op: Op, function: Callable[..., Any], y: Array, dtype: DType) -> Array:
+    """Integers wrap, as the lowering's do. Anything else that the dtype would lose is a mistake."""
+    wraps = dtype.is_integer and y.dtype.kind in "iu"
+    if not (dtype.is_float or wraps or np.array_equal(y.astype(dtype.numpy), y)):
+        raise SpecError(
+            place_of(function),
+            f"the reference of '{op.name}' gives values that its lowering's {dtype} cannot hold",
+        )
+    return y
+
+
+def _bounded(value: Array, dtype: DType, reach: Array, size: Array, ulps: float) -> Bounded:
+    y = Bounded(value, dtype.working, within(reach) if reach.any() else None)
+    if not dtype.is_float:
+        return y
+    beyond = np.fmax(spacing(size, y.dtype) - spacing(y.value, y.dtype), 0)
+    return narrowed(rounded(y, y.dtype, ulps, ulps * beyond if ulps else 0.0), dtype)

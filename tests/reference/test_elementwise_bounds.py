@@ -1,0 +1,65 @@
+"""Each bound holds wherever a device may be, and not much further."""
+
+import numpy as np
+import pytest
+
+from opspec.reference.bounded import Bounded, within
+from opspec.reference.ops import activations, arithmetic, functions
+from opspec_lowering.dtypes import F32, U8
+from support import case_of
+
+UNARY = {
+    **{
+        name: getattr(functions, name)
+        for name in ("sin", "cos", "tan", "cosh", "rsqrt", "arccos", "arccosh", "arctanh", "log1p")
+    },
+    **{name: getattr(arithmetic, name) for name in ("square", "reciprocal", "sign")},
+    **{name: getattr(activations, name) for name in ("mish", "hard_swish", "softsign")},
+    "gelu": lambda x: activations.gelu(x, "none"),
+    "gelu_tanh": lambda x: activations.gelu(x, "tanh"),
+    "swish": lambda x: activations.swish(x, 1.0),
+    "shrink": lambda x: activations.shrink(x, 0.5, 2.0),
+    "angle_by_y": lambda y: functions.arctan2(y, Bounded(np.array(-1.0), F32)),
+    "angle_by_x": lambda x: functions.arctan2(Bounded(np.array(0.0), F32), x),
+}
+
+
+@pytest.mark.parametrize("name", UNARY)
+@pytest.mark.parametrize("radius", [0.01, 0.5, 3.2])
+def test_the_bound_covers_the_whole_interval_across_turns_and_poles(name, radius):
+    centres = np.linspace(-7, 7, 281)
+    with np.errstate(all="ignore"):
+        y = UNARY[name](Bounded(centres, F32, within(np.full(centres.shape, radius))))
+        inside = UNARY[name](Bounded(centres + np.linspace(-1, 1, 41)[:, None] * radius, F32)).value
+        same = (inside == y.value) | (np.isnan(inside) & np.isnan(y.value))
+        covered = same | (np.abs(inside - y.value) <= y.radius * 1.00001) | np.isinf(y.radius)
+    assert covered.all(), centres[~covered.all(0)]
+
+
+@pytest.mark.parametrize(
+    "name", ["exp", "exp2", "expm1", "log", "sqrt", "sin", "cos", "tan", "arcsin", "arctan", "sinh"]
+)
+def test_a_function_that_is_right_to_only_five_digits_fails(name):
+    case = case_of(f"inputs:\n  x: uniform(f32[99], 0.1, 0.9)\ngraph:\n  y: {name}(x)")
+    right = getattr(np, name)(case.inputs["x"])
+    assert case.check({"y": right}).ok
+    assert not case.check({"y": right * np.float32(1.00002)}).ok
+
+
+def test_the_two_gelus_are_told_apart():
+    exact, approximate = (
+        case_of(f"inputs:\n  x: uniform(f32[99], -3, 3)\ngraph:\n  y: gelu(x, {form})")
+        for form in ("'none'", "tanh")
+    )
+    assert not exact.check(approximate.expected).ok
+
+
+def test_quantization_by_a_power_of_two_must_round_ties_to_even():
+    case = case_of("inputs:\n  x: values(f32[3], [1, 3, 5])\ngraph:\n  y: quantize_linear(x, 2, 7)")
+    assert case.check({"y": np.int32([7, 9, 9])}).ok
+    assert not case.check({"y": np.int32([8, 9, 10])}).ok
+
+
+def test_an_integer_in_doubt_may_wrap():
+    y = arithmetic.negative(Bounded(np.array([0, 9]), U8, within(np.ones(2))))
+    assert y.radius.tolist() == [np.inf, 1]
