@@ -26,6 +26,8 @@ sweep:
     - [arctanh, -0.99, 0.99]
     - [erf, -4, 4]
   T: [f32, f16, bf16, f64]
+# That one is iree_faults/f64_expm1.yaml.
+where: not (op == expm1 and T == f64)
 levels:
   default:
     pick: all

@@ -1,0 +1,45 @@
+failures:
+  - spec: examples_log10
+    target: cpu
+    iree: 3.14
+    stage: compile
+    message: "undefined symbol: log10f"
+    reason: The embedded ELF's math library lacks the function.
+  - spec: [functions, binary_functions]
+    target: cpu
+    iree: 3.14
+    where: >
+      op == log10 or (T == f64 and
+      op in [log2, sin, cos, tan, arcsin, arccos, arctan, arctan2, tanh, mod, fmod])
+    stage: compile
+    message: undefined symbol
+    reason: The embedded ELF's math library lacks the function.
+  - spec: functions
+    target: [cpu, vulkan]
+    iree: 3.14
+    where: op == erf and T == f64
+    stage: compile
+    message: failed to legalize operation 'math.erf'
+    reason: math.erf has no lowering in f64.
+  - spec: [functions, binary_functions, pown]
+    target: vulkan
+    iree: 3.14
+    where: T == f64 and op not in [sqrt, rsqrt, reciprocal, erf, mod, fmod]
+    stage: compile
+    message: must be 16/32-bit float
+    reason: SPIR-V's GL functions do not take f64, and IREE has nothing in their place.
+  - spec: convert_to_bf16
+    target: vulkan
+    iree: 3.14
+    where: not floating(T) and bits(T) < 64
+    stage: compile
+    message: "'spirv.Bitcast' op mismatch"
+    reason: sitofp and truncf fold into one sitofp to bf16, which the bf16 emulation cannot lower.
+  - spec: [integers, lone_division]
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    where: bits(T) == 64 and op in [divide, floor_divide, mod, fmod]
+    stage: compile
+    message: failed to legalize operation 'arith\.(floor)?(div|rem)
+    reason: The default Vulkan target emulates i64 in pairs of i32, with no division.

@@ -1,0 +1,120 @@
+failures:
+  - spec: bf16_round_trip
+    target: [cpu, vulkan]
+    iree: 3.14
+    fusion: merged
+    stage: compare
+    reason: A truncf to bf16 and the extf after it are both dropped when they share a generic.
+
+  - spec: integer_to_bf16
+    target: vulkan
+    iree: 3.14
+    stage: compile
+    message: "'spirv.Bitcast' op mismatch"
+    reason: uitofp and truncf fold into one uitofp to bf16, which the bf16 emulation cannot lower.
+  - spec: integer_to_bf16
+    target: vmvx
+    iree: 3.14
+    stage: compile
+    message: failed to legalize operation 'arith.uitofp'
+    reason: vmvx has no bf16.
+
+  - spec: missing_functions
+    target: [cpu, vulkan]
+    iree: 3.14
+    where: op == erf
+    stage: compile
+    message: failed to legalize operation 'math.erf'
+    reason: math.erf has no lowering in f64.
+  - spec: missing_functions
+    target: cpu
+    iree: 3.14
+    where: op != erf
+    stage: compile
+    message: "undefined symbol: (tanh|log10f)"
+    reason: The embedded ELF's math library lacks the function.
+  - spec: [missing_functions, f64_expm1]
+    target: vulkan
+    iree: 3.14
+    where: T == f64 and op != erf
+    stage: compile
+    message: must be 16/32-bit float
+    reason: SPIR-V's GL functions do not take f64, and IREE has nothing in their place.
+  - spec: f64_expm1
+    target: cpu
+    iree: 3.14
+    stage: compare
+    reason: In f64, math.expm1 becomes exp(x) - 1.
+
+  - spec: fp8_*
+    target: cuda
+    iree: 3.14
+    stage: compile
+    reason: fp8 does not lower on CUDA.
+  - spec: fp8_negative_nan
+    target: [cpu, vulkan, vmvx]
+    iree: 3.14
+    stage: compare
+    reason: The emulated extf reads 0xFF as -480.
+  - spec: fp8_below_smallest_normal
+    target: [cpu, vulkan, vmvx]
+    iree: 3.14
+    stage: compare
+    reason: The emulated truncf gives 0 where rounding should carry into the exponent.
+
+  - spec: pow_special_bases
+    target: [cpu, vulkan, cuda]
+    iree: 3.14
+    stage: compare
+    reason: math.powf becomes exp(b·log a), which is NaN for a negative base and for 0 to the power 0.
+
+  - spec: nan_self_compare
+    target: vmvx
+    iree: 3.14
+    stage: compare
+    reason: vmvx folds x != x to false.
+
+  - spec: math_ranges
+    target: [cpu, vulkan, cuda]
+    iree: 3.14
+    where: op in [sin, cos, tan]
+    stage: compare
+    reason: The angle is reduced with one f32 constant, so a large one gives noise, even beyond ±1.
+  - spec: math_ranges
+    target: [cpu, vulkan, cuda]
+    iree: 3.14
+    where: op in [sinh, cosh]
+    stage: compare
+    reason: exp(x) overflows before it is halved.
+  - spec: math_ranges
+    target: [cpu, vulkan, cuda]
+    iree: 3.14
+    where: op in [arcsinh, arccosh]
+    stage: compare
+    reason: log(x + sqrt(x² ± 1)) overflows for a large x, and cancels for a negative one.
+  - spec: math_ranges
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    where: op == arccos
+    stage: compare
+    reason: Between 2 and 3, outside the domain, the result is a number instead of NaN.
+  - spec: math_ranges
+    target: vmvx
+    iree: 3.14
+    where: op not in [sin, cos]
+    stage: compile
+    message: failed to legalize operation 'math\.
+    reason: vmvx lacks the function.
+
+  - spec: lowest_remainder
+    target: vulkan
+    iree: 3.14
+    stage: compare
+    reason: arith.remsi takes its sign from whether a equals abs(a), which the lowest integer does.
+  - spec: remainder_by_infinity
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    stage: compare
+    reason: The remainder is computed as a - b·trunc(a / b), and Inf·0 is NaN.
