@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
 from iree.compiler import ir
@@ -13,7 +13,8 @@ from opspec_lowering.builder import Emitter, Tensor
 from opspec_lowering.builder.core import ranked
 from opspec_lowering.builder.pointwise import Pointwise
 from opspec_lowering.graph import Array, Graph, Location, Node, Number, Ref, with_operands
-from opspec_lowering.ops import OPS, conv_block
+from opspec_lowering.ops import OPS
+from opspec_lowering.ops.conv_block import Block
 
 Fusion = Literal["auto", "split", "merged"]
 FUSIONS = get_args(Fusion)
@@ -131,10 +132,11 @@ def _build(
 
 def _block(arguments: Mapping[str, Any], at: Location, emitter: Emitter, style: Style) -> Tensor:
     """One piece under the block's name, or each stage under its own, with a barrier between."""
-    taken = style.block_fusions is None or arguments["fusion"] in style.block_fusions
+    block = Block(**{field.name: arguments[field.name] for field in fields(Block)})
+    taken = style.block_fusions is None or block.fusion in style.block_fusions
     splits = style.fusion == "split" or not taken
     x: Tensor = arguments["x"]
-    for position, (name, stage) in enumerate(conv_block.stages(arguments).items()):
+    for position, (name, stage) in enumerate(block.stages().items()):
         x = stage(builder.barrier(x) if splits and position else x)
-        emitter.locations[x] = ir.Location.name(name if splits else arguments["name"], _located(at))
+        emitter.locations[x] = ir.Location.name(name if splits else block.name, _located(at))
     return x

@@ -1,12 +1,13 @@
 """Open Image Denoise's convolution block, whole or in the stages that it splits into."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, get_args
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
 
 from opspec_lowering import builder
 from opspec_lowering.attributes import BlockedLayout
 from opspec_lowering.builder import Reader, Scalar, Tensor
-from opspec_lowering.errors import require
+from opspec_lowering.errors import RuleError, require
 from opspec_lowering.graph import TensorType
 from opspec_lowering.layouts import Storage
 from opspec_lowering.ops.activations import relu
@@ -18,9 +19,6 @@ from opspec_lowering.ops.rules import require_float
 from opspec_lowering.registry import ByName, Operand, op
 
 BlockFusion = Literal["none", "upsample", "pool"]
-BLOCK_FUSIONS = get_args(BlockFusion)
-# A stage's name, and what it makes of the stage before it.
-Stages = dict[str, Callable[[Tensor], Tensor]]
 
 
 @op
@@ -42,47 +40,65 @@ def conv_block(
     the weight, [K, C, H, W], and the bias are `name.weight` and `name.bias`, from the weights
     `file` or else the spec's tensors. `skip` is appended to x's channels. `fusion` upsamples x
     by 2 first, or max-pools the result by 2. `channels` are x's, less a block's padding."""
-    for stage in stages(locals()).values():
+    if weight is None or bias is None:
+        raise RuleError(f"needs {name}.weight and {name}.bias")
+    require_float(x)
+    activations(layout, 2).room(x.shape, "x")
+    require(weight.rank == 4, f"{name}.weight must have rank 4, [K, C, H, W], got {weight}")
+    require(bias.rank == 1, f"{name}.bias must have rank 1, got {bias}")
+    block = Block(
+        name, skip, weight, bias, activation, fusion, layout, filter_layout, channels, lowering
+    )
+    for stage in block.stages().values():
         x = stage(x)
     return x
 
 
-def stages(arguments: Mapping[str, Any]) -> Stages:
-    """The block with these arguments, as the steps from x to its result."""
-    given, name = dict(arguments), arguments["name"]
-    storage = activations(given["layout"], 2)
+@dataclass(frozen=True)
+class Block:
+    """The op's arguments, less x, and less `file`, whose tensors are found by now."""
 
-    def convolve(x: Tensor) -> Tensor:
-        x, weight = _sources(x, given["skip"], given["weight"], storage, given["channels"])
+    name: str
+    skip: Tensor | None
+    weight: Tensor
+    bias: Tensor
+    activation: str
+    fusion: BlockFusion
+    layout: str | None
+    filter_layout: str | None
+    channels: int | None
+    lowering: Form
+
+    @property
+    def storage(self) -> Storage:
+        return activations(self.layout, 2)
+
+    def stages(self) -> dict[str, Callable[[Tensor], Tensor]]:
+        """The steps from x to the result, by name."""
+        name, storage = self.name, self.storage
+        if self.fusion == "upsample":
+            return {f"{name}_upsample": lambda x: _upsampled(x, storage), name: self._convolved}
+        if self.fusion == "pool":
+            return {name: self._convolved, f"{name}_pool": lambda y: _pooled(y, storage)}
+        return {name: self._convolved}
+
+    def _convolved(self, x: Tensor) -> Tensor:
+        x, weight = _sources(x, self.skip, self.weight, self.storage, self.channels)
         # Behind a barrier, since a real engine repacks its weights once, when it loads them.
-        layout = given["filter_layout"]
+        layout = self.filter_layout
         filters = builder.barrier(relayout(weight, out_layout=layout)) if layout else weight
         y = conv(
             x,
             filters,
-            given["bias"],
+            self.bias,
             padding="same_upper",
-            layout=str(storage),
+            layout=self.layout,
             filter_layout=layout or "NCHW",
             in_channels=weight.shape[1],
             out_channels=weight.shape[0],
-            lowering=given["lowering"],
+            lowering=self.lowering,
         )
-        return relu(y) if given["activation"] == "relu" else y
-
-    _require_operands(name, given["x"], given["weight"], given["bias"], storage)
-    if given["fusion"] == "upsample":
-        return {f"{name}_upsample": lambda x: _upsampled(x, storage), name: convolve}
-    if given["fusion"] == "pool":
-        return {name: convolve, f"{name}_pool": lambda y: _pooled(y, storage)}
-    return {name: convolve}
-
-
-def _require_operands(name: str, x: Tensor, weight: Tensor, bias: Tensor, storage: Storage) -> None:
-    require_float(x)
-    storage.room(x.shape, "x")
-    require(weight.rank == 4, f"{name}.weight must have rank 4, [K, C, H, W], got {weight}")
-    require(bias.rank == 1, f"{name}.bias must have rank 1, got {bias}")
+        return relu(y) if self.activation == "relu" else y
 
 
 def _sources(

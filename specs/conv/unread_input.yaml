@@ -1,0 +1,15 @@
+description: >
+  Strided convolutions that leave the end of their input unread. The default lowering cuts that
+  part off; with trim=false it stays, as front ends leave it, and IREE fails to compile some.
+tags: [conv]
+sweep:
+  trim: [true, false]
+  kind, layout, C, image, pad:
+    - [one_output, NCHW, 2, [4, 4], 0]
+    - [padded_2d, NHWC, 16, [8, 8], 1]
+    - [padded_3d, NDHWC, 16, [8, 8, 8], 1]
+inputs:
+  x: laid_out(f32[1, C, *image], layout)
+  w: laid_out(f32[C, C, *[3] * len(image)], layout)
+graph:
+  y: conv(x, w, padding=pad, stride=2, layout=layout, trim=trim)
