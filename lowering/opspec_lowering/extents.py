@@ -17,16 +17,23 @@ class Dynamic(int):
     origin: tuple[Any, ...]
     # Equal for equal origins. A digest, because origins share parts and grow with each layer.
     formula: str
+    # Whether the function's arguments are all that it takes to compute it.
+    is_bound: bool
 
     def __new__(cls, value: int, origin: tuple[Any, ...] = ()) -> "Dynamic":
         extent = super().__new__(cls, value)
         extent.origin = origin
         parts = [_formula(part) for part in origin] or [int(value)]
         extent.formula = hashlib.sha256(repr(parts).encode()).hexdigest()
+        extent.is_bound = bool(origin) and all(map(is_computable, origin))
         return extent
 
     def __neg__(self) -> int:
         return 0 - self
+
+
+def is_computable(extent: object) -> bool:
+    return not isinstance(extent, Dynamic) or extent.is_bound
 
 
 def _formula(extent: object) -> object:

@@ -8,9 +8,11 @@ from pathlib import Path
 from opspec import limits
 from opspec.spec.data import GENERATORS
 from opspec.spec.document import Entry, read_file, validated
-from opspec.spec.expressions import Expression, names_in, parse, parse_text
+from opspec.spec.expressions import LITERALS, Expression, names_in, parse, parse_text
 from opspec.spec.helpers import HELPERS
 from opspec.spec.schema import FORMAT_VERSION, SpecFile
+from opspec_lowering.dtypes import DTYPES
+from opspec_lowering.errors import suggestion
 
 
 @dataclass(frozen=True)
@@ -53,18 +55,14 @@ def read_definitions(root: Entry, path: Path) -> dict[str, Definition]:
     def visit(file: Entry, chain: list[Path]) -> None:
         folder = chain[-1].parent
         for entry in file.several("include"):
-            if not os.path.isfile(folder / entry.text):  # noqa: PTH113 (Path's raises on odd names)
-                raise entry.error(f"there is no file {folder / entry.text}")
-            included = (folder / entry.text).resolve()
-            if included in chain or len(chain) > limits.CALL_DEPTH:
-                raise entry.error(
-                    f"the includes form a cycle, or nest over {limits.CALL_DEPTH} deep"
-                )
+            name = os.path.normpath(Path(file.location.file).parent / entry.text)
+            included = _included(entry, name, chain)
             if included not in done:
                 done.add(included)
-                name = os.path.normpath(Path(file.location.file).parent / entry.text)
                 inner = read_file(included, name)
-                checked(inner)
+                keys = checked(inner)
+                if not (keys.define or keys.include):
+                    raise entry.error(f"{name} has no `define`, which is all that an include takes")
                 visit(inner, [*chain, included])
         for key, entry in file.mapping("define").items():
             name, definition = _definition(key, entry, folder)
@@ -74,6 +72,21 @@ def read_definitions(root: Entry, path: Path) -> dict[str, Definition]:
 
     visit(root, [path.resolve()])
     return found
+
+
+def _included(entry: Entry, name: str, chain: list[Path]) -> Path:
+    """The file that an entry of `include` names. `chain` is the files that led to the entry."""
+    path = chain[-1].parent / entry.text
+    if not os.path.isfile(path):  # noqa: PTH113 (Path's raises on odd names)
+        beside = [each.name for each in chain[-1].parent.glob("*.y*ml")]
+        raise entry.error(f"there is no file {name}{suggestion(entry.text, beside)}")
+    path = path.resolve()
+    if path in chain:
+        cycle = ", ".join(each.name for each in (*chain[chain.index(path) :], path))
+        raise entry.error(f"the includes form a cycle: {cycle}")
+    if len(chain) > limits.CALL_DEPTH:
+        raise entry.error(f"the includes nest deeper than the limit of {limits.CALL_DEPTH}")
+    return path
 
 
 def _definition(key: str, entry: Entry, folder: Path) -> tuple[str, Definition]:
@@ -88,6 +101,11 @@ def _definition(key: str, entry: Entry, folder: Path) -> tuple[str, Definition]:
     }
     if len(parameters) != len(call.args) + len(call.keywords):
         raise wrong
+    for word in (call.func.id, *parameters):
+        if word.lower() in LITERALS:
+            raise entry.key_error(f"'{word}' cannot be a parameter or a name; try '{word}_'")
+    if call.func.id in DTYPES:
+        raise entry.key_error(f"'{call.func.id}' is a dtype; choose another name")
     # An op's name is free to take, so that a new op in a later release breaks no spec.
     if call.func.id in HELPERS or call.func.id in GENERATORS:
         raise entry.key_error(f"'{call.func.id}' is a built-in function; choose another name")

@@ -10,7 +10,7 @@ from iree.compiler.dialects import tensor
 from opspec_lowering.builder.scalar import INDEX, Scalar, element_type, number
 from opspec_lowering.dtypes import DType
 from opspec_lowering.errors import require
-from opspec_lowering.extents import Dynamic, is_always, is_dynamic
+from opspec_lowering.extents import Dynamic, is_always, is_computable, is_dynamic
 from opspec_lowering.graph import Shape, TensorType
 
 _INDEX_OPS = {
@@ -27,6 +27,9 @@ _INDEX_OPS = {
 class Tensor:
     type: TensorType
     emit: Callable[["Emitter"], Any] = field(repr=False)
+
+    def __post_init__(self) -> None:
+        _require_computable(self.type.shape)
 
     @property
     def dtype(self) -> DType:
@@ -46,6 +49,13 @@ class Tensor:
 
     def __str__(self) -> str:
         return str(self.type)
+
+
+def _require_computable(extents: Sequence[int]) -> None:
+    require(
+        all(map(is_computable, extents)),
+        "dynamic() marks an extent of an input; read it back with shape(x)",
+    )
 
 
 def placeholder(type_: TensorType) -> Tensor:
@@ -99,7 +109,7 @@ class Emitter:
         return self._extents[extent.formula]
 
     def _computed(self, extent: Dynamic) -> Scalar:
-        require(extent.origin, "dynamic() marks an extent of an input; read it back with shape(x)")
+        _require_computable([extent])
         how, left, right = extent.origin
         if how == "dim":
             axis = number(right, INDEX).value

@@ -10,9 +10,9 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith, tensor
 
 from opspec_lowering.builder.core import Emitter, Tensor, placeholder, ranked
-from opspec_lowering.builder.pointwise import full
+from opspec_lowering.builder.pointwise import cast, full
 from opspec_lowering.builder.scalar import number
-from opspec_lowering.dtypes import BOOL
+from opspec_lowering.dtypes import BOOL, U8
 from opspec_lowering.extents import factors, is_always, is_same_shape
 from opspec_lowering.graph import Array, Shape, TensorType
 
@@ -25,6 +25,9 @@ def constant(type_: TensorType, data: Array) -> Tensor:
         dense = ir.DenseElementsAttr.get(flat, type=ranked(type_))
         return arith.ConstantOp(ranked(type_), dense).result
 
+    # MLIR prints a long constant in hex, and its releases pack the bits of an i1 differently.
+    if type_.dtype == BOOL and type_.size > 100:
+        return cast(barrier(constant(TensorType(U8, type_.shape), data)), BOOL)
     return Tensor(type_, emit)
 
 

@@ -16,7 +16,7 @@ from opspec_lowering.builder.region import emit_generic
 from opspec_lowering.builder.scalar import INDEX, Scalar, loop_index, number
 from opspec_lowering.dtypes import DType
 from opspec_lowering.errors import RuleError
-from opspec_lowering.extents import is_always, is_dynamic
+from opspec_lowering.extents import Dynamic, is_always, is_dynamic
 from opspec_lowering.graph import Shape, TensorType
 
 
@@ -156,6 +156,8 @@ def generate(
 
 
 def full(type_: TensorType, value: float) -> Tensor:
+    if isinstance(value, Dynamic):
+        return generate(type_, lambda _, known: known.to(type_.dtype), extents=[value])
     return Tensor(type_, Fill(type_, value))
 
 
@@ -172,7 +174,4 @@ def broadcast(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 def extent(value: int, dtype: DType) -> Tensor:
     """An extent, dynamic or not, as a tensor of rank 0."""
-    type_ = TensorType(dtype)
-    if not is_dynamic(value):
-        return full(type_, value)
-    return generate(type_, lambda _, known: known.to(dtype), extents=[value])
+    return full(TensorType(dtype), value)

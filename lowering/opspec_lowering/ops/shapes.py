@@ -9,7 +9,7 @@ from opspec_lowering import builder
 from opspec_lowering.attributes import Index, Ints, shown
 from opspec_lowering.builder import Reader, Scalar, Tensor
 from opspec_lowering.errors import require
-from opspec_lowering.extents import is_dynamic, larger, quotient, smaller
+from opspec_lowering.extents import is_always, is_dynamic, larger, quotient, smaller
 from opspec_lowering.graph import TensorType
 from opspec_lowering.ops.rules import axes_of, axis_of
 from opspec_lowering.registry import Operand, op
@@ -234,10 +234,17 @@ def _run(item: slice, extent: int) -> tuple[int, int, int]:
     start = clamped(item.start, low if step > 0 else high)
     stop = clamped(item.stop, high if step > 0 else low)
     count = larger(-((start - stop) // step), 0)
+    if count == 1 and step == 1 and _is_one_wide(item):  # a static 1, so that it broadcasts
+        first: int = item.start or 0
+        return first + extent if first < 0 else first, 1, 1
     if not is_dynamic(count) and count <= 1:
         return larger(start, 0), count, 1
     lowest = start if step > 0 else larger(start + larger(count - 1, 0) * step, 0)
     return lowest, count, step
+
+
+def _is_one_wide(item: slice) -> bool:
+    return is_always((item.stop or 0) - (item.start or 0), 1)
 
 
 def flipped(x: Tensor, axes: Sequence[int]) -> Tensor:

@@ -1,0 +1,18 @@
+failures:
+  - spec: strided_reverse.yaml
+    target: cpu
+    iree: 3.14
+    stage: compile
+    message: unrealized_conversion_cast
+    reason: >-
+      A strided slice fuses with the flip that reads it, which makes a vector.gather from a
+      one-dimensional memref with a stride. The CPU backend has no lowering for that.
+  - spec: [one_hot.yaml, patterns.yaml]
+    target: vulkan
+    iree: 3.14
+    where: [T == bf16, op != iota]
+    stage: compile
+    message: spirv.Bitcast
+    reason: >-
+      A bool that is converted to f32 and then truncated to bf16 becomes a spirv.Bitcast between
+      types of different widths.

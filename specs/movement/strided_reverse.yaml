@@ -1,0 +1,6 @@
+description: Every second element of a vector, backwards.
+tags: [movement]
+inputs:
+  x: i32[2, 3]
+graph:
+  y: x[-1, ::-2]
