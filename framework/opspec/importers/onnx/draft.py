@@ -99,7 +99,7 @@ class Draft:
 
     def input(self, name: str, type_: TensorType, data: Array | str) -> Value:
         self.inputs[name] = data
-        return self._declared(name, type_)
+        return self._declared(name, TensorType(type_.dtype, Value(Ref(name, type_)).shape))
 
     def constant(self, name: str, array: Array) -> Value:
         self.constants[name] = array
@@ -107,13 +107,14 @@ class Draft:
 
     def define(self, names: Sequence[str], text: str) -> list[Value]:
         require(len(self.lines) < _MOST_ENTRIES, f"it has over {_MOST_ENTRIES:,} entries")
+        require(self._refs.keys().isdisjoint(names), "another node computes its output too")
         try:
             (statement,) = statements({", ".join(names): Entry(text, Location(""), text)})
             reads = statement.expression.names & self._refs.keys()
             tracer = Tracer({n: self._refs[n] for n in reads}, frozenset(), {}, Path(), names)
             tracer.run([statement])
         except SpecError as error:
-            raise Refusal(error.message) from None
+            raise Refusal(re.sub(r"^\w+ '\w+': ", "", error.message)) from None
         self.lines.append(Line(tuple(names), text, frozenset(reads)))
         return [self._declared(name, tracer.names[name].type) for name in names]
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import onnx
 from google.protobuf.message import DecodeError
+from google.protobuf.message import Message as ProtoMessage
 from onnx import external_data_helper, numpy_helper
 
 from opspec.importers.onnx.errors import Refusal, require
@@ -52,6 +53,13 @@ def read_model(file: Path) -> onnx.ModelProto:
         model.graph.output and model.opset_import,
         f"{file.name} is not a whole ONNX model: it has no outputs or no opset",
     )
+    newest = onnx.defs.onnx_opset_version()
+    for version in (each.version for each in model.opset_import if each.domain in ("", "ai.onnx")):
+        require(
+            version <= newest,
+            f"it is in opset {version}, and onnx {onnx.__version__} knows up to {newest}; "
+            "pip install --upgrade onnx",
+        )
     return model
 
 
@@ -103,11 +111,24 @@ def _parsed(file: Path, message: Message, what: str) -> Message:
             f"{file.name} is a Git LFS pointer; fetch the file with `git lfs pull`",
         )
         message.ParseFromString(data)
+        _require_text(message)
     except OSError as error:
         raise Refusal(f"cannot read {file.name}: {error.strerror}") from None
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):
         raise Refusal(f"{file.name} is damaged, or is not an ONNX {what}") from None
     return message
+
+
+def _require_text(message: Any) -> None:
+    """protobuf hands over a name that is not UTF-8 as bytes, and raises nothing."""
+    for field, held in message.ListFields():
+        if field.type == field.TYPE_MESSAGE:
+            for item in [held] if isinstance(held, ProtoMessage) else held:
+                _require_text(item)
+        elif field.type == field.TYPE_STRING and field.name != "doc_string":
+            for text in [held] if isinstance(held, str | bytes) else held:
+                if isinstance(text, bytes):
+                    text.decode()
 
 
 def _numbered(folder: Path, pattern: str) -> Iterator[tuple[int, Path]]:

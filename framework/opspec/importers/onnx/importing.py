@@ -1,5 +1,6 @@
 """Imports every model under some paths, whatever becomes of the others."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,10 +26,7 @@ class Imported:
 class Found:
     file: Path
     in_test_folder: bool
-
-    @property
-    def source(self) -> Path:
-        return self.file.parent if self.in_test_folder else self.file
+    source: Path  # the file or the folder, whichever names it
 
 
 def import_models(
@@ -40,8 +38,9 @@ def import_models(
         if not found:
             yield Imported(path, reasons=["there is no .onnx file in it"])
         for file in found:
-            place = file.parent.resolve() / file.name
-            models.setdefault(place, Found(file, files.owns_folder(file, path)))
+            owns = files.owns_folder(file, path)
+            source = file.parent if owns and (path.is_dir() or file.stem == "model") else file
+            models.setdefault(file.parent.resolve() / file.name, Found(file, owns, source))
     _require_extents(choices, list(models.values()))
     taken: set[str] = set()
     for model in models.values():
@@ -58,12 +57,12 @@ def import_models(
 
 def _specs(found: Found, choices: Choices, taken: set[str]) -> list[writing.SpecFiles]:
     """`taken` are the run's names so far, in lower case, as some file systems compare them."""
-    file, source = found.file, found.file.parent.resolve() if found.in_test_folder else found.file
+    file, source = found.file, Path(os.path.normpath(found.source.absolute()))
     model = files.read_model(file)
     stored = found.in_test_folder and not choices.random_weights
     data_sets = files.read_data_sets(file.parent, model.graph) if stored else []
     variants = variants_of(model, file.parent, data_sets, choices)
-    stem = re.sub(r"^\.|[^\w.+-]", "_", source.name if found.in_test_folder else source.stem)
+    stem = re.sub(r"^\.|[^\w.+-]", "_", source.name if source.is_dir() else source.stem)
     specs, number = writing.specs_for(stem, source.name, variants), 1
     while any(spec.name.lower() in taken for spec in specs):
         number += 1

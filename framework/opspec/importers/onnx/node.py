@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 import numpy as np
 import onnx
 
-from opspec.importers.onnx.draft import Draft, Value
+from opspec.importers.onnx.draft import Draft, Value, type_text
 from opspec.importers.onnx.errors import Refusal, require
 from opspec.importers.onnx.files import array_of
 from opspec.spec.writing import value_text
 from opspec_lowering.dtypes import F64, DType
-from opspec_lowering.graph import Array
+from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.ops import OPS
 
 # An expression, or a tensor that is already there.
@@ -157,6 +157,8 @@ def call(op: str, *arguments: Any, **keywords: Any) -> str:
     parameters = OPS[op].parameters
 
     def text(name: str, value: Any) -> str:
+        if isinstance(value, TensorType):
+            return type_text(value.dtype, value.shape)
         if parameters[name].kind:
             return value_text(value)
         if isinstance(value, list):
