@@ -67,8 +67,13 @@ class Evaluator:
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
         if name in _PLAIN_CALLS:
             return call_plain(name, _PLAIN_CALLS[name], arguments, keywords)
-        require(name not in OPS, f"the op '{name}' can only be called in `graph`")
+        if name in OPS:
+            return self.apply(name, arguments, keywords, at)
         raise RuleError(f"unknown op or function '{name}'{suggestion(name, self.callables())}")
+
+    def apply(self, op: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
+        """The op itself, even where a `define` has taken its name: operators keep their meaning."""
+        raise RuleError(f"the op '{op}' can only be called in `graph`")
 
     def callables(self) -> Iterable[str]:
         return [*OPS, *_PLAIN_CALLS]
@@ -201,12 +206,12 @@ class Evaluator:
         }
         require(len(keywords) == len(node.keywords), f"{name}: an argument is given twice")
         if name in _HELPERS_ON_TENSORS and any(isinstance(each, Ref) for each in arguments):
-            name = _HELPERS_ON_TENSORS[name]
+            return self.apply(_HELPERS_ON_TENSORS[name], arguments, keywords, within.at(node))
         return self._charged(self.call(name, arguments, keywords, within.at(node)))
 
     def _subscript(self, base: Any, index: Any, at: Location) -> Any:
         if isinstance(base, Ref):
-            return self.call("getitem", [base, index], {}, at)
+            return self.apply("getitem", [base, index], {}, at)
         if isinstance(base, DType):
             return tensor_type(base, index if isinstance(index, tuple) else (index,))
         if not isinstance(base, tuple):
@@ -223,7 +228,7 @@ class Evaluator:
         require(type(sign) in _OPERATORS, "`is` is not part of the spec language; use ==")
         symbol, function, op = _OPERATORS[type(sign)]
         if op and any(isinstance(value, Ref) for value in values):
-            return self.call(op, values, {}, within.at(node))
+            return self.apply(op, values, {}, within.at(node))
         try:
             self._foresee(symbol, values)
             return self._charged(_bounded(function(*values)))

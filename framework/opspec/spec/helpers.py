@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 from opspec import limits
@@ -10,7 +10,7 @@ from opspec_lowering import windows
 from opspec_lowering.attributes import DTYPE, LAYOUT, PADDING, TYPE, WHOLE, WHOLES, shown
 from opspec_lowering.dtypes import DType
 from opspec_lowering.errors import RuleError, require, suggestion
-from opspec_lowering.extents import Dynamic
+from opspec_lowering.extents import Dynamic, larger, smaller
 from opspec_lowering.graph import Ref, Shape, TensorType
 from opspec_lowering.layouts import Storage
 
@@ -77,11 +77,11 @@ def _numbers(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     return items
 
 
-def _extreme(pick: Callable[[tuple[Any, ...]], Any]) -> Callable[..., Any]:
+def _extreme(pick: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def helper(*arguments: Any) -> Any:
         items = _numbers(arguments)
         require(items, "needs at least one number")
-        return pick(items)
+        return reduce(pick, items)
 
     return helper
 
@@ -143,8 +143,8 @@ def _laid_out(type: Any, layout: Any) -> TensorType:
 
 
 HELPERS: dict[str, Callable[..., Any]] = {
-    "min": _extreme(min),
-    "max": _extreme(max),
+    "min": _extreme(smaller),
+    "max": _extreme(larger),
     "abs": _abs,
     "len": _len,
     "prod": _prod,

@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -106,10 +107,21 @@ class Tracer(Evaluator):
         is_op = name in OPS and (on_tensor or name not in HELPERS)
         if not self._path or not (is_op or name in self._definitions):
             return super().call(name, arguments, keywords, at)
+        if name not in self._definitions:
+            return self.apply(name, arguments, keywords, at)
+        with self._blaming(name):
+            return self._expand(name, arguments, keywords, at)
+
+    def apply(self, op: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
+        if not self._path:
+            return super().apply(op, arguments, keywords, at)
+        with self._blaming(op):
+            return self._apply(OPS[op], arguments, keywords, at)
+
+    @contextmanager
+    def _blaming(self, name: str) -> Iterator[None]:
         try:
-            if name in self._definitions:
-                return self._expand(name, arguments, keywords, at)
-            return self._apply(OPS[name], arguments, keywords, at)
+            yield
         except RuleError as error:
             raise RuleError(f"{name} '{self._path[-1]}': {error}") from None
 
