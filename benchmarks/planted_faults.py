@@ -150,8 +150,9 @@ class Experiment:
             try:
                 self.plant(*jobs[job], self.run(trial))
                 ran += 1
-            except (Failure, SpecError):
-                continue
+            except (Failure, SpecError) as error:
+                fault, case, *_ = jobs[job]
+                self.misses.append(f"did not run: {fault}: {case.id}: {str(error)[:200]!r}")
         self.left_out["mutated graphs that did not run"] += len(jobs) - ran
 
     def share(self, faults, columns, rule):

@@ -3,10 +3,10 @@
 import random
 
 import pytest
-from emulation import DEVICES
-from support import program_of
 
+from emulation import DEVICES
 from opspec.standards import standard_for
+from support import program_of
 
 DATA = [
     "uniform({}, -1, 1)",

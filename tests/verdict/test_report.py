@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support import case_of
 
 from opspec.verdict.report import prefill
 from opspec_lowering.dtypes import I32
+from support import case_of
 
 CONV = """
 inputs:

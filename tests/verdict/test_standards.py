@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from support import case_of, error_of
 
 import opspec
 from opspec.cli import main
+from support import case_of, error_of
 
 THIRDS = "inputs:\n  x: values(f32[2], [3, 600])\ngraph:\n  y: x * 0.25 + 0.125\n"
 RIGHT = np.array([0.875, 150.125], np.float32)

@@ -194,7 +194,9 @@ def _rounding_error(
     if budget is not None:
         own = own * (1 + 2 * budget[0]) + budget[1]
     if row.flushes_subnormals:
-        small = magnitude - radius < row.smallest_normal
+        # In f64 the reference may itself have rounded up to the smallest normal.
+        below = np.less_equal if dtype == F64 else np.less
+        small = below(magnitude - radius, row.smallest_normal)
         own[small] = np.maximum(own[small], row.smallest_normal)
     if budget is None:  # small whole numbers are exact, in whatever order they are reached
         whole = (radius == 0) & (magnitude <= 2 / dtype.epsilon) & (np.rint(value) == value)

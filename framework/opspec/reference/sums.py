@@ -132,10 +132,13 @@ def _residue(add: Linear, terms: Array, peak: Array, length: int, total: DType) 
     tops = np.unique(ulp[ulp > 0])
     grids = np.unique(np.outer(tops, [1, 1 / 2, 1 / 4]))[-_GRIDS:]
     residue = np.where(ulp < grids.min(initial=np.inf), ulp * (length / 2), 0)
-    for grid in grids[grids > 0]:
-        left = terms / grid
-        left -= np.rint(left)
-        residue = np.fmax(residue, np.where(grid <= ulp, np.abs(add(left)) * grid, 0))
+    left = np.empty_like(terms)
+    for grid in grids:
+        shift = grid * 2.0**52  # adding it rounds a float64 to the grid
+        np.add(terms, shift, out=left)
+        left -= shift
+        left -= terms
+        residue = np.fmax(residue, np.where(grid <= ulp, np.abs(add(left)), 0))
     return residue
 
 
