@@ -141,4 +141,4 @@ def _summarize(campaign: Campaign, seconds: float) -> None:
     if campaign.unexamined:
         click.echo(f"It stopped before it had examined {campaign.unexamined} of the failures.")
     if never := generator.never_built():
-        click.echo(f"Tried but never built: {', '.join(never)}")
+        click.echo(f"Could not build a valid call of: {', '.join(never)}")

@@ -42,7 +42,6 @@ class Generator:
         Random(seed).shuffle(self._ops)
         self._favourites = [name for name in _FAVOURITES if name in self._ops] or self._ops
         self._family_sizes = Counter(OPS[name].family for name in self._ops)
-        self.tried: set[str] = set()
         self.built: Counter[str] = Counter()
 
     def program(self, number: int) -> Program | None:
@@ -53,9 +52,9 @@ class Generator:
         # Every other graph starts with the next op in turn, so that each is sure to be tried.
         name = self._ops[number // 2 % len(self._ops)] if number % 2 else self._op(random)
         for _ in range(4 * wanted):
-            self.tried.add(name)
             try:
-                self.built[name] += draft.grow(OPS[name])
+                attempts = _ATTEMPTS_ON_A_RESULT if draft.nodes else _ATTEMPTS_ON_A_NEW_INPUT
+                self.built[name] += draft.grow(OPS[name], attempts)
             except _Raised as raised:
                 return raised.program
             if len(draft.nodes) == wanted:
@@ -64,7 +63,15 @@ class Generator:
         return draft.finished()
 
     def never_built(self) -> list[str]:
-        return sorted(name for name in self.tried if not self.built[name])
+        """The ops that are in no graph so far, and that new inputs do not suit either."""
+
+        def can_be_built(name: str) -> bool:
+            try:
+                return _Draft(Random(name), self._dtypes).grow(OPS[name], 2000)
+            except _Raised:
+                return False
+
+        return sorted(name for name in self._ops if not self.built[name] and not can_be_built(name))
 
     def _op(self, random: Random) -> str:
         if random.random() < 0.5:
@@ -88,12 +95,12 @@ class _Draft:
         self._pool: list[Ref] = []
         self._values: dict[str, Array] = {}
 
-    def grow(self, op: Op) -> bool:
+    def grow(self, op: Op, attempts: int) -> bool:
         x = None
         if self.nodes and self._random.random() < 0.95:
             chains = self._random.random() < 0.8
             x = self._random.choice(self.nodes[-1].results if chains else self._pool)
-        for _ in range(_ATTEMPTS_ON_A_RESULT if self.nodes else _ATTEMPTS_ON_A_NEW_INPUT):
+        for _ in range(attempts):
             draw = Draw(self._random, self._dtypes, self._pool, x)
             try:
                 fixed = RECIPES[op.name](draw) if op.name in RECIPES else {}

@@ -88,7 +88,7 @@ class Toolchain:
 def find_toolchain(choice: str | None = None) -> Toolchain:
     if choice is None:
         return _installed()
-    if re.fullmatch(r"\d+\.\d+(\.\d+)?(rc\d+)?", choice) and not Path(choice).is_dir():
+    if re.fullmatch(r"\d+\.\d+(\.\d+(rc\d+)?)?", choice) and not Path(choice).is_dir():
         release = choice + ".0" * (choice.count(".") == 1)
         if int(release.split(".")[0]) < 3:
             raise OpspecError(f"--iree takes releases from 3.0 on, got {choice}")

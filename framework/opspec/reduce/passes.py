@@ -162,7 +162,9 @@ def simplify_ops(program: Program, _: Path) -> Moves:
             arguments |= zip(operands, node.operands, strict=False)
             simpler = dataclasses.replace(node, op=plain, arguments=arguments)
             new = edited(program, [*nodes[:at], simpler, *nodes[at + 1 :]])
-            if new and any(each.results == node.results for each in new.graph.nodes):
+            kept = new.graph.nodes if new else ()
+            same_type = any(each.results == node.results for each in kept)
+            if same_type or (plain == "abs" and node is nodes[-1]):
                 yield (node.results[0].name, plain), new
 
 

@@ -24,6 +24,7 @@ _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "matmul
 _SYMBOLS |= {"less": "<", "greater": ">", "less_equal": "<=", "greater_equal": ">="}
 # How to spell the dynamic extents of earlier results, by identity: as numbers they are just ints.
 Extents = Mapping[int, str]
+_NO_EXTENTS: Extents = {}
 
 
 def spec_text(program: Program, folder: Path, description: str = "") -> str:
@@ -85,7 +86,7 @@ def source_text(source: Source, folder: Path) -> str:
     return f"{source.generator}({', '.join([str(source.type), *map(value_text, arguments)])})"
 
 
-def node_text(node: Node, taken: Collection[str] = (), extents: Extents = {}) -> str:
+def node_text(node: Node, taken: Collection[str] = (), extents: Extents = _NO_EXTENTS) -> str:
     """`taken` are the tensors' names, which would hide an attribute's bare word."""
     parameters = OPS[node.op].parameters
     given = {n: v for n, v in node.arguments.items() if not _is_same(v, parameters[n].default)}
@@ -142,7 +143,7 @@ def _lists_one(node: Node) -> bool:
     return False
 
 
-def value_text(value: Any, extents: Extents = {}) -> str:
+def value_text(value: Any, extents: Extents = _NO_EXTENTS) -> str:
     """A value as an expression."""
     match value:
         case bool():

@@ -1,0 +1,64 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from opspec.fuzz.graphs import Generator
+from opspec.spec.loading import Spec
+from opspec.spec.writing import self_contained, spec_text
+from opspec_lowering.module import Style
+from opspec_lowering.ops import OPS
+from support import program_of
+
+
+def assert_round_trips(program, folder=Path()):
+    text = spec_text(program, folder)
+    again = Spec(folder / "again.yaml", text).cases()[0].program()
+    assert again.mlir(Style(locations=False)) == program.mlir(Style(locations=False)), text
+    assert list(again.graph.outputs) == list(program.graph.outputs)
+    for name, array in program.inputs.items():
+        assert again.inputs[name].tobytes() == array.tobytes(), text
+    assert spec_text(again, folder) == text
+    return text
+
+
+def test_fuzzed_graphs_keep_their_mlir_and_data():
+    generator = Generator(7)
+    for program in filter(None, map(generator.program, range(1, 2 * len(OPS), 2))):
+        assert_round_trips(program)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "where(x > 0, 1, -2.5)",
+        "add(1, 2) * x",
+        "x - -0.0 + inf",
+        "pad(x, 1, value=-0.0)",
+        "x[..., None, ::-1]",
+        "x + [1, 2, 3]",
+        "iota(f32[shape(x)[0] + 1])",
+        "reshape(x[1:], [3, shape(x[1:])[0]])",
+        "gelu(x, 'none')",
+        "einsum([x], 'NC')",
+        "split(x, 1)[0]",
+    ],
+)
+def test_awkward_nodes(expression):
+    assert_round_trips(program_of(f"inputs:\n  x: f32[dynamic(4), 3]\ngraph:\n  y: {expression}"))
+
+
+def test_attributes_are_as_short_as_people_write_them():
+    call = "conv(x, w, padding=1, stride=2, dilation=[1, 2], layout=NHWC)"
+    inputs = "inputs: {x: 'f32[1, 8, 8, 2]', w: 'f32[4, 3, 3, 2]'}"
+    assert call in assert_round_trips(program_of(f"{inputs}\ngraph:\n  y: {call}"))
+
+
+def test_loaded_data_moves_with_the_spec(tmp_path):
+    np.save(tmp_path / "x.npy", np.array([1.5, -2, 3], np.float32))
+    text = "inputs:\n  x: load('x.npy', dtype=bf16)\ngraph:\n  y: -x"
+    program = Spec(tmp_path / "s.yaml", text).cases()[0].program()
+    moved = self_contained(program, tmp_path / "data.npz")
+    (tmp_path / "x.npy").unlink()
+    assert "data.npz" in assert_round_trips(moved, tmp_path)
+    assert moved.inputs["x"].tolist() == [1.5, -2, 3]
