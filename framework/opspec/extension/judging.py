@@ -36,7 +36,7 @@ def reference_of(op: Op, function: Callable[..., Any], accuracy: Accuracy) -> Re
         types = declared if isinstance(declared, list) else [declared]
 
         def results(values: Mapping[str, Array]) -> list[Array]:
-            made = _arrays(op, "reference", function, arguments | values)
+            made = _arrays(op, "reference", function, {**arguments, **values})
             if [y.shape for y in made] != [type_.shape for type_ in types]:
                 raise SpecError(
                     place_of(function),

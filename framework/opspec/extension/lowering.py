@@ -35,7 +35,7 @@ class _Builder(Tracer):
         self.tensors[ref.name] = x
         return Value(ref, self)
 
-    def apply(self, op: Op, *arguments: Any, **keywords: Any) -> Any:
+    def invoke(self, op: Op, *arguments: Any, **keywords: Any) -> Any:
         def read(name: str | None, value: Any) -> Any:
             if isinstance(value, list | tuple):
                 return tuple(read(None, item) for item in value)
@@ -71,7 +71,7 @@ class _Builder(Tracer):
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
     def method(self: "Value", *other: object) -> Any:
-        return self._builder.apply(OPS[name], *((*other, self) if reflected else (self, *other)))
+        return self._builder.invoke(OPS[name], *((*other, self) if reflected else (self, *other)))
 
     return method
 
@@ -116,14 +116,14 @@ class Ops:
         self._builder = maker
 
     def elementwise(self, name: str, *operands: Value | float) -> Any:
-        return self._builder.apply(_ELEMENTWISE, name, operands)
+        return self._builder.invoke(_ELEMENTWISE, name, operands)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         op = self._builder.find(name)
         if op is None:
             others = (other for other in OPS if other != name)
             raise AttributeError(f"unknown op '{name}'{suggestion(name, others)}")
-        return lambda *arguments, **keywords: self._builder.apply(op, *arguments, **keywords)
+        return lambda *arguments, **keywords: self._builder.invoke(op, *arguments, **keywords)
 
 
 def _elementwise(name: str, operands: Sequence[Operand]) -> Tensor:
