@@ -43,3 +43,10 @@ failures:
     stage: compile
     message: failed to legalize operation 'arith\.(floor)?(div|rem)
     reason: The default Vulkan target emulates i64 in pairs of i32, with no division.
+  - spec: integers
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    where: bits(T) == 64 and (op == left_shift or (op == right_shift and T == u64))
+    stage: compare
+    reason: In the emulated i64, a shift by 0 ORs one half of the value into the other.
