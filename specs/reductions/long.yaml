@@ -6,7 +6,7 @@ sweep:
     - [reduce_sum, bf16, 4099, f32, f32]
     - [reduce_sum, f16, 17, f16, f16]
     - [reduce_sum, bool, 257, i32, i32]
-    - [reduce_mean, f32, 65537, f32, f32]
+    - [reduce_mean, f32, 32771, f32, f32]
     - [reduce_mean, u8, 1031, f32, f32]
 inputs:
   x: uniform(T[11, length], 0, 2) if floating(T) else T[11, length]

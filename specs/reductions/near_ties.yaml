@@ -2,8 +2,13 @@ description: The largest of rounded products, where a device may pick any of the
 tags: [reductions]
 sweep:
   op: [argmax, hardmax]
+  T: [bf16, f16]
+levels:
+  default:
+    pick: all
+    where: (op == argmax) == (T == bf16)
 inputs:
-  a: uniform(bf16[31, 129], 1, 1.2)
-  b: uniform(bf16[129], 1, 1.2)
+  a: uniform(T[31, 129], 1, 1.2)
+  b: uniform(T[129], 1, 1.2)
 graph:
   y: op(a * b, 1)

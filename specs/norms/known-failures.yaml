@@ -1,0 +1,10 @@
+failures:
+  - spec: channels
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    where: layout == NDHWC and bits(T) == 16
+    stage: compare
+    reason: >-
+      With the widening to f32 fused into a reduction over middle axes, the result is wrong even
+      for a constant input. Other layouts, and f32, are right.
