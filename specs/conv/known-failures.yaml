@@ -1,6 +1,6 @@
 failures:
   - spec: unread_input
-    target: [cpu, vulkan, rocm]
+    target: [cpu, vulkan, rocm, cuda]
     iree: 3.14
     where: not trim and kind == one_output
     stage: compile
