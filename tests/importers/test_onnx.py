@@ -141,6 +141,12 @@ def test_generated_indices_stay_in_range(tmp_path):
     assert set(ids.tolist()) == set(range(7))
 
 
+def test_a_generated_mask_holds_zeros_and_ones(tmp_path):
+    model = model_of("(int64[50] attention_mask) => (int64[50] y) { y = Neg(attention_mask) }")
+    inputs = imported(save(tmp_path / "m.onnx", model)).cases()[0].program().inputs
+    assert set(inputs["attention_mask"].tolist()) == {0, 1}
+
+
 def test_functions_are_inlined_with_their_attributes_and_defaults(tmp_path):
     model = model_of(
         """(float[2] x) => (float[2] y) {

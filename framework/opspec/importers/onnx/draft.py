@@ -1,5 +1,6 @@
 """A spec while it is being written. Each entry is traced at once, which checks and types it."""
 
+import ast
 import itertools
 import keyword
 import re
@@ -23,6 +24,8 @@ from opspec_lowering.graph import Array, Location, Ref, Shape, TensorType
 # Entries that only compute shapes are dropped in the end, so a draft may outgrow a spec.
 _MOST_ENTRIES = 10 * limits.NODES
 _LONGEST_NAME = 64
+# What ONNX's expansion of a function puts before each name, and PyTorch's exporter after.
+_FILLER = re.compile(r"^\w+_function_(?=\w)|_output_0$")
 
 
 @dataclass(frozen=True)
@@ -84,8 +87,7 @@ class Draft:
 
     def name(self, wanted: str) -> str:
         """A valid name near the wanted one, which no later call gives again."""
-        # ONNX's own expansion of a function puts the op and the node before each name.
-        words = re.findall(r"[A-Za-z0-9]+", re.sub(r"^\w+_function_(?=\w)", "", str(wanted)))
+        words = re.findall(r"[A-Za-z0-9]+", _FILLER.sub("", wanted))
         while words[1:] and len("_".join(words)) > _LONGEST_NAME:
             del words[0]
         stem = "_".join(words)[:_LONGEST_NAME]
@@ -110,7 +112,7 @@ class Draft:
         require(self._refs.keys().isdisjoint(names), "another node computes its output too")
         try:
             (statement,) = statements({", ".join(names): Entry(text, Location(""), text)})
-            reads = statement.expression.names & self._refs.keys()
+            reads = _operands(statement.expression.tree) & self._refs.keys()
             tracer = Tracer({n: self._refs[n] for n in reads}, frozenset(), {}, Path(), names)
             tracer.run([statement])
         except SpecError as error:
@@ -150,6 +152,12 @@ class Draft:
     def _declared(self, name: str, type_: TensorType) -> Value:
         self._refs[name] = Ref(name, type_)
         return Value(self._refs[name])
+
+
+def _operands(tree: ast.expr) -> set[str]:
+    """A tensor may share its name with a function, such as `shape`, that is only called."""
+    called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in called}
 
 
 def type_of(array: Array) -> TensorType:

@@ -41,10 +41,10 @@ def model_files(path: Path) -> list[Path]:
 
 def owns_folder(file: Path, given: Path) -> bool:
     """Whether the model is that of a test folder, whose name and data sets it takes."""
-    if not any(_numbered(file.parent, r"test_data_set_(\d+)")):
-        return given.is_dir() and file.stem.lower() == "model"
-    others = (each for each in file.parent.iterdir() if each.suffix.lower() == ".onnx")
-    return file.stem.lower() == "model" or len(list(others)) == 1
+    alone = sum(each.suffix.lower() == ".onnx" for each in file.parent.iterdir()) == 1
+    if any(_numbered(file.parent, r"test_data_set_(\d+)")):
+        return alone or file.stem.lower() == "model"
+    return alone and file.stem.lower() == "model" and given.is_dir()
 
 
 def read_model(file: Path) -> onnx.ModelProto:

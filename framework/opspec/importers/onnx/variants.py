@@ -161,6 +161,8 @@ def _generated_input(
         f"dynamic({variables[each]})" if isinstance(each, str) and each in variables else str(n)
         for each, n in zip(written, shape, strict=True)
     ]
-    return draft.input(
-        name, TensorType(dtype, shape), f"{dtype}[{', '.join(texts)}]" if shape else str(dtype)
-    )
+    text = f"{dtype}[{', '.join(texts)}]" if shape else str(dtype)
+    value = draft.input(name, TensorType(dtype, shape), text)
+    if "mask" in name.lower() and dtype.is_integer:
+        draft.keep_below(value, 2)
+    return value
