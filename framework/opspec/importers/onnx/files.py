@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import onnx
-from google.protobuf.message import DecodeError
-from google.protobuf.message import Message as ProtoMessage
+from google.protobuf import message as protobuf  # type: ignore[import-untyped, unused-ignore]
 from onnx import external_data_helper, numpy_helper
 
 from opspec.importers.onnx.errors import Refusal, require
@@ -114,7 +113,7 @@ def _parsed(file: Path, message: Message, what: str) -> Message:
         _require_text(message)
     except OSError as error:
         raise Refusal(f"cannot read {file.name}: {error.strerror}") from None
-    except (DecodeError, UnicodeDecodeError):
+    except (protobuf.DecodeError, UnicodeDecodeError):
         raise Refusal(f"{file.name} is damaged, or is not an ONNX {what}") from None
     return message
 
@@ -123,7 +122,7 @@ def _require_text(message: Any) -> None:
     """protobuf hands over a name that is not UTF-8 as bytes, and raises nothing."""
     for field, held in message.ListFields():
         if field.type == field.TYPE_MESSAGE:
-            for item in [held] if isinstance(held, ProtoMessage) else held:
+            for item in [held] if isinstance(held, protobuf.Message) else held:
                 _require_text(item)
         elif field.type == field.TYPE_STRING and field.name != "doc_string":
             for text in [held] if isinstance(held, str | bytes) else held:

@@ -5,6 +5,7 @@ from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import onnx
 
@@ -20,6 +21,7 @@ from opspec.importers.onnx.ops import REASONS
 # What a translator raises on operands that ONNX does not allow, such as those of a wrong rank.
 _MALFORMED = (IndexError, KeyError, TypeError, ValueError, ArithmeticError, RecursionError)
 _MOST_NODES = 20 * limits.NODES
+Schema: TypeAlias = Any  # an OpSchema, whose stub lacks all that concerns functions
 
 
 @dataclass(frozen=True)
@@ -85,13 +87,15 @@ class Walker:
             lost.update(filter(None, proto.output))
         require(not reasons, "\n".join(reasons.values()))
 
-    def _schema(self, proto: onnx.NodeProto, scope: Scope) -> onnx.defs.OpSchema | None:
+    def _schema(self, proto: onnx.NodeProto, scope: Scope) -> Schema | None:
         """None for a call of one of the model's own functions."""
         domain = _domain(proto.domain)
         if (domain, proto.op_type, proto.overload) in self._functions:
             return None
         try:
-            schema = onnx.defs.get_schema(proto.op_type, scope.opsets.get(domain, 0), domain)
+            schema: Schema = onnx.defs.get_schema(
+                proto.op_type, scope.opsets.get(domain, 0), domain
+            )
         except onnx.defs.SchemaError:
             raise Refusal("it is not an op of the model's ONNX opset, nor a function") from None
         if domain or proto.op_type not in TRANSLATORS:
@@ -102,7 +106,7 @@ class Walker:
             )
         return schema
 
-    def _node(self, proto: onnx.NodeProto, schema: onnx.defs.OpSchema | None, scope: Scope) -> None:
+    def _node(self, proto: onnx.NodeProto, schema: Schema | None, scope: Scope) -> None:
         for name in filter(None, proto.input):
             require(name in scope.values, f"no earlier node computes its input {name!r}")
         inputs = [scope.values[name] if name else None for name in proto.input]
@@ -127,7 +131,7 @@ class Walker:
     def _translate(
         self,
         proto: onnx.NodeProto,
-        schema: onnx.defs.OpSchema,
+        schema: Schema,
         inputs: Sequence[Value | None],
         scope: Scope,
     ) -> list[Value | None]:
@@ -215,7 +219,7 @@ def _bound(proto: onnx.NodeProto, scope: Scope) -> onnx.NodeProto:
 
 
 def _require_signature(
-    proto: onnx.NodeProto, schema: onnx.defs.OpSchema, inputs: Sequence[Value | None]
+    proto: onnx.NodeProto, schema: Schema, inputs: Sequence[Value | None]
 ) -> None:
     require(len(inputs) <= schema.max_input, f"it takes at most {schema.max_input} inputs")
     dtypes: dict[str, Value] = {}
@@ -240,7 +244,7 @@ def _require_signature(
 
 
 def _body(
-    proto: onnx.NodeProto, schema: onnx.defs.OpSchema, opset: int, inputs: Sequence[Value | None]
+    proto: onnx.NodeProto, schema: Schema, opset: int, inputs: Sequence[Value | None]
 ) -> onnx.FunctionProto:
     """ONNX's own definition of an op in terms of others."""
     fixed, typed = schema.function_opset_versions, schema.context_dependent_function_opset_versions
@@ -253,7 +257,9 @@ def _body(
             version, proto.SerializeToString(), types
         )
     require(body, "ONNX defines no function body for these operands")
-    return onnx.FunctionProto.FromString(body)
+    function = onnx.FunctionProto()
+    function.ParseFromString(body)
+    return function
 
 
 def _type_proto(value: Value | None) -> onnx.TypeProto:

@@ -22,8 +22,8 @@ def _narrow(x: Value) -> bool:
 @translates(*(f"Reduce{name}" for name in _REDUCTIONS))
 def reduce(node: Node) -> Term:
     x, op = node.x, _snake_case(node.op)
-    axes = [] if node["noop_with_empty_axes"] else None
-    axes, keepdims = node.setting("axes") or axes, bool(node["keepdims"])
+    unlisted: list[int] | None = [] if node["noop_with_empty_axes"] else None
+    axes, keepdims = node.setting("axes") or unlisted, bool(node["keepdims"])
     if node.op in _ON_FLOATS and not x.dtype.is_float:
         return call("convert", call(op, call("convert", x, F32), axes, keepdims=keepdims), x.dtype)
     return call(op, x, axes, keepdims=keepdims)

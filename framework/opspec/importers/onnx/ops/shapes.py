@@ -16,8 +16,11 @@ from opspec_lowering.dtypes import I64
 from opspec_lowering.extents import is_always, is_dynamic
 from opspec_lowering.graph import TensorType
 
-_CONSTANT_FORMS = {"value": None, "value_float": np.float32, "value_floats": np.float32}
-_CONSTANT_FORMS |= {"value_int": np.int64, "value_ints": np.int64}
+_CONSTANT_FORMS = {
+    "value": None,
+    **dict.fromkeys(["value_float", "value_floats"], "float32"),
+    **dict.fromkeys(["value_int", "value_ints"], "int64"),
+}
 _TO_THE_END = 2**31 - 1  # exporters write the largest i32 or i64
 
 
