@@ -11,3 +11,26 @@ failures:
     stage: compile
     message: "'spirv.Bitcast' op mismatch in result type bitwidth"
     reason: A comparison whose result is converted to bf16 becomes an invalid bitcast.
+  - spec: [floats, softmax]
+    target: vulkan
+    iree: 3.14
+    where: T == f64 and op in [reduce_log_sum, reduce_log_sum_exp, softmax, log_softmax]
+    stage: compile
+    message: "'spirv.GL.(Exp|Log)' op operand #0 must be 16/32-bit float"
+    reason: SPIR-V has no exp or log of f64, and IREE does not expand them.
+  - spec: integers
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    where: (bits(T) == 64 and op == reduce_mean) or (T == i64 and op == reduce_l1)
+    stage: compile
+    message: failed to legalize
+    reason: The default Vulkan target emulates i64 in pairs of i32, with no division and no abs.
+  - spec: top_k
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    where: T == i64 and k > 1
+    stage: compile
+    message: failed to legalize unresolved target materialization from \('i64'\)
+    reason: The default Vulkan target emulates i64 in pairs of i32, and fails to do so for top_k.
