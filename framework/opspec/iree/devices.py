@@ -4,11 +4,11 @@ import contextlib
 import json
 import os
 import pickle
-import queue
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,9 +24,9 @@ from opspec.verdict.report import SENTINEL_BYTE, prefill
 from opspec_lowering.dtypes import BOOL, dtype_of
 from opspec_lowering.graph import Array, Shape, TensorType
 
-_MODULES_KEPT = 3
+_MODULES_KEPT = 4
 # Each holds a context on the GPU, and more of them would only wait for it.
-_WORKERS_PER_GPU = 6
+_WORKERS_PER_GPU = 8
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ class Devices:
         self._toolchain = toolchain
         self._processes = processes
         self._timeout = timeout
-        self._idle: dict[str, queue.LifoQueue[_Worker | None]] = {}
-        self._lock = threading.Lock()
+        self._workers: dict[str, list[_Worker]] = {}
+        self._changed = threading.Condition()
         self.threads = 1
 
     def run(self, uri: str, call: Call) -> list[Array]:
@@ -63,8 +63,7 @@ class Devices:
         if self._toolchain.choice is not None:
             results = self._run_tool(uri, call)
         else:
-            with self._worker(uri) as worker:
-                worker.load(call.module, self._timeout)
+            with self._worker(uri, call.module) as worker:
                 request = "call", call.module.digest, call.module.function, call.arguments()
                 results = worker.ask(request, self._timeout)
         return [_typed(*result, type_) for result, type_ in zip(results, call.outputs, strict=True)]
@@ -80,28 +79,45 @@ class Devices:
         return [run["real_time"] * 1e-6 for run in runs]
 
     def close(self) -> None:
-        for idle in self._idle.values():
-            for worker in filter(None, idle.queue):
+        for worker in [worker for workers in self._workers.values() for worker in workers]:
+            if not worker.busy:
                 worker.end()
 
     @contextlib.contextmanager
-    def _worker(self, uri: str) -> Iterator["_Worker"]:
-        with self._lock:
-            if uri not in self._idle:
-                self._idle[uri] = queue.LifoQueue()
-                for _ in range(1024 if uri.startswith("local") else _WORKERS_PER_GPU):
-                    self._idle[uri].put(None)
-        worker = self._idle[uri].get()
+    def _worker(self, uri: str, module: Module) -> Iterator["_Worker"]:
+        with self._changed:
+            workers = self._workers.setdefault(uri, [])
+            while (worker := self._free_worker(workers, uri, module)) is None:
+                self._changed.wait()
+            worker.busy = True
+            fresh = worker.reserve(module)
+        broken = True  # after any error the device's state is not to be trusted
         try:
-            worker = worker or _Worker(uri, self.threads, self._processes)
+            if fresh:
+                worker.ask(("load", module.digest, module.data, worker.loaded[:-1]), self._timeout)
             yield worker
-        except BaseException:  # after any error the device's state is not to be trusted
-            if worker:
-                worker.end()
-            worker = None
-            raise
+            broken = False
         finally:
-            self._idle[uri].put(worker)
+            if broken:
+                worker.end()
+            with self._changed:
+                worker.busy = False
+                if broken:
+                    workers.remove(worker)
+                self._changed.notify_all()
+
+    def _free_worker(self, workers: list["_Worker"], uri: str, module: Module) -> "_Worker | None":
+        self._processes.check()
+        on_gpu = not uri.startswith("local")
+        holders = [worker for worker in workers if module.digest in worker.loaded]
+        idle = [worker for worker in workers if not worker.busy]
+        # A GPU's driver compiles a module again as it loads, which takes longer than to wait.
+        if holders and (on_gpu or any(worker in idle for worker in holders)):
+            return next((worker for worker in holders if worker in idle), None)
+        if not idle and not (on_gpu and len(workers) >= _WORKERS_PER_GPU):
+            workers.append(_Worker(uri, self.threads, self._processes))
+            return workers[-1]
+        return min(idle, key=lambda worker: worker.last_used, default=None)
 
     def _run_tool(self, uri: str, call: Call) -> list[tuple[Sequence[int], Array]]:
         """Another IREE's modules need its own runtime, and its stock tool is the stable way in."""
@@ -146,7 +162,9 @@ def _typed(shape: Sequence[int], data: Array, type_: TensorType) -> Array:
 class _Worker:
     def __init__(self, uri: str, threads: int, processes: Processes) -> None:
         self._processes = processes
-        self._loaded: list[str] = []
+        self.busy = False
+        self.last_used = 0.0
+        self.loaded: list[str] = []  # digests, the most recently used last
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `end`)
         limits = {"LP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"}
         # By path and with -P: it needs nothing of ours, and nothing from the working folder.
@@ -162,11 +180,13 @@ class _Worker:
             command, stdin=pipe, stdout=pipe, stderr=self._log, env=limits | dict(os.environ)
         )
 
-    def load(self, module: Module, timeout: float) -> None:
-        if module.digest not in self._loaded:
-            self._loaded = self._loaded[1 - _MODULES_KEPT :]
-            self.ask(("load", module.digest, module.data, self._loaded), timeout)
-            self._loaded.append(module.digest)
+    def reserve(self, module: Module) -> bool:
+        """Counts the module as loaded, and says whether it has yet to be."""
+        others = [digest for digest in self.loaded if digest != module.digest]
+        fresh = len(others) == len(self.loaded)
+        self.loaded = [*others[1 - _MODULES_KEPT :], module.digest]
+        self.last_used = time.monotonic()
+        return fresh
 
     def ask(self, request: tuple[Any, ...], timeout: float) -> Any:
         child = self._child

@@ -26,13 +26,15 @@ class KnownFailures:
         self._in_folder = cache(self._read)
         self._for_spec = cache(self._naming)
 
+    def lists(self, case: Case, target: Target) -> list[KnownFailure]:
+        """The entries for this case. Raises SpecError."""
+        return [each for each in self._for_spec(case.spec.path) if self._covers(each, case, target)]
+
     def applied(self, case: Case, target: Target, outcome: Outcome) -> Outcome:
         if outcome.stage == "spec" or outcome.status == "no_device":
             return outcome
         try:
-            entries = [
-                each for each in self._for_spec(case.spec.path) if self._covers(each, case, target)
-            ]
+            entries = self.lists(case, target)
         except SpecError as error:
             return Outcome("bad_spec", "spec", str(error))
         if outcome.status == "compiled":  # it says nothing of a failure that needs a device

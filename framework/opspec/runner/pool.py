@@ -41,6 +41,9 @@ class Job:
     dtype: str = ""  # of the first output, once the case is traced
 
 
+_Ready = deque[tuple[Job, Trial]]
+
+
 class Runner:
     """Use it in a `with` block: on leaving, every process that it started is gone."""
 
@@ -61,7 +64,7 @@ class Runner:
         self._share_cores(1)
         self._changed = threading.Condition()
         self._batches: deque[Sequence[Job]] = deque()
-        self._ready: deque[tuple[Job, Trial]] = deque()
+        self._ready: list[_Ready] = []  # one for each thread
         self._threads = 0
         self._memory = 0
         self.compiling = 0  # cases in the batches now with the compiler
@@ -111,6 +114,8 @@ class Runner:
                 job.dtype = trial.dtype
                 for target in job.targets if trial.is_batchable and len(jobs) > 1 else ():
                     with contextlib.suppress(Exception):  # it will raise again, alone
+                        if self.options.known_failures and self._known.lists(job.case, target):
+                            continue  # it would spoil the batch, or be compiled again to confirm
                         text = trial.function(target)
                         entry = trial, self.compiler.key(text, target), text
                         wanted.setdefault(target, []).append(entry)
@@ -142,34 +147,43 @@ class Runner:
         self.devices.threads = threads
 
     def _work(self) -> None:
+        own: _Ready = deque()
+        with self._changed:
+            self._ready.append(own)
         with contextlib.suppress(Stopped):
             while True:
-                self._step()
+                self._step(own)
 
-    def _step(self) -> None:
-        """Finishes a case if one is ready, so that few are in flight; else compiles a batch."""
+    def _step(self, own: _Ready) -> None:
+        """A thread runs what it compiled, so that few cases are in flight and few devices load
+        the module. Then it takes another batch, and only when there is none, another's cases."""
         with self._changed:
-            self._changed.wait_for(self._has_work)
-            self._processes.check()
-            if self._ready:
-                batch, (job, trial) = None, self._ready.popleft()
+            while (source := self._source(own)) is None:
+                self._changed.wait()
+            if source:
+                job, trial = source.popleft()
                 self._memory += trial.memory
+                batch: Sequence[Job] = ()
             else:
                 batch = self._batches.popleft()
                 self.compiling += len(batch)
-        if batch is None:
+        if not batch:
             self.complete(job, trial)
-        prepared = self.prepare(batch) if batch else []
+        prepared = self.prepare(batch)
         with self._changed:
-            self._ready += prepared
-            self.compiling -= len(batch or ())
+            own += prepared
+            self.compiling -= len(batch)
             self._memory -= 0 if batch else trial.memory
             self._changed.notify_all()
 
-    def _has_work(self) -> bool:
-        if self._ready and not self._processes.stopped:
-            return self._memory + self._ready[0][1].memory <= self.options.max_memory
-        return bool(self._batches) or self._processes.stopped
+    def _source(self, own: _Ready) -> _Ready | None:
+        """Where the next case comes from: empty for a new batch, and None to wait."""
+        self._processes.check()
+        if not own and self._batches:
+            return own
+        room = self.options.max_memory - self._memory
+        queues = [own] if own else self._ready
+        return next((each for each in queues if each and each[0][1].memory <= room), None)
 
 
 @contextlib.contextmanager
