@@ -50,3 +50,27 @@ failures:
     where: bits(T) == 64 and (op == left_shift or (op == right_shift and T == u64))
     stage: compare
     reason: In the emulated i64, a shift by 0 ORs one half of the value into the other.
+  - spec: convert_to_fp8
+    target: [cpu, vulkan]
+    iree: 3.14
+    where: T == f16
+    stage: compare
+    message: "(?s)^(?!.*(to_f8e4|fnuz)).*to_f8e5m2 f8e5m2.137.: 8 of"
+    reason: >
+      f16's largest subnormal should round up to f8e5m2's smallest normal, and the emulated truncf
+      gives 0.
+  - spec: bitcast
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    where: T == f64
+    stage: compile
+    message: failed to legalize operation 'arith.bitcast'
+    reason: The emulated i64 cannot be cast from f64.
+  - spec: promotion
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    where: A == i64
+    stage: compare
+    reason: The emulated i64 converts to f32 one half at a time, so it rounds twice.

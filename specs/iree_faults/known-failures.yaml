@@ -118,3 +118,8 @@ failures:
     iree: 3.14
     stage: compare
     reason: The remainder is computed as a - b·trunc(a / b), and Inf·0 is NaN.
+  - spec: remainder_by_infinity
+    target: vmvx
+    iree: 3.14
+    stage: compare
+    reason: vmvx's arith.remf is IEEE's remainder, which rounds the quotient, so 7 by 4 gives -1.
