@@ -8,7 +8,7 @@ from opspec.runner.pool import Runner
 from opspec.spec.loading import Spec
 from opspec_lowering.extents import Dynamic, is_same, quotient
 from opspec_lowering.module import FUSIONS, Style
-from support import ROOT, error_of, spec_of, target_named
+from support import ROOT, assert_passes, error_of, spec_of, target_named
 
 # Besides 1, the sizes meet each other and the static extents, so that a coincidence shows.
 SPEC = """
@@ -50,6 +50,7 @@ def modules(spec, fusion="auto"):
         "avg_pool(x, 3, stride=2, padding=1, layout=NWC)",
         "x[1:, -2:, ::2]",
         "x[-1, ::-2]",
+        "x[:2**63, ::-2**63]",
         "x[:shape(x)[1], 2:0:-1]",
         "x[:, :min(shape(x)[0], 2)]",
         "reshape(x, [shape(x)[1], shape(x)[0], 4])",
@@ -98,6 +99,10 @@ def test_the_module_is_compiled_once_and_runs_at_each_size(monkeypatch, batch):
         statuses = [each[0].status for each in runner.run_all(cases, [target_named("cpu")])]
     assert statuses == ["passed"] * 6
     assert [text.count("func.func") for text in compiled] == [1]
+
+
+def test_a_barrier_keeps_dynamic_extents():
+    assert_passes(SPEC.format("(x + x)[1:] * 2"), fusion="split")
 
 
 def test_a_dynamic_1_that_broadcasts_gets_a_module_of_its_own():

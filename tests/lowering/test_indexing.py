@@ -16,7 +16,8 @@ graph:
     [
         ("gather(x, x)", "indices must be integers, got f32[2, 3]"),
         ("gather(x, i, 2)", "axis 2 is out of range for rank 2"),
-        ("gather(x[:0], i)", "f32[0, 3] has no element to take"),
+        ("gather(x[:0], i)", "f32[0, 3] has no element for an index to reach"),
+        ("scatter_nd(x[:, :0], i[0], 1)", "f32[2, 0] has no element for an index to reach"),
         ("gather_elements(x, i[0])", "indices must have the rank of f32[2, 3], got i64[2]"),
         ("gather_elements(x, i, 1)", "longer than f32[2, 3] only on axis 1, got i64[4, 2]"),
         ("gather_nd(x, transpose(i))", "must be from 1 to 2 for f32[2, 3], got i64[2, 4]"),

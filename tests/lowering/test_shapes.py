@@ -121,6 +121,12 @@ def test_padding_keeps_every_bit_of_a_wide_integer():
     assert "arith.constant -3 : i64" in case.mlir()
 
 
+def test_padding_takes_the_lowest_float_as_it_is_usually_written():
+    case = case_of(spec("pad(x, 1, value=-3.4028235e38)", "f32[1]"))
+    assert case.expected["y"][0] == np.finfo(np.float32).min
+    assert "-3.40282347E+38" in case.mlir()
+
+
 def test_slices_take_the_same_elements_on_the_device():
     random = np.random.default_rng(0)
 

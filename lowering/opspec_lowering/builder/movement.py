@@ -36,7 +36,12 @@ def barrier(x: Tensor) -> Tensor:
 
     def emit(emitter: Emitter) -> Any:
         value = emitter(x)
-        return ir.Operation.create("util.optimization_barrier", [value.type], [value]).result
+        hidden = ir.Operation.create("util.optimization_barrier", [value.type], [value]).result
+        sizes, _ = emitter.mixed(x.shape)
+        if not sizes:
+            return hidden
+        # IREE cannot follow a dynamic extent through the barrier.
+        return ir.Operation.create("flow.tensor.tie_shape", [value.type], [hidden, *sizes]).result
 
     return Tensor(x.type, emit)
 

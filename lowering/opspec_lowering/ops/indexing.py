@@ -112,6 +112,7 @@ def scatter_nd(
     """
     depth = _depth(x, indices, 0)
     _require_updates(updates, (*indices.shape[:-1], *x.shape[depth:]))
+    _require_source(x, updates.shape)
 
     def coordinate(at: list[Scalar], rows: Reader, *extents: Scalar) -> Scalar:
         found = [
@@ -218,7 +219,7 @@ def _require_indices(indices: Tensor) -> None:
 
 
 def _require_source(x: Tensor, shape: Shape) -> None:
-    require(0 not in x.shape or 0 in shape, f"{x} has no element to take")
+    require(0 not in x.shape or 0 in shape, f"{x} has no element for an index to reach")
 
 
 def _require_updates(updates: Tensor, shape: Shape) -> None:

@@ -80,8 +80,10 @@ def _copied_index(i: Scalar, extent: Scalar, mode: str) -> Scalar:
 
 
 def require_element(name: str, value: float, dtype: DType) -> None:
-    if dtype.is_float and not math.isfinite(value):
-        fits = math.isnan(value) or dtype.has_infinity
+    if not dtype.is_float:
+        fits = dtype.lowest <= value <= dtype.highest and value == int(value)
+    elif math.isfinite(value):  # the largest value, written with few digits, may be just above it
+        fits = abs(value) <= dtype.highest * (1 + dtype.epsilon / 4)
     else:
-        fits = dtype.lowest <= value <= dtype.highest and (dtype.is_float or value == int(value))
+        fits = math.isnan(value) or dtype.has_infinity
     require(fits, f"{name} must be a value of {dtype}, got {shown(value)}")

@@ -12,7 +12,7 @@ from opspec_lowering.attributes import Floats, Ints, shown
 from opspec_lowering.builder import INDEX, Reader, Scalar, Tensor
 from opspec_lowering.dtypes import BOOL, I32, I64, DType
 from opspec_lowering.errors import require
-from opspec_lowering.extents import is_dynamic, is_same, larger, smaller
+from opspec_lowering.extents import is_same, larger, smaller
 from opspec_lowering.graph import TensorType
 from opspec_lowering.ops.padding import Element, require_element
 from opspec_lowering.ops.rules import axes_of, require_float
@@ -49,11 +49,11 @@ class Line:
         return self.step, self.start, self.unit
 
     def integers(self, factor: int = 1) -> DType:
-        """A dtype that holds `factor` times any coordinate, in units."""
+        """A dtype that holds `factor` times any coordinate. Vulkan cannot divide an i64."""
         reach = abs(self.step) * self.size + abs(self.start) + self.unit * (self.extent + MOST_TAPS)
         most = 2 * int(reach) * int(factor)
         require(most <= I64.highest, f"the coordinates of axis {self.axis} do not fit in i64")
-        return I32 if most <= I32.highest and not any(map(is_dynamic, self.terms)) else I64
+        return I32 if most <= I32.highest else I64
 
 
 @op
@@ -211,7 +211,7 @@ def _interpolated(
         extent, one = source.shape[line.axis], unit * below
         centre = at[line.axis].to(dtype) * step + start
         floor = centre.apply("arith.floordivsi", unit)
-        weights, products = [], []
+        elements, weights, products = [], [], []
         for tap in (floor + offset for offset in range(1 - reach, reach + 1)):
             distance = abs(tap * unit - centre) * above
             counts = (distance < one * support) & distance.differs(one)
@@ -221,12 +221,16 @@ def _interpolated(
                 distance.to(wide) / one.to(wide), (one - distance).to(wide) / one.to(wide), cubic
             )
             element = source[replaced(at, line.axis, _inside(tap, extent))].to(wide)
+            elements.append(element)
             weights.append(builder.select(counts, weight, 0))
             products.append(builder.select(counts, weight * element, 0))
         total: Scalar = reduce(operator.add, products)
-        return (
-            total / reduce(operator.add, weights) if exclude_outside or reach > support else total
-        )
+        if exclude_outside or reach > support:
+            total /= reduce(operator.add, weights)
+        if reach > support:
+            return total
+        # On an element itself the result is that element, though a GPU's n / n may not be 1.
+        return builder.select(centre.equals(floor * unit), elements[reach - 1], total)
 
     type_ = TensorType(wide, replaced(x.shape, line.axis, line.size))
     return builder.generate(type_, mixed, x, extents=[*line.terms, p, q])

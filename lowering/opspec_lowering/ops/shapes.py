@@ -223,12 +223,15 @@ def _run(item: slice, extent: int) -> tuple[int, int, int]:
     require(step != 0, "a slice's step must not be 0")
     if item.start is None and item.stop is None and abs(step) == 1:
         return 0, extent, step
+    # Every number beyond the extent means the same, and a device's index may have only 32 bits.
+    most = max(int(extent) + 1, 2**31 - 1)
+    step = max(min(step, most), -most)
     low, high = (0, extent) if step > 0 else (-1, extent - 1)
 
     def clamped(end: int | None, default: int) -> int:
         if end is None:
             return default
-        end = end if is_dynamic(end) else max(min(end, 2**40), -(2**40))
+        end = max(min(end, most), -most)
         return larger(end + extent, low) if end < 0 else smaller(end, high)
 
     start = clamped(item.start, low if step > 0 else high)

@@ -57,8 +57,8 @@ def resize(
             y = _taken(y, np.array([_ROUNDINGS[nearest_mode](each) for each in at], int), axis)
         else:
             cubic = cubic_coeff_a if mode == "cubic" else None
-            taps, weights = _filter(at, extent, widening, cubic, exclude_outside, x.dtype.working)
-            y = _mixed(widened(y), taps, weights, axis)
+            mixture = _filter(at, extent, widening, cubic, exclude_outside, x.dtype.working)
+            y = _mixed(widened(y), axis, *mixture)
         if roi:
             beyond = np.array([not 0 <= each <= extent - 1 for each in at], bool)
             outside = outside | beyond.reshape(size, *[1] * (x.rank - axis - 1))
@@ -103,8 +103,8 @@ def _filter(
     cubic: float | None,
     exclude_outside: bool,
     dtype: DType,
-) -> tuple[Array, Bounded]:
-    """The indices that each result mixes, and their weights. One that is unused has no error."""
+) -> tuple[Array, Array, Bounded]:
+    """The indices around each result, which of them it mixes, and their weights."""
     support = 1 if cubic is None else 2
     reach = math.ceil(support / widening)
     taps = np.add.outer([math.floor(each) for each in at], np.arange(1 - reach, reach + 1))
@@ -127,10 +127,11 @@ def _filter(
         )
         weights = np.where(used, weights / total, 0)
         radius = np.where(used, (radius + np.abs(weights) * slack) / np.abs(total), 0)
-    return taps, Bounded(weights, dtype, within(radius))
+    return taps, used, Bounded(weights, dtype, within(radius))
 
 
-def _mixed(x: Bounded, taps: Array, weights: Bounded, axis: int) -> Bounded:
-    spread = moved(lambda a: a.reshape(*taps.shape, *[1] * (x.rank - axis - 1)), weights)
-    read = moved(lambda a: np.where(spread.radius > 0, a, 0), _taken(x, taps, axis))
+def _mixed(x: Bounded, axis: int, taps: Array, used: Array, weights: Bounded) -> Bounded:
+    shape = (*taps.shape, *[1] * (x.rank - axis - 1))
+    spread = moved(lambda a: a.reshape(shape), weights)
+    read = moved(lambda a: np.where(used.reshape(shape), a, 0), _taken(x, taps, axis))
     return summed(lambda a: a.sum(axis + 1), multiply(read, spread), taps.shape[1], x.dtype)
