@@ -74,3 +74,10 @@ failures:
     where: A == i64
     stage: compare
     reason: The emulated i64 converts to f32 one half at a time, so it rounds twice.
+  - spec: dynamic
+    target: vulkan
+    iree: 3.14
+    where: N == 0
+    stage: run
+    message: empty buffer range
+    reason: The Vulkan driver refuses a dispatch whose binding is empty at run time.
