@@ -99,7 +99,7 @@ def _chosen(pick: Callable[[int, int], int], a: int, b: int) -> int:
 
 def factors(extents: Iterable[int]) -> tuple[int, list[Dynamic]]:
     """A product as its static part and its dynamic factors, in one order however it is written."""
-    static, dynamic, pending = 1, [], list(extents)
+    static, dynamic, pending = 1, list[Dynamic](), list(extents)
     while pending:
         extent = pending.pop()
         if not isinstance(extent, Dynamic):

@@ -10,9 +10,9 @@ failures:
   - spec: [one_hot.yaml, patterns.yaml]
     target: vulkan
     iree: 3.14
-    where: [T == bf16, op != iota]
+    where: T == bf16
     stage: compile
     message: spirv.Bitcast
     reason: >-
-      A bool that is converted to f32 and then truncated to bf16 becomes a spirv.Bitcast between
+      An integer or bool that is converted to f32 and then to bf16 becomes a spirv.Bitcast between
       types of different widths.
