@@ -20,3 +20,74 @@ failures:
     stage: compile
     message: padding must be non-negative
     reason: IREE's implicit GEMM pads a channels-last convolution's unread input by a negative amount.
+  - spec: lowerings
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    where: op == conv and lowering == named and T == f32 and kind == depthwise and not channels_last
+    stage: compare
+    reason: >
+      depthwise_conv_2d_nchw_chw on a bias gives only the bias in four of six columns. The CPU, and
+      Vulkan on an NVIDIA GPU, get it right.
+  - spec: miopen_conv3d
+    target: vulkan
+    iree: 3.14
+    where:
+      - op == conv and T == i8 and padding in [0, valid] and stride == 1
+      - "[N, C, K, image, filter] == [1, 16, 32, [3, 4, 4], [1, 1, 1]]"
+    stage: compare
+    reason: A 1x1x1 convolution of i8 gives wrong sums, and the same ones on lavapipe and on an NVIDIA GPU.
+  - spec: miopen_conv3d
+    target: vulkan
+    iree: 3.14
+    where:
+      - op == conv and T == bf16 and padding == 1 and stride == 1
+      - "[N, C, K, image, filter] == [1, 16, 64, [3, 4, 4], [1, 1, 1]]"
+    stage: compile
+    message: failed to legalize operation 'vector.bitcast'
+    reason: The SPIR-V backend cannot cast a vector of f32 to one of bf16, as it does for a 1x1x1 filter.
+  - spec: miopen_conv3d_unlimited
+    target: vulkan
+    iree: 3.14
+    where:
+      - op == conv_backward_data and T == bf16 and pad_mode == valid and stride == 2
+      - "[N, C, K, image, filter] == [30, 192, 96, [1, 2, 2], [1, 1, 1]]"
+    stage: compile
+    message: failed to legalize operation 'vector.bitcast'
+    reason: The SPIR-V backend cannot cast a vector of f32 to one of bf16, as it does for a 1x1x1 filter.
+  - spec: miopen_conv3d
+    target: cuda
+    device: NVIDIA
+    iree: 3.14
+    where: >
+      filter == [1, 1, 1] and [op, T, padding, N, C, K, image, stride] in [
+      [conv, bf16, 1, 1, 16, 64, [3, 4, 4], 1],
+      [conv, f16, same_upper, 8, 16, 32, [4, 9, 9], 2],
+      [conv_backward_weights, f16, valid, 1, 32, 64, [3, 4, 4], 1]]
+    stage: compare
+    reason: With a filter of one tap, 16-bit floats give results that are zero, misplaced or wrong.
+  - spec: miopen_conv3d_unlimited
+    target: cuda
+    device: NVIDIA
+    iree: 3.14
+    where: >
+      T == bf16 and filter == [1, 1, 1] and image == [1, 2, 2] and [op, pad_mode, N, C, K, pad, stride] in [
+      [conv, listed, 1, 3, 512, 1, 1], [conv_backward_data, valid, 30, 192, 96, 3, 2]]
+    stage: compare
+    reason: With a filter of one tap, 16-bit floats give results that are zero, misplaced or wrong.
+  - spec: lowerings
+    target: cuda
+    device: NVIDIA
+    iree: 3.14
+    where:
+      - op == conv_backward_weights and lowering == generic and T == bf16
+      - kind == pointwise and not channels_last
+    stage: compare
+    reason: With a filter of one tap, 16-bit floats give results that are zero, misplaced or wrong.
+  - spec: blocks
+    target: cuda
+    iree: 3.14
+    where: T == f16 and lowering == generic and C == 17
+    stage: compile
+    message: failed to bufferize op
+    reason: The CUDA backend cannot bufferize a generic convolution over blocks of f16.
