@@ -59,8 +59,9 @@ class Pool:
             held = np.array(value, array.dtype)
             array = np.pad(array, [(0, 0), (0, 0), *sides], constant_values=held)
         view = windows(array, self.span, self.steps, self.gaps)
-        kept = [slice(self.positions(axis)) for axis in range(len(self.image))]
-        return (view[(..., *kept, *tap)] for tap in np.ndindex(*self.taps))
+        kept = [*array.shape[:2], *map(self.positions, range(len(self.image)))]
+        view = view[tuple(map(slice, kept))]
+        return (view[(..., *tap)] for tap in np.ndindex(*self.taps))
 
     def largest(self, array: Array, start: float) -> Array:
         return np.array(reduce(np.maximum, self.each_tap(array, start, start)))

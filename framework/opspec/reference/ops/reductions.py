@@ -77,7 +77,7 @@ def reduce_prod(
 
     y = Bounded(product(x.value), total)
     if not total.is_float:
-        return finished(unsure(y, (x.radius > 0).any(axes, keepdims=keepdims)), result)
+        return finished(unsure(y, np.asarray(x.radius.any(axes, keepdims=keepdims))), result)
     row, steps = precision(total), count(x, axes)
     finite = np.isfinite(x.value)
     sizes = np.where(finite, np.abs(x.value), 1)
