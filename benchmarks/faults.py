@@ -6,14 +6,15 @@ import numpy as np
 
 from opspec.reference.windows import each_axis, pad_sides, spans
 from opspec.rounding import binade, nearest
-from opspec_lowering.dtypes import BF16, DTYPES, F16, F32, F64, FP8
+from opspec_lowering.dtypes import BF16, DTYPES, F16, F32, F64
 from opspec_lowering.graph import Node, Ref
 from opspec_lowering.ops import OPS
 
 VECTOR = 8
 E4M3, E5M2 = DTYPES["f8e4m3fn"], DTYPES["f8e5m2"]
 NARROWER = {F64: F32, F32: F16, F16: BF16, BF16: E4M3, E4M3: E5M2, DTYPES["f8e4m3fnuz"]: E5M2}
-NARROW_ACCUMULATOR = {F64: F32, F32: F16, F16: F16, BF16: BF16} | dict.fromkeys(FP8, F16)
+# None for fp8, which IREE cannot widen to f16.
+NARROW_ACCUMULATOR = {F64: F32, F32: F16, F16: F16, BF16: BF16}
 
 
 def zeroed_at(array, index):
@@ -139,7 +140,7 @@ def narrow_accumulator(program):
     for node in program.graph.nodes:
         if node.arguments.get("accumulate", True) is None:
             dtype, result = next(node.operands).type.dtype, node.results[0].type.dtype
-            if dtype.is_float:
+            if dtype in NARROW_ACCUMULATOR:
                 narrow = with_arguments(node, accumulate=NARROW_ACCUMULATOR[dtype], out=result)
                 return with_nodes(program, node, narrow)
     return None

@@ -121,7 +121,8 @@ class Experiment:
         case, program = trial.case, trial.program
         status = self.runner.finish(trial)[0].status
         if status not in ("passed", "wrong_result"):
-            self.left_out[f"cases: {status.replace('_', ' ')}"] += 1
+            self.left_out[f"cases ({status.replace('_', ' ')})"] += 1
+            self.misses += [f"did not run: {case.id}: {status}"] * (status != "known_failure")
             return
         right = self.run(trial)
         derived = trial.standard.expectations[: len(right)]  # `expect` does not help us
@@ -200,7 +201,7 @@ def report(experiment):
 @click.command(help=__doc__)
 @click.argument("paths", nargs=-1, type=EXISTING)
 @click.option("--max-elements", default=1_000_000, help="leave out cases with a larger tensor")
-@click.option("--compiles", default=20, help="the most mutated graphs for each fault and dtype")
+@click.option("--compiles", default=8, help="the most mutated graphs for each fault and dtype")
 @click.option("--every", default=1, type=click.IntRange(1), help="take only one case in so many")
 @click.option("--misses", is_flag=True, help="list opspec's misses and false alarms")
 @keyword_option

@@ -6,6 +6,7 @@ import pytest
 from emulation import DEVICES
 from opspec.spec.loading import Spec
 from opspec.standards import standard_for
+from opspec_lowering.dtypes import BF16, F16, F32, F64
 from support import ROOT, case_of, spec_of
 
 CORRELATED = [c for p in sorted(ROOT.glob("specs/correlated/*.yaml")) for c in Spec(p).cases()]
@@ -53,6 +54,11 @@ HARD = {
         ALL,
         "x: uniform(T[4000, 16], 1, 2); c: uniform(T[16], 0, 0.2); w: T[16, 64]",
         "reduce_mean(matmul(x + c, w), axes=[0], out=f32)",
+    ),
+    "spread_and_gathered": (
+        "f16, bf16",
+        "x: T[64, 8]; v: T[8, 8]; w: normal(T[8, 1024], 0, 0.1)",
+        "matmul(matmul(matmul(x, v), w), transpose(w), out=f32)",
     ),
     "cancelling_fma": (ALL, "x: T[999]; y: T[999]; z: T[999]", "x * y - z"),
     "fp8_chain": (
@@ -118,6 +124,19 @@ def test_every_product_may_be_flushed():
         assert_no_false_alarm(case.program())
 
 
+@pytest.mark.parametrize("dtype", [F64, F32, F16, BF16], ids=str)
+def test_a_mask_of_the_lowest_float_keeps_the_bound(dtype):
+    inputs = "s: T[4, 16]; m: integers(T[16], 0, 1)"
+    masked = f"(s * 0.3 + (1 - m) * {dtype.lowest})"
+    shifted = f"{masked} - reduce_max({masked}, axes=[1], keepdims=true)"
+    # f16 has no room for a second rounding at its end, so that subtraction may overflow.
+    for output in [f"softmax({masked}, axis=1)"] + [f"exp({shifted})"] * (dtype != F16):
+        (case,) = cases_of(dtype, inputs, output)
+        (y,) = standard_for(case.program()).expectations
+        assert (y.value == 0).any()
+        assert y.allowed.max() < 32 * dtype.epsilon
+
+
 def test_fifty_residual_layers_keep_a_useful_bound():
     blocks = "".join(
         f"  y{n + 1}: relu(y{n} + matmul(relu(matmul(y{n}, w[{n}]) + b), v[{n}]) * g)\n"
@@ -153,6 +172,8 @@ INF, NAN = np.inf, np.nan
         ("f32", [1e30], "1 / (x * x)", [0], [1, NAN, INF]),
         ("f16", [300], "x * x", [INF], [65504, NAN, -INF]),
         ("f16", [300], "x * x / x", [INF, 300], []),
+        ("f16", [15], "-(x + 65504)", [-65504], [-INF, NAN]),
+        ("f16", [16], "-(x + 65504)", [-INF], []),
         ("f16", [255], "x * x", [65024], [INF]),
         ("f8e4m3fn", [32], "x * x", [NAN], [448, 0]),
         ("f32", [-1], "sqrt(x)", [NAN], [0, INF]),

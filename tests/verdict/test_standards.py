@@ -141,3 +141,12 @@ def test_the_tolerances_command_shows_the_table_in_force(folder):
     assert rows()["f16"] == "derived 0.000488 6.1e-05 false 0 0 0"
     assert rows("own.yaml")["f32"] == "scale 100 5.96e-08 1.18e-38 true 2 30 9.54e-07"
     assert rows("own.yaml")["i8"] == "atol 1 - - - - - -"
+
+
+def test_a_near_tie_admits_its_candidates_and_nothing_between_them():
+    case = case_of(
+        "inputs:\n  x: values(f16[4], [1, 0.5, 1.001, 0.2])\ngraph:\n  y: argmax(x * 0.7 * 1.1, axis=0)"
+    )
+    dtype = case.expected["y"].dtype
+    assert [n for n in range(4) if case.check({"y": np.array(n, dtype)}).ok] == [0, 2]
+    assert "near-ties only" in str(case.check({"y": np.array(1, dtype)}))

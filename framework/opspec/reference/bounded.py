@@ -201,6 +201,9 @@ def _rounding_error(
     if budget is None:  # small whole numbers are exact, in whatever order they are reached
         whole = (radius == 0) & (magnitude <= 2 / dtype.epsilon) & (np.rint(value) == value)
         own[whole] = 0
+        # Attention masks add the lowest float, which absorbs the rest and so cannot overflow.
+        if (extreme := magnitude == dtype.highest).any():
+            own[extreme & (radius < own / 2)] = 0
     own[~np.isfinite(magnitude)] = 0
     own[np.isnan(own)] = np.inf
     return own
@@ -220,7 +223,9 @@ def stored(x: Bounded) -> Bounded:
     parts = (np.where(infinite, 0, part) for part in (x.radius, x.error.scatter, x.error.drift))
     radius, scatter, drift = parts
     settled = Bounded(value, x.dtype, Error(radius, scatter, drift, x.error.sources))
-    return unsure(settled, ~infinite & (magnitude + x.radius > top * (1 + x.dtype.epsilon / 4)))
+    # Overflow starts half an ulp past the top, and the radius holds that half ulp already.
+    ulp = 2 * precision(x.dtype).unit_roundoff * binade(np.array(top), 0)
+    return unsure(settled, ~infinite & (magnitude - top + x.radius >= ulp))
 
 
 def rectifiable(x: Bounded) -> Bounded:

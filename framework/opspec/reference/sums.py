@@ -34,6 +34,8 @@ Bilinear = Callable[[Array, Array], Array]
 _SHORT = 24
 # The most accumulator grids that one sum's terms are tried on.
 _GRIDS = 12
+# The most results for each element of an operand that still have errors of their own.
+_FAN_OUT = 4
 # A lean is a bound, not a deviation: this makes SIGMAS deviations twice as much.
 _LEAN_SIGMA = 2 / SIGMAS
 
@@ -203,6 +205,9 @@ def _through(dot: Bilinear, x: Bounded, w: Bounded) -> list[Error]:
         # An error that a channel shares is still shared after weights that sum to nothing.
         offset = np.maximum(offset, other / 16)
         independent, shared = independent + np.maximum(other - offset, 0), shared + offset
+    # A few errors that are spread over many results can be gathered again, as by x·w·wᵀ.
+    if (apart := _FAN_OUT * x.value.size / max(np.size(radius), 1)) < 1:
+        independent, shared = independent * apart, shared + independent * (1 - apart)
     return [clipped(Error(radius, np.sqrt(independent), np.sqrt(shared), x.error.sources))]
 
 
