@@ -23,6 +23,7 @@ from opspec_lowering.module import Style
 # Past these, a case's own compile time outweighs the fixed cost that a batch would share.
 _BATCHABLE_CONSTANT_BYTES = 1 << 20
 _BATCHABLE_NODES = 64
+_UNSTEADY = "it passed when compiled alone and run again: the kernel may race, or read stale memory"
 
 
 def program_of(case: Case, options: Options) -> Program:
@@ -116,8 +117,13 @@ class Trial:
         module = self.modules.get(target.name)
         outcome = self._attempt(module, target, compiler, devices)
         if module and not module.is_alone and outcome.failed and outcome.stage != "spec":
-            # Only a failure that the case shows by itself is the case's.
-            outcome = self._attempt(None, target, compiler, devices)
+            # A crash may be a neighbour's. A wrong number is not, and the second run of a kernel
+            # that reads stale memory can find the first one's values there.
+            alone = self._attempt(None, target, compiler, devices)
+            if alone.failed or outcome.status != "wrong_result":
+                outcome = alone
+            else:
+                outcome = dataclasses.replace(outcome, message=f"{outcome.message}\n{_UNSTEADY}")
         return dataclasses.replace(outcome, seconds=time.perf_counter() - start)
 
     def _attempt(
