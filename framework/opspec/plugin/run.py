@@ -143,8 +143,11 @@ class CaseItem(pytest.Item):
     line = 1
     record: Record | None = None
 
-    def __init__(self, *, run: Run, target: Target, case_id: str, **pytest_arguments: Any) -> None:
-        super().__init__(**pytest_arguments)
+    def __init__(
+        self, *, run: Run, target: Target, case_id: str, name: str, parent: pytest.Collector
+    ) -> None:
+        # Spelt out: from a name with brackets, pytest 9.2 makes an id that --lf does not find.
+        super().__init__(name=name, parent=parent, nodeid=f"{parent.nodeid}::{name}")
         self.run = run
         self.target = target
         self.case_id = case_id
