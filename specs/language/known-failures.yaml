@@ -8,3 +8,17 @@ failures:
     reason: >-
       The Vulkan driver rejects a dispatch that binds a tensor whose dynamic extent is 0 at run
       time. The CPU driver runs the same graph.
+  - spec: zero_size.yaml
+    target: cuda
+    iree: 3.14
+    where: not known
+    stage: run
+    message: INVALID_ARGUMENT
+    reason: The CUDA driver launches an empty grid, or frees an empty buffer, for an extent of 0.
+  - spec: resnet_stage.yaml
+    target: cuda
+    iree: 3.14
+    where: T == f16
+    stage: compare
+    message: all in channels 1, 3, 5 and 7
+    reason: A 16-bit convolution with a 1x1 filter, here the projection, loses its odd channels.

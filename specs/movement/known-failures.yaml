@@ -16,3 +16,10 @@ failures:
     reason: >-
       An integer or bool that is converted to f32 and then to bf16 becomes a spirv.Bitcast between
       types of different widths.
+  - spec: scatter.yaml
+    target: cuda
+    iree: 3.14
+    where: T == f16 and reduction != "none"
+    stage: compile
+    message: failed to apply fusion \+ hoisting patterns
+    reason: The CUDA backend cannot fuse a scatter with the widening and narrowing around it.

@@ -34,3 +34,21 @@ failures:
     stage: compile
     message: failed to legalize unresolved target materialization from \('i64'\)
     reason: The default Vulkan target emulates i64 in pairs of i32, and fails to do so for top_k.
+  - spec: edges
+    target: vulkan
+    device: NVIDIA
+    iree: 3.14
+    where: op == reduce_log_sum_exp and T == f32
+    stage: compare
+    message: '\s+nan\s+exact'
+    reason: IREE does not ask Vulkan to preserve NaN, and on this driver its exp drops one.
+  - &stale_row
+    spec: examples_top_k
+    target: cuda
+    iree: 3.14
+    stage: compare
+    message: all in the first row
+    reason: The first row's top_k starts from what its output buffer held before the call.
+  - <<: *stale_row
+    spec: top_k
+    where: T == u8 and largest and k == 7
