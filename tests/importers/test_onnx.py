@@ -94,6 +94,13 @@ def test_only_shapes_are_folded(tmp_path):
     assert conflicts(spec) == [""]
 
 
+def test_the_square_in_an_exported_layer_norm_runs_on_negative_numbers(tmp_path):
+    model = model_of("(float[9] x) => (float[9] y) { y = Pow(x, two) }", two=np.float32(2))
+    spec = imported(save(tmp_path / "m.onnx", model))
+    assert keys_of(spec)["graph"] == {"y": "x ** 2.0"}
+    assert opspec.load(spec.path).cases()[0].run("cpu").status == "passed"
+
+
 def test_a_shape_that_depends_on_data_is_refused(tmp_path):
     model = model_of("(float[6] x, int64[2] s) => (float[a, b] y) { y = Reshape(x, s) }")
     message = refusal(save(tmp_path / "m.onnx", model))

@@ -4,6 +4,7 @@ import functools
 
 from opspec.importers.onnx.errors import require
 from opspec.importers.onnx.files import dtype_for
+from opspec.importers.onnx.literals import number_text
 from opspec.importers.onnx.node import Node, Term, call, converted, translates
 from opspec_lowering.dtypes import FP8
 from opspec_lowering.ops import OPS
@@ -69,6 +70,11 @@ def power(node: Node) -> Term:
     if base.dtype.is_float and exponent.dtype.is_integer:
         return call("pown", base, exponent)
     if base.dtype == exponent.dtype:
+        # A bare number, as front ends give it: only then does IREE turn x ** 2 into x * x.
+        if exponent.is_constant and exponent.rank == 0:
+            return (
+                f"{base} ** {number_text(node.fold(exponent, 'exponent').astype(base.dtype.numpy))}"
+            )
         return call("pow", base, exponent)
     if base.dtype.is_integer and exponent.dtype.is_float:
         # A float pow may land just under a whole power, which truncation would turn into an error.
