@@ -81,3 +81,23 @@ failures:
     stage: run
     message: empty buffer range
     reason: The Vulkan driver refuses a dispatch whose binding is empty at run time.
+  - &dropped_nan
+    spec: [activations, function_edges]
+    target: vulkan
+    device: NVIDIA
+    iree: 3.14
+    where: T == f32 and op in [elu, selu, celu, sigmoid, exp, tanh]
+    stage: compare
+    message: '^wrong result: \S+ \w+ \w+\[41\]: 1 of 41 elements is wrong, all in element 4\n'
+    reason: IREE does not ask Vulkan to preserve NaN, and on this driver its exp and tanh drop one.
+  - <<: *dropped_nan
+    spec: activation_modes
+    where: T == f32 and mode in [logistic, tanh, power, elu]
+  - spec: [activations, arithmetic]
+    target: vulkan
+    device: NVIDIA
+    iree: 3.14
+    where: T == bf16 and op in [gelu, multiply]
+    stage: compare
+    message: '^wrong result: \S+ at_edges .*\n  each is zero\n.*\n.* -0 +nan'
+    reason: IREE rounds f32 to bf16 by adding to the bits, which carries this GPU's NaN over to -0.

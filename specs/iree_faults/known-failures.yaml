@@ -114,7 +114,7 @@ failures:
     reason: arith.remsi takes its sign from whether a equals abs(a), which the lowest integer does.
   - spec: remainder_by_infinity
     target: vulkan
-    device: llvmpipe
+    device: llvmpipe|NVIDIA
     iree: 3.14
     stage: compare
     reason: The remainder is computed as a - b·trunc(a / b), and Inf·0 is NaN.

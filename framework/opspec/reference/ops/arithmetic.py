@@ -58,6 +58,7 @@ def divide(a: Bounded, b: Bounded) -> Bounded:
     vast = np.abs(b.value) * a.dtype.working.smallest_normal > 1
     if vast.any():
         y = plus(y, within(np.where(vast & np.isfinite(y.value), np.abs(y.value), 0)))
+        y = unsure(y, vast & np.isinf(y.value))  # Inf·0
     return approximated(y, divides=True)
 
 
