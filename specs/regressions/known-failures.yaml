@@ -17,3 +17,11 @@ failures:
     fusion: [auto, merged]
     stage: compare
     reason: the reversal reads the slice with the wrong strides (iree-org/iree#23637); mended in 3.11
+  - spec: depthwise_bias_accumulator
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    stage: compare
+    reason: >-
+      Not the old crash: on lavapipe, linalg.depthwise_conv_2d_nchw_chw leaves many elements at the
+      accumulator's first value, with or without a bias

@@ -118,7 +118,7 @@ def _ops_named(lists: Sequence[str]) -> list[str]:
 
 
 def _cause_text(cause: Cause) -> str:
-    return ": ".join(filter(None, [cause.path and str(cause.path), cause.target, cause.title]))
+    return ": ".join(filter(None, [str(cause.path or ""), cause.target, cause.title]))
 
 
 def _summarize(campaign: Campaign, seconds: float) -> None:

@@ -41,7 +41,7 @@ class Draw:
         return self.random.choice(items)
 
     def extent(self) -> int:
-        return self.one(*(_SMALL if self.chance(0.7) else _LARGE))
+        return self.random.choice(_SMALL if self.chance(0.7) else _LARGE)
 
     def shape(self, rank: int | None = None) -> Shape:
         rank = self.one(0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 4, 5) if rank is None else rank

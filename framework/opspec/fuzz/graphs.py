@@ -28,8 +28,11 @@ _MOST_RANK = 6
 _ATTEMPTS_ON_A_NEW_INPUT = 200
 _ATTEMPTS_ON_A_RESULT = 20
 # Where compilers go wrong most: what they fold into a neighbour, tile and change the type of.
-_FAVOURITES = ("getitem",) * 4 + ("transpose", "reshape", "convert", "add", "matmul", "conv") * 2
-_FAVOURITES += ("flip", "broadcast", "concat", "pad", "multiply", "reduce_sum", "reduce_max")
+_FAVOURITES = (
+    *["getitem"] * 4,
+    *["transpose", "reshape", "convert", "add", "matmul", "conv"] * 2,
+    *["flip", "broadcast", "concat", "pad", "multiply", "reduce_sum", "reduce_max"],
+)
 
 
 class Generator:

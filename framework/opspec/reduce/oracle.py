@@ -29,7 +29,7 @@ from opspec_lowering.module import Fusion, Style
 _INCIDENTAL = (
     (r"^.*?:\d+(:\d+)?: (error: )?|^error: ", ""),
     (r"^(\w+) '\w+':", r"\1:"),
-    (r"(undefined symbol):.*", r"\1"),
+    (r"(undefined symbol|marked illegal):.*", r"\1"),
     (r"(tensor|vector|memref|affine_map|array)<.*>|\w*\[.*\]|[%@][\w$]+", "_"),
     (r"\b(bf16|f8\w+|[fiu]\d+|0x\w+)\b|-?\d+", "_"),
 )

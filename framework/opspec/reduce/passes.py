@@ -60,9 +60,9 @@ def complexity(program: Program) -> tuple[int, ...]:
 
 
 def _dtypes(program: Program) -> list[DType]:
-    values = [source.type for source in program.sources.values()]
+    values: list[Any] = [source.type for source in program.sources.values()]
     values += [value for node in program.graph.nodes for value in attributes(node).values()]
-    return [getattr(v, "dtype", v) for v in values if isinstance(v, DType | TensorType)]
+    return [v for v in (getattr(each, "dtype", each) for each in values) if isinstance(v, DType)]
 
 
 def _data_cost(source: Source) -> int:
@@ -233,14 +233,18 @@ def simplify_dtypes(program: Program, _: Path) -> Moves:
 
 
 def simplify_data(program: Program, folder: Path) -> Moves:
-    """Best is 1, 2, 3, ..., where a wrong index can be read off the result."""
     constants = {ref.name for ref in program.graph.constants}
     for name, source in program.sources.items():
-        type_, simpler = source.type, [Source("default", source.type)]
-        if type_.size <= _COUNTED_ELEMENTS:
-            simpler.insert(0, Source("values", type_, tuple(range(1, type_.size + 1))))
-            if source.generator == "load":
-                simpler.append(holding(program.array(name, source), type_, folder))
-        for position, each in enumerate(simpler):
-            yield (name, position), edited(program, sources={name: each})
+        yield (name, "default"), edited(program, sources={name: Source("default", source.type)})
+        if source.generator == "load" and source.type.size <= _COUNTED_ELEMENTS:
+            listed = holding(program.array(name, source), source.type, folder)
+            yield (name, "listed"), edited(program, sources={name: listed})
         yield name, edited(program, constants=constants - {name})
+
+
+def count_data(program: Program, _: Path) -> Moves:
+    """1, 2, 3, ..., where a wrong index can be read off the result."""
+    for name, source in program.sources.items():
+        if source.type.size <= _COUNTED_ELEMENTS:
+            counting = Source("values", source.type, tuple(range(1, source.type.size + 1)))
+            yield name, edited(program, sources={name: counting})

@@ -45,7 +45,7 @@ def conclusions(reduction: Reduction) -> list[str]:
     program, outcome = reduction.best, reduction.outcome
     last, lines = program.graph.nodes[-1], []
     if len(program.graph.outputs) == 1:
-        which = "The first node that goes wrong" if reduction.is_minimal else "It fails by the node"
+        which = "The first node that goes wrong" if reduction.is_minimal else "The last node left"
         lines.append(f"{which} is `{last.results[0].name}: {node_text(last)}`.")
     if reduction.by_fusion and outcome.stage != "spec":
         lines.append(_fusion_text(reduction))
@@ -122,13 +122,14 @@ def _steps(reduction: Reduction, spec: Path, verify: bool) -> list[str]:
             notes.append(f"`opspec export {spec.name} -o DIR` writes the input files.")
         for ref in () if plain else program.graph.outputs.values():
             inputs.append(f"{signature(ref.type)}={_elements(prefill(ref.type.dtype))}")
-        start = f"iree-run-module --module=model.vmfb --device={setup.target.device.uri}"
+        driver = str(setup.target.device.uri).partition("://")[0]  # the rest is this machine's
+        start = f"iree-run-module --module=model.vmfb --device={driver}"
         commands.append(_command(start, [f"--input={each}" for each in inputs]))
         wanted = standard_for(program).expectations[: len(program.graph.outputs)]
         if all(expected := [_tensor_text(each.type, each.rounded) for each in wanted]):
             notes += ["Expected:", _fenced("\n".join(expected))]
     if verify and not plain:
-        notes.append("It was seen only with the results' buffers passed in (`iree.abi.output`).")
+        notes.append("The results' buffers are passed in; a run without them did not fail so.")
     mlir = _fenced(setup.mlir(program, output_buffers=not plain), "mlir")
     return ["Save this as `model.mlir`:", mlir, _fenced("\n".join(commands), "sh"), *notes]
 

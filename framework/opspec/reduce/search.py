@@ -31,9 +31,10 @@ _PASSES: tuple[passes.Pass, ...] = (
     shapes.shrink_extents,
     shapes.drop_axes,
     shapes.crop_data,
+    passes.count_data,
     passes.simplify_data,
 )
-_ABOUT_DATA = (passes.cut_nodes_keeping_data, shapes.crop_data)
+_ABOUT_DATA = (passes.cut_nodes_keeping_data, shapes.crop_data, passes.count_data)
 _LARGEST_BATCH = 16
 REPEATS = 3
 

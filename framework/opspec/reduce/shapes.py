@@ -119,7 +119,8 @@ def _together(
 
     if old > 1:
         yield from valid([equal, extents] if not lead.attribute else [equal])
-    for groups in ([{}], pairs[: 4 * _MOST_PARTNERS], triples, [scaled]):
+    alone: list[dict[Place, int]] = [{}]
+    for groups in (alone, pairs[: 4 * _MOST_PARTNERS], triples, [scaled]):
         if found := list(itertools.islice(valid(groups), 3)):
             yield from found
             return
