@@ -26,7 +26,7 @@ def condition_for(chosen: Collection[str], cases: Sequence[Case], is_sample: boo
     sets = _Sets(cases, chosen)
     if not sets.others:
         return ""
-    terms, loose, left = [], [], sets.chosen
+    terms, loose, left = list[_Term](), list[int](), sets.chosen
     for number, case in enumerate(cases):
         if not left >> number & 1:
             continue

@@ -163,13 +163,13 @@ class _Dumper(yaml.SafeDumper):
     """Keeps a value on its key's line."""
 
     def choose_scalar_style(self) -> str:
-        style: str = super().choose_scalar_style()  # type: ignore[no-untyped-call]
+        style: str = super().choose_scalar_style()
         text = getattr(self.event, "value", "")
         return '"' if style == "'" and "'" in text else style
 
 
 # Text that our reader would take for a number or a keyword, though YAML 1.1 would not.
-_Dumper.add_implicit_resolver(  # type: ignore[no-untyped-call]
+_Dumper.add_implicit_resolver(
     "tag:yaml.org,2002:float",
     re.compile(r"[-+.]*(\d[\d_.e+-]*|inf|nan|true|false|null)$", re.I),
     None,

@@ -35,13 +35,14 @@ class LastRun:
         self.results = [
             Result(
                 Path(each["path"]).resolve(),
-                *(each[key] for key in ("case", "target", "device", "status", "stage", "message")),
+                **{k: each[k] for k in ("case", "target", "device", "status", "stage", "message")},
                 entries=tuple((file, line) for file, line in each["entries"]),
             )
             for each in records
         ]
         self.targets = {result.target for result in self.results}
-        first = records[0] if records else {"iree": "unknown", "fusion": "auto", "seed": 0}
+        first: Mapping[str, Any] = {"iree": "unknown", "fusion": "auto", "seed": 0}
+        first = records[0] if records else first
         self.release = ".".join(first["iree"].split(".")[:2]).removesuffix("unknown")
         self.fusion: str = first["fusion"]
         self.seed: int = first["seed"]

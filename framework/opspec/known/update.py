@@ -51,8 +51,8 @@ def plan(run: LastRun, reason: str) -> Update:
             what = f"{shown_path(result.spec)}::{result.case}"
             update.warnings.append(f"not listed: {what}, as {why or 'an export'} takes no entry")
     if failures and not reason:
-        count = _tests(sum(map(len, failures.values())))
-        raise OpspecError(f"{count} failed in the last run; say why with --reason TEXT")
+        tests = _tests(sum(map(len, failures.values())))
+        raise OpspecError(f"{tests} failed in the last run; say why with --reason TEXT")
     if failures and run.flags:
         update.warnings.append(
             f"the run had {' '.join(run.flags)}, but the new entries hold without that too; "

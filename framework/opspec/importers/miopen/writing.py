@@ -35,7 +35,7 @@ def spec_text(problem: Problem, original: Problem, line: str) -> str:
         notes.append(f"Shrunk from a batch of {original.batch} at {crossed(original.image)}.")
     spec = _Spec(problem)
     is_one = len(spec.outputs) == 1
-    parts = [
+    parts: list[dict[str, Any]] = [
         {"description": line, "tags": ["miopen"]},
         {"inputs": spec.inputs, "graph": spec.graph, "outputs": [] if is_one else spec.outputs},
     ]
