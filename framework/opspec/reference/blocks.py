@@ -33,7 +33,7 @@ def _places(shape: Sequence[int], layout: str) -> tuple[Array, ...]:
     """The stored index of each element of a tensor of this shape, in N, C, spatial order."""
     outer, blocks = _parts(layout)
     at = dict(zip(sorted(outer, key="NCDHW".index), np.indices(shape, sparse=True), strict=True))
-    inner = []
+    inner: list[Array] = []
     for size, letter in reversed(blocks):
         at[letter], lane = np.divmod(at[letter], size)
         inner.insert(0, lane)

@@ -70,7 +70,7 @@ class Convolution:
         strides: Sequence[int],
     ) -> Lettered:
         count, letters = filters.extents["k"], self._letters(result.order, _Y)
-        start = bias and self._grouped(self._bias(bias, count * self.groups), "k")
+        start = self._grouped(self._bias(bias, count * self.groups), "k") if bias else None
         block = result.block("C")
         in_blocks = self.form == "generic" and self.groups == 1 and block > 1
         if in_blocks:
@@ -118,7 +118,7 @@ class Convolution:
 
 
 def _in_blocks(x: Lettered, parts: str, block: int) -> Lettered:
-    outer, inner = parts
+    outer, inner = parts[0], parts[1]
     split = x.split(outer, parts, [(x.extents[outer] - 1) // block + 1, block])
     return split.ordered(x.letters + inner)
 

@@ -106,8 +106,8 @@ class Walk:
                 for at, tap in enumerate(np.ndindex(*self.window)):
                     rows = zip(tap, self.dilation, part.shape[2:], self.stride, strict=True)
                     reached = (slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, n, s in rows)
-                    below[(..., *reached)] += by_tap[:, at]
-            dx[images] = whole[(..., *kept)].swapaxes(0, 1)
+                    below[:, :, *reached] += by_tap[:, at]
+            dx[images] = whole[:, :, *kept].swapaxes(0, 1)
         return dx
 
     def _chunks(self, y: Shape, channels: int, least: int) -> Iterator[tuple[slice, list[slice]]]:
