@@ -89,7 +89,9 @@ def _literal(derived: Expectation, written: Array, rule: Tolerance) -> Expectati
         allowed = _allclose(value, rule)
     elif derived.dtype.is_float:  # what is written was rounded too
         own = np.where(np.isfinite(value), spacing(value, derived.dtype) / 2, 0)
-        allowed = np.where(np.isinf(derived.allowed), 16 * own, derived.allowed + own)
+        # It may come from another correct device, on the other side of the reference.
+        gap = np.nan_to_num(np.abs(value - derived.value), posinf=0)
+        allowed = np.where(np.isinf(derived.allowed), 16 * own, derived.allowed + np.fmax(own, gap))
         allowed = np.where(derived.allowed == 0, 0, allowed)
     else:
         allowed = ZERO

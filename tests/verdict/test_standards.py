@@ -73,6 +73,12 @@ def test_expect_settles_the_side_of_a_jump_to_an_integer():
     assert "wrong by `expect`" in str(settled.check(below))
 
 
+def test_expect_and_the_device_may_be_on_opposite_sides_of_the_reference():
+    text = "inputs:\n  x: full(f32, 0)\ngraph:\n  y: exp(x)\nexpect:\n  y: full(f32, 1.0000008)"
+    assert case_of(text).check({"y": np.float32(1 - 8e-7)}).ok
+    assert not case_of(text).check({"y": np.float32(1 + 16e-7)}).ok
+
+
 def off_by(case, error):
     return case.check({"y": (RIGHT + np.array(error)).astype(np.float32)}).ok
 
@@ -145,7 +151,7 @@ def test_the_tolerances_command_shows_the_table_in_force(folder):
 
 def test_a_near_tie_admits_its_candidates_and_nothing_between_them():
     case = case_of(
-        "inputs:\n  x: values(f16[4], [1, 0.5, 1.001, 0.2])\ngraph:\n  y: argmax(x * 0.7 * 1.1, axis=0)"
+        "inputs:\n  x: values(f16[4], [1, 0.5, 1.001, 0.2])\ngraph:\n  y: argmax(x * 0.7 * 1.1, 0)"
     )
     dtype = case.expected["y"].dtype
     assert [n for n in range(4) if case.check({"y": np.array(n, dtype)}).ok] == [0, 2]
