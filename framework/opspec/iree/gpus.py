@@ -52,6 +52,11 @@ class Gpu:
     name: str
     report: str  # its part of `iree-run-module --dump_devices`
 
+    @property
+    def title(self) -> str:
+        """Its name and its driver's version, less what Mesa says twice."""
+        return re.sub(r" \(LLVM [^)]*\)", "", self.name).replace("(llvmpipe ", "(")
+
     def fact(self, pattern: str) -> str:
         match = re.search(pattern, self.report)
         return match[1] if match else ""

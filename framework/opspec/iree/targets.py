@@ -76,9 +76,9 @@ def find_device(
             None, f"no {uri or backend} device: {_TO_INSTALL.get(backend, 'check its driver')}"
         )
     if uri or gpus.runs_on(backend, architecture, gpu):
-        return Device(gpu.uri, gpu.name)
+        return Device(gpu.uri, gpu.title)
     own = gpus.architecture_of(backend, gpu)
-    return Device(None, f"no device for {architecture}: {gpu.name} takes {backend}:{own}")
+    return Device(None, f"no device for {architecture}: {gpu.title} takes {backend}:{own}")
 
 
 @cache

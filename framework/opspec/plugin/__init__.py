@@ -1,5 +1,6 @@
 """The pytest plugin. Every pytest run loads it, so the rest is imported only for a spec."""
 
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ import pytest
 from opspec.discovery import is_export, is_spec_file, is_yaml
 from opspec.plugin.flags import FLAGS
 from opspec.plugin.summary import Summary
+
+_MISUSE = pytest.StashKey[pytest.UsageError]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,19 +33,41 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(Summary(config), "opspec-summary")
 
 
-def _in_spec_folder(path: Path, config: pytest.Config) -> bool:
+def _in_spec_folder(path: Path, session: pytest.Session) -> bool:
+    config = session.config
+    # pytest also offers the files beside a folder that was named, and they were not asked for.
+    if config.getoption("opspec_everywhere"):
+        return any(map(session.isinitpath, path.parents))
     roots = {config.rootpath, config.invocation_params.dir}
     folders = (root / folder for root in roots for folder in config.getini("opspec_paths"))
-    return config.getoption("opspec_everywhere") or any(map(path.is_relative_to, folders))
+    return any(map(path.is_relative_to, folders))
 
 
-def _is_claimed(path: Path, config: pytest.Config) -> bool:
-    return is_spec_file(path) and (path.stem.endswith(".opspec") or _in_spec_folder(path, config))
+def _is_claimed(path: Path, session: pytest.Session) -> bool:
+    return is_spec_file(path) and (path.stem.endswith(".opspec") or _in_spec_folder(path, session))
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    config, named = parent.config, parent.session.isinitpath(file_path)
-    if (named and is_yaml(file_path)) or _is_claimed(file_path, config):
+    try:
+        return None if _MISUSE in parent.config.stash else _collector(file_path, parent)
+    except pytest.UsageError as error:  # from here, pytest would show it with a traceback
+        parent.config.stash[_MISUSE] = error
+        return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection(session: pytest.Session) -> Generator[None, object, object]:
+    try:
+        return (yield)
+    finally:
+        if _MISUSE in session.config.stash:
+            raise session.config.stash[_MISUSE]
+
+
+def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    session = parent.session
+    named = session.isinitpath(file_path)
+    if (named and is_yaml(file_path)) or _is_claimed(file_path, session):
         try:
             from opspec.plugin.specs import SpecFile
         except ModuleNotFoundError as error:
@@ -53,9 +78,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
             )
             raise pytest.UsageError(why) from None
         return SpecFile.from_parent(parent, path=file_path)
-    asked = named or parent.session.isinitpath(file_path.parent)
+    asked = named or session.isinitpath(file_path.parent)
     exported = file_path.name == "manifest.json" and is_export(file_path.parent)
-    if exported and (asked or _in_spec_folder(file_path, config)):
+    if exported and (asked or _in_spec_folder(file_path, session)):
         from opspec.plugin.exports import ExportFile
 
         return ExportFile.from_parent(parent, path=file_path)

@@ -122,4 +122,7 @@ def _heat_map(comparison: Comparison) -> HeatMap:
     plane = usage.reshape(-1, *usage.shape[-2:]).max(0)
     for axis, extent in enumerate(plane.shape):
         plane = np.maximum.reduceat(plane, range(0, extent, -(-extent // _MAP_SIDE)), axis)
-    return HeatMap(f"{expectation.name} {expectation.type}", plane.astype(float).round(2).tolist())
+    return HeatMap(
+        f"{expectation.name} {expectation.type}",
+        (np.ceil(plane * 100.0) / 100).astype(float).round(2).tolist(),
+    )
