@@ -26,3 +26,10 @@ failures:
     reason: >-
       The widened operand goes through workgroup memory with no barrier between its stores and
       its loads, so the result depends on the order in which the device runs the invocations.
+  - spec: scatter_dynamic_indices
+    iree: 3.14
+    stage: compile
+    message: mismatch in shape of indices and update value
+    reason: >-
+      IREE folds the updates' tensor.cast into the scatter, and its verifier then refuses a static
+      extent beside a dynamic one.

@@ -102,6 +102,7 @@ _FAULTS = (
     Fault("a dropped round trip through a narrow float", _DEVICES, "wrong_result", _round_trip),
     Fault("f64 math functions", ("cpu",), "compile_error", _f64_math("exp", "log", "powf")),
     Fault("f64 math functions", ("vulkan", "vmvx"), "compile_error", _f64_math()),
+    Fault("log10 does not link", ("cpu",), "compile_error", lambda node, _: node.op == "log10"),
     Fault("fp8 on CUDA", ("cuda",), "compile_error", _uses(*FP8)),
     Fault("f16 and bf16 on VMVX", ("vmvx",), "compile_error", _uses(F16, BF16)),
 )
