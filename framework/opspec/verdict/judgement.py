@@ -115,7 +115,7 @@ def _looseness(expectation: Expectation) -> str:
 
 def _heat_map(comparison: Comparison) -> HeatMap:
     expectation = comparison.expectation
-    usage = np.atleast_2d(np.nan_to_num(comparison.usage, nan=1e9, posinf=1e9))
+    usage = np.atleast_2d(np.fmin(comparison.usage, 1e9))
     layout = expectation.layout
     if "H" in layout and "W" in layout:
         usage = np.moveaxis(usage, [layout.index("H"), layout.index("W")], [-2, -1])
