@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -93,9 +94,11 @@ class Devices:
             fresh = worker.reserve(module)
         broken = True  # after any error the device's state is not to be trusted
         try:
+            worker.pause(False)
             if fresh:
                 worker.ask(("load", module.digest, module.data, worker.loaded[:-1]), self._timeout)
             yield worker
+            worker.pause(uri.startswith("vulkan"))  # idle, it would spin on lavapipe
             broken = False
         finally:
             if broken:
@@ -162,6 +165,7 @@ def _typed(shape: Sequence[int], data: Array, type_: TensorType) -> Array:
 class _Worker:
     def __init__(self, uri: str, threads: int, processes: Processes) -> None:
         self._processes = processes
+        self._paused = False
         self.busy = False
         self.last_used = 0.0
         self.loaded: list[str] = []  # digests, the most recently used last
@@ -187,6 +191,11 @@ class _Worker:
         self.loaded = [*others[1 - _MODULES_KEPT :], module.digest]
         self.last_used = time.monotonic()
         return fresh
+
+    def pause(self, paused: bool) -> None:
+        if paused != self._paused:
+            self._child.send_signal(signal.SIGSTOP if paused else signal.SIGCONT)
+            self._paused = paused
 
     def ask(self, request: tuple[Any, ...], timeout: float) -> Any:
         child = self._child

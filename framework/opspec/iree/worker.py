@@ -3,21 +3,25 @@
 It reads pickled requests from its parent on stdin and answers each on stdout.
 """
 
+import contextlib
 import os
 import pickle
+import signal
 import sys
-import threading
 import time
 from typing import Any
 
 import iree.runtime as rt
 import numpy as np
+import psutil
 
 
 class Session:
     def __init__(self, uri: str) -> None:
         self._config = rt.Config(device=rt.get_device(uri))
         self._modules: dict[str, Any] = {}
+        if uri.startswith("vulkan") and sys.platform == "linux":
+            _demote_spinners()
 
     def load(self, digest: str, data: bytes, keep: list[str]) -> None:
         self._modules = {name: self._modules[name] for name in keep}
@@ -56,14 +60,31 @@ class Session:
         return list(view.shape), staging.map().asarray([size], np.dtype(np.uint8)).copy()
 
 
-def _leave_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)
+def _demote_spinners() -> None:
+    """On lavapipe the driver's waiting threads spin, and would take most of a kernel's core."""
+    process = psutil.Process()
+    before = {thread.id: thread.user_time + thread.system_time for thread in process.threads()}
+    time.sleep(0.1)
+    for thread in process.threads():
+        busy = thread.user_time + thread.system_time > before.get(thread.id, 0)
+        if busy and thread.id != process.pid:
+            with contextlib.suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, thread.id, 10)
+
+
+def _leave_with(parent: int) -> None:
+    """Forks a watcher, since this process may be stopped or in a driver when its parent dies."""
+    worker = os.getpid()
+    if os.fork():
+        return
+    os.closerange(0, 3)
+    while os.getppid() == worker and psutil.pid_exists(parent):
+        time.sleep(0.5)
+    os.killpg(0, signal.SIGKILL)
 
 
 def main(uri: str, threads: str) -> None:
-    threading.Thread(target=_leave_with_parent, args=[os.getppid()], daemon=True).start()
+    _leave_with(os.getppid())
     requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # drivers print
     rt.flags.parse_flags(f"--task_topology_group_count={threads}")
