@@ -13,3 +13,12 @@ failures:
   - <<: *cuda_fp8
     spec: elementwise/quantize.yaml
     where: floating(Q)
+  - spec: norms/batch_norm.yaml
+    iree: 3.14
+    where: floating(T) and bits(T) == 8
+    stage: compare
+    message: 'each is zero\n.*\n(.* -?0 +-?0\.01[45]\d* .*\n?)+$'
+    intermittent: true
+    reason: >-
+      With some seeds a result lies just under fp8's smallest normal, which IREE rounds to 0; see
+      iree_faults/fp8_below_smallest_normal.yaml.

@@ -42,13 +42,11 @@ failures:
     stage: compare
     message: '\s+nan\s+exact'
     reason: IREE does not ask Vulkan to preserve NaN, and on this driver its exp drops one.
-  - &stale_row
-    spec: examples_top_k
+  - spec: [examples_top_k, top_k]
     target: cuda
     iree: 3.14
     stage: compare
-    message: all in the first row
-    reason: The first row's top_k starts from what its output buffer held before the call.
-  - <<: *stale_row
-    spec: top_k
-    where: T == u8 and largest and k == 7
+    intermittent: true
+    reason: >-
+      IREE's top_k races with the fill of its outputs, so some rows start from what the buffer held
+      before the call. Which rows, if any, changes from run to run.

@@ -66,6 +66,14 @@ def test_a_pass_is_reported_with_the_entry(suite):
     assert outcome.message.startswith("known-failures.yaml:2:3: listed as a known failure")
 
 
+def test_an_intermittent_entry_allows_a_pass_but_no_other_failure(suite):
+    suite.know("spec: a, intermittent: true")
+    assert suite.covered() == ALL
+    assert suite.run("passed")[ALL[0]].status == "passed"
+    suite.know("spec: a, intermittent: true, stage: compile")
+    assert suite.covered() == []
+
+
 def test_another_failure_is_reported(suite):
     suite.know("spec: a, stage: compile")
     outcome = suite.run("crash")[ALL[0]]

@@ -25,6 +25,7 @@ class _Written(Model):
     where: list[str | bool] | str | bool = True
     stage: Literal["compile", "run", "compare"] | None = None
     message: str = ""
+    intermittent: bool = False
     reason: str
 
 
@@ -45,6 +46,7 @@ class KnownFailure:
     where: tuple[Expression, ...]
     stage: str | None
     message: re.Pattern[str]
+    intermittent: bool
     reason: str
     written: Entry
 
@@ -95,6 +97,7 @@ def _entry(path: Path, record: _Written, entry: Entry) -> KnownFailure:
         where=tuple(map(parse, entry.several("where"))),
         stage=record.stage,
         message=pattern("message"),
+        intermittent=record.intermittent,
         reason=" ".join(record.reason.split()),
         written=entry,
     )

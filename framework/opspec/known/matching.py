@@ -39,6 +39,8 @@ class KnownFailures:
             return Outcome("bad_spec", "spec", str(error))
         if outcome.status == "compiled":  # it says nothing of a failure that needs a device
             entries = [entry for entry in entries if entry.stage == "compile"]
+        if not outcome.failed:
+            entries = [entry for entry in entries if not entry.intermittent]
         if not entries:
             return outcome
         places = tuple(entry.place for entry in entries)
