@@ -1,12 +1,12 @@
 failures:
   - spec: i64_add
-    target: vulkan
+    target: vulkan:default
     iree: 3.14
     stage: compile
     message: failed to legalize operation 'vector.insert_strided_slice'
     reason: The SPIR-V backend has no lowering for the pieces that it cuts an i64 vector into.
   - spec: u64_add_broadcast
-    target: vulkan
+    target: vulkan:default
     iree: 3.14
     stage: compile
     message: failed to legalize operation 'vector.broadcast'
@@ -33,3 +33,40 @@ failures:
     reason: >-
       IREE folds the updates' tensor.cast into the scatter, and its verifier then refuses a static
       extent beside a dynamic one.
+  - spec: sum_of_outer_sum
+    target: vulkan:pascal
+    iree: 3.14
+    stage: compile
+    message: vector.transfer_read' op with rank
+    reason: The subgroup reduction leaves a two-dimensional read that SPIR-V cannot express.
+  - spec: dynamic_weight_gradient
+    target: cuda
+    iree: 3.14
+    stage: compile
+    message: failed to pack reduction dimensions
+    reason: The partial-reduction pipeline is chosen for a convolution that it cannot tile.
+  - spec: gather_from_strided_slice
+    target: cuda
+    iree: 3.14
+    stage: compile
+    message: failed to translate the MLIR LLVM dialect
+    reason: A vector.gather from a one-dimensional memref with a stride has no lowering.
+  - spec: [reversed_slice_on_cuda, normalised_reversed_slice]
+    target: cuda
+    iree: 3.14
+    fusion: [auto, merged]
+    stage: compare
+    reason: A slice that fuses with the flip that reads it is read at the wrong offsets.
+  - spec: padded_negation
+    target: vulkan
+    device: NVIDIA
+    iree: 3.14
+    fusion: [auto, merged]
+    stage: compare
+    reason: Bools that a kernel computes straight into a padded tensor land in the wrong places.
+  - spec: large_bf16_scatter
+    target: [cpu, vulkan, cuda]
+    iree: 3.14
+    stage: compile
+    message: bytes of shared memory|stack allocation limit|fusion \+ hoisting patterns
+    reason: The widening around a scatter is fused with it, and then fits no backend's fast memory.

@@ -25,3 +25,9 @@ failures:
     reason: >-
       Not the old crash: on lavapipe, linalg.depthwise_conv_2d_nchw_chw leaves many elements at the
       accumulator's first value, with or without a bias
+  - spec: reversed_slice_buried
+    target: cuda
+    iree: 3.14
+    fusion: [auto, merged]
+    stage: compare
+    reason: CUDA still reads a reversed slice with the wrong strides; see fuzzed/reversed_slice_on_cuda
