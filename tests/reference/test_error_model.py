@@ -196,3 +196,15 @@ INF, NAN = np.inf, np.nan
 )
 def test_edges(dtype, inputs, output, right, wrong):
     assert [got for got in right + wrong if passes(dtype, inputs, output, got)] == right
+
+
+def test_a_computed_zero_may_have_either_sign_and_a_given_one_may_not():
+    def accepts(expression, result):
+        case = case_of(f"inputs:\n  x: values(f32[1], [0])\ngraph:\n  y: {expression}\n")
+        return case.check({"y": result}).ok
+
+    negative_zero, minus_pi = np.array([-(2**31)], np.int32), np.array([-np.pi], np.float32)
+    assert accepts("bitcast(x @ [[1]], i32)", negative_zero)
+    assert not accepts("bitcast(x[::-1], i32)", negative_zero)
+    assert accepts("arctan2(relu(x), -1)", minus_pi)
+    assert not accepts("arctan2(x, -1)", minus_pi)

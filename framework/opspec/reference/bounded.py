@@ -46,6 +46,8 @@ class Bounded:
     # From the device's whole result, the elements that may be right: for a choice among
     # near-ties, which a radius cannot express. It judges an output; later ops drop it.
     admits: Callable[[Array], Array] | None = None
+    # Whether these are the case's own data, at most moved. A computed zero may have either sign.
+    given: bool = False
 
     def __post_init__(self) -> None:
         held = np.float64 if self.dtype.is_float else self.dtype.numpy

@@ -34,8 +34,8 @@ def evaluate(
 
     def operand(ref: Ref | Number) -> Bounded:
         if isinstance(ref, Number):
-            return Bounded(np.array(ref.value, ref.type.dtype.numpy), ref.type.dtype)
-        return live[ref.name] if ref.name in live else Bounded(data[ref.name], ref.type.dtype)
+            return Bounded(np.array(ref.value, ref.type.dtype.numpy), ref.type.dtype, given=True)
+        return live.get(ref.name) or Bounded(data[ref.name], ref.type.dtype, given=True)
 
     with np.errstate(all="ignore"), overridden(tolerances):
         for node in (n for n in graph.nodes if any(ref.name in needed for ref in n.results)):

@@ -161,7 +161,8 @@ def approximated(
 
 def moved(move: Formula, *operands: Bounded, repeats: bool = False) -> Bounded:
     """Exact data movement. `repeats` says that an element may land in more than one place."""
-    y = Bounded(move(*(x.value for x in operands)), operands[0].dtype)
+    given = all(x.given for x in operands)
+    y = Bounded(move(*(x.value for x in operands)), operands[0].dtype, given=given)
     if not any(x.error for x in operands):
         return y
     errors = [x.error or Error(ZERO, ZERO, ZERO, frozenset()) for x in operands]

@@ -44,7 +44,8 @@ def bitcast(x: Bounded, dtype: DType) -> Bounded:
     if dtype == x.dtype:
         return x
     y = Bounded(nearest(x.value, x.dtype).view(dtype.numpy), dtype)
-    return unsure(y, (x.radius > 0) | np.isnan(x.value))  # a NaN's bits are not kept
+    either_sign = (x.value == 0) & (x.dtype.is_float and not x.given)
+    return unsure(y, (x.radius > 0) | either_sign | np.isnan(x.value))  # a NaN's bits are not kept
 
 
 def truncated(values: Array, dtype: DType) -> Array:

@@ -125,10 +125,14 @@ def arctan(x: Bounded) -> Bounded:
 
 @reference
 def arctan2(y: Bounded, x: Bounded) -> Bounded:
+    # The sign of a zero chooses the side of the cut.
+    either_side = (y.value == 0) & (
+        ((x.value < 0) & (not y.given)) | ((x.value == 0) & (not (x.given and y.given)))
+    )
     y, x = flushable(y), flushable(x)
     around_zero = (np.abs(y.value) <= y.radius) & (x.value <= x.radius)
     on_the_cut = around_zero & ((y.radius > 0) | ((x.radius > 0) & (-x.value <= x.radius)))
-    return approximated(unsure(mapped(np.arctan2, y, x), on_the_cut), _ARCTAN_BUDGET)
+    return approximated(unsure(mapped(np.arctan2, y, x), on_the_cut | either_side), _ARCTAN_BUDGET)
 
 
 @reference
