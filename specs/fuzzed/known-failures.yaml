@@ -70,3 +70,21 @@ failures:
     stage: compile
     message: bytes of shared memory|stack allocation limit|fusion \+ hoisting patterns
     reason: The widening around a scatter is fused with it, and then fits no backend's fast memory.
+  - spec: narrow_matmul
+    target: vulkan
+    iree: 3.14
+    stage: compile
+    message: failed to legalize operation 'vector.bitcast'
+    reason: Loads are widened to vectors of f32, and the cast back to bf16 has no lowering.
+  - spec: softmax_of_first_axis
+    target: vulkan:default
+    iree: 3.14
+    stage: compare
+    intermittent: true
+    reason: The kernel stores to workgroup memory and loads from it with no barrier between.
+  - spec: top_k_indices_only
+    target: vulkan:default
+    iree: 3.14
+    stage: compile
+    message: failed to legalize operation 'vector.extract'
+    reason: The default target emulates i64 in pairs of i32, and fails to for these indices.
