@@ -1,0 +1,210 @@
+"""How fast opspec runs and how it scales, as ratios within one run. docs/speed.md has the method.
+
+python benchmarks/speed.py [cold] [reference] [scale] [memory] [startup] [--target cpu]
+"""
+
+import argparse
+import contextlib
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from opspec.iree.devices import signature
+from opspec.iree.targets import resolve_targets
+from opspec.iree.toolchain import find_toolchain
+from opspec.options import cores
+from opspec.settings import Settings
+from opspec.spec.loading import Spec
+from opspec.standards import standard_for
+from opspec_lowering.module import Style
+
+# Each family crosses five variants with the sizes M and N, so no two cases have the same IR.
+FAMILIES = {
+    "elementwise": (
+        "f: [relu, tanh, sigmoid, exp, abs]",
+        "{a: 'f32[M, N]', b: 'f32[N]'}",
+        "f(a * b + a)",
+    ),
+    "reduction": (
+        "f: [reduce_sum, reduce_mean, reduce_max, reduce_min, softmax]",
+        "{a: 'f32[M, N]'}",
+        "f(a, 1)",
+    ),
+    "matmul": ("K: [3, 8, 16, 17, 32]", "{a: 'f32[M, K]', b: 'f32[K, N]'}", "a @ b"),
+    "conv": (
+        "C: [1, 2, 3, 4, 8]",
+        "{a: 'f32[1, C, M, N]', b: 'f32[4, C, 3, 3]'}",
+        "conv(a, b, padding=1)",
+    ),
+}
+CONV3D = """
+inputs: {x: 'f32[8, 32, 16, 16, 16]', w: 'f32[32, 32, 3, 3, 3]'}
+graph: {y: 'conv(x, w, padding=1)'}
+"""
+GIBIBYTE = """
+inputs: {x: 'f32[16, 16, 1024, 1024]', w: 'f32[16, 16, 3, 3]'}
+graph: {y: 'conv(x, w, padding=1)'}
+"""
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_bytes: int
+
+
+def write_suite(folder: Path, cases: int) -> list[Path]:
+    pairs = [[m, n] for m in range(4, 29) for n in range(5, 35, 3)]
+    chosen = pairs[:: len(pairs) * 20 // cases]
+    (folder / "specs").mkdir(parents=True)
+    for name, (sweep, inputs, expression) in FAMILIES.items():
+        text = f"sweep:\n  {sweep}\n  M, N: {chosen}\ninputs: {inputs}\ngraph:\n  y: {expression}\n"
+        (folder / "specs" / f"{name}.yaml").write_text(text)
+    return sorted((folder / "specs").iterdir())
+
+
+def tree_memory(pid: int) -> int:
+    """Proportional set size, which counts a page that processes share once."""
+    total = 0
+    with contextlib.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        for process in [root, *root.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                total += process.memory_full_info().pss
+    return total
+
+
+def pytest_run(folder: Path, passes: int, *options: str, memory: bool = False) -> Cost:
+    environment = os.environ | {"OPSPEC_CACHE_DIR": str(folder / "cache")}
+    with tempfile.TemporaryFile("w+") as log:
+        start, peak = time.perf_counter(), 0
+        command = [sys.executable, "-m", "pytest", "-q", *options]
+        child = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        while memory and child.poll() is None:
+            peak = max(peak, tree_memory(child.pid))
+            time.sleep(0.1)
+        child.wait()
+        seconds = time.perf_counter() - start
+        log.seek(0)
+        output = log.read()
+    if not re.search(rf"^{passes} passed", output, re.MULTILINE):
+        sys.exit(f"expected {passes} passes:\n{output[-3000:]}")
+    return Cost(seconds, peak)
+
+
+def stock_tools(folder: Path, specs: Sequence[Path], target_name: str) -> float:
+    """One iree-compile and one iree-run-module for each case, with its IR and data ready."""
+    toolchain = find_toolchain()
+    target = resolve_targets([target_name], toolchain, Settings())[0]
+    jobs = []
+    for number, case in enumerate(case for path in specs for case in Spec(path).cases()):
+        program, stem = case.program(), folder / str(number)
+        Path(f"{stem}.mlir").write_text(program.mlir(Style(locations=False)))
+        run = [toolchain.runner, f"--module={stem}.vmfb", f"--device={target.device.uri}"]
+        for ref in program.graph.inputs:
+            program.inputs[ref.name].tofile(f"{stem}.{ref.name}")
+            run.append(f"--input={signature(ref.type)}=@{stem}.{ref.name}")
+        expectation = standard_for(program).expectations[0]
+        expectation.rounded.tofile(f"{stem}.y")
+        run.append(f"--expected_output={signature(expectation.type)}=@{stem}.y")
+        jobs.append([[toolchain.compiler, f"{stem}.mlir", *target.flags, f"-o={stem}.vmfb"], run])
+
+    def both(commands: list[list[object]]) -> None:
+        for command in commands:
+            subprocess.run(list(map(str, command)), check=True, capture_output=True)
+
+    start = time.perf_counter()
+    with ThreadPoolExecutor(cores()) as pool:
+        list(pool.map(both, jobs))
+    return time.perf_counter() - start
+
+
+def cold(folder: Path, target: str) -> None:
+    baseline = stock_tools(folder, write_suite(folder, 500), target)
+    option = f"--opspec-target={target}"
+    first = pytest_run(folder, 500, option).seconds
+    again = statistics.median(pytest_run(folder, 500, option).seconds for _ in range(3))
+    print(f"500 cases with the stock tools: {baseline:.1f} s")
+    print(f"  empty cache: {first:.1f} s, {baseline / first:.1f}x faster")
+    print(f"  warm cache: {again:.1f} s, {baseline / again:.1f}x faster")
+
+
+def best(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(7):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def reference(folder: Path, target: str) -> None:
+    program = Spec(folder / "conv3d.yaml", CONV3D).cases()[0].program()
+    ours = best(lambda: standard_for(program))
+    # The same 906 million multiplications in a shape that is best for BLAS.
+    a, b = np.random.default_rng(0).random((2, 1024, 864))
+    matmul = best(lambda: a @ b.T)
+    print(f"conv3d reference with its bound: {ours * 1e3:.0f} ms")
+    print(f"  1024 x 864 x 1024 float64 matmul: {matmul * 1e3:.1f} ms, {ours / matmul:.1f}x")
+
+
+def scale(folder: Path, target: str) -> None:
+    costs = []
+    for cases in (500, 5000):
+        write_suite(folder / str(cases), cases)
+        costs.append(
+            pytest_run(folder / str(cases), cases, f"--opspec-target={target}", memory=True)
+        )
+        print(f"{cases} cases: {costs[-1].seconds:.1f} s, {costs[-1].peak_bytes >> 20} MiB")
+    few, many = costs
+    print(f"  {many.seconds / few.seconds:.1f}x the time")
+    print(f"  {many.peak_bytes / few.peak_bytes:.2f}x the peak memory")
+
+
+def memory(folder: Path, target: str) -> None:
+    (path := folder / "large.yaml").write_text(GIBIBYTE)
+    graph = Spec(path).cases()[0].program().graph
+    tensors = 8 * sum(ref.type.size for ref in (*graph.inputs, *graph.outputs.values()))
+    cost = pytest_run(folder, 1, path.name, "--opspec-max-memory=20G", memory=True)
+    print(f"a conv with a 1 GiB input: {cost.peak_bytes / 2**30:.1f} GiB at the peak")
+    print(f"  its tensors in float64: {tensors / 2**30:.1f} GiB, {cost.peak_bytes / tensors:.2f}x")
+
+
+def startup(folder: Path, target: str) -> None:
+    (folder / "test_one.py").write_text("def test_one():\n    assert 1 + 1 == 2\n")
+    # xdist comes with opspec, so it counts against it.
+    without = ("-p", "no:opspec", "-p", "no:xdist", "-p", "no:xdist.looponfail")
+    pairs = [
+        (pytest_run(folder, 1).seconds, pytest_run(folder, 1, *without).seconds) for _ in range(21)
+    ]
+    loaded, plain = (statistics.median(times) for times in zip(*pairs, strict=True))
+    print(
+        f"pytest with no specs: {plain * 1e3:.0f} ms; with opspec {(loaded - plain) * 1e3:+.0f} ms"
+    )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (cold, reference, scale, memory, startup)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; all by default")
+    parser.add_argument("--target", default="cpu")
+    arguments = parser.parse_args()
+    print(f"{cores()} cores, {arguments.target}, IREE {find_toolchain().version}")
+    for name in arguments.parts or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[name](Path(scratch), arguments.target)
+
+
+if __name__ == "__main__":
+    main()

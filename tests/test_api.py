@@ -1,0 +1,71 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+import opspec
+from opspec.runner.execution import execute
+from support import case_of
+
+SPEC = """
+sweep:
+  T: [bf16, f32]
+let:
+  n: 2 * 8
+inputs:
+  x: T[4, n]
+constants:
+  w: T[n, 3]
+graph:
+  y: relu(x @ w)
+"""
+
+
+def test_the_api_judges_any_implementation(tmp_path):
+    (tmp_path / "layer.yaml").write_text(SPEC)
+    case, _ = opspec.load(tmp_path / "layer.yaml").cases()
+    assert (case.id, case.variables) == ("layer[bf16]", {"T": "bf16", "n": 16})
+    x, w = case.inputs["x"], case.constants["w"]
+    assert x.dtype == w.dtype == case.expected["y"].dtype == ml_dtypes.bfloat16
+    y = np.maximum(x.astype(np.float32) @ w.astype(np.float32), 0)
+    assert case.check({"y": y}).ok and case.check({"y": y.astype(x.dtype)}).ok
+    verdict = case.check({"y": y * 0})
+    assert not verdict and "each is zero" in str(verdict)
+    assert "linalg.matmul" in case.mlir()
+    assert case.run("cpu").status == "passed"
+
+
+def test_a_kernel_that_works_in_place_changes_nothing():
+    case = case_of("inputs:\n  x: f32[5]\ngraph:\n  y: x * 2\n")
+    x = case.inputs["x"]
+    x *= 2
+    assert case.check({"y": x}).ok
+
+
+@pytest.mark.parametrize(
+    ("outputs", "words"),
+    [
+        ({}, "needs a dict with the outputs ['y']"),
+        (np.zeros((4, 3)), "got ndarray"),
+        ({"y": np.zeros((1, 3), np.float32)}, "y should be bf16[4, 3], got f32[1, 3]"),
+        ({"y": np.zeros((4, 3), np.uint16)}, "got u16[4, 3]"),
+    ],
+)
+def test_outputs_of_the_wrong_form_fail(outputs, words):
+    verdict = case_of(SPEC).check(outputs)
+    assert not verdict.ok and words in str(verdict)
+
+
+def test_twice_demands_equal_bits():
+    case = case_of("inputs:\n  x: uniform(f32[5], 1, 2)\ngraph:\n  y: exp(x)\n")
+    right = case.expected["y"]
+
+    class Wavering:
+        def __init__(self):
+            self.results = [right, np.nextafter(right, 9)]
+
+        def run(self, uri, call):
+            return [self.results.pop()]
+
+    once, twice = (execute(Wavering(), "", None, ["y"], lambda: case._standard, n) for n in (0, 1))
+    assert (once.status, twice.status) == ("passed", "wrong_result")
+    assert "5 of 5 elements differ between two runs" in twice.message
