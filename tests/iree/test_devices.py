@@ -1,5 +1,4 @@
 import pytest
-from support import needs_device, program_of, target_named
 
 from opspec.iree.cache import Module, digest_of
 from opspec.iree.devices import Call
@@ -8,6 +7,7 @@ from opspec.options import Options
 from opspec.runner.pool import Runner
 from opspec.standards import standard_for
 from opspec_lowering.dtypes import DTYPES
+from support import needs_device, program_of, target_named
 
 # A copy that stops one element short.
 SHORT_COPY = """
