@@ -131,13 +131,14 @@ def stock_tools(folder: Path, specs: Sequence[Path], target_name: str) -> float:
 
 
 def cold(folder: Path, target: str) -> None:
-    baseline = stock_tools(folder, write_suite(folder, 500), target)
-    option = f"--opspec-target={target}"
+    specs, option = write_suite(folder, 500), f"--opspec-target={target}"
     first = pytest_run(folder, 500, option).seconds
     again = statistics.median(pytest_run(folder, 500, option).seconds for _ in range(3))
-    print(f"500 cases with the stock tools: {baseline:.1f} s")
-    print(f"  empty cache: {first:.1f} s, {baseline / first:.1f}x faster")
-    print(f"  warm cache: {again:.1f} s, {baseline / again:.1f}x faster")
+    print(
+        f"500 cases: {first:.1f} s with an empty cache, {again:.1f} s with a warm one", flush=True
+    )
+    baseline = stock_tools(folder, specs, target)
+    print(f"  stock tools: {baseline:.1f} s; {baseline / first:.1f}x and {baseline / again:.1f}x")
 
 
 def best(work: Callable[[], object]) -> float:

@@ -88,3 +88,15 @@ failures:
     stage: compile
     message: failed to legalize operation 'vector.extract'
     reason: The default target emulates i64 in pairs of i32, and fails to for these indices.
+  - spec: sum_of_outer_sum
+    target: cuda
+    iree: 3.14
+    fusion: [auto, merged]
+    stage: compare
+    reason: With the broadcast addition fused into it, the sum comes out wrong.
+  - spec: top_k_indices_only
+    target: cuda
+    iree: 3.14
+    stage: compare
+    intermittent: true
+    reason: IREE's top_k races with the fill of its outputs; see reductions/known-failures.yaml.

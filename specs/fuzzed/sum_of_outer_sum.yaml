@@ -1,4 +1,4 @@
-description: Found by opspec fuzz. A sum over a broadcast addition does not compile for Vulkan on NVIDIA.
+description: Found by opspec fuzz. A sum over a broadcast addition fails on NVIDIA, in Vulkan and CUDA.
 inputs:
   a: f32[64, 1]
   b: f32[3]
