@@ -78,7 +78,8 @@ def read_file(path: Path, name: str) -> Entry:
 
 def read_text(text: str, name: str) -> Entry:
     try:
-        return _Reader(text, name).document()
+        # Web pages and word processors turn spaces into no-break ones.
+        return _Reader(text.replace("\xa0", " "), name).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line, column = (mark.line, mark.column) if mark else (0, 0)
@@ -86,6 +87,8 @@ def read_text(text: str, name: str) -> Entry:
         problem = f"bad YAML: {error.problem}; check the indentation, and {_QUOTE}"
         if "\t" in written[: len(written) - len(written.lstrip())]:
             problem = "the line is indented with a tab; YAML needs spaces"
+        elif written.startswith("```"):
+            problem = "this is a Markdown code fence; delete the lines with ```"
         raise SpecError(Location(name, line + 1, column + 1), problem) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1

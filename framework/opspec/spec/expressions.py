@@ -63,7 +63,7 @@ def _tree(entry: Entry, origin: Location) -> ast.expr:
 
 
 def _parsed(entry: Entry) -> ast.expr:
-    text = entry.value.replace("\n", " ").replace("\xa0", " ").strip()
+    text = entry.value.replace("\n", " ").strip()
     if len(text) > limits.EXPRESSION_CHARACTERS:
         raise entry.error(f"the expression is over {limits.EXPRESSION_CHARACTERS:,} characters")
     too_deep = entry.error(
