@@ -99,3 +99,32 @@ def test_load_names_what_the_file_holds(tmp_path):
     write_tza(path := tmp_path / "w.tza")
     message = error_of(f"inputs:\n  x: load('{path}', 'a.wieght')\ngraph:\n  y: x\n")
     assert "did you mean 'a.weight'?" in message
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("full(i64, 7) / full(i64, -2)", -3),
+        ("-values(i32[2], [1, 2])", [-1, -2]),
+        ("values(i32[2], [1, 2]) @ values(i32[2], [3, 4])", 11),
+        ("values(i32[2], [1, 2]) == 2", [False, True]),
+        ("values(i32[3], [1, 2, 3])[1:]", [2, 3]),
+        ("abs(full(i32, -7))", 7),
+        ("max(values(i32[2], [1, 5]), 3)", [3, 5]),
+    ],
+)
+def test_a_generator_in_a_graph_is_a_tensor_to_operators_too(expression, expected):
+    assert case_of(f"graph:\n  y: {expression}\n").expected["y"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("inputs:\n  x: uniform(f32[2]) * 2\ngraph:\n  y: x\n", "can only be called in `graph`"),
+        ("graph:\n  y: 1 if full(bool, 1) else 2\n", "a tensor is not true or false"),
+        ("graph:\n  y: reshape([1], full(i32, 1))\n", "got full(i32, ...)"),
+        ("graph:\n  y: reshape([1], load('a.npy'))\n", "got load('a.npy')"),
+    ],
+)
+def test_a_misplaced_generator_is_named_as_it_was_written(text, message):
+    assert message in error_of(text)

@@ -27,6 +27,9 @@ class Source:
     type: TensorType
     arguments: tuple[Any, ...] = ()
 
+    def __repr__(self) -> str:
+        return f"{self.generator}({self.type}, ...)"
+
     def array(self, name: str, seed: int) -> Array:
         dtype, shape = self.type.dtype, tuple(map(int, self.type.shape))
         if self.generator == "load":
@@ -69,6 +72,9 @@ class Load:
     file: str
     name: str | None
     dtype: DType | None
+
+    def __repr__(self) -> str:
+        return f"load({self.file!r})"
 
     def source(self, folder: Path) -> Source:
         path = folder / self.file

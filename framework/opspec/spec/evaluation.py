@@ -7,7 +7,7 @@ from typing import Any
 
 from opspec import limits
 from opspec.errors import SpecError
-from opspec.spec.data import GENERATORS
+from opspec.spec.data import GENERATORS, Load, Source
 from opspec.spec.expressions import LITERALS, Expression
 from opspec.spec.helpers import HELPERS, call_plain, tensor_type
 from opspec_lowering.attributes import LAYOUT, Kind, shown
@@ -45,6 +45,11 @@ _OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any], str]] = {
 }
 _HELPERS_ON_TENSORS = {"abs": "abs", "min": "minimum", "max": "maximum"}
 _PLAIN_CALLS = HELPERS | GENERATORS
+
+
+def is_tensor(value: object) -> bool:
+    """A generator counts: in a graph it becomes a constant."""
+    return isinstance(value, Ref | Source | Load)
 
 
 class Evaluator:
@@ -114,7 +119,7 @@ class Evaluator:
                 return self._value(chosen, within, kind)
             case ast.Subscript(base, index):
                 whole, chosen = (self._value(part, within, None) for part in (base, index))
-                listed = isinstance(whole, Ref) and isinstance(index, ast.List)
+                listed = is_tensor(whole) and isinstance(index, ast.List)
                 require(not listed, "a tensor takes no list of indices; use gather")
                 return self._subscript(whole, chosen, within.at(node))
             case ast.Slice(lower, upper, step):
@@ -205,12 +210,12 @@ class Evaluator:
             for each in node.keywords
         }
         require(len(keywords) == len(node.keywords), f"{name}: an argument is given twice")
-        if name in _HELPERS_ON_TENSORS and any(isinstance(each, Ref) for each in arguments):
+        if name in _HELPERS_ON_TENSORS and any(map(is_tensor, arguments)):
             return self.apply(_HELPERS_ON_TENSORS[name], arguments, keywords, within.at(node))
         return self._charged(self.call(name, arguments, keywords, within.at(node)))
 
     def _subscript(self, base: Any, index: Any, at: Location) -> Any:
-        if isinstance(base, Ref):
+        if is_tensor(base):
             return self.apply("getitem", [base, index], {}, at)
         if isinstance(base, DType):
             return tensor_type(base, index if isinstance(index, tuple) else (index,))
@@ -227,7 +232,7 @@ class Evaluator:
     def _operate(self, sign: ast.AST, values: list[Any], node: ast.expr, within: Expression) -> Any:
         require(type(sign) in _OPERATORS, "`is` is not part of the spec language; use ==")
         symbol, function, op = _OPERATORS[type(sign)]
-        if op and any(isinstance(value, Ref) for value in values):
+        if op and any(map(is_tensor, values)):
             return self.apply(op, values, {}, within.at(node))
         try:
             self._foresee(symbol, values)
@@ -272,7 +277,7 @@ def _dotted(node: ast.expr) -> str:
 
 
 def _truth(value: object) -> bool:
-    if isinstance(value, Ref):
+    if is_tensor(value):
         raise RuleError("a tensor is not true or false; use where, logical_and or logical_not")
     if not isinstance(value, int):
         raise RuleError(f"expected true or false, got {shown(value)}")

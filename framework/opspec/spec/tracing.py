@@ -16,7 +16,7 @@ from opspec.rounding import nearest
 from opspec.spec import data
 from opspec.spec.data import Load, Source
 from opspec.spec.definitions import Definition, Statement
-from opspec.spec.evaluation import Evaluator
+from opspec.spec.evaluation import Evaluator, is_tensor
 from opspec.spec.helpers import HELPERS, bind, within_limits
 from opspec.spec.sweep import used_early
 from opspec_lowering.attributes import PLAIN_KINDS, TYPE, Kind, shown
@@ -103,8 +103,7 @@ class Tracer(Evaluator):
         return super().unknown(word, kind)
 
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
-        on_tensor = any(isinstance(each, Ref) for each in arguments)
-        is_op = name in OPS and (on_tensor or name not in HELPERS)
+        is_op = name in OPS and (any(map(is_tensor, arguments)) or name not in HELPERS)
         if not self._path or not (is_op or name in self._definitions):
             return super().call(name, arguments, keywords, at)
         if name not in self._definitions:
