@@ -14,6 +14,7 @@ from opspec.commands.common import (
 )
 from opspec.errors import OpspecError, SpecError
 from opspec.known.entries import FILE_NAME, read_entries
+from opspec.known.matching import unmatched_names
 from opspec.runner.trial import rejection
 from opspec.spec.loading import Case, Spec
 from opspec.spec.selection import dtypes_named, matching, spec_files, with_dtype
@@ -43,7 +44,7 @@ def command(
             problems.append(str(error))
     for path in sorted(filter(Path.is_file, lists)):
         try:
-            read_entries(path)
+            problems += map(str, unmatched_names(read_entries(path)))
         except SpecError as error:
             problems.append(str(error))
     if problems:

@@ -1,6 +1,7 @@
 """Decides whether an outcome is a known failure. A pass, or another failure, is reported."""
 
 import dataclasses
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,9 @@ from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import Expression
 from opspec.spec.helpers import HELPERS
 from opspec.spec.loading import Case
+from opspec.spec.selection import spec_files
 from opspec_lowering.dtypes import dtype_named
+from opspec_lowering.errors import suggestion
 
 # A developer's own build is newer than every release.
 _UNRELEASED = "9999"
@@ -98,6 +101,16 @@ def is_named(pattern: str, folder: Path, spec: Path) -> bool:
 
 def names_spec(entry: KnownFailure, spec: Path) -> bool:
     return any(is_named(pattern, entry.folder, spec) for pattern in entry.specs)
+
+
+def unmatched_names(entries: Sequence[KnownFailure]) -> Iterator[SpecError]:
+    """The names in one file's entries that fit no spec, and so would cover nothing."""
+    specs = list(spec_files([entries[0].folder])) if entries else []
+    for entry in entries:
+        for name in entry.written.several("spec"):
+            if not any(is_named(name.text, entry.folder, spec) for spec in specs):
+                hint = suggestion(name.text, (spec.stem for spec in specs))
+                yield name.error(f"no spec in or below this folder is named '{name.text}'{hint}")
 
 
 def is_for_several_specs(entry: KnownFailure) -> bool:
