@@ -73,9 +73,17 @@ failures:
   - spec: narrow_matmul
     target: vulkan
     iree: 3.14
+    where: T == bf16
     stage: compile
     message: failed to legalize operation 'vector.bitcast'
     reason: Loads are widened to vectors of f32, and the cast back to bf16 has no lowering.
+  - spec: narrow_matmul
+    target: vulkan:default
+    iree: 3.14
+    where: T == f8e4m3fn
+    stage: compile
+    message: vector.bitcast' op source/result bitwidth
+    reason: The default target widens bytes to i32, and leaves a cast between vectors of unequal size.
   - spec: softmax_of_first_axis
     target: vulkan:default
     iree: 3.14

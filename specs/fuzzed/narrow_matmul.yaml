@@ -1,6 +1,8 @@
-description: Found by opspec fuzz. A bf16 matmul whose width fills a vector does not compile for Vulkan.
+description: Found by opspec fuzz. A bf16 or fp8 matmul of this width does not compile for Vulkan.
+sweep:
+  T: [bf16, f8e4m3fn]
 inputs:
-  a: bf16[2, 2]
-  b: bf16[2, 16]
+  a: integers(T[2, 2], 1, 4)
+  b: integers(T[2, 16], 1, 4)
 graph:
-  y: matmul(a, b, out=f32)
+  y: a @ b
