@@ -8,7 +8,7 @@ failures:
     message: failed to translate the MLIR LLVM dialect
     reason: IREE's CUDA backend cannot convert to or from fp8; see iree_faults/fp8_widening.yaml.
   - <<: *cuda_fp8
-    spec: [norms/batch_norm.yaml, products/matmul.yaml]
+    spec: [norms/batch_norm.yaml, products/matmul.yaml, narrow_matmul]
     where: floating(T) and bits(T) == 8
   - <<: *cuda_fp8
     spec: elementwise/quantize.yaml

@@ -40,13 +40,13 @@ failures:
     message: vector.transfer_read' op with rank
     reason: The subgroup reduction leaves a two-dimensional read that SPIR-V cannot express.
   - spec: dynamic_weight_gradient
-    target: cuda
+    target: [cuda, rocm]
     iree: 3.14
     stage: compile
     message: failed to pack reduction dimensions
     reason: The partial-reduction pipeline is chosen for a convolution that it cannot tile.
   - spec: gather_from_strided_slice
-    target: cuda
+    target: [cuda, rocm]
     iree: 3.14
     stage: compile
     message: failed to translate the MLIR LLVM dialect
@@ -65,7 +65,7 @@ failures:
     stage: compare
     reason: Bools that a kernel computes straight into a padded tensor land in the wrong places.
   - spec: large_bf16_scatter
-    target: [cpu, vulkan, cuda]
+    target: [cpu, vulkan, cuda, rocm]
     iree: 3.14
     stage: compile
     message: bytes of shared memory|stack allocation limit|fusion \+ hoisting patterns
@@ -108,3 +108,23 @@ failures:
     stage: compare
     intermittent: true
     reason: IREE's top_k races with the fill of its outputs; see reductions/known-failures.yaml.
+  - spec: emulated_integers
+    target: vulkan:default
+    iree: 3.14
+    where: subject != bytes_quotient
+    stage: compile
+    message: failed to legalize|result type matches element type of 'memref'
+    reason: The default target emulates i64 in pairs of i32, and has no such form of these ops.
+  - spec: emulated_integers
+    target: vulkan
+    iree: 3.14
+    where: subject == bytes_quotient
+    stage: compile
+    message: bitwidth emulation is not implemented yet on unsigned op
+    reason: Bytes are emulated in i32, which SPIR-V's lowering cannot do for an unsigned division.
+  - spec: grouped_gradient
+    target: vulkan:default
+    iree: 3.14
+    stage: compare
+    message: each is zero
+    reason: The second group's gradient comes out as zeros, under stock iree-run-module too.

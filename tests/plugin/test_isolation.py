@@ -128,7 +128,7 @@ def test_a_compiler_that_crashes_or_hangs_fails_that_case(mixed, misdeed, report
 def test_ctrl_c_leaves_no_process_behind(mixed):
     mixed.write("specs/mixed.yaml", re.sub(r"f: .*", "f: [endless]", MIXED))
     command = [sys.executable, "-m", "opspec", "run", "specs"]
-    with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as run:
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as run:
         children = []
         while run.poll() is None and not any("worker.py" in words(child) for child in children):
             time.sleep(0.1)
@@ -137,6 +137,11 @@ def test_ctrl_c_leaves_no_process_behind(mixed):
         output, _ = run.communicate(timeout=60)
     assert "KeyboardInterrupt" in output
     assert not [child for child in children if child.is_running()]
+
+
+def heed_ctrl_c():
+    """Tests that run as a shell's background job inherit an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def words(process):

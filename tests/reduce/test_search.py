@@ -10,7 +10,7 @@ from opspec.reduce.editing import reference_values
 from opspec.reduce.oracle import Setup, symptom_of
 from opspec.reduce.search import Reduction
 from opspec.spec.loading import Spec
-from opspec.spec.writing import node_text
+from opspec.spec.writing import node_text, spec_text
 from opspec_lowering.extents import is_dynamic
 from support import ROOT, program_of
 
@@ -157,7 +157,7 @@ def test_it_does_not_slip_into_a_fault_that_iree_is_known_for(reduced):
 def test_no_attempt_is_made_twice(started):
     reduction = started(BURIED, reverses_a_slice)
     reduction.run()
-    tried = [repr((p.graph.nodes, p.sources)) for p in reduction.oracle.programs]
+    tried = [spec_text(program, reduction.folder) for program in reduction.oracle.programs]
     assert len(set(tried)) == len(tried) == reduction.attempts
 
 
