@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import re
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import opspec
+from opspec.export.running import ExportedCase
 from opspec.iree.toolchain import find_toolchain
 from support import ROOT
 
@@ -110,3 +112,53 @@ def test_the_manuals_example_calls_an_exported_module(exported):
     assert [each["name"] for each in manifest["outputs"]] == ["y", "half", "big"]
     expected = np.fromfile(exported / "output_0.bin", np.float32).reshape(3, 2)
     np.testing.assert_allclose(scope["results"][0].to_host(), expected, atol=0.1)
+
+
+NEAR_TIES = """
+inputs:
+  x: values(f16[4], [1, 0.5, 1.001, 0.2])
+graph:
+  near: x * 0.7 * 1.1
+  first: argmax(near, 0)
+  last: argmax(near, 0, select_last_index=true)
+  best, two: top_k(near, 2)
+  hot: hardmax(near)
+outputs: [first, last, two, hot]
+"""
+
+
+def test_it_admits_the_same_choices_among_near_ties_as_its_spec(project):
+    project.write("ties.yaml", NEAR_TIES)
+    assert project.opspec("export", "ties.yaml", "-o", "out").ret == 0
+    (case,) = opspec.load(project.path / "ties.yaml").cases()
+    standard = ExportedCase(project.path / "out/ties").standard
+
+    def admitted(name, choices):
+        results = [case.expected | {name: np.array(c, case.expected[name].dtype)} for c in choices]
+        verdicts = [standard.judge(result).ok for result in results]
+        assert verdicts == [case.check(result).ok for result in results]
+        return list(itertools.compress(choices, verdicts))
+
+    assert admitted("first", range(4)) == admitted("last", range(4)) == [0, 2]
+    assert admitted("two", list(itertools.product(range(4), repeat=2))) == [(0, 2), (2, 0)]
+    one_hot = admitted("hot", list(itertools.product([0, 1], repeat=4)))
+    assert one_hot == [(0, 0, 1, 0), (1, 0, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("keys", "outcome"),
+    [
+        ("stage: compare, message: WRONG RESULT", "xfailed"),
+        ("stage: compile", "failed"),
+        ("message: another fault", "failed"),
+        ("device: another device", "failed"),
+        ("target: vulkan", "failed"),
+    ],
+)
+def test_its_known_failures_go_with_it(project, keys, outcome):
+    # With no tolerance, ordinary rounding stands in for a fault.
+    spec = "inputs: {x: 'f32[64]'}\ngraph: {y: exp(x) / 3}\ntolerance: {f32: {atol: 0}}\n"
+    project.write("specs/strict.yaml", spec)
+    project.write("specs/known-failures.yaml", f"failures: [{{spec: strict, reason: R, {keys}}}]")
+    assert project.opspec("export", "specs", "-o", "out").ret == 0
+    assert project.opspec("run", "out").parseoutcomes() == {outcome: 1}

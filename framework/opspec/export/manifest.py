@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -39,9 +40,19 @@ class Check(pydantic.BaseModel):
     output: str
     reference: str
     tolerance: str
+    ties: str | None = None  # an .npz file of the choices that are right among near-ties
     rms: float | None
     source: str
     layout: str
+
+
+class Known(pydantic.BaseModel):
+    """What is left to match of a known-failure entry that covered this case and target."""
+
+    device: re.Pattern[str]
+    stage: str | None
+    message: re.Pattern[str]
+    reason: str
 
 
 class CompiledFor(pydantic.BaseModel):
@@ -52,6 +63,7 @@ class CompiledFor(pydantic.BaseModel):
     device: str | None  # only where the user's own target names one
     file: str | None  # None if it did not compile
     error: str | None = None
+    known_failures: list[Known] = []
 
 
 class Manifest(pydantic.BaseModel):

@@ -1,5 +1,7 @@
 """Runs an exported case and judges it as the original would be. Needs no compiler."""
 
+import dataclasses
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +14,10 @@ from opspec.iree.cache import Module
 from opspec.iree.devices import Call, Devices
 from opspec.iree.targets import Device, Target, find_device
 from opspec.iree.toolchain import Toolchain
+from opspec.known.matching import failure_text
 from opspec.options import Options
 from opspec.outcome import Failure, Outcome
+from opspec.reference.ties import from_arrays
 from opspec.runner.execution import execute, only_compiled
 from opspec.verdict.comparison import Expectation
 from opspec.verdict.judgement import Standard
@@ -46,6 +50,22 @@ class ExportedCase:
 
     def outcome(self, target: Target, devices: Devices, options: Options) -> Outcome:
         compiled = next(each for each in self.manifest.targets if each.name == target.name)
+        outcome = self._attempt(compiled, target, devices, options)
+        if not outcome.failed or outcome.stage == "spec" or outcome.status == "no_device":
+            return outcome
+        seen = failure_text(outcome.status, outcome.message)
+        for known in compiled.known_failures:
+            if (
+                known.stage in (None, outcome.stage)
+                and re.search(known.device.pattern, target.device.description, re.IGNORECASE)
+                and re.search(known.message.pattern, seen, re.IGNORECASE)
+            ):
+                return dataclasses.replace(outcome, status="known_failure", message=known.reason)
+        return outcome
+
+    def _attempt(
+        self, compiled: CompiledFor, target: Target, devices: Devices, options: Options
+    ) -> Outcome:
         if compiled.file is None:
             return Outcome("compile_error", "compile", f"when it was exported:\n{compiled.error}")
         try:
@@ -61,7 +81,7 @@ class ExportedCase:
             call = Call(module, inputs, [each.type for each in outputs], output_buffers=False)
             names = [each.name for each in outputs]
             return execute(
-                devices, target.device.uri, call, names, lambda: self._standard, options.twice
+                devices, target.device.uri, call, names, lambda: self.standard, options.twice
             )
         except Failure as failure:
             return failure.outcome
@@ -73,7 +93,7 @@ class ExportedCase:
             )
 
     @cached_property
-    def _standard(self) -> Standard:
+    def standard(self) -> Standard:
         dtypes = {each.name: each.type.dtype for each in self.manifest.outputs}
         if dtypes.keys() != {check.output for check in self.manifest.checks}:
             raise self._error("each output needs a check")
@@ -86,6 +106,7 @@ class ExportedCase:
                 check.rms,
                 check.source,
                 check.layout,
+                admits=from_arrays(np.load(self._verified(check.ties))) if check.ties else None,
             )
             for check in self.manifest.checks
         ]

@@ -9,10 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from opspec.errors import OpspecError
-from opspec.export.manifest import FILE_NAME, Check, CompiledFor, Manifest, TensorFile, checksum
+from opspec.export.manifest import (
+    FILE_NAME,
+    Check,
+    CompiledFor,
+    Known,
+    Manifest,
+    TensorFile,
+    checksum,
+)
 from opspec.iree.devices import signature
 from opspec.iree.targets import Target
 from opspec.outcome import Failure
+from opspec.reference.ties import Ties, as_arrays
 from opspec.rounding import spacing
 from opspec.runner.pool import Runner
 from opspec.runner.trial import program_of
@@ -81,7 +90,7 @@ def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -
     flags += _thresholds(derived, runner.toolchain.version)
     (folder / _FLAG_FILE).write_text("".join(f"{flag}\n" for flag in flags))
     compiled = [
-        _compiled(folder, models[s], t, runner) for s, t in zip(styles, targets, strict=True)
+        _compiled(folder, case, models[s], t, runner) for s, t in zip(styles, targets, strict=True)
     ]
     (folder / "run.sh").write_text(_script(compiled, sources))
     (folder / "run.sh").chmod(0o755)
@@ -122,6 +131,9 @@ def _check(folder: Path, position: int, expectation: Expectation) -> Check:
         folder / tolerance, np.broadcast_to(expectation.allowed, expectation.value.shape).copy()
     )
     rest = {name: getattr(expectation, name) for name in ("rms", "source", "layout")}
+    if isinstance(expectation.admits, Ties):
+        rest["ties"] = f"ties_{position}.npz"
+        np.savez(folder / rest["ties"], **as_arrays(expectation.admits))
     return Check(output=expectation.name, reference=reference, tolerance=tolerance, **rest)
 
 
@@ -138,7 +150,7 @@ def _thresholds(expectations: Sequence[Expectation], version: str) -> list[str]:
     return [f"--expected_{name}_threshold={most * 1.001:.4g}" for name, most in widest.items()]
 
 
-def _compiled(folder: Path, model: str, target: Target, runner: Runner) -> CompiledFor:
+def _compiled(folder: Path, case: Case, model: str, target: Target, runner: Runner) -> CompiledFor:
     own = runner.options.settings.targets.get(target.name)
     record = CompiledFor(
         name=target.name,
@@ -147,6 +159,10 @@ def _compiled(folder: Path, model: str, target: Target, runner: Runner) -> Compi
         flags=list(target.flags),
         device=own.device if own else None,
         file=f"{_stem(target)}.vmfb",
+        known_failures=[
+            Known(device=each.device, stage=each.stage, message=each.message, reason=each.reason)
+            for each in runner.known.lists_on_any_device(case, target)
+        ],
     )
     try:
         (folder / str(record.file)).write_bytes(runner.compiler.compile(model, target))

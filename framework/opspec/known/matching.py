@@ -31,6 +31,10 @@ class KnownFailures:
 
     def lists(self, case: Case, target: Target) -> list[KnownFailure]:
         """The entries for this case. Raises SpecError."""
+        entries = self.lists_on_any_device(case, target)
+        return [each for each in entries if each.device.search(target.device.description)]
+
+    def lists_on_any_device(self, case: Case, target: Target) -> list[KnownFailure]:
         return [each for each in self._for_spec(case.spec.path) if self._covers(each, case, target)]
 
     def applied(self, case: Case, target: Target, outcome: Outcome) -> Outcome:
@@ -76,7 +80,6 @@ class KnownFailures:
         names = (target.name, target.backend, f"{target.backend}:{target.architecture}")
         return bool(
             any(fnmatchcase(name.lower(), pattern) for name in names for pattern in entry.targets)
-            and entry.device.search(target.device.description)
             and entry.iree.contains(self._version)
             and self._fusion in (entry.fusions or [self._fusion])
             and meets_conditions(entry, case, target.name)

@@ -2,12 +2,13 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from opspec.reference.precision import SIGMAS, precision
+from opspec.reference.ties import Ties
 from opspec.rounding import binade, nearest
 from opspec_lowering.dtypes import F64, DType
 from opspec_lowering.graph import Array, Shape
@@ -43,9 +44,8 @@ class Bounded:
     value: Array  # float64 for every float dtype, else the dtype itself
     dtype: DType
     error: Error | None = None
-    # From the device's whole result, the elements that may be right: for a choice among
-    # near-ties, which a radius cannot express. It judges an output; later ops drop it.
-    admits: Callable[[Array], Array] | None = None
+    # For a choice among near-ties. It judges an output; later ops drop it.
+    admits: Ties | None = None
     # Whether these are the case's own data, at most moved. A computed zero may have either sign.
     given: bool = False
 

@@ -59,7 +59,7 @@ class Runner:
         self._processes = Processes()
         self.compiler = Compiler(toolchain, self._cache, self._processes, options.timeout)
         self.devices = Devices(toolchain, self._processes, options.timeout)
-        self._known = KnownFailures(toolchain.version, options.fusion)
+        self.known = KnownFailures(toolchain.version, options.fusion)
         self._exits.enter_context(threadpoolctl.threadpool_limits(options.jobs))
         self._share_cores(1)
         self._changed = threading.Condition()
@@ -114,7 +114,7 @@ class Runner:
                 job.dtype = trial.dtype
                 for target in job.targets if trial.is_batchable and len(jobs) > 1 else ():
                     with contextlib.suppress(Exception):  # it will raise again, alone
-                        if self.options.known_failures and self._known.lists(job.case, target):
+                        if self.options.known_failures and self.known.lists(job.case, target):
                             continue  # it would spoil the batch, or be compiled again to confirm
                         text = trial.function(target)
                         entry = trial, self.compiler.key(text, target), text
@@ -136,7 +136,7 @@ class Runner:
         for target in trial.targets:
             outcome = trial.outcome(target, self.compiler, self.devices)
             if self.options.known_failures:
-                outcome = self._known.applied(trial.case, target, outcome)
+                outcome = self.known.applied(trial.case, target, outcome)
             outcomes.append(outcome)
         return outcomes
 

@@ -1,6 +1,5 @@
 """Where the largest and smallest elements are."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,7 @@ from opspec.reference.bounded import Bounded, flushable, unsure, within
 from opspec.reference.ops.reductions import mirrored
 from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
+from opspec.reference.ties import IndexTies, OneHotTies, Ties
 from opspec_lowering.dtypes import I64
 from opspec_lowering.graph import Array
 
@@ -35,16 +35,6 @@ class Ranking:
             gaps = np.abs(np.arange(self.order.shape[-1]) - self.order[..., place, None])
             reach[..., place] = np.max(gaps * self.candidates(place), -1)
         return reach
-
-    def admits(self, indices: Array) -> Array:
-        """Whether each index can be at its place, and is at no earlier one."""
-        inside = indices.clip(0, self.order.shape[-1] - 1)
-        places = np.arange(indices.shape[-1])
-        earliest, latest = (np.take_along_axis(a, inside, -1) for a in (self.earliest, self.latest))
-        order = np.argsort(indices, stable=True)
-        repeats = np.diff(np.take_along_axis(indices, order, -1), prepend=-1) == 0
-        fresh = ~np.take_along_axis(repeats, np.argsort(order), -1)
-        return np.asarray((inside == indices) & (earliest <= places) & (places <= latest) & fresh)
 
 
 def _sorting(keys: Array, largest: bool) -> Array:
@@ -83,8 +73,8 @@ def _last(x: Bounded, axis: int) -> Bounded:
     return moved(lambda a: np.moveaxis(a, axis, -1), x)
 
 
-def _chosen(y: Bounded, reach: Array, admits: Callable[[Array], Array]) -> Bounded:
-    return Bounded(y.value, y.dtype, within(reach), admits=admits) if reach.any() else y
+def _chosen(y: Bounded, reach: Array, ties: Ties) -> Bounded:
+    return Bounded(y.value, y.dtype, within(reach), admits=ties) if reach.any() else y
 
 
 @reference
@@ -92,16 +82,11 @@ def argmax(x: Bounded, axis: int | None, keepdims: bool, select_last_index: bool
     shape = np.shape(np.argmax(x.value, axis, keepdims=keepdims))
     rows = moved(np.ravel, x) if axis is None else _last(x, axis)
     ranking = _ranked(moved(lambda a: a[..., ::-1], rows) if select_last_index else rows, True)
-
-    def counted(indices: Array) -> Array:
-        """From one end to the other, and back, if the search ran backwards."""
-        return rows.shape[-1] - 1 - indices if select_last_index else indices
-
-    def admits(got: Array) -> Array:
-        return ranking.admits(counted(got).reshape(*rows.shape[:-1], 1)).reshape(shape)
-
-    y = Bounded(counted(ranking.order[..., 0]).reshape(shape), I64)
-    return _chosen(y, ranking.reach(1).reshape(shape), admits)
+    first, earliest, latest = ranking.order[..., 0], ranking.earliest, ranking.latest
+    if select_last_index:  # the search ran backwards
+        first, earliest, latest = rows.shape[-1] - 1 - first, earliest[..., ::-1], latest[..., ::-1]
+    y = Bounded(first.reshape(shape), I64)
+    return _chosen(y, ranking.reach(1).reshape(shape), IndexTies(earliest, latest))
 
 
 @reference
@@ -114,13 +99,8 @@ def hardmax(x: Bounded, axis: int) -> Bounded:
     ranking = _ranked(_last(x, axis), largest=True)
     winners = np.arange(x.shape[axis]) == ranking.order[..., :1]
     doubtful = np.moveaxis(ranking.candidates(0) & (ranking.latest > 0), -1, axis)
-
-    def admits(got: Array) -> Array:
-        ones = got.astype(np.float64) == 1
-        single = ones.sum(axis, keepdims=True) == 1
-        return np.asarray((ones | (got.astype(np.float64) == 0)) & (single | ~doubtful))
-
-    return _chosen(Bounded(np.moveaxis(winners, -1, axis), x.dtype), doubtful * 1.0, admits)
+    y = Bounded(np.moveaxis(winners, -1, axis), x.dtype)
+    return _chosen(y, doubtful * 1.0, OneHotTies(doubtful, axis))
 
 
 @reference
@@ -130,9 +110,6 @@ def top_k(x: Bounded, k: int, axis: int, largest: bool) -> list[Bounded]:
 
     def first(a: Array) -> Array:
         return np.moveaxis(a[..., :k], -1, axis)
-
-    def admits(got: Array) -> Array:
-        return first(ranking.admits(np.moveaxis(got, axis, -1)))
 
     values = Bounded(first(np.take_along_axis(rows.value, ranking.order, -1)), x.dtype)
     if rows.error:
@@ -144,4 +121,5 @@ def top_k(x: Bounded, k: int, axis: int, largest: bool) -> list[Bounded]:
         free |= ~np.isfinite(values.value) & (low < high)
         values = unsure(Bounded(values.value, x.dtype, within(np.where(free, 0, radius))), free)
     indices = Bounded(first(ranking.order), I64)
-    return [values, _chosen(indices, first(ranking.reach(k)), admits)]
+    ties = IndexTies(ranking.earliest, ranking.latest, axis)
+    return [values, _chosen(indices, first(ranking.reach(k)), ties)]
