@@ -1,14 +1,15 @@
 # Faults that reach across families. Each folder's own are in its known-failures.yaml.
 failures:
   - &cuda_fp8
-    spec: [conv_bn_fp8, conv/fp8.yaml, elementwise/fp8.yaml, examples_fp8, convert_to_fp8]
+    spec: [conv_bn_fp8, conv/fp8.yaml, elementwise/fp8.yaml, examples_fp8, convert_to_fp8,
+      fp8_narrow_accumulator]
     target: cuda
     iree: 3.14
     stage: compile
     message: failed to translate the MLIR LLVM dialect
     reason: IREE's CUDA backend cannot convert to or from fp8; see iree_faults/fp8_widening.yaml.
   - <<: *cuda_fp8
-    spec: [norms/batch_norm.yaml, products/matmul.yaml, narrow_matmul]
+    spec: [norms/batch_norm.yaml, products/matmul.yaml, narrow_matmul, dynamic_generic_conv]
     where: floating(T) and bits(T) == 8
   - <<: *cuda_fp8
     spec: elementwise/quantize.yaml

@@ -128,3 +128,49 @@ failures:
     stage: compare
     message: each is zero
     reason: The second group's gradient comes out as zeros, under stock iree-run-module too.
+  - spec: depthwise_conv1d
+    target: vulkan:default
+    iree: 3.14
+    stage: compare
+    message: each is zero
+    reason: Part of the last channel keeps the accumulator's first value, under stock iree-run-module too.
+  - spec: padded_im2col
+    target: vulkan:default
+    iree: 3.14
+    stage: compare
+    reason: The matmul never reads the invocation's id, so all 64 add their product to one accumulator.
+  - spec: padded_im2col
+    target: rocm
+    iree: 3.14
+    stage: compile
+    message: write affecting operations on shared resources
+    reason: A fill is left outside the loop that is distributed over threads.
+  - spec: dynamic_generic_conv
+    target: cpu
+    iree: 3.14
+    stage: compile
+    message: write affecting operations on global resources|unbounded stack allocations
+    reason: With a dynamic extent, the bias's copy is left undistributed or is put on the stack.
+  - spec: dynamic_workgroup_memory
+    target: vulkan:default
+    iree: 3.14
+    stage: compile
+    message: uses \d{15,} bytes of shared memory
+    reason: A temporary with a dynamic extent is put in workgroup memory, at its largest possible size.
+  - spec: fp8_narrow_accumulator
+    target: [cpu, vulkan]
+    iree: 3.14
+    stage: compile
+    message: failed to legalize operation 'arith.extf'|spirv.FConvert
+    reason: The emulation of fp8 widens it to f32 only.
+  - spec: missing_barriers
+    target: vulkan:default
+    iree: 3.14
+    stage: compare
+    intermittent: true
+    reason: The kernel stores to workgroup memory and loads from it with no barrier between.
+  - spec: concat_of_computed_bools
+    iree: 3.14
+    stage: compile
+    message: SIGSEGV
+    reason: A rewrite pattern crashes in replaceOp, under stock iree-compile too.

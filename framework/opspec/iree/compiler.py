@@ -144,4 +144,6 @@ def _diagnostics(log: str) -> str:
 def _crash_site(log: str) -> str:
     telling = re.findall(r"^.*(?:LLVM ERROR|Assertion|UNREACHABLE|error:).*", log, re.M)
     frames = re.findall(r"^ *#\d+ 0x\w+ (\S.*?)(?: \(/.*)?$", log, re.M)
-    return "\n".join(line[:200] for line in (telling or frames[3:])[:4])
+    # The signal handler's frames and libc's nameless ones are the same in every crash.
+    named = [frame for frame in frames[3:] if not frame.startswith("(")]
+    return "\n".join(line[:200] for line in (telling or named)[:4])
