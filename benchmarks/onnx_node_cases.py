@@ -14,7 +14,7 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from tqdm import tqdm
 
-from opspec.commands.common import open_runner
+from opspec.commands.running import open_runner
 from opspec.importers.onnx.importing import import_models
 from opspec.importers.onnx.variants import Choices
 from opspec.spec.loading import Spec

@@ -16,7 +16,8 @@ import numpy as np
 from faults import IN_LOWERING, IN_OUTPUTS
 from tqdm import tqdm
 
-from opspec.commands.common import EXISTING, keyword_option, open_runner, options, select_cases
+from opspec.commands.common import EXISTING, keyword_option, options, select_cases
+from opspec.commands.running import open_runner
 from opspec.errors import SpecError
 from opspec.outcome import Failure
 from opspec.runner.pool import Job

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import click
 
-from opspec.commands.common import EXISTING, open_runner, options, select_cases
+from opspec.commands.common import EXISTING, options, select_cases
+from opspec.commands.running import open_runner
 from opspec.errors import SpecError
 from opspec_lowering.dtypes import DTYPES
 from opspec_lowering.ops import OPS

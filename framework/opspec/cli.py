@@ -9,7 +9,7 @@ import click
 from opspec import commands
 from opspec.errors import OpspecError
 
-_NOT_COMMANDS = {"common"}
+_NOT_COMMANDS = {"common", "running"}
 
 
 class _Commands(click.Group):

@@ -9,14 +9,8 @@ import click
 from tqdm import tqdm
 
 from opspec.bench import Timing, Timings, measure, read_timings
-from opspec.commands.common import (
-    EXISTING,
-    keyword_option,
-    open_runner,
-    options,
-    paths_argument,
-    select_cases,
-)
+from opspec.commands.common import EXISTING, keyword_option, options, paths_argument, select_cases
+from opspec.commands.running import open_runner
 from opspec.errors import OpspecError
 from opspec.outcome import Failure
 

@@ -8,13 +8,8 @@ import click
 from tqdm import tqdm
 
 from opspec.bisect import changes, releases_named, results_on, spans
-from opspec.commands.common import (
-    keyword_option,
-    open_runner,
-    options,
-    paths_argument,
-    select_cases,
-)
+from opspec.commands.common import keyword_option, options, paths_argument, select_cases
+from opspec.commands.running import open_runner
 from opspec.errors import OpspecError
 
 

@@ -15,7 +15,7 @@ from opspec.commands.common import (
 from opspec.errors import OpspecError, SpecError
 from opspec.known.entries import FILE_NAME, read_entries
 from opspec.known.matching import unmatched_names
-from opspec.runner.trial import rejection
+from opspec.runner.rejection import rejection
 from opspec.spec.loading import Case, Spec
 from opspec.spec.selection import dtypes_named, matching, spec_files, with_dtype
 

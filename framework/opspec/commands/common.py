@@ -9,12 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from opspec.errors import OpspecError
-from opspec.iree.targets import Target, resolve_targets
-from opspec.iree.toolchain import find_toolchain
-from opspec.options import Options
-from opspec.plugin.flags import FLAGS
-from opspec.runner.pool import Runner
-from opspec.settings import find_settings
+from opspec.flags import FLAGS
 from opspec.spec.loading import Case, Spec
 from opspec.spec.selection import dtypes_named, matching, spec_files, with_dtype
 from opspec_lowering.errors import suggestion
@@ -105,13 +100,3 @@ def select_case(path: Path, keyword: str | None, level: str | None, seed: int) -
 
 def _some(cases: Sequence[Case]) -> str:
     return ", ".join([case.id for case in cases[:8]] + ["..."] * (len(cases) > 8))
-
-
-def open_runner(
-    near: Path, target: Sequence[str], iree: str | None, flag: Sequence[str], **given: Any
-) -> tuple[Runner, list[Target]]:
-    """`given` are fields of Options, where None stands for the default."""
-    toolchain, settings = find_toolchain(iree), find_settings(near, Path.cwd())
-    targets = resolve_targets(target or ["cpu"], toolchain, settings, flag)
-    chosen = {name: value for name, value in given.items() if value is not None}
-    return Runner(toolchain, Options(settings, **chosen)), targets

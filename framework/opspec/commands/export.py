@@ -8,13 +8,8 @@ from typing import Any
 
 import click
 
-from opspec.commands.common import (
-    keyword_option,
-    open_runner,
-    options,
-    paths_argument,
-    select_cases,
-)
+from opspec.commands.common import keyword_option, options, paths_argument, select_cases
+from opspec.commands.running import open_runner
 from opspec.errors import OpspecError
 from opspec.export.writing import export_case, folder_name
 from opspec.runner.trial import memory_needed

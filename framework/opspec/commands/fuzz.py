@@ -10,7 +10,8 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from opspec.commands.common import load_conftests, open_runner, options
+from opspec.commands.common import load_conftests, options
+from opspec.commands.running import open_runner
 from opspec.errors import OpspecError
 from opspec.fuzz.campaign import Campaign
 from opspec.fuzz.causes import Cause

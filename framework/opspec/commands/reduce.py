@@ -10,7 +10,8 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from opspec.commands.common import EXISTING, keyword_option, open_runner, options, select_case
+from opspec.commands.common import EXISTING, keyword_option, options, select_case
+from opspec.commands.running import open_runner
 from opspec.errors import OpspecError
 from opspec.outcome import Outcome
 from opspec.reduce import report

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 import pytest
 
-from opspec.plugin.flags import FLAGS
+from opspec.flags import FLAGS
 
 
 class _Run(click.Command):

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
+from opspec.flags import FLAGS
 from opspec.iree.targets import BACKENDS, resolve_targets
 from opspec.iree.toolchain import find_toolchain
-from opspec.plugin.flags import FLAGS
 from opspec.settings import find_settings
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from opspec.discovery import is_export, is_spec_file, is_yaml
-from opspec.plugin.flags import FLAGS
+from opspec.flags import FLAGS
 from opspec.plugin.summary import Summary
 
 _MISUSE = pytest.StashKey[pytest.UsageError]()

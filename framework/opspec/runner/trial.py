@@ -13,6 +13,7 @@ from opspec.iree.targets import Target
 from opspec.options import Options
 from opspec.outcome import Failure, Outcome
 from opspec.runner.execution import execute, only_compiled
+from opspec.runner.rejection import rejection
 from opspec.sizes import format_size
 from opspec.spec.loading import Case
 from opspec.spec.program import Program
@@ -34,18 +35,6 @@ def program_of(case: Case, options: Options) -> Program:
     return dataclasses.replace(
         program, tolerance=layered(options.settings.tolerance, program.tolerance)
     )
-
-
-def rejection(case: Case, error: SpecError | None) -> Outcome | None:
-    """The outcome that tracing the graph settles, if it settles one."""
-    pattern = case.spec.expect_error
-    if pattern is None:
-        return Outcome("bad_spec", "spec", str(error)) if error else None
-    if error and pattern.search(error.message):
-        return Outcome("passed", "spec", str(error))
-    got = f"it was rejected with: {error}" if error else "it was accepted"
-    wanted = f"the graph should be rejected with a message that matches '{pattern.pattern}'"
-    return Outcome("bad_spec", "spec", f"{case.spec.location}: {wanted}, but {got}")
 
 
 def memory_needed(program: Program) -> int:

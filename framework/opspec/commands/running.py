@@ -1,0 +1,21 @@
+"""For the commands that run cases. The others start faster without these imports."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from opspec.iree.targets import Target, resolve_targets
+from opspec.iree.toolchain import find_toolchain
+from opspec.options import Options
+from opspec.runner.pool import Runner
+from opspec.settings import find_settings
+
+
+def open_runner(
+    near: Path, target: Sequence[str], iree: str | None, flag: Sequence[str], **given: Any
+) -> tuple[Runner, list[Target]]:
+    """`given` are fields of Options, where None stands for the default."""
+    toolchain, settings = find_toolchain(iree), find_settings(near, Path.cwd())
+    targets = resolve_targets(target or ["cpu"], toolchain, settings, flag)
+    chosen = {name: value for name, value in given.items() if value is not None}
+    return Runner(toolchain, Options(settings, **chosen)), targets
