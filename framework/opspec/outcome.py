@@ -40,6 +40,11 @@ class Outcome:
         return "\n".join(filter(None, [self.status.replace("_", " "), self.message]))
 
 
+def failure_text(status: str, message: str) -> str:
+    """What a known failure's `message` is looked for in."""
+    return f"{status.replace('_', ' ')}: {message}"
+
+
 class Failure(Exception):
     """Ends one case, from wherever its compiler or kernel failed."""
 

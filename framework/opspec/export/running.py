@@ -14,9 +14,8 @@ from opspec.iree.cache import Module
 from opspec.iree.devices import Call, Devices
 from opspec.iree.targets import Device, Target, find_device
 from opspec.iree.toolchain import Toolchain
-from opspec.known.matching import failure_text
 from opspec.options import Options
-from opspec.outcome import Failure, Outcome
+from opspec.outcome import Failure, Outcome, failure_text
 from opspec.reference.ties import from_arrays
 from opspec.runner.execution import execute, only_compiled
 from opspec.verdict.comparison import Expectation

@@ -9,7 +9,7 @@ from pathlib import Path
 from opspec.errors import SpecError
 from opspec.iree.targets import Target
 from opspec.known.entries import FILE_NAME, KnownFailure, read_entries
-from opspec.outcome import Outcome
+from opspec.outcome import Outcome, failure_text
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import Expression
 from opspec.spec.helpers import HELPERS
@@ -84,11 +84,6 @@ class KnownFailures:
             and self._fusion in (entry.fusions or [self._fusion])
             and meets_conditions(entry, case, target.name)
         )
-
-
-def failure_text(status: str, message: str) -> str:
-    """What an entry's `message` is looked for in."""
-    return f"{status.replace('_', ' ')}: {message}"
 
 
 def spec_path(folder: Path, spec: Path) -> str:
