@@ -1,0 +1,26 @@
+import re
+
+import pytest
+
+import opspec
+from support import ROOT
+
+# The spec in extending.md needs its op, so test_extension.py runs it.
+PAGES = [ROOT / "README.md", *sorted({*ROOT.glob("docs/*.md")} - {ROOT / "docs/extending.md"})]
+SPECS = [
+    pytest.param(block, id=f"{page.stem}-{index}")
+    for page in PAGES
+    for index, block in enumerate(
+        re.findall(r"^```yaml\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+    )
+    if "\ngraph:" in block
+]
+
+
+@pytest.mark.parametrize("text", SPECS)
+def test_every_spec_in_the_manual_lowers(text, tmp_path):
+    path = tmp_path / "spec.yaml"
+    path.write_text(text, encoding="utf-8")
+    cases = opspec.load(path).cases()
+    assert cases
+    assert all("func.func" in case.mlir() for case in cases)
