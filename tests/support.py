@@ -1,5 +1,6 @@
 """What tests share: specs from text, and the command line in a scratch folder."""
 
+import re
 import sys
 import textwrap
 from pathlib import Path
@@ -15,6 +16,10 @@ from opspec.settings import Settings
 from opspec.spec.loading import Spec
 
 ROOT = Path(__file__).parent.parent
+
+
+def code_blocks(markdown, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", markdown, re.S | re.M)
 
 
 def spec_of(text, path="spec.yaml"):

@@ -7,7 +7,7 @@ import opspec
 from opspec import extension
 from opspec.reference.registry import REFERENCES
 from opspec_lowering.ops import OPS
-from support import ROOT, assert_passes, case_of, error_of
+from support import ROOT, assert_passes, case_of, code_blocks, error_of
 
 SPEC = "inputs:\n  x: uniform(f32[3, 17], -2, 2)\ngraph:\n  y: {}\n"
 MODULE = """
@@ -34,7 +34,7 @@ def install(project, name, text):
 
 def test_the_manuals_example_passes_and_fails_with_a_wrong_reference(project):
     page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
-    code, spec = (re.search(f"```{kind}\n(.*?)```", page, re.S)[1] for kind in ("python", "yaml"))
+    code, spec = (code_blocks(page, kind)[0] for kind in ("python", "yaml"))
     project.write("conftest.py", code + code.replace("cube_root", "off").replace("np.cbrt", "abs"))
     project.write("specs/root.yaml", spec)
     project.write("specs/off.yaml", spec.replace("cube_root", "off").replace(", f16", ""))

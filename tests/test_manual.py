@@ -1,18 +1,14 @@
-import re
-
 import pytest
 
 import opspec
-from support import ROOT
+from support import ROOT, code_blocks
 
 # The spec in extending.md needs its op, so test_extension.py runs it.
 PAGES = [ROOT / "README.md", *sorted({*ROOT.glob("docs/*.md")} - {ROOT / "docs/extending.md"})]
 SPECS = [
     pytest.param(block, id=f"{page.stem}-{index}")
     for page in PAGES
-    for index, block in enumerate(
-        re.findall(r"^```yaml\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
-    )
+    for index, block in enumerate(code_blocks(page.read_text(encoding="utf-8"), "yaml"))
     if "\ngraph:" in block
 ]
 

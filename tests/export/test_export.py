@@ -12,7 +12,7 @@ import pytest
 import opspec
 from opspec.export.running import ExportedCase
 from opspec.iree.toolchain import find_toolchain
-from support import ROOT
+from support import ROOT, code_blocks
 
 SPEC = """
 seed: 4
@@ -105,7 +105,7 @@ def test_a_damaged_export_says_so(exported, project, name, damage, words):
 
 
 def test_the_manuals_example_calls_an_exported_module(exported):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.S)[1]
+    code = code_blocks((ROOT / "docs/export.md").read_text(), "python")[0]
     scope = {}
     exec(re.sub(r'Path\(".*?"\)', f"Path({str(exported)!r})", code), scope)
     manifest = json.loads((exported / "manifest.json").read_text())

@@ -1,7 +1,6 @@
 """`opspec reduce` with the real compiler, behind a wrapper that plants a fault."""
 
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from click.testing import CliRunner
 
 from faulty import SWAPS_MAXIMUM, toolchain
 from opspec.cli import main
+from support import code_blocks
 
 SPEC = """
 inputs:
@@ -31,7 +31,7 @@ def test_the_report_reproduces_the_fault_with_stock_tools(project):
     )
     assert "x: values(f32, [1])" in (project.path / "s.reduced.yaml").read_text()
     text = (project.path / "s.reduced.md").read_text()
-    mlir, script = (re.search(rf"```{kind}\n(.*?)```", text, re.S)[1] for kind in ("mlir", "sh"))
+    mlir, script = (code_blocks(text, kind)[0] for kind in ("mlir", "sh"))
     project.write("model.mlir", mlir)
     path = os.pathsep.join([str(iree), os.environ["PATH"]])
     ran = subprocess.run(
