@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from opspec.errors import SpecError
 from opspec.spec.document import Entry, Model, validated
-from opspec.spec.schema import Tolerances
+from opspec.spec.schema import Allowed, Tolerances
 from opspec_lowering.graph import Location
 
 
@@ -16,6 +16,7 @@ class TargetSettings(Model):
     flags: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
     device: str | None = None
     fusions: list[Literal["none", "upsample", "pool"]] | None = None
+    allow: Allowed = []  # noqa: RUF012
 
 
 class Settings(Model):

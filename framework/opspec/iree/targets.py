@@ -12,6 +12,7 @@ from opspec.errors import OpspecError
 from opspec.iree import gpus
 from opspec.iree.toolchain import Toolchain
 from opspec.settings import Settings, TargetSettings
+from opspec.spec.liberties import STRICT, Liberties
 from opspec_lowering.errors import suggestion
 
 BACKENDS = ("cpu", "vmvx", "vulkan", "rocm", "cuda")
@@ -44,6 +45,7 @@ class Target:
     flags: tuple[str, ...]
     device: Device
     fusions: frozenset[str] | None = None  # those of conv_block that it takes; None for all
+    allow: Liberties = STRICT
 
 
 def resolve_targets(
@@ -151,9 +153,8 @@ def _users(name: str, written: TargetSettings, toolchain: Toolchain) -> Target:
     else:
         target = Target(name, "", "", _FAITHFUL, Device(None, f"the target {name} names no device"))
     fusions = None if written.fusions is None else frozenset(written.fusions)
-    return dataclasses.replace(
-        target, name=name, flags=_overriding(target.flags, written.flags), fusions=fusions
-    )
+    flags, allow = _overriding(target.flags, written.flags), frozenset(written.allow)
+    return dataclasses.replace(target, name=name, flags=flags, fusions=fusions, allow=allow)
 
 
 def _overriding(flags: Sequence[str], extra: Sequence[str]) -> tuple[str, ...]:

@@ -4,7 +4,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from opspec.errors import OpspecError
 from opspec.spec.document import Model, UnknownKey
+from opspec.spec.liberties import LIBERTIES, liberties_named
 from opspec_lowering.dtypes import DTYPES, dtype_named
 from opspec_lowering.errors import suggestion
 
@@ -48,6 +50,14 @@ def _by_dtype_name(tolerances: dict[str, Tolerance]) -> dict[str, Tolerance]:
     return named
 
 
+def _liberties(written: list[str] | str) -> list[str]:
+    try:
+        return sorted(liberties_named(written))
+    except OpspecError as error:
+        raise ValueError(str(error)) from None
+
+
+Allowed = Annotated[list[str] | str, AfterValidator(_liberties)]
 Tolerances = Annotated[dict[str, Tolerance], AfterValidator(_by_dtype_name)]
 Conditions = list[str | bool] | str | bool
 Grid = dict[str, list[Any]]
@@ -83,4 +93,5 @@ class SpecFile(Model):
         default=None, description="A pattern that the rejection must match"
     )
     tolerance: Tolerances = Field({}, description="Output dtype -> pass rule")
+    allow: Allowed = Field([], description=f"Liberties for the kernel: {', '.join(LIBERTIES)}")
     seed: int = Field(0, description="Changes the generated data")
