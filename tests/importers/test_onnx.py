@@ -141,8 +141,15 @@ def test_dim_fixes_an_extent_and_a_misspelt_one_is_an_error(tmp_path):
     assert (keys["inputs"], keys["graph"]["flat"]) == ({"x": "f32[5, 4, 2]"}, "reshape(x, [10, 4])")
 
 
-def test_generated_indices_stay_in_range(tmp_path):
-    graph = "(int64[50] ids) => (float[50, 2] y) { y = Gather(table, ids) }"
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Gather(table, ids)",
+        "a = Cast<to = 6>(ids) b = Flatten(a) c = Concat<axis = 1>(b, b) y = Gather(table, c)",
+    ],
+)
+def test_generated_indices_stay_in_range(tmp_path, nodes):
+    graph = f"(int64[50] ids) => (float[] y) {{ {nodes} }}"
     model = model_of(graph, table=np.ones((7, 2), np.float32))
     ids = imported(save(tmp_path / "m.onnx", model)).cases()[0].program().inputs["ids"]
     assert set(ids.tolist()) == set(range(7))

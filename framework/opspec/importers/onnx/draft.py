@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from opspec import limits
 from opspec.errors import SpecError
 from opspec.importers.onnx.errors import Refusal, require
@@ -83,6 +85,7 @@ class Draft:
         self.folded: set[str] = set()  # the stored inputs that became shapes
         self._refs: dict[str, Ref] = {}
         self._ceilings: dict[str, int] = {}
+        self._origins: dict[str, set[str]] = {}  # the tensors whose elements a tensor only moves
         self._taken: set[str] = set()
 
     def name(self, wanted: str) -> str:
@@ -120,11 +123,16 @@ class Draft:
         self.lines.append(Line(tuple(names), text, frozenset(reads)))
         return [self._declared(name, tracer.names[name].type) for name in names]
 
+    def note_moved(self, result: Value, sources: Sequence[Value]) -> None:
+        self._origins[str(result)] = {name for each in sources for name in self._origins_of(each)}
+
     def keep_below(self, indices: Value, extent: int) -> None:
-        """Keeps an input that is generated and used as indices in range."""
-        name = str(indices)
-        if isinstance(self.inputs.get(name), str) and indices.dtype.is_integer and extent:
-            self._ceilings[name] = min(int(extent), self._ceilings.get(name, extent))
+        """Keeps the generated inputs that these indices come from in range."""
+        for name in self._origins_of(indices):
+            dtype = self._refs[name].type.dtype
+            if isinstance(self.inputs.get(name), str) and dtype.is_integer and extent:
+                most = min(int(extent), np.iinfo(dtype.numpy).max + 1)
+                self._ceilings[name] = min(most, self._ceilings.get(name, most))
 
     def forget(self, name: str) -> bool:
         """Frees a tensor's name for another tensor, unless an entry reads it already."""
@@ -148,6 +156,9 @@ class Draft:
             self.inputs[name] = f"integers({self.inputs[name]}, 0, {ceiling - 1})"
         self.inputs = {name: data for name, data in self.inputs.items() if name in needed}
         self.constants = {name: data for name, data in self.constants.items() if name in needed}
+
+    def _origins_of(self, value: Value) -> set[str]:
+        return self._origins.get(str(value), {str(value)})
 
     def _declared(self, name: str, type_: TensorType) -> Value:
         self._refs[name] = Ref(name, type_)

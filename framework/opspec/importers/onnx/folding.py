@@ -38,6 +38,12 @@ def extents_array(extents: Any) -> Array:
     return array if any(map(is_dynamic, array.flat)) else array.astype(np.int64)
 
 
+def moved_operands(op: str, inputs: Sequence[Value | None]) -> list[Value]:
+    """The operands whose numbers an op passes on as they are."""
+    slots = slice(1) if op in ("Cast", "CastLike") else _MOVERS.get(op, slice(0))
+    return [each for each in inputs[slots] if each]
+
+
 def known_output(
     proto: onnx.NodeProto,
     opsets: Mapping[str, int],

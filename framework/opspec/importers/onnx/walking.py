@@ -14,7 +14,7 @@ from opspec.importers.onnx import weights
 from opspec.importers.onnx.draft import Draft, Value
 from opspec.importers.onnx.errors import Refusal, require
 from opspec.importers.onnx.files import array_of
-from opspec.importers.onnx.folding import known_output
+from opspec.importers.onnx.folding import known_output, moved_operands
 from opspec.importers.onnx.node import TRANSLATORS, Node
 from opspec.importers.onnx.ops import REASONS
 
@@ -159,6 +159,8 @@ class Walker:
                 outputs.append(None)
                 continue
             value = node.result(term, position) if isinstance(term, str) else term
+            if moved := moved_operands(proto.op_type, inputs):
+                self.draft.note_moved(value, moved)
             known = value.known or known_output(proto, scope.opsets, inputs, position, value)
             outputs.append(dataclasses.replace(value, known=known))
         return outputs
