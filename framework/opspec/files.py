@@ -118,11 +118,21 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def remove_folder(folder: Path) -> None:
+    """Takes it away in one step. The caller must have shown that all in it is ours."""
+    draft = _draft_name(folder.parent)
+    with naming_errors(folder):
+        folder.rename(draft)
+    shutil.rmtree(draft, ignore_errors=True)
+
+
 def remove_abandoned(folder: Path) -> None:
     """Removes the drafts of killed writers. Every writer here starts with that."""
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for entry in [each for each in entries if _DRAFT.fullmatch(each.name)]:
             with contextlib.suppress(OSError):
+                if entry.is_dir() and entry.stat().st_uid != os.geteuid():
+                    continue  # in a folder such as /tmp, it may not be what it seems
                 with _lock_file(draft := Path(entry)) as lock:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     _clear(draft)
@@ -163,7 +173,7 @@ def _draft_in(parent: Path, is_folder: bool) -> Iterator[Path]:
         parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned(parent)
     while True:
-        draft = parent / f".opspec-{os.urandom(16).hex()}.partial"
+        draft = _draft_name(parent)
         held = contextlib.ExitStack()
         try:
             if is_folder:
@@ -178,6 +188,10 @@ def _draft_in(parent: Path, is_folder: bool) -> Iterator[Path]:
                 _clear(draft)
             with contextlib.suppress(OSError):
                 draft.rmdir()
+
+
+def _draft_name(parent: Path) -> Path:
+    return parent / f".opspec-{os.urandom(16).hex()}.partial"
 
 
 def _claimed(draft: Path, held: contextlib.ExitStack) -> bool:
@@ -219,8 +233,11 @@ def _clear(draft: Path) -> None:
             for old in draft.glob("old/*"):  # set aside, and its successor never arrived
                 if not os.path.lexists(draft.parent / old.name):
                     old.rename(draft.parent / old.name)
-        for part in ("old", "new"):
-            shutil.rmtree(draft / part, ignore_errors=True)
+        for part in sorted(draft.iterdir(), reverse=True):  # old before new
+            if part.is_dir() and not part.is_symlink():
+                shutil.rmtree(part, ignore_errors=True)
+            elif part.name != "lock":
+                part.unlink()
         # Last, or a writer that is still starting could lock a new one in a folder that is going.
         (draft / "lock").unlink(missing_ok=True)
 

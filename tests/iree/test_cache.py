@@ -1,9 +1,13 @@
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from disasters import Disasters, contents
+from opspec.cli import main
 from opspec.iree.cache import Cache, Module, digest_of
 from opspec.iree.toolchain import Toolchain, find_toolchain
 from opspec.options import Options
@@ -61,14 +65,73 @@ def test_runs_at_the_same_time_share_the_work():
 
 def test_the_cap_drops_the_oldest(folder):
     cache = Cache(folder)
-    for key in "abc":
-        data = key.encode() * 100_000
+    keys = [letter * 64 for letter in "abc"]
+    for key in keys:
+        data = key[0].encode() * 100_000
         cache.put({key: Module(data, digest_of(data))})
     cache.prune(250_000)
-    assert [key for key in "abc" if Cache(folder).get(key)] == ["b", "c"]
+    assert [key for key in keys if Cache(folder).get(key)] == keys[1:]
     assert cache.usage()[0] == 2
     cache.clear()
     assert cache.usage() == (0, 0)
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def install(folder, release):
+    """As `pip install --target` leaves it."""
+    for part in ("compiler", "runtime"):
+        records = f"iree_base_{part}-{release}.dist-info"
+        names = [f"iree/{part}/tool", f"../../bin/{part}", f"{records}/RECORD"]
+        for name in names:
+            path = folder / "iree" / release / name.removeprefix("../../")
+            write(path, "".join(f"{each},,\n" for each in names))
+    write(folder / "iree" / f"{release}.lock", "")
+
+
+def clear():
+    result = CliRunner().invoke(main, ["cache", "clear"])
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def test_clear_leaves_nothing_of_ours(folder):
+    compiles()
+    install(folder, "3.10.0")
+    write(folder / "modules" / f"{'a' * 32}.part", "half")
+    assert (clear().count("\n"), contents(folder)) == (1, {})
+
+
+def test_clear_and_prune_leave_a_users_files(folder):
+    for part in ("iree", "notes", "modules", "entries", "locks"):
+        for name in ("mine", "film.part", "a" * 64, "3.10.0/tools/iree-compile"):
+            write(folder / part / name, "mine")
+            os.utime(folder / part / name, (0, 0))
+        (folder / part / ("b" * 64)).symlink_to("mine")
+    install(folder, "3.9.0")
+    write(folder / "iree/3.9.0/iree/patch.diff", "mine")
+    mine = contents(folder)
+    compiles()
+    Cache(folder).prune(0)
+    assert contents(folder).items() >= mine.items()
+    assert compiles() == 2
+    install(folder, "3.11.0")
+    assert "3.9.0\nWhat is left is" in clear()
+    assert contents(folder) == mine
+
+
+def test_a_killed_clear_leaves_no_half_of_a_release(folder):
+    install(folder, "3.10.0")
+    whole = contents(folder / "iree/3.10.0")
+    with Disasters(folder, "cache", "clear", preload=["opspec.commands.cache"]) as disasters:
+        for struck in disasters.each(["kill"], count=6):
+            assert struck.status < 0
+            assert contents(folder / "iree/3.10.0") in (whole, {})
+            clear()
+            assert not any(contents(folder).values())
 
 
 def test_a_rebuilt_compiler_is_another_compiler(tmp_path):

@@ -3,6 +3,7 @@
 import click
 
 from opspec.iree.cache import Cache, cache_folder, size_cap
+from opspec.iree.releases import installed_releases, remove_releases
 from opspec.sizes import format_size
 
 
@@ -13,8 +14,11 @@ def command(action: str) -> None:
     cache = Cache(cache_folder())
     if action == "clear":
         cache.clear()
+        remove_releases(cache.folder)
     count, size = cache.usage()
     room = f"{format_size(size)} of {format_size(size_cap())}"
     click.echo(f"{cache.folder}: {count:,} compiled cases, {room}")
-    if releases := sorted(path.name for path in cache.folder.glob("iree/[0-9]*") if path.is_dir()):
-        click.echo(f"IREE releases, outside that cap: {', '.join(releases)}")
+    if releases := ", ".join(path.name for path in installed_releases(cache.folder)):
+        click.echo(f"IREE releases, outside that cap: {releases}")
+    if action == "clear" and (size or releases):
+        click.echo("What is left is damaged, protected, or mixed with files that are not opspec's.")

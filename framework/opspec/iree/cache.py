@@ -2,16 +2,18 @@
 
 An entry names a module and a function in it, so a case is found whichever batch it was compiled
 in. Files appear by rename and are checked against their digest, so a damaged one is only a miss.
-A cache that cannot be written is no cache, never an error.
+A cache that cannot be written is no cache, never an error. The folder may hold a user's files too,
+so only what is named and made as ours are is ever removed.
 """
 
 import contextlib
 import hashlib
 import os
-import shutil
+import re
+import stat
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +25,8 @@ from opspec.sizes import parse_size
 
 _PARTS = ("modules", "entries", "notes", "locks")
 _BLOCK = 4096
+_NAME = re.compile(r"[0-9a-f]{64}.*|[0-9a-f]{32}\.part")
+_ENTRY = re.compile(rb"[0-9a-f]{64} (main|case_[0-9a-f]{20})")
 
 
 @dataclass(frozen=True)
@@ -102,29 +106,32 @@ class Cache:
         files = sorted(self._files(), key=lambda file: (file[2].parent.name == "entries", file[0]))
         excess, stale = sum(size for _, size, _ in files) - cap, time.time() - 3600
         for used, size, path in files:
-            litter = (path.parent.name == "locks" or path.suffix == ".part") and used < stale
-            if litter or (excess > 0 and size):
+            is_passing = path.parent.name == "locks" or path.suffix == ".part"
+            if (used < stale if is_passing else excess > 0) and _discard(path):
                 excess -= size
-                with contextlib.suppress(OSError):
-                    path.unlink()
         if sum(size for _, size, _ in files) > cap:
             self._drop_orphans()
 
     def clear(self) -> None:
-        for part in (*_PARTS, "iree"):
-            shutil.rmtree(self.folder / part, ignore_errors=True)
+        emptied = {path.parent for _, _, path in self._files() if _discard(path)}
+        for folder in emptied:
+            with contextlib.suppress(OSError):
+                folder.rmdir()
 
     def _drop_orphans(self) -> None:
-        for entry in (self.folder / "entries").glob("*"):
+        for _, _, entry in self._files(["entries"]):
             with contextlib.suppress(OSError, ValueError):
-                if not (self.folder / "modules" / entry.read_text()[:64]).exists():
-                    entry.unlink()
+                is_whole = entry.suffix != ".part"
+                if is_whole and not (self.folder / "modules" / entry.read_text()[:64]).exists():
+                    _discard(entry)
 
-    def _files(self) -> Iterator[tuple[float, int, Path]]:
-        for path in (path for part in _PARTS for path in (self.folder / part).glob("*")):
+    def _files(self, parts: Iterable[str] = _PARTS) -> Iterator[tuple[float, int, Path]]:
+        """Those that are named as ours are."""
+        for path in (path for part in parts for path in (self.folder / part).glob("*")):
             with contextlib.suppress(OSError):
-                status = path.stat()
-                yield status.st_mtime, -(-status.st_size // _BLOCK) * _BLOCK, path
+                status = path.lstat()
+                if _NAME.fullmatch(path.name) and stat.S_ISREG(status.st_mode):
+                    yield status.st_mtime, -(-status.st_size // _BLOCK) * _BLOCK, path
 
     def _read_module(self, digest: str) -> bytes:
         path = self.folder / "modules" / digest
@@ -147,6 +154,31 @@ class Cache:
             return False
         self.grew = True
         return True
+
+
+def _discard(path: Path) -> bool:
+    try:
+        if _is_ours(path):
+            path.unlink()
+            return True
+    except OSError:
+        pass
+    return False
+
+
+def _is_ours(path: Path) -> bool:
+    """Other programs name files by their digests too, so the content has to fit as well."""
+    if path.suffix == ".part":
+        return len(path.stem) == 32
+    with path.open("rb") as file:
+        match path.parent.name:
+            case "modules":
+                return hashlib.file_digest(file, "sha256").hexdigest() == path.name
+            case "entries":
+                return bool(_ENTRY.fullmatch(file.read(200)))
+            case "notes":
+                return file.readline(65) == f"{digest_of(file.read())}\n".encode()
+    return not path.stat().st_size
 
 
 def function_name(key: str) -> str:
