@@ -29,6 +29,10 @@ IMAGE = real(2, 4, 7, 6)
 GRID = real(2, 3, 5, 2) * 1.7
 STEPS = real(4, 3, 2)
 LENGTHS = np.array([4, 1, 3], np.int32)
+ENDS = np.float32([-np.inf, -1, 1, np.inf])
+NO_FLOATS = np.float32([])
+TF_SHIFT = 'coordinate_transformation_mode = "tf_half_pixel_for_nn"'
+VALID_CEILING = 'auto_pad = "VALID", ceil_mode = 1'
 # The opset, the nodes, and the inputs a, b, c and so on. The outputs are y, y1 and y2.
 FORMS = [
     (11, "y = Softmax(a)", [IMAGE]),
@@ -41,6 +45,18 @@ FORMS = [
     (11, "y, y1 = Split<axis = 2, split = [3, 4]>(a)", [IMAGE]),
     (11, "t = ReduceMean<axes = [1, -1]>(a) y = Squeeze<axes = [1]>(t)", [IMAGE]),
     (10, 'y = Resize<mode = "linear">(a, b)', [IMAGE, np.float32([1, 1, 2, 1.5])]),
+    (10, "y = Resize(a, b)", [IMAGE, np.float32([1, 1, 0.6, 0.6])]),
+    (10, "y = Resize(a, b)", [IMAGE, np.float32([1, 1, 0.6, 1.7])]),
+    *(
+        (11, f'y = Resize<mode = "linear", {TF_SHIFT}>(a, b, {rest})', [IMAGE, NO_FLOATS, wanted])
+        for rest, wanted in (("c", np.float32([1, 1, 1, 1.5])), ("b, c", [2, 4, 3, 9]))
+    ),
+    *((9, f"y = Clip{bound}(a)", [ENDS]) for bound in ("", "<min = 0.0>", "<max = 0.0>")),
+    (9, "y = Clip<min = -1e9>(a)", [ENDS.astype(np.float16)]),
+    *(
+        (21, f"{head}<kernel_shape = [2, 3], strides = [2, 2], {VALID_CEILING}>(a)", [IMAGE])
+        for head in ("y, y1 = MaxPool", "y = AveragePool", "y = LpPool")
+    ),
     (7, "y = Upsample<scales = [1.0, 1.0, 2.0, 3.0]>(a)", [IMAGE]),
     (21, "y = Slice(a, b, c, d, e)", [IMAGE, [-99, 4], [-99, -(2**63)], [2, 3], [-1, -2]]),
     (21, "y = Expand(a, b)", [real(3, 1, 2), [2, 1, 4, 1]]),

@@ -1,11 +1,16 @@
 """Arithmetic, logic, functions, activations and casts."""
 
 import functools
+import math
+from typing import Any
+
+import numpy as np
 
 from opspec.importers.onnx.errors import require
 from opspec.importers.onnx.files import dtype_for
 from opspec.importers.onnx.literals import number_text
 from opspec.importers.onnx.node import Node, Term, call, converted, translates
+from opspec.rounding import nearest
 from opspec_lowering.dtypes import FP8
 from opspec_lowering.ops import OPS
 
@@ -93,8 +98,19 @@ def bit_shift(node: Node) -> Term:
 def clip(node: Node) -> Term:
     low, high = (node.optional(1), node.optional(2))
     if node.version < 11:
-        low, high = (node[end] if node.has(end) else None for end in ("min", "max"))
+        low, high = (_old_bound(node, end) for end in ("min", "max"))
     return node.x if low is None and high is None else call("clip", node.x, min=low, max=high)
+
+
+def _old_bound(node: Node, end: str) -> Any:
+    """From opset 6 a bound defaults to the largest f32, which in f16 is Inf and so no bound."""
+    bound = node[end]
+    if bound is None or not node.x.dtype.is_float:
+        return bound if node.has(end) else None
+    rounded = float(nearest(np.array(bound), node.x.dtype))
+    if rounded == (math.inf if end == "max" else -math.inf):
+        return None
+    return bound if math.isfinite(rounded) else rounded
 
 
 @translates("IsInf")

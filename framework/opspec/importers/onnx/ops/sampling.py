@@ -1,6 +1,7 @@
 """Resizing, and sampling at positions that are data."""
 
 import math
+from collections.abc import Sequence
 
 from opspec.importers.onnx.draft import Value, type_text
 from opspec.importers.onnx.errors import require
@@ -22,7 +23,7 @@ def resize(node: Node) -> Term:
     given |= {name: bool(node[name]) for name in ("exclude_outside", "antialias")}
     scales, sizes = node.setting("scales") or None, node.setting("sizes") or None
     if node.version < 11:
-        given |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return _old_resize(node, node.setting("scales"))
     if given["coordinate_transformation_mode"] == "tf_crop_and_resize":
         given["roi"] = node.setting("roi")
     policy = node["keep_aspect_ratio_policy"] or "stretch"
@@ -33,7 +34,30 @@ def resize(node: Node) -> Term:
         pick = {"not_larger": min, "not_smaller": max}[policy]
         scales = pick(size / extent for size, extent in zip(sizes, extents, strict=True))
         sizes = [math.floor(scales * extent + 0.5) for extent in extents]
+    if given["coordinate_transformation_mode"] == "tf_half_pixel_for_nn" and not given["axes"]:
+        # It would shift an axis that keeps its size too, and so blend the images of a batch.
+        wanted, unchanged = sizes or scales or [], node.x.shape if sizes else [1] * node.x.rank
+        axes = [axis for axis in range(node.x.rank) if wanted[axis] != unchanged[axis]]
+        if not axes:
+            return node.x
+        given["axes"], picked = axes, [wanted[axis] for axis in axes]
+        scales, sizes = (None, picked) if sizes else (picked, None)
     return call("resize", node.x, scales=scales, sizes=sizes, mode=node["mode"], **given)
+
+
+def _old_resize(node: Node, scales: Sequence[float]) -> Term:
+    """Opset 10 does not say which neighbour is nearest; ONNX Runtime rounds up where it shrinks."""
+
+    def resized(x: Term, scales: Sequence[float], rounding: str) -> str:
+        how = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": rounding}
+        return call("resize", x, scales=list(scales), mode=node["mode"], **how)
+
+    if node["mode"] != "nearest" or min(scales) >= 1:
+        return resized(node.x, scales, "floor")
+    shrunk = resized(node.x, [min(scale, 1.0) for scale in scales], "ceil")
+    if max(scales) <= 1:
+        return shrunk
+    return resized(node.let("shrunk", shrunk), [max(scale, 1.0) for scale in scales], "floor")
 
 
 @translates("GridSample")

@@ -72,8 +72,9 @@ def conv_transpose(node: Node) -> Term:
 
 def _pool(node: Node, op: str, **own: Any) -> str:
     window, ceil_mode = _per_axis(node["kernel_shape"]), bool(node["ceil_mode"])
-    steps = _steps(node)
-    return call(op, node.x, window, **steps, padding=_padding(node), ceil_mode=ceil_mode, **own)
+    # A spec's `valid` ignores ceil_mode. ONNX Runtime takes it as no padding, with the ceiling.
+    padding = 0 if ceil_mode and node["auto_pad"] == "VALID" else _padding(node)
+    return call(op, node.x, window, **_steps(node), padding=padding, ceil_mode=ceil_mode, **own)
 
 
 @translates("AveragePool")
