@@ -135,6 +135,8 @@ def test_nothing_is_overwritten_unasked():
     assert "exists and differs; --force overwrites it" in run(LINE).stderr
     assert path.read_text() == "mine"
     assert imported(LINE, "--force").read_text() != "mine"
+    path.write_text("")
+    assert imported(LINE).read_text()
 
 
 def test_every_flag_that_changes_the_problem_changes_the_name():
@@ -220,6 +222,42 @@ def test_a_fused_line_reads_its_own_letters():
     assert (x.shape, scale.shape) == ((2, 7, 6, 4), (1, 7, 6, 4))
     wanted = np.maximum((x - mean) / np.sqrt(variance + 1e-5) * scale + shift, 0)
     np.testing.assert_allclose(case.expected["y"], wanted, atol=1e-5)
+
+
+LOGGED_FUSION = "MIOpen(HIP): Command [LogCmdFusion] ./bin/MIOpenDriver"
+FILTER = "-k 4 -y 3 -x 3 -p 1 -q 1 -u 1 -v 1 -l 1 -j 1 -g 1"
+
+
+def test_a_log_of_fusions():
+    lines = [
+        "CBAInfer -F 2 -n 2 -c 4 -H 8 -W 8 -m 1",
+        "CBAInfer -F 2 -n 2 -c 4 -H 8 -W 8 -m 0",
+        "CBAInfer -J 2 -n 2 -c 4 -H 9 -W 9 -m 1 -I 0",
+        f" -J 6 -n 2 -c 4 -H 8 -W 8 {FILTER}",
+    ]
+    result = run("".join(f"{LOGGED_FUSION} {line}\n" for line in lines))
+    assert result.stdout.endswith("4 commands: 4 written\n")
+    assert names() == [
+        "bn_relu_f32_n2_c4_8x8_fwd.yaml",
+        "bn_relu_f32_n2_c4_9x9_fwd.yaml",
+        "bnelem_relu_f32_n2_c4_8x8_fwd.yaml",
+        "conv_bias_f32_n2_c4_8x8_k4_3x3_p1_fwd.yaml",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "start"),
+    [
+        (f"{LOGGED_FUSION} CBAInfer -J 2 -n 2 -c 4 -D 3 -H 8 -W 8 -m 1", "bn_relu_f32_n2_c4_3x8x8"),
+        (f"{LOGGED_FUSION} CBAInfer -F 2 -n 2 -m 1 -m 5", "bn_abs_f32"),
+        ("MIOpenDriver CBAInfer -J 2 -n 2 -m 1 -I 0", "bn_relu_f32"),
+        ("MIOpenDriver CBAInfer -F 2 -n 2 -m 1", "bnelem_logistic_f32"),
+        (f"{LOGGED_FUSION} fp16 -J 6 -n 2 {FILTER}", "conv_bias_f16"),
+        (f"{LOGGED_FUSION} bfp16 -J 3 -n 2 {FILTER}", "conv_bnelem_bf16"),
+    ],
+)
+def test_a_fusion_has_the_letters_of_whoever_wrote_it(line, start):
+    assert imported(line).name.startswith(start)
 
 
 def test_max_macs_shrinks_only_batch_and_image():

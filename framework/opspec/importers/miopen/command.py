@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import click
 
+from opspec import files
 from opspec.errors import OpspecError, SpecError
 from opspec.importers.miopen.log import Command, commands_in
 from opspec.importers.miopen.problem import Problem, Refusal, problem_of
@@ -38,6 +39,7 @@ def command(file: BinaryIO, folder: Path, max_macs: float | None, force: bool) -
     if max_macs and math.isnan(max_macs):
         raise click.BadParameter("nan is not a number", param_hint="--max-macs")
     source = getattr(file, "name", "<stdin>")
+    files.remove_abandoned(folder)
     counts: Counter[str] = Counter()
     refusals: dict[object, bool] = {}  # a log repeats a command for every call
     problems: set[Problem] = set()
@@ -57,7 +59,7 @@ def command(file: BinaryIO, folder: Path, max_macs: float | None, force: bool) -
         raise OpspecError(f"{source}: no MIOpenDriver command found; is it a log, saved as UTF-8?")
     kinds = ("written", "unchanged", "duplicate", "refused")
     listed = ", ".join(f"{counts[kind]:,} {kind}" for kind in kinds if counts[kind])
-    click.echo(f"{counts.total():,} command{'s' * (counts.total() != 1)}: {listed}")
+    click.echo(f"{counts.total():,} command{'' if counts.total() == 1 else 's'}: {listed}")
     if counts["refused"]:
         raise SystemExit(1)
 
@@ -75,24 +77,22 @@ def _imported(
         Spec(path, text).cases()[0].program()
     except SpecError as error:
         raise Refusal(error.message) from None
-    try:
+    with files.locked(folder), files.naming_errors(path):
         outcome = _written(path, text, force)
-    except OSError as error:
-        raise OpspecError(f"cannot write {path}: {error.strerror}") from None
+    if outcome == "written":
+        click.echo(path)
     problems.add(original)
     return outcome
 
 
 def _written(path: Path, text: str, force: bool) -> str:
-    if path.exists():
+    if path.exists() and path.stat().st_size:
         # Another log has the same command with another prefix.
         if _less_description(path.read_text("utf-8-sig", "replace")) == _less_description(text):
             return "unchanged"
         if not force:
             raise Refusal(f"{path} exists and differs; --force overwrites it")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, "utf-8")
-    click.echo(path)
+    files.write_file(path, text)
     return "written"
 
 

@@ -14,10 +14,13 @@ _END = r"[|<>;&#`]|\d>"
 _PROGRAM = r"""MIOpenDriver(?:\.exe)?['"]?:?\s+"""
 # An editor may have made the hyphens into dashes; such a command is refused, not passed over.
 _SOME_FLAG = r"""\s+['"]?[-\u2013\u2014]\S"""
+# For most fusion modes, newer releases log no base, or only its dtype.
+_NO_BASE = r"(?:b?fp16|int8)?(?=\s*-J\s+\d)"
 # After the program's name, any word with flags is a base; without that, it has to be one of ours.
 # The first branch uses up a flag with its value, for the `conv` of `-m conv` starts nothing.
 _START = re.compile(
     rf"(?:^|\s){_FLAG}\s*conv\b"
+    rf"|{_PROGRAM}(?P<ending>{_NO_BASE})"
     rf"""|{_PROGRAM}(?P<named>(?:{_BASE})(?=\s*(?:$|['"]$|{_END}))|\w+(?={_SOME_FLAG}))"""
     rf"""|(?:^|[\s`"',:])(?P<bare>{_BASE})(?={_SOME_FLAG})""",
     re.IGNORECASE,
@@ -40,8 +43,27 @@ def commands_in(text: str) -> Iterator[Command]:
         for found, end in zip(starts, [*(s.start() for s in starts[1:]), None], strict=False):
             written = _own_words(line[found.end() : end].split())
             words = tuple(word.replace("\\", "").strip("'\"") for word in written)
-            base = found["named"] or found["bare"]
-            yield Command(number, line, base, words, bool(_LOGGED.search(line)))
+            base = found["named"] or found["bare"] or f"CBAInfer{found['ending']}"
+            is_logged = bool(_LOGGED.search(line))
+            if base.lower().startswith("cbainfer"):
+                words = _fusion_words(words, is_logged)
+            yield Command(number, line, base, words, is_logged)
+
+
+def _fusion_words(words: tuple[str, ...], is_logged: bool) -> tuple[str, ...]:
+    """The library logs a fusion of mode 2 with the letters of `bnorm`; this gives CBAInfer's."""
+    pairs = [words[at : at + 2] for at in range(0, len(words), 2)]
+    plain_variance = ("-I", "0")  # which only the library writes
+    if words[:2] not in (("-F", "2"), ("-J", "2")) or not (is_logged or plain_variance in pairs):
+        return words
+    # Each is logged once, so a second -m is an activation that someone has added.
+    meanings = {"-m": ("-M",), "-D": ("--spatial_dim", "3", "--in_d")}
+    return tuple(
+        word
+        for pair in pairs
+        if pair != plain_variance
+        for word in (*meanings.pop(pair[0], pair[:1]), *pair[1:])
+    )
 
 
 def _joined(text: str) -> Iterator[tuple[int, str]]:

@@ -47,8 +47,8 @@ def import_models(
         try:
             specs = _specs(model, choices, taken)
             writing.write(specs, folder, force)
-        except Refusal as refusal:
-            yield Imported(model.source, reasons=str(refusal).splitlines())
+        except OpspecError as error:
+            yield Imported(model.source, reasons=str(error).splitlines())
         except OSError as error:
             yield Imported(model.source, reasons=[f"{error.filename}: {error.strerror}"])
         else:
@@ -63,10 +63,11 @@ def _specs(found: Found, choices: Choices, taken: set[str]) -> list[writing.Spec
     data_sets = files.read_data_sets(file.parent, model.graph) if stored else []
     variants = variants_of(model, file.parent, data_sets, choices)
     stem = re.sub(r"^\.|[^\w.+-]", "_", source.name if source.is_dir() else source.stem)
-    specs, number = writing.specs_for(stem, source.name, variants), 1
+    origin = os.fsencode(source.name).decode(errors="backslashreplace")
+    specs, number = writing.specs_for(stem, origin, variants), 1
     while any(spec.name.lower() in taken for spec in specs):
         number += 1
-        specs = writing.specs_for(f"{stem}-{number}", source.name, variants)
+        specs = writing.specs_for(f"{stem}-{number}", origin, variants)
     taken.update(spec.name.lower() for spec in specs)
     return specs
 

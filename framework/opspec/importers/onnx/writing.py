@@ -2,7 +2,7 @@
 
 import filecmp
 import os
-import tempfile
+import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from opspec import files
 from opspec.errors import SpecError
 from opspec.importers.onnx.draft import type_of
 from opspec.importers.onnx.errors import Refusal, require
@@ -19,6 +20,8 @@ from opspec.spec.loading import Spec
 from opspec.spec.writing import dump
 from opspec_lowering.dtypes import F16
 from opspec_lowering.graph import Array
+
+_SECTIONS = ("input.", "constant.", "expect.")  # how the names of our arrays start
 
 
 @dataclass
@@ -50,29 +53,52 @@ def specs_for(name: str, source: str, variants: Sequence[Variant]) -> list[SpecF
 
 
 def write(specs: Sequence[SpecFiles], folder: Path, force: bool) -> None:
-    """Writes all of them or none, and only after each has loaded as any spec does."""
-    names = [name for spec in specs for name in spec.file_names]
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".opspec-", dir=folder) as scratch:
+    """No file is touched until all are on the disk, and each has loaded as any spec does."""
+    with files.scratch_in(folder) as scratch:
         for spec in specs:
-            path = Path(scratch, f"{spec.name}.yaml")
-            path.write_text(spec.text, encoding="utf-8")
-            if spec.arrays:
-                np.savez(Path(scratch, f"{spec.name}.npz"), **spec.arrays)
-            try:
-                for case in Spec(path).cases():
-                    case.program()
-            except SpecError as error:
-                raise Refusal(f"its spec is not valid: {error.message}") from None
-        for name in names:
-            path = folder / name
-            same = path.is_file() and filecmp.cmp(path, Path(scratch, name), shallow=False)
-            require(
-                force or same or not os.path.lexists(path),
-                f"{path} exists and differs; --force overwrites it",
-            )
-        for name in names:
-            Path(scratch, name).replace(folder / name)
+            _stage(spec, scratch, folder)
+        names = [name for spec in specs for name in spec.file_names]
+        with files.locked(folder):
+            changed = [name for name in names if not _same(folder / name, scratch / name)]
+            reasons = [_why_kept(folder / name, force) for name in changed]
+            require(not any(reasons), "\n".join(filter(None, reasons)))
+            for name in changed:
+                files.move_file(scratch / name, folder / name)
+
+
+def _stage(spec: SpecFiles, scratch: Path, folder: Path) -> None:
+    text_name, data_name = f"{spec.name}.yaml", f"{spec.name}.npz"
+    with files.naming_errors(folder / text_name):
+        (scratch / text_name).write_text(spec.text, encoding="utf-8")
+    if spec.arrays:
+        with files.naming_errors(folder / data_name), (scratch / data_name).open("wb") as file:
+            np.savez(file, **spec.arrays)
+    try:
+        for case in Spec(scratch / text_name).cases():
+            case.program()
+    except SpecError as error:
+        raise Refusal(f"its spec is not valid: {error.message}") from None
+
+
+def _same(old: Path, new: Path) -> bool:
+    return old.is_file() and filecmp.cmp(old, new, shallow=False)
+
+
+def _why_kept(path: Path, force: bool) -> str | None:
+    if not os.path.lexists(path):
+        return None
+    # Weights are often kept beside their model, under its name.
+    if path.is_dir() or _holds_other_arrays(path):
+        return f"{path} is not from an import, so it is left alone; move it, or choose another -o"
+    return None if force else f"{path} exists and differs; --force overwrites it"
+
+
+def _holds_other_arrays(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return not all(name.startswith(_SECTIONS) for name in archive.namelist())
+    except (zipfile.BadZipFile, FileNotFoundError):
+        return False
 
 
 def _identity(data: Array | str) -> object:
