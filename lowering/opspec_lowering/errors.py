@@ -1,6 +1,6 @@
 """The one error that ops raise, and the words that help a user mend it."""
 
-import difflib
+import itertools
 from collections.abc import Iterable
 
 
@@ -14,7 +14,33 @@ def require(condition: object, message: str) -> None:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """`; did you mean 'x'?` if a known word is close, else nothing."""
-    by_lower_case = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower()[:100], by_lower_case, n=1)
-    return f"; did you mean '{by_lower_case[close[0]]}'?" if close else ""
+    """`; did you mean 'x'?` if `word` looks like a slip in typing a known word, else nothing."""
+    typed = _bare(word)
+    meant = [name for name in known if _is_slip(typed, _bare(name))]
+    if not meant:
+        return ""
+    best = min(meant, key=lambda name: (sorted(_bare(name)) != sorted(typed), name))
+    return f"; did you mean '{best}'?"
+
+
+def _bare(word: str) -> str:
+    return word.lower().replace("_", "")
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    """One letter lost, added or changed, or two characters swapped.
+
+    Another digit makes another name (i4, i64), as does a new letter in a short one (sort, sqrt).
+    """
+    start = len(list(itertools.takewhile(bool, map(str.__eq__, typed, meant))))
+    got, wanted = typed[start:], meant[start:]
+    if got in (wanted, wanted[1::-1] + wanted[2:]):
+        return True
+    if got == wanted[1:]:
+        return len(meant) > 2 and not wanted[0].isdigit()
+    if not got or got[0].isdigit():
+        return False
+    if got[1:] == wanted:
+        is_inside = 0 < start < len(meant)
+        return len(meant) > 3 or is_inside or typed[:start].endswith(got[0])
+    return got[1:] == wanted[1:] and len(meant) > 4 and not wanted[:1].isdigit()

@@ -23,6 +23,11 @@ _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,70}(?<!_)")
 _FLOAT = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|\.?inf|\.?nan)", re.I)
 _QUOTE = "put the whole expression in quotes if it holds ': ' or ', ', or starts with * [ { or !"
+_NOT_IN_SPECS = {
+    "flag": "; a spec sets no compiler flag: pass --flag, "
+    "or put `flags` under [tool.opspec.targets.NAME] in pyproject.toml",
+    "target": "; a spec runs on any target: choose them with --target",
+}
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,8 @@ def read_file(path: Path, name: str) -> Entry:
 
 
 def read_text(text: str, name: str) -> Entry:
+    # A file's name need not be UTF-8, but the locations in MLIR and in reports must be.
+    name = name.encode(errors="backslashreplace").decode()
     try:
         # Web pages and word processors turn spaces into no-break ones.
         return _Reader(text.replace("\xa0", " "), name).document()
@@ -192,6 +199,8 @@ class Model(pydantic.BaseModel):
         for key in data.keys() - cls.model_fields.keys():
             known = ", ".join(cls.model_fields)
             hint = suggestion(key, cls.model_fields) or f"; the keys are {known}"
+            if "graph" in cls.model_fields:
+                hint = _NOT_IN_SPECS.get(key.lower().removesuffix("s"), hint)
             raise UnknownKey(key, f"unknown key '{key}'{hint}")
         return {key: value for key, value in data.items() if value is not None}
 

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -45,6 +46,7 @@ _OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any], str]] = {
 }
 _HELPERS_ON_TENSORS = {"abs": "abs", "min": "minimum", "max": "maximum"}
 _PLAIN_CALLS = HELPERS | GENERATORS
+_LIKE_A_DTYPE = re.compile(r"([iuf]|[bt]f|b?fp|u?int|b?float|complex)\d\w*", re.IGNORECASE)
 
 
 def is_tensor(value: object) -> bool:
@@ -74,7 +76,8 @@ class Evaluator:
             return call_plain(name, _PLAIN_CALLS[name], arguments, keywords)
         if name in OPS:
             return self.apply(name, arguments, keywords, at)
-        raise RuleError(f"unknown op or function '{name}'{suggestion(name, self.callables())}")
+        hint = suggestion(name, self.callables()) or "; `opspec ops` lists the ops"
+        raise RuleError(f"unknown op or function '{name}'{hint}")
 
     def apply(self, op: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
         """The op itself, even where a `define` has taken its name: operators keep their meaning."""
@@ -87,6 +90,8 @@ class Evaluator:
         if kind and kind.choices:
             return f"'{word}' is not {kind.description}{suggestion(word, kind.choices)}"
         hint = suggestion(word, self.names) or suggestion(word, [*DTYPES, *self.words, *OPS])
+        if not hint and _LIKE_A_DTYPE.fullmatch(word):
+            hint = f"; the dtypes are {', '.join(DTYPES)}"
         return f"unknown name '{word}'{hint}"
 
     def spend(self, steps: int) -> None:
