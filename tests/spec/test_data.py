@@ -87,6 +87,24 @@ def test_a_file_cut_short_anywhere_is_a_located_error(tmp_path, ending):
         assert message.startswith(f"spec.yaml:2:6: 'x': w.{ending} is not a whole .{ending} file")
 
 
+@pytest.mark.parametrize("save", [np.save, np.savez], ids=["npy", "npz"])
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e5m2"])
+def test_load_reads_dtypes_that_numpy_only_writes(tmp_path, save, dtype):
+    stored = np.array([[1.5, -2], [0.25, 3]], dtype).T
+    save(tmp_path / "w", stored)
+    (path,) = tmp_path.iterdir()
+    for asked in ("", f", dtype={dtype}"):
+        assert data(f"load('{path}'{asked})").tobytes() == stored.tobytes()
+    assert data(f"load('{path}', dtype=f32)").tolist() == stored.tolist()
+
+
+def test_bare_bytes_need_their_fp8_named(tmp_path):
+    np.save(path := tmp_path / "w.npy", np.ones(2, "float8_e4m3fn"))
+    for asked in ("", ", dtype=f32"):
+        message = error_of(f"inputs:\n  x: load('{path}'{asked})\ngraph:\n  y: x\n")
+        assert "w.npy does not say which fp8 it holds; give dtype=" in message
+
+
 def test_load_reads_no_pickle(tmp_path):
     objects = np.array([{}], object)
     np.save(tmp_path / "p.npy", objects)

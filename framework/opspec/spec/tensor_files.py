@@ -1,5 +1,6 @@
 """Reads one tensor from a data file. No format here can hold code: pickles are refused."""
 
+import io
 import math
 import struct
 import zipfile
@@ -7,23 +8,43 @@ import zlib
 from collections.abc import Callable, Collection
 from pathlib import Path
 from tokenize import TokenError
+from typing import IO
 
 import numpy as np
 
+from opspec_lowering.dtypes import BF16, FP8, DType
 from opspec_lowering.errors import RuleError, require, suggestion
 from opspec_lowering.graph import Array
 
+# NumPy writes this for f8e5m2, and cannot read it. It saves bf16 and the other fp8s as bare bytes.
+_E5M2_HEADER = b"{'descr': '<f1'"
 
-def read_tensor(path: Path, name: str | None) -> Array:
+
+def read_tensor(path: Path, name: str | None, dtype: DType | None = None) -> Array:
+    """`dtype` is the one asked for. It converts nothing here, but says what bare bytes are."""
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
         raise RuleError(f"cannot load {path.name}: the formats are {', '.join(_READERS)}")
     try:
         require(path.is_file(), f"there is no file {path}")
         array = reader(path, name)
+    except MemoryError as error:
+        raise RuleError(f"{path.name} does not fit in memory, or is damaged: {error}") from None
     except _DAMAGE as error:
         raise RuleError(f"{path.name} is not a whole {path.suffix} file: {error}") from None
+    if array.dtype.type is np.void and not array.dtype.names:
+        return array.view(_meaning(path, array.itemsize, dtype).numpy)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _meaning(path: Path, size: int, dtype: DType | None) -> DType:
+    if size == 2:
+        return BF16
+    require(size == 1, f"{path.name} holds items of {size} bytes, not real numbers")
+    if dtype is None or dtype not in FP8:
+        names = ", ".join(sorted(map(str, FP8)))
+        raise RuleError(f"{path.name} does not say which fp8 it holds; give dtype= one of {names}")
+    return dtype
 
 
 def _chosen(path: Path, name: str | None, names: Collection[str]) -> str:
@@ -38,12 +59,27 @@ def _chosen(path: Path, name: str | None, names: Collection[str]) -> str:
 
 def _npy(path: Path, name: str | None) -> Array:
     require(name is None, f"{path.name} holds one tensor, which has no name")
+    with path.open("rb") as file:
+        if (array := _e5m2(file)) is not None:
+            return array
     return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+
+
+def _e5m2(file: IO[bytes]) -> Array | None:
+    if _E5M2_HEADER not in (start := file.read(32)):
+        return None
+    readable = io.BytesIO(start.replace(b"<f1", b"|u1") + file.read())
+    return np.lib.format.read_array(readable).view("float8_e5m2")
 
 
 def _npz(path: Path, name: str | None) -> Array:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        array = archive[_chosen(path, name, archive.files)]
+        name = _chosen(path, name, archive.files)
+        if archive.zip and f"{name}.npy" in archive.zip.namelist():
+            with archive.zip.open(f"{name}.npy") as member:
+                if (array := _e5m2(member)) is not None:
+                    return array
+        array = archive[name]
     require(isinstance(array, np.ndarray), f"{path.name} holds files that are not NumPy arrays")
     return np.asarray(array)
 
@@ -109,6 +145,6 @@ _READERS: dict[str, Callable[[Path, str | None], Array]] = {
     ".tza": _tza,
 }
 _DAMAGE = (
-    *(OSError, ValueError, EOFError, OverflowError, MemoryError, SyntaxError, TokenError),
+    *(OSError, ValueError, EOFError, OverflowError, SyntaxError, TokenError),
     *(struct.error, zipfile.BadZipFile, zlib.error, NotImplementedError),
 )
