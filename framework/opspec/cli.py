@@ -1,7 +1,11 @@
 """The `opspec` command. Each subcommand is `command` in its module of opspec.commands."""
 
+import errno
 import importlib
+import io
+import os
 import pkgutil
+import sys
 from typing import Any
 
 import click
@@ -10,6 +14,7 @@ from opspec import commands
 from opspec.errors import OpspecError
 
 _NOT_COMMANDS = {"common", "running"}
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM)
 
 
 class _Commands(click.Group):
@@ -32,11 +37,30 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # A file's name need not be text in the terminal's encoding.
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except OpspecError as error:
-            click.echo(str(error), err=True)
-            ctx.exit(1)
+            message = str(error)
+        except MemoryError as error:
+            message = ": ".join(filter(None, ["opspec ran out of memory", str(error)]))
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            message = f"{error.filename or 'opspec cannot go on'}: {error.strerror}"
+            _drop_unwritable_output()
+        click.echo(message, err=True)
+        ctx.exit(1)
+
+
+def _drop_unwritable_output() -> None:
+    """Or Python tries again as it ends, and prints that error too."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _needing_compiler(name: str) -> click.Command:

@@ -12,6 +12,7 @@ from opspec.bench import Timing, Timings, measure, read_timings
 from opspec.commands.common import EXISTING, keyword_option, options, paths_argument, select_cases
 from opspec.commands.running import open_runner
 from opspec.errors import OpspecError
+from opspec.files import write_file
 from opspec.outcome import Failure
 
 
@@ -43,7 +44,7 @@ def command(
 ) -> None:
     """Time each case's kernel, once its result has passed."""
     earlier = {each.key: each for each in read_timings(compare).results} if compare else {}
-    if output and output.exists():
+    if output and output.is_file() and output.stat().st_size:
         read_timings(output)  # only earlier times are replaced
     cases = [c for c in select_cases(paths, keyword, level, seed, dtype) if not c.spec.expect_error]
     runner, targets = open_runner(paths[0], **rest)
@@ -88,10 +89,5 @@ def _columns(timing: Timing, earlier: Timing | None) -> str:
 
 
 def _save(timings: Timings, path: Path) -> None:
-    if not timings.results:
-        return
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(timings.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    except OSError as error:
-        raise OpspecError(f"cannot write {path}: {error.strerror}") from None
+    if timings.results:
+        write_file(path, timings.model_dump_json(indent=2) + "\n")

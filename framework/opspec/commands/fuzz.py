@@ -10,6 +10,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from opspec import files
 from opspec.commands.common import load_conftests, options
 from opspec.commands.running import open_runner
 from opspec.errors import OpspecError
@@ -69,7 +70,7 @@ def command(
     start, interrupted = time.monotonic(), False
     with (
         runner,
-        tempfile.TemporaryDirectory(prefix="opspec-") as scratch,
+        files.scratch_in(Path(tempfile.gettempdir())) as scratch,
         Oracle(runner.toolchain, runner.options) as oracle,
         tqdm(bar_format="{desc} [{elapsed}]", leave=False, disable=None) as bar,
     ):
@@ -82,7 +83,7 @@ def command(
             targets,
             fusions,
             output,
-            Path(scratch),
+            scratch,
             start + seconds,
             rest["flag"],
         )

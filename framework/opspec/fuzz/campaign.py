@@ -3,12 +3,14 @@
 import contextlib
 import hashlib
 import itertools
+import os
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from opspec import files
 from opspec.errors import OpspecError
 from opspec.fuzz.causes import Cause, resembling, without
 from opspec.fuzz.graphs import Generator
@@ -46,6 +48,7 @@ class Campaign:
 
     def run(self, graphs: int | None = None) -> None:
         """Until so many graphs have run on every target, or the time is up."""
+        files.remove_abandoned(self.output)
         for target in self.targets:
             known = faults_of(target.backend)
             self.causes += (Cause(f.name, target.name, f.status, f.suspects) for f in known)
@@ -160,11 +163,16 @@ class Campaign:
         identity = f"{target.name} {symptom} {spec_text(program, self.scratch)}"
         digest = hashlib.sha256(identity.encode()).hexdigest()
         paths = (self.output / f"{'-'.join(words)}-{digest[:n]}.yaml" for n in range(4, 64))
-        path = next((p for p in paths if not any(f.exists() for f in report.files_of(p))), None)
-        if path is None:
-            raise OpspecError(f"{self.output} has too many copies of one finding")
         state = "" if reduction.is_minimal else " It is not fully reduced."
-        report.save(reduction, path, f"Found by opspec fuzz.{state}", self.flags, verify)
+        with files.locked(self.output), files.scratch_in(self.scratch) as drafts:
+            free = (p for p in paths if not any(map(os.path.lexists, report.files_of(p))))
+            if (path := next(free, None)) is None:
+                raise OpspecError(f"{self.output} has too many copies of one finding")
+            draft = drafts / path.name
+            report.save(reduction, draft, f"Found by opspec fuzz.{state}", self.flags, verify)
+            spec, markdown, data = report.files_of(draft)
+            for file in filter(Path.exists, (data, spec, markdown)):  # each after what it needs
+                files.write_file(self.output / file.name, file.read_bytes())
         cause = self._note(program, target, symptom, path)
         cause.is_new, cause.failures, cause.exposed = True, 1, 1
         self.on_finding(cause)
