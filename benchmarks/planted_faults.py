@@ -126,7 +126,7 @@ class Experiment:
             self.misses += [f"did not run: {case.id}: {status}"] * (status != "known_failure")
             return
         right = self.run(trial)
-        derived = trial.standard.expectations[: len(right)]  # `expect` does not help us
+        derived = trial.judge.standard().expectations[: len(right)]  # `expect` does not help us
         floats = [each for each in derived if each.dtype.is_float and each.value.size]
         self.count("none", case, floats, right)
         random = np.random.default_rng([case.seed, zlib.crc32(case.id.encode())])

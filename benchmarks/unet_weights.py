@@ -21,7 +21,7 @@ from opspec.runner.pool import Runner
 from opspec.runner.trial import Trial
 from opspec.settings import find_settings
 from opspec.spec.loading import Case, Spec
-from opspec.standards import standard_for
+from opspec.standards import Judge
 
 NETWORKS = Path(__file__).parent.parent / "specs/unet/networks.yaml"
 SPEC = """\
@@ -58,14 +58,14 @@ def outcomes(
     )
     with Runner(find_toolchain(), Options()) as runner:
         for case, zeroed in zip(sound, faulty, strict=True):
-            standard = standard_for(case.program())
+            judge = Judge(case.program())
             trials = (
-                Trial(case, targets, Options()),
-                Trial(case, targets, Options(fusion="split")),
-                Trial(zeroed, targets, Options()),
+                Trial(case, targets, Options(data="given")),
+                Trial(case, targets, Options(data="given", fusion="split")),
+                Trial(zeroed, targets, Options(data="given")),
             )
             for variant, trial in zip(WANTED, trials, strict=True):
-                trial.standard = standard
+                trial.judge = judge  # the sound network's
                 for target, outcome in zip(targets, runner.finish(trial), strict=True):
                     yield case.id, variant, target, outcome
 

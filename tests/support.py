@@ -35,6 +35,11 @@ def case_of(text, seed=0):
     return opspec.Case(spec_of(text).cases(seed=seed)[0], Settings())
 
 
+def is_not_wrong(verdict):
+    """For tests of the bound alone, to which an inconclusive result is no false alarm."""
+    return verdict.ok or str(verdict).startswith("inconclusive")
+
+
 def error_of(text):
     """The message that a broken spec is refused with."""
     with pytest.raises(opspec.SpecError) as caught:

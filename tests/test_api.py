@@ -66,6 +66,6 @@ def test_twice_demands_equal_bits():
         def run(self, uri, call):
             return [self.results.pop()]
 
-    once, twice = (execute(Wavering(), "", None, ["y"], lambda: case._standard, n) for n in (0, 1))
+    once, twice = (execute(Wavering(), "", None, ["y"], case.check, n) for n in (0, 1))
     assert (once.status, twice.status) == ("passed", "wrong_result")
     assert "5 of 5 elements differ between two runs" in twice.message

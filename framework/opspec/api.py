@@ -1,7 +1,7 @@
 """The Python API: the same specs and verdict, for any implementation."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,11 @@ from opspec.runner.pool import Runner
 from opspec.runner.trial import program_of
 from opspec.settings import Settings, find_settings
 from opspec.spec import loading
+from opspec.spec.liberties import liberties_named
 from opspec.spec.program import Program
-from opspec.standards import standard_for
-from opspec.verdict.judgement import Standard, Verdict, refused
+from opspec.spec.schema import GIVEN
+from opspec.standards import Judge
+from opspec.verdict.judgement import Verdict, refused
 from opspec_lowering.dtypes import DType, dtype_of
 from opspec_lowering.errors import suggestion
 from opspec_lowering.graph import Array
@@ -56,7 +58,21 @@ class Case:
         self._settings = settings
 
     def __repr__(self) -> str:
-        return f"<opspec.Case {self.id}>"
+        data = "" if self.data_set == GIVEN else f" with the data set {self.data_set}"
+        return f"<opspec.Case {self.id}{data}>"
+
+    @property
+    def data_set(self) -> str:
+        """`given`, or the name of the further data set that this one has."""
+        return self._judge.program.data_set if "_judge" in vars(self) else GIVEN
+
+    def datasets(self) -> list["Case"]:
+        """This case, then the same graph with each further data set that suits its ops."""
+        cases = [self]
+        for judge in self._judge.further():
+            cases.append(Case(self._case, self._settings))
+            cases[-1]._judge = judge
+        return cases
 
     @property
     def id(self) -> str:
@@ -79,14 +95,18 @@ class Case:
     @property
     def expected(self) -> dict[str, Array]:
         """The reference, rounded to each output's dtype."""
-        derived = self._standard.expectations[: len(self._program.graph.outputs)]
+        derived = self._judge.standard().expectations[: len(self._program.graph.outputs)]
         return {each.name: each.rounded for each in derived}
 
     def mlir(self, fusion: Fusion = "auto") -> str:
         return self._program.mlir(Style(_checked(fusion)))
 
-    def check(self, outputs: Mapping[str, ArrayLike]) -> Verdict:
-        """Judges an implementation's outputs. A float may come in any float dtype."""
+    def check(self, outputs: Mapping[str, ArrayLike], allow: Iterable[str] | str = ()) -> Verdict:
+        """Judges an implementation's outputs. A float may come in any float dtype.
+
+        `allow` names liberties that it may take, beside the spec's own.
+        """
+        liberties = liberties_named(allow)
         wanted = {name: ref.type for name, ref in self._program.graph.outputs.items()}
         if not isinstance(outputs, Mapping) or outputs.keys() != wanted.keys():
             got = list(outputs) if isinstance(outputs, Mapping) else type(outputs).__name__
@@ -98,7 +118,12 @@ class Case:
                 return refused(
                     f"{name} should be {type_}, got {dtype or array.dtype}{list(array.shape)}"
                 )
-        return self._standard.judge(arrays)
+        verdict = self._judge.verdict(arrays, liberties)
+        if self.data_set != GIVEN and verdict._failure == "inconclusive":
+            # It was chosen without these liberties, and a run would leave it out.
+            unused = f"under these liberties the data set '{self.data_set}' proves nothing"
+            return Verdict(True, verdict.used, (unused,), checked=verdict.checked)
+        return verdict
 
     def run(
         self,
@@ -107,22 +132,24 @@ class Case:
         flags: Sequence[str] = (),
         fusion: Fusion = "auto",
         iree: str | None = None,
+        allow: Iterable[str] | str = (),
     ) -> Outcome:
         """Compiles and runs it with IREE, as `opspec run` would with these options."""
         toolchain = find_toolchain(iree)
         resolved, *more = resolve_targets([target], toolchain, self._settings, flags)
         if more:
             raise OpspecError(f"run takes one target, got '{target}'")
-        with Runner(toolchain, Options(self._settings, _checked(fusion))) as runner:
+        options = Options(self._settings, _checked(fusion), allow=liberties_named(allow))
+        with Runner(toolchain, options) as runner:
             return runner.run(self._case, resolved)
 
-    @cached_property
+    @property
     def _program(self) -> Program:
-        return program_of(self._case, Options(self._settings))
+        return self._judge.program
 
     @cached_property
-    def _standard(self) -> Standard:
-        return standard_for(self._program)
+    def _judge(self) -> Judge:
+        return Judge(program_of(self._case, Options(self._settings)))
 
 
 def _checked(fusion: Fusion) -> Fusion:

@@ -17,6 +17,18 @@ FLAGS: dict[str, dict[str, Any]] = {
         "help": "only cases with these dtypes",
     },
     "seed": {"type": int, "default": 0, "metavar": "N", "help": "other generated data"},
+    "data": {
+        "choices": ["all", "given"],
+        "type": str.lower,
+        "default": "all",
+        "help": "every data set that suits a case's ops, or only the spec's own",
+    },
+    "allow": {
+        "action": "append",
+        "default": [],
+        "metavar": "LIST",
+        "help": "liberties for the kernels: tf32, narrow, flush, fast_math, winograd",
+    },
     "shard": {"metavar": "I/N", "help": "only the I-th of N stable parts of the cases"},
     "iree": {
         "metavar": "VERSION|DIR",

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import psutil
 
 from opspec.settings import Settings
+from opspec.spec.liberties import STRICT, Liberties
 
 if TYPE_CHECKING:
     from opspec_lowering.module import Fusion
@@ -40,3 +41,5 @@ class Options:
     require_device: bool = False
     twice: bool = False
     known_failures: bool = True
+    data: Literal["all", "given"] = "all"
+    allow: Liberties = STRICT

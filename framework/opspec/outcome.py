@@ -1,14 +1,19 @@
 """How one case ended on one target."""
 
+import dataclasses
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from opspec.spec.schema import GIVEN
 from opspec.verdict.judgement import Verdict
 
 Status = Literal[
     "passed",
     "compiled",
     "wrong_result",
+    "inconclusive",
     "compile_error",
     "crash",
     "timeout",
@@ -30,6 +35,9 @@ class Outcome:
     seconds: float = field(default=0.0, compare=False)
     # The file and line of each known-failure entry that bears on it.
     entries: tuple[tuple[str, int], ...] = field(default=(), repr=False)
+    data_set: str = GIVEN  # that which it failed on
+    # Each data set's own outcome, if several ran.
+    _parts: tuple["Outcome", ...] = field(default=(), repr=False, compare=False)
 
     @property
     def failed(self) -> bool:
@@ -40,9 +48,29 @@ class Outcome:
         return "\n".join(filter(None, [self.status.replace("_", " "), self.message]))
 
 
+def over_data_sets(parts: Sequence[Outcome]) -> Outcome:
+    """One outcome from those of a case's data sets, of which the given one is the first."""
+    if len(parts) == 1:
+        return parts[0]
+    failures = sorted((each for each in parts if each.failed), key=_is_inconclusive)
+    if not failures:
+        given, used = parts[0].verdict, max(each.verdict.used for each in parts if each.verdict)
+        verdict = given and dataclasses.replace(given, used=used)
+        return dataclasses.replace(parts[0], verdict=verdict, _parts=tuple(parts))
+    first, *more = failures
+    others = ", ".join(each.data_set for each in more if not _is_inconclusive(each))
+    note = f"\nnote: it also fails with the data: {others}" if others else ""
+    return dataclasses.replace(first, message=first.message + note, _parts=tuple(parts))
+
+
+def _is_inconclusive(outcome: Outcome) -> bool:
+    return outcome.status == "inconclusive"
+
+
 def failure_text(status: str, message: str) -> str:
-    """What a known failure's `message` is looked for in."""
-    return f"{status.replace('_', ' ')}: {message}"
+    """What a known failure's `message` is looked for in: the report less its notes."""
+    report = re.sub(r"\nnote: .*", "", message) if status == "wrong_result" else message
+    return f"{status.replace('_', ' ')}: {report}"
 
 
 class Failure(Exception):

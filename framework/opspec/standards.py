@@ -1,53 +1,164 @@
 """From a program to the standard that its outputs are judged by."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
-from opspec.reference.bounded import ZERO, Bounded
-from opspec.reference.evaluation import evaluate
+from opspec.datasets.choosing import further_sources
+from opspec.datasets.naming import named
+from opspec.errors import SpecError
+from opspec.reference.bounded import ZERO, Bounded, finite_size
+from opspec.reference.evaluation import Evaluation, Output, evaluate
 from opspec.rounding import nearest, spacing
+from opspec.spec.liberties import LIBERTIES, STRICT, Liberties
 from opspec.spec.program import Program
-from opspec.spec.schema import Tolerance
+from opspec.spec.schema import GIVEN, Tolerance
 from opspec.verdict.comparison import Expectation, compare
-from opspec.verdict.judgement import Standard, weakness
+from opspec.verdict.judgement import Standard, Verdict
 from opspec.verdict.report import describe
+from opspec.verdict.strength import rms_size, weakness
 from opspec_lowering.graph import Array, Graph, Ref
 
 _RULES = {"scale", "atol", "rtol", "rms"}
 
 
-def standard_for(program: Program) -> Standard:
+class Judge:
+    """A program with one data set, and its standard under each set of liberties."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._standards: dict[Liberties, Standard] = {}
+        self._bearing: set[str] = set()
+        self._overflows = False
+
+    def standard(self, allow: Liberties = STRICT) -> Standard:
+        """`allow` adds to the program's own."""
+        allow |= self.program.allow
+        if allow not in self._standards:
+            self._standards[allow] = self._made(allow)
+        return self._standards[allow]
+
+    def further(self, allowing: Collection[Liberties] = (STRICT,)) -> Iterator["Judge"]:
+        """One for each further data set that is usable under any of these sets of liberties."""
+        for name, sources in further_sources(self.program):
+            judge = Judge(self.program.with_data_set(name, sources))
+            try:
+                is_usable = any(map(judge.is_usable, allowing))
+            except SpecError:  # a user's op may refuse data that its author did not choose
+                continue
+            if is_usable:
+                yield judge
+
+    def is_usable(self, allow: Liberties) -> bool:
+        """Whether a further data set has a verdict to give, and keeps within its dtypes' range."""
+        return not self.standard(allow).is_inconclusive and not self._overflows
+
+    def verdict(
+        self,
+        outputs: Mapping[str, Array],
+        allow: Liberties = STRICT,
+        prefilled: bool = False,
+        diagnose: bool = True,
+    ) -> Verdict:
+        """A failure names its data set and, with `diagnose`, the liberties that would excuse it."""
+        standard = self.standard(allow)
+        verdict = named(standard.judge(outputs, prefilled), self.program.data_set)
+        if verdict.ok or verdict._failure != "wrong_result" or not diagnose:
+            return verdict
+        if not (needed := self._liberties_needed(outputs, allow | self.program.allow)):
+            return verdict
+        doing = ", and ".join(LIBERTIES[name] for name in needed)
+        note = f"note: it would pass with --allow {','.join(needed)}: the kernel may then {doing}"
+        return dataclasses.replace(verdict, _report=f"{verdict._report}\n{note}")
+
+    def _liberties_needed(self, outputs: Mapping[str, Array], allow: Liberties) -> list[str]:
+        """As few as will do; of single ones, that which loosens the least."""
+
+        def slack(names: list[str]) -> float | None:
+            standard = self._made(allow.union(names))  # not kept, as a large case has no room
+            verdict = standard.judge(outputs)
+            if not verdict.ok:
+                return None
+            return sum(float(finite_size(each.allowed).sum()) for each in standard.expectations)
+
+        names = [name for name in LIBERTIES if name in self._bearing - allow]
+        checks = self.standard(allow).expectations
+        if not names or any(_has_stray_nan(each, outputs[each.name]) for each in checks):
+            return []
+        alone = {name: figure for name in names if (figure := slack([name])) is not None}
+        if alone:
+            return [min(alone, key=alone.__getitem__)]
+        if len(names) < 2 or slack(names) is None:
+            return []
+        for name in reversed(names):
+            if len(names) > 2 and slack(rest := [n for n in names if n != name]) is not None:
+                names = rest
+        return names
+
+    def _made(self, allow: Liberties) -> Standard:
+        program = self.program
+        evaluation = evaluate(
+            program.graph, program.inputs | program.constants, program.tolerance, allow
+        )
+        self._bearing |= evaluation.bearing
+        self._overflows |= evaluation.may_overflow
+        with np.errstate(all="ignore"):
+            return _standard(program, evaluation)
+
+
+def _has_stray_nan(expectation: Expectation, got: Array) -> bool:
+    """No liberty explains one, so none need be tried."""
+    return bool((np.isnan(got) & np.isfinite(expectation.value + expectation.allowed)).any())
+
+
+def standard_for(program: Program, allow: Liberties = STRICT) -> Standard:
+    return Judge(program).standard(allow)
+
+
+def _standard(program: Program, evaluation: Evaluation) -> Standard:
     data = program.inputs | program.constants
-    results = evaluate(program.graph, data, program.tolerance)
     special = any(
         source.generator != "default" and _special(data[name])
         for name, source in program.sources.items()
         if name in data
     )
+    corners = (array.flat[:256].astype(np.float64) for array in data.values())
+    data_size = max(map(rms_size, corners), default=0.0) or 1.0
     expectations, literals, warnings, conflicts = [], [], [], []
-    with np.errstate(all="ignore"):
-        for name, ref in program.graph.outputs.items():
-            rule = program.tolerance.get(ref.type.dtype.name, Tolerance())
-            expectation = dataclasses.replace(
-                _expectation(name, results.pop(name), rule),
-                layout=_layout(program.graph, ref),
-                location=str(program.locations.get(name, program.graph.location)),
+    for name, ref in program.graph.outputs.items():
+        rule = program.tolerance.get(ref.type.dtype.name, Tolerance())
+        expectation = dataclasses.replace(
+            _expectation(name, evaluation.outputs.pop(name), rule),
+            layout=_layout(program.graph, ref),
+            location=str(program.locations.get(name, program.graph.location)),
+            data_size=data_size,
+        )
+        if program.data_set != GIVEN:
+            expectation = _only_in_range(expectation)
+        expectations.append(expectation)
+        if name not in program.expect:
+            warnings.append(weakness(expectation, special))
+            continue
+        written = program.array(name, program.expect[name])
+        agreement = compare(expectation, written)
+        if not agreement.ok:
+            conflicts.append(
+                f"{expectation.location}: `expect` (as got) disagrees with the reference\n"
+                + describe(agreement)
             )
-            expectations.append(expectation)
-            if name not in program.expect:
-                warnings.append(weakness(expectation, special))
-                continue
-            written = program.array(name, program.expect[name])
-            agreement = compare(expectation, written)
-            if not agreement.ok:
-                conflicts.append(
-                    f"{expectation.location}: `expect` (as got) disagrees with the reference\n"
-                    + describe(agreement)
-                )
-            literals.append(_literal(expectation, written, rule))
+        literals.append(_literal(expectation, written, rule))
     return Standard(expectations + literals, tuple(filter(None, warnings)), "\n".join(conflicts))
+
+
+def _only_in_range(expectation: Expectation) -> Expectation:
+    """Data that the user did not choose is not to test what happens outside an op's range."""
+    if not expectation.dtype.is_float:
+        return expectation
+    inside = np.abs(expectation.value) <= expectation.dtype.highest
+    if inside.all():
+        return expectation
+    return dataclasses.replace(expectation, allowed=np.where(inside, expectation.allowed, np.inf))
 
 
 def layered(
@@ -67,19 +178,28 @@ def _special(array: Array) -> bool:
     return not np.isfinite(array).all()
 
 
-def _expectation(name: str, y: Bounded, rule: Tolerance) -> Expectation:
+def _expectation(name: str, output: Output, rule: Tolerance) -> Expectation:
+    y = output.bounded
     if rule.atol is None and rule.rtol is None:
         allowed = y.error.radius if y.error else ZERO
         if rule.scale is not None:
             allowed = np.where(np.isinf(allowed), np.inf, allowed * rule.scale)
-        return Expectation(name, y.dtype, y.value, allowed, rule.rms, admits=y.admits)
+        return Expectation(
+            name,
+            y.dtype,
+            y.value,
+            allowed,
+            rule.rms,
+            admits=y.admits,
+            infinities=output.infinities,
+            typical_share=output.typical_share,
+        )
     value = Bounded(nearest(y.value, y.dtype), y.dtype).value
     return Expectation(name, y.dtype, value, _allclose(value, rule))
 
 
 def _allclose(value: Array, rule: Tolerance) -> Array:
-    size = np.where(np.isfinite(value), np.abs(value * 1.0), 0)
-    return np.asarray((rule.atol or 0) + (rule.rtol or 0) * size)
+    return np.asarray((rule.atol or 0) + (rule.rtol or 0) * finite_size(value * 1.0))
 
 
 def _literal(derived: Expectation, written: Array, rule: Tolerance) -> Expectation:
@@ -96,7 +216,7 @@ def _literal(derived: Expectation, written: Array, rule: Tolerance) -> Expectati
     else:
         allowed = ZERO
     return dataclasses.replace(
-        derived, value=value, allowed=allowed, source="`expect`", admits=None
+        derived, value=value, allowed=allowed, source="`expect`", admits=None, typical_share=None
     )
 
 

@@ -20,8 +20,9 @@ graph:
   implicit: einsum([a, b], "jk,ki")
   form: einsum([v, a, v], "i,ij,j->")
   batched: einsum([a, v], "...i,i->...")
+  row_sums: einsum([a], "i...->i")
 outputs: [product, column, row, wide, scaled, biased, shifted, shifted_by_row, trace, implicit,
-  form, batched]
+  form, batched, row_sums]
 expect:
   product: values(f32[2, 2], [[19, 22], [43, 50]])
   column: values(f32[2], [-3, -5])
@@ -35,3 +36,4 @@ expect:
   implicit: values(f32[2, 2], [[19, 43], [22, 50]])
   form: values(f32, [7])
   batched: values(f32[2], [-3, -5])
+  row_sums: values(f32[2], [3, 7])

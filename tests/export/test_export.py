@@ -131,7 +131,8 @@ def test_it_admits_the_same_choices_among_near_ties_as_its_spec(project):
     project.write("ties.yaml", NEAR_TIES)
     assert project.opspec("export", "ties.yaml", "-o", "out").ret == 0
     (case,) = opspec.load(project.path / "ties.yaml").cases()
-    standard = ExportedCase(project.path / "out/ties").standard
+    exported = ExportedCase(project.path / "out/ties")
+    standard = exported.standard_of(exported.manifest)
 
     def admitted(name, choices):
         results = [case.expected | {name: np.array(c, case.expected[name].dtype)} for c in choices]

@@ -27,7 +27,6 @@ INPUTS = 'inputs: {a: "f32[2, 3]", stack: "f32[4, 3, 3]", n: "i8[3, 3]"}'
         ('einsum([a], "ijk")', "'ijk' must name each of the 2 axes of f32[2, 3]"),
         ('einsum([a], "ii")', "'i' must have one extent, got 2 and 3"),
         ('einsum([a], "ij->ik")', "must come from the operands and not repeat, got 'ik'"),
-        ('einsum([a], "...j->j")', "the result needs ... too, got 'j'"),
     ],
 )
 def test_a_broken_rule_is_told_with_its_values(call, message):

@@ -138,7 +138,8 @@ def test_no_shipped_case_passes_with_a_zeroed_or_negated_result(family):
         right = subject.expected
         verdict = subject.check(right)
         assert verdict.ok, subject.id
-        assert not verdict.warnings, subject.id
+        assert all("empty" in w or "unchecked" in w for w in verdict.warnings), subject.id
+        assert verdict.checked > 0.85, subject.id
         for name, y in ((name, y) for name, y in right.items() if y.size):
             for wrong in (np.zeros_like(y), ~y if y.dtype == bool else -y):
                 assert not subject.check({**right, name: wrong}).ok, (subject.id, name)

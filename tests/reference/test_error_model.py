@@ -7,7 +7,7 @@ from emulation import DEVICES
 from opspec.spec.loading import Spec
 from opspec.standards import standard_for
 from opspec_lowering.dtypes import BF16, F16, F32, F64
-from support import ROOT, case_of, spec_of
+from support import ROOT, case_of, is_not_wrong, spec_of
 
 CORRELATED = [c for p in sorted(ROOT.glob("specs/correlated/*.yaml")) for c in Spec(p).cases()]
 ALL = "f32, f16, bf16"
@@ -80,13 +80,14 @@ def assert_no_false_alarm(program):
     standard = standard_for(program)
     for name, device in DEVICES.items():
         verdict = standard.judge(device.run(program))
-        assert verdict.ok, f"{name}: {verdict}"
+        assert is_not_wrong(verdict), f"{name}: {verdict}"
     return standard
 
 
 def assert_sound_and_sharp(case):
     standard = assert_no_false_alarm(case.program())
-    assert not standard.warnings
+    assert standard.checked == 1
+    assert all("over a quarter" in warning for warning in standard.warnings)
     right = {each.name: each.rounded for each in standard.expectations}
     for name, array in right.items():
         assert not standard.judge(right | {name: np.zeros_like(array)}).ok
@@ -158,7 +159,7 @@ graph:
 def passes(dtype, inputs, output, got):
     case = case_of(f"inputs:\n  x: values({dtype}[{len(inputs)}], {inputs})\ngraph:\n  y: {output}")
     expected = case.expected["y"]
-    return case.check({"y": np.array(got, expected.dtype).reshape(expected.shape)}).ok
+    return is_not_wrong(case.check({"y": np.array(got, expected.dtype).reshape(expected.shape)}))
 
 
 INF, NAN = np.inf, np.nan
@@ -171,7 +172,7 @@ INF, NAN = np.inf, np.nan
         ("f32", [1e30], "x * x", [INF], [0, NAN, 3e38]),
         ("f32", [1e30], "1 / (x * x)", [0], [1, NAN, INF]),
         ("f16", [300], "x * x", [INF], [65504, NAN, -INF]),
-        ("f16", [300], "x * x / x", [INF, 300], []),
+        ("f16", [300], "x * x / x", [INF, 300], [NAN, -INF, 310]),
         ("f16", [15], "-(x + 65504)", [-65504], [-INF, NAN]),
         ("f16", [16], "-(x + 65504)", [-INF], []),
         ("f16", [255], "x * x", [65024], [INF]),
@@ -201,7 +202,7 @@ def test_edges(dtype, inputs, output, right, wrong):
 def test_a_computed_zero_may_have_either_sign_and_a_given_one_may_not():
     def accepts(expression, result):
         case = case_of(f"inputs:\n  x: values(f32[1], [0])\ngraph:\n  y: {expression}\n")
-        return case.check({"y": result}).ok
+        return is_not_wrong(case.check({"y": result}))
 
     negative_zero, minus_pi = np.array([-(2**31)], np.int32), np.array([-np.pi], np.float32)
     assert accepts("bitcast(x @ [[1]], i32)", negative_zero)

@@ -6,7 +6,7 @@ import pytest
 
 from emulation import DEVICES
 from opspec.standards import standard_for
-from support import program_of
+from support import is_not_wrong, program_of
 
 DATA = [
     "uniform({}, -1, 1)",
@@ -51,4 +51,4 @@ def test_no_false_alarm(seed):
     standard = standard_for(program)
     for name, device in DEVICES.items():
         verdict = standard.judge(device.run(program))
-        assert verdict.ok, f"{name}: {verdict}\n{random_spec(seed)}"
+        assert is_not_wrong(verdict), f"{name}: {verdict}\n{random_spec(seed)}"

@@ -98,6 +98,12 @@ def test_load_reads_dtypes_that_numpy_only_writes(tmp_path, save, dtype):
     assert data(f"load('{path}', dtype=f32)").tolist() == stored.tolist()
 
 
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2fnuz"])
+def test_dtype_names_the_fp8_in_a_numpy_file(tmp_path, dtype):
+    np.save(path := tmp_path / "w.npy", np.array([1.5, -2], dtype))
+    assert data(f"load('{path}', dtype={dtype})").tolist() == [1.5, -2]
+
+
 def test_bare_bytes_need_their_fp8_named(tmp_path):
     np.save(path := tmp_path / "w.npy", np.ones(2, "float8_e4m3fn"))
     for asked in ("", ", dtype=f32"):

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from opspec.standards import standard_for
 from opspec.verdict.report import prefill
-from opspec_lowering.dtypes import I32
-from support import case_of
+from opspec_lowering.dtypes import F32, I32
+from support import case_of, program_of
 
 CONV = """
 inputs:
@@ -14,6 +15,14 @@ inputs:
 graph:
   y: conv(x, w, padding=1, layout={layout})
 """
+
+
+@pytest.mark.parametrize(("dtype", "words"), [(F32, "or never written"), (I32, "never written")])
+def test_names_a_buffer_that_was_filled_before_the_call(dtype, words):
+    standard = standard_for(program_of(f"inputs:\n  x: {dtype}[9]\ngraph:\n  y: x + x"))
+    outputs = {"y": np.full(9, prefill(dtype))}
+    assert words in str(standard.judge(outputs, prefilled=True))
+    assert "buffer" not in str(standard.judge(outputs))
 
 
 def doubled(type_):
@@ -81,8 +90,7 @@ def test_lists_the_worst_five_from_the_worst_down():
 @pytest.mark.parametrize(
     ("type_", "change", "pattern"),
     [
-        ("f32[9]", lambda y: y * np.nan, "computed so, or never written"),
-        ("i32[9]", lambda y: prefill(I32), "they were never written"),
+        ("f32[9]", lambda y: y * np.nan, "each is NaN"),
         ("f32[9]", lambda y: y * 0, "each is zero"),
         ("f32[9]", lambda y: y / 4, "each is 0.25 times what it should be"),
     ],

@@ -25,13 +25,14 @@ def warnings_of(x, y, more=""):
     [
         ("uniform(f32[9], 1, 2)", "relu(-x)", "an all-zero y would pass too"),
         ("uniform(f32[9], 1, 2)", "x < 0", "an all-zero y would pass too"),
-        ("bf16[9]", "x + 4096 - 4096", "an all-zero y would pass too"),
+        ("f32[0]", "x + x", "y is empty"),
+        ("uniform(f32[9], -2, -1)", "sqrt(x)", "the reference for y is NaN in 9 of 9 elements"),
+        ("edges(f32[40])", "sqrt(x)", "5% of y is unchecked (2 of 40 elements)"),
+        ("bf16[900]", "x + 80 - 80", "of y the tolerance is over a quarter of the value"),
         ("full(f32[9], 2)", "x * x", "the reference for y is 4.0 everywhere"),
         ("values(f32[3], [1, -1, 4])", "sqrt(x)", "not finite in 1 of 3 elements"),
         ("values(f16[3], [1, 300, 4])", "x * x", "not finite in 1 of 3 elements"),
-        ("values(f16[3], [1, 300, 400])", "x * x / x", "most of y may have any value"),
         ("values(bf16[4], [0.5, 1, 1.5, 90])", "x + 512 - 512", "so a zero would pass"),
-        ("f8e5m2[32, 32]", FP8_CHAIN, "would pass"),
     ],
 )
 def test_a_pass_that_proves_little_warns(x, y, warning):
@@ -42,8 +43,8 @@ def test_a_pass_that_proves_little_warns(x, y, warning):
     ("x", "y", "more"),
     [
         ("f32[9]", "relu(x)", ""),
-        ("f32[0]", "x + x", ""),
-        ("edges(f32[40])", "sqrt(x)", ""),
+        ("edges(f32[40])", "abs(x)", ""),
+        ("values(f16[3], [1, 300, 400])", "x * x / x", ""),
         ("normal(f16[2, 500], 0, 9)", "softmax(x, axis=1)", ""),
         ("full(f32[9], 2)", "x - x", "expect:\n  y: full(f32[9], 0)"),
     ],
@@ -53,7 +54,33 @@ def test_other_passes_do_not(x, y, more):
 
 
 def test_a_loose_tolerance_warns_too():
-    assert "all-zero" in warnings_of("f32[9]", "x + x", "tolerance: {f32: {atol: 3}}")
+    assert "all-zero" in warnings_of("f32[9]", "x + x", "tolerance: {f32: {atol: 2}}")
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "more", "why"),
+    [
+        ("bf16[9]", "x + 4096 - 4096", "", "over twice their size"),
+        ("f8e5m2[32, 32]", FP8_CHAIN, "", "use a wider dtype"),
+        ("f32[9]", "1 / (x * 0.3 - x * 0.3)", "", "too near a pole"),
+        ("f32[99]", "x * 0.3 < x * 0.3", "", "near-tie"),
+        ("bf16[9, 9]", "argmax(x + 4096, axis=1)", "", "near-tie"),
+        ("f32[99]", "x + x", "tolerance: {f32: {atol: 30}}", "100% of y is unchecked"),
+    ],
+)
+def test_an_output_that_could_hold_nearly_anything_is_inconclusive(x, y, more, why):
+    case = case_of(f"inputs:\n  x: {x}\ngraph:\n  y: {y}\n{more}")
+    verdict = case.check(case.expected)
+    assert not verdict.ok
+    assert verdict.checked < 0.5
+    assert str(verdict).startswith("inconclusive: spec.yaml:4:6: ")
+    assert why in str(verdict)
+
+
+def test_an_output_that_cancels_to_nothing_is_still_judged():
+    case = case_of("inputs:\n  x: f32[99]\ngraph:\n  y: x * 0.3 - x * 0.3")
+    assert case.check(case.expected).checked == 1
+    assert not case.check({"y": np.full(99, 1e-4)}).ok
 
 
 def test_nothing_passes_when_expect_and_the_reference_disagree():

@@ -28,6 +28,7 @@ from opspec.spec.loading import Case
 )
 @keyword_option
 @options("target", "level", "dtype", "seed", "fusion", "flag", "iree", "timeout")
+@options("data", "allow")
 @click.option("--force", is_flag=True, help="replace earlier exports of these cases")
 def command(
     paths: Sequence[Path],

@@ -16,10 +16,14 @@ from opspec.errors import OpspecError
 from opspec.outcome import Outcome
 from opspec.reduce import report
 from opspec.reduce.budget import parse_duration
-from opspec.reduce.oracle import Oracle, Setup, symptom_of
+from opspec.reduce.editing import with_data_of
+from opspec.reduce.oracle import Oracle, Setup, case_of, internal_error, symptom_of
 from opspec.reduce.search import REPEATS, Reduction
+from opspec.runner.pool import Runner
 from opspec.runner.trial import program_of
 from opspec.spec.loading import Case
+from opspec.spec.schema import GIVEN
+from opspec.spec.writing import spec_text
 
 _INTERRUPTED = 130
 
@@ -34,6 +38,7 @@ _INTERRUPTED = 130
 )
 @keyword_option
 @options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
+@options("data", "allow")
 @click.option("--time", "budget", default="10m", metavar="T", help="stop after T (default: 10m)")
 @click.option("--force", is_flag=True, help="replace the files if they exist")
 def command(
@@ -52,7 +57,7 @@ def command(
     case = select_case(spec, keyword, level, seed)
     output = output or Path(f"{case.spec.name}.reduced.yaml")
     _require_free(output, force)
-    runner, targets = open_runner(spec, **rest)
+    runner, targets = open_runner(spec, known_failures=False, **rest)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         runner,
@@ -62,8 +67,14 @@ def command(
         if len(targets) > 1:
             raise OpspecError(f"reduce takes one target, got {', '.join(t.name for t in targets)}")
         program, setup = program_of(case, runner.options), Setup(targets[0], runner.options.fusion)
-        outcome, is_flaky = _failure(oracle, case, setup)
-        click.echo(f"{case.id_on(setup.target.name)}: {symptom_of(outcome)}")
+        name, start_case = case.id_on(setup.target.name), case
+        first = _first_outcome(runner, case, setup)
+        if first.data_set != GIVEN:
+            name += f" with the data set '{first.data_set}'"
+            program = with_data_of(program, first.data_set, Path(scratch))
+            start_case = case_of(spec_text(program, Path(scratch)), Path(scratch))
+        outcome, is_flaky = _failure(oracle, start_case, name, setup, first)
+        click.echo(f"{name}: {symptom_of(outcome)}")
         reduction = Reduction(oracle, setup, program, outcome, Path(scratch), deadline)
         reduction.is_flaky = is_flaky
         finished = _search(reduction)
@@ -84,13 +95,25 @@ def _require_free(output: Path, force: bool) -> None:
             raise OpspecError(f"{path} exists; --force replaces it")
 
 
-def _failure(oracle: Oracle, case: Case, setup: Setup) -> tuple[Outcome, bool]:
+def _first_outcome(runner: Runner, case: Case, setup: Setup) -> Outcome:
+    try:
+        return runner.run(case, setup.target)
+    except Exception as error:  # a fault of ours or of a user's op can be reduced too
+        return internal_error(error)
+
+
+def _failure(
+    oracle: Oracle, case: Case, name: str, setup: Setup, first: Outcome
+) -> tuple[Outcome, bool]:
     """How the case fails, and whether it does so only at times."""
-    outcomes = oracle.outcomes([case], setup)
+    outcomes = [first] if first.data_set == GIVEN else oracle.outcomes([case], setup)
     if outcomes[0].stage in ("run", "compare") and outcomes[0].status != "timeout":
         outcomes += [oracle.outcomes([case], setup)[0] for _ in range(REPEATS - 1)]
     outcome = next((each for each in outcomes if each.failed), outcomes[0])
-    name = case.id_on(setup.target.name)
+    if outcome.status == "inconclusive":
+        raise OpspecError(
+            f"{name} is inconclusive, which is no fault to reduce:\n{outcome.message}"
+        )
     if not outcome.failed:
         how = outcome.message or outcome.status
         raise OpspecError(f"{name} does not fail, so there is nothing to reduce: {how}")

@@ -9,6 +9,7 @@ from opspec.iree.toolchain import find_toolchain
 from opspec.options import Options
 from opspec.runner.pool import Runner
 from opspec.settings import find_settings
+from opspec.spec.liberties import liberties_named
 
 
 def open_runner(
@@ -18,4 +19,5 @@ def open_runner(
     toolchain, settings = find_toolchain(iree), find_settings(near, Path.cwd())
     targets = resolve_targets(target or ["cpu"], toolchain, settings, flag)
     chosen = {name: value for name, value in given.items() if value is not None}
+    chosen["allow"] = liberties_named(given.get("allow", ()))
     return Runner(toolchain, Options(settings, **chosen)), targets

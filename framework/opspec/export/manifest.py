@@ -9,6 +9,7 @@ from typing import Literal
 import pydantic
 
 from opspec.errors import SpecError
+from opspec.spec.schema import GIVEN
 from opspec_lowering.dtypes import DTYPES
 from opspec_lowering.graph import Location, TensorType
 
@@ -44,6 +45,20 @@ class Check(pydantic.BaseModel):
     rms: float | None
     source: str
     layout: str
+    infinities: str | None = None  # an .npy file of the infinity that each may be instead, or 0
+    typical_share: float | None = None  # the most for the RMS of the errors over their tolerance
+    data_size: float = 1.0
+
+
+class DataSet(pydantic.BaseModel):
+    """Inputs, and what the outputs are judged by on the targets with these liberties."""
+
+    data_set: str = GIVEN
+    allow: list[str] = []
+    inputs: list[TensorFile]
+    outputs: list[TensorFile]
+    checks: list[Check]
+    warnings: list[str]
 
 
 class Known(pydantic.BaseModel):
@@ -53,6 +68,7 @@ class Known(pydantic.BaseModel):
     stage: str | None
     message: re.Pattern[str]
     reason: str
+    data: list[str] = []
 
 
 class CompiledFor(pydantic.BaseModel):
@@ -64,18 +80,16 @@ class CompiledFor(pydantic.BaseModel):
     file: str | None  # None if it did not compile
     error: str | None = None
     known_failures: list[Known] = []
+    allow: list[str] = []
 
 
-class Manifest(pydantic.BaseModel):
+class Manifest(DataSet):
     format: Literal["opspec-export"] = "opspec-export"
     version: int = FORMAT_VERSION
     case: str
     iree: str
     function: str = "main"
-    inputs: list[TensorFile]
-    outputs: list[TensorFile]
-    checks: list[Check]
-    warnings: list[str]
+    further: list[DataSet] = []
     targets: list[CompiledFor]
     sha256: dict[str, str]
 

@@ -2,25 +2,27 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from opspec.datasets.naming import named
 from opspec.errors import SpecError
-from opspec.export.manifest import FILE_NAME, CompiledFor, checksum, read_manifest
+from opspec.export.manifest import FILE_NAME, CompiledFor, DataSet, checksum, read_manifest
 from opspec.iree.cache import Module
 from opspec.iree.devices import Call, Devices
 from opspec.iree.targets import Device, Target, find_device
 from opspec.iree.toolchain import Toolchain
+from opspec.known.excuses import excused
 from opspec.options import Options
-from opspec.outcome import Failure, Outcome, failure_text
+from opspec.outcome import Failure, Outcome, over_data_sets
 from opspec.reference.ties import from_arrays
 from opspec.runner.execution import execute, only_compiled
+from opspec.spec.schema import GIVEN
 from opspec.verdict.comparison import Expectation
-from opspec.verdict.judgement import Standard
-from opspec_lowering.graph import Location
+from opspec.verdict.judgement import Standard, Verdict
+from opspec_lowering.graph import Array, Location
 
 
 class ExportedCase:
@@ -52,14 +54,11 @@ class ExportedCase:
         outcome = self._attempt(compiled, target, devices, options)
         if not outcome.failed or outcome.stage == "spec" or outcome.status == "no_device":
             return outcome
-        seen = failure_text(outcome.status, outcome.message)
-        for known in compiled.known_failures:
-            if (
-                known.stage in (None, outcome.stage)
-                and re.search(known.device.pattern, target.device.description, re.IGNORECASE)
-                and re.search(known.message.pattern, seen, re.IGNORECASE)
-            ):
-                return dataclasses.replace(outcome, status="known_failure", message=known.reason)
+        device = target.device.description
+        listed = [k for k in compiled.known_failures if re.search(k.device.pattern, device, re.I)]
+        known, outcome = excused(listed, outcome)
+        if known:
+            return dataclasses.replace(outcome, status="known_failure", message=known.reason)
         return outcome
 
     def _attempt(
@@ -71,19 +70,17 @@ class ExportedCase:
             data = self._verified(compiled.file).read_bytes()
             if target.device.uri is None:
                 return only_compiled(target.device, options)
-            inputs = [
-                np.fromfile(self._verified(each.file), each.type.dtype.numpy).reshape(each.shape)
-                for each in self.manifest.inputs
-            ]
             module = Module(data, self.manifest.sha256[compiled.file], self.manifest.function)
-            outputs = self.manifest.outputs
-            call = Call(module, inputs, [each.type for each in outputs], output_buffers=False)
-            names = [each.name for each in outputs]
-            return execute(
-                devices, target.device.uri, call, names, lambda: self.standard, options.twice
-            )
-        except Failure as failure:
-            return failure.outcome
+            parts: list[Outcome] = []
+            for each in (self.manifest, *self.manifest.further):
+                wanted = options.data == "all" or each.data_set == GIVEN
+                if wanted and each.allow == compiled.allow:
+                    parts.append(self._run(each, module, target.device.uri, devices, options))
+                    if parts[-1].stage != "compare":
+                        break
+            if not parts:
+                raise self._error(f"it has no data for the target {compiled.name}")
+            return over_data_sets(parts)
         except SpecError as error:
             return Outcome("bad_spec", "spec", str(error))
         except (ValueError, KeyError) as error:
@@ -91,10 +88,28 @@ class ExportedCase:
                 "bad_spec", "spec", str(self._error(f"it does not fit its files: {error}"))
             )
 
-    @cached_property
-    def standard(self) -> Standard:
-        dtypes = {each.name: each.type.dtype for each in self.manifest.outputs}
-        if dtypes.keys() != {check.output for check in self.manifest.checks}:
+    def _run(
+        self, data: DataSet, module: Module, uri: str, devices: Devices, options: Options
+    ) -> Outcome:
+        inputs = [
+            np.fromfile(self._verified(each.file), each.type.dtype.numpy).reshape(each.shape)
+            for each in data.inputs
+        ]
+        call = Call(module, inputs, [each.type for each in data.outputs], output_buffers=False)
+        names = [each.name for each in data.outputs]
+
+        def verdict(outputs: Mapping[str, Array]) -> Verdict:
+            return named(self.standard_of(data).judge(outputs), data.data_set)
+
+        try:
+            outcome = execute(devices, uri, call, names, verdict, options.twice)
+        except Failure as failure:
+            outcome = failure.outcome
+        return dataclasses.replace(outcome, data_set=data.data_set)
+
+    def standard_of(self, data: DataSet) -> Standard:
+        dtypes = {each.name: each.type.dtype for each in data.outputs}
+        if dtypes.keys() != {check.output for check in data.checks}:
             raise self._error("each output needs a check")
         expectations = [
             Expectation(
@@ -106,10 +121,13 @@ class ExportedCase:
                 check.source,
                 check.layout,
                 admits=from_arrays(np.load(self._verified(check.ties))) if check.ties else None,
+                infinities=np.load(self._verified(check.infinities)) if check.infinities else None,
+                typical_share=check.typical_share,
+                data_size=check.data_size,
             )
-            for check in self.manifest.checks
+            for check in data.checks
         ]
-        return Standard(expectations, tuple(self.manifest.warnings))
+        return Standard(expectations, tuple(data.warnings))
 
     def _verified(self, name: str) -> Path:
         path = self.folder / Path(name).name

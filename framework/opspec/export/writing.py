@@ -1,5 +1,6 @@
 """Writes a case's folder: whole or not at all, and the same bytes each time."""
 
+import itertools
 import shlex
 import shutil
 import uuid
@@ -13,6 +14,7 @@ from opspec.export.manifest import (
     FILE_NAME,
     Check,
     CompiledFor,
+    DataSet,
     Known,
     Manifest,
     TensorFile,
@@ -26,15 +28,19 @@ from opspec.rounding import spacing
 from opspec.runner.pool import Runner
 from opspec.runner.trial import program_of
 from opspec.spec.ids import safe
+from opspec.spec.liberties import Liberties
 from opspec.spec.loading import Case, Spec
+from opspec.spec.program import Program
+from opspec.spec.schema import GIVEN
 from opspec.spec.writing import self_contained, spec_text
-from opspec.standards import standard_for
+from opspec.standards import Judge
 from opspec.verdict.comparison import Expectation
 from opspec_lowering.dtypes import dtype_of
 from opspec_lowering.graph import Array
 from opspec_lowering.module import Style
 
 _FLAG_FILE = "run_module_io_flags.txt"
+_PLAIN_FIELDS = ("rms", "source", "layout", "typical_share", "data_size")
 _DRIVERS = {"cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
 
 
@@ -67,9 +73,7 @@ def export_case(
 
 def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -> Manifest:
     program = program_of(case, runner.options)
-    standard = standard_for(program)
-    if standard.conflict:
-        raise OpspecError(standard.conflict)
+    given, *further = _data_sets(folder, program, targets, runner)
     text = spec_text(self_contained(program, folder / "data.npz"), folder, f"The case {case.id}.")
     (folder / "spec.yaml").write_text(text, encoding="utf-8")
     # From the written spec, so that the locations are its lines and name no other place.
@@ -82,31 +86,75 @@ def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -
     ]
     for source, style in zip(sources, styles, strict=True):
         (folder / source).write_text(models[style], encoding="utf-8")
-    derived = standard.expectations[: len(program.graph.outputs)]
-    inputs = _tensor_files(folder, "input", program.inputs)
-    outputs = _tensor_files(folder, "output", {each.name: each.rounded for each in derived})
-    flags = [f"--input={signature(each.type)}=@{each.file}" for each in inputs]
-    flags += [f"--expected_output={signature(each.type)}=@{each.file}" for each in outputs]
-    flags += _thresholds(derived, runner.toolchain.version)
-    (folder / _FLAG_FILE).write_text("".join(f"{flag}\n" for flag in flags))
     compiled = [
         _compiled(folder, case, models[s], t, runner) for s, t in zip(styles, targets, strict=True)
     ]
-    (folder / "run.sh").write_text(_script(compiled, sources))
+    (folder / "run.sh").write_text(_script(compiled, sources, [given, *further]))
     (folder / "run.sh").chmod(0o755)
-    checks = [_check(folder, position, each) for position, each in enumerate(standard.expectations)]
     manifest = Manifest(
         case=case.id,
         iree=runner.toolchain.version,
-        inputs=inputs,
-        outputs=outputs,
-        checks=checks,
-        warnings=list(standard.warnings),
+        **dict(given),
+        further=further,
         targets=compiled,
         sha256={path.name: checksum(path) for path in sorted(folder.iterdir())},
     )
     (folder / FILE_NAME).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return manifest
+
+
+def _allowed(target: Target, runner: Runner) -> Liberties:
+    return runner.options.allow | target.allow
+
+
+def _data_sets(
+    folder: Path, program: Program, targets: Sequence[Target], runner: Runner
+) -> list[DataSet]:
+    """Each data set under each target's liberties. The first has the plain file names."""
+    allowing = list(dict.fromkeys(_allowed(target, runner) for target in targets))
+    given, written = Judge(program), []
+    further = given.further(allowing) if runner.options.data == "all" else ()
+    for judge in itertools.chain([given], further):
+        name = judge.program.data_set
+        inputs = _tensor_files(folder, _prefix(name) + "input", judge.program.inputs)
+        for allow in allowing:
+            if conflict := judge.standard(allow).conflict:
+                raise OpspecError(conflict)
+            if judge is given or judge.is_usable(allow):
+                prefix = _prefix(name, sorted(allow) if allow != allowing[0] else None)
+                written.append(_data_set(folder, prefix, judge, allow, inputs, runner))
+    return written
+
+
+def _prefix(data_set: str, allow: Sequence[str] | None = None) -> str:
+    parts = [] if data_set == GIVEN else [data_set]
+    parts += [] if allow is None else ["-".join(allow) or "strict"]
+    return "".join(f"{part}." for part in parts)
+
+
+def _data_set(
+    folder: Path,
+    prefix: str,
+    judge: Judge,
+    allow: Liberties,
+    inputs: list[TensorFile],
+    runner: Runner,
+) -> DataSet:
+    standard = judge.standard(allow)
+    derived = standard.expectations[: len(judge.program.graph.outputs)]
+    outputs = _tensor_files(folder, prefix + "output", {e.name: e.rounded for e in derived})
+    flags = [f"--input={signature(each.type)}=@{each.file}" for each in inputs]
+    flags += [f"--expected_output={signature(each.type)}=@{each.file}" for each in outputs]
+    flags += _thresholds(derived, runner.toolchain.version)
+    (folder / (prefix + _FLAG_FILE)).write_text("".join(f"{flag}\n" for flag in flags))
+    return DataSet(
+        data_set=judge.program.data_set,
+        allow=sorted(allow),
+        inputs=inputs,
+        outputs=outputs,
+        checks=[_check(folder, prefix, n, each) for n, each in enumerate(standard.expectations)],
+        warnings=list(standard.warnings),
+    )
 
 
 def _stem(target: Target | CompiledFor) -> str:
@@ -124,15 +172,18 @@ def _tensor_files(folder: Path, stem: str, arrays: Mapping[str, Array]) -> list[
     return files
 
 
-def _check(folder: Path, position: int, expectation: Expectation) -> Check:
-    reference, tolerance = f"reference_{position}.npy", f"tolerance_{position}.npy"
+def _check(folder: Path, prefix: str, position: int, expectation: Expectation) -> Check:
+    reference, tolerance = f"{prefix}reference_{position}.npy", f"{prefix}tolerance_{position}.npy"
     np.save(folder / reference, expectation.value.copy(order="C"))
     np.save(
         folder / tolerance, np.broadcast_to(expectation.allowed, expectation.value.shape).copy()
     )
-    rest = {name: getattr(expectation, name) for name in ("rms", "source", "layout")}
+    rest = {name: getattr(expectation, name) for name in _PLAIN_FIELDS}
+    if expectation.infinities is not None:
+        rest["infinities"] = f"{prefix}infinities_{position}.npy"
+        np.save(folder / rest["infinities"], expectation.infinities)
     if isinstance(expectation.admits, Ties):
-        rest["ties"] = f"ties_{position}.npz"
+        rest["ties"] = f"{prefix}ties_{position}.npz"
         np.savez(folder / rest["ties"], **as_arrays(expectation.admits))
     return Check(output=expectation.name, reference=reference, tolerance=tolerance, **rest)
 
@@ -159,8 +210,9 @@ def _compiled(folder: Path, case: Case, model: str, target: Target, runner: Runn
         flags=list(target.flags),
         device=own.device if own else None,
         file=f"{_stem(target)}.vmfb",
+        allow=sorted(_allowed(target, runner)),
         known_failures=[
-            Known(device=each.device, stage=each.stage, message=each.message, reason=each.reason)
+            Known(**{name: getattr(each, name) for name in Known.model_fields})
             for each in runner.known.lists_on_any_device(case, target)
         ],
     )
@@ -171,7 +223,7 @@ def _compiled(folder: Path, case: Case, model: str, target: Target, runner: Runn
     return record
 
 
-def _script(targets: Sequence[CompiledFor], sources: Sequence[str]) -> str:
+def _script(targets: Sequence[CompiledFor], sources: Sequence[str], data: Sequence[DataSet]) -> str:
     lines = [
         "#!/bin/sh",
         "# Compiles and runs this case with the IREE tools on PATH: ./run.sh [TARGET]",
@@ -183,8 +235,14 @@ def _script(targets: Sequence[CompiledFor], sources: Sequence[str]) -> str:
     ]
     for target, source in zip(targets, sources, strict=True):
         device = target.device or _DRIVERS.get(target.backend, target.backend)
+        prefixes = (
+            _prefix(each.data_set, each.allow if each.allow != data[0].allow else None)
+            for each in data
+            if each.allow == target.allow
+        )
         lines += [
             f"{shlex.quote(target.name)})",
+            f"  data='{' '.join(prefix + _FLAG_FILE for prefix in prefixes)}'",
             f'  {shlex.join(["iree-compile", source, *target.flags])} -o "$module"',
             f"  device={shlex.quote(device)} ;;",
         ]
@@ -192,6 +250,9 @@ def _script(targets: Sequence[CompiledFor], sources: Sequence[str]) -> str:
     lines += [
         f'*) echo "the targets are: {names}" >&2; exit 2 ;;',
         "esac",
-        f'iree-run-module --module="$module" --device="$device" --flagfile={_FLAG_FILE}',
+        "for flags in $data; do",
+        '  echo "with $flags"',
+        '  iree-run-module --module="$module" --device="$device" --flagfile="$flags"',
+        "done",
     ]
     return "\n".join(lines) + "\n"

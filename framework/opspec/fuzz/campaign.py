@@ -92,7 +92,7 @@ class Campaign:
         programs = list(filter(None, (self._steered(each, setup.target) for each in generated)))
         outcomes = self._outcomes(programs, setup)
         self.statuses.update(outcome.status for outcome in outcomes)
-        failures = [pair for pair in zip(programs, outcomes, strict=True) if pair[1].failed]
+        failures = [pair for pair in zip(programs, outcomes, strict=True) if symptom_of(pair[1])]
         failures.sort(key=lambda pair: pair[1].status != "wrong_result")  # the worst kind first
         self.unexamined += len(failures)
         for program, outcome in failures:

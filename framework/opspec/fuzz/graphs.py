@@ -133,11 +133,13 @@ class _Draft:
         node = dataclasses.replace(node, results=tuple(map(Ref, names, listed)))
         data = {name: source.array(name, self._seed) for name, source in draw.sources.items()}
         try:
-            results = evaluate(self._program([node], {}).graph, self._values | data, {})
+            results = evaluate(self._program([node], {}).graph, self._values | data, {}).outputs
         except Exception:
             sources = self._sources | draw.sources
             raise _Raised(self._program([*self.nodes, node], sources)) from None
-        if not all(self._is_telling(results[ref.name].value, ref.type) for ref in node.results):
+        if not all(
+            self._is_telling(results[ref.name].bounded.value, ref.type) for ref in node.results
+        ):
             return False
         self.nodes.append(node)
         self._sources |= draw.sources
@@ -145,7 +147,9 @@ class _Draft:
             *(Ref(name, each.type) for name, each in draw.sources.items()),
             *node.results,
         ]
-        self._values |= data | {name: nearest(y.value, y.dtype) for name, y in results.items()}
+        self._values |= data | {
+            name: nearest(y.bounded.value, y.bounded.dtype) for name, y in results.items()
+        }
         return True
 
     def _is_telling(self, value: Array, type_: TensorType) -> bool:

@@ -3,35 +3,43 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from opspec.iree.targets import BACKENDS, host_cpu
 from opspec.known.conditions import among, condition_for
 from opspec.known.results import LastRun, Result
+from opspec.spec.schema import GIVEN
 
 _LONGEST_MESSAGE = 100
 _SHORTEST_MESSAGE = 16
+
+
+class _Kind(NamedTuple):
+    stage: str
+    message: str
+    device: str
+    data: tuple[str, ...]  # empty if the given data fails
 
 
 def new_entries(
     failures: Sequence[Result], run: LastRun, folder: Path, reason: str
 ) -> list[tuple[dict[str, Any], int]]:
     """Each entry's keys, for the file in `folder`, and how many failures it covers."""
-    ids: dict[tuple[str, str, str, Path, str], set[str]] = {}
+    ids: dict[tuple[_Kind, Path, str], set[str]] = {}
     for each in failures:
-        key = (each.stage, _message(each), _device(each), each.spec, each.target)
-        ids.setdefault(key, set()).add(each.case)
+        data = () if GIVEN in each.failed_data else each.failed_data
+        kind = _Kind(each.stage, _message(each), _device(each), data)
+        ids.setdefault((kind, each.spec, each.target), set()).add(each.case)
     # Targets that fail in the same cases share an entry; then so do specs.
-    targets: dict[tuple[str, str, str, str, Path], dict[str, int]] = {}
-    for (stage, message, device, spec, target), failed in ids.items():
+    targets: dict[tuple[_Kind, str, Path], dict[str, int]] = {}
+    for (kind, spec, target), failed in ids.items():
         where = condition_for(failed, run.cases(spec), run.is_sample(spec))
-        targets.setdefault((stage, message, device, where, spec), {})[target] = len(failed)
-    specs: dict[tuple[str, str, str, str, tuple[str, ...]], dict[Path, int]] = {}
-    for (stage, message, device, where, spec), counts in targets.items():
-        shared = (stage, message, device, where, tuple(sorted(counts)))
-        specs.setdefault(shared, {})[spec] = sum(counts.values())
+        targets.setdefault((kind, where, spec), {})[target] = len(failed)
+    specs: dict[tuple[_Kind, str, tuple[str, ...]], dict[Path, int]] = {}
+    for (kind, where, spec), counts in targets.items():
+        specs.setdefault((kind, where, tuple(sorted(counts))), {})[spec] = sum(counts.values())
     entries = []
-    for (stage, message, device, where, names), paths in specs.items():
+    for ((stage, message, device, data), where, names), paths in specs.items():
         # A wrong result that other data brought out may not show with the usual data.
         seed = f"seed == {run.seed}" if run.seed and stage == "compare" else ""
         keys = {
@@ -41,6 +49,7 @@ def new_entries(
             "iree": run.release,
             "fusion": "" if run.fusion == "auto" else run.fusion,
             "where": one_or_list([c for c in (where, seed, _only(names, run)) if c]),
+            "data": one_or_list(data),
             "stage": stage,
             "message": message,
             "reason": reason,

@@ -7,9 +7,12 @@ from typing import Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from opspec.datasets.naming import DATA_SETS
 from opspec.spec.document import Entry, Model, read_file, read_text, validated
 from opspec.spec.expressions import Expression, parse
 from opspec.spec.loading import shown_path
+from opspec.spec.schema import GIVEN
+from opspec_lowering.errors import suggestion
 from opspec_lowering.graph import Location
 
 FILE_NAME = "known-failures.yaml"
@@ -23,6 +26,7 @@ class _Written(Model):
     iree: str | float = ""
     fusion: list[Literal["auto", "split", "merged"]] | Literal["auto", "split", "merged"] = []  # noqa: RUF012
     where: list[str | bool] | str | bool = True
+    data: list[str] | str = []  # noqa: RUF012
     stage: Literal["compile", "run", "compare"] | None = None
     message: str = ""
     intermittent: bool = False
@@ -44,6 +48,7 @@ class KnownFailure:
     iree: SpecifierSet
     fusions: tuple[str, ...]
     where: tuple[Expression, ...]
+    data: tuple[str, ...]
     stage: str | None
     message: re.Pattern[str]
     intermittent: bool
@@ -95,12 +100,21 @@ def _entry(path: Path, record: _Written, entry: Entry) -> KnownFailure:
         iree=_versions(entry.value["iree"]) if record.iree else SpecifierSet(),
         fusions=texts("fusion"),
         where=tuple(map(parse, entry.several("where"))),
+        data=tuple(map(_data_set, entry.several("data"))),
         stage=record.stage,
         message=pattern("message"),
         intermittent=record.intermittent,
         reason=" ".join(record.reason.split()),
         written=entry,
     )
+
+
+def _data_set(entry: Entry) -> str:
+    names = [GIVEN, *DATA_SETS]
+    if entry.text.lower() not in names:
+        hint = suggestion(entry.text, names) or f"; the data sets are {', '.join(names)}"
+        raise entry.error(f"unknown data set '{entry.text}'{hint}")
+    return entry.text.lower()
 
 
 def _versions(entry: Entry) -> SpecifierSet:

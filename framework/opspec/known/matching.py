@@ -9,7 +9,8 @@ from pathlib import Path
 from opspec.errors import SpecError
 from opspec.iree.targets import Target
 from opspec.known.entries import FILE_NAME, KnownFailure, read_entries
-from opspec.outcome import Outcome, failure_text
+from opspec.known.excuses import excused
+from opspec.outcome import Outcome
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import Expression
 from opspec.spec.helpers import HELPERS
@@ -46,6 +47,8 @@ class KnownFailures:
             return Outcome("bad_spec", "spec", str(error))
         if outcome.status == "compiled":  # it says nothing of a failure that needs a device
             entries = [entry for entry in entries if entry.stage == "compile"]
+        ran = {each.data_set for each in outcome._parts or [outcome]}
+        entries = [entry for entry in entries if not entry.data or ran & set(entry.data)]
         if not outcome.failed:
             entries = [entry for entry in entries if not entry.intermittent]
         if not entries:
@@ -58,13 +61,12 @@ class KnownFailures:
             return dataclasses.replace(
                 outcome, status="unexpected_pass", message=message, entries=places
             )
-        seen = failure_text(outcome.status, outcome.message)
-        for entry in entries:
-            if entry.stage in (None, outcome.stage) and entry.message.search(seen):
-                places = tuple(dict.fromkeys([entry.place, *places]))  # the one that matched first
-                return dataclasses.replace(
-                    outcome, status="known_failure", message=entry.reason, entries=places
-                )
+        entry, outcome = excused(entries, outcome)
+        if entry:
+            places = tuple(dict.fromkeys([entry.place, *places]))  # the one that matched first
+            return dataclasses.replace(
+                outcome, status="known_failure", message=entry.reason, entries=places
+            )
         note = f"{entries[0].location}: a different failure is known for this case"
         return dataclasses.replace(outcome, message=f"{outcome.message}\n{note}", entries=places)
 

@@ -27,6 +27,7 @@ class Result:
     stage: str
     message: str
     entries: tuple[tuple[str, int], ...]
+    failed_data: tuple[str, ...] = ()
 
 
 class LastRun:
@@ -37,6 +38,7 @@ class LastRun:
                 Path(each["path"]).resolve(),
                 **{k: each[k] for k in ("case", "target", "device", "status", "stage", "message")},
                 entries=tuple((file, line) for file, line in each["entries"]),
+                failed_data=tuple(each.get("failed_data", ())),
             )
             for each in records
         ]

@@ -15,7 +15,7 @@ from opspec.known.narrowing import is_stale, narrowed
 from opspec.known.results import LastRun, Result, changed
 from opspec.spec.loading import shown_path
 
-_LISTABLE = ("wrong_result", "compile_error", "crash", "timeout")
+_LISTABLE = ("wrong_result", "inconclusive", "compile_error", "crash", "timeout")
 _NOT_LISTED = {"bad_spec": "a bad spec", "no_device": "a missing device"}
 
 

@@ -77,6 +77,8 @@ def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | 
                 "a spec needs IREE's compiler (an export does not): pip install iree-base-compiler"
             )
             raise pytest.UsageError(why) from None
+        if (name := str(file_path).encode(errors="backslashreplace").decode()) != str(file_path):
+            raise pytest.UsageError(f"pytest cannot record a path that is not UTF-8; rename {name}")
         return SpecFile.from_parent(parent, path=file_path)
     asked = named or session.isinitpath(file_path.parent)
     exported = file_path.name == "manifest.json" and is_export(file_path.parent)

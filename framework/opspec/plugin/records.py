@@ -28,6 +28,9 @@ class Record(TypedDict):
     stage: str
     message: str
     used: float | None  # the worst element's share of its tolerance
+    checked: float | None  # the share of elements in which a grossly wrong value would fail
+    data_set: str  # that of the message
+    failed_data: list[str]  # every data set that it failed with
     warnings: list[str]
     heat_maps: list[HeatMapRecord]
     entries: list[tuple[str, int]]  # the file and line of each known failure that bears on it

@@ -22,6 +22,7 @@ from opspec.outcome import Outcome
 from opspec.plugin.records import Record
 from opspec.settings import find_settings
 from opspec.sizes import parse_size
+from opspec.spec.liberties import liberties_named
 
 
 @contextlib.contextmanager
@@ -78,6 +79,8 @@ class Run:
             max_memory=parse_size(memory, "--max-memory") if memory else default_memory(),
             require_device=self.option("require_device"),
             twice=self.option("twice"),
+            data=self.option("data"),
+            allow=liberties_named(self.option("allow")),
         )
         return dataclasses.replace(options, **{k: v for k, v in given.items() if v is not None})
 
@@ -85,7 +88,9 @@ class Run:
     def rerun_options(self) -> list[str]:
         """Those that bear on a verdict."""
         named = {"level": None, "seed": 0, "iree": None, "fusion": "auto", "timeout": None}
+        named["data"] = "all"
         words = [f"--{n}={self.option(n)}" for n, usual in named.items() if self.option(n) != usual]
+        words += [f"--allow={names}" for names in self.option("allow")]
         words += [f"--flag={flag}" for flag in self.option("flag")]
         return words + [
             f"--{n}" for n in ("twice", "require-device") if self.option(n.replace("-", "_"))
@@ -217,6 +222,9 @@ class CaseItem(pytest.Item):
             "stage": outcome.stage,
             "message": outcome.message,
             "used": None if verdict is None else min(verdict.used, 1e9),
+            "checked": None if verdict is None else verdict.checked,
+            "data_set": outcome.data_set,
+            "failed_data": [each.data_set for each in outcome._parts or [outcome] if each.failed],
             "warnings": [] if verdict is None else list(verdict.warnings),
             "heat_maps": []
             if verdict is None

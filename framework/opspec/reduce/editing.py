@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from opspec.reference.evaluation import evaluate
+from opspec.datasets.choosing import further_sources
+from opspec.reference.evaluation import values_of
 from opspec.rounding import nearest
 from opspec.spec.data import Source
 from opspec.spec.program import Program
@@ -151,11 +152,18 @@ def reference_values(program: Program) -> dict[str, Array]:
     results = {ref.name: ref for node in program.graph.nodes for ref in node.results}
     try:
         graph = dataclasses.replace(program.graph, outputs=results)
-        return data | {
-            name: y.value for name, y in evaluate(graph, data, program.tolerance).items()
-        }
+        return data | {name: y.value for name, y in values_of(graph, data).items()}
     except Exception:  # running the program reports it
         return data
+
+
+def with_data_of(program: Program, data_set: str, folder: Path) -> Program:
+    """With a further data set as its given data."""
+    held = {
+        name: holding(program.array(name, source), source.type, folder)
+        for name, source in dict(further_sources(program))[data_set].items()
+    }
+    return dataclasses.replace(program, sources={**program.sources, **held}, expect={})
 
 
 def holding(array: Array, type_: TensorType, folder: Path) -> Source:

@@ -52,7 +52,7 @@ class Symptom:
 
 
 def symptom_of(outcome: Outcome) -> Symptom | None:
-    if not outcome.failed:
+    if not outcome.failed or outcome.status == "inconclusive":  # that is no fault of a compiler's
         return None
     if outcome.status in ("wrong_result", "timeout"):
         return Symptom(outcome.status, outcome.stage)
@@ -85,11 +85,11 @@ class Setup:
 
 
 class Oracle:
-    """Use it in a `with` block. Known-failure entries play no part."""
+    """Use it in a `with` block. Known-failure entries and further data sets play no part."""
 
     def __init__(self, toolchain: Toolchain, options: Options) -> None:
         self.toolchain = toolchain
-        self.options = dataclasses.replace(options, known_failures=False)
+        self.options = dataclasses.replace(options, known_failures=False, data="given")
         self._runners: dict[Fusion, Runner] = {}
         self._exits = contextlib.ExitStack()
         self._threads = ThreadPoolExecutor(options.jobs)
@@ -148,8 +148,9 @@ class Oracle:
                 return Outcome("compiled", "compile")
             types = [ref.type for ref in graph.outputs.values()]
             call = Call(Module(data, digest_of(data)), list(program.inputs.values()), types, False)
-            uri, standard = setup.target.device.uri, standard_for(program)
-            return execute(runner.devices, uri, call, list(graph.outputs), lambda: standard, False)
+            judge = standard_for(program, self.options.allow | setup.target.allow).judge
+            names = list(graph.outputs)
+            return execute(runner.devices, setup.target.device.uri, call, names, judge, False)
         except Failure as failure:
             return failure.outcome
 

@@ -38,6 +38,8 @@ def options_text(reduction: Reduction, flags: Sequence[str]) -> str:
     setup, iree = reduction.setup, reduction.oracle.toolchain.choice
     words = ["--target", setup.target.name, *(["--iree", iree] if iree else [])]
     words += ["--fusion", setup.fusion] * (setup.fusion != "auto")
+    if allow := reduction.oracle.options.allow:
+        words += ["--allow", ",".join(sorted(allow))]
     return shlex.join([*words, *(f"--flag={flag}" for flag in flags)])
 
 

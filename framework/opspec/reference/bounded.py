@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from opspec.reference.precision import SIGMAS, precision
+from opspec.reference.precision import SIGMAS, precision, rules
 from opspec.reference.ties import Ties
 from opspec.rounding import binade, nearest
-from opspec_lowering.dtypes import F64, DType
+from opspec_lowering.dtypes import F32, F64, DType
 from opspec_lowering.graph import Array, Shape
 
 ZERO = np.zeros(())
@@ -40,6 +40,16 @@ class Error:
 
 
 @dataclass(frozen=True)
+class Accumulator:
+    """How a sum was added up."""
+
+    dtype: DType
+    length: int
+    alike: bool = False  # whether its terms repeat, and so round alike
+    truncates: bool = False  # as matrix units do
+
+
+@dataclass(frozen=True)
 class Bounded:
     value: Array  # float64 for every float dtype, else the dtype itself
     dtype: DType
@@ -48,6 +58,8 @@ class Bounded:
     admits: Ties | None = None
     # Whether these are the case's own data, at most moved. A computed zero may have either sign.
     given: bool = False
+    # Of a sum. What is added to it next may have been in the accumulator from the start.
+    accumulator: Accumulator | None = None
 
     def __post_init__(self) -> None:
         held = np.float64 if self.dtype.is_float else self.dtype.numpy
@@ -77,7 +89,15 @@ def unsure(x: Bounded, where: Array) -> Bounded:
 
 
 def plus(x: Bounded, error: Error) -> Bounded:
-    return Bounded(x.value, x.dtype, combined([x.error, error]) if x.error else error)
+    if rules().values_only:
+        return x
+    total = combined([x.error, error]) if x.error else error
+    return Bounded(x.value, x.dtype, total, accumulator=x.accumulator)
+
+
+def finite_size(values: Array) -> Array:
+    """Each magnitude, with 0 for NaN and Inf."""
+    return np.where(np.isfinite(values), np.abs(values), 0)
 
 
 def is_zero(array: Array) -> bool:
@@ -111,12 +131,14 @@ def clipped(error: Error) -> Error:
 def constant(number: float, dtype: DType) -> Bounded:
     """An attribute, which the device holds in `dtype`."""
     value = np.array(number, np.float64 if dtype.is_float else dtype.numpy)
-    held = not dtype.is_float or nearest(value, dtype).astype(np.float64) == value
+    held = not dtype.is_float or nearest(value, rules().steps or dtype).astype(np.float64) == value
     return Bounded(value, dtype) if held else rounded(Bounded(value, dtype), dtype)
 
 
 def widened(x: Bounded) -> Bounded:
     """x in the dtype that composite ops compute in."""
+    if x.dtype.bits < 32 and "flush" in rules().allow:
+        x = flushable(x)
     return Bounded(x.value, x.dtype.working, x.error)
 
 
@@ -136,6 +158,17 @@ def rounded(
 
     The value itself is not rounded, so code that fuses the rounding away fits too.
     """
+    if rules().values_only:
+        return Bounded(x.value, dtype)
+    y = _rounded(x, dtype, ulps, absolute, independent)
+    if (steps := rules().steps) and dtype == F32:
+        return Bounded(y.value, F32, _rounded(y, steps, 0.0, 0.0, independent).error)
+    return y
+
+
+def _rounded(
+    x: Bounded, dtype: DType, ulps: Array | float, absolute: Array | float, independent: bool
+) -> Bounded:
     before = x.error or Error(ZERO, ZERO, ZERO, frozenset())
     approximate = bool(np.any(ulps) or np.any(absolute))
     value, old_radius, old_sigma, ulps, absolute = (
@@ -211,25 +244,6 @@ def _rounding_error(
     return own
 
 
-def stored(x: Bounded) -> Bounded:
-    """A result as later nodes see it: where it overflows its dtype, it may be infinite."""
-    if not x.dtype.is_float or x.error is None or x.value.size == 0:
-        return x
-    top = x.dtype.highest
-    if max(x.value.max(), -x.value.min()) + float(x.error.radius.max()) <= top:
-        return x
-    magnitude = np.where(np.isfinite(x.value), np.abs(x.value), 0)
-    # Fused code holds narrow floats in f32, and an FMA can bring a product back into range.
-    infinite = (magnitude - x.radius > 2 * top) & (top > 1e38)
-    value = np.where(infinite, np.copysign(np.inf, x.value), x.value)
-    parts = (np.where(infinite, 0, part) for part in (x.radius, x.error.scatter, x.error.drift))
-    radius, scatter, drift = parts
-    settled = Bounded(value, x.dtype, Error(radius, scatter, drift, x.error.sources))
-    # Overflow starts half an ulp past the top, and the radius holds that half ulp already.
-    ulp = 2 * precision(x.dtype).unit_roundoff * binade(np.array(top), 0)
-    return unsure(settled, ~infinite & (magnitude - top + x.radius >= ulp))
-
-
 def rectifiable(x: Bounded) -> Bounded:
     """An operand of a formula that may bend at zero, as abs and a square do.
 
@@ -249,7 +263,7 @@ def rectifiable(x: Bounded) -> Bounded:
 
 def flushable(x: Bounded) -> Bounded:
     """An operand of arithmetic, which may read a subnormal as zero."""
-    if not x.dtype.is_float or not precision(x.dtype).flushes_subnormals:
+    if not x.dtype.is_float or rules().values_only or not precision(x.dtype).flushes_subnormals:
         return x
     tiny = precision(x.dtype).smallest_normal
     subnormal = (x.value < tiny) & (x.value > -tiny) & (x.value != 0)

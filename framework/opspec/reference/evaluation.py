@@ -1,55 +1,199 @@
 """Evaluates a graph as written, one node after another."""
 
+import dataclasses
 import importlib
+import math
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from opspec.errors import SpecError
 from opspec.reference import ops
-from opspec.reference.bounded import Bounded, stored
-from opspec.reference.precision import overridden
+from opspec.reference.bounded import Bounded
+from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS
+from opspec.reference.overflow import either, stored
+from opspec.reference.precision import allows, overridden, precision, rules, under
 from opspec.reference.registry import REFERENCES
+from opspec.reference.sampling import Samples
+from opspec.spec.liberties import STRICT, Liberties
 from opspec.spec.schema import Tolerance
+from opspec_lowering.dtypes import DType
 from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType, with_operands
 
 for _family in pkgutil.iter_modules(ops.__path__):
     importlib.import_module(f"{ops.__name__}.{_family.name}")
 
+# A large tensor has more neighbours to pool, and less room for samples.
+_SAMPLES, _FEWER_SAMPLES, _LARGE = 16, 8, 1 << 23
+# With more results than this that may overflow, the rest are only tried all together.
+_OVERFLOWS_TRIED = 4
+
+
+@dataclass(frozen=True)
+class Output:
+    bounded: Bounded
+    # The infinity that each element may be instead, after an overflow on the way; else 0.
+    infinities: Array | None = None
+    # The most that the RMS of the errors may be, each over its radius.
+    typical_share: float | None = None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    outputs: dict[str, Output]
+    bearing: Liberties  # those that would make a difference
+    may_overflow: bool  # on the way to an output
+
 
 def evaluate(
-    graph: Graph, data: Mapping[str, Array], tolerances: Mapping[str, Tolerance]
-) -> dict[str, Bounded]:
-    """Each output, from the inputs and constants in `data`."""
-    wanted = {ref.name for ref in graph.outputs.values()}
-    needed, last_use = set(wanted), dict[str, Node]()
+    graph: Graph,
+    data: Mapping[str, Array],
+    tolerances: Mapping[str, Tolerance],
+    allow: Liberties = STRICT,
+) -> Evaluation:
+    """From the inputs and constants in `data`."""
+    with np.errstate(all="ignore"), overridden(tolerances, allow) as active:
+        walk = _Walk(graph, data, sampled=False)
+        try:
+            outputs = walk.outputs()
+        except _Loose:
+            walk = _Walk(graph, data, sampled=True)
+            outputs = walk.outputs()
+        doubtful = walk.doubtful
+        alone = [[name] for name in doubtful[:_OVERFLOWS_TRIED]] if len(doubtful) > 1 else []
+        for names in [None, *alone] if doubtful else ():
+            others = _Walk(graph, data, walk.sampled, names, watches=False).outputs()
+            for name, y in outputs.items():
+                outputs[name] = Output(*either(y.bounded, y.infinities, others[name].bounded))
+        return Evaluation(outputs, frozenset(active.bearing), bool(doubtful))
+
+
+def values_of(graph: Graph, data: Mapping[str, Array]) -> dict[str, Bounded]:
+    """Each output, with no bound worth reading."""
+    with np.errstate(all="ignore"), under(dataclasses.replace(rules(), values_only=True)):
+        outputs = _Walk(graph, data, sampled=False, watches=False).outputs()
+    return {name: y.bounded for name, y in outputs.items()}
+
+
+class _Loose(Exception):
+    """The carried bound has grown so that sampling is worth its cost."""
+
+
+class _Walk:
+    """One pass over the nodes that the outputs need."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        data: Mapping[str, Array],
+        sampled: bool,
+        overflowing: Collection[str] | None = (),
+        watches: bool = True,
+    ) -> None:
+        """`overflowing` are the results that overflow where that is in doubt; None for all."""
+        self._graph = graph
+        self._data = data
+        self._overflowing = overflowing
+        self._watches = watches and not sampled
+        self.sampled = sampled
+        self.doubtful: list[str] = []
+        self._live: dict[str, Bounded] = {}
+        self._roundoff = 0.0  # the coarsest so far
+        self._longest = 1  # of the sums so far
+
+    def outputs(self) -> dict[str, Output]:
+        nodes, last_use = _needed(self._graph)
+        wanted = {ref.name for ref in self._graph.outputs.values()}
+        largest = max((ref.type.size for node in nodes for ref in node.results), default=0)
+        samples = Samples(_SAMPLES if largest <= _LARGE else _FEWER_SAMPLES)
+        results: dict[str, Output] = {}
+        for node in nodes:
+            operands = {x.name: self._operand(x) for x in node.operands if isinstance(x, Ref)}
+            with under(dataclasses.replace(rules(), steps=_narrow_steps(node))):
+                made = _applied(node, operands)
+                if self.sampled:
+                    made = samples.tightened(node, partial(_applied, node), operands, made)
+            if self._watches and self._is_loose(node, operands.values(), made[0]):
+                raise _Loose
+            for ref, y in zip(node.results, made, strict=True):
+                if ref.name in wanted:
+                    results[ref.name] = Output(y, None, samples.typical_share(ref, y))
+                if ref.name in last_use:
+                    overflows = self._overflowing is None or ref.name in self._overflowing
+                    self._live[ref.name], in_doubt = stored(y, overflows)
+                    self.doubtful += [ref.name] if in_doubt else []
+            for held in (self._live, samples.held):
+                for name in [name for name in held if last_use.get(name, node) is node]:
+                    del held[name]
+        return {
+            name: results.get(ref.name) or Output(self._operand(ref))
+            for name, ref in self._graph.outputs.items()
+        }
+
+    def _operand(self, ref: Ref) -> Bounded:
+        return self._live.get(ref.name) or Bounded(self._data[ref.name], ref.type.dtype, given=True)
+
+    def _is_loose(self, node: Node, operands: Collection[Bounded], y: Bounded) -> bool:
+        """Whether a result's bound is well above what a few roundings come to."""
+        if y.error is None or not y.value.size:
+            return False
+        if y.dtype.is_float:
+            self._roundoff = max(self._roundoff, precision(y.dtype).unit_roundoff)
+        self._longest = max(self._longest, y.accumulator.length if y.accumulator else 1)
+        inexact = [x for x in operands if x.error]
+        if not ((node.op in MIXING and inexact) or (node.op in CANCELLING and len(inexact) > 1)):
+            return False
+        if node.op in PRODUCTS and any(
+            x.accumulator and x.value.size > 8 * y.value.size for x in inexact
+        ):
+            return True  # errors that an earlier layer spread may be gathered again
+        picked = slice(None, None, y.value.size // 256 | 1)
+        value, radius = y.value.flat[picked] * 1.0, y.radius.flat[picked]
+        told = np.isfinite(value) & (radius > 0)
+        if not told.any():
+            return False
+        unit = precision(y.dtype.working).unit_roundoff if y.dtype.is_float else 0
+        limit = max(16 * self._roundoff, unit * max(512, 24 * math.sqrt(self._longest)))
+        size = np.abs(value[told]).mean() * 1.25  # the RMS, if they are normal
+        # The upper quartile, since a choice in doubt loosens only some rows.
+        return bool(np.sort(radius[told])[np.count_nonzero(told) * 3 // 4] > limit * size)
+
+
+def _needed(graph: Graph) -> tuple[list[Node], dict[str, Node]]:
+    """The nodes that the outputs come from, and the last that reads each tensor."""
+    needed = {ref.name for ref in graph.outputs.values()}
+    nodes, last_use = [], dict[str, Node]()
     for node in reversed(graph.nodes):
         if any(ref.name in needed for ref in node.results):
+            nodes.append(node)
             for name in (each.name for each in node.operands if isinstance(each, Ref)):
                 needed.add(name)
                 last_use.setdefault(name, node)
-    results: dict[str, Bounded] = {}
-    live: dict[str, Bounded] = {}
+    return nodes[::-1], last_use
 
+
+def _narrow_steps(node: Node) -> DType | None:
+    """The dtype that the node's steps may round to."""
+    dtypes = [x.type.dtype for x in (*node.operands, *node.results) if x.type.dtype.is_float]
+    if any(dtype.bits < 32 for dtype in dtypes):
+        allows("flush")  # it changes the table
+    return dtypes[0] if dtypes and dtypes[0].bits < 32 and allows("narrow") else None
+
+
+def _applied(node: Node, operands: Mapping[str, Bounded]) -> Sequence[Bounded]:
     def operand(ref: Ref | Number) -> Bounded:
-        if isinstance(ref, Number):
-            return Bounded(np.array(ref.value, ref.type.dtype.numpy), ref.type.dtype, given=True)
-        return live.get(ref.name) or Bounded(data[ref.name], ref.type.dtype, given=True)
+        if isinstance(ref, Ref):
+            return operands[ref.name]
+        return Bounded(np.array(ref.value, ref.type.dtype.numpy), ref.type.dtype, given=True)
 
-    with np.errstate(all="ignore"), overridden(tolerances):
-        for node in (n for n in graph.nodes if any(ref.name in needed for ref in n.results)):
-            made = REFERENCES[node.op](**with_operands(node.arguments, operand))
-            for ref, y in zip(
-                node.results, [made] if isinstance(made, Bounded) else made, strict=True
-            ):
-                _require_type(node, ref, y)
-                if ref.name in wanted:
-                    results[ref.name] = y
-                if ref.name in last_use:
-                    live[ref.name] = stored(y)
-            live = {name: y for name, y in live.items() if last_use[name] is not node}
-        return {name: results.get(ref.name) or operand(ref) for name, ref in graph.outputs.items()}
+    made = REFERENCES[node.op](**with_operands(node.arguments, operand))
+    results = [made] if isinstance(made, Bounded) else made
+    for ref, y in zip(node.results, results, strict=True):
+        _require_type(node, ref, y)
+    return results
 
 
 def _require_type(node: Node, ref: Ref, y: Bounded) -> None:

@@ -1,13 +1,15 @@
-"""The per-dtype table that every bound is derived from."""
+"""The per-dtype table that every bound is derived from, and the liberties in force."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
+from opspec.spec.liberties import STRICT, Liberties
 from opspec.spec.schema import Tolerance
-from opspec_lowering.dtypes import BF16, DTYPES, F32, F64, DType
+from opspec_lowering.dtypes import BF16, DTYPES, F16, F32, F64, DType
 
 # How many standard deviations of rounding noise an element may be off.
 SIGMAS = 8.0
@@ -36,23 +38,68 @@ def _default(dtype: DType) -> Precision:
 
 
 DEFAULTS = {dtype: _default(dtype) for dtype in DTYPES.values() if dtype.is_float}
-_table = ContextVar[Mapping[DType, Precision]]("precision", default=DEFAULTS)
+# Vulkan's promises, which CUDA's fast intrinsics also keep.
+_FAST_MATH = {
+    F32: {"divide_ulps": 2.5, "math_ulps": 16.0},
+    F16: {"divide_ulps": 2.5, "math_ulps": 4.0, "math_absolute": 2.0**-6},
+}
 _FIELDS = {field.name for field in dataclasses.fields(Precision)}
 
 
+@dataclass(frozen=True)
+class Rules:
+    """What the references are evaluated under."""
+
+    table: Mapping[DType, Precision]
+    allow: Liberties = STRICT
+    # Filled in along the way: the liberties that would make a difference to this graph.
+    bearing: set[str] = field(default_factory=set)
+    # Under `narrow`, the dtype that the steps of the op at hand may round to.
+    steps: DType | None = None
+    # Whether only values are wanted, which spares most of the work.
+    values_only: bool = False
+
+
+_rules = ContextVar("rules", default=Rules(DEFAULTS))  # noqa: B039 (nothing reads its set)
+
+
+def rules() -> Rules:
+    return _rules.get()
+
+
 def precision(dtype: DType) -> Precision:
-    return _table.get()[dtype]
+    return _rules.get().table[dtype]
+
+
+def step_roundoff(dtype: DType) -> float:
+    """The unit roundoff of a step inside an op that computes in `dtype`."""
+    return precision(rules().steps or dtype).unit_roundoff
+
+
+def allows(liberty: str) -> bool:
+    """Ask only where the answer matters: a failure is tried under each liberty that was asked."""
+    rules().bearing.add(liberty)
+    return liberty in rules().allow
 
 
 @contextmanager
-def overridden(tolerances: Mapping[str, Tolerance]) -> Iterator[None]:
-    table = dict(DEFAULTS)
-    for name, tolerance in tolerances.items():
-        if DTYPES[name] in table:
-            changes = tolerance.model_dump(include=_FIELDS, exclude_none=True)
-            table[DTYPES[name]] = dataclasses.replace(table[DTYPES[name]], **changes)
-    token = _table.set(table)
+def under(changed: Rules) -> Iterator[Rules]:
+    token = _rules.set(changed)
     try:
-        yield
+        yield changed
     finally:
-        _table.reset(token)
+        _rules.reset(token)
+
+
+def overridden(
+    tolerances: Mapping[str, Tolerance], allow: Liberties = STRICT
+) -> AbstractContextManager[Rules]:
+    table = {}
+    for dtype, row in DEFAULTS.items():
+        changes: dict[str, Any] = {"flushes_subnormals": True} if "flush" in allow else {}
+        if "fast_math" in allow:
+            changes |= _FAST_MATH.get(dtype, {})
+        if dtype.name in tolerances:
+            changes |= tolerances[dtype.name].model_dump(include=_FIELDS, exclude_none=True)
+        table[dtype] = dataclasses.replace(row, **changes) if changes else row
+    return under(Rules(table, allow))

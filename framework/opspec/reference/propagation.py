@@ -21,7 +21,7 @@ from opspec.reference.bounded import (
     unsure,
     within,
 )
-from opspec.reference.precision import precision
+from opspec.reference.precision import allows, precision
 from opspec_lowering.dtypes import F64, DType
 from opspec_lowering.graph import Array
 
@@ -151,12 +151,21 @@ def approximated(
     `budget` and `absolute` are multiples of the table's figures for math functions.
     """
     result = y
+    allows("fast_math")  # it changes the table
     for dtype in dict.fromkeys([y.dtype.working, y.dtype]):
         row = precision(dtype)
         ulps = row.divide_ulps if divides else row.math_ulps
         if ulps or row.math_absolute or dtype == y.dtype.working:
             result = rounded(result, dtype, ulps * budget, row.math_absolute * absolute)
     return narrowed(result, y.dtype)
+
+
+def hurried(y: Bounded, relative: float = 0.0, absolute: Array | float = 0.0) -> Bounded:
+    """A function's result, with what a fast version of it may lose under `fast_math`."""
+    if not allows("fast_math") or y.dtype == F64:
+        return y
+    loss = np.where(np.isfinite(y.value), relative * np.abs(y.value) + absolute, 0)
+    return plus(y, within(loss))
 
 
 def moved(move: Formula, *operands: Bounded, repeats: bool = False) -> Bounded:
@@ -178,7 +187,8 @@ def moved(move: Formula, *operands: Bounded, repeats: bool = False) -> Bounded:
     drift = carried([error.drift for error in errors])
     sources = frozenset().union(*(error.sources for error in errors))
     error = _scaled(Error(radius, scatter, drift, sources), 1.0, repeats)
-    return Bounded(y.value, y.dtype, error)
+    accumulator = operands[0].accumulator if len(operands) == 1 and not repeats else None
+    return Bounded(y.value, y.dtype, error, accumulator=accumulator)
 
 
 def selected(pick: Formula, x: Bounded) -> Bounded:

@@ -27,6 +27,11 @@ class IndexTies:
             return self._fitting(got.reshape(*self.earliest.shape[:-1], 1)).reshape(got.shape)
         return np.moveaxis(self._fitting(np.moveaxis(got, self.axis, -1)), -1, self.axis)
 
+    def open_share(self) -> Array:
+        """For each line, the share of its other indices that may take the first place too."""
+        others = max(self.earliest.shape[-1] - 1, 1)
+        return np.asarray((np.count_nonzero(self.earliest == 0, axis=-1) - 1) / others)
+
     def _fitting(self, indices: Array) -> Array:
         inside = indices.clip(0, self.earliest.shape[-1] - 1)
         places = np.arange(indices.shape[-1])

@@ -1,14 +1,15 @@
 """Runs a compiled function and judges what it gives. Needs no compiler."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from opspec.iree.devices import Call, Devices
 from opspec.iree.targets import Device
 from opspec.options import Options
-from opspec.outcome import Outcome
-from opspec.verdict.judgement import Standard
+from opspec.outcome import Outcome, Stage
+from opspec.verdict.judgement import Verdict
+from opspec_lowering.graph import Array
 
 
 def only_compiled(device: Device, options: Options) -> Outcome:
@@ -22,16 +23,15 @@ def execute(
     uri: str,
     call: Call,
     names: Sequence[str],
-    standard: Callable[[], Standard],
+    judge: Callable[[Mapping[str, Array]], Verdict],
     twice: bool,
 ) -> Outcome:
-    """Raises Failure. The standard is made once the device has let go of its data."""
+    """Raises Failure."""
     outputs = dict(zip(names, devices.run(uri, call), strict=True))
-    verdict = standard().judge(outputs)
-    if standard().conflict:
-        return Outcome("bad_spec", "spec", standard().conflict, verdict)
+    verdict = judge(outputs)
     if not verdict.ok:
-        return Outcome("wrong_result", "compare", str(verdict), verdict)
+        stage: Stage = "spec" if verdict._failure == "bad_spec" else "compare"
+        return Outcome(verdict._failure, stage, verdict._report, verdict)
     for (name, first), second in zip(
         outputs.items(), devices.run(uri, call) if twice else (), strict=False
     ):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from opspec.errors import SpecError
@@ -11,14 +11,16 @@ from opspec.iree.compiler import Compiler
 from opspec.iree.devices import Call, Devices
 from opspec.iree.targets import Target
 from opspec.options import Options
-from opspec.outcome import Failure, Outcome
+from opspec.outcome import Failure, Outcome, over_data_sets
 from opspec.runner.execution import execute, only_compiled
 from opspec.runner.rejection import rejection
 from opspec.sizes import format_size
+from opspec.spec.liberties import Liberties
 from opspec.spec.loading import Case
 from opspec.spec.program import Program
-from opspec.standards import layered, standard_for
-from opspec.verdict.judgement import Standard
+from opspec.standards import Judge, layered
+from opspec.verdict.judgement import Verdict
+from opspec_lowering.graph import Array
 from opspec_lowering.module import Style
 
 # Past these, a case's own compile time outweighs the fixed cost that a batch would share.
@@ -51,11 +53,12 @@ class Trial:
     def __init__(self, case: Case, targets: Sequence[Target], options: Options) -> None:
         self.case = case
         self.targets = targets
-        self.modules: dict[str, Module] = {}  # by target, those that came from a batch
+        self.modules: dict[str, Module] = {}  # by target; at first, those from a batch
         self.memory = 0
         self.dtype = ""
         self._options = options
         self._functions: dict[Style, str] = {}
+        self._outcomes: dict[str, Outcome] = {}
         self.settled = self._trace()
 
     def _trace(self) -> Outcome | None:
@@ -88,46 +91,91 @@ class Trial:
         return self._functions[style]
 
     @cached_property
-    def standard(self) -> Standard:
-        return standard_for(self.program)
+    def judge(self) -> Judge:
+        return Judge(self.program)
 
-    def call(self, module: Module) -> Call:
+    def call(self, module: Module, program: Program | None = None) -> Call:
         types = [ref.type for ref in self.program.graph.outputs.values()]
-        return Call(module, list(self.program.inputs.values()), types)
+        return Call(module, list((program or self.program).inputs.values()), types)
 
     def alone(self, target: Target, compiler: Compiler) -> Module:
         key = compiler.key(self.function(target), target)
         return compiler.alone(key, lambda: self.function(target, locations=True), target)
 
     def outcome(self, target: Target, compiler: Compiler, devices: Devices) -> Outcome:
+        if not self._outcomes:
+            self._outcomes = self._all_outcomes(compiler, devices)
+        return self._outcomes[target.name]
+
+    def _all_outcomes(self, compiler: Compiler, devices: Devices) -> dict[str, Outcome]:
+        """A data set goes through every target before the next is made, so only one is held."""
         if self.settled:
-            return self.settled
-        start = time.perf_counter()
+            return {target.name: self.settled for target in self.targets}
+        parts: dict[str, list[Outcome]] = {target.name: [] for target in self.targets}
+        seconds = dict.fromkeys(parts, 0.0)
+
+        def run(judge: Judge, targets: Sequence[Target]) -> None:
+            for target in targets:
+                start = time.perf_counter()
+                first_failure = not any(each.failed for each in parts[target.name])
+                outcome = self._confirmed(judge, target, compiler, devices, first_failure)
+                parts[target.name].append(
+                    dataclasses.replace(outcome, data_set=judge.program.data_set)
+                )
+                seconds[target.name] += time.perf_counter() - start
+
+        def going_on() -> list[Target]:
+            return [each for each in self.targets if parts[each.name][-1].stage == "compare"]
+
+        run(self.judge, self.targets)
+        if self._options.data == "all" and going_on():
+            self.judge = Judge(self.program)  # lets go of the given data's standard
+            for judge in self.judge.further([self._allowed(each) for each in going_on()]):
+                run(judge, [t for t in going_on() if judge.is_usable(self._allowed(t))])
+                if not going_on():
+                    break
+        return {
+            name: dataclasses.replace(over_data_sets(each), seconds=seconds[name])
+            for name, each in parts.items()
+        }
+
+    def _allowed(self, target: Target) -> Liberties:
+        return self._options.allow | target.allow
+
+    def _confirmed(
+        self, judge: Judge, target: Target, compiler: Compiler, devices: Devices, diagnose: bool
+    ) -> Outcome:
         module = self.modules.get(target.name)
-        outcome = self._attempt(module, target, compiler, devices)
-        if module and not module.is_alone and outcome.failed and outcome.stage != "spec":
-            # A crash may be a neighbour's. A wrong number is not, and the second run of a kernel
-            # that reads stale memory can find the first one's values there.
-            alone = self._attempt(None, target, compiler, devices)
-            if alone.failed or outcome.status != "wrong_result":
-                outcome = alone
-            else:
-                outcome = dataclasses.replace(outcome, message=f"{outcome.message}\n{_UNSTEADY}")
-        return dataclasses.replace(outcome, seconds=time.perf_counter() - start)
+        batched = bool(module and not module.is_alone)
+        outcome = self._attempt(judge, target, compiler, devices, diagnose and not batched)
+        if not batched or not outcome.failed or outcome.status in ("bad_spec", "inconclusive"):
+            return outcome
+        # A crash may be a neighbour's. A wrong number is not, and the second run of a kernel
+        # that reads stale memory can find the first one's values there.
+        del self.modules[target.name]
+        alone = self._attempt(judge, target, compiler, devices, diagnose)
+        if alone.failed or outcome.status != "wrong_result":
+            return alone
+        return dataclasses.replace(outcome, message=f"{outcome.message}\n{_UNSTEADY}")
 
     def _attempt(
-        self, module: Module | None, target: Target, compiler: Compiler, devices: Devices
+        self, judge: Judge, target: Target, compiler: Compiler, devices: Devices, diagnose: bool
     ) -> Outcome:
+        allow = self._allowed(target)
+
+        def verdict(outputs: Mapping[str, Array]) -> Verdict:
+            return judge.verdict(outputs, allow, prefilled=True, diagnose=diagnose)
+
         try:
-            module = module or self.alone(target, compiler)
+            if target.name not in self.modules:
+                self.modules[target.name] = self.alone(target, compiler)
             if target.device.uri is None:
-                if self.program.expect and self.standard.conflict:
-                    return Outcome("bad_spec", "spec", self.standard.conflict)
+                if self.program.expect and (conflict := judge.standard(allow).conflict):
+                    return Outcome("bad_spec", "spec", conflict)
                 return only_compiled(target.device, self._options)
-            names, twice = list(self.program.graph.outputs), self._options.twice
-            return execute(
-                devices, target.device.uri, self.call(module), names, lambda: self.standard, twice
-            )
+            call = self.call(self.modules[target.name], judge.program)
+            names = list(self.program.graph.outputs)
+            return execute(devices, target.device.uri, call, names, verdict, self._options.twice)
         except Failure as failure:
             return failure.outcome
         except SpecError as error:

@@ -33,7 +33,7 @@ class Source:
     def array(self, name: str, seed: int) -> Array:
         dtype, shape = self.type.dtype, tuple(map(int, self.type.shape))
         if self.generator == "load":
-            return _converted(read_tensor(*self.arguments), dtype)
+            return _converted(read_tensor(self.arguments[0], self.arguments[1], dtype), dtype)
         if self.generator in ("values", "full", "edges"):
             listed = self.arguments or _edge_values(dtype)
             return np.resize(_exactly(listed, dtype), shape)
@@ -78,7 +78,7 @@ class Load:
 
     def source(self, folder: Path) -> Source:
         path = folder / self.file
-        stored = read_tensor(path, self.name)
+        stored = read_tensor(path, self.name, self.dtype)
         dtype = self.dtype or dtype_of(stored)
         if dtype is None:
             raise RuleError(f"{self.file} holds {stored.dtype}, which is not one of our dtypes")

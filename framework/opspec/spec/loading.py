@@ -114,7 +114,8 @@ class Spec:
         )
         locations = {name: each.entry.location for each in self.graph for name in each.names}
         both = self.keys.seed + (seed << 32)  # one number, so that a written-out case can hold it
-        return Program(graph, tracer.sources, expect, self.keys.tolerance, both, locations)
+        allow = frozenset(self.keys.allow)
+        return Program(graph, tracer.sources, expect, self.keys.tolerance, both, locations, allow)
 
     def _outputs(self, names: Mapping[str, Any]) -> dict[str, Ref]:
         last = self.graph[-1]

@@ -1,12 +1,14 @@
 """One case with nothing left open: its graph, its data and its pass rule."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from opspec.errors import SpecError
 from opspec.spec.data import Source
-from opspec.spec.schema import Tolerance
+from opspec.spec.liberties import STRICT, Liberties
+from opspec.spec.schema import GIVEN, Tolerance
 from opspec_lowering.errors import RuleError
 from opspec_lowering.graph import Array, Graph, Location, Ref
 from opspec_lowering.module import Style, lower
@@ -20,6 +22,8 @@ class Program:
     tolerance: Mapping[str, Tolerance] = field(default_factory=dict)
     seed: int = 0
     locations: Mapping[str, Location] = field(default_factory=dict)  # of each output
+    allow: Liberties = STRICT
+    data_set: str = GIVEN
 
     @cached_property
     def inputs(self) -> dict[str, Array]:
@@ -28,6 +32,15 @@ class Program:
     @cached_property
     def constants(self) -> dict[str, Array]:
         return self._arrays(self.graph.constants)
+
+    def with_data_set(self, name: str, sources: Mapping[str, Source]) -> "Program":
+        """With these inputs replaced. It shares the other tensors, and `expect` no longer holds."""
+        other = dataclasses.replace(
+            self, sources={**self.sources, **sources}, expect={}, data_set=name
+        )
+        drawn = {key: self.array(key, source) for key, source in sources.items()}
+        vars(other).update(inputs=self.inputs | drawn, constants=self.constants)
+        return other
 
     def mlir(self, style: Style) -> str:
         try:

@@ -11,6 +11,7 @@ from opspec_lowering.dtypes import DTYPES, dtype_named
 from opspec_lowering.errors import suggestion
 
 FORMAT_VERSION = 1
+GIVEN = "given"  # the name of the data set that a spec itself describes
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 

@@ -54,6 +54,7 @@ def spec_text(program: Program, folder: Path, description: str = "") -> str:
             "graph": entries,
             "outputs": outputs if ", ".join(outputs) != list(entries)[-1] else [],
             "expect": tensors(program.expect),
+            "allow": sorted(program.allow),
             "tolerance": {k: v.model_dump(exclude_none=True) for k, v in program.tolerance.items()},
         }
     )

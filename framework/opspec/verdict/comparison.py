@@ -28,6 +28,11 @@ class Expectation:
     layout: str = ""  # a letter for each axis, where the graph tells
     location: str = ""
     admits: Callable[[Array], Array] | None = None  # a further test of the whole result
+    # The infinity that each element may be instead, after an overflow on the way; else 0.
+    infinities: Array | None = None
+    # The most that the RMS of the errors may be, each over its allowance.
+    typical_share: float | None = None
+    data_size: float = 1.0  # how large the case's data is, for an output that cancels to nothing
 
     @property
     def type(self) -> TensorType:
@@ -61,11 +66,23 @@ def compare(expectation: Expectation, got: Array) -> Comparison:
     with np.errstate(all="ignore"), np.nditer(arrays, flags, access, buffersize=_CHUNK) as parts:  # type: ignore[arg-type]
         for result, value, allowed, out in parts:
             out[...] = _usage(result, value, allowed, expectation.dtype)
+        if expectation.infinities is not None:
+            usage[np.isinf(got.astype(np.float64)) & (got == expectation.infinities)] = 0
         if expectation.admits:
             usage[~np.broadcast_to(expectation.admits(got), shape)] = np.inf
         if expectation.rms is not None:
             return Comparison(expectation, got, usage, _rms_usage(expectation, got))
-    return Comparison(expectation, got, usage, float(usage.max(initial=0)))
+    used = float(usage.max(initial=0))
+    if expectation.typical_share and used <= 1:
+        used = max(used, typical_usage(expectation, usage) / expectation.typical_share)
+    return Comparison(expectation, got, usage, used)
+
+
+def typical_usage(expectation: Expectation, usage: Array) -> float:
+    """The RMS over the elements that have a tolerance."""
+    allowed = np.broadcast_to(expectation.allowed, usage.shape)
+    judged = usage[np.isfinite(allowed) & (allowed > 0) & np.isfinite(expectation.value)]
+    return math.sqrt(np.mean(np.square(judged, dtype=np.float64))) if judged.size else 0.0
 
 
 def _usage(got: Array, value: Array, allowed: Array, dtype: DType) -> Array:

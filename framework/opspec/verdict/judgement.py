@@ -1,16 +1,19 @@
 """The verdict on all of a case's outputs."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from opspec.verdict.comparison import Comparison, Expectation, compare, compare_all
+from opspec.verdict.comparison import Comparison, Expectation, compare_all
 from opspec.verdict.report import describe
+from opspec.verdict.strength import Coverage, coverage
 from opspec_lowering.graph import Array
 
 _MAP_SIDE = 96
-_SAMPLE = 4096
 
 
 @dataclass(frozen=True)
@@ -23,94 +26,87 @@ class HeatMap:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`ok`, or `str(verdict)` says what is wrong. `used` is the worst element's share of its
-    tolerance, and `warnings` say why a pass proves little."""
+    """`ok`, or `str(verdict)` says what is wrong or why the result is inconclusive.
+
+    `used` is the worst element's share of its tolerance, `checked` the share of elements in which a
+    grossly wrong value would fail, and `warnings` say why a pass proves little.
+    """
 
     ok: bool
     used: float = 0.0
     warnings: tuple[str, ...] = ()
     _report: str = field(default="", repr=False)
     _heat_maps: tuple[HeatMap, ...] = field(default=(), repr=False)
+    checked: float = 1.0
+    # Why it is not ok, as an outcome's status.
+    _failure: Literal["wrong_result", "inconclusive", "bad_spec"] = field(
+        default="wrong_result", repr=False
+    )
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
         head = self._report or f"passed, using {self.used:.0%} of the tolerance"
-        return "\n".join([head, *(f"warning: {warning}" for warning in self.warnings)])
+        lines = [f"inconclusive: {head}" if self._failure == "inconclusive" else head]
+        return "\n".join(lines + [f"warning: {warning}" for warning in self.warnings])
 
 
 @dataclass(frozen=True)
 class Standard:
-    """All that a case's outputs are judged by."""
+    """All that a case's outputs are judged by, with one data set."""
 
     expectations: Sequence[Expectation]  # each output's from the reference, then those of `expect`
     warnings: tuple[str, ...] = ()
     # Where the reference disagrees with `expect`. Then no result passes.
     conflict: str = ""
 
-    def judge(self, outputs: Mapping[str, Array]) -> Verdict:
+    @cached_property
+    def coverages(self) -> list[Coverage]:
+        checks: dict[str, list[Expectation]] = {}
+        for expectation in self.expectations:
+            checks.setdefault(expectation.name, []).append(expectation)
+        return list(map(coverage, checks.values()))
+
+    @property
+    def checked(self) -> float:
+        size = sum(each.size for each in self.coverages)
+        return 1 - sum(each.unchecked for each in self.coverages) / max(size, 1)
+
+    @property
+    def is_inconclusive(self) -> bool:
+        return any(each.is_inconclusive for each in self.coverages)
+
+    def judge(self, outputs: Mapping[str, Array], prefilled: bool = False) -> Verdict:
+        """`prefilled` says that the outputs' buffers held `prefill` before the call."""
         if self.conflict:
-            return refused(self.conflict)
+            return dataclasses.replace(refused(self.conflict), _failure="bad_spec")
         comparisons = compare_all(self.expectations, outputs)
         used = max((each.used for each in comparisons), default=0.0)
         failed: dict[str, Comparison] = {}
         for comparison in comparisons:
             if not comparison.ok:
                 failed.setdefault(comparison.expectation.name, comparison)
-        if not failed:
-            return Verdict(True, used, self.warnings)
-        report = "\n".join(
-            f"{each.expectation.location}: ".removeprefix(": ") + describe(each)
-            for each in failed.values()
-        )
-        return Verdict(False, used, (), report, tuple(map(_heat_map, failed.values())))
+        if failed:
+            report = "\n".join(
+                _at(each.expectation.location, describe(each, prefilled))
+                for each in failed.values()
+            )
+            maps = tuple(map(_heat_map, failed.values()))
+            return Verdict(False, used, (), report, maps, self.checked)
+        if blind := [each for each in self.coverages if each.is_inconclusive]:
+            report = "\n".join(_at(each.location, f"{each}\n  {each.advice}") for each in blind)
+            return Verdict(False, used, (), report, (), self.checked, "inconclusive")
+        partial = (str(each) for each in self.coverages if each.unchecked)
+        return Verdict(True, used, (*self.warnings, *partial), checked=self.checked)
+
+
+def _at(location: str, text: str) -> str:
+    return f"{location}: {text}" if location else text
 
 
 def refused(why: str) -> Verdict:
-    return Verdict(False, float("inf"), (), why)
-
-
-def weakness(expectation: Expectation, special_inputs: bool) -> str:
-    """Why passing would prove little, if it would."""
-    value, name = expectation.value, expectation.name
-    if not value.size:
-        return ""
-    if expectation.dtype.is_float:
-        odd = value.size - np.count_nonzero(np.abs(value) <= expectation.dtype.highest)
-        # With NaN or Inf among the inputs, some in the output are the point of the test.
-        if odd == value.size or (odd and not special_inputs):
-            return f"the reference for {name} is not finite in {odd:,} of {value.size:,} elements"
-    corner = tuple(slice(0, 8) for _ in value.shape)
-    allowed = np.broadcast_to(expectation.allowed, value.shape)
-    unlikely = expectation.rms is None and (np.abs(value[corner] * 1.0) > 2 * allowed[corner]).any()
-    if not unlikely and compare(expectation, np.zeros(value.shape, expectation.dtype.numpy)).ok:
-        return f"an all-zero {name} would pass too"
-    if value.size > 1 and value.min() == value.max():
-        return (
-            f"the reference for {name} is {value.flat[0]} everywhere, so a wrong index would pass"
-        )
-    return _looseness(expectation) if expectation.rms is None else ""
-
-
-def _looseness(expectation: Expectation) -> str:
-    shape, name = expectation.value.shape, expectation.name
-    size = expectation.value.size
-    # At random, as a stride could land on one channel only.
-    sample = (
-        np.random.default_rng(0).integers(size, size=_SAMPLE) if size > _SAMPLE else slice(None)
-    )
-    value, allowed = (
-        np.broadcast_to(each, shape).flat[sample].astype(np.float64)
-        for each in (expectation.value, expectation.allowed)
-    )
-    if np.isinf(allowed).mean() > 1 / 2:
-        return f"most of {name} may have any value: it overflows, or is too near a pole"
-    least = expectation.dtype.smallest_normal if expectation.dtype.is_float else 1
-    signal = np.isfinite(value) & (np.abs(value) >= least)
-    if 2 * np.count_nonzero(signal & (allowed >= np.abs(value))) > np.count_nonzero(signal):
-        return f"in most of {name} the tolerance is larger than the value, so a zero would pass"
-    return ""
+    return Verdict(False, float("inf"), (), why, checked=0.0)
 
 
 def _heat_map(comparison: Comparison) -> HeatMap:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opspec.verdict.comparison import Comparison, rms_error
+from opspec.verdict.comparison import Comparison, rms_error, typical_usage
 from opspec_lowering.dtypes import DType
 from opspec_lowering.graph import Array
 
@@ -19,7 +19,8 @@ def prefill(dtype: DType) -> Array:
     return np.full(dtype.bits // 8, SENTINEL_BYTE, np.uint8).view(dtype.numpy).reshape(())
 
 
-def describe(comparison: Comparison) -> str:
+def describe(comparison: Comparison, prefilled: bool = False) -> str:
+    """`prefilled` says that the output's buffer held `prefill` before the call."""
     expectation, got = comparison.expectation, comparison.got
     wrong = ~(comparison.usage <= 1)
     count, subject = int(wrong.sum()), f"{expectation.name} {expectation.type}"
@@ -27,11 +28,18 @@ def describe(comparison: Comparison) -> str:
     if expectation.rms is not None:
         error = rms_error(expectation.rounded, got)
         lines = [f"{subject}: the RMS error{against} is {error:.3g}, over {expectation.rms:.3g}"]
+    elif not count:
+        typical, most = typical_usage(expectation, comparison.usage), expectation.typical_share
+        head = (
+            f"{subject}: no one element is wrong, but together they are: they use {typical:.0%} "
+            f"of their tolerance (RMS), and roundings explain at most {most:.0%}"
+        )
+        return "\n".join([head, *_worst(comparison, _WORST)])
     else:
         verb = "is" if count == 1 else "are"
         head = f"{subject}: {count:,} of {wrong.size:,} elements {verb} wrong{against}"
         lines = [", ".join([head, *filter(None, [where(wrong, expectation.layout)])])]
-    if count and (pattern := _pattern(comparison, wrong)):
+    if count and (pattern := _pattern(comparison, wrong, prefilled)):
         lines.append(f"  {pattern}")
     return "\n".join(lines + _worst(comparison, min(count, _WORST)))
 
@@ -75,13 +83,15 @@ def _border_width(wrong: Array, letters: str) -> int:
     return 0
 
 
-def _pattern(comparison: Comparison, wrong: Array) -> str:
+def _pattern(comparison: Comparison, wrong: Array, prefilled: bool) -> str:
     dtype = comparison.expectation.dtype
     got, value = comparison.got[wrong], comparison.expectation.value[wrong]
     if dtype.is_float and np.isnan(got).all():
+        if not prefilled:
+            return "each is NaN"
         return "each is NaN, as the buffer was before the call: computed so, or never written"
     unwritten = SENTINEL_BYTE if dtype.kind == "bool" else prefill(dtype)
-    if not dtype.is_float and (got == unwritten).all():
+    if prefilled and not dtype.is_float and (got == unwritten).all():
         return "each holds what the buffer did before the call: they were never written"
     if not got.astype(bool).any():
         return "each is zero" if dtype.kind != "bool" else "each is false"

@@ -33,7 +33,8 @@ def einsum(
     """Sums of products, in NumPy's notation: `einsum([a, b], "...ij,...jk->...ik")`.
 
     A letter twice in one operand takes a diagonal. Without `->`, the result has the axes of `...`
-    and then the letters that stand once, in ASCII order. Only the axes of `...` broadcast.
+    and then the letters that stand once, in ASCII order. Only the axes of `...` broadcast, and
+    they are summed if the result leaves them out.
     """
     require_number(operands[0])
     total, result = accumulation(operands[0].dtype, accumulate, out)
@@ -84,8 +85,7 @@ def _parsed(equation: str, operands: Sequence[Tensor]) -> tuple[list[list[Label]
         all(c in letters and right.count(c) == 1 for c in right.replace(".", "")),
         f"the result's letters must come from the operands and not repeat, got '{right}'",
     )
-    require("." in right or not any(spare), f"the result needs ... too, got '{right}'")
-    return list(map(_expanded, parts, spare)), _expanded(right, max(spare))
+    return list(map(_expanded, parts, spare)), _expanded(right, max(spare) if "." in right else 0)
 
 
 def _expanded(subscripts: str, spare: int) -> list[Label]:

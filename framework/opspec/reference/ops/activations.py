@@ -19,9 +19,9 @@ from opspec.reference.ops.arithmetic import (
     subtract,
 )
 from opspec.reference.ops.conversion import convert
-from opspec.reference.ops.functions import erf, exp, exp_budget, tanh
+from opspec.reference.ops.functions import FAST, erf, exp, exp_budget, tanh
 from opspec.reference.ops.logic import greater, less, where
-from opspec.reference.propagation import approximated, mapped
+from opspec.reference.propagation import approximated, hurried, mapped
 from opspec.reference.registry import reference
 from opspec_lowering.dtypes import F32
 
@@ -87,7 +87,7 @@ def gelu(x: Bounded, approximate: str) -> Bounded:
 
 @reference
 def sigmoid(x: Bounded) -> Bounded:
-    y = mapped(lambda a: 1 / (1 + np.exp(-a)), x)
+    y = hurried(mapped(lambda a: 1 / (1 + np.exp(-a)), x), absolute=FAST / 2)  # through tanh
     return approximated(y, 0.5 + exp_budget(np.minimum(x.value, 0)))
 
 

@@ -1,7 +1,10 @@
 """Arithmetic on each element."""
 
+import dataclasses
+
 import numpy as np
 
+from opspec.reference.accumulation import started_from
 from opspec.reference.bounded import (
     Bounded,
     constant,
@@ -12,19 +15,28 @@ from opspec.reference.bounded import (
     widened,
     within,
 )
-from opspec.reference.propagation import approximated, arithmetic, mapped, stepped
+from opspec.reference.propagation import Formula, approximated, arithmetic, mapped, stepped
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array
 
 
 @reference
 def add(a: Bounded, b: Bounded) -> Bounded:
-    return _wrapping(arithmetic(np.add, a, b, slopes=lambda *_: (1.0, 1.0)))
+    return _added(np.add, a, b)
 
 
 @reference
 def subtract(a: Bounded, b: Bounded) -> Bounded:
-    return _wrapping(arithmetic(np.subtract, a, b, slopes=lambda *_: (1.0, 1.0)))
+    return _added(np.subtract, a, b)
+
+
+def _added(formula: Formula, a: Bounded, b: Bounded) -> Bounded:
+    y = arithmetic(formula, started_from(a, b), started_from(b, a), slopes=lambda *_: (1.0, 1.0))
+    sums = [x.accumulator for x in (a, b) if x.accumulator and x.shape == y.shape]
+    if not sums:
+        return _wrapping(y)
+    # It may start from a residual as well as from a bias.
+    return dataclasses.replace(y, accumulator=max(sums, key=lambda each: each.length))
 
 
 @reference

@@ -7,10 +7,10 @@ import numpy as np
 from opspec.reference.blocks import blocked, capacity, unblocked
 from opspec.reference.bounded import Bounded
 from opspec.reference.ops.activations import relu
-from opspec.reference.ops.convolution import Walk, along_channels
+from opspec.reference.ops.convolution import Walk, convolved
 from opspec.reference.propagation import moved, selected
 from opspec.reference.registry import reference
-from opspec.reference.sums import contracted, finished
+from opspec.reference.sums import finished
 from opspec.reference.windows import pad_sides
 from opspec_lowering.graph import Array
 
@@ -41,7 +41,7 @@ def conv_block(
     image, window, ones = x.shape[2:], weight.shape[2:], (1, 1)
     walk = Walk(image, window, pad_sides("same_upper", image, window, ones), ones, ones, groups=1)
     length, total = math.prod(weight.shape[1:]), x.dtype.working
-    y = contracted(walk.correlate, x, weight, length, total, along_channels(bias, walk))
+    y = convolved(walk.correlate, walk, x, weight, length, total, bias)
     y = finished(y, x.dtype)
     if activation == "relu":
         y = relu(y)

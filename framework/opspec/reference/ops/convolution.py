@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from opspec.reference.blocks import blocked, capacity, unblocked
-from opspec.reference.bounded import Bounded, unsure
+from opspec.reference.bounded import ZERO, Bounded, Error, finite_size, plus, unsure
 from opspec.reference.ops.shapes import reshape
+from opspec.reference.precision import SIGMAS, allows, precision, rules
 from opspec.reference.registry import reference
-from opspec.reference.sums import accumulation, contracted, finished, summed
+from opspec.reference.sums import Bilinear, accumulation, contracted, finished, summed
 from opspec.reference.windows import Sides, each_axis, pad_sides, spans, windows
 from opspec_lowering.dtypes import DType
 from opspec_lowering.graph import Array, Shape
 
 # Elements of patches made at a time: enough for BLAS, few enough to stay in the cache.
 _PATCH_ELEMENTS = 1 << 19
+# How much Winograd's transforms magnify a rounding, up to F(6, 3) in f32 and F(4, 3) in 16 bits.
+_WINOGRAD_GAIN, _NARROW_WINOGRAD_GAIN = 16.0, 6.0
 
 
 @dataclass(frozen=True)
@@ -130,12 +133,43 @@ class Walk:
                 yield part, columns.transpose(order).reshape(self.groups, -1, part[0].size)
 
 
+def convolved(
+    dot: Bilinear,
+    walk: Walk,
+    x: Bounded,
+    w: Bounded,
+    length: int,
+    total: DType,
+    bias: Bounded | None = None,
+) -> Bounded:
+    """As `contracted`, for one of the walk's directions."""
+    y = contracted(dot, x, w, length, total, _along_channels(bias, walk))
+    transforms = x.dtype.is_float and math.prod(walk.window) > 1 and allows("winograd")
+    if not transforms or rules().values_only or not (x.value.size and w.value.size):
+        return y
+
+    def spread(operand: Bounded) -> Array:
+        """A transform mixes a plane's elements, so each result has the errors of its largest."""
+        squares, plane = finite_size(operand.value) ** 2, tuple(range(2, operand.rank))
+        level = np.maximum(
+            squares.mean(plane, keepdims=True), squares.max(plane, keepdims=True) / 9
+        )
+        return np.ascontiguousarray(np.broadcast_to(level, operand.shape))
+
+    channels = length / math.prod(walk.window)
+    gain = _WINOGRAD_GAIN * (1 + math.sqrt(channels) / 3) * precision(total).unit_roundoff
+    if x.dtype.bits < total.bits:  # the transformed operands are held in their own dtype
+        gain += _NARROW_WINOGRAD_GAIN * precision(x.dtype).unit_roundoff
+    sigma = gain * np.sqrt(dot(spread(x), spread(w))) * np.isfinite(y.value)
+    return plus(y, Error(SIGMAS * sigma, sigma, ZERO))
+
+
 def _count(given: int | None, *rooms: int) -> int:
     """Channels: as many as every tensor has room for, unless given."""
     return min(rooms) if given is None else given
 
 
-def along_channels(bias: Bounded | None, walk: Walk) -> Bounded | None:
+def _along_channels(bias: Bounded | None, walk: Walk) -> Bounded | None:
     return bias and reshape(bias, (bias.shape[0], *[1] * len(walk.image)))
 
 
@@ -144,7 +178,7 @@ def _scattered(walk: Walk, dy: Bounded, w: Bounded, bias: Bounded | None, a: Att
     rows = zip(walk.window, walk.stride, walk.dilation, strict=True)
     meeting = math.prod(math.ceil(taps * math.gcd(step, gap) / step) for taps, step, gap in rows)
     length = w.shape[0] // a.groups * meeting
-    dx = contracted(walk.scatter, dy, w, length, total, along_channels(bias, walk))
+    dx = convolved(walk.scatter, walk, dy, w, length, total, bias)
     if not np.isfinite(w.value).all():
         # A kernel may or may not multiply such a weight by the zeros around and between dy.
         by_group = w.value.reshape(a.groups, -1, w.shape[1], math.prod(walk.window))
@@ -165,7 +199,7 @@ def conv(x: Bounded, w: Bounded, bias: Bounded | None, **attributes: Any) -> Bou
     k = _count(a.out_channels, filters, *(bias.shape if bias else ()))
     x, w = unblocked(x, of_x, channels=c), unblocked(w, of_w, k, c // a.groups)
     walk, (total, result) = a.walk(image, window), accumulation(x.dtype, a.accumulate, a.out)
-    y = contracted(walk.correlate, x, w, math.prod(w.shape[1:]), total, along_channels(bias, walk))
+    y = convolved(walk.correlate, walk, x, w, math.prod(w.shape[1:]), total, bias)
     return blocked(finished(y, result), of_y)
 
 
@@ -219,7 +253,7 @@ def conv_backward_weights(x: Bounded, dy: Bounded, shape: Shape, **attributes: A
     c, k, walk = _gradient(x.shape, shape, dy.shape, a)
     x, dy = unblocked(x, of_x, channels=c), unblocked(dy, of_y, channels=k)
     total, result = accumulation(x.dtype, a.accumulate, a.out)
-    dw = contracted(walk.weigh, x, dy, dy.shape[0] * math.prod(dy.shape[2:]), total)
+    dw = convolved(walk.weigh, walk, x, dy, dy.shape[0] * math.prod(dy.shape[2:]), total)
     return blocked(finished(dw, result), of_w)
 
 

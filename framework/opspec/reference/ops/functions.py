@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from opspec.reference.bounded import Bounded, flushable, unsure
-from opspec.reference.propagation import Formula, approximated, mapped, stepped
+from opspec.reference.propagation import Formula, approximated, hurried, mapped, stepped
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array
 
@@ -18,6 +18,9 @@ from opspec_lowering.graph import Array
 _WIDEST_ANGLE = 1024
 # MLIR's polynomial is 40 ulps off at 0.66 in f32. Vulkan would allow 4096.
 _ARCTAN_BUDGET = 8
+# Under `fast_math`: Vulkan's 4096 ulps for inverse angles and its absolute error for a sine, which
+# is also the relative one of CUDA's tanh.approx; and the absolute error of a formula's tail.
+FAST, _TAIL = 2.0**-11, 2.0**-20
 
 
 @reference
@@ -38,7 +41,9 @@ def exp2(x: Bounded) -> Bounded:
 
 @reference
 def expm1(x: Bounded) -> Bounded:
-    return approximated(mapped(np.expm1, x), exp_budget(np.maximum(x.value, 0)))
+    return approximated(
+        hurried(mapped(np.expm1, x), absolute=_TAIL), exp_budget(np.maximum(x.value, 0))
+    )
 
 
 # Vulkan promises only an absolute error for a logarithm near 1.
@@ -76,13 +81,13 @@ def rsqrt(x: Bounded) -> Bounded:
 @reference
 def sin(x: Bounded) -> Bounded:
     y = mapped(np.sin, x, slopes=lambda a: (np.fmin(np.abs(np.cos(a.value)) + a.radius, 1),))
-    return approximated(y, absolute=_angle_budget(x.value))
+    return approximated(hurried(y, absolute=FAST), absolute=_angle_budget(x.value))
 
 
 @reference
 def cos(x: Bounded) -> Bounded:
     y = mapped(np.cos, x, slopes=lambda a: (np.fmin(np.abs(np.sin(a.value)) + a.radius, 1),))
-    return approximated(y, absolute=_angle_budget(x.value))
+    return approximated(hurried(y, absolute=FAST), absolute=_angle_budget(x.value))
 
 
 @reference
@@ -96,6 +101,7 @@ def tan(x: Bounded) -> Bounded:
     pole = least <= 0
     growth = np.where(least > 0, (1 + np.abs(np.tan(x.value))) / least, 0)
     y = unsure(mapped(np.tan, x, slopes=slopes), pole)
+    y = hurried(y, absolute=FAST * growth)
     return approximated(y, absolute=_angle_budget(x.value) * growth)
 
 
@@ -110,17 +116,18 @@ def _within_one(formula: Formula, x: Bounded) -> Bounded:
 
 @reference
 def arcsin(x: Bounded) -> Bounded:
-    return approximated(_within_one(np.arcsin, x), 2)  # π/2 - 2·arcsin(sqrt((1 - x) / 2))
+    # π/2 - 2·arcsin(sqrt((1 - x) / 2))
+    return approximated(hurried(_within_one(np.arcsin, x), FAST, _TAIL), 2)
 
 
 @reference
 def arccos(x: Bounded) -> Bounded:
-    return approximated(_within_one(np.arccos, x), absolute=0.5)  # π/2 - arcsin
+    return approximated(hurried(_within_one(np.arccos, x), FAST), absolute=0.5)  # π/2 - arcsin
 
 
 @reference
 def arctan(x: Bounded) -> Bounded:
-    return approximated(mapped(np.arctan, x), _ARCTAN_BUDGET)
+    return approximated(hurried(mapped(np.arctan, x), FAST), _ARCTAN_BUDGET)
 
 
 @reference
@@ -132,7 +139,8 @@ def arctan2(y: Bounded, x: Bounded) -> Bounded:
     y, x = flushable(y), flushable(x)
     around_zero = (np.abs(y.value) <= y.radius) & (x.value <= x.radius)
     on_the_cut = around_zero & ((y.radius > 0) | ((x.radius > 0) & (-x.value <= x.radius)))
-    return approximated(unsure(mapped(np.arctan2, y, x), on_the_cut | either_side), _ARCTAN_BUDGET)
+    angle = unsure(mapped(np.arctan2, y, x), on_the_cut | either_side)
+    return approximated(hurried(angle, FAST), _ARCTAN_BUDGET)
 
 
 @reference
@@ -149,7 +157,7 @@ def cosh(x: Bounded) -> Bounded:
 
 @reference
 def tanh(x: Bounded) -> Bounded:
-    return approximated(mapped(np.tanh, x))
+    return approximated(hurried(mapped(np.tanh, x), FAST, _TAIL))
 
 
 @reference
@@ -171,7 +179,8 @@ def arctanh(x: Bounded) -> Bounded:
 
 @reference
 def erf(x: Bounded) -> Bounded:
-    return approximated(mapped(np.vectorize(math.erf, otypes=[np.float64]), x))
+    y = mapped(np.vectorize(math.erf, otypes=[np.float64]), x)
+    return approximated(hurried(y, absolute=_TAIL))
 
 
 @reference

@@ -103,10 +103,11 @@ def _scattered(x: Bounded, at: Sequence[Array], updates: Bounded, reduction: str
 def _reduced(terms: Bounded, starts: Array, counts: Array, reduction: str) -> Bounded:
     wide = terms.dtype.working
     if reduction == "add":
-        total = summed(
-            lambda a: np.add.reduceat(a, starts, dtype=a.dtype), terms, counts.max(), wide
-        )
-        return finished(total, terms.dtype)
+
+        def add(a: Array) -> Array:
+            return np.add.reduceat(a, starts, dtype=a.dtype)
+
+        return finished(summed(add, terms, int(counts.max()), wide, stepwise=True), terms.dtype)
     combine = {"mul": multiply, "min": minimum, "max": maximum}[reduction]
     held = Bounded(terms.value, wide, terms.error)
     y = _taken(held, (starts,), starts.shape)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, constant, narrowed, plus, widened, within
+from opspec.reference.bounded import Bounded, constant, finite_size, narrowed, plus, widened, within
 from opspec.reference.ops.arithmetic import add, divide, multiply, pow_, subtract
 from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import sqrt
 from opspec.reference.ops.reductions import reduce_mean, root
-from opspec.reference.precision import precision
+from opspec.reference.precision import precision, step_roundoff
 from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
 from opspec.reference.sums import summed
@@ -40,7 +40,10 @@ def layer_norm(
 
 @reference
 def rms_norm(x: Bounded, scale: Bounded | None, axis: int, epsilon: float) -> Bounded:
-    return _affine(_over_rms(widened(x), axis, epsilon), x, scale, None)
+    y = _over_rms(widened(x), axis, epsilon)
+    if scale:  # Llama's rounds before the weight
+        y = widened(narrowed(y, x.dtype))
+    return _affine(y, x, scale, None)
 
 
 @reference
@@ -91,8 +94,8 @@ def _square(x: Bounded) -> Bounded:
 
 def _centred(x: Bounded, mean: Bounded, spread: Array | float = 0.0) -> Bounded:
     """x - mean. A kernel may fold the mean into the bias, and so round x and the mean apart."""
-    sizes = np.abs(x.value) + 3 * np.abs(mean.value) + spread
-    slack = np.where(np.isfinite(sizes), sizes, 0) * precision(x.dtype).unit_roundoff
+    apart = (np.abs(x.value) + 3 * np.abs(mean.value)) * step_roundoff(x.dtype)
+    slack = finite_size(apart + spread * precision(x.dtype).unit_roundoff)
     return plus(subtract(x, mean), within(slack))
 
 
@@ -119,8 +122,7 @@ def _affine(y: Bounded, x: Bounded, scale: Bounded | None, bias: Bounded | None)
         y = multiply(y, convert(scale, y.dtype))
     if bias:
         shift = convert(bias, y.dtype)
-        folded = np.where(np.isfinite(shift.value), np.abs(shift.value), 0)
-        y = plus(add(y, shift), within(folded * precision(y.dtype).unit_roundoff))
+        y = plus(add(y, shift), within(finite_size(shift.value) * step_roundoff(y.dtype)))
     return narrowed(y, x.dtype)
 
 

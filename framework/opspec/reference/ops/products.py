@@ -1,5 +1,6 @@
-"""Matrix products, Einstein summation and attention."""
+"""Matrix products and Einstein summation."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 
@@ -14,20 +15,16 @@ from opspec.reference.bounded import (
     constant,
     flushable,
     plus,
-    rounded,
     unsure,
-    widened,
     within,
 )
 from opspec.reference.ops.arithmetic import add, multiply, subtract
 from opspec.reference.ops.conversion import convert
-from opspec.reference.ops.logic import where
-from opspec.reference.ops.reductions import softmax
 from opspec.reference.precision import precision
-from opspec.reference.propagation import approximated, moved
+from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
 from opspec.reference.sums import accumulation, contracted, finished, summed
-from opspec_lowering.dtypes import BOOL, I32, DType
+from opspec_lowering.dtypes import I32, DType
 from opspec_lowering.graph import Array
 
 
@@ -52,12 +49,15 @@ def gemm(
     out: DType | None,
 ) -> Bounded:
     total, result = accumulation(a.dtype, accumulate, out)
-    a, b = _transposed(a) if trans_a else a, _transposed(b) if trans_b else b
+    a, b = transposed(a) if trans_a else a, transposed(b) if trans_b else b
     bias = multiply(convert(c, total), constant(beta, total)) if c and beta else None
     if alpha == 1:  # the accumulator may start from c
         return finished(contracted(np.matmul, a, b, a.shape[1], total, bias), result)
-    y = multiply(matmul(a, b, total, total), constant(alpha, total))
-    return finished(add(y, bias) if bias else y, result)
+    product = matmul(a, b, total, total)
+    y = multiply(product, constant(alpha, total))
+    if bias:  # or alpha goes into an operand, and then it may too
+        y = add(dataclasses.replace(y, accumulator=product.accumulator), bias)
+    return finished(y, result)
 
 
 @reference
@@ -76,8 +76,13 @@ def matmul_integer(
 def einsum(
     operands: Sequence[Bounded], equation: str, accumulate: DType | None, out: DType | None
 ) -> Bounded:
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    sums_ellipsis = bool(arrow) and "." in left and "." not in right  # which NumPy refuses
+    subscripts = f"{left}->...{right}" if sums_ellipsis else left + arrow + right
+
     def evaluate(*arrays: Array) -> Array:
-        return np.array(np.einsum(equation.replace(" ", ""), *arrays, optimize=len(arrays) > 1))
+        y = np.array(np.einsum(subscripts, *arrays, optimize=len(arrays) > 1))
+        return np.array(y.sum(tuple(range(y.ndim - len(right))), y.dtype)) if sums_ellipsis else y
 
     total, result = accumulation(operands[0].dtype, accumulate, out)
     terms = int(evaluate(*(np.ones(x.shape) for x in operands)).max(initial=0))
@@ -106,30 +111,5 @@ def _chained(evaluate: Callable[..., Array], operands: Sequence[Bounded], terms:
     return unsure(y, ~(sizes <= total.highest) & ~np.isnan(sizes))
 
 
-@reference
-def attention(
-    q: Bounded, k: Bounded, v: Bounded, mask: Bounded | None, causal: bool, scale: float | None
-) -> Bounded:
-    wide = q.dtype.working
-    if scale is None:
-        factor = approximated(Bounded(np.array(q.shape[-1] ** -0.5), wide), divides=True)
-    else:
-        factor = constant(scale, wide)
-    scores = multiply(matmul(q, _transposed(k), wide, wide), factor)
-    hidden = constant(-np.inf, wide)
-    if mask:
-        is_bool = mask.dtype == BOOL
-        scores = where(mask, scores, hidden) if is_bool else add(scores, convert(mask, wide))
-    if causal:
-        scores = where(Bounded(np.tri(*scores.shape[-2:], dtype=bool), BOOL), scores, hidden)
-    weights = softmax(scores, -1)
-    if mask:
-        blind = ((scores.value == -np.inf) & (scores.radius == 0)).all(-1, keepdims=True)
-        weights = where(Bounded(blind, BOOL), constant(0, wide), weights)
-    if q.dtype.bits == 16:  # fused kernels round the weights for their second product
-        weights = widened(rounded(weights, q.dtype, independent=True))
-    return matmul(weights, widened(v), wide, q.dtype)
-
-
-def _transposed(x: Bounded) -> Bounded:
+def transposed(x: Bounded) -> Bounded:
     return moved(lambda a: a.swapaxes(-1, -2), x)

@@ -193,7 +193,7 @@ def cumsum(
         return np.moveaxis(terms.cumsum(0, a.dtype)[::step], 0, axis)
 
     total, result = accumulation(x.dtype, accumulate, out)
-    y = summed(running, x, x.shape[axis], total, overlapping=True)
+    y = summed(running, x, x.shape[axis], total, overlapping=True, stepwise=True)
     if y.error:  # each sum inherits the roundings of those before it
         sigma = np.hypot(y.error.scatter, y.error.drift)
         y = Bounded(y.value, total, Error(y.error.radius, ZERO, sigma, y.error.sources))
@@ -203,7 +203,23 @@ def cumsum(
 @reference
 def softmax(x: Bounded, axis: int) -> Bounded:
     powers = exp(shifted(x, axis))
-    return narrowed(divide(powers, reduce_sum(powers, (axis,), keepdims=True)), x.dtype)
+    y = divide(powers, reduce_sum(powers, (axis,), keepdims=True))
+    return narrowed(_at_most_one(y, x, axis), x.dtype)
+
+
+def _at_most_one(y: Bounded, x: Bounded, axis: int) -> Bounded:
+    """However uncertain its scores are, a softmax's divisor is not 0, and no weight is above 1."""
+    if y.error is None or x.error is None or not x.error.radius.max(initial=0) > 0.1:
+        return y
+    peak = x.value.max(axis, keepdims=True)
+    least = np.exp(x.value - x.radius - peak).sum(axis, keepdims=True)
+    highest = np.fmin(np.exp(x.value + x.radius - peak) / least, 1)
+    limit = 1.01 * np.maximum(highest - y.value, y.value) + y.dtype.smallest_normal
+    limit = np.where(np.isinf(x.radius).any(axis, keepdims=True), np.inf, limit)
+    radius, scatter, drift = (
+        np.fmin(part, limit) for part in (y.error.radius, y.error.scatter, y.error.drift)
+    )
+    return Bounded(y.value, y.dtype, Error(radius, scatter, drift, y.error.sources))
 
 
 @reference

@@ -1,19 +1,20 @@
-"""Resizing, with coordinates as exact fractions."""
+"""Resizing. Its coordinates are exact fractions, and a kernel may compute them in f32."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, widened, within
+from opspec.reference.bounded import Bounded, finite_size, plus, widened, within
 from opspec.reference.ops.arithmetic import multiply
 from opspec.reference.ops.padding import element
-from opspec.reference.precision import precision
+from opspec.reference.precision import precision, step_roundoff
 from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
 from opspec.reference.sums import finished, summed
-from opspec_lowering.dtypes import DType
+from opspec_lowering.dtypes import F32, DType
 from opspec_lowering.graph import Array, Shape
 
 HALF = Fraction(1, 2)
@@ -53,12 +54,15 @@ def resize(
         ]
         whole = all(each.denominator == 1 and 0 <= each < extent for each in at)
         widening = min(scale, Fraction(1)) if antialias else Fraction(1)
-        if mode == "nearest" or (whole and widening == 1) or not size:
-            y = _taken(y, np.array([_ROUNDINGS[nearest_mode](each) for each in at], int), axis)
+        if mode == "nearest" or not size:
+            y = _nearest(y, axis, at, _ROUNDINGS[nearest_mode])
+        elif whole and widening == 1:
+            y = _taken(y, np.array(at, int), axis)
         else:
             cubic = cubic_coeff_a if mode == "cubic" else None
             mixture = _filter(at, extent, widening, cubic, exclude_outside, x.dtype.working)
-            y = _mixed(widened(y), axis, *mixture)
+            slip = _slip(y, axis, at, mixture[0]) * float(widening) * (1 if cubic is None else 2)
+            y = plus(_mixed(widened(y), axis, *mixture), within(slip))
         if roi:
             beyond = np.array([not 0 <= each <= extent - 1 for each in at], bool)
             outside = outside | beyond.reshape(size, *[1] * (x.rank - axis - 1))
@@ -96,6 +100,48 @@ def _taken(x: Bounded, indices: Array, axis: int) -> Bounded:
     return moved(lambda a: a.take(inside, axis), x, repeats=np.unique(inside).size < inside.size)
 
 
+def _coordinate_errors(at: list[Fraction]) -> Array:
+    """How far off each coordinate may be in f32: the step's rounding, a product's and a sum's."""
+    exact = all(each.denominator.bit_count() == 1 and each.denominator <= 256 for each in at)
+    sizes = np.abs(np.array(at, np.float64)) + 1
+    return np.asarray(sizes * (0 if exact else 3 * precision(F32).unit_roundoff))
+
+
+def _nearest(
+    x: Bounded, axis: int, at: list[Fraction], rounding: Callable[[Fraction], int]
+) -> Bounded:
+    """A coordinate that is on an edge may fall to either side of it in f32."""
+    places = np.array([rounding(each) for each in at], int)
+    y, gap = _taken(x, places, axis), np.zeros(())
+    others = _rounded_coordinates(at) if len(at) > 1 else []
+    for other in {tuple(rounding(Fraction(each)) for each in way) for way in others}:
+        if (places != other).any():
+            there = _taken(x, np.array(other), axis)
+            apart = np.where(there.value == y.value, 0, np.abs(there.value * 1.0 - y.value))
+            gap = np.maximum(gap, np.where(np.isnan(apart), np.inf, apart))
+    return plus(y, within(gap)) if gap.any() else y
+
+
+def _rounded_coordinates(at: list[Fraction]) -> list[list[float]]:
+    """As kernels compute them: with the step or its reciprocal, and from a corner or a centre."""
+    step, ways = at[1] - at[0], []
+    for offset in (Fraction(0), HALF) if step else ():
+        start = np.float32(at[0] - offset * step)
+        indices = np.arange(len(at), dtype=np.float32) + np.float32(offset)
+        if at[0] - offset * step in (0, -offset):
+            ways += [indices * np.float32(step) + start, indices / np.float32(1 / step) + start]
+    return [way.tolist() for way in ways]
+
+
+def _slip(x: Bounded, axis: int, at: list[Fraction], taps: Array) -> Array:
+    """What a result moves by with its coordinate: at most by the range of the elements near it."""
+    errors = _coordinate_errors(at).reshape(-1, *[1] * (x.rank - axis - 1))
+    if not errors.any():
+        return np.zeros(())
+    near = np.clip(np.column_stack([taps[:, 0] - 1, taps]), 0, x.shape[axis] - 1)
+    return finite_size(np.ptp(x.value.take(near, axis), axis + 1)) * errors
+
+
 def _filter(
     at: list[Fraction],
     extent: int,
@@ -119,7 +165,7 @@ def _filter(
     weights = np.where(used, exact, 0).astype(np.float64)
     # A device finds each weight from a quotient and a polynomial, so to within some roundoffs of 1.
     unit = precision(dtype).unit_roundoff
-    radius = used * (roundings * unit)
+    radius = used * max(roundings * unit, step_roundoff(dtype))
     if exclude_outside or reach > support:
         total = weights.sum(1, keepdims=True)
         slack = radius.sum(1, keepdims=True) + (2 * reach + 4) * unit * np.abs(weights).sum(

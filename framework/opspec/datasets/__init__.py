@@ -1,0 +1,1 @@
+"""Further data for a compiled case, chosen to show the mistakes that its ops invite."""

@@ -1,0 +1,231 @@
+"""The roundings of an accumulator: noise, and what may lean one way."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opspec.reference.bounded import (
+    UNIFORM,
+    ZERO,
+    Accumulator,
+    Bounded,
+    Error,
+    combined,
+    finite_size,
+    is_zero,
+    plus,
+    unsure,
+)
+from opspec.reference.orders import LONG, likely_peak
+from opspec.reference.precision import SIGMAS, precision, rules
+from opspec.rounding import binade, nearest
+from opspec_lowering.dtypes import DType
+from opspec_lowering.graph import Array
+
+# Up to this many terms, SIGMAS deviations of noise cover the roundings even if all lean one way.
+SHORT = 24
+# The most accumulator grids that one sum's terms are tried on.
+_GRIDS = 12
+# A lean is a bound, not a deviation: this makes SIGMAS deviations twice as much.
+_LEAN_SIGMA = 2 / SIGMAS
+# Under `narrow`, how often a sum may round its total to its operands' dtype: once for each part of
+# a split sum, or at every step if it is kept in the result. More would leave nothing to judge.
+_NARROW_PARTS, _NARROW_STEPS = 32, 1024
+
+# From the partial sum that the roundings go by, how far they may lean one way.
+Lean = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a sum adds up: for each result, products of an element of each operand."""
+
+    operands: Sequence[Bounded]
+    length: int
+    sizes: Array  # Σ|term|. It is overwritten
+    norm: Array | None  # √Σterm² of a long sum. It is overwritten
+    lean: Lean
+    truncates: bool = False
+    stepwise: bool = False
+
+
+def accumulated(
+    value: Array, terms: Terms, total: DType, errors: list[Error], start: Bounded | None = None
+) -> Bounded:
+    """The sum, with the accumulator's own roundings beside `errors`. `start` is a bias."""
+    row, operands, sizes = precision(total), terms.operands, terms.sizes
+    # Terms that differ by less than the accumulator's last place round alike.
+    resolution = min(2 * terms.length * row.unit_roundoff, 1 / 2)
+    alike = all(repetitive(x.value, x.dtype, resolution) for x in operands)
+    accumulator = Accumulator(total, terms.length, alike, terms.truncates)
+    addend = np.abs(start.value, dtype=sizes.dtype) if start else ZERO
+    coarsest = max(total.epsilon, (rules().steps or total).epsilon)
+    exact = not errors and np.max(sizes, initial=0) + np.max(addend, initial=0) < 1 / coarsest
+    if exact and all(map(whole, [*operands, start] if start else operands)):
+        return Bounded(value + start.value if start else value, total, accumulator=accumulator)
+    # In whatever order it adds, no partial sum is above the sum of the terms of one sign.
+    worst = np.add(sizes, np.abs(value, dtype=sizes.dtype), out=sizes)
+    worst *= 0.5
+    finite = np.isfinite(value) & np.isfinite(addend)
+    overflows = ~(worst + addend <= total.highest) & finite
+    if total.highest < 1e38 or not finite.all() or overflows.any():
+        worst[overflows | ~finite] = 0
+    if terms.norm is None or terms.length <= LONG:
+        peak = worst.copy()
+    else:
+        peak = likely_peak(value, worst, terms.norm, [x.value for x in operands])
+        np.copyto(peak, worst, where=np.isnan(peak))
+    lean = terms.lean(peak)
+    if start:
+        lean = lean + _lost_beside(addend, value, accumulator)
+        worst += finite_size(addend)
+        peak += finite_size(addend) * math.sqrt(3)
+        value += start.value
+    steps = terms.length + 2 + 4 * (total.epsilon > operands[0].dtype.epsilon) + bool(start)
+    if narrow := rules().steps:
+        most = _NARROW_STEPS if terms.stepwise else _NARROW_PARTS
+        errors = [*errors, _partial_sums(peak, narrow, min(steps, most))]
+    own = _noise(worst, peak, (worst > 0) | (value != 0) & finite, steps, accumulator, lean)
+    error = combined([*errors, own])
+    if not finite.all():
+        radius, scatter, drift = (
+            np.where(finite, e, 0) for e in (error.radius, error.scatter, error.drift)
+        )
+        error = Error(radius, scatter, drift, error.sources)
+    return unsure(Bounded(value, total, error, accumulator=accumulator), overflows)
+
+
+def _noise(
+    worst: Array, peak: Array, rounds: Array, steps: int, accumulator: Accumulator, lean: Array
+) -> Error:
+    """Overwrites `worst` and `peak`."""
+    row = precision(accumulator.dtype)
+    underflow = row.smallest_normal * (1 if row.flushes_subnormals else row.unit_roundoff)
+    underflow *= max(math.sqrt(steps) * 3 / SIGMAS, 1)  # every term may be lost to it
+    for unit in (worst, peak):
+        unit *= row.unit_roundoff
+        np.add(unit, underflow, out=unit, where=rounds)
+    radius = np.multiply(worst, steps, out=worst)
+    if accumulator.alike:
+        drift = np.multiply(peak, steps * UNIFORM / 2, out=peak)
+        return Error(np.asarray(np.minimum(radius, SIGMAS * drift)), ZERO, drift)
+    scatter = np.multiply(peak, math.sqrt(steps) / 3, out=peak)
+    np.minimum(radius, SIGMAS * scatter, out=radius)
+    if is_zero(lean):
+        return Error(radius, scatter, ZERO)
+    radius += lean
+    return Error(radius, scatter, np.asarray(lean * _LEAN_SIGMA, radius.dtype))
+
+
+def _partial_sums(peak: Array, dtype: DType, steps: int) -> Error:
+    row = precision(dtype)
+    least = row.smallest_normal * (1 if row.flushes_subnormals else row.unit_roundoff)
+    unit = np.where(peak > 0, peak * row.unit_roundoff + least, 0)
+    sigma = math.sqrt(steps) / 3
+    return Error(unit * min(steps, SIGMAS * sigma), unit * sigma, ZERO)
+
+
+def _lost_beside(addend: Array, value: Array, accumulator: Accumulator) -> Array:
+    """How far the roundings lean in an accumulator that holds the addend from the start."""
+    if accumulator.length <= SHORT:
+        return ZERO
+    most = finite_size(addend) * (accumulator.length * precision(accumulator.dtype).unit_roundoff)
+    if accumulator.alike:
+        return np.asarray(np.broadcast_to(most, value.shape))
+    # Terms below the addend's last place are lost whole, and larger ones less and less.
+    size = np.abs(value, dtype=addend.dtype)
+    lost = np.fmin(size, most * (most / size))
+    lost = np.where(np.isfinite(lost), lost, 0)
+    return np.asarray(lost + most / 2) if accumulator.truncates else lost
+
+
+def started_from(total: Bounded, addend: Bounded) -> Bounded:
+    """A sum that is about to have a bias or a residual added, which a compiler may add first."""
+    accumulator = total.accumulator
+    if not accumulator or total.shape != np.broadcast_shapes(total.shape, addend.shape):
+        return total
+    size = finite_size(addend.value)
+    if (
+        total.error is None
+        and whole(addend)
+        and size.max(initial=0) < 1 / accumulator.dtype.epsilon
+    ):
+        return total
+    unit = np.broadcast_to(size * precision(accumulator.dtype).unit_roundoff, total.shape)
+    scatter = unit * (math.sqrt(accumulator.length) * UNIFORM)
+    radius = np.minimum(unit * accumulator.length, SIGMAS * scatter)
+    lean = _lost_beside(size, total.value, accumulator)
+    if accumulator.alike:
+        lean = np.broadcast_to(unit * accumulator.length, total.shape)
+        return plus(total, Error(lean, ZERO, lean * (UNIFORM / 2)))
+    return plus(total, Error(radius + lean, scatter, lean * _LEAN_SIGMA))
+
+
+def residue(
+    add: Callable[[Array], Array], terms: Array, peak: Array, length: int, total: DType
+) -> Array:
+    """What a sum gains or loses when its terms are rounded to the grid of its accumulator.
+
+    Varied terms leave only noise. Repeated ones, and those too small to count, leave far more.
+    """
+    if length <= SHORT or not peak.size:
+        return ZERO
+    row = precision(total)
+    ulp = binade(peak, row.smallest_normal) * (2 * row.unit_roundoff)
+    ulp = np.where(np.isfinite(peak) & (peak > 0), ulp, 0)
+    tops = np.unique(ulp[ulp > 0])
+    grids = np.unique(np.outer(tops, [1, 1 / 2, 1 / 4]))[-_GRIDS:]
+    lost = np.where(ulp < grids.min(initial=np.inf), ulp * (length / 2), 0)
+    left = np.empty_like(terms)
+    for grid in grids:
+        shift = grid * 2.0**52  # adding it rounds a float64 to the grid
+        np.add(terms, shift, out=left)
+        left -= shift
+        left -= terms
+        lost = np.fmax(lost, np.where(grid <= ulp, np.abs(add(left)), 0))
+    return lost
+
+
+def absorbed(factors: Array, length: int, total: DType) -> float:
+    """The share of an operand that is in elements too small to change a typical sum."""
+    everything = float(factors.sum()) if length > SHORT else 0.0
+    if not 0 < everything < math.inf:
+        return 0.0
+    least = precision(total).unit_roundoff * length * everything / factors.size
+    return float(factors.sum(where=factors < least)) / everything
+
+
+def product_lean(peak: Array, share: float, truncates: bool, length: int, total: DType) -> Array:
+    """How far a dot product's roundings may lean one way. `share` is `absorbed`."""
+    unit = precision(total).unit_roundoff
+    share = min(share, length * unit)
+    if truncates:
+        share = max(share, length * unit / 2)
+    return ZERO if share <= math.sqrt(length) * unit / 4 else np.asarray(peak * share)
+
+
+def whole(x: Bounded) -> bool:
+    return all((np.rint(part) == part).all() for part in (x.value.flat[:64], x.value))
+
+
+def _lines(values: Array) -> Iterator[Array]:
+    """A few elements along each axis."""
+    middle = [extent // 2 for extent in values.shape]
+    for axis, extent in enumerate(values.shape):
+        if extent >= 4:
+            run = slice(max(middle[axis] - 16, 0), middle[axis] + 16)
+            yield values[(*middle[:axis], run, *middle[axis + 1 :])]
+    yield values.flat[:: max(values.size // 32, 1) | 1]
+
+
+def repetitive(values: Array, dtype: DType, resolution: float = 0.0) -> bool:
+    """Whether neighbours are so alike that they round alike, which makes a bias of the noise."""
+    for line in _lines(values) if values.size else ():
+        held = [n for n in nearest(line, dtype).astype(np.float64).tolist() if n]
+        if len(held) >= 4 and (
+            len(set(held)) <= len(held) * 2 / 3 or max(held) - min(held) < resolution * abs(held[0])
+        ):
+            return True
+    return False

@@ -1,0 +1,40 @@
+"""Which ops do what to the errors of their operands."""
+
+from opspec.reference.registry import REFERENCES
+
+PRODUCTS = frozenset(
+    {"matmul", "gemm", "einsum", "matmul_integer", "conv", "conv_transpose", "conv_block"}
+    | {"conv_backward_data", "conv_backward_weights"}
+)
+SUMS = frozenset(
+    {"reduce_sum", "reduce_mean", "reduce_l1", "reduce_sum_square", "cumsum", "avg_pool"}
+    | {"conv_backward_bias"}
+)
+CENTRING = frozenset({"layer_norm", "instance_norm", "group_norm"})
+GATHERS = frozenset({"gather", "gather_elements", "gather_nd"})
+SCATTERS = frozenset({"scatter_elements", "scatter_nd"})
+RANKING = frozenset({"argmax", "argmin", "hardmax", "top_k"})
+COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
+ROUNDINGS = frozenset({"floor", "ceil", "round", "trunc"})
+
+# Their result is finite wherever their operands are, however uncertain those are.
+WITHOUT_POLES = CENTRING | GATHERS | SCATTERS | {"rms_norm", "attention", "reduce_log_sum_exp"}
+# A result comes from many elements, whose errors may cancel.
+MIXING = PRODUCTS | SUMS | WITHOUT_POLES | {"reduce_l2", "lp_pool", "lrn", "resize", "log_softmax"}
+# The errors of two operands may cancel.
+CANCELLING = frozenset({"add", "subtract", "multiply", "divide", "where", "batch_norm"})
+# A result may stay put, or move smoothly, up to an edge that few samples reach.
+_JUMPING = (
+    RANKING
+    | COMPARISONS
+    | ROUNDINGS
+    | {
+        *("convert", "quantize_linear", "sign", "floor_divide", "mod", "fmod", "arctan2", "shrink"),
+        *("thresholded_relu", "relu", "clip", "maximum", "minimum", "hard_sigmoid", "activation"),
+    }
+)
+
+
+def can_jump(op: str) -> bool:
+    """Of a user's op nothing is known."""
+    return op in _JUMPING or not REFERENCES[op].__module__.startswith(__package__)

@@ -1,0 +1,96 @@
+"""How large a sum's partial sums get, in the orders that kernels use.
+
+A kernel's order (sequential, pairwise, tiled, split, atomic) depends on the terms' places and never
+on their values. Where the terms' signs are like coin flips, its partial sums are a random walk, far
+below the sum of all the terms of one sign. Where the signs follow a pattern, some order may gather
+them, so the patterns are looked for.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from opspec_lowering.graph import Array
+
+# Below this many terms, a walk is not much smaller than the worst case.
+LONG = 64
+# A walk's largest partial sum, for its root sum of squares, as the error model counts it.
+_WALK = 1.5
+_EXAMINED = 1 << 17  # elements along each axis
+# A spectrum's bin is a pattern if it has this many times the mean power. Chance gives e^-24.
+_SIGNIFICANT = 24
+
+
+def likely_peak(value: Array, worst: Array, norm: Array, operands: Sequence[Array]) -> Array:
+    """The partial sum that a sum's roundings go by, if it grew steadily to it.
+
+    `worst` is the sum of the terms of one sign, `norm` their root sum of squares, and the terms are
+    products of the operands. `norm` is overwritten.
+    """
+    patterned, runs = 1.0, math.inf
+    for operand in sorted(operands, key=np.size):
+        if patterned:
+            patterned *= _patterned_share(operand)
+        if runs > 1:
+            runs = min(runs, _run_length(operand))
+    peak = np.asarray(np.abs(value, dtype=norm.dtype))
+    if patterned:
+        np.maximum(peak, worst * patterned, out=peak)
+    peak += norm * (_WALK * math.sqrt(runs))
+    np.minimum(peak, worst, out=peak)
+    # One large term may come first, and then every partial sum is as large as it.
+    np.minimum(norm, worst, out=norm)
+    norm *= math.sqrt(3)
+    return np.asarray(np.maximum(peak, norm, out=peak))
+
+
+def _lines(values: Array, axis: int) -> Array:
+    """Lines along the axis, as rows scaled to at most 1: all, or as many as are examined."""
+    moved = np.moveaxis(values, axis, -1)[None]
+    count, wanted = values.size // moved.shape[-1], max(_EXAMINED // moved.shape[-1], 1)
+    if count > wanted:
+        chosen = np.random.default_rng(0).choice(count, wanted, replace=False)
+        moved = moved[np.unravel_index(chosen, moved.shape[:-1])]
+    rows = moved.reshape(-1, moved.shape[-1])
+    largest = np.abs(rows).max(1, keepdims=True)
+    usable = np.isfinite(largest) & (largest > 0)
+    scaled = np.divide(rows, largest, out=np.zeros(rows.shape), where=usable)
+    return np.asarray(scaled, np.float32)
+
+
+def _patterned_share(values: Array) -> float:
+    """From 0 to 1: how much of the most regular line is a mean, a trend or a period."""
+    if values.min() >= 0 or values.max() <= 0:
+        return 1.0
+    views = [_lines(values, axis) for axis, extent in enumerate(values.shape) if extent >= LONG]
+    if any(1 < extent < LONG for extent in values.shape):  # short axes show only together
+        flat = values.reshape(-1) if values.size <= 8 * _EXAMINED else values.flat[: 8 * _EXAMINED]
+        views.append(_lines(flat, 0))
+    share = 0.0
+    for rows in views:
+        power = np.square(np.abs(np.fft.rfft(rows)))
+        total = power.sum(1, keepdims=True)
+        strong = np.where(power * power.shape[1] > _SIGNIFICANT * total, power, 0)
+        share = max(share, float((strong.sum(1) / np.maximum(total[:, 0], 1e-30)).max()))
+    return math.sqrt(share)
+
+
+def _run_length(values: Array) -> float:
+    """How many neighbouring elements share a sign, where coin flips give 1."""
+    length = 1.0
+    signs = np.sign(values[tuple(_corner(values.shape))]).astype(np.float32)
+    for axis, extent in enumerate(signs.shape):
+        rows = np.moveaxis(signs, axis, 0)
+        pairs = rows[1:] * rows[:-1]
+        if count := np.count_nonzero(pairs):
+            alike = max(abs(float(np.nansum(pairs))) / count - 4 / math.sqrt(count), 0)
+            length *= min((1 + alike) / (1 - alike), extent)
+    return length
+
+
+def _corner(shape: Sequence[int]) -> list[slice]:
+    extents = list(shape)
+    while math.prod(extents) > _EXAMINED:
+        extents[extents.index(max(extents))] //= 2
+    return [slice(extent) for extent in extents]

@@ -1,0 +1,52 @@
+"""Results that may overflow their dtype on the way to an output.
+
+Fused code holds narrow floats in f32, and an FMA can bring a product back into range, so a correct
+device may or may not overflow. The graph is evaluated both ways.
+"""
+
+import numpy as np
+
+from opspec.reference.bounded import Bounded, Error, plus, unsure, within
+from opspec.reference.precision import precision
+from opspec.rounding import binade
+from opspec_lowering.graph import Array
+
+
+def stored(x: Bounded, overflows: bool) -> tuple[Bounded, bool]:
+    """A result as later nodes see it, and whether it is in doubt that it overflows.
+
+    Where it is, it does so if `overflows`.
+    """
+    if not x.dtype.is_float or x.error is None or x.value.size == 0:
+        return x, False
+    top = x.dtype.highest
+    if max(x.value.max(), -x.value.min()) + float(x.error.radius.max()) <= top:
+        return x, False
+    magnitude = np.where(np.isfinite(x.value), np.abs(x.value), 0)
+    certain = (magnitude - x.radius > 2 * top) & (top > 1e38)
+    # Overflow starts half an ulp past the top, and the radius holds that half ulp already.
+    ulp = 2 * precision(x.dtype).unit_roundoff * binade(np.array(top), 0)
+    possible = ~certain & (magnitude - top + x.radius >= ulp)
+    followed = possible & (x.radius < magnitude) & x.dtype.has_infinity
+    infinite = certain | followed if overflows else certain
+    value = np.where(infinite, np.copysign(np.inf, x.value), x.value)
+    parts = (np.where(infinite, 0, part) for part in (x.radius, x.error.scatter, x.error.drift))
+    radius, scatter, drift = parts
+    settled = Bounded(value, x.dtype, Error(radius, scatter, drift, x.error.sources))
+    return unsure(settled, possible & ~followed), bool(followed.any())
+
+
+def either(y: Bounded, infinities: Array | None, other: Bounded) -> tuple[Bounded, Array | None]:
+    """An output that may also be `other`, and the infinity that each element may be instead."""
+    ours, theirs = y.value.astype(np.float64), other.value.astype(np.float64)
+    differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
+    infinite = differs & np.isinf(theirs) & np.isfinite(ours)
+    reach = np.where(differs & ~infinite, np.abs(ours - theirs), 0)
+    # Between NaN and a number lie results that depend on which use of a value overflowed.
+    unknown = ~np.isfinite(reach) | np.isinf(other.radius)
+    if infinite.any():
+        before = np.zeros(y.shape) if infinities is None else infinities
+        unknown |= infinite & (before == -theirs)
+        infinities = np.where(infinite, theirs, before)
+    more = np.where(unknown, np.inf, np.fmax(reach + other.radius - y.radius, 0))
+    return (plus(y, within(more)) if more.any() else y), infinities

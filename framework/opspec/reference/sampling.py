@@ -1,0 +1,257 @@
+"""A bound that does not grow with depth.
+
+Errors that are carried from node to node grow with every layer, because they cannot be seen to
+cancel. So a deep graph is also evaluated several times over, each time with noise of the size of
+each node's own error. The spread of those samples is what the errors really come to.
+"""
+
+import dataclasses
+import math
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from opspec.reference.bounded import UNIFORM, ZERO, Bounded, Error, is_zero, quadrature
+from opspec.reference.kinds import (
+    CANCELLING,
+    MIXING,
+    RANKING,
+    WITHOUT_POLES,
+    can_jump,
+)
+from opspec.reference.precision import SIGMAS, rules, under
+from opspec.rounding import nearest
+from opspec_lowering.dtypes import F64, DType
+from opspec_lowering.graph import Array, Node, Ref
+
+# Evaluates the node at hand with these operands, by name.
+Apply = Callable[[Mapping[str, Bounded]], Sequence[Bounded]]
+
+# Of a drift: what all elements share, and as much again with each value's sign.
+_COMMON = 0.25
+# How many samples take a jump that is in doubt, so that SIGMAS deviations cover it with room.
+_TAKERS = 2
+# A probe has found a jump if it moves a result by this many times what the samples explain.
+_SURPRISE = 3.0
+# The samples disprove a carried deviation if, pooled, they spread this many times as far.
+_DISPROOF = 1.25
+_LEAST_POOLED = 16  # elements
+
+
+class Samples:
+    """Each inexact tensor's value on a few imagined devices.
+
+    The first rounds each node's result to nearest, and so shows whatever real roundings have in
+    common. The others add noise.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self.held: dict[str, list[Array]] = {}
+
+    def tightened(
+        self, node: Node, apply: Apply, operands: Mapping[str, Bounded], carried: Sequence[Bounded]
+    ) -> list[Bounded]:
+        """Takes the samples through the node, and gives its results with what they show."""
+        moving = {name: x for name, x in operands.items() if name in self.held}
+        random = np.random.default_rng(zlib.crc32(node.results[0].name.encode()))
+        exact = {name: dataclasses.replace(x, error=None) for name, x in operands.items()}
+        own = apply(exact) if moving else carried
+        drawn = [[y.value] * self._count for y in own]
+        if moving:
+            with under(dataclasses.replace(rules(), values_only=True)):
+
+                def at(values: Mapping[str, Array]) -> list[Array]:
+                    moved = {n: dataclasses.replace(exact[n], value=v) for n, v in values.items()}
+                    return [y.value for y in apply(exact | moved)]
+
+                runs = [at({n: self.held[n][k] for n in moving}) for k in range(self._count)]
+                drawn = [list(each) for each in zip(*runs, strict=True)]
+                for probe in map(at, self._probes(node, moving)) if can_jump(node.op) else ():
+                    for y, samples, there in zip(own, drawn, probe, strict=True):
+                        _take_jumps(node, y.value, samples, there, random)
+        results = []
+        for ref, y, alone, samples in zip(node.results, carried, own, drawn, strict=True):
+            if y.error and y.value.size:
+                self.held[ref.name] = samples = _with_noise(alone, samples, random)
+                if _may_cancel(node, moving):
+                    unknown = any(np.isinf(x.radius).any() for x in (alone, *moving.values()))
+                    y = _tightened(y, samples, unknown or node.op not in WITHOUT_POLES)
+            results.append(y)
+        return results
+
+    def _probes(self, node: Node, moving: Mapping[str, Bounded]) -> Iterator[dict[str, Array]]:
+        """Operands as far off as a device's can be, in the ways that make a result jump."""
+        reaches = {
+            name: np.fmin(SIGMAS * np.sqrt(_variance(x, self.held[name])), x.radius)
+            for name, x in moving.items()
+            if x.dtype.is_float
+        }
+        for pattern in _patterns(node, {name: moving[name].value for name in reaches}):
+            for side in (1, -1):
+                yield {n: moving[n].value + reaches[n] * (side * pattern[n]) for n in reaches}
+
+    def typical_share(self, ref: Ref, y: Bounded) -> float | None:
+        """The most that the RMS of a right result's errors may be, each over its radius."""
+        judged = np.isfinite(y.radius) & (y.radius > 0) & np.isfinite(y.value)
+        if ref.name not in self.held or not y.dtype.is_float or np.count_nonzero(judged) < 256:
+            return None
+        value, radius = y.value[judged], y.radius[judged]
+        shares = [
+            math.sqrt(np.mean(np.square((sample[judged] - value) / radius)))
+            for sample in self.held[ref.name]
+        ]
+        # Twice the mean, as a rounding is at most √3 deviations even if all elements share it.
+        limit = 2 * float(np.mean(shares)) + SIGMAS * float(np.std(shares))
+        return limit if 0 < limit < 1 else None
+
+
+def _may_cancel(node: Node, moving: Mapping[str, Bounded]) -> bool:
+    """Elsewhere the carried bound is as good, and knows the ends of a curve better."""
+    return bool(moving) and (node.op in MIXING or (node.op in CANCELLING and len(moving) > 1))
+
+
+def _patterns(node: Node, values: Mapping[str, Array]) -> Iterator[dict[str, Array | float]]:
+    if node.op in RANKING:
+        # Two values close in on each other, so each needs less of its reach.
+        for name, value in values.items():
+            axis = node.arguments["axis"]
+            places = np.argsort(np.argsort(value, axis), axis).reshape(value.shape)
+            for bit in range(3):
+                yield {name: (1 - 2 * (places >> bit & 1)) * math.sqrt(0.5)}
+    elif values:
+        yield dict.fromkeys(values, 1.0)
+        if len(values) > 1:
+            yield {name: -1.0 if position else 1.0 for position, name in enumerate(values)}
+
+
+def _take_jumps(
+    node: Node, value: Array, samples: list[Array], there: Array, random: np.random.Generator
+) -> None:
+    """Makes some samples take each jump that a probe found and that too few took by chance."""
+    if node.op in ("top_k", "hardmax"):  # a line's choices go together
+        axis = node.arguments["axis"]
+        is_choice = value.dtype.kind != "f" or node.op == "hardmax"
+        taken = sum((sample == there).all(axis, keepdims=True) for sample in samples)
+        missed = (there != value).any(axis, keepdims=True) & (taken < _TAKERS) & is_choice
+    elif node.op in RANKING:
+        missed = (there != value) & (sum(sample == there for sample in samples) < _TAKERS)
+    else:
+        gap = np.abs(there * 1.0 - value)
+        far = sum(np.abs(sample * 1.0 - value) * (_SURPRISE * SIGMAS) > gap for sample in samples)
+        missed = np.isfinite(gap) & (gap > 0) & (far < _TAKERS)
+    if missed.any():
+        _impose(samples, missed, there, random)
+
+
+def _impose(samples: list[Array], where: Array, there: Array, random: np.random.Generator) -> None:
+    first = random.integers(1, len(samples), where.shape, np.int8)
+    apart = random.integers(1, len(samples) - 1, where.shape, np.int8)
+    second = 1 + (first - 1 + apart) % (len(samples) - 1)
+    for number in range(1, len(samples)):
+        if (chosen := where & ((first == number) | (second == number))).any():
+            samples[number] = np.where(chosen, there, samples[number])
+
+
+def _with_noise(own: Bounded, samples: list[Array], random: np.random.Generator) -> list[Array]:
+    """The samples after the node's own roundings."""
+    if not own.dtype.is_float:
+        if own.error:
+            reach = np.where(np.isfinite(own.radius), np.floor(own.radius), 0)
+            for side in (1, -1):
+                there = np.clip(own.value + side * reach, own.dtype.lowest, own.dtype.highest)
+                _impose(samples, reach > 0, there.astype(own.value.dtype), random)
+        return samples
+    if own.error:
+        noisy = (s + noise for s, noise in zip(samples[1:], _noises(own, len(samples), random)))  # noqa: B905
+        samples = [_as_stored(samples[0], own.dtype), *noisy]
+    # The carried bound accounts for a result that is not finite, or that may not be.
+    return [np.where(np.isfinite(s - own.value), s, own.value) for s in samples]
+
+
+def _as_stored(values: Array, dtype: DType) -> Array:
+    held = nearest(values, dtype).astype(np.float64)
+    return np.where(np.isfinite(held), held, values)
+
+
+def _noises(own: Bounded, count: int, random: np.random.Generator) -> Iterator[Array]:
+    assert own.error
+    kind: Any = np.float64 if own.dtype == F64 else np.float32
+    scatter, drift = (
+        np.where(np.isfinite(part), part, 0).astype(kind)
+        for part in (own.error.scatter, own.error.drift)
+    )
+    apart = np.hypot(scatter, drift * kind(math.sqrt(0.5))) / kind(UNIFORM)
+    # Equal values round alike, so half of a drift is a function of the value.
+    keys = nearest(np.abs(own.value), own.dtype).astype(np.float32).view(np.uint32).reshape(-1)
+    keys = (keys ^ keys >> 15) * np.uint32(0x9E3779B1)
+    keys ^= keys >> 15
+    signed = np.copysign(drift, own.value).astype(kind)
+    common = random.normal(size=(count - 1, 2))
+    common *= _COMMON / np.sqrt(np.mean(common**2, 0))
+    for offset, gain in common.tolist():
+        noise = (random.random(own.shape, np.float32) * 2 - 1) * apart
+        if not is_zero(own.error.drift):
+            factor, shift = random.integers(1 << 32, size=2, dtype=np.uint32)
+            by_value = (keys * (factor | 1) + shift).view(np.int32).astype(np.float32)
+            by_value *= math.sqrt(0.5) / UNIFORM / 2**31
+            noise += signed * (by_value.reshape(own.shape) + gain) + drift * offset
+        yield noise
+
+
+def _variance(y: Bounded, samples: Sequence[Array]) -> Array:
+    value, total = y.value.astype(np.float64, copy=False), np.zeros(y.shape)
+    for sample in samples:
+        total += np.square(sample - value)
+    return np.where(np.isfinite(total), total / len(samples), 0)
+
+
+def _pooled(variance: Array) -> Array:
+    """What each element's row and column suggest. A few samples say little about it alone."""
+    shape = variance.shape
+    width = next(
+        (
+            n
+            for axis in reversed(range(len(shape)))
+            if (n := math.prod(shape[axis:])) >= _LEAST_POOLED
+        ),
+        variance.size,
+    )
+    table = variance.reshape(-1, width)
+    rows = table.mean(1, keepdims=True)
+    # Each row by its own scale, so that one which took a jump does not set the pattern.
+    live = rows[:, 0] > 0
+    columns = (table[live] / rows[live]).mean(0) if np.count_nonzero(live) >= 4 else np.ones(width)
+    return np.asarray(rows * columns).reshape(shape)
+
+
+def _tightened(y: Bounded, samples: Sequence[Array], keeps_unknown: bool) -> Bounded:
+    assert y.error
+    variance = _variance(y, samples)
+    carried = np.square(quadrature(y.error.scatter, y.error.drift), dtype=np.float64)
+    usable = np.isfinite(carried) & (carried > 0)
+    ratio = _pooled(np.divide(variance, carried, out=np.zeros(y.shape), where=usable))
+    # The carried bound knows which elements have small errors, and the samples how small.
+    pooled = np.fmin(_pooled(variance), np.where(usable, ratio * carried, np.inf))
+    sigma = np.sqrt(np.maximum(variance, pooled))
+    # Errors may also be gathered, as by weights that undo an earlier layer's.
+    disproved = usable & (ratio > _DISPROOF**2)
+    # The squares of errors this small or large are beyond float64, so the samples say nothing.
+    kept = (carried < 1e-290) | ~np.isfinite(y.value)
+    if keeps_unknown:
+        kept |= np.isinf(y.radius)
+    radius, scatter, drift = (
+        np.where(kept, part, np.fmin(part, limit))
+        for part, limit in (
+            (y.radius, SIGMAS * sigma),
+            (y.error.scatter, sigma),
+            (y.error.drift, sigma),
+        )
+    )
+    if disproved.any():
+        radius = np.where(disproved, np.fmax(y.radius, SIGMAS * sigma), radius)
+        drift = np.where(disproved, sigma, drift)
+    scatter = ZERO if is_zero(y.error.scatter) else scatter
+    return dataclasses.replace(y, error=Error(radius, scatter, drift, y.error.sources))

@@ -1,0 +1,159 @@
+"""How much a pass proves: the share of an output that is checked, and why a pass is weak."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from opspec.verdict.comparison import Expectation, compare
+from opspec_lowering.graph import Array
+
+_SAMPLE = 1 << 14
+# As multiples of a value, or of the output's typical size if that is larger: a tolerance that lets
+# even the wrong sign pass, and one that is a large part of it.
+_GROSS, _LARGE = 2.0, 0.25
+# An output with more than this share unchecked, or with a large tolerance, is worth a word.
+_MOST, _SOME = 1 / 2, 1 / 20
+
+
+@dataclass(frozen=True)
+class Coverage:
+    name: str
+    location: str
+    size: int
+    unchecked: int  # elements in which a grossly wrong value would pass
+    unbounded: int  # those of them that may hold anything at all
+
+    @property
+    def is_inconclusive(self) -> bool:
+        return self.unchecked > self.size * _MOST
+
+    def __str__(self) -> str:
+        if 2 * self.unbounded >= self.unchecked:
+            why = "they may overflow, or come from a value too near a pole or a domain's edge"
+        else:
+            why = "their tolerance is over twice their size, or a near-tie leaves them open"
+        share = percent(self.unchecked / self.size)
+        count = f"{self.unchecked:,} of {self.size:,} elements"
+        return f"{share} of {self.name} is unchecked ({count}): {why}"
+
+    @property
+    def advice(self) -> str:
+        if 2 * self.unbounded >= self.unchecked:
+            return "choose data that keeps them in range, such as uniform(TYPE, 0.5, 2)"
+        return (
+            "shorten the chain or the sum, use a wider dtype or accumulator, "
+            "or list an earlier node in `outputs`"
+        )
+
+
+def percent(share: float) -> str:
+    if 0 < share < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def coverage(checks: list[Expectation]) -> Coverage:
+    """Of one output: `checks` are the reference's and, after it, any from `expect`."""
+    first, unchecked, unbounded = checks[0], np.array(True), np.array(True)
+    for check in checks:
+        unchecked, unbounded = unchecked & _unchecked(check), unbounded & np.isinf(check.allowed)
+    counts = (
+        int(np.count_nonzero(np.broadcast_to(each, first.value.shape))) if each.any() else 0
+        for each in (unchecked, unbounded & unchecked)
+    )
+    return Coverage(first.name, first.location, first.value.size, *counts)
+
+
+def _unchecked(expectation: Expectation) -> Array:
+    if expectation.rms is not None:
+        return np.array(expectation.rms >= 1)
+    allowed = expectation.allowed
+    if not expectation.value.size or not allowed.any():
+        return np.array(False)
+    if (open_share := getattr(expectation.admits, "open_share", None)) is not None:
+        return np.asarray((allowed > 0) & _along_lines(open_share() > _MOST, expectation))
+    if expectation.dtype.kind == "bool" or expectation.admits:
+        return np.asarray(allowed >= 1)
+    # A few values may all be small by chance, as a single sum of mixed signs often is.
+    typical = _typical_size(expectation) * (1 + 32 / expectation.value.size**2)
+    if allowed.max() < _GROSS * typical:
+        return np.array(False)
+    with np.errstate(all="ignore"):
+        size = np.fmax(np.abs(expectation.value * 1.0), typical)
+        return np.asarray(np.isinf(allowed) | (allowed >= _GROSS * size))
+
+
+def _along_lines(marks: Array, expectation: Expectation) -> Array:
+    axis = getattr(expectation.admits, "axis", None)
+    return marks.reshape(expectation.value.shape) if axis is None else np.expand_dims(marks, axis)
+
+
+def _sampled(expectation: Expectation) -> tuple[Array, Array]:
+    """Magnitudes and their tolerances. At random, as a stride could land on one channel only."""
+    shape, size = expectation.value.shape, expectation.value.size
+    picked = np.random.default_rng(0).integers(size, size=_SAMPLE) if size > _SAMPLE else np.s_[:]
+    value, allowed = (
+        np.broadcast_to(each, shape).flat[picked].astype(np.float64)
+        for each in (expectation.value, expectation.allowed)
+    )
+    return np.abs(value), allowed
+
+
+def rms_size(values: Array) -> float:
+    """The RMS of those that are finite."""
+    sizes = np.abs(values[np.isfinite(values)])
+    largest = float(sizes.max(initial=0))
+    return largest * float(np.sqrt(np.mean(np.square(sizes / largest)))) if largest else 0.0
+
+
+def _typical_size(expectation: Expectation) -> float:
+    dtype, (size, allowed) = expectation.dtype, _sampled(expectation)
+    bounded = np.isfinite(allowed)
+    typical = rms_size(size[bounded])
+    if not dtype.is_float:
+        return max(typical, 1.0)
+    if typical <= max(1e-4 * rms_size(allowed), 1e-12 * expectation.data_size):
+        # It cancels to nothing, as a residual does, and a wrong value would be of the data's size.
+        typical = max(typical, expectation.data_size / 4)
+    return max(typical, 2 * dtype.smallest_normal * (1 if dtype.highest > 1e38 else dtype.epsilon))
+
+
+def weakness(expectation: Expectation, special_inputs: bool) -> str:
+    """Why passing would prove little, apart from elements that are unchecked."""
+    value, name = expectation.value, expectation.name
+    if not value.size:
+        return f"{name} is empty, so no value was checked"
+    if expectation.dtype.is_float:
+        odd = value.size - np.count_nonzero(np.abs(value) <= expectation.dtype.highest)
+        # With NaN or Inf among the inputs, some in the output are the point of the test.
+        if odd == value.size or (odd and not special_inputs):
+            kind = "NaN" if odd == value.size and np.isnan(value).all() else "not finite"
+            share = f"{odd:,} of {value.size:,} elements ({percent(odd / value.size)})"
+            return f"the reference for {name} is {kind} in {share}"
+    corner = tuple(slice(0, 8) for _ in value.shape)
+    allowed = np.broadcast_to(expectation.allowed, value.shape)
+    unlikely = expectation.rms is None and (np.abs(value[corner] * 1.0) > 2 * allowed[corner]).any()
+    if not unlikely and compare(expectation, np.zeros(value.shape, expectation.dtype.numpy)).ok:
+        return f"an all-zero {name} would pass too"
+    if value.size > 1 and value.min() == value.max():
+        return (
+            f"the reference for {name} is {value.flat[0]} everywhere, so a wrong index would pass"
+        )
+    return "" if expectation.rms is not None or expectation.admits else _looseness(expectation)
+
+
+def _looseness(expectation: Expectation) -> str:
+    dtype, name, (size, allowed) = expectation.dtype, expectation.name, _sampled(expectation)
+    if dtype.kind == "bool" or not allowed.any():
+        return ""
+    bounded = np.isfinite(size) & np.isfinite(allowed)
+    signal = bounded & (size >= (dtype.smallest_normal if dtype.is_float else 1))
+    if (count := np.count_nonzero(signal & (allowed >= size))) > _MOST * np.count_nonzero(signal):
+        share = percent(count / size.size)
+        return f"in {share} of {name} the tolerance is larger than the value, so a zero would pass"
+    # One step of the dtype's own grid is the least that any tolerance could be.
+    step = np.fmax(size, dtype.smallest_normal) * dtype.epsilon if dtype.is_float else 1
+    large = (allowed > _LARGE * np.fmax(size, _typical_size(expectation))) & (allowed > step)
+    if (loose := float(np.mean(bounded & large))) > _SOME:
+        return f"in {percent(loose)} of {name} the tolerance is over a quarter of the value"
+    return ""
