@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from opspec.escapes import as_exception, is_ctrl_c
 from opspec_lowering.dtypes import DType
 from opspec_lowering.graph import Location
 
@@ -17,7 +18,12 @@ def called(
 ) -> Any:
     """With the op's tensors by position and its attributes by name."""
     bound = signature.bind(**{name: _plain(value) for name, value in arguments.items()})
-    return function(*first, *bound.args, **bound.kwargs)
+    try:
+        return function(*first, *bound.args, **bound.kwargs)
+    except BaseException as error:
+        if isinstance(error, Exception) or is_ctrl_c(error):
+            raise
+        raise as_exception(error) from None
 
 
 def _plain(value: Any) -> Any:

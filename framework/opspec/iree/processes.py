@@ -1,11 +1,13 @@
-"""Child processes that can be timed out one by one, or stopped all at once."""
+"""Child processes that can be timed out one by one or stopped all at once, and never outlive us."""
 
 import contextlib
 import os
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,24 @@ from opspec.outcome import Failure, Stage
 
 Child = subprocess.Popen[bytes]
 
+# Each child joins the process group of a guard, which reads a pipe that only we could write to.
+# However we end, even by SIGKILL, the pipe closes and the guard kills the group: the child and
+# what it started, such as a linker. A group with a stopped worker gets SIGHUP first.
+_GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0"]
+_lifeline = list(os.pipe())
+_SILENT_SECONDS = 30.0
+_subject = ContextVar("subject", default="")
+
+
+def _renew_lifeline() -> None:
+    """A fork that kept the pipe open would keep our children alive."""
+    for end in _lifeline:
+        os.close(end)
+    _lifeline[:] = os.pipe()
+
+
+os.register_at_fork(after_in_child=_renew_lifeline)
+
 
 class Stopped(BaseException):
     """The run is over; no more work is wanted."""
@@ -21,29 +41,34 @@ class Stopped(BaseException):
 
 class Processes:
     def __init__(self) -> None:
-        self._children: set[Child] = set()
+        self._guards: dict[Child, Child] = {}
         self._lock = threading.Lock()
         self.stopped = False
 
     def start(self, command: Sequence[str | Path], **options: Any) -> Child:
-        with self._lock:
+        with self._lock, contextlib.ExitStack() as on_failure:
             self.check()
             try:
-                # In a session of its own, so that Ctrl-C reaches us alone and is no "crash".
-                child = subprocess.Popen(command, start_new_session=True, **options)
+                # Outside our own group, Ctrl-C reaches us alone and is no "crash".
+                silent = subprocess.DEVNULL
+                guard = subprocess.Popen(
+                    _GUARD, stdin=_lifeline[0], stdout=silent, stderr=silent, process_group=0
+                )
+                on_failure.callback(_kill_group, guard)
+                child = subprocess.Popen(command, process_group=guard.pid, **options)
             except OSError as error:
                 raise OpspecError(f"cannot start {command[0]}: {error.strerror}") from None
-            self._children.add(child)
+            self._guards[child] = guard
+            on_failure.pop_all()
         return child
 
     def end(self, child: Child) -> None:
-        _kill(child)
+        self._kill(child)
         child.wait()
         for pipe in (child.stdin, child.stdout, child.stderr):
             if pipe:
                 with contextlib.suppress(OSError):
                     pipe.close()
-        self._children.discard(child)
 
     def check(self) -> None:
         if self.stopped:
@@ -52,19 +77,21 @@ class Processes:
     @contextlib.contextmanager
     def deadline(self, child: Child, seconds: float, stage: Stage, who: str) -> Iterator[None]:
         """Kills the child if the block outlasts the limit."""
-        expired = threading.Event()
+        finished, expired, subject = threading.Event(), threading.Event(), _subject.get()
 
-        def expire() -> None:
-            expired.set()
-            _kill(child)
+        def watch() -> None:
+            silent = min(seconds / 2, _SILENT_SECONDS)
+            if not finished.wait(silent) and subject:
+                say(f"{subject} has waited {silent:g} s for {who}, and gives up at {seconds:g} s")
+            if not finished.wait(seconds - silent):
+                expired.set()
+                self._kill(child)
 
-        timer = threading.Timer(seconds, expire)
-        timer.daemon = True
-        timer.start()
+        threading.Thread(target=watch, daemon=True).start()
         try:
             yield
         finally:
-            timer.cancel()
+            finished.set()
             self.check()
             if expired.is_set():
                 raise Failure(
@@ -86,15 +113,48 @@ class Processes:
     def stop(self) -> None:
         with self._lock:
             self.stopped = True
-        for child in list(self._children):
-            _kill(child)
+            children = list(self._guards)
+        for child in children:
+            self._kill(child)
             child.wait()
 
+    def _kill(self, child: Child) -> None:
+        with self._lock:
+            if guard := self._guards.pop(child, None):
+                _kill_group(guard)
+        child.kill()  # it may have left the group
 
-def _kill(child: Child) -> None:
-    if child.returncode is None:
-        with contextlib.suppress(OSError):
-            os.killpg(child.pid, signal.SIGKILL)  # the linker too
+
+def _kill_group(guard: Child) -> None:
+    with contextlib.suppress(OSError):
+        os.killpg(guard.pid, signal.SIGKILL)
+    guard.wait()
+
+
+def run_tool(
+    command: Sequence[str | Path], seconds: float = 60, feed: bytes = b""
+) -> subprocess.CompletedProcess[bytes]:
+    """For a program that is no part of a case. Raises OpspecError if it cannot start, or hangs."""
+    try:
+        return Processes().run(command, seconds, "run", feed)
+    except Failure:
+        raise OpspecError(f"{command[0]} did not finish in {seconds:g} s") from None
+
+
+@contextlib.contextmanager
+def working_on(subject: str) -> Iterator[None]:
+    """Names what this thread's children are for, so that a long wait for one is announced."""
+    token = _subject.set(subject)
+    try:
+        yield
+    finally:
+        _subject.reset(token)
+
+
+def say(text: str) -> None:
+    """On a line of its own, since pytest's line of progress is open."""
+    with contextlib.suppress(OSError, ValueError):  # a closed stream must not stop a deadline
+        print(f"\nopspec: {text}", file=sys.stderr, flush=True)
 
 
 def death(code: int) -> str:

@@ -6,7 +6,6 @@ It reads pickled requests from its parent on stdin and answers each on stdout.
 import contextlib
 import os
 import pickle
-import signal
 import sys
 import time
 from typing import Any
@@ -72,19 +71,7 @@ def _demote_spinners() -> None:
                 os.setpriority(os.PRIO_PROCESS, thread.id, 10)
 
 
-def _leave_with(parent: int) -> None:
-    """Forks a watcher, since this process may be stopped or in a driver when its parent dies."""
-    worker = os.getpid()
-    if os.fork():
-        return
-    os.closerange(0, 3)
-    while os.getppid() == worker and psutil.pid_exists(parent):
-        time.sleep(0.5)
-    os.killpg(0, signal.SIGKILL)
-
-
 def main(uri: str, threads: str) -> None:
-    _leave_with(os.getppid())
     requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # drivers print
     rt.flags.parse_flags(f"--task_topology_group_count={threads}")

@@ -16,17 +16,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-import threadpoolctl
-
+from opspec.errors import OpspecError
+from opspec.escapes import as_exception, is_ctrl_c
 from opspec.iree.cache import Cache, cache_folder, size_cap
 from opspec.iree.compiler import Compiler
 from opspec.iree.devices import Devices
-from opspec.iree.processes import Processes, Stopped
+from opspec.iree.processes import Processes, Stopped, working_on
 from opspec.iree.targets import Target
 from opspec.iree.toolchain import Toolchain
 from opspec.known.matching import KnownFailures
 from opspec.options import Options
 from opspec.outcome import Outcome
+from opspec.runner.blas import blas_threads
 from opspec.runner.trial import Trial
 from opspec.spec.loading import Case
 
@@ -60,7 +61,6 @@ class Runner:
         self.compiler = Compiler(toolchain, self._cache, self._processes, options.timeout)
         self.devices = Devices(toolchain, self._processes, options.timeout)
         self.known = KnownFailures(toolchain.version, options.fusion)
-        self._exits.enter_context(threadpoolctl.threadpool_limits(options.jobs))
         self._share_cores(1)
         self._changed = threading.Condition()
         self._batches: deque[Sequence[Job]] = deque()
@@ -109,42 +109,44 @@ class Runner:
         prepared: list[tuple[Job, Trial]] = []
         wanted: dict[Target, list[tuple[Trial, str, str]]] = {}
         for job in jobs:
-            with _failing(job):
-                prepared.append((job, trial := Trial(job.case, job.targets, self.options)))
+            with _failing([job]):
+                trial = Trial(job.case, job.targets, self.options)
                 job.dtype = trial.dtype
                 for target in job.targets if trial.is_batchable and len(jobs) > 1 else ():
-                    with contextlib.suppress(Exception):  # it will raise again, alone
+                    with contextlib.suppress(OpspecError):  # it will raise again, alone
                         if self.options.known_failures and self.known.lists(job.case, target):
                             continue  # it would spoil the batch, or be compiled again to confirm
                         text = trial.function(target)
                         entry = trial, self.compiler.key(text, target), text
                         wanted.setdefault(target, []).append(entry)
-        for target, entries in wanted.items():
-            with contextlib.suppress(Exception):
+                prepared.append((job, trial))
+        with _failing([job for job, _ in prepared]):
+            for target, entries in wanted.items():
                 modules = self.compiler.together({key: text for _, key, text in entries}, target)
                 for trial, key, _ in entries:
                     if key in modules:
                         trial.modules[target.name] = modules[key]
-        return prepared
+            return prepared
+        return []
 
     def complete(self, job: Job, trial: Trial) -> None:
-        with _failing(job):
+        with _failing([job]):
             job.outcomes.set_result(self.finish(trial))
 
     def finish(self, trial: Trial) -> list[Outcome]:
         outcomes = []
         for target in trial.targets:
-            outcome = trial.outcome(target, self.compiler, self.devices)
+            with blas_threads(self._cores_each), working_on(trial.case.id_on(target.name)):
+                outcome = trial.outcome(target, self.compiler, self.devices)
             if self.options.known_failures:
                 outcome = self.known.applied(trial.case, target, outcome)
             outcomes.append(outcome)
         return outcomes
 
     def _share_cores(self, slots: int) -> None:
-        threads = max(self.options.jobs // slots, 1)
-        threadpoolctl.threadpool_limits(threads)
-        self.compiler.threaded = threads > 1
-        self.devices.threads = threads
+        self._cores_each = max(self.options.jobs // slots, 1)
+        self.compiler.threaded = self._cores_each > 1
+        self.devices.threads = self._cores_each
 
     def _work(self) -> None:
         own: _Ready = deque()
@@ -187,9 +189,17 @@ class Runner:
 
 
 @contextlib.contextmanager
-def _failing(job: Job) -> Iterator[None]:
-    """A fault of ours or of a user's op ends that one case, with its traceback."""
+def _failing(jobs: Sequence[Job]) -> Iterator[None]:
+    """A fault of ours or of a user's op ends these cases, with its traceback.
+
+    Whatever it is, it must reach their futures: a thread that died of it would be waited for.
+    """
     try:
         yield
-    except Exception as error:
-        job.outcomes.set_exception(error)
+    except Stopped:
+        raise
+    except BaseException as error:
+        if is_ctrl_c(error):
+            raise
+        for job in jobs:
+            job.outcomes.set_exception(as_exception(error))
