@@ -1,23 +1,27 @@
 """Which IREE: the installed packages, another release, or a developer's build."""
 
 import hashlib
+import importlib.metadata
 import importlib.util
 import re
-import shutil
-import subprocess
 import sys
-import tempfile
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
 import filelock
+from packaging.version import InvalidVersion, Version
 
 from opspec.errors import OpspecError
+from opspec.files import building
 from opspec.iree.cache import Cache, cache_folder, digest_of
+from opspec.iree.processes import run_tool
 
 _COMPILER = "compiler/_mlir_libs/iree-compile"
 _RUNNER = "_runtime_libs/iree-run-module"
+NEWEST_TESTED = Version("3.14.0")
+_NIGHTLIES = "https://iree.dev/pip-release-links.html"
+_INSTALL_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -53,13 +57,33 @@ class Toolchain:
 
     @cached_property
     def version(self) -> str:
-        """Such as 3.14.0, or `unknown` for a build that does not say."""
+        """Three numbers such as 3.14.0, for a nightly too, or `unknown` for a build without."""
         if self.compiler is None:
             text = (self.runner.parent / "version.py").read_text()
         else:
             text = self._asked("--version")
         match = re.search(r'(?:compiler version |VERSION = ")(\d+\.\d+\.\d+)', text)
         return match[1] if match else "unknown"
+
+    @cached_property
+    def release(self) -> Version | None:
+        """Its package's version, such as 3.15.0rc20261201. None for a build that is no package.
+
+        The programs cannot tell: a release calls itself by the nightly that it was made from.
+        """
+        program, part = (self.compiler, "compiler") if self.compiler else (self.runner, "runtime")
+        folders = [str(each.parent) for each in program.parents if each.name == "iree"][:1]
+        packages = importlib.metadata.distributions(name=f"iree-base-{part}", path=folders)
+        return next((version_in(package.version) for package in packages), None)
+
+    @property
+    def untested(self) -> str:
+        """A sentence for the user if opspec has not been tested with this IREE, else empty."""
+        release = self.release
+        if release and release <= NEWEST_TESTED and str(release) == release.base_version:
+            return ""
+        which = f"IREE {release}" if release else "this build of IREE"
+        return f"{which} is untested: opspec is tested with the releases up to {NEWEST_TESTED}"
 
     def has_flag(self, flag: str) -> bool:
         """Flags are renamed between releases, and a developer's build has no number to go by."""
@@ -73,26 +97,35 @@ class Toolchain:
         notes, key = Cache(cache_folder()), self.identity + option
         text = notes.note(key)
         if text is None:
-            try:
-                done = subprocess.run(
-                    [self.require_compiler(), option], capture_output=True, timeout=60
-                )
-            except (OSError, subprocess.TimeoutExpired) as error:
-                raise OpspecError(f"cannot run {self.compiler}: {error}") from None
+            done = run_tool([self.require_compiler(), option])
             text = done.stdout.decode(errors="replace")
             if done.returncode == 0:
                 notes.put_note(key, text)
         return text
 
 
+def version_in(text: str) -> Version | None:
+    """With three numbers, so that 3.10 is spelt as 3.10.0 is."""
+    try:
+        version = Version(text)
+    except InvalidVersion:
+        return None
+    rest = str(version).removeprefix(version.base_version)
+    return Version(f"{version.major}.{version.minor}.{version.micro}{rest}")
+
+
+def release_named(choice: str) -> Version | None:
+    """None if `--iree` would take it for a folder."""
+    return version_in(choice) if "." in choice and not Path(choice).is_dir() else None
+
+
 def find_toolchain(choice: str | None = None) -> Toolchain:
     if choice is None:
         return _installed()
-    if re.fullmatch(r"\d+\.\d+(\.\d+(rc\d+)?)?", choice) and not Path(choice).is_dir():
-        release = choice + ".0" * (choice.count(".") == 1)
-        if int(release.split(".")[0]) < 3:
+    if release := release_named(choice):
+        if release.major < 3:
             raise OpspecError(f"--iree takes releases from 3.0 on, got {choice}")
-        return _in_folder(_fetched(release), release)
+        return _in_folder(_fetched(release), str(release))
     return _in_folder(Path(choice).expanduser().absolute(), choice)
 
 
@@ -126,8 +159,8 @@ def _in_folder(folder: Path, choice: str) -> Toolchain:
     return Toolchain(tool(_COMPILER), tool(_RUNNER), choice)
 
 
-def _fetched(release: str) -> Path:
-    folder = cache_folder() / "iree" / release
+def _fetched(release: Version) -> Path:
+    folder = cache_folder() / "iree" / str(release)
     if folder.is_dir():
         return folder
     try:
@@ -140,19 +173,17 @@ def _fetched(release: str) -> Path:
     return folder
 
 
-def _install(release: str, folder: Path) -> None:
+def _install(release: Version, folder: Path) -> None:
     print(f"opspec: installing IREE {release} into {folder}", file=sys.stderr)
-    partial = Path(tempfile.mkdtemp(dir=folder.parent))
     packages = [f"iree-base-{part}=={release}" for part in ("compiler", "runtime")]
     # Only the programs are used, so the wheels need not be for this Python.
     options = ["--no-deps", "--no-compile", "--only-binary=:all:", "--python-version=3.11"]
-    command = [sys.executable, "-m", "pip", "install", *options, f"--target={partial}", *packages]
-    try:
-        done = subprocess.run(command, capture_output=True, text=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-input", *options]
+    with building(folder) as draft:
+        done = run_tool([*command, f"--target={draft}", *packages], _INSTALL_SECONDS)
         if done.returncode:
-            lines = done.stderr.strip().splitlines()
-            why = "\n".join([line for line in lines if line.startswith("ERROR")] or lines[-3:])
-            raise OpspecError(f"cannot install IREE {release}:\n{why}")
-        partial.rename(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+            lines = done.stderr.decode(errors="replace").strip().splitlines()
+            why = [line for line in lines if line.startswith("ERROR")] or lines[-3:]
+            if release.is_prerelease:
+                why += [f"pip finds IREE's nightlies with PIP_FIND_LINKS={_NIGHTLIES}"]
+            raise OpspecError("\n".join([f"cannot install IREE {release}:", *why]))
