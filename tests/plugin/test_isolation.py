@@ -52,8 +52,10 @@ graph:
 
 
 def statuses(result):
-    lines = re.findall(r"^(PASSED|FAILED) \S+\[(\w+)-cpu\](?: - (\w+))?", result.stdout.str(), re.M)
-    return {name: why or status for status, name, why in lines}
+    text = result.stdout.str()
+    passed = re.findall(r"^PASSED \S+\[(\w+)-cpu\]", text, re.M)
+    failed = re.findall(r"^_+ \w+\[(\w+)-cpu\] _+\n(?:\[gw.*\n)?(\w+)", text, re.M)
+    return dict.fromkeys(passed, "PASSED") | dict(failed)
 
 
 @pytest.fixture
