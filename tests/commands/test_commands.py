@@ -82,9 +82,9 @@ def test_targets_shows_flags_and_what_is_missing(invoke, project):
         "pyproject.toml",
         "[tool.opspec.targets.o3]\nbase = 'cpu'\nflags = ['--iree-opt-level=O3']\n",
     )
-    text = invoke("targets", "o3", "rocm:gfx803").stdout
+    text = invoke("targets", "o3", "rocm:gfx908").stdout
     assert "o3: runs on " in text and "  --iree-opt-level=O3\n" in text
-    assert "rocm:gfx803: compiles only; no " in text
+    assert "rocm:gfx908: compiles only; no " in text
 
 
 def test_bench_times_only_what_passed_and_compares(invoke, project):

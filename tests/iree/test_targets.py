@@ -22,6 +22,10 @@ def dump(*devices):
     )
 
 
+def chosen(text, uri=None):
+    return gpus.meant_by(uri, gpus.gpus_in(text))[0]
+
+
 def vulkan(vendor, subgroup, kind="discrete-gpu", features=""):
     return (
         f"type: {kind}\nvendor_id: {vendor:#x}\nfeatures: {features}\nsubgroup: size={subgroup} o"
@@ -32,7 +36,8 @@ def vulkan(vendor, subgroup, kind="discrete-gpu", features=""):
     ("backend", "report", "architecture"),
     [
         ("vulkan", vulkan(0x10DE, 32), "pascal"),
-        ("vulkan", vulkan(0x1002, 64), "rdna2"),
+        ("vulkan", vulkan(0x1002, 32), "rdna2"),
+        ("vulkan", vulkan(0x1002, 64), "default"),
         ("vulkan", vulkan(0x13B5, 16), "valhall4"),
         ("vulkan", vulkan(0x13B5, 8), "default"),
         ("vulkan", vulkan(0x10005, 8), "default"),
@@ -43,25 +48,37 @@ def vulkan(vendor, subgroup, kind="discrete-gpu", features=""):
     ],
 )
 def test_the_architecture_comes_from_the_device(backend, report, architecture):
-    assert gpus.architecture_of(backend, gpus.choose_gpu(dump(report))) == architecture
+    assert gpus.architecture_of(backend, chosen(dump(report))) == architecture
 
 
 def test_hardware_comes_before_software_unless_a_device_is_named():
     both = dump(vulkan(0x10005, 8, "cpu"), vulkan(0x10DE, 32, features="shaderFloat16=no"))
-    assert gpus.choose_gpu(both).name == "GPU 1"
-    assert gpus.choose_gpu(both, "d://0").name == gpus.choose_gpu(both, "d://0x").name == "GPU 0"
-    assert "Float16" not in gpus.vulkan_features(gpus.choose_gpu(both))
+    assert chosen(both).name == "GPU 1"
+    assert chosen(both, "d://0").name == chosen(both, "d://0x").name == "GPU 0"
+    assert "Float16" not in gpus.vulkan_features(chosen(both))
 
 
 def test_code_for_another_gpu_is_not_run():
-    nvidia, lavapipe = (
-        gpus.choose_gpu(dump(vulkan(*each))) for each in [(0x10DE, 32), (0x10005, 8)]
-    )
+    nvidia, lavapipe = (chosen(dump(vulkan(*each))) for each in [(0x10DE, 32), (0x10005, 8)])
     assert gpus.runs_on("vulkan", "ampere", nvidia)
     assert not gpus.runs_on("vulkan", "default", nvidia)
     assert not gpus.runs_on("vulkan", "ampere", lavapipe)
-    turing = gpus.choose_gpu(dump("- gpu-compute-capability: 7.5"))
+    turing = chosen(dump("- gpu-compute-capability: 7.5"))
     assert gpus.runs_on("cuda", "sm_70", turing) and not gpus.runs_on("cuda", "sm_80", turing)
+
+
+@pytest.mark.parametrize(
+    ("subgroup", "fitting", "others"),
+    [(64, "cdna3 gfx90a mi300x", "rdna2 gfx1100 rx7900xtx"), (32, "rdna3 gfx1100", "cdna3 gfx942")],
+)
+def test_an_amd_target_runs_only_where_its_subgroup_size_holds(subgroup, fitting, others):
+    radeon = chosen(dump(vulkan(0x1002, subgroup)))
+    assert all(gpus.runs_on("vulkan", name, radeon) for name in fitting.split())
+    for name in others.split():
+        assert not gpus.runs_on("vulkan", name, radeon)
+        assert f"subgroups of {subgroup}, not {96 - subgroup}" in gpus.misfit(
+            "vulkan", name, radeon
+        )
 
 
 @needs_device("vulkan")

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
+from opspec.errors import OpspecError
 from opspec.flags import FLAGS
-from opspec.iree.targets import BACKENDS, resolve_targets
+from opspec.iree.targets import BACKENDS, resolve_targets, target_names
 from opspec.iree.toolchain import find_toolchain
 from opspec.settings import find_settings
 
@@ -17,10 +18,18 @@ from opspec.settings import find_settings
 def command(names: Sequence[str], iree: str | None) -> None:
     """Show each target's device and flags, or what to install."""
     toolchain, settings = find_toolchain(iree), find_settings(Path.cwd())
-    targets = resolve_targets(names or [*BACKENDS, *settings.targets], toolchain, settings)
-    click.echo(f"IREE {toolchain.version}")
-    for target in targets:
+    chosen = target_names(names or [*BACKENDS, *settings.targets], settings)
+    click.echo(toolchain.untested or f"IREE {toolchain.version}")
+    unusable = []
+    for name in chosen:
+        try:
+            (target,) = resolve_targets([name], toolchain, settings)
+        except OpspecError as error:
+            unusable.append(f"\n{name}: {error}")
+            continue
         state = "runs on" if target.device.uri else "compiles only;"
         click.echo(f"\n{target.name}: {state} {target.device.description}")
         for flag in target.flags:
             click.echo(f"  {flag}")
+    if unusable:
+        raise OpspecError("\n".join(unusable))
