@@ -1,11 +1,18 @@
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+from packaging.requirements import Requirement
 
 from faulty import SWAPS_MAXIMUM, toolchain
+from opspec import bisect
+from opspec.cli import main
 from opspec.errors import OpspecError
+from opspec.iree import toolchain as toolchains
 from opspec.iree.toolchain import find_toolchain
+from support import ROOT
 
 
 @pytest.fixture
@@ -13,15 +20,17 @@ def pip(monkeypatch, tmp_path):
     """Stands in for pip, which knows only 3.9.0. Gives the commands that it was called with."""
     calls = []
 
-    def run(command, **_):
+    def run(command, *_):
         calls.append(command)
         folder = Path(next(w for w in command if w.startswith("--target=")).partition("=")[2])
         toolchain(folder / "bin")
         missing = "iree-base-compiler==3.9.0" not in command
-        return subprocess.CompletedProcess(command, missing, "", "ERROR: No matching distribution")
+        return subprocess.CompletedProcess(
+            command, missing, b"", b"ERROR: No matching distribution"
+        )
 
     monkeypatch.setenv("OPSPEC_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(subprocess, "run", run)
+    monkeypatch.setattr(toolchains, "run_tool", run)
     return calls
 
 
@@ -44,6 +53,69 @@ def test_what_is_no_toolchain(pip, choice, message):
     with pytest.raises(OpspecError, match=message):
         find_toolchain(choice)
     assert not pip
+
+
+@pytest.mark.parametrize(
+    ("choice", "release"),
+    [
+        ("3.15rc20261201", "3.15.0rc20261201"),
+        ("3.15.0.dev0", "3.15.0.dev0"),
+        ("4.0.0a1", "4.0.0a1"),
+    ],
+)
+def test_a_nightly_is_asked_of_pip_which_may_need_to_be_told_where(pip, choice, release):
+    with pytest.raises(OpspecError, match="PIP_FIND_LINKS="):
+        find_toolchain(choice)
+    assert f"iree-base-runtime=={release}" in pip[0]
+
+
+def packaged(folder, release):
+    """The installed programs, laid out as a package of that version."""
+    real = find_toolchain()
+    for program in (real.compiler, real.runner):
+        link = folder / program.relative_to(real.runner.parents[2])
+        link.parent.mkdir(parents=True)
+        link.symlink_to(program)
+    (info := folder / f"iree_base_compiler-{release}.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Name: iree-base-compiler\nVersion: {release}\n")
+    return str(folder)
+
+
+@pytest.mark.parametrize(
+    "release", ["3.14.0rc20261001", "3.15.0rc20261201", "3.99.0", "4.0.dev0+a1"]
+)
+def test_nightlies_and_newer_releases_are_accepted_and_said_to_be_untested(tmp_path, release):
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    ranges = [each.specifier for each in map(Requirement, declared) if "iree" in each.name]
+    assert [each.contains(release, prereleases=True) for each in ranges] == [True, True]
+    listed = CliRunner().invoke(main, ["targets", "cpu", "--iree", packaged(tmp_path, release)])
+    assert listed.stdout.startswith(f"IREE {toolchains.version_in(release)} is untested")
+
+
+def test_a_tested_release_has_no_warning_and_a_build_has(tmp_path):
+    assert not find_toolchain(packaged(tmp_path / "old", "3.10.0")).untested
+    build = find_toolchain(str(toolchain(tmp_path / "build")))
+    assert build.untested.startswith("this build of IREE is untested")
+
+
+@pytest.mark.parametrize(
+    ("release", "last"),
+    [
+        ("3.14.0", ["3.13", "3.14"]),
+        ("3.16.0rc20270101", ["3.15", "3.16.0rc20270101"]),
+        ("3.15.0.dev0+a1b", ["3.14", "3.15.0.dev0+a1b"]),
+        ("4.1.0", ["3.14", "4.1.0"]),
+        ("local", ["3.14", "installed"]),
+    ],
+)
+def test_bisect_ends_at_the_installed_iree_and_does_not_fetch_it(
+    pip, monkeypatch, tmp_path, release, last
+):
+    installed = find_toolchain(packaged(tmp_path / "site", release))
+    monkeypatch.setattr(toolchains, "_installed", lambda: installed)
+    releases = bisect.default_releases()
+    assert (releases[0], releases[-2:]) == ("3.0", last)
+    assert bisect._toolchain(releases[-1]) is installed and not pip
 
 
 def test_a_build_folder_is_known_by_its_compiler(tmp_path):

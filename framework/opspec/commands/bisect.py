@@ -7,10 +7,12 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from opspec.bisect import changes, releases_named, results_on, spans
+from opspec.bisect import changes, default_releases, releases_named, results_on, spans
 from opspec.commands.common import keyword_option, options, paths_argument, select_cases
-from opspec.commands.running import open_runner
 from opspec.errors import OpspecError
+from opspec.iree.targets import target_names
+from opspec.options import Options
+from opspec.settings import find_settings
 
 
 @click.command("bisect")
@@ -28,18 +30,20 @@ def command(
     releases: str | None,
     level: str | None,
     seed: int,
+    target: Sequence[str],
+    flag: Sequence[str],
     **rest: Any,
 ) -> None:
     """Show in which IREE releases a case broke and in which it was mended."""
     cases = select_cases(paths, keyword, level, seed)
-    runner, targets = open_runner(paths[0], iree=None, **rest)
-    with runner:
-        newest = runner.toolchain.version.rpartition(".")[0]
-        chosen = releases_named(f"3.0..{newest}" if releases is None else releases)
-    names, columns = [target.name for target in targets], []
+    settings = find_settings(paths[0], Path.cwd())
+    given = Options(settings, **{name: value for name, value in rest.items() if value is not None})
+    chosen = default_releases() if releases is None else releases_named(releases)
+    # Each release judges the flags for itself: the installed one may have dropped some.
+    names, columns = target_names(target or ["cpu"], settings), []
     for release in (bar := tqdm(chosen, unit="release", leave=False, disable=None)):
         bar.set_description(f"IREE {release}")
-        columns.append(results_on(release, cases, names, rest["flag"], runner.options))
+        columns.append(results_on(release, cases, names, flag, given))
     ids = (case.id_on(name) for case in cases for name in names)
     for name, results in zip(ids, zip(*columns, strict=True), strict=True):
         click.echo(f"{name}: {', '.join(changes(results))}")
