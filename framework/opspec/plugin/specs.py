@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import re
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -108,7 +109,7 @@ class SpecRun:
 
     def wait(self, job: Job) -> None:
         terminal = self.run.config.pluginmanager.get_plugin("terminalreporter")
-        live = terminal and terminal.isatty() and not self.run.workers
+        live = terminal and sys.stdout.isatty() and not self.run.workers
         waited = 0.0
         while not job.outcomes.done() and not concurrent.futures.wait([job.outcomes], 0.5).done:
             waited += 0.5
