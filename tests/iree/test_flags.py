@@ -138,6 +138,14 @@ def test_a_targets_mistyped_flag_is_one_error_before_any_case(project):
     assert "'--fast'" in listed.stderr
 
 
+def test_a_flag_that_breaks_only_some_kernels_is_left_to_the_cases(tmp_path):
+    compiler = toolchain(tmp_path / "iree") / "iree-compile"
+    breaks = 'case "$*" in *=O1*) edit=s/linalg.reduce/garbage/;; esac\nsed "$edit"'
+    compiler.write_text(compiler.read_text().replace("sed ''", breaks))
+    chain, flag = find_toolchain(str(compiler.parent)), "--iree-opt-level=O1"
+    assert flag in resolve_targets(["vmvx"], chain, Settings(), [flag])[0].flags
+
+
 def test_a_flag_is_not_blamed_for_a_broken_compiler(tmp_path):
     broken = find_toolchain(str(toolchain(tmp_path / "broken", "s/func.func/funk/")))
     (target,) = resolve_targets(["vmvx"], broken, Settings(), ["--iree-opt-level=O1"])

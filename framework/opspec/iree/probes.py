@@ -1,4 +1,4 @@
-"""Tries a target's flags on a small sum before any case depends on them. Answers are cached."""
+"""Tries a target's flags on small functions before any case depends on them. Answers are cached."""
 
 import os
 import re
@@ -18,6 +18,13 @@ from opspec.outcome import Failure
 from opspec_lowering.dtypes import F32
 from opspec_lowering.graph import TensorType
 
+# As plain as can be: a flag that breaks only harder kernels is a fault for the cases to show.
+_ADDITION = b"""
+func.func @main(%a: tensor<4xf32>) -> tensor<4xf32> {
+  %twice = arith.addf %a, %a : tensor<4xf32>
+  return %twice : tensor<4xf32>
+}
+"""
 # The short rows fit in one subgroup of any GPU, and the long ones take several.
 _SUMS = b"""
 func.func @main(%a: tensor<4x64xf32>, %b: tensor<4x1024xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
@@ -44,14 +51,14 @@ def refusal(toolchain: Toolchain, flags: Sequence[str], plain: Sequence[str]) ->
     """
     words = expanded(flags)
     harmless = _without_dumps(words)
-    notes, key = Cache(cache_folder()), _key("flags", recipe(toolchain, harmless), words)
+    notes, key = Cache(cache_folder()), _key(_ADDITION, recipe(toolchain, harmless), words)
     if key and (known := notes.note(key)) is not None:
         return known
     why = _unparsed(toolchain, flags)
-    # A file, such as a transform script, may be right for the user's cases and not for our sum.
+    # A file, such as a transform script, may be right for the user's cases and not for ours.
     if not why and not any(path.is_file() for path in named_paths(harmless)):
-        why = _compiled(toolchain, harmless)[1]
-        if why and _compiled(toolchain, plain)[1]:
+        why = _compiled(toolchain, harmless, _ADDITION)[1]
+        if why and _compiled(toolchain, plain, _ADDITION)[1]:
             return ""
     # Another failure may pass, as one from a full disk does.
     if key and (not why or "Unknown ROCM target" in why):
@@ -63,13 +70,11 @@ def wrong_sum(toolchain: Toolchain, flags: Sequence[str], gpu: Gpu) -> str:
     """What goes wrong when code made with `flags` adds on this GPU; empty if nothing does."""
     settings = sorted(item for item in os.environ.items() if item[0].startswith(_DRIVER_VARIABLES))
     runtime = toolchain.runner, toolchain.runner.stat().st_mtime_ns
-    notes, key = (
-        Cache(cache_folder()),
-        _key("sum", recipe(toolchain, flags), gpu, runtime, settings),
-    )
+    notes = Cache(cache_folder())
+    key = _key(_SUMS, recipe(toolchain, flags), gpu, runtime, settings)
     if key and (known := notes.note(key)) is not None:
         return known
-    data, error = _compiled(toolchain, flags)
+    data, error = _compiled(toolchain, flags, _SUMS)
     if error:
         return f"does not compile a sum ({error.splitlines()[0]})"
     # Small integers, whose sums are exact in any order.
@@ -90,12 +95,12 @@ def wrong_sum(toolchain: Toolchain, flags: Sequence[str], gpu: Gpu) -> str:
     return why
 
 
-def _key(question: str, made_with: str | None, *facts: object) -> str | None:
-    return made_with and digest_of(repr((question, _SUMS, made_with, facts)).encode())
+def _key(function: bytes, made_with: str | None, *facts: object) -> str | None:
+    return made_with and digest_of(repr((function, made_with, facts)).encode())
 
 
 def _without_dumps(words: Sequence[str]) -> list[str]:
-    """Our sum must not land among the user's files."""
+    """Our function must not land among the user's files."""
     kept, dropping = [], False
     for word in words:
         dropping = writes_files(word) if flag_name(word) else dropping
@@ -118,10 +123,10 @@ def _unparsed(toolchain: Toolchain, flags: Sequence[str]) -> str:
     return " ".join(re.findall(r"^iree-compile: (.*?)(?: +Try: .*)?$", log, re.M))
 
 
-def _compiled(toolchain: Toolchain, flags: Sequence[str]) -> tuple[bytes, str]:
+def _compiled(toolchain: Toolchain, flags: Sequence[str], function: bytes) -> tuple[bytes, str]:
     """The module, and why there is none."""
     try:
-        done = run_tool([toolchain.require_compiler(), "-", *flags], _SECONDS, _SUMS)
+        done = run_tool([toolchain.require_compiler(), "-", *flags], _SECONDS, function)
     except OpspecError as error:
         return b"", str(error)
     log = done.stderr.decode(errors="replace")
