@@ -1,4 +1,8 @@
+import dataclasses
+import importlib.util
+import os
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -11,7 +15,9 @@ from opspec import bisect
 from opspec.cli import main
 from opspec.errors import OpspecError
 from opspec.iree import toolchain as toolchains
+from opspec.iree.targets import resolve_targets
 from opspec.iree.toolchain import find_toolchain
+from opspec.settings import Settings
 from support import ROOT
 
 
@@ -76,17 +82,53 @@ def packaged(folder, release):
         link = folder / program.relative_to(real.runner.parents[2])
         link.parent.mkdir(parents=True)
         link.symlink_to(program)
-    (info := folder / f"iree_base_compiler-{release}.dist-info").mkdir()
-    (info / "METADATA").write_text(f"Name: iree-base-compiler\nVersion: {release}\n")
+    for part in ("compiler", "runtime"):
+        (info := folder / f"iree_base_{part}-{release}.dist-info").mkdir()
+        fields = f"Metadata-Version: 2.1\nName: iree-base-{part}\nVersion: {release}\n"
+        (info / "METADATA").write_text(fields)
     return str(folder)
+
+
+def iree_requirements():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    return [line for line in declared if line.startswith("iree")]
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("pip"), reason="no pip")
+def test_pip_leaves_a_newer_iree_in_place(tmp_path):
+    environment = os.environ | {"PYTHONPATH": packaged(tmp_path, "3.15.0rc20261201")}
+    command = [sys.executable, "-m", "pip", "--isolated", "install", "--dry-run", "--no-index"]
+    said = subprocess.check_output([*command, *iree_requirements()], env=environment, text=True)
+    assert said.count(f" in {tmp_path} (3.15.0rc20261201)") == 2 and "Would install" not in said
+
+
+def test_a_newer_iree_that_lacks_a_flag_of_ours(tmp_path):
+    real, newer = find_toolchain().compiler, find_toolchain(packaged(tmp_path, "3.99.0"))
+    newer.compiler.unlink()
+    newer.compiler.write_text(
+        f'#!/bin/sh\n{real} $(echo "$@" | sed s/const-eval/const-gone/) | grep -av small-float\n'
+    )
+    newer.compiler.chmod(0o755)
+    installed = dataclasses.replace(newer, choice=None)
+    assert installed.has_flag("--iree-rocm-target")
+    assert not installed.has_flag("--iree-llvmgpu-enable-small-float-emulation")
+    with pytest.raises(OpspecError, match="refuses the flags of cpu: Unknown command line"):
+        resolve_targets(["cpu"], installed, Settings())
+
+
+def test_a_runs_summary_says_that_its_iree_is_untested(project):
+    project.write("s.yaml", "{inputs: {x: 'i32[2]'}, graph: {y: x + x}}")
+    nightly = packaged(project.path / "site", "3.15.0rc20261201")
+    result = project.opspec("run", "s.yaml", "--iree", nightly)
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["*- opspec, IREE *", "IREE 3.15.0rc20261201 is untested: *"])
 
 
 @pytest.mark.parametrize(
     "release", ["3.14.0rc20261001", "3.15.0rc20261201", "3.99.0", "4.0.dev0+a1"]
 )
 def test_nightlies_and_newer_releases_are_accepted_and_said_to_be_untested(tmp_path, release):
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    ranges = [each.specifier for each in map(Requirement, declared) if "iree" in each.name]
+    ranges = [Requirement(line).specifier for line in iree_requirements()]
     assert [each.contains(release, prereleases=True) for each in ranges] == [True, True]
     listed = CliRunner().invoke(main, ["targets", "cpu", "--iree", packaged(tmp_path, release)])
     assert listed.stdout.startswith(f"IREE {toolchains.version_in(release)} is untested")

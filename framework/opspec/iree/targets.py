@@ -74,7 +74,8 @@ def resolve_targets(
             target = _built_in(name, toolchain, None, flags)
         target = dataclasses.replace(target, flags=_overriding(target.flags, flags))
         is_stock = name in BACKENDS and name not in settings.targets and not flags
-        if not is_stock and (why := _refusal(target, toolchain)):
+        may_lack_ours = toolchain.release and toolchain.untested
+        if (may_lack_ours or not is_stock) and (why := _refusal(target, toolchain)):
             raise OpspecError(f"IREE {toolchain.version} refuses the flags of {name}: {why}")
         targets.append(target)
     return targets

@@ -87,7 +87,9 @@ class Toolchain:
 
     def has_flag(self, flag: str) -> bool:
         """Flags are renamed between releases, and a developer's build has no number to go by."""
-        return self.choice is None or bool(re.search(rf"{flag}\b(?!-)", self._help))
+        if self.compiler is None or (self.choice is None and not self.untested):
+            return True
+        return bool(re.search(rf"{flag}\b(?!-)", self._help))
 
     @cached_property
     def _help(self) -> str:

@@ -22,6 +22,7 @@ class Record(TypedDict):
     target: str
     device: str
     iree: str
+    untested: str  # a sentence if opspec has not been tested with that IREE
     fusion: str
     seed: int
     status: str

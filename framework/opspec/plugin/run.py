@@ -216,6 +216,7 @@ class CaseItem(pytest.Item):
             "target": self.target.name,
             "device": self.target.device.description,
             "iree": run.toolchain.version,
+            "untested": run.toolchain.untested,
             "fusion": run.options.fusion,
             "seed": run.option("seed"),
             "status": outcome.status,

@@ -57,6 +57,8 @@ class Summary:
     def pytest_terminal_summary(self, terminalreporter: "TerminalReporter") -> None:
         if self._records:
             terminalreporter.section(f"opspec, IREE {self._records[0]['iree']}", "-")
+            if untested := self._records[0]["untested"]:
+                terminalreporter.line(untested, yellow=True)
         for line in filter(None, [*_sweeps(self._records), *_targets(self._records), self._page]):
             terminalreporter.line(line)
 
