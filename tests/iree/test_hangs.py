@@ -202,12 +202,14 @@ def test_a_reference_has_its_share_of_threads_unless_someone_needs_them_back(def
     assert (during, seen[-1], blas_now()) == ({1}, before, before)
 
 
-def test_an_ordinary_test_after_a_spec_finds_the_process_as_it_was(project):
-    project.write("specs/s.yaml", "inputs:\n  x: f32[4, 4]\ngraph:\n  y: x @ x\n")
+def test_a_test_between_specs_finds_the_process_as_it_was_and_hides_no_notice(project):
+    project.write("a.yaml", "inputs:\n  x: f32[4, 4]\ngraph:\n  y: x @ x\n")
+    project.write("b.yaml", OWN)
     project.write(
         "conftest.py",
         """
-        import os, signal, sys, numpy, pytest, threadpoolctl
+        import os, signal, sys, threading, numpy, opspec, pytest, threadpoolctl
+        from opspec.iree.notices import say
 
         def settings():
             threads = [each["num_threads"] for each in threadpoolctl.threadpool_info()]
@@ -217,13 +219,26 @@ def test_an_ordinary_test_after_a_spec_finds_the_process_as_it_was(project):
             return threads, handlers, variables, list(sys.path), os.getcwd(), limits
 
         BEFORE = settings()
+        computing, looked = threading.Event(), threading.Event()
+
+        def reference(x):
+            computing.set()
+            looked.wait(60)
+            return abs(x)
+
+        opspec.define_op("own", lambda ops, x: ops.abs(x), reference)
 
         @pytest.fixture
         def before_and_now():
-            return BEFORE, settings()
+            assert computing.wait(60)
+            say("a long wait")
+            yield BEFORE, settings()
+            looked.set()
         """,
     )
     project.write(
         "test_z.py", "def test_z(before_and_now):\n    a, b = before_and_now\n    assert a == b"
     )
-    project.pytest("specs", "test_z.py", "--opspec-jobs=1").assert_outcomes(passed=2)
+    result = project.pytest("a.yaml", "test_z.py", "b.yaml", "--opspec-jobs=1")
+    result.assert_outcomes(passed=3)
+    assert "opspec: a long wait" in result.errlines

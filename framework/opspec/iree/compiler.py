@@ -10,7 +10,8 @@ from pathlib import Path
 
 from opspec.iree.cache import Cache, Module, digest_of, function_name
 from opspec.iree.diagnostics import Rejected
-from opspec.iree.processes import Processes, say
+from opspec.iree.notices import say
+from opspec.iree.processes import Processes
 from opspec.iree.recipes import recipe
 from opspec.iree.targets import Target
 from opspec.iree.toolchain import Toolchain

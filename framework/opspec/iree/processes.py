@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from opspec.errors import OpspecError
+from opspec.iree.notices import say
 from opspec.outcome import Failure, Stage
 
 Child = subprocess.Popen[bytes]
@@ -149,12 +149,6 @@ def working_on(subject: str) -> Iterator[None]:
         yield
     finally:
         _subject.reset(token)
-
-
-def say(text: str) -> None:
-    """On a line of its own, since pytest's line of progress is open."""
-    with contextlib.suppress(OSError, ValueError):  # a closed stream must not stop a deadline
-        print(f"\nopspec: {text}", file=sys.stderr, flush=True)
 
 
 def death(code: int) -> str:

@@ -15,11 +15,13 @@ import pytest
 
 from opspec import limits
 from opspec.errors import OpspecError, WeakPassWarning
+from opspec.iree.notices import pinned_to_stderr
 from opspec.iree.targets import Target
 from opspec.iree.toolchain import find_toolchain
 from opspec.options import Options, cores, default_memory
 from opspec.outcome import Outcome
 from opspec.plugin.records import Record
+from opspec.runner.blas import blas_threads
 from opspec.settings import find_settings
 from opspec.sizes import parse_size
 from opspec.spec.liberties import liberties_named
@@ -40,6 +42,9 @@ class Run:
         self.config = config
         self.exits = contextlib.ExitStack()
         config.add_cleanup(self.exits.close)
+        capture = config.pluginmanager.get_plugin("capturemanager")
+        with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+            self.exits.enter_context(pinned_to_stderr())
         with as_usage_error():
             self.toolchain = find_toolchain(self.option("iree"))
             self.options = self._options()
@@ -114,8 +119,10 @@ class Run:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        if isinstance(item, CaseItem):
-            item.wait()  # here, where pytest is not capturing the terminal
+        if not isinstance(item, CaseItem):
+            with blas_threads(None):  # later specs may be at work in the background
+                return (yield)
+        item.wait()  # here, where pytest is not capturing the terminal
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
