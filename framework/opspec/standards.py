@@ -21,6 +21,8 @@ from opspec.verdict.strength import rms_size, weakness
 from opspec_lowering.graph import Array, Graph, Ref
 
 _RULES = {"scale", "atol", "rtol", "rms"}
+# A case with more output elements has no room for the standards that explain a failure.
+_KEPT = 1 << 20
 
 
 class Judge:
@@ -75,10 +77,13 @@ class Judge:
     def _liberties_needed(self, outputs: Mapping[str, Array], allow: Liberties) -> list[str]:
         """As few as will do; of single ones, that which loosens the least."""
 
+        def under(names: list[str]) -> Standard:
+            size = sum(ref.type.size for ref in self.program.graph.outputs.values())
+            return (self.standard if size <= _KEPT else self._made)(allow.union(names))
+
         def slack(names: list[str]) -> float | None:
-            standard = self._made(allow.union(names))  # not kept, as a large case has no room
-            verdict = standard.judge(outputs)
-            if not verdict.ok:
+            standard = under(names)
+            if not standard.judge(outputs).ok:
                 return None
             return sum(float(finite_size(each.allowed).sum()) for each in standard.expectations)
 
@@ -86,10 +91,13 @@ class Judge:
         checks = self.standard(allow).expectations
         if not names or any(_has_stray_nan(each, outputs[each.name]) for each in checks):
             return []
+        together = under(names).judge(outputs)
+        if not together.ok and together._failure == "wrong_result":
+            return []  # as for most failures, which so cost one more evaluation and no more
         alone = {name: figure for name in names if (figure := slack([name])) is not None}
         if alone:
             return [min(alone, key=alone.__getitem__)]
-        if len(names) < 2 or slack(names) is None:
+        if not together.ok:
             return []
         for name in reversed(names):
             if len(names) > 2 and slack(rest := [n for n in names if n != name]) is not None:

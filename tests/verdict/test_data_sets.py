@@ -1,0 +1,109 @@
+"""Further data sets show the mistakes that default data hides, and raise no alarm of their own."""
+
+import numpy as np
+import pytest
+
+import kernels
+from kernels import F32
+from support import case_of
+
+
+def case_with(inputs, y, more=""):
+    return case_of(f"{more}\ninputs:\n  {inputs.replace('; ', chr(10) + '  ')}\ngraph:\n  y: {y}")
+
+
+def one_pass_norm(x):
+    mean = x.mean(-1, keepdims=True)
+    return (x - mean) / np.sqrt(np.mean(x * x, -1, keepdims=True) - mean * mean + F32(1e-5))
+
+
+def pooled(x, padding):
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 1)], constant_values=padding)
+    return np.lib.stride_tricks.sliding_window_view(padded, 3, -1).max(-1)
+
+
+def product(a, b):
+    return (F32(a) @ F32(b)).astype(a.dtype)
+
+
+# The data set that shows it: inputs, the output, a right kernel and a wrong one.
+MISTAKES = {
+    "wide": (
+        "x: f32[8, 64]",
+        "softmax(x, -1)",
+        kernels.softmax,
+        lambda x: np.exp(x) / np.exp(x).sum(-1, keepdims=True),
+    ),
+    "offset": ("x: f32[8, 64]", "layer_norm(x)", kernels.layer_norm, one_pass_norm),
+    "tiny": (
+        "x: f16[8, 64]",
+        "layer_norm(x)",
+        kernels.layer_norm,
+        lambda x: kernels.layer_norm(x, epsilon=1e-6),
+    ),
+    "negative": (
+        "x: f32[1, 2, 16]",
+        "max_pool(x, 3, 1, padding=1)",
+        lambda x: pooled(x, -np.inf),
+        lambda x: pooled(x, -100),
+    ),
+    "ties": (
+        "x: f32[8, 64]",
+        "argmax(x, 1)",
+        lambda x: x.argmax(1),
+        lambda x: 63 - x[:, ::-1].argmax(1),
+    ),
+    "halves": ("x: f32[64]", "round(x)", lambda x: np.rint(x), lambda x: np.floor(x + F32(0.5))),
+    "whole": (
+        "a: f32[2, 131072]; b: f32[131072, 2]",
+        "a @ b",
+        product,
+        lambda a, b: product(a[:, :-1], b[:-1]),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_a_data_set_shows_its_mistake_and_is_named(name):
+    inputs, y, right, wrong = MISTAKES[name]
+    cases = {each.data_set: each for each in case_with(inputs, y).datasets()}
+    for each in cases.values():
+        assert each.check({"y": right(**each.inputs)}).ok, each
+    with np.errstate(all="ignore"):
+        verdict = cases[name].check({"y": wrong(**cases[name].inputs)})
+    assert not verdict.ok
+    assert str(verdict).startswith(f"with the data set '{name}'")
+
+
+def test_the_first_is_the_case_itself_and_the_rest_are_seeded():
+    case = case_with("x: f32[8, 64]", "layer_norm(x)")
+    first, *further = case.datasets()
+    assert first is case
+    assert [each.data_set for each in further] == ["offset", "tiny"]
+    for one, again in zip(further, case.datasets()[1:], strict=True):
+        assert np.array_equal(one.inputs["x"], again.inputs["x"])
+        assert one.datasets() == [one]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "y", "more"),
+    [
+        ("x: uniform(f32[8, 64], 0, 1)", "softmax(x, -1)", ""),
+        ("x: f32[8, 64]", "softmax(x, -1)", "tolerance: {f32: {atol: 1e-6}}"),
+        ("x: f32[8]", "x + x", ""),
+    ],
+    ids=["data that the spec chose", "a pass rule that was tuned to it", "nothing to show"],
+)
+def test_some_cases_have_only_their_own_data(inputs, y, more):
+    assert len(case_with(inputs, y, more).datasets()) == 1
+
+
+def test_no_data_set_divides_by_zero_or_writes_one_place_twice():
+    for each in case_with("a: i32[64]; b: i32[64]", "(a < b) & (a // b > 0)").datasets()[1:]:
+        assert each.inputs["b"].all()
+    scatter = case_with(
+        "x: f32[4, 16]; at: i32[4, 8]; v: f32[4, 8]", "scatter_elements(x, at, v, 1)"
+    )
+    (indices,) = scatter.datasets()[1:]
+    for line in indices.inputs["at"]:
+        assert len(set(line) & set(range(16))) == 8
