@@ -1,5 +1,6 @@
 """Runs in which the test, not IREE, says which cases fail."""
 
+import dataclasses
 import json
 import textwrap
 from pathlib import Path
@@ -9,6 +10,7 @@ from click.testing import CliRunner
 
 from opspec.cli import main
 from opspec.iree.targets import Device, Target, host_cpu
+from opspec.known.excuses import attempts_of
 from opspec.known.matching import KnownFailures
 from opspec.outcome import Outcome
 from opspec.plugin.records import LAST_RUN
@@ -51,8 +53,12 @@ class Suite:
         lines = "".join(f"- {{{entry}, reason: why}}\n" for entry in entries)
         self.write(f"{folder}/known-failures.yaml", "failures:\n" + lines)
 
-    def run(self, status, targets=("cpu",), iree="3.14.0", fusion="auto", seed=0, level=None):
-        """`status` is one, or gives one for each test's id: None if the test is not run."""
+    def run(
+        self, status, targets=("cpu",), iree="3.14.0", fusion="auto", seed=0, level=None, options=()
+    ):
+        """`status` is one or an outcome, or gives one for each test's id: None if it is not run."""
+        flags = tuple(word.removeprefix("--flag=") for word in options if "--flag=" in word)
+        options = [*options, *[f"--level={level}"] * bool(level)]
         known, outcomes, records = KnownFailures(iree, fusion), {}, []
         cases = [c for path in spec_files([Path()]) for c in Spec(path).cases(level, seed)]
         for case, name in ((case, name) for case in cases for name in targets):
@@ -60,11 +66,12 @@ class Suite:
             if not (chosen := status(test) if callable(status) else status):
                 continue
             backend, architecture, device = TARGETS[name]
-            target = Target(name, backend, architecture, (), device)
-            outcomes[test] = outcome = known.applied(case, target, OUTCOMES[chosen])
-            rerun = f"opspec run a --level={level or 'default'}" if outcome.failed else ""
+            target = Target(name, backend, architecture, flags, device)
+            ended = OUTCOMES[chosen] if isinstance(chosen, str) else chosen
+            outcomes[test] = outcome = known.applied(case, target, ended)
             records.append(
-                {"path": str(case.spec.path), "case": case.id, "target": name, "rerun": rerun}
+                {"path": str(case.spec.path), "case": case.id, "target": name, "options": options}
+                | {"attempts": list(map(dataclasses.asdict, attempts_of(outcome)))}
                 | {"device": device.description, "iree": iree, "fusion": fusion, "seed": seed}
                 | {key: getattr(outcome, key) for key in ("status", "stage", "message", "entries")}
             )

@@ -9,6 +9,7 @@ from typing import Literal
 import pydantic
 
 from opspec.errors import SpecError
+from opspec.known.pins import Pin
 from opspec.spec.schema import GIVEN
 from opspec_lowering.dtypes import DTYPES
 from opspec_lowering.graph import Location, TensorType
@@ -69,6 +70,14 @@ class Known(pydantic.BaseModel):
     message: re.Pattern[str]
     reason: str
     data: list[str] = []
+    wrong: dict[str, str] = {}
+    intermittent: bool = False
+
+    @pydantic.field_validator("wrong")
+    @classmethod
+    def _readable(cls, wrong: dict[str, str]) -> dict[str, str]:
+        Pin(wrong, ())
+        return wrong
 
 
 class CompiledFor(pydantic.BaseModel):

@@ -10,7 +10,8 @@ from typing import Any
 import yaml
 
 from opspec.errors import OpspecError, SpecError
-from opspec.known.entries import read_entries
+from opspec.known.entries import KnownFailure, read_entries
+from opspec.spec.document import Entry
 from opspec.spec.loading import shown_path
 
 Keys = Mapping[str, Any]
@@ -37,6 +38,20 @@ def edited(path: Path, text: str, changes: Mapping[int, Keys | None], added: Seq
             "write each under its own `-`, with no anchor that another entry uses"
         )
     return mark + text
+
+
+def as_written(entry: KnownFailure, changes: Keys) -> Keys:
+    """A copy's keys. A number stays text, since 3.10 is not 3.1."""
+
+    def copied(node: Entry) -> Any:
+        if isinstance(node.value, dict):
+            return {key: copied(each) for key, each in node.value.items()}
+        if isinstance(node.value, list):
+            return list(map(copied, node.value))
+        return node.text if type(node.value) in (int, float) else node.value
+
+    keys = {**copied(entry.written), **changes}
+    return dict(sorted(keys.items(), key=lambda pair: pair[0] == "reason"))
 
 
 def _sorted(entries: Sequence[Keys]) -> list[list[tuple[str, Any]]]:
@@ -100,7 +115,7 @@ class _Document:
         elif pairs:
             last = pairs.get("reason", [*pairs.values()][-1])[0].start
             gap = ", " if item.is_flow else self._newline + " " * self._column(last)
-            yield last, last, line + gap
+            yield last, last, line.replace("\n", gap) + gap
 
     def _appending(
         self, added: Sequence[Keys], after: int, column: int, key: bool = False
@@ -111,8 +126,8 @@ class _Document:
             at = self._line_end(at + 1)
         lines = [""] * bool(at and self._text[at - 1] not in "\r\n") + ["failures:"] * key
         for keys in added:
-            for number, pair in enumerate(keys.items()):
-                lines.append(" " * column + ("  " if number else "- ") + _dumped(dict([pair])))
+            for number, line in enumerate(_dumped(keys).split("\n")):
+                lines.append(" " * column + ("  " if number else "- ") + line)
         return at, at, "".join(line + self._newline for line in lines)
 
     def _comment_lines(self, start: int, end: int, item: _Node) -> str:
@@ -162,10 +177,13 @@ class _Document:
 class _Dumper(yaml.SafeDumper):
     """Keeps a value on its key's line."""
 
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
     def choose_scalar_style(self) -> str:
         style: str = super().choose_scalar_style()
         text = getattr(self.event, "value", "")
-        return '"' if style == "'" and "'" in text else style
+        return '"' if style == "'" and re.search("['\n]", text) else style
 
 
 # Text that our reader would take for a number or a keyword, though YAML 1.1 would not.
@@ -181,6 +199,11 @@ _Dumper.add_representer(
 
 def _dumped(keys: Keys, flow: bool = False) -> str:
     text = yaml.dump(
-        keys, Dumper=_Dumper, default_flow_style=flow, width=1 << 30, allow_unicode=True
+        keys,
+        Dumper=_Dumper,
+        default_flow_style=flow,
+        width=1 << 30,
+        allow_unicode=True,
+        sort_keys=False,
     )
     return text.rstrip()

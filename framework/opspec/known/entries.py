@@ -1,18 +1,18 @@
 """Reads a known-failures.yaml file."""
 
+import ast
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from opspec.datasets.naming import DATA_SETS
+from opspec.known.pins import data_set_named, read_line
 from opspec.spec.document import Entry, Model, read_file, read_text, validated
 from opspec.spec.expressions import Expression, parse
 from opspec.spec.loading import shown_path
-from opspec.spec.schema import GIVEN
-from opspec_lowering.errors import suggestion
 from opspec_lowering.graph import Location
 
 FILE_NAME = "known-failures.yaml"
@@ -25,10 +25,12 @@ class _Written(Model):
     device: str = ""
     iree: str | float = ""
     fusion: list[Literal["auto", "split", "merged"]] | Literal["auto", "split", "merged"] = []  # noqa: RUF012
+    flags: list[str] | str = []  # noqa: RUF012
     where: list[str | bool] | str | bool = True
     data: list[str] | str = []  # noqa: RUF012
     stage: Literal["compile", "run", "compare"] | None = None
     message: str = ""
+    wrong: dict[str, str | float] = {}  # noqa: RUF012
     intermittent: bool = False
     reason: str
 
@@ -47,10 +49,12 @@ class KnownFailure:
     device: re.Pattern[str]
     iree: SpecifierSet
     fusions: tuple[str, ...]
+    flags: tuple[str, ...]
     where: tuple[Expression, ...]
     data: tuple[str, ...]
     stage: str | None
     message: re.Pattern[str]
+    wrong: dict[str, str]
     intermittent: bool
     reason: str
     written: Entry
@@ -59,9 +63,20 @@ class KnownFailure:
     def place(self) -> tuple[str, int]:
         return str(self.folder / FILE_NAME), self.location.line
 
+    @cached_property
+    def demands(self) -> list[ast.expr]:
+        """The parts of `where` that must each hold."""
+        return [part for condition in self.where for part in _conjuncts(condition.tree)]
+
     def texts(self, key: str) -> list[str]:
         """A key's values as they are written."""
         return [item.text for item in self.written.several(key)]
+
+
+def _conjuncts(node: ast.expr) -> list[ast.expr]:
+    if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
+        return [part for value in node.values for part in _conjuncts(value)]
+    return [node]
 
 
 def read_entries(path: Path, text: str | None = None) -> list[KnownFailure]:
@@ -99,10 +114,12 @@ def _entry(path: Path, record: _Written, entry: Entry) -> KnownFailure:
         device=pattern("device"),
         iree=_versions(entry.value["iree"]) if record.iree else SpecifierSet(),
         fusions=texts("fusion"),
+        flags=texts("flags"),
         where=tuple(map(parse, entry.several("where"))),
         data=tuple(map(_data_set, entry.several("data"))),
         stage=record.stage,
         message=pattern("message"),
+        wrong=_pin(record, entry),
         intermittent=record.intermittent,
         reason=" ".join(record.reason.split()),
         written=entry,
@@ -110,11 +127,24 @@ def _entry(path: Path, record: _Written, entry: Entry) -> KnownFailure:
 
 
 def _data_set(entry: Entry) -> str:
-    names = [GIVEN, *DATA_SETS]
-    if entry.text.lower() not in names:
-        hint = suggestion(entry.text, names) or f"; the data sets are {', '.join(names)}"
-        raise entry.error(f"unknown data set '{entry.text}'{hint}")
-    return entry.text.lower()
+    try:
+        return data_set_named(entry.text)
+    except ValueError as error:
+        raise entry.error(str(error)) from None
+
+
+def _pin(record: _Written, entry: Entry) -> dict[str, str]:
+    lines = entry.mapping("wrong")
+    if "wrong" in entry.value and not lines:
+        raise entry.value["wrong"].key_error("wrong needs an output, such as `y: 12%, off by 0.5`")
+    if lines and record.stage not in (None, "compare"):
+        raise entry.value["wrong"].key_error(f"no result is wrong in the {record.stage} stage")
+    for key, line in lines.items():
+        try:
+            read_line(key, line.text)
+        except ValueError as error:
+            raise line.key_error(str(error)) from None
+    return {key: line.text for key, line in lines.items()}
 
 
 def _versions(entry: Entry) -> SpecifierSet:

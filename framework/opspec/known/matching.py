@@ -9,7 +9,7 @@ from pathlib import Path
 from opspec.errors import SpecError
 from opspec.iree.targets import Target
 from opspec.known.entries import FILE_NAME, KnownFailure, read_entries
-from opspec.known.excuses import excused
+from opspec.known.excuses import attempts_of, excused, was_reached
 from opspec.outcome import Outcome
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import Expression
@@ -47,8 +47,12 @@ class KnownFailures:
             return Outcome("bad_spec", "spec", str(error))
         if outcome.status == "compiled":  # it says nothing of a failure that needs a device
             entries = [entry for entry in entries if entry.stage == "compile"]
-        ran = {each.data_set for each in outcome._parts or [outcome]}
-        entries = [entry for entry in entries if not entry.data or ran & set(entry.data)]
+        attempts = attempts_of(outcome)
+        entries = [
+            entry
+            for entry in entries
+            if was_reached(entry, attempts) or (outcome.failed and not entry.data)
+        ]
         if not outcome.failed:
             entries = [entry for entry in entries if not entry.intermittent]
         if not entries:
@@ -57,9 +61,10 @@ class KnownFailures:
         if not outcome.failed:
             why = f"{entries[0].location}: listed as a known failure, but it {outcome.status}"
             hint = "narrow or drop the entry: opspec known-failures update"
+            parts = outcome._parts or (outcome,)
             message = f"{why} ({entries[0].reason})\n{hint}"
             return dataclasses.replace(
-                outcome, status="unexpected_pass", message=message, entries=places
+                outcome, status="unexpected_pass", message=message, entries=places, _parts=parts
             )
         entry, outcome = excused(entries, outcome)
         if entry:
@@ -84,6 +89,7 @@ class KnownFailures:
             any(fnmatchcase(name.lower(), pattern) for name in names for pattern in entry.targets)
             and entry.iree.contains(self._version)
             and self._fusion in (entry.fusions or [self._fusion])
+            and set(entry.flags) <= set(target.flags)
             and meets_conditions(entry, case, target.name)
         )
 

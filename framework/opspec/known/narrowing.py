@@ -1,6 +1,7 @@
 """Takes out of an entry what a run has shown to be stale, and nothing that it did not try."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -11,30 +12,78 @@ from opspec.errors import SpecError
 from opspec.iree.targets import BACKENDS
 from opspec.known.adding import one_or_list
 from opspec.known.conditions import among, condition_for
+from opspec.known.editing import Keys
 from opspec.known.entries import KnownFailure
+from opspec.known.excuses import Attempt, covered, is_for_inconclusive, was_reached
 from opspec.known.matching import is_named, meets_conditions, names_spec, spec_path
 from opspec.known.results import LastRun, Result
 from opspec.spec.loading import Case
 
-_STAGES = ("compile", "run", "compare")
+_STAGES = ("spec", "compile", "run", "compare")
 
 
 def is_stale(entry: KnownFailure, result: Result) -> bool:
     """Whether a case that the entry covers got as far as its failure, and did not show it."""
-    beyond = _STAGES.index(result.stage) - _STAGES.index(entry.stage or "compare")
-    if result.status in ("known_failure", "timeout"):
-        return beyond > 0
-    return result.status == "unexpected_pass" or beyond >= 0
+    if entry.intermittent or covered(entry, result.attempts):
+        return False
+    if result.status == "unexpected_pass":
+        return True
+    attempts = [
+        each for each in result.attempts if each.data_set in (entry.data or [each.data_set])
+    ]
+    if not was_reached(entry, attempts):
+        return False
+
+    def disproves(attempt: Attempt) -> bool:
+        beyond = _STAGES.index(attempt.stage) - _STAGES.index(entry.stage or "compare")
+        is_open = attempt.is_inconclusive and not is_for_inconclusive(entry)
+        if is_open or "timeout" in (result.status, attempt.status):
+            return beyond > 0
+        return beyond > 0 if result.status == "known_failure" else beyond >= 0
+
+    return all(map(disproves, attempts))
 
 
-def narrowed(entry: KnownFailure, results: Sequence[Result], run: LastRun) -> dict[str, Any] | None:
-    """The keys to change, or None if nothing is left. `results` are those that it bears on."""
-    scope = _Scope(entry, results, run)
+def narrowed(entry: KnownFailure, results: Sequence[Result], run: LastRun) -> list[Keys]:
+    """The changed keys of each entry that takes its place. `results` are those that it bears on.
+
+    What it lists and the run did not try, such as another fusion, goes on in an entry of its own.
+    """
+    parts: list[Keys] = []
+    tried: dict[str, Any] = {}
+    for key, own, others in _splits(entry, results, run):
+        parts.append(tried | {key: others})
+        tried[key] = own
+    rest = _rest(entry, _Scope(entry, results, run))
+    return parts if rest is None else [*parts, tried | rest]
+
+
+def _splits(
+    entry: KnownFailure, results: Sequence[Result], run: LastRun
+) -> Iterator[tuple[str, Any, Any]]:
+    """A key, its value for this run, and its value for the others that it lists."""
+    if fusions := [name for name in entry.fusions if name != run.fusion]:
+        yield "fusion", run.fusion, one_or_list(fusions)
+    if entry.iree:
+        written = entry.texts("iree")[0].strip()
+        rest = f"{entry.iree if written[0].isdigit() else written},!={run.release}.*"
+        releases = (f"{major}.{minor}.0" for major in range(2, 10) for minor in range(100))
+        if any(map(SpecifierSet(rest).contains, releases)):
+            yield "iree", run.release, rest
+    if not re.search(r"[(\[\\]", entry.device.pattern):
+        names = entry.device.pattern.split("|")
+        met = [name for name in names if any(re.search(name, r.device, re.I) for r in results)]
+        if len(met) < len(names):
+            yield "device", "|".join(met), "|".join(name for name in names if name not in met)
+
+
+def _rest(entry: KnownFailure, scope: "_Scope") -> dict[str, Any] | None:
+    """The keys to change, or None if nothing is left."""
     targets = [
         text for text in entry.texts("target") or ["*"] if not scope.is_target_done(text.lower())
     ]
     if not targets:
-        return _other_runs(entry, run)
+        return None
     specs = [pattern for pattern in entry.specs if not scope.is_spec_done(pattern)]
     keys: dict[str, Any] = {}
     if len(targets) < len(entry.targets):
@@ -45,18 +94,6 @@ def narrowed(entry: KnownFailure, results: Sequence[Result], run: LastRun) -> di
         kept = [each.plain() for each in entry.written.several("where") if each.value is not True]
         keys["where"] = one_or_list(kept + [f"not ({each})" for each in exceptions])
     return keys
-
-
-def _other_runs(entry: KnownFailure, run: LastRun) -> dict[str, Any] | None:
-    """Keeps an entry for the other fusions or releases that it lists."""
-    if fusions := [name for name in entry.fusions if name != run.fusion]:
-        return {"fusion": one_or_list(fusions)}
-    written = "".join(entry.texts("iree")).strip()
-    if written and run.release and not written.lstrip("=~ ")[:1].isdigit():
-        rest = f"{written},!={run.release}.*"
-        releases = (f"{major}.{minor}.0" for major in range(2, 10) for minor in range(100))
-        return {"iree": rest} if any(map(SpecifierSet(rest).contains, releases)) else None
-    return None
 
 
 class _Scope:
@@ -72,11 +109,12 @@ class _Scope:
                 self._stale.setdefault((result.spec, result.target), set()).add(result.case)
         named = {path for path in run.specs_under(entry.folder) if names_spec(entry, path)}
         self._specs = sorted(named | {result.spec for result in results})
-        self._all_ran = all(map(self._targets_of, entry.targets))
+        self._all_ran = all(map(self._was_run, entry.targets))
 
     def is_target_done(self, pattern: str) -> bool:
         targets = self._targets_of(pattern)
-        return bool(targets) and all(self._is_done(s, t) for s in self._specs for t in targets)
+        done = (self._is_done(spec, target) for spec in self._specs for target in targets)
+        return self._was_run(pattern) and all(done)
 
     def is_spec_done(self, pattern: str) -> bool:
         specs = [spec for spec in self._specs if is_named(pattern, self._entry.folder, spec)]
@@ -91,20 +129,25 @@ class _Scope:
         by_target: dict[tuple[Path, str], list[str]] = {}
         for (spec, target), ids in self._stale.items():
             if spec in left and target in targets:
-                where = condition_for(ids, self._covered(spec, target), self._run.is_sample(spec))
+                is_sample = self._run.is_sample(spec, self._run.every_case(spec))
+                where = condition_for(ids, self._covered(spec, target), is_sample)
                 by_target.setdefault((spec, where), []).append(target)
         by_spec: dict[tuple[str, tuple[str, ...]], list[Path]] = {}
         for (spec, where), names in by_target.items():
             by_spec.setdefault((where, tuple(sorted(names))), []).append(spec)
         conditions = []
         for (where, chosen), paths in by_spec.items():
-            everywhere = list(chosen) == targets and all(map(self._targets_of, patterns))
+            everywhere = list(chosen) == targets and all(map(self._was_run, patterns))
             parts = [among("spec", [repr(spec_path(folder, path)) for path in paths])]
             parts *= len(paths) < len(left)
             parts += [] if everywhere else [among("target", [repr(name) for name in chosen])]
             parts += [f"({where})" if parts and " or " in where else where] if where else []
             conditions.append(" and ".join(parts or [among("target", list(map(repr, chosen)))]))
         return conditions
+
+    def _was_run(self, pattern: str) -> bool:
+        """`cpu:generic`, or a user's target with flags of its own, does not stand for `cpu`."""
+        return any(t in BACKENDS or t.lower() == pattern for t in self._targets_of(pattern))
 
     def _targets_of(self, pattern: str) -> list[str]:
         """Those of the run that the pattern is sure to stand for."""
@@ -120,13 +163,13 @@ class _Scope:
 
     def _is_done(self, spec: Path, target: str) -> bool:
         try:
-            covered = {case.id for case in self._covered(spec, target)}
+            ids = {case.id for case in self._covered(spec, target)}
         except SpecError:
             return False
-        return covered <= self._stale.get((spec, target), set())
+        return ids <= self._stale.get((spec, target), set())
 
     def _covered(self, spec: Path, target: str) -> list[Case]:
-        cases = self._run.cases(spec)
+        cases = self._run.every_case(spec)
         return [case for case in cases if meets_conditions(self._entry, case, target)]
 
 

@@ -1,18 +1,22 @@
 """The last run, as the update of known failures sees it."""
 
+import contextlib
 import glob
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from opspec.errors import OpspecError
+from opspec import limits
+from opspec.errors import OpspecError, SpecError
 from opspec.known.entries import FILE_NAME
+from opspec.known.excuses import Attempt
 from opspec.known.matching import is_named, spec_path
 from opspec.spec.loading import Case, Spec, shown_path
 from opspec.spec.selection import spec_files
+
+_FIXED_DATA = ("values", "full", "edges", "load")
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,8 @@ class Result:
     device: str
     status: str
     stage: str
-    message: str
     entries: tuple[tuple[str, int], ...]
-    failed_data: tuple[str, ...] = ()
+    attempts: tuple[Attempt, ...]
 
 
 class LastRun:
@@ -36,32 +39,57 @@ class LastRun:
         self.results = [
             Result(
                 Path(each["path"]).resolve(),
-                **{k: each[k] for k in ("case", "target", "device", "status", "stage", "message")},
+                **{key: each[key] for key in ("case", "target", "device", "status", "stage")},
                 entries=tuple((file, line) for file, line in each["entries"]),
-                failed_data=tuple(each.get("failed_data", ())),
+                attempts=tuple(map(Attempt.from_record, each["attempts"])),
             )
             for each in records
         ]
         self.targets = {result.target for result in self.results}
-        first: Mapping[str, Any] = {"iree": "unknown", "fusion": "auto", "seed": 0}
+        first: Mapping[str, Any] = {"iree": "unknown", "fusion": "auto", "seed": 0, "options": []}
         first = records[0] if records else first
         self.release = ".".join(first["iree"].split(".")[:2]).removesuffix("unknown")
         self.fusion: str = first["fusion"]
         self.seed: int = first["seed"]
-        words = shlex.split(next((each["rerun"] for each in records if each["rerun"]), ""))
-        self.flags = [word for word in words if word.startswith("--flag=")]
-        self._level = next((w.partition("=")[2] for w in words if w.startswith("--level=")), None)
-        self.cases = cache(self._cases)
+        self._options = [word.removeprefix("--").partition("=") for word in first["options"]]
+        self.flags = [value for name, _, value in self._options if name == "flag"]
+        self._spec = cache(Spec)
+        self._level = cache(self._cases_by_id)
+        self.every_case = cache(self._every_case)
         self.specs_under = cache(lambda folder: list(spec_files([folder])))
 
-    def _cases(self, spec: Path) -> list[Case]:
-        """All of the run's level, whether they ran or not. Raises SpecError."""
-        return Spec(spec).cases(self._level, self.seed)
+    def option(self, name: str) -> str:
+        """Empty if the run had the default."""
+        return ",".join(value for given, _, value in self._options if given == name)
 
-    def is_sample(self, spec: Path) -> bool:
-        """Whether the run's level leaves out some of the spec's cases."""
-        cases = self.cases(spec)
-        return any(len(cases) < c.spec.census.points - c.spec.census.invalid for c in cases[:1])
+    def cases(self, spec: Path) -> dict[str, Case]:
+        """All of the run's level, whether they ran or not. Raises SpecError."""
+        return self._level(spec, self.option("level") or "default")
+
+    def _cases_by_id(self, spec: Path, level: str) -> dict[str, Case]:
+        return {case.id: case for case in self._spec(spec).cases(level, self.seed)}
+
+    def _every_case(self, spec: Path) -> list[Case]:
+        """Those of every level that can be run. Raises SpecError."""
+        levels = [*self._spec(spec).levels, *["all"] * (self._points(spec) <= limits.CASES)]
+        cases = dict(self.cases(spec))
+        for level in levels:
+            with contextlib.suppress(SpecError):
+                cases |= self._level(spec, level)
+        return list(cases.values())
+
+    def is_sample(self, spec: Path, cases: Sized) -> bool:
+        """Whether these leave out some of the spec's cases."""
+        return len(cases) < self._points(spec)
+
+    def _points(self, spec: Path) -> int:
+        census = self._spec(spec).census
+        return census.points - census.invalid
+
+    def is_seeded(self, result: Result) -> bool:
+        """Whether another seed would change its given data."""
+        sources = self.cases(result.spec)[result.case].program().sources.values()
+        return any(source.generator not in _FIXED_DATA for source in sources)
 
     def name_for(self, spec: Path, folder: Path) -> str:
         """The shortest that an entry in this folder can use for this spec and no other."""
@@ -69,6 +97,12 @@ class LastRun:
         rivals = (other for other in self.specs_under(folder) if other != spec)
         is_shared = any(is_named(name, folder, other) for other in rivals)
         return "./" + glob.escape(spec_path(folder, spec)) if is_shared else name
+
+    def lists(self) -> set[Path]:
+        """The files that an update could write."""
+        listed = {Path(file) for result in self.results for file, _ in result.entries}
+        specs = {result.spec for result in self.results if result.status != "passed"}
+        return listed | set(map(nearest_list, specs))
 
     def require_unchanged_since(self, nanoseconds: int) -> None:
         """Its ids and line numbers mean nothing in files that were edited afterwards."""
@@ -79,6 +113,11 @@ class LastRun:
         for path in sorted(needed | set(filter(Path.is_file, above))):
             if not path.is_file() or path.stat().st_mtime_ns > nanoseconds:
                 raise changed(path)
+
+
+def nearest_list(spec: Path) -> Path:
+    files = (folder / FILE_NAME for folder in spec.parents)
+    return next(filter(Path.is_file, files), spec.with_name(FILE_NAME))
 
 
 def changed(path: Path) -> OpspecError:

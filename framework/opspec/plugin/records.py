@@ -1,6 +1,6 @@
 """What each test's report carries, as plain data, since it may cross from an xdist worker."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 LAST_RUN = "opspec/last-run"  # in pytest's cache
 
@@ -35,5 +35,7 @@ class Record(TypedDict):
     warnings: list[str]
     heat_maps: list[HeatMapRecord]
     entries: list[tuple[str, int]]  # the file and line of each known failure that bears on it
+    attempts: list[dict[str, Any]]  # how each data set ended, unless the case passed
+    options: list[str]  # the run's that bear on a verdict
     rerun: str
     seconds: float

@@ -18,6 +18,7 @@ from opspec.errors import OpspecError, WeakPassWarning
 from opspec.iree.notices import pinned_to_stderr
 from opspec.iree.targets import Target
 from opspec.iree.toolchain import find_toolchain
+from opspec.known.excuses import attempts_of
 from opspec.options import Options, cores, default_memory
 from opspec.outcome import Outcome
 from opspec.plugin.records import Record
@@ -25,6 +26,9 @@ from opspec.runner.blas import blas_threads
 from opspec.settings import find_settings
 from opspec.sizes import parse_size
 from opspec.spec.liberties import liberties_named
+
+# A known failure's traceback is never shown, and would cost more than the test.
+_XFailed = pytest.xfail.Exception
 
 
 @contextlib.contextmanager
@@ -207,7 +211,7 @@ class CaseItem(pytest.Item):
             warnings.warn_explicit(warning, WeakPassWarning, str(self.path), self.line)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
-        if isinstance(excinfo.value, CaseFailed | OpspecError | WeakPassWarning):
+        if isinstance(excinfo.value, CaseFailed | OpspecError | WeakPassWarning | _XFailed):
             return str(excinfo.value)
         return super().repr_failure(excinfo, "short")
 
@@ -238,6 +242,10 @@ class CaseItem(pytest.Item):
             if verdict is None
             else list(map(dataclasses.asdict, verdict._heat_maps)),
             "entries": list(outcome.entries),
+            "attempts": []
+            if outcome.status == "passed"
+            else list(map(dataclasses.asdict, attempts_of(outcome))),
+            "options": run.rerun_options,
             "rerun": shlex.join(rerun + run.rerun_options) if outcome.failed else "",
             "seconds": outcome.seconds,
         }

@@ -11,6 +11,7 @@ import numpy as np
 from opspec.verdict.comparison import Comparison, Expectation, compare_all
 from opspec.verdict.report import describe
 from opspec.verdict.strength import Coverage, coverage
+from opspec.verdict.wrongness import Wrongness, wrongness
 from opspec_lowering.graph import Array
 
 _MAP_SIDE = 96
@@ -42,6 +43,7 @@ class Verdict:
     _failure: Literal["wrong_result", "inconclusive", "bad_spec"] = field(
         default="wrong_result", repr=False
     )
+    _wrong: tuple[Wrongness, ...] = field(default=(), repr=False)
 
     def __bool__(self) -> bool:
         return self.ok
@@ -93,7 +95,8 @@ class Standard:
                 for each in failed.values()
             )
             maps = tuple(map(_heat_map, failed.values()))
-            return Verdict(False, used, (), report, maps, self.checked)
+            wrong = tuple(map(wrongness, failed.values()))
+            return Verdict(False, used, (), report, maps, self.checked, _wrong=wrong)
         if blind := [each for each in self.coverages if each.is_inconclusive]:
             report = "\n".join(_at(each.location, f"{each}\n  {each.advice}") for each in blind)
             return Verdict(False, used, (), report, (), self.checked, "inconclusive")
