@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from opspec.conftests import load_conftests
 from opspec.errors import OpspecError
 from opspec.iree.targets import resolve_targets
 from opspec.iree.toolchain import find_toolchain
@@ -30,7 +31,12 @@ from opspec_lowering.module import FUSIONS, Fusion, Style
 
 
 def load(path: str | os.PathLike[str]) -> "Spec":
-    """Reads a spec. Raises SpecError, which names the file, line and column."""
+    """Reads a spec. Raises SpecError, which names the file, line and column.
+
+    It first runs the conftest.py files that pytest would, unless they have run already.
+    """
+    if Path(path).is_file():
+        load_conftests([Path(path)])
     return Spec(loading.Spec(Path(path)))
 
 

@@ -1,16 +1,81 @@
 """Tells specs and exports from other files. Every pytest run imports this, so it stays light."""
 
+import fnmatch
+import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
+_MANIFEST, _FLAG_FILE = "manifest.json", "run_module_io_flags.txt"
+_NEVER_SEARCHED = (".*", "*.egg", "_darcs", "CVS", "{arch}", "node_modules", "venv", "__pycache__")
+# pytest leaves these out wherever they are, but they are also good names for a folder of specs.
+BUILD_FOLDERS = ("build", "dist")
+# Those that have run in this process, whether pytest or opspec ran them.
+CONFTESTS_RUN: set[Path] = set()
 
-def is_export(folder: Path) -> bool:
-    return (folder / "manifest.json").is_file() and (folder / "run_module_io_flags.txt").is_file()
+
+def export_anchor(folder: Path) -> Path | None:
+    """The file that stands for the export in this folder, even for one that lost a file."""
+    manifest, flags = folder / _MANIFEST, folder / _FLAG_FILE
+    if manifest.is_file():
+        return manifest if flags.is_file() or b'"opspec-export"' in _start(manifest) else None
+    rest = (flags, folder / "spec.yaml", folder / "model.mlir", folder / "run.sh")
+    return flags if all(map(Path.is_file, rest)) else None
+
+
+def is_export_anchor(path: Path) -> bool:
+    return path.name in (_MANIFEST, _FLAG_FILE) and path == export_anchor(path.parent)
 
 
 def is_spec_file(path: Path) -> bool:
-    """An export's own copy of its spec does not count, unless it is asked for by name."""
-    return is_yaml(path) and not (path.name == "spec.yaml" and is_export(path.parent))
+    """Hidden files and an export's own copy of its spec count only if asked for by name."""
+    is_copy = path.name == "spec.yaml" and export_anchor(path.parent)
+    return is_yaml(path) and not path.name.startswith(".") and not is_copy
 
 
 def is_yaml(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml") and path.name != "known-failures.yaml"
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """In order of name, through links, and in the folders that are searched for specs."""
+    for path in sorted(folder.iterdir()):
+        if path.is_file():
+            yield path
+        elif path.is_dir() and is_searched(path):
+            yield from files_under(path)
+
+
+def is_searched(folder: Path) -> bool:
+    if any(fnmatch.fnmatchcase(folder.name, pattern) for pattern in _NEVER_SEARCHED):
+        return False
+    if folder.name in BUILD_FOLDERS and _builds_something(folder.parent):
+        return False
+    if any(os.path.isfile(folder / each) for each in ("pyvenv.cfg", "conda-meta/history")):  # noqa: PTH113
+        return False
+    above = whole_path(folder).parents if folder.is_symlink() else ()
+    return not any(each.resolve().is_relative_to(folder.resolve()) for each in above)  # a loop
+
+
+def whole_path(path: Path) -> Path:
+    """As pytest makes it: with no `..`, and with its links as they are."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def _builds_something(folder: Path) -> bool:
+    if (folder / "setup.py").is_file() or (folder / "CMakeLists.txt").is_file():
+        return True
+    return bool(re.search(rb"\[(project|build-system)\]", _start(folder / "pyproject.toml")))
+
+
+def has_a_graph(path: Path) -> bool:
+    """A quick guess at whether a YAML file is a spec."""
+    return is_spec_file(path) and bool(re.search(rb"\bgraph[\"']?\s*:", _start(path)))
+
+
+def _start(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(1 << 21)
+    except OSError:
+        return b""

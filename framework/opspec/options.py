@@ -1,5 +1,6 @@
 """What a run can be told, whether by pytest, a command or a script."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -43,3 +44,8 @@ class Options:
     known_failures: bool = True
     data: Literal["all", "given"] = "all"
     allow: Liberties = STRICT
+    # Gives the settings of the specs in a folder, where they are not all to have `settings`.
+    by_folder: Callable[[Path], Settings] | None = None
+
+    def settings_of(self, spec: Path) -> Settings:
+        return self.by_folder(spec.parent) if self.by_folder else self.settings

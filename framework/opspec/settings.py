@@ -2,13 +2,18 @@
 
 import re
 import tomllib
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+from opspec.discovery import whole_path
 from opspec.errors import SpecError
 from opspec.spec.document import Entry, Model, validated
 from opspec.spec.schema import Allowed, Tolerances
 from opspec_lowering.graph import Location
+
+BACKENDS = ("cpu", "vmvx", "vulkan", "rocm", "cuda")
 
 
 class TargetSettings(Model):
@@ -25,12 +30,24 @@ class Settings(Model):
 
 
 def find_settings(*starts: Path) -> Settings:
-    """From the nearest pyproject.toml that has any, at or above each start in turn."""
-    for folder in (f for start in starts for f in (start.absolute(), *start.absolute().parents)):
-        path = folder / "pyproject.toml"
-        if path.is_file() and b"opspec" in path.read_bytes() and (table := _table(path)):
-            return validated(Settings, table)
-    return Settings()
+    """From the nearest pyproject.toml that has any, at or above each start in turn.
+
+    The others on the way only lend it targets under new names, which loosen nothing unasked.
+    """
+    folders = (f for start in map(whole_path, starts) for f in (start, *start.parents))
+    paths = filter(Path.is_file, (folder / "pyproject.toml" for folder in dict.fromkeys(folders)))
+    tables = (_table(path) for path in paths if b"opspec" in path.read_bytes())
+    nearest, *outer = [validated(Settings, table) for table in tables if table] or [Settings()]
+    targets = dict(nearest.targets)
+    for name, target in (item for each in outer for item in each.targets.items()):
+        if name.lower() not in (*BACKENDS, *map(str.lower, targets)):
+            targets[name] = target
+    return nearest.model_copy(update={"targets": targets})
+
+
+def settings_by_folder() -> Callable[[Path], Settings]:
+    """For one run: the settings of the specs in a folder, read once."""
+    return cache(lambda folder: find_settings(folder, Path.cwd()))
 
 
 def _table(path: Path) -> Entry | None:

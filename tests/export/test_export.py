@@ -75,8 +75,6 @@ def test_it_is_reproducible_and_overwrites_nothing_unasked(exported):
     assert export(root, "-o", "other/place", "--force", "--target", "vmvx").returncode in (0, 1)
     assert [path.name for path in (root / "other/place").iterdir()] == ["dot"]
     assert not (root / "other/place/dot/cpu.vmfb").exists()
-    (root / "mine/dot").mkdir(parents=True)
-    assert "left alone" in export(root, "-o", "mine", "--force").stderr
 
 
 def test_it_runs_without_the_compiler(exported, project, monkeypatch):

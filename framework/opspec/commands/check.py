@@ -16,6 +16,7 @@ from opspec.errors import OpspecError, SpecError
 from opspec.known.entries import FILE_NAME, read_entries
 from opspec.known.matching import unmatched_names
 from opspec.runner.rejection import rejection
+from opspec.settings import settings_by_folder
 from opspec.spec.loading import Case, Spec
 from opspec.spec.selection import dtypes_named, matching, spec_files, with_dtype
 
@@ -34,11 +35,14 @@ def command(
     lists |= {path.resolve() for path in paths if path.name == FILE_NAME}
     if not lists:
         raise OpspecError(f"no spec in {', '.join(map(str, paths))}")
-    specs, problems = [], []
+    specs, problems, chosen = [], [], 0
+    dtypes, settings_in = dtypes_named(dtype), settings_by_folder()
     for path in files:
         try:
+            settings_in(path.parent)
             specs.append(spec := Spec(path))
-            cases = matching(with_dtype(spec.cases(level), dtypes_named(dtype)), keyword)
+            cases = matching(with_dtype(spec.cases(level), dtypes), keyword)
+            chosen += len(cases)
             problems += _listed(spec, cases)
         except SpecError as error:
             problems.append(str(error))
@@ -48,8 +52,11 @@ def command(
         except SpecError as error:
             problems.append(str(error))
     if problems:
-        raise OpspecError("\n".join(problems))
+        raise OpspecError("\n".join(dict.fromkeys(problems)))
     require_level(level, specs)
+    narrowing = {"-k": keyword, "--level": level, "--dtype": dtype}
+    if not chosen and (given := [name for name, value in narrowing.items() if value]):
+        raise OpspecError(f"nothing was checked: no case is left by {' and '.join(given)}")
 
 
 def _listed(spec: Spec, cases: Sequence[Case]) -> list[str]:

@@ -1,13 +1,12 @@
 """Options and steps that several commands share."""
 
-import importlib.util
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from opspec.conftests import load_conftests as load_conftests
 from opspec.errors import OpspecError
 from opspec.flags import FLAGS
 from opspec.spec.loading import Case, Spec
@@ -38,29 +37,19 @@ def options(*names: str) -> Callable[[Command], Command]:
                 multiple=flag.get("action") == "append",
                 metavar=flag.get("metavar"),
                 help=flag["help"],
+                callback=_not_empty,
             )(command)
         return command
 
     return decorate
 
 
-def load_conftests(paths: Sequence[Path]) -> None:
-    """Runs the conftest.py files that pytest would and that define ops."""
-    folders = (f for p in paths for f in (*reversed(p.resolve().parents), p.resolve()))
-    below = (
-        file.parent
-        for path in paths
-        if path.is_dir()
-        for file in sorted(path.resolve().rglob("conftest.py"))
-    )
-    for file in (folder / "conftest.py" for folder in dict.fromkeys([*folders, *below])):
-        name = f"opspec_conftest:{file}"
-        if name not in sys.modules and file.is_file() and b"opspec" in file.read_bytes():
-            found = importlib.util.spec_from_file_location(name, file)
-            assert found and found.loader
-            sys.path.insert(0, str(file.parent))
-            sys.modules[name] = importlib.util.module_from_spec(found)
-            found.loader.exec_module(sys.modules[name])
+def _not_empty(_: click.Context, __: click.Parameter, value: Any) -> Any:
+    """Most likely a shell variable was not set."""
+    for each in value if isinstance(value, tuple) else [value]:
+        if isinstance(each, str) and not each.strip(", "):
+            raise click.BadParameter("it needs a value")
+    return value
 
 
 def require_level(level: str | None, specs: Sequence[Spec]) -> None:

@@ -1,17 +1,23 @@
 """opspec export"""
 
+import contextlib
+import signal
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import click
 
+from opspec import files
 from opspec.commands.common import keyword_option, options, paths_argument, select_cases
 from opspec.commands.running import open_runner
 from opspec.errors import OpspecError
-from opspec.export.writing import export_case, folder_name
+from opspec.export.folders import require_replaceable
+from opspec.export.manifest import FILE_NAME
+from opspec.export.writing import export_case, folder_name, same_export
+from opspec.iree.targets import resolve_targets
 from opspec.runner.trial import memory_needed
 from opspec.sizes import format_size
 from opspec.spec.loading import Case
@@ -48,23 +54,28 @@ def command(
     ]
     if not cases:
         raise OpspecError("these cases expect an error, so there is nothing to export")
-    for name, count in Counter(folder_name(case).lower() for case in cases).items():
-        if count > 1:
-            raise OpspecError(
-                f"{count} cases would share the folder {name}; export their specs apart"
-            )
-        if not force and (output / name).exists():
-            raise OpspecError(f"{output / name} exists; --force replaces it")
-    runner, targets = open_runner(paths[0], **rest)
+    taken = _taken(cases, output, force)
+    runner, _ = open_runner(cases[0].spec.path, **rest)
     limit = runner.options.max_memory
     needs = {case: memory_needed(case.program()) for case in cases}
+    targets = {
+        spec: resolve_targets(
+            rest["target"] or ["cpu"],
+            runner.toolchain,
+            runner.options.settings_of(spec.path),
+            rest["flag"],
+        )
+        for spec in dict.fromkeys(case.spec for case in cases)
+    }
 
     def export(case: Case) -> list[str]:
         folder = output / folder_name(case)
         if needs[case] > limit:
             return [f"{case.id} needs about {format_size(needs[case])} of memory; not exported"]
         try:
-            manifest = export_case(case, targets, runner, folder, force)
+            manifest = kept.get(case) or export_case(
+                case, targets[case.spec], runner, folder, force
+            )
         except OpspecError as error:
             return [str(error)]
         click.echo(folder)
@@ -73,10 +84,48 @@ def command(
         ]
 
     pool = ThreadPoolExecutor(max(min(runner.options.jobs, limit // max(*needs.values(), 1)), 1))
-    with runner:
+    with _ending_as_on_ctrl_c(), pool, runner:
         try:
+            kept = {}
+            for case, folder in taken.items():
+                kept[case] = same_export(case, targets[case.spec], runner, folder)
+                if not kept[case]:
+                    raise _exists(folder)
             problems = [problem for each in pool.map(export, cases) for problem in each]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
     if problems:
         raise OpspecError("\n".join(problems))
+
+
+def _taken(cases: Sequence[Case], output: Path, force: bool) -> dict[Case, Path]:
+    """Refuses what it can before any work. What it gives may be from an export that was stopped."""
+    for name, count in Counter(folder_name(case).lower() for case in cases).items():
+        if count > 1:
+            raise OpspecError(
+                f"{count} cases would share the folder {name}; export their specs apart"
+            )
+    files.remove_abandoned(output)
+    folders = {case: output / folder_name(case) for case in cases}
+    for folder in folders.values():
+        require_replaceable(folder)
+    taken = {case: folder for case, folder in folders.items() if (folder / FILE_NAME).exists()}
+    if not force and len(taken) == len(cases):
+        raise _exists(folders[cases[0]])
+    return {} if force else taken
+
+
+def _exists(folder: Path) -> OpspecError:
+    return OpspecError(f"{folder} exists; --force replaces it")
+
+
+@contextlib.contextmanager
+def _ending_as_on_ctrl_c() -> Iterator[None]:
+    """So that the folders in the making are removed."""
+    with contextlib.ExitStack() as undo:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) == signal.SIG_DFL:
+                with contextlib.suppress(ValueError):  # only the main thread may
+                    signal.signal(number, signal.default_int_handler)
+                    undo.callback(signal.signal, number, signal.SIG_DFL)
+        yield

@@ -45,7 +45,9 @@ def command(
     into output arguments, so that an element that no kernel writes is found.
     """
     settings = find_settings(spec, Path.cwd())
-    chosen = resolve_targets(target or ["cpu"], find_toolchain(), settings)[0]
+    chosen, *more = resolve_targets(target or ["cpu"], find_toolchain(), settings)
+    if more:
+        raise OpspecError(f"lower takes one target, got {', '.join(target)}")
     style = Style(fusion, chosen.fusions, not no_locations, output_arguments)
     cases = select_cases([spec], keyword, level, seed)
     cases = [case for case in cases if not case.spec.expect_error] or cases

@@ -1,6 +1,5 @@
 """opspec run"""
 
-import os
 from collections.abc import Sequence
 
 import click
@@ -30,10 +29,8 @@ def command(arguments: Sequence[str]) -> None:
 
     All of pytest's options work too: -k, -m, -x, -n, --lf, --junitxml and the rest.
     """
-    ours = ["-p", "opspec", "-o", "python_files=.none", *pytest_arguments(arguments)]
-    # With no path, pytest's own rule finds the specs: a project has other YAML too.
-    named = any(os.path.exists(each.partition("::")[0]) for each in ours[4:])  # noqa: PTH110
-    raise SystemExit(int(pytest.main(ours + ["--opspec-everywhere"] * named)))
+    ours = ["-p", "opspec", "-o", "python_files=.none", "--opspec-command"]
+    raise SystemExit(int(pytest.main([*ours, *pytest_arguments(arguments)])))
 
 
 def pytest_arguments(arguments: Sequence[str]) -> list[str]:

@@ -8,7 +8,7 @@ from opspec.iree.targets import Target, resolve_targets
 from opspec.iree.toolchain import find_toolchain
 from opspec.options import Options
 from opspec.runner.pool import Runner
-from opspec.settings import find_settings
+from opspec.settings import find_settings, settings_by_folder
 from opspec.spec.liberties import liberties_named
 
 
@@ -20,4 +20,4 @@ def open_runner(
     targets = resolve_targets(target or ["cpu"], toolchain, settings, flag)
     chosen = {name: value for name, value in given.items() if value is not None}
     chosen["allow"] = liberties_named(given.get("allow", ()))
-    return Runner(toolchain, Options(settings, **chosen)), targets
+    return Runner(toolchain, Options(settings, by_folder=settings_by_folder(), **chosen)), targets

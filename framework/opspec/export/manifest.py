@@ -57,7 +57,7 @@ class DataSet(pydantic.BaseModel):
     data_set: str = GIVEN
     allow: list[str] = []
     inputs: list[TensorFile]
-    outputs: list[TensorFile]
+    outputs: list[TensorFile] = pydantic.Field(min_length=1)
     checks: list[Check]
     warnings: list[str]
 
@@ -99,7 +99,7 @@ class Manifest(DataSet):
     iree: str
     function: str = "main"
     further: list[DataSet] = []
-    targets: list[CompiledFor]
+    targets: list[CompiledFor] = pydantic.Field(min_length=1)
     sha256: dict[str, str]
 
 
@@ -121,6 +121,10 @@ def read_manifest(path: Path) -> Manifest:
         first = error.errors()[0]
         why = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
         raise SpecError(Location(str(path)), f"cannot read the manifest: {why}") from None
-    except (OSError, ValueError) as error:
+    except OSError as error:
+        raise SpecError(
+            Location(str(path)), f"cannot read the manifest: {error.strerror}"
+        ) from None
+    except (ValueError, RecursionError) as error:
         at = Location(str(path), getattr(error, "lineno", 1), getattr(error, "colno", 1))
         raise SpecError(at, f"cannot read the manifest: {error}") from None

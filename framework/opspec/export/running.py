@@ -9,7 +9,8 @@ import numpy as np
 
 from opspec.datasets.naming import named
 from opspec.errors import SpecError
-from opspec.export.manifest import FILE_NAME, CompiledFor, DataSet, checksum, read_manifest
+from opspec.export.folders import is_unchanged
+from opspec.export.manifest import FILE_NAME, CompiledFor, DataSet, read_manifest
 from opspec.iree.cache import Module
 from opspec.iree.devices import Call, Devices
 from opspec.iree.targets import Device, Target, find_device
@@ -29,6 +30,7 @@ class ExportedCase:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = read_manifest(folder / FILE_NAME)
+        self._sound: set[str] = set()
 
     def targets(self, wanted: Sequence[str], toolchain: Toolchain) -> list[Target]:
         """Those that it was compiled for, or of them the `wanted`, with this machine's devices."""
@@ -64,9 +66,13 @@ class ExportedCase:
     def _attempt(
         self, compiled: CompiledFor, target: Target, devices: Devices, options: Options
     ) -> Outcome:
-        if compiled.file is None:
-            return Outcome("compile_error", "compile", f"when it was exported:\n{compiled.error}")
         try:
+            # Also those that only stock tools read: a pass is taken to speak for the whole folder.
+            for name in self.manifest.sha256:
+                self._verified(name)
+            if compiled.file is None:
+                why = f"when it was exported:\n{compiled.error}"
+                return Outcome("compile_error", "compile", why)
             data = self._verified(compiled.file).read_bytes()
             if target.device.uri is None:
                 return only_compiled(target.device, options)
@@ -83,7 +89,7 @@ class ExportedCase:
             return over_data_sets(parts)
         except SpecError as error:
             return Outcome("bad_spec", "spec", str(error))
-        except (ValueError, KeyError) as error:
+        except (OSError, ValueError, KeyError) as error:
             return Outcome(
                 "bad_spec", "spec", str(self._error(f"it does not fit its files: {error}"))
             )
@@ -133,8 +139,9 @@ class ExportedCase:
         path = self.folder / Path(name).name
         if not path.is_file():
             raise self._error(f"{name} is missing")
-        if checksum(path) != self.manifest.sha256.get(name):
+        if name not in self._sound and not is_unchanged(path, self.manifest.sha256.get(name)):
             raise self._error(f"{name} has changed since it was exported: its checksum differs")
+        self._sound.add(name)
         return path
 
     def _error(self, message: str) -> SpecError:

@@ -1,15 +1,16 @@
 """Writes a case's folder: whole or not at all, and the same bytes each time."""
 
+import io
 import itertools
 import shlex
-import shutil
-import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from opspec import files
 from opspec.errors import OpspecError
+from opspec.export.folders import require_replaceable, why_kept
 from opspec.export.manifest import (
     FILE_NAME,
     Check,
@@ -53,22 +54,23 @@ def export_case(
     case: Case, targets: Sequence[Target], runner: Runner, folder: Path, replace: bool = False
 ) -> Manifest:
     """A target that does not compile is recorded in the manifest, with the error."""
-    if folder.exists() and not (replace and (folder / FILE_NAME).is_file()):
-        hint = "it is not an export, so it is left alone" if replace else "--force replaces it"
-        raise OpspecError(f"{folder} exists; {hint}")
-    partial, old = (folder.with_name(f".{uuid.uuid4().hex}.partial") for _ in range(2))
-    try:
-        partial.mkdir(parents=True)
-        manifest = _fill(partial, case, targets, runner)
-        if folder.exists():
-            folder.rename(old)
-        partial.rename(folder)
-    except OSError as error:
-        raise OpspecError(f"cannot write {folder}: {error.strerror}") from None
-    finally:
-        for leftover in (partial, old) if folder.exists() else (partial,):
-            shutil.rmtree(leftover, ignore_errors=True)
-    return manifest
+    with files.building(folder, require_replaceable if replace else None) as draft:
+        return _fill(draft, case, targets, runner)
+
+
+def same_export(
+    case: Case, targets: Sequence[Target], runner: Runner, folder: Path
+) -> Manifest | None:
+    """The manifest, if the folder holds just what `export_case` would write."""
+    if why_kept(folder):
+        return None
+    with files.scratch_in(folder.parent) as draft, files.naming_errors(folder):
+        manifest = _fill(draft, case, targets, runner)
+        names = [sorted(path.name for path in each.iterdir()) for each in (draft, folder)]
+        is_same = names[0] == names[1] and checksum(draft / FILE_NAME) == checksum(
+            folder / FILE_NAME
+        )
+    return manifest if is_same else None
 
 
 def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -> Manifest:
@@ -162,30 +164,34 @@ def _stem(target: Target | CompiledFor) -> str:
 
 
 def _tensor_files(folder: Path, stem: str, arrays: Mapping[str, Array]) -> list[TensorFile]:
-    files = []
+    written = []
     for position, (name, array) in enumerate(arrays.items()):
         file = f"{stem}_{position}.bin"
         (folder / file).write_bytes(array.tobytes())
-        files.append(
+        written.append(
             TensorFile(name=name, dtype=str(dtype_of(array)), shape=list(array.shape), file=file)
         )
-    return files
+    return written
 
 
 def _check(folder: Path, prefix: str, position: int, expectation: Expectation) -> Check:
     reference, tolerance = f"{prefix}reference_{position}.npy", f"{prefix}tolerance_{position}.npy"
-    np.save(folder / reference, expectation.value.copy(order="C"))
-    np.save(
-        folder / tolerance, np.broadcast_to(expectation.allowed, expectation.value.shape).copy()
-    )
+    _save(folder / reference, expectation.value.copy(order="C"))
+    _save(folder / tolerance, np.broadcast_to(expectation.allowed, expectation.value.shape).copy())
     rest = {name: getattr(expectation, name) for name in _PLAIN_FIELDS}
     if expectation.infinities is not None:
         rest["infinities"] = f"{prefix}infinities_{position}.npy"
-        np.save(folder / rest["infinities"], expectation.infinities)
+        _save(folder / rest["infinities"], expectation.infinities)
     if isinstance(expectation.admits, Ties):
         rest["ties"] = f"{prefix}ties_{position}.npz"
         np.savez(folder / rest["ties"], **as_arrays(expectation.admits))
     return Check(output=expectation.name, reference=reference, tolerance=tolerance, **rest)
+
+
+def _save(path: Path, array: Array) -> None:
+    """Straight to a file, NumPy can miss that the disk is full."""
+    np.save(content := io.BytesIO(), array)
+    path.write_bytes(content.getbuffer())
 
 
 def _thresholds(expectations: Sequence[Expectation], version: str) -> list[str]:
@@ -202,7 +208,7 @@ def _thresholds(expectations: Sequence[Expectation], version: str) -> list[str]:
 
 
 def _compiled(folder: Path, case: Case, model: str, target: Target, runner: Runner) -> CompiledFor:
-    own = runner.options.settings.targets.get(target.name)
+    own = runner.options.settings_of(case.spec.path).targets.get(target.name)
     record = CompiledFor(
         name=target.name,
         backend=target.backend,

@@ -12,11 +12,11 @@ from opspec.iree.absence import why_absent
 from opspec.iree.recipes import expanded, flag_name
 from opspec.iree.recipes import host_cpu as host_cpu
 from opspec.iree.toolchain import Toolchain
+from opspec.settings import BACKENDS as BACKENDS
 from opspec.settings import Settings, TargetSettings
 from opspec.spec.liberties import STRICT, Liberties
 from opspec_lowering.errors import suggestion
 
-BACKENDS = ("cpu", "vmvx", "vulkan", "rocm", "cuda")
 _DRIVERS = {"vulkan": "vulkan", "rocm": "hip", "cuda": "cuda"}
 _WITHOUT_DEVICE = {"cpu": "host", "vulkan": gpus.VULKAN_DEFAULT, "rocm": "gfx942", "cuda": "sm_80"}
 _FORCING = {

@@ -1,16 +1,23 @@
 """The pytest plugin. Every pytest run loads it, so the rest is imported only for a spec."""
 
+import argparse
+import os
 from collections.abc import Generator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pytest
 
-from opspec.discovery import is_export, is_spec_file, is_yaml
+from opspec import discovery
+from opspec.discovery import is_spec_file, is_yaml
 from opspec.flags import FLAGS
+from opspec.plugin import reports, request
+from opspec.plugin.collection import found_by
 from opspec.plugin.summary import Summary
 
 _MISUSE = pytest.StashKey[pytest.UsageError]()
+_FOLDERS = pytest.StashKey[set[Path]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -22,29 +29,80 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--opspec-everywhere", action="store_true", help="take every YAML file as a spec"
     )
+    group.addoption("--opspec-command", action="store_true", help=argparse.SUPPRESS)  # `opspec run`
     parser.addini(
         "opspec_paths", "folders whose YAML files are specs", type="args", default=["specs"]
     )
 
 
+def pytest_plugin_registered(plugin: object) -> None:
+    if isinstance(plugin, ModuleType) and (plugin.__dict__.get("__file__") or "").endswith(
+        "conftest.py"
+    ):
+        discovery.CONFTESTS_RUN.add(Path(str(plugin.__file__)))
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "opspec: a case of a YAML spec")
-    if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Summary(config), "opspec-summary")
+    request.refuse_empty_options(config)
+    if config.args_source == config.ArgsSource.TESTPATHS:
+        config.args = [*config.args, *_left_out_of_testpaths(config)]
+    if hasattr(config, "workerinput"):
+        return
+    if page := reports.page_path(config):
+        option = request.spelt(config, "html")
+        reports.require_page_path(page, option)
+        if request.only_lists(config) and "html" in request.typed_options(config):
+            raise pytest.UsageError(f"{option} has no effect when no test is run")
+    config.pluginmanager.register(Summary(config), "opspec-summary")
 
 
-def _in_spec_folder(path: Path, session: pytest.Session) -> bool:
-    config = session.config
+def _left_out_of_testpaths(config: pytest.Config) -> list[str]:
+    """The folders of specs that `testpaths` says nothing of. Some other `specs` is left alone."""
+    return [
+        os.path.relpath(folder)
+        for folder in request.spec_folders(config)
+        if folder.is_dir()
+        and not _overlaps(folder, config)
+        and any(map(discovery.has_a_graph, discovery.files_under(folder)))
+    ]
+
+
+def _overlaps(folder: Path, config: pytest.Config) -> bool:
+    named = request.named_paths(config)
+    return any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in named)
+
+
+def _in_spec_folder(path: Path, config: pytest.Config) -> bool:
     # pytest also offers the files beside a folder that was named, and they were not asked for.
-    if config.getoption("opspec_everywhere"):
-        return any(map(session.isinitpath, path.parents))
-    roots = {config.rootpath, config.invocation_params.dir}
-    folders = (root / folder for root in roots for folder in config.getini("opspec_paths"))
-    return any(map(path.is_relative_to, folders))
+    is_everywhere = request.takes_every_yaml(config)
+    if _FOLDERS not in config.stash:
+        folders = request.named_paths(config) if is_everywhere else request.spec_folders(config)
+        config.stash[_FOLDERS] = set(folders)
+    return not config.stash[_FOLDERS].isdisjoint(path.parents)
 
 
-def _is_claimed(path: Path, session: pytest.Session) -> bool:
-    return is_spec_file(path) and (path.stem.endswith(".opspec") or _in_spec_folder(path, session))
+@pytest.hookimpl(wrapper=True)
+def pytest_ignore_collect(
+    collection_path: Path, config: pytest.Config
+) -> Generator[None, bool | None, bool | None]:
+    """Among specs, the folders that `opspec check` searches. --ignore and its like still hold."""
+    if not collection_path.is_dir() or not _in_spec_folder(collection_path, config):
+        return (yield)
+    if not discovery.is_searched(collection_path):
+        yield
+        return True
+    patterns = config.getini("norecursedirs")
+    before = list(patterns)
+    patterns[:] = [each for each in before if each not in discovery.BUILD_FOLDERS]
+    try:
+        return (yield)
+    finally:
+        patterns[:] = before
+
+
+def _is_claimed(path: Path, config: pytest.Config) -> bool:
+    return is_spec_file(path) and (path.stem.endswith(".opspec") or _in_spec_folder(path, config))
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -55,7 +113,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
         return None
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_collection(session: pytest.Session) -> Generator[None, object, object]:
     try:
         return (yield)
@@ -64,10 +122,34 @@ def pytest_collection(session: pytest.Session) -> Generator[None, object, object
             raise session.config.stash[_MISUSE]
 
 
+def pytest_collectstart(collector: pytest.Collector) -> None:
+    found = found_by(collector.config)
+    kind = getattr(collector, "opspec_kind", None)
+    found["specs"] += kind == "spec"
+    found["exports"] += kind == "export"
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(
+    session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
+) -> Generator[None, None, None]:
+    def ours() -> int:
+        return sum(hasattr(item.parent, "opspec_kind") for item in items)
+
+    found = found_by(config)
+    if _MISUSE not in config.stash and not session.testsfailed:
+        request.refuse_idle_options(config, bool(found["specs"]), bool(found["exports"]))
+    found["tests"] = ours()
+    yield
+    found["selected"] = ours()
+    if hasattr(config, "workeroutput"):
+        config.workeroutput["opspec"] = found
+
+
 def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     session = parent.session
     named = session.isinitpath(file_path)
-    if (named and is_yaml(file_path)) or _is_claimed(file_path, session):
+    if (named and is_yaml(file_path)) or _is_claimed(file_path, parent.config):
         try:
             from opspec.plugin.specs import SpecFile
         except ModuleNotFoundError as error:
@@ -81,8 +163,9 @@ def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | 
             raise pytest.UsageError(f"pytest cannot record a path that is not UTF-8; rename {name}")
         return SpecFile.from_parent(parent, path=file_path)
     asked = named or session.isinitpath(file_path.parent)
-    exported = file_path.name == "manifest.json" and is_export(file_path.parent)
-    if exported and (asked or _in_spec_folder(file_path, session)):
+    if discovery.is_export_anchor(file_path) and (
+        asked or _in_spec_folder(file_path, parent.config)
+    ):
         from opspec.plugin.exports import ExportFile
 
         return ExportFile.from_parent(parent, path=file_path)
@@ -91,12 +174,12 @@ def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | 
 
 def _sends_batches(config: pytest.Config) -> bool:
     """Whether xdist should send each batch to one worker. Runs with no specs keep its own way."""
-    named = [config.invocation_params.dir / arg.partition("::")[0] for arg in config.args]
-    folders = [config.rootpath / folder for folder in config.getini("opspec_paths")]
-    overlap = (
-        a.is_relative_to(b) or b.is_relative_to(a) for a in named for b in folders if b.is_dir()
+    folders = filter(Path.is_dir, request.spec_folders(config))
+    has_specs = (
+        request.takes_every_yaml(config)
+        or any(map(is_yaml, request.named_paths(config)))
+        or any(_overlaps(folder, config) for folder in folders)
     )
-    has_specs = config.getoption("opspec_everywhere") or any(map(is_yaml, named)) or any(overlap)
     return has_specs and config.getvalue("dist") == "load"
 
 

@@ -11,24 +11,29 @@ from opspec.export.running import ExportedCase
 from opspec.iree.devices import Devices
 from opspec.iree.processes import Processes
 from opspec.outcome import Outcome
-from opspec.plugin.run import CaseItem, Run
+from opspec.plugin.request import ONLY_FOR_SPECS
+from opspec.plugin.run import BadFile, CaseItem, Run
 
 _DEVICES = pytest.StashKey[Devices]()
 
 
 class ExportFile(pytest.File):
+    opspec_kind = "export"
+
     def __init__(self, **pytest_arguments: Any) -> None:
         super().__init__(**pytest_arguments)
         self._run = Run.of(self.config)
 
     def collect(self) -> Iterator[pytest.Item]:
         run = self._run
+        self.add_marker("opspec")
         wanted = [name.strip().lower() for text in run.option("target") for name in text.split(",")]
         try:
             exported = ExportedCase(self.path.parent)
             targets = exported.targets(wanted, run.toolchain)
         except OpspecError as error:
-            raise self.CollectError(str(error)) from None
+            yield BadFile.from_parent(self, name=self.path.parent.name, error=error)
+            return
         case_id = exported.manifest.case
         stem = f"{case_id[:-1]}-" if case_id.endswith("]") else f"{case_id}["
         for target in targets:
@@ -37,6 +42,8 @@ class ExportFile(pytest.File):
 
 
 class ExportItem(CaseItem):
+    idle_options = ONLY_FOR_SPECS
+
     def outcome(self) -> Outcome:
         run = self.run
         if _DEVICES not in self.config.stash:

@@ -10,6 +10,7 @@ from typing import TypeVar
 import jinja2
 
 from opspec.plugin import heat_maps
+from opspec.plugin.ending import Ending
 from opspec.plugin.records import Record
 from opspec_lowering.dtypes import DTYPES
 
@@ -28,7 +29,12 @@ class Cell:
     used: float | None  # the most that a passing case used
 
 
-def render(records: Sequence[Record], others: Sequence[tuple[str, str]] = ()) -> str:
+def render(
+    records: Sequence[Record],
+    others: Sequence[tuple[str, str]] = (),
+    ending: Ending | None = None,
+    notes: Sequence[str] = (),
+) -> str:
     """`others` are the name and report of each failure that is not a case's."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -48,6 +54,8 @@ def render(records: Sequence[Record], others: Sequence[tuple[str, str]] = ()) ->
     return environment.from_string(template).render(
         run=records[0] if records else None,
         others=others,
+        ending=ending or Ending(),
+        notes=notes,
         failure_count=len(kinds.get("failed", ())) + len(others),
         totals=_cell(records).counts,
         targets={

@@ -7,7 +7,7 @@ import re
 import shlex
 import warnings
 from collections.abc import Generator, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import pytest
 
 from opspec import limits
 from opspec.errors import OpspecError, WeakPassWarning
+from opspec.flags import FLAGS
 from opspec.iree.notices import pinned_to_stderr
 from opspec.iree.targets import Target
 from opspec.iree.toolchain import find_toolchain
@@ -23,12 +24,14 @@ from opspec.options import Options, cores, default_memory
 from opspec.outcome import Outcome
 from opspec.plugin.records import Record
 from opspec.runner.blas import blas_threads
-from opspec.settings import find_settings
+from opspec.settings import Settings, find_settings
 from opspec.sizes import parse_size
 from opspec.spec.liberties import liberties_named
 
 # A known failure's traceback is never shown, and would cost more than the test.
 _XFailed = pytest.xfail.Exception
+# The test's id stands for those that select.
+_NOT_RERUN = ("target", "dtype", "shard", "html")
 
 
 @contextlib.contextmanager
@@ -81,7 +84,7 @@ class Run:
         )
         memory = self.option("max_memory")
         options = Options(
-            settings=find_settings(self.config.rootpath, self.config.invocation_params.dir),
+            by_folder=cache(self._settings_in),
             fusion=self.option("fusion"),
             jobs=max(cores() // sharing, 1),
             cache=not self.option("no_cache"),
@@ -93,17 +96,26 @@ class Run:
         )
         return dataclasses.replace(options, **{k: v for k, v in given.items() if v is not None})
 
+    def _settings_in(self, folder: Path) -> Settings:
+        config = self.config
+        is_chosen = config.getoption("inifilename") or config.getoption("rootdir")
+        first = (
+            [config.rootpath] if is_chosen and not folder.is_relative_to(config.rootpath) else []
+        )
+        return find_settings(*first, folder, config.invocation_params.dir)
+
     @cached_property
-    def rerun_options(self) -> list[str]:
-        """Those that bear on a verdict."""
-        named = {"level": None, "seed": 0, "iree": None, "fusion": "auto", "timeout": None}
-        named["data"] = "all"
-        words = [f"--{n}={self.option(n)}" for n, usual in named.items() if self.option(n) != usual]
-        words += [f"--allow={names}" for names in self.option("allow")]
-        words += [f"--flag={flag}" for flag in self.option("flag")]
-        return words + [
-            f"--{n}" for n in ("twice", "require-device") if self.option(n.replace("-", "_"))
-        ]
+    def rerun_options(self) -> list[tuple[str, str]]:
+        """The name and the word of each option that was set and may bear on a test's outcome."""
+        words = []
+        for name, flag in FLAGS.items():
+            value = self.option(name.replace("-", "_"))
+            if name in _NOT_RERUN or value == flag.get("default") or value is False:
+                continue
+            for each in value if isinstance(value, list) else [value]:
+                words.append((name, f"--{name}" if each is True else f"--{name}={each}"))
+        filters = self.config.getoption("pythonwarnings", None) or ()
+        return words + [("W", f"-W{each}") for each in filters]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -155,8 +167,28 @@ class CaseFailed(Exception):
     """Carries the whole report, so pytest shows no traceback."""
 
 
+class BadFile(pytest.Item):
+    """A failing test, since an error in collection would stop the other specs and exports."""
+
+    def __init__(self, *, error: OpspecError, **pytest_arguments: Any) -> None:
+        super().__init__(**pytest_arguments)
+        self._error = error
+
+    def runtest(self) -> None:
+        raise CaseFailed
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> str:
+        return f"bad {getattr(self.parent, 'opspec_kind', 'file')}\n{self._error}"
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        location = getattr(self._error, "location", None)
+        is_here = location and Path(location.file).name == self.path.name
+        return self.path, location.line - 1 if location and is_here else 0, self.name
+
+
 class CaseItem(pytest.Item):
     line = 1
+    idle_options: tuple[str, ...] = ()  # those that have no effect on this kind of test
     record: Record | None = None
 
     def __init__(
@@ -193,6 +225,7 @@ class CaseItem(pytest.Item):
             pytest.skip(outcome.message)
         if outcome.status == "known_failure":
             pytest.xfail(outcome.message)
+            raise CaseFailed(f"known failure: {outcome.message}")  # under --runxfail
         if outcome.failed:
             what = outcome.status.replace("_", " ")
             stage = (
@@ -221,6 +254,8 @@ class CaseItem(pytest.Item):
     def _record(self, outcome: Outcome) -> Record:
         verdict, facts, run = outcome.verdict, self.facts(), self.run
         rerun = ["opspec", "run", f"{facts['file']}::{self.name}", f"--target={self.target.name}"]
+        options = [word for name, word in run.rerun_options if name not in self.idle_options]
+        may_fail = outcome.failed or (verdict and verdict.warnings)
         record: Any = {
             "path": str(self.path),
             "case": self.case_id,
@@ -245,8 +280,8 @@ class CaseItem(pytest.Item):
             "attempts": []
             if outcome.status == "passed"
             else list(map(dataclasses.asdict, attempts_of(outcome))),
-            "options": run.rerun_options,
-            "rerun": shlex.join(rerun + run.rerun_options) if outcome.failed else "",
+            "options": options,
+            "rerun": shlex.join(rerun + options) if may_fail else "",
             "seconds": outcome.seconds,
         }
         complete: Record = record | facts

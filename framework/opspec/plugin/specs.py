@@ -1,9 +1,7 @@
 """Collects a spec's cases, and hands those that remain selected to the runner."""
 
 import concurrent.futures
-import re
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,23 +10,19 @@ from typing import Any
 import pytest
 
 from opspec.errors import OpspecError
-from opspec.export.writing import export_case, folder_name
-from opspec.iree.targets import resolve_targets
+from opspec.iree.targets import Target, resolve_targets
 from opspec.outcome import Outcome
+from opspec.plugin.collection import Unchosen, found_by
 from opspec.plugin.distribution import batch_numbers
-from opspec.plugin.run import CaseFailed, CaseItem, Run, as_usage_error
+from opspec.plugin.failures import FailureFolders
+from opspec.plugin.run import BadFile, CaseItem, Run, as_usage_error
 from opspec.runner.pool import Job, Runner
-from opspec.runner.trial import Trial, memory_needed
-from opspec.sizes import format_size
-from opspec.spec.loading import Case, Spec, shown_path
+from opspec.runner.trial import Trial
+from opspec.spec.loading import Case, Spec
 from opspec.spec.selection import dtypes_named, with_dtype
 from opspec.spec.writing import value_text
 from opspec_lowering.dtypes import DType
 from opspec_lowering.errors import suggestion
-
-# A broken compiler fails everything, and each folder costs a compile and its data on disk.
-_FOLDERS_KEPT = 20
-_FOLDER_MEMORY = 1 << 30
 
 
 class SpecRun:
@@ -37,15 +31,12 @@ class SpecRun:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.levels = {"default", "all"}
-        self.folders = 0
+        self._targets: dict[str, list[Target]] = {}
+        self._folders: FailureFolders | None = None
         self._jobs: dict[SpecItem, Job] = {}
         self._batches: dict[Job, list[Job]] = {}
         self._trials: dict[Job, Trial] = {}
         with as_usage_error():
-            names = run.option("target") or ["cpu"]
-            self.targets = resolve_targets(
-                names, run.toolchain, run.options.settings, run.option("flag")
-            )
             self.dtypes = dtypes_named(run.option("dtype"))
             self.runner = run.exits.enter_context(Runner(run.toolchain, run.options))
 
@@ -56,6 +47,24 @@ class SpecRun:
         shared = config.pluginmanager.get_plugin("opspec-specs")
         assert isinstance(shared, cls)
         return shared
+
+    def targets_of(self, spec: Path) -> list[Target]:
+        """As the spec's own project defines them."""
+        run = self.run
+        with as_usage_error():
+            settings = run.options.settings_of(spec)
+            if (key := repr(settings.targets)) not in self._targets:
+                names = run.option("target") or ["cpu"]
+                self._targets[key] = resolve_targets(
+                    names, run.toolchain, settings, run.option("flag")
+                )
+        return self._targets[key]
+
+    def failure_folders(self, session: pytest.Session) -> FailureFolders:
+        if self._folders is None:
+            tests = ((i.case, i.target) for i in session.items if isinstance(i, SpecItem))
+            self._folders = FailureFolders(self.run.config, self.runner, tests)
+        return self._folders
 
     def pytest_collection_modifyitems(self) -> None:
         level = self.run.option("level")
@@ -121,14 +130,6 @@ class SpecRun:
         if waited and live:
             _draw(terminal, "\033[K")
 
-    @cached_property
-    def failures_folder(self) -> Path:
-        cache = getattr(self.run.config, "cache", None)
-        try:
-            return cache.mkdir("opspec-failures") if cache else Path(tempfile.mkdtemp("-opspec"))
-        except OSError:
-            return Path(tempfile.mkdtemp("-opspec"))
-
 
 def _draw(terminal: Any, text: str) -> None:
     terminal.flush()
@@ -136,9 +137,12 @@ def _draw(terminal: Any, text: str) -> None:
 
 
 class SpecFile(pytest.File):
+    opspec_kind = "spec"
+
     def __init__(self, **pytest_arguments: Any) -> None:
         super().__init__(**pytest_arguments)
         self._shared = SpecRun.of(self.config)
+        self._targets = self._shared.targets_of(self.path)
 
     def collect(self) -> Iterator[pytest.Item]:
         shared, run = self._shared, self._shared.run
@@ -146,35 +150,29 @@ class SpecFile(pytest.File):
         try:
             spec = Spec(self.path)
             shared.levels |= spec.levels.keys()
-            cases = with_dtype(spec.cases(run.option("level"), run.option("seed")), shared.dtypes)
+            of_level = spec.cases(run.option("level"), run.option("seed"))
+            cases = with_dtype(of_level, shared.dtypes)
         except OpspecError as error:
-            # A failing test, since an error in collection would stop the other specs.
             shared.levels.add(run.option("level") or "all")
-            yield BadSpec.from_parent(self, name=self.path.stem, error=error)
+            yield BadFile.from_parent(self, name=self.path.stem, error=error)
             return
+        if spec.graph and not of_level:
+            census = spec.census
+            found_by(self.config)["unchosen"].append(
+                Unchosen(
+                    file=spec.location.file,
+                    points=census.points,
+                    invalid=census.invalid,
+                    invalid_is_exact=census.exact,
+                )
+            )
         for tag in spec.tags:
             self.config.addinivalue_line("markers", f"{tag}: a tag of a spec")
             self.add_marker(tag)
         for case in cases:
-            for target in shared.targets:
+            for target in self._targets:
                 name = case.id_on(target.name)
                 yield SpecItem.from_parent(self, name=name, shared=shared, case=case, target=target)
-
-
-class BadSpec(pytest.Item):
-    def __init__(self, *, error: OpspecError, **pytest_arguments: Any) -> None:
-        super().__init__(**pytest_arguments)
-        self._error = error
-
-    def runtest(self) -> None:
-        raise CaseFailed
-
-    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> str:
-        return f"bad spec\n{self._error}"
-
-    def reportinfo(self) -> tuple[Path, int, str]:
-        location = getattr(self._error, "location", None)
-        return self.path, location.line - 1 if location else 0, self.name
 
 
 class SpecItem(CaseItem):
@@ -204,19 +202,7 @@ class SpecItem(CaseItem):
         }
 
     def evidence(self, outcome: Outcome) -> list[str]:
-        shared = self._shared
         if outcome.status not in ("wrong_result", "compile_error", "crash", "timeout"):
             return []
-        shared.folders += 1
-        needed = memory_needed(self.case.program())
-        hangs = outcome.status == "timeout" and outcome.stage == "compile"
-        if shared.folders > _FOLDERS_KEPT or needed > _FOLDER_MEMORY or hangs:
-            why = f"it needs {format_size(needed)}" if needed > _FOLDER_MEMORY else ""
-            return [f"files: not kept{why and ', as '}{why}; `opspec export` writes them"]
-        suffix = re.sub(r"\W", "-", self.target.name)
-        folder = shared.failures_folder / f"{folder_name(self.case)}-{suffix}"
-        try:
-            export_case(self.case, [self.target], shared.runner, folder, replace=True)
-        except OpspecError as error:
-            return [f"files: not kept: {error}"]
-        return [f"files: {shown_path(folder)}"]
+        folders = self._shared.failure_folders(self.session)
+        return [f"files: {folders.keep(self.case, self.target, outcome)}"]

@@ -1,29 +1,44 @@
-"""The end of a run: counts for each target, the HTML page, and the record of the last run."""
+"""The end of a run: its exit status, the summary, the reports and the record of the last run."""
 
 from collections import Counter
-from pathlib import Path
+from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from opspec.plugin import reports, request
+from opspec.plugin.collection import found_by
+from opspec.plugin.ending import Ending, cut_short, nothing_tested
 from opspec.plugin.records import LAST_RUN, Record
 
 if TYPE_CHECKING:
     from pytest import TerminalReporter
+
+_NOT_FAILING = ("passed", "compiled", "known_failure", "skipped")
 
 
 class Summary:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._records: list[Record] = []
+        self._shown: list[Record] = []  # the same, with the outcomes that pytest made of them
         self._others: list[tuple[str, str]] = []  # failures that have no record
+        self._skips: list[str] = []
+        self._finished = 0
+        self._stop = ""
+        self._ending = Ending()
         self._page = ""
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._finished += report.when in ("teardown", "???")  # xdist's word, if a worker dies
         if record := getattr(report, "opspec", None):
             self._records.append(record)
+            self._shown.append(_as_reported(record, report))
+            self._skips += [record["message"]] * (record["status"] == "skipped")
         elif report.failed:
             self._others.append((report.nodeid, report.longreprtext))
+        elif report.skipped and "opspec" in report.keywords and isinstance(report.longrepr, tuple):
+            self._skips.append(report.longrepr[2].removeprefix("Skipped: "))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -36,31 +51,116 @@ class Summary:
             return "compiled", "c", ("COMPILED", {"yellow": True})
         return None
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        except pytest.UsageError as error:
+            self._stop = str(error)
+            raise
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._stop = str(excinfo.value) or "interrupted"
+
+    def pytest_internalerror(self) -> None:
+        self._stop = "an internal error"
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        if found := getattr(node, "workeroutput", {}).get("opspec"):
+            found_by(self._config).update(found)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        """Around the hooks that write JUnit and the terminal's summary."""
+        if request.only_lists(self._config):
+            return (yield)
+        self._ending = self._ending_of(session)
+        session.exitstatus = self._ending.status
+        self._save_last_run()
+        self._write_page(session)
+        if self._ending.label:
+            reports.add_to_junit(self._config, self._ending, self._has_failure)
+        yield
+        if session.exitstatus and not self._ending.status:  # as by --max-warnings
+            self._ending = Ending(session.exitstatus, "failed", "pytest's own output says why")
+            self._write_page(session)
+        return None
+
+    @property
+    def _has_failure(self) -> bool:
+        return bool(self._others) or any(r["status"] not in _NOT_FAILING for r in self._shown)
+
+    def _ending_of(self, session: pytest.Session) -> Ending:
+        found, plain = found_by(self._config), Ending(int(session.exitstatus))
+        has_any = bool(found["specs"] or found["exports"] or self._records)
+        if not has_any and not request.asks_for_specs(self._config, has_any):
+            return plain
+        if ending := cut_short(session, self._finished, self._stop):
+            return ending
+        if self._has_failure or any(record["status"] != "skipped" for record in self._records):
+            return plain
+        return nothing_tested(session, self._skips) or plain
+
+    def _save_last_run(self) -> None:
         if self._records and (cache := getattr(self._config, "cache", None)):
             telling = [each for each in self._records if each["status"] != "passed"]
             # One pass for each target says that it took part.
             telling += {r["target"]: r for r in self._records if r["status"] == "passed"}.values()
             cache.set(LAST_RUN, [{**each, "heat_maps": []} for each in telling])
-        if name := self._config.getoption("opspec_html"):
-            from opspec.plugin.page import render
 
-            path = Path(self._config.invocation_params.dir, name)
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(render(self._records, self._others), encoding="utf-8")
-                self._page = f"report: {path}"
-            except OSError as error:
-                self._page = f"cannot write {path}: {error.strerror}"
-                session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
+    def _write_page(self, session: pytest.Session) -> None:
+        if not (path := reports.page_path(self._config)):
+            return
+        from opspec import files
+        from opspec.errors import OpspecError
+        from opspec.plugin.page import render
+
+        try:
+            files.write_file(
+                path, render(self._shown, self._others, self._ending, self._unchosen())
+            )
+            self._page = f"report: {path}"
+        except OpspecError as error:
+            self._page = str(error)
+            if not self._ending.status:
+                session.exitstatus = status = pytest.ExitCode.USAGE_ERROR
+                self._ending, self._page = Ending(status, "no report", str(error)), ""
+
+    def _unchosen(self) -> list[str]:
+        level = self._config.getoption("opspec_level") or "default"
+        return [
+            _sweep_line(each["file"], each["points"], each["invalid"], each["invalid_is_exact"], 0)
+            + f": the level '{level}' selects none"
+            for each in found_by(self._config)["unchosen"]
+        ]
 
     def pytest_terminal_summary(self, terminalreporter: "TerminalReporter") -> None:
-        if self._records:
-            terminalreporter.section(f"opspec, IREE {self._records[0]['iree']}", "-")
-            if untested := self._records[0]["untested"]:
-                terminalreporter.line(untested, yellow=True)
-        for line in filter(None, [*_sweeps(self._records), *_targets(self._records), self._page]):
+        # pytest prints a refusal itself.
+        ending = "" if self._ending.label == "refused" else str(self._ending)
+        lines = [*_sweeps(self._records), *self._unchosen(), *_targets(self._shown)]
+        if lines or ending:
+            version = f", IREE {self._records[0]['iree']}" if self._records else ""
+            terminalreporter.section(f"opspec{version}", "-")
+        if self._records and (untested := self._records[0]["untested"]):
+            terminalreporter.line(untested, yellow=True)
+        for line in filter(None, [*lines, self._page]):
             terminalreporter.line(line)
+        if ending:
+            terminalreporter.line(ending, red=True, bold=True)
+
+
+def _as_reported(record: Record, report: pytest.TestReport) -> Record:
+    """`-W error`, `--runxfail` and an xfail mark all change what an outcome comes to."""
+    shown = record.copy()
+    if report.failed and record["status"] in _NOT_FAILING:
+        is_weak = record["status"] == "passed" and record["warnings"]
+        shown["status"] = "too_weak" if is_weak else "failed"
+        shown["message"] = report.longreprtext
+    elif not report.failed and record["status"] not in _NOT_FAILING:
+        shown["status"] = "known_failure"
+        shown["message"] = getattr(report, "wasxfail", "") or "marked as expected to fail"
+    return shown
 
 
 def _targets(records: list[Record]) -> list[str]:
@@ -82,17 +182,18 @@ def _sweeps(records: list[Record]) -> list[str]:
     ran = {(each["file"], each["case"]) for each in records if each["status"] != "skipped"}
     counts = Counter(file for file, _ in ran)
 
-    def line(name: str, points: int, invalid: int, exact: bool, count: int) -> str:
-        about = "" if exact else "about "
-        noun = "point" if points == 1 else "points"
-        return f"{name}: {points:,} {noun}, {about}{invalid:,} invalid, {count:,} ran"
-
     rows = [
         (f, r["points"], r["invalid"], r["invalid_is_exact"], counts[f]) for f, r in specs.items()
     ]
     if len(rows) <= 12:
-        return [line(*row) for row in rows]
+        return [_sweep_line(*row) for row in rows]
     _, points, invalid, exact, count = zip(*rows, strict=True)
     largest = sorted((row for row in rows if row[1] > row[4]), key=lambda row: -row[1])[:5]
-    total = line(f"all {len(rows)} specs", sum(points), sum(invalid), all(exact), sum(count))
-    return [*(line(*row) for row in largest), total]
+    total = _sweep_line(f"all {len(rows)} specs", sum(points), sum(invalid), all(exact), sum(count))
+    return [*(_sweep_line(*row) for row in largest), total]
+
+
+def _sweep_line(name: str, points: int, invalid: int, exact: bool, count: int) -> str:
+    about = "" if exact else "about "
+    noun = "point" if points == 1 else "points"
+    return f"{name}: {points:,} {noun}, {about}{invalid:,} invalid, {count:,} ran"

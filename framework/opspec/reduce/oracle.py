@@ -89,7 +89,9 @@ class Oracle:
 
     def __init__(self, toolchain: Toolchain, options: Options) -> None:
         self.toolchain = toolchain
-        self.options = dataclasses.replace(options, known_failures=False, data="given")
+        self.options = dataclasses.replace(
+            options, known_failures=False, data="given", by_folder=None
+        )
         self._runners: dict[Fusion, Runner] = {}
         self._exits = contextlib.ExitStack()
         self._threads = ThreadPoolExecutor(options.jobs)

@@ -32,11 +32,9 @@ _UNSTEADY = "it passed when compiled alone and run again: the kernel may race, o
 def program_of(case: Case, options: Options) -> Program:
     """With the project's tolerances under the spec's. Raises SpecError."""
     program = case.program()
-    if not options.settings.tolerance:
+    if not (project := options.settings_of(case.spec.path).tolerance):
         return program
-    return dataclasses.replace(
-        program, tolerance=layered(options.settings.tolerance, program.tolerance)
-    )
+    return dataclasses.replace(program, tolerance=layered(project, program.tolerance))
 
 
 def memory_needed(program: Program) -> int:

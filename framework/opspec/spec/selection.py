@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from opspec.discovery import is_spec_file
+from opspec.discovery import files_under, is_spec_file
 from opspec.errors import OpspecError, SpecError
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import parse_text
@@ -16,13 +16,10 @@ from opspec_lowering.graph import Location
 
 def spec_files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
-        if not path.is_dir():
-            yield path
-            continue
-        for found in sorted(path.rglob("*")):
-            hidden = any(part.startswith(".") for part in found.relative_to(path).parts)
-            if not hidden and found.is_file() and is_spec_file(found):
-                yield found
+        try:
+            yield from filter(is_spec_file, files_under(path)) if path.is_dir() else [path]
+        except OSError as error:
+            raise OpspecError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
 def dtypes_named(lists: Sequence[str]) -> set[DType]:

@@ -1,0 +1,77 @@
+"""Keeps the files of a run's failed cases, each in a folder of its own."""
+
+import hashlib
+import itertools
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+
+from opspec import files
+from opspec.errors import OpspecError
+from opspec.export.folders import why_kept
+from opspec.export.writing import export_case, folder_name
+from opspec.iree.targets import Target
+from opspec.outcome import Outcome
+from opspec.runner.pool import Runner
+from opspec.runner.trial import memory_needed
+from opspec.sizes import format_size
+from opspec.spec.loading import Case, shown_path
+
+# A broken compiler fails everything, and each folder costs a compile and its data on disk.
+_FOLDERS_KEPT = 20
+_FOLDER_MEMORY = 1 << 30
+
+
+class FailureFolders:
+    def __init__(
+        self, config: pytest.Config, runner: Runner, tests: Iterable[tuple[Case, Target]]
+    ) -> None:
+        self._config = config
+        self._runner = runner
+        self._uses = Counter(_name(case, target).lower() for case, target in tests)
+        self._count = 0
+
+    def keep(self, case: Case, target: Target, outcome: Outcome) -> str:
+        """The folder, or why there is none."""
+        self._count += 1
+        needed = memory_needed(case.program())
+        hangs = outcome.status == "timeout" and outcome.stage == "compile"
+        if self._count > _FOLDERS_KEPT or needed > _FOLDER_MEMORY or hangs:
+            why = f", as it needs {format_size(needed)}" if needed > _FOLDER_MEMORY else ""
+            return f"not kept{why}; `opspec export` writes them"
+        try:
+            folder = self._folder(case, target)
+            export_case(case, [target], self._runner, folder, replace=True)
+        except OpspecError as error:
+            return f"not kept: {error}"
+        return shown_path(folder)
+
+    def _folder(self, case: Case, target: Target) -> Path:
+        name = _name(case, target)
+        if self._uses[name.lower()] > 1:
+            test = f"{case.spec.path}::{case.id_on(target.name)}"
+            name += f"-{hashlib.sha256(test.encode()).hexdigest()[:6]}"
+        # Whoever debugs a failure edits its files, and adds more.
+        names = itertools.chain([name], (f"{name}.{number}" for number in itertools.count(2)))
+        folders = (self._parent / each for each in itertools.islice(names, 100))
+        return next((each for each in folders if not why_kept(each)), self._parent / name)
+
+    @cached_property
+    def _parent(self) -> Path:
+        cache: pytest.Cache | None = getattr(self._config, "cache", None)
+        try:
+            if cache:
+                return cache.mkdir("opspec-failures")
+        except OSError:
+            pass
+        with files.naming_errors(Path("a temporary folder")):
+            return Path(tempfile.mkdtemp("-opspec"))
+
+
+def _name(case: Case, target: Target) -> str:
+    return "-".join([folder_name(case), re.sub(r"\W", "-", target.name)])

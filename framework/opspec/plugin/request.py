@@ -1,0 +1,84 @@
+"""What the command line asks for, and the options that would have no effect on what was found."""
+
+from pathlib import Path
+
+import pytest
+
+from opspec.discovery import export_anchor, is_yaml, whole_path
+from opspec.flags import FLAGS
+
+# An export would be reported as if it had been built or judged with these.
+_BUILT_IN = ("flag", "seed", "fusion", "allow")
+ONLY_FOR_SPECS = (*_BUILT_IN, "level", "dtype", "batch", "no-cache", "max-memory")
+
+
+def typed_options(config: pytest.Config) -> list[str]:
+    """Ours on the command line. Those in `addopts` stand for every run, and ask for nothing."""
+    words = {str(word).partition("=")[0] for word in config.invocation_params.args}
+    return [name for name in FLAGS if f"--opspec-{name}" in words]
+
+
+def spelt(config: pytest.Config, name: str) -> str:
+    return f"--{name}" if config.getoption("opspec_command") else f"--opspec-{name}"
+
+
+def named_paths(config: pytest.Config) -> list[Path]:
+    return [whole_path(config.invocation_params.dir / a.partition("::")[0]) for a in config.args]
+
+
+def spec_folders(config: pytest.Config) -> list[Path]:
+    roots = dict.fromkeys([config.rootpath, config.invocation_params.dir])
+    return [whole_path(root / folder) for root in roots for folder in config.getini("opspec_paths")]
+
+
+def takes_every_yaml(config: pytest.Config) -> bool:
+    """With no path, `opspec run` goes by pytest's rule: a project has other YAML too."""
+    named = config.getoption("opspec_command") and config.args_source == config.ArgsSource.ARGS
+    return bool(named or config.getoption("opspec_everywhere"))
+
+
+def asks_for_specs(config: pytest.Config, found_any: bool) -> bool:
+    if config.getoption("opspec_command") or typed_options(config):
+        return True
+    if config.args_source != config.ArgsSource.ARGS:
+        return False
+    return found_any and any(
+        is_yaml(path) or export_anchor(path) or any(map(path.is_relative_to, spec_folders(config)))
+        for path in named_paths(config)
+    )
+
+
+def only_lists(config: pytest.Config) -> bool:
+    modes = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
+    return any(config.getoption(mode, None) for mode in (*modes, "cacheshow"))
+
+
+def refuse_empty_options(config: pytest.Config) -> None:
+    """Most likely a shell variable was not set."""
+    for name in typed_options(config):
+        value = config.getoption(f"opspec_{name.replace('-', '_')}")
+        for each in value if isinstance(value, list) else [value]:
+            if isinstance(each, str) and not each.strip(", "):
+                raise pytest.UsageError(f"{spelt(config, name)} needs a value")
+
+
+def refuse_idle_options(config: pytest.Config, has_specs: bool, has_exports: bool) -> None:
+    typed = typed_options(config)
+    if has_exports:
+        idle = [name for name in typed if name in (_BUILT_IN if has_specs else ONLY_FOR_SPECS)]
+        why = "on an export, which runs as it was built; export it again, or run its spec.yaml"
+    elif has_specs or config.getoption("lf", None) or config.getoption("opspec_command"):
+        return
+    else:
+        idle, why = typed, f"here: {no_spec_text(config)}"
+    if idle:
+        names = ", ".join(spelt(config, name) for name in idle)
+        raise pytest.UsageError(f"{names} {'has' if len(idle) == 1 else 'have'} no effect {why}")
+
+
+def no_spec_text(config: pytest.Config) -> str:
+    text = f"no spec was found in {', '.join(config.args)}"
+    if takes_every_yaml(config):
+        return text
+    folders = ", ".join(config.getini("opspec_paths")) or "none"
+    return f"{text}; name its file, or put it in a folder of `opspec_paths` ({folders})"
