@@ -87,9 +87,7 @@ class LastRun:
         return census.points - census.invalid
 
     def is_seeded(self, result: Result) -> bool:
-        """Whether another seed would change its given data."""
-        sources = self.cases(result.spec)[result.case].program().sources.values()
-        return any(source.generator not in _FIXED_DATA for source in sources)
+        return is_seeded(self.cases(result.spec)[result.case])
 
     def name_for(self, spec: Path, folder: Path) -> str:
         """The shortest that an entry in this folder can use for this spec and no other."""
@@ -113,6 +111,11 @@ class LastRun:
         for path in sorted(needed | set(filter(Path.is_file, above))):
             if not path.is_file() or path.stat().st_mtime_ns > nanoseconds:
                 raise changed(path)
+
+
+def is_seeded(case: Case) -> bool:
+    """Whether another seed would change its given data."""
+    return any(source.generator not in _FIXED_DATA for source in case.program().sources.values())
 
 
 def nearest_list(spec: Path) -> Path:
