@@ -14,6 +14,7 @@ one server that has imported opspec already.
 
 import contextlib
 import errno
+import gc
 import importlib
 import json
 import os
@@ -35,6 +36,7 @@ import psutil
 KINDS = ("kill", "full")
 FULL_DISK = (os.strerror(errno.EFBIG), os.strerror(errno.ENOSPC))
 _CHANGES = ("os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.chmod", "os.link", "os.symlink")
+_QUICK = {"PYTHONDONTWRITEBYTECODE": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 _MARK = "OPSPEC_TEST_DISASTER"
 
 
@@ -90,7 +92,7 @@ class Disasters:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     text=True,
-                    env={**os.environ, _MARK: self._mark, "PYTHONDONTWRITEBYTECODE": "1"},
+                    env={**os.environ, _MARK: self._mark, **_QUICK},
                 )
             )
             self._exits = exits.pop_all()
@@ -109,8 +111,15 @@ class Disasters:
 
     def run(self, disaster=None):
         """One run on the folder as it is now."""
-        request = {**self._request, "folder": str(self.folder)}
-        request["disaster"] = disaster and vars(disaster)
+        return self._answer({**self._request, "folder": str(self.folder)}, disaster)
+
+    def other(self, folder, *arguments, code=None):
+        """Another command in any folder, undisturbed: it starts much sooner than a new Python."""
+        request = {"arguments": list(map(str, arguments)), "code": code, "folder": str(folder)}
+        return self._answer(request, None)
+
+    def _answer(self, request, disaster):
+        request = {**request, "disaster": disaster and vars(disaster)}
         print(json.dumps(request), file=self._server.stdin, flush=True)
         return Ended(**json.loads(self._server.stdout.readline()), disaster=disaster)
 
@@ -237,5 +246,6 @@ def _outcome(request):
 if __name__ == "__main__":
     for name in ("opspec.cli", *sys.argv[1:]):
         importlib.import_module(name)
+    gc.freeze()  # or each fork goes through all of that again
     for line in sys.stdin:
         print(json.dumps(_outcome(json.loads(line))), flush=True)

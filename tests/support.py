@@ -16,6 +16,14 @@ from opspec.settings import Settings
 from opspec.spec.loading import Spec
 
 ROOT = Path(__file__).parent.parent
+# What a run or an export imports late.
+RUN_MODULES = [f"opspec.plugin.{name}" for name in ("specs", "exports", "page")]
+RUN_MODULES += [f"opspec.commands.{name}" for name in ("run", "check", "export", "reduce")]
+# No f32 exponential is exact, so a tolerance of nothing fails it.
+WRONG = "inputs:\n  x: f32[7]\ngraph:\n  y: exp(x)\ntolerance:\n  f32: {scale: 0}\n"
+RIGHT = "inputs:\n  x: i32[3]\ngraph:\n  y: x + x\n"
+# It passes with neither a compiler nor a device.
+REJECTED = "expect_error: inner\ninputs:\n  x: f32[2, 3]\ngraph:\n  y: x @ x\n"
 
 
 def code_blocks(markdown, language):
@@ -87,3 +95,21 @@ class Project:
 
     def pytest(self, *arguments):
         return self.pytester.runpytest_subprocess(*arguments)
+
+
+class QuickProject(Project):
+    """Each command gives its `status` and its `output`."""
+
+    def __init__(self, forks, path):
+        self._forks = forks
+        self.path = path
+
+    def opspec(self, *arguments):
+        return self._forks.other(self.path, *arguments)
+
+    def python(self, code):
+        return self._forks.other(self.path, code=textwrap.dedent(code))
+
+    def pytest(self, *arguments):
+        words = ["-p", "opspec", *arguments]
+        return self.python(f"import pytest; raise SystemExit(pytest.main({words}))")

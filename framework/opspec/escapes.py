@@ -1,6 +1,9 @@
 """What a user's code may raise past `except Exception`: SystemExit, pytest's skip, and the like."""
 
+import contextlib
+import signal
 import threading
+from collections.abc import Iterator
 
 
 def is_ctrl_c(error: BaseException) -> bool:
@@ -15,3 +18,15 @@ def as_exception(error: BaseException) -> Exception:
         return error
     ordinary: Exception = type(type(error).__name__, (Exception,), {})(str(error))
     return ordinary.with_traceback(error.__traceback__)
+
+
+@contextlib.contextmanager
+def ending_as_on_ctrl_c() -> Iterator[None]:
+    """Takes SIGTERM and SIGHUP as Ctrl-C, so that reports are written and drafts removed."""
+    with contextlib.ExitStack() as undo:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) == signal.SIG_DFL:
+                with contextlib.suppress(ValueError):  # only the main thread may
+                    signal.signal(number, signal.default_int_handler)
+                    undo.callback(signal.signal, number, signal.SIG_DFL)
+        yield

@@ -2,6 +2,8 @@ import xml.etree.ElementTree as xml
 
 import pytest
 
+from support import WRONG
+
 GOOD = """
 tags: [quick]
 sweep:
@@ -13,8 +15,6 @@ inputs:
 graph:
   y: x * x
 """
-# No f32 exponential is exact, so a tolerance of nothing fails it.
-WRONG = "inputs:\n  x: f32[7]\ngraph:\n  y: exp(x)\ntolerance:\n  f32: {scale: 0}\n"
 
 
 @pytest.fixture

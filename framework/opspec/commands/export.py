@@ -1,9 +1,7 @@
 """opspec export"""
 
-import contextlib
-import signal
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -14,6 +12,7 @@ from opspec import files
 from opspec.commands.common import keyword_option, options, paths_argument, select_cases
 from opspec.commands.running import open_runner
 from opspec.errors import OpspecError
+from opspec.escapes import ending_as_on_ctrl_c
 from opspec.export.folders import require_replaceable
 from opspec.export.manifest import FILE_NAME
 from opspec.export.writing import export_case, folder_name, same_export
@@ -84,7 +83,7 @@ def command(
         ]
 
     pool = ThreadPoolExecutor(max(min(runner.options.jobs, limit // max(*needs.values(), 1)), 1))
-    with _ending_as_on_ctrl_c(), pool, runner:
+    with ending_as_on_ctrl_c(), pool, runner:
         try:
             kept = {}
             for case, folder in taken.items():
@@ -117,15 +116,3 @@ def _taken(cases: Sequence[Case], output: Path, force: bool) -> dict[Case, Path]
 
 def _exists(folder: Path) -> OpspecError:
     return OpspecError(f"{folder} exists; --force replaces it")
-
-
-@contextlib.contextmanager
-def _ending_as_on_ctrl_c() -> Iterator[None]:
-    """So that the folders in the making are removed."""
-    with contextlib.ExitStack() as undo:
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) == signal.SIG_DFL:
-                with contextlib.suppress(ValueError):  # only the main thread may
-                    signal.signal(number, signal.default_int_handler)
-                    undo.callback(signal.signal, number, signal.SIG_DFL)
-        yield

@@ -1,5 +1,6 @@
 """opspec reduce"""
 
+import shlex
 import signal
 import tempfile
 import time
@@ -69,8 +70,9 @@ def command(
         program, setup = program_of(case, runner.options), Setup(targets[0], runner.options.fusion)
         name, start_case = case.id_on(setup.target.name), case
         first = _first_outcome(runner, case, setup)
-        if first.data_set != GIVEN:
-            name += f" with the data set '{first.data_set}'"
+        data = "" if first.data_set == GIVEN else f" with the data set '{first.data_set}'"
+        if data:
+            name += data
             program = with_data_of(program, first.data_set, Path(scratch))
             start_case = case_of(spec_text(program, Path(scratch)), Path(scratch))
         outcome, is_flaky = _failure(oracle, start_case, name, setup, first)
@@ -78,10 +80,11 @@ def command(
         reduction = Reduction(oracle, setup, program, outcome, Path(scratch), deadline)
         reduction.is_flaky = is_flaky
         finished = _search(reduction)
-        report.save(reduction, output, f"Reduced from {case.id}.", rest["flag"], verify=finished)
+        origin = f"Reduced from {case.id}{data}."
+        written = report.save(reduction, output, origin, rest["flag"], verify=finished)
         spent = f"{reduction.attempts} attempts, {time.monotonic() - start:.0f} s"
         click.echo(f"{report.size_text(program)} -> {report.size_text(reduction.best)} ({spent})")
-        _conclude(reduction, case, output, rest["flag"], finished)
+        _conclude(reduction, case, written, rest["flag"], finished)
     if not finished:
         raise SystemExit(_INTERRUPTED)
 
@@ -90,9 +93,8 @@ def _require_free(output: Path, force: bool) -> None:
     if output.suffix.lower() not in (".yaml", ".yml"):
         raise OpspecError(f"-o takes a name that ends in .yaml, got {output}")
     report.require_writable(output)
-    for path in report.files_of(output):
-        if path.exists() and not force:
-            raise OpspecError(f"{path} exists; --force replaces it")
+    if not force and (taken := list(filter(Path.exists, report.files_of(output)))):
+        raise OpspecError("\n".join(f"{path} exists; --force replaces it" for path in taken))
 
 
 def _first_outcome(runner: Runner, case: Case, setup: Setup) -> Outcome:
@@ -145,7 +147,7 @@ def _search(reduction: Reduction) -> bool:
 
 
 def _conclude(
-    reduction: Reduction, case: Case, output: Path, flags: Sequence[str], finished: bool
+    reduction: Reduction, case: Case, written: Sequence[Path], flags: Sequence[str], finished: bool
 ) -> None:
     if not reduction.is_minimal:
         why = "The time ran out (--time)" if finished else "Interrupted"
@@ -156,6 +158,7 @@ def _conclude(
     name = reduction.best.graph.nodes[-1].results[0].name
     if name in places:
         click.echo(f"{name} is at {places[name]}.")
-    written = ", ".join(str(path) for path in report.files_of(output) if path.exists())
-    click.echo(f"Wrote {written}. To see it fail:")
-    click.echo(f"  opspec run {output} {report.options_text(reduction, flags)}")
+    click.echo(f"Wrote {', '.join(map(str, written))}. To see it fail:")
+    click.echo(
+        f"  opspec run {shlex.quote(str(written[0]))} {report.options_text(reduction, flags)}"
+    )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import click
 import pytest
 
+from opspec.escapes import ending_as_on_ctrl_c
 from opspec.flags import FLAGS
 
 
@@ -30,7 +31,8 @@ def command(arguments: Sequence[str]) -> None:
     All of pytest's options work too: -k, -m, -x, -n, --lf, --junitxml and the rest.
     """
     ours = ["-p", "opspec", "-o", "python_files=.none", "--opspec-command"]
-    raise SystemExit(int(pytest.main([*ours, *pytest_arguments(arguments)])))
+    with ending_as_on_ctrl_c():
+        raise SystemExit(int(pytest.main([*ours, *pytest_arguments(arguments)])))
 
 
 def pytest_arguments(arguments: Sequence[str]) -> list[str]:

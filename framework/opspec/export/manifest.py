@@ -98,6 +98,7 @@ class Manifest(DataSet):
     case: str
     iree: str
     function: str = "main"
+    longest_loop: int = 0  # about the most terms that go into one element
     further: list[DataSet] = []
     targets: list[CompiledFor] = pydantic.Field(min_length=1)
     sha256: dict[str, str]

@@ -19,7 +19,7 @@ from opspec.known.excuses import excused
 from opspec.options import Options
 from opspec.outcome import Failure, Outcome, over_data_sets
 from opspec.reference.ties import from_arrays
-from opspec.runner.execution import execute, only_compiled
+from opspec.runner.execution import execute, only_compiled, with_loop_cap_note
 from opspec.spec.schema import GIVEN
 from opspec.verdict.comparison import Expectation
 from opspec.verdict.judgement import Standard, Verdict
@@ -86,7 +86,8 @@ class ExportedCase:
                         break
             if not parts:
                 raise self._error(f"it has no data for the target {compiled.name}")
-            return over_data_sets(parts)
+            turns = self.manifest.longest_loop
+            return with_loop_cap_note(over_data_sets(parts), target.device, turns)
         except SpecError as error:
             return Outcome("bad_spec", "spec", str(error))
         except (OSError, ValueError, KeyError) as error:

@@ -27,7 +27,7 @@ from opspec.outcome import Failure
 from opspec.reference.ties import Ties, as_arrays
 from opspec.rounding import spacing
 from opspec.runner.pool import Runner
-from opspec.runner.trial import program_of
+from opspec.runner.trial import longest_loop, program_of
 from opspec.spec.ids import safe
 from opspec.spec.liberties import Liberties
 from opspec.spec.loading import Case, Spec
@@ -97,6 +97,7 @@ def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -
         case=case.id,
         iree=runner.toolchain.version,
         **dict(given),
+        longest_loop=longest_loop(program),
         further=further,
         targets=compiled,
         sha256={path.name: checksum(path) for path in sorted(folder.iterdir())},

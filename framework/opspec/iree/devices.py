@@ -36,6 +36,7 @@ class Call:
     inputs: Sequence[Array]
     outputs: Sequence[TensorType]
     output_buffers: bool = True  # whether the function takes them, after its inputs
+    in_new_process: bool = False  # where no earlier call has left anything in memory
 
     def arguments(self) -> list[tuple[Array, Shape]]:
         """Each array, and the shape that it is stretched to."""
@@ -61,7 +62,7 @@ class Devices:
 
     def run(self, uri: str, call: Call) -> list[Array]:
         """Raises Failure."""
-        if self._toolchain.choice is not None:
+        if self._toolchain.choice is not None or call.in_new_process:
             results = self._run_tool(uri, call)
         else:
             with self._worker(uri, call.module) as worker:

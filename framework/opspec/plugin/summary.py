@@ -81,7 +81,12 @@ class Summary:
         self._write_page(session)
         if self._ending.label:
             reports.add_to_junit(self._config, self._ending, self._has_failure)
-        yield
+        try:
+            yield
+        except OSError as error:  # as when JUnit's file cannot be written
+            self._ending = Ending(1, "failed", f"pytest could not finish: {error}")
+            self._write_page(session)
+            raise
         if session.exitstatus and not self._ending.status:  # as by --max-warnings
             self._ending = Ending(session.exitstatus, "failed", "pytest's own output says why")
             self._write_page(session)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from opspec import files
 from opspec.errors import OpspecError
 from opspec.iree.devices import signature
 from opspec.reduce.faults import suspected
@@ -70,20 +71,25 @@ def _fusion_text(reduction: Reduction) -> str:
 
 def save(
     reduction: Reduction, path: Path, origin: str, flags: Sequence[str], verify: bool = True
-) -> None:
-    """Writes `files_of(path)`. `verify` spends a compile to make the report's MLIR plainer."""
-    spec, report, data = files_of(path)
+) -> list[Path]:
+    """Gives those of `files_of(path)` that it wrote. None is replaced until all are ready.
+
+    `verify` spends a compile to make the report's MLIR plainer.
+    """
     description = (
         f"{origin} Fails on IREE {reduction.oracle.toolchain.version} with "
         f"{options_text(reduction, flags)} ({symptom_of(reduction.outcome)})."
     )
-    try:
-        spec.parent.mkdir(parents=True, exist_ok=True)
-        program = self_contained(reduction.best, data.absolute())
-        spec.write_text(spec_text(program, spec.absolute().parent, description), encoding="utf-8")
-        report.write_text(_report(reduction, spec, verify), encoding="utf-8")
-    except OSError as error:
-        raise OpspecError(f"cannot write {error.filename}: {error.strerror}") from None
+    with files.scratch_in(path.parent) as scratch, files.naming_errors(path):
+        drafts = spec, report, data = files_of(scratch.absolute() / path.name)
+        text = spec_text(self_contained(reduction.best, data), spec.parent, description)
+        spec.write_text(text, encoding="utf-8")
+        markdown = _report(reduction, spec, verify)
+        report.write_text(markdown, encoding="utf-8", errors="backslashreplace")
+        written = [path.with_name(draft.name) for draft in drafts if draft.exists()]
+        for place in reversed(written):  # the spec last, so that its data is there
+            files.move_file(scratch / place.name, place)
+    return written
 
 
 def require_writable(path: Path) -> None:

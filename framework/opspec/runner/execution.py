@@ -1,5 +1,6 @@
 """Runs a compiled function and judges what it gives. Needs no compiler."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -10,6 +11,21 @@ from opspec.options import Options
 from opspec.outcome import Outcome, Stage
 from opspec.verdict.judgement import Verdict
 from opspec_lowering.graph import Array
+
+_LAVAPIPE_TURNS = 65_535
+# One thread may work through several elements, and the cap is on all of its loops together.
+_NEAR_THE_CAP = _LAVAPIPE_TURNS // 16
+
+
+def with_loop_cap_note(outcome: Outcome, device: Device, longest_loop: int) -> Outcome:
+    on_lavapipe = "llvmpipe" in device.description
+    if outcome.status != "wrong_result" or not on_lavapipe or longest_loop <= _NEAR_THE_CAP:
+        return outcome
+    note = (
+        f"note: lavapipe ends a kernel's loops after {_LAVAPIPE_TURNS:,} turns in all, and one "
+        f"element here may take {longest_loop:,}; try a smaller size, or another device"
+    )
+    return dataclasses.replace(outcome, message=f"{outcome.message}\n{note}")
 
 
 def only_compiled(device: Device, options: Options) -> Outcome:

@@ -1,6 +1,7 @@
 """One case on its way through all of its targets."""
 
 import dataclasses
+import math
 import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -12,7 +13,8 @@ from opspec.iree.devices import Call, Devices
 from opspec.iree.targets import Target
 from opspec.options import Options
 from opspec.outcome import Failure, Outcome, over_data_sets
-from opspec.runner.execution import execute, only_compiled
+from opspec.reference import kinds
+from opspec.runner.execution import execute, only_compiled, with_loop_cap_note
 from opspec.runner.rejection import rejection
 from opspec.sizes import format_size
 from opspec.spec.liberties import Liberties
@@ -20,13 +22,16 @@ from opspec.spec.loading import Case
 from opspec.spec.program import Program
 from opspec.standards import Judge, layered
 from opspec.verdict.judgement import Verdict
-from opspec_lowering.graph import Array
+from opspec_lowering.graph import Array, Node
 from opspec_lowering.module import Style
 
 # Past these, a case's own compile time outweighs the fixed cost that a batch would share.
 _BATCHABLE_CONSTANT_BYTES = 1 << 20
 _BATCHABLE_NODES = 64
 _UNSTEADY = "it passed when compiled alone and run again: the kernel may race, or read stale memory"
+_ALONG_AN_AXIS = (
+    kinds.CENTRING | kinds.RANKING | {"rms_norm", "softmax", "log_softmax", "attention", "cumsum"}
+)
 
 
 def program_of(case: Case, options: Options) -> Program:
@@ -45,6 +50,22 @@ def memory_needed(program: Program) -> int:
     results = sorted(ref.type.size for node in graph.nodes for ref in node.results)
     outputs = sum(3 * ref.type.nbytes for ref in graph.outputs.values())
     return data + outputs + (32 if len(results) == 1 else 48) * sum(results[-3:])
+
+
+def longest_loop(program: Program) -> int:
+    """An estimate of the most terms that go into one element of a node's result."""
+
+    def terms(node: Node) -> float:
+        if node.op in _ALONG_AN_AXIS:
+            return max((int(n) for each in node.operands for n in each.type.shape), default=0)
+        if node.op not in kinds.PRODUCTS | kinds.SUMS and not node.op.startswith("reduce_"):
+            return 0
+        sizes = sorted(each.type.size for each in node.operands)[-2:]
+        # For a product this is M K * K N / M N.
+        ratio: float = math.prod(sizes) / max(node.results[0].type.size, 1)
+        return math.sqrt(ratio) if len(sizes) > 1 else ratio
+
+    return round(max(map(terms, program.graph.nodes), default=0))
 
 
 class Trial:
@@ -132,9 +153,13 @@ class Trial:
                 run(judge, [t for t in going_on() if judge.is_usable(self._allowed(t))])
                 if not going_on():
                     break
+        turns = longest_loop(self.program)
         return {
-            name: dataclasses.replace(over_data_sets(each), seconds=seconds[name])
-            for name, each in parts.items()
+            each.name: dataclasses.replace(
+                with_loop_cap_note(over_data_sets(parts[each.name]), each.device, turns),
+                seconds=seconds[each.name],
+            )
+            for each in self.targets
         }
 
     def _allowed(self, target: Target) -> Liberties:
@@ -148,16 +173,25 @@ class Trial:
         outcome = self._attempt(judge, target, compiler, devices, diagnose and not batched)
         if not batched or not outcome.failed or outcome.status in ("bad_spec", "inconclusive"):
             return outcome
-        # A crash may be a neighbour's. A wrong number is not, and the second run of a kernel
-        # that reads stale memory can find the first one's values there.
+        # A crash may be a neighbour's. A wrong number is not.
         del self.modules[target.name]
         alone = self._attempt(judge, target, compiler, devices, diagnose)
         if alone.failed or outcome.status != "wrong_result":
             return alone
+        # A kernel that reads stale memory may have found its first run's values there.
+        alone = self._attempt(judge, target, compiler, devices, diagnose, in_new_process=True)
+        if alone.status == "wrong_result":
+            return alone
         return dataclasses.replace(outcome, message=f"{outcome.message}\n{_UNSTEADY}")
 
     def _attempt(
-        self, judge: Judge, target: Target, compiler: Compiler, devices: Devices, diagnose: bool
+        self,
+        judge: Judge,
+        target: Target,
+        compiler: Compiler,
+        devices: Devices,
+        diagnose: bool,
+        in_new_process: bool = False,
     ) -> Outcome:
         allow = self._allowed(target)
 
@@ -172,6 +206,7 @@ class Trial:
                     return Outcome("bad_spec", "spec", conflict)
                 return only_compiled(target.device, self._options)
             call = self.call(self.modules[target.name], judge.program)
+            call = dataclasses.replace(call, in_new_process=in_new_process)
             names = list(self.program.graph.outputs)
             return execute(devices, target.device.uri, call, names, verdict, self._options.twice)
         except Failure as failure:

@@ -1,0 +1,83 @@
+"""Runs, exports and reductions that are killed or meet a full disk."""
+
+import pytest
+
+from disasters import Disasters, contents
+from support import REJECTED, RIGHT, RUN_MODULES, WRONG
+
+
+def users(found):
+    return {name: held for name, held in found.items() if not name.startswith(".pytest_cache")}
+
+
+def drafts(found):
+    return [name for name in found if ".partial" in name]
+
+
+@pytest.mark.parametrize("force", [False, True], ids=["new", "forced"])
+def test_each_export_is_old_or_new_and_the_retry_works(quick, force):
+    def folder(found, name):
+        return {path: held for path, held in found.items() if path.startswith(name)}
+
+    quick.write("a.yaml", f"sweep: {{n: [1, 2]}}\n{RIGHT}")
+    quick.write("out/notes.txt", "mine")
+    arguments = ["export", "a.yaml", "-o", "out", "--target=vmvx"]
+    if force:
+        assert quick.opspec(*arguments, "--seed=1").status == 0
+        arguments.append("--force")
+    old, kinds = contents(quick.path), set()
+    with Disasters(quick.path, *arguments, preload=RUN_MODULES) as disasters:
+        assert disasters.run().status == 0
+        new = contents(quick.path)
+        for struck in disasters.each(count=2):
+            found = contents(quick.path)
+            for name in ("a.yaml", "out/notes.txt", "out/a-n1", "out/a-n2"):
+                assert folder(found, name) in (folder(old, name), folder(new, name))
+            if struck.status == 1:
+                assert struck.blames_the_disk and not drafts(found), struck.output
+            if struck.status:
+                kinds.add(struck.disaster.kind)
+            assert not disasters.survivors()
+            retry = disasters.run()
+            assert retry.status == 0 or "exists; --force" in retry.output
+            assert contents(quick.path) == new
+    assert kinds == {"kill", "full"}
+
+
+def test_a_runs_page_is_old_or_new_and_the_retry_works(quick):
+    quick.write("specs/wrong.yaml", WRONG)
+    page = quick.write("page.html", "the last report")
+    old = contents(quick.path)
+    with Disasters(quick.path, "run", "--html=page.html", preload=RUN_MODULES) as disasters:
+        for struck in disasters.each(count=3):
+            assert struck.status and "Traceback" not in struck.output, struck.output
+            assert page.read_text() == "the last report" or page.read_text().endswith("</html>")
+            assert (quick.path / "specs/wrong.yaml").read_text() == WRONG
+            assert not disasters.survivors()
+            retry = disasters.run()
+            assert "files: .pytest_cache/d/opspec-failures/wrong-cpu\n" in retry.output
+            found = contents(quick.path)
+            assert users(found).keys() == old.keys() and not drafts(found)
+            assert "<title>opspec: 1 failed<" in page.read_text()
+
+
+def test_a_full_disk_keeps_the_last_page_and_fails_a_run_that_passed(quick):
+    quick.write("specs/a.yaml", REJECTED)
+    page = quick.write("page.html", "the last report")
+    arguments = ["run", "--html=page.html", "-p", "no:cacheprovider"]
+    with Disasters(quick.path, *arguments, preload=RUN_MODULES) as disasters:
+        for struck in disasters.each(["full"]):
+            assert struck.status == 4 and struck.blames_the_disk
+            assert page.read_text() == "the last report" and not drafts(contents(quick.path))
+
+
+def test_a_full_disk_keeps_an_earlier_reduction_whole(quick):
+    quick.write("a.yaml", WRONG)
+    for name in ("a.reduced.yaml", "a.reduced.md"):
+        quick.write(name, "earlier")
+    old = contents(quick.path)
+    arguments = ["reduce", "a.yaml", "--force", "--time=0.01s", "--jobs=1"]
+    with Disasters(quick.path, *arguments, preload=RUN_MODULES) as disasters:
+        for struck in disasters.each(["full"], count=1):
+            assert struck.status == 1 and struck.blames_the_disk, struck.output
+            assert contents(quick.path) == old
