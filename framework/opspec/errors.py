@@ -21,3 +21,7 @@ class SpecError(OpspecError):
 
 class WeakPassWarning(UserWarning):
     """A case passed, but a wrong result would have passed too."""
+
+
+class KnownFailureWarning(UserWarning):
+    """An entry names a variable, a value or a target that does not exist."""

@@ -1,7 +1,4 @@
 import pytest
-from click.testing import CliRunner
-
-from opspec.cli import main
 
 ALL = [f"a[{dtype}-N{n}-cpu]" for dtype in ("f32", "f16") for n in (1, 2, 3)]
 
@@ -115,7 +112,7 @@ def test_a_file_covers_the_folders_below_it_only(suite):
         ("{spec: a, reason: r, message: (}", "message is not a regular expression"),
         ("{spec: a, reason: r, iree: new}", "iree must be versions such as 3.14"),
         ("{spec: a, reason: r, stage: link}", "'compile', 'run' or 'compare'"),
-        ("{spec: a, reason: r, where: Q1 == 1}", "unknown name 'Q1'"),
+        ("{spec: a, reason: r, where: N > T}", "cannot compute 1 > f32"),
     ],
 )
 def test_a_bad_entry_fails_the_case_at_its_line(suite, entry, message):
@@ -124,13 +121,3 @@ def test_a_bad_entry_fails_the_case_at_its_line(suite, entry, message):
     assert outcome.status == "bad_spec"
     assert outcome.message.startswith("known-failures.yaml:2:")
     assert message in outcome.message
-
-
-def test_check_reports_a_name_that_fits_no_spec(suite):
-    suite.write("sub/conv_bn.yaml")
-    suite.know("spec: [a, 'conv_*', conv_nb]")
-    result = CliRunner().invoke(main, ["check", "a.yaml"])
-    assert result.exit_code == 1
-    assert result.output.count("no spec in or below") == 1
-    assert "known-failures.yaml:2:24: " in result.output
-    assert "named 'conv_nb'; did you mean 'conv_bn'?" in result.output

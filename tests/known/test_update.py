@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from opspec.known.entries import read_entries
+from opspec.known.mistakes import Proofreader
+
 BOTH = ["cpu", "vulkan"]
 
 
@@ -138,6 +141,53 @@ def test_only_what_is_stale_goes(suite, entry, status, targets, left):
     assert yaml.safe_load(text)["failures"] == (None if left is None else [before | left])
 
 
+LINKED = "--flag=--iree-llvmcpu-link-embedded=false"
+
+
+@pytest.mark.parametrize(
+    ("keys", "run", "why"),
+    [
+        ("stage: compile", {"options": [LINKED]}, LINKED),
+        ("stage: compare", {"options": ["--allow=tf32"]}, "--allow=tf32"),
+        ("stage: compare", {"options": ["--data=given"]}, "--data=given"),
+        ("stage: compare", {"seed": 3}, "--seed=3"),
+        ("where: seed > 1", {"seed": 3}, "--seed=3"),
+        ("stage: compare", {"fusion": "split"}, "--fusion=split"),
+        ("stage: compile", {"iree": "3.10.0", "options": ["--iree=3.10"]}, "--iree=3.10"),
+        ("iree: 3.14", {"options": ["--iree=build/tools"]}, "--iree=build/tools"),
+        ("iree: '>=3.14'", {"iree": "unknown"}, "an IREE with no version"),
+        ("message: timeout", {"options": ["--timeout=900"]}, "--timeout=900"),
+    ],
+)
+def test_a_pass_under_other_conditions_drops_nothing(suite, keys, run, why):
+    suite.know(f"spec: a, {keys}")
+    before = suite.file.read_bytes()
+    suite.run("passed", **run)
+    assert f"known-failures.yaml:2:3: kept, since the run had {why}" in suite.update().stderr
+    assert suite.file.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("keys", "run"),
+    [
+        ("flags: --iree-llvmcpu-link-embedded=false", {"options": [LINKED]}),
+        ("stage: compile", {"options": ["--allow=tf32", "--data=given", "--jobs=1"]}),
+        ("data: given", {"options": ["--data=given"]}),
+        ("where: seed == 3", {"seed": 3}),
+        ("fusion: split", {"fusion": "split"}),
+        ("iree: 3.10", {"iree": "3.10.0", "options": ["--iree=3.10"]}),
+    ],
+)
+def test_a_pass_under_the_entrys_own_conditions_drops_it(suite, keys, run):
+    suite.know(f"spec: a, {keys}")
+    assert suite.settle("passed", **run) == "failures:\n"
+
+
+def test_a_failure_under_a_flag_is_listed_for_that_flag_only(suite):
+    suite.settle("compile_error", options=[LINKED])
+    assert not suite.covered("compile_error")
+
+
 def test_an_entry_stays_behind_an_earlier_failure_and_goes_before_a_later_one(suite):
     suite.know("spec: a, stage: compare")
     assert entries(suite.settle("compile_error"), "stage") == [("compare",), ("compile",)]
@@ -239,6 +289,8 @@ def test_any_run_is_green_after_its_update(suite, seed):
 
         targets = draw.sample(["cpu", "cpu:generic", "vulkan"], 2)
         suite.settle(status, targets=targets, level=draw.choice(["default", "all"]))
+    if suite.file.exists():
+        assert not list(Proofreader().in_file(read_entries(suite.file.resolve())))
 
 
 def test_the_command_reads_what_pytest_recorded(project):

@@ -14,7 +14,7 @@ from opspec.commands.common import (
 )
 from opspec.errors import OpspecError, SpecError
 from opspec.known.entries import FILE_NAME, read_entries
-from opspec.known.matching import unmatched_names
+from opspec.known.mistakes import Proofreader
 from opspec.runner.rejection import rejection
 from opspec.settings import settings_by_folder
 from opspec.spec.loading import Case, Spec
@@ -46,9 +46,10 @@ def command(
             problems += _listed(spec, cases)
         except SpecError as error:
             problems.append(str(error))
+    proofreader = Proofreader()
     for path in sorted(filter(Path.is_file, lists)):
         try:
-            problems += map(str, unmatched_names(read_entries(path)))
+            problems += map(str, proofreader.in_file(read_entries(path)))
         except SpecError as error:
             problems.append(str(error))
     if problems:

@@ -1,7 +1,6 @@
 """Decides whether an outcome is a known failure. A pass, or another failure, is reported."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -15,12 +14,11 @@ from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import Expression
 from opspec.spec.helpers import HELPERS
 from opspec.spec.loading import Case
-from opspec.spec.selection import spec_files
 from opspec_lowering.dtypes import dtype_named
-from opspec_lowering.errors import suggestion
 
 # A developer's own build is newer than every release.
 _UNRELEASED = "9999"
+TEST_NAMES = frozenset({"seed", "spec", "target", "case"})  # in `where`, beside the variables
 
 
 class KnownFailures:
@@ -28,7 +26,7 @@ class KnownFailures:
         self._version = _UNRELEASED if iree_version == "unknown" else iree_version
         self._fusion = fusion
         self._in_folder = cache(self._read)
-        self._for_spec = cache(self._naming)
+        self.for_spec = cache(self._naming)
 
     def lists(self, case: Case, target: Target) -> list[KnownFailure]:
         """The entries for this case. Raises SpecError."""
@@ -36,7 +34,7 @@ class KnownFailures:
         return [each for each in entries if each.device.search(target.device.description)]
 
     def lists_on_any_device(self, case: Case, target: Target) -> list[KnownFailure]:
-        return [each for each in self._for_spec(case.spec.path) if self._covers(each, case, target)]
+        return [each for each in self.for_spec(case.spec.path) if self._covers(each, case, target)]
 
     def applied(self, case: Case, target: Target, outcome: Outcome) -> Outcome:
         if outcome.stage == "spec" or outcome.status == "no_device":
@@ -109,16 +107,6 @@ def names_spec(entry: KnownFailure, spec: Path) -> bool:
     return any(is_named(pattern, entry.folder, spec) for pattern in entry.specs)
 
 
-def unmatched_names(entries: Sequence[KnownFailure]) -> Iterator[SpecError]:
-    """The names in one file's entries that fit no spec, and so would cover nothing."""
-    specs = list(spec_files([entries[0].folder])) if entries else []
-    for entry in entries:
-        for name in entry.written.several("spec"):
-            if not any(is_named(name.text, entry.folder, spec) for spec in specs):
-                hint = suggestion(name.text, (spec.stem for spec in specs))
-                yield name.error(f"no spec in or below this folder is named '{name.text}'{hint}")
-
-
 def is_for_several_specs(entry: KnownFailure) -> bool:
     return len(entry.specs) > 1 or any(mark in entry.specs[0] for mark in "*?[")
 
@@ -140,8 +128,10 @@ def meets_conditions(entry: KnownFailure, case: Case, target: str) -> bool:
         foreign -= names.keys()
         try:
             return Evaluator(names, case.grid.words | foreign).holds(condition)
-        except SpecError:
+        except SpecError as error:
             if any(name not in HELPERS and not dtype_named(name) for name in foreign):
+                return False
+            if error.message.startswith("unknown name"):  # a run warns of it
                 return False
             raise
 

@@ -1,7 +1,9 @@
 """Collects a spec's cases, and hands those that remain selected to the runner."""
 
 import concurrent.futures
+import contextlib
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +11,9 @@ from typing import Any
 
 import pytest
 
-from opspec.errors import OpspecError
+from opspec.errors import KnownFailureWarning, OpspecError
 from opspec.iree.targets import Target, resolve_targets
+from opspec.known.mistakes import Proofreader
 from opspec.outcome import Outcome
 from opspec.plugin.collection import Unchosen, found_by
 from opspec.plugin.distribution import batch_numbers
@@ -33,6 +36,7 @@ class SpecRun:
         self.levels = {"default", "all"}
         self._targets: dict[str, list[Target]] = {}
         self._folders: FailureFolders | None = None
+        self._proofreader = Proofreader()
         self._jobs: dict[SpecItem, Job] = {}
         self._batches: dict[Job, list[Job]] = {}
         self._trials: dict[Job, Trial] = {}
@@ -59,6 +63,13 @@ class SpecRun:
                     names, run.toolchain, settings, run.option("flag")
                 )
         return self._targets[key]
+
+    def proofread(self, spec: Spec) -> None:
+        """Warns of slips in the known failures that name it."""
+        with contextlib.suppress(OpspecError):  # a file that cannot be read fails the cases
+            for slip in self._proofreader.for_spec(self.runner.known.for_spec(spec.path), spec):
+                at = slip.location
+                warnings.warn_explicit(slip.message, KnownFailureWarning, at.file, at.line)
 
     def failure_folders(self, session: pytest.Session) -> FailureFolders:
         if self._folders is None:
@@ -166,6 +177,7 @@ class SpecFile(pytest.File):
                     invalid_is_exact=census.exact,
                 )
             )
+        shared.proofread(spec)
         for tag in spec.tags:
             self.config.addinivalue_line("markers", f"{tag}: a tag of a spec")
             self.add_marker(tag)

@@ -1,6 +1,8 @@
 """A sweep's points and the conditions on them. Nothing here walks the whole grid."""
 
 import ast
+import contextlib
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -50,6 +52,23 @@ class Grid:
     @property
     def size(self) -> int:
         return self.size_of(range(len(self.axes)))
+
+    @property
+    def names(self) -> list[str]:
+        return [*self._axis_of, *self._lets]
+
+    def values(self, name: str, most: int) -> list[Any] | None:
+        """All that a variable takes, or None if that would mean trying more than `most` points."""
+        let = self._lets.get(name)
+        axes = let.axes if let else (self._axis_of[name],)
+        if let and self.size_of(axes) > most:
+            return None
+        values = []
+        for rows in itertools.product(*(range(len(self.axes[axis].rows)) for axis in axes)):
+            with contextlib.suppress(SpecError):  # at a point that `where` rules out
+                point = dict(zip(axes, rows, strict=True))
+                values.append(self._with_lets(point, [*let.lets, let] if let else ())[0][name])
+        return values
 
     def size_of(self, axes: Iterable[int]) -> int:
         return math.prod(len(self.axes[axis].rows) for axis in axes)
