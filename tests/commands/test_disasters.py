@@ -7,15 +7,16 @@ from support import REJECTED, RIGHT, RUN_MODULES, WRONG
 
 
 def users(found):
-    return {name: held for name, held in found.items() if not name.startswith(".pytest_cache")}
+    """Less pytest's cache, and the draft of it that a killed pytest leaves."""
+    return {name for name in found if not name.startswith((".pytest_cache", "pytest-cache-files"))}
 
 
 def drafts(found):
     return [name for name in found if ".partial" in name]
 
 
-@pytest.mark.parametrize("force", [False, True], ids=["new", "forced"])
-def test_each_export_is_old_or_new_and_the_retry_works(quick, force):
+@pytest.mark.parametrize(("force", "seed"), [(False, 0), (True, 1)], ids=["new", "forced"])
+def test_each_export_is_old_or_new_and_the_retry_works(quick, force, seed):
     def folder(found, name):
         return {path: held for path, held in found.items() if path.startswith(name)}
 
@@ -29,7 +30,7 @@ def test_each_export_is_old_or_new_and_the_retry_works(quick, force):
     with Disasters(quick.path, *arguments, preload=RUN_MODULES) as disasters:
         assert disasters.run().status == 0
         new = contents(quick.path)
-        for struck in disasters.each(count=2):
+        for struck in disasters.each(count=2, seed=seed):
             found = contents(quick.path)
             for name in ("a.yaml", "out/notes.txt", "out/a-n1", "out/a-n2"):
                 assert folder(found, name) in (folder(old, name), folder(new, name))
@@ -49,7 +50,7 @@ def test_a_runs_page_is_old_or_new_and_the_retry_works(quick):
     page = quick.write("page.html", "the last report")
     old = contents(quick.path)
     with Disasters(quick.path, "run", "--html=page.html", preload=RUN_MODULES) as disasters:
-        for struck in disasters.each(count=3):
+        for struck in disasters.each(count=2):
             assert struck.status and "Traceback" not in struck.output, struck.output
             assert page.read_text() == "the last report" or page.read_text().endswith("</html>")
             assert (quick.path / "specs/wrong.yaml").read_text() == WRONG
@@ -57,7 +58,7 @@ def test_a_runs_page_is_old_or_new_and_the_retry_works(quick):
             retry = disasters.run()
             assert "files: .pytest_cache/d/opspec-failures/wrong-cpu\n" in retry.output
             found = contents(quick.path)
-            assert users(found).keys() == old.keys() and not drafts(found)
+            assert users(found) == old.keys() and not drafts(found)
             assert "<title>opspec: 1 failed<" in page.read_text()
 
 

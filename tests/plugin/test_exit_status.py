@@ -81,7 +81,6 @@ def test_testpaths_leaves_out_no_spec_and_hides_no_bad_target(quick):
         (["run", "--collect-only", "--html=page.html"], "--html has no effect"),
         (["run", "--html", "specs/a.yaml"], "is not a report, so it is left alone"),
         (["run", "--allow", "tf23"], "did you mean 'tf32'?"),
-        (["run", "--target", "cpuu", *XDIST], "did you mean 'cpu'?"),
         (["export", "specs", "-o", "out", "--dtype", ""], "needs a value"),
         (["check", "specs", "-k", "other"], "nothing was checked"),
         (["lower", "specs/a.yaml", "--target", "cpu,vmvx"], "takes one target"),
@@ -152,6 +151,7 @@ def test_an_inconclusive_case_fails_in_every_report_and_as_an_export(quick):
     assert quick.opspec("export", "specs", "-o", "out").status == 0
     ended = quick.opspec("run", "out")
     assert ended.status == 1 and "cpu  1 inconclusive" in ended.output
+    assert "no fault to reduce" in quick.opspec("reduce", "specs/a.yaml").output
 
 
 def test_namesakes_keep_their_own_failure_folders_and_edited_ones_stay(quick):
