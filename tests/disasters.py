@@ -13,6 +13,7 @@ one server that has imported opspec already.
 """
 
 import contextlib
+import copy
 import errno
 import gc
 import importlib
@@ -100,6 +101,16 @@ class Disasters:
 
     def __exit__(self, *_):
         self._exits.close()
+
+    @contextlib.contextmanager
+    def on(self, folder, *arguments):
+        """The disasters of another command, from this server."""
+        other = copy.copy(self)
+        other.folder = Path(folder).resolve()
+        other._request = {"arguments": list(map(str, arguments)), "code": None}
+        with tempfile.TemporaryDirectory() as scratch:
+            other._start = shutil.copytree(folder, Path(scratch, "start"), symlinks=True)
+            yield other
 
     def restore(self):
         for path in self.folder.iterdir():

@@ -2,8 +2,8 @@
 
 import pytest
 
-from disasters import Disasters, contents
-from support import REJECTED, RIGHT, RUN_MODULES, WRONG
+from disasters import contents
+from support import REJECTED, RIGHT, WRONG
 
 
 def users(found):
@@ -16,7 +16,7 @@ def drafts(found):
 
 
 @pytest.mark.parametrize(("force", "seed"), [(False, 0), (True, 1)], ids=["new", "forced"])
-def test_each_export_is_old_or_new_and_the_retry_works(quick, force, seed):
+def test_each_export_is_old_or_new_and_the_retry_works(forks, quick, force, seed):
     def folder(found, name):
         return {path: held for path, held in found.items() if path.startswith(name)}
 
@@ -27,7 +27,7 @@ def test_each_export_is_old_or_new_and_the_retry_works(quick, force, seed):
         assert quick.opspec(*arguments, "--seed=1").status == 0
         arguments.append("--force")
     old, kinds = contents(quick.path), set()
-    with Disasters(quick.path, *arguments, preload=RUN_MODULES) as disasters:
+    with forks.on(quick.path, *arguments) as disasters:
         assert disasters.run().status == 0
         new = contents(quick.path)
         for struck in disasters.each(count=2, seed=seed):
@@ -45,11 +45,11 @@ def test_each_export_is_old_or_new_and_the_retry_works(quick, force, seed):
     assert kinds == {"kill", "full"}
 
 
-def test_a_runs_page_is_old_or_new_and_the_retry_works(quick):
+def test_a_runs_page_is_old_or_new_and_the_retry_works(forks, quick):
     quick.write("specs/wrong.yaml", WRONG)
     page = quick.write("page.html", "the last report")
     old = contents(quick.path)
-    with Disasters(quick.path, "run", "--html=page.html", preload=RUN_MODULES) as disasters:
+    with forks.on(quick.path, "run", "--html=page.html") as disasters:
         for struck in disasters.each(count=2):
             assert struck.status and "Traceback" not in struck.output, struck.output
             assert page.read_text() == "the last report" or page.read_text().endswith("</html>")
@@ -62,23 +62,23 @@ def test_a_runs_page_is_old_or_new_and_the_retry_works(quick):
             assert "<title>opspec: 1 failed<" in page.read_text()
 
 
-def test_a_full_disk_keeps_the_last_page_and_fails_a_run_that_passed(quick):
+def test_a_full_disk_keeps_the_last_page_and_fails_a_run_that_passed(forks, quick):
     quick.write("specs/a.yaml", REJECTED)
     page = quick.write("page.html", "the last report")
     arguments = ["run", "--html=page.html", "-p", "no:cacheprovider"]
-    with Disasters(quick.path, *arguments, preload=RUN_MODULES) as disasters:
+    with forks.on(quick.path, *arguments) as disasters:
         for struck in disasters.each(["full"]):
             assert struck.status == 4 and struck.blames_the_disk
             assert page.read_text() == "the last report" and not drafts(contents(quick.path))
 
 
-def test_a_full_disk_keeps_an_earlier_reduction_whole(quick):
+def test_a_full_disk_keeps_an_earlier_reduction_whole(forks, quick):
     quick.write("a.yaml", WRONG)
     for name in ("a.reduced.yaml", "a.reduced.md"):
         quick.write(name, "earlier")
     old = contents(quick.path)
     arguments = ["reduce", "a.yaml", "--force", "--time=0.01s", "--jobs=1"]
-    with Disasters(quick.path, *arguments, preload=RUN_MODULES) as disasters:
+    with forks.on(quick.path, *arguments) as disasters:
         for struck in disasters.each(["full"], count=1):
             assert struck.status == 1 and struck.blames_the_disk, struck.output
             assert contents(quick.path) == old

@@ -93,13 +93,13 @@ def test_it_runs_without_the_compiler(exported, project, monkeypatch):
         ("manifest.json", lambda data: data.replace(b'"version": 1', b'"version": 9'), "upgrade"),
     ],
 )
-def test_a_damaged_export_says_so(exported, project, name, damage, words):
+def test_a_damaged_export_says_so(exported, quick, name, damage, words):
     for file, data in contents(exported).items():
-        (project.path / file).write_bytes(damage(data) if file == name else data)
-    result = project.opspec("run", ".", "--target", "cpu")
-    assert result.ret != 0
-    assert words in result.stdout.str()
-    assert "Traceback" not in result.stdout.str()
+        (quick.path / file).write_bytes(damage(data) if file == name else data)
+    result = quick.opspec("run", ".", "--target", "cpu")
+    assert result.status != 0
+    assert words in result.output
+    assert "Traceback" not in result.output
 
 
 def test_the_manuals_example_calls_an_exported_module(exported):
@@ -125,11 +125,11 @@ outputs: [first, last, two, hot]
 """
 
 
-def test_it_admits_the_same_choices_among_near_ties_as_its_spec(project):
-    project.write("ties.yaml", NEAR_TIES)
-    assert project.opspec("export", "ties.yaml", "-o", "out").ret == 0
-    (case,) = opspec.load(project.path / "ties.yaml").cases()
-    exported = ExportedCase(project.path / "out/ties")
+def test_it_admits_the_same_choices_among_near_ties_as_its_spec(quick):
+    quick.write("ties.yaml", NEAR_TIES)
+    assert quick.opspec("export", "ties.yaml", "-o", "out").status == 0
+    (case,) = opspec.load(quick.path / "ties.yaml").cases()
+    exported = ExportedCase(quick.path / "out/ties")
     standard = exported.standard_of(exported.manifest)
 
     def admitted(name, choices):
@@ -154,10 +154,10 @@ def test_it_admits_the_same_choices_among_near_ties_as_its_spec(project):
         ("target: vulkan", "failed"),
     ],
 )
-def test_its_known_failures_go_with_it(project, keys, outcome):
+def test_its_known_failures_go_with_it(quick, keys, outcome):
     # With no tolerance, ordinary rounding stands in for a fault.
     spec = "inputs: {x: 'f32[64]'}\ngraph: {y: exp(x) / 3}\ntolerance: {f32: {atol: 0}}\n"
-    project.write("specs/strict.yaml", spec)
-    project.write("specs/known-failures.yaml", f"failures: [{{spec: strict, reason: R, {keys}}}]")
-    assert project.opspec("export", "specs", "-o", "out").ret == 0
-    assert project.opspec("run", "out").parseoutcomes() == {outcome: 1}
+    quick.write("specs/strict.yaml", spec)
+    quick.write("specs/known-failures.yaml", f"failures: [{{spec: strict, reason: R, {keys}}}]")
+    assert quick.opspec("export", "specs", "-o", "out").status == 0
+    assert f"= 1 {outcome} in " in quick.opspec("run", "out").output

@@ -17,18 +17,23 @@ graph:
 """
 
 
-@pytest.fixture
-def suite(project):
+def with_specs(project):
     project.write("specs/good.yaml", GOOD)
     project.write("specs/wrong.yml", WRONG)
     return project
 
 
+@pytest.fixture
+def suite(project):
+    return with_specs(project)
+
+
 def collected(result):
-    return [line for line in result.outlines if "::" in line]
+    return [line for line in result.output.splitlines() if "::" in line]
 
 
-def test_it_claims_its_own_yaml_only(suite):
+def test_it_claims_its_own_yaml_only(quick):
+    suite = with_specs(quick)
     for name in ("ci/other.yaml", "deep/mine.opspec.yaml", "named.yaml", "mine/a.yaml"):
         suite.write(name, WRONG)
     suite.write("specs/known-failures.yaml", "failures: []\n")
@@ -65,15 +70,15 @@ def test_a_run_without_specs_imports_nothing_heavy(project):
         (["--dtype", "I32,f16"], ["good[i32-cpu]"]),
     ],
 )
-def test_selection(suite, options, ids):
-    result = suite.opspec("run", "specs", "--collect-only", "-q", *options)
+def test_selection(quick, options, ids):
+    result = with_specs(quick).opspec("run", "specs", "--collect-only", "-q", *options)
     assert [line.partition("::")[2] for line in collected(result)] == ids
 
 
-def test_shards_are_even_and_hold_every_case_once(project):
-    project.write("a.yaml", f"sweep:\n  n: {list(range(11))}\n{WRONG}")
+def test_shards_are_even_and_hold_every_case_once(quick):
+    quick.write("a.yaml", f"sweep:\n  n: {list(range(11))}\n{WRONG}")
     options = ("run", "a.yaml", "--collect-only", "-q", "--target", "cpu,vmvx", "--shard")
-    first, second = (collected(project.opspec(*options, part)) for part in ("1/2", "2/2"))
+    first, second = (collected(quick.opspec(*options, part)) for part in ("1/2", "2/2"))
     assert (len(first), len(second), len({*first, *second})) == (12, 10, 22)
 
 
@@ -143,8 +148,7 @@ def test_a_case_over_the_memory_limit_is_skipped_with_the_reason(project):
         (["--iree", "nowhere"], "there is no iree-compile in"),
     ],
 )
-def test_a_bad_option_is_a_usage_error(suite, options, words):
-    result = suite.opspec("run", "specs", *options)
-    assert result.ret == pytest.ExitCode.USAGE_ERROR
-    assert words in result.stderr.str()
-    assert "Traceback" not in result.stdout.str() + result.stderr.str()
+def test_a_bad_option_is_a_usage_error(quick, options, words):
+    result = with_specs(quick).opspec("run", "specs", *options)
+    assert result.status == pytest.ExitCode.USAGE_ERROR
+    assert words in result.output and "Traceback" not in result.output
