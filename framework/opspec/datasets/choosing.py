@@ -120,6 +120,8 @@ def _wishes(reading: Reading, factors: set[str]) -> Iterator[Drawn]:
         return
     if op in kinds.PRODUCTS | kinds.SUMS or reading.node.arguments.get("reduction") == "add":
         yield from _terms(reading, factors)
+    if op in ("add", "subtract") and _has_a_product(reading):
+        yield reading.draw("whole", drawing.whole, 3)
     if op in kinds.ROUNDINGS | {"convert", "quantize_linear"}:
         yield from _roundings(reading)
     if dtype.bits > 8:
@@ -127,6 +129,18 @@ def _wishes(reading: Reading, factors: set[str]) -> Iterator[Drawn]:
         yield from _statistics(reading)
     if op in _SATURATING and reading.parameter == "x":
         yield reading.draw("wide", drawing.spread, 1 / 8, _EXP_RANGE)
+
+
+def _has_a_product(reading: Reading) -> bool:
+    """Whether the input is a bias or a residual, beside a product of other inputs."""
+    graph = reading.program.graph
+    return reading.is_direct and any(
+        node.op in kinds.PRODUCTS
+        and node.results[0] in reading.node.operands
+        and all(x in graph.inputs and _is_bare(reading.program, x) for x in node.operands)
+        and reading.input not in node.operands
+        for node in graph.nodes
+    )
 
 
 def _indices(reading: Reading) -> Iterator[Drawn]:
@@ -168,15 +182,26 @@ def _orderings(reading: Reading) -> Iterator[Drawn]:
             yield reading.draw("ties", drawing.steps, -4, 4, 0.5)
         else:
             yield reading.draw("ties", drawing.steps, -2 if dtype.is_signed else 0, 2)
-    if node.op in kinds.RANKING and dtype.is_float and reading.input.type.size > 1 << 15:
-        yield reading.draw("wide", drawing.heavy_tailed)  # so that an index may need 17 bits
     if node.op not in kinds.RANKING | {"reduce_max", "reduce_min", "max_pool"}:
         return
+    is_least = node.op in ("reduce_min", "argmin") or not node.arguments.get("largest", True)
+    if node.op != "max_pool" and dtype.is_float:
+        yield _peaked(reading, -8 if is_least else 8, drawing.heavy_tailed)
     near = _EXP_RANGE - 10 if dtype.bits > 8 else 1
-    if node.op in ("reduce_min", "argmin") or not node.arguments.get("largest", True):
+    if is_least:
         yield reading.draw("positive", drawing.between, near, near + 16)
     elif dtype.is_signed:
         yield reading.draw("negative", drawing.between, -near - 16, -near)
+
+
+def _peaked(reading: Reading, margin: float, *draw: Any) -> Drawn:
+    """The ends of a line are where a search loses elements, and the last needs the most bits."""
+    given, rank = reading.node.arguments, reading.input.type.rank
+    axes = given.get("axes") if given.get("axis") is None else (given["axis"],)
+    if not reading.is_direct:
+        axes = (-1,)[:rank]
+    along = tuple(range(rank) if axes is None else axes)
+    return reading.draw("wide", drawing.peaked, along, margin, *draw)
 
 
 def _length(node: Node) -> float:
@@ -230,7 +255,7 @@ def _is_whole(program: Program, operand: Ref | Number) -> bool:
 def _exponents(reading: Reading) -> Iterator[Drawn]:
     node = reading.node
     if node.op in ("softmax", "log_softmax", "reduce_log_sum_exp"):
-        yield reading.draw("wide", drawing.between, -_EXP_RANGE, _EXP_RANGE)
+        yield _peaked(reading, 2, drawing.between, -_EXP_RANGE, _EXP_RANGE)
         yield reading.draw("negative", drawing.between, -_EXP_RANGE - 6, -_EXP_RANGE)
     elif node.op == "attention" and reading.parameter in ("q", "k"):
         width = int(node.arguments["q"].type.shape[-1])
@@ -252,7 +277,10 @@ def _statistics(reading: Reading) -> Iterator[Drawn]:
     if reading.parameter == "x" and (node.op in _NORMS or is_written_out):
         # As far out as the dtype still has room for some spread.
         mean = min(512.0, 1 / (4 * dtype.epsilon) if is_written_out else 1 / dtype.epsilon)
-        yield reading.draw("offset", drawing.between, mean - 2, mean + 2)
+        if dtype.bits == 16 and node.op in kinds.CENTRING:  # its statistics are in f32
+            yield reading.draw("offset", drawing.nearly_constant, min(768, 1.5 / dtype.epsilon))
+        else:
+            yield reading.draw("offset", drawing.between, mean - 2, mean + 2)
         yield reading.draw("tiny", drawing.between, -size, size)
 
 

@@ -14,6 +14,8 @@ from opspec.spec.data import Source
 from opspec_lowering.dtypes import DType
 from opspec_lowering.graph import Array, Shape, TensorType
 
+Draw = Callable[..., Array]
+
 
 @dataclass(frozen=True, repr=False)
 class Drawn(Source):
@@ -29,7 +31,7 @@ class Drawn(Source):
         return np.asarray(nearest(np.asarray(values), dtype), order="C")
 
 
-def drawn(data_set: str, type_: TensorType, draw: Callable[..., Array], *arguments: Any) -> Drawn:
+def drawn(data_set: str, type_: TensorType, draw: Draw, *arguments: Any) -> Drawn:
     return Drawn(data_set, type_, (draw, *arguments))
 
 
@@ -54,6 +56,26 @@ def spread(random: Generator, shape: Shape, smallest: float, largest: float) -> 
 def heavy_tailed(random: Generator, shape: Shape) -> Array:
     """The largest stands alone, even in a narrow dtype."""
     return np.asarray(random.standard_t(3, shape))
+
+
+def peaked(
+    random: Generator, shape: Shape, axes: tuple[int, ...], margin: float, draw: Draw, *given: Any
+) -> Array:
+    """The first line along the axes has its extreme at its end, and the second at its start.
+
+    It is `margin` above the rest, or below them if that is negative.
+    """
+    ends = range(-len(axes), 0)
+    values = np.moveaxis(draw(random, shape, *given), axes, ends)
+    lines = values.reshape(-1, math.prod(shape[axis] for axis in axes))
+    for line, place in zip(lines, (-1, 0), strict=False):
+        line[place] = (line.max() if margin > 0 else line.min()) + margin
+    return np.moveaxis(lines.reshape(values.shape), ends, axes)
+
+
+def nearly_constant(random: Generator, shape: Shape, level: float) -> Array:
+    """Most are the level, and the rest are 1 away from it."""
+    return np.asarray(level + random.choice([-1.0, 0.0, 1.0], shape, p=[1 / 8, 3 / 4, 1 / 8]))
 
 
 def whole(random: Generator, shape: Shape, largest: int, density: float = 1.0) -> Array:

@@ -1,5 +1,6 @@
 """The roundings of an accumulator: noise, and what may lean one way."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from opspec.reference.bounded import (
     is_zero,
     plus,
     unsure,
+    within,
 )
 from opspec.reference.orders import LONG, likely_peak
 from opspec.reference.precision import SIGMAS, precision, rules
@@ -30,9 +32,6 @@ SHORT = 24
 _GRIDS = 12
 # A lean is a bound, not a deviation: this makes SIGMAS deviations twice as much.
 _LEAN_SIGMA = 2 / SIGMAS
-# Under `narrow`, how often a sum may round its total to its operands' dtype: once for each part of
-# a split sum, or at every step if it is kept in the result. More would leave nothing to judge.
-_NARROW_PARTS, _NARROW_STEPS = 32, 1024
 
 # From the partial sum that the roundings go by, how far they may lean one way.
 Lean = Callable[[Array], Array]
@@ -48,7 +47,6 @@ class Terms:
     norm: Array | None  # √Σterm² of a long sum. It is overwritten
     lean: Lean
     truncates: bool = False
-    stepwise: bool = False
 
 
 def accumulated(
@@ -62,8 +60,9 @@ def accumulated(
     accumulator = Accumulator(total, terms.length, alike, terms.truncates)
     addend = np.abs(start.value, dtype=sizes.dtype) if start else ZERO
     coarsest = max(total.epsilon, (rules().steps or total).epsilon)
-    exact = not errors and np.max(sizes, initial=0) + np.max(addend, initial=0) < 1 / coarsest
-    if exact and all(map(whole, [*operands, start] if start else operands)):
+    most = float(np.max(sizes, initial=0) + np.max(addend, initial=0))
+    if not errors and most < 1 / coarsest and all(map(whole, [*operands, *filter(None, [start])])):
+        accumulator = dataclasses.replace(accumulator, exact_up_to=most)
         return Bounded(value + start.value if start else value, total, accumulator=accumulator)
     # In whatever order it adds, no partial sum is above the sum of the terms of one sign.
     worst = np.add(sizes, np.abs(value, dtype=sizes.dtype), out=sizes)
@@ -85,8 +84,7 @@ def accumulated(
         value += start.value
     steps = terms.length + 2 + 4 * (total.epsilon > operands[0].dtype.epsilon) + bool(start)
     if narrow := rules().steps:
-        most = _NARROW_STEPS if terms.stepwise else _NARROW_PARTS
-        errors = [*errors, _partial_sums(peak, narrow, min(steps, most))]
+        errors = [*errors, _partial_sums(peak, narrow, min(steps, rules().roundings_in_sums))]
     own = _noise(worst, peak, (worst > 0) | (value != 0) & finite, steps, accumulator, lean)
     error = combined([*errors, own])
     if not finite.all():
@@ -147,12 +145,13 @@ def started_from(total: Bounded, addend: Bounded) -> Bounded:
     if not accumulator or total.shape != np.broadcast_shapes(total.shape, addend.shape):
         return total
     size = finite_size(addend.value)
-    if (
-        total.error is None
-        and whole(addend)
-        and size.max(initial=0) < 1 / accumulator.dtype.epsilon
-    ):
-        return total
+    if accumulator.exact_up_to:
+        top = accumulator.exact_up_to + size
+        if whole(addend) and not addend.error and top.max() < 1 / accumulator.dtype.epsilon:
+            return total
+        # Whole terms keep the addend's fraction, but for the bits that each larger binade drops.
+        lost = top * (2 * precision(accumulator.dtype).unit_roundoff)
+        return plus(total, within(np.broadcast_to(lost, total.shape)))
     unit = np.broadcast_to(size * precision(accumulator.dtype).unit_roundoff, total.shape)
     scatter = unit * (math.sqrt(accumulator.length) * UNIFORM)
     radius = np.minimum(unit * accumulator.length, SIGMAS * scatter)

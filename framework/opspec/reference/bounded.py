@@ -47,6 +47,7 @@ class Accumulator:
     length: int
     alike: bool = False  # whether its terms repeat, and so round alike
     truncates: bool = False  # as matrix units do
+    exact_up_to: float = 0.0  # of a sum of whole numbers: no partial sum is larger
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,13 @@ import numpy as np
 from opspec.errors import SpecError
 from opspec.reference import ops
 from opspec.reference.bounded import Bounded
-from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS
+from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS, SCATTERS, SUMS
 from opspec.reference.overflow import either, stored
-from opspec.reference.precision import allows, overridden, precision, rules, under
+from opspec.reference.precision import Rules, allows, overridden, precision, rules, under
 from opspec.reference.registry import REFERENCES
 from opspec.reference.sampling import Samples
 from opspec.spec.liberties import STRICT, Liberties
 from opspec.spec.schema import Tolerance
-from opspec_lowering.dtypes import DType
 from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType, with_operands
 
 for _family in pkgutil.iter_modules(ops.__path__):
@@ -30,6 +29,9 @@ for _family in pkgutil.iter_modules(ops.__path__):
 _SAMPLES, _FEWER_SAMPLES, _LARGE = 16, 8, 1 << 23
 # With more results than this that may overflow, the rest are only tried all together.
 _OVERFLOWS_TRIED = 4
+# Under `narrow`, how often a sum may round its total: once for each part of a split sum, or at
+# every step if it is kept in the result. More would leave nothing to judge.
+_NARROW_PARTS, _NARROW_STEPS = 32, 1024
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class _Walk:
         results: dict[str, Output] = {}
         for node in nodes:
             operands = {x.name: self._operand(x) for x in node.operands if isinstance(x, Ref)}
-            with under(dataclasses.replace(rules(), steps=_narrow_steps(node))):
+            with under(_rules_for(node)):
                 made = _applied(node, operands)
                 if self.sampled:
                     made = samples.tightened(node, partial(_applied, node), operands, made)
@@ -175,12 +177,18 @@ def _needed(graph: Graph) -> tuple[list[Node], dict[str, Node]]:
     return nodes[::-1], last_use
 
 
-def _narrow_steps(node: Node) -> DType | None:
-    """The dtype that the node's steps may round to."""
+def _rules_for(node: Node) -> Rules:
+    """With how the node's steps may round under `narrow`."""
     dtypes = [x.type.dtype for x in (*node.operands, *node.results) if x.type.dtype.is_float]
     if any(dtype.bits < 32 for dtype in dtypes):
         allows("flush")  # it changes the table
-    return dtypes[0] if dtypes and dtypes[0].bits < 32 and allows("narrow") else None
+    if not (dtypes and dtypes[0].bits < 32 and allows("narrow")):
+        return dataclasses.replace(rules(), steps=None)
+    if node.op in SCATTERS | {"cumsum"}:
+        roundings = _NARROW_STEPS
+    else:
+        roundings = _NARROW_PARTS if node.op in PRODUCTS | SUMS else 1
+    return dataclasses.replace(rules(), steps=dtypes[0], roundings_in_sums=roundings)
 
 
 def _applied(node: Node, operands: Mapping[str, Bounded]) -> Sequence[Bounded]:

@@ -31,7 +31,7 @@ def likely_peak(value: Array, worst: Array, norm: Array, operands: Sequence[Arra
     patterned, runs = 1.0, math.inf
     for operand in sorted(operands, key=np.size):
         if patterned:
-            patterned *= _patterned_share(operand)
+            patterned *= patterned_share(operand)
         if runs > 1:
             runs = min(runs, _run_length(operand))
     peak = np.asarray(np.abs(value, dtype=norm.dtype))
@@ -59,7 +59,7 @@ def _lines(values: Array, axis: int) -> Array:
     return np.asarray(scaled, np.float32)
 
 
-def _patterned_share(values: Array) -> float:
+def patterned_share(values: Array) -> float:
     """From 0 to 1: how much of the most regular line is a mean, a trend or a period."""
     if values.min() >= 0 or values.max() <= 0:
         return 1.0

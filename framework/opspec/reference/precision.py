@@ -56,6 +56,8 @@ class Rules:
     bearing: set[str] = field(default_factory=set)
     # Under `narrow`, the dtype that the steps of the op at hand may round to.
     steps: DType | None = None
+    # And how often a sum in it may round its total to that.
+    roundings_in_sums: int = 1
     # Whether only values are wanted, which spares most of the work.
     values_only: bool = False
 

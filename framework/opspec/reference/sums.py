@@ -71,10 +71,8 @@ def summed(
     length: int,
     total: DType,
     overlapping: bool = False,
-    stepwise: bool = False,
 ) -> Bounded:
-    """`add` sums up to `length` elements for each result. `overlapping` sums share elements, and
-    `stepwise` ones are kept in the result as they grow."""
+    """`add` sums up to `length` elements for each result. `overlapping` sums share elements."""
     if not total.is_float:
         y = Bounded(add(x.value.astype(total.numpy)), total)
         return Bounded(y.value, total, within(add(x.radius))) if x.error else y
@@ -98,7 +96,7 @@ def summed(
     def lean(peak: Array) -> Array:
         return residue(add, terms, peak, length, total)
 
-    y = accumulated(value, Terms([x], length, sizes, norm, lean, False, stepwise), total, errors)
+    y = accumulated(value, Terms([x], length, sizes, norm, lean), total, errors)
     if np.isinf(value).any():  # finite terms may overflow to the other infinity, which makes NaN
         finite = np.where(np.isfinite(terms), x.value, 0)
         up, down = (add(np.maximum(sign * finite, 0)) > total.highest for sign in (1, -1))

@@ -59,7 +59,7 @@ def shrink(x: Bounded, lambd: float, bias: float) -> Bounded:
 @reference
 def elu(x: Bounded, alpha: float) -> Bounded:
     wide = widened(x)
-    return narrowed(_by_sign(wide, _times(alpha, _plus(-1, exp(wide)))), x.dtype)
+    return narrowed(_by_sign(wide, _times(alpha, _exp_less_one(wide))), x.dtype)
 
 
 @reference
@@ -70,7 +70,7 @@ def selu(x: Bounded, alpha: float, gamma: float) -> Bounded:
 @reference
 def celu(x: Bounded, alpha: float) -> Bounded:
     wide = widened(x)
-    curve = _plus(-1, exp(divide(wide, constant(alpha, wide.dtype))))
+    curve = _exp_less_one(divide(wide, constant(alpha, wide.dtype)))
     return narrowed(_by_sign(wide, _times(alpha, curve)), x.dtype)
 
 
@@ -81,7 +81,8 @@ def gelu(x: Bounded, approximate: str) -> Bounded:
         cubic = multiply(wide, _plus(1, _times(0.044715, square(wide))))
         curve = tanh(_times(math.sqrt(2 / math.pi), cubic))
     else:
-        curve = erf(_times(math.sqrt(0.5), wide))
+        # Kernels use Abramowitz and Stegun's formula, whose error is absolute.
+        curve = approximated(erf(_times(math.sqrt(0.5), wide)), 0, absolute=0.5)
     return narrowed(multiply(_times(0.5, wide), _plus(1, curve)), x.dtype)
 
 
@@ -93,7 +94,7 @@ def sigmoid(x: Bounded) -> Bounded:
 
 @reference
 def hard_sigmoid(x: Bounded, alpha: float, beta: float) -> Bounded:
-    line = _plus(beta, _times(alpha, widened(x)))
+    line = approximated(_plus(beta, _times(alpha, widened(x))), divides=True)  # (x + 3) / 6
     return narrowed(clip(line, constant(0, line.dtype), constant(1, line.dtype)), x.dtype)
 
 
@@ -106,7 +107,8 @@ def swish(x: Bounded, alpha: float) -> Bounded:
 @reference
 def hard_swish(x: Bounded) -> Bounded:
     wide = widened(x)
-    return narrowed(multiply(wide, hard_sigmoid(wide, 1 / 6, 0.5)), x.dtype)
+    y = multiply(wide, hard_sigmoid(wide, 1 / 6, 0.5))
+    return narrowed(approximated(y, divides=True), x.dtype)  # the division by 6 may come last
 
 
 @reference
@@ -153,6 +155,11 @@ def _times(number: float, x: Bounded) -> Bounded:
 
 def _plus(number: float, x: Bounded) -> Bounded:
     return add(constant(number, x.dtype), x)
+
+
+def _exp_less_one(x: Bounded) -> Bounded:
+    """As written, or by expm1."""
+    return approximated(_plus(-1, exp(x)))
 
 
 def _by_sign(x: Bounded, otherwise: Bounded) -> Bounded:

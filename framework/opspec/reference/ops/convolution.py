@@ -20,7 +20,7 @@ from opspec_lowering.graph import Array, Shape
 # Elements of patches made at a time: enough for BLAS, few enough to stay in the cache.
 _PATCH_ELEMENTS = 1 << 19
 # How much Winograd's transforms magnify a rounding, up to F(6, 3) in f32 and F(4, 3) in 16 bits.
-_WINOGRAD_GAIN, _NARROW_WINOGRAD_GAIN = 16.0, 6.0
+_WINOGRAD_GAIN, _NARROW_WINOGRAD_GAIN = 32.0, 6.0
 
 
 @dataclass(frozen=True)

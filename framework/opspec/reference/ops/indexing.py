@@ -107,7 +107,7 @@ def _reduced(terms: Bounded, starts: Array, counts: Array, reduction: str) -> Bo
         def add(a: Array) -> Array:
             return np.add.reduceat(a, starts, dtype=a.dtype)
 
-        return finished(summed(add, terms, int(counts.max()), wide, stepwise=True), terms.dtype)
+        return finished(summed(add, terms, int(counts.max()), wide), terms.dtype)
     combine = {"mul": multiply, "min": minimum, "max": maximum}[reduction]
     held = Bounded(terms.value, wide, terms.error)
     y = _taken(held, (starts,), starts.shape)

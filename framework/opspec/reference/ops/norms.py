@@ -1,13 +1,25 @@
 """Normalisations."""
 
+import math
+
 import numpy as np
 
-from opspec.reference.bounded import Bounded, constant, finite_size, narrowed, plus, widened, within
+from opspec.reference.bounded import (
+    Bounded,
+    Error,
+    constant,
+    finite_size,
+    narrowed,
+    plus,
+    widened,
+    within,
+)
 from opspec.reference.ops.arithmetic import add, divide, multiply, pow_, subtract
 from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import sqrt
-from opspec.reference.ops.reductions import reduce_mean, root
-from opspec.reference.precision import precision, step_roundoff
+from opspec.reference.ops.reductions import count, mean_of, reduce_mean, reduce_sum, root
+from opspec.reference.orders import patterned_share
+from opspec.reference.precision import precision, rules, step_roundoff
 from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
 from opspec.reference.sums import summed
@@ -40,7 +52,8 @@ def layer_norm(
 
 @reference
 def rms_norm(x: Bounded, scale: Bounded | None, axis: int, epsilon: float) -> Bounded:
-    y = _over_rms(widened(x), axis, epsilon)
+    wide = widened(x)
+    y = divide(wide, _deviation(_mean_square(wide, tuple(range(x.rank))[axis:]), epsilon))
     if scale:  # Llama's rounds before the weight
         y = widened(narrowed(y, x.dtype))
     return _affine(y, x, scale, None)
@@ -92,24 +105,51 @@ def _square(x: Bounded) -> Bounded:
     return multiply(x, x)
 
 
-def _centred(x: Bounded, mean: Bounded, spread: Array | float = 0.0) -> Bounded:
+def _centred(x: Bounded, mean: Bounded) -> Bounded:
     """x - mean. A kernel may fold the mean into the bias, and so round x and the mean apart."""
     apart = (np.abs(x.value) + 3 * np.abs(mean.value)) * step_roundoff(x.dtype)
-    slack = finite_size(apart + spread * precision(x.dtype).unit_roundoff)
-    return plus(subtract(x, mean), within(slack))
+    return plus(subtract(x, mean), within(finite_size(apart)))
 
 
 def _standardised(x: Bounded, first: int, epsilon: float) -> Bounded:
-    """The mean's error is carried into the variance too, which covers Welford's method."""
     axes = tuple(range(x.rank))[first:]
-    # A running mean rounds even where the plain sum is exact.
-    spread = 4 * np.abs(x.value).max(axes, keepdims=True, initial=0)
-    return _over_rms(_centred(x, reduce_mean(x, axes, keepdims=True), spread), first, epsilon)
+    mean = _mean(x, axes)
+    return divide(_centred(x, mean), _deviation(_variance(x, mean, axes), epsilon))
 
 
-def _over_rms(x: Bounded, first: int, epsilon: float) -> Bounded:
-    squares = reduce_mean(_square(x), tuple(range(x.rank))[first:], keepdims=True)
-    return divide(x, root(add(squares, constant(epsilon, x.dtype))))
+def _mean(x: Bounded, axes: tuple[int, ...]) -> Bounded:
+    """From a sum, or kept as a running mean, which rounds even where the sum is exact."""
+    total = reduce_sum(x, axes, keepdims=True)
+    mean = mean_of(total, count(x, axes))
+    if rules().values_only or not x.value.size:
+        return mean
+    running = 4 * np.sqrt(np.mean(np.square(x.value), axes, keepdims=True))
+    if not total.error:
+        running += np.abs(mean.value) * (count(x, axes) / 4)
+    return plus(mean, within(finite_size(running) * precision(x.dtype).unit_roundoff))
+
+
+def _variance(x: Bounded, mean: Bounded, axes: tuple[int, ...]) -> Bounded:
+    """Deviations sum to nothing, so an error of their mean adds only its square.
+
+    Welford's method takes each from another mean. Their errors cancel as far as the data has no
+    trend.
+    """
+    if not mean.error or not x.value.size:
+        return _mean_square(subtract(x, mean), axes)
+    share = min(patterned_share(x.value - mean.value) + 3 / math.sqrt(count(x, axes)), 1)
+    parts = (part * share for part in (mean.error.radius, mean.error.scatter, mean.error.drift))
+    radius, scatter, drift = parts
+    steadier = Bounded(mean.value, mean.dtype, Error(radius, scatter, drift, mean.error.sources))
+    return plus(_mean_square(subtract(x, steadier), axes), within(np.square(mean.radius * 1.0)))
+
+
+def _mean_square(x: Bounded, axes: tuple[int, ...]) -> Bounded:
+    return reduce_mean(_square(x), axes, keepdims=True)
+
+
+def _deviation(variance: Bounded, epsilon: float) -> Bounded:
+    return root(add(variance, constant(epsilon, variance.dtype)))
 
 
 def _per_channel(values: Bounded, x: Bounded) -> Bounded:

@@ -61,8 +61,11 @@ def reduce_mean(
     y = widened(reduce_sum(x, axes, keepdims, total, total))
     if y.dtype.bits < 32:
         y = convert(y, I32)
-    elements = convert(constant(count(x, axes), I64), y.dtype)
-    return finished(divide(y, elements), out or x.dtype)
+    return finished(mean_of(y, count(x, axes)), out or x.dtype)
+
+
+def mean_of(total: Bounded, elements: int) -> Bounded:
+    return divide(total, convert(constant(elements, I64), total.dtype))
 
 
 @reference
@@ -193,7 +196,7 @@ def cumsum(
         return np.moveaxis(terms.cumsum(0, a.dtype)[::step], 0, axis)
 
     total, result = accumulation(x.dtype, accumulate, out)
-    y = summed(running, x, x.shape[axis], total, overlapping=True, stepwise=True)
+    y = summed(running, x, x.shape[axis], total, overlapping=True)
     if y.error:  # each sum inherits the roundings of those before it
         sigma = np.hypot(y.error.scatter, y.error.drift)
         y = Bounded(y.value, total, Error(y.error.radius, ZERO, sigma, y.error.sources))
