@@ -1,0 +1,53 @@
+"""Tries opspec's verdict on other people's right kernels, and on kernels with one mistake each.
+
+Needs torch, onnx and onnxruntime. Compiles nothing.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import torch
+from catalogue import PROBLEMS
+from examination import examine
+from tables import print_right, print_wrong
+from tqdm import tqdm
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python benchmarks/outside", description=__doc__)
+    parser.add_argument("--only", choices=("right", "wrong"))
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="PyTorch's")
+    parser.add_argument("-k", default="", metavar="TEXT", help="problems whose name holds this")
+    parser.add_argument("-j", type=int, default=min(os.cpu_count() or 1, 16), help="processes")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="every result, with its report")
+    options = parser.parse_args()
+    names = [name for name in PROBLEMS if options.k in name]
+    if not names:
+        parser.error(f"no problem's name holds {options.k!r}")
+    if options.j < 1:
+        parser.error("-j must be at least 1")
+    if options.device == "cuda" and not torch.cuda.is_available():
+        parser.error("PyTorch finds no CUDA device")
+
+    # CUDA does not survive a fork.
+    with ProcessPoolExecutor(options.j, multiprocessing.get_context("spawn")) as pool:
+        batches = pool.map(partial(examine, only=options.only, device=options.device), names)
+        results = [r for batch in tqdm(batches, total=len(names), disable=None) for r in batch]
+
+    print(f"{len(names)} problems, PyTorch {torch.__version__}")
+    if right := [each for each in results if each.right]:
+        print_right(right)
+    if wrong := [each for each in results if not each.right]:
+        print_wrong(wrong)
+    if options.json:
+        options.json.write_text(json.dumps([asdict(each) for each in results], indent=1))
+
+
+if __name__ == "__main__":
+    main()

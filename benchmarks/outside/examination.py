@@ -1,0 +1,150 @@
+"""Puts each kernel of one problem before opspec's verdict."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import result
+import threadpoolctl
+import torch
+from arithmetic import Arithmetic
+from catalogue import PROBLEMS
+from libraries import Kernel, RefusedError, right_kernels
+from library_faults import fault_of
+from problem import Problem
+from result import Result
+from tensors import Array
+
+import opspec
+
+HINT = re.compile(r"it would pass with --allow ([\w,]+)")
+MARGIN = 2  # times a right kernel's error, up to which a wrong kernel is no worse
+
+
+def is_inconclusive(verdict: opspec.Verdict) -> bool:
+    return not verdict.ok and not re.search(r"\b(is|are) wrong", str(verdict))
+
+
+def errors(outputs: list[Array], truths: list[Array]) -> Array:
+    """The largest and the RMS error of each output. A needless NaN or Inf is an infinite one."""
+    figures = []
+    with np.errstate(all="ignore"):
+        for output, truth in zip(outputs, truths, strict=True):
+            got, rounded = output.astype(np.float64), truth.astype(output.dtype).astype(np.float64)
+            error = np.nan_to_num(np.abs(got - truth), nan=np.inf, posinf=np.inf)
+            error[~np.isfinite(got) & ((got == rounded) | np.isnan(truth))] = 0
+            figures.append([error.max(), np.sqrt(np.mean(error**2))])
+    return np.array(figures)
+
+
+class Examination:
+    def __init__(self, problem: Problem, case: opspec.Case, device: str) -> None:
+        self.problem, self.device = problem, device
+        self.cases = case.datasets()
+        self.result = partial(Result, problem.name, problem.is_bare)
+
+    def check(self, case: opspec.Case, outputs: list[Array], allow: str = "") -> opspec.Verdict:
+        named = dict(zip(self.problem.outputs, outputs, strict=True))
+        return case.check(named, allow=allow.split(",") if allow else [])
+
+    def right_results(self) -> Iterator[Result]:
+        for kernel in right_kernels(self.problem, self.device):
+            made = partial(self.result, True, kernel.library, kernel.way)
+            try:
+                runs = [(case, kernel.run(case.inputs)) for case in self.cases]
+            except RefusedError as error:
+                yield made(result.NOT_RUN, detail=str(error).partition("\n")[0])
+            else:
+                yield made(**self.judge_right(kernel, runs))
+
+    def judge_right(self, kernel: Kernel, runs: list[tuple[opspec.Case, list[Array]]]) -> dict:
+        verdicts = [(case, self.check(case, outputs)) for case, outputs in runs]
+        rejected = [(case, verdict) for case, verdict in verdicts if not verdict.ok]
+        if not rejected:
+            return {"outcome": result.PASSED, "warned": any(v.warnings for _, v in verdicts)}
+        case, verdict = rejected[0]
+        facts = {"data_set": case.data_set, "report": str(verdict)}
+        if is_inconclusive(verdict):
+            return facts | {"outcome": result.INCONCLUSIVE}
+        # A user follows the first report's advice, and expects a pass.
+        if hint := HINT.search(str(verdict)):
+            verdicts = [(case, self.check(case, outputs, hint[1])) for case, outputs in runs]
+            rejected = [(case, verdict) for case, verdict in verdicts if not verdict.ok]
+            if not rejected:
+                return facts | {"outcome": result.LIBERTY, "detail": hint[1]}
+        faults = [
+            fault_of(kernel.library, kernel.way, self.problem.name, case.data_set)
+            for case, _ in rejected
+        ]
+        case, verdict = rejected[0 if all(faults) else faults.index(None)]
+        facts = {"data_set": case.data_set, "report": str(verdict)}
+        if all(faults):
+            return facts | {"outcome": result.LIBRARY, "detail": faults[0].title}
+        advice = f"even with the advised {hint[1]}, " if hint else ""
+        summary = f"{advice}using {verdict.used:.3g} of the tolerance"
+        return facts | {"outcome": result.UNEXPLAINED, "detail": summary}
+
+    def wrong_results(self) -> Iterator[Result]:
+        for mistake in self.problem.mistakes:
+            kind = mistake.partition(":")[0]
+            yield self.result(False, kind, mistake, **self.judge_wrong(mistake))
+
+    def judge_wrong(self, mistake: str) -> dict:
+        runs, verdicts = [], []
+        for case in self.cases:
+            runs.append(self.in_numpy(mistake, case))
+            verdicts.append(self.check(case, runs[-1]))
+            if not verdicts[-1].ok and not is_inconclusive(verdicts[-1]):
+                return {"outcome": result.CAUGHT, "data_set": case.data_set}
+        if not all(verdict.ok for verdict in verdicts):
+            return {"outcome": result.INCONCLUSIVE}
+        warned = any(verdict.warnings for verdict in verdicts)
+        plain = [self.in_numpy("plain", case) for case in self.cases]
+        if [y.tobytes() for run in runs for y in run] == [
+            y.tobytes() for run in plain for y in run
+        ]:
+            return {"outcome": result.HIDDEN, "warned": warned}
+        ratios = [
+            (errors(outputs, truths) / np.maximum(worst, 1e-150)).max(0)
+            for outputs, (truths, worst) in zip(runs, self.yardsticks, strict=True)
+        ]
+        at = int(np.argmax(np.max(ratios, axis=1)))
+        outcome = result.WARNED if warned else result.MISSED
+        return {
+            "outcome": result.WITHIN if ratios[at].max() <= MARGIN else outcome,
+            "data_set": self.cases[at].data_set,
+            "detail": f"largest error {ratios[at][0]:.3g}x and RMS {ratios[at][1]:.3g}x a right "
+            f"kernel's, using {verdicts[at].used:.2g} of the tolerance",
+            "warned": warned,
+        }
+
+    def in_numpy(self, way: str, case: opspec.Case) -> list[Array]:
+        return self.problem.in_numpy(Arithmetic(self.problem.dtype, way), case.inputs)
+
+    @cached_property
+    def yardsticks(self) -> list[tuple[list[Array], Array]]:
+        """For each data set, the float64 result and the right kernels' worst errors."""
+        return [self.yardstick(case) for case in self.cases]
+
+    def yardstick(self, case: opspec.Case) -> tuple[list[Array], Array]:
+        truths, found = self.problem.in_numpy(Arithmetic(None), case.inputs), []
+        for kernel in right_kernels(self.problem, self.device):
+            try:
+                outputs = kernel.run(case.inputs)
+            except RefusedError:
+                continue
+            # A kernel that needs a liberty, or has a fault, excuses no other.
+            if kernel.way in ("plain", "sequential") or self.check(case, outputs).ok:
+                found.append(errors(outputs, truths))
+        return truths, np.max(found, axis=0)
+
+
+def examine(name: str, only: str | None, device: str) -> list[Result]:
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as folder, threadpoolctl.threadpool_limits(1):
+        examination = Examination(PROBLEMS[name], PROBLEMS[name].load(Path(folder)), device)
+        right = [] if only == "wrong" else list(examination.right_results())
+        return right + ([] if only == "right" else list(examination.wrong_results()))

@@ -1,0 +1,76 @@
+"""Prints the results: totals first, then each one that needs a look."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import result
+from library_faults import FAULTS
+from result import Result
+
+
+def table(
+    title: str,
+    results: Sequence[Result],
+    outcomes: Sequence[str],
+    row: Callable[[Result], str] = lambda each: each.group,
+) -> None:
+    rows = {name: [r for r in results if row(r) == name] for name in sorted(set(map(row, results)))}
+    print(f"\n{title:28}  total  " + "  ".join(outcomes))
+    for name, members in (rows | {"all": results}).items():
+        counts = Counter(each.outcome for each in members)
+        cells = "  ".join(f"{counts[outcome] or '.':>{len(outcome)}}" for outcome in outcomes)
+        print(f"{name:28}  {len(members):5}  {cells}")
+
+
+def listing(title: str, results: Sequence[Result], outcome: str) -> None:
+    chosen = [each for each in results if each.outcome == outcome]
+    if chosen:
+        print(f"\n{title}")
+    for each in sorted(chosen, key=lambda each: (each.group, each.way, each.problem)):
+        kernel = f"{each.group}, {each.way}" if each.right else each.way
+        data_set = f" [{each.data_set}]" if each.data_set else ""
+        print(f"  {kernel} | {each.problem}{data_set} | {each.detail}")
+
+
+def tally(title: str, keys: Sequence[str]) -> None:
+    if keys:
+        print(f"\n{title}")
+    for key, count in sorted(Counter(keys).items()):
+        print(f"  {count:4}  {key}")
+
+
+def print_right(results: Sequence[Result]) -> None:
+    judged = (result.PASSED, result.LIBERTY, result.LIBRARY, result.UNEXPLAINED)
+    table("Right results", results, (*judged, result.INCONCLUSIVE, result.NOT_RUN))
+    print(f"{sum(each.warned for each in results)} of the passes have a warning.")
+    tally(
+        "Passed under the liberty that the report names",
+        [f"{r.detail}: {r.group}" for r in results if r.outcome == result.LIBERTY],
+    )
+    evidence = {fault.title: fault.evidence for fault in FAULTS}
+    tally(
+        "The library's fault",
+        [f"{r.detail}. {evidence[r.detail]}" for r in results if r.outcome == result.LIBRARY],
+    )
+    tally(
+        "Not run",
+        [f"{r.group}, {r.way}: {r.detail[:150]}" for r in results if r.outcome == result.NOT_RUN],
+    )
+    listing("Inconclusive", results, result.INCONCLUSIVE)
+    listing("Unexplained rejections", results, result.UNEXPLAINED)
+
+
+def print_wrong(results: Sequence[Result]) -> None:
+    passes = (result.HIDDEN, result.WITHIN, result.WARNED, result.MISSED)
+    outcomes = (result.CAUGHT, result.INCONCLUSIVE, *passes)
+    table("Wrong results", results, outcomes)
+    table("By data", results, outcomes, lambda each: "bare types" if each.bare else "the spec's")
+    caught = sum(each.outcome == result.CAUGHT for each in results)
+    harmless = [each for each in results if each.outcome in (result.HIDDEN, result.WITHIN)]
+    print(
+        f"\nCaught {caught} of {len(results)} ({caught / len(results):.1%}). {len(harmless)} passes "
+        f"are within a right kernel's error, {sum(each.warned for each in harmless)} of them with "
+        "a warning.\n'Same bits' are those of them that no data set tells from the right kernel."
+    )
+    listing("Beyond a right kernel's error, passed with a warning", results, result.WARNED)
+    listing("True misses: beyond a right kernel's error, and no warning", results, result.MISSED)
