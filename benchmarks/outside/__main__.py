@@ -22,7 +22,7 @@ from tqdm import tqdm
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python benchmarks/outside", description=__doc__)
     parser.add_argument("--only", choices=("right", "wrong"))
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="PyTorch's")
+    parser.add_argument("--cuda", action="store_true", help="also run PyTorch on the GPU")
     parser.add_argument("-k", default="", metavar="TEXT", help="problems whose name holds this")
     parser.add_argument("-j", type=int, default=min(os.cpu_count() or 1, 16), help="processes")
     parser.add_argument("--json", type=Path, metavar="FILE", help="every result, with its report")
@@ -32,12 +32,13 @@ def main() -> None:
         parser.error(f"no problem's name holds {options.k!r}")
     if options.j < 1:
         parser.error("-j must be at least 1")
-    if options.device == "cuda" and not torch.cuda.is_available():
+    if options.cuda and not torch.cuda.is_available():
         parser.error("PyTorch finds no CUDA device")
 
+    devices = ("cpu", "cuda") if options.cuda else ("cpu",)
     # CUDA does not survive a fork.
     with ProcessPoolExecutor(options.j, multiprocessing.get_context("spawn")) as pool:
-        batches = pool.map(partial(examine, only=options.only, device=options.device), names)
+        batches = pool.map(partial(examine, only=options.only, devices=devices), names)
         results = [r for batch in tqdm(batches, total=len(names), disable=None) for r in batch]
 
     print(f"{len(names)} problems, PyTorch {torch.__version__}")

@@ -1,5 +1,6 @@
 """Scaled dot-product attention."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -16,6 +17,7 @@ MISSES_OWN = "mask off by one: misses its own key"
 SHIFTED = "mask off by one: shifted along the keys"
 SCALE = "wrong scale or constant: 1 / sqrt(E - 1)"
 NOT_RESCALED = "wrong scale or constant: earlier tiles are not rescaled"
+SCALED_FIRST = "online, with q scaled first"  # as IREE's own op computes it
 ATTENTIONS = (  # mask, data, queries, keys, width
     ("plain", "bare", 64, 64, 64),
     ("plain", "outliers", 32, 256, 64),
@@ -55,8 +57,11 @@ def attention(
 ) -> Array:
     first = how if how.way == "sequential" else how.doing("plain")
     scores = first.dot(q, k.swapaxes(-1, -2)) * (q.shape[-1] - (how.way == SCALE)) ** -0.5
+    if how.way == SCALED_FIRST:
+        scale = how.narrow(np.float32(q.shape[-1] ** -0.5 * math.log2(math.e)))
+        scores = how.narrow(q * scale) @ k.swapaxes(-1, -2) * math.log(2)
     scores = np.where(visible(how, scores, mask, causal), scores, -np.inf)
-    if how.way in ("online", NOT_RESCALED, ACCUMULATOR):
+    if how.way in ("online", SCALED_FIRST, NOT_RESCALED, ACCUMULATOR):
         return online(how, scores, v)
     top = how.terms(scores).max(-1, keepdims=True)
     weights = np.exp(scores if how.way == NO_MAXIMUM else scores - top)
@@ -90,7 +95,7 @@ def problems(dtype: str) -> Iterator[Problem]:
                 *if_narrow(dtype, ACCUMULATOR, TRUNCATION),
                 *{"causal": (SEES_NEXT, MISSES_OWN), "masked": (SHIFTED,), "plain": ()}[mask],
             ),
-            ("sequential", "online"),
+            ("sequential", "online", SCALED_FIRST),
             {"unfused": unfused} if mask == "plain" else {},
             attends=True,
         )

@@ -41,8 +41,8 @@ def errors(outputs: list[Array], truths: list[Array]) -> Array:
 
 
 class Examination:
-    def __init__(self, problem: Problem, case: opspec.Case, device: str) -> None:
-        self.problem, self.device = problem, device
+    def __init__(self, problem: Problem, case: opspec.Case, devices: tuple[str, ...]) -> None:
+        self.problem, self.devices = problem, devices
         self.cases = case.datasets()
         self.result = partial(Result, problem.name, problem.is_bare)
 
@@ -51,7 +51,7 @@ class Examination:
         return case.check(named, allow=allow.split(",") if allow else [])
 
     def right_results(self) -> Iterator[Result]:
-        for kernel in right_kernels(self.problem, self.device):
+        for kernel in right_kernels(self.problem, self.devices):
             made = partial(self.result, True, kernel.library, kernel.way)
             try:
                 runs = [(case, kernel.run(case.inputs)) for case in self.cases]
@@ -64,7 +64,7 @@ class Examination:
         verdicts = [(case, self.check(case, outputs)) for case, outputs in runs]
         rejected = [(case, verdict) for case, verdict in verdicts if not verdict.ok]
         if not rejected:
-            return {"outcome": result.PASSED, "warned": any(v.warnings for _, v in verdicts)}
+            return {"outcome": result.PASSED, "warned": bool(verdicts[0][1].warnings)}
         case, verdict = rejected[0]
         facts = {"data_set": case.data_set, "report": str(verdict)}
         if is_inconclusive(verdict):
@@ -101,7 +101,7 @@ class Examination:
                 return {"outcome": result.CAUGHT, "data_set": case.data_set}
         if not all(verdict.ok for verdict in verdicts):
             return {"outcome": result.INCONCLUSIVE}
-        warned = any(verdict.warnings for verdict in verdicts)
+        warned = bool(verdicts[0].warnings)  # a run shows those of the given data
         plain = [self.in_numpy("plain", case) for case in self.cases]
         if [y.tobytes() for run in runs for y in run] == [
             y.tobytes() for run in plain for y in run
@@ -131,7 +131,7 @@ class Examination:
 
     def yardstick(self, case: opspec.Case) -> tuple[list[Array], Array]:
         truths, found = self.problem.in_numpy(Arithmetic(None), case.inputs), []
-        for kernel in right_kernels(self.problem, self.device):
+        for kernel in right_kernels(self.problem, self.devices):
             try:
                 outputs = kernel.run(case.inputs)
             except RefusedError:
@@ -142,9 +142,9 @@ class Examination:
         return truths, np.max(found, axis=0)
 
 
-def examine(name: str, only: str | None, device: str) -> list[Result]:
+def examine(name: str, only: str | None, devices: tuple[str, ...]) -> list[Result]:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder, threadpoolctl.threadpool_limits(1):
-        examination = Examination(PROBLEMS[name], PROBLEMS[name].load(Path(folder)), device)
+        examination = Examination(PROBLEMS[name], PROBLEMS[name].load(Path(folder)), devices)
         right = [] if only == "wrong" else list(examination.right_results())
         return right + ([] if only == "right" else list(examination.wrong_results()))

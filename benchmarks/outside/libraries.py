@@ -30,7 +30,16 @@ class RefusedError(Exception):
     """The library has no kernel for this."""
 
 
-def right_kernels(problem: Problem, device: str) -> Iterator[Kernel]:
+def right_kernels(problem: Problem, devices: tuple[str, ...]) -> Iterator[Kernel]:
+    for device in devices:
+        yield from torch_kernels(problem, device)
+    if problem.dtype != "bf16":  # ONNX Runtime does next to no bf16 arithmetic on the CPU
+        yield Kernel("ONNX Runtime", "default", partial(in_onnx_runtime, problem))
+    for way in ("plain", *problem.ways):
+        yield Kernel("NumPy", way, partial(problem.in_numpy, Arithmetic(problem.dtype, way)))
+
+
+def torch_kernels(problem: Problem, device: str) -> Iterator[Kernel]:
     library = f"PyTorch {device}"
     for way, function in {"default": problem.torch, **problem.other_torch}.items():
         yield Kernel(library, way, partial(in_torch, function, device, nullcontext))
@@ -39,10 +48,6 @@ def right_kernels(problem: Problem, device: str) -> Iterator[Kernel]:
     for backend in BACKENDS[device] if problem.attends else ():
         chosen = partial(sdpa_kernel, getattr(SDPBackend, backend))
         yield Kernel(library, backend.lower(), partial(in_torch, problem.torch, device, chosen))
-    if problem.dtype != "bf16":  # ONNX Runtime does next to no bf16 arithmetic on the CPU
-        yield Kernel("ONNX Runtime", "default", partial(in_onnx_runtime, problem))
-    for way in ("plain", *problem.ways):
-        yield Kernel("NumPy", way, partial(problem.in_numpy, Arithmetic(problem.dtype, way)))
 
 
 @contextmanager

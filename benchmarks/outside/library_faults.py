@@ -13,7 +13,23 @@ class Fault(NamedTuple):
     evidence: str
 
 
-FAULTS: tuple[Fault, ...] = ()
+FAULTS = (
+    Fault(
+        "A one-pass variance",
+        *("ONNX Runtime", ".*", "group_norm.*", ".*"),
+        "GroupNormalization is expanded to mean(x²) - mean(x)², as ONNX's function body has it",
+    ),
+    Fault(
+        "Another order of ties",
+        *("PyTorch.*", "default", "top_k.*", ".*"),
+        "torch.topk promises no order; PyTorch's stable sort of the same data passes",
+    ),
+    Fault(
+        "The zero point is added before rounding",
+        *("PyTorch.*", "default", "quantize.*", ".*"),
+        "quantize_per_tensor rounds x / scale + zero, so with an odd zero a half goes the other way",
+    ),
+)
 
 
 def fault_of(*facts: str) -> Fault | None:

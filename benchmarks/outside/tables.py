@@ -65,12 +65,15 @@ def print_wrong(results: Sequence[Result]) -> None:
     outcomes = (result.CAUGHT, result.INCONCLUSIVE, *passes)
     table("Wrong results", results, outcomes)
     table("By data", results, outcomes, lambda each: "bare types" if each.bare else "the spec's")
-    caught = sum(each.outcome == result.CAUGHT for each in results)
-    harmless = [each for each in results if each.outcome in (result.HIDDEN, result.WITHIN)]
-    print(
-        f"\nCaught {caught} of {len(results)} ({caught / len(results):.1%}). {len(harmless)} passes "
-        f"are within a right kernel's error, {sum(each.warned for each in harmless)} of them with "
-        "a warning.\n'Same bits' are those of them that no data set tells from the right kernel."
-    )
+    bare = [each for each in results if each.bare]
+    beyond = [each for each in results if each.outcome not in (result.HIDDEN, result.WITHIN)]
+    print("\n'Same bits': no data set tells the kernel from the right one.")
+    for title, among in (
+        ("all", results),
+        ("those for which opspec chose the data", bare),
+        ("those beyond a right kernel's error", beyond),
+    ):
+        caught = sum(each.outcome == result.CAUGHT for each in among)
+        print(f"Caught of {title}: {caught} of {len(among)} ({caught / max(len(among), 1):.1%})")
     listing("Beyond a right kernel's error, passed with a warning", results, result.WARNED)
     listing("True misses: beyond a right kernel's error, and no warning", results, result.MISSED)

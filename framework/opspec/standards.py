@@ -23,6 +23,8 @@ from opspec_lowering.graph import Array, Graph, Ref
 _RULES = {"scale", "atol", "rtol", "rms"}
 # A case with more output elements has no room for the standards that explain a failure.
 _KEPT = 1 << 20
+_ENOUGH = 64  # elements, for their errors to say anything together
+_ALIKE = 8  # the most that one liberty's slack may be of another's, for both to be named
 
 
 class Judge:
@@ -68,14 +70,15 @@ class Judge:
         verdict = named(standard.judge(outputs, prefilled), self.program.data_set)
         if verdict.ok or verdict._failure != "wrong_result" or not diagnose:
             return verdict
-        if not (needed := self._liberties_needed(outputs, allow | self.program.allow)):
-            return verdict
-        doing = ", and ".join(LIBERTIES[name] for name in needed)
-        note = f"note: it would pass with --allow {','.join(needed)}: the kernel may then {doing}"
-        return dataclasses.replace(verdict, _report=f"{verdict._report}\n{note}")
+        notes = [
+            f"\nnote: it would {'also ' if number else ''}pass with --allow {','.join(names)}: "
+            f"the kernel may then {', and '.join(LIBERTIES[name] for name in names)}"
+            for number, names in enumerate(self._excuses(outputs, allow | self.program.allow))
+        ]
+        return dataclasses.replace(verdict, _report=verdict._report + "".join(notes))
 
-    def _liberties_needed(self, outputs: Mapping[str, Array], allow: Liberties) -> list[str]:
-        """As few as will do; of single ones, that which loosens the least."""
+    def _excuses(self, outputs: Mapping[str, Array], allow: Liberties) -> list[list[str]]:
+        """The single liberties that loosen about the least, or else as few as do together."""
 
         def under(names: list[str]) -> Standard:
             size = sum(ref.type.size for ref in self.program.graph.outputs.values())
@@ -96,13 +99,13 @@ class Judge:
             return []  # as for most failures, which so cost one more evaluation and no more
         alone = {name: figure for name in names if (figure := slack([name])) is not None}
         if alone:
-            return [min(alone, key=alone.__getitem__)]
+            return [[name] for name in alone if alone[name] <= _ALIKE * min(alone.values())]
         if not together.ok:
             return []
         for name in reversed(names):
             if len(names) > 2 and slack(rest := [n for n in names if n != name]) is not None:
                 names = rest
-        return names
+        return [names]
 
     def _made(self, allow: Liberties) -> Standard:
         program = self.program
@@ -201,9 +204,22 @@ def _expectation(name: str, output: Output, rule: Tolerance) -> Expectation:
             admits=y.admits,
             infinities=output.infinities,
             typical_share=output.typical_share,
+            usual_share=_usual_share(y) if rule.scale is None and rule.rms is None else None,
         )
     value = Bounded(nearest(y.value, y.dtype), y.dtype).value
     return Expectation(name, y.dtype, value, _allclose(value, rule))
+
+
+def _usual_share(y: Bounded) -> float | None:
+    """The RMS of each element's deviation over its radius."""
+    if not (y.error and y.dtype.is_float and y.value.size >= _ENOUGH):
+        return None
+    picked = slice(None, None, y.value.size // 1024 | 1)
+    radius, scatter, drift = (
+        np.broadcast_to(part, y.shape).flat[picked]
+        for part in (y.radius, y.error.scatter, y.error.drift)
+    )
+    return rms_size(np.hypot(scatter, drift) / radius)
 
 
 def _allclose(value: Array, rule: Tolerance) -> Array:
@@ -224,7 +240,13 @@ def _literal(derived: Expectation, written: Array, rule: Tolerance) -> Expectati
     else:
         allowed = ZERO
     return dataclasses.replace(
-        derived, value=value, allowed=allowed, source="`expect`", admits=None, typical_share=None
+        derived,
+        value=value,
+        allowed=allowed,
+        source="`expect`",
+        admits=None,
+        typical_share=None,
+        usual_share=None,
     )
 
 

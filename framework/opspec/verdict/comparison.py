@@ -32,6 +32,8 @@ class Expectation:
     infinities: Array | None = None
     # The most that the RMS of the errors may be, each over its allowance.
     typical_share: float | None = None
+    # About what that RMS is on a device whose errors are as large as the model takes them to be.
+    usual_share: float | None = None
     data_size: float = 1.0  # how large the case's data is, for an output that cancels to nothing
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 
 from opspec.verdict.comparison import Comparison, Expectation, compare_all
 from opspec.verdict.report import describe
-from opspec.verdict.strength import Coverage, coverage
+from opspec.verdict.strength import Coverage, coverage, suspicion
 from opspec.verdict.wrongness import Wrongness, wrongness
 from opspec_lowering.graph import Array
 
@@ -101,7 +101,8 @@ class Standard:
             report = "\n".join(_at(each.location, f"{each}\n  {each.advice}") for each in blind)
             return Verdict(False, used, (), report, (), self.checked, "inconclusive")
         partial = (str(each) for each in self.coverages if each.unchecked)
-        return Verdict(True, used, (*self.warnings, *partial), checked=self.checked)
+        suspect = filter(None, map(suspicion, comparisons))
+        return Verdict(True, used, (*self.warnings, *partial, *suspect), checked=self.checked)
 
 
 def _at(location: str, text: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opspec.verdict.comparison import Expectation, compare
+from opspec.verdict.comparison import Comparison, Expectation, compare, typical_usage
 from opspec_lowering.graph import Array
 
 _SAMPLE = 1 << 14
@@ -13,6 +13,8 @@ _SAMPLE = 1 << 14
 _GROSS, _LARGE = 2.0, 0.25
 # An output with more than this share unchecked, or with a large tolerance, is worth a word.
 _MOST, _SOME = 1 / 2, 1 / 20
+# Errors that are this many deviations throughout. Right kernels have been seen to reach 1.8.
+_SUSPECT = 2.5
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,20 @@ def _typical_size(expectation: Expectation) -> float:
         # It cancels to nothing, as a residual does, and a wrong value would be of the data's size.
         typical = max(typical, expectation.data_size / 4)
     return max(typical, 2 * dtype.smallest_normal * (1 if dtype.highest > 1e38 else dtype.epsilon))
+
+
+def suspicion(comparison: Comparison) -> str:
+    """Of a pass whose errors are each within tolerance, but too large together to be chance."""
+    expectation, usual = comparison.expectation, comparison.expectation.usual_share
+    if not usual or comparison.used < _SUSPECT * usual:
+        return ""
+    times = typical_usage(expectation, comparison.usage) / usual
+    if times < _SUSPECT:
+        return ""
+    return (
+        f"{expectation.name} is within tolerance, but its errors are {times:.1f} times what "
+        "roundings usually come to, so a constant may be slightly off"
+    )
 
 
 def weakness(expectation: Expectation, special_inputs: bool) -> str:
