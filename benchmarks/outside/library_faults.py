@@ -27,7 +27,7 @@ FAULTS = (
     Fault(
         "The zero point is added before rounding",
         *("PyTorch.*", "default", "quantize.*", ".*"),
-        "quantize_per_tensor rounds x / scale + zero, so with an odd zero a half goes the other way",
+        "quantize_per_tensor rounds x / scale + zero, so an odd zero sends a half the other way",
     ),
 )
 
