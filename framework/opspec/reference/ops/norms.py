@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from opspec.reference.bounded import (
+    ZERO,
     Bounded,
     Error,
     constant,
@@ -19,7 +20,7 @@ from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import sqrt
 from opspec.reference.ops.reductions import count, mean_of, reduce_mean, reduce_sum, root
 from opspec.reference.orders import patterned_share
-from opspec.reference.precision import precision, rules, step_roundoff
+from opspec.reference.precision import SIGMAS, precision, rules, step_roundoff
 from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
 from opspec.reference.sums import summed
@@ -123,10 +124,12 @@ def _mean(x: Bounded, axes: tuple[int, ...]) -> Bounded:
     mean = mean_of(total, count(x, axes))
     if rules().values_only or not x.value.size:
         return mean
-    running = 4 * np.sqrt(np.mean(np.square(x.value), axes, keepdims=True))
-    if not total.error:
-        running += np.abs(mean.value) * (count(x, axes) / 4)
-    return plus(mean, within(finite_size(running) * precision(x.dtype).unit_roundoff))
+    unit = precision(x.dtype).unit_roundoff
+    sigma = finite_size(np.sqrt(np.mean(np.square(x.value), axes, keepdims=True))) * (unit / 2)
+    mean = plus(mean, Error(SIGMAS * sigma, sigma, ZERO))
+    if total.error:
+        return mean
+    return plus(mean, within(finite_size(mean.value) * (count(x, axes) / 4 * unit)))
 
 
 def _variance(x: Bounded, mean: Bounded, axes: tuple[int, ...]) -> Bounded:
