@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from opspec_lowering.ops import OPS
+from opspec_lowering.linalg.ops import OPS
 
 PAGE = Path(__file__).parent.parent / "docs" / "migraphx.md"
 # What a test can need besides its ops, and a spec cannot say as the test does.

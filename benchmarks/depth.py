@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from opspec.spec.loading import Spec
-from opspec.standards import standard_for
+from opspec.verdict.standards import standard_for
 
 DTYPES = ("f32", "f16", "bf16", "f8e4m3fn")
 

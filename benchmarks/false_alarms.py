@@ -9,9 +9,9 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
-from opspec.commands.common import EXISTING, keyword_option, options, select_cases
-from opspec.commands.running import open_runner
-from opspec.runner.pool import Job
+from opspec.cli.commands.common import EXISTING, keyword_option, options, select_cases
+from opspec.cli.commands.running import open_runner
+from opspec.run.pool import Job
 
 SPECS = Path(__file__).parent.parent / "specs"
 

@@ -14,11 +14,11 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from tqdm import tqdm
 
-from opspec.commands.running import open_runner
-from opspec.importers.onnx.importing import import_models
-from opspec.importers.onnx.variants import Choices
+from opspec.cli.commands.running import open_runner
 from opspec.spec.loading import Spec
-from opspec.standards import standard_for
+from opspec.tools.importers.onnx.importing import import_models
+from opspec.tools.importers.onnx.variants import Choices
+from opspec.verdict.standards import standard_for
 
 
 def build(folder, wanted):

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 
 import opspec
-from opspec.importers.onnx.importing import import_models
-from opspec.importers.onnx.variants import Choices
+from opspec.tools.importers.onnx.importing import import_models
+from opspec.tools.importers.onnx.variants import Choices
 
 MODEL = Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx"
 FAULTS = {

@@ -15,20 +15,20 @@ from pathlib import Path
 import click
 import numpy as np
 
-from opspec import files
-from opspec.commands.common import keyword_option, load_conftests, options
-from opspec.commands.running import open_runner
-from opspec.iree.targets import Device, Target
-from opspec.known.editing import edited
-from opspec.known.entries import FILE_NAME, read_entries
-from opspec.known.excuses import Attempt, attempts_of, covered, is_for_inconclusive
-from opspec.known.matching import KnownFailures, names_spec
-from opspec.known.pinning import Sighting, pin_for
-from opspec.known.results import LastRun, is_seeded
-from opspec.runner.pool import Job
-from opspec.runner.trial import Trial
+from opspec.backends.iree.targets import Device, Target
+from opspec.base import files
+from opspec.cli.commands.common import keyword_option, load_conftests, options
+from opspec.cli.commands.running import open_runner
+from opspec.run.known.editing import edited
+from opspec.run.known.entries import FILE_NAME, read_entries
+from opspec.run.known.excuses import Attempt, attempts_of, covered, is_for_inconclusive
+from opspec.run.known.matching import KnownFailures, names_spec
+from opspec.run.known.pinning import Sighting, pin_for
+from opspec.run.known.results import LastRun, is_seeded
+from opspec.run.pool import Job
+from opspec.run.selection import matching
+from opspec.run.trial import Trial
 from opspec.spec.loading import Case
-from opspec.spec.selection import matching
 
 SPECS = Path(__file__).resolve().parent.parent / "specs"
 # One op of the MLIR lowered as another.

@@ -16,13 +16,13 @@ import numpy as np
 from faults import IN_LOWERING, IN_OUTPUTS
 from tqdm import tqdm
 
-from opspec.commands.common import EXISTING, keyword_option, options, select_cases
-from opspec.commands.running import open_runner
+from opspec.cli.commands.common import EXISTING, keyword_option, options, select_cases
+from opspec.cli.commands.running import open_runner
 from opspec.errors import SpecError
-from opspec.outcome import Failure
-from opspec.runner.pool import Job
+from opspec.program.record import Program
+from opspec.run.outcome import Failure
+from opspec.run.pool import Job
 from opspec.spec.loading import Spec
-from opspec.spec.program import Program
 from opspec.verdict.comparison import compare, rms_error
 
 SPECS = Path(__file__).parent.parent / "specs"

@@ -16,8 +16,8 @@ from huggingface_hub import hf_hub_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import opspec
-from opspec.importers.onnx.importing import import_models
-from opspec.importers.onnx.variants import Choices
+from opspec.tools.importers.onnx.importing import import_models
+from opspec.tools.importers.onnx.variants import Choices
 
 MINILM, GPT2 = "Xenova/all-MiniLM-L6-v2", "distilbert/distilgpt2"
 TEXT = "A test that cannot fail is worse than no test at all, since it is believed."

@@ -20,14 +20,14 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from opspec.iree.devices import signature
-from opspec.iree.targets import resolve_targets
-from opspec.iree.toolchain import find_toolchain
-from opspec.options import cores
-from opspec.settings import Settings
+from opspec.backends.iree.devices import signature
+from opspec.backends.iree.targets import resolve_targets
+from opspec.backends.iree.toolchain import find_toolchain
+from opspec.run.options import cores
+from opspec.run.settings import Settings
 from opspec.spec.loading import Spec
-from opspec.standards import standard_for
-from opspec_lowering.module import Style
+from opspec.verdict.standards import standard_for
+from opspec_lowering.linalg.module import Style
 
 # Each family crosses five variants with the sizes M and N, so no two cases have the same IR.
 FAMILIES = {

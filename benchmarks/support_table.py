@@ -10,11 +10,11 @@ from pathlib import Path
 
 import click
 
-from opspec.commands.common import EXISTING, options, select_cases
-from opspec.commands.running import open_runner
+from opspec.cli.commands.common import EXISTING, options, select_cases
+from opspec.cli.commands.running import open_runner
 from opspec.errors import SpecError
-from opspec_lowering.dtypes import DTYPES
-from opspec_lowering.ops import OPS
+from opspec_lowering.graph.dtypes import DTYPES
+from opspec_lowering.linalg.ops import OPS
 
 SPECS = Path(__file__).parent.parent / "specs"
 

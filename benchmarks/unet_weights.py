@@ -12,16 +12,16 @@ from pathlib import Path
 
 import click
 
+from opspec.backends.iree.targets import Target, resolve_targets
+from opspec.backends.iree.toolchain import find_toolchain
 from opspec.errors import OpspecError
-from opspec.iree.targets import Target, resolve_targets
-from opspec.iree.toolchain import find_toolchain
-from opspec.options import Options
-from opspec.outcome import Outcome
-from opspec.runner.pool import Runner
-from opspec.runner.trial import Trial
-from opspec.settings import find_settings
+from opspec.run.options import Options
+from opspec.run.outcome import Outcome
+from opspec.run.pool import Runner
+from opspec.run.settings import find_settings
+from opspec.run.trial import Trial
 from opspec.spec.loading import Case, Spec
-from opspec.standards import Judge
+from opspec.verdict.standards import Judge
 
 NETWORKS = Path(__file__).parent.parent / "specs/unet/networks.yaml"
 SPEC = """\

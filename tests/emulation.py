@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from opspec.rounding import binade, nearest
-from opspec_lowering.dtypes import BF16, F32
+from opspec.program.rounding import binade, nearest
 from opspec_lowering.graph import Number, with_operands
+from opspec_lowering.graph.dtypes import BF16, F32
 
 
 @dataclass(frozen=True)

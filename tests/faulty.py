@@ -3,12 +3,12 @@
 import shlex
 import time
 
-from opspec.iree.targets import Device, Target
-from opspec.iree.toolchain import find_toolchain
-from opspec.options import Options
-from opspec.outcome import Outcome
-from opspec.reduce.oracle import OutOfTime, internal_error
-from opspec.standards import standard_for
+from opspec.backends.iree.targets import Device, Target
+from opspec.backends.iree.toolchain import find_toolchain
+from opspec.run.options import Options
+from opspec.run.outcome import Outcome
+from opspec.tools.reduce.oracle import OutOfTime, internal_error
+from opspec.verdict.standards import standard_for
 
 CPU = Target("cpu", "cpu", "host", (), Device("local-task", "a CPU"))
 PASSED = Outcome("passed", "compare")

@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass
 
-from opspec_lowering import windows
+from opspec_lowering.graph import windows
 
 PAD_MODES = ("valid", "same_upper", "same_lower")
 

@@ -8,17 +8,17 @@ from pathlib import Path
 import pytest
 
 import opspec
-from opspec.iree.targets import resolve_targets
-from opspec.iree.toolchain import find_toolchain
-from opspec.options import Options
-from opspec.runner.pool import Runner
-from opspec.settings import Settings
+from opspec.backends.iree.targets import resolve_targets
+from opspec.backends.iree.toolchain import find_toolchain
+from opspec.run.options import Options
+from opspec.run.pool import Runner
+from opspec.run.settings import Settings
 from opspec.spec.loading import Spec
 
 ROOT = Path(__file__).parent.parent
 # What a run or an export imports late.
 RUN_MODULES = [f"opspec.plugin.{name}" for name in ("specs", "exports", "page")]
-RUN_MODULES += [f"opspec.commands.{name}" for name in ("run", "check", "export", "reduce")]
+RUN_MODULES += [f"opspec.cli.commands.{name}" for name in ("run", "check", "export", "reduce")]
 # No f32 exponential is exact, so a tolerance of nothing fails it.
 WRONG = "inputs:\n  x: f32[7]\ngraph:\n  y: exp(x)\ntolerance:\n  f32: {scale: 0}\n"
 RIGHT = "inputs:\n  x: i32[3]\ngraph:\n  y: x + x\n"

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import opspec
-from opspec.runner.execution import execute
+from opspec.run.execution import execute
 from support import case_of
 
 SPEC = """

@@ -5,12 +5,12 @@ from functools import cache
 
 import pytest
 
-from opspec.commands.ops import page
+from opspec.cli.commands.ops import page
 from opspec.errors import SpecError
 from opspec.reference.evaluation import REFERENCES
+from opspec.run.selection import spec_files
 from opspec.spec.loading import Spec
-from opspec.spec.selection import spec_files
-from opspec_lowering.ops import OPS
+from opspec_lowering.linalg.ops import OPS
 from support import ROOT
 
 BUILT_IN = {

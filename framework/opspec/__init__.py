@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from opspec.api import Case, Spec, load
     from opspec.errors import OpspecError, SpecError, WeakPassWarning
     from opspec.extension import define_op
-    from opspec.outcome import Outcome
+    from opspec.run.outcome import Outcome
     from opspec.verdict.judgement import Verdict
 
 __all__ = [
@@ -35,7 +35,7 @@ def __getattr__(name: str) -> Any:
         "Spec": "api",
         "load": "api",
         "define_op": "extension",
-        "Outcome": "outcome",
+        "Outcome": "run.outcome",
         "Verdict": "verdict.judgement",
     }
     return getattr(importlib.import_module(f"opspec.{homes.get(name, 'errors')}"), name)

@@ -9,25 +9,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opspec.conftests import load_conftests
+from opspec.backends.iree.targets import resolve_targets
+from opspec.backends.iree.toolchain import find_toolchain
 from opspec.errors import OpspecError
-from opspec.iree.targets import resolve_targets
-from opspec.iree.toolchain import find_toolchain
-from opspec.options import Options
-from opspec.outcome import Outcome
-from opspec.runner.pool import Runner
-from opspec.runner.trial import program_of
-from opspec.settings import Settings, find_settings
+from opspec.program.liberties import liberties_named
+from opspec.program.record import Program
+from opspec.run.conftests import load_conftests
+from opspec.run.options import Options
+from opspec.run.outcome import Outcome
+from opspec.run.pool import Runner
+from opspec.run.settings import Settings, find_settings
+from opspec.run.trial import program_of
 from opspec.spec import loading
-from opspec.spec.liberties import liberties_named
-from opspec.spec.program import Program
 from opspec.spec.schema import GIVEN
-from opspec.standards import Judge
 from opspec.verdict.judgement import Verdict, refused
-from opspec_lowering.dtypes import DType, dtype_of
-from opspec_lowering.errors import suggestion
+from opspec.verdict.standards import Judge
 from opspec_lowering.graph import Array
-from opspec_lowering.module import FUSIONS, Fusion, Style
+from opspec_lowering.graph.dtypes import DType, dtype_of
+from opspec_lowering.graph.errors import suggestion
+from opspec_lowering.linalg.module import FUSIONS, Fusion, Style
 
 
 def load(path: str | os.PathLike[str]) -> "Spec":

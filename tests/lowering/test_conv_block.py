@@ -7,7 +7,7 @@ import pytest
 
 import opspec
 from opspec.spec.writing import spec_text
-from opspec_lowering.module import Style
+from opspec_lowering.linalg.module import Style
 from support import ROOT, assert_passes, case_of, error_of, program_of, spec_of
 
 

@@ -1,13 +1,13 @@
 import pytest
 
 import opspec
-from opspec.iree.compiler import Compiler
-from opspec.iree.toolchain import find_toolchain
-from opspec.options import Options
-from opspec.runner.pool import Runner
+from opspec.backends.iree.compiler import Compiler
+from opspec.backends.iree.toolchain import find_toolchain
+from opspec.run.options import Options
+from opspec.run.pool import Runner
 from opspec.spec.loading import Spec
-from opspec_lowering.extents import Dynamic, is_same, quotient
-from opspec_lowering.module import FUSIONS, Style
+from opspec_lowering.graph.extents import Dynamic, is_same, quotient
+from opspec_lowering.linalg.module import FUSIONS, Style
 from support import ROOT, assert_passes, error_of, spec_of, target_named
 
 # Besides 1, the sizes meet each other and the static extents, so that a coincidence shows.

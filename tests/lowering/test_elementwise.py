@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from opspec_lowering.dtypes import DTYPES
+from opspec_lowering.graph.dtypes import DTYPES
 from support import case_of, error_of, program_of
 
 INPUTS = """

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from opspec_lowering.dtypes import F32
-from opspec_lowering.errors import RuleError
-from opspec_lowering.extents import Dynamic
 from opspec_lowering.graph import Ref, TensorType
-from opspec_lowering.ops import OPS
+from opspec_lowering.graph.dtypes import F32
+from opspec_lowering.graph.errors import RuleError
+from opspec_lowering.graph.extents import Dynamic
+from opspec_lowering.linalg.ops import OPS
 from support import assert_passes, case_of, error_of
 
 SHAPES = arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=6)

@@ -13,16 +13,16 @@ import execnet.script
 import psutil
 import pytest
 
-from opspec.iree.toolchain import find_toolchain
+from opspec.backends.iree.toolchain import find_toolchain
 
 # Ops whose lowerings misbehave. Each reference is the identity.
 CONFTEST = """
 from opspec.reference import registry as references
-from opspec_lowering import builder
-from opspec_lowering.builder import Tensor
-from opspec_lowering.dtypes import F64
+from opspec_lowering.linalg import builder
+from opspec_lowering.linalg.builder import Tensor
+from opspec_lowering.graph.dtypes import F64
 from opspec_lowering.graph import TensorType
-from opspec_lowering.registry import op
+from opspec_lowering.linalg.registry import op
 
 @op
 def wild(x: Tensor) -> Tensor:

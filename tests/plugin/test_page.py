@@ -4,9 +4,9 @@ import zlib
 from html.parser import HTMLParser
 from typing import get_args
 
-from opspec.outcome import Status
 from opspec.plugin.heat_maps import data_uri
 from opspec.plugin.page import render
+from opspec.run.outcome import Status
 
 
 def record(**fields):

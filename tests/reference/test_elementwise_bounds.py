@@ -5,7 +5,7 @@ import pytest
 
 from opspec.reference.bounded import Bounded, within
 from opspec.reference.ops import activations, arithmetic, functions
-from opspec_lowering.dtypes import F32, U8
+from opspec_lowering.graph.dtypes import F32, U8
 from support import case_of
 
 UNARY = {

@@ -5,8 +5,8 @@ import pytest
 
 from emulation import DEVICES
 from opspec.spec.loading import Spec
-from opspec.standards import standard_for
-from opspec_lowering.dtypes import BF16, F16, F32, F64
+from opspec.verdict.standards import standard_for
+from opspec_lowering.graph.dtypes import BF16, F16, F32, F64
 from support import ROOT, case_of, is_not_wrong, spec_of
 
 CORRELATED = [c for p in sorted(ROOT.glob("specs/correlated/*.yaml")) for c in Spec(p).cases()]

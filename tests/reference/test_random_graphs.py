@@ -5,7 +5,7 @@ import random
 import pytest
 
 from emulation import DEVICES
-from opspec.standards import standard_for
+from opspec.verdict.standards import standard_for
 from support import is_not_wrong, program_of
 
 DATA = [

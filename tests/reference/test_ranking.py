@@ -7,7 +7,7 @@ import pytest
 
 from opspec.reference.bounded import Bounded, within
 from opspec.reference.ops.ranking import top_k
-from opspec_lowering.dtypes import F32
+from opspec_lowering.graph.dtypes import F32
 from support import case_of
 
 # The products at 0 and 3 are equal, but each is rounded, so either may come out ahead.

@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import opspec
-from opspec.settings import Settings
-from opspec.spec.data import GENERATORS
+from opspec.program.data import GENERATORS
+from opspec.run.settings import Settings
 from opspec.spec.helpers import HELPERS
-from opspec_lowering.dtypes import DTYPES
-from opspec_lowering.ops import OPS
-from opspec_lowering.registry import REQUIRED
+from opspec_lowering.graph.dtypes import DTYPES
+from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.linalg.registry import REQUIRED
 from support import spec_of
 
 VALID = """\

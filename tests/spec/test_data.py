@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from opspec.rounding import nearest
-from opspec_lowering.dtypes import BF16, DTYPES
+from opspec.program.rounding import nearest
+from opspec_lowering.graph.dtypes import BF16, DTYPES
 from support import case_of, error_of
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from opspec_lowering.errors import suggestion
+from opspec_lowering.graph.errors import suggestion
 from support import error_of
 
 KNOWN = ["sqrt", "gemm", "i64", "f16", "tags", "sin", "log2", "reduce_sum", "layer_norm", "relu"]

@@ -3,11 +3,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opspec.fuzz.graphs import Generator
 from opspec.spec.loading import Spec
 from opspec.spec.writing import self_contained, spec_text
-from opspec_lowering.module import Style
-from opspec_lowering.ops import OPS
+from opspec.tools.fuzz.graphs import Generator
+from opspec_lowering.linalg.module import Style
+from opspec_lowering.linalg.ops import OPS
 from support import program_of
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from opspec.standards import standard_for
 from opspec.verdict.report import prefill
-from opspec_lowering.dtypes import F32, I32
+from opspec.verdict.standards import standard_for
+from opspec_lowering.graph.dtypes import F32, I32
 from support import case_of, program_of
 
 CONV = """

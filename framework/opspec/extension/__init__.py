@@ -12,11 +12,11 @@ from opspec.extension.lowering import build_of
 from opspec.reference import evaluation  # noqa: F401  the built-in references must come first
 from opspec.reference.registry import REFERENCES
 from opspec.spec.packages import importing
-from opspec_lowering.attributes import PLAIN_KINDS, Kind
-from opspec_lowering.builder import Tensor
-from opspec_lowering.dtypes import DType, dtype_named
-from opspec_lowering.ops import OPS
-from opspec_lowering.registry import Op
+from opspec_lowering.graph.attributes import PLAIN_KINDS, Kind
+from opspec_lowering.graph.dtypes import DType, dtype_named
+from opspec_lowering.linalg.builder import Tensor
+from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.linalg.registry import Op
 
 FAMILY = "your_own"
 _BUILT_IN = dict(OPS)

@@ -5,9 +5,9 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from opspec.escapes import as_exception, is_ctrl_c
-from opspec_lowering.dtypes import DType
+from opspec.base.escapes import as_exception, is_ctrl_c
 from opspec_lowering.graph import Location
+from opspec_lowering.graph.dtypes import DType
 
 
 def called(

@@ -9,12 +9,12 @@ import numpy as np
 
 from opspec.errors import SpecError
 from opspec.extension.calling import called, place_of
+from opspec.program.rounding import spacing
 from opspec.reference.bounded import Bounded, flushable, narrowed, rounded, within
 from opspec.reference.registry import Reference
-from opspec.rounding import spacing
-from opspec_lowering.dtypes import DType
 from opspec_lowering.graph import Array, Ref, TensorType
-from opspec_lowering.registry import Op
+from opspec_lowering.graph.dtypes import DType
+from opspec_lowering.linalg.registry import Op
 
 # The function is opaque, so its operands' errors are passed on by trying them. A few sign patterns
 # fall short of the worst one for a result that depends on many elements, hence the margin.

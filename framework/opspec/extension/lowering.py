@@ -10,14 +10,14 @@ from iree.compiler import ir
 
 from opspec.extension.calling import called, place_of
 from opspec.spec.tracing import Tracer
-from opspec_lowering import builder
-from opspec_lowering.attributes import DTYPE, shown
-from opspec_lowering.builder import Tensor
-from opspec_lowering.dtypes import F32, DType, dtype_named
-from opspec_lowering.errors import RuleError, require, suggestion
 from opspec_lowering.graph import Location, Number, Ref, with_operands
-from opspec_lowering.ops import OPS
-from opspec_lowering.registry import Op, Operand
+from opspec_lowering.graph.attributes import DTYPE, shown
+from opspec_lowering.graph.dtypes import F32, DType, dtype_named
+from opspec_lowering.graph.errors import RuleError, require, suggestion
+from opspec_lowering.linalg import builder
+from opspec_lowering.linalg.builder import Tensor
+from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.linalg.registry import Op, Operand
 
 Finder = Callable[[str], Op | None]
 

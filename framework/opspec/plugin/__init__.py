@@ -9,12 +9,12 @@ from typing import Any
 
 import pytest
 
-from opspec import discovery
-from opspec.discovery import is_spec_file, is_yaml
-from opspec.flags import FLAGS
 from opspec.plugin import reports, request
 from opspec.plugin.collection import found_by
 from opspec.plugin.summary import Summary
+from opspec.run import discovery
+from opspec.run.discovery import is_spec_file, is_yaml
+from opspec.run.flags import FLAGS
 
 _MISUSE = pytest.StashKey[pytest.UsageError]()
 _FOLDERS = pytest.StashKey[set[Path]]()

@@ -6,13 +6,13 @@ from typing import Any
 
 import pytest
 
+from opspec.backends.iree.devices import Devices
+from opspec.backends.iree.processes import Processes
 from opspec.errors import OpspecError
-from opspec.export.running import ExportedCase
-from opspec.iree.devices import Devices
-from opspec.iree.processes import Processes
-from opspec.outcome import Outcome
 from opspec.plugin.request import ONLY_FOR_SPECS
 from opspec.plugin.run import BadFile, CaseItem, Run
+from opspec.run.outcome import Outcome
+from opspec.tools.export.running import ExportedCase
 
 _DEVICES = pytest.StashKey[Devices]()
 

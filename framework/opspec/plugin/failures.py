@@ -11,16 +11,16 @@ from pathlib import Path
 
 import pytest
 
-from opspec import files
+from opspec.backends.iree.targets import Target
+from opspec.base import files
+from opspec.base.sizes import format_size
 from opspec.errors import OpspecError
-from opspec.export.folders import why_kept
-from opspec.export.writing import export_case, folder_name
-from opspec.iree.targets import Target
-from opspec.outcome import Outcome
-from opspec.runner.pool import Runner
-from opspec.runner.trial import memory_needed
-from opspec.sizes import format_size
+from opspec.run.outcome import Outcome
+from opspec.run.pool import Runner
+from opspec.run.trial import memory_needed
 from opspec.spec.loading import Case, shown_path
+from opspec.tools.export.folders import why_kept
+from opspec.tools.export.writing import export_case, folder_name
 
 # A broken compiler fails everything, and each folder costs a compile and its data on disk.
 _FOLDERS_KEPT = 20

@@ -12,7 +12,7 @@ import jinja2
 from opspec.plugin import heat_maps
 from opspec.plugin.ending import Ending
 from opspec.plugin.records import Record
-from opspec_lowering.dtypes import DTYPES
+from opspec_lowering.graph.dtypes import DTYPES
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from opspec.discovery import export_anchor, is_yaml, whole_path
-from opspec.flags import FLAGS
+from opspec.run.discovery import export_anchor, is_yaml, whole_path
+from opspec.run.flags import FLAGS
 
 # An export would be reported as if it had been built or judged with these.
 _BUILT_IN = ("flag", "seed", "fusion", "allow")

@@ -13,20 +13,20 @@ from typing import Any
 
 import pytest
 
-from opspec import limits
+from opspec.backends.iree.notices import pinned_to_stderr
+from opspec.backends.iree.targets import Target
+from opspec.backends.iree.toolchain import find_toolchain
+from opspec.base.sizes import parse_size
 from opspec.errors import OpspecError, WeakPassWarning
-from opspec.flags import FLAGS
-from opspec.iree.notices import pinned_to_stderr
-from opspec.iree.targets import Target
-from opspec.iree.toolchain import find_toolchain
-from opspec.known.excuses import attempts_of
-from opspec.options import Options, cores, default_memory
-from opspec.outcome import Outcome
 from opspec.plugin.records import Record
-from opspec.runner.blas import blas_threads
-from opspec.settings import Settings, find_settings
-from opspec.sizes import parse_size
-from opspec.spec.liberties import liberties_named
+from opspec.program import limits
+from opspec.program.liberties import liberties_named
+from opspec.run.blas import blas_threads
+from opspec.run.flags import FLAGS
+from opspec.run.known.excuses import attempts_of
+from opspec.run.options import Options, cores, default_memory
+from opspec.run.outcome import Outcome
+from opspec.run.settings import Settings, find_settings
 
 # A known failure's traceback is never shown, and would cost more than the test.
 _XFailed = pytest.xfail.Exception

@@ -11,21 +11,21 @@ from typing import Any
 
 import pytest
 
+from opspec.backends.iree.targets import Target, resolve_targets
 from opspec.errors import KnownFailureWarning, OpspecError
-from opspec.iree.targets import Target, resolve_targets
-from opspec.known.mistakes import Proofreader
-from opspec.outcome import Outcome
 from opspec.plugin.collection import Unchosen, found_by
 from opspec.plugin.distribution import batch_numbers
 from opspec.plugin.failures import FailureFolders
 from opspec.plugin.run import BadFile, CaseItem, Run, as_usage_error
-from opspec.runner.pool import Job, Runner
-from opspec.runner.trial import Trial
+from opspec.run.known.mistakes import Proofreader
+from opspec.run.outcome import Outcome
+from opspec.run.pool import Job, Runner
+from opspec.run.selection import dtypes_named, with_dtype
+from opspec.run.trial import Trial
 from opspec.spec.loading import Case, Spec
-from opspec.spec.selection import dtypes_named, with_dtype
 from opspec.spec.writing import value_text
-from opspec_lowering.dtypes import DType
-from opspec_lowering.errors import suggestion
+from opspec_lowering.graph.dtypes import DType
+from opspec_lowering.graph.errors import suggestion
 
 
 class SpecRun:

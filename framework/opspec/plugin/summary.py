@@ -117,7 +117,7 @@ class Summary:
     def _write_page(self, session: pytest.Session) -> None:
         if not (path := reports.page_path(self._config)):
             return
-        from opspec import files
+        from opspec.base import files
         from opspec.errors import OpspecError
         from opspec.plugin.page import render
 

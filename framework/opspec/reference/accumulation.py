@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from opspec.program.rounding import binade, nearest
 from opspec.reference.bounded import (
     UNIFORM,
     ZERO,
@@ -22,9 +23,8 @@ from opspec.reference.bounded import (
 )
 from opspec.reference.orders import LONG, likely_peak
 from opspec.reference.precision import SIGMAS, precision, rules
-from opspec.rounding import binade, nearest
-from opspec_lowering.dtypes import DType
 from opspec_lowering.graph import Array
+from opspec_lowering.graph.dtypes import DType
 
 # Up to this many terms, SIGMAS deviations of noise cover the roundings even if all lean one way.
 SHORT = 24

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from opspec.program.rounding import binade, nearest
 from opspec.reference.precision import SIGMAS, precision, rules
 from opspec.reference.ties import Ties
-from opspec.rounding import binade, nearest
-from opspec_lowering.dtypes import F32, F64, DType
 from opspec_lowering.graph import Array, Shape
+from opspec_lowering.graph.dtypes import F32, F64, DType
 
 ZERO = np.zeros(())
 # The standard deviation of an error that is spread evenly over [-1, 1].

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from opspec.errors import SpecError
+from opspec.program.liberties import STRICT, Liberties
 from opspec.reference import ops
 from opspec.reference.bounded import Bounded
 from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS, SCATTERS, SUMS
@@ -18,7 +19,6 @@ from opspec.reference.overflow import either, stored
 from opspec.reference.precision import Rules, allows, overridden, precision, rules, under
 from opspec.reference.registry import REFERENCES
 from opspec.reference.sampling import Samples
-from opspec.spec.liberties import STRICT, Liberties
 from opspec.spec.schema import Tolerance
 from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType, with_operands
 

@@ -6,9 +6,9 @@ device may or may not overflow. The graph is evaluated both ways.
 
 import numpy as np
 
+from opspec.program.rounding import binade
 from opspec.reference.bounded import Bounded, Error, plus, unsure, within
 from opspec.reference.precision import precision
-from opspec.rounding import binade
 from opspec_lowering.graph import Array
 
 

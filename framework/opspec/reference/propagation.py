@@ -22,8 +22,8 @@ from opspec.reference.bounded import (
     within,
 )
 from opspec.reference.precision import allows, precision
-from opspec_lowering.dtypes import F64, DType
 from opspec_lowering.graph import Array
+from opspec_lowering.graph.dtypes import F64, DType
 
 Formula = Callable[..., Any]
 Slopes = Callable[..., Sequence[Array | float]]

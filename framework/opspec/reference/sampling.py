@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from opspec.program.rounding import nearest
 from opspec.reference.bounded import UNIFORM, ZERO, Bounded, Error, is_zero, quadrature
 from opspec.reference.kinds import (
     CANCELLING,
@@ -22,9 +23,8 @@ from opspec.reference.kinds import (
     can_jump,
 )
 from opspec.reference.precision import SIGMAS, rules, under
-from opspec.rounding import nearest
-from opspec_lowering.dtypes import F64, DType
 from opspec_lowering.graph import Array, Node, Ref
+from opspec_lowering.graph.dtypes import F64, DType
 
 # Evaluates the node at hand with these operands, by name.
 Apply = Callable[[Mapping[str, Bounded]], Sequence[Bounded]]

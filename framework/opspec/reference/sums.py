@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from opspec.program.rounding import binade
 from opspec.reference.accumulation import (
     SHORT,
     Terms,
@@ -32,9 +33,8 @@ from opspec.reference.bounded import (
 from opspec.reference.ops.conversion import convert
 from opspec.reference.orders import LONG
 from opspec.reference.precision import SIGMAS, allows, rules
-from opspec.rounding import binade
-from opspec_lowering.dtypes import F32, F64, I32, DType
 from opspec_lowering.graph import Array
+from opspec_lowering.graph.dtypes import F32, F64, I32, DType
 
 # Each keeps its arguments' NumPy dtype.
 Linear = Callable[[Array], Array]

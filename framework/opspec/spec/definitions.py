@@ -5,14 +5,14 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from opspec import limits
-from opspec.spec.data import GENERATORS
+from opspec.program import limits
+from opspec.program.data import GENERATORS
 from opspec.spec.document import Entry, read_file, validated
 from opspec.spec.expressions import LITERALS, Expression, names_in, parse, parse_text
 from opspec.spec.helpers import HELPERS
 from opspec.spec.schema import FORMAT_VERSION, SpecFile
-from opspec_lowering.dtypes import DTYPES
-from opspec_lowering.errors import suggestion
+from opspec_lowering.graph.dtypes import DTYPES
+from opspec_lowering.graph.errors import suggestion
 
 
 @dataclass(frozen=True)

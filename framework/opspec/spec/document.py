@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 import pydantic
 import yaml
 
-from opspec import limits
 from opspec.errors import SpecError
-from opspec_lowering.attributes import shown
-from opspec_lowering.errors import suggestion
+from opspec.program import limits
 from opspec_lowering.graph import Location
+from opspec_lowering.graph.attributes import shown
+from opspec_lowering.graph.errors import suggestion
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,70}(?<!_)")

@@ -6,16 +6,16 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from opspec import limits
 from opspec.errors import SpecError
-from opspec.spec.data import GENERATORS, Load, Source
+from opspec.program import limits
+from opspec.program.data import GENERATORS, Load, Source
 from opspec.spec.expressions import LITERALS, Expression
 from opspec.spec.helpers import HELPERS, call_plain, tensor_type
-from opspec_lowering.attributes import LAYOUT, Kind, shown
-from opspec_lowering.dtypes import DTYPES, DType, dtype_named
-from opspec_lowering.errors import RuleError, require, suggestion
 from opspec_lowering.graph import Location, Ref
-from opspec_lowering.ops import OPS
+from opspec_lowering.graph.attributes import LAYOUT, Kind, shown
+from opspec_lowering.graph.dtypes import DTYPES, DType, dtype_named
+from opspec_lowering.graph.errors import RuleError, require, suggestion
+from opspec_lowering.linalg.ops import OPS
 
 # Each operator on numbers, and the op that it is on tensors.
 _OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any], str]] = {

@@ -7,8 +7,8 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
-from opspec import limits
 from opspec.errors import SpecError
+from opspec.program import limits
 from opspec.spec.document import Entry
 from opspec_lowering.graph import Location
 

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from typing import Any
 
-from opspec import limits
-from opspec_lowering import windows
-from opspec_lowering.attributes import DTYPE, LAYOUT, PADDING, TYPE, WHOLE, WHOLES, shown
-from opspec_lowering.dtypes import DType
-from opspec_lowering.errors import RuleError, require, suggestion
-from opspec_lowering.extents import Dynamic, larger, smaller
-from opspec_lowering.graph import Ref, Shape, TensorType
-from opspec_lowering.layouts import Storage
+from opspec.program import limits
+from opspec_lowering.graph import Ref, Shape, TensorType, windows
+from opspec_lowering.graph.attributes import DTYPE, LAYOUT, PADDING, TYPE, WHOLE, WHOLES, shown
+from opspec_lowering.graph.dtypes import DType
+from opspec_lowering.graph.errors import RuleError, require, suggestion
+from opspec_lowering.graph.extents import Dynamic, larger, smaller
+from opspec_lowering.graph.layouts import Storage
 
 _signature = cache(inspect.signature)
 

@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opspec import limits
 from opspec.errors import SpecError
+from opspec.program import limits
+from opspec.program.record import Program
 from opspec.spec import picking
 from opspec.spec.definitions import checked, read_definitions, statements
 from opspec.spec.document import Entry, read_file, read_text
@@ -17,12 +18,11 @@ from opspec.spec.expressions import parse
 from opspec.spec.ids import Labeller, safe
 from opspec.spec.packages import load_op_packages
 from opspec.spec.picking import Level, Region
-from opspec.spec.program import Program
 from opspec.spec.sweep import Grid, Point, read_grids
 from opspec.spec.tracing import Tracer
-from opspec_lowering.attributes import shown
-from opspec_lowering.errors import suggestion
 from opspec_lowering.graph import Graph, Ref
+from opspec_lowering.graph.attributes import shown
+from opspec_lowering.graph.errors import suggestion
 
 # pytest gives these marks a meaning of their own.
 _RESERVED_TAGS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")

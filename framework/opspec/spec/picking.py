@@ -7,13 +7,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from opspec import limits
 from opspec.errors import SpecError
+from opspec.program import limits
 from opspec.spec.document import Entry
 from opspec.spec.expressions import Expression, parse
 from opspec.spec.sweep import Formula, Grid, Point
-from opspec_lowering.errors import RuleError, require, suggestion
 from opspec_lowering.graph import Location
+from opspec_lowering.graph.errors import RuleError, require, suggestion
 
 _PICK = re.compile(r"(all|pairwise)|(first|random)\s*\(\s*([1-9][0-9]{0,9})\s*\)")
 _SAMPLE = 4000

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from opspec.errors import OpspecError
+from opspec.program.liberties import LIBERTIES, liberties_named
 from opspec.spec.document import Model, UnknownKey
-from opspec.spec.liberties import LIBERTIES, liberties_named
-from opspec_lowering.dtypes import DTYPES, dtype_named
-from opspec_lowering.errors import suggestion
+from opspec_lowering.graph.dtypes import DTYPES, dtype_named
+from opspec_lowering.graph.errors import suggestion
 
 FORMAT_VERSION = 1
 GIVEN = "given"  # the name of the data set that a spec itself describes

@@ -12,9 +12,9 @@ from opspec.errors import SpecError
 from opspec.spec.document import Entry
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import Expression, names_in, parse
-from opspec_lowering.attributes import shown
-from opspec_lowering.dtypes import dtype_named
-from opspec_lowering.ops import OPS
+from opspec_lowering.graph.attributes import shown
+from opspec_lowering.graph.dtypes import dtype_named
+from opspec_lowering.linalg.ops import OPS
 
 # Axis number -> row number. A point has every axis of its grid.
 Point = Mapping[int, int]

@@ -10,22 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from opspec import limits
 from opspec.errors import SpecError
-from opspec.rounding import nearest
-from opspec.spec import data
-from opspec.spec.data import Load, Source
+from opspec.program import data, limits
+from opspec.program.data import Load, Source
+from opspec.program.rounding import nearest
 from opspec.spec.definitions import Definition, Statement
 from opspec.spec.evaluation import Evaluator, is_tensor
 from opspec.spec.helpers import HELPERS, bind, within_limits
 from opspec.spec.sweep import used_early
-from opspec_lowering.attributes import PLAIN_KINDS, TYPE, Kind, shown
-from opspec_lowering.dtypes import BOOL, F32, I32, I64, U64, DType, promote
-from opspec_lowering.errors import RuleError, require, suggestion
-from opspec_lowering.extents import Dynamic, is_dynamic
 from opspec_lowering.graph import Location, Node, Number, Ref, TensorType
-from opspec_lowering.ops import OPS
-from opspec_lowering.registry import REQUIRED, Op, Parameter
+from opspec_lowering.graph.attributes import PLAIN_KINDS, TYPE, Kind, shown
+from opspec_lowering.graph.dtypes import BOOL, F32, I32, I64, U64, DType, promote
+from opspec_lowering.graph.errors import RuleError, require, suggestion
+from opspec_lowering.graph.extents import Dynamic, is_dynamic
+from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.linalg.registry import REQUIRED, Op, Parameter
 
 
 class Tracer(Evaluator):

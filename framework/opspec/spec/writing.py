@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import yaml
 
-from opspec.spec.data import Source
+from opspec.program.data import Source
+from opspec.program.record import Program
 from opspec.spec.expressions import LITERALS
-from opspec.spec.program import Program
-from opspec_lowering.attributes import LAYOUT, PLAIN_LAYOUT
-from opspec_lowering.dtypes import BOOL, F16
-from opspec_lowering.extents import is_dynamic
 from opspec_lowering.graph import Node, Number, Ref, TensorType
-from opspec_lowering.ops import OPS
-from opspec_lowering.registry import REQUIRED, Parameter
+from opspec_lowering.graph.attributes import LAYOUT, PLAIN_LAYOUT
+from opspec_lowering.graph.dtypes import BOOL, F16
+from opspec_lowering.graph.extents import is_dynamic
+from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.linalg.registry import REQUIRED, Parameter
 
 _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "matmul": "@"}
 _SYMBOLS |= {"less": "<", "greater": ">", "less_equal": "<=", "greater_equal": ">="}

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from opspec.rounding import nearest, spacing
-from opspec_lowering.dtypes import DType
+from opspec.program.rounding import nearest, spacing
 from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.graph.dtypes import DType
 
 _CHUNK = 1 << 16
 # The allowance is stored in f32, and a tie lies exactly on it.

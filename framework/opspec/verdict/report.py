@@ -3,8 +3,8 @@
 import numpy as np
 
 from opspec.verdict.comparison import Comparison, rms_error, typical_usage
-from opspec_lowering.dtypes import DType
 from opspec_lowering.graph import Array
+from opspec_lowering.graph.dtypes import DType
 
 _WORST = 5
 _NOUNS = {"N": "image", "C": "channel", "D": "slice", "H": "row", "W": "column"}

@@ -23,7 +23,7 @@ from opspec.reference.ops.functions import FAST, erf, exp, exp_budget, tanh
 from opspec.reference.ops.logic import greater, less, where
 from opspec.reference.propagation import approximated, hurried, mapped
 from opspec.reference.registry import reference
-from opspec_lowering.dtypes import F32
+from opspec_lowering.graph.dtypes import F32
 
 
 @reference

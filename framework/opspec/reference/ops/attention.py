@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from opspec.program.rounding import nearest
 from opspec.reference.bounded import (
     UNIFORM,
     ZERO,
@@ -24,9 +25,8 @@ from opspec.reference.precision import SIGMAS, precision, rules
 from opspec.reference.propagation import approximated
 from opspec.reference.registry import reference
 from opspec.reference.sums import finished
-from opspec.rounding import nearest
-from opspec_lowering.dtypes import BOOL, DType
 from opspec_lowering.graph import Array
+from opspec_lowering.graph.dtypes import BOOL, DType
 
 
 @reference

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from opspec.program.rounding import nearest, spacing
 from opspec.reference.bounded import (
     UNIFORM,
     Bounded,
@@ -15,9 +16,8 @@ from opspec.reference.bounded import (
 from opspec.reference.ops.logic import nonzero
 from opspec.reference.propagation import mapped, stepped
 from opspec.reference.registry import reference
-from opspec.rounding import nearest, spacing
-from opspec_lowering.dtypes import BOOL, F32, DType
 from opspec_lowering.graph import Array
+from opspec_lowering.graph.dtypes import BOOL, F32, DType
 
 
 @reference

@@ -14,8 +14,8 @@ from opspec.reference.precision import SIGMAS, allows, precision, rules
 from opspec.reference.registry import reference
 from opspec.reference.sums import Bilinear, accumulation, contracted, finished, summed
 from opspec.reference.windows import Sides, each_axis, pad_sides, spans, windows
-from opspec_lowering.dtypes import DType
 from opspec_lowering.graph import Array, Shape
+from opspec_lowering.graph.dtypes import DType
 
 # Elements of patches made at a time: enough for BLAS, few enough to stay in the cache.
 _PATCH_ELEMENTS = 1 << 19

@@ -10,8 +10,8 @@ from opspec.reference.ops.arithmetic import maximum, minimum, multiply
 from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
 from opspec.reference.sums import finished, summed
-from opspec_lowering.dtypes import DType
 from opspec_lowering.graph import Array, Shape, TensorType
+from opspec_lowering.graph.dtypes import DType
 
 
 def _counted(indices: Array, extents: Array | Shape | int) -> Array:

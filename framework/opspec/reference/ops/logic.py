@@ -5,8 +5,8 @@ import numpy as np
 from opspec.reference.bounded import Bounded, constant, flushable, plus, within
 from opspec.reference.propagation import Formula, any_unsure, moved
 from opspec.reference.registry import reference
-from opspec_lowering.dtypes import BOOL
 from opspec_lowering.graph import Array
+from opspec_lowering.graph.dtypes import BOOL
 
 
 def truth(value: Array, doubtful: Array) -> Bounded:

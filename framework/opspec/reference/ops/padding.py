@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from opspec.program.rounding import nearest
 from opspec.reference.bounded import Bounded
 from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
-from opspec.rounding import nearest
-from opspec_lowering.dtypes import DType
 from opspec_lowering.graph import Array, Shape
+from opspec_lowering.graph.dtypes import DType
 
 
 def element(value: float, dtype: DType) -> Bounded:

@@ -24,8 +24,8 @@ from opspec.reference.precision import precision
 from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
 from opspec.reference.sums import accumulation, contracted, finished, summed
-from opspec_lowering.dtypes import I32, DType
 from opspec_lowering.graph import Array
+from opspec_lowering.graph.dtypes import I32, DType
 
 
 @reference

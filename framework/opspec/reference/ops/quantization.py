@@ -9,8 +9,8 @@ from opspec.reference.ops.functions import round_
 from opspec.reference.ops.logic import where
 from opspec.reference.propagation import mapped, moved
 from opspec.reference.registry import reference
-from opspec_lowering.dtypes import BOOL, I32, I64, U8, DType
 from opspec_lowering.graph import Array, Shape
+from opspec_lowering.graph.dtypes import BOOL, I32, I64, U8, DType
 
 
 @reference

@@ -9,8 +9,8 @@ from opspec.reference.ops.reductions import mirrored
 from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
 from opspec.reference.ties import IndexTies, OneHotTies, Ties
-from opspec_lowering.dtypes import I64
 from opspec_lowering.graph import Array
+from opspec_lowering.graph.dtypes import I64
 
 # Radii are held in f32, and two values that round to one lie exactly a radius from it.
 _RADIUS_ROUNDING = 1 + 2.0**-20

@@ -14,8 +14,8 @@ from opspec.reference.precision import precision, step_roundoff
 from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
 from opspec.reference.sums import finished, summed
-from opspec_lowering.dtypes import F32, DType
 from opspec_lowering.graph import Array, Shape
+from opspec_lowering.graph.dtypes import F32, DType
 
 HALF = Fraction(1, 2)
 _ROUNDINGS = {

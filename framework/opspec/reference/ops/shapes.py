@@ -12,8 +12,8 @@ from opspec.reference.bounded import Bounded
 from opspec.reference.ops.conversion import convert
 from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
-from opspec_lowering.dtypes import I32
 from opspec_lowering.graph import Array, Shape, TensorType
+from opspec_lowering.graph.dtypes import I32
 
 
 @reference

@@ -1,0 +1,1 @@
+"""The compilers and devices that cases run on."""

@@ -1,0 +1,141 @@
+"""Compiles functions, many to a module, and never lets a batch change a verdict."""
+
+import contextlib
+import functools
+import itertools
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from opspec.backends.iree.diagnostics import Rejected
+from opspec.backends.iree.notices import say
+from opspec.backends.iree.processes import Processes
+from opspec.backends.iree.recipes import recipe
+from opspec.backends.iree.targets import Target
+from opspec.backends.iree.toolchain import Toolchain
+from opspec.base.cache import Cache, Module, digest_of, function_name
+from opspec.run.outcome import Failure
+from opspec_lowering.linalg.module import batched
+
+_NO_CACHE = Cache(Path(os.devnull))  # nothing can be written there
+
+
+class Compiler:
+    def __init__(
+        self, toolchain: Toolchain, cache: Cache, processes: Processes, timeout: float
+    ) -> None:
+        self._toolchain = toolchain
+        self._store = cache
+        self._processes = processes
+        self._timeout = timeout
+        self._recipe = functools.cache(functools.partial(recipe, toolchain))
+        self._hangs: dict[str, str] = {}  # by key, so that no hang is waited for again
+        self.threaded = True
+        self.compiled = 0  # functions, for whoever checks that none is compiled twice
+
+    def key(self, function: str, target: Target) -> str:
+        """`function` is without locations, so that a spec's lines may move."""
+        return digest_of(((self._recipe(target.flags) or repr(target.flags)) + function).encode())
+
+    def together(self, functions: Mapping[str, str], target: Target) -> dict[str, Module]:
+        """By key, the modules of those functions that are cached or compile in a batch."""
+        found: dict[str, Module] = {}
+        store = self._cache(target)
+        for wait in (False, True):  # first what nobody else is compiling, then what they left
+            with contextlib.ExitStack() as held:
+                ours: dict[str, str] = {}
+                for key in sorted(functions):
+                    module = store.get(key)
+                    if not module and not self._fails(key) and store.claim(key, held, wait):
+                        module = store.get(key)  # it may have come while we waited
+                        ours |= {} if module else {key: functions[key]}
+                    if module:
+                        found[key] = module
+                found |= self._batch(ours, target)
+            done = found | ours if len(ours) > 1 else found
+            functions = {key: text for key, text in functions.items() if key not in done}
+        return found
+
+    def alone(self, key: str, function: Callable[[], str], target: Target) -> Module:
+        """A module of this function only. Raises Failure."""
+        with contextlib.ExitStack() as held:
+            store = self._cache(target)
+            store.claim(key, held, wait=True)
+            module = store.get(key)
+            if module is None or not module.is_alone:
+                if key in self._hangs:
+                    raise Failure("timeout", "compile", self._hangs[key])
+                try:
+                    data = self.compile(function(), target)
+                except Failure as failure:
+                    self._store.put_note(f"{key}.fails", "yes")
+                    if failure.outcome.status == "timeout":
+                        self._hangs[key] = failure.outcome.message
+                    raise
+                module = Module(data, digest_of(data))
+                self._keep({key: module}, target)
+        return module
+
+    def compile(self, text: str, target: Target) -> bytes:
+        return self._compile(text, target, self._timeout)
+
+    def _compile(self, text: str, target: Target, seconds: float) -> bytes:
+        command = [str(self._toolchain.require_compiler()), "-", *target.flags]
+        command += [] if self.threaded else ["--mlir-disable-threading"]
+        done = self._processes.run(command, seconds, "compile", text.encode())
+        if done.returncode or not done.stdout:
+            raise Rejected(done.returncode, done.stderr.decode(errors="replace"))
+        return done.stdout
+
+    def _cache(self, target: Target) -> Cache:
+        return self._store if self._recipe(target.flags) else _NO_CACHE
+
+    def _keep(self, modules: dict[str, Module], target: Target) -> None:
+        self.compiled += len(modules)
+        # A file that a flag names may have changed since the keys were made.
+        if recipe(self._toolchain, target.flags) == self._recipe(target.flags):
+            self._cache(target).put(modules)
+
+    def _fails(self, key: str) -> bool:
+        """Only keeps a case out of batches: it is still compiled, alone, in every run."""
+        return self._store.note(f"{key}.fails") is not None
+
+    def _batch(self, functions: Mapping[str, str], target: Target) -> dict[str, Module]:
+        keys, texts = list(functions), list(functions.values())
+        if len(keys) < 2:
+            return {}
+        # A batch cannot show which case hangs, so the whole timeout is kept for each case alone.
+        patience = min(self._timeout / 4, 10 + len(keys))
+        try:
+            text = batched(texts, [function_name(key) for key in keys])
+            data = self._compile(text, target, patience)
+        except Rejected as rejection:
+            blamed = _blamed(rejection.log, keys, texts)
+            for key in blamed:
+                self._store.put_note(f"{key}.fails", "yes")
+            half = len(keys) // 2
+            parts = (
+                [[key for key in keys if key not in blamed]]
+                if blamed
+                else [keys[:half], keys[half:]]
+            )
+            retried = (self._batch({key: functions[key] for key in part}, target) for part in parts)
+            return {key: module for each in retried for key, module in each.items()}
+        except Failure:  # a hang, and halving would wait for it again at each step
+            cases = f"{len(keys)} cases for {target.name}"
+            say(f"iree-compile did not finish {cases} in {patience:g} s, so it gets each alone")
+            return {}
+        digest = digest_of(data)
+        modules = {key: Module(data, digest, function_name(key)) for key in keys}
+        self._keep(modules, target)
+        return modules
+
+
+def _blamed(log: str, keys: Sequence[str], texts: Sequence[str]) -> set[str]:
+    """The functions of a batch that the errors point into."""
+    ends = list(itertools.accumulate(text.count("\n") for text in texts))
+    lines = {int(line) for line in re.findall(r"^<stdin>:(\d+):\d+: error", log, re.M)} - {0}
+    blamed = {next((k for k, end in zip(keys, ends, strict=True) if n <= end), "") for n in lines}
+    # A failure to link is reported at the first function, whichever one caused it.
+    return set() if "failed to serialize" in log else blamed - {""}

@@ -1,0 +1,193 @@
+"""Finds the GPUs behind a driver, and the architectures that IREE should compile for."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from opspec.backends.iree.processes import death, run_tool
+from opspec.errors import OpspecError
+
+VULKAN_DEFAULT = "default"
+
+
+@dataclass(frozen=True)
+class _Family:
+    """Some of IREE's Vulkan targets. Their kernels assume one subgroup size and do not ask the
+    driver for it, so on a device with another they give wrong sums with no error."""
+
+    vendor: int
+    subgroup_size: int
+    names: str  # a pattern for the start of their names
+    architecture: str  # our choice for such a device
+    flags: tuple[str, ...] = ()
+
+
+_VULKAN_FAMILIES = (
+    # NVIDIA's driver cannot load the matrix kernels that IREE makes for Turing and later. And with
+    # descriptor sets it takes an output for read-only, so a sum kept in one loses its terms.
+    _Family(
+        0x10DE,
+        32,
+        r"sm_|rtx|a100|ada|ampere|turing|volta|pascal",
+        "pascal",
+        ("--iree-vulkan-dispatch-abi=bda",),
+    ),
+    _Family(0x1002, 32, r"gfx1\d{3}|rdna|rx|r9|w7|v7|phoenix|strix", "rdna2"),
+    # Radeons report 64 too, and lack the matrix instructions that each of these targets uses.
+    _Family(0x1002, 64, r"gfx9|cdna|mi\d", VULKAN_DEFAULT),
+    _Family(0x13B5, 16, r"valhall|mali|arm5gen", "valhall4"),
+    _Family(0x5143, 64, r"adreno", "adreno"),
+    _Family(0x10005, 8, r"llvmpipe", VULKAN_DEFAULT),
+)
+# Without these, IREE emulates narrow types in 32-bit words, and gets them wrong.
+_VULKAN_FEATURES = {
+    "shaderFloat16": "cap:Float16",
+    "shaderFloat64": "cap:Float64",
+    "shaderInt8": "cap:Int8",
+    "shaderInt16": "cap:Int16",
+    "shaderInt64": "cap:Int64",
+    "storageBuffer16BitAccess": "cap:StorageBuffer16BitAccess,ext:SPV_KHR_16bit_storage",
+    "storageBuffer8BitAccess": "cap:StorageBuffer8BitAccess,ext:SPV_KHR_8bit_storage",
+}
+# The compute capabilities that IREE knows. PTX for one runs on every later one.
+_CUDA_KNOWN = (60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 120, 121)
+# IREE's other names for each. They are listed here since an export runs without the compiler.
+ROCM_PRODUCTS = {
+    "gfx908": ("mi100", "cdna1"),
+    "gfx90a": ("mi210", "mi250", "mi250x", "cdna2"),
+    "gfx942": ("mi300a", "mi300x", "mi308x", "mi325x"),
+    "gfx950": ("mi350x", "mi355x"),
+    "gfx1100": ("rx7900xt", "rx7900xtx", "w7800", "w7900"),
+    "gfx1101": ("rx7700xt", "rx7800xt", "v710", "w7700"),
+    "gfx1103": ("phoenix",),
+    "gfx1150": ("strix-point",),
+    "gfx1151": ("strix-halo",),
+    "gfx1200": ("rx9060xt",),
+    "gfx1201": ("rx9070", "rx9070xt", "r9700"),
+}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    uri: str  # one that means this GPU and no other
+    listed_as: str
+    name: str
+    report: str  # its part of `iree-run-module --dump_devices`
+
+    @property
+    def title(self) -> str:
+        """Its name and its driver's version, less what Mesa says twice."""
+        return re.sub(r" \(LLVM [^)]*\)", "", self.name).replace("(llvmpipe ", "(")
+
+    @property
+    def subgroup_size(self) -> int:
+        """0 if the runtime does not say, as old releases do not."""
+        return int(self.fact(r"subgroup: size=(\d+)") or 0)
+
+    def fact(self, pattern: str) -> str:
+        match = re.search(pattern, self.report)
+        return match[1] if match else ""
+
+
+@dataclass(frozen=True)
+class Listing:
+    gpus: Sequence[Gpu]
+    complaint: str = ""  # what the runtime printed, if it failed
+
+
+@cache
+def list_gpus(runner: Path, driver: str) -> Listing:
+    try:
+        done = run_tool([runner, f"--dump_devices={driver}"])
+    except OpspecError as error:
+        return Listing((), str(error))
+    gpus = gpus_in(done.stdout.decode(errors="replace"))
+    if done.returncode == 0:
+        return Listing(gpus)
+    log = done.stderr.decode(errors="replace").strip()
+    return Listing(gpus, log or f"{runner.name} {death(done.returncode)}")
+
+
+def gpus_in(dump: str) -> list[Gpu]:
+    sections = re.findall(
+        r"^# --device=(\S+)\n# +(.*?)\n(.*?)(?=^# --device=|\Z)", dump, re.M | re.S
+    )
+    # GPUs that have no UUID are all listed alike, and IREE takes that for the first of them.
+    counts = Counter(uri for uri, _, _ in sections)
+    return [
+        Gpu(uri if counts[uri] == 1 else f"{uri.partition('://')[0]}://{n}", uri, name, report)
+        for n, (uri, name, report) in enumerate(sections)
+    ]
+
+
+def meant_by(uri: str | None, gpus: Sequence[Gpu]) -> list[Gpu]:
+    """The one at `uri`, else all, with hardware before software."""
+    if uri and (path := uri.partition("://")[2]):
+        return [gpu for n, gpu in enumerate(gpus) if gpu.listed_as == uri or path == str(n)][:1]
+    return sorted(gpus, key=lambda gpu: gpu.fact(r"type: (\w+)") == "cpu")
+
+
+def _vulkan_family(gpu: Gpu) -> _Family | None:
+    wanted = int(gpu.fact(r"vendor_id: (\w+)") or "0", 16), gpu.subgroup_size
+    return next((f for f in _VULKAN_FAMILIES if (f.vendor, f.subgroup_size) == wanted), None)
+
+
+def _families_of(architecture: str) -> list[_Family]:
+    return [family for family in _VULKAN_FAMILIES if re.match(family.names, architecture)]
+
+
+def vulkan_flags(architecture: str) -> list[str]:
+    """What the vendor's driver needs, beyond the target and its features."""
+    return [flag for family in _families_of(architecture) for flag in family.flags]
+
+
+def vulkan_features(gpu: Gpu | None) -> str:
+    has = (
+        text for name, text in _VULKAN_FEATURES.items() if not gpu or f"{name}=no" not in gpu.report
+    )
+    return ",".join(["spirv:v1.6", "cap:Shader", *has])
+
+
+def vulkan_candidates(gpu: Gpu) -> list[str]:
+    """Our choice, and then what else could be right on it."""
+    alike = (f.architecture for f in _VULKAN_FAMILIES if gpu.subgroup_size in (0, f.subgroup_size))
+    return list(dict.fromkeys([architecture_of("vulkan", gpu), VULKAN_DEFAULT, *alike]))
+
+
+def architecture_of(backend: str, gpu: Gpu) -> str:
+    if backend == "rocm":
+        return gpu.fact(r"gpu-arch-name: (\w+)")
+    if backend == "cuda":
+        return f"sm_{max((n for n in _CUDA_KNOWN if n <= _capability(gpu)), default=60)}"
+    family = _vulkan_family(gpu)
+    return family.architecture if family else VULKAN_DEFAULT
+
+
+def runs_on(backend: str, architecture: str, gpu: Gpu) -> bool:
+    """Whether code for this architecture can be trusted on this GPU."""
+    own = architecture_of(backend, gpu)
+    if architecture == own:
+        return True
+    if backend == "rocm":
+        return architecture in ROCM_PRODUCTS.get(own, ())
+    if backend == "cuda":
+        number = re.fullmatch(r"sm_(\d+)\w?", architecture)
+        return not number or int(number[1]) <= _capability(gpu)
+    return _vulkan_family(gpu) in _families_of(architecture)
+
+
+def misfit(backend: str, architecture: str, gpu: Gpu) -> str:
+    """Why `runs_on` says no."""
+    takes = f"takes {backend}:{architecture_of(backend, gpu)}"
+    for family in _families_of(architecture) if backend == "vulkan" else ():
+        if gpu.subgroup_size not in (0, family.subgroup_size):
+            sizes = f"subgroups of {gpu.subgroup_size}, not {family.subgroup_size}"
+            return f"{gpu.title} has {sizes}, and {takes}"
+    return f"{gpu.title} {takes}"
+
+
+def _capability(gpu: Gpu) -> int:
+    return int(gpu.fact(r"gpu-compute-capability: ([\d.]+)").replace(".", "") or 80)

@@ -1,0 +1,191 @@
+"""Which IREE: the installed packages, another release, or a developer's build."""
+
+import hashlib
+import importlib.metadata
+import importlib.util
+import re
+import sys
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import filelock
+from packaging.version import InvalidVersion, Version
+
+from opspec.backends.iree.processes import run_tool
+from opspec.base.cache import Cache, cache_folder, digest_of
+from opspec.base.files import building
+from opspec.errors import OpspecError
+
+_COMPILER = "compiler/_mlir_libs/iree-compile"
+_RUNNER = "_runtime_libs/iree-run-module"
+NEWEST_TESTED = Version("3.14.0")
+_NIGHTLIES = "https://iree.dev/pip-release-links.html"
+_INSTALL_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    compiler: Path | None  # None where only the runtime is installed
+    runner: Path
+    # What `--iree` was given. Without it, modules run through the installed Python runtime.
+    choice: str | None = None
+
+    def require_compiler(self) -> Path:
+        if self.compiler is None:
+            raise OpspecError("IREE's compiler is missing: pip install iree-base-compiler")
+        return self.compiler
+
+    @cached_property
+    def identity(self) -> str:
+        """A digest of the compiler's code, so that a rebuilt compiler is another compiler."""
+        compiler = self.require_compiler().resolve()
+        folders = (compiler.parent, compiler.parent.parent / "lib")
+        files = [compiler, *sorted(f for each in folders for f in each.glob("*IREECompiler.*"))]
+        stamp = digest_of(
+            repr([(f, f.stat().st_size, f.stat().st_mtime_ns) for f in files]).encode()
+        )
+        notes = Cache(cache_folder())
+        if known := notes.note(stamp):
+            return known
+        digests = []
+        for path in files:
+            with path.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").digest())
+        notes.put_note(stamp, identity := digest_of(b"".join(digests)))
+        return identity
+
+    @cached_property
+    def version(self) -> str:
+        """Three numbers such as 3.14.0, for a nightly too, or `unknown` for a build without."""
+        if self.compiler is None:
+            text = (self.runner.parent / "version.py").read_text()
+        else:
+            text = self._asked("--version")
+        match = re.search(r'(?:compiler version |VERSION = ")(\d+\.\d+\.\d+)', text)
+        return match[1] if match else "unknown"
+
+    @cached_property
+    def release(self) -> Version | None:
+        """Its package's version, such as 3.15.0rc20261201. None for a build that is no package.
+
+        The programs cannot tell: a release calls itself by the nightly that it was made from.
+        """
+        program, part = (self.compiler, "compiler") if self.compiler else (self.runner, "runtime")
+        folders = [str(each.parent) for each in program.parents if each.name == "iree"][:1]
+        packages = importlib.metadata.distributions(name=f"iree-base-{part}", path=folders)
+        return next((version_in(package.version) for package in packages), None)
+
+    @property
+    def untested(self) -> str:
+        """A sentence for the user if opspec has not been tested with this IREE, else empty."""
+        release = self.release
+        if release and release <= NEWEST_TESTED and str(release) == release.base_version:
+            return ""
+        which = f"IREE {release}" if release else "this build of IREE"
+        return f"{which} is untested: opspec is tested with the releases up to {NEWEST_TESTED}"
+
+    def has_flag(self, flag: str) -> bool:
+        """Flags are renamed between releases, and a developer's build has no number to go by."""
+        if self.compiler is None or (self.choice is None and not self.untested):
+            return True
+        return bool(re.search(rf"{flag}\b(?!-)", self._help))
+
+    @cached_property
+    def _help(self) -> str:
+        return self._asked("--help-hidden")
+
+    def _asked(self, option: str) -> str:
+        notes, key = Cache(cache_folder()), self.identity + option
+        text = notes.note(key)
+        if text is None:
+            done = run_tool([self.require_compiler(), option])
+            text = done.stdout.decode(errors="replace")
+            if done.returncode == 0:
+                notes.put_note(key, text)
+        return text
+
+
+def version_in(text: str) -> Version | None:
+    """With three numbers, so that 3.10 is spelt as 3.10.0 is."""
+    try:
+        version = Version(text)
+    except InvalidVersion:
+        return None
+    rest = str(version).removeprefix(version.base_version)
+    return Version(f"{version.major}.{version.minor}.{version.micro}{rest}")
+
+
+def release_named(choice: str) -> Version | None:
+    """None if `--iree` would take it for a folder."""
+    return version_in(choice) if "." in choice and not Path(choice).is_dir() else None
+
+
+def find_toolchain(choice: str | None = None) -> Toolchain:
+    if choice is None:
+        return _installed()
+    if release := release_named(choice):
+        if release.major < 3:
+            raise OpspecError(f"--iree takes releases from 3.0 on, got {choice}")
+        return _in_folder(_fetched(release), str(release))
+    return _in_folder(Path(choice).expanduser().absolute(), choice)
+
+
+@cache
+def _installed() -> Toolchain:
+    package = importlib.util.find_spec("iree")
+    folders = [Path(each) for each in package.submodule_search_locations or ()] if package else []
+    runner = _first([folder / _RUNNER for folder in folders])
+    if runner is None:
+        raise OpspecError("IREE's runtime is missing: pip install iree-base-runtime")
+    return Toolchain(_first([folder / _COMPILER for folder in folders]), runner)
+
+
+def _first(candidates: list[Path]) -> Path | None:
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def _in_folder(folder: Path, choice: str) -> Toolchain:
+    def tool(packaged: str) -> Path:
+        name = Path(packaged).name
+        # A wheel's own programs first: the scripts in its bin/ would run our IREE instead.
+        wheels = [folder / "iree", *folder.glob("lib/python*/site-packages/iree")]
+        places = [each / packaged for each in wheels]
+        found = _first(places + [folder / inner / name for inner in ("", "tools", "bin")])
+        if found is None:
+            raise OpspecError(
+                f"--iree takes a release such as 3.10.0 or a folder; there is no {name} in {folder}"
+            )
+        return found
+
+    return Toolchain(tool(_COMPILER), tool(_RUNNER), choice)
+
+
+def _fetched(release: Version) -> Path:
+    folder = cache_folder() / "iree" / str(release)
+    if folder.is_dir():
+        return folder
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(f"{folder}.lock"):
+            if not folder.is_dir():
+                _install(release, folder)
+    except OSError as error:
+        raise OpspecError(f"cannot install IREE {release} into {folder}: {error}") from None
+    return folder
+
+
+def _install(release: Version, folder: Path) -> None:
+    print(f"opspec: installing IREE {release} into {folder}", file=sys.stderr)
+    packages = [f"iree-base-{part}=={release}" for part in ("compiler", "runtime")]
+    # Only the programs are used, so the wheels need not be for this Python.
+    options = ["--no-deps", "--no-compile", "--only-binary=:all:", "--python-version=3.11"]
+    command = [sys.executable, "-m", "pip", "install", "--no-input", *options]
+    with building(folder) as draft:
+        done = run_tool([*command, f"--target={draft}", *packages], _INSTALL_SECONDS)
+        if done.returncode:
+            lines = done.stderr.decode(errors="replace").strip().splitlines()
+            why = [line for line in lines if line.startswith("ERROR")] or lines[-3:]
+            if release.is_prerelease:
+                why += [f"pip finds IREE's nightlies with PIP_FIND_LINKS={_NIGHTLIES}"]
+            raise OpspecError("\n".join([f"cannot install IREE {release}:", *why]))

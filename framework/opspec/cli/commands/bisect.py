@@ -1,0 +1,55 @@
+"""opspec bisect"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from opspec.backends.iree.targets import target_names
+from opspec.cli.commands.common import keyword_option, options, paths_argument, select_cases
+from opspec.errors import OpspecError
+from opspec.run.options import Options
+from opspec.run.settings import find_settings
+from opspec.tools.bisect import changes, default_releases, releases_named, results_on, spans
+
+
+@click.command("bisect")
+@paths_argument
+@keyword_option
+@click.option(
+    "--releases",
+    metavar="LIST",
+    help="releases, ranges and folders, oldest first (default: 3.0 to the installed release)",
+)
+@options("target", "level", "seed", "fusion", "flag", "jobs", "timeout")
+def command(
+    paths: Sequence[Path],
+    keyword: str | None,
+    releases: str | None,
+    level: str | None,
+    seed: int,
+    target: Sequence[str],
+    flag: Sequence[str],
+    **rest: Any,
+) -> None:
+    """Show in which IREE releases a case broke and in which it was mended."""
+    cases = select_cases(paths, keyword, level, seed)
+    settings = find_settings(paths[0], Path.cwd())
+    given = Options(settings, **{name: value for name, value in rest.items() if value is not None})
+    chosen = default_releases() if releases is None else releases_named(releases)
+    # Each release judges the flags for itself: the installed one may have dropped some.
+    names, columns = target_names(target or ["cpu"], settings), []
+    for release in (bar := tqdm(chosen, unit="release", leave=False, disable=None)):
+        bar.set_description(f"IREE {release}")
+        columns.append(results_on(release, cases, names, flag, given))
+    ids = (case.id_on(name) for case in cases for name in names)
+    for name, results in zip(ids, zip(*columns, strict=True), strict=True):
+        click.echo(f"{name}: {', '.join(changes(results))}")
+        rows = spans(results)
+        width = max(len(span) for span, _ in rows)
+        for span, text in rows:
+            click.echo(f"  {span:{width}}  {text}")
+    if all(result.state == "untested" for column in columns for result in column):
+        raise OpspecError("no release could be tested")

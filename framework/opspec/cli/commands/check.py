@@ -1,0 +1,86 @@
+"""opspec check"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from opspec.cli.commands.common import (
+    keyword_option,
+    load_conftests,
+    options,
+    paths_argument,
+    require_level,
+)
+from opspec.errors import OpspecError, SpecError
+from opspec.run.known.entries import FILE_NAME, read_entries
+from opspec.run.known.mistakes import Proofreader
+from opspec.run.rejection import rejection
+from opspec.run.selection import dtypes_named, matching, spec_files, with_dtype
+from opspec.run.settings import settings_by_folder
+from opspec.spec.loading import Case, Spec
+
+
+@click.command("check")
+@paths_argument
+@keyword_option
+@options("level", "dtype")
+def command(
+    paths: Sequence[Path], keyword: str | None, level: str | None, dtype: Sequence[str]
+) -> None:
+    """Validate specs and list their cases, compiling nothing."""
+    load_conftests(paths)
+    files = [path for path in spec_files(paths) if path.name != FILE_NAME]
+    lists = {folder / FILE_NAME for path in files for folder in path.resolve().parents}
+    lists |= {path.resolve() for path in paths if path.name == FILE_NAME}
+    if not lists:
+        raise OpspecError(f"no spec in {', '.join(map(str, paths))}")
+    specs, problems, chosen = [], [], 0
+    dtypes, settings_in = dtypes_named(dtype), settings_by_folder()
+    for path in files:
+        try:
+            settings_in(path.parent)
+            specs.append(spec := Spec(path))
+            cases = matching(with_dtype(spec.cases(level), dtypes), keyword)
+            chosen += len(cases)
+            problems += _listed(spec, cases)
+        except SpecError as error:
+            problems.append(str(error))
+    proofreader = Proofreader()
+    for path in sorted(filter(Path.is_file, lists)):
+        try:
+            problems += map(str, proofreader.in_file(read_entries(path)))
+        except SpecError as error:
+            problems.append(str(error))
+    if problems:
+        raise OpspecError("\n".join(dict.fromkeys(problems)))
+    require_level(level, specs)
+    narrowing = {"-k": keyword, "--level": level, "--dtype": dtype}
+    if not chosen and (given := [name for name, value in narrowing.items() if value]):
+        raise OpspecError(f"nothing was checked: no case is left by {' and '.join(given)}")
+
+
+def _listed(spec: Spec, cases: Sequence[Case]) -> list[str]:
+    """Prints the cases, and gives each distinct problem once."""
+    problems: dict[str, list[str]] = {}
+    for case in cases:
+        try:
+            case.program()
+            outcome = rejection(case, None)
+        except SpecError as error:
+            outcome = rejection(case, error)
+        if outcome and outcome.failed:
+            problems.setdefault(outcome.message, []).append(case.id)
+        click.echo(case.id + "  bad spec" * bool(outcome and outcome.failed))
+    census = spec.census
+    if spec.graph:
+        click.echo(
+            f"{spec.location.file}: {census.points:,} point{'s' * (census.points != 1)}, "
+            f"{'' if census.exact else 'about '}{census.invalid:,} invalid, {len(cases):,} chosen"
+        )
+    return [
+        message
+        if ids == [spec.name]
+        else f"{message}\n  in {ids[0]}{f' and {len(ids) - 1} more' * (len(ids) > 1)}"
+        for message, ids in problems.items()
+    ]

@@ -1,0 +1,91 @@
+"""Options and steps that several commands share."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from opspec.errors import OpspecError
+from opspec.run.conftests import load_conftests as load_conftests
+from opspec.run.flags import FLAGS
+from opspec.run.selection import dtypes_named, matching, spec_files, with_dtype
+from opspec.spec.loading import Case, Spec
+from opspec_lowering.graph.errors import suggestion
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+EXISTING = click.Path(exists=True, path_type=Path)
+paths_argument = click.argument("paths", nargs=-1, required=True, type=EXISTING)
+keyword_option = click.option(
+    "-k", "keyword", metavar="ID", help="only the cases that match, as in pytest"
+)
+
+
+def options(*names: str) -> Callable[[Command], Command]:
+    """Some of `opspec run`'s options, for another command."""
+
+    def decorate(command: Command) -> Command:
+        for name in reversed(names):
+            flag = FLAGS[name]
+            kind = click.Choice(flag["choices"], False) if "choices" in flag else flag.get("type")
+            if name in ("jobs", "timeout"):
+                kind = (click.IntRange if name == "jobs" else click.FloatRange)(0, min_open=True)
+            command = click.option(
+                f"--{name}",
+                type=kind,
+                default=flag.get("default"),
+                multiple=flag.get("action") == "append",
+                metavar=flag.get("metavar"),
+                help=flag["help"],
+                callback=_not_empty,
+            )(command)
+        return command
+
+    return decorate
+
+
+def _not_empty(_: click.Context, __: click.Parameter, value: Any) -> Any:
+    """Most likely a shell variable was not set."""
+    for each in value if isinstance(value, tuple) else [value]:
+        if isinstance(each, str) and not each.strip(", "):
+            raise click.BadParameter("it needs a value")
+    return value
+
+
+def require_level(level: str | None, specs: Sequence[Spec]) -> None:
+    levels = sorted({"default", "all"}.union(*(spec.levels for spec in specs)))
+    if level and specs and level not in levels:
+        hint = suggestion(level, levels) or f"; they have {', '.join(levels)}"
+        raise OpspecError(f"none of these specs has the level '{level}'{hint}")
+
+
+def select_cases(
+    paths: Sequence[Path],
+    keyword: str | None = None,
+    level: str | None = None,
+    seed: int = 0,
+    dtype: Sequence[str] = (),
+) -> list[Case]:
+    """At least one case, or an error that says why not."""
+    load_conftests(paths)
+    specs = [Spec(path) for path in spec_files(paths)]
+    require_level(level, specs)
+    cases = [case for spec in specs for case in spec.cases(level, seed)]
+    chosen = matching(with_dtype(cases, dtypes_named(dtype)), keyword)
+    if not chosen:
+        listed = f"; the cases are {_some(cases)}" if cases else ""
+        raise OpspecError(
+            f"no case{' matches' * bool(cases)} in {', '.join(map(str, paths))}{listed}"
+        )
+    return chosen
+
+
+def select_case(path: Path, keyword: str | None, level: str | None, seed: int) -> Case:
+    first, *more = cases = select_cases([path], keyword, level, seed)
+    if more:
+        raise OpspecError(f"choose one of the {len(cases)} cases with -k: {_some(cases)}")
+    return first
+
+
+def _some(cases: Sequence[Case]) -> str:
+    return ", ".join([case.id for case in cases[:8]] + ["..."] * (len(cases) > 8))

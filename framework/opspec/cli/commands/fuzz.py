@@ -1,0 +1,146 @@
+"""opspec fuzz"""
+
+import signal
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from opspec.base import files
+from opspec.cli.commands.common import load_conftests, options
+from opspec.cli.commands.running import open_runner
+from opspec.errors import OpspecError
+from opspec.run.selection import dtypes_named
+from opspec.tools.fuzz.campaign import Campaign
+from opspec.tools.fuzz.causes import Cause
+from opspec.tools.fuzz.graphs import Generator
+from opspec.tools.reduce.budget import parse_duration
+from opspec.tools.reduce.oracle import Oracle
+from opspec.tools.reduce.report import require_writable
+from opspec_lowering.graph.errors import suggestion
+from opspec_lowering.linalg.module import FUSIONS, Fusion
+from opspec_lowering.linalg.ops import OPS
+
+_INTERRUPTED = 130
+
+
+@click.command("fuzz")
+@click.option(
+    "-o",
+    "--output",
+    default="findings",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="the folder for findings (default: findings); those in it are not found again",
+)
+@click.option("--time", "budget", default="1m", metavar="T", help="stop after T (default: 1m)")
+@click.option("--graphs", type=click.IntRange(1), metavar="N", help="stop after N graphs")
+@click.option("--seed", default=0, metavar="N", help="other graphs")
+@click.option("--op", "ops", multiple=True, metavar="LIST", help="only these ops or families")
+@click.option("--dtype", multiple=True, metavar="LIST", help="draw dtypes from these only")
+@click.option("--fusion", type=click.Choice(FUSIONS, False), help="only this style (default: all)")
+@options("target", "flag", "iree", "jobs")
+@click.option(
+    "--timeout",
+    default=60.0,
+    type=click.FloatRange(0, min_open=True),
+    metavar="S",
+    help="seconds for one compile or one kernel (default: 60)",
+)
+def command(
+    output: Path,
+    budget: str,
+    graphs: int | None,
+    seed: int,
+    ops: Sequence[str],
+    dtype: Sequence[str],
+    fusion: Fusion | None,
+    **rest: Any,
+) -> None:
+    """Run random graphs, and write a reduced spec for each cause of failure."""
+    seconds = parse_duration(budget)
+    require_writable(output / "finding.yaml")
+    load_conftests([Path.cwd(), output])
+    generator = Generator(seed, _ops_named(ops), sorted(dtypes_named(dtype), key=str))
+    runner, targets = open_runner(Path.cwd(), **rest)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    start, interrupted = time.monotonic(), False
+    with (
+        runner,
+        files.scratch_in(Path(tempfile.gettempdir())) as scratch,
+        Oracle(runner.toolchain, runner.options) as oracle,
+        tqdm(bar_format="{desc} [{elapsed}]", leave=False, disable=None) as bar,
+    ):
+        for target in (each for each in targets if each.device.uri is None):
+            bar.write(f"{target.name} is only compiled for: {target.device.description}")
+        fusions = [fusion] if fusion else FUSIONS
+        campaign = Campaign(
+            oracle,
+            generator,
+            targets,
+            fusions,
+            output,
+            scratch,
+            start + seconds,
+            rest["flag"],
+        )
+
+        def show(doing: str) -> None:
+            new = sum(cause.is_new for cause in campaign.causes)
+            bar.set_description_str(f"{campaign.statuses.total()} runs, {new} findings; {doing}")
+
+        def announce(cause: Cause) -> None:
+            with bar.external_write_mode():
+                click.echo(f"{time.monotonic() - start:4.0f} s  {_cause_text(cause)}")
+
+        campaign.on_progress, campaign.on_finding = show, announce
+        try:
+            campaign.run(graphs)
+        except KeyboardInterrupt:
+            interrupted = True
+    _summarize(campaign, time.monotonic() - start)
+    if interrupted:
+        raise SystemExit(_INTERRUPTED)
+    if not campaign.statuses:
+        raise OpspecError("no graph was run; allow more --time, or more with --op and --dtype")
+    if campaign.unexamined or any(cause.is_new for cause in campaign.causes):
+        raise SystemExit(1)
+
+
+def _ops_named(lists: Sequence[str]) -> list[str]:
+    words = [part.strip().lower() for text in lists for part in text.split(",") if part.strip()]
+    known = {*OPS, *(op.family for op in OPS.values())}
+    for word in words:
+        if word not in known:
+            raise OpspecError(f"--op: '{word}' is no op or family{suggestion(word, known)}")
+    return [name for name, op in OPS.items() if name in words or op.family in words]
+
+
+def _cause_text(cause: Cause) -> str:
+    return ": ".join(filter(None, [str(cause.path or ""), cause.target, cause.title]))
+
+
+def _summarize(campaign: Campaign, seconds: float) -> None:
+    groups: dict[str, list[Cause]] = {}
+    for cause in sorted(campaign.causes, key=lambda cause: (not cause.is_new, not cause.path)):
+        if cause.failures or cause.avoided:
+            heading = "New" if cause.is_new else "Found before" if cause.path else "Known of IREE"
+            groups.setdefault(heading, []).append(cause)
+    for heading, causes in groups.items():
+        click.echo(f"\n{heading}:")
+        for cause in causes:
+            avoided = f" (then left out of {cause.avoided} graphs)" * bool(cause.avoided)
+            click.echo(f"{cause.failures:6}  {_cause_text(cause)}{avoided}")
+    generator = campaign.generator
+    counts = (f"{n:,} {status.replace('_', ' ')}" for status, n in campaign.statuses.most_common())
+    click.echo(
+        f"\n{campaign.statuses.total():,} runs of {len(+generator.built)} ops on IREE "
+        f"{campaign.oracle.toolchain.version} in {seconds:.0f} s: {', '.join(counts) or 'none'}"
+    )
+    if campaign.unexamined:
+        click.echo(f"It stopped before it had examined {campaign.unexamined} of the failures.")
+    if never := generator.never_built():
+        click.echo(f"Could not build a valid call of: {', '.join(never)}")

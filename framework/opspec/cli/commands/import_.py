@@ -1,0 +1,27 @@
+"""opspec import"""
+
+import importlib
+
+import click
+
+_FORMATS = ("miopen", "onnx")
+
+
+class _Formats(click.Group):
+    """Imports only the importer that is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_FORMATS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _FORMATS:
+            return None
+        found: click.Command = importlib.import_module(
+            f"opspec.tools.importers.{cmd_name}.command"
+        ).command
+        return found
+
+
+@click.group("import", cls=_Formats)
+def command() -> None:
+    """Write specs from MIOpenDriver command lines or ONNX models."""

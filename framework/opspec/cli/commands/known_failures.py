@@ -1,0 +1,59 @@
+"""opspec known-failures"""
+
+import json
+from pathlib import Path
+
+import click
+
+from opspec.cli.commands.common import load_conftests
+from opspec.errors import OpspecError
+from opspec.plugin.records import LAST_RUN
+from opspec.run.known.results import LastRun
+from opspec.run.known.update import plan
+from opspec.run.known.writing import Writer, taking_turns, write
+
+
+@click.group("known-failures")
+def command() -> None:
+    """Keep the known-failures.yaml files."""
+
+
+@command.command()
+@click.option("--reason", default="", metavar="TEXT", help="why the new failures are accepted")
+@click.option("--pin", is_flag=True, help="also pin the entries that accept any wrong result")
+@click.option(
+    "--cache-dir",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="pytest's cache (default: the nearest .pytest_cache, here or above)",
+)
+def update(reason: str, pin: bool, cache_dir: Path | None) -> None:
+    """Add the last run's failures, and drop or narrow the entries that it showed to be stale."""
+    record = _record_file(cache_dir)
+    try:
+        written, recorded = record.stat().st_mtime_ns, record.read_bytes()
+        run = LastRun(json.loads(recorded))
+    except (OSError, ValueError, LookupError, TypeError):
+        raise OpspecError(f"cannot read the last run from {record}; run the specs again") from None
+    writer = Writer(record, recorded + ascii((written, reason, pin)).encode())
+    with taking_turns([record, *run.lists()]):
+        if not (changes := writer.unfinished()):
+            run.require_unchanged_since(written)
+            load_conftests(sorted({result.spec for result in run.results}))
+            changes = plan(run, reason, pin)
+            writer.begin(changes)
+        write(changes)
+    click.echo("\n".join(changes.done) or "nothing to change")
+    for warning in dict.fromkeys(changes.warnings):
+        click.echo(warning, err=True)
+
+
+def _record_file(cache: Path | None) -> Path:
+    here = Path.cwd()
+    caches = [cache] if cache else [folder / ".pytest_cache" for folder in (here, *here.parents)]
+    for path in (folder / "v" / LAST_RUN for folder in caches):
+        if path.is_file():
+            return path
+    raise OpspecError(
+        f"no run is recorded in {cache or 'a .pytest_cache here or above'}; "
+        "run the specs first, or name pytest's cache with --cache-dir"
+    )

@@ -1,0 +1,52 @@
+"""opspec run"""
+
+from collections.abc import Sequence
+
+import click
+import pytest
+
+from opspec.base.escapes import ending_as_on_ctrl_c
+from opspec.run.flags import FLAGS
+
+
+class _Run(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        def value(settings: dict[str, str]) -> str:
+            return settings.get("metavar") or "|".join(settings.get("choices", ()))
+
+        with formatter.section("Options"):
+            formatter.write_dl([(f"--{name} {value(s)}", s["help"]) for name, s in FLAGS.items()])
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if {"-h", "--help"} & set(args):
+            return super().parse_args(ctx, ["--help"])
+        ctx.params["arguments"] = args  # pytest parses them
+        return []
+
+
+@click.command("run", cls=_Run, options_metavar="[PATH]... [OPTIONS]")
+def command(arguments: Sequence[str]) -> None:
+    """Run every spec or export under the paths, with pytest.
+
+    All of pytest's options work too: -k, -m, -x, -n, --lf, --junitxml and the rest.
+    """
+    ours = ["-p", "opspec", "-o", "python_files=.none", "--opspec-command"]
+    with ending_as_on_ctrl_c():
+        raise SystemExit(int(pytest.main([*ours, *pytest_arguments(arguments)])))
+
+
+def pytest_arguments(arguments: Sequence[str]) -> list[str]:
+    """Our options under their long names, each joined to its value, which may start with a dash."""
+    translated, rest = [], iter(arguments)
+    for argument in rest:
+        name, equals, value = argument.removeprefix("--").partition("=")
+        if not argument.startswith("--") or name not in FLAGS:
+            translated.append(argument)
+        elif FLAGS[name].get("action") == "store_true":
+            translated.append(f"--opspec-{name}{equals}{value}")
+        else:
+            given = value if equals else next(rest, None)
+            if given is None:
+                raise click.UsageError(f"{argument} needs a value")
+            translated.append(f"--opspec-{name}={given}")
+    return translated

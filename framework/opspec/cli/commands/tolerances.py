@@ -1,0 +1,43 @@
+"""opspec tolerances"""
+
+import dataclasses
+from pathlib import Path
+
+import click
+
+from opspec.cli.commands.common import EXISTING
+from opspec.reference.precision import Precision, overridden, precision
+from opspec.run.settings import find_settings
+from opspec.spec.loading import Spec
+from opspec.spec.schema import Tolerance
+from opspec.verdict.standards import layered
+from opspec_lowering.graph.dtypes import DTYPES
+
+
+@click.command("tolerances")
+@click.argument("spec", required=False, type=EXISTING)
+def command(spec: Path | None) -> None:
+    """Show each dtype's pass rule and precision: the project's, with SPEC's over them."""
+    near = spec.parent if spec and spec.is_file() else spec or Path.cwd()
+    own = Spec(spec).keys.tolerance if spec and spec.is_file() else {}
+    tolerances = layered(find_settings(near, Path.cwd()).tolerance, own)
+    columns = [field.name for field in dataclasses.fields(Precision)]
+    rows = [["dtype", "rule", *columns]]
+    with overridden(tolerances):
+        for name, dtype in DTYPES.items():
+            if dtype.is_float or name in tolerances:
+                figures = dataclasses.astuple(precision(dtype)) if dtype.is_float else ()
+                cells = [*map(_shown, figures)] or ["-"] * len(columns)
+                rows.append([name, _rule(tolerances.get(name, Tolerance())), *cells])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _rule(tolerance: Tolerance) -> str:
+    given = tolerance.model_dump(include={"scale", "atol", "rtol", "rms"}, exclude_none=True)
+    return ", ".join(f"{key} {value:g}" for key, value in given.items()) or "derived"
+
+
+def _shown(figure: float) -> str:
+    return str(figure).lower() if isinstance(figure, bool) else f"{figure:.3g}"

@@ -1,0 +1,1 @@
+"""One case with nothing left open: its graph, its data and its pass rule."""

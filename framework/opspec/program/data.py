@@ -1,0 +1,216 @@
+"""Where a tensor's elements come from."""
+
+import hashlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opspec.program.rounding import nearest
+from opspec.program.tensor_files import read_tensor
+from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.graph.attributes import DTYPE, NUMBER, TYPE, WHOLE, shown
+from opspec_lowering.graph.dtypes import BOOL, DType, dtype_of
+from opspec_lowering.graph.errors import RuleError, require
+
+_CHUNK = 1 << 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """A generator's name and its checked arguments. `default` is a type written alone."""
+
+    generator: str
+    type: TensorType
+    arguments: tuple[Any, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"{self.generator}({self.type}, ...)"
+
+    def array(self, name: str, seed: int) -> Array:
+        dtype, shape = self.type.dtype, tuple(map(int, self.type.shape))
+        if self.generator == "load":
+            return _converted(read_tensor(self.arguments[0], self.arguments[1], dtype), dtype)
+        if self.generator in ("values", "full", "edges"):
+            listed = self.arguments or _edge_values(dtype)
+            return np.resize(_exactly(listed, dtype), shape)
+        digest = hashlib.sha256(repr((seed, name, dtype.name, shape)).encode()).digest()
+        random = np.random.default_rng(int.from_bytes(digest))
+        flat = np.empty(self.type.size, dtype.numpy)
+        for start in range(0, flat.size, _CHUNK):
+            part = flat[start : start + _CHUNK]
+            part[:] = self._draw(random, part.size)
+        return flat.reshape(shape)
+
+    def _draw(self, random: np.random.Generator, count: int) -> Array:
+        dtype = self.type.dtype
+        generator, (first, second) = (
+            _default(dtype) if not self.arguments else (self.generator, self.arguments)
+        )
+        if generator == "integers":
+            wide = np.uint64 if dtype.kind == "unsigned" else np.int64
+            return nearest(random.integers(first, second, count, wide, endpoint=True), dtype)
+        if generator == "uniform":
+            share = random.random(count)
+            drawn = first * (1 - share) + second * share
+        else:
+            drawn = random.normal(first, second, count)
+        return _converted(
+            drawn if dtype.is_float else np.floor(drawn + 0.5 * (generator == "normal")),
+            dtype,
+            clamp=True,
+        )
+
+
+@dataclass(frozen=True)
+class Load:
+    """`load(...)`, before the spec's folder is known."""
+
+    file: str
+    name: str | None
+    dtype: DType | None
+
+    def __repr__(self) -> str:
+        return f"load({self.file!r})"
+
+    def source(self, folder: Path) -> Source:
+        path = folder / self.file
+        stored = read_tensor(path, self.name, self.dtype)
+        dtype = self.dtype or dtype_of(stored)
+        if dtype is None:
+            raise RuleError(f"{self.file} holds {stored.dtype}, which is not one of our dtypes")
+        require(
+            stored.dtype.kind not in "cOSUMm" and not stored.dtype.names,
+            f"{self.file} holds {stored.dtype}, not real numbers",
+        )
+        return Source("load", TensorType(dtype, stored.shape), (path, self.name))
+
+
+def _default(dtype: DType) -> tuple[str, tuple[Any, ...]]:
+    if dtype.is_float:
+        return "uniform", (-1.0, 1.0)
+    # Past half of the bits, so that arithmetic in a narrower integer shows.
+    high = 1 if dtype == BOOL else 1 << (dtype.bits // 2 + 2)
+    return "integers", (-high if dtype.is_signed else 0, high)
+
+
+def _converted(values: Array, dtype: DType, clamp: bool = False) -> Array:
+    if values.dtype == dtype.numpy and not clamp:
+        return np.array(values, order="C")
+    stored = dtype_of(values)
+    if clamp or (dtype.is_integer and stored and stored.is_float):
+        high = (
+            dtype.highest
+            if float(dtype.highest) == dtype.highest
+            else math.nextafter(dtype.highest, 0)
+        )
+        values = np.clip(np.nan_to_num(values.astype(np.float64)), dtype.lowest, high)
+    return np.asarray(nearest(values, dtype), order="C")
+
+
+def _exactly(numbers: tuple[Any, ...], dtype: DType) -> Array:
+    if dtype.is_float:
+        return nearest(np.array(numbers, np.float64), dtype)
+    return np.array([int(number) for number in numbers], dtype.numpy)
+
+
+def _edge_values(dtype: DType) -> tuple[Any, ...]:
+    if not dtype.is_float:
+        powers = [sign * (1 << bit) for bit in range(1, dtype.bits, 3) for sign in (1, -1)]
+        ends = [0, 1, -1, dtype.highest, dtype.lowest, dtype.highest - 1, dtype.lowest + 1]
+        wanted = ends + [power + step for power in powers for step in (0, -1, 1)]
+        return tuple(n for n in dict.fromkeys(wanted) if dtype.lowest <= n <= dtype.highest)
+    tiny, step = dtype.smallest_normal, dtype.epsilon
+    sizes = [0.0, 1.0, dtype.highest, *[math.inf] * dtype.has_infinity, tiny, tiny * step]
+    sizes += [tiny * (1 - step), 0.5, 2.0, 1.5, 2.5]
+    sizes += [power * near for power in (1, 2, 0.5, 128) for near in (1 - step / 2, 1 + step)]
+    signed = [sign * size for size in sizes for sign in (1, -1)]
+    return (*signed[:4], math.nan, *signed[4:])
+
+
+def fitting(value: Any, dtype: DType) -> Any:
+    """A number as written, if the dtype has a value for it."""
+    require(isinstance(value, int | float), f"expected a number, got {shown(value)}")
+    if not dtype.is_float:
+        whole = isinstance(value, int) or value.is_integer()
+        if not (whole and dtype.lowest <= value <= dtype.highest):
+            raise RuleError(
+                f"{value} is not a value of {dtype}, "
+                f"which holds whole numbers from {dtype.lowest} to {dtype.highest}"
+            )
+    elif abs(value) > dtype.highest and not (math.isinf(value) and dtype.has_infinity):
+        rounds_down = np.isfinite(nearest(np.array(float(value)), dtype))
+        require(rounds_down, f"{value} is beyond the largest {dtype}, {dtype.highest:g}")
+    return value
+
+
+def flattened(items: Any) -> tuple[tuple[Any, ...], tuple[int, ...]]:
+    """A nested list's numbers and its shape."""
+    if not isinstance(items, tuple):
+        return (items,), ()
+    if not any(isinstance(item, tuple) for item in items):
+        return items, (len(items),)
+    rows, shapes = zip(*map(flattened, items), strict=True)
+    require(len(set(shapes)) == 1, "the rows of a nested list must be equally long")
+    return tuple(number for row in rows for number in row), (len(items), *shapes[0])
+
+
+def _finite(name: str, value: Any) -> float:
+    number: float = NUMBER(name, value)
+    require(math.isfinite(number), f"{name} must be finite, got {number}")
+    return number
+
+
+def _uniform(type: Any, low: Any = 0, high: Any = 1) -> Source:
+    ends = _finite("low", low), _finite("high", high)
+    require(low <= high, f"low must not be above high, got {low} and {high}")
+    return Source("uniform", TYPE("type", type), ends)
+
+
+def _normal(type: Any, mean: Any = 0, std: Any = 1) -> Source:
+    require(_finite("std", std) >= 0, f"std must not be negative, got {std}")
+    return Source("normal", TYPE("type", type), (_finite("mean", mean), abs(float(std))))
+
+
+def _integers(type: Any, low: Any, high: Any) -> Source:
+    type_ = TYPE("type", type)
+    ends = tuple(fitting(WHOLE("an end", end), type_.dtype) for end in (low, high))
+    require(low <= high, f"low must not be above high, got {low} and {high}")
+    require(not type_.dtype.is_float or max(-low, high) < 2**63, "the ends must fit in i64")
+    return Source("integers", type_, ends)
+
+
+def values(type: Any, items: Any) -> Source:
+    type_ = TYPE("type", type)
+    numbers, shape = flattened(items)
+    require(len(numbers) == type_.size, f"{type_} needs {type_.size} values, got {len(numbers)}")
+    require(
+        len(shape) < 2 or shape == type_.shape,
+        f"the list is nested as {list(shape)}, not as {type_}",
+    )
+    return Source("values", type_, tuple(fitting(number, type_.dtype) for number in numbers))
+
+
+def _full(type: Any, value: Any) -> Source:
+    type_ = TYPE("type", type)
+    return Source("full", type_, (fitting(value, type_.dtype),))
+
+
+def _load(file: Any, name: Any = None, dtype: Any = None) -> Load:
+    require(isinstance(file, str), f"file must be quoted text, got {shown(file)}")
+    require(isinstance(name, str | None), f"name must be quoted text, got {shown(name)}")
+    return Load(file, name, None if dtype is None else DTYPE("dtype", dtype))
+
+
+GENERATORS: dict[str, Callable[..., Any]] = {
+    "uniform": _uniform,
+    "normal": _normal,
+    "integers": _integers,
+    "values": values,
+    "full": _full,
+    "edges": lambda type: Source("edges", TYPE("type", type)),
+    "load": _load,
+}

@@ -1,0 +1,59 @@
+"""One case with nothing left open: its graph, its data and its pass rule."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from opspec.errors import SpecError
+from opspec.program.data import Source
+from opspec.program.liberties import STRICT, Liberties
+from opspec.spec.schema import GIVEN, Tolerance
+from opspec_lowering.graph import Array, Graph, Location, Ref
+from opspec_lowering.graph.errors import RuleError
+from opspec_lowering.linalg.module import Style, lower
+
+
+@dataclass(frozen=True)
+class Program:
+    graph: Graph
+    sources: Mapping[str, Source]  # of each input and constant
+    expect: Mapping[str, Source] = field(default_factory=dict)
+    tolerance: Mapping[str, Tolerance] = field(default_factory=dict)
+    seed: int = 0
+    locations: Mapping[str, Location] = field(default_factory=dict)  # of each output
+    allow: Liberties = STRICT
+    data_set: str = GIVEN
+
+    @cached_property
+    def inputs(self) -> dict[str, Array]:
+        return self._arrays(self.graph.inputs)
+
+    @cached_property
+    def constants(self) -> dict[str, Array]:
+        return self._arrays(self.graph.constants)
+
+    def with_data_set(self, name: str, sources: Mapping[str, Source]) -> "Program":
+        """With these inputs replaced. It shares the other tensors, and `expect` no longer holds."""
+        other = dataclasses.replace(
+            self, sources={**self.sources, **sources}, expect={}, data_set=name
+        )
+        drawn = {key: self.array(key, source) for key, source in sources.items()}
+        vars(other).update(inputs=self.inputs | drawn, constants=self.constants)
+        return other
+
+    def mlir(self, style: Style) -> str:
+        try:
+            return lower(self.graph, self.constants, style)
+        except RuleError as error:
+            raise SpecError(self.graph.location, str(error)) from None
+
+    def array(self, name: str, source: Source) -> Array:
+        try:
+            array = source.array(name, self.seed)
+        except RuleError as error:  # a data file that changed since the spec was read
+            raise SpecError(self.graph.location, str(error)) from None
+        return array
+
+    def _arrays(self, refs: Sequence[Ref]) -> dict[str, Array]:
+        return {ref.name: self.array(ref.name, self.sources[ref.name]) for ref in refs}

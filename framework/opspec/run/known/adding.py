@@ -1,0 +1,135 @@
+"""Groups a run's failures into few, narrow entries."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from opspec.backends.iree.targets import BACKENDS, host_cpu
+from opspec.run.known.conditions import among, condition_for
+from opspec.run.known.excuses import Attempt
+from opspec.run.known.pinning import Sighting, is_like, pin_for
+from opspec.run.known.results import LastRun, Result
+from opspec.spec.schema import GIVEN
+
+_LONGEST_MESSAGE = 100
+_SHORTEST_MESSAGE = 16
+_UNSTEADY = re.compile("differ between two runs|the kernel may race")
+
+
+class Unlisted(NamedTuple):
+    result: Result
+    failures: Sequence[Attempt]  # those that no entry accounts for
+
+
+class _Kind(NamedTuple):
+    stage: str
+    message: str  # empty for a wrong result that can be pinned
+    intermittent: bool
+    device: str = ""
+    data: tuple[str, ...] = ()  # empty if the given data fails
+    likeness: object = None  # tells apart wrong results that one pin would fit only loosely
+
+
+def new_entries(
+    unlisted: Sequence[Unlisted], run: LastRun, folder: Path, reason: str
+) -> list[tuple[dict[str, Any], int]]:
+    """Each entry's keys, for the file in `folder`, and how many failures it covers."""
+    seen: dict[tuple[_Kind, Path, str], dict[str, Sighting]] = {}
+    for kind, result, sighting in _sorted_out(unlisted, run):
+        seen.setdefault((kind, result.spec, result.target), {})[result.case] = sighting
+    # Targets that fail in the same cases share an entry; then so do specs.
+    targets: dict[tuple[_Kind, str, Path], list[str]] = {}
+    for (kind, spec, target), failed in seen.items():
+        cases = list(run.cases(spec).values())
+        where = condition_for(failed, cases, run.is_sample(spec, cases))
+        targets.setdefault((kind, where, spec), []).append(target)
+    specs: dict[tuple[_Kind, str, tuple[str, ...]], list[Path]] = {}
+    for (kind, where, spec), listed in targets.items():
+        specs.setdefault((kind, where, tuple(sorted(listed))), []).append(spec)
+    entries = []
+    for (kind, where, names), paths in specs.items():
+        sightings = [s for path in paths for name in names for s in seen[kind, path, name].values()]
+        # A wrong result that other data brought out may not show with the usual data.
+        seed = f"seed == {run.seed}" if run.seed and kind.stage == "compare" else ""
+        keys = {
+            "spec": one_or_list([run.name_for(path, folder) for path in paths]),
+            "target": one_or_list(names),
+            "device": kind.device,
+            "iree": run.release,
+            "fusion": "" if run.fusion == "auto" else run.fusion,
+            "flags": one_or_list(run.flags),
+            "where": one_or_list([c for c in (where, seed, _only(names, run)) if c]),
+            "data": one_or_list(kind.data),
+            "stage": kind.stage,
+            "message": kind.message,
+            "wrong": pin_for(sightings, kind.data, kind.intermittent),
+            "intermittent": kind.intermittent,
+            "reason": reason,
+        }
+        entries.append(({key: value for key, value in keys.items() if value}, len(sightings)))
+    return entries
+
+
+def _sorted_out(
+    unlisted: Sequence[Unlisted], run: LastRun
+) -> Iterator[tuple[_Kind, Result, Sighting]]:
+    """A test appears once for each way in which its data sets failed."""
+    firsts: dict[object, list[Sighting]] = {}
+    for result, failures in unlisted:
+        kinds: dict[_Kind, list[Attempt]] = {}
+        for each in failures:
+            kind = _Kind(each.stage, _message(each), bool(_UNSTEADY.search(each.message)))
+            kinds.setdefault(kind, []).append(each)
+        for kind, own in kinds.items():
+            data = () if own[0].data_set == GIVEN else tuple(each.data_set for each in own)
+            sighting = Sighting(own, not kind.message and run.is_seeded(result))
+            others = firsts.setdefault(sighting.form, [])
+            number = next((n for n, s in enumerate(others) if is_like(s, sighting)), len(others))
+            others += [sighting] * (number == len(others))
+            device, likeness = _device(result, kind.stage), (sighting.form, number)
+            yield kind._replace(device=device, data=data, likeness=likeness), result, sighting
+
+
+def one_or_list(items: Sequence[str]) -> str | list[str]:
+    return items[0] if len(items) == 1 else list(items)
+
+
+def _only(targets: Sequence[str], run: LastRun) -> str:
+    """`target: cpu` also covers `cpu:generic`, and any target of the user's that is based on it."""
+
+    def may_be_covered(other: str) -> bool:
+        backend = other.partition(":")[0]
+        return backend not in BACKENDS or any(t.partition(":")[0] == backend for t in wide)
+
+    wide = [name for name in targets if name.partition(":")[0] in BACKENDS]
+    is_needed = wide and any(map(may_be_covered, run.targets - set(targets)))
+    return among("target", [repr(name) for name in targets]) if is_needed else ""
+
+
+def _device(failure: Result, stage: str) -> str:
+    """A GPU's name, less its driver's version, where the fault may be the driver's."""
+    if stage == "compile" or failure.device == host_cpu():
+        return ""
+    return _literal(failure.device.partition(" (")[0])
+
+
+def _message(failure: Attempt) -> str:
+    """What failures of one kind share: no place, size or type."""
+    if failure.wrong:
+        return ""
+    if unsteady := _UNSTEADY.search(failure.message):
+        return unsteady[0]
+    what = failure.status.replace("_", " ")
+    found = re.search(r"(?:^|: )error: (.+)|((?:LLVM ERROR|Assertion).+)", failure.message, re.M)
+    if failure.status not in ("compile_error", "crash") or not found:
+        return what
+    text = (found[1] or found[2])[:_LONGEST_MESSAGE]
+    particular = re.compile(r"[<(\[%@/]").search(text, _SHORTEST_MESSAGE)
+    text = text[: particular.start() if particular else None].rstrip(" '\":")
+    return re.sub(r"\b\d+\b", r"\\d+", _literal(text))
+
+
+def _literal(text: str) -> str:
+    """As `re.escape`, which makes spaces and hyphens hard to read."""
+    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)

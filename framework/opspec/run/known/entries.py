@@ -1,0 +1,157 @@
+"""Reads a known-failures.yaml file."""
+
+import ast
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from opspec.run.known.pins import data_set_named, read_line
+from opspec.spec.document import Entry, Model, read_file, read_text, validated
+from opspec.spec.expressions import Expression, parse
+from opspec.spec.loading import shown_path
+from opspec_lowering.graph import Location
+
+FILE_NAME = "known-failures.yaml"
+FORMAT_VERSION = 1
+
+
+class _Written(Model):
+    spec: list[str] | str
+    target: list[str] | str = "*"
+    device: str = ""
+    iree: str | float = ""
+    fusion: list[Literal["auto", "split", "merged"]] | Literal["auto", "split", "merged"] = []  # noqa: RUF012
+    flags: list[str] | str = []  # noqa: RUF012
+    where: list[str | bool] | str | bool = True
+    data: list[str] | str = []  # noqa: RUF012
+    stage: Literal["compile", "run", "compare"] | None = None
+    message: str = ""
+    wrong: dict[str, str | float] = {}  # noqa: RUF012
+    intermittent: bool = False
+    reason: str
+
+
+class _File(Model):
+    version: int = FORMAT_VERSION
+    failures: list[_Written] = []  # noqa: RUF012
+
+
+@dataclass(frozen=True, eq=False)
+class KnownFailure:
+    folder: Path
+    location: Location
+    specs: tuple[str, ...]
+    targets: tuple[str, ...]
+    device: re.Pattern[str]
+    iree: SpecifierSet
+    fusions: tuple[str, ...]
+    flags: tuple[str, ...]
+    where: tuple[Expression, ...]
+    data: tuple[str, ...]
+    stage: str | None
+    message: re.Pattern[str]
+    wrong: dict[str, str]
+    intermittent: bool
+    reason: str
+    written: Entry
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return str(self.folder / FILE_NAME), self.location.line
+
+    @cached_property
+    def demands(self) -> list[ast.expr]:
+        """The parts of `where` that must each hold."""
+        return [part for condition in self.where for part in _conjuncts(condition.tree)]
+
+    def texts(self, key: str) -> list[str]:
+        """A key's values as they are written."""
+        return [item.text for item in self.written.several(key)]
+
+
+def _conjuncts(node: ast.expr) -> list[ast.expr]:
+    if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
+        return [part for value in node.values for part in _conjuncts(value)]
+    return [node]
+
+
+def read_entries(path: Path, text: str | None = None) -> list[KnownFailure]:
+    """Reads the file, or `text` as if it stood there."""
+    name = shown_path(path)
+    root = read_file(path, name) if text is None else read_text(text, name)
+    if root.value is None:
+        return []
+    version = root.value.get("version") if isinstance(root.value, dict) else None
+    if version and isinstance(version.value, int) and version.value != FORMAT_VERSION:
+        raise version.error(f"this opspec reads format version {FORMAT_VERSION}; upgrade opspec")
+    records = validated(_File, root).failures
+    return [_entry(path, *pair) for pair in zip(records, root.several("failures"), strict=True)]
+
+
+def _entry(path: Path, record: _Written, entry: Entry) -> KnownFailure:
+    def texts(key: str) -> tuple[str, ...]:
+        return tuple(item.text for item in entry.several(key))
+
+    def pattern(key: str) -> re.Pattern[str]:
+        try:
+            return re.compile(getattr(record, key), re.IGNORECASE)
+        except (re.error, RecursionError, OverflowError) as error:
+            raise entry.value[key].error(f"{key} is not a regular expression: {error}") from None
+
+    if not record.reason.strip():
+        raise entry.value["reason"].error("reason must say why the failure is accepted")
+    if not texts("spec"):
+        raise entry.value["spec"].error("spec needs at least one name, or '*' for every spec")
+    return KnownFailure(
+        folder=path.parent,
+        location=entry.location,
+        specs=texts("spec"),
+        targets=tuple(text.lower() for text in texts("target")) or ("*",),
+        device=pattern("device"),
+        iree=_versions(entry.value["iree"]) if record.iree else SpecifierSet(),
+        fusions=texts("fusion"),
+        flags=texts("flags"),
+        where=tuple(map(parse, entry.several("where"))),
+        data=tuple(map(_data_set, entry.several("data"))),
+        stage=record.stage,
+        message=pattern("message"),
+        wrong=_pin(record, entry),
+        intermittent=record.intermittent,
+        reason=" ".join(record.reason.split()),
+        written=entry,
+    )
+
+
+def _data_set(entry: Entry) -> str:
+    try:
+        return data_set_named(entry.text)
+    except ValueError as error:
+        raise entry.error(str(error)) from None
+
+
+def _pin(record: _Written, entry: Entry) -> dict[str, str]:
+    lines = entry.mapping("wrong")
+    if "wrong" in entry.value and not lines:
+        raise entry.value["wrong"].key_error("wrong needs an output, such as `y: 12%, off by 0.5`")
+    if lines and record.stage not in (None, "compare"):
+        raise entry.value["wrong"].key_error(f"no result is wrong in the {record.stage} stage")
+    for key, line in lines.items():
+        try:
+            read_line(key, line.text)
+        except ValueError as error:
+            raise line.key_error(str(error)) from None
+    return {key: line.text for key, line in lines.items()}
+
+
+def _versions(entry: Entry) -> SpecifierSet:
+    text = entry.text.strip()  # as written, since 3.10 is not 3.1
+    try:
+        return SpecifierSet(f"=={text}.*" if text[:1].isdigit() else text)
+    except InvalidSpecifier:
+        raise entry.error(
+            f"iree must be versions such as 3.14 or '>=3.3,<3.11', got '{text}'"
+        ) from None

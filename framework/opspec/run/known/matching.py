@@ -1,0 +1,138 @@
+"""Decides whether an outcome is a known failure. A pass, or another failure, is reported."""
+
+import dataclasses
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+
+from opspec.backends.iree.targets import Target
+from opspec.errors import SpecError
+from opspec.run.known.entries import FILE_NAME, KnownFailure, read_entries
+from opspec.run.known.excuses import attempts_of, excused, was_reached
+from opspec.run.outcome import Outcome
+from opspec.spec.evaluation import Evaluator
+from opspec.spec.expressions import Expression
+from opspec.spec.helpers import HELPERS
+from opspec.spec.loading import Case
+from opspec_lowering.graph.dtypes import dtype_named
+
+# A developer's own build is newer than every release.
+_UNRELEASED = "9999"
+TEST_NAMES = frozenset({"seed", "spec", "target", "case"})  # in `where`, beside the variables
+
+
+class KnownFailures:
+    def __init__(self, iree_version: str, fusion: str) -> None:
+        self._version = _UNRELEASED if iree_version == "unknown" else iree_version
+        self._fusion = fusion
+        self._in_folder = cache(self._read)
+        self.for_spec = cache(self._naming)
+
+    def lists(self, case: Case, target: Target) -> list[KnownFailure]:
+        """The entries for this case. Raises SpecError."""
+        entries = self.lists_on_any_device(case, target)
+        return [each for each in entries if each.device.search(target.device.description)]
+
+    def lists_on_any_device(self, case: Case, target: Target) -> list[KnownFailure]:
+        return [each for each in self.for_spec(case.spec.path) if self._covers(each, case, target)]
+
+    def applied(self, case: Case, target: Target, outcome: Outcome) -> Outcome:
+        if outcome.stage == "spec" or outcome.status == "no_device":
+            return outcome
+        try:
+            entries = self.lists(case, target)
+        except SpecError as error:
+            return Outcome("bad_spec", "spec", str(error))
+        if outcome.status == "compiled":  # it says nothing of a failure that needs a device
+            entries = [entry for entry in entries if entry.stage == "compile"]
+        attempts = attempts_of(outcome)
+        entries = [
+            entry
+            for entry in entries
+            if was_reached(entry, attempts) or (outcome.failed and not entry.data)
+        ]
+        if not outcome.failed:
+            entries = [entry for entry in entries if not entry.intermittent]
+        if not entries:
+            return outcome
+        places = tuple(entry.place for entry in entries)
+        if not outcome.failed:
+            why = f"{entries[0].location}: listed as a known failure, but it {outcome.status}"
+            hint = "narrow or drop the entry: opspec known-failures update"
+            parts = outcome._parts or (outcome,)
+            message = f"{why} ({entries[0].reason})\n{hint}"
+            return dataclasses.replace(
+                outcome, status="unexpected_pass", message=message, entries=places, _parts=parts
+            )
+        entry, outcome = excused(entries, outcome)
+        if entry:
+            places = tuple(dict.fromkeys([entry.place, *places]))  # the one that matched first
+            return dataclasses.replace(
+                outcome, status="known_failure", message=entry.reason, entries=places
+            )
+        note = f"{entries[0].location}: a different failure is known for this case"
+        return dataclasses.replace(outcome, message=f"{outcome.message}\n{note}", entries=places)
+
+    def _read(self, folder: Path) -> list[KnownFailure]:
+        return read_entries(folder / FILE_NAME) if (folder / FILE_NAME).is_file() else []
+
+    def _naming(self, spec: Path) -> list[KnownFailure]:
+        path = spec.resolve()
+        entries = (entry for folder in path.parents for entry in self._in_folder(folder))
+        return [entry for entry in entries if names_spec(entry, path)]
+
+    def _covers(self, entry: KnownFailure, case: Case, target: Target) -> bool:
+        names = (target.name, target.backend, f"{target.backend}:{target.architecture}")
+        return bool(
+            any(fnmatchcase(name.lower(), pattern) for name in names for pattern in entry.targets)
+            and entry.iree.contains(self._version)
+            and self._fusion in (entry.fusions or [self._fusion])
+            and set(entry.flags) <= set(target.flags)
+            and meets_conditions(entry, case, target.name)
+        )
+
+
+def spec_path(folder: Path, spec: Path) -> str:
+    return spec.relative_to(folder).as_posix()
+
+
+def is_named(pattern: str, folder: Path, spec: Path) -> bool:
+    """By its path from the folder, with or without `./`, its file name, or that less the ending."""
+    path = spec_path(folder, spec)
+    names = (path, f"./{path}", spec.name, spec.stem.removesuffix(".opspec"))
+    return any(fnmatchcase(name, pattern) for name in names)
+
+
+def names_spec(entry: KnownFailure, spec: Path) -> bool:
+    return any(is_named(pattern, entry.folder, spec) for pattern in entry.specs)
+
+
+def is_for_several_specs(entry: KnownFailure) -> bool:
+    return len(entry.specs) > 1 or any(mark in entry.specs[0] for mark in "*?[")
+
+
+def meets_conditions(entry: KnownFailure, case: Case, target: str) -> bool:
+    """Raises SpecError."""
+    if not entry.where:
+        return True
+    spec = spec_path(entry.folder, case.spec.path.resolve())
+    names = {"seed": case.seed, "spec": spec, "target": target, "case": case.id} | case.variables
+    sweep = case.spec.keys.sweep
+    grids = sweep if isinstance(sweep, list) else [sweep]
+    swept = {name.strip() for grid in grids for key in grid for name in key.split(",")}
+
+    def holds(condition: Expression) -> bool:
+        # A name of another grid, or of another spec, is no mistake. It stands as a word, which
+        # equals no value of this case's.
+        foreign = condition.names if is_for_several_specs(entry) else condition.names & swept
+        foreign -= names.keys()
+        try:
+            return Evaluator(names, case.grid.words | foreign).holds(condition)
+        except SpecError as error:
+            if any(name not in HELPERS and not dtype_named(name) for name in foreign):
+                return False
+            if error.message.startswith("unknown name"):  # a run warns of it
+                return False
+            raise
+
+    return all(map(holds, entry.where))

@@ -1,0 +1,100 @@
+"""Writes pins from what a run saw, with room for the data of other seeds."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from opspec.run.known.excuses import Attempt
+from opspec.run.known.pins import amounts_text, key_text, number_text
+from opspec.spec.schema import GIVEN
+from opspec.verdict.wrongness import Wrongness
+
+_DEVIATIONS = 2.5  # of a count, if each element were wrong by chance
+_LEAST_ROOM = 0.1  # of a count, since neighbours are often wrong together
+_MANY = 16  # wrong elements, from which on the worst of them is steady
+# Cases share a pin while their shares, and their errors, are within these factors.
+_LIKE_SHARE, _LIKE_ERROR = 2.0, 16.0
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One test's attempts that a pin is to describe, with those that passed."""
+
+    attempts: Sequence[Attempt]
+    is_seeded: bool  # whether its given data changes with the seed
+
+    @property
+    def wrong(self) -> dict[tuple[str, str], Wrongness]:
+        return {(seen.output, e.data_set): seen for e in self.attempts for seen in e.wrong}
+
+    @property
+    def form(self) -> tuple[tuple[str, str, bool, bool], ...]:
+        return tuple((*k, w.not_finite > 0, w.count > w.not_finite) for k, w in self.wrong.items())
+
+
+def is_like(one: Sighting, other: Sighting) -> bool:
+    """Whether a pin for both would be nearly as narrow as each one's own."""
+
+    def near(a: float, b: float, factor: float) -> bool:
+        return a <= b * factor and b <= a * factor
+
+    return one.form == other.form and all(
+        near(a.count / a.size, b.count / b.size, _LIKE_SHARE)
+        and near(a.error, b.error, _LIKE_ERROR)
+        for a, b in zip(one.wrong.values(), other.wrong.values(), strict=True)
+    )
+
+
+def pin_for(
+    sightings: Sequence[Sighting], data: Sequence[str] = (), intermittent: bool = False
+) -> dict[str, str]:
+    """The `wrong` of an entry that has this `data`."""
+    figures = [(each, each.wrong) for each in sightings]
+    sets: dict[tuple[str, str], list[str]] = {}
+    for output, data_set in dict.fromkeys(key for _, wrong in figures for key in wrong):
+        seen = [
+            (wrong.get((output, data_set)), each.is_seeded or data_set != GIVEN or intermittent)
+            for each, wrong in figures
+            if any(attempt.data_set == data_set for attempt in each.attempts)
+        ]
+        may_be_right = intermittent or not all(each for each, _ in seen)
+        text = _amounts([(each, varies) for each, varies in seen if each], may_be_right)
+        sets.setdefault((output, text), []).append(data_set)
+    outputs: dict[tuple[tuple[str, ...], str], list[str]] = {}
+    for (output, text), names in sets.items():
+        outputs.setdefault((tuple(names), text), []).append(output)
+    return {key_text(o, names, data or [GIVEN]): text for (names, text), o in outputs.items()}
+
+
+def _amounts(seen: Sequence[tuple[Wrongness, bool]], may_be_right: bool) -> str:
+    percents = [value for pair in seen for value in _percents(*pair)] + [0.0] * may_be_right
+    errors = [v for pair in seen if pair[0].count > pair[0].not_finite for v in _errors(*pair)]
+    if len(set(errors)) > 1:  # a figure that stands alone has this room already
+        errors += [each.error * factor for each, _ in seen if each.error for factor in (0.5, 2)]
+    error = _range_text(errors, 1) if errors else ""
+    return amounts_text(_range_text(percents, 2, "%"), error, any(w.not_finite for w, _ in seen))
+
+
+def _percents(seen: Wrongness, varies: bool) -> Iterable[float]:
+    chance = (seen.count + 1) / (seen.size + 2)
+    room = max(_DEVIATIONS * math.sqrt(seen.size * chance * (1 - chance)), _LEAST_ROOM * seen.count)
+    low, high = seen.count - room * varies, min(seen.count + room * varies, seen.size)
+    return 100 * low / seen.size * (low >= 1), 100 * high / seen.size
+
+
+def _errors(seen: Wrongness, varies: bool) -> Iterable[float]:
+    if not varies:
+        return [seen.error]
+    is_steady = seen.count - seen.not_finite >= _MANY
+    return (seen.error / 4, seen.error * 3) if is_steady else (0, seen.error * 5)
+
+
+def _range_text(values: Sequence[float], digits: int, unit: str = "") -> str:
+    def rounded(value: float, direction: Callable[[float], int]) -> str:
+        step = 10.0 ** max(math.floor(math.log10(value)) + 1 - digits, -300)
+        return number_text(direction(round(value / step, 9)) * step, digits) + unit
+
+    low, high = min(values), max(values)
+    if low == high:
+        return number_text(high) + unit
+    return f"{rounded(low, math.floor) if low else 'up'} to {rounded(high, math.ceil)}"

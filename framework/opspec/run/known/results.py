@@ -1,0 +1,127 @@
+"""The last run, as the update of known failures sees it."""
+
+import contextlib
+import glob
+from collections.abc import Mapping, Sequence, Sized
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from opspec.errors import OpspecError, SpecError
+from opspec.program import limits
+from opspec.run.known.entries import FILE_NAME
+from opspec.run.known.excuses import Attempt
+from opspec.run.known.matching import is_named, spec_path
+from opspec.run.selection import spec_files
+from opspec.spec.loading import Case, Spec, shown_path
+
+_FIXED_DATA = ("values", "full", "edges", "load")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One case on one target."""
+
+    spec: Path
+    case: str
+    target: str
+    device: str
+    status: str
+    stage: str
+    entries: tuple[tuple[str, int], ...]
+    attempts: tuple[Attempt, ...]
+
+
+class LastRun:
+    def __init__(self, records: Sequence[Mapping[str, Any]]) -> None:
+        """Of the passes, one for each target is enough."""
+        self.results = [
+            Result(
+                Path(each["path"]).resolve(),
+                **{key: each[key] for key in ("case", "target", "device", "status", "stage")},
+                entries=tuple((file, line) for file, line in each["entries"]),
+                attempts=tuple(map(Attempt.from_record, each["attempts"])),
+            )
+            for each in records
+        ]
+        self.targets = {result.target for result in self.results}
+        first: Mapping[str, Any] = {"iree": "unknown", "fusion": "auto", "seed": 0, "options": []}
+        first = records[0] if records else first
+        self.release = ".".join(first["iree"].split(".")[:2]).removesuffix("unknown")
+        self.fusion: str = first["fusion"]
+        self.seed: int = first["seed"]
+        self._options = [word.removeprefix("--").partition("=") for word in first["options"]]
+        self.flags = [value for name, _, value in self._options if name == "flag"]
+        self._spec = cache(Spec)
+        self._level = cache(self._cases_by_id)
+        self.every_case = cache(self._every_case)
+        self.specs_under = cache(lambda folder: list(spec_files([folder])))
+
+    def option(self, name: str) -> str:
+        """Empty if the run had the default."""
+        return ",".join(value for given, _, value in self._options if given == name)
+
+    def cases(self, spec: Path) -> dict[str, Case]:
+        """All of the run's level, whether they ran or not. Raises SpecError."""
+        return self._level(spec, self.option("level") or "default")
+
+    def _cases_by_id(self, spec: Path, level: str) -> dict[str, Case]:
+        return {case.id: case for case in self._spec(spec).cases(level, self.seed)}
+
+    def _every_case(self, spec: Path) -> list[Case]:
+        """Those of every level that can be run. Raises SpecError."""
+        levels = [*self._spec(spec).levels, *["all"] * (self._points(spec) <= limits.CASES)]
+        cases = dict(self.cases(spec))
+        for level in levels:
+            with contextlib.suppress(SpecError):
+                cases |= self._level(spec, level)
+        return list(cases.values())
+
+    def is_sample(self, spec: Path, cases: Sized) -> bool:
+        """Whether these leave out some of the spec's cases."""
+        return len(cases) < self._points(spec)
+
+    def _points(self, spec: Path) -> int:
+        census = self._spec(spec).census
+        return census.points - census.invalid
+
+    def is_seeded(self, result: Result) -> bool:
+        return is_seeded(self.cases(result.spec)[result.case])
+
+    def name_for(self, spec: Path, folder: Path) -> str:
+        """The shortest that an entry in this folder can use for this spec and no other."""
+        name = glob.escape(spec.stem.removesuffix(".opspec"))
+        rivals = (other for other in self.specs_under(folder) if other != spec)
+        is_shared = any(is_named(name, folder, other) for other in rivals)
+        return "./" + glob.escape(spec_path(folder, spec)) if is_shared else name
+
+    def lists(self) -> set[Path]:
+        """The files that an update could write."""
+        listed = {Path(file) for result in self.results for file, _ in result.entries}
+        specs = {result.spec for result in self.results if result.status != "passed"}
+        return listed | set(map(nearest_list, specs))
+
+    def require_unchanged_since(self, nanoseconds: int) -> None:
+        """Its ids and line numbers mean nothing in files that were edited afterwards."""
+        telling = [result for result in self.results if result.status != "passed"]
+        needed = {result.spec for result in telling}
+        needed |= {Path(file) for result in telling for file, _ in result.entries}
+        above = {folder / FILE_NAME for path in needed for folder in path.parents}
+        for path in sorted(needed | set(filter(Path.is_file, above))):
+            if not path.is_file() or path.stat().st_mtime_ns > nanoseconds:
+                raise changed(path)
+
+
+def is_seeded(case: Case) -> bool:
+    """Whether another seed would change its given data."""
+    return any(source.generator not in _FIXED_DATA for source in case.program().sources.values())
+
+
+def nearest_list(spec: Path) -> Path:
+    files = (folder / FILE_NAME for folder in spec.parents)
+    return next(filter(Path.is_file, files), spec.with_name(FILE_NAME))
+
+
+def changed(path: Path) -> OpspecError:
+    return OpspecError(f"{shown_path(path)} has changed since the last run; run the specs again")

@@ -1,0 +1,159 @@
+"""Brings the known-failures.yaml files in line with a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from opspec.errors import OpspecError
+from opspec.run.discovery import is_yaml
+from opspec.run.known.adding import Unlisted, new_entries
+from opspec.run.known.circumstances import unlike
+from opspec.run.known.editing import Keys, as_written, edited
+from opspec.run.known.entries import KnownFailure, read_entries
+from opspec.run.known.excuses import covered, uncovered
+from opspec.run.known.matching import meets_conditions, names_spec
+from opspec.run.known.narrowing import is_stale, narrowed
+from opspec.run.known.pinning import Sighting, pin_for
+from opspec.run.known.results import LastRun, Result, changed, nearest_list
+from opspec.spec.loading import shown_path
+
+_LISTABLE = ("wrong_result", "inconclusive", "compile_error", "crash", "timeout")
+_NOT_LISTED = {"bad_spec": "a bad spec", "no_device": "a missing device"}
+
+
+@dataclass
+class Update:
+    texts: dict[Path, str] = field(default_factory=dict)
+    done: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def plan(run: LastRun, reason: str, pin: bool = False) -> Update:
+    """Writes nothing, so that an error leaves every file as it was."""
+    return _Planner(run, " ".join(reason.split()), pin).update()
+
+
+class _Planner:
+    def __init__(self, run: LastRun, reason: str, pin: bool) -> None:
+        self._run = run
+        self._reason = reason
+        self._pin = pin
+        self._update = Update()
+        self._entries = cache(lambda path: read_entries(path) if path.is_file() else [])
+        self._by_line = cache(lambda path: {e.location.line: e for e in self._entries(path)})
+        self._bearing: dict[KnownFailure, list[Result]] = {}
+
+    def update(self) -> Update:
+        run, update = self._run, self._update
+        unlisted = self._unlisted()
+        if unlisted and not self._reason:
+            tests = _tests(sum(map(len, unlisted.values())))
+            raise OpspecError(f"{tests} failed in the last run; say why with --reason TEXT")
+        loose = [f"--{n}={run.option(n)}" for n in ("allow", "data", "timeout") if run.option(n)]
+        if unlisted and loose:
+            update.warnings.append(
+                f"the run had {' '.join(loose)}, but the new entries hold without that too"
+            )
+        for path in sorted(run.lists()):
+            changes: dict[int, Keys | None] = {}
+            added: list[Keys] = []
+            for number, entry in enumerate(self._entries(path)):
+                if (parts := self._successors(entry)) is not None:
+                    changes[number] = parts[0] if parts else None
+                    added += (as_written(entry, keys) for keys in parts[1:])
+            for keys, count in new_entries(unlisted.get(path, ()), run, path.parent, self._reason):
+                what = _shown({k: v for k, v in keys.items() if k != "reason"})
+                update.done.append(f"{shown_path(path)}: added for {_tests(count)}: {what}")
+                added.append(keys)
+            if changes or added:
+                text = path.read_bytes().decode() if path.is_file() else ""
+                update.texts[path] = edited(path, text, changes, added)
+        return update
+
+    def _unlisted(self) -> dict[Path, list[Unlisted]]:
+        """By the file that is to list them. On the way, it notes what each entry bears on."""
+        unlisted: dict[Path, list[Unlisted]] = {}
+        nearest = cache(nearest_list)
+        for result in self._run.results:
+            entries = [self._entry_at(Path(file), line) for file, line in result.entries]
+            for entry in entries:
+                self._bearing.setdefault(entry, []).append(result)
+            why = _NOT_LISTED.get(result.status)
+            if result.status in _LISTABLE and is_yaml(result.spec):
+                if result.case not in self._run.cases(result.spec):
+                    raise changed(result.spec)  # while the run was under way
+                failures = [e for e in uncovered(entries, result.attempts) if e.status in _LISTABLE]
+                unlisted.setdefault(nearest(result.spec), []).append(Unlisted(result, failures))
+            elif why or result.status in _LISTABLE:
+                what = f"{shown_path(result.spec)}::{result.case}, as {why or 'an export'}"
+                self._update.warnings.append(f"not listed: {what} takes no entry")
+        return unlisted
+
+    def _entry_at(self, path: Path, line: int) -> KnownFailure:
+        if line not in self._by_line(path):
+            raise changed(path)
+        entry: KnownFailure = self._by_line(path)[line]
+        return entry
+
+    def _successors(self, entry: KnownFailure) -> list[Keys] | None:
+        """The changed keys of each entry that takes its place, or None if it stays as it is."""
+        run, results = self._run, self._bearing.get(entry, [])
+        stale = [result for result in results if is_stale(entry, result)]
+        sightings = [] if stale or entry.wrong else self._sightings(entry, results)
+        if not stale and not sightings:
+            return None
+        if not stale and not self._pin:
+            hint = "accepts any wrong result; --pin narrows it to those of this run"
+            self._update.warnings.append(f"{entry.location}: {hint}")
+            return None
+        if other := unlike(entry, run):
+            self._update.warnings.append(f"{entry.location}: kept, since the run had {other}")
+            return None
+        if not _still_covers(entry, results, run):
+            raise changed(Path(entry.place[0]))  # while the run was under way
+        if not stale:
+            keys = {"wrong": pin_for(sightings, entry.data, entry.intermittent)}
+            self._update.done.append(f"{entry.location}: pinned to {_shown(keys)}")
+            return [keys]
+        parts = narrowed(entry, results, run)
+        what = "narrowed to " + " and to ".join(map(_shown, parts))
+        what = what if parts else f"dropped ({entry.reason})"
+        self._update.done.append(f"{entry.location}: stale in {_tests(len(stale))}; {what}")
+        return parts
+
+    def _sightings(self, entry: KnownFailure, results: Sequence[Result]) -> list[Sighting]:
+        """None unless a pin can describe all that the entry accounted for."""
+        sightings = []
+        for result in results:
+            failures = covered(entry, result.attempts)
+            if not all(each.wrong for each in failures):
+                return []
+            if failures:
+                passes = [each for each in result.attempts if not each.failed]
+                is_seeded = self._pin and self._run.is_seeded(result)
+                sightings.append(Sighting([*failures, *passes], is_seeded))
+        return sightings
+
+
+def _still_covers(entry: KnownFailure, results: Sequence[Result], run: LastRun) -> bool:
+    return all(
+        names_spec(entry, each.spec)
+        and each.case in run.cases(each.spec)
+        and meets_conditions(entry, run.cases(each.spec)[each.case], each.target)
+        for each in results
+    )
+
+
+def _tests(count: int) -> str:
+    return f"{count:,} test{'s' * (count != 1)}"
+
+
+def _shown(keys: Keys) -> str:
+    def text(value: Any) -> str:
+        if isinstance(value, dict):
+            return f"{{{_shown(value)}}}"
+        return f"[{', '.join(map(str, value))}]" if isinstance(value, list) else str(value)
+
+    return "; ".join(f"{key}: {text(value)}" for key, value in keys.items())

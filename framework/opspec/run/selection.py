@@ -1,0 +1,81 @@
+"""Finds specs under paths, and picks cases by dtype or by id."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from opspec.errors import OpspecError, SpecError
+from opspec.run.discovery import files_under, is_spec_file
+from opspec.spec.evaluation import Evaluator
+from opspec.spec.expressions import parse_text
+from opspec.spec.loading import Case
+from opspec_lowering.graph import Location
+from opspec_lowering.graph.dtypes import DTYPES, DType, dtype_named
+from opspec_lowering.graph.errors import suggestion
+
+
+def spec_files(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        try:
+            yield from filter(is_spec_file, files_under(path)) if path.is_dir() else [path]
+        except OSError as error:
+            raise OpspecError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def dtypes_named(lists: Sequence[str]) -> set[DType]:
+    dtypes = set()
+    for word in filter(None, (part.strip() for text in lists for part in text.split(","))):
+        dtype = dtype_named(word)
+        if dtype is None:
+            raise OpspecError(f"--dtype: '{word}' is not a dtype{suggestion(word, DTYPES)}")
+        dtypes.add(dtype)
+    return dtypes
+
+
+def with_dtype(cases: Sequence[Case], dtypes: Collection[DType]) -> list[Case]:
+    """By the dtypes that a case sweeps or, if it sweeps none, by those of its tensors."""
+
+    def has(case: Case) -> bool:
+        own = [value for value in case.swept.values() if isinstance(value, DType)]
+        try:
+            own = own or [source.type.dtype for source in case.program().sources.values()]
+        except SpecError:
+            return True  # a mistake is never filtered away
+        return any(dtype in dtypes for dtype in own)
+
+    return [case for case in cases if not dtypes or has(case)]
+
+
+def matching(cases: Sequence[Case], pattern: str | None, targets: Sequence[str] = ()) -> list[Case]:
+    """As pytest's -k, except that a whole id, or a whole part of one, wins over a substring."""
+    if not pattern:
+        return list(cases)
+    ids = {case: [case.id, *map(case.id_on, targets)] for case in cases}
+    exact = [case for case in cases if pattern in (case.label, *ids[case])]
+    # A test's id, pasted from a report, ends in its target.
+    stem = pattern.rpartition("::")[2]
+    pasted = [
+        case for case in cases if re.fullmatch(re.escape(case.id_on(""))[:-2] + r"[\w:.+]+\]", stem)
+    ]
+    if exact or pasted:
+        return exact or pasted
+    texts = {case: " ".join([*ids[case], *case.spec.tags]).lower() for case in cases}
+    parts = {case: set(re.split(r"[-\[\] ]", text)) for case, text in texts.items()}
+    whole = set[str]().union(*parts.values())
+    words: list[str] = []
+
+    def numbered(match: re.Match[str]) -> str:
+        if match[0] in ("and", "or", "not"):
+            return match[0]
+        words.append(match[0].lower())
+        return f"word{len(words) - 1}"
+
+    def holds(case: Case) -> bool:
+        found = (word in (parts[case] if word in whole else texts[case]) for word in words)
+        return Evaluator({f"word{n}": each for n, each in enumerate(found)}).holds(expression)
+
+    try:
+        expression = parse_text(re.sub(r"[^\s()]+", numbered, pattern), Location("-k"))
+        return [case for case in cases if holds(case)]
+    except SpecError:
+        raise OpspecError(f"-k takes words joined by and, or and not; got '{pattern}'") from None

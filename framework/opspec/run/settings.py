@@ -1,0 +1,72 @@
+"""A project's settings: `[tool.opspec]` in its pyproject.toml."""
+
+import re
+import tomllib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from opspec.errors import SpecError
+from opspec.run.discovery import whole_path
+from opspec.spec.document import Entry, Model, validated
+from opspec.spec.schema import Allowed, Tolerances
+from opspec_lowering.graph import Location
+
+BACKENDS = ("cpu", "vmvx", "vulkan", "rocm", "cuda")
+
+
+class TargetSettings(Model):
+    base: str | None = None  # a built-in target to start from
+    flags: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
+    device: str | None = None
+    fusions: list[Literal["none", "upsample", "pool"]] | None = None
+    allow: Allowed = []  # noqa: RUF012
+
+
+class Settings(Model):
+    targets: dict[str, TargetSettings] = {}  # noqa: RUF012
+    tolerance: Tolerances = {}  # noqa: RUF012
+
+
+def find_settings(*starts: Path) -> Settings:
+    """From the nearest pyproject.toml that has any, at or above each start in turn.
+
+    The others on the way only lend it targets under new names, which loosen nothing unasked.
+    """
+    folders = (f for start in map(whole_path, starts) for f in (start, *start.parents))
+    paths = filter(Path.is_file, (folder / "pyproject.toml" for folder in dict.fromkeys(folders)))
+    tables = (_table(path) for path in paths if b"opspec" in path.read_bytes())
+    nearest, *outer = [validated(Settings, table) for table in tables if table] or [Settings()]
+    targets = dict(nearest.targets)
+    for name, target in (item for each in outer for item in each.targets.items()):
+        if name.lower() not in (*BACKENDS, *map(str.lower, targets)):
+            targets[name] = target
+    return nearest.model_copy(update={"targets": targets})
+
+
+def settings_by_folder() -> Callable[[Path], Settings]:
+    """For one run: the settings of the specs in a folder, read once."""
+    return cache(lambda folder: find_settings(folder, Path.cwd()))
+
+
+def _table(path: Path) -> Entry | None:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(text).get("tool", {}).get("opspec")
+    except ValueError as error:
+        line = re.search(r"line (\d+)", str(error))
+        raise SpecError(Location(str(path), int(line[1]) if line else 1), str(error)) from None
+
+    # tomllib keeps no positions, so a key's is where its name next appears.
+    def located(value: Any, offset: int) -> Entry:
+        at = Location(
+            str(path), text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+        )
+        if isinstance(value, dict):
+            value = {k: located(v, max(text.find(k, offset), offset)) for k, v in value.items()}
+        elif isinstance(value, list):
+            value = [located(item, offset) for item in value]
+        return Entry(value, at)
+
+    return None if table is None else located(table, max(text.find("tool.opspec"), 0))

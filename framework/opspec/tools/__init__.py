@@ -1,0 +1,1 @@
+"""What works on cases and their outcomes, beyond running them."""

@@ -1,0 +1,118 @@
+"""Kernel times of cases that have passed, and their comparison with an earlier run's."""
+
+import math
+import statistics
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+
+from opspec.backends.iree.targets import Target
+from opspec.errors import OpspecError
+from opspec.run.pool import Runner
+from opspec.run.trial import Trial
+from opspec.spec.loading import Case
+from opspec_lowering.graph import Graph, Node
+
+_SAMPLES = 9
+
+
+class Timing(pydantic.BaseModel):
+    spec: str
+    case: str
+    target: str
+    device: str
+    seconds: pydantic.PositiveFloat  # the median
+    spread: float  # the interquartile range over the median
+    flops: int  # of convolutions and matrix products only
+    bytes: int  # of inputs, constants and outputs
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return Path(self.spec).name, self.case, self.target
+
+    @property
+    def rate(self) -> str:
+        amount, unit = (self.flops, "GFLOP/s") if self.flops else (self.bytes, "GB/s")
+        return f"{amount / self.seconds / 1e9:,.2f} {unit}"
+
+    def change_from(self, earlier: "Timing") -> tuple[float, bool]:
+        """The time over the earlier one, and whether that is beyond both runs' noise."""
+        ratio = self.seconds / earlier.seconds
+        return ratio, abs(math.log(ratio)) > max(2 * (self.spread + earlier.spread), 0.05)
+
+
+class Timings(pydantic.BaseModel):
+    format: Literal["opspec-bench"] = "opspec-bench"
+    version: Literal[1] = 1
+    iree: str
+    results: list[Timing]
+
+
+def read_timings(path: Path) -> Timings:
+    try:
+        return Timings.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        why = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+    except (OSError, ValueError) as error:
+        why = str(error)
+    raise OpspecError(f"{path} is not the output of `opspec bench --json`: {why}")
+
+
+def measure(case: Case, target: Target, runner: Runner, seconds: float) -> Timing:
+    """Raises Failure."""
+    assert target.device.uri
+    trial = Trial(case, [target], runner.options)
+    call = trial.call(trial.alone(target, runner.compiler))
+    samples = runner.devices.time(target.device.uri, call, _SAMPLES, seconds / _SAMPLES)
+    low, median, high = statistics.quantiles(samples)
+    graph = trial.program.graph
+    return Timing(
+        spec=case.spec.location.file,
+        case=case.id,
+        target=target.name,
+        device=target.device.description,
+        seconds=median,
+        spread=(high - low) / median,
+        flops=flops(graph),
+        bytes=sum(
+            r.type.nbytes for r in (*graph.inputs, *graph.constants, *graph.outputs.values())
+        ),
+    )
+
+
+def flops(graph: Graph) -> int:
+    return 2 * sum(map(_multiplications, graph.nodes))
+
+
+def _multiplications(node: Node) -> int:
+    given, result = node.arguments, node.results[0].type
+
+    def positions(shape: tuple[int, ...], layout: str | None) -> int:
+        channels = (layout or "NC").index("C")
+        axes = sum(letter.isupper() for letter in layout) if layout else len(shape)
+        return math.prod(int(n) for axis, n in enumerate(shape[:axes]) if axis != channels)
+
+    out_layout = given.get("out_layout") or given.get("layout")
+    match node.op:
+        case "conv":
+            count = positions(result.shape, out_layout) * given["w"].type.size
+        case "conv_block":
+            pooled = 4 if given["fusion"] == "pool" else 1
+            count = positions(result.shape, out_layout) * pooled * given["weight"].type.size
+        case "conv_transpose":
+            count = positions(given["x"].type.shape, given["layout"]) * given["w"].type.size
+        case "conv_backward_data":
+            count = positions(given["dy"].type.shape, out_layout) * given["w"].type.size
+        case "conv_backward_weights":
+            count = positions(given["dy"].type.shape, out_layout) * result.size
+        case "matmul" | "matmul_integer":
+            count = result.size * given["a"].type.shape[-1]
+        case "gemm":
+            count = given["a"].type.size * result.shape[-1]
+        case "attention":
+            count = (given["q"].type.size + result.size) * given["k"].type.shape[-2]
+        case _:
+            count = 0
+    return int(count)

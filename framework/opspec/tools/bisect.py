@@ -1,0 +1,158 @@
+"""Runs cases on a row of IREE releases, and finds each place where the outcome changes.
+
+Faults come and go, so every release is run: a binary search would see one change at most.
+"""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from opspec.backends.iree.targets import resolve_targets
+from opspec.backends.iree.toolchain import NEWEST_TESTED, Toolchain, find_toolchain, release_named
+from opspec.errors import OpspecError
+from opspec.run.options import Options
+from opspec.run.outcome import Outcome
+from opspec.run.pool import Runner
+from opspec.spec.loading import Case
+from opspec.tools.reduce.oracle import Symptom, symptom_of
+
+_MOST_RELEASES = 200
+_INSTALLED = "installed"  # stands for a build that has no release's number
+
+
+@dataclass(frozen=True)
+class Result:
+    """One case on one target and release. `untested` says nothing about the case."""
+
+    release: str
+    state: Literal["passed", "compiled", "failed", "untested"]
+    text: str
+    symptom: Symptom | None = None
+
+
+def releases_named(text: str) -> list[str]:
+    """From a list with commas of releases, ranges of them such as 3.0..3.14, and folders."""
+    releases = []
+    for part in filter(None, map(str.strip, text.split(","))):
+        if not re.match(r"\d+\.?[\w.+]* *\.\.(?!/)|\.\. *\d", part):
+            releases.append(part)
+            continue
+        rest = r"((?:\.\d+)?(?:\.?[a-z]+\d+)*(?:\+[\w.]+)?)"  # a patch release's or a nightly's
+        ends = re.fullmatch(rf"(\d+)\.(\d+){rest} *\.\. *\1\.(\d+){rest}", part)
+        if not ends or not 0 <= int(ends[4]) - int(ends[2]) <= _MOST_RELEASES:
+            raise OpspecError(
+                f"a range goes upward within one major version, as 3.0..3.14 does; got '{part}'"
+            )
+        minors = [f"{ends[1]}.{minor}" for minor in range(int(ends[2]), int(ends[4]) + 1)]
+        first, last = minors[0] + ends[3], minors[-1] + ends[5]
+        releases += [first, *minors[1:-1], last]
+    if not releases:
+        raise OpspecError("--releases needs releases, such as 3.0..3.14 or 3.8,3.10,DIR")
+    return list(dict.fromkeys(releases))
+
+
+def default_releases() -> list[str]:
+    """From 3.0 to the installed IREE, which may be a nightly or a build."""
+    own = find_toolchain().release
+    if own is None or own.major != NEWEST_TESTED.major:
+        tested = releases_named(f"3.0..{NEWEST_TESTED.major}.{NEWEST_TESTED.minor}")
+        return [*tested, str(own or _INSTALLED)]
+    short = f"{own.major}.{own.minor}"
+    return releases_named(f"3.0..{short if own == release_named(short) else own}")
+
+
+def _toolchain(release: str) -> Toolchain:
+    installed = find_toolchain()
+    is_own = (
+        release_named(release) == installed.release if installed.release else release == _INSTALLED
+    )
+    return installed if is_own else find_toolchain(release)
+
+
+def _follows(old: str, new: str) -> bool:
+    """Whether they are releases with none between them that a range would hold."""
+    before, after = release_named(old), release_named(new)
+    if not before or not after or before.is_prerelease or after.is_prerelease:
+        return False
+    major, minor, patch = before.release
+    return after.release in ((major, minor + 1, 0), (major, minor, patch + 1))
+
+
+def results_on(
+    release: str,
+    cases: Sequence[Case],
+    names: Sequence[str],
+    flags: Sequence[str],
+    options: Options,
+) -> list[Result]:
+    """For each case in turn, one for each target."""
+    try:
+        toolchain = _toolchain(release)
+        targets = resolve_targets(names, toolchain, options.settings, flags)
+        with Runner(toolchain, dataclasses.replace(options, known_failures=False)) as runner:
+            outcomes = [each for row in runner.run_all(cases, targets) for each in row]
+    except OpspecError as error:
+        why = " ".join(str(error).split())
+        return [Result(release, "untested", f"not tested: {why}")] * (len(cases) * len(names))
+    return [_result(release, outcome) for outcome in outcomes]
+
+
+def _result(release: str, outcome: Outcome) -> Result:
+    if outcome.status == "bad_spec":
+        raise OpspecError(outcome.message)
+    if outcome.status == "passed":
+        return Result(release, "passed", "passed")
+    if outcome.status == "compiled":
+        return Result(release, "compiled", outcome.message)
+    if not outcome.failed:
+        return Result(release, "untested", f"not tested: {outcome.message}")
+    line = re.sub(r"^.*?:\d+:\d+: (error: )?", "", outcome.message.partition("\n")[0])
+    text = f"{outcome.status.replace('_', ' ')}: {line[:120]}"
+    return Result(release, "failed", text, symptom_of(outcome))
+
+
+def spans(results: Sequence[Result]) -> list[tuple[str, str]]:
+    """Each run of releases that end alike, and how they end. "A to B" means that all were run."""
+    rows = []
+    for _, group in itertools.groupby(results, lambda result: result.symptom or result.text):
+        first, *rest = group
+        runs = [[first.release]]
+        for result in rest:
+            if _follows(runs[-1][-1], result.release):
+                runs[-1].append(result.release)
+            else:
+                runs.append([result.release])
+        named = (f"{run[0]} to {run[-1]}" if len(run) > 1 else run[0] for run in runs)
+        rows.append((", ".join(named), first.text))
+    return rows
+
+
+def _has_gap(old: Result, new: Result) -> bool:
+    """Between two folders there is no release to miss."""
+    are_folders = not release_named(old.release) and not release_named(new.release)
+    return not are_folders and not _follows(old.release, new.release)
+
+
+def changes(results: Sequence[Result]) -> list[str]:
+    """In words. Code that only compiled says nothing of a failure that needs a device."""
+    ran = any(r.state == "passed" or (r.symptom and r.symptom.stage != "compile") for r in results)
+    silent = ("untested", "compiled") if ran else ("untested",)
+    telling = [(at, result) for at, result in enumerate(results) if result.state not in silent]
+    lines = []
+    for (before, old), (after, new) in itertools.pairwise(telling):
+        if old.symptom != new.symptom:
+            mended = "mended" if ran else "compiles again"
+            what = mended if not new.symptom else "failed differently" if old.symptom else "broke"
+            is_next = after == before + 1 and not _has_gap(old, new)
+            when = "in" if is_next else f"between {old.release} and"
+            lines.append(f"{what} {when} {new.release}")
+    if lines:
+        return lines
+    if not telling:
+        return ["no release could be tested"]
+    verb = {"passed": "passes", "compiled": "compiles", "failed": "fails"}[telling[0][1].state]
+    has_gaps = len(telling) < len(results) or any(map(_has_gap, results, results[1:]))
+    return [f"{verb} on every release tested" if has_gaps else f"{verb} on every release"]

@@ -1,0 +1,131 @@
+"""manifest.json: what an exported folder holds."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+
+from opspec.errors import SpecError
+from opspec.run.known.pins import Pin
+from opspec.spec.schema import GIVEN
+from opspec_lowering.graph import Location, TensorType
+from opspec_lowering.graph.dtypes import DTYPES
+
+FILE_NAME = "manifest.json"
+FORMAT_VERSION = 1
+
+
+class TensorFile(pydantic.BaseModel):
+    name: str
+    dtype: str
+    shape: list[pydantic.NonNegativeInt]
+    file: str
+
+    @pydantic.field_validator("dtype")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in DTYPES:
+            raise ValueError("not a dtype")
+        return name
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(DTYPES[self.dtype], tuple(self.shape))
+
+
+class Check(pydantic.BaseModel):
+    """An output is right if each element is within `tolerance` of `reference`: two .npy files."""
+
+    output: str
+    reference: str
+    tolerance: str
+    ties: str | None = None  # an .npz file of the choices that are right among near-ties
+    rms: float | None
+    source: str
+    layout: str
+    infinities: str | None = None  # an .npy file of the infinity that each may be instead, or 0
+    typical_share: float | None = None  # the most for the RMS of the errors over their tolerance
+    data_size: float = 1.0
+
+
+class DataSet(pydantic.BaseModel):
+    """Inputs, and what the outputs are judged by on the targets with these liberties."""
+
+    data_set: str = GIVEN
+    allow: list[str] = []
+    inputs: list[TensorFile]
+    outputs: list[TensorFile] = pydantic.Field(min_length=1)
+    checks: list[Check]
+    warnings: list[str]
+
+
+class Known(pydantic.BaseModel):
+    """What is left to match of a known-failure entry that covered this case and target."""
+
+    device: re.Pattern[str]
+    stage: str | None
+    message: re.Pattern[str]
+    reason: str
+    data: list[str] = []
+    wrong: dict[str, str] = {}
+    intermittent: bool = False
+
+    @pydantic.field_validator("wrong")
+    @classmethod
+    def _readable(cls, wrong: dict[str, str]) -> dict[str, str]:
+        Pin(wrong, ())
+        return wrong
+
+
+class CompiledFor(pydantic.BaseModel):
+    name: str
+    backend: str
+    architecture: str
+    flags: list[str]
+    device: str | None  # only where the user's own target names one
+    file: str | None  # None if it did not compile
+    error: str | None = None
+    known_failures: list[Known] = []
+    allow: list[str] = []
+
+
+class Manifest(DataSet):
+    format: Literal["opspec-export"] = "opspec-export"
+    version: int = FORMAT_VERSION
+    case: str
+    iree: str
+    function: str = "main"
+    longest_loop: int = 0  # about the most terms that go into one element
+    further: list[DataSet] = []
+    targets: list[CompiledFor] = pydantic.Field(min_length=1)
+    sha256: dict[str, str]
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        written = json.loads(path.read_text(encoding="utf-8-sig"))
+        if isinstance(written, dict) and written.get("version") != FORMAT_VERSION:
+            raise ValueError(
+                f"it is in format version {written.get('version')}, and this opspec reads "
+                f"{FORMAT_VERSION}; upgrade opspec"
+            )
+        return Manifest.model_validate(written)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        why = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        raise SpecError(Location(str(path)), f"cannot read the manifest: {why}") from None
+    except OSError as error:
+        raise SpecError(
+            Location(str(path)), f"cannot read the manifest: {error.strerror}"
+        ) from None
+    except (ValueError, RecursionError) as error:
+        at = Location(str(path), getattr(error, "lineno", 1), getattr(error, "colno", 1))
+        raise SpecError(at, f"cannot read the manifest: {error}") from None

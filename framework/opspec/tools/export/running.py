@@ -1,0 +1,149 @@
+"""Runs an exported case and judges it as the original would be. Needs no compiler."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from opspec.backends.iree.devices import Call, Devices
+from opspec.backends.iree.targets import Device, Target, find_device
+from opspec.backends.iree.toolchain import Toolchain
+from opspec.base.cache import Module
+from opspec.errors import SpecError
+from opspec.reference.ties import from_arrays
+from opspec.run.execution import execute, only_compiled, with_loop_cap_note
+from opspec.run.known.excuses import excused
+from opspec.run.options import Options
+from opspec.run.outcome import Failure, Outcome, over_data_sets
+from opspec.spec.schema import GIVEN
+from opspec.tools.export.folders import is_unchanged
+from opspec.tools.export.manifest import FILE_NAME, CompiledFor, DataSet, read_manifest
+from opspec.verdict.comparison import Expectation
+from opspec.verdict.datasets.naming import named
+from opspec.verdict.judgement import Standard, Verdict
+from opspec_lowering.graph import Array, Location
+
+
+class ExportedCase:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = read_manifest(folder / FILE_NAME)
+        self._sound: set[str] = set()
+
+    def targets(self, wanted: Sequence[str], toolchain: Toolchain) -> list[Target]:
+        """Those that it was compiled for, or of them the `wanted`, with this machine's devices."""
+        held = self.manifest.targets
+        for name in wanted:
+            if not any(name in (each.name.lower(), each.backend) for each in held):
+                listed = ", ".join(each.name for each in held)
+                raise self._error(f"it was not exported for {name}, only for {listed}")
+
+        def device(each: CompiledFor) -> Device:
+            if not each.backend:
+                return Device(None, f"the target {each.name} names no device")
+            return find_device(each.backend, each.architecture, toolchain, each.device)
+
+        return [
+            Target(each.name, each.backend, each.architecture, tuple(each.flags), device(each))
+            for each in held
+            if not wanted or {each.name.lower(), each.backend} & set(wanted)
+        ]
+
+    def outcome(self, target: Target, devices: Devices, options: Options) -> Outcome:
+        compiled = next(each for each in self.manifest.targets if each.name == target.name)
+        outcome = self._attempt(compiled, target, devices, options)
+        if not outcome.failed or outcome.stage == "spec" or outcome.status == "no_device":
+            return outcome
+        device = target.device.description
+        listed = [k for k in compiled.known_failures if re.search(k.device.pattern, device, re.I)]
+        known, outcome = excused(listed, outcome)
+        if known:
+            return dataclasses.replace(outcome, status="known_failure", message=known.reason)
+        return outcome
+
+    def _attempt(
+        self, compiled: CompiledFor, target: Target, devices: Devices, options: Options
+    ) -> Outcome:
+        try:
+            # Also those that only stock tools read: a pass is taken to speak for the whole folder.
+            for name in self.manifest.sha256:
+                self._verified(name)
+            if compiled.file is None:
+                why = f"when it was exported:\n{compiled.error}"
+                return Outcome("compile_error", "compile", why)
+            data = self._verified(compiled.file).read_bytes()
+            if target.device.uri is None:
+                return only_compiled(target.device, options)
+            module = Module(data, self.manifest.sha256[compiled.file], self.manifest.function)
+            parts: list[Outcome] = []
+            for each in (self.manifest, *self.manifest.further):
+                wanted = options.data == "all" or each.data_set == GIVEN
+                if wanted and each.allow == compiled.allow:
+                    parts.append(self._run(each, module, target.device.uri, devices, options))
+                    if parts[-1].stage != "compare":
+                        break
+            if not parts:
+                raise self._error(f"it has no data for the target {compiled.name}")
+            turns = self.manifest.longest_loop
+            return with_loop_cap_note(over_data_sets(parts), target.device, turns)
+        except SpecError as error:
+            return Outcome("bad_spec", "spec", str(error))
+        except (OSError, ValueError, KeyError) as error:
+            return Outcome(
+                "bad_spec", "spec", str(self._error(f"it does not fit its files: {error}"))
+            )
+
+    def _run(
+        self, data: DataSet, module: Module, uri: str, devices: Devices, options: Options
+    ) -> Outcome:
+        inputs = [
+            np.fromfile(self._verified(each.file), each.type.dtype.numpy).reshape(each.shape)
+            for each in data.inputs
+        ]
+        call = Call(module, inputs, [each.type for each in data.outputs], output_buffers=False)
+        names = [each.name for each in data.outputs]
+
+        def verdict(outputs: Mapping[str, Array]) -> Verdict:
+            return named(self.standard_of(data).judge(outputs), data.data_set)
+
+        try:
+            outcome = execute(devices, uri, call, names, verdict, options.twice)
+        except Failure as failure:
+            outcome = failure.outcome
+        return dataclasses.replace(outcome, data_set=data.data_set)
+
+    def standard_of(self, data: DataSet) -> Standard:
+        dtypes = {each.name: each.type.dtype for each in data.outputs}
+        if dtypes.keys() != {check.output for check in data.checks}:
+            raise self._error("each output needs a check")
+        expectations = [
+            Expectation(
+                check.output,
+                dtypes[check.output],
+                np.load(self._verified(check.reference)),
+                np.load(self._verified(check.tolerance)),
+                check.rms,
+                check.source,
+                check.layout,
+                admits=from_arrays(np.load(self._verified(check.ties))) if check.ties else None,
+                infinities=np.load(self._verified(check.infinities)) if check.infinities else None,
+                typical_share=check.typical_share,
+                data_size=check.data_size,
+            )
+            for check in data.checks
+        ]
+        return Standard(expectations, tuple(data.warnings))
+
+    def _verified(self, name: str) -> Path:
+        path = self.folder / Path(name).name
+        if not path.is_file():
+            raise self._error(f"{name} is missing")
+        if name not in self._sound and not is_unchanged(path, self.manifest.sha256.get(name)):
+            raise self._error(f"{name} has changed since it was exported: its checksum differs")
+        self._sound.add(name)
+        return path
+
+    def _error(self, message: str) -> SpecError:
+        return SpecError(Location(str(self.folder / FILE_NAME)), message)

@@ -1,0 +1,265 @@
+"""Writes a case's folder: whole or not at all, and the same bytes each time."""
+
+import io
+import itertools
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from opspec.backends.iree.devices import signature
+from opspec.backends.iree.targets import Target
+from opspec.base import files
+from opspec.errors import OpspecError
+from opspec.program.liberties import Liberties
+from opspec.program.record import Program
+from opspec.program.rounding import spacing
+from opspec.reference.ties import Ties, as_arrays
+from opspec.run.outcome import Failure
+from opspec.run.pool import Runner
+from opspec.run.trial import longest_loop, program_of
+from opspec.spec.ids import safe
+from opspec.spec.loading import Case, Spec
+from opspec.spec.schema import GIVEN
+from opspec.spec.writing import self_contained, spec_text
+from opspec.tools.export.folders import require_replaceable, why_kept
+from opspec.tools.export.manifest import (
+    FILE_NAME,
+    Check,
+    CompiledFor,
+    DataSet,
+    Known,
+    Manifest,
+    TensorFile,
+    checksum,
+)
+from opspec.verdict.comparison import Expectation
+from opspec.verdict.standards import Judge
+from opspec_lowering.graph import Array
+from opspec_lowering.graph.dtypes import dtype_of
+from opspec_lowering.linalg.module import Style
+
+_FLAG_FILE = "run_module_io_flags.txt"
+_PLAIN_FIELDS = ("rms", "source", "layout", "typical_share", "data_size")
+_DRIVERS = {"cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
+
+
+def folder_name(case: Case) -> str:
+    name = "-".join(filter(None, [case.spec.name, case.label]))
+    return name if len(name) <= 200 else safe(f"{name} ")
+
+
+def export_case(
+    case: Case, targets: Sequence[Target], runner: Runner, folder: Path, replace: bool = False
+) -> Manifest:
+    """A target that does not compile is recorded in the manifest, with the error."""
+    with files.building(folder, require_replaceable if replace else None) as draft:
+        return _fill(draft, case, targets, runner)
+
+
+def same_export(
+    case: Case, targets: Sequence[Target], runner: Runner, folder: Path
+) -> Manifest | None:
+    """The manifest, if the folder holds just what `export_case` would write."""
+    if why_kept(folder):
+        return None
+    with files.scratch_in(folder.parent) as draft, files.naming_errors(folder):
+        manifest = _fill(draft, case, targets, runner)
+        names = [sorted(path.name for path in each.iterdir()) for each in (draft, folder)]
+        is_same = names[0] == names[1] and checksum(draft / FILE_NAME) == checksum(
+            folder / FILE_NAME
+        )
+    return manifest if is_same else None
+
+
+def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -> Manifest:
+    program = program_of(case, runner.options)
+    given, *further = _data_sets(folder, program, targets, runner)
+    text = spec_text(self_contained(program, folder / "data.npz"), folder, f"The case {case.id}.")
+    (folder / "spec.yaml").write_text(text, encoding="utf-8")
+    # From the written spec, so that the locations are its lines and name no other place.
+    written = Spec(folder / "spec.yaml", text, file="spec.yaml").cases()[0].program()
+    styles = [Style(runner.options.fusion, target.fusions) for target in targets]
+    models = {style: written.mlir(style) for style in dict.fromkeys(styles)}
+    sources = [
+        "model.mlir" if s == styles[0] else f"model.{_stem(t)}.mlir"
+        for s, t in zip(styles, targets, strict=True)
+    ]
+    for source, style in zip(sources, styles, strict=True):
+        (folder / source).write_text(models[style], encoding="utf-8")
+    compiled = [
+        _compiled(folder, case, models[s], t, runner) for s, t in zip(styles, targets, strict=True)
+    ]
+    (folder / "run.sh").write_text(_script(compiled, sources, [given, *further]))
+    (folder / "run.sh").chmod(0o755)
+    manifest = Manifest(
+        case=case.id,
+        iree=runner.toolchain.version,
+        **dict(given),
+        longest_loop=longest_loop(program),
+        further=further,
+        targets=compiled,
+        sha256={path.name: checksum(path) for path in sorted(folder.iterdir())},
+    )
+    (folder / FILE_NAME).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    return manifest
+
+
+def _allowed(target: Target, runner: Runner) -> Liberties:
+    return runner.options.allow | target.allow
+
+
+def _data_sets(
+    folder: Path, program: Program, targets: Sequence[Target], runner: Runner
+) -> list[DataSet]:
+    """Each data set under each target's liberties. The first has the plain file names."""
+    allowing = list(dict.fromkeys(_allowed(target, runner) for target in targets))
+    given, written = Judge(program), []
+    further = given.further(allowing) if runner.options.data == "all" else ()
+    for judge in itertools.chain([given], further):
+        name = judge.program.data_set
+        inputs = _tensor_files(folder, _prefix(name) + "input", judge.program.inputs)
+        for allow in allowing:
+            if conflict := judge.standard(allow).conflict:
+                raise OpspecError(conflict)
+            if judge is given or judge.is_usable(allow):
+                prefix = _prefix(name, sorted(allow) if allow != allowing[0] else None)
+                written.append(_data_set(folder, prefix, judge, allow, inputs, runner))
+    return written
+
+
+def _prefix(data_set: str, allow: Sequence[str] | None = None) -> str:
+    parts = [] if data_set == GIVEN else [data_set]
+    parts += [] if allow is None else ["-".join(allow) or "strict"]
+    return "".join(f"{part}." for part in parts)
+
+
+def _data_set(
+    folder: Path,
+    prefix: str,
+    judge: Judge,
+    allow: Liberties,
+    inputs: list[TensorFile],
+    runner: Runner,
+) -> DataSet:
+    standard = judge.standard(allow)
+    derived = standard.expectations[: len(judge.program.graph.outputs)]
+    outputs = _tensor_files(folder, prefix + "output", {e.name: e.rounded for e in derived})
+    flags = [f"--input={signature(each.type)}=@{each.file}" for each in inputs]
+    flags += [f"--expected_output={signature(each.type)}=@{each.file}" for each in outputs]
+    flags += _thresholds(derived, runner.toolchain.version)
+    (folder / (prefix + _FLAG_FILE)).write_text("".join(f"{flag}\n" for flag in flags))
+    return DataSet(
+        data_set=judge.program.data_set,
+        allow=sorted(allow),
+        inputs=inputs,
+        outputs=outputs,
+        checks=[_check(folder, prefix, n, each) for n, each in enumerate(standard.expectations)],
+        warnings=list(standard.warnings),
+    )
+
+
+def _stem(target: Target | CompiledFor) -> str:
+    return target.name.replace(":", "-")
+
+
+def _tensor_files(folder: Path, stem: str, arrays: Mapping[str, Array]) -> list[TensorFile]:
+    written = []
+    for position, (name, array) in enumerate(arrays.items()):
+        file = f"{stem}_{position}.bin"
+        (folder / file).write_bytes(array.tobytes())
+        written.append(
+            TensorFile(name=name, dtype=str(dtype_of(array)), shape=list(array.shape), file=file)
+        )
+    return written
+
+
+def _check(folder: Path, prefix: str, position: int, expectation: Expectation) -> Check:
+    reference, tolerance = f"{prefix}reference_{position}.npy", f"{prefix}tolerance_{position}.npy"
+    _save(folder / reference, expectation.value.copy(order="C"))
+    _save(folder / tolerance, np.broadcast_to(expectation.allowed, expectation.value.shape).copy())
+    rest = {name: getattr(expectation, name) for name in _PLAIN_FIELDS}
+    if expectation.infinities is not None:
+        rest["infinities"] = f"{prefix}infinities_{position}.npy"
+        _save(folder / rest["infinities"], expectation.infinities)
+    if isinstance(expectation.admits, Ties):
+        rest["ties"] = f"{prefix}ties_{position}.npz"
+        np.savez(folder / rest["ties"], **as_arrays(expectation.admits))
+    return Check(output=expectation.name, reference=reference, tolerance=tolerance, **rest)
+
+
+def _save(path: Path, array: Array) -> None:
+    """Straight to a file, NumPy can miss that the disk is full."""
+    np.save(content := io.BytesIO(), array)
+    path.write_bytes(content.getbuffer())
+
+
+def _thresholds(expectations: Sequence[Expectation], version: str) -> list[str]:
+    """The stock runner has one threshold for each dtype, so it gets the widest element's."""
+    has_bf16 = version == "unknown" or tuple(map(int, version.split("."))) >= (3, 12)
+    widest: dict[str, float] = {}
+    for each in expectations:
+        if each.dtype.name in ("f16", "f32", "f64", *["bf16"] * has_bf16):
+            with np.errstate(all="ignore"):
+                reach = each.allowed + spacing(each.value, each.dtype) / 2 * (each.allowed > 0)
+            most = float(np.max(reach, where=np.isfinite(reach), initial=0))
+            widest[each.dtype.name] = max(widest.get(each.dtype.name, 0), most)
+    return [f"--expected_{name}_threshold={most * 1.001:.4g}" for name, most in widest.items()]
+
+
+def _compiled(folder: Path, case: Case, model: str, target: Target, runner: Runner) -> CompiledFor:
+    own = runner.options.settings_of(case.spec.path).targets.get(target.name)
+    record = CompiledFor(
+        name=target.name,
+        backend=target.backend,
+        architecture=target.architecture,
+        flags=list(target.flags),
+        device=own.device if own else None,
+        file=f"{_stem(target)}.vmfb",
+        allow=sorted(_allowed(target, runner)),
+        known_failures=[
+            Known(**{name: getattr(each, name) for name in Known.model_fields})
+            for each in runner.known.lists_on_any_device(case, target)
+        ],
+    )
+    try:
+        (folder / str(record.file)).write_bytes(runner.compiler.compile(model, target))
+    except Failure as failure:
+        return record.model_copy(update={"file": None, "error": str(failure.outcome)})
+    return record
+
+
+def _script(targets: Sequence[CompiledFor], sources: Sequence[str], data: Sequence[DataSet]) -> str:
+    lines = [
+        "#!/bin/sh",
+        "# Compiles and runs this case with the IREE tools on PATH: ./run.sh [TARGET]",
+        "set -eu",
+        'cd "$(dirname "$0")"',
+        "module=$(mktemp)",
+        "trap 'rm -f \"$module\"' EXIT",
+        f'case "${{1:-{targets[0].name}}}" in',
+    ]
+    for target, source in zip(targets, sources, strict=True):
+        device = target.device or _DRIVERS.get(target.backend, target.backend)
+        prefixes = (
+            _prefix(each.data_set, each.allow if each.allow != data[0].allow else None)
+            for each in data
+            if each.allow == target.allow
+        )
+        lines += [
+            f"{shlex.quote(target.name)})",
+            f"  data='{' '.join(prefix + _FLAG_FILE for prefix in prefixes)}'",
+            f'  {shlex.join(["iree-compile", source, *target.flags])} -o "$module"',
+            f"  device={shlex.quote(device)} ;;",
+        ]
+    names = " ".join(target.name for target in targets)
+    lines += [
+        f'*) echo "the targets are: {names}" >&2; exit 2 ;;',
+        "esac",
+        "for flags in $data; do",
+        '  echo "with $flags"',
+        '  iree-run-module --module="$module" --device="$device" --flagfile="$flags"',
+        "done",
+    ]
+    return "\n".join(lines) + "\n"

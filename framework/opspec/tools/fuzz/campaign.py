@@ -1,0 +1,185 @@
+"""Runs random graphs, and turns those that fail into one reduced spec for each cause."""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opspec.backends.iree.targets import Target
+from opspec.base import files
+from opspec.errors import OpspecError
+from opspec.program.record import Program
+from opspec.run.outcome import Outcome
+from opspec.run.selection import spec_files
+from opspec.spec.loading import Spec
+from opspec.spec.writing import spec_text
+from opspec.tools.fuzz.causes import Cause, resembling, without
+from opspec.tools.fuzz.graphs import Generator
+from opspec.tools.reduce import report
+from opspec.tools.reduce.faults import Evidence, faults_of
+from opspec.tools.reduce.oracle import Oracle, OutOfTime, Setup, Symptom, case_of, symptom_of
+from opspec.tools.reduce.search import Reduction
+from opspec_lowering.linalg.module import Fusion
+
+_GRAPHS_A_BATCH = 12
+_SECONDS_A_REDUCTION = 90
+
+
+@dataclass
+class Campaign:
+    oracle: Oracle
+    generator: Generator
+    targets: Sequence[Target]
+    fusions: Sequence[Fusion]
+    output: Path
+    scratch: Path
+    deadline: float
+    flags: Sequence[str] = ()  # the user's own, for the specs' descriptions
+    on_progress: Callable[[str], None] = lambda _: None
+    on_finding: Callable[[Cause], None] = lambda _: None
+    causes: list[Cause] = field(default_factory=list)
+    statuses: Counter[str] = field(default_factory=Counter)
+    unexamined: int = 0  # failures that the time ran out on
+
+    def run(self, graphs: int | None = None) -> None:
+        """Until so many graphs have run on every target, or the time is up."""
+        files.remove_abandoned(self.output)
+        for target in self.targets:
+            known = faults_of(target.backend)
+            self.causes += (Cause(f.name, target.name, f.status, f.suspects) for f in known)
+        numbers = iter(itertools.count() if graphs is None else range(graphs))
+        size = _GRAPHS_A_BATCH * self.oracle.options.jobs * len(self.fusions)
+        with contextlib.suppress(OutOfTime):
+            self._recall()
+            while chunk := list(itertools.islice(numbers, size)):
+                for turn, fusion in enumerate(self.fusions):
+                    own = (number for number in chunk if number % len(self.fusions) == turn)
+                    programs = list(filter(None, map(self._generated, own)))
+                    for target in self.targets:
+                        self._batch(programs, Setup(target, fusion))
+
+    def _generated(self, number: int) -> Program | None:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+        return self.generator.program(number)
+
+    def _recall(self) -> None:
+        """Each spec in the output folder that still fails is a cause that need not be found."""
+        for path in spec_files([self.output]) if self.output.is_dir() else ():
+            self.on_progress(f"running {path.name}")
+            try:
+                (case,) = Spec(path).cases()
+                program = case.program()
+            except Exception:  # not a finding that can stand for a cause
+                continue
+            for target in self.targets if program.graph.nodes else ():
+                setups = (Setup(target, fusion) for fusion in self.fusions)
+                outcomes = (self.oracle.outcomes([case], s, self.deadline)[0] for s in setups)
+                if symptom := next(filter(None, map(symptom_of, outcomes)), None):
+                    self._note(program, target, symptom, path)
+
+    def _outcomes(self, programs: Sequence[Program], setup: Setup) -> list[Outcome]:
+        cases = [case_of(spec_text(program, self.scratch), self.scratch) for program in programs]
+        return self.oracle.outcomes(cases, setup, self.deadline)
+
+    def _batch(self, generated: Sequence[Program], setup: Setup) -> None:
+        self.on_progress(f"running on {setup.target.name}")
+        programs = list(filter(None, (self._steered(each, setup.target) for each in generated)))
+        outcomes = self._outcomes(programs, setup)
+        self.statuses.update(outcome.status for outcome in outcomes)
+        failures = [pair for pair in zip(programs, outcomes, strict=True) if symptom_of(pair[1])]
+        failures.sort(key=lambda pair: pair[1].status != "wrong_result")  # the worst kind first
+        self.unexamined += len(failures)
+        for program, outcome in failures:
+            self._explain(program, outcome, setup)
+            self.unexamined -= 1
+
+    def _steered(self, program: Program, target: Target) -> Program | None:
+        """Without the nodes that are all but sure to fail for a cause that has been seen."""
+        evidence = Evidence(program)
+        for cause in (each for each in self.causes if each.target == target.name):
+            if not (suspects := cause.suspects(evidence)):
+                continue
+            if not cause.is_predictable:
+                cause.exposed += 1
+                continue
+            cause.avoided += 1
+            if not (rest := without(evidence, suspects, self.scratch)):
+                return None
+            evidence = Evidence(rest)
+        return evidence.program
+
+    def _explain(self, program: Program, outcome: Outcome, setup: Setup) -> None:
+        """Blames a cause if the failure goes with its suspects. What is left over is new."""
+        while symptom := symptom_of(outcome):
+            if cause := self._by_message(symptom, setup.target):
+                cause.failures += 1
+                return
+            evidence = Evidence(program)
+            fitting = (c for c in self.causes if c.target == setup.target.name and c.fits(symptom))
+            cause = next((each for each in fitting if each.suspects(evidence)), None)
+            if cause is None:
+                return self._reduce(program, outcome, setup)
+            rest = without(evidence, cause.suspects(evidence), self.scratch)
+            outcome = self._outcomes([rest], setup)[0] if rest else Outcome("passed", "compare")
+            cause.failures += symptom_of(outcome) != symptom
+            program = rest or program
+        return None
+
+    def _by_message(self, symptom: Symptom, target: Target) -> Cause | None:
+        """A diagnostic names its cause; a wrong result or a signal does not."""
+        for cause in self.causes:
+            says_why = symptom.status == "compile_error" and cause.target == target.name
+            if cause.symptom == symptom and (says_why or symptom.stage == "spec"):
+                return cause
+        return None
+
+    def _reduce(self, program: Program, outcome: Outcome, setup: Setup) -> None:
+        deadline = min(self.deadline, time.monotonic() + _SECONDS_A_REDUCTION)
+        reduction = Reduction(self.oracle, setup, program, outcome, self.scratch, deadline)
+        reduction.on_progress = lambda r, _: self.on_progress(
+            f"reducing {report.size_text(r.best)}"
+        )
+        try:
+            reduction.run()
+            if time.monotonic() < self.deadline:
+                reduction.examine()
+        except KeyboardInterrupt:
+            self._keep(reduction, verify=False)
+            self.unexamined -= 1
+            raise
+        self._keep(reduction, verify=time.monotonic() < self.deadline)
+
+    def _keep(self, reduction: Reduction, verify: bool) -> None:
+        program, target = reduction.best, reduction.setup.target
+        symptom = symptom_of(reduction.outcome)
+        assert symptom
+        words = [symptom.status, *list(dict.fromkeys(n.op for n in program.graph.nodes))[-3:]]
+        identity = f"{target.name} {symptom} {spec_text(program, self.scratch)}"
+        digest = hashlib.sha256(identity.encode()).hexdigest()
+        paths = (self.output / f"{'-'.join(words)}-{digest[:n]}.yaml" for n in range(4, 64))
+        state = "" if reduction.is_minimal else " It is not fully reduced."
+        with files.locked(self.output), files.scratch_in(self.scratch) as drafts:
+            free = (p for p in paths if not any(map(os.path.lexists, report.files_of(p))))
+            if (path := next(free, None)) is None:
+                raise OpspecError(f"{self.output} has too many copies of one finding")
+            draft = drafts / path.name
+            report.save(reduction, draft, f"Found by opspec fuzz.{state}", self.flags, verify)
+            spec, markdown, data = report.files_of(draft)
+            for file in filter(Path.exists, (data, spec, markdown)):  # each after what it needs
+                files.write_file(self.output / file.name, file.read_bytes())
+        cause = self._note(program, target, symptom, path)
+        cause.is_new, cause.failures, cause.exposed = True, 1, 1
+        self.on_finding(cause)
+
+    def _note(self, program: Program, target: Target, symptom: Symptom, path: Path) -> Cause:
+        suspects = resembling(program)
+        self.causes.append(
+            Cause(str(symptom), target.name, symptom.status, suspects, symptom, path)
+        )
+        return self.causes[-1]

@@ -1,0 +1,186 @@
+"""Grows a graph one node at a time, and keeps a node only if its result is worth testing."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from opspec.program.data import Source
+from opspec.program.record import Program
+from opspec.program.rounding import nearest
+from opspec.reference.evaluation import evaluate
+from opspec.tools.fuzz.drawing import Draw, arguments_for
+from opspec.tools.fuzz.recipes import RECIPES
+from opspec.tools.reduce.editing import edited, reads
+from opspec_lowering.graph import Array, Graph, Location, Node, Ref, TensorType
+from opspec_lowering.graph.dtypes import DType
+from opspec_lowering.graph.errors import RuleError
+from opspec_lowering.graph.extents import Dynamic
+from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.linalg.registry import Op
+
+_HERE = Location("spec.yaml")
+_MOST_ELEMENTS = 40_000
+_MOST_RANK = 6
+_ATTEMPTS_ON_A_NEW_INPUT = 200
+_ATTEMPTS_ON_A_RESULT = 20
+# Where compilers go wrong most: what they fold into a neighbour, tile and change the type of.
+_FAVOURITES = (
+    *["getitem"] * 4,
+    *["transpose", "reshape", "convert", "add", "matmul", "conv"] * 2,
+    *["flip", "broadcast", "concat", "pad", "multiply", "reduce_sum", "reduce_max"],
+)
+
+
+class Generator:
+    """A graph depends only on the seed, its number, the registry and the ops and dtypes given."""
+
+    def __init__(self, seed: int, ops: Sequence[str] = (), dtypes: Sequence[DType] = ()) -> None:
+        self._seed = seed
+        self._dtypes = dtypes
+        self._ops = sorted(ops or OPS)
+        Random(seed).shuffle(self._ops)
+        self._favourites = [name for name in _FAVOURITES if name in self._ops] or self._ops
+        self._family_sizes = Counter(OPS[name].family for name in self._ops)
+        self.built: Counter[str] = Counter()
+
+    def program(self, number: int) -> Program | None:
+        """If an op raises while it is tried, the program ends in that node and will raise too."""
+        random = Random(f"{self._seed} {number}")
+        draft = _Draft(random, self._dtypes)
+        wanted = random.choice((1, 2, 2, 3, 3, 4, 4, 5, 6, 8))
+        # Every other graph starts with the next op in turn, so that each is sure to be tried.
+        name = self._ops[number // 2 % len(self._ops)] if number % 2 else self._op(random)
+        for _ in range(4 * wanted):
+            try:
+                attempts = _ATTEMPTS_ON_A_RESULT if draft.nodes else _ATTEMPTS_ON_A_NEW_INPUT
+                self.built[name] += draft.grow(OPS[name], attempts)
+            except _Raised as raised:
+                return raised.program
+            if len(draft.nodes) == wanted:
+                break
+            name = self._op(random)
+        return draft.finished()
+
+    def never_built(self) -> list[str]:
+        """The ops that are in no graph so far, and that new inputs do not suit either."""
+
+        def can_be_built(name: str) -> bool:
+            try:
+                return _Draft(Random(name), self._dtypes).grow(OPS[name], 2000)
+            except _Raised:
+                return False
+
+        return sorted(name for name in self._ops if not self.built[name] and not can_be_built(name))
+
+    def _op(self, random: Random) -> str:
+        if random.random() < 0.5:
+            return random.choice(self._favourites)
+        weights = [self._family_sizes[OPS[name].family] ** -0.6 for name in self._ops]
+        return random.choices(self._ops, weights)[0]
+
+
+class _Raised(Exception):
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+
+class _Draft:
+    def __init__(self, random: Random, dtypes: Sequence[DType]) -> None:
+        self.nodes: list[Node] = []
+        self._random = random
+        self._dtypes = dtypes
+        self._seed = random.randrange(1000)
+        self._sources: dict[str, Source] = {}
+        self._pool: list[Ref] = []
+        self._values: dict[str, Array] = {}
+
+    def grow(self, op: Op, attempts: int) -> bool:
+        x = None
+        if self.nodes and self._random.random() < 0.95:
+            chains = self._random.random() < 0.8
+            x = self._random.choice(self.nodes[-1].results if chains else self._pool)
+        for _ in range(attempts):
+            draw = Draw(self._random, self._dtypes, self._pool, x)
+            try:
+                fixed = RECIPES[op.name](draw) if op.name in RECIPES else {}
+                if self._add(op, arguments_for(op, draw, fixed), draw):
+                    return True
+            except RuleError:
+                continue
+        return False
+
+    def _add(self, op: Op, arguments: dict[str, Any], draw: Draw) -> bool:
+        """Raises RuleError."""
+        name = f"t{len(self.nodes) + 1}"
+        node = Node(op.name, arguments, (Ref(name, draw.x.type),), _HERE)
+        if any(ref.type.size > _MOST_ELEMENTS for ref in reads(node)):
+            return False
+        try:
+            types = op.result_types(arguments)
+        except RuleError:
+            raise
+        except Exception:
+            inputs = {ref.name: Source("default", ref.type) for ref in reads(node)}
+            raise _Raised(self._program([node], inputs)) from None
+        listed = types if isinstance(types, list) else [types]
+        if any(t.size > _MOST_ELEMENTS or t.rank > _MOST_RANK for t in listed):
+            return False
+        names = [f"{name}_{n}" for n in range(len(listed))] if len(listed) > 1 else [name]
+        node = dataclasses.replace(node, results=tuple(map(Ref, names, listed)))
+        data = {name: source.array(name, self._seed) for name, source in draw.sources.items()}
+        try:
+            results = evaluate(self._program([node], {}).graph, self._values | data, {}).outputs
+        except Exception:
+            sources = self._sources | draw.sources
+            raise _Raised(self._program([*self.nodes, node], sources)) from None
+        if not all(
+            self._is_telling(results[ref.name].bounded.value, ref.type) for ref in node.results
+        ):
+            return False
+        self.nodes.append(node)
+        self._sources |= draw.sources
+        self._pool += [
+            *(Ref(name, each.type) for name, each in draw.sources.items()),
+            *node.results,
+        ]
+        self._values |= data | {
+            name: nearest(y.bounded.value, y.bounded.dtype) for name, y in results.items()
+        }
+        return True
+
+    def _is_telling(self, value: Array, type_: TensorType) -> bool:
+        """Devices differ on NaN and Inf, and one value everywhere hides a wrong index."""
+        if type_.dtype.is_float and not (np.abs(value) <= min(type_.dtype.highest, 1e15)).all():
+            return False
+        is_flat = value.size == 0 or (value.size > 1 and value.min() == value.max())
+        return not is_flat or self._random.random() < 0.03
+
+    def _program(self, nodes: Sequence[Node], sources: dict[str, Source]) -> Program:
+        inputs = tuple(Ref(name, source.type) for name, source in sources.items())
+        outputs = {ref.name: ref for ref in nodes[-1].results}
+        return Program(Graph(inputs, (), tuple(nodes), outputs, _HERE), sources, seed=self._seed)
+
+    def finished(self) -> Program | None:
+        if not self.nodes:
+            return None
+        random, program = self._random, self._program(self.nodes, self._sources)
+        read = {ref.name for node in self.nodes for ref in reads(node)}
+        results = (ref.name for node in self.nodes for ref in node.results)
+        outputs = {name: name for name in results if name not in read or random.random() < 0.1}
+        constants = [name for name in list(self._sources)[1:] if random.random() < 0.15]
+        static = edited(program, outputs=outputs, constants=constants)
+        if not static or random.random() > 0.1:
+            return static
+        dynamic = {}
+        for ref in static.graph.inputs:
+            shape = tuple(
+                Dynamic(n) if n > 1 and random.random() < 0.5 else n for n in ref.type.shape
+            )
+            dynamic[ref.name] = dataclasses.replace(
+                self._sources[ref.name], type=TensorType(ref.type.dtype, shape)
+            )
+        return edited(static, sources=dynamic) or static

@@ -1,0 +1,195 @@
+"""Arguments for the ops whose shapes must agree in ways that guessing would seldom meet.
+
+A recipe gives some of the arguments, None for one that stays at its default, and the rest are
+guessed. It need not always be right, since the shape rule checks it.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from opspec.tools.fuzz.drawing import Draw, layout
+from opspec_lowering.graph.dtypes import BOOL
+from opspec_lowering.graph.errors import require
+from opspec_lowering.graph.windows import channels_first, layout_for, reordered, walk
+
+Arguments = dict[str, Any]
+
+
+def _getitem(draw: Draw) -> Arguments:
+    def item(extent: int) -> Any:
+        if not extent or draw.chance(0.35):
+            return slice(None)
+        low = draw.random.randrange(extent)
+        high, step = draw.random.randint(low + 1, extent), draw.one(1, 1, 1, 2, 3)
+        forwards = slice(low or None, high, step if step > 1 else None)
+        backwards = slice(high - 1, low - 1 if low else None, -step)
+        return draw.one(*[forwards] * 3, backwards, slice(None, None, -1), low, slice(low - extent))
+
+    index = [item(extent) for extent in draw.x.type.shape]
+    if not index or draw.chance(0.1):
+        index.insert(draw.random.randint(0, len(index)), None)
+    return {"index": tuple(index)}
+
+
+def _reshape(draw: Draw) -> Arguments:
+    shape = list(draw.x.type.shape)
+    start = draw.random.randint(0, len(shape))
+    stop = draw.random.randint(start, len(shape))
+    left, parts = math.prod(shape[start:stop]), []
+    for _ in range(draw.one(0, 1, 1, 2)):
+        parts.append(draw.divisor(left))
+        left //= parts[-1]
+    return {"shape": (*shape[:start], *parts, left, *shape[stop:])}
+
+
+def _broadcast(draw: Draw) -> Arguments:
+    stretched = (draw.extent() if n == 1 else n for n in draw.x.type.shape)
+    return {"shape": (*draw.shape(draw.one(0, 1, 1)), *stretched)}
+
+
+def _concat(draw: Draw) -> Arguments:
+    shape = draw.x.type.shape
+    require(shape, "needs an axis")
+    axis = draw.axis() % len(shape)
+    lengths = (draw.one(shape[axis], draw.extent()) for _ in range(draw.one(1, 1, 2, 3)))
+    others = [draw.tensor((*shape[:axis], n, *shape[axis + 1 :])) for n in lengths]
+    return {"tensors": draw.shuffled([draw.x, *others]), "axis": axis}
+
+
+def _split(draw: Draw) -> Arguments:
+    require(draw.x.type.rank, "needs an axis")
+    extent = draw.x.type.shape[axis := draw.axis()]
+    first = draw.random.randint(0, extent)
+    return {"axis": axis, "parts": None, "sizes": None} | draw.one(
+        {"parts": draw.one(2, 3)}, {"sizes": (first, extent - first)}
+    )
+
+
+def _resize(draw: Draw) -> Arguments:
+    axes = draw.axes()[-2:]
+    return {"axes": axes, "scales": None, "sizes": None, "roi": None} | draw.one(
+        {"scales": tuple(draw.one(0.5, 0.75, 1.5, 2.0, 3.0) for _ in axes)},
+        {"sizes": tuple(draw.extent() for _ in axes)},
+    )
+
+
+def _along_axis(draw: Draw, scatters: bool) -> Arguments:
+    shape = list(draw.x.type.shape)
+    require(shape, "needs an axis")
+    extent = shape[axis := draw.axis()]
+    shape[axis] = draw.extent()
+    indexed = {"indices": draw.indices(shape, extent), "axis": axis}
+    return indexed | ({"updates": draw.tensor(shape)} if scatters else {})
+
+
+def _by_coordinates(draw: Draw, scatters: bool) -> Arguments:
+    shape = draw.x.type.shape
+    require(shape, "needs an axis")
+    depth, outer = draw.random.randint(1, len(shape)), draw.shape(draw.one(1, 1, 2))
+    indexed = {"indices": draw.indices((*outer, depth), min(shape[:depth]))}
+    return indexed | ({"updates": draw.tensor(outer + shape[depth:])} if scatters else {})
+
+
+def _matmul(draw: Draw) -> Arguments:
+    shape, columns = draw.x.type.shape, draw.extent()
+    batch = draw.one((), shape[:-2])
+    if draw.chance(0.25):
+        return {"a": draw.tensor((*batch, columns, *shape[-2:][:1])), "b": draw.x}
+    other = (*batch, *shape[-1:], columns) if draw.chance(0.85) else shape[-1:]
+    return {"a": draw.x, "b": draw.tensor(other)}
+
+
+def _gemm(draw: Draw) -> Arguments:
+    require(draw.x.type.rank == 2, "needs a matrix")
+    trans_a, trans_b, columns = draw.chance(0.3), draw.chance(0.5), draw.extent()
+    rows, inner = draw.x.type.shape[:: -1 if trans_a else 1]
+    b = draw.tensor((columns, inner) if trans_b else (inner, columns))
+    c = draw.tensor(draw.one((columns,), (rows, columns))) if draw.chance(0.5) else None
+    return {"a": draw.x, "b": b, "c": c, "trans_a": trans_a, "trans_b": trans_b}
+
+
+def _einsum(draw: Draw) -> Arguments:
+    own = "abcdef"[: draw.x.type.rank]
+    extents = dict(zip(own + "z", (*draw.x.type.shape, draw.extent()), strict=True))
+    other = "".join(draw.shuffled([letter for letter in extents if draw.chance(0.6)]))
+    kept = [letter for letter in dict.fromkeys(own + other) if draw.chance(0.65)]
+    operands = (draw.x, draw.tensor([extents[letter] for letter in other]))
+    return {"operands": operands, "equation": f"{own},{other}->{''.join(draw.shuffled(kept))}"}
+
+
+def _attention(draw: Draw) -> Arguments:
+    require(draw.x.type.rank >= 2, "needs a matrix")
+    (*batch, queries, depth), keys = draw.x.type.shape, draw.extent()
+    k, v = (draw.tensor((*batch, keys, n)) for n in (depth, draw.one(depth, draw.extent())))
+    mask = draw.tensor((queries, keys), draw.one(BOOL, k.type.dtype)) if draw.chance(0.3) else None
+    return {"q": draw.x, "k": k, "v": v, "mask": mask}
+
+
+def _conv_block(draw: Draw) -> Arguments:
+    require(draw.x.type.rank == 4, "needs an image")
+    order, filters, side = draw.one("NCHW", "NHWC"), draw.extent(), draw.one(1, 3, 3)
+    weight = draw.tensor((filters, draw.x.type.shape[order.index("C")], side, side))
+    given = {"x": draw.x, "name": "block", "weight": weight, "bias": draw.tensor([filters])}
+    return given | {"layout": order, "skip": None, "file": None, "channels": None}
+
+
+def _convolution(draw: Draw, op: str) -> Arguments:
+    """x has the channels of the op's first operand, and the filter is made to fit."""
+    rank = draw.x.type.rank
+    standard = layout_for(rank, None)
+    own = draw.one(standard, layout(draw, rank))
+    filter_layout, out_layout = (draw.one(own, own, layout(draw, rank)) for _ in range(2))
+    batch, channels, *image = reordered(draw.x.type.shape, own, channels_first(own))
+    require(channels, "needs a channel")
+    groups = draw.one(1, 1, 1, channels, draw.divisor(channels))
+    each = draw.extent() if groups == 1 else draw.one(1, 1, 2, 3)
+    window, stride, dilation, sides = (
+        tuple(draw.one(*values) for _ in image)
+        for values in ((1, 2, 3, 3, 5), (1, 1, 2, 3), (1, 1, 1, 2), (0, 0, 1, 1, 2))
+    )
+    padding = tuple((n, draw.one(n, n, 0)) for n in sides)
+    arguments: Arguments = {"stride": stride, "dilation": dilation, "padding": padding}
+    arguments |= {"groups": groups, "in_channels": None, "out_channels": None}
+    arguments |= {"lowering": draw.one("named", "generic", "im2col")} if draw.chance(0.6) else {}
+    x_layout, y_layout = (out_layout, own) if op == "conv_backward_data" else (own, out_layout)
+    arguments["layout"] = None if x_layout == standard else x_layout
+    arguments["filter_layout"] = None if filter_layout == x_layout else filter_layout
+    arguments["out_layout"] = None if y_layout == x_layout else y_layout
+    is_forward = op in ("conv", "conv_backward_weights")
+    depths = (each * groups, channels // groups) if is_forward else (channels, each)
+    taps = tuple(reordered((*depths, *window), standard, filter_layout))
+    if op == "conv_backward_weights":
+        out = (axis.out for axis in walk(image, window, padding, stride, dilation))
+        dy = reordered((batch, each * groups, *(max(n, 1) for n in out)), standard, y_layout)
+        return arguments | {"x": draw.x, "dy": draw.tensor(dy), "shape": taps}
+    if op == "conv_backward_data":
+        rows = zip(image, window, stride, dilation, padding, strict=True)
+        full = ((n - 1) * s + (k - 1) * d + draw.one(1, s) - sum(p) for n, k, s, d, p in rows)
+        shape = tuple(reordered((batch, each * groups, *full), standard, x_layout))
+        return arguments | {"dy": draw.x, "w": draw.tensor(taps), "shape": shape}
+    bias = draw.tensor([each * groups]) if draw.chance(0.4) else None
+    return arguments | {"x": draw.x, "w": draw.tensor(taps), "bias": bias}
+
+
+_CONVOLUTIONS = ("conv", "conv_transpose", "conv_backward_data", "conv_backward_weights")
+RECIPES: dict[str, Callable[[Draw], Arguments]] = {
+    "getitem": _getitem,
+    "reshape": _reshape,
+    "broadcast": _broadcast,
+    "concat": _concat,
+    "split": _split,
+    "resize": _resize,
+    "gather_elements": partial(_along_axis, scatters=False),
+    "scatter_elements": partial(_along_axis, scatters=True),
+    "gather_nd": partial(_by_coordinates, scatters=False),
+    "scatter_nd": partial(_by_coordinates, scatters=True),
+    "matmul": _matmul,
+    "matmul_integer": _matmul,
+    "gemm": _gemm,
+    "einsum": _einsum,
+    "attention": _attention,
+    "conv_block": _conv_block,
+    **{op: partial(_convolution, op=op) for op in _CONVOLUTIONS},
+}

@@ -1,0 +1,100 @@
+"""opspec import miopen"""
+
+import math
+import re
+from collections import Counter
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from opspec.base import files
+from opspec.errors import OpspecError, SpecError
+from opspec.spec.loading import Spec
+from opspec.tools.importers.miopen.log import Command, commands_in
+from opspec.tools.importers.miopen.problem import Problem, Refusal, problem_of
+from opspec.tools.importers.miopen.shrinking import shrunk
+from opspec.tools.importers.miopen.writing import name_of, spec_text
+
+
+@click.command("miopen")
+@click.argument("file", type=click.File("rb"))
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="the folder for the specs",
+)
+@click.option(
+    "--max-macs",
+    type=click.FloatRange(1),
+    metavar="N",
+    help="shrink batch and image to at most this many multiply-adds, such as 2e8",
+)
+@click.option("--force", is_flag=True, help="overwrite specs that differ")
+def command(file: BinaryIO, folder: Path, max_macs: float | None, force: bool) -> None:
+    """Write a spec for each MIOpenDriver command in FILE, a log or a script; - is stdin."""
+    if max_macs and math.isnan(max_macs):
+        raise click.BadParameter("nan is not a number", param_hint="--max-macs")
+    source = getattr(file, "name", "<stdin>")
+    files.remove_abandoned(folder)
+    counts: Counter[str] = Counter()
+    refusals: dict[object, bool] = {}  # a log repeats a command for every call
+    problems: set[Problem] = set()
+    for found in commands_in(file.read().decode("utf-8-sig", errors="replace")):
+        key = found.base, found.words, found.is_logged
+        if key in refusals:
+            counts["refused" if refusals[key] else "duplicate"] += 1
+            continue
+        try:
+            outcome = _imported(found, problems, folder, max_macs, force)
+        except Refusal as refusal:
+            outcome = "refused"
+            click.echo(f"{source}:{found.line}: {refusal}\n  in: {found.text[:400]}", err=True)
+        refusals[key] = outcome == "refused"
+        counts[outcome] += 1
+    if not counts:
+        raise OpspecError(f"{source}: no MIOpenDriver command found; is it a log, saved as UTF-8?")
+    kinds = ("written", "unchanged", "duplicate", "refused")
+    listed = ", ".join(f"{counts[kind]:,} {kind}" for kind in kinds if counts[kind])
+    click.echo(f"{counts.total():,} command{'' if counts.total() == 1 else 's'}: {listed}")
+    if counts["refused"]:
+        raise SystemExit(1)
+
+
+def _imported(
+    found: Command, problems: set[Problem], folder: Path, max_macs: float | None, force: bool
+) -> str:
+    """Says what became of the command. Raises Refusal."""
+    original = problem_of(found)
+    if original in problems:
+        return "duplicate"
+    path = folder / f"{name_of(original)}.yaml"
+    text = spec_text(shrunk(original, max_macs) if max_macs else original, original, found.text)
+    try:
+        Spec(path, text).cases()[0].program()
+    except SpecError as error:
+        raise Refusal(error.message) from None
+    with files.locked(folder), files.naming_errors(path):
+        outcome = _written(path, text, force)
+    if outcome == "written":
+        click.echo(path)
+    problems.add(original)
+    return outcome
+
+
+def _written(path: Path, text: str, force: bool) -> str:
+    if path.exists() and path.stat().st_size:
+        # Another log has the same command with another prefix.
+        if _less_description(path.read_text("utf-8-sig", "replace")) == _less_description(text):
+            return "unchanged"
+        if not force:
+            raise Refusal(f"{path} exists and differs; --force overwrites it")
+    files.write_file(path, text)
+    return "written"
+
+
+def _less_description(text: str) -> str:
+    return re.sub(r"(?m)^description: .*", "", text)

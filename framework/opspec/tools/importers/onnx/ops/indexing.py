@@ -1,0 +1,40 @@
+"""Gathers, scatters and one-hot."""
+
+from opspec.tools.importers.onnx.node import Node, Term, call, converted, translates
+from opspec_lowering.graph.dtypes import BOOL, I64
+
+
+@translates("Gather", "GatherElements")
+def gather(node: Node) -> Term:
+    x, indices = node.inputs
+    axis = node.axis(node["axis"])
+    node.draft.keep_below(indices, x.shape[axis])
+    return call("gather" if node.op == "Gather" else "gather_elements", x, indices, axis=axis)
+
+
+@translates("GatherND")
+def gather_nd(node: Node) -> Term:
+    return call("gather_nd", *node.inputs, batch_dims=node["batch_dims"])
+
+
+@translates("Scatter", "ScatterElements")
+def scatter_elements(node: Node) -> Term:
+    axis = node.axis(node["axis"])
+    node.draft.keep_below(node.inputs[1], node.x.shape[axis])
+    return call("scatter_elements", *node.inputs, axis=axis, reduction=node["reduction"])
+
+
+@translates("ScatterND")
+def scatter_nd(node: Node) -> Term:
+    return call("scatter_nd", *node.inputs, reduction=node["reduction"])
+
+
+@translates("OneHot")
+def one_hot(node: Node) -> Term:
+    indices, _, values = node.inputs
+    depth = node.number("depth")
+    depth = int(depth) if isinstance(depth, float) else depth
+    node.draft.keep_below(indices, depth)
+    whole = indices if indices.dtype.is_integer else converted(indices, indices.dtype, I64)
+    hot = call("one_hot", whole, depth, axis=node["axis"], dtype=BOOL)
+    return f"where({hot}, {values}[1], {values}[0])"

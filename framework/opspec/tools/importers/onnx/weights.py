@@ -1,0 +1,48 @@
+"""Random weights, scaled so that a deep network's signal neither dies nor explodes."""
+
+import math
+
+from opspec.tools.importers.onnx.draft import Value
+from opspec.tools.importers.onnx.node import Node
+
+_BIAS = "uniform({}, -0.1, 0.1)"
+# Below 1, or each residual block would double the variance.
+_SCALE = "uniform({}, 0.5, 1)"
+_NORMS = ("InstanceNormalization", "LayerNormalization", "GroupNormalization", "RMSNormalization")
+_BY_POSITION = {
+    **{op: {2: _BIAS} for op in ("Conv", "ConvTranspose", "Gemm")},
+    **{op: {1: _SCALE, 2: _BIAS} for op in _NORMS},
+    "Mul": {1: _SCALE},
+    "Add": {0: _BIAS, 1: _BIAS},
+    "PRelu": {1: "uniform({}, 0, 0.25)"},
+    "Gather": {0: "normal({}, 0, 1)"},
+    "BatchNormalization": {1: _SCALE, 2: _BIAS, 3: _BIAS, 4: "uniform({}, 0.5, 1.5)"},
+}
+
+
+def generator_for(node: Node, position: int, weight: Value) -> str | None:
+    """None if the operand is not a weight."""
+    if not (weight.is_constant and weight.dtype.is_float and weight.ref.type.size > 1):
+        return None
+    if all(each.is_constant for each in node.inputs):  # a weight in the making, or a shape
+        return None
+    form = _BY_POSITION.get(node.op, {}).get(position)
+    if position == 1 and weight.rank > 1 and (variance := _variance(node, weight)):
+        form = f"normal({{}}, 0, {math.sqrt(variance):.3g})"
+    return form and form.format(weight.ref.type)
+
+
+def _variance(node: Node, weight: Value) -> float | None:
+    """He's for a filter, as a ReLU mostly follows; LeCun's for a matrix, which often ends a net."""
+    shape = [max(extent, 1) for extent in weight.shape]
+    match node.op:
+        case "Conv":
+            return 2 / math.prod(shape[1:])
+        case "ConvTranspose":
+            overlap = math.prod(shape[2:]) / math.prod(node["strides"] or [])
+            return float(2 * node["group"] / (shape[0] * overlap))
+        case "Gemm":
+            return 1 / shape[1 if node["transB"] else 0]
+        case "MatMul":
+            return 1 / shape[-2]
+    return None

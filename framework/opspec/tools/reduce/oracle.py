@@ -1,0 +1,163 @@
+"""Runs specs that exist only as text, and says when two of them fail in the same way."""
+
+import contextlib
+import dataclasses
+import math
+import re
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from opspec.backends.iree.devices import Call
+from opspec.backends.iree.targets import Target
+from opspec.backends.iree.toolchain import Toolchain
+from opspec.base.cache import Module, digest_of
+from opspec.program.record import Program
+from opspec.run.execution import execute
+from opspec.run.options import Options
+from opspec.run.outcome import Failure, Outcome
+from opspec.run.pool import Job, Runner
+from opspec.spec.loading import Case, Spec
+from opspec.verdict.standards import standard_for
+from opspec_lowering.linalg.module import Fusion, Style
+
+# What changes in a message as its graph shrinks: places, names, types and numbers.
+_INCIDENTAL = (
+    (r"^.*?:\d+(:\d+)?: (error: )?|^error: ", ""),
+    (r"^(\w+) '\w+':", r"\1:"),
+    (r"(undefined symbol|marked illegal):.*", r"\1"),
+    (r"(tensor|vector|memref|affine_map|array)<.*>|\w*\[.*\]|[%@][\w$]+", "_"),
+    (r"\b(bf16|f8\w+|[fiu]\d+|0x\w+)\b|-?\d+", "_"),
+)
+
+
+class OutOfTime(Exception):
+    """The budget ran out."""
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """The kind of a failure."""
+
+    status: str
+    stage: str
+    gist: str = ""
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, [self.status.replace("_", " "), self.gist]))
+
+
+def symptom_of(outcome: Outcome) -> Symptom | None:
+    if not outcome.failed or outcome.status == "inconclusive":  # that is no fault of a compiler's
+        return None
+    if outcome.status in ("wrong_result", "timeout"):
+        return Symptom(outcome.status, outcome.stage)
+    lines = outcome.message.splitlines()[: 2 if outcome.status == "crash" else 1]
+    for pattern, replacement in _INCIDENTAL:
+        lines = [re.sub(pattern, replacement, line) for line in lines]
+    return Symptom(outcome.status, outcome.stage, "; ".join(lines)[:160])
+
+
+def internal_error(error: BaseException) -> Outcome:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{type(error).__name__} in {frame.name} ({Path(frame.filename).name})"
+    trace = "".join(traceback.format_exception(error, limit=-4))
+    return Outcome("crash", "spec", f"an exception in opspec or an op\n{where}\n{trace}".strip())
+
+
+def case_of(text: str, folder: Path) -> Case:
+    return Spec(folder / "spec.yaml", text, file="spec.yaml").cases()[0]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that decides how a program runs, apart from the IREE."""
+
+    target: Target
+    fusion: Fusion
+
+    def mlir(self, program: Program, output_buffers: bool = False) -> str:
+        return program.mlir(Style(self.fusion, self.target.fusions, False, output_buffers))
+
+
+class Oracle:
+    """Use it in a `with` block. Known-failure entries and further data sets play no part."""
+
+    def __init__(self, toolchain: Toolchain, options: Options) -> None:
+        self.toolchain = toolchain
+        self.options = dataclasses.replace(
+            options, known_failures=False, data="given", by_folder=None
+        )
+        self._runners: dict[Fusion, Runner] = {}
+        self._exits = contextlib.ExitStack()
+        self._threads = ThreadPoolExecutor(options.jobs)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._exits.close()
+
+    def outcomes(
+        self,
+        cases: Sequence[Case],
+        setup: Setup,
+        deadline: float = math.inf,
+        enough: Callable[[Outcome], bool] = lambda _: False,
+    ) -> list[Outcome]:
+        """In order, up to the first that is `enough` or further. Raises OutOfTime."""
+        runner = self._runner(setup.fusion)
+
+        def run(part: Sequence[Case]) -> list[Outcome]:
+            jobs = [Job(case, [setup.target]) for case in part]
+            trials, done = dict(runner.prepare(jobs)), []
+            for job in jobs:
+                if job in trials:
+                    runner.complete(job, trials.pop(job))
+                error = job.outcomes.exception()
+                done.append(internal_error(error) if error else job.outcomes.result()[0])
+                if enough(done[-1]) or time.monotonic() > deadline:
+                    break
+            return done
+
+        size = max(math.ceil(len(cases) / self.options.jobs), 1)
+        parts = [cases[start : start + size] for start in range(0, len(cases), size)]
+        outcomes: list[Outcome] = []
+        for future in [self._threads.submit(run, part) for part in parts]:
+            try:
+                outcomes += future.result(
+                    None if deadline == math.inf else deadline - time.monotonic()
+                )
+            except TimeoutError:
+                raise OutOfTime from None
+            if enough(outcomes[-1]):
+                break
+            if time.monotonic() > deadline:
+                raise OutOfTime
+        return outcomes
+
+    def without_buffers(self, program: Program, setup: Setup) -> Outcome:
+        """As an ordinary function that returns its results, which is how a report should be."""
+        runner, graph = self._runner(setup.fusion), program.graph
+        try:
+            data = runner.compiler.compile(setup.mlir(program), setup.target)
+            if setup.target.device.uri is None:
+                return Outcome("compiled", "compile")
+            types = [ref.type for ref in graph.outputs.values()]
+            call = Call(Module(data, digest_of(data)), list(program.inputs.values()), types, False)
+            judge = standard_for(program, self.options.allow | setup.target.allow).judge
+            names = list(graph.outputs)
+            return execute(runner.devices, setup.target.device.uri, call, names, judge, False)
+        except Failure as failure:
+            return failure.outcome
+
+    def _runner(self, fusion: Fusion) -> Runner:
+        if fusion not in self._runners:
+            runner = Runner(self.toolchain, dataclasses.replace(self.options, fusion=fusion))
+            self._runners[fusion] = self._exits.enter_context(runner)
+        return self._runners[fusion]

@@ -1,0 +1,164 @@
+"""A reduction's result: a spec, a few lines for the terminal, and a bug report in Markdown."""
+
+import os
+import platform
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from opspec.backends.iree.devices import signature
+from opspec.base import files
+from opspec.errors import OpspecError
+from opspec.program.record import Program
+from opspec.spec.writing import node_text, self_contained, spec_text
+from opspec.tools.reduce.faults import suspected
+from opspec.tools.reduce.oracle import symptom_of
+from opspec.tools.reduce.search import Reduction
+from opspec.verdict.report import prefill
+from opspec.verdict.standards import standard_for
+from opspec_lowering.graph import Array, TensorType
+
+_INLINE_ELEMENTS = 512
+
+
+def size_text(program: Program) -> str:
+    nodes, elements = len(program.graph.nodes), sum(s.type.size for s in program.sources.values())
+    return f"{nodes} node{'s' * (nodes != 1)}, {elements:,} element{'s' * (elements != 1)}"
+
+
+def files_of(spec: Path) -> tuple[Path, Path, Path]:
+    """The spec, its report, and its data if it has too much to list."""
+    return spec, spec.with_suffix(".md"), spec.with_suffix(".npz")
+
+
+def options_text(reduction: Reduction, flags: Sequence[str]) -> str:
+    """What `opspec run` needs to show the failure."""
+    setup, iree = reduction.setup, reduction.oracle.toolchain.choice
+    words = ["--target", setup.target.name, *(["--iree", iree] if iree else [])]
+    words += ["--fusion", setup.fusion] * (setup.fusion != "auto")
+    if allow := reduction.oracle.options.allow:
+        words += ["--allow", ",".join(sorted(allow))]
+    return shlex.join([*words, *(f"--flag={flag}" for flag in flags)])
+
+
+def conclusions(reduction: Reduction) -> list[str]:
+    program, outcome = reduction.best, reduction.outcome
+    last, lines = program.graph.nodes[-1], []
+    if len(program.graph.outputs) == 1:
+        which = "The first node that goes wrong" if reduction.is_minimal else "The last node left"
+        lines.append(f"{which} is `{last.results[0].name}: {node_text(last)}`.")
+    if reduction.by_fusion and outcome.stage != "spec":
+        lines.append(_fusion_text(reduction))
+    if reduction.is_flaky:
+        lines.append("It is flaky: the same program did not fail in the same way in every run.")
+    for name in sorted(suspected(program, reduction.setup.target.backend, outcome.status)):
+        lines.append(f"It may be a fault that IREE is known for: {name}.")
+    return lines
+
+
+def _fusion_text(reduction: Reduction) -> str:
+    failing = [name for name, outcome in reduction.by_fusion.items() if reduction.is_same(outcome)]
+    if "split" in failing:
+        return "It does not need fusion between nodes: it fails with a barrier after each."
+    other = reduction.by_fusion["split"]
+    instead = f"it ends otherwise ({symptom_of(other)})" if other.failed else f"it {other.status}"
+    styles = " and ".join(failing)
+    return f"It needs fusion: it fails with --fusion {styles}, and with split {instead}."
+
+
+def save(
+    reduction: Reduction, path: Path, origin: str, flags: Sequence[str], verify: bool = True
+) -> list[Path]:
+    """Gives those of `files_of(path)` that it wrote. None is replaced until all are ready.
+
+    `verify` spends a compile to make the report's MLIR plainer.
+    """
+    description = (
+        f"{origin} Fails on IREE {reduction.oracle.toolchain.version} with "
+        f"{options_text(reduction, flags)} ({symptom_of(reduction.outcome)})."
+    )
+    with files.scratch_in(path.parent) as scratch, files.naming_errors(path):
+        drafts = spec, report, data = files_of(scratch.absolute() / path.name)
+        text = spec_text(self_contained(reduction.best, data), spec.parent, description)
+        spec.write_text(text, encoding="utf-8")
+        markdown = _report(reduction, spec, verify)
+        report.write_text(markdown, encoding="utf-8", errors="backslashreplace")
+        written = [path.with_name(draft.name) for draft in drafts if draft.exists()]
+        for place in reversed(written):  # the spec last, so that its data is there
+            files.move_file(scratch / place.name, place)
+    return written
+
+
+def require_writable(path: Path) -> None:
+    """Before the search, so that its result is not lost."""
+    folder = next(each for each in path.absolute().parents if each.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise OpspecError(f"cannot write {path}: {folder} is not a folder that can be written to")
+
+
+def _report(reduction: Reduction, spec: Path, verify: bool) -> str:
+    program, outcome, target = reduction.best, reduction.outcome, reduction.setup.target
+    ops = ", ".join(dict.fromkeys(node.op for node in program.graph.nodes))
+    message = re.sub(r"^.*?\.ya?ml:\d+:\d+: ", "", outcome.message, flags=re.MULTILINE)
+    parts = [f"# [{target.name}] {outcome.status.replace('_', ' ').capitalize()} in {ops}"]
+    parts += ["## What happened", _fenced(message), " ".join(conclusions(reduction))]
+    if outcome.stage != "spec":
+        parts += ["## Steps to reproduce", *_steps(reduction, spec, verify)]
+    parts += ["## As an opspec spec", _fenced(spec.read_text(encoding="utf-8"), "yaml")]
+    device = target.device.description
+    versions = [f"IREE {reduction.oracle.toolchain.version}", device, platform.platform()]
+    parts += ["## Versions", "\n".join(f"- {each}" for each in versions)]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _steps(reduction: Reduction, spec: Path, verify: bool) -> list[str]:
+    program, setup = reduction.best, reduction.setup
+    plain = verify and reduction.outcome.status != "timeout"
+    plain = plain and reduction.is_same(reduction.oracle.without_buffers(program, setup))
+    commands = [_command("iree-compile model.mlir -o model.vmfb", setup.target.flags)]
+    notes = []
+    if reduction.outcome.stage != "compile":
+        inputs = [
+            _tensor_text(ref.type, program.inputs[ref.name]) or f"{signature(ref.type)}=@{file}"
+            for position, ref in enumerate(program.graph.inputs)
+            for file in [f"input_{position}.bin"]
+        ]
+        if any("=@" in each for each in inputs):
+            notes.append(f"`opspec export {spec.name} -o DIR` writes the input files.")
+        for ref in () if plain else program.graph.outputs.values():
+            inputs.append(f"{signature(ref.type)}={_elements(prefill(ref.type.dtype))}")
+        driver = str(setup.target.device.uri).partition("://")[0]  # the rest is this machine's
+        start = f"iree-run-module --module=model.vmfb --device={driver}"
+        commands.append(_command(start, [f"--input={each}" for each in inputs]))
+        wanted = standard_for(program).expectations[: len(program.graph.outputs)]
+        if all(expected := [_tensor_text(each.type, each.rounded) for each in wanted]):
+            notes += ["Expected:", _fenced("\n".join(expected))]
+    if verify and not plain:
+        notes.append("The results' buffers are passed in; a run without them did not fail so.")
+    mlir = _fenced(setup.mlir(program, output_buffers=not plain), "mlir")
+    return ["Save this as `model.mlir`:", mlir, _fenced("\n".join(commands), "sh"), *notes]
+
+
+def _command(start: str, arguments: Sequence[str]) -> str:
+    return " \\\n  ".join([start, *map(shlex.quote, arguments)])
+
+
+def _tensor_text(type_: TensorType, array: Array) -> str:
+    """As iree-run-module reads it; nothing if it is too long to paste."""
+    return f"{signature(type_)}={_elements(array)}" if array.size <= _INLINE_ELEMENTS else ""
+
+
+def _elements(array: Array) -> str:
+    flat = array.reshape(-1)
+    if flat.dtype.kind in "biu":  # MLIR's integers have no sign, and IREE reads them as signed
+        return " ".join(map(str, flat.view(f"i{flat.itemsize}")))
+    shortest = map(str, flat.astype(np.float64 if flat.itemsize == 8 else np.float32))
+    return " ".join(text.removesuffix(".0") for text in shortest)
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

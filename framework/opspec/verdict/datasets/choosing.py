@@ -1,0 +1,317 @@
+"""Which further data a case gets. The ops that read an input choose it."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opspec.program.data import Source
+from opspec.program.record import Program
+from opspec.reference import kinds
+from opspec.spec.schema import GIVEN
+from opspec.verdict.datasets import drawing
+from opspec.verdict.datasets.drawing import Drawn, drawn
+from opspec.verdict.datasets.naming import DATA_SETS
+from opspec_lowering.graph import Array, Node, Number, Ref, TensorType
+from opspec_lowering.graph.dtypes import DType
+
+_MOVES = {
+    *("transpose", "reshape", "broadcast", "unsqueeze", "squeeze", "flatten", "flip", "tile"),
+    *("depth_to_space", "space_to_depth", "split", "stack", "concat", "barrier", "getitem", "pad"),
+    *("relayout", "upsample", "tril", "triu", "convert"),
+}
+# What comes out of these is still much like what went in.
+_KEEPING = _MOVES | kinds.GATHERS | {"add", "subtract", "multiply", "negative", "where", "relu"}
+_DIVISIONS = {"divide", "floor_divide", "mod", "fmod"}
+_SATURATING = {
+    *("elu", "selu", "celu", "gelu", "sigmoid", "hard_sigmoid", "swish", "hard_swish", "softplus"),
+    *("softsign", "mish", "activation", "clip", "tanh", "erf", "thresholded_relu", "shrink"),
+}
+_NORMS = kinds.CENTRING | {"rms_norm"}
+# Past this, exp overflows or underflows in f32, subnormals and all.
+_EXP_RANGE = 120.0
+_FEW_TERMS = 48
+_TUNING = {"scale", "atol", "rtol", "rms", "unit_roundoff"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A node reads an input, or what is much like it, as one of its parameters."""
+
+    program: Program
+    input: Ref
+    node: Node
+    parameter: str
+    is_direct: bool
+
+    @property
+    def dtype(self) -> DType:
+        return self.input.type.dtype
+
+    @property
+    def result(self) -> TensorType:
+        return self.node.results[0].type
+
+    def draw(self, data_set: str, draw: Callable[..., Array], *arguments: Any) -> Drawn:
+        return drawn(data_set, self.program.sources[self.input.name].type, draw, *arguments)
+
+
+def further_sources(program: Program) -> Iterator[tuple[str, Mapping[str, Source]]]:
+    """Each data set's name, and the inputs that it replaces: those written as a bare type."""
+    if program.data_set != GIVEN:
+        return
+    sets: dict[str, dict[str, Source]] = {name: {} for name in DATA_SETS}
+    bare = [ref for ref in program.graph.inputs if _is_bare(program, ref)]
+    by_input = {ref: list(_readings(program, ref)) for ref in bare}
+    # For each node, the inputs that its terms are made of.
+    factors: dict[int, set[str]] = {}
+    for each in (each for readings in by_input.values() for each in readings):
+        if each.parameter not in ("bias", "c", "indices"):
+            factors.setdefault(id(each.node), set()).add(each.input.name)
+    for ref, readings in by_input.items():
+        divides = any(r.node.op in _DIVISIONS and r.parameter == "b" for r in readings)
+        # A scatter's need for distinct indices comes before a gather's wish for repeated ones.
+        for reading in sorted(readings, key=lambda each: each.node.op not in kinds.SCATTERS):
+            for source in _wishes(reading, factors.get(id(reading.node), set())):
+                if not (divides and source.generator in ("sparse", "ties", "indices")):
+                    sets[source.generator].setdefault(ref.name, source)
+    # A pass rule of the user's own was chosen for the given data's sizes and roundings.
+    tuned = any(
+        t.model_dump(include=_TUNING, exclude_none=True) for t in program.tolerance.values()
+    )
+    for name, sources in sets.items():
+        if sources and (name == "indices" or not tuned):
+            yield name, sets["indices"] | sources
+
+
+def _is_bare(program: Program, ref: Ref) -> bool:
+    is_default = program.sources[ref.name].generator == "default"
+    return is_default and ref.type.dtype.kind != "bool" and ref.type.size > 0
+
+
+def _readings(program: Program, start: Ref) -> Iterator[Reading]:
+    reached = {start.name}
+    for node in program.graph.nodes:
+        for parameter, argument in node.arguments.items():
+            for each in argument if isinstance(argument, tuple) else (argument,):
+                if isinstance(each, Ref) and each.name in reached:
+                    yield Reading(program, start, node, parameter, each.name == start.name)
+                    if _keeps(node, parameter, start.type.dtype):
+                        reached.update(ref.name for ref in node.results)
+
+
+def _keeps(node: Node, parameter: str, dtype: DType) -> bool:
+    if node.op == "divide":
+        return parameter == "a" and dtype.is_float
+    alike = node.results[0].type.dtype.is_float == dtype.is_float
+    passes = node.op in (_KEEPING if dtype.is_float else _MOVES)
+    return passes and alike and parameter not in ("indices", "c")
+
+
+def _wishes(reading: Reading, factors: set[str]) -> Iterator[Drawn]:
+    op, dtype = reading.node.op, reading.dtype
+    if reading.parameter == "indices":
+        yield from _indices(reading) if dtype.is_integer else ()
+        return
+    yield from _orderings(reading)
+    if not dtype.is_float:
+        return
+    if op in kinds.PRODUCTS | kinds.SUMS or reading.node.arguments.get("reduction") == "add":
+        yield from _terms(reading, factors)
+    if op in ("add", "subtract") and _has_a_product(reading):
+        yield reading.draw("whole", drawing.whole, 3)
+    if op in kinds.ROUNDINGS | {"convert", "quantize_linear"}:
+        yield from _roundings(reading)
+    if dtype.bits > 8:
+        yield from _exponents(reading)
+        yield from _statistics(reading)
+    if op in _SATURATING and reading.parameter == "x":
+        yield reading.draw("wide", drawing.spread, 1 / 8, _EXP_RANGE)
+
+
+def _has_a_product(reading: Reading) -> bool:
+    """Whether the input is a bias or a residual, beside a product of other inputs."""
+    graph = reading.program.graph
+    return reading.is_direct and any(
+        node.op in kinds.PRODUCTS
+        and node.results[0] in reading.node.operands
+        and all(x in graph.inputs and _is_bare(reading.program, x) for x in node.operands)
+        and reading.input not in node.operands
+        for node in graph.nodes
+    )
+
+
+def _indices(reading: Reading) -> Iterator[Drawn]:
+    node, shape = reading.node, reading.node.arguments["indices"].type.shape
+    given = node.arguments
+    if node.op == "one_hot":
+        extents: tuple[int, ...] = (given["depth"],)
+    elif "axis" in given:
+        extents = (given["x"].type.shape[given["axis"]],)
+    else:
+        extents = given["x"].type.shape[given.get("batch_dims", 0) :][: shape[-1]]
+    extents = tuple(min(int(extent), int(reading.dtype.highest) + 1) for extent in extents)
+    if not extents or not min(extents):
+        return
+    own = reading.input.type
+    if given.get("reduction") != "none":
+        yield reading.draw(
+            "indices", drawing.repeated_indices, extents if reading.is_direct else (min(extents),)
+        )
+    # Which of two writes to one place stays is up to most kernels, so none is asked.
+    elif reading.is_direct and node.op == "scatter_nd":
+        if math.prod(shape[:-1]) <= math.prod(extents):
+            yield reading.draw("indices", drawing.distinct_positions, extents)
+    elif reading.is_direct:
+        if shape[given["axis"]] <= extents[0]:
+            yield reading.draw("indices", drawing.distinct_indices, extents[0], given["axis"])
+    elif own.size <= min(extents) and math.prod(shape) == own.size:
+        yield reading.draw("indices", _distinct_anywhere, min(extents))
+
+
+def _distinct_anywhere(random: np.random.Generator, shape: tuple[int, ...], extent: int) -> Array:
+    return drawing.distinct_indices(random, (math.prod(shape),), extent, 0).reshape(shape)
+
+
+def _orderings(reading: Reading) -> Iterator[Drawn]:
+    node, dtype = reading.node, reading.dtype
+    if node.op in kinds.RANKING | kinds.COMPARISONS | {"sign", "thresholded_relu", "shrink"}:
+        if dtype.is_float:
+            yield reading.draw("ties", drawing.steps, -4, 4, 0.5)
+        else:
+            yield reading.draw("ties", drawing.steps, -2 if dtype.is_signed else 0, 2)
+    if node.op not in kinds.RANKING | {"reduce_max", "reduce_min", "max_pool"}:
+        return
+    is_least = node.op in ("reduce_min", "argmin") or not node.arguments.get("largest", True)
+    if node.op != "max_pool" and dtype.is_float:
+        yield _peaked(reading, -8 if is_least else 8, drawing.heavy_tailed)
+    near = _EXP_RANGE - 10 if dtype.bits > 8 else 1
+    if is_least:
+        yield reading.draw("positive", drawing.between, near, near + 16)
+    elif dtype.is_signed:
+        yield reading.draw("negative", drawing.between, -near - 16, -near)
+
+
+def _peaked(reading: Reading, margin: float, *draw: Any) -> Drawn:
+    """The ends of a line are where a search loses elements, and the last needs the most bits."""
+    given, rank = reading.node.arguments, reading.input.type.rank
+    axes = given.get("axes") if given.get("axis") is None else (given["axis"],)
+    if not reading.is_direct:
+        axes = (-1,)[:rank]
+    along = tuple(range(rank) if axes is None else axes)
+    return reading.draw("wide", drawing.peaked, along, margin, *draw)
+
+
+def _length(node: Node) -> float:
+    """Roughly how many terms each of the node's sums has."""
+    sizes = sorted((x.type.size for x in node.operands), reverse=True)
+    results = max(node.results[0].type.size, 1)
+    if node.op == "cumsum":
+        return int(node.results[0].type.shape[node.arguments["axis"]])
+    if node.op in kinds.PRODUCTS and len(sizes) > 1:
+        return max(math.sqrt(sizes[0] * sizes[1] / results), 1)
+    return max(sizes[0] / results, 1)
+
+
+def _terms(reading: Reading, ours: set[str]) -> Iterator[Drawn]:
+    program, node, result = reading.program, reading.node, reading.result
+    if reading.parameter in ("bias", "c"):
+        yield reading.draw("whole", drawing.whole, 3)
+    if reading.parameter in ("bias", "c") or not result.dtype.is_float:
+        return
+    length, total = _length(node), node.arguments.get("accumulate") or reading.dtype.working
+    factors = [x for x in node.operands if x not in map(node.arguments.get, ("bias", "c"))]
+    others = {x for x in factors if not _is_whole(program, x)}
+    if node.op in kinds.PRODUCTS and len(ours) < len(others):
+        # The other operand is the spec's, so no sum is exact, but one of few terms shows each.
+        if math.sqrt(length) * result.dtype.epsilon > 1 / 32 or length > 4096:
+            yield reading.draw("sparse", drawing.whole, 1, _FEW_TERMS / length)
+        return
+    power = 2 if node.op in kinds.PRODUCTS | {"reduce_sum_square"} else 1
+    grows = length if node.op in ("reduce_l1", "reduce_sum_square") else 6 * math.sqrt(length)
+    layers = sum(each.op in kinds.PRODUCTS for each in program.graph.nodes)
+    # The most terms of size 1 whose sum is exact in the accumulator, and fits the result.
+    room = min(1 / total.epsilon / (4 * length), result.dtype.highest / grows)
+    largest = next((n for n in (7, 3) if layers < 2 and (0.65 * n) ** power <= room), 1)
+    is_first = reading.input.name == min(ours)
+    if node.op in ("reduce_sum", "reduce_mean") and reading.is_direct and total.bits > 16 < length:
+        axes = node.arguments["axes"] or range(reading.input.type.rank)
+        yield reading.draw("whole", drawing.cancelling, largest, tuple(axes))
+        return
+    yield reading.draw("whole", drawing.whole, largest, min(room, 1) ** 2 if is_first else 1)
+    if result.size < 64 and math.sqrt(length) * result.dtype.epsilon > 1 / 4:
+        yield reading.draw("sparse", drawing.whole, 1, _FEW_TERMS / length if is_first else 1)
+
+
+def _is_whole(program: Program, operand: Ref | Number) -> bool:
+    source = program.sources.get(operand.name) if isinstance(operand, Ref) else None
+    if source and source.generator == "full":
+        return float(source.arguments[0]).is_integer()
+    return bool(source and source.generator == "integers")
+
+
+def _exponents(reading: Reading) -> Iterator[Drawn]:
+    node = reading.node
+    if node.op in ("softmax", "log_softmax", "reduce_log_sum_exp"):
+        yield _peaked(reading, 2, drawing.between, -_EXP_RANGE, _EXP_RANGE)
+        yield reading.draw("negative", drawing.between, -_EXP_RANGE - 6, -_EXP_RANGE)
+    elif node.op == "attention" and reading.parameter in ("q", "k"):
+        width = int(node.arguments["q"].type.shape[-1])
+        scale = abs(node.arguments["scale"] or width**-0.5)
+        wide = math.sqrt(_EXP_RANGE / (scale * math.sqrt(width)))
+        level = math.sqrt(_EXP_RANGE / (scale * width)) * (1 if reading.parameter == "q" else -1)
+        yield reading.draw("wide", drawing.between, -wide, wide)
+        yield reading.draw("negative", drawing.between, *sorted([0.9 * level, 1.1 * level]))
+
+
+def _statistics(reading: Reading) -> Iterator[Drawn]:
+    node, dtype = reading.node, reading.dtype
+    size = max(1.5 * math.sqrt(node.arguments.get("epsilon", 1e-5)), 64 * dtype.smallest_normal)
+    if node.op == "batch_norm" and reading.parameter == "variance":
+        yield reading.draw("tiny", drawing.between, size**2 / 4, size**2)
+    is_written_out = node.op in ("reduce_mean", "reduce_sum_square") and any(
+        each.op in ("sqrt", "rsqrt") for each in reading.program.graph.nodes
+    )
+    if reading.parameter == "x" and (node.op in _NORMS or is_written_out):
+        # As far out as the dtype still has room for some spread.
+        mean = min(512.0, 1 / (4 * dtype.epsilon) if is_written_out else 1 / dtype.epsilon)
+        if dtype.bits == 16 and node.op in kinds.CENTRING:  # its statistics are in f32
+            yield reading.draw("offset", drawing.nearly_constant, min(768, 1.5 / dtype.epsilon))
+        else:
+            yield reading.draw("offset", drawing.between, mean - 2, mean + 2)
+        yield reading.draw("tiny", drawing.between, -size, size)
+
+
+def _roundings(reading: Reading) -> Iterator[Drawn]:
+    node, target = reading.node, reading.result.dtype
+    if reading.parameter == "scale":  # a power of two, by which a division is exact
+        yield reading.draw("halves", drawing.steps, 1, 1, 1 / 4)
+    if reading.parameter != "x" or target.kind == "bool":
+        return
+    unit = _scale(reading) if node.op == "quantize_linear" else np.ones(())
+    # Beyond the range only where the op says what happens there.
+    beyond = 4 if node.arguments.get("saturate") else 1 / 2
+    if node.op in kinds.ROUNDINGS:
+        yield reading.draw("halves", drawing.halves, -64, 64, unit)
+    elif target.is_integer:
+        high = min(target.highest * beyond, 2.0**20)
+        low = -high if target.is_signed or beyond > 1 else 0
+        yield reading.draw("halves", drawing.halves, low, high, unit)
+    elif target.epsilon > reading.dtype.epsilon:
+        largest = target.highest * beyond if beyond > 1 and target.highest < 1e5 else 16.0
+        yield reading.draw("halves", drawing.midpoints, target, largest, unit)
+
+
+def _scale(reading: Reading) -> Array:
+    """A quantization's step, as far as it is known without computing it."""
+    scale, program = reading.node.arguments["scale"], reading.program
+    if isinstance(scale, Number):
+        return np.array(scale.value)
+    if scale.name not in program.sources:
+        return np.ones(())
+    if scale in program.graph.inputs and program.sources[scale.name].generator == "default":
+        return np.array(1 / 4)
+    held = (program.inputs | program.constants)[scale.name].astype(np.float64)
+    return np.asarray(np.abs(held).max(initial=0, where=np.isfinite(held)))

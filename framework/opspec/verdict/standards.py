@@ -1,0 +1,260 @@
+"""From a program to the standard that its outputs are judged by."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping
+
+import numpy as np
+
+from opspec.errors import SpecError
+from opspec.program.liberties import LIBERTIES, STRICT, Liberties
+from opspec.program.record import Program
+from opspec.program.rounding import nearest, spacing
+from opspec.reference.bounded import ZERO, Bounded, finite_size
+from opspec.reference.evaluation import Evaluation, Output, evaluate
+from opspec.spec.schema import GIVEN, Tolerance
+from opspec.verdict.comparison import Expectation, compare
+from opspec.verdict.datasets.choosing import further_sources
+from opspec.verdict.datasets.naming import named
+from opspec.verdict.judgement import Standard, Verdict
+from opspec.verdict.report import describe
+from opspec.verdict.strength import rms_size, weakness
+from opspec_lowering.graph import Array, Graph, Ref
+
+_RULES = {"scale", "atol", "rtol", "rms"}
+# A case with more output elements has no room for the standards that explain a failure.
+_KEPT = 1 << 20
+_ENOUGH = 64  # elements, for their errors to say anything together
+_ALIKE = 8  # the most that one liberty's slack may be of another's, for both to be named
+
+
+class Judge:
+    """A program with one data set, and its standard under each set of liberties."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._standards: dict[Liberties, Standard] = {}
+        self._bearing: set[str] = set()
+        self._overflows = False
+
+    def standard(self, allow: Liberties = STRICT) -> Standard:
+        """`allow` adds to the program's own."""
+        allow |= self.program.allow
+        if allow not in self._standards:
+            self._standards[allow] = self._made(allow)
+        return self._standards[allow]
+
+    def further(self, allowing: Collection[Liberties] = (STRICT,)) -> Iterator["Judge"]:
+        """One for each further data set that is usable under any of these sets of liberties."""
+        for name, sources in further_sources(self.program):
+            judge = Judge(self.program.with_data_set(name, sources))
+            try:
+                is_usable = any(map(judge.is_usable, allowing))
+            except SpecError:  # a user's op may refuse data that its author did not choose
+                continue
+            if is_usable:
+                yield judge
+
+    def is_usable(self, allow: Liberties) -> bool:
+        """Whether a further data set has a verdict to give, and keeps within its dtypes' range."""
+        return not self.standard(allow).is_inconclusive and not self._overflows
+
+    def verdict(
+        self,
+        outputs: Mapping[str, Array],
+        allow: Liberties = STRICT,
+        prefilled: bool = False,
+        diagnose: bool = True,
+    ) -> Verdict:
+        """A failure names its data set and, with `diagnose`, the liberties that would excuse it."""
+        standard = self.standard(allow)
+        verdict = named(standard.judge(outputs, prefilled), self.program.data_set)
+        if verdict.ok or verdict._failure != "wrong_result" or not diagnose:
+            return verdict
+        notes = [
+            f"\nnote: it would {'also ' if number else ''}pass with --allow {','.join(names)}: "
+            f"the kernel may then {', and '.join(LIBERTIES[name] for name in names)}"
+            for number, names in enumerate(self._excuses(outputs, allow | self.program.allow))
+        ]
+        return dataclasses.replace(verdict, _report=verdict._report + "".join(notes))
+
+    def _excuses(self, outputs: Mapping[str, Array], allow: Liberties) -> list[list[str]]:
+        """The single liberties that loosen about the least, or else as few as do together."""
+
+        def under(names: list[str]) -> Standard:
+            size = sum(ref.type.size for ref in self.program.graph.outputs.values())
+            return (self.standard if size <= _KEPT else self._made)(allow.union(names))
+
+        def slack(names: list[str]) -> float | None:
+            standard = under(names)
+            if not standard.judge(outputs).ok:
+                return None
+            return sum(float(finite_size(each.allowed).sum()) for each in standard.expectations)
+
+        names = [name for name in LIBERTIES if name in self._bearing - allow]
+        checks = self.standard(allow).expectations
+        if not names or any(_has_stray_nan(each, outputs[each.name]) for each in checks):
+            return []
+        together = under(names).judge(outputs)
+        if not together.ok and together._failure == "wrong_result":
+            return []  # as for most failures, which so cost one more evaluation and no more
+        alone = {name: figure for name in names if (figure := slack([name])) is not None}
+        if alone:
+            return [[name] for name in alone if alone[name] <= _ALIKE * min(alone.values())]
+        if not together.ok:
+            return []
+        for name in reversed(names):
+            if len(names) > 2 and slack(rest := [n for n in names if n != name]) is not None:
+                names = rest
+        return [names]
+
+    def _made(self, allow: Liberties) -> Standard:
+        program = self.program
+        evaluation = evaluate(
+            program.graph, program.inputs | program.constants, program.tolerance, allow
+        )
+        self._bearing |= evaluation.bearing
+        self._overflows |= evaluation.may_overflow
+        with np.errstate(all="ignore"):
+            return _standard(program, evaluation)
+
+
+def _has_stray_nan(expectation: Expectation, got: Array) -> bool:
+    """No liberty explains one, so none need be tried."""
+    return bool((np.isnan(got) & np.isfinite(expectation.value + expectation.allowed)).any())
+
+
+def standard_for(program: Program, allow: Liberties = STRICT) -> Standard:
+    return Judge(program).standard(allow)
+
+
+def _standard(program: Program, evaluation: Evaluation) -> Standard:
+    data = program.inputs | program.constants
+    special = any(
+        source.generator != "default" and _special(data[name])
+        for name, source in program.sources.items()
+        if name in data
+    )
+    corners = (array.flat[:256].astype(np.float64) for array in data.values())
+    data_size = max(map(rms_size, corners), default=0.0) or 1.0
+    expectations, literals, warnings, conflicts = [], [], [], []
+    for name, ref in program.graph.outputs.items():
+        rule = program.tolerance.get(ref.type.dtype.name, Tolerance())
+        expectation = dataclasses.replace(
+            _expectation(name, evaluation.outputs.pop(name), rule),
+            layout=_layout(program.graph, ref),
+            location=str(program.locations.get(name, program.graph.location)),
+            data_size=data_size,
+        )
+        if program.data_set != GIVEN:
+            expectation = _only_in_range(expectation)
+        expectations.append(expectation)
+        if name not in program.expect:
+            warnings.append(weakness(expectation, special))
+            continue
+        written = program.array(name, program.expect[name])
+        agreement = compare(expectation, written)
+        if not agreement.ok:
+            conflicts.append(
+                f"{expectation.location}: `expect` (as got) disagrees with the reference\n"
+                + describe(agreement)
+            )
+        literals.append(_literal(expectation, written, rule))
+    return Standard(expectations + literals, tuple(filter(None, warnings)), "\n".join(conflicts))
+
+
+def _only_in_range(expectation: Expectation) -> Expectation:
+    """Data that the user did not choose is not to test what happens outside an op's range."""
+    if not expectation.dtype.is_float:
+        return expectation
+    inside = np.abs(expectation.value) <= expectation.dtype.highest
+    if inside.all():
+        return expectation
+    return dataclasses.replace(expectation, allowed=np.where(inside, expectation.allowed, np.inf))
+
+
+def layered(
+    project: Mapping[str, Tolerance], spec: Mapping[str, Tolerance]
+) -> dict[str, Tolerance]:
+    """The spec's figures over the project's. A pass rule replaces the one under it whole."""
+    merged = dict(project)
+    for name, own in spec.items():
+        changes = own.model_dump(exclude_none=True)
+        replaced = _RULES if _RULES & changes.keys() else set()
+        under = merged.get(name, Tolerance()).model_dump(exclude=replaced)
+        merged[name] = Tolerance(**under | changes)
+    return merged
+
+
+def _special(array: Array) -> bool:
+    return not np.isfinite(array).all()
+
+
+def _expectation(name: str, output: Output, rule: Tolerance) -> Expectation:
+    y = output.bounded
+    if rule.atol is None and rule.rtol is None:
+        allowed = y.error.radius if y.error else ZERO
+        if rule.scale is not None:
+            allowed = np.where(np.isinf(allowed), np.inf, allowed * rule.scale)
+        return Expectation(
+            name,
+            y.dtype,
+            y.value,
+            allowed,
+            rule.rms,
+            admits=y.admits,
+            infinities=output.infinities,
+            typical_share=output.typical_share,
+            usual_share=_usual_share(y) if rule.scale is None and rule.rms is None else None,
+        )
+    value = Bounded(nearest(y.value, y.dtype), y.dtype).value
+    return Expectation(name, y.dtype, value, _allclose(value, rule))
+
+
+def _usual_share(y: Bounded) -> float | None:
+    """The RMS of each element's deviation over its radius."""
+    if not (y.error and y.dtype.is_float and y.value.size >= _ENOUGH):
+        return None
+    picked = slice(None, None, y.value.size // 1024 | 1)
+    radius, scatter, drift = (
+        np.broadcast_to(part, y.shape).flat[picked]
+        for part in (y.radius, y.error.scatter, y.error.drift)
+    )
+    return rms_size(np.hypot(scatter, drift) / radius)
+
+
+def _allclose(value: Array, rule: Tolerance) -> Array:
+    return np.asarray((rule.atol or 0) + (rule.rtol or 0) * finite_size(value * 1.0))
+
+
+def _literal(derived: Expectation, written: Array, rule: Tolerance) -> Expectation:
+    """`expect` settles what the reference leaves open, such as the side of a jump."""
+    value = Bounded(written, derived.dtype).value
+    if rule.atol is not None or rule.rtol is not None:
+        allowed = _allclose(value, rule)
+    elif derived.dtype.is_float:  # what is written was rounded too
+        own = np.where(np.isfinite(value), spacing(value, derived.dtype) / 2, 0)
+        # It may come from another correct device, on the other side of the reference.
+        gap = np.nan_to_num(np.abs(value - derived.value), posinf=0)
+        allowed = np.where(np.isinf(derived.allowed), 16 * own, derived.allowed + np.fmax(own, gap))
+        allowed = np.where(derived.allowed == 0, 0, allowed)
+    else:
+        allowed = ZERO
+    return dataclasses.replace(
+        derived,
+        value=value,
+        allowed=allowed,
+        source="`expect`",
+        admits=None,
+        typical_share=None,
+        usual_share=None,
+    )
+
+
+def _layout(graph: Graph, output: Ref) -> str:
+    """The layout of the last windowed op, if the output still has its shape."""
+    for node in reversed(graph.nodes):
+        if "layout" in node.arguments and node.results[0].type.shape == output.type.shape:
+            layout = node.arguments.get("out_layout") or node.arguments["layout"]
+            letters = str(layout or "NC" + "DHW"[5 - output.type.rank :])
+            return letters if len(letters) == output.type.rank else ""
+    return ""

@@ -1,0 +1,1 @@
+"""A typed graph in, linalg MLIR out."""

@@ -1,0 +1,244 @@
+"""A run ends whatever a compiler or a user's code does, and leaves the process as it was."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+import threadpoolctl
+
+import opspec
+from faulty import toolchain
+from opspec.backends.iree.targets import resolve_targets
+from opspec.backends.iree.toolchain import find_toolchain
+from opspec.extension import _origins
+from opspec.reference.registry import REFERENCES
+from opspec.run.blas import blas_threads
+from opspec.run.options import Options
+from opspec.run.pool import Job, Runner
+from opspec.run.settings import Settings
+from opspec.run.trial import Trial
+from opspec_lowering.linalg.ops import OPS
+from support import spec_of, target_named
+
+# IREE 3.10 never finishes the last of these for vulkan:rdna3.
+COMPILER_HANG = """
+inputs:
+  x: f32[16, 64, 74]
+sweep:
+  perm: [[0, 2, 1], [2, 0, 1], [1, 0, 2]]
+graph:
+  s: reduce_sum(x * x, axes=1, keepdims=true)
+  y: transpose(x / s, perm)
+"""
+OWN = "inputs:\n  x: i32[2]\ngraph:\n  y: own(x)\n"
+
+
+def script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+
+
+def test_a_compiler_that_hangs_gets_the_whole_timeout_once_and_is_named(tmp_path, capsys):
+    compiler = toolchain(tmp_path / "iree") / "iree-compile"
+    hang = f"grep -q 'tensor<64x16x74' && echo >> {tmp_path}/hangs && exec sleep 99"
+    real = find_toolchain().compiler
+    script(compiler, f'[ "$1" = - ] || exec {real} "$@"\n{hang}\nprintf "a module\\0"')
+    chain = find_toolchain(str(compiler.parent))
+    targets = resolve_targets(["vulkan:rdna3"], chain, Settings())
+    with Runner(chain, Options(jobs=1, timeout=2, cache=False)) as runner:
+        cases = spec_of(COMPILER_HANG, "compiler_hang.yaml").cases()
+        outcomes = [outcome for (outcome,) in runner.run_all(cases, targets)]
+        assert runner.run(cases[2], targets[0]).status == "timeout"
+    assert [outcome.status == "timeout" for outcome in outcomes] == [False, False, True]
+    assert len((tmp_path / "hangs").read_text()) == 2  # in the batch, briefly, and alone
+    said = capsys.readouterr().err
+    assert "did not finish 3 cases for vulkan:rdna3 in 0.5 s, so it gets each alone" in said
+    assert "compiler_hang[perm1x0x2-vulkan:rdna3] has waited 1 s for iree-compile" in said
+
+
+def alive(processes):
+    living = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                living.append(process)
+    return living
+
+
+def assert_no_survivor(arguments, ending, is_ready, **options):
+    with psutil.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL, **options) as run:
+        while not is_ready():
+            assert run.poll() is None
+            time.sleep(0.05)
+        children = run.children(recursive=True)
+        run.send_signal(ending)
+    limit = time.monotonic() + 30
+    while alive(children) and time.monotonic() < limit:
+        time.sleep(0.05)
+    survivors = alive(children)
+    for process in survivors:
+        process.kill()
+    assert len(children) > 1 and not survivors
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_a_compiler_and_its_linker_end_with_opspec(project, ending):
+    project.write("s.yaml", OWN.replace("own", "abs"))
+    compiler = toolchain(project.path / "iree") / "iree-compile"
+    script(compiler, '[ "$1" = - ] || exit 0\ntrap "" HUP TERM\nsleep 99 &\ntouch ready\nwait')
+    assert_no_survivor(
+        ["-m", "opspec", "run", "s.yaml", "--iree=iree"],
+        ending,
+        (project.path / "ready").exists,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # even under nohup
+    )
+
+
+def test_pip_ends_with_opspec(project):
+    project.write("pip.py", "import time\nopen('ready', 'w')\ntime.sleep(99)")
+    code = "from opspec.backends.iree.toolchain import find_toolchain; find_toolchain('3.9')"
+    environment = os.environ | {"OPSPEC_CACHE_DIR": str(project.path / "cache")}
+    environment.pop("PYTHONSAFEPATH", None)  # `-m pip` must find the stand-in
+    ready = project.path / "ready"
+    assert_no_survivor(["-c", code], signal.SIGKILL, ready.exists, env=environment)
+
+
+def test_a_paused_worker_ends_with_opspec_though_a_fork_lives_on(project):
+    code = """
+import os, pathlib, time, psutil
+from opspec.backends.iree.devices import _Worker
+from opspec.backends.iree.processes import Processes
+_Worker("local-sync", 1, Processes()).pause(True)
+ours = psutil.Process().children()
+if not os.fork():
+    psutil.wait_procs(ours, timeout=60)
+    os._exit(0)
+pathlib.Path("ready").touch()
+time.sleep(99)
+"""
+    assert_no_survivor(["-c", code], signal.SIGKILL, (project.path / "ready").exists)
+
+
+@pytest.fixture
+def define_own():
+    def define(reference=abs, lowering=lambda ops, x: ops.abs(x)):
+        opspec.define_op("own", lowering, reference)
+
+    yield define
+    for registry in (OPS, REFERENCES, _origins):
+        registry.pop("own", None)
+
+
+def finished(text):
+    """The futures of a run in the background."""
+    jobs = [Job(case, [target_named("vmvx")]) for case in spec_of(text).cases()]
+    with Runner(find_toolchain(), Options(jobs=1)) as runner:
+        runner.start(jobs)
+        for job in jobs:
+            job.outcomes.exception(timeout=60)
+    return [job.outcomes for job in jobs]
+
+
+def raising(error):
+    raise error
+
+
+@pytest.mark.parametrize("part", ["reference", "lowering"])
+@pytest.mark.parametrize(
+    ("misdeed", "said"),
+    [
+        (lambda: pytest.importorskip("absent_module"), "Skipped: could not import 'absent_module'"),
+        (lambda: sys.exit(3), "SystemExit: 3"),
+        (lambda: raising(KeyboardInterrupt("mine")), "KeyboardInterrupt: mine"),
+    ],
+)
+def test_whatever_a_users_op_raises_fails_its_case_at_its_line(define_own, part, misdeed, said):
+    functions = {"reference": lambda x: misdeed(), "lowering": lambda ops, x: misdeed()}
+    define_own(**{part: functions[part]})
+    ((outcome,),) = [future.result() for future in finished(OWN)]
+    assert outcome.failed and said in outcome.message and f"{__file__}:" in outcome.message
+
+
+@pytest.mark.parametrize("step", ["_trace", "function", "outcome"])
+def test_an_exit_at_any_step_of_a_case_spares_the_others(monkeypatch, step):
+    real = getattr(Trial, step)
+
+    def exiting(self, *arguments, **options):
+        return sys.exit(3) if self.case.variables["n"] == 2 else real(self, *arguments, **options)
+
+    monkeypatch.setattr(Trial, step, exiting)
+    first, second = finished("sweep:\n  n: [2, 3]\ninputs:\n  x: i32[n]\ngraph:\n  y: x + x\n")
+    assert repr(first.exception()) == "SystemExit('3')"
+    assert second.result()[0].status == "passed"
+
+
+def test_ctrl_c_in_a_users_op_stays_ctrl_c(define_own):
+    define_own(lowering=lambda ops, x: raising(KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        spec_of(OWN).cases()[0].program()
+
+
+def blas_now():
+    return {
+        each["num_threads"]
+        for each in threadpoolctl.threadpool_info()
+        if each["user_api"] == "blas"
+    }
+
+
+def test_a_reference_has_its_share_of_threads_unless_someone_needs_them_back(define_own):
+    seen = []
+    define_own(lambda x: seen.append(blas_now()) or abs(x))
+    before = blas_now()
+    finished(OWN)
+    during = seen[-1]
+    with blas_threads(None):
+        finished(OWN)
+    assert (during, seen[-1], blas_now()) == ({1}, before, before)
+
+
+def test_a_test_between_specs_finds_the_process_as_it_was_and_hides_no_notice(project):
+    project.write("a.yaml", "inputs:\n  x: f32[4, 4]\ngraph:\n  y: x @ x\n")
+    project.write("b.yaml", OWN)
+    project.write(
+        "conftest.py",
+        """
+        import os, signal, sys, threading, numpy, opspec, pytest, threadpoolctl
+        from opspec.backends.iree.notices import say
+
+        def settings():
+            threads = [each["num_threads"] for each in threadpoolctl.threadpool_info()]
+            handlers = [signal.getsignal(each) for each in signal.valid_signals()]
+            variables = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+            limits = sys.getrecursionlimit(), sys.getdlopenflags(), numpy.geterr()
+            return threads, handlers, variables, list(sys.path), os.getcwd(), limits
+
+        BEFORE = settings()
+        computing, looked = threading.Event(), threading.Event()
+
+        def reference(x):
+            computing.set()
+            looked.wait(60)
+            return abs(x)
+
+        opspec.define_op("own", lambda ops, x: ops.abs(x), reference)
+
+        @pytest.fixture
+        def before_and_now():
+            assert computing.wait(60)
+            say("a long wait")
+            yield BEFORE, settings()
+            looked.set()
+        """,
+    )
+    project.write(
+        "test_z.py", "def test_z(before_and_now):\n    a, b = before_and_now\n    assert a == b"
+    )
+    result = project.pytest("a.yaml", "test_z.py", "b.yaml", "--opspec-jobs=1")
+    result.assert_outcomes(passed=3)
+    assert "opspec: a long wait" in result.errlines

@@ -1,0 +1,118 @@
+"""Files and folders are replaced whole or not at all."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from disasters import Disasters, contents
+from opspec import OpspecError
+from opspec.base import files
+
+_START = "from pathlib import Path; from opspec import files\n"
+_FILE = _START + "files.write_file(Path('out/a'), 'new' * 999)"
+_FOLDER = (
+    _START
+    + """
+with files.building(Path('out'), lambda old: None) as new:
+    (new / 'a').write_text('new' * 999)
+    (new / 'b').write_text('new' * 999)
+"""
+)
+_NO_EXCHANGE = _START + "files._exchanged = lambda *_: False\n" + _FOLDER
+
+
+@pytest.mark.parametrize("code", [_FILE, _FOLDER, _NO_EXCHANGE], ids=["file", "folder", "nfs"])
+def test_a_disaster_leaves_the_old_or_the_new_and_no_draft_for_good(tmp_path, code):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/a").write_text("old")
+    (tmp_path / ".opspec-mine.partial").write_text("mine")
+    old, seen = contents(tmp_path), set()
+    with Disasters(tmp_path, code=code, preload=["opspec.base.files"]) as disasters:
+        assert disasters.run().status == 0
+        new = contents(tmp_path)
+        for struck in disasters.each():
+            if struck.status == 0:
+                assert contents(tmp_path) == new
+                continue
+            if struck.disaster.kind == "full":
+                assert "OpspecError: cannot write out" in struck.output
+                assert contents(tmp_path) == old
+            else:
+                assert struck.status < 0
+                visible = {k: v for k, v in contents(tmp_path).items() if k in new}
+                assert visible in (old, new) or code == _NO_EXCHANGE
+                for folder in (tmp_path, tmp_path / "out"):
+                    files.remove_abandoned(folder)
+                assert contents(tmp_path) in (old, new)
+            seen.add(struck.disaster.kind)
+            assert disasters.run().status == 0
+            assert contents(tmp_path) == new
+    assert seen == {"kill", "full"}
+
+
+def test_the_mode_and_a_link_are_kept(tmp_path):
+    (real := tmp_path / "real").write_text("old")
+    real.chmod(0o640)
+    (link := tmp_path / "link").symlink_to("real")
+    files.write_file(link, "a\r\nb")
+    assert (link.is_symlink(), real.read_bytes()) == (True, b"a\r\nb")
+    with files.scratch_in(tmp_path) as scratch:
+        for path in (link, real):
+            (scratch / "ready").write_text(path.name)
+            files.move_file(scratch / "ready", path)
+            assert (link.is_symlink(), real.read_text()) == (True, path.name)
+    assert real.stat().st_mode & 0o777 == 0o640
+
+
+def test_what_is_new_has_the_usual_mode(tmp_path):
+    (tmp_path / "plain").mkdir()
+    (tmp_path / "plain/file").touch()
+    with files.building(tmp_path / "built") as new:
+        files.write_file(new / "file", b"")
+    for name in (".", "file"):
+        assert len({(tmp_path / each / name).stat().st_mode for each in ("plain", "built")}) == 1
+
+
+def test_a_pipe_is_written_to_and_stays(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool:
+        read = pool.submit(pipe.read_text)
+        files.write_file(pipe, "text")
+        assert (read.result(), pipe.is_fifo()) == ("text", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [(".", "Is a directory"), ("file/below", "Not a directory"), ("loop", "Too many levels")],
+)
+def test_an_error_names_the_path_and_the_cause(tmp_path, name, cause):
+    (tmp_path / "file").touch()
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(OpspecError, match=f"cannot write {tmp_path / name}: {cause}"):
+        files.write_file(tmp_path / name, "text")
+
+
+def test_a_folder_that_fills_meanwhile_is_left_alone(tmp_path):
+    with pytest.raises(OpspecError, match="out exists"), files.building(tmp_path / "out") as new:
+        (new / "a").touch()
+        files.write_file(tmp_path / "out/mine", "mine")
+    assert contents(tmp_path) == {"out": None, "out/mine": b"mine"}
+
+
+def test_writers_at_once_do_not_disturb_each_other(tmp_path):
+    (count := tmp_path / "count").write_text("0")
+
+    def write(number):
+        with files.building(tmp_path / "out", lambda old: None) as new:
+            for name in "ab":
+                (new / name).write_text(str(number))
+                files.write_file(tmp_path / "last", str(number))
+        with files.locked(tmp_path):
+            files.write_file(count, str(int(count.read_text()) + 1))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, range(100)))
+    found = contents(tmp_path)
+    assert set(found) == {"count", "last", "out", "out/a", "out/b"}
+    assert (found["count"], found["out/a"]) == (b"100", found["out/b"])

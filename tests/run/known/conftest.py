@@ -1,0 +1,100 @@
+"""Runs in which the test, not IREE, says which cases fail."""
+
+import dataclasses
+import json
+import textwrap
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from opspec.backends.iree.targets import Device, Target, host_cpu
+from opspec.cli import main
+from opspec.plugin.records import LAST_RUN
+from opspec.run.known.excuses import attempts_of
+from opspec.run.known.matching import KnownFailures
+from opspec.run.outcome import Outcome
+from opspec.run.selection import spec_files
+from opspec.spec.loading import Spec
+
+SPEC = """
+sweep: {T: [f32, f16], N: [1, 2, 3]}
+inputs: {x: "T[N]"}
+graph: {y: x + x}
+"""
+OUTCOMES = {
+    "passed": Outcome("passed", "compare"),
+    "compiled": Outcome("compiled", "compile", "compiled, not run"),
+    "wrong_result": Outcome("wrong_result", "compare", "a.yaml:3:9: y f32[3]: 1 of 3 is wrong"),
+    "compile_error": Outcome("compile_error", "compile", "a.yaml:3:9: error: op (x) needs 7 <f16>"),
+    "crash": Outcome("crash", "run", "the kernel's process died of SIGSEGV"),
+    "timeout": Outcome("timeout", "compile", "iree-compile did not finish"),
+    "bad_spec": Outcome("bad_spec", "spec", "a.yaml:3:9: unknown name"),
+}
+TARGETS = {
+    "cpu": ("cpu", "host", Device("local-task", host_cpu())),
+    "cpu:generic": ("cpu", "generic", Device("local-task", host_cpu())),
+    "vulkan": ("vulkan", "", Device("vulkan", "llvmpipe (LLVM 15.0.6, 256 bits)")),
+    "rocm": ("rocm", "gfx942", Device(None, "no rocm device")),
+    "mine": ("cpu", "host", Device("local-task", host_cpu())),
+}
+
+
+class Suite:
+    def __init__(self):
+        self.file = Path("known-failures.yaml")
+        self.write("a.yaml")
+
+    def write(self, name, text=SPEC):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(textwrap.dedent(text).lstrip("\n").encode())
+
+    def know(self, *entries, folder="."):
+        lines = "".join(f"- {{{entry}, reason: why}}\n" for entry in entries)
+        self.write(f"{folder}/known-failures.yaml", "failures:\n" + lines)
+
+    def run(
+        self, status, targets=("cpu",), iree="3.14.0", fusion="auto", seed=0, level=None, options=()
+    ):
+        """`status` is one or an outcome, or gives one for each test's id: None if it is not run."""
+        flags = tuple(word.removeprefix("--flag=") for word in options if "--flag=" in word)
+        options = [*options, *[f"--level={level}"] * bool(level)]
+        known, outcomes, records = KnownFailures(iree, fusion), {}, []
+        cases = [c for path in spec_files([Path()]) for c in Spec(path).cases(level, seed)]
+        for case, name in ((case, name) for case in cases for name in targets):
+            test = case.id_on(name)
+            if not (chosen := status(test) if callable(status) else status):
+                continue
+            backend, architecture, device = TARGETS[name]
+            target = Target(name, backend, architecture, flags, device)
+            ended = OUTCOMES[chosen] if isinstance(chosen, str) else chosen
+            outcomes[test] = outcome = known.applied(case, target, ended)
+            records.append(
+                {"path": str(case.spec.path), "case": case.id, "target": name, "options": options}
+                | {"attempts": list(map(dataclasses.asdict, attempts_of(outcome)))}
+                | {"device": device.description, "iree": iree, "fusion": fusion, "seed": seed}
+                | {key: getattr(outcome, key) for key in ("status", "stage", "message", "entries")}
+            )
+        self.write(f".pytest_cache/v/{LAST_RUN}", json.dumps(records))
+        return outcomes
+
+    def covered(self, status="wrong_result", **options):
+        outcomes = self.run(status, **options)
+        return [test for test, each in outcomes.items() if each.status == "known_failure"]
+
+    def update(self, *arguments):
+        return CliRunner().invoke(main, ["known-failures", "update", *arguments])
+
+    def settle(self, status, **options):
+        """Runs, updates, and checks that the same run is then green. Gives the file's text."""
+        self.run(status, **options)
+        result = self.update("--reason", "new")
+        assert result.exit_code == 0, result.output
+        assert not [test for test, each in self.run(status, **options).items() if each.failed]
+        return self.file.read_bytes().decode() if self.file.exists() else None
+
+
+@pytest.fixture
+def suite(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Suite()

@@ -1,0 +1,68 @@
+"""Updates that are killed, meet a full disk, or run at the same time."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+from disasters import Disasters, contents
+from opspec.base import files
+
+UPDATE = ["known-failures", "update", "--reason", "new"]
+
+
+def after_a_run(suite):
+    """An update then has one file to change, one to empty and one to make."""
+    suite.write("top/a.yaml", Path("a.yaml").read_text())
+    Path("a.yaml").unlink()
+    suite.write("top/old/b.yaml")
+    suite.write("new/c.yaml")
+    suite.know("spec: a, where: N == 1", folder="top")
+    suite.know("spec: b", folder="top/old")
+    suite.run(lambda test: "passed" if test[0] == "b" or "N1" in test else "crash")
+
+
+def users_files(folder):
+    return {name: held for name, held in contents(folder).items() if ".pytest_cache" not in name}
+
+
+def test_each_file_is_old_or_new_and_the_retry_finishes(suite, tmp_path):
+    after_a_run(suite)
+    old, kinds = users_files(tmp_path), set()
+    with Disasters(tmp_path, *UPDATE, preload=["opspec.cli.commands.known_failures"]) as disasters:
+        assert disasters.run().status == 0
+        new = users_files(tmp_path)
+        assert sum(new[name] != old.get(name) for name in new) == 3
+        for struck in disasters.each(count=12):
+            found = users_files(tmp_path)
+            assert all(found.get(name) in (old.get(name), new[name]) for name in new)
+            if struck.status == 1:
+                assert struck.blames_the_disk and found == old
+            if struck.status:
+                kinds.add(struck.disaster.kind)
+            again = disasters.run()
+            assert again.status == 0 or not struck.status, again.output
+            assert users_files(tmp_path) == new
+        assert not disasters.survivors()
+    assert kinds == {"kill", "full"}
+
+
+def test_updates_at_once_add_an_entry_once(suite, tmp_path):
+    suite.run("crash")
+    command = [sys.executable, "-m", "opspec", *UPDATE]
+    with files.locked(tmp_path):
+        both = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    outputs = sorted(each.communicate()[0] for each in both)
+    assert [each.returncode for each in both] == [0, 0]
+    assert "added for 6 tests" in outputs[0] and outputs[1] == "nothing to change\n"
+    assert len(yaml.safe_load(suite.file.read_text())["failures"]) == 1
+
+
+def test_a_file_that_was_edited_after_a_kill_is_not_overwritten(suite, tmp_path):
+    after_a_run(suite)
+    assert suite.update("--reason", "new").exit_code == 0
+    suite.know("spec: b, where: N == 2", folder="top/old")
+    before = users_files(tmp_path)
+    assert "has changed since the last run" in suite.update("--reason", "new").stderr
+    assert users_files(tmp_path) == before

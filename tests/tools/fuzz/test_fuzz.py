@@ -1,0 +1,122 @@
+import math
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from faulty import CPU, SWAPS_MAXIMUM, Pretended, nodes, toolchain
+from opspec.cli import main
+from opspec.reference.registry import REFERENCES
+from opspec.spec.loading import Spec
+from opspec.spec.writing import spec_text
+from opspec.tools.fuzz.campaign import Campaign
+from opspec.tools.fuzz.graphs import Generator
+from opspec.tools.reduce.faults import Evidence
+from opspec_lowering.graph.dtypes import F32
+from opspec_lowering.graph.errors import require
+from opspec_lowering.linalg.builder import Tensor
+from opspec_lowering.linalg.module import FUSIONS
+from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.linalg.registry import Op
+
+
+@pytest.fixture
+def fuzzed(tmp_path):
+    def fuzz(fault, ops, graphs=72, seed=0):
+        generator, output = Generator(seed, ops, [F32]), tmp_path / "findings"
+        campaign = Campaign(Pretended(fault), generator, [CPU], FUSIONS, output, tmp_path, math.inf)
+        campaign.run(graphs)
+        return campaign
+
+    return fuzz
+
+
+def findings(campaign):
+    programs = (Spec(c.path).cases()[0].program() for c in campaign.causes if c.is_new)
+    return sorted([node.op for node in program.graph.nodes] for program in programs)
+
+
+def test_a_graph_depends_on_the_seed_and_its_number_only():
+    def texts(seed, numbers):
+        generator = Generator(seed)
+        return [spec_text(generator.program(number), Path()) for number in numbers]
+
+    assert texts(3, [0, 2, 4]) == texts(3, [4, 2, 0])[::-1]
+    assert texts(3, [0, 2, 4]) != texts(4, [0, 2, 4])
+
+
+def test_every_op_and_every_conv_lowering_is_built():
+    generator = Generator(0)
+    programs = list(filter(None, map(generator.program, range(4 * len(OPS)))))
+    assert set(+generator.built) == set(OPS)
+    lowerings = {node.arguments["lowering"] for p in programs for node in nodes(p, "conv")}
+    assert lowerings == set(OPS["conv"].parameters["lowering"].kind.choices)
+
+
+def test_two_faults_give_two_specs_and_are_not_found_again(fuzzed):
+    def fault(program, _):
+        sums = nodes(program, "reduce_sum")
+        return nodes(program, "flip") or any(node.arguments["keepdims"] for node in sums)
+
+    ops = ["flip", "reduce_sum", "add", "tanh", "transpose"]
+    first = fuzzed(fault, ops)
+    assert findings(first) == [["flip"], ["reduce_sum"]]
+    assert sum(cause.failures for cause in first.causes) > 4
+    assert sum(cause.avoided for cause in first.causes) > 0
+    second = fuzzed(fault, ops, 24, seed=1)
+    assert findings(second) == []
+    assert any(cause.failures for cause in second.causes)
+
+
+def test_a_known_fault_is_counted_and_hides_no_other(fuzzed):
+    def fault(program, _):
+        bases = (Evidence(program).value(node.arguments["a"]) for node in nodes(program, "pow"))
+        negative = any((base < 0).any() for base in bases)
+        return negative or (nodes(program, "pow") and nodes(program, "erf"))
+
+    campaign = fuzzed(fault, ["pow", "erf", "negative"])
+    assert {frozenset(ops) for ops in findings(campaign)} == {frozenset(["erf", "pow"])}
+    assert next(cause for cause in campaign.causes if "negative base" in cause.title).failures
+
+
+def _picky(x: Tensor) -> Tensor:
+    require(x.rank > 9, "needs a huge rank")
+    return x
+
+
+def _raises(x: Tensor, times: int) -> Tensor:
+    return [x][times]
+
+
+def _same(x: Tensor) -> Tensor:
+    return x
+
+
+def test_a_users_ops_are_picked_up_and_their_faults_found(fuzzed, monkeypatch):
+    references = {"picky": lambda x: x, "raises": lambda x, times: x}
+    references["misshapen"] = lambda x: REFERENCES["unsqueeze"](x, (0,))
+    for (name, reference), build in zip(references.items(), [_picky, _raises, _same], strict=True):
+        monkeypatch.setitem(OPS, name, Op(name, build, "mine"))
+        monkeypatch.setitem(REFERENCES, name, reference)
+    campaign = fuzzed(lambda *_: False, list(references), 18)
+    reports = [c.path.with_suffix(".md").read_text() for c in campaign.causes if c.is_new]
+    assert len(reports) == 2
+    assert any("IndexError in _raises" in text for text in reports)
+    assert any("its shape rule gives" in text for text in reports)
+    assert "picky" in campaign.generator.never_built()
+
+
+def test_the_command_finds_a_planted_miscompile(project):
+    iree = toolchain(project.path / "iree", SWAPS_MAXIMUM)
+    arguments = ["fuzz", "--op", "relu", "--dtype", "f32", "--graphs", "2", "--time", "1h"]
+    result = CliRunner().invoke(main, [*arguments, "--iree", str(iree), "--jobs", "1"])
+    assert result.exit_code == 1, result.output
+    (spec,) = (project.path / "findings").glob("wrong_result-relu-*.yaml")
+    assert "values(f32, [1])" in spec.read_text()
+    assert spec.with_suffix(".md").is_file()
+
+
+def test_a_misspelt_op(project):
+    result = CliRunner().invoke(main, ["fuzz", "--op", "matmull"])
+    assert "did you mean 'matmul'" in result.output
+    assert not (project.path / "findings").exists()

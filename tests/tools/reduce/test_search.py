@@ -1,0 +1,199 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from faulty import CPU, WRONG, Pretended, nodes
+from opspec.run.outcome import Outcome
+from opspec.spec.loading import Spec
+from opspec.spec.writing import node_text, spec_text
+from opspec.tools.reduce import report
+from opspec.tools.reduce.editing import reference_values
+from opspec.tools.reduce.oracle import Setup, symptom_of
+from opspec.tools.reduce.search import Reduction
+from opspec_lowering.graph.extents import is_dynamic
+from support import ROOT, program_of
+
+BURIED = (ROOT / "specs/regressions/reversed_slice_buried.yaml").read_text()
+
+
+@pytest.fixture
+def started(tmp_path):
+    def start(text, fault, fusion="auto"):
+        program, oracle, setup = program_of(text), Pretended(fault), Setup(CPU, fusion)
+        outcome = oracle.without_buffers(program, setup)
+        assert outcome.failed
+        return Reduction(oracle, setup, program, outcome, tmp_path)
+
+    return start
+
+
+@pytest.fixture
+def reduced(started):
+    def reduce(*arguments):
+        reduction = started(*arguments)
+        reduction.run()
+        reduction.examine()
+        assert reduction.is_minimal
+        return reduction
+
+    return reduce
+
+
+def lines(reduction):
+    program = reduction.best
+    types = [str(source.type) for source in program.sources.values()]
+    return types + [node_text(node) for node in program.graph.nodes]
+
+
+def reverses_a_slice(program, fusion):
+    sliced = {
+        node.results[0]
+        for node in nodes(program, "getitem")
+        if node.results[0].type.size < node.arguments["x"].type.size
+    }
+    return fusion != "split" and any(
+        node.arguments["x"] in sliced
+        and node.results[0].type.size > 1
+        and slice(None, None, -1) in node.arguments["index"]
+        for node in nodes(program, "getitem")
+    )
+
+
+def test_a_fault_buried_in_twenty_nodes(reduced):
+    reduction = reduced(BURIED, reverses_a_slice)
+    assert report.size_text(reduction.best) == "2 nodes, 3 elements"
+    assert reduction.attempts < 100
+    first, fusion = report.conclusions(reduction)
+    assert first.startswith("The first node that goes wrong is `mirrored: kept[")
+    assert fusion.startswith("It needs fusion: it fails with --fusion auto and merged")
+
+
+def test_extents_shrink_together_across_operands(reduced):
+    reduction = reduced(
+        "{inputs: {a: 'bf16[5, 64, 300]', b: 'bf16[5, 300, 48]'}, graph: {y: 'relu(a @ b)'}}",
+        lambda p, _: any(n.arguments["a"].type.shape[-1] >= 37 for n in nodes(p, "matmul")),
+    )
+    assert lines(reduction) == ["f32[37]", "f32[37]", "a @ b"]
+    assert "does not need fusion" in report.conclusions(reduction)[1]
+
+
+def test_extents_shrink_together_with_attributes(reduced):
+    reduction = reduced(
+        """
+        inputs:
+          x: f16[2, 20, 24, 32]
+          w: f16[64, 3, 3, 4]
+          bias: f16[64]
+        graph:
+          y: conv(x, w, bias, padding=1, stride=2, groups=8, layout=NHWC)
+        """,
+        lambda p, _: any(node.arguments["groups"] > 1 for node in nodes(p, "conv")),
+    )
+    assert lines(reduction) == ["f32[1, 2, 1]", "f32[2, 1, 1]", "conv(x, w, groups=2)"]
+
+
+def test_a_reshape_keeps_fitting(reduced):
+    reduction = reduced(
+        "{inputs: {x: 'f32[12, 35]'}, graph: {y: 'reshape(x, [20, 21])'}}",
+        lambda p, _: any(n.results[0].type.shape[0] % 5 == 0 for n in nodes(p, "reshape")),
+    )
+    assert report.size_text(reduction.best) == "1 node, 5 elements"
+
+
+def test_the_one_value_that_matters_is_kept(reduced):
+    text = "{inputs: {x: 'f32[40, 50]'}, graph: {t: x * 3, y: floor(t)}}"
+    rare = np.float32(reference_values(program_of(text))["t"][23, 31])
+
+    def fault(program, _):
+        values = reference_values(program)
+        operands = (values[node.arguments["x"].name] for node in nodes(program, "floor"))
+        return any((np.float32(each) == rare).any() for each in operands)
+
+    best = reduced(text, fault).best
+    assert report.size_text(best) == "1 node, 1 element"
+    assert best.inputs["t"] == rare
+
+
+def test_only_what_the_fault_needs_stays_dynamic_or_narrow(reduced):
+    reduction = reduced(
+        """
+        inputs:
+          a: f16[dynamic(6), 4]
+        constants:
+          b: i8[4]
+        graph:
+          y: tanh(a) * convert(b, f16)
+          z: b + 1
+        outputs: [z, y]
+        """,
+        lambda p, _: any(
+            ref.type.dtype.name == "f16" and any(map(is_dynamic, ref.type.shape))
+            for ref in p.graph.inputs
+        ),
+    )
+    assert lines(reduction) == ["f16[dynamic(1)]", "abs(y__1)"]
+
+
+def test_another_kind_of_failure_is_not_followed(reduced):
+    def fault(program, _):
+        size = program.graph.inputs[0].type.size
+        what = "'vector.step' op is odd" if size >= 6 else "'arith.addf' op is even"
+        return Outcome("compile_error", "compile", f"s.yaml:{size}:1: error: {what}: {size}")
+
+    assert lines(reduced("{inputs: {x: 'f32[99]'}, graph: {y: -x}}", fault))[0] == "f32[6]"
+
+
+def test_it_does_not_slip_into_a_fault_that_iree_is_known_for(reduced):
+    def fault(program, _):
+        values = reference_values(program)
+        negative = any((values[n.arguments["a"].name] < 0).any() for n in nodes(program, "pow"))
+        return negative or (nodes(program, "pow") and nodes(program, "exp"))
+
+    reduction = reduced("{inputs: {x: 'f32[64]'}, graph: {t: exp(x), y: t ** 5}}", fault)
+    assert [node.op for node in reduction.best.graph.nodes] == ["exp", "pow"]
+
+
+def test_no_attempt_is_made_twice(started):
+    reduction = started(BURIED, reverses_a_slice)
+    reduction.run()
+    tried = [spec_text(program, reduction.folder) for program in reduction.oracle.programs]
+    assert len(set(tried)) == len(tried) == reduction.attempts
+
+
+def test_a_failure_that_comes_and_goes_is_called_flaky(reduced):
+    turns = itertools.cycle([True, False])
+    reduction = reduced("{inputs: {x: 'f32[9]'}, graph: {y: -x}}", lambda *_: next(turns))
+    assert any("flaky" in line for line in report.conclusions(reduction))
+
+
+def test_the_best_so_far_is_written_when_the_time_is_up(started, tmp_path):
+    reduction = started(BURIED, reverses_a_slice)
+
+    def expire(state, _):
+        if len(state.best.graph.nodes) < 20:
+            state.deadline = 0
+
+    reduction.on_progress = expire
+    reduction.run()
+    report.save(reduction, tmp_path / "out" / "best.yaml", "", [], verify=False)
+    written = Spec(tmp_path / "out" / "best.yaml").cases()[0].program()
+    assert not reduction.is_minimal
+    assert 2 < len(written.graph.nodes) < 20
+    assert reverses_a_slice(written, "auto")
+
+
+def test_a_fault_that_needs_no_special_style_is_reported_without_it(reduced):
+    text = "{inputs: {x: 'f32[9]'}, graph: {y: -x}}"
+    assert reduced(text, lambda *_: True, "split").setup.fusion == "auto"
+    assert reduced(text, lambda _, fusion: fusion == "split", "split").setup.fusion == "split"
+
+
+def test_a_symptom_ignores_places_types_and_numbers():
+    def rejected(message):
+        return symptom_of(Outcome("compile_error", "compile", message))
+
+    one = rejected("a.yaml:3:9: error: 'tensor.pad' op size 12 of 'tensor<3x?xbf16>' is odd\nmore")
+    assert one == rejected("<stdin>:1:1: error: 'tensor.pad' op size -1 of 'tensor<f32>' is odd")
+    assert one != rejected("a.yaml:3:9: error: 'tensor.cast' op size 12 of 'tensor<f32>' is odd")
+    assert one != symptom_of(WRONG)
