@@ -4,7 +4,7 @@ import dataclasses
 import importlib
 import math
 import pkgutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,7 +18,7 @@ from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS, SCATTERS, SUMS
 from opspec.reference.overflow import either, stored
 from opspec.reference.precision import Rules, allows, overridden, precision, rules, under
 from opspec.reference.registry import REFERENCES
-from opspec.reference.sampling import Samples
+from opspec.reference.sampling import Apply, Samples
 from opspec.spec.schema import Tolerance
 from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType, with_operands
 
@@ -57,17 +57,26 @@ def evaluate(
     allow: Liberties = STRICT,
 ) -> Evaluation:
     """From the inputs and constants in `data`."""
+    return evaluated(partial(_outputs, graph, data), tolerances, allow)
+
+
+def evaluated(
+    walked: Callable[["Walk"], dict[str, Output]],
+    tolerances: Mapping[str, Tolerance],
+    allow: Liberties = STRICT,
+) -> Evaluation:
+    """`walked` takes a program through a walk, and is called for as many as its bounds need."""
     with np.errstate(all="ignore"), overridden(tolerances, allow) as active:
-        walk = _Walk(graph, data, sampled=False)
+        walk = Walk(sampled=False)
         try:
-            outputs = walk.outputs()
+            outputs = walked(walk)
         except _Loose:
-            walk = _Walk(graph, data, sampled=True)
-            outputs = walk.outputs()
+            walk = Walk(sampled=True)
+            outputs = walked(walk)
         doubtful = walk.doubtful
         alone = [[name] for name in doubtful[:_OVERFLOWS_TRIED]] if len(doubtful) > 1 else []
         for names in [None, *alone] if doubtful else ():
-            others = _Walk(graph, data, walk.sampled, names, watches=False).outputs()
+            others = walked(Walk(walk.sampled, names, watches=False))
             for name, y in outputs.items():
                 outputs[name] = Output(*either(y.bounded, y.infinities, others[name].bounded))
         return Evaluation(outputs, frozenset(active.bearing), bool(doubtful))
@@ -76,7 +85,7 @@ def evaluate(
 def values_of(graph: Graph, data: Mapping[str, Array]) -> dict[str, Bounded]:
     """Each output, with no bound worth reading."""
     with np.errstate(all="ignore"), under(dataclasses.replace(rules(), values_only=True)):
-        outputs = _Walk(graph, data, sampled=False, watches=False).outputs()
+        outputs = _outputs(graph, data, Walk(sampled=False, watches=False))
     return {name: y.bounded for name, y in outputs.items()}
 
 
@@ -84,59 +93,36 @@ class _Loose(Exception):
     """The carried bound has grown so that sampling is worth its cost."""
 
 
-class _Walk:
-    """One pass over the nodes that the outputs need."""
+class Walk:
+    """One pass over a program, a node at a time."""
 
     def __init__(
-        self,
-        graph: Graph,
-        data: Mapping[str, Array],
-        sampled: bool,
-        overflowing: Collection[str] | None = (),
-        watches: bool = True,
+        self, sampled: bool, overflowing: Collection[str] | None = (), watches: bool = True
     ) -> None:
         """`overflowing` are the results that overflow where that is in doubt; None for all."""
-        self._graph = graph
-        self._data = data
         self._overflowing = overflowing
         self._watches = watches and not sampled
         self.sampled = sampled
         self.doubtful: list[str] = []
-        self._live: dict[str, Bounded] = {}
         self._roundoff = 0.0  # the coarsest so far
         self._longest = 1  # of the sums so far
 
-    def outputs(self) -> dict[str, Output]:
-        nodes, last_use = _needed(self._graph)
-        wanted = {ref.name for ref in self._graph.outputs.values()}
-        largest = max((ref.type.size for node in nodes for ref in node.results), default=0)
-        samples = Samples(_SAMPLES if largest <= _LARGE else _FEWER_SAMPLES)
-        results: dict[str, Output] = {}
-        for node in nodes:
-            operands = {x.name: self._operand(x) for x in node.operands if isinstance(x, Ref)}
-            with under(_rules_for(node)):
-                made = _applied(node, operands)
-                if self.sampled:
-                    made = samples.tightened(node, partial(_applied, node), operands, made)
-            if self._watches and self._is_loose(node, operands.values(), made[0]):
-                raise _Loose
-            for ref, y in zip(node.results, made, strict=True):
-                if ref.name in wanted:
-                    results[ref.name] = Output(y, None, samples.typical_share(ref, y))
-                if ref.name in last_use:
-                    overflows = self._overflowing is None or ref.name in self._overflowing
-                    self._live[ref.name], in_doubt = stored(y, overflows)
-                    self.doubtful += [ref.name] if in_doubt else []
-            for held in (self._live, samples.held):
-                for name in [name for name in held if last_use.get(name, node) is node]:
-                    del held[name]
-        return {
-            name: results.get(ref.name) or Output(self._operand(ref))
-            for name, ref in self._graph.outputs.items()
-        }
+    def step(
+        self, node: Node, apply: Apply, operands: Mapping[str, Bounded], samples: Samples
+    ) -> Sequence[Bounded]:
+        with under(_rules_for(node)):
+            made = apply(operands)
+            if self.sampled:
+                made = samples.tightened(node, apply, operands, made)
+        if self._watches and self._is_loose(node, operands.values(), made[0]):
+            raise _Loose
+        return made
 
-    def _operand(self, ref: Ref) -> Bounded:
-        return self._live.get(ref.name) or Bounded(self._data[ref.name], ref.type.dtype, given=True)
+    def kept(self, name: str, y: Bounded) -> Bounded:
+        """A result as later nodes see it."""
+        y, in_doubt = stored(y, self._overflowing is None or name in self._overflowing)
+        self.doubtful += [name] if in_doubt else []
+        return y
 
     def _is_loose(self, node: Node, operands: Collection[Bounded], y: Bounded) -> bool:
         """Whether a result's bound is well above what a few roundings come to."""
@@ -162,6 +148,38 @@ class _Walk:
         size = np.abs(value[told]).mean() * 1.25  # the RMS, if they are normal
         # The upper quartile, since a choice in doubt loosens only some rows.
         return bool(np.sort(radius[told])[np.count_nonzero(told) * 3 // 4] > limit * size)
+
+
+def samples_for(largest: int) -> Samples:
+    """For a program whose largest tensor has this many elements."""
+    return Samples(_SAMPLES if largest <= _LARGE else _FEWER_SAMPLES)
+
+
+def _outputs(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, Output]:
+    """Walks the nodes that the outputs need."""
+    nodes, last_use = _needed(graph)
+    wanted = {ref.name for ref in graph.outputs.values()}
+    samples = samples_for(max((ref.type.size for node in nodes for ref in node.results), default=0))
+    live: dict[str, Bounded] = {}
+    results: dict[str, Output] = {}
+
+    def operand(ref: Ref) -> Bounded:
+        return live.get(ref.name) or Bounded(data[ref.name], ref.type.dtype, given=True)
+
+    for node in nodes:
+        operands = {x.name: operand(x) for x in node.operands if isinstance(x, Ref)}
+        made = walk.step(node, partial(_applied, node), operands, samples)
+        for ref, y in zip(node.results, made, strict=True):
+            if ref.name in wanted:
+                results[ref.name] = Output(y, None, samples.typical_share(ref, y))
+            if ref.name in last_use:
+                live[ref.name] = walk.kept(ref.name, y)
+        for held in (live, samples.held):
+            for name in [name for name in held if last_use.get(name, node) is node]:
+                del held[name]
+    return {
+        name: results.get(ref.name) or Output(operand(ref)) for name, ref in graph.outputs.items()
+    }
 
 
 def _needed(graph: Graph) -> tuple[list[Node], dict[str, Node]]:
