@@ -47,7 +47,7 @@ def test_a_broken_rule_is_named_with_its_values(text, message):
 @pytest.mark.parametrize("fusion", ["upsample", "pool"])
 def test_a_block_splits_into_named_stages_behind_a_barrier(fusion):
     program = program_of(block(f"'enc', fusion={fusion}"))
-    fused, split = (program.mlir(Style(block_fusions=frozenset(each))) for each in ([fusion], []))
+    fused, split = (program.mlir(Style(stage_fusions=frozenset(each))) for each in ([fusion], []))
     assert fused == program.mlir(Style())
     assert split.count("optimization_barrier") == fused.count("optimization_barrier") + 1
     assert f'"enc_{fusion}"(' not in fused

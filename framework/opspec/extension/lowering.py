@@ -6,8 +6,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from iree.compiler import ir
-
 from opspec.extension.calling import called, place_of
 from opspec.spec.tracing import Tracer
 from opspec_lowering.graph import Location, Number, Ref, with_operands
@@ -15,6 +13,7 @@ from opspec_lowering.graph.attributes import DTYPE, shown
 from opspec_lowering.graph.dtypes import F32, DType, dtype_named
 from opspec_lowering.graph.errors import RuleError, require, suggestion
 from opspec_lowering.linalg import builder
+from opspec_lowering.linalg.bindings import ir
 from opspec_lowering.linalg.builder import Tensor
 from opspec_lowering.linalg.ops import OPS
 from opspec_lowering.linalg.registry import Op, Operand

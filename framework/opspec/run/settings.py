@@ -5,22 +5,32 @@ import tomllib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from opspec.errors import SpecError
 from opspec.run.discovery import whole_path
 from opspec.spec.document import Entry, Model, validated
 from opspec.spec.schema import Allowed, Tolerances
 from opspec_lowering.graph import Location
+from opspec_lowering.graph.errors import suggestion
+from opspec_lowering.linalg.ops import stage_fusions
 
 BACKENDS = ("cpu", "vmvx", "vulkan", "rocm", "cuda")
+
+
+def _stage_fusion(name: str) -> str:
+    if name not in (known := stage_fusions()):
+        raise ValueError(f"'{name}' is not one of {', '.join(known)}{suggestion(name, known)}")
+    return name
 
 
 class TargetSettings(Model):
     base: str | None = None  # a built-in target to start from
     flags: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
     device: str | None = None
-    fusions: list[Literal["none", "upsample", "pool"]] | None = None
+    fusions: list[Annotated[str, AfterValidator(_stage_fusion)]] | None = None
     allow: Allowed = []  # noqa: RUF012
 
 

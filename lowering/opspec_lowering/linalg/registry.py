@@ -89,3 +89,10 @@ def op(build: Build) -> Build:
     """Registers a function as the op of its name, less a trailing underscore."""
     register(build.__name__.rstrip("_"), build, build.__module__.rpartition(".")[2])
     return build
+
+
+def stage_fusions() -> tuple[str, ...]:
+    """The names by which ops in stages call their fusions: the choices of their `fusion`."""
+    staged = (each for each in OPS.values() if "fusion" in each.parameters)
+    kinds = (each.parameters["fusion"].kind for each in staged)
+    return tuple(dict.fromkeys(name for kind in kinds if kind for name in kind.choices))

@@ -82,7 +82,9 @@ def test_it_runs_without_the_compiler(exported, project, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(project.path / "site"))
     result = project.opspec("run", exported.parent, "-p", "no:cacheprovider")
     assert result.parseoutcomes() == {"passed": 1, "compiled": 1}
-    assert "pip install iree-base-compiler" in project.opspec("lower", "x.yaml").stderr.str()
+    for command in ("lower", "run"):
+        result = project.opspec(command, exported / "spec.yaml")
+        assert "pip install iree-base-compiler" in "\n".join(result.outlines + result.errlines)
 
 
 @pytest.mark.parametrize(

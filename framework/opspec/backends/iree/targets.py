@@ -45,7 +45,7 @@ class Target:
     architecture: str
     flags: tuple[str, ...]
     device: Device
-    fusions: frozenset[str] | None = None  # those of conv_block that it takes; None for all
+    fusions: frozenset[str] | None = None  # of an op's stages, those that it takes; None for all
     allow: Liberties = STRICT
 
 

@@ -30,6 +30,7 @@ from opspec_lowering.linalg.builder.scalar import (
     number,
     select,
 )
+from opspec_lowering.linalg.builder.stages import staged
 from opspec_lowering.linalg.builder.structured import (
     contract,
     generic,
@@ -71,6 +72,7 @@ __all__ = [
     "reshape",
     "scatter",
     "select",
+    "staged",
     "transpose",
     "widens_to",
 ]

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from iree.compiler import ir
-from iree.compiler.dialects import tensor
-
 from opspec_lowering.graph import Shape, TensorType
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import require
 from opspec_lowering.graph.extents import Dynamic, is_always, is_computable, is_dynamic
+from opspec_lowering.linalg.bindings import ir, tensor
 from opspec_lowering.linalg.builder.scalar import INDEX, Scalar, element_type, number
+from opspec_lowering.linalg.style import Style
 
 _INDEX_OPS = {
     "add": "arith.addi",
@@ -72,7 +71,8 @@ def ranked(type_: TensorType) -> Any:
 class Emitter:
     """Turns tensors into MLIR values at the current insertion point, each of them once."""
 
-    def __init__(self, arguments: dict[str, Any]) -> None:
+    def __init__(self, arguments: dict[str, Any], style: Style) -> None:
+        self.style = style
         self._arguments = arguments
         self._values: dict[Tensor, Any] = {}
         self._extents: dict[str, Scalar] = {}

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from iree.compiler import ir
-
 from opspec_lowering.graph import Shape, TensorType
+from opspec_lowering.linalg.bindings import ir
 from opspec_lowering.linalg.builder.core import Emitter, Tensor
 from opspec_lowering.linalg.builder.pointwise import Reader, reader
 from opspec_lowering.linalg.builder.region import emit_generic

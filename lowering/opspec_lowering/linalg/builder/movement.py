@@ -6,12 +6,11 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from iree.compiler import ir
-from iree.compiler.dialects import arith, tensor
 
 from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.dtypes import BOOL, U8
 from opspec_lowering.graph.extents import factors, is_always, is_same_shape
+from opspec_lowering.linalg.bindings import arith, ir, tensor
 from opspec_lowering.linalg.builder.core import Emitter, Tensor, placeholder, ranked
 from opspec_lowering.linalg.builder.pointwise import cast, full
 from opspec_lowering.linalg.builder.scalar import number

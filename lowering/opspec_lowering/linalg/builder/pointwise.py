@@ -8,13 +8,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from iree.compiler import ir
-from iree.compiler.dialects import linalg, tensor
-
 from opspec_lowering.graph import Shape, TensorType
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.graph.extents import Dynamic, is_always, is_dynamic
+from opspec_lowering.linalg.bindings import ir, linalg, tensor
 from opspec_lowering.linalg.builder.core import Emitter, Tensor
 from opspec_lowering.linalg.builder.region import emit_generic
 from opspec_lowering.linalg.builder.scalar import INDEX, Scalar, loop_index, number

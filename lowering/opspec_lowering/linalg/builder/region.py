@@ -3,10 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from iree.compiler import ir
-from iree.compiler.dialects import linalg
-
 from opspec_lowering.graph.dtypes import DType
+from opspec_lowering.linalg.bindings import ir, linalg
 from opspec_lowering.linalg.builder.scalar import Scalar, element_type
 
 # From the loop variables to the index of each operand, then of the results.

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from iree.compiler import ir
-from iree.compiler.dialects import arith, linalg
 
 from opspec_lowering.graph.dtypes import BOOL, F32, I32, DType
+from opspec_lowering.linalg.bindings import arith, ir, linalg
 
 INDEX = DType("index", "signed", 64, "index", np.dtype("int64"))
 

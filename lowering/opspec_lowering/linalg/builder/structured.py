@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from iree.compiler import ir
-from iree.compiler.dialects import linalg, tensor
 
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.dtypes import I32, DType
+from opspec_lowering.linalg.bindings import ir, linalg, tensor
 from opspec_lowering.linalg.builder.core import Emitter, Tensor, placeholder
 from opspec_lowering.linalg.builder.pointwise import full
 from opspec_lowering.linalg.builder.region import Indexing, emit_generic

@@ -24,8 +24,6 @@ from opspec_lowering.linalg.ops.pooling import max_pool
 from opspec_lowering.linalg.ops.rules import require_float
 from opspec_lowering.linalg.registry import ByName, Operand, op
 
-BlockFusion = Literal["none", "upsample", "pool"]
-
 
 @op
 def conv_block(
@@ -35,7 +33,7 @@ def conv_block(
     weight: ByName | None = None,
     bias: ByName | None = None,
     activation: Literal["none", "relu"] = "none",
-    fusion: BlockFusion = "none",
+    fusion: Literal["none", "upsample", "pool"] = "none",
     file: str | None = None,
     layout: BlockedLayout | None = None,
     filter_layout: BlockedLayout | None = None,
@@ -52,16 +50,14 @@ def conv_block(
     activations(layout, 2).room(x.shape, "x")
     require(weight.rank == 4, f"{name}.weight must have rank 4, [K, C, H, W], got {weight}")
     require(bias.rank == 1, f"{name}.bias must have rank 1, got {bias}")
-    block = Block(
+    block = _Block(
         name, skip, weight, bias, activation, fusion, layout, filter_layout, channels, lowering
     )
-    for stage in block.stages().values():
-        x = stage(x)
-    return x
+    return builder.staged(x, block.stages(), name, fusion)
 
 
 @dataclass(frozen=True)
-class Block:
+class _Block:
     """The op's arguments, less x, and less `file`, whose tensors are found by now."""
 
     name: str
@@ -69,7 +65,7 @@ class Block:
     weight: Tensor
     bias: Tensor
     activation: str
-    fusion: BlockFusion
+    fusion: str
     layout: str | None
     filter_layout: str | None
     channels: int | None
