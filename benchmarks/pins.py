@@ -29,6 +29,8 @@ from opspec.run.pool import Job
 from opspec.run.selection import matching
 from opspec.run.trial import Trial
 from opspec.spec.loading import Case
+from opspec.verdict.report import prefill
+from opspec_lowering.graph.dtypes import dtype_of
 
 SPECS = Path(__file__).resolve().parent.parent / "specs"
 # One op of the MLIR lowered as another.
@@ -49,6 +51,10 @@ SWAPS = {
 # What a kernel could do to any output.
 SPOILS = {
     "zeroed": np.zeros_like,
+    "all ones": np.ones_like,
+    "last element not stored": lambda y: np.append(y.flat[:-1], prefill(dtype_of(y))).reshape(
+        y.shape
+    ),
     "negated": lambda y: ~y if y.dtype == bool else -y,
     "tripled": lambda y: y + y + y,
     "stored one element on": lambda y: np.roll(y, 1),
@@ -124,9 +130,8 @@ def record(output, seeds, first_seed, keyword, **run):
 
 @main.command()
 @click.argument("figures", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--again", is_flag=True, help="also replace the pins that entries have")
-def write(figures, again):
-    """Pins each entry to all that these records show of it, on all of their machines."""
+def write(figures):
+    """Pins each entry that has no pin to all that these records show of it."""
     cases = {name_of(case): case for case in listed_cases()}
     lists, sightings = {}, defaultdict(list)
     for each in (r for path in figures for r in json.loads(gzip.decompress(path.read_bytes()))):
@@ -135,8 +140,8 @@ def write(figures, again):
         key = each["iree"], each["fusion"]
         attempts = list(map(Attempt.from_record, each["attempts"]))
         for entry in entries_for(lists.setdefault(key, KnownFailures(*key)), case, target):
-            failures = covered(dataclasses.replace(entry, wrong={}), attempts)
-            if failures and all(a.wrong for a in failures) and (again or not entry.wrong):
+            failures = [] if entry.wrong else covered(entry, attempts)
+            if failures and all(attempt.wrong for attempt in failures):
                 passes = [attempt for attempt in attempts if not attempt.failed]
                 sightings[entry.place].append(Sighting([*failures, *passes], is_seeded(case)))
     for path in SPECS.rglob(FILE_NAME):

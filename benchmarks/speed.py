@@ -1,10 +1,11 @@
 """How fast opspec runs and how it scales, as ratios within one run. docs/speed.md has the method.
 
-python benchmarks/speed.py [cold] [reference] [scale] [memory] [startup] [--target cpu]
+python benchmarks/speed.py [cold] [reference] [scale] [memory] [startup] [listed] [--target cpu]
 """
 
 import argparse
 import contextlib
+import json
 import os
 import re
 import statistics
@@ -56,6 +57,13 @@ GIBIBYTE = """
 inputs: {x: 'f32[16, 16, 1024, 1024]', w: 'f32[16, 16, 3, 3]'}
 graph: {y: 'conv(x, w, padding=1)'}
 """
+# No kernel meets a tolerance of 0. The cases share one module, so no compile hides the difference.
+WRONG = """
+sweep: {N: SIZES}
+inputs: {x: 'f32[64]'}
+graph: {y: x * x}
+tolerance: {f32: {scale: 0}}
+"""
 
 
 @dataclass(frozen=True)
@@ -85,7 +93,9 @@ def tree_memory(pid: int) -> int:
     return total
 
 
-def pytest_run(folder: Path, passes: int, *options: str, memory: bool = False) -> Cost:
+def pytest_run(
+    folder: Path, passes: int, *options: str, memory: bool = False, ending: str = "passed"
+) -> Cost:
     environment = os.environ | {"OPSPEC_CACHE_DIR": str(folder / "cache")}
     with tempfile.TemporaryFile("w+") as log:
         start, peak = time.perf_counter(), 0
@@ -98,8 +108,8 @@ def pytest_run(folder: Path, passes: int, *options: str, memory: bool = False) -
         seconds = time.perf_counter() - start
         log.seek(0)
         output = log.read()
-    if not re.search(rf"^{passes} passed", output, re.MULTILINE):
-        sys.exit(f"expected {passes} passes:\n{output[-3000:]}")
+    if not re.search(rf"^{passes} {ending}", output, re.MULTILINE):
+        sys.exit(f"expected {passes} {ending}:\n{output[-3000:]}")
     return Cost(seconds, peak)
 
 
@@ -197,8 +207,29 @@ def startup(folder: Path, target: str) -> None:
     )
 
 
+def listed(folder: Path, target: str) -> None:
+    """1,000 wrong results: with no entry, with one, with a list of ids, and with one each."""
+    ids = [f"wrong[N{n}]" for n in range(1000)]
+    conditions = {"one entry": ["true"], "one list of ids": [f"case in {ids}"]}
+    conditions["an entry each"] = [f"N == {n}" for n in range(1000)]
+    (folder / "wrong.yaml").write_text(WRONG.replace("SIZES", str(list(range(1000)))))
+
+    def seconds(ending: str) -> float:
+        return pytest_run(folder, 1000, f"--opspec-target={target}", ending=ending).seconds
+
+    seconds("failed")  # fills the cache
+    unlisted = seconds("failed")
+    print(f"1,000 failures with no entry: {unlisted:.1f} s")
+    for name, wheres in conditions.items():
+        entry = "- {spec: wrong, where: %s, wrong: {y: up to 100%%}, reason: r}\n"
+        entries = "".join(entry % json.dumps(where) for where in wheres)
+        (folder / "known-failures.yaml").write_text(f"failures:\n{entries}")
+        cost = seconds("xfailed")
+        print(f"  {name}: {cost:.1f} s, {cost / unlisted:.2f}x")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (cold, reference, scale, memory, startup)}
+    parts = {part.__name__: part for part in (cold, reference, scale, memory, startup, listed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; all by default")
     parser.add_argument("--target", default="cpu")

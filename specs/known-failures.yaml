@@ -20,6 +20,8 @@ failures:
     stage: compare
     message: 'each is zero\n.*\n(.* -?0 +-?0\.01[45]\d* .*\n?)+$'
     intermittent: true
+    wrong:
+      y: up to 4%, off by up to 0.5
     reason: >-
       With some seeds a result lies just under fp8's smallest normal, which IREE rounds to 0; see
       iree_faults/fp8_below_smallest_normal.yaml.

@@ -26,6 +26,9 @@ failures:
     iree: 3.14
     where: op == conv and lowering == named and T == f32 and kind == depthwise and not channels_last
     stage: compare
+    wrong:
+      y: 76% to 78%, off by 0.9 to 5
+      y with whole: 73% to 78%, off by 0.7 to 2
     reason: >
       depthwise_conv_2d_nchw_chw on a bias gives only the bias in four of six columns. The CPU, and
       Vulkan on an NVIDIA GPU, get it right.
@@ -36,6 +39,8 @@ failures:
       - op == conv and T == i8 and padding in [0, valid] and stride == 1
       - "[N, C, K, image, filter] == [1, 16, 32, [3, 4, 4], [1, 1, 1]]"
     stage: compare
+    wrong:
+      y: 99% to 100%, off by 50 to 300
     reason: A 1x1x1 convolution of i8 gives wrong sums, and the same ones on lavapipe and on an NVIDIA GPU.
   - spec: miopen_conv3d
     target: vulkan

@@ -43,19 +43,34 @@ failures:
     stage: compile
     message: failed to legalize operation 'arith\.(floor)?(div|rem)
     reason: The default Vulkan target emulates i64 in pairs of i32, with no division.
-  - spec: integers
+  - &shift_by_zero
+    spec: integers
     target: vulkan
     device: llvmpipe
     iree: 3.14
-    where: bits(T) == 64 and (op == left_shift or (op == right_shift and T == u64))
+    where: T == i64 and op == left_shift
     stage: compare
+    wrong:
+      y: up to 10%, off by up to 5e8
+      at_edges: 0.84%, off by 4.3e9
     reason: In the emulated i64, a shift by 0 ORs one half of the value into the other.
+  - <<: *shift_by_zero
+    where: T == u64 and op == left_shift
+    wrong:
+      y: 3% to 19%, off by 2e7 to 5e8
+      at_edges: 1.7%, off by 2.7e8
+  - <<: *shift_by_zero
+    where: T == u64 and op == right_shift
+    wrong:
+      y: up to 12%, off by up to 1e-9
+      at_edges: 0.69%, off by 2.3e-10
   - spec: convert_to_fp8
     target: [cpu, vulkan]
     iree: 3.14
     where: T == f16
     stage: compare
-    message: "(?s)^(?!.*(to_f8e4|fnuz)).*to_f8e5m2 f8e5m2.137.: 8 of"
+    wrong:
+      to_f8e5m2: 5.8%, off by 5e-5
     reason: >
       f16's largest subnormal should round up to f8e5m2's smallest normal, and the emulated truncf
       gives 0.
@@ -73,6 +88,8 @@ failures:
     iree: 3.14
     where: A == i64
     stage: compare
+    wrong:
+      total, fraction with given, ties: up to 25%, off by up to 3e-7
     reason: The emulated i64 converts to f32 one half at a time, so it rounds twice.
   - spec: dynamic
     target: vulkan

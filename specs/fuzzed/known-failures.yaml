@@ -23,6 +23,8 @@ failures:
     iree: 3.14
     fusion: [auto, merged]
     stage: compare
+    wrong:
+      y, z with given, whole: up to 50%
     reason: >-
       The widened operand goes through workgroup memory with no barrier between its stores and
       its loads, so the result depends on the order in which the device runs the invocations.
@@ -88,6 +90,8 @@ failures:
     target: vulkan:default
     iree: 3.14
     stage: compare
+    wrong:
+      y with given, wide, negative: up to 34%
     intermittent: true
     reason: The kernel stores to workgroup memory and loads from it with no barrier between.
   - spec: top_k_indices_only
@@ -127,17 +131,23 @@ failures:
     iree: 3.14
     stage: compare
     message: each is zero
+    wrong:
+      dx with given, whole: up to 25%, off by up to 1
     reason: The second group's gradient comes out as zeros, under stock iree-run-module too.
   - spec: depthwise_conv1d
     target: vulkan:default
     iree: 3.14
     stage: compare
     message: each is zero
+    wrong:
+      y with given, whole: up to 25%, off by up to 1
     reason: Part of the last channel keeps the accumulator's first value, under stock iree-run-module too.
   - spec: padded_im2col
     target: vulkan:default
     iree: 3.14
     stage: compare
+    wrong:
+      y with given, whole: 10% to 13%, off by 10 to 1000
     reason: The matmul never reads the invocation's id, so all 64 add their product to one accumulator.
   - spec: padded_im2col
     target: rocm
@@ -163,12 +173,19 @@ failures:
     stage: compile
     message: failed to legalize operation 'arith.extf'|spirv.FConvert
     reason: The emulation of fp8 widens it to f32 only.
-  - spec: missing_barriers
+  - &no_barrier
+    spec: missing_barriers
     target: vulkan:default
     iree: 3.14
+    where: subject in [hard, normalised]
     stage: compare
+    wrong: {y: up to 12%}
     intermittent: true
     reason: The kernel stores to workgroup memory and loads from it with no barrier between.
+  - {<<: *no_barrier, where: subject == transposed, wrong: {y: up to 38%}}
+  - {<<: *no_barrier, where: subject == shifted, wrong: {y: up to 50%}}
+  - {<<: *no_barrier, where: subject == repeated, wrong: {y: up to 82%}}
+  - {<<: *no_barrier, where: subject == pooled, wrong: {y: up to 67%}}
   - spec: concat_of_computed_bools
     iree: 3.14
     stage: compile

@@ -4,6 +4,8 @@ failures:
     iree: 3.14
     fusion: merged
     stage: compare
+    wrong:
+      y: 100%, off by 0.0021
     reason: A truncf to bf16 and the extf after it are both dropped when they share a generic.
 
   - spec: integer_to_bf16
@@ -44,6 +46,8 @@ failures:
     target: cpu
     iree: 3.14
     stage: compare
+    wrong:
+      y: 50%, off by 8.3e-8
     reason: In f64, math.expm1 becomes exp(x) - 1.
 
   - spec: fp8_*
@@ -55,23 +59,31 @@ failures:
     target: [cpu, vulkan, vmvx]
     iree: 3.14
     stage: compare
+    wrong:
+      y: 33%, not finite
     reason: The emulated extf reads 0xFF as -480.
   - spec: fp8_below_smallest_normal
     target: [cpu, vulkan, vmvx]
     iree: 3.14
     stage: compare
+    wrong:
+      y: 50%, off by 1
     reason: The emulated truncf gives 0 where rounding should carry into the exponent.
 
   - spec: pow_special_bases
     target: [cpu, vulkan, cuda]
     iree: 3.14
     stage: compare
+    wrong:
+      y: 50%, not finite
     reason: math.powf becomes exp(b·log a), which is NaN for a negative base and for 0 to the power 0.
 
   - spec: nan_self_compare
     target: vmvx
     iree: 3.14
     stage: compare
+    wrong:
+      y: 50%, off by 1
     reason: vmvx folds x != x to false.
 
   - spec: math_ranges
@@ -79,18 +91,24 @@ failures:
     iree: 3.14
     where: op in [sin, cos, tan]
     stage: compare
+    wrong:
+      y: 33%  # the noise differs with and without fused multiply-adds
     reason: The angle is reduced with one f32 constant, so a large one gives noise, even beyond ±1.
   - spec: math_ranges
     target: [cpu, vulkan, cuda]
     iree: 3.14
     where: op in [sinh, cosh]
     stage: compare
+    wrong:
+      y: 33%, not finite
     reason: exp(x) overflows before it is halved.
   - spec: math_ranges
     target: [cpu, vulkan, cuda]
     iree: 3.14
     where: op in [arcsinh, arccosh]
     stage: compare
+    wrong:
+      y: 33%, not finite
     reason: log(x + sqrt(x² ± 1)) overflows for a large x, and cancels for a negative one.
   - spec: math_ranges
     target: vulkan
@@ -98,6 +116,8 @@ failures:
     iree: 3.14
     where: op == arccos
     stage: compare
+    wrong:
+      y: 33%, not finite
     reason: Between 2 and 3, outside the domain, the result is a number instead of NaN.
   - spec: math_ranges
     target: vmvx
@@ -111,15 +131,21 @@ failures:
     target: vulkan
     iree: 3.14
     stage: compare
+    wrong:
+      y: 50%, off by 2
     reason: arith.remsi takes its sign from whether a equals abs(a), which the lowest integer does.
   - spec: remainder_by_infinity
     target: vulkan
     device: llvmpipe|NVIDIA
     iree: 3.14
     stage: compare
+    wrong:
+      y: 50%, not finite
     reason: The remainder is computed as a - b·trunc(a / b), and Inf·0 is NaN.
   - spec: remainder_by_infinity
     target: vmvx
     iree: 3.14
     stage: compare
+    wrong:
+      y: 50%, off by 1.3
     reason: vmvx's arith.remf is IEEE's remainder, which rounds the quotient, so 7 by 4 gives -1.

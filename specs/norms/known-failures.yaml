@@ -5,6 +5,8 @@ failures:
     iree: 3.14
     where: layout == NDHWC and bits(T) == 16
     stage: compare
+    wrong:
+      y: 70% to 100%, off by 0.03 to 6
     reason: >-
       With the widening to f32 fused into a reduction over middle axes, the result is wrong even
       for a constant input. Other layouts, and f32, are right.

@@ -5,6 +5,8 @@ failures:
     iree: 3.14
     where: len(rows) > 0
     stage: compare
+    wrong:
+      y: 85% to 94%
     reason: >-
       With the subtraction of the zero points fused into the matmul's dispatch, the sums are wrong
       and differ from element to element even when every input is constant.

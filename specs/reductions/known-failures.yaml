@@ -3,6 +3,8 @@ failures:
     target: vulkan
     device: llvmpipe
     stage: compare
+    wrong:
+      y: 100%, off by 0.064
     reason: The loop stops after 65,535 turns, so a linalg.reduce of 65,537 ones gives 65,535.
   - spec: [softmax, near_ties]
     target: vulkan

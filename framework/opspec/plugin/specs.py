@@ -217,4 +217,14 @@ class SpecItem(CaseItem):
         if outcome.status not in ("wrong_result", "compile_error", "crash", "timeout"):
             return []
         folders = self._shared.failure_folders(self.session)
-        return [f"files: {folders.keep(self.case, self.target, outcome)}"]
+        return [
+            *self._suspicions(outcome),
+            f"files: {folders.keep(self.case, self.target, outcome)}",
+        ]
+
+    def _suspicions(self, outcome: Outcome) -> list[str]:
+        from opspec.tools.reduce.faults import suspected  # most runs never need it
+
+        names = suspected(self.case.program(), self.target, outcome, self.run.toolchain.version)
+        said = outcome.message
+        return [f"note: it may be a known fault: {name}" for name in names if name not in said]

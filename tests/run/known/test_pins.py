@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import yaml
 
-import faulty
 from opspec.run.outcome import Outcome, over_data_sets
 from opspec.verdict.judgement import Verdict
 from opspec.verdict.wrongness import Wrongness
@@ -137,8 +136,8 @@ def test_update_writes_a_pin_for_each_data_set(suite):
     outcome = ended(wrong(), whole=wrong(500, nan=500), ties=RIGHT, wide=BLIND)
     pinned, blind = yaml.safe_load(suite.settle(outcome))["failures"]
     assert pinned["wrong"] == {
-        "y": "9.4% to 15%, off by 0.1 to 2",
-        "y with whole": "45% to 55%, not finite",
+        "y": "6.8% to 18%, off by 0.05 to 5",
+        "y with whole": "42% to 58%, not finite",
     }
     assert (blind["data"], blind["message"]) == ("wide", "inconclusive")
     assert not suite.covered(ended(wrong(240), whole=wrong(500, nan=500)))
@@ -155,7 +154,7 @@ def test_an_entry_with_no_pin_gets_one_when_asked(suite):
     suite.run(wrong())
     assert "accepts any wrong result; --pin narrows it" in suite.update().stderr
     assert suite.update("--pin").exit_code == 0
-    pin = "  wrong:\n    y: 9.4% to 15%, off by 0.1 to 2\n"
+    pin = "  wrong:\n    y: 6.8% to 18%, off by 0.05 to 5\n"
     assert suite.file.read_text() == f"failures:\n- spec: a\n{pin}  reason: r  # stays\n"
 
 
@@ -165,15 +164,18 @@ def test_the_figures_are_those_of_the_result():
     assert case.check({"y": y, "z": case.expected["z"]})._wrong == (Wrongness("y", 10, 3, 1, 0.75),)
 
 
-def test_a_pin_from_a_real_run_holds_for_other_seeds_but_not_for_a_second_fault(project):
-    project.write(
-        "a.yaml", "inputs: {x: 'f32[999]', w: 'f32[999]'}\ngraph:\n  y: maximum(x, w) * w"
-    )
-    one = faulty.toolchain(project.path / "one", faulty.SWAPS_MAXIMUM)
-    two = faulty.toolchain(project.path / "two", "s/arith.maximumf/arith.minimumf/;s/mulf/divf/")
-    project.opspec("run", "a.yaml", "--iree", one).assert_outcomes(failed=1)
-    assert "wrong: {y" in project.opspec("known-failures", "update", "--reason=r").stdout.str()
-    project.opspec("run", "a.yaml", "--iree", one, "--seed=1").assert_outcomes(xfailed=1)
-    result = project.opspec("run", "a.yaml", "--iree", two)
-    result.assert_outcomes(failed=1)
-    assert "this is not what the known failure pins" in result.stdout.str()
+def test_a_pin_from_one_seed_holds_for_others_but_not_for_a_second_fault(suite):
+    spec = "inputs: {x: 'f32[999]'}\ngraph: {y: x + x}"
+    suite.write("a.yaml", spec)
+
+    def outcome(seed, fault):
+        case = case_of(spec, seed)
+        verdict = case.check({"y": fault(case.expected["y"])})
+        return Outcome("wrong_result", "compare", str(verdict), verdict)
+
+    def clipped(y):
+        return np.minimum(y, 1.8)
+
+    suite.settle(outcome(0, clipped))
+    assert all(suite.covered(outcome(seed, clipped), seed=seed) for seed in range(1, 30))
+    assert not suite.covered(outcome(0, lambda y: np.maximum(clipped(y), -1.5)))

@@ -299,6 +299,6 @@ def test_the_command_reads_what_pytest_recorded(project):
     project.write("known-failures.yaml", "failures:\n- {spec: a, where: T == i32, reason: old}")
     project.opspec("run", "specs", "--jobs=1").assert_outcomes(failed=2)
     project.opspec("known-failures", "update", "--reason", "too strict").stdout.fnmatch_lines(
-        ["known-failures.yaml:2:3: stale in 1 test; dropped (old)", "*added for 1 test*T == f32*"]
+        ["known-failures.yaml:2:3: stale in 1 test; dropped (old)", "*added*T == f32*wrong: {y*"]
     )
     project.opspec("run", "specs", "--jobs=1").assert_outcomes(passed=1, xfailed=1)

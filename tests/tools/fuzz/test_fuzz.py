@@ -11,7 +11,7 @@ from opspec.spec.loading import Spec
 from opspec.spec.writing import spec_text
 from opspec.tools.fuzz.campaign import Campaign
 from opspec.tools.fuzz.graphs import Generator
-from opspec.tools.reduce.faults import Evidence
+from opspec.tools.reduce.suspects import Evidence
 from opspec_lowering.graph.dtypes import F32
 from opspec_lowering.graph.errors import require
 from opspec_lowering.linalg.builder import Tensor

@@ -1,6 +1,7 @@
 """Decides whether an outcome is a known failure. A pass, or another failure, is reported."""
 
 import dataclasses
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -9,6 +10,7 @@ from opspec.backends.iree.targets import Target
 from opspec.errors import SpecError
 from opspec.run.known.entries import FILE_NAME, KnownFailure, read_entries
 from opspec.run.known.excuses import attempts_of, excused, was_reached
+from opspec.run.known.index import Index
 from opspec.run.outcome import Outcome
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import Expression
@@ -23,10 +25,11 @@ TEST_NAMES = frozenset({"seed", "spec", "target", "case"})  # in `where`, beside
 
 class KnownFailures:
     def __init__(self, iree_version: str, fusion: str) -> None:
-        self._version = _UNRELEASED if iree_version == "unknown" else iree_version
+        self._version = release_of(iree_version)
         self._fusion = fusion
         self._in_folder = cache(self._read)
         self.for_spec = cache(self._naming)
+        self._index = cache(lambda spec: Index(self.for_spec(spec)))
 
     def lists(self, case: Case, target: Target) -> list[KnownFailure]:
         """The entries for this case. Raises SpecError."""
@@ -34,7 +37,8 @@ class KnownFailures:
         return [each for each in entries if each.device.search(target.device.description)]
 
     def lists_on_any_device(self, case: Case, target: Target) -> list[KnownFailure]:
-        return [each for each in self.for_spec(case.spec.path) if self._covers(each, case, target)]
+        entries = self._index(case.spec.path).candidates(case)
+        return [each for each in entries if self._covers(each, case, target)]
 
     def applied(self, case: Case, target: Target, outcome: Outcome) -> Outcome:
         if outcome.stage == "spec" or outcome.status == "no_device":
@@ -82,14 +86,22 @@ class KnownFailures:
         return [entry for entry in entries if names_spec(entry, path)]
 
     def _covers(self, entry: KnownFailure, case: Case, target: Target) -> bool:
-        names = (target.name, target.backend, f"{target.backend}:{target.architecture}")
         return bool(
-            any(fnmatchcase(name.lower(), pattern) for name in names for pattern in entry.targets)
+            is_on_target(entry.targets, target)
             and entry.iree.contains(self._version)
             and self._fusion in (entry.fusions or [self._fusion])
             and set(entry.flags) <= set(target.flags)
             and meets_conditions(entry, case, target.name)
         )
+
+
+def release_of(iree_version: str) -> str:
+    return _UNRELEASED if iree_version == "unknown" else iree_version
+
+
+def is_on_target(patterns: Sequence[str], target: Target) -> bool:
+    names = (target.name, target.backend, f"{target.backend}:{target.architecture}")
+    return any(fnmatchcase(name.lower(), pattern) for name in names for pattern in patterns)
 
 
 def spec_path(folder: Path, spec: Path) -> str:

@@ -23,6 +23,7 @@ from opspec.spec.writing import value_text
 from opspec_lowering.graph.errors import suggestion
 
 _MOST_POINTS = 5_000  # that are tried for a `let`'s values, or a spec's ids
+_MOST_EVALUATED = 32  # of a spec's cases
 _MOST_SHOWN = 12
 # Only the compiler knows every architecture, so only a slip in one of these is caught.
 _ARCHITECTURES = ("default", "generic", "host", "pascal", "volta", "turing", "ampere", "adreno")
@@ -36,6 +37,7 @@ class Proofreader:
         self._spec = cache(_readable)
         self._specs_under = cache(lambda folder: list(spec_files([folder])))
         self._settings_in = settings_by_folder()
+        self._scope = cache(self._new_scope)
         self._reported: set[KnownFailure] = set()
 
     def in_file(self, entries: Sequence[KnownFailure]) -> Iterator[SpecError]:
@@ -51,9 +53,8 @@ class Proofreader:
 
     def for_spec(self, entries: Iterable[KnownFailure], spec: Spec) -> Iterator[SpecError]:
         """Each entry's once. Its other specs are read only if this one leaves a doubt."""
-        settings = [self._settings_in(spec.path.parent)]
         for entry in entries:
-            if entry not in self._reported and any(_Slips(entry, [spec], settings)):
+            if entry not in self._reported and any(self._scope(entry.folder, spec).slips(entry)):
                 self._reported.add(entry)
                 yield from self._in_entry(entry, evaluate=False)
 
@@ -61,9 +62,12 @@ class Proofreader:
         paths = [path for path in self._specs_under(entry.folder) if names_spec(entry, path)]
         specs = list(filter(None, map(self._spec, paths)))
         if specs and len(specs) == len(paths):  # a broken spec has its own error
-            settings = [self._settings_in(path.parent) for path in paths]
-            slips = list(_Slips(entry, specs, settings))
-            yield from slips or (_failed_conditions(entry, specs) if evaluate else ())
+            scope = self._scope(entry.folder, *specs)
+            yield from list(scope.slips(entry)) or (scope.errors(entry) if evaluate else ())
+
+    def _new_scope(self, folder: Path, *specs: Spec) -> "_Scope":
+        own = (self._settings_in(spec.path.parent).targets for spec in specs)
+        return _Scope(folder, specs, Settings(targets={k: v for t in own for k, v in t.items()}))
 
 
 def _readable(path: Path) -> Spec | None:
@@ -80,34 +84,39 @@ def _cases(spec: Spec, level: str = "default") -> list[Case]:
         return []
 
 
-def _failed_conditions(entry: KnownFailure, specs: Sequence[Spec]) -> Iterator[SpecError]:
-    try:
-        for case in (case for spec in specs if entry.where for case in _cases(spec)):
-            meets_conditions(entry, case, "cpu")
-    except SpecError as error:
-        yield error
+class _Scope:
+    """What an entry in this folder that names these specs can speak of."""
 
-
-class _Slips:
-    """One entry against some specs."""
-
-    def __init__(self, entry: KnownFailure, specs: Sequence[Spec], settings: Sequence[Settings]):
-        self._entry = entry
+    def __init__(self, folder: Path, specs: Sequence[Spec], settings: Settings) -> None:
+        self._folder = folder
         self._specs = specs
-        self._settings = Settings(targets={k: v for s in settings for k, v in s.targets.items()})
+        self._settings = settings
         self._grids = [grid for spec in specs for grid in spec._grids]
         self._variables = {name for grid in self._grids for name in grid.names}
         self._known = self._variables | TEST_NAMES
         self._values = cache(self._values_of)
 
-    def __iter__(self) -> Iterator[SpecError]:
-        for written in self._entry.written.several("target"):
+    def errors(self, entry: KnownFailure) -> Iterator[SpecError]:
+        """The first that evaluating its `where` gives."""
+        try:
+            for case in self._sample if entry.where else ():
+                meets_conditions(entry, case, "cpu")
+        except SpecError as error:
+            yield error
+
+    @cached_property
+    def _sample(self) -> list[Case]:
+        each = map(_cases, self._specs)
+        return [case for cases in each for case in cases[:: len(cases) // _MOST_EVALUATED + 1]]
+
+    def slips(self, entry: KnownFailure) -> Iterator[SpecError]:
+        for written in entry.written.several("target"):
             if why := self._bad_target(written.text):
                 yield written.error(why)
-        for condition in self._entry.where:
+        for condition in entry.where:
             unknown = list(self._unknown_names(condition))
             yield from unknown or self._absent_values(condition)
-        yield from self._unknown_outputs()
+        yield from self._unknown_outputs(entry)
 
     @cached_property
     def _words(self) -> frozenset[str]:
@@ -148,15 +157,16 @@ class _Slips:
         for node in nodes:
             if not isinstance(node, ast.Name) or node.id in self._known:
                 continue
-            hint = suggestion(node.id, self._known)
             try:
                 self._constant(node, condition)
             except SpecError as error:
+                hint = suggestion(node.id, self._known)
                 message = f"unknown name '{node.id}'{hint}" if hint else error.message
                 yield SpecError(condition.at(node), message)
             else:
                 if node in subjects:
-                    hint = hint or f"; the variables are {', '.join(sorted(self._known))}"
+                    listed = f"; the variables are {', '.join(sorted(self._known))}"
+                    hint = suggestion(node.id, self._known) or listed
                     yield SpecError(condition.at(node), f"unknown variable '{node.id}'{hint}")
 
     def _absent_values(self, condition: Expression) -> Iterator[SpecError]:
@@ -184,17 +194,17 @@ class _Slips:
             each = [grid.values(name, _MOST_POINTS) for grid in self._grids if name in grid.names]
             return None if None in each else [value for some in each for value in some or ()]
         if name == "spec":
-            return [spec_path(self._entry.folder, spec.path.resolve()) for spec in self._specs]
+            return [spec_path(self._folder, spec.path.resolve()) for spec in self._specs]
         if name == "case" and sum(grid.size for grid in self._grids) <= _MOST_POINTS:
             return [case.id for spec in self._specs for case in _cases(spec, "all")]
         return None
 
-    def _unknown_outputs(self) -> Iterator[SpecError]:
+    def _unknown_outputs(self, entry: KnownFailure) -> Iterator[SpecError]:
         statements = (
             s for each in self._specs for s in (*each.inputs, *each.constants, *each.graph)
         )
         names = {name for statement in statements for name in statement.names}
-        for key, line in self._entry.written.mapping("wrong").items():
+        for key, line in entry.written.mapping("wrong").items():
             for output in read_line(key, line.text).outputs:
                 if not any(fnmatchcase(name, output) for name in names):
                     yield line.key_error(f"unknown output '{output}'{suggestion(output, names)}")

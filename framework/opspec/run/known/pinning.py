@@ -9,9 +9,10 @@ from opspec.run.known.pins import amounts_text, key_text, number_text
 from opspec.spec.schema import GIVEN
 from opspec.verdict.wrongness import Wrongness
 
-_DEVIATIONS = 2.5  # of a count, if each element were wrong by chance
-_LEAST_ROOM = 0.1  # of a count, since neighbours are often wrong together
+_DEVIATIONS = 5.0  # of a count, if each element were wrong by chance; two runs differ by 1.4
+_LEAST_ROOM = 0.15  # of a count, since neighbours are often wrong together
 _MANY = 16  # wrong elements, from which on the worst of them is steady
+_FEW = 8  # elements, below which an output may be near 0 by chance, and its error vast beside it
 # Cases share a pin while their shares, and their errors, are within these factors.
 _LIKE_SHARE, _LIKE_ERROR = 2.0, 16.0
 
@@ -85,8 +86,10 @@ def _percents(seen: Wrongness, varies: bool) -> Iterable[float]:
 def _errors(seen: Wrongness, varies: bool) -> Iterable[float]:
     if not varies:
         return [seen.error]
+    if seen.size < _FEW:
+        return 0, seen.error * 1000
     is_steady = seen.count - seen.not_finite >= _MANY
-    return (seen.error / 4, seen.error * 3) if is_steady else (0, seen.error * 5)
+    return (seen.error / 10, seen.error * 10) if is_steady else (0, seen.error * 30)
 
 
 def _range_text(values: Sequence[float], digits: int, unit: str = "") -> str:

@@ -21,9 +21,10 @@ from opspec.spec.writing import spec_text
 from opspec.tools.fuzz.causes import Cause, resembling, without
 from opspec.tools.fuzz.graphs import Generator
 from opspec.tools.reduce import report
-from opspec.tools.reduce.faults import Evidence, faults_of
+from opspec.tools.reduce.faults import faults_of
 from opspec.tools.reduce.oracle import Oracle, OutOfTime, Setup, Symptom, case_of, symptom_of
 from opspec.tools.reduce.search import Reduction
+from opspec.tools.reduce.suspects import Evidence
 from opspec_lowering.linalg.module import Fusion
 
 _GRAPHS_A_BATCH = 12
@@ -50,8 +51,8 @@ class Campaign:
         """Until so many graphs have run on every target, or the time is up."""
         files.remove_abandoned(self.output)
         for target in self.targets:
-            known = faults_of(target.backend)
-            self.causes += (Cause(f.name, target.name, f.status, f.suspects) for f in known)
+            known = (f for f in faults_of(target, self.oracle.toolchain.version) if f.is_telling)
+            self.causes += (Cause(f.name, target.name, f.suspects, fault=f) for f in known)
         numbers = iter(itertools.count() if graphs is None else range(graphs))
         size = _GRAPHS_A_BATCH * self.oracle.options.jobs * len(self.fusions)
         with contextlib.suppress(OutOfTime):
@@ -121,7 +122,7 @@ class Campaign:
                 cause.failures += 1
                 return
             evidence = Evidence(program)
-            fitting = (c for c in self.causes if c.target == setup.target.name and c.fits(symptom))
+            fitting = (c for c in self.causes if c.target == setup.target.name and c.fits(outcome))
             cause = next((each for each in fitting if each.suspects(evidence)), None)
             if cause is None:
                 return self._reduce(program, outcome, setup)
@@ -179,7 +180,5 @@ class Campaign:
 
     def _note(self, program: Program, target: Target, symptom: Symptom, path: Path) -> Cause:
         suspects = resembling(program)
-        self.causes.append(
-            Cause(str(symptom), target.name, symptom.status, suspects, symptom, path)
-        )
+        self.causes.append(Cause(str(symptom), target.name, suspects, symptom, path))
         return self.causes[-1]

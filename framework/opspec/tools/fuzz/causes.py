@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from opspec.program.data import Source
 from opspec.program.record import Program
+from opspec.run.outcome import Outcome
 from opspec.tools.reduce.editing import attributes, cut, holding, reads, upstream
-from opspec.tools.reduce.faults import Evidence
-from opspec.tools.reduce.oracle import Symptom
+from opspec.tools.reduce.faults import Fault
+from opspec.tools.reduce.oracle import Symptom, symptom_of
+from opspec.tools.reduce.suspects import Evidence
 from opspec_lowering.graph import Node, Ref
 from opspec_lowering.graph.dtypes import F32, FP8
 from opspec_lowering.graph.extents import is_dynamic
@@ -56,17 +58,17 @@ def resembling(example: Program) -> Callable[[Evidence], list[Node]]:
 class Cause:
     title: str
     target: str
-    status: str
     suspects: Callable[[Evidence], list[Node]]
     symptom: Symptom | None = None  # None for a fault that IREE is known for
     path: Path | None = None
+    fault: Fault | None = None
     is_new: bool = False
     failures: int = 0
     exposed: int = 0  # graphs that were run with a suspect in them
     avoided: int = 0
 
-    def fits(self, symptom: Symptom) -> bool:
-        return symptom == self.symptom if self.symptom else symptom.status == self.status
+    def fits(self, outcome: Outcome) -> bool:
+        return self.fault.fits(outcome) if self.fault else symptom_of(outcome) == self.symptom
 
     @property
     def is_predictable(self) -> bool:

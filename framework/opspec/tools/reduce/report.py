@@ -54,8 +54,9 @@ def conclusions(reduction: Reduction) -> list[str]:
         lines.append(_fusion_text(reduction))
     if reduction.is_flaky:
         lines.append("It is flaky: the same program did not fail in the same way in every run.")
-    for name in sorted(suspected(program, reduction.setup.target.backend, outcome.status)):
-        lines.append(f"It may be a fault that IREE is known for: {name}.")
+    version = reduction.oracle.toolchain.version
+    for name in suspected(program, reduction.setup.target, outcome, version):
+        lines.append(f"It may be a known fault: {name}.")
     return lines
 
 

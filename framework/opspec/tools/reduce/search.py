@@ -13,7 +13,7 @@ from opspec.run.outcome import Outcome
 from opspec.spec.loading import Case
 from opspec.spec.writing import spec_text
 from opspec.tools.reduce import passes, shapes
-from opspec.tools.reduce.faults import suspected
+from opspec.tools.reduce.faults import pitfalls
 from opspec.tools.reduce.oracle import Oracle, OutOfTime, Setup, case_of, symptom_of
 from opspec_lowering.linalg.module import FUSIONS, Fusion
 
@@ -147,6 +147,6 @@ class Reduction:
 
     def _slips(self, program: Program) -> bool:
         """Whether it may fail for a known reason that the program so far does not have."""
-        kind = self.setup.target.backend, self.outcome.status
-        faults = suspected(program, *kind)
-        return bool(faults and faults - suspected(self.best, *kind))
+        kind = self.setup.target, self.outcome
+        faults = pitfalls(program, *kind)
+        return bool(faults and faults - pitfalls(self.best, *kind))

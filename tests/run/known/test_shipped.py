@@ -1,0 +1,55 @@
+"""The shipped entries. benchmarks/pins.py plants second faults under all of them."""
+
+import pytest
+
+import faulty
+from opspec.backends.iree.targets import resolve_targets
+from opspec.backends.iree.toolchain import find_toolchain
+from opspec.run.known.entries import FILE_NAME, read_entries
+from opspec.run.known.mistakes import Proofreader
+from opspec.run.options import Options
+from opspec.run.pool import Runner
+from opspec.run.settings import Settings
+from opspec.spec.loading import Spec
+from support import ROOT, needs_device
+
+ENTRIES = [e for path in (ROOT / "specs").rglob(FILE_NAME) for e in read_entries(path)]
+
+
+def test_no_entry_has_a_slip():
+    assert not list(map(str, Proofreader().in_file(ENTRIES)))
+
+
+def test_every_wrong_result_on_cpu_or_lavapipe_is_pinned():
+    wrong = [e for e in ENTRIES if e.stage in (None, "compare") and e.device.search("llvmpipe")]
+    assert not [
+        str(each.location) for each in wrong if each.targets != ("cuda",) and not each.wrong
+    ]
+
+
+@pytest.mark.parametrize(
+    ("spec", "case", "target", "edit"),
+    [
+        ("iree_faults/f64_expm1", "f64_expm1", "cpu", "s/math.expm1/math.log1p/"),
+        pytest.param(
+            "elementwise/integers",
+            "integers[left_shift-i64]",
+            "vulkan:default",
+            "s/arith.shli/arith.xori/",
+            marks=needs_device("vulkan"),
+        ),
+    ],
+)
+def test_a_second_fault_is_red(tmp_path, spec, case, target, edit):
+    (case,) = (c for c in Spec(ROOT / f"specs/{spec}.yaml").cases("all") if c.id == case)
+
+    def outcome(toolchain):
+        with Runner(toolchain, Options(jobs=1)) as runner:
+            return runner.run(case, resolve_targets([target], toolchain, Settings())[0])
+
+    if not (first := outcome(find_toolchain())).entries:
+        pytest.skip("the entry is for another device or release")
+    assert first.status == "known_failure"
+    second = outcome(find_toolchain(str(faulty.toolchain(tmp_path / "iree", edit))))
+    assert second.status == "wrong_result"
+    assert "this is not what the known failure pins" in second.message

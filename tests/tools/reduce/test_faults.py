@@ -1,0 +1,88 @@
+"""The faults that opspec knows: where each is suspected, and that `run` and `reduce` name it."""
+
+import dataclasses
+
+import pytest
+from click.testing import CliRunner
+
+from faulty import CPU, WRONG
+from opspec.backends.iree.targets import Device, Target
+from opspec.cli import main
+from opspec.run.known.entries import FILE_NAME, read_entries
+from opspec.run.known.matching import is_on_target, meets_conditions, names_spec
+from opspec.run.known.results import LastRun
+from opspec.run.outcome import Outcome
+from opspec.tools.reduce.faults import FAULTS, suspected
+from opspec.tools.reduce.suspects import Evidence
+from support import ROOT, program_of
+
+LAVAPIPE = Target("vulkan", "vulkan", "default", (), Device("vulkan", "llvmpipe (Mesa 22.3.6)"))
+NVIDIA = Target("vulkan", "vulkan", "pascal", (), Device("vulkan", "NVIDIA H100"))
+CUDA = Target("cuda", "cuda", "sm_90", (), Device("cuda", "NVIDIA H100"))
+OTHERS = [
+    dataclasses.replace(CPU, architecture="generic"),
+    *(Target(name, name, "", (), Device(None, "")) for name in ("vmvx", "rocm")),
+]
+UNLINKED = Outcome("compile_error", "compile", "iree-lld: error: undefined symbol: tanh")
+ODD = Outcome("compile_error", "compile", "'vector.step' op is odd")
+
+
+@pytest.mark.parametrize(
+    ("graph", "target", "outcome", "iree", "named"),
+    [
+        ("x ** x", CPU, WRONG, "3.14.0", "negative base"),
+        ("x ** x", CPU, WRONG, "3.15.0", ""),
+        ("x ** x", CPU, WRONG, "3.10.0", ""),
+        ("x ** x", CPU, WRONG, "unknown", ""),
+        ("exp(x) ** x", CPU, WRONG, "3.14.0", ""),
+        ("x[:, 1:3][:, ::-1]", CPU, WRONG, "3.10.0", "mended in 3.11"),
+        ("x[:, 1:3][:, ::-1]", CPU, WRONG, "3.14.0", ""),
+        ("x[:, 1:3][:, ::-1]", CUDA, WRONG, "3.14.0", "reversed slice"),
+        ("x[:, 1:-1]", CUDA, WRONG, "3.14.0", ""),
+        ("convert(convert(x, bf16), f32)", CPU, WRONG, "3.14.0", "round trip"),
+        ("convert(convert(x, f16), f32)", CPU, WRONG, "3.14.0", ""),
+        ("convert(x, f16) @ h", CPU, WRONG, "3.14.0", ""),
+        ("convert(x, f16) @ h", NVIDIA, WRONG, "3.14.0", ""),
+        ("convert(x, bf16) @ convert(x, bf16)", CPU, WRONG, "3.14.0", ""),
+        ("tanh(convert(x, f64))", CPU, UNLINKED, "3.14.0", "f64 math"),
+        ("tanh(convert(x, f64))", CPU, ODD, "3.14.0", ""),
+        ("tanh(convert(x, f64))", CPU, WRONG, "3.14.0", ""),
+        ("tanh(x)", CPU, UNLINKED, "3.14.0", ""),
+        ("x @ x", LAVAPIPE, WRONG, "3.14.0", ""),
+        ("reduce_sum(long)", LAVAPIPE, WRONG, "3.15.0", "65,535 turns"),
+        ("reduce_sum(long)", NVIDIA, WRONG, "3.14.0", ""),
+        ("-long", LAVAPIPE, WRONG, "3.14.0", ""),
+    ],
+)
+def test_a_fault_is_suspected_only_where_it_was_seen(graph, target, outcome, iree, named):
+    inputs = "{x: 'f32[4, 4]', h: 'f16[4, 4]', long: 'f32[70000]'}"
+    program = program_of(f"inputs: {inputs}\ngraph:\n  y: {graph}")
+    names = suspected(program, target, outcome, iree)
+    assert [named in name for name in names] == [True] * bool(named)
+
+
+def test_each_shipped_entry_has_a_fault_that_users_are_told_of():
+    run, unnamed = LastRun([]), []
+    for entry in (e for path in (ROOT / "specs").rglob(FILE_NAME) for e in read_entries(path)):
+        target = next(
+            each
+            for each in (CPU, LAVAPIPE, NVIDIA, CUDA, *OTHERS)
+            if is_on_target(entry.targets, each) and entry.device.search(each.device.description)
+        )
+        specs = (path for path in run.specs_under(entry.folder) if names_spec(entry, path))
+        cases = (case for spec in specs for case in run.every_case(spec))
+        case = next((each for each in cases if meets_conditions(entry, each, target.name)), None)
+        if case and not entry.intermittent:
+            is_wrong, evidence = entry.stage == "compare", Evidence(case.program())
+            faults = (f for f in FAULTS if f.is_on(target) and is_wrong != bool(f.message))
+            if not any(fault.suspects(evidence) for fault in faults):
+                unnamed.append(f"{entry.location}: {case.id}")
+    assert not unnamed
+
+
+def test_run_and_reduce_name_the_fault(project):
+    project.write("a.yaml", "inputs: {x: 'values(f32[1], [-2])'}\ngraph: {y: x ** x}")
+    said = "*may be a known fault: pow of a negative base*"
+    project.opspec("run", "a.yaml").stdout.fnmatch_lines([said])
+    reduced = CliRunner().invoke(main, ["reduce", "a.yaml", "--time=1s", "--jobs=1"])
+    pytest.LineMatcher(reduced.output.splitlines()).fnmatch_lines([said])
