@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from opspec.backends.iree.targets import resolve_targets
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.errors import OpspecError
+from opspec.program.data import GIVEN
 from opspec.program.liberties import liberties_named
 from opspec.program.record import Program
 from opspec.run.conftests import load_conftests
@@ -21,7 +22,6 @@ from opspec.run.pool import Runner
 from opspec.run.settings import Settings, find_settings
 from opspec.run.trial import program_of
 from opspec.spec import loading
-from opspec.spec.schema import GIVEN
 from opspec.verdict.judgement import Verdict, refused
 from opspec.verdict.standards import Judge
 from opspec_lowering.graph import Array

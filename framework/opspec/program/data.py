@@ -16,6 +16,7 @@ from opspec_lowering.graph.attributes import DTYPE, NUMBER, TYPE, WHOLE, shown
 from opspec_lowering.graph.dtypes import BOOL, DType, dtype_of
 from opspec_lowering.graph.errors import RuleError, require
 
+GIVEN = "given"  # the name of the data set that a spec itself describes
 _CHUNK = 1 << 20
 
 

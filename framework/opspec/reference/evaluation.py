@@ -12,6 +12,7 @@ import numpy as np
 
 from opspec.errors import SpecError
 from opspec.program.liberties import STRICT, Liberties
+from opspec.program.tolerance import Tolerance
 from opspec.reference import ops
 from opspec.reference.bounded import Bounded
 from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS, SCATTERS, SUMS
@@ -19,7 +20,6 @@ from opspec.reference.overflow import either, stored
 from opspec.reference.precision import Rules, allows, overridden, precision, rules, under
 from opspec.reference.registry import REFERENCES
 from opspec.reference.sampling import Apply, Samples
-from opspec.spec.schema import Tolerance
 from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType, with_operands
 
 for _family in pkgutil.iter_modules(ops.__path__):

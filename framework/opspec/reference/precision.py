@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opspec.program.liberties import STRICT, Liberties
-from opspec.spec.schema import Tolerance
+from opspec.program.tolerance import Tolerance
 from opspec_lowering.graph.dtypes import BF16, DTYPES, F16, F32, F64, DType
 
 # How many standard deviations of rounding noise an element may be off.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from opspec.spec.schema import GIVEN
+from opspec.program.data import GIVEN
 from opspec.verdict.judgement import Verdict
 
 Status = Literal[

@@ -9,9 +9,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from opspec.base.models import Model
 from opspec.errors import SpecError
 from opspec.run.discovery import whole_path
-from opspec.spec.document import Entry, Model, validated
+from opspec.spec.document import Entry, validated
 from opspec.spec.schema import Allowed, Tolerances
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.errors import suggestion

@@ -10,7 +10,7 @@ from opspec.program.data import GENERATORS
 from opspec.spec.document import Entry, read_file, validated
 from opspec.spec.expressions import LITERALS, Expression, names_in, parse, parse_text
 from opspec.spec.helpers import HELPERS
-from opspec.spec.schema import FORMAT_VERSION, SpecFile
+from opspec.spec.schema import FORMAT_VERSION, SpecKeys
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.graph.errors import suggestion
 
@@ -36,7 +36,7 @@ def statements(entries: dict[str, Entry]) -> list[Statement]:
     return [Statement(names_in(key, entry), parse(entry), entry) for key, entry in entries.items()]
 
 
-def checked(root: Entry) -> SpecFile:
+def checked(root: Entry) -> SpecKeys:
     if root.value is None:
         raise root.error("the file is empty; a spec needs at least a `graph`")
     version = root.value.get("version") if isinstance(root.value, dict) else None
@@ -45,7 +45,7 @@ def checked(root: Entry) -> SpecFile:
             f"the spec is in format version {version.value}, and this opspec reads up to "
             f"{FORMAT_VERSION}; upgrade opspec"
         )
-    return validated(SpecFile, root)
+    return validated(SpecKeys, root)
 
 
 def read_definitions(root: Entry, path: Path) -> dict[str, Definition]:

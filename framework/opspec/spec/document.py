@@ -13,21 +13,16 @@ from typing import Any, TypeVar
 import pydantic
 import yaml
 
+from opspec.base.models import UnknownKey
 from opspec.errors import SpecError
 from opspec.program import limits
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.attributes import shown
-from opspec_lowering.graph.errors import suggestion
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,70}(?<!_)")
 _FLOAT = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|\.?inf|\.?nan)", re.I)
 _QUOTE = "put the whole expression in quotes if it holds ': ' or ', ', or starts with * [ { or !"
-_NOT_IN_SPECS = {
-    "flag": "; a spec sets no compiler flag: pass --flag, "
-    "or put `flags` under [tool.opspec.targets.NAME] in pyproject.toml",
-    "target": "; a spec runs on any target: choose them with --target",
-}
 
 
 @dataclass(frozen=True)
@@ -184,31 +179,6 @@ def _mapping(items: list[Entry]) -> dict[str, Entry]:
         else:
             own[key.text] = Entry(entry.value, entry.location, entry.text, key.location, entry.size)
     return merged | own
-
-
-class Model(pydantic.BaseModel):
-    """The base of each file format's records."""
-
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        for key in data.keys() - cls.model_fields.keys():
-            known = ", ".join(cls.model_fields)
-            hint = suggestion(key, cls.model_fields) or f"; the keys are {known}"
-            if "graph" in cls.model_fields:
-                hint = _NOT_IN_SPECS.get(key.lower().removesuffix("s"), hint)
-            raise UnknownKey(key, f"unknown key '{key}'{hint}")
-        return {key: value for key, value in data.items() if value is not None}
-
-
-class UnknownKey(ValueError):
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(message)
-        self.key = key
 
 
 Record = TypeVar("Record", bound=pydantic.BaseModel)

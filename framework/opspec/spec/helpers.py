@@ -6,35 +6,15 @@ from functools import cache, reduce
 from typing import Any
 
 from opspec.program import limits
+from opspec.program.calls import bind, within_limits
 from opspec_lowering.graph import Ref, Shape, TensorType, windows
 from opspec_lowering.graph.attributes import DTYPE, LAYOUT, PADDING, TYPE, WHOLE, WHOLES, shown
 from opspec_lowering.graph.dtypes import DType
-from opspec_lowering.graph.errors import RuleError, require, suggestion
+from opspec_lowering.graph.errors import RuleError, require
 from opspec_lowering.graph.extents import Dynamic, larger, smaller
 from opspec_lowering.graph.layouts import Storage
 
 _signature = cache(inspect.signature)
-
-
-def bind(
-    parameters: Sequence[str],
-    required: Sequence[str],
-    arguments: list[Any],
-    keywords: dict[str, Any],
-) -> dict[str, Any]:
-    """A call's values by parameter name."""
-    listed = ", ".join(parameters)
-    require(len(arguments) <= len(parameters), f"takes ({listed}), got {len(arguments)} arguments")
-    bound = dict(zip(parameters, arguments, strict=False))
-    for name in keywords:
-        if name not in parameters:
-            hint = suggestion(name, parameters) or f"; it takes ({listed})"
-            raise RuleError(f"has no argument '{name}'{hint}")
-        require(name not in bound, f"'{name}' is given twice")
-    bound |= keywords
-    for name in required:
-        require(name in bound, f"needs '{name}'; it takes ({listed})")
-    return bound
 
 
 def call_plain(
@@ -60,13 +40,6 @@ def tensor_type(dtype: DType, extents: Sequence[Any]) -> TensorType:
                 f"an extent must be a whole number, 0 or more, got {shown(extent)}{hint}"
             )
     return within_limits(TensorType(dtype, tuple(map(WHOLE.read, extents))))
-
-
-def within_limits(type_: TensorType) -> TensorType:
-    require(type_.rank <= limits.RANK, f"rank {type_.rank} is over the limit of {limits.RANK}")
-    if TensorType(type_.dtype, tuple(n or 1 for n in type_.shape)).size > limits.TENSOR_ELEMENTS:
-        raise RuleError(f"{type_} is over the limit of {limits.TENSOR_ELEMENTS:,} elements")
-    return type_
 
 
 def _numbers(arguments: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -20,7 +20,7 @@ from opspec.spec.packages import load_op_packages
 from opspec.spec.picking import Level, Region
 from opspec.spec.sweep import Grid, Point, read_grids
 from opspec.spec.tracing import Tracer
-from opspec_lowering.graph import Graph, Ref
+from opspec_lowering.graph import Ref
 from opspec_lowering.graph.attributes import shown
 from opspec_lowering.graph.errors import suggestion
 
@@ -105,17 +105,11 @@ class Spec:
             if source.type != outputs[name].type:
                 raise statement.entry.error(f"'{name}' is {outputs[name].type}, not {source.type}")
             expect[name] = source
-        graph = Graph(
-            tuple(tracer.inputs),
-            tuple(tracer.constants),
-            tuple(tracer.nodes),
-            outputs,
-            self.location,
-        )
+        graph, sources = tracer.builder.graph(outputs, self.location), tracer.builder.sources
         locations = {name: each.entry.location for each in self.graph for name in each.names}
         both = self.keys.seed + (seed << 32)  # one number, so that a written-out case can hold it
         allow = frozenset(self.keys.allow)
-        return Program(graph, tracer.sources, expect, self.keys.tolerance, both, locations, allow)
+        return Program(graph, sources, expect, self.keys.tolerance, both, locations, allow)
 
     def _outputs(self, names: Mapping[str, Any]) -> dict[str, Ref]:
         last = self.graph[-1]

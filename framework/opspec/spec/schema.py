@@ -1,42 +1,22 @@
 """The keys of a spec. The JSON Schema for editors is generated from these records."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 
+from opspec.base.models import Model, UnknownKey
 from opspec.errors import OpspecError
 from opspec.program.liberties import LIBERTIES, liberties_named
-from opspec.spec.document import Model, UnknownKey
+from opspec.program.tolerance import Tolerance
 from opspec_lowering.graph.dtypes import DTYPES, dtype_named
 from opspec_lowering.graph.errors import suggestion
 
 FORMAT_VERSION = 1
-GIVEN = "given"  # the name of the data set that a spec itself describes
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-
-
-class Tolerance(Model):
-    """One dtype's pass rule, and changes to its row of the precision table."""
-
-    scale: Amount | None = Field(default=None, description="Times the derived bound")
-    atol: Amount | None = Field(default=None, description="With rtol, NumPy's allclose")
-    rtol: Amount | None = None
-    rms: Amount | None = Field(
-        default=None, description="The most for RMS error over peak magnitude"
-    )
-    unit_roundoff: Amount | None = None
-    smallest_normal: Amount | None = None
-    flushes_subnormals: bool | None = None
-    divide_ulps: Amount | None = None
-    math_ulps: Amount | None = None
-    math_absolute: Amount | None = None
-
-    @model_validator(mode="after")
-    def _one_rule(self) -> Self:
-        allclose = self.atol is not None or self.rtol is not None
-        if allclose + (self.scale is not None) + (self.rms is not None) > 1:
-            raise ValueError("choose one of {scale}, {atol, rtol} and {rms}")
-        return self
+_NOT_IN_SPECS = {
+    "flag": "; a spec sets no compiler flag: pass --flag, "
+    "or put `flags` under [tool.opspec.targets.NAME] in pyproject.toml",
+    "target": "; a spec runs on any target: choose them with --target",
+}
 
 
 def _by_dtype_name(tolerances: dict[str, Tolerance]) -> dict[str, Tolerance]:
@@ -64,13 +44,15 @@ Conditions = list[str | bool] | str | bool
 Grid = dict[str, list[Any]]
 
 
-class Level(Model):
+class LevelKeys(Model):
     pick: str = Field("all", description="all, first(n), pairwise or random(n)")
     where: Conditions = Field([], description="Conditions that this level's cases also meet")
 
 
-class SpecFile(Model):
+class SpecKeys(Model):
     """An opspec spec: an op graph, its data, and the sweep over them."""
+
+    misplaced = _NOT_IN_SPECS
 
     version: int = Field(FORMAT_VERSION, ge=1, description="The format version")
     description: str | float = ""
@@ -84,7 +66,7 @@ class SpecFile(Model):
     )
     let: dict[str, Any] = Field({}, description="Variable -> value or expression, in order")
     where: Conditions = Field([], description="A point that fails one of these is not a case")
-    levels: dict[str, Level] = Field({}, description="Name -> which cases a run takes")
+    levels: dict[str, LevelKeys] = Field({}, description="Name -> which cases a run takes")
     inputs: dict[str, str] = Field({}, description="Name -> tensor; the function's arguments")
     constants: dict[str, str] = Field({}, description="Name -> tensor; compiled into the module")
     graph: dict[str, Any] = Field({}, description="Name -> expression, in order")

@@ -16,13 +16,13 @@ from opspec_lowering.graph.attributes import shown
 from opspec_lowering.graph.dtypes import dtype_named
 from opspec_lowering.linalg.ops import OPS
 
-# Axis number -> row number. A point has every axis of its grid.
+# SweepAxis number -> row number. A point has every axis of its grid.
 Point = Mapping[int, int]
 _REMEMBERED = 50_000
 
 
 @dataclass(frozen=True)
-class Axis:
+class SweepAxis:
     """One variable, or several tied together, and their rows of values."""
 
     names: tuple[str, ...]
@@ -41,7 +41,9 @@ class Formula:
 
 
 class Grid:
-    def __init__(self, axes: Sequence[Axis], lets: Mapping[str, Expression], words: frozenset[str]):
+    def __init__(
+        self, axes: Sequence[SweepAxis], lets: Mapping[str, Expression], words: frozenset[str]
+    ):
         self.axes = axes
         self.words = words
         self._axis_of = {name: n for n, axis in enumerate(axes) for name in axis.names}
@@ -164,8 +166,8 @@ def _choices() -> set[str]:
     return {word for kind in kinds if kind for word in kind.choices}
 
 
-def _axes(grid: Entry) -> list[Axis]:
-    axes: list[Axis] = []
+def _axes(grid: Entry) -> list[SweepAxis]:
+    axes: list[SweepAxis] = []
     seen: set[str] = set()
     for key, entry in grid.value.items():
         names = names_in(key, entry)
@@ -181,7 +183,7 @@ def _axes(grid: Entry) -> list[Axis]:
             if not isinstance(row, tuple) or len(row) != len(names):
                 raise item.error(f"a row of '{key}' needs {len(names)} values, got {shown(row)}")
             rows[repr(row)] = row
-        axes.append(Axis(names, tuple(rows.values())))
+        axes.append(SweepAxis(names, tuple(rows.values())))
     return axes
 
 

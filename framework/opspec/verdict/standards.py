@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from opspec.errors import SpecError
+from opspec.program.data import GIVEN
 from opspec.program.liberties import LIBERTIES, STRICT, Liberties
 from opspec.program.record import Program
 from opspec.program.rounding import nearest, spacing
+from opspec.program.tolerance import Tolerance
 from opspec.reference.bounded import ZERO, Bounded, finite_size
 from opspec.reference.evaluation import Evaluation, Output, evaluate
-from opspec.spec.schema import GIVEN, Tolerance
 from opspec.verdict.comparison import Expectation, compare
 from opspec.verdict.datasets.choosing import further_sources
 from opspec.verdict.datasets.naming import named

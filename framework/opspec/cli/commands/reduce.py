@@ -14,11 +14,11 @@ from tqdm import tqdm
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_case
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
+from opspec.program.data import GIVEN
 from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.trial import program_of
 from opspec.spec.loading import Case
-from opspec.spec.schema import GIVEN
 from opspec.spec.writing import spec_text
 from opspec.tools.reduce import report
 from opspec.tools.reduce.budget import parse_duration

@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from opspec.cli.commands.common import EXISTING
+from opspec.program.tolerance import Tolerance
 from opspec.reference.precision import Precision, overridden, precision
 from opspec.run.settings import find_settings
 from opspec.spec.loading import Spec
-from opspec.spec.schema import Tolerance
 from opspec.verdict.standards import layered
 from opspec_lowering.graph.dtypes import DTYPES
 

@@ -7,7 +7,7 @@ import numpy as np
 from opspec.reference.blocks import blocked, capacity, unblocked
 from opspec.reference.bounded import Bounded
 from opspec.reference.ops.activations import relu
-from opspec.reference.ops.convolution import Walk, convolved
+from opspec.reference.ops.convolution import Sliding, convolved
 from opspec.reference.propagation import moved, selected
 from opspec.reference.registry import reference
 from opspec.reference.sums import finished
@@ -39,7 +39,9 @@ def conv_block(
         skip = unblocked(skip, layout, channels=weight.shape[1] - channels)
         x = moved(lambda a, b: np.concatenate([a, b], axis=1), x, skip)
     image, window, ones = x.shape[2:], weight.shape[2:], (1, 1)
-    walk = Walk(image, window, pad_sides("same_upper", image, window, ones), ones, ones, groups=1)
+    walk = Sliding(
+        image, window, pad_sides("same_upper", image, window, ones), ones, ones, groups=1
+    )
     length, total = math.prod(weight.shape[1:]), x.dtype.working
     y = convolved(walk.correlate, walk, x, weight, length, total, bias)
     y = finished(y, x.dtype)

@@ -45,14 +45,14 @@ class Attributes:
     def layouts(self) -> tuple[str | None, str | None, str | None]:
         return self.layout, self.filter_layout or self.layout, self.out_layout or self.layout
 
-    def walk(self, image: Sequence[int], window: Sequence[int]) -> "Walk":
+    def walk(self, image: Sequence[int], window: Sequence[int]) -> "Sliding":
         steps, gaps = each_axis(self.stride, len(image)), each_axis(self.dilation, len(image))
         sides = pad_sides(self.padding, image, spans(window, gaps), steps)
-        return Walk(image, window, sides, steps, gaps, self.groups)
+        return Sliding(image, window, sides, steps, gaps, self.groups)
 
 
 @dataclass(frozen=True)
-class Walk:
+class Sliding:
     """The forward op's geometry. Arrays are N, C, spatial."""
 
     image: Sequence[int]
@@ -135,7 +135,7 @@ class Walk:
 
 def convolved(
     dot: Bilinear,
-    walk: Walk,
+    walk: Sliding,
     x: Bounded,
     w: Bounded,
     length: int,
@@ -169,11 +169,13 @@ def _count(given: int | None, *rooms: int) -> int:
     return min(rooms) if given is None else given
 
 
-def _along_channels(bias: Bounded | None, walk: Walk) -> Bounded | None:
+def _along_channels(bias: Bounded | None, walk: Sliding) -> Bounded | None:
     return bias and reshape(bias, (bias.shape[0], *[1] * len(walk.image)))
 
 
-def _scattered(walk: Walk, dy: Bounded, w: Bounded, bias: Bounded | None, a: Attributes) -> Bounded:
+def _scattered(
+    walk: Sliding, dy: Bounded, w: Bounded, bias: Bounded | None, a: Attributes
+) -> Bounded:
     total, result = accumulation(dy.dtype, a.accumulate, a.out)
     rows = zip(walk.window, walk.stride, walk.dilation, strict=True)
     meeting = math.prod(math.ceil(taps * math.gcd(step, gap) / step) for taps, step, gap in rows)
@@ -224,11 +226,11 @@ def conv_transpose(
         sides: Sides = [(int(n), 0) for n in before]
     else:
         sizes, sides = whole - np.sum(given.sides, axis=1), given.sides
-    walk = Walk(sizes.tolist(), window, sides, given.stride, given.dilation, a.groups)
+    walk = Sliding(sizes.tolist(), window, sides, given.stride, given.dilation, a.groups)
     return blocked(_scattered(walk, x, w, bias, a), of_y)
 
 
-def _gradient(x: Shape, w: Shape, dy: Shape, a: Attributes) -> tuple[int, int, Walk]:
+def _gradient(x: Shape, w: Shape, dy: Shape, a: Attributes) -> tuple[int, int, Sliding]:
     """The input and output channels and the walk of the forward op on these stored shapes."""
     (_, channels, *image), (filters, depth, *window), (_, outputs, *_) = map(
         capacity, (x, w, dy), a.layouts

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from opspec.backends.iree.targets import BACKENDS, host_cpu
+from opspec.program.data import GIVEN
 from opspec.run.known.conditions import among, condition_for
 from opspec.run.known.excuses import Attempt
 from opspec.run.known.pinning import Sighting, is_like, pin_for
 from opspec.run.known.results import LastRun, Result
-from opspec.spec.schema import GIVEN
 
 _LONGEST_MESSAGE = 100
 _SHORTEST_MESSAGE = 16

@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
+from opspec.program.data import GIVEN
 from opspec.run.known.entries import KnownFailure
 from opspec.run.known.results import LastRun
-from opspec.spec.schema import GIVEN
 
 
 def unlike(entry: KnownFailure, run: LastRun) -> str:

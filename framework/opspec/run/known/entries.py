@@ -9,8 +9,9 @@ from typing import Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from opspec.base.models import Model
 from opspec.run.known.pins import data_set_named, read_line
-from opspec.spec.document import Entry, Model, read_file, read_text, validated
+from opspec.spec.document import Entry, read_file, read_text, validated
 from opspec.spec.expressions import Expression, parse
 from opspec.spec.loading import shown_path
 from opspec_lowering.graph import Location

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from opspec.program.data import GIVEN
 from opspec.run.known.excuses import Attempt
 from opspec.run.known.pins import amounts_text, key_text, number_text
-from opspec.spec.schema import GIVEN
 from opspec.verdict.wrongness import Wrongness
 
 _DEVIATIONS = 5.0  # of a count, if each element were wrong by chance; two runs differ by 1.4

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 
-from opspec.spec.schema import GIVEN
+from opspec.program.data import GIVEN
 from opspec.verdict.datasets.naming import DATA_SETS
 from opspec.verdict.wrongness import Wrongness
 from opspec_lowering.graph.errors import suggestion

@@ -9,8 +9,8 @@ from typing import Literal
 import pydantic
 
 from opspec.errors import SpecError
+from opspec.program.data import GIVEN
 from opspec.run.known.pins import Pin
-from opspec.spec.schema import GIVEN
 from opspec_lowering.graph import Location, TensorType
 from opspec_lowering.graph.dtypes import DTYPES
 

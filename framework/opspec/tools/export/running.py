@@ -12,12 +12,12 @@ from opspec.backends.iree.targets import Device, Target, find_device
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.base.cache import Module
 from opspec.errors import SpecError
+from opspec.program.data import GIVEN
 from opspec.reference.ties import from_arrays
 from opspec.run.execution import execute, only_compiled, with_loop_cap_note
 from opspec.run.known.excuses import excused
 from opspec.run.options import Options
 from opspec.run.outcome import Failure, Outcome, over_data_sets
-from opspec.spec.schema import GIVEN
 from opspec.tools.export.folders import is_unchanged
 from opspec.tools.export.manifest import FILE_NAME, CompiledFor, DataSet, read_manifest
 from opspec.verdict.comparison import Expectation

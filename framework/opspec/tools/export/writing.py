@@ -12,6 +12,7 @@ from opspec.backends.iree.devices import signature
 from opspec.backends.iree.targets import Target
 from opspec.base import files
 from opspec.errors import OpspecError
+from opspec.program.data import GIVEN
 from opspec.program.liberties import Liberties
 from opspec.program.record import Program
 from opspec.program.rounding import spacing
@@ -21,7 +22,6 @@ from opspec.run.pool import Runner
 from opspec.run.trial import longest_loop, program_of
 from opspec.spec.ids import safe
 from opspec.spec.loading import Case, Spec
-from opspec.spec.schema import GIVEN
 from opspec.spec.writing import self_contained, spec_text
 from opspec.tools.export.folders import require_replaceable, why_kept
 from opspec.tools.export.manifest import (

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.record import Program
 from opspec.program.rounding import nearest
@@ -119,18 +120,20 @@ class _Draft:
         node = Node(op.name, arguments, (Ref(name, draw.x.type),), _HERE)
         if any(ref.type.size > _MOST_ELEMENTS for ref in reads(node)):
             return False
+        builder = GraphBuilder()
         try:
-            types = op.result_types(arguments)
+            builder.add(op, arguments, _HERE)
         except RuleError:
             raise
         except Exception:
             inputs = {ref.name: Source("default", ref.type) for ref in reads(node)}
             raise _Raised(self._program([node], inputs)) from None
-        listed = types if isinstance(types, list) else [types]
+        listed = [ref.type for ref in builder.nodes[-1].results]
         if any(t.size > _MOST_ELEMENTS or t.rank > _MOST_RANK for t in listed):
             return False
         names = [f"{name}_{n}" for n in range(len(listed))] if len(listed) > 1 else [name]
-        node = dataclasses.replace(node, results=tuple(map(Ref, names, listed)))
+        builder.rename_last(names)
+        node = builder.nodes[-1]
         data = {name: source.array(name, self._seed) for name, source in draw.sources.items()}
         try:
             results = evaluate(self._program([node], {}).graph, self._values | data, {}).outputs

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.record import Program
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import values_of
 from opspec.verdict.datasets.choosing import further_sources
-from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType, with_operands
+from opspec_lowering.graph import Array, Node, Number, Ref, TensorType, with_operands
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import require
-from opspec_lowering.graph.extents import Dynamic, is_dynamic
+from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.linalg.ops import OPS
 
 _LISTED_ELEMENTS = 256
@@ -66,30 +67,23 @@ def edited(
     kept = upstream(graph.nodes if nodes is None else nodes, outputs.values())
     used = {ref.name for node in kept for ref in reads(node)} | set(outputs.values())
     sources = {name: source for name, source in sources.items() if name in used}
-    refs = {name: _argument(name, source.type) for name, source in sources.items()}
+    builder = GraphBuilder()
+    refs = {
+        name: (builder.constant if name in constants else builder.input)(name, source)
+        for name, source in sources.items()
+    }
     try:
-        kept = [_retyped(node, refs) for node in kept]
+        for node in kept:
+            _add_retyped(builder, node, refs)
     except Exception:  # a rule that raises something else is a fault, but not the one at hand
         return None
-    graph = Graph(
-        tuple(refs[name] for name in sources if name not in constants),
-        tuple(refs[name] for name in sources if name in constants),
-        tuple(kept),
-        {name: refs[tensor] for name, tensor in outputs.items()},
-        graph.location,
-    )
+    graph = builder.graph({name: refs[tensor] for name, tensor in outputs.items()}, graph.location)
+    sources = builder.sources
     expect = {name: source for name, source in program.expect.items() if name in outputs}
     return dataclasses.replace(program, graph=graph, sources=sources, expect=expect)
 
 
-def _argument(name: str, type_: TensorType) -> Ref:
-    shape = (
-        Dynamic(n, ("dim", name, a)) if is_dynamic(n) else n for a, n in enumerate(type_.shape)
-    )
-    return Ref(name, TensorType(type_.dtype, tuple(shape)))
-
-
-def _retyped(node: Node, refs: dict[str, Ref]) -> Node:
+def _add_retyped(builder: GraphBuilder, node: Node, refs: dict[str, Ref]) -> None:
     op = OPS[node.op]
     arguments = with_operands(node.arguments, lambda x: refs[x.name] if isinstance(x, Ref) else x)
     promoted = {name: value for name, value in arguments.items() if op.parameters[name].promoted}
@@ -98,11 +92,8 @@ def _retyped(node: Node, refs: dict[str, Ref]) -> Node:
     if dtypes:
         common = dtypes.pop()
         arguments |= with_operands(promoted, lambda x: x if isinstance(x, Ref) else _as(x, common))
-    types = op.result_types(arguments)
-    listed = types if isinstance(types, list) else [types]
-    results = tuple(Ref(ref.name, type_) for ref, type_ in zip(node.results, listed, strict=True))
-    refs.update((ref.name, ref) for ref in results)
-    return dataclasses.replace(node, arguments=arguments, results=results)
+    builder.add(op, arguments, node.location, [ref.name for ref in node.results])
+    refs.update((ref.name, ref) for ref in builder.nodes[-1].results)
 
 
 def _as(number: Number, dtype: DType) -> Number:

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from opspec.program.data import Source
+from opspec.program.data import GIVEN, Source
 from opspec.program.record import Program
 from opspec.reference import kinds
-from opspec.spec.schema import GIVEN
 from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import Drawn, drawn
 from opspec.verdict.datasets.naming import DATA_SETS

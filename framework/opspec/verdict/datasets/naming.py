@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from opspec.spec.schema import GIVEN
+from opspec.program.data import GIVEN
 from opspec.verdict.judgement import Verdict
 
 # The further ones, in the order in which they run.

@@ -33,7 +33,7 @@ MOST_TAPS = 256
 
 
 @dataclass(frozen=True)
-class Line:
+class ResizedAxis:
     """Along one axis, element i of `size` lies at (step·i + start) / unit in the source."""
 
     axis: int
@@ -100,7 +100,9 @@ def resize(
             continue
         else:
             terms = _transformed(extent, size, *ratio, coordinate_transformation_mode)
-        lines.append(Line(axis, extent, size, terms[0], terms[1], larger(terms[2], 1), ratio))
+        lines.append(
+            ResizedAxis(axis, extent, size, terms[0], terms[1], larger(terms[2], 1), ratio)
+        )
     if mode == "nearest":
         require(not antialias, "antialias needs the mode linear or cubic")
         y = _nearest(x, lines, nearest_mode)
@@ -149,7 +151,7 @@ def _size_and_scale(
 
 
 def _transformed(extent: int, size: int, p: int, q: int, transform: str) -> tuple[int, int, int]:
-    """A Line's step, start and unit, for the scale p / q."""
+    """A ResizedAxis's step, start and unit, for the scale p / q."""
     several = smaller(larger(size - 1, 0), 1)
     return {
         "half_pixel": (2 * q, q - p, 2 * p),
@@ -169,7 +171,7 @@ def _cropped(extent: int, size: int, first: Fraction, last: Fraction) -> tuple[i
     return high - low, low * (size - 1), unit * (size - 1)
 
 
-def _nearest(x: Tensor, lines: list[Line], rounding: str) -> Tensor:
+def _nearest(x: Tensor, lines: list[ResizedAxis], rounding: str) -> Tensor:
     shape, dtypes = x.shape, [line.integers() for line in lines]
     for line in lines:
         shape = replaced(shape, line.axis, line.size)
@@ -195,7 +197,7 @@ def _inside(index: Scalar, extent: Scalar) -> Scalar:
 
 
 def _interpolated(
-    x: Tensor, line: Line, cubic: float | None, exclude_outside: bool, antialias: bool
+    x: Tensor, line: ResizedAxis, cubic: float | None, exclude_outside: bool, antialias: bool
 ) -> Tensor:
     """One axis, in the working dtype. Antialiasing widens the filter by q / p."""
     p, q = line.scale if antialias and 0 < line.scale[0] < line.scale[1] else (1, 1)
@@ -244,7 +246,7 @@ def _weight(t: Scalar, rest: Scalar, cubic: float | None) -> Scalar:
     return rest * builder.select(rest > 0, near, -cubic * (rest + 1) * (rest + 1))
 
 
-def _extrapolated(y: Tensor, line: Line, value: float) -> Tensor:
+def _extrapolated(y: Tensor, line: ResizedAxis, value: float) -> Tensor:
     dtype = line.integers()
 
     def inside(at: list[Scalar], *terms: Scalar) -> Scalar:

@@ -12,7 +12,7 @@ from opspec.base import files
 from opspec.errors import OpspecError, SpecError
 from opspec.spec.loading import Spec
 from opspec.tools.importers.miopen.log import Command, commands_in
-from opspec.tools.importers.miopen.problem import Problem, Refusal, problem_of
+from opspec.tools.importers.miopen.problem import BadCommand, Problem, problem_of
 from opspec.tools.importers.miopen.shrinking import shrunk
 from opspec.tools.importers.miopen.writing import name_of, spec_text
 
@@ -50,7 +50,7 @@ def command(file: BinaryIO, folder: Path, max_macs: float | None, force: bool) -
             continue
         try:
             outcome = _imported(found, problems, folder, max_macs, force)
-        except Refusal as refusal:
+        except BadCommand as refusal:
             outcome = "refused"
             click.echo(f"{source}:{found.line}: {refusal}\n  in: {found.text[:400]}", err=True)
         refusals[key] = outcome == "refused"
@@ -67,7 +67,7 @@ def command(file: BinaryIO, folder: Path, max_macs: float | None, force: bool) -
 def _imported(
     found: Command, problems: set[Problem], folder: Path, max_macs: float | None, force: bool
 ) -> str:
-    """Says what became of the command. Raises Refusal."""
+    """Says what became of the command. Raises BadCommand."""
     original = problem_of(found)
     if original in problems:
         return "duplicate"
@@ -76,7 +76,7 @@ def _imported(
     try:
         Spec(path, text).cases()[0].program()
     except SpecError as error:
-        raise Refusal(error.message) from None
+        raise BadCommand(error.message) from None
     with files.locked(folder), files.naming_errors(path):
         outcome = _written(path, text, force)
     if outcome == "written":
@@ -91,7 +91,7 @@ def _written(path: Path, text: str, force: bool) -> str:
         if _less_description(path.read_text("utf-8-sig", "replace")) == _less_description(text):
             return "unchanged"
         if not force:
-            raise Refusal(f"{path} exists and differs; --force overwrites it")
+            raise BadCommand(f"{path} exists and differs; --force overwrites it")
     files.write_file(path, text)
     return "written"
 

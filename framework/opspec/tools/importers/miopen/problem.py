@@ -36,7 +36,7 @@ _LAYOUTS = {2: ("NCHW", "NHWC", "CHWN"), 3: ("NCDHW", "NDHWC")}
 _LARGEST = 2**31 - 1  # the driver reads C ints
 
 
-class Refusal(OpspecError):
+class BadCommand(OpspecError):
     """Why a command has no spec."""
 
 
@@ -103,16 +103,16 @@ class _Values:
             if flag not in spellings:
                 hint = suggestion(flag, spellings) if len(flag) > 3 else ""
                 hint = "; a value goes after a space" if "=" in flag else hint
-                raise Refusal(f"'{flag[:40]}' is not a flag of {command.base}{hint}")
+                raise BadCommand(f"'{flag[:40]}' is not a flag of {command.base}{hint}")
             if not (value := next(words, "")):
-                raise Refusal(f"{flag} has no value; is the line cut short?")
+                raise BadCommand(f"{flag} has no value; is the line cut short?")
             self._texts[spellings[flag]], self._typed[spellings[flag]] = value, flag
 
     def text(self, name: str) -> str:
         return self._texts.get(name, "")
 
-    def refusal(self, name: str, rule: str) -> Refusal:
-        return Refusal(f"{self._typed[name]} must be {rule}, got '{self.text(name)[:40]}'")
+    def refusal(self, name: str, rule: str) -> BadCommand:
+        return BadCommand(f"{self._typed[name]} must be {rule}, got '{self.text(name)[:40]}'")
 
     def whole(self, name: str, low: int = 1, high: int = _LARGEST) -> int:
         text = self.text(name)
@@ -141,11 +141,11 @@ class _Values:
 
 
 def problem_of(command: Command) -> Problem:
-    """Raises Refusal."""
+    """Raises BadCommand."""
     base = {name.lower(): each for name, each in BASES.items()}.get(command.base.lower())
     if base is None:
         hint = suggestion(command.base, BASES) or "; only conv, CBAInfer and CAInfer are imported"
-        raise Refusal(f"cannot import '{command.base[:40]}'{hint}")
+        raise BadCommand(f"cannot import '{command.base[:40]}'{hint}")
     values = _Values(base, command)
     layouts = _LAYOUTS[values.whole("spatial_dim", 2, 3)]
     named = {"": layouts[0]} | {each: each for each in layouts}
@@ -164,12 +164,12 @@ def problem_of(command: Command) -> Problem:
     )
     problem = _fused(problem, values) if base.is_fused else _plain(problem, values, command)
     if problem.channels % problem.groups or problem.filters % problem.groups:
-        raise Refusal(
+        raise BadCommand(
             f"{problem.groups} groups must divide the {problem.channels} input "
             f"and {problem.filters} output channels"
         )
     if min(problem.out) < 1:
-        raise Refusal(
+        raise BadCommand(
             f"the output would be empty: a {crossed(problem.image)} image, a "
             f"{crossed(problem.window)} filter and padding {crossed(problem.padding)} "
             f"give {crossed([max(n, 0) for n in problem.out])}"
@@ -206,7 +206,7 @@ def _plain(problem: Problem, values: _Values, command: Command) -> Problem:
 def _transposed(problem: Problem, values: _Values, command: Command) -> Problem:
     extra = values.per_axis("trans_output_pad", 0)
     if any(pad >= step for pad, step in zip(extra, problem.stride, strict=True)):
-        raise Refusal(
+        raise BadCommand(
             f"output padding {crossed(extra)} must be below the stride {crossed(problem.stride)}"
         )
     if command.is_logged and problem.groups > 1:
@@ -231,9 +231,9 @@ def _blocked(problem: Problem, values: _Values) -> tuple[str, ...]:
         return problem.layouts
     block = values.choice("vector_length", {"4": 4, "8": 8})
     if not set(problem.layouts) <= {"NCHW", "CHWN"}:
-        raise Refusal(f"channel blocks need NCHW or CHWN, got {', '.join(problem.layouts)}")
+        raise BadCommand(f"channel blocks need NCHW or CHWN, got {', '.join(problem.layouts)}")
     if problem.channels % block or problem.filters % block:
-        raise Refusal(
+        raise BadCommand(
             f"blocks of {block} must divide the {problem.channels} input "
             f"and {problem.filters} output channels"
         )

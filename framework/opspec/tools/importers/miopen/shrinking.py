@@ -3,7 +3,7 @@
 import dataclasses
 import math
 
-from opspec.tools.importers.miopen.problem import Problem, Refusal
+from opspec.tools.importers.miopen.problem import BadCommand, Problem
 
 # A depthwise or 1x1 convolution reaches the limit only with tensors of gigabytes.
 _MACS_FOR_AN_ELEMENT = 100
@@ -14,7 +14,7 @@ _FLOORS = ((2, math.inf), (2, 8), (1, 8), (1, 1))
 
 
 def shrunk(problem: Problem, max_macs: float) -> Problem:
-    """Raises Refusal."""
+    """Raises BadCommand."""
     most = max(max_macs / _MACS_FOR_AN_ELEMENT, _ELEMENTS_ALWAYS_ALLOWED)
 
     def fits(each: Problem) -> bool:
@@ -25,7 +25,7 @@ def shrunk(problem: Problem, max_macs: float) -> Problem:
         while not fits(problem) and (smaller := _halved(problem, batch, extent)):
             problem = smaller
     if problem.macs > max_macs:
-        raise Refusal(
+        raise BadCommand(
             f"at its smallest it needs {problem.macs:,} multiply-adds, "
             f"over --max-macs {max_macs:,.0f}"
         )

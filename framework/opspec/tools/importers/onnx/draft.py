@@ -31,7 +31,7 @@ _FILLER = re.compile(r"^\w+_function_(?=\w)|_output_0$")
 
 
 @dataclass(frozen=True)
-class Known:
+class Foldable:
     """How to get a tensor's elements at import, should an op need them as a shape."""
 
     elements: Callable[[], Array]
@@ -39,11 +39,11 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Value:
+class DraftTensor:
     """A tensor of the spec. In an f-string it is its name."""
 
     ref: Ref
-    known: Known | None = None
+    known: Foldable | None = None
 
     def __str__(self) -> str:
         return self.ref.name
@@ -70,7 +70,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Line:
+class DraftEntry:
     names: tuple[str, ...]
     text: str
     reads: frozenset[str]
@@ -81,7 +81,7 @@ class Draft:
         # A tensor is its elements, or the text of a generator.
         self.inputs: dict[str, Array | str] = {}
         self.constants: dict[str, Array | str] = {}
-        self.lines: list[Line] = []
+        self.lines: list[DraftEntry] = []
         self.folded: set[str] = set()  # the stored inputs that became shapes
         self._refs: dict[str, Ref] = {}
         self._ceilings: dict[str, int] = {}
@@ -102,15 +102,15 @@ class Draft:
         self._taken.add(name)
         return name
 
-    def input(self, name: str, type_: TensorType, data: Array | str) -> Value:
+    def input(self, name: str, type_: TensorType, data: Array | str) -> DraftTensor:
         self.inputs[name] = data
-        return self._declared(name, TensorType(type_.dtype, Value(Ref(name, type_)).shape))
+        return self._declared(name, TensorType(type_.dtype, DraftTensor(Ref(name, type_)).shape))
 
-    def constant(self, name: str, array: Array) -> Value:
+    def constant(self, name: str, array: Array) -> DraftTensor:
         self.constants[name] = array
-        return Value(self._declared(name, type_of(array)).ref, Known(lambda: array))
+        return DraftTensor(self._declared(name, type_of(array)).ref, Foldable(lambda: array))
 
-    def define(self, names: Sequence[str], text: str) -> list[Value]:
+    def define(self, names: Sequence[str], text: str) -> list[DraftTensor]:
         require(len(self.lines) < _MOST_ENTRIES, f"it has over {_MOST_ENTRIES:,} entries")
         require(self._refs.keys().isdisjoint(names), "another node computes its output too")
         try:
@@ -120,13 +120,13 @@ class Draft:
             tracer.run([statement])
         except SpecError as error:
             raise Refusal(re.sub(r"^\w+ '\w+': ", "", error.message)) from None
-        self.lines.append(Line(tuple(names), text, frozenset(reads)))
+        self.lines.append(DraftEntry(tuple(names), text, frozenset(reads)))
         return [self._declared(name, tracer.names[name].type) for name in names]
 
-    def note_moved(self, result: Value, sources: Sequence[Value]) -> None:
+    def note_moved(self, result: DraftTensor, sources: Sequence[DraftTensor]) -> None:
         self._origins[str(result)] = {name for each in sources for name in self._origins_of(each)}
 
-    def keep_below(self, indices: Value, extent: int) -> None:
+    def keep_below(self, indices: DraftTensor, extent: int) -> None:
         """Keeps the generated inputs that these indices come from in range."""
         for name in self._origins_of(indices):
             dtype = self._refs[name].type.dtype
@@ -157,12 +157,12 @@ class Draft:
         self.inputs = {name: data for name, data in self.inputs.items() if name in needed}
         self.constants = {name: data for name, data in self.constants.items() if name in needed}
 
-    def _origins_of(self, value: Value) -> set[str]:
+    def _origins_of(self, value: DraftTensor) -> set[str]:
         return self._origins.get(str(value), {str(value)})
 
-    def _declared(self, name: str, type_: TensorType) -> Value:
+    def _declared(self, name: str, type_: TensorType) -> DraftTensor:
         self._refs[name] = Ref(name, type_)
-        return Value(self._refs[name])
+        return DraftTensor(self._refs[name])
 
 
 def _operands(tree: ast.expr) -> set[str]:

@@ -18,7 +18,7 @@ Message = TypeVar("Message", onnx.ModelProto, onnx.TensorProto)
 
 
 @dataclass(frozen=True)
-class DataSet:
+class StoredData:
     """The tensors of one test_data_set_N folder, by the graph's names for them."""
 
     number: int
@@ -68,12 +68,12 @@ def free_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     return [each for each in graph.input if each.name not in weights]
 
 
-def read_data_sets(folder: Path, graph: onnx.GraphProto) -> list[DataSet]:
+def read_data_sets(folder: Path, graph: onnx.GraphProto) -> list[StoredData]:
     data_sets = []
     for number, path in sorted(_numbered(folder, r"test_data_set_(\d+)")):
         inputs = _stored(path, "input", free_inputs(graph), graph.input)
         outputs = _stored(path, "output", graph.output, graph.output)
-        data_sets.append(DataSet(number, inputs, outputs))
+        data_sets.append(StoredData(number, inputs, outputs))
     return data_sets
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from opspec.tools.importers.onnx.draft import Known, Value
+from opspec.tools.importers.onnx.draft import DraftTensor, Foldable
 from opspec.tools.importers.onnx.errors import Refusal
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.extents import is_dynamic
@@ -38,7 +38,7 @@ def extents_array(extents: Any) -> Array:
     return array if any(map(is_dynamic, array.flat)) else array.astype(np.int64)
 
 
-def moved_operands(op: str, inputs: Sequence[Value | None]) -> list[Value]:
+def moved_operands(op: str, inputs: Sequence[DraftTensor | None]) -> list[DraftTensor]:
     """The operands whose numbers an op passes on as they are."""
     slots = slice(1) if op in ("Cast", "CastLike") else _MOVERS.get(op, slice(0))
     return [each for each in inputs[slots] if each]
@@ -47,10 +47,10 @@ def moved_operands(op: str, inputs: Sequence[Value | None]) -> list[Value]:
 def known_output(
     proto: onnx.NodeProto,
     opsets: Mapping[str, int],
-    inputs: Sequence[Value | None],
+    inputs: Sequence[DraftTensor | None],
     position: int,
-    output: Value,
-) -> Known | None:
+    output: DraftTensor,
+) -> Foldable | None:
     # CastLike reads only the dtype of its second operand.
     read = inputs[:1] if proto.op_type == "CastLike" else inputs
     sources = [each.known for each in read if each is not None]
@@ -62,16 +62,16 @@ def known_output(
         arrays = [each.known.elements() if each and each.known else None for each in read]
         return _output(proto, opsets, arrays, inputs, position, output)
 
-    return Known(elements, frozenset[str]().union(*(each.inputs for each in sources if each)))
+    return Foldable(elements, frozenset[str]().union(*(each.inputs for each in sources if each)))
 
 
 def _output(
     proto: onnx.NodeProto,
     opsets: Mapping[str, int],
     arrays: Sequence[Any],
-    inputs: Sequence[Value | None],
+    inputs: Sequence[DraftTensor | None],
     position: int,
-    output: Value,
+    output: DraftTensor,
 ) -> Array:
     op, dtype = proto.op_type, output.dtype
     symbolic = dtype.is_integer and any(a is not None and a.dtype == object for a in arrays)

@@ -23,7 +23,7 @@ class Imported:
 
 
 @dataclass(frozen=True)
-class Found:
+class ModelFile:
     file: Path
     in_test_folder: bool
     source: Path  # the file or the folder, whichever names it
@@ -32,7 +32,7 @@ class Found:
 def import_models(
     paths: Sequence[Path], folder: Path, choices: Choices, force: bool = False
 ) -> Iterator[Imported]:
-    models: dict[Path, Found] = {}
+    models: dict[Path, ModelFile] = {}
     for path in paths:
         found = files.model_files(path)
         if not found:
@@ -40,7 +40,7 @@ def import_models(
         for file in found:
             owns = files.owns_folder(file, path)
             source = file.parent if owns and (path.is_dir() or file.stem == "model") else file
-            models.setdefault(file.parent.resolve() / file.name, Found(file, owns, source))
+            models.setdefault(file.parent.resolve() / file.name, ModelFile(file, owns, source))
     _require_extents(choices, list(models.values()))
     taken: set[str] = set()
     for model in models.values():
@@ -55,7 +55,7 @@ def import_models(
             yield Imported(model.source, [folder / f"{spec.name}.yaml" for spec in specs])
 
 
-def _specs(found: Found, choices: Choices, taken: set[str]) -> list[writing.SpecFiles]:
+def _specs(found: ModelFile, choices: Choices, taken: set[str]) -> list[writing.SpecFiles]:
     """`taken` are the run's names so far, in lower case, as some file systems compare them."""
     file, source = found.file, Path(os.path.normpath(found.source.absolute()))
     model = files.read_model(file)
@@ -72,7 +72,7 @@ def _specs(found: Found, choices: Choices, taken: set[str]) -> list[writing.Spec
     return specs
 
 
-def _require_extents(choices: Choices, models: Sequence[Found]) -> None:
+def _require_extents(choices: Choices, models: Sequence[ModelFile]) -> None:
     """A misspelt --dim must not leave its extent at the default in silence."""
     if not choices.extents:
         return

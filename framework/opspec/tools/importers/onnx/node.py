@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from opspec.spec.writing import value_text
-from opspec.tools.importers.onnx.draft import Draft, Value, type_text
+from opspec.tools.importers.onnx.draft import Draft, DraftTensor, type_text
 from opspec.tools.importers.onnx.errors import Refusal, require
 from opspec.tools.importers.onnx.files import array_of
 from opspec_lowering.graph import Array, TensorType
@@ -16,17 +16,17 @@ from opspec_lowering.graph.dtypes import F64, DType
 from opspec_lowering.linalg.ops import OPS
 
 # An expression, or a tensor that is already there.
-Term = str | Value
+Term = str | DraftTensor
 # Inlines a subgraph on arguments, and gives its outputs.
-Inliner = Callable[[onnx.GraphProto, Sequence[Value]], list[Value]]
+Inliner = Callable[[onnx.GraphProto, Sequence[DraftTensor]], list[DraftTensor]]
 
 
-class Node:
+class OnnxNode:
     def __init__(
         self,
         proto: onnx.NodeProto,
         schema: onnx.defs.OpSchema,
-        inputs: Sequence[Value | None],
+        inputs: Sequence[DraftTensor | None],
         name_output: Callable[[int], str],
         draft: Draft,
         folder: Path,
@@ -47,10 +47,10 @@ class Node:
         self._read = {"consumed_inputs"}  # a hint on memory, in the oldest opsets
 
     @property
-    def x(self) -> Value:
+    def x(self) -> DraftTensor:
         return self.inputs[0]
 
-    def optional(self, position: int) -> Value | None:
+    def optional(self, position: int) -> DraftTensor | None:
         return self._slots[position] if position < len(self._slots) else None
 
     def wants(self, position: int) -> bool:
@@ -87,7 +87,7 @@ class Node:
             return found[0]
         return found
 
-    def fold(self, value: Value, role: str) -> Array:
+    def fold(self, value: DraftTensor, role: str) -> Array:
         if value.known is None:
             raise Refusal(f"its {role} must be known at import, but '{value}' depends on data")
         self.draft.folded |= value.known.inputs
@@ -98,17 +98,17 @@ class Node:
         require(-rank <= axis < rank, f"axis {axis} is outside a tensor of rank {rank}")
         return axis % rank
 
-    def let(self, role: str, text: Term) -> Value:
+    def let(self, role: str, text: Term) -> DraftTensor:
         """A step on the way to the outputs, as an entry of its own."""
-        if isinstance(text, Value):
+        if isinstance(text, DraftTensor):
             return text
         return self.draft.define([self.draft.name(f"{self.op.lower()}_{role}")], text)[0]
 
-    def result(self, text: str, position: int = 0) -> Value:
+    def result(self, text: str, position: int = 0) -> DraftTensor:
         """An output that the other outputs are computed from."""
         return self.draft.define([self.name_output(position)], text)[0]
 
-    def results(self, text: str) -> list[Value]:
+    def results(self, text: str) -> list[DraftTensor]:
         """All outputs, from an op that gives a list."""
         names = [self.name_output(n) for n in range(self.output_count)]
         return self.draft.define(names, text + "[0]" * (len(names) == 1))
@@ -136,7 +136,7 @@ class Node:
         return value
 
 
-Translator = Callable[[Node], Term | Sequence[Term | None]]
+Translator = Callable[[OnnxNode], Term | Sequence[Term | None]]
 TRANSLATORS: dict[str, Translator] = {}
 Registered = TypeVar("Registered", bound=Translator)
 
@@ -182,11 +182,11 @@ def converted(term: Term, source: DType, target: DType) -> Term:
     return term if source == target else call("convert", term, target)
 
 
-def reshaped(x: Value, shape: Sequence[int]) -> Term:
+def reshaped(x: DraftTensor, shape: Sequence[int]) -> Term:
     return x if value_text(x.shape) == value_text(shape) else call("reshape", x, shape)
 
 
-def along(x: Value, axis: int, rank: int) -> Term:
+def along(x: DraftTensor, axis: int, rank: int) -> Term:
     """A vector, shaped to broadcast along one axis of a tensor of that rank."""
     return x if x.rank == 0 else reshaped(x, [*x.shape, *[1] * (rank - 1 - axis)])
 

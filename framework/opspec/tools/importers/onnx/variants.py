@@ -8,9 +8,9 @@ from pathlib import Path
 import onnx
 
 from opspec.tools.importers.onnx import files
-from opspec.tools.importers.onnx.draft import Draft, Known, Value, type_of, type_text
+from opspec.tools.importers.onnx.draft import Draft, DraftTensor, Foldable, type_of, type_text
 from opspec.tools.importers.onnx.errors import Refusal, require
-from opspec.tools.importers.onnx.files import DataSet
+from opspec.tools.importers.onnx.files import StoredData
 from opspec.tools.importers.onnx.walking import Scope, Walker, opsets_of
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.extents import Dynamic
@@ -38,7 +38,7 @@ class Variant:
 
 
 def variants_of(
-    model: onnx.ModelProto, folder: Path, data_sets: Sequence[DataSet], choices: Choices
+    model: onnx.ModelProto, folder: Path, data_sets: Sequence[StoredData], choices: Choices
 ) -> list[Variant]:
     for output in model.graph.output:
         files.require_tensor(output, "output")
@@ -86,7 +86,7 @@ def _variant(
     model: onnx.ModelProto,
     folder: Path,
     choices: Choices,
-    data: DataSet | None,
+    data: StoredData | None,
     extents: Mapping[str, int],
 ) -> Variant:
     walker = Walker(model, folder, choices.random_weights)
@@ -130,7 +130,9 @@ def _variant(
     return Variant(draft, outputs, row, expect)
 
 
-def _stored_input(draft: Draft, name: str, declared: onnx.ValueInfoProto, array: Array) -> Value:
+def _stored_input(
+    draft: Draft, name: str, declared: onnx.ValueInfoProto, array: Array
+) -> DraftTensor:
     dtype, extents = files.dtype_for(declared.type.tensor_type.elem_type), _extents(declared)
     fits = len(extents) == array.ndim and all(
         isinstance(extent, str) or extent == n
@@ -143,7 +145,7 @@ def _stored_input(draft: Draft, name: str, declared: onnx.ValueInfoProto, array:
     value = draft.input(name, type_of(array), array)
     if array.ndim > 1 or array.size > _MOST_FOLDED:
         return value
-    return Value(value.ref, Known(lambda: array, frozenset([name])))
+    return DraftTensor(value.ref, Foldable(lambda: array, frozenset([name])))
 
 
 def _generated_input(
@@ -152,7 +154,7 @@ def _generated_input(
     declared: onnx.ValueInfoProto,
     extents: Mapping[str, int],
     variables: Mapping[str, str],
-) -> Value:
+) -> DraftTensor:
     tensor, written = declared.type.tensor_type, _extents(declared)
     dtype = files.dtype_for(tensor.elem_type)
     require(tensor.HasField("shape"), "the model does not give its rank")

@@ -11,11 +11,11 @@ import onnx
 
 from opspec.program import limits
 from opspec.tools.importers.onnx import weights
-from opspec.tools.importers.onnx.draft import Draft, Value
+from opspec.tools.importers.onnx.draft import Draft, DraftTensor
 from opspec.tools.importers.onnx.errors import Refusal, require
 from opspec.tools.importers.onnx.files import array_of
 from opspec.tools.importers.onnx.folding import known_output, moved_operands
-from opspec.tools.importers.onnx.node import TRANSLATORS, Node
+from opspec.tools.importers.onnx.node import TRANSLATORS, OnnxNode
 from opspec.tools.importers.onnx.ops import REASONS
 
 # What a translator raises on operands that ONNX does not allow, such as those of a wrong rank.
@@ -29,7 +29,7 @@ class Scope:
     """A graph's or a function's own view. An operand that the caller left out is None."""
 
     opsets: Mapping[str, int]
-    values: MutableMapping[str, Value | None] = field(default_factory=dict)
+    values: MutableMapping[str, DraftTensor | None] = field(default_factory=dict)
     names: Mapping[str, str] = field(default_factory=dict)  # spec names that are set aside
     attributes: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)
     depth: int = 0
@@ -45,10 +45,10 @@ class Walker:
         self._folder = folder
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self._random_weights = random_weights
-        self._generated: dict[str, Value] = {}
+        self._generated: dict[str, DraftTensor] = {}
         self._visited = 0
 
-    def graph(self, graph: onnx.GraphProto, scope: Scope) -> list[Value]:
+    def graph(self, graph: onnx.GraphProto, scope: Scope) -> list[DraftTensor]:
         require(not graph.sparse_initializer, "sparse initializers are not supported")
         for tensor in graph.initializer:
             if scope.depth or tensor.name not in scope.values:
@@ -110,7 +110,7 @@ class Walker:
         for name in filter(None, proto.input):
             require(name in scope.values, f"no earlier node computes its input {name!r}")
         inputs = [scope.values[name] if name else None for name in proto.input]
-        outputs: Sequence[Value | None]
+        outputs: Sequence[DraftTensor | None]
         if schema is None:
             function = self._functions[_domain(proto.domain), proto.op_type, proto.overload]
             outputs = self._call(proto, function, function.attribute_proto, inputs, scope)
@@ -132,29 +132,29 @@ class Walker:
         self,
         proto: onnx.NodeProto,
         schema: Schema,
-        inputs: Sequence[Value | None],
+        inputs: Sequence[DraftTensor | None],
         scope: Scope,
-    ) -> list[Value | None]:
+    ) -> list[DraftTensor | None]:
         def name_output(position: int) -> str:
             name = proto.output[position]
             return scope.names.get(name) or self.draft.name(name or "unused")
 
-        def inline(graph: onnx.GraphProto, arguments: Sequence[Value]) -> list[Value]:
-            own: dict[str, Value | None] = {
+        def inline(graph: onnx.GraphProto, arguments: Sequence[DraftTensor]) -> list[DraftTensor]:
+            own: dict[str, DraftTensor | None] = {
                 each.name: value for each, value in zip(graph.input, arguments, strict=True)
             }
             values = ChainMap(own, scope.values)
             inner = Scope(scope.opsets, values, {}, scope.attributes, scope.depth + 1)
             return self.graph(graph, inner)
 
-        node = Node(proto, schema, inputs, name_output, self.draft, self._folder, inline)
+        node = OnnxNode(proto, schema, inputs, name_output, self.draft, self._folder, inline)
         if self._random_weights:
             inputs = [each and self._weight(node, n, each) for n, each in enumerate(inputs)]
-            node = Node(proto, schema, inputs, name_output, self.draft, self._folder, inline)
+            node = OnnxNode(proto, schema, inputs, name_output, self.draft, self._folder, inline)
         made = TRANSLATORS[proto.op_type](node)
         node.require_all_read()
-        outputs: list[Value | None] = []
-        for position, term in enumerate([made] if isinstance(made, str | Value) else made):
+        outputs: list[DraftTensor | None] = []
+        for position, term in enumerate([made] if isinstance(made, str | DraftTensor) else made):
             if term is None or not node.wants(position):
                 outputs.append(None)
                 continue
@@ -165,7 +165,7 @@ class Walker:
             outputs.append(dataclasses.replace(value, known=known))
         return outputs
 
-    def _weight(self, node: Node, position: int, value: Value) -> Value:
+    def _weight(self, node: OnnxNode, position: int, value: DraftTensor) -> DraftTensor:
         """An input and not a constant, so that the module stays small."""
         name = str(value)
         if name not in self._generated:
@@ -181,11 +181,11 @@ class Walker:
         proto: onnx.NodeProto,
         function: onnx.FunctionProto,
         defaults: Sequence[onnx.AttributeProto],
-        inputs: Sequence[Value | None],
+        inputs: Sequence[DraftTensor | None],
         scope: Scope,
-    ) -> list[Value | None]:
+    ) -> list[DraftTensor | None]:
         require(len(inputs) <= len(function.input), f"it takes {len(function.input)} inputs")
-        values: dict[str, Value | None] = dict.fromkeys(function.input)
+        values: dict[str, DraftTensor | None] = dict.fromkeys(function.input)
         values.update(zip(function.input, inputs, strict=False))
         names = {
             inner: scope.names.get(outer) or self.draft.name(outer)
@@ -221,10 +221,10 @@ def _bound(proto: onnx.NodeProto, scope: Scope) -> onnx.NodeProto:
 
 
 def _require_signature(
-    proto: onnx.NodeProto, schema: Schema, inputs: Sequence[Value | None]
+    proto: onnx.NodeProto, schema: Schema, inputs: Sequence[DraftTensor | None]
 ) -> None:
     require(len(inputs) <= schema.max_input, f"it takes at most {schema.max_input} inputs")
-    dtypes: dict[str, Value] = {}
+    dtypes: dict[str, DraftTensor] = {}
     for position in range(max(len(inputs), schema.min_input)):
         formal = schema.inputs[min(position, len(schema.inputs) - 1)]
         value = inputs[position] if position < len(inputs) else None
@@ -246,7 +246,7 @@ def _require_signature(
 
 
 def _body(
-    proto: onnx.NodeProto, schema: Schema, opset: int, inputs: Sequence[Value | None]
+    proto: onnx.NodeProto, schema: Schema, opset: int, inputs: Sequence[DraftTensor | None]
 ) -> onnx.FunctionProto:
     """ONNX's own definition of an op in terms of others."""
     fixed, typed = schema.function_opset_versions, schema.context_dependent_function_opset_versions
@@ -264,7 +264,7 @@ def _body(
     return function
 
 
-def _type_proto(value: Value | None) -> onnx.TypeProto:
+def _type_proto(value: DraftTensor | None) -> onnx.TypeProto:
     if value is None:
         return onnx.TypeProto()
     code = onnx.helper.np_dtype_to_tensor_dtype(value.dtype.numpy)

@@ -2,8 +2,8 @@
 
 import math
 
-from opspec.tools.importers.onnx.draft import Value
-from opspec.tools.importers.onnx.node import Node
+from opspec.tools.importers.onnx.draft import DraftTensor
+from opspec.tools.importers.onnx.node import OnnxNode
 
 _BIAS = "uniform({}, -0.1, 0.1)"
 # Below 1, or each residual block would double the variance.
@@ -20,7 +20,7 @@ _BY_POSITION = {
 }
 
 
-def generator_for(node: Node, position: int, weight: Value) -> str | None:
+def generator_for(node: OnnxNode, position: int, weight: DraftTensor) -> str | None:
     """None if the operand is not a weight."""
     if not (weight.is_constant and weight.dtype.is_float and weight.ref.type.size > 1):
         return None
@@ -32,7 +32,7 @@ def generator_for(node: Node, position: int, weight: Value) -> str | None:
     return form and form.format(weight.ref.type)
 
 
-def _variance(node: Node, weight: Value) -> float | None:
+def _variance(node: OnnxNode, weight: DraftTensor) -> float | None:
     """He's for a filter, as a ReLU mostly follows; LeCun's for a matrix, which often ends a net."""
     shape = [max(extent, 1) for extent in weight.shape]
     match node.op:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from opspec.tools.importers.onnx.draft import Value
+from opspec.tools.importers.onnx.draft import DraftTensor
 from opspec.tools.importers.onnx.errors import Refusal, require
-from opspec.tools.importers.onnx.node import Node, Term, call, sliced, translates
+from opspec.tools.importers.onnx.node import OnnxNode, Term, call, sliced, translates
 
 MOST_STEPS = 1_000
 
@@ -17,7 +17,7 @@ def require_steps(count: int) -> None:
 
 
 @translates("If")
-def if_(node: Node) -> Sequence[Term]:
+def if_(node: OnnxNode) -> Sequence[Term]:
     """A condition that is data stays so: both branches run, and the device selects."""
     branches = node["then_branch"], node["else_branch"]
     if not node.x.is_constant:
@@ -29,7 +29,7 @@ def if_(node: Node) -> Sequence[Term]:
     return node.inline(branches[0 if node.number("cond") else 1], [])
 
 
-def _selected(node: Node, branches: Sequence[onnx.GraphProto]) -> list[Term]:
+def _selected(node: OnnxNode, branches: Sequence[onnx.GraphProto]) -> list[Term]:
     condition = call("reshape", node.x, []) if node.x.rank else node.x
     selected: list[Term] = []
     for a, b in zip(*(node.inline(branch, []) for branch in branches), strict=True):
@@ -42,11 +42,11 @@ def _selected(node: Node, branches: Sequence[onnx.GraphProto]) -> list[Term]:
 
 
 @translates("Loop")
-def loop(node: Node) -> Sequence[Term]:
+def loop(node: OnnxNode) -> Sequence[Term]:
     limit, condition = node.number("M", MOST_STEPS + 1), node.optional(1)
     state = [each for n in range(2, 2 + len(node.inputs)) if (each := node.optional(n))]
     going = condition or node.draft.constant(node.draft.name("loop_going"), np.array(True))
-    steps: list[list[Value]] = []
+    steps: list[list[DraftTensor]] = []
     while len(steps) < limit and (not condition or node.fold(going, "condition").all()):
         require_steps(len(steps) + 1)
         number = node.draft.constant(node.draft.name("loop_step"), np.array(len(steps), np.int64))
@@ -58,7 +58,7 @@ def loop(node: Node) -> Sequence[Term]:
 
 
 @translates("Scan")
-def scan(node: Node) -> Sequence[Term]:
+def scan(node: OnnxNode) -> Sequence[Term]:
     require(node.version >= 9, "the batched form of opset 8 is not supported")
     count = node["num_scan_inputs"]
     state, scanned = node.inputs[:-count], node.inputs[-count:]

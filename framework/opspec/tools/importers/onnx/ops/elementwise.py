@@ -10,7 +10,7 @@ from opspec.program.rounding import nearest
 from opspec.tools.importers.onnx.errors import require
 from opspec.tools.importers.onnx.files import dtype_for
 from opspec.tools.importers.onnx.literals import number_text
-from opspec.tools.importers.onnx.node import Node, Term, call, converted, translates
+from opspec.tools.importers.onnx.node import OnnxNode, Term, call, converted, translates
 from opspec_lowering.graph.dtypes import FP8
 from opspec_lowering.linalg.ops import OPS
 
@@ -37,13 +37,13 @@ _CALLS = {
 
 
 @translates(*_OPERATORS)
-def operator(node: Node) -> Term:
+def operator(node: OnnxNode) -> Term:
     node.ignore("broadcast")  # without `axis`, the rule of the old opsets is NumPy's
     return f" {_OPERATORS[node.op]} ".join(map(str, node.inputs)) if node.inputs[1:] else node.x
 
 
 @translates(*_CALLS)
-def function(node: Node) -> Term:
+def function(node: OnnxNode) -> Term:
     op = _CALLS[node.op]
     attributes = {name: node[name] for name, each in OPS[op].parameters.items() if each.kind}
     if node.op == "PRelu":
@@ -53,24 +53,24 @@ def function(node: Node) -> Term:
 
 
 @translates("Max", "Min")
-def extreme(node: Node) -> Term:
+def extreme(node: OnnxNode) -> Term:
     op = "maximum" if node.op == "Max" else "minimum"
     terms: list[Term] = [*node.inputs]
     return functools.reduce(lambda a, b: call(op, a, b), terms)
 
 
 @translates("Mean")
-def mean(node: Node) -> Term:
+def mean(node: OnnxNode) -> Term:
     return f"({' + '.join(map(str, node.inputs))}) / {len(node.inputs)}"
 
 
 @translates("Mod")
-def mod(node: Node) -> Term:
+def mod(node: OnnxNode) -> Term:
     return call("fmod" if node["fmod"] else "mod", *node.inputs)
 
 
 @translates("Pow")
-def power(node: Node) -> Term:
+def power(node: OnnxNode) -> Term:
     base, exponent = node.inputs
     if base.dtype.is_float and exponent.dtype.is_integer:
         return call("pown", base, exponent)
@@ -90,19 +90,19 @@ def power(node: Node) -> Term:
 
 
 @translates("BitShift")
-def bit_shift(node: Node) -> Term:
+def bit_shift(node: OnnxNode) -> Term:
     return call({"LEFT": "left_shift", "RIGHT": "right_shift"}[node["direction"]], *node.inputs)
 
 
 @translates("Clip")
-def clip(node: Node) -> Term:
+def clip(node: OnnxNode) -> Term:
     low, high = (node.optional(1), node.optional(2))
     if node.version < 11:
         low, high = (_old_bound(node, end) for end in ("min", "max"))
     return node.x if low is None and high is None else call("clip", node.x, min=low, max=high)
 
 
-def _old_bound(node: Node, end: str) -> Any:
+def _old_bound(node: OnnxNode, end: str) -> Any:
     """From opset 6 a bound defaults to the largest f32, which in f16 is Inf and so no bound."""
     bound = node[end]
     if bound is None or not node.x.dtype.is_float:
@@ -114,7 +114,7 @@ def _old_bound(node: Node, end: str) -> Any:
 
 
 @translates("IsInf")
-def is_inf(node: Node) -> Term:
+def is_inf(node: OnnxNode) -> Term:
     sides = node["detect_negative"], node["detect_positive"]
     if all(sides):
         return call("isinf", node.x)
@@ -124,7 +124,7 @@ def is_inf(node: Node) -> Term:
 
 
 @translates("Cast", "CastLike")
-def cast(node: Node) -> Term:
+def cast(node: OnnxNode) -> Term:
     node.ignore("round_mode")  # of a dtype that specs lack
     dtype = dtype_for(node["to"]) if node.op == "Cast" else node.inputs[1].dtype
     if node["saturate"] and dtype in FP8 and dtype != node.x.dtype:
@@ -133,22 +133,22 @@ def cast(node: Node) -> Term:
 
 
 @translates("BitCast")
-def bit_cast(node: Node) -> Term:
+def bit_cast(node: OnnxNode) -> Term:
     return call("bitcast", node.x, dtype_for(node["to"]))
 
 
 @translates("Identity", "OptionalGetElement")
-def identity(node: Node) -> Term:
+def identity(node: OnnxNode) -> Term:
     return node.x
 
 
 @translates("OptionalHasElement")
-def has_element(node: Node) -> Term:
+def has_element(node: OnnxNode) -> Term:
     return f"full(bool, {'true' if node.inputs else 'false'})"
 
 
 @translates("Dropout")
-def dropout(node: Node) -> list[Term]:
+def dropout(node: OnnxNode) -> list[Term]:
     node.ignore("seed", "ratio")
     training = not node["is_test"] if node.version < 7 else node.number("training_mode", False)
     require(not training or node.number("ratio", 0.5) == 0, "in training its result is random")

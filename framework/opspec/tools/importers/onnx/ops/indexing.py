@@ -1,11 +1,11 @@
 """Gathers, scatters and one-hot."""
 
-from opspec.tools.importers.onnx.node import Node, Term, call, converted, translates
+from opspec.tools.importers.onnx.node import OnnxNode, Term, call, converted, translates
 from opspec_lowering.graph.dtypes import BOOL, I64
 
 
 @translates("Gather", "GatherElements")
-def gather(node: Node) -> Term:
+def gather(node: OnnxNode) -> Term:
     x, indices = node.inputs
     axis = node.axis(node["axis"])
     node.draft.keep_below(indices, x.shape[axis])
@@ -13,24 +13,24 @@ def gather(node: Node) -> Term:
 
 
 @translates("GatherND")
-def gather_nd(node: Node) -> Term:
+def gather_nd(node: OnnxNode) -> Term:
     return call("gather_nd", *node.inputs, batch_dims=node["batch_dims"])
 
 
 @translates("Scatter", "ScatterElements")
-def scatter_elements(node: Node) -> Term:
+def scatter_elements(node: OnnxNode) -> Term:
     axis = node.axis(node["axis"])
     node.draft.keep_below(node.inputs[1], node.x.shape[axis])
     return call("scatter_elements", *node.inputs, axis=axis, reduction=node["reduction"])
 
 
 @translates("ScatterND")
-def scatter_nd(node: Node) -> Term:
+def scatter_nd(node: OnnxNode) -> Term:
     return call("scatter_nd", *node.inputs, reduction=node["reduction"])
 
 
 @translates("OneHot")
-def one_hot(node: Node) -> Term:
+def one_hot(node: OnnxNode) -> Term:
     indices, _, values = node.inputs
     depth = node.number("depth")
     depth = int(depth) if isinstance(depth, float) else depth

@@ -1,13 +1,13 @@
 """Normalisations."""
 
-from opspec.tools.importers.onnx.draft import Value
+from opspec.tools.importers.onnx.draft import DraftTensor
 from opspec.tools.importers.onnx.errors import require
 from opspec.tools.importers.onnx.files import dtype_for
-from opspec.tools.importers.onnx.node import Node, Term, call, converted, translates
+from opspec.tools.importers.onnx.node import OnnxNode, Term, call, converted, translates
 from opspec_lowering.graph.dtypes import DType
 
 
-def _moments(node: Node, axes: list[int], dtype: DType) -> tuple[Value, Value]:
+def _moments(node: OnnxNode, axes: list[int], dtype: DType) -> tuple[DraftTensor, DraftTensor]:
     """The mean and the variance, which keep the axes."""
     x = node.let("x", converted(node.x, node.x.dtype, dtype))
     mean = node.let("mean", call("reduce_mean", x, axes, keepdims=True))
@@ -16,7 +16,7 @@ def _moments(node: Node, axes: list[int], dtype: DType) -> tuple[Value, Value]:
 
 
 @translates("BatchNormalization")
-def batch_norm(node: Node) -> Term | list[Term]:
+def batch_norm(node: OnnxNode) -> Term | list[Term]:
     x, scale, bias, *running = node.inputs
     momentum, epsilon = node["momentum"], node["epsilon"]
     require(node.version >= 7 or node["is_test"], "training is not supported before opset 14")
@@ -32,7 +32,7 @@ def batch_norm(node: Node) -> Term | list[Term]:
 
 
 @translates("LayerNormalization")
-def layer_norm(node: Node) -> list[Term]:
+def layer_norm(node: OnnxNode) -> list[Term]:
     axis, epsilon, stash = node.axis(node["axis"]), node["epsilon"], node["stash_type"]
     y = node.result(call("layer_norm", *node.inputs, axis=node["axis"], epsilon=epsilon))
     if node.output_count == 1:
@@ -42,7 +42,7 @@ def layer_norm(node: Node) -> list[Term]:
 
 
 @translates("RMSNormalization")
-def rms_norm(node: Node) -> Term:
+def rms_norm(node: OnnxNode) -> Term:
     node.ignore("stash_type")  # the least precision to compute in; specs take f32 or more
     x, scale = node.inputs
     y = call("rms_norm", x, scale, axis=node["axis"], epsilon=node["epsilon"])
@@ -50,12 +50,12 @@ def rms_norm(node: Node) -> Term:
 
 
 @translates("InstanceNormalization")
-def instance_norm(node: Node) -> Term:
+def instance_norm(node: OnnxNode) -> Term:
     return call("instance_norm", *node.inputs, epsilon=node["epsilon"])
 
 
 @translates("GroupNormalization")
-def group_norm(node: Node) -> Term:
+def group_norm(node: OnnxNode) -> Term:
     node.ignore("stash_type")
     groups, x = node["num_groups"], node.x
     affine: list[Term] = [*node.inputs[1:]]
@@ -66,13 +66,13 @@ def group_norm(node: Node) -> Term:
 
 
 @translates("LRN")
-def lrn(node: Node) -> Term:
+def lrn(node: OnnxNode) -> Term:
     factors = {name: node[name] for name in ("alpha", "beta", "bias")}
     return call("lrn", node.x, node["size"], **factors)
 
 
 @translates("LpNormalization")
-def lp_norm(node: Node) -> Term:
+def lp_norm(node: OnnxNode) -> Term:
     require(node["p"] in (1, 2), f"p must be 1 or 2, got {node['p']}")
     norm = node.let("norm", call(f"reduce_l{node['p']}", node.x, [node["axis"]], keepdims=True))
     return f"where({norm} == 0, 0, {node.x} / {norm})"

@@ -3,41 +3,41 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from opspec.tools.importers.onnx.draft import Value
+from opspec.tools.importers.onnx.draft import DraftTensor
 from opspec.tools.importers.onnx.errors import require
-from opspec.tools.importers.onnx.node import Node, Term, call, sliced, translates
+from opspec.tools.importers.onnx.node import OnnxNode, Term, call, sliced, translates
 from opspec.tools.importers.onnx.ops.control import require_steps
 
 _ACTIVATIONS = ("sigmoid", "tanh", "relu", "softsign", "softplus")
 
 
 @dataclass(frozen=True)
-class Cell:
+class RecurrentCell:
     """One direction's share of the operands."""
 
-    node: Node
+    node: OnnxNode
     size: int
-    recurrent: Value  # [size, gates * size]
-    bias: Value | None  # of the recurrent product
-    peepholes: Value | None
+    recurrent: DraftTensor  # [size, gates * size]
+    bias: DraftTensor | None  # of the recurrent product
+    peepholes: DraftTensor | None
     activations: Sequence[str]
 
-    def gate(self, x: Value, number: int) -> str:
+    def gate(self, x: DraftTensor, number: int) -> str:
         return f"{x}[..., {number * self.size}:{(number + 1) * self.size}]"
 
     def activated(self, number: int, term: str) -> str:
         limit = self.node["clip"]
         return call(self.activations[number], call("clip", term, -limit, limit) if limit else term)
 
-    def fed_back(self, h: Value) -> str:
+    def fed_back(self, h: DraftTensor) -> str:
         return f"{h} @ {self.recurrent}" + (f" + {self.bias}" if self.bias else "")
 
 
-def _rnn(cell: Cell, x: str, state: Sequence[Value]) -> list[Term]:
+def _rnn(cell: RecurrentCell, x: str, state: Sequence[DraftTensor]) -> list[Term]:
     return [cell.activated(0, f"{x} + {cell.fed_back(state[0])}")]
 
 
-def _gru(cell: Cell, x: str, state: Sequence[Value]) -> list[Term]:
+def _gru(cell: RecurrentCell, x: str, state: Sequence[DraftTensor]) -> list[Term]:
     node, (h,) = cell.node, state
     own, fed = node.let("x", x), node.let("fed", cell.fed_back(h))
     update, reset = (
@@ -53,11 +53,11 @@ def _gru(cell: Cell, x: str, state: Sequence[Value]) -> list[Term]:
     return [f"(1 - {update}) * {candidate} + {update} * {h}"]
 
 
-def _lstm(cell: Cell, x: str, state: Sequence[Value]) -> list[Term]:
+def _lstm(cell: RecurrentCell, x: str, state: Sequence[DraftTensor]) -> list[Term]:
     h, c = state
     gates = cell.node.let("gates", f"{x} + {cell.fed_back(h)}")
 
-    def opened(number: int, seen: Value) -> str:
+    def opened(number: int, seen: DraftTensor) -> str:
         peep = f" + {cell.gate(cell.peepholes, number)} * {seen}" if cell.peepholes else ""
         return cell.activated(0, cell.gate(gates, number) + peep)
 
@@ -66,7 +66,9 @@ def _lstm(cell: Cell, x: str, state: Sequence[Value]) -> list[Term]:
     return [f"{opened(1, new)} * {call(cell.activations[2], new)}", new]
 
 
-_CELLS: dict[str, tuple[Callable[[Cell, str, Sequence[Value]], list[Term]], list[str]]] = {
+_CELLS: dict[
+    str, tuple[Callable[[RecurrentCell, str, Sequence[DraftTensor]], list[Term]], list[str]]
+] = {
     "RNN": (_rnn, ["tanh"]),
     "GRU": (_gru, ["sigmoid", "tanh"]),
     "LSTM": (_lstm, ["sigmoid", "tanh", "tanh"]),
@@ -74,7 +76,7 @@ _CELLS: dict[str, tuple[Callable[[Cell, str, Sequence[Value]], list[Term]], list
 
 
 @translates(*_CELLS)
-def recurrent(node: Node) -> list[Term]:
+def recurrent(node: OnnxNode) -> list[Term]:
     node.ignore("hidden_size")  # the weights have it
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
     runs = [_run(node, n, back) for n, back in enumerate(backwards[node["direction"]])]
@@ -83,7 +85,7 @@ def recurrent(node: Node) -> list[Term]:
     return [call("stack", sequences, 1 + shift), *(call("stack", s, shift) for s in states)]
 
 
-def _cell(node: Node, direction: int) -> tuple[Cell, Value]:
+def _cell(node: OnnxNode, direction: int) -> tuple[RecurrentCell, DraftTensor]:
     """The cell, and the inputs' products with its weights for all steps at once."""
     x, w, r = node.inputs[:3]
     bias, peepholes, defaults = node.optional(3), node.optional(7), _CELLS[node.op][1]
@@ -93,7 +95,7 @@ def _cell(node: Node, direction: int) -> tuple[Cell, Value]:
         require(name in _ACTIVATIONS, f"the activation {name!r} is not supported")
     products = f"{x} @ transpose({w}[{direction}])"
     products += f" + {bias}[{direction}, :{w.shape[1]}]" if bias else ""
-    cell = Cell(
+    cell = RecurrentCell(
         node,
         r.shape[2],
         node.let("r", f"transpose({r}[{direction}])"),
@@ -104,7 +106,7 @@ def _cell(node: Node, direction: int) -> tuple[Cell, Value]:
     return cell, node.let("inputs", products)
 
 
-def _run(node: Node, direction: int, backwards: bool) -> list[Term]:
+def _run(node: OnnxNode, direction: int, backwards: bool) -> list[Term]:
     """Every step's h, then the last of each state."""
     time, lengths = 1 if node["layout"] else 0, node.optional(4)
     require_steps(count := node.x.shape[time])

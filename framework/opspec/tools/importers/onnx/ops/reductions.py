@@ -2,8 +2,8 @@
 
 import re
 
-from opspec.tools.importers.onnx.draft import Value
-from opspec.tools.importers.onnx.node import Node, Term, call, translates
+from opspec.tools.importers.onnx.draft import DraftTensor
+from opspec.tools.importers.onnx.node import OnnxNode, Term, call, translates
 from opspec_lowering.graph.dtypes import F32
 
 _REDUCTIONS = ("Sum", "Mean", "Prod", "Max", "Min", "L1", "L2", "SumSquare", "LogSum", "LogSumExp")
@@ -14,13 +14,13 @@ def _snake_case(op: str) -> str:
     return re.sub(r"(?<=.)([A-Z])", r"_\1", op).lower()
 
 
-def _narrow(x: Value) -> bool:
+def _narrow(x: DraftTensor) -> bool:
     """Whether a spec's sum of x would be wider than ONNX's."""
     return x.dtype.is_integer and x.dtype.bits == 8
 
 
 @translates(*(f"Reduce{name}" for name in _REDUCTIONS))
-def reduce(node: Node) -> Term:
+def reduce(node: OnnxNode) -> Term:
     x, op = node.x, _snake_case(node.op)
     unlisted: list[int] | None = [] if node["noop_with_empty_axes"] else None
     axes, keepdims = node.setting("axes") or unlisted, bool(node["keepdims"])
@@ -30,13 +30,13 @@ def reduce(node: Node) -> Term:
 
 
 @translates("ArgMax", "ArgMin")
-def arg_extreme(node: Node) -> Term:
+def arg_extreme(node: OnnxNode) -> Term:
     keepdims, last = bool(node["keepdims"]), bool(node["select_last_index"])
     return call(node.op.lower(), node.x, node["axis"], keepdims=keepdims, select_last_index=last)
 
 
 @translates("CumSum")
-def cumsum(node: Node) -> Term:
+def cumsum(node: OnnxNode) -> Term:
     exclusive, reverse = bool(node["exclusive"]), bool(node["reverse"])
     out = node.x.dtype if _narrow(node.x) else None
     return call(
@@ -45,7 +45,7 @@ def cumsum(node: Node) -> Term:
 
 
 @translates("TopK")
-def top_k(node: Node) -> list[Value]:
+def top_k(node: OnnxNode) -> list[DraftTensor]:
     node.ignore("sorted")  # any order is right without it
     count = node.number("K") if node.version >= 10 else node["k"]
     largest = node["largest"] != 0
@@ -53,7 +53,7 @@ def top_k(node: Node) -> list[Value]:
 
 
 @translates("Softmax", "LogSoftmax", "Hardmax")
-def softmax(node: Node) -> Term:
+def softmax(node: OnnxNode) -> Term:
     x, op, axis = node.x, _snake_case(node.op), node.axis(node["axis"])
     if node.version >= 13 or axis == x.rank - 1:
         return call(op, x, axis)
@@ -62,7 +62,7 @@ def softmax(node: Node) -> Term:
 
 
 @translates("Gemm")
-def gemm(node: Node) -> Term:
+def gemm(node: OnnxNode) -> Term:
     node.ignore("broadcast")
     factors = {name: node[name] for name in ("alpha", "beta")}
     trans_a, trans_b = bool(node["transA"]), bool(node["transB"])
@@ -70,6 +70,6 @@ def gemm(node: Node) -> Term:
 
 
 @translates("Einsum")
-def einsum(node: Node) -> Term:
+def einsum(node: OnnxNode) -> Term:
     out = node.x.dtype if _narrow(node.x) else None
     return call("einsum", node.inputs, node["equation"].replace(" ", ""), out=out)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from opspec.spec.writing import value_text
-from opspec.tools.importers.onnx.draft import Value, type_text
+from opspec.tools.importers.onnx.draft import DraftTensor, type_text
 from opspec.tools.importers.onnx.errors import require
-from opspec.tools.importers.onnx.node import Node, Term, call, translates
+from opspec.tools.importers.onnx.node import OnnxNode, Term, call, translates
 from opspec_lowering.graph.dtypes import I32
 
 _SAME_IN_SPECS = (
@@ -18,7 +18,7 @@ _TAPS = {"nearest": [0], "linear": [0, 1], "cubic": [-1, 0, 1, 2]}
 
 
 @translates("Resize", "Upsample")
-def resize(node: Node) -> Term:
+def resize(node: OnnxNode) -> Term:
     given = {name: node[name] for name in _SAME_IN_SPECS}
     given |= {name: bool(node[name]) for name in ("exclude_outside", "antialias")}
     scales, sizes = node.setting("scales") or None, node.setting("sizes") or None
@@ -45,7 +45,7 @@ def resize(node: Node) -> Term:
     return call("resize", node.x, scales=scales, sizes=sizes, mode=node["mode"], **given)
 
 
-def _old_resize(node: Node, scales: Sequence[float]) -> Term:
+def _old_resize(node: OnnxNode, scales: Sequence[float]) -> Term:
     """Opset 10 does not say which neighbour is nearest; ONNX Runtime rounds up where it shrinks."""
 
     def resized(x: Term, scales: Sequence[float], rounding: str) -> str:
@@ -61,7 +61,7 @@ def _old_resize(node: Node, scales: Sequence[float]) -> Term:
 
 
 @translates("GridSample")
-def grid_sample(node: Node) -> Term:
+def grid_sample(node: OnnxNode) -> Term:
     """A gather of each point's taps, and their weighted sum."""
     x, grid = node.inputs
     batch, channels, *image = x.shape
@@ -89,7 +89,9 @@ def grid_sample(node: Node) -> Term:
     return call("reshape", total, [batch, channels, *grid.shape[1:-1]])
 
 
-def _taps(node: Node, mode: str, points: Value, axis: int, extent: int) -> tuple[Value, list[str]]:
+def _taps(
+    node: OnnxNode, mode: str, points: DraftTensor, axis: int, extent: int
+) -> tuple[DraftTensor, list[str]]:
     """The taps' indices along one axis, and the factors of their weights."""
     count, aligned, n = points.shape[-1], node["align_corners"], value_text(extent)
     unit = f"({points}[..., {count - 1 - axis}] + 1)"

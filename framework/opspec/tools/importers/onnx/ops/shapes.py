@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from opspec.spec.writing import value_text
-from opspec.tools.importers.onnx.draft import Known, Value, type_of, type_text
+from opspec.tools.importers.onnx.draft import DraftTensor, Foldable, type_of, type_text
 from opspec.tools.importers.onnx.errors import Refusal, require
 from opspec.tools.importers.onnx.files import dtype_for
 from opspec.tools.importers.onnx.folding import extents_array
 from opspec.tools.importers.onnx.literals import number_text
-from opspec.tools.importers.onnx.node import Node, Term, along, call, translates
+from opspec.tools.importers.onnx.node import OnnxNode, Term, along, call, translates
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.dtypes import I64
 from opspec_lowering.graph.extents import is_always, is_dynamic
@@ -25,7 +25,7 @@ _TO_THE_END = 2**31 - 1  # exporters write the largest i32 or i64
 
 
 @translates("Constant")
-def constant(node: Node) -> Term:
+def constant(node: OnnxNode) -> Term:
     for form, dtype in _CONSTANT_FORMS.items():
         if node.has(form):
             return node.draft.constant(node.name_output(0), np.asarray(node[form], dtype))
@@ -33,13 +33,13 @@ def constant(node: Node) -> Term:
 
 
 @translates("Shape", "Size")
-def shape(node: Node) -> Term:
+def shape(node: OnnxNode) -> Term:
     extents = node.x.shape[node["start"] : node["end"]]
     if node.op == "Size":
         text, array = f"full(i64, {value_text(_product(extents))})", _product(extents)
-        return Value(node.result(text).ref, Known(lambda: extents_array(array)))
+        return DraftTensor(node.result(text).ref, Foldable(lambda: extents_array(array)))
     text = f"values(i64[{len(extents)}], {value_text(extents)})"
-    return Value(node.result(text).ref, Known(lambda: extents_array(extents)))
+    return DraftTensor(node.result(text).ref, Foldable(lambda: extents_array(extents)))
 
 
 def _product(extents: tuple[int, ...]) -> int:
@@ -47,14 +47,14 @@ def _product(extents: tuple[int, ...]) -> int:
 
 
 @translates("ConstantOfShape")
-def constant_of_shape(node: Node) -> Term:
+def constant_of_shape(node: OnnxNode) -> Term:
     value = node["value"] if node.has("value") else np.zeros(1, np.float32)
     filler = f"full({type_of(value).dtype}, {number_text(value.reshape(()))})"
     return call("broadcast", filler, node.setting("input"))
 
 
 @translates("Range")
-def range_(node: Node) -> Term:
+def range_(node: OnnxNode) -> Term:
     """Only the length is folded: the device computes the elements."""
     node.ignore("stash_type")
     start, limit, delta = (node.number(name) for name in ("start", "limit", "delta"))
@@ -70,13 +70,13 @@ def range_(node: Node) -> Term:
 
 
 @translates("EyeLike")
-def eye_like(node: Node) -> Term:
+def eye_like(node: OnnxNode) -> Term:
     dtype = dtype_for(node["dtype"]) if node.has("dtype") else node.x.dtype
     return call("eye", TensorType(dtype, node.x.shape), k=node["k"])
 
 
 @translates("Reshape")
-def reshape(node: Node) -> Term:
+def reshape(node: OnnxNode) -> Term:
     copies = not node["allowzero"]
     extents = [
         node.x.shape[axis] if copies and extent == 0 else extent
@@ -86,22 +86,22 @@ def reshape(node: Node) -> Term:
 
 
 @translates("Flatten")
-def flatten(node: Node) -> Term:
+def flatten(node: OnnxNode) -> Term:
     return call("flatten", node.x, axis=node["axis"])
 
 
 @translates("Squeeze", "Unsqueeze")
-def squeeze(node: Node) -> Term:
+def squeeze(node: OnnxNode) -> Term:
     return call(node.op.lower(), node.x, node.setting("axes"))
 
 
 @translates("Transpose")
-def transpose(node: Node) -> Term:
+def transpose(node: OnnxNode) -> Term:
     return call("transpose", node.x, node["perm"])
 
 
 @translates("Expand")
-def expand(node: Node) -> Term:
+def expand(node: OnnxNode) -> Term:
     """Unlike `broadcast`, it stretches both ways."""
     wanted = node.setting("shape")
     rank = max(len(wanted), node.x.rank)
@@ -111,19 +111,19 @@ def expand(node: Node) -> Term:
 
 
 @translates("Tile")
-def tile(node: Node) -> Term:
+def tile(node: OnnxNode) -> Term:
     repeats = node.setting("repeats")
     require(len(repeats) == node.x.rank, f"it needs {node.x.rank} repeats, got {len(repeats)}")
     return call("tile", node.x, repeats)
 
 
 @translates("Concat")
-def concat(node: Node) -> Term:
+def concat(node: OnnxNode) -> Term:
     return call("concat", node.inputs, axis=node.setting("axis", 1))
 
 
 @translates("Split")
-def split(node: Node) -> list[Value]:
+def split(node: OnnxNode) -> list[DraftTensor]:
     node.ignore("num_outputs")
     sizes = node.setting("split")
     parts = None if sizes else node.output_count
@@ -131,7 +131,7 @@ def split(node: Node) -> list[Value]:
 
 
 @translates("Slice")
-def slice_(node: Node) -> Term:
+def slice_(node: OnnxNode) -> Term:
     starts, ends = node.setting("starts"), node.setting("ends")
     axes, steps = node.setting("axes", range(len(starts))), node.setting("steps", [1] * len(starts))
     index = [slice(None)] * node.x.rank
@@ -150,18 +150,18 @@ def slice_(node: Node) -> Term:
 
 
 @translates("DepthToSpace", "SpaceToDepth")
-def depth_and_space(node: Node) -> Term:
+def depth_and_space(node: OnnxNode) -> Term:
     op = "depth_to_space" if node.op == "DepthToSpace" else "space_to_depth"
     return call(op, node.x, node["blocksize"], mode=(node["mode"] or "dcr").lower())
 
 
 @translates("Trilu")
-def trilu(node: Node) -> Term:
+def trilu(node: OnnxNode) -> Term:
     return call("triu" if node["upper"] else "tril", node.x, k=node.number("k"))
 
 
 @translates("Pad")
-def pad(node: Node) -> Term:
+def pad(node: OnnxNode) -> Term:
     amounts, axes = node.setting("pads"), node.setting("axes")
     half = len(amounts) // 2
     require(half == len(axes or node.x.shape), f"it needs two pads an axis, got {len(amounts)}")
@@ -180,7 +180,7 @@ def pad(node: Node) -> Term:
 
 
 @translates("ReverseSequence")
-def reverse_sequence(node: Node) -> Term:
+def reverse_sequence(node: OnnxNode) -> Term:
     x, lengths = node.inputs
     time = node.let("time", call("iota", TensorType(I64, x.shape), node["time_axis"]))
     length = node.let("length", along(lengths, node["batch_axis"], x.rank))

@@ -2,12 +2,12 @@
 
 import math
 
-from opspec.tools.importers.onnx.draft import Value
+from opspec.tools.importers.onnx.draft import DraftTensor
 from opspec.tools.importers.onnx.errors import require
-from opspec.tools.importers.onnx.node import Node, Term, call, sliced, translates
+from opspec.tools.importers.onnx.node import OnnxNode, Term, call, sliced, translates
 
 
-def _transformed(node: Node, x: Value, axis: int, length: int, inverse: bool) -> Term:
+def _transformed(node: OnnxNode, x: DraftTensor, axis: int, length: int, inverse: bool) -> Term:
     onesided = node["onesided"]
     require(not (onesided and inverse), "a one-sided inverse is not supported")
     require(axis < x.rank - 1 and x.shape[-1] in (1, 2), f"it cannot transform {x.ref.type}")
@@ -20,7 +20,7 @@ def _transformed(node: Node, x: Value, axis: int, length: int, inverse: bool) ->
     letters = "abcdefghijklmnop"[: x.rank - 1]
     equation = f"{letters},{letters[axis]}z->{letters.replace(letters[axis], 'z')}"
 
-    def product(part: int, matrix: Value) -> str:
+    def product(part: int, matrix: DraftTensor) -> str:
         return call("einsum", [f"{x}[..., {part}]", matrix], equation)
 
     real, imaginary = product(0, cos), product(0, sin)
@@ -32,14 +32,14 @@ def _transformed(node: Node, x: Value, axis: int, length: int, inverse: bool) ->
 
 
 @translates("DFT")
-def dft(node: Node) -> Term:
+def dft(node: OnnxNode) -> Term:
     axis = node.axis(node.number("axis", -2))
     length = node.number("dft_length", node.x.shape[axis])
     return _transformed(node, node.x, axis, length, bool(node["inverse"]))
 
 
 @translates("STFT")
-def stft(node: Node) -> Term:
+def stft(node: OnnxNode) -> Term:
     x, window, step = node.x, node.optional(2), node.number("frame_step")
     length = node.number("frame_length", window.shape[0] if window else x.shape[1])
     grid = f"i64[{(x.shape[1] - length) // step + 1}, {length}]"

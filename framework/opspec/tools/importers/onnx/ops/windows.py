@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from opspec.tools.importers.onnx.draft import Value, type_text
+from opspec.tools.importers.onnx.draft import DraftTensor, type_text
 from opspec.tools.importers.onnx.errors import require
-from opspec.tools.importers.onnx.node import Node, Term, call, translates
+from opspec.tools.importers.onnx.node import OnnxNode, Term, call, translates
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.attributes import PADDING
 from opspec_lowering.graph.windows import walk
@@ -20,7 +20,7 @@ def _per_axis(items: Sequence[Any] | None) -> Any:
     return items[0] if items and alike else items
 
 
-def _pairs(node: Node, count: int) -> list[tuple[int, int]]:
+def _pairs(node: OnnxNode, count: int) -> list[tuple[int, int]]:
     pads = node["pads"] or [0] * 2 * count
     require(len(pads) == 2 * count, f"it needs {2 * count} pads, got {len(pads)}")
     return list(zip(pads[:count], pads[count:], strict=True))
@@ -30,27 +30,27 @@ def _shortest(pairs: Sequence[tuple[int, int]]) -> Any:
     return _per_axis([a for a, _ in pairs]) if all(a == b for a, b in pairs) else pairs
 
 
-def _padding(node: Node) -> Any:
+def _padding(node: OnnxNode) -> Any:
     pairs, auto = _pairs(node, node.x.rank - 2), node["auto_pad"]
     return _shortest(pairs) if auto in ("NOTSET", "") else auto.lower()
 
 
-def _steps(node: Node) -> dict[str, Any]:
+def _steps(node: OnnxNode) -> dict[str, Any]:
     return {"stride": _per_axis(node["strides"]) or 1, "dilation": _per_axis(node["dilations"])}
 
 
-def conv_attributes(node: Node) -> dict[str, Any]:
+def conv_attributes(node: OnnxNode) -> dict[str, Any]:
     node.ignore("kernel_shape")  # the filter has it
     return {"padding": _padding(node), **_steps(node), "groups": node["group"]}
 
 
 @translates("Conv")
-def conv(node: Node) -> Term:
+def conv(node: OnnxNode) -> Term:
     return call("conv", *node.inputs, **conv_attributes(node))
 
 
 @translates("ConvTranspose")
-def conv_transpose(node: Node) -> Term:
+def conv_transpose(node: OnnxNode) -> Term:
     x, w, bias = node.x, node.inputs[1], node.optional(2)
     attributes, extra = conv_attributes(node), node["output_padding"]
     if not node["output_shape"]:
@@ -70,7 +70,7 @@ def conv_transpose(node: Node) -> Term:
     return call("conv_transpose", x, w, bias, output_padding=_per_axis(tails), **attributes)
 
 
-def _pool(node: Node, op: str, **own: Any) -> str:
+def _pool(node: OnnxNode, op: str, **own: Any) -> str:
     window, ceil_mode = _per_axis(node["kernel_shape"]), bool(node["ceil_mode"])
     # A spec's `valid` ignores ceil_mode. ONNX Runtime takes it as no padding, with the ceiling.
     padding = 0 if ceil_mode and node["auto_pad"] == "VALID" else _padding(node)
@@ -78,23 +78,23 @@ def _pool(node: Node, op: str, **own: Any) -> str:
 
 
 @translates("AveragePool")
-def average_pool(node: Node) -> Term:
+def average_pool(node: OnnxNode) -> Term:
     return _pool(node, "avg_pool", count_include_pad=bool(node["count_include_pad"]))
 
 
 @translates("LpPool")
-def lp_pool(node: Node) -> Term:
+def lp_pool(node: OnnxNode) -> Term:
     return _pool(node, "lp_pool", p=node["p"])
 
 
 @translates("MaxPool")
-def max_pool(node: Node) -> list[Term]:
+def max_pool(node: OnnxNode) -> list[Term]:
     node.ignore("storage_order")
     y = node.result(_pool(node, "max_pool"))
     return [y, _max_indices(node, y)] if node.wants(1) else [y]
 
 
-def _max_indices(node: Node, y: Value) -> Term:
+def _max_indices(node: OnnxNode, y: DraftTensor) -> Term:
     """Where in the flattened x each maximum is."""
     (batch, channels, *image), pad = node.x.shape, _padding(node)
     padding = PADDING("pads", tuple(pad) if isinstance(pad, list) else pad)
@@ -115,7 +115,7 @@ def _max_indices(node: Node, y: Value) -> Term:
 
 
 def _places(
-    node: Node,
+    node: OnnxNode,
     image: Sequence[int],
     window: Sequence[int],
     padding: Any,
@@ -134,14 +134,14 @@ def _places(
     return np.where(inside, np.ravel_multi_index(tuple(at), image, mode="clip"), -1)
 
 
-def _scattered(node: Node, shape: Sequence[int], indices: Term, updates: Term, how: str) -> str:
+def _scattered(node: OnnxNode, shape: Sequence[int], indices: Term, updates: Term, how: str) -> str:
     zeros = call("broadcast", f"full({node.x.dtype}, 0)", shape)
     axis = len(shape) - 1
     return call("scatter_elements", zeros, indices, updates, axis=axis, reduction=how)
 
 
 @translates("Col2Im")
-def col2im(node: Node) -> Term:
+def col2im(node: OnnxNode) -> Term:
     image, block = node.setting("image_shape"), node.setting("block_shape")
     places, size = _places(node, image, block, tuple(_pairs(node, len(image)))), math.prod(image)
     batch, channels = node.x.shape[0], node.x.shape[1] // len(places)
@@ -155,7 +155,7 @@ def col2im(node: Node) -> Term:
 
 
 @translates("MaxUnpool")
-def max_unpool(node: Node) -> Term:
+def max_unpool(node: OnnxNode) -> Term:
     x, indices = node.inputs[:2]
     window = node["kernel_shape"]
     strides, pairs = node["strides"] or [1] * len(window), _pairs(node, len(window))
@@ -167,7 +167,7 @@ def max_unpool(node: Node) -> Term:
 
 
 @translates("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
-def global_pool(node: Node) -> Term:
+def global_pool(node: OnnxNode) -> Term:
     x, axes = node.x, list(range(2, node.x.rank))
     if node.op != "GlobalLpPool":
         op = "reduce_max" if node.op == "GlobalMaxPool" else "reduce_mean"

@@ -1,0 +1,214 @@
+"""Builds a typed graph, an op at a time. Every graph is made here, whatever describes it."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opspec.program import data, limits
+from opspec.program.calls import bind, within_limits
+from opspec.program.data import Load, Source
+from opspec.program.rounding import nearest
+from opspec_lowering.graph import Graph, Location, Node, Number, Ref, TensorType
+from opspec_lowering.graph.attributes import PLAIN_KINDS, TYPE, shown
+from opspec_lowering.graph.dtypes import BOOL, F32, I32, I64, U64, DType, promote
+from opspec_lowering.graph.errors import RuleError, require, suggestion
+from opspec_lowering.graph.extents import Dynamic, is_dynamic
+from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.linalg.registry import REQUIRED, Op, Parameter
+
+
+class NotATensor(RuleError):
+    def __init__(self, parameter: str, value: object) -> None:
+        super().__init__(f"{parameter} must be a tensor, got {shown(value)}")
+        self.value = value
+
+
+class GraphBuilder:
+    """Its methods raise RuleError. Lists are tuples."""
+
+    def __init__(self, taken: Iterable[str] = (), folder: Path = Path()) -> None:
+        """Made-up names avoid those that are `taken`, and files are looked for in `folder`."""
+        self.inputs: list[Ref] = []
+        self.constants: list[Ref] = []
+        self.sources: dict[str, Source] = {}
+        self.nodes: list[Node] = []
+        self.folder = folder
+        self.path: list[str] = []  # what made-up names start with
+        self._taken = set(taken)
+        self._made: Counter[str] = Counter()
+
+    def graph(self, outputs: Mapping[str, Ref], location: Location) -> Graph:
+        inputs, constants = tuple(self.inputs), tuple(self.constants)
+        return Graph(inputs, constants, tuple(self.nodes), outputs, location)
+
+    def source(self, value: Any) -> Source:
+        """Of a generator, a file or a type."""
+        if isinstance(value, Load):
+            return value.source(self.folder)
+        if isinstance(value, Source):
+            return value
+        if type_ := TYPE.read(value):
+            return Source("default", type_)
+        raise RuleError(f"expected a tensor such as f32[2, 3] or uniform(...), got {shown(value)}")
+
+    def input(self, name: str, source: Source) -> Ref:
+        shape = tuple(
+            Dynamic(extent, ("dim", name, axis)) if is_dynamic(extent) else extent
+            for axis, extent in enumerate(source.type.shape)
+        )
+        self.inputs.append(Ref(name, TensorType(source.type.dtype, shape)))
+        self.sources[name] = source
+        return self.inputs[-1]
+
+    def constant(self, name: str, source: Source) -> Ref:
+        static = TensorType(source.type.dtype, tuple(map(int, source.type.shape)))
+        self.constants.append(Ref(name, static))
+        self.sources[name] = dataclasses.replace(source, type=static)
+        return self.constants[-1]
+
+    def operand(self, value: Any, dtype: DType | None = None) -> Ref | Number:
+        """A generator or a list becomes a constant. `dtype` is for a list or a number."""
+        if isinstance(value, Ref):
+            return value
+        if isinstance(value, Source | Load):
+            return self.constant(self.fresh(), self.source(value))
+        dtype = dtype or _common_dtype([value])
+        if isinstance(value, tuple):
+            type_ = TensorType(dtype, data.flattened(value)[1])
+            return self.constant(self.fresh(), data.values(within_limits(type_), value))
+        data.fitting(value, dtype)
+        if is_dynamic(value):
+            return Number(value, TensorType(dtype))
+        if dtype.is_float:
+            return Number(float(nearest(np.array(float(value)), dtype)), TensorType(dtype))
+        return Number(int(value), TensorType(dtype))
+
+    def apply(
+        self, op: Op, arguments: Sequence[Any], keywords: Mapping[str, Any], at: Location
+    ) -> Any:
+        """A call as it is written. Gives a Ref, or a tuple of them for an op that gives a list."""
+        parameters = op.parameters
+        required = [name for name, each in parameters.items() if each.default is REQUIRED]
+        written = bind(list(parameters), required, arguments, keywords)
+        given = {
+            name: value for name, value in written.items() if value is not None or name in required
+        }
+        if any(each.by_name for each in parameters.values()):
+            given = self._with_named(parameters, given)
+        operands = self._operands([parameters[name] for name in given], given, at)
+        complete = {}
+        for name, parameter in parameters.items():
+            if name not in given:
+                complete[name] = parameter.default
+            else:
+                complete[name] = (
+                    parameter.kind(name, given[name]) if parameter.kind else operands[name]
+                )
+        return self.add(op, complete, at)
+
+    def add(
+        self, op: Op, arguments: dict[str, Any], at: Location, names: Sequence[str] = ()
+    ) -> Any:
+        """As `apply`, from every parameter's value as a node holds it."""
+        require(
+            len(self.nodes) < limits.NODES, f"the graph is over the limit of {limits.NODES:,} nodes"
+        )
+        types = op.result_types(arguments)
+        listed = list(map(within_limits, types if isinstance(types, list) else [types]))
+        require(len(names) in (0, len(listed)), f"it gives {len(listed)} results")
+        results = tuple(map(Ref, names or [self.fresh() for _ in listed], listed))
+        self.nodes.append(Node(op.name, arguments, results, at))
+        return results if isinstance(types, list) else results[0]
+
+    def rename_last(self, names: Sequence[str]) -> tuple[Ref, ...]:
+        """Names the last node's results, which nothing reads yet."""
+        node = self.nodes[-1]
+        results = tuple(Ref(name, ref.type) for name, ref in zip(names, node.results, strict=True))
+        self.nodes[-1] = dataclasses.replace(node, results=results)
+        return results
+
+    def fresh(self, wanted: str = "") -> str:
+        """A constant's data depends on its name, so how these are made must not change."""
+        stem, name = "__".join(self.path).replace(".", "_"), wanted
+        while not name or name in self._taken:
+            self._made[stem] += 1
+            name = f"{stem}__{self._made[stem]}"
+        self._taken.add(name)
+        return name
+
+    def _with_named(
+        self, parameters: Mapping[str, Parameter], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """The arguments with the tensors found by name in the place of `file`."""
+        found, text = dict(given), PLAIN_KINDS[str]
+        stem, file = text("name", found["name"]), found.pop("file", None)
+        # A file's weights take the data's dtype, so that one file serves every precision.
+        dtype = next((each.type.dtype for each in given.values() if isinstance(each, Ref)), None)
+        declared = {ref.name: ref for ref in (*self.inputs, *self.constants)}
+        for key in (key for key, each in parameters.items() if each.by_name and key not in given):
+            name = f"{stem}.{key}"
+            if file is not None:
+                found[key] = Load(text("file", file), name, dtype)
+            elif name in declared:
+                found[key] = declared[name]
+            else:
+                hint = suggestion(name, declared) or f"; declare it, or give `{key}` or a `file`"
+                raise RuleError(f"there is no constant or input '{name}'{hint}")
+        return found
+
+    def _operands(
+        self, parameters: Sequence[Parameter], given: Mapping[str, Any], at: Location
+    ) -> dict[str, Any]:
+        """The tensor arguments, with those that promote in their common dtype."""
+        groups: dict[Parameter, list[Any]] = {}
+        for parameter in (each for each in parameters if each.kind is None):
+            value = given[parameter.name]
+            if parameter.several:
+                listed = isinstance(value, tuple) and value
+                require(listed, f"{parameter.name} must be a list of tensors, got {shown(value)}")
+            items = value if parameter.several else [value]
+            groups[parameter] = [self._checked(parameter.name, item) for item in items]
+        promoted = [item for each, items in groups.items() if each.promoted for item in items]
+        common = _common_dtype(promoted) if promoted else None
+
+        def operand(item: Any, dtype: DType | None) -> Ref | Number:
+            made = self.operand(item, dtype)
+            if dtype is None or made.type.dtype == dtype:
+                return made
+            converted: Ref = self.apply(OPS["convert"], [made, dtype], {}, at)
+            return converted
+
+        operands = {}
+        for parameter, items in groups.items():
+            made = tuple(operand(item, common if parameter.promoted else None) for item in items)
+            operands[parameter.name] = made if parameter.several else made[0]
+        return operands
+
+    def _checked(self, name: str, value: Any) -> Any:
+        """A Ref, or a number or nested list of numbers whose dtype is still open."""
+        if isinstance(value, Source | Load):
+            return self.operand(value)
+        if isinstance(value, Ref) or all(
+            isinstance(n, int | float) for n in data.flattened(value)[0]
+        ):
+            return value
+        raise NotATensor(name, value)
+
+
+def _common_dtype(operands: Sequence[Any]) -> DType:
+    """Bare numbers take the tensors' dtype, unless it cannot hold their kind of number."""
+    dtypes = [each.type.dtype for each in operands if isinstance(each, Ref)]
+    numbers = [n for each in operands if not isinstance(each, Ref) for n in data.flattened(each)[0]]
+    common = reduce(promote, dtypes) if dtypes else BOOL
+    if not common.is_float and any(isinstance(n, float) for n in numbers):
+        return F32
+    counts = any(type(n) is not bool for n in numbers) or not (dtypes or numbers)
+    if common == BOOL and counts:
+        fits = (t for t in (I32, I64) if all(t.lowest <= n <= t.highest for n in numbers))
+        return next(fits, U64)
+    return common
