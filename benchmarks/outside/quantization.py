@@ -17,7 +17,7 @@ STEPS = (("bare", 2**-6), ("bare", 0.01), ("outliers", 0.05))
 
 
 def quantize(how: Arithmetic, x: Array, scale: Array, zero: Array) -> Array:
-    ratio = x / scale
+    ratio = x * (1 / scale) if how.way == "reciprocal" else x / scale
     whole = {
         AWAY: np.trunc(ratio + np.copysign(0.5, ratio)),
         ZERO_FIRST: np.rint(ratio + zero) - zero,
@@ -43,4 +43,5 @@ def problems(dtype: str) -> Iterator[Problem]:
             "y = QuantizeLinear(x, scale, zero)",
             quantize,
             (WRAPS, SYMMETRIC, AWAY, ZERO_FIRST, CHOPS),
+            ("reciprocal",),
         )

@@ -5,6 +5,9 @@ import pytest
 
 import kernels
 from kernels import F32
+from opspec.reference import kinds
+from opspec.reference.registry import REFERENCES
+from opspec.verdict.datasets import choosing
 from support import case_of
 
 
@@ -107,3 +110,45 @@ def test_no_data_set_divides_by_zero_or_writes_one_place_twice():
     (indices,) = scatter.datasets()[1:]
     for line in indices.inputs["at"]:
         assert len(set(line) & set(range(16))) == 8
+
+
+def test_the_tables_that_choose_data_and_bounds_name_only_real_ops():
+    tables = [
+        table
+        for module in (kinds, choosing)
+        for name, table in vars(module).items()
+        if isinstance(table, set | frozenset) and name != "_TUNING"
+    ]
+    assert len(tables) > 10
+    assert set().union(*tables) - REFERENCES.keys() == set()
+
+
+@pytest.mark.parametrize("op", ["argmax", "reduce_max"])
+def test_a_search_that_skips_the_last_element_fails(op):
+    search = {"argmax": np.argmax, "reduce_max": np.max}[op]
+    cases = case_with("x: f32[2, 5000]", f"{op}(x, 1)").datasets()
+    assert all(each.check({"y": search(each.inputs["x"], 1)}).ok for each in cases)
+    assert not all(each.check({"y": search(each.inputs["x"][:, :-1], 1)}).ok for each in cases)
+
+
+def test_an_exact_sum_may_start_from_a_fraction():
+    inputs = "a: f32[8, 512]; b: f32[512, 8]; c: uniform(f32[8], 0, 1)"
+    for each in case_with(inputs, "a @ b + c").datasets():
+        a, b, y = each.inputs.values()
+        for k in range(512):
+            y = y + a[:, k, None] * b[k]
+        assert each.check({"y": y}).ok, each
+
+
+@pytest.mark.parametrize(
+    ("op", "formula"),
+    [
+        ("elu", lambda x: np.where(x > 0, x, np.exp(np.minimum(x, 0)) - 1)),
+        ("hard_swish", lambda x: x * np.clip(x + 3, 0, 6) / 6),
+        ("hard_swish", lambda x: x * np.clip(x * F32(1 / 6) + F32(0.5), 0, 1)),
+        ("gelu", kernels.gelu),
+    ],
+)
+def test_the_usual_formulas_pass_with_every_data_set(op, formula):
+    for each in case_with("x: f32[4096]", f"{op}(x)").datasets():
+        assert each.check({"y": formula(each.inputs["x"])}).ok, each

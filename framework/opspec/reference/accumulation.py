@@ -28,6 +28,8 @@ from opspec_lowering.graph.dtypes import DType
 
 # Up to this many terms, SIGMAS deviations of noise cover the roundings even if all lean one way.
 SHORT = 24
+# A sum of fewer terms hides one only in a 16-bit accumulator, whose tolerance is plainly wide.
+_VERY_LONG = 4096
 # The most accumulator grids that one sum's terms are tried on.
 _GRIDS = 12
 # A lean is a bound, not a deviation: this makes SIGMAS deviations twice as much.
@@ -64,6 +66,7 @@ def accumulated(
     if not errors and most < 1 / coarsest and all(map(whole, [*operands, *filter(None, [start])])):
         accumulator = dataclasses.replace(accumulator, exact_up_to=most)
         return Bounded(value + start.value if start else value, total, accumulator=accumulator)
+    all_terms = float(np.sum(sizes)) if terms.length > _VERY_LONG else math.inf
     # In whatever order it adds, no partial sum is above the sum of the terms of one sign.
     worst = np.add(sizes, np.abs(value, dtype=sizes.dtype), out=sizes)
     worst *= 0.5
@@ -86,6 +89,8 @@ def accumulated(
     if narrow := rules().steps:
         errors = [*errors, _partial_sums(peak, narrow, min(steps, rules().roundings_in_sums))]
     own = _noise(worst, peak, (worst > 0) | (value != 0) & finite, steps, accumulator, lean)
+    if all_terms < math.inf and float(np.sum(own.radius)) * terms.length > all_terms / 2:
+        rules().coarse_sums.append(terms.length)
     error = combined([*errors, own])
     if not finite.all():
         radius, scatter, drift = (

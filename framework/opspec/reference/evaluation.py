@@ -48,6 +48,7 @@ class Evaluation:
     outputs: dict[str, Output]
     bearing: Liberties  # those that would make a difference
     may_overflow: bool  # on the way to an output
+    coarse_sum: int = 0  # the length of a sum that could lose a term unseen, if there is one
 
 
 def evaluate(
@@ -79,7 +80,7 @@ def evaluated(
             others = walked(Walk(walk.sampled, names, watches=False))
             for name, y in outputs.items():
                 outputs[name] = Output(*either(y.bounded, y.infinities, others[name].bounded))
-        return Evaluation(outputs, frozenset(active.bearing), bool(doubtful))
+        return Evaluation(outputs, frozenset(active.bearing), bool(doubtful), walk.coarse_sum)
 
 
 def values_of(graph: Graph, data: Mapping[str, Array]) -> dict[str, Bounded]:
@@ -104,14 +105,17 @@ class Walk:
         self._watches = watches and not sampled
         self.sampled = sampled
         self.doubtful: list[str] = []
+        self.coarse_sum = 0
         self._roundoff = 0.0  # the coarsest so far
         self._longest = 1  # of the sums so far
 
     def step(
         self, node: Node, apply: Apply, operands: Mapping[str, Bounded], samples: Samples
     ) -> Sequence[Bounded]:
-        with under(_rules_for(node)):
+        with under(dataclasses.replace(_rules_for(node), coarse_sums=[])) as active:
             made = apply(operands)
+            if node.op in PRODUCTS | SUMS:
+                self.coarse_sum = max([self.coarse_sum, *active.coarse_sums])
             if self.sampled:
                 made = samples.tightened(node, apply, operands, made)
         if self._watches and self._is_loose(node, operands.values(), made[0]):

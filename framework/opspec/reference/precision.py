@@ -54,6 +54,8 @@ class Rules:
     allow: Liberties = STRICT
     # Filled in along the way: the liberties that would make a difference to this graph.
     bearing: set[str] = field(default_factory=set)
+    # Filled in too: the lengths of the sums whose roundings may come to more than a term.
+    coarse_sums: list[int] = field(default_factory=list)
     # Under `narrow`, the dtype that the steps of the op at hand may round to.
     steps: DType | None = None
     # And how often a sum in it may round its total to that.

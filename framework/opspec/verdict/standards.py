@@ -121,7 +121,9 @@ class Judge:
 
 def _has_stray_nan(expectation: Expectation, got: Array) -> bool:
     """No liberty explains one, so none need be tried."""
-    return bool((np.isnan(got) & np.isfinite(expectation.value + expectation.allowed)).any())
+    bounded = np.isfinite(expectation.value) & np.isfinite(expectation.allowed)
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        return bool((np.isnan(got) & bounded).any())
 
 
 def standard_for(program: Program, allow: Liberties = STRICT) -> Standard:
@@ -160,7 +162,17 @@ def _standard(program: Program, evaluation: Evaluation) -> Standard:
                 + describe(agreement)
             )
         literals.append(_literal(expectation, written, rule))
+    warnings.append(_hidden_term(program, evaluation.coarse_sum))
     return Standard(expectations + literals, tuple(filter(None, warnings)), "\n".join(conflicts))
+
+
+def _hidden_term(program: Program, length: int) -> str:
+    if not length or {"whole", "sparse"} & {program.data_set, *dict(further_sources(program))}:
+        return ""
+    return (
+        f"a sum of {length:,} terms could lose one unseen, as its roundings may come to as much; "
+        "with its inputs written as bare types, it is also tried with exact data"
+    )
 
 
 def _only_in_range(expectation: Expectation) -> Expectation:

@@ -1,9 +1,11 @@
 """How much a pass proves: the share of an output that is checked, and why a pass is weak."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from opspec.program.rounding import spacing
 from opspec.verdict.comparison import Comparison, Expectation, compare, typical_usage
 from opspec_lowering.graph import Array
 
@@ -15,6 +17,8 @@ _GROSS, _LARGE = 2.0, 0.25
 _MOST, _SOME = 1 / 2, 1 / 20
 # Errors that are this many deviations throughout. Right kernels have been seen to reach 1.8.
 _SUSPECT = 2.5
+# Truncation loses half an ulp on average. This much, in at least so many values, looks like it.
+_LEAN, _FEWEST = 0.35, 16
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ def _unchecked(expectation: Expectation) -> Array:
         return np.asarray(allowed >= 1)
     # A few values may all be small by chance, as a single sum of mixed signs often is.
     typical = _typical_size(expectation) * (1 + 32 / expectation.value.size**2)
-    if allowed.max() < _GROSS * typical:
+    if float(allowed.max()) < _GROSS * typical:
         return np.array(False)
     with np.errstate(all="ignore"):
         size = np.fmax(np.abs(expectation.value * 1.0), typical)
@@ -122,6 +126,32 @@ def _typical_size(expectation: Expectation) -> float:
 
 def suspicion(comparison: Comparison) -> str:
     """Of a pass whose errors are each within tolerance, but too large together to be chance."""
+    return _truncation(comparison) or _excess(comparison)
+
+
+def _truncation(comparison: Comparison) -> str:
+    """Where the tolerance has room for a whole ulp, only the errors' mean shows a lost rounding."""
+    expectation, dtype = comparison.expectation, comparison.expectation.dtype
+    if not (dtype.is_float and dtype.bits <= 16 and expectation.rms is None and comparison.used):
+        return ""
+    picked = slice(None, None, expectation.value.size // 1024 | 1)
+    # Equal values round alike, so each counts once.
+    value, first = np.unique(expectation.value.flat[picked], return_index=True)
+    with np.errstate(all="ignore"):
+        got = comparison.got.flat[picked][first].astype(np.float64)
+        ulps = (got - value) * np.sign(value) / spacing(value, dtype)
+        ulps = ulps[(np.abs(ulps) < 4) & (np.abs(value) >= dtype.smallest_normal)]
+    if ulps.size < _FEWEST or (lean := -float(ulps.mean())) < _LEAN:
+        return ""
+    if lean * math.sqrt(ulps.size) < 5 * max(float(ulps.std()), 0.29):  # 0.29: of one rounding
+        return ""
+    return (
+        f"{expectation.name} is within tolerance, but {lean:.1f} ulp too near zero on average, "
+        "so the kernel may truncate where it should round"
+    )
+
+
+def _excess(comparison: Comparison) -> str:
     expectation, usual = comparison.expectation, comparison.expectation.usual_share
     if not usual or comparison.used < _SUSPECT * usual:
         return ""

@@ -27,7 +27,8 @@ class Drawn(Source):
         draw, *arguments = self.arguments
         values = draw(np.random.default_rng(int.from_bytes(digest)), shape, *arguments)
         if dtype.is_float or dtype.bits < 64:
-            values = np.clip(values, dtype.lowest, dtype.highest)
+            with np.errstate(over="ignore"):  # the limits may be beyond the values' own dtype
+                values = np.clip(values, dtype.lowest, dtype.highest)
         return np.asarray(nearest(np.asarray(values), dtype), order="C")
 
 
