@@ -15,7 +15,7 @@ from onnx.backend.test.case.node import collect_testcases
 from tqdm import tqdm
 
 from opspec.cli.commands.running import open_runner
-from opspec.spec.loading import Spec
+from opspec.spec.loading import ParsedSpec
 from opspec.tools.importers.onnx.importing import import_models
 from opspec.tools.importers.onnx.variants import Choices
 from opspec.verdict.standards import standard_for
@@ -106,7 +106,9 @@ def main(listed, targets, work, jobs):
             shutil.rmtree(stale, ignore_errors=True)
         build(folders, wanted)
         models = list(import_models([folders], specs, Choices()))
-        cases = [case for model in models for path in model.specs for case in Spec(path).cases()]
+        cases = [
+            case for model in models for path in model.specs for case in ParsedSpec(path).cases()
+        ]
         refused = defaultdict(list)
         for model in (each for each in models if each.reasons):
             refused[cause_of(model.reasons[0])].append(model.source.name)

@@ -28,7 +28,7 @@ from opspec.run.known.results import LastRun, is_seeded
 from opspec.run.pool import Job
 from opspec.run.selection import matching
 from opspec.run.trial import Trial
-from opspec.spec.loading import Case
+from opspec.spec.loading import SweptCase
 from opspec.verdict.report import prefill
 from opspec_lowering.graph.dtypes import dtype_of
 
@@ -158,7 +158,7 @@ def write(figures):
 class Faulty(Trial):
     """A trial with a second fault, which keeps the results that it judged."""
 
-    def __init__(self, case: Case, target, runner, swap=None, spoil=None):
+    def __init__(self, case: SweptCase, target, runner, swap=None, spoil=None):
         super().__init__(case, [target], runner.options)
         self._runner, self._swap, self._spoil = runner, swap, spoil
         self.results = []

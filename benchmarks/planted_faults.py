@@ -22,7 +22,7 @@ from opspec.errors import SpecError
 from opspec.program.record import Program
 from opspec.run.outcome import Failure
 from opspec.run.pool import Job
-from opspec.spec.loading import Spec
+from opspec.spec.loading import ParsedSpec
 from opspec.verdict.comparison import compare, rms_error
 
 SPECS = Path(__file__).parent.parent / "specs"
@@ -64,7 +64,7 @@ RULES = {
 class Mutant:
     """Stands in for a case."""
 
-    spec: Spec
+    spec: ParsedSpec
     mutated: Program
 
     def program(self):

@@ -20,7 +20,7 @@ from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.settings import find_settings
 from opspec.run.trial import Trial
-from opspec.spec.loading import Case, Spec
+from opspec.spec.loading import ParsedSpec, SweptCase
 from opspec.verdict.standards import Judge
 
 NETWORKS = Path(__file__).parent.parent / "specs/unet/networks.yaml"
@@ -43,9 +43,9 @@ ZEROED = "full(T[*shape(skip)], 0) if name == 'dec_conv3a' else skip"
 WANTED = {"fused": "passed", "split": "passed", "skip zeroed": "wrong_result"}
 
 
-def cases(path: Path, size: int, skip: str) -> Sequence[Case]:
+def cases(path: Path, size: int, skip: str) -> Sequence[SweptCase]:
     path.write_text(SPEC.format(size=size, skip=skip), encoding="utf-8")
-    return Spec(path).cases()
+    return ParsedSpec(path).cases()
 
 
 def outcomes(

@@ -13,7 +13,7 @@ from opspec.backends.iree.toolchain import find_toolchain
 from opspec.run.options import Options
 from opspec.run.pool import Runner
 from opspec.run.settings import Settings
-from opspec.spec.loading import Spec
+from opspec.spec.loading import ParsedSpec
 
 ROOT = Path(__file__).parent.parent
 # What a run or an export imports late.
@@ -31,7 +31,7 @@ def code_blocks(markdown, language):
 
 
 def spec_of(text, path="spec.yaml"):
-    return Spec(Path(path), textwrap.dedent(text))
+    return ParsedSpec(Path(path), textwrap.dedent(text))
 
 
 def program_of(text):

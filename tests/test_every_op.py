@@ -9,7 +9,7 @@ from opspec.cli.commands.ops import page
 from opspec.errors import SpecError
 from opspec.reference.evaluation import REFERENCES
 from opspec.run.selection import spec_files
-from opspec.spec.loading import Spec
+from opspec.spec.loading import ParsedSpec
 from opspec_lowering.linalg.ops import OPS
 from support import ROOT
 
@@ -22,7 +22,9 @@ BUILT_IN = {
 def coverage():
     """The ops that default cases use on generated data, and those that literal values pin."""
     swept, pinned = set(), set()
-    for case in (case for path in spec_files([ROOT / "specs"]) for case in Spec(path).cases()):
+    for case in (
+        case for path in spec_files([ROOT / "specs"]) for case in ParsedSpec(path).cases()
+    ):
         with contextlib.suppress(SpecError):
             program = case.program()
             literal = (n for n, source in program.expect.items() if source.generator == "values")

@@ -37,13 +37,13 @@ def load(path: str | os.PathLike[str]) -> "Spec":
     """
     if Path(path).is_file():
         load_conftests([Path(path)])
-    return Spec(loading.Spec(Path(path)))
+    return Spec(loading.ParsedSpec(Path(path)))
 
 
 class Spec:
     """A spec file, from `load`."""
 
-    def __init__(self, spec: loading.Spec) -> None:
+    def __init__(self, spec: loading.ParsedSpec) -> None:
         self._spec = spec
 
     def cases(self, level: str | None = None, seed: int = 0) -> list["Case"]:
@@ -59,7 +59,7 @@ class Spec:
 class Case:
     """One point of a spec's sweep. Its data and reference are made when first asked for."""
 
-    def __init__(self, case: loading.Case, settings: Settings) -> None:
+    def __init__(self, case: loading.SweptCase, settings: Settings) -> None:
         self._case = case
         self._settings = settings
 

@@ -27,7 +27,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        name = cmd_name.replace("-", "_") + "_" * (cmd_name == "import")
+        name = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
         try:
             command: click.Command = importlib.import_module(f"opspec.cli.commands.{name}").command
         except ModuleNotFoundError as error:

@@ -125,7 +125,14 @@ def _edge_values(dtype: DType) -> tuple[Any, ...]:
         wanted = ends + [power + step for power in powers for step in (0, -1, 1)]
         return tuple(n for n in dict.fromkeys(wanted) if dtype.lowest <= n <= dtype.highest)
     tiny, step = dtype.smallest_normal, dtype.epsilon
-    sizes = [0.0, 1.0, dtype.highest, *[math.inf] * dtype.has_infinity, tiny, tiny * step]
+    sizes = [
+        0.0,
+        1.0,
+        dtype.highest,
+        *([math.inf] if dtype.has_infinity else []),
+        tiny,
+        tiny * step,
+    ]
     sizes += [tiny * (1 - step), 0.5, 2.0, 1.5, 2.5]
     sizes += [power * near for power in (1, 2, 0.5, 128) for near in (1 - step / 2, 1 + step)]
     signed = [sign * size for size in sizes for sign in (1, -1)]

@@ -14,7 +14,7 @@ import numpy as np
 
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import BF16, FP8, DType
-from opspec_lowering.graph.errors import RuleError, require, suggestion
+from opspec_lowering.graph.errors import RuleError, abridged, require, suggestion
 
 # NumPy writes this for f8e5m2, and cannot read it. It saves bf16 and the other fp8s as bare bytes.
 _E5M2_HEADER = b"{'descr': '<f1'"
@@ -50,7 +50,7 @@ def _meaning(path: Path, size: int, dtype: DType | None) -> DType:
 def _chosen(path: Path, name: str | None, names: Collection[str]) -> str:
     if name is None and len(names) == 1:
         return next(iter(names))
-    listed = f"; it holds {', '.join(sorted(names)[:8])}{', ...' * (len(names) > 8)}"
+    listed = f"; it holds {abridged(sorted(names), 8)}"
     if name is None:
         raise RuleError(f"name one of the {len(names)} tensors in {path.name}{listed}")
     require(name in names, f"{path.name} has no tensor '{name}'{suggestion(name, names) or listed}")

@@ -2,10 +2,10 @@
 
 from opspec.errors import SpecError
 from opspec.run.outcome import Outcome
-from opspec.spec.loading import Case
+from opspec.spec.loading import SweptCase
 
 
-def rejection(case: Case, error: SpecError | None) -> Outcome | None:
+def rejection(case: SweptCase, error: SpecError | None) -> Outcome | None:
     """The outcome that tracing the graph settles, if it settles one."""
     pattern = case.spec.expect_error
     if pattern is None:

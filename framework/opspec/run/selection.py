@@ -8,7 +8,7 @@ from opspec.errors import OpspecError, SpecError
 from opspec.run.discovery import files_under, is_spec_file
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import parse_text
-from opspec.spec.loading import Case
+from opspec.spec.loading import SweptCase
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.dtypes import DTYPES, DType, dtype_named
 from opspec_lowering.graph.errors import suggestion
@@ -32,10 +32,10 @@ def dtypes_named(lists: Sequence[str]) -> set[DType]:
     return dtypes
 
 
-def with_dtype(cases: Sequence[Case], dtypes: Collection[DType]) -> list[Case]:
+def with_dtype(cases: Sequence[SweptCase], dtypes: Collection[DType]) -> list[SweptCase]:
     """By the dtypes that a case sweeps or, if it sweeps none, by those of its tensors."""
 
-    def has(case: Case) -> bool:
+    def has(case: SweptCase) -> bool:
         own = [value for value in case.swept.values() if isinstance(value, DType)]
         try:
             own = own or [source.type.dtype for source in case.program().sources.values()]
@@ -46,7 +46,9 @@ def with_dtype(cases: Sequence[Case], dtypes: Collection[DType]) -> list[Case]:
     return [case for case in cases if not dtypes or has(case)]
 
 
-def matching(cases: Sequence[Case], pattern: str | None, targets: Sequence[str] = ()) -> list[Case]:
+def matching(
+    cases: Sequence[SweptCase], pattern: str | None, targets: Sequence[str] = ()
+) -> list[SweptCase]:
     """As pytest's -k, except that a whole id, or a whole part of one, wins over a substring."""
     if not pattern:
         return list(cases)
@@ -70,7 +72,7 @@ def matching(cases: Sequence[Case], pattern: str | None, targets: Sequence[str] 
         words.append(match[0].lower())
         return f"word{len(words) - 1}"
 
-    def holds(case: Case) -> bool:
+    def holds(case: SweptCase) -> bool:
         found = (word in (parts[case] if word in whole else texts[case]) for word in words)
         return Evaluator({f"word{n}": each for n, each in enumerate(found)}).holds(expression)
 

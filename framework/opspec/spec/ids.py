@@ -70,7 +70,7 @@ def _text(value: Any) -> str:
     if isinstance(value, tuple):
         nested = any(isinstance(item, tuple) for item in value)
         joined = ("_" if nested else "x").join(map(_text, value))
-        return joined + "x" * (len(value) < 2)  # [3] is not 3
+        return joined + "x" if len(value) < 2 else joined  # [3] is not 3
     return str(value).lower() if isinstance(value, bool | None) else str(value)
 
 

@@ -35,7 +35,7 @@ class Census:
     exact: bool
 
 
-class Spec:
+class ParsedSpec:
     def __init__(self, path: Path, text: str | None = None, file: str = "") -> None:
         """Reads the file at `path`, or `text` as if it stood there. Messages call it `file`."""
         load_op_packages()
@@ -61,14 +61,14 @@ class Spec:
         sweep = root.value.get("sweep", root)
         self._everything = Level(sweep.key or sweep.location)
 
-    def cases(self, level: str | None = None, seed: int = 0) -> list["Case"]:
+    def cases(self, level: str | None = None, seed: int = 0) -> list["SweptCase"]:
         if not self.graph:
             return []
         levels = {"default": self._everything, "all": self._everything} | self.levels
         chosen = levels.get(level or "default", levels["default"])
-        labeller, cases = Labeller(self._grids), dict[str, Case]()
+        labeller, cases = Labeller(self._grids), dict[str, SweptCase]()
         for grid, point in picking.pick(self._grids, self._where, chosen, self.keys.seed):
-            case = Case(self, labeller.label(grid.swept(point)), grid, point, seed)
+            case = SweptCase(self, labeller.label(grid.swept(point)), grid, point, seed)
             if cases.setdefault(case.label, case).swept != case.swept and (
                 repr(cases[case.label].swept) != repr(case.swept)
             ):
@@ -131,10 +131,10 @@ class Spec:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Case:
+class SweptCase:
     """One point of a spec. It holds no data, so a run can keep many."""
 
-    spec: Spec
+    spec: ParsedSpec
     label: str
     grid: Grid
     point: Point
@@ -145,7 +145,8 @@ class Case:
         return f"{self.spec.name}[{self.label}]" if self.label else self.spec.name
 
     def id_on(self, target: str) -> str:
-        return f"{self.spec.name}[{self.label}{'-' * bool(self.label)}{target}]"
+        label = f"{self.label}-{target}" if self.label else target
+        return f"{self.spec.name}[{label}]"
 
     @property
     def swept(self) -> dict[str, Any]:
@@ -158,6 +159,10 @@ class Case:
     def program(self) -> Program:
         """Traces the graph anew. Raises SpecError."""
         return self.spec.program(self.variables, self.grid.words, self.seed)
+
+
+Spec = ParsedSpec
+Case = SweptCase
 
 
 def shown_path(path: Path) -> str:

@@ -117,7 +117,7 @@ def node_text(node: Node, taken: Collection[str] = (), extents: Extents = _NO_EX
         positional &= name in given and (parameter.default is REQUIRED or parameter.kind is None)
         if name in given:
             parts.append(("" if positional else f"{name}=") + text(name, given[name]))
-    return f"{node.op}({', '.join(parts)})" + "[0]" * _lists_one(node)
+    return f"{node.op}({', '.join(parts)})" + ("[0]" if _lists_one(node) else "")
 
 
 def _is_same(a: Any, b: Any) -> bool:

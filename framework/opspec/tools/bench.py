@@ -11,7 +11,7 @@ from opspec.backends.iree.targets import Target
 from opspec.errors import OpspecError
 from opspec.run.pool import Runner
 from opspec.run.trial import Trial
-from opspec.spec.loading import Case
+from opspec.spec.loading import SweptCase
 from opspec_lowering.graph import Graph, Node
 
 _SAMPLES = 9
@@ -60,7 +60,7 @@ def read_timings(path: Path) -> Timings:
     raise OpspecError(f"{path} is not the output of `opspec bench --json`: {why}")
 
 
-def measure(case: Case, target: Target, runner: Runner, seconds: float) -> Timing:
+def measure(case: SweptCase, target: Target, runner: Runner, seconds: float) -> Timing:
     """Raises Failure."""
     assert target.device.uri
     trial = Trial(case, [target], runner.options)

@@ -16,7 +16,7 @@ from opspec.errors import OpspecError
 from opspec.run.options import Options
 from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
-from opspec.spec.loading import Case
+from opspec.spec.loading import SweptCase
 from opspec.tools.reduce.oracle import Symptom, symptom_of
 
 _MOST_RELEASES = 200
@@ -83,7 +83,7 @@ def _follows(old: str, new: str) -> bool:
 
 def results_on(
     release: str,
-    cases: Sequence[Case],
+    cases: Sequence[SweptCase],
     names: Sequence[str],
     flags: Sequence[str],
     options: Options,

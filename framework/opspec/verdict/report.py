@@ -66,7 +66,7 @@ def _place(indices: Array, extent: int, noun: str) -> str:
             first, f"{noun} {first}"
         )
     if last - first + 1 == count:
-        return f"{noun}s {first} to {last}" + f" (the last {count})" * (last == extent - 1)
+        return f"{noun}s {first} to {last}" + (f" (the last {count})" if last == extent - 1 else "")
     if count <= 4:
         return f"{noun}s {', '.join(map(str, indices[:-1]))} and {last}"
     if len(steps := set(np.diff(indices).tolist())) == 1:

@@ -32,7 +32,7 @@ def shown(value: object) -> str:
         case bool():
             return str(value).lower()
         case tuple() | list():
-            items = [shown(item) for item in value[:12]] + ["..."] * (len(value) > 12)
+            items = [shown(item) for item in value[:12]] + (["..."] if len(value) > 12 else [])
             return f"[{', '.join(items)}]"[:200]
         case Ref() | Number():
             return f"a tensor {value.type}"

@@ -1,7 +1,7 @@
 """The one error that ops raise, and the words that help a user mend it."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class RuleError(Exception):
@@ -44,3 +44,11 @@ def _is_slip(typed: str, meant: str) -> bool:
         is_inside = 0 < start < len(meant)
         return len(meant) > 3 or is_inside or typed[:start].endswith(got[0])
     return got[1:] == wanted[1:] and len(meant) > 4 and not wanted[:1].isdigit()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def abridged(items: Sequence[str], most: int) -> str:
+    return ", ".join(items if len(items) <= most else [*items[:most], "..."])

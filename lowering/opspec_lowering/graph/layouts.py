@@ -65,7 +65,7 @@ class Storage:
         require(
             len(stored) == self.rank and list(stored[len(self.order) :]) == inner,
             f"{name} in {self} must have rank {self.rank}"
-            + f" and end in {inner}" * bool(inner)
+            + (f" and end in {inner}" if inner else "")
             + f", got {[int(n) for n in stored]}",
         )
         pairs = zip(reordered(stored, self.order, self.standard), self.standard, strict=True)

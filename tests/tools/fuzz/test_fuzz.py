@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from faulty import CPU, SWAPS_MAXIMUM, Pretended, nodes, toolchain
 from opspec.cli import main
 from opspec.reference.registry import REFERENCES
-from opspec.spec.loading import Spec
+from opspec.spec.loading import ParsedSpec
 from opspec.spec.writing import spec_text
 from opspec.tools.fuzz.campaign import Campaign
 from opspec.tools.fuzz.graphs import Generator
@@ -32,7 +32,7 @@ def fuzzed(tmp_path):
 
 
 def findings(campaign):
-    programs = (Spec(c.path).cases()[0].program() for c in campaign.causes if c.is_new)
+    programs = (ParsedSpec(c.path).cases()[0].program() for c in campaign.causes if c.is_new)
     return sorted([node.op for node in program.graph.nodes] for program in programs)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from faulty import CPU, WRONG, Pretended, nodes
 from opspec.run.outcome import Outcome
-from opspec.spec.loading import Spec
+from opspec.spec.loading import ParsedSpec
 from opspec.spec.writing import node_text, spec_text
 from opspec.tools.reduce import report
 from opspec.tools.reduce.editing import reference_values
@@ -177,7 +177,7 @@ def test_the_best_so_far_is_written_when_the_time_is_up(started, tmp_path):
     reduction.on_progress = expire
     reduction.run()
     report.save(reduction, tmp_path / "out" / "best.yaml", "", [], verify=False)
-    written = Spec(tmp_path / "out" / "best.yaml").cases()[0].program()
+    written = ParsedSpec(tmp_path / "out" / "best.yaml").cases()[0].program()
     assert not reduction.is_minimal
     assert 2 < len(written.graph.nodes) < 20
     assert reverses_a_slice(written, "auto")

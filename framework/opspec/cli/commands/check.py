@@ -18,7 +18,8 @@ from opspec.run.known.mistakes import Proofreader
 from opspec.run.rejection import rejection
 from opspec.run.selection import dtypes_named, matching, spec_files, with_dtype
 from opspec.run.settings import settings_by_folder
-from opspec.spec.loading import Case, Spec
+from opspec.spec.loading import ParsedSpec, SweptCase
+from opspec_lowering.graph.errors import counted
 
 
 @click.command("check")
@@ -40,7 +41,7 @@ def command(
     for path in files:
         try:
             settings_in(path.parent)
-            specs.append(spec := Spec(path))
+            specs.append(spec := ParsedSpec(path))
             cases = matching(with_dtype(spec.cases(level), dtypes), keyword)
             chosen += len(cases)
             problems += _listed(spec, cases)
@@ -60,7 +61,7 @@ def command(
         raise OpspecError(f"nothing was checked: no case is left by {' and '.join(given)}")
 
 
-def _listed(spec: Spec, cases: Sequence[Case]) -> list[str]:
+def _listed(spec: ParsedSpec, cases: Sequence[SweptCase]) -> list[str]:
     """Prints the cases, and gives each distinct problem once."""
     problems: dict[str, list[str]] = {}
     for case in cases:
@@ -71,16 +72,18 @@ def _listed(spec: Spec, cases: Sequence[Case]) -> list[str]:
             outcome = rejection(case, error)
         if outcome and outcome.failed:
             problems.setdefault(outcome.message, []).append(case.id)
-        click.echo(case.id + "  bad spec" * bool(outcome and outcome.failed))
+        click.echo(f"{case.id}  bad spec" if outcome and outcome.failed else case.id)
     census = spec.census
     if spec.graph:
         click.echo(
-            f"{spec.location.file}: {census.points:,} point{'s' * (census.points != 1)}, "
+            f"{spec.location.file}: {counted(census.points, 'point')}, "
             f"{'' if census.exact else 'about '}{census.invalid:,} invalid, {len(cases):,} chosen"
         )
     return [
-        message
-        if ids == [spec.name]
-        else f"{message}\n  in {ids[0]}{f' and {len(ids) - 1} more' * (len(ids) > 1)}"
+        message if ids == [spec.name] else f"{message}\n  in {_first_of(ids)}"
         for message, ids in problems.items()
     ]
+
+
+def _first_of(ids: Sequence[str]) -> str:
+    return f"{ids[0]} and {len(ids) - 1} more" if ids[1:] else ids[0]

@@ -10,8 +10,8 @@ from opspec.errors import OpspecError
 from opspec.run.conftests import load_conftests as load_conftests
 from opspec.run.flags import FLAGS
 from opspec.run.selection import dtypes_named, matching, spec_files, with_dtype
-from opspec.spec.loading import Case, Spec
-from opspec_lowering.graph.errors import suggestion
+from opspec.spec.loading import ParsedSpec, SweptCase
+from opspec_lowering.graph.errors import abridged, suggestion
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 EXISTING = click.Path(exists=True, path_type=Path)
@@ -52,7 +52,7 @@ def _not_empty(_: click.Context, __: click.Parameter, value: Any) -> Any:
     return value
 
 
-def require_level(level: str | None, specs: Sequence[Spec]) -> None:
+def require_level(level: str | None, specs: Sequence[ParsedSpec]) -> None:
     levels = sorted({"default", "all"}.union(*(spec.levels for spec in specs)))
     if level and specs and level not in levels:
         hint = suggestion(level, levels) or f"; they have {', '.join(levels)}"
@@ -65,27 +65,27 @@ def select_cases(
     level: str | None = None,
     seed: int = 0,
     dtype: Sequence[str] = (),
-) -> list[Case]:
+) -> list[SweptCase]:
     """At least one case, or an error that says why not."""
     load_conftests(paths)
-    specs = [Spec(path) for path in spec_files(paths)]
+    specs = [ParsedSpec(path) for path in spec_files(paths)]
     require_level(level, specs)
     cases = [case for spec in specs for case in spec.cases(level, seed)]
     chosen = matching(with_dtype(cases, dtypes_named(dtype)), keyword)
     if not chosen:
         listed = f"; the cases are {_some(cases)}" if cases else ""
         raise OpspecError(
-            f"no case{' matches' * bool(cases)} in {', '.join(map(str, paths))}{listed}"
+            f"no case{' matches' if cases else ''} in {', '.join(map(str, paths))}{listed}"
         )
     return chosen
 
 
-def select_case(path: Path, keyword: str | None, level: str | None, seed: int) -> Case:
+def select_case(path: Path, keyword: str | None, level: str | None, seed: int) -> SweptCase:
     first, *more = cases = select_cases([path], keyword, level, seed)
     if more:
         raise OpspecError(f"choose one of the {len(cases)} cases with -k: {_some(cases)}")
     return first
 
 
-def _some(cases: Sequence[Case]) -> str:
-    return ", ".join([case.id for case in cases[:8]] + ["..."] * (len(cases) > 8))
+def _some(cases: Sequence[SweptCase]) -> str:
+    return abridged([case.id for case in cases], 8)

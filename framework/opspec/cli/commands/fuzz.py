@@ -132,7 +132,7 @@ def _summarize(campaign: Campaign, seconds: float) -> None:
     for heading, causes in groups.items():
         click.echo(f"\n{heading}:")
         for cause in causes:
-            avoided = f" (then left out of {cause.avoided} graphs)" * bool(cause.avoided)
+            avoided = f" (then left out of {cause.avoided} graphs)" if cause.avoided else ""
             click.echo(f"{cause.failures:6}  {_cause_text(cause)}{avoided}")
     generator = campaign.generator
     counts = (f"{n:,} {status.replace('_', ' ')}" for status, n in campaign.statuses.most_common())

@@ -55,7 +55,7 @@ def command(
         _require_memory(case.id, program := case.program())
         text = program.mlir(style)
         # The marker is the one that --split-input-file cuts at.
-        click.echo("// -----\n" * bool(position) + f"// {case.id}\n{text}", nl=False)
+        click.echo(("// -----\n" if position else "") + f"// {case.id}\n{text}", nl=False)
     if cases and not output_arguments:
         click.echo(_OTHER_FORM)
 

@@ -18,7 +18,7 @@ from opspec.program.data import GIVEN
 from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.trial import program_of
-from opspec.spec.loading import Case
+from opspec.spec.loading import SweptCase
 from opspec.spec.writing import spec_text
 from opspec.tools.reduce import report
 from opspec.tools.reduce.budget import parse_duration
@@ -97,7 +97,7 @@ def _require_free(output: Path, force: bool) -> None:
         raise OpspecError("\n".join(f"{path} exists; --force replaces it" for path in taken))
 
 
-def _first_outcome(runner: Runner, case: Case, setup: Setup) -> Outcome:
+def _first_outcome(runner: Runner, case: SweptCase, setup: Setup) -> Outcome:
     try:
         return runner.run(case, setup.target)
     except Exception as error:  # a fault of ours or of a user's op can be reduced too
@@ -105,7 +105,7 @@ def _first_outcome(runner: Runner, case: Case, setup: Setup) -> Outcome:
 
 
 def _failure(
-    oracle: Oracle, case: Case, name: str, setup: Setup, first: Outcome
+    oracle: Oracle, case: SweptCase, name: str, setup: Setup, first: Outcome
 ) -> tuple[Outcome, bool]:
     """How the case fails, and whether it does so only at times."""
     outcomes = [first] if first.data_set == GIVEN else oracle.outcomes([case], setup)
@@ -147,7 +147,11 @@ def _search(reduction: Reduction) -> bool:
 
 
 def _conclude(
-    reduction: Reduction, case: Case, written: Sequence[Path], flags: Sequence[str], finished: bool
+    reduction: Reduction,
+    case: SweptCase,
+    written: Sequence[Path],
+    flags: Sequence[str],
+    finished: bool,
 ) -> None:
     if not reduction.is_minimal:
         why = "The time ran out (--time)" if finished else "Interrupted"

@@ -57,4 +57,4 @@ def _recorded_checksums(folder: Path) -> dict[str, str] | None:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

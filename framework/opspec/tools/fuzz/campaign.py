@@ -16,7 +16,7 @@ from opspec.errors import OpspecError
 from opspec.program.record import Program
 from opspec.run.outcome import Outcome
 from opspec.run.selection import spec_files
-from opspec.spec.loading import Spec
+from opspec.spec.loading import ParsedSpec
 from opspec.spec.writing import spec_text
 from opspec.tools.fuzz.causes import Cause, resembling, without
 from opspec.tools.fuzz.graphs import Generator
@@ -74,7 +74,7 @@ class Campaign:
         for path in spec_files([self.output]) if self.output.is_dir() else ():
             self.on_progress(f"running {path.name}")
             try:
-                (case,) = Spec(path).cases()
+                (case,) = ParsedSpec(path).cases()
                 program = case.program()
             except Exception:  # not a finding that can stand for a cause
                 continue

@@ -20,13 +20,14 @@ from opspec.tools.reduce.search import Reduction
 from opspec.verdict.report import prefill
 from opspec.verdict.standards import standard_for
 from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.graph.errors import counted
 
 _INLINE_ELEMENTS = 512
 
 
 def size_text(program: Program) -> str:
     nodes, elements = len(program.graph.nodes), sum(s.type.size for s in program.sources.values())
-    return f"{nodes} node{'s' * (nodes != 1)}, {elements:,} element{'s' * (elements != 1)}"
+    return f"{counted(nodes, 'node')}, {counted(elements, 'element')}"
 
 
 def files_of(spec: Path) -> tuple[Path, Path, Path]:
@@ -38,7 +39,7 @@ def options_text(reduction: Reduction, flags: Sequence[str]) -> str:
     """What `opspec run` needs to show the failure."""
     setup, iree = reduction.setup, reduction.oracle.toolchain.choice
     words = ["--target", setup.target.name, *(["--iree", iree] if iree else [])]
-    words += ["--fusion", setup.fusion] * (setup.fusion != "auto")
+    words += ["--fusion", setup.fusion] if setup.fusion != "auto" else []
     if allow := reduction.oracle.options.allow:
         words += ["--allow", ",".join(sorted(allow))]
     return shlex.join([*words, *(f"--flag={flag}" for flag in flags)])

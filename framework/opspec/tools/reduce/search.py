@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opspec.program.record import Program
 from opspec.run.outcome import Outcome
-from opspec.spec.loading import Case
+from opspec.spec.loading import SweptCase
 from opspec.spec.writing import spec_text
 from opspec.tools.reduce import passes, shapes
 from opspec.tools.reduce.faults import pitfalls
@@ -43,7 +43,7 @@ REPEATS = 3
 class _Candidate:
     move: Hashable
     text: str
-    case: Case
+    case: SweptCase
     program: Program
 
 

@@ -122,7 +122,8 @@ def _sources(
     require(
         second.room[1] - block < total - own <= second.room[1],
         f"the weight {weight} has {total} input channels, which must be those of {first} and "
-        f"{second} together" + "; if x's blocks end in padding, give channels" * (block > 1),
+        f"{second} together"
+        + ("; if x's blocks end in padding, give channels" if block > 1 else ""),
     )
     if gap := first.room[1] - own:
         x = relayout(x, str(storage), str(storage), own)  # its padding may hold anything

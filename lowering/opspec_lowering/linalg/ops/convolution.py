@@ -67,13 +67,13 @@ def channel_count(
     count = given if given is not None else plain[0] if plain else min([*rooms, *most])
     require(count >= 0, f"{name} must not be negative, got {count}")
     listed = " and ".join(str(tensor) for tensor, _, _ in holders)
-    hint = f"; if the blocks end in padding, give {name}" * (not plain and given is None)
+    hint = f"; if the blocks end in padding, give {name}" if not plain and given is None else ""
     for (tensor, _, groups), room, block in zip(holders, rooms, blocks, strict=True):
         require(
             count % groups == 0 and room // groups - block < count // groups <= room // groups,
             f"there are {count} {name.replace('_', 'put ')}, so {tensor.name} needs "
             + (f"{count}/groups of them with groups={groups}" if groups > 1 else "that many")
-            + f", rounded up to blocks of {block}" * (block > 1)
+            + (f", rounded up to blocks of {block}" if block > 1 else "")
             + f"; got {listed}{hint}",
         )
     return count

@@ -144,7 +144,7 @@ def _generic(sum_: Sum) -> Lettered:
 
 
 def _im2col(sum_: Sum) -> Lettered:
-    other, group = sum_.other, "g" * ("g" in sum_.letters)
+    other, group = sum_.other, ("g" if "g" in sum_.letters else "")
     extents = {**other.extents, **sum_.extents}
     rows = "".join(letter for letter in sum_.letters if letter not in "gk")
     inner = "".join(letter for letter in other.letters if letter not in "gk")

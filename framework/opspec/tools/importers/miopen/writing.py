@@ -15,11 +15,12 @@ _DEFAULT_LAYOUTS = ("NCHW", "NCDHW")
 def name_of(problem: Problem) -> str:
     """Such as conv_f16_n8_c64_56x56_k64_3x3_p1_nhwc_fwd. Different problems get different names."""
     p = problem
-    steps = ["convt" if p.is_transposed else "conv"] * p.has_conv + ["bias"] * p.has_bias
+    conv = "convt" if p.is_transposed else "conv"
+    steps = [conv if p.has_conv else "", "bias" if p.has_bias else ""]
     steps += [{"element": "bnelem", "channel": "bn"}.get(p.norm, ""), p.activation]
     steps += [f"{name[0]}{_number(value)}".replace("-", "m") for name, value in p.parameters]
     sizes = [p.dtype, f"n{p.batch}", f"c{p.channels}", crossed(p.image)]
-    sizes += [f"k{p.filters}", crossed(p.window)] * p.has_conv
+    sizes += [f"k{p.filters}", crossed(p.window)] if p.has_conv else []
     letters = {"padding": "p", "stride": "s", "dilation": "d", "groups": "g", "output_padding": "o"}
     sizes += [letters[name] + crossed(values) for name, values in _geometry(p).items()]
     layouts = p.layouts[:1] if len(set(p.layouts)) == 1 else p.layouts
@@ -82,7 +83,7 @@ class _Spec:
             self.inputs["bias"] = f"{'i32' if p.dtype == 'i8' else p.dtype}[{p.filters}]"
         if p.has_conv:
             op = "conv_transpose" if p.is_transposed else "conv"
-            operands = [last, self._w] + ["bias"] * p.has_bias
+            operands = [last, self._w] + (["bias"] if p.has_bias else [])
             steps[last := "convolved"] = _call(op, *operands, **_attributes(p))
         if p.norm:
             expression = self._normalised(last)

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from opspec.errors import OpspecError
+from opspec_lowering.graph.errors import counted
 
 
 def _extents(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, list[int]]:
@@ -68,9 +69,7 @@ def command(
         refused += bool(model.reasons)
         for reason in model.reasons:
             click.echo(f"{model.source}: not imported: {reason}", err=True)
-    click.echo(
-        f"wrote {written} spec{'s' * (written != 1)} to {folder}"
-        + f"; {refused} not imported" * bool(refused)
-    )
+    wrote = f"wrote {counted(written, 'spec')} to {folder}"
+    click.echo(f"{wrote}; {refused} not imported" if refused else wrote)
     if refused:
         raise SystemExit(1)

@@ -111,7 +111,7 @@ class OnnxNode:
     def results(self, text: str) -> list[DraftTensor]:
         """All outputs, from an op that gives a list."""
         names = [self.name_output(n) for n in range(self.output_count)]
-        return self.draft.define(names, text + "[0]" * (len(names) == 1))
+        return self.draft.define(names, f"{text}[0]" if len(names) == 1 else text)
 
     def require_all_read(self) -> None:
         """An attribute that no translator looked at must not be dropped in silence."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from opspec.base import files
 from opspec.errors import SpecError
-from opspec.spec.loading import Spec
+from opspec.spec.loading import ParsedSpec
 from opspec.spec.writing import dump
 from opspec.tools.importers.onnx.draft import type_of
 from opspec.tools.importers.onnx.errors import Refusal, require
@@ -33,7 +33,7 @@ class SpecFiles:
     @property
     def file_names(self) -> list[str]:
         """The data first, so that no spec is ever without it."""
-        return [f"{self.name}.npz"] * bool(self.arrays) + [f"{self.name}.yaml"]
+        return ([f"{self.name}.npz"] if self.arrays else []) + [f"{self.name}.yaml"]
 
 
 def specs_for(name: str, source: str, variants: Sequence[Variant]) -> list[SpecFiles]:
@@ -74,7 +74,7 @@ def _stage(spec: SpecFiles, scratch: Path, folder: Path) -> None:
         with files.naming_errors(folder / data_name), (scratch / data_name).open("wb") as file:
             np.savez(file, **spec.arrays)
     try:
-        for case in Spec(scratch / text_name).cases():
+        for case in ParsedSpec(scratch / text_name).cases():
             case.program()
     except SpecError as error:
         raise Refusal(f"its spec is not valid: {error.message}") from None
@@ -124,7 +124,8 @@ def _spec(name: str, source: str, variants: Sequence[Variant]) -> SpecFiles:
     graph = {", ".join(line.names): line.text for line in draft.lines}
     spec.text = dump(
         {
-            "description": f"Imported from {source}." + f" Folded inputs: {folded}." * bool(folded),
+            "description": f"Imported from {source}."
+            + (f" Folded inputs: {folded}." if folded else ""),
             "tags": ["onnx"],
             "sweep": sweep,
             "inputs": tensors("input", [each.draft.inputs for each in variants]),
@@ -154,4 +155,5 @@ def _tensor_text(spec: SpecFiles, key: str, data: Array | str) -> str:
     dtype = type_of(data).dtype
     stored = dtype if dtype == F16 else dtype.working
     spec.arrays[key] = data.astype(stored.numpy, copy=False)
-    return f"load({f'{spec.name}.npz'!r}, {key!r}{f', dtype={dtype}' * (stored != dtype)})"
+    converted = f", dtype={dtype}" if stored != dtype else ""
+    return f"load({f'{spec.name}.npz'!r}, {key!r}{converted})"

@@ -118,4 +118,6 @@ def _taps(
         mirrored = f"{value_text(period if aligned else period - 1)} - {phase}"
         return node.let("index", call("minimum", phase, mirrored)), weights
     inside = node.let("index", call("clip", index, 0, extent - 1))
-    return inside, weights + [f"convert({inside} == {index}, {at.dtype})"] * (padding == "zeros")
+    if padding == "zeros":
+        weights = [*weights, f"convert({inside} == {index}, {at.dtype})"]
+    return inside, weights
