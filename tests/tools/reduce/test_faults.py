@@ -1,5 +1,6 @@
 """The faults that opspec knows: where each is suspected, and that `run` and `reduce` name it."""
 
+import ast
 import dataclasses
 
 import pytest
@@ -9,11 +10,14 @@ from faulty import CPU, WRONG
 from opspec.backends.iree.targets import Device, Target
 from opspec.cli import main
 from opspec.run.known.entries import FILE_NAME, read_entries
+from opspec.run.known.excuses import is_on_device
 from opspec.run.known.matching import is_on_target, meets_conditions, names_spec
 from opspec.run.known.results import LastRun
 from opspec.run.outcome import Outcome
-from opspec.tools.reduce.faults import FAULTS, suspected
-from opspec.tools.reduce.suspects import Evidence
+from opspec.tools.reduce.faults import every_fault, suspected
+from opspec.tools.reduce.suspects import TESTS, Evidence
+from opspec_lowering.graph.dtypes import DTYPES
+from opspec_lowering.linalg.ops import OPS
 from support import ROOT, program_of
 
 LAVAPIPE = Target("vulkan", "vulkan", "default", (), Device("vulkan", "llvmpipe (Mesa 22.3.6)"))
@@ -31,6 +35,7 @@ ODD = Outcome("compile_error", "compile", "'vector.step' op is odd")
     ("graph", "target", "outcome", "iree", "named"),
     [
         ("x ** x", CPU, WRONG, "3.14.0", "negative base"),
+        ("x ** x", CPU, WRONG, "3.14.0rc20260901", "negative base"),
         ("x ** x", CPU, WRONG, "3.15.0", ""),
         ("x ** x", CPU, WRONG, "3.10.0", ""),
         ("x ** x", CPU, WRONG, "unknown", ""),
@@ -61,20 +66,27 @@ def test_a_fault_is_suspected_only_where_it_was_seen(graph, target, outcome, ire
     assert [named in name for name in names] == [True] * bool(named)
 
 
+def test_the_patterns_name_only_what_exists():
+    words = {*TESTS, "read_by", *OPS, *(op.family for op in OPS.values()), *DTYPES, "fp8"}
+    words |= {name for op in OPS.values() for name in op.parameters} | {"im2col", "powf", "remf"}
+    parts = (part for f in every_fault() for each in f.patterns for part in ast.walk(each))
+    assert {part.id for part in parts if isinstance(part, ast.Name)} <= words
+
+
 def test_each_shipped_entry_has_a_fault_that_users_are_told_of():
     run, unnamed = LastRun([]), []
     for entry in (e for path in (ROOT / "specs").rglob(FILE_NAME) for e in read_entries(path)):
         target = next(
             each
             for each in (CPU, LAVAPIPE, NVIDIA, CUDA, *OTHERS)
-            if is_on_target(entry.targets, each) and entry.device.search(each.device.description)
+            if is_on_target(entry, each) and is_on_device(entry, each.device.description)
         )
         specs = (path for path in run.specs_under(entry.folder) if names_spec(entry, path))
         cases = (case for spec in specs for case in run.every_case(spec))
         case = next((each for each in cases if meets_conditions(entry, each, target.name)), None)
         if case and not entry.intermittent:
-            is_wrong, evidence = entry.stage == "compare", Evidence(case.program())
-            faults = (f for f in FAULTS if f.is_on(target) and is_wrong != bool(f.message))
+            evidence = Evidence(case.program())
+            faults = (f for f in every_fault() if f.is_on(target) and f.entry.stage == entry.stage)
             if not any(fault.suspects(evidence) for fault in faults):
                 unnamed.append(f"{entry.location}: {case.id}")
     assert not unnamed

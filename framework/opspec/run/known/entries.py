@@ -20,7 +20,7 @@ FILE_NAME = "known-failures.yaml"
 FORMAT_VERSION = 1
 
 
-class _Written(Model):
+class WrittenEntry(Model):
     spec: list[str] | str
     target: list[str] | str = "*"
     device: str = ""
@@ -38,7 +38,7 @@ class _Written(Model):
 
 class _File(Model):
     version: int = FORMAT_VERSION
-    failures: list[_Written] = []  # noqa: RUF012
+    failures: list[WrittenEntry] = []  # noqa: RUF012
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,10 +90,10 @@ def read_entries(path: Path, text: str | None = None) -> list[KnownFailure]:
     if version and isinstance(version.value, int) and version.value != FORMAT_VERSION:
         raise version.error(f"this opspec reads format version {FORMAT_VERSION}; upgrade opspec")
     records = validated(_File, root).failures
-    return [_entry(path, *pair) for pair in zip(records, root.several("failures"), strict=True)]
+    return [entry_of(path, *pair) for pair in zip(records, root.several("failures"), strict=True)]
 
 
-def _entry(path: Path, record: _Written, entry: Entry) -> KnownFailure:
+def entry_of(path: Path, record: WrittenEntry, entry: Entry) -> KnownFailure:
     def texts(key: str) -> tuple[str, ...]:
         return tuple(item.text for item in entry.several(key))
 
@@ -105,7 +105,7 @@ def _entry(path: Path, record: _Written, entry: Entry) -> KnownFailure:
 
     if not record.reason.strip():
         raise entry.value["reason"].error("reason must say why the failure is accepted")
-    if not texts("spec"):
+    if record.spec == []:
         raise entry.value["spec"].error("spec needs at least one name, or '*' for every spec")
     return KnownFailure(
         folder=path.parent,
@@ -134,7 +134,7 @@ def _data_set(entry: Entry) -> str:
         raise entry.error(str(error)) from None
 
 
-def _pin(record: _Written, entry: Entry) -> dict[str, str]:
+def _pin(record: WrittenEntry, entry: Entry) -> dict[str, str]:
     lines = entry.mapping("wrong")
     if "wrong" in entry.value and not lines:
         raise entry.value["wrong"].key_error("wrong needs an output, such as `y: 12%, off by 0.5`")

@@ -13,6 +13,8 @@ from opspec.verdict.wrongness import Wrongness
 
 class Excuse(Protocol):
     @property
+    def device(self) -> re.Pattern[str]: ...
+    @property
     def stage(self) -> str | None: ...
     @property
     def message(self) -> re.Pattern[str]: ...
@@ -56,6 +58,10 @@ def attempts_of(outcome: Outcome) -> list[Attempt]:
         return Attempt(part.data_set, part.status, part.stage, part.message, wrong)
 
     return list(map(attempt, outcome._parts or [outcome]))
+
+
+def is_on_device(entry: Excuse, device: str) -> bool:
+    return bool(re.search(entry.device.pattern, device, re.IGNORECASE))
 
 
 def is_for_inconclusive(entry: Excuse) -> bool:

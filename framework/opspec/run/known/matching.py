@@ -1,7 +1,6 @@
 """Decides whether an outcome is a known failure. A pass, or another failure, is reported."""
 
 import dataclasses
-from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from opspec.backends.iree.targets import Target
 from opspec.errors import SpecError
 from opspec.run.known.entries import FILE_NAME, KnownFailure, read_entries
-from opspec.run.known.excuses import attempts_of, excused, was_reached
+from opspec.run.known.excuses import attempts_of, excused, is_on_device, was_reached
 from opspec.run.known.index import Index
 from opspec.run.outcome import Outcome
 from opspec.spec.evaluation import Evaluator
@@ -25,7 +24,7 @@ TEST_NAMES = frozenset({"seed", "spec", "target", "case"})  # in `where`, beside
 
 class KnownFailures:
     def __init__(self, iree_version: str, fusion: str) -> None:
-        self._version = release_of(iree_version)
+        self._version = iree_version
         self._fusion = fusion
         self._in_folder = cache(self._read)
         self.for_spec = cache(self._naming)
@@ -34,7 +33,7 @@ class KnownFailures:
     def lists(self, case: Case, target: Target) -> list[KnownFailure]:
         """The entries for this case. Raises SpecError."""
         entries = self.lists_on_any_device(case, target)
-        return [each for each in entries if each.device.search(target.device.description)]
+        return [each for each in entries if is_on_device(each, target.device.description)]
 
     def lists_on_any_device(self, case: Case, target: Target) -> list[KnownFailure]:
         entries = self._index(case.spec.path).candidates(case)
@@ -87,21 +86,22 @@ class KnownFailures:
 
     def _covers(self, entry: KnownFailure, case: Case, target: Target) -> bool:
         return bool(
-            is_on_target(entry.targets, target)
-            and entry.iree.contains(self._version)
+            is_on_target(entry, target)
+            and is_for_release(entry, self._version)
             and self._fusion in (entry.fusions or [self._fusion])
             and set(entry.flags) <= set(target.flags)
             and meets_conditions(entry, case, target.name)
         )
 
 
-def release_of(iree_version: str) -> str:
-    return _UNRELEASED if iree_version == "unknown" else iree_version
+def is_for_release(entry: KnownFailure, iree_version: str) -> bool:
+    version = _UNRELEASED if iree_version == "unknown" else iree_version
+    return entry.iree.contains(version, prereleases=True)
 
 
-def is_on_target(patterns: Sequence[str], target: Target) -> bool:
+def is_on_target(entry: KnownFailure, target: Target) -> bool:
     names = (target.name, target.backend, f"{target.backend}:{target.architecture}")
-    return any(fnmatchcase(name.lower(), pattern) for name in names for pattern in patterns)
+    return any(fnmatchcase(name.lower(), pattern) for name in names for pattern in entry.targets)
 
 
 def spec_path(folder: Path, spec: Path) -> str:

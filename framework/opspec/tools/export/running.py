@@ -1,7 +1,6 @@
 """Runs an exported case and judges it as the original would be. Needs no compiler."""
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from opspec.errors import SpecError
 from opspec.program.data import GIVEN
 from opspec.reference.ties import from_arrays
 from opspec.run.execution import execute, only_compiled, with_loop_cap_note
-from opspec.run.known.excuses import excused
+from opspec.run.known.excuses import excused, is_on_device
 from opspec.run.options import Options
 from opspec.run.outcome import Failure, Outcome, over_data_sets
 from opspec.tools.export.folders import is_unchanged
@@ -57,7 +56,7 @@ class ExportedCase:
         if not outcome.failed or outcome.stage == "spec" or outcome.status == "no_device":
             return outcome
         device = target.device.description
-        listed = [k for k in compiled.known_failures if re.search(k.device.pattern, device, re.I)]
+        listed = [entry for entry in compiled.known_failures if is_on_device(entry, device)]
         known, outcome = excused(listed, outcome)
         if known:
             return dataclasses.replace(outcome, status="known_failure", message=known.reason)

@@ -1,5 +1,6 @@
-"""Questions about a node: could it show one of the faults that IREE is known for?"""
+"""Patterns over a program's nodes, such as `op(add) and read_by(op(reduce_sum))`."""
 
+import ast
 import re
 from collections.abc import Callable
 from functools import cached_property
@@ -8,9 +9,9 @@ import numpy as np
 
 from opspec.program.record import Program
 from opspec.run.trial import longest_loop
-from opspec.tools.reduce.editing import reads, reference_values
+from opspec.tools.reduce.editing import attributes, reads, reference_values
 from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType
-from opspec_lowering.graph.dtypes import F64, FP8, DType
+from opspec_lowering.graph.dtypes import DTYPES, F64, FP8
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.linalg.module import Style, lower
 from opspec_lowering.linalg.ops import OPS
@@ -19,6 +20,7 @@ from opspec_lowering.linalg.ops import OPS
 _PLAIN_MATH = {"absf", "sqrt", "floor", "ceil", "copysign", "fma", "isnan", "isinf", "isfinite"}
 _ELEMENTWISE = ("conversion", "arithmetic", "activations", "functions", "logic")
 _REDUCING = ("reductions", "norms", "pooling", "ranking", "products", "convolution", "conv_block")
+_LOWEST_INTEGERS = [-(2.0**bits) for bits in (7, 15, 31, 63)]
 _MANY_TURNS = 1 << 14  # lavapipe caps the turns of all of a thread's loops together
 _MOST_ELEMENTS = 1 << 24
 
@@ -29,6 +31,18 @@ class Evidence:
     def __init__(self, program: Program) -> None:
         self.program = program
 
+    def fits(self, node: Node, pattern: ast.expr) -> bool:
+        match pattern:
+            case ast.BoolOp(joiner, parts):
+                combine = all if isinstance(joiner, ast.And) else any
+                return combine(self.fits(node, part) for part in parts)
+            case ast.Call(ast.Name("read_by"), [inner]):
+                readers = (each for ref in node.results for each in self._readers.get(ref.name, ()))
+                return any(self.fits(each, inner) for each in readers)
+            case ast.Call(ast.Name(name), arguments):
+                return bool(TESTS[name](node, self, *map(ast.unparse, arguments)))
+        return bool(TESTS[ast.unparse(pattern)](node, self))
+
     @cached_property
     def values(self) -> dict[str, Array]:
         """Only the data, if the reference would take long."""
@@ -36,8 +50,8 @@ class Evidence:
         return reference_values(self.program) if sum(sizes) <= _MOST_ELEMENTS else self._given
 
     @cached_property
-    def _given(self) -> dict[str, Array]:
-        return self.program.inputs | self.program.constants
+    def turns(self) -> int:
+        return longest_loop(self.program)
 
     def value(self, operand: Ref | Number) -> Array:
         if isinstance(operand, Number):
@@ -45,110 +59,111 @@ class Evidence:
         known = self._given if operand.name in self.program.sources else self.values
         return np.asarray(known.get(operand.name, ())).astype(np.float64)
 
-    def readers(self, node: Node) -> list[Node]:
-        return [each for each in self.program.graph.nodes if {*reads(each)} & {*node.results}]
+    def read(self, node: Node, position: int = 0) -> Array:
+        """Empty if the node has no such operand."""
+        operands = list(node.operands)
+        return self.value(operands[position]) if position < len(operands) else np.empty(0)
+
+    @cached_property
+    def _given(self) -> dict[str, Array]:
+        return self.program.inputs | self.program.constants
+
+    @cached_property
+    def _readers(self) -> dict[str, list[Node]]:
+        readers: dict[str, list[Node]] = {}
+        for node in self.program.graph.nodes:
+            for ref in reads(node):
+                readers.setdefault(ref.name, []).append(node)
+        return readers
 
 
-Suspect = Callable[[Node, Evidence], bool]
-
-
-def every(*tests: Suspect) -> Suspect:
-    return lambda node, evidence: all(test(node, evidence) for test in tests)
-
-
-def is_op(*names: str) -> Suspect:
+def _is_op(node: Node, _: Evidence, *names: str) -> bool:
     """Of ops, or of their families."""
-    return lambda node, _: node.op in names or (node.op in OPS and OPS[node.op].family in names)
+    return node.op in names or (node.op in OPS and OPS[node.op].family in names)
 
 
-def uses(*dtypes: DType) -> Suspect:
-    return lambda node, _: any(each.dtype in dtypes for each in _types(node))
+def _uses(node: Node, _: Evidence, *names: str) -> bool:
+    dtypes = {dtype for name in names for dtype in (FP8 if name == "fp8" else [DTYPES[name]])}
+    return any(each.dtype in dtypes for each in _types(node))
 
 
-def has(attribute: str, test: Callable[[object], object]) -> Suspect:
-    return lambda node, _: bool(test(node.arguments.get(attribute)))
+def _sets(node: Node, _: Evidence, name: str, word: str | None = None) -> bool:
+    """An optional operand, or an attribute to other than its default."""
+    value = node.arguments.get(name)
+    if word or value is None:
+        return value is not None and value == word
+    return isinstance(value, Ref | Number) or name in attributes(node)
 
 
-def reads_value(test: Callable[[Array], Array], position: int = 0) -> Suspect:
-    def shows_in(node: Node, evidence: Evidence) -> bool:
-        operands = list(node.operands)[position : position + 1]
-        return any(test(evidence.value(each)).any() for each in operands)
-
-    return shows_in
+def _reads_beyond(node: Node, evidence: Evidence, size: str) -> bool:
+    x = evidence.read(node)
+    return bool((np.isfinite(x) & (np.abs(x) > float(size))).any())
 
 
-def is_read_by(test: Suspect) -> Suspect:
-    return lambda node, evidence: any(test(each, evidence) for each in evidence.readers(node))
+def _f64_math_but(node: Node, _: Evidence, *harmless: str) -> bool:
+    text = _mlir(node) if any(each.dtype == F64 for each in _types(node)) else ""
+    functions = set(re.findall(r"(?:math\.|arith\.(?=remf))(\w+) .*: f64", text))
+    return bool(functions - _PLAIN_MATH - set(harmless))
 
 
-def is_float(node: Node, _: Evidence) -> bool:
-    return node.results[0].type.dtype.is_float
-
-
-def has_dynamic_extent(node: Node, _: Evidence) -> bool:
-    return any(is_dynamic(extent) for each in _types(node) for extent in each.shape)
-
-
-def is_empty(node: Node, _: Evidence) -> bool:
-    return not all(each.size for each in _types(node))
-
-
-def f64_math(*harmless: str) -> Suspect:
-    def shows_in(node: Node, evidence: Evidence) -> bool:
-        text = _mlir(node) if uses(F64)(node, evidence) else ""
-        return bool(
-            set(re.findall(r"(?:math\.|arith\.(?=remf))(\w+) .*: f64", text))
-            - _PLAIN_MATH
-            - set(harmless)
-        )
-
-    return shows_in
-
-
-def under_smallest_normal(node: Node, evidence: Evidence) -> bool:
+def _under_smallest_normal(node: Node, evidence: Evidence) -> bool:
     result = node.results[0]
     if result.type.dtype not in FP8:
         return False
-    value = evidence.value(next(node.operands) if node.op == "convert" else result)
+    value = evidence.read(node) if node.op == "convert" else evidence.value(result)
     share = np.abs(value) / result.type.dtype.smallest_normal
     return bool(((share > 1 - result.type.dtype.epsilon) & (share < 1)).any())
 
 
-def round_trip(narrow: DType) -> Suspect:
-    """A rounding to it that elementwise code widens again. A product reads it from memory."""
-
-    def rounds(node: Node, _: Evidence) -> bool:
-        wide, result = (each.dtype for each in _types(node))
-        return result == narrow and wide.is_float and wide != narrow
-
-    return every(is_op("convert"), rounds, is_read_by(is_op(*_ELEMENTWISE)))
+def _rounds_to(node: Node, _: Evidence, name: str) -> bool:
+    wide, narrow = _types(node)[0].dtype, node.results[0].type.dtype
+    return node.op == "convert" and narrow == DTYPES[name] and wide.is_float and wide != narrow
 
 
-def reverses_a_slice(node: Node, evidence: Evidence) -> bool:
-    def slices(each: Node) -> bool:
-        return each.op == "getitem" and each.results[0].type.size < _types(each)[0].size
-
-    def reverses(each: Node) -> bool:
-        return each.op == "flip" or bool(re.search(r"slice\([^)]*-\d+\)", repr(each.arguments)))
-
-    return slices(node) and any(map(reverses, [node, *evidence.readers(node)]))
+def _slices(node: Node, _: Evidence) -> bool:
+    return node.op == "getitem" and node.results[0].type.size < _types(node)[0].size
 
 
-def has_one_tap(node: Node, _: Evidence) -> bool:
+def _reverses(node: Node, _: Evidence) -> bool:
+    return node.op == "flip" or bool(re.search(r"slice\([^)]*-\d+\)", repr(node.arguments)))
+
+
+def _one_tap(node: Node, _: Evidence) -> bool:
     """Whether a convolution's filter has at most two extents above 1: its channels."""
     weights = node.arguments.get("w", node.results[0])
     return sum(int(extent) > 1 for extent in weights.type.shape) <= 2
 
 
-def is_fused_reduction(node: Node, evidence: Evidence) -> bool:
+def _fused_reduction(node: Node, evidence: Evidence) -> bool:
     """One that is lowered to several loops, or that has other nodes to fuse with."""
-    if not is_op(*_REDUCING)(node, evidence):
+    if not _is_op(node, evidence, *_REDUCING):
         return False
     return len(evidence.program.graph.nodes) > 1 or _mlir(node).count("linalg.generic") > 1
 
 
-def has_long_loop(_: Node, evidence: Evidence) -> bool:
-    return longest_loop(evidence.program) > _MANY_TURNS
+# Each takes a node, the evidence, and its arguments as they are written.
+TESTS: dict[str, Callable[..., object]] = {
+    "op": _is_op,
+    "elementwise": lambda node, evidence: _is_op(node, evidence, *_ELEMENTWISE),
+    "sets": _sets,
+    "uses": _uses,
+    "gives_float": lambda node, _: node.results[0].type.dtype.is_float,
+    "dynamic_extent": lambda node, _: any(is_dynamic(n) for t in _types(node) for n in t.shape),
+    "empty": lambda node, _: not all(each.size for each in _types(node)),
+    "reads_nan": lambda node, evidence: np.isnan(evidence.read(node)).any(),
+    "reads_at_most": lambda node, evidence, most: (evidence.read(node) <= float(most)).any(),
+    "reads_beyond": _reads_beyond,
+    "reads_lowest_integer": lambda node, e: np.isin(e.read(node), _LOWEST_INTEGERS).any(),
+    "divides_by_inf": lambda node, evidence: np.isinf(evidence.read(node, 1)).any(),
+    "under_smallest_normal": _under_smallest_normal,
+    "f64_math_but": _f64_math_but,
+    "rounds_to": _rounds_to,
+    "slices": _slices,
+    "reverses": _reverses,
+    "one_tap": _one_tap,
+    "fused_reduction": _fused_reduction,
+    "long_loop": lambda _, evidence: evidence.turns > _MANY_TURNS,
+}
 
 
 def _types(node: Node) -> list[TensorType]:

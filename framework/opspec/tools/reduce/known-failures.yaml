@@ -1,0 +1,311 @@
+# The faults of IREE and lavapipe, for any spec. They explain a failure and never excuse one.
+#
+# The keys are those of a user's list, with `node` in place of `spec`: a pattern of the tests in
+# suspects.py, which a node must fit to show the fault. `telling` marks a fault that is all but sure
+# to be the cause if the failure goes away with those nodes. `iree` has only the releases in which
+# the fault has been seen.
+failures:
+  # Wrong results
+  - reason: pow of a negative base, or of 0, is NaN
+    target: &native [cpu, vulkan, cuda, rocm]
+    iree: 3.14
+    node: op(pow) and gives_float and reads_at_most(0)
+    stage: compare
+    telling: true
+  - reason: fp8 just under the smallest normal rounds to 0
+    target: &all [cpu, vulkan, cuda, rocm, vmvx]
+    iree: 3.14
+    node: under_smallest_normal
+    stage: compare
+    telling: true
+  - reason: a round trip through bf16 is dropped
+    target: *native
+    iree: 3.14
+    node: rounds_to(bf16) and read_by(elementwise)
+    stage: compare
+    telling: true
+  - reason: some drivers drop a round trip through f16
+    target: vulkan
+    iree: 3.14
+    node: rounds_to(f16) and read_by(elementwise)
+    stage: compare
+    telling: true
+  - reason: lavapipe ends a kernel's loops after 65,535 turns in all
+    target: vulkan
+    device: llvmpipe
+    node: long_loop
+    stage: compare
+  - reason: f64 expm1 is computed as exp(x) - 1
+    target: cpu
+    iree: 3.14
+    node: op(expm1) and uses(f64)
+    stage: compare
+  - reason: f8e4m3fn's negative NaN is read as -480
+    target: *all
+    iree: 3.14
+    node: uses(f8e4m3fn) and reads_nan
+    stage: compare
+  - reason: x != x is folded to false
+    target: vmvx
+    iree: 3.14
+    node: op(logic) and reads_nan
+    stage: compare
+  - reason: a large angle gives noise
+    target: *native
+    iree: 3.14
+    node: op(sin, cos, tan) and reads_beyond(1e4)
+    stage: compare
+  - reason: sinh and cosh overflow too early
+    target: *native
+    iree: 3.14
+    node: op(sinh, cosh) and reads_beyond(88)
+    stage: compare
+  - reason: arcsinh and arccosh overflow or cancel
+    target: *native
+    iree: 3.14
+    node: op(arcsinh, arccosh) and reads_beyond(100)
+    stage: compare
+  - reason: arccos beyond 1 is a number
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    node: op(arccos) and reads_beyond(1)
+    stage: compare
+  - reason: the lowest integer's remainder has the wrong sign
+    target: vulkan
+    iree: 3.14
+    node: op(fmod, mod) and reads_lowest_integer
+    stage: compare
+  - reason: a remainder by Inf is NaN
+    target: vulkan
+    iree: 3.14
+    node: op(fmod, mod) and divides_by_inf
+    stage: compare
+  - reason: a remainder rounds its quotient
+    target: vmvx
+    iree: 3.14
+    node: op(fmod, mod) and gives_float
+    stage: compare
+  - reason: the emulated i64 is wrong in a shift by 0
+    target: vulkan:default
+    iree: 3.14
+    node: op(left_shift, right_shift) and uses(i64, u64)
+    stage: compare
+  - reason: the emulated i64 is rounded twice on its way to a float
+    target: vulkan:default
+    iree: 3.14
+    node: op(conversion, arithmetic) and uses(i64, u64) and gives_float
+    stage: compare
+  - reason: grouped and depthwise convolutions leave out elements
+    target: vulkan:default
+    iree: 3.14
+    node: op(convolution, conv_block) and sets(groups)
+    stage: compare
+  - reason: every invocation adds im2col's product to the bias
+    target: vulkan:default
+    iree: 3.14
+    node: sets(lowering, im2col) and sets(bias)
+    stage: compare
+  - reason: many fused reductions read workgroup memory with no barrier
+    target: vulkan:default
+    iree: 3.14
+    node: fused_reduction
+    stage: compare
+  - reason: a 1x1 convolution of i8 is wrong
+    target: vulkan
+    iree: 3.14
+    node: op(convolution, conv_block) and uses(i8) and one_tap
+    stage: compare
+  - reason: exp and tanh drop a NaN
+    target: vulkan
+    device: NVIDIA
+    iree: 3.14
+    node: op(activations, functions, reductions) and uses(f32) and reads_nan
+    stage: compare
+  - reason: a NaN becomes -0 in bf16
+    target: vulkan
+    device: NVIDIA
+    iree: 3.14
+    node: uses(bf16) and reads_nan
+    stage: compare
+  - reason: padded bools are misplaced
+    target: vulkan
+    device: NVIDIA
+    iree: 3.14
+    node: op(pad) and uses(bool)
+    stage: compare
+  - reason: top_k races with the fill of its outputs
+    target: cuda
+    iree: 3.14
+    node: op(top_k)
+    stage: compare
+  - reason: a 1x1 convolution of 16-bit floats is wrong
+    target: cuda
+    iree: 3.14
+    node: op(convolution, conv_block) and uses(f16, bf16) and one_tap
+    stage: compare
+  - reason: the sum of a broadcast addition is wrong
+    target: cuda
+    iree: 3.14
+    node: op(add) and read_by(op(reduce_sum))
+    stage: compare
+  - reason: a reversed slice is read with the wrong strides
+    target: cuda
+    iree: 3.14
+    node: slices and (reverses or read_by(reverses))
+    stage: compare
+  - reason: a reversed slice is read with the wrong strides (mended in 3.11)
+    target: cpu
+    iree: '>=3.3,<3.11'
+    node: slices and (reverses or read_by(reverses))
+    stage: compare
+  - reason: rounding to f16 loses a carry (mended in 3.3)
+    target: cpu:generic
+    iree: '<3.3'
+    node: uses(f16)
+    stage: compare
+
+  # Compile errors
+  - reason: f64 math functions do not compile
+    target: cpu
+    iree: 3.14
+    node: f64_math_but(exp, log, powf)
+    stage: compile
+    message: undefined symbol|'math\.
+    telling: true
+  - reason: f64 math functions do not compile
+    target: [vulkan, vmvx]
+    iree: 3.14
+    node: f64_math_but(remf)
+    stage: compile
+    message: 16/32-bit|'math\.
+    telling: true
+  - reason: log10 does not link
+    target: cpu
+    iree: 3.14
+    node: op(log10)
+    stage: compile
+    message: undefined symbol
+    telling: true
+  - reason: fp8 does not compile
+    target: cuda
+    iree: 3.14
+    node: uses(fp8)
+    stage: compile
+    message: failed to translate|f8E
+    telling: true
+  - reason: f16 and bf16 do not compile
+    target: vmvx
+    iree: 3.14
+    node: uses(f16, bf16)
+    stage: compile
+    message: failed to legalize|f16
+    telling: true
+  - reason: an integer or bool cannot be converted to bf16
+    target: vulkan
+    iree: 3.14
+    node: uses(bf16)
+    stage: compile
+    message: spirv.Bitcast
+  - reason: vectors cannot be cast to bf16 or fp8
+    target: vulkan
+    iree: 3.14
+    node: uses(bf16, fp8)
+    stage: compile
+    message: vector.bitcast
+  - reason: the emulated i64 lacks many ops
+    target: vulkan:default
+    iree: 3.14
+    node: uses(i64, u64)
+    stage: compile
+    message: failed to legalize|of 'memref'
+  - reason: the emulated u8 has no division
+    target: vulkan
+    iree: 3.14
+    node: uses(u8)
+    stage: compile
+    message: emulation is not implemented
+  - reason: many math functions are missing
+    target: vmvx
+    iree: 3.14
+    stage: compile
+    message: legalize operation 'math\.
+  - reason: fp8 can be widened to f32 only
+    target: [cpu, vulkan]
+    iree: 3.14
+    node: uses(fp8)
+    stage: compile
+    message: spirv.FConvert|'arith.extf'
+  - reason: a scatter cannot mix static and dynamic extents
+    target: *all
+    iree: 3.14
+    node: op(scatter_elements, scatter_nd)
+    stage: compile
+    message: mismatch in shape of indices
+  - reason: a scatter of 16-bit floats cannot be fused with its widening
+    target: *native
+    iree: 3.14
+    node: op(scatter_elements, scatter_nd) and uses(f16, bf16)
+    stage: compile
+    message: bytes of shared memory|stack allocation limit|fusion \+ hoisting
+  - reason: a gather from a strided slice has no lowering
+    target: [cpu, cuda, rocm]
+    iree: 3.14
+    node: op(getitem)
+    stage: compile
+    message: unrealized_conversion_cast|failed to translate
+  - reason: a convolution cannot leave input unread
+    target: *native
+    iree: 3.14
+    node: op(convolution, conv_block)
+    stage: compile
+    message: inferred input/output operand|padding must be non-negative
+  - reason: a dynamic weight gradient cannot be tiled
+    target: [cuda, rocm]
+    iree: 3.14
+    node: op(convolution, conv_block)
+    stage: compile
+    message: failed to pack reduction
+  - reason: a convolution over blocks of f16 cannot be bufferized
+    target: cuda
+    iree: 3.14
+    node: op(convolution, conv_block)
+    stage: compile
+    message: failed to bufferize
+  - reason: a convolution's bias or fill is left out of the distributed loop
+    target: [cpu, rocm]
+    iree: 3.14
+    node: op(convolution, conv_block)
+    stage: compile
+    message: write affecting operations|unbounded stack allocations
+  - reason: a temporary with a dynamic extent is put in workgroup memory
+    target: vulkan:default
+    iree: 3.14
+    node: dynamic_extent
+    stage: compile
+    message: uses \d{15,} bytes of shared memory
+  - reason: subgroup reductions leave ops that SPIR-V cannot express
+    target: vulkan
+    iree: 3.14
+    stage: compile
+    message: transfer_read' op with rank|source materialization from \('memref
+  - reason: joining computed bools crashes
+    target: *all
+    iree: 3.14
+    node: op(concat) and uses(bool)
+    stage: compile
+    message: SIGSEGV
+
+  # Failures on the device
+  - reason: the driver refuses a dynamic extent of 0
+    target: [vulkan, cuda]
+    iree: 3.14
+    node: empty
+    stage: run
+    message: empty buffer range|INVALID_ARGUMENT
+  - reason: a depthwise convolution crashes (mended in 3.1)
+    target: cpu
+    iree: '3.0'
+    node: op(convolution, conv_block)
+    stage: run
+    message: SIGSEGV
