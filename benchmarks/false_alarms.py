@@ -44,7 +44,7 @@ def main(paths, seeds, first_seed, keyword, target, level, dtype, iree, flag, fu
                         counts[each.name]["passed with a warning"] += bool(outcome.verdict.warnings)
                         for warning in outcome.verdict.warnings:
                             tqdm.write(f"{name}: warning: {warning}")
-    click.echo(f"IREE {runner.toolchain.version}, seeds {first_seed} to {first_seed + seeds - 1}")
+    click.echo(f"IREE {targets[0].backend.version}, seeds {first_seed} to {first_seed + seeds - 1}")
     for each in targets:
         summary = ", ".join(f"{n:,} {status}" for status, n in counts[each.name].most_common() if n)
         click.echo(f"\n{each.name} ({each.device.description}): {summary.replace('_', ' ')}")

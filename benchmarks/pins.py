@@ -7,6 +7,7 @@ python benchmarks/pins.py plant --target cpu,vulkan
 """
 
 import dataclasses
+import functools
 import gzip
 import json
 from collections import Counter, defaultdict
@@ -15,7 +16,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from opspec.backends.iree.targets import Device, Target
+from opspec.backends.protocol import Device, Executable, Target
 from opspec.base import files
 from opspec.cli.commands.common import keyword_option, load_conftests, options
 from opspec.cli.commands.running import open_runner
@@ -27,6 +28,7 @@ from opspec.run.known.pinning import Sighting, pin_for
 from opspec.run.known.results import LastRun, is_seeded
 from opspec.run.pool import Job
 from opspec.run.selection import matching
+from opspec.run.targets import open_backend
 from opspec.run.trial import Trial
 from opspec.spec.loading import SweptCase
 from opspec.verdict.report import prefill
@@ -105,7 +107,7 @@ def record(output, seeds, first_seed, keyword, **run):
     records, failures = [], 0
     with runner:
         listed = {
-            case: [target for target in targets if entries_for(runner.known, case, target)]
+            case: [target for target in targets if entries_for(runner.known(target), case, target)]
             for case in listed_cases(keyword)
         }
         for seed in range(first_seed, first_seed + seeds):
@@ -118,13 +120,13 @@ def record(output, seeds, first_seed, keyword, **run):
                         click.echo(f"{job.case.id_on(target.name)} --seed {seed}: {outcome}")
                     records.append(
                         {"case": name_of(job.case), "seed": seed, "status": outcome.status}
-                        | {"target": [target.name, target.backend, target.architecture]}
+                        | {"target": [target.name, target.kind, target.architecture]}
                         | {"device": target.device.description, "fusion": runner.options.fusion}
-                        | {"iree": runner.toolchain.version}
+                        | {"iree": targets[0].backend.version}
                         | {"attempts": list(map(dataclasses.asdict, attempts_of(outcome)))}
                     )
             files.write_file(output, gzip.compress(json.dumps(records).encode(), 1))
-    click.echo(f"IREE {runner.toolchain.version}: {failures:,} of {len(records):,} runs are red")
+    click.echo(f"IREE {targets[0].backend.version}: {failures:,} of {len(records):,} runs are red")
     raise SystemExit(bool(failures))
 
 
@@ -136,7 +138,7 @@ def write(figures):
     lists, sightings = {}, defaultdict(list)
     for each in (r for path in figures for r in json.loads(gzip.decompress(path.read_bytes()))):
         case = dataclasses.replace(cases[each["case"]], seed=each["seed"])
-        target = Target(*each["target"], (), Device("", each["device"]))
+        target = Target(*each["target"], (), Device("", each["device"]), open_backend())
         key = each["iree"], each["fusion"]
         attempts = list(map(Attempt.from_record, each["attempts"]))
         for entry in entries_for(lists.setdefault(key, KnownFailures(*key)), case, target):
@@ -155,30 +157,38 @@ def write(figures):
             click.echo(f"{path.relative_to(SPECS.parent)}: {len(changes)} pinned")
 
 
-class Faulty(Trial):
-    """A trial with a second fault, which keeps the results that it judged."""
+class Faulty(Executable):
+    """A case's kernel with a second fault. It keeps the results that it gave."""
+
+    prefills = True
 
     def __init__(self, case: SweptCase, target, runner, swap=None, spoil=None):
-        super().__init__(case, [target], runner.options)
-        self._runner, self._swap, self._spoil = runner, swap, spoil
-        self.results = []
+        self._trial = Trial(case, [target], runner.options)
+        self._runner, self._spoil = runner, spoil
+        self._target, self.results = target, []
+        self.text = target.backend.source(self._trial.task(target))
+        if swap:
+            self.text = self.text.replace(swap, SWAPS[swap])
 
-    def function(self, target, locations=False):
-        text = super().function(target, locations)
-        return text.replace(self._swap, SWAPS[self._swap]) if self._swap else text
+    @functools.cached_property
+    def _function(self):
+        session, target = self._runner.sessions.of(self._target), self._target
+        key = session.compiler.key(self.text, target)
+        module = session.compiler.alone(key, lambda: self.text, target)
+        return session.function(self._trial.task(target), module)
 
-    def run(self, uri, call):
-        """Stands in for the devices."""
-        results = self._runner.devices.run(uri, call)
+    def call(self, inputs, fresh=False):
+        results = self._function.call(inputs, fresh)
         if self._spoil:
             results = [np.asarray(SPOILS[self._spoil](y)).astype(y.dtype) for y in results]
         self.results += [y.astype(np.float64) + 0.0 for y in results]
         return results
 
     def ended(self):
-        (target,) = self.targets
-        outcome = self.outcome(target, self._runner.compiler, self)
-        return outcome, self._runner.known.applied(self.case, target, outcome)
+        trial, target = self._trial, self._target
+        trial.executables[target.name] = self
+        (outcome,) = trial.outcomes(self._runner.sessions)
+        return outcome, self._runner.known(target).applied(trial.case, target, outcome)
 
     def differs_from(self, other):
         pairs = zip(self.results, other.results, strict=False)
@@ -190,7 +200,7 @@ def second_faults(case, target, runner):
     alone = Faulty(case, target, runner)
     if alone.ended()[1].failed:
         raise click.ClickException(f"{case.id_on(target.name)} is red with no second fault")
-    faults = [{"swap": op} for op in SWAPS if op in alone.function(target)]
+    faults = [{"swap": op} for op in SWAPS if op in alone.text]
     for fault in [*faults, *({"spoil": name} for name in SPOILS)]:
         trial = Faulty(case, target, runner, **fault)
         outcome, judged = trial.ended()
@@ -213,7 +223,7 @@ def plant(misses, keyword, seed, **run):
     with runner, np.errstate(all="ignore"):
         for case in (dataclasses.replace(each, seed=seed) for each in listed_cases(keyword)):
             for target in targets:
-                if not (entries := entries_for(runner.known, case, target)):
+                if not (entries := entries_for(runner.known(target), case, target)):
                     continue
                 faults = dict(second_faults(case, target, runner))
                 key = f"{entries[0].location} {case.spec.name}"

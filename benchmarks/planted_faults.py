@@ -16,11 +16,12 @@ import numpy as np
 from faults import IN_LOWERING, IN_OUTPUTS
 from tqdm import tqdm
 
+from opspec.backends.failure import Failure
+from opspec.backends.iree.session import is_batchable
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_cases
 from opspec.cli.commands.running import open_runner
 from opspec.errors import SpecError
 from opspec.program.record import Program
-from opspec.run.outcome import Failure
 from opspec.run.pool import Job
 from opspec.spec.loading import ParsedSpec
 from opspec.verdict.comparison import compare, rms_error
@@ -92,12 +93,9 @@ class Experiment:
         self.waiting = []  # mutants that need a module of their own
 
     def run(self, trial, inputs=None):
-        module = trial.modules.get(self.target.name) or trial.alone(
-            self.target, self.runner.compiler
-        )
-        call = trial.call(module)
-        call = dataclasses.replace(call, inputs=inputs or call.inputs)
-        results = self.runner.devices.run(self.target.device.uri, call)
+        session, name = self.runner.sessions.of(self.target), self.target.name
+        executable = trial.executables.get(name) or session.compile(trial.task(self.target))
+        results = executable.call(inputs or trial.program.inputs)
         return dict(zip(trial.program.graph.outputs, results, strict=True))
 
     def count(self, fault, case, expectations, outputs):
@@ -139,8 +137,8 @@ class Experiment:
                 continue
             copy, key = mutated(program, mutation), (fault, column(floats[0].dtype))
             if not mutation.nodes and mutation.data.keys() <= program.inputs.keys():
-                self.plant(fault, case, floats, right, self.run(trial, [*copy.inputs.values()]))
-            elif self.compiled[key] < self.compiles and trial.is_batchable:
+                self.plant(fault, case, floats, right, self.run(trial, copy.inputs))
+            elif self.compiled[key] < self.compiles and is_batchable(trial.task(self.target)):
                 self.compiled[key] += 1
                 self.waiting.append((Mutant(case.spec, copy), fault, case, floats, right))
 
@@ -226,7 +224,7 @@ def main(paths, max_elements, compiles, every, misses, keyword, level, dtype, se
                     experiment.try_case(prepared.pop(0)[1])
                 if len(experiment.waiting) >= BATCH or start + BATCH >= len(cases):
                     experiment.try_mutants()
-            version, device = runner.toolchain.version, target.device.description
+            version, device = targets[0].backend.version, target.device.description
             click.echo(f"IREE {version}, {target.name} ({device}), {len(cases):,} cases")
             report(experiment)
             if misses:

@@ -22,10 +22,10 @@ import numpy as np
 import psutil
 
 from opspec.backends.iree.devices import signature
-from opspec.backends.iree.targets import resolve_targets
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.run.options import cores
 from opspec.run.settings import Settings
+from opspec.run.targets import resolve_targets
 from opspec.spec.loading import Spec
 from opspec.verdict.standards import standard_for
 from opspec_lowering.linalg.module import Style
@@ -116,10 +116,10 @@ def pytest_run(
 def stock_tools(folder: Path, specs: Sequence[Path], target_name: str) -> float:
     """One iree-compile and one iree-run-module for each case, with its IR and data ready."""
     toolchain = find_toolchain()
-    target = resolve_targets([target_name], toolchain, Settings())[0]
+    target = resolve_targets([target_name], Settings())[0]
     jobs = []
     # Each process takes long to open a GPU, so there a quarter of the cases stands for all.
-    step = 1 if target.backend == "cpu" else 4
+    step = 1 if target.kind == "cpu" else 4
     for number, case in enumerate([case for path in specs for case in Spec(path).cases()][::step]):
         program, stem = case.program(), folder / str(number)
         Path(f"{stem}.mlir").write_text(program.mlir(Style(locations=False)))

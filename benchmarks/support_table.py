@@ -47,7 +47,7 @@ def run(output, target, level, jobs):
             for case, outcomes in zip(cases, runner.run_all(cases, targets), strict=True)
             for each, outcome in zip(targets, outcomes, strict=True)
         ]
-    output.write_text(json.dumps({"iree": runner.toolchain.version, "rows": rows}))
+    output.write_text(json.dumps({"iree": targets[0].backend.version, "rows": rows}))
 
 
 @main.command()

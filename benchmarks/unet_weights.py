@@ -12,13 +12,13 @@ from pathlib import Path
 
 import click
 
-from opspec.backends.iree.targets import Target, resolve_targets
-from opspec.backends.iree.toolchain import find_toolchain
+from opspec.backends.protocol import Target
 from opspec.errors import OpspecError
 from opspec.run.options import Options
 from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.settings import find_settings
+from opspec.run.targets import resolve_targets
 from opspec.run.trial import Trial
 from opspec.spec.loading import ParsedSpec, SweptCase
 from opspec.verdict.standards import Judge
@@ -56,7 +56,7 @@ def outcomes(
         cases(folder / "unet.yaml", size, "skip"),
         cases(folder / "zeroed.yaml", size, ZEROED),
     )
-    with Runner(find_toolchain(), Options()) as runner:
+    with Runner(Options()) as runner:
         for case, zeroed in zip(sound, faulty, strict=True):
             judge = Judge(case.program())
             trials = (
@@ -80,7 +80,7 @@ def main(weights: Path, target: str, size: int) -> None:
         shutil.copy(NETWORKS, folder)
         shutil.copy(weights, Path(folder) / "weights.tza")
         try:
-            targets = resolve_targets([target], find_toolchain(), find_settings(Path.cwd()), ())
+            targets = resolve_targets([target], find_settings(Path.cwd()))
             for name, variant, on, outcome in outcomes(Path(folder), size, targets):
                 counts[on.name, variant, outcome.status] += 1
                 lines = str(outcome.verdict or outcome).splitlines()

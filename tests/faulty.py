@@ -1,49 +1,74 @@
-"""Stand-ins for an IREE with a fault, so that no test needs an old release."""
+"""Stand-ins for a compiler with a fault, so that no test needs an old release."""
 
 import shlex
-import time
+from dataclasses import dataclass
 
-from opspec.backends.iree.targets import Device, Target
+from opspec.backends.failure import Failure
+from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.toolchain import find_toolchain
+from opspec.backends.protocol import Backend, Device, Executable, Request, Session, Target, Task
 from opspec.run.options import Options
 from opspec.run.outcome import Outcome
-from opspec.tools.reduce.oracle import OutOfTime, internal_error
+from opspec.tools.reduce.examiner import Examiner
 from opspec.verdict.standards import standard_for
 
-CPU = Target("cpu", "cpu", "host", (), Device("local-task", "a CPU"))
-PASSED = Outcome("passed", "compare")
 WRONG = Outcome("wrong_result", "compare", "some elements are wrong")
 # For `toolchain`: the maximum of two floats becomes their minimum.
 SWAPS_MAXIMUM = "s/arith.maximumf/arith.minimumf/"
 
 
-class Pretended:
-    """An oracle that compiles nothing. `fault(program, fusion)` is true, false or an outcome."""
+class Pretended(Backend, Session):
+    """A back end that compiles nothing, and answers with the reference.
 
-    def __init__(self, fault):
-        self.toolchain = find_toolchain()
-        self.options = Options(jobs=1)
+    `fault(program, fusion)` is false, true for a wrong result, or the outcome to fail with.
+    """
+
+    title = "IREE"
+    version = "3.14.0"
+    source, reproducer = Iree.source, Iree.reproducer
+
+    def __init__(self, fault=lambda *_: False, version=version):
+        self.fault, self.version = fault, version
         self.programs = []
-        self._fault = fault
 
-    def outcomes(self, cases, setup, deadline=float("inf"), enough=lambda _: False):
-        if time.monotonic() > deadline:
-            raise OutOfTime
-        outcomes = []
-        for case in cases:
-            try:
-                self.programs.append(program := case.program())
-                standard_for(program)
-                outcomes.append(self.without_buffers(program, setup))
-            except Exception as error:
-                outcomes.append(internal_error(error))
-            if enough(outcomes[-1]):
-                break
-        return outcomes
+    @classmethod
+    def open(cls, release):
+        return cls(version=release or cls.version)
 
-    def without_buffers(self, program, setup):
-        verdict = self._fault(program, setup.fusion)
-        return verdict if isinstance(verdict, Outcome) else WRONG if verdict else PASSED
+    def target(self, request):
+        return Target(request.name, request.kind, "host", (), Device("pretended", "a CPU"), self)
+
+    def session(self, resources):
+        return self
+
+    def compile(self, task):
+        self.programs.append(task.program)
+        if fault := self.fault(task.program, task.fusion):
+            outcome = fault if isinstance(fault, Outcome) else WRONG
+            raise Failure(outcome.status, outcome.stage, outcome.message)
+        return Answers(task)
+
+
+@dataclass
+class Answers(Executable):
+    task: Task
+
+    def call(self, inputs, fresh=False):
+        program = self.task.program.with_data_set("given", {})
+        vars(program)["inputs"] = dict(inputs)
+        derived = standard_for(program).expectations[: len(program.graph.outputs)]
+        return [each.rounded for each in derived]
+
+
+def cpu_with(fault):
+    return Pretended(fault).target(Request("cpu", "cpu"))
+
+
+def examiner():
+    return Examiner(Options(jobs=1))
+
+
+CPU = cpu_with(lambda *_: False)
 
 
 def nodes(program, op):

@@ -1,5 +1,6 @@
 """What tests share: specs from text, and the command line in a scratch folder."""
 
+import dataclasses
 import re
 import sys
 import textwrap
@@ -8,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import opspec
-from opspec.backends.iree.targets import resolve_targets
-from opspec.backends.iree.toolchain import find_toolchain
+from opspec.backends.iree.backend import Iree
 from opspec.run.options import Options
 from opspec.run.pool import Runner
 from opspec.run.settings import Settings
+from opspec.run.targets import resolve_targets
 from opspec.spec.loading import ParsedSpec
 
 ROOT = Path(__file__).parent.parent
@@ -56,14 +57,15 @@ def error_of(text):
     return str(caught.value)
 
 
-def target_named(name, flags=()):
-    return resolve_targets([name], find_toolchain(), Settings(), flags)[0]
+def target_named(name, flags=(), toolchain=None):
+    (target,) = resolve_targets([name], Settings(), flags, toolchain and toolchain.choice)
+    return dataclasses.replace(target, backend=Iree(toolchain)) if toolchain else target
 
 
 def outcomes_of(*texts, target="cpu", **options):
     """Each case's outcome by its id. Many cases in one call share their compiles."""
     cases = [case for n, text in enumerate(texts) for case in spec_of(text, f"s{n}.yaml").cases()]
-    with Runner(find_toolchain(), Options(**options)) as runner:
+    with Runner(Options(**options)) as runner:
         results = runner.run_all(cases, [target_named(target)])
         return {case.id: outcomes[0] for case, outcomes in zip(cases, results, strict=True)}
 

@@ -3,7 +3,10 @@ import numpy as np
 import pytest
 
 import opspec
-from opspec.run.execution import execute
+from faulty import CPU
+from opspec.backends.protocol import Executable
+from opspec.run.execution import Exam, Execution
+from opspec.run.options import Options
 from support import case_of
 
 SPEC = """
@@ -59,13 +62,18 @@ def test_twice_demands_equal_bits():
     case = case_of("inputs:\n  x: uniform(f32[5], 1, 2)\ngraph:\n  y: exp(x)\n")
     right = case.expected["y"]
 
-    class Wavering:
+    class Wavering(Executable):
         def __init__(self):
             self.results = [right, np.nextafter(right, 9)]
 
-        def run(self, uri, call):
+        def call(self, inputs, fresh=False):
             return [self.results.pop()]
 
-    once, twice = (execute(Wavering(), "", None, ["y"], case.check, n) for n in (0, 1))
+    def outcome(twice):
+        execution = Execution(CPU, Options(twice=twice), Wavering)
+        execution.take(Exam("given", dict, ["y"], lambda outputs, *_: case.check(outputs)))
+        return execution.outcome(int)
+
+    once, twice = outcome(False), outcome(True)
     assert (once.status, twice.status) == ("passed", "wrong_result")
     assert "5 of 5 elements differ between two runs" in twice.message

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opspec.backends.iree.targets import resolve_targets
-from opspec.backends.iree.toolchain import find_toolchain
 from opspec.errors import OpspecError
 from opspec.program.data import GIVEN
 from opspec.program.liberties import liberties_named
@@ -20,6 +18,7 @@ from opspec.run.options import Options
 from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.settings import Settings, find_settings
+from opspec.run.targets import resolve_targets
 from opspec.run.trial import program_of
 from opspec.spec import loading
 from opspec.verdict.judgement import Verdict, refused
@@ -140,13 +139,12 @@ class Case:
         iree: str | None = None,
         allow: Iterable[str] | str = (),
     ) -> Outcome:
-        """Compiles and runs it with IREE, as `opspec run` would with these options."""
-        toolchain = find_toolchain(iree)
-        resolved, *more = resolve_targets([target], toolchain, self._settings, flags)
+        """Compiles and runs it, as `opspec run` would with these options."""
+        resolved, *more = resolve_targets([target], self._settings, flags, iree)
         if more:
             raise OpspecError(f"run takes one target, got '{target}'")
         options = Options(self._settings, _checked(fusion), allow=liberties_named(allow))
-        with Runner(toolchain, options) as runner:
+        with Runner(options) as runner:
             return runner.run(self._case, resolved)
 
     @property

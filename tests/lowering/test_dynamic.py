@@ -2,7 +2,6 @@ import pytest
 
 import opspec
 from opspec.backends.iree.compiler import Compiler
-from opspec.backends.iree.toolchain import find_toolchain
 from opspec.run.options import Options
 from opspec.run.pool import Runner
 from opspec.spec.loading import ParsedSpec
@@ -95,7 +94,7 @@ def test_the_module_is_compiled_once_and_runs_at_each_size(monkeypatch, batch):
 
     monkeypatch.setattr(Compiler, "compile", counted)
     cases = spec_of(SPEC.format("x[:, ::-1] * 2")).cases()
-    with Runner(find_toolchain(), Options(cache=False, jobs=1, batch=batch)) as runner:
+    with Runner(Options(cache=False, jobs=1, batch=batch)) as runner:
         statuses = [each[0].status for each in runner.run_all(cases, [target_named("cpu")])]
     assert statuses == ["passed"] * 6
     assert [text.count("func.func") for text in compiled] == [1]

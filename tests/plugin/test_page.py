@@ -12,7 +12,14 @@ from opspec.run.outcome import Status
 def record(**fields):
     return {
         **{"file": "a.yaml", "case": "a[f32]", "dtype": "f32", "target": "cpu", "device": "a CPU"},
-        **{"iree": "3.14.0", "fusion": "auto", "seed": 0, "status": "passed", "message": ""},
+        **{
+            "iree": "3.14.0",
+            "compiler": "IREE 3.14.0",
+            "fusion": "auto",
+            "seed": 0,
+            "status": "passed",
+            "message": "",
+        },
         **{"used": None, "warnings": [], "heat_maps": [], "entries": [["k.yaml", 2]], "rerun": ""},
         **fields,
     }
@@ -35,7 +42,7 @@ class Page(HTMLParser):
 def test_every_outcome_is_counted_and_only_a_pass_as_one():
     records = [record(status=status, message=f"why {status}") for status in get_args(Status)]
     page = Page(render([*records, record(warnings=["zeros would pass"])]))
-    totals = "8 failed 1 passed weakly 1 failed as known 1 compiled, not run 1 skipped 1 passed"
+    totals = "8 failed 1 passed weakly 1 failed as known 1 compiled, not run 2 skipped 1 passed"
     assert totals in page.text
     for status in set(get_args(Status)) - {"passed", "compiled"}:
         assert f"why {status}" in page.text

@@ -5,7 +5,7 @@ from faulty import SWAPS_MAXIMUM, toolchain
 from opspec.cli import main
 from opspec.errors import OpspecError
 from opspec.tools.bisect import Result, changes, releases_named, spans
-from opspec.tools.reduce.oracle import Symptom
+from opspec.tools.reduce.examiner import Symptom
 
 STATES = {
     "p": ("passed", "", None),

@@ -1,1 +1,1 @@
-"""The compilers and devices that cases run on."""
+"""What turns a program into results: the protocol, what back ends share, and a folder for each."""

@@ -6,15 +6,14 @@ from typing import Any
 
 import pytest
 
-from opspec.backends.iree.devices import Devices
-from opspec.backends.iree.processes import Processes
 from opspec.errors import OpspecError
 from opspec.plugin.request import ONLY_FOR_SPECS
 from opspec.plugin.run import BadFile, CaseItem, Run
 from opspec.run.outcome import Outcome
+from opspec.run.sessions import Sessions
 from opspec.tools.export.running import ExportedCase
 
-_DEVICES = pytest.StashKey[Devices]()
+_SESSIONS = pytest.StashKey[Sessions]()
 
 
 class ExportFile(pytest.File):
@@ -30,7 +29,7 @@ class ExportFile(pytest.File):
         wanted = [name.strip().lower() for text in run.option("target") for name in text.split(",")]
         try:
             exported = ExportedCase(self.path.parent)
-            targets = exported.targets(wanted, run.toolchain)
+            targets = exported.targets(wanted, run.option("iree"))
         except OpspecError as error:
             yield BadFile.from_parent(self, name=self.path.parent.name, error=error)
             return
@@ -46,18 +45,13 @@ class ExportItem(CaseItem):
 
     def outcome(self) -> Outcome:
         run = self.run
-        if _DEVICES not in self.config.stash:
-            processes = Processes()
-            self.config.stash[_DEVICES] = devices = Devices(
-                run.toolchain, processes, run.options.timeout
-            )
-            devices.threads = run.options.jobs
-            run.exits.callback(devices.close)
-            run.exits.callback(processes.stop)
+        if _SESSIONS not in self.config.stash:
+            self.config.stash[_SESSIONS] = sessions = Sessions(run.options)
+            run.exits.callback(sessions.close)
         # Read anew, so that a run over many exports holds the data of one.
         exported = ExportedCase(self.path.parent)
         self._manifest = exported.manifest
-        return exported.outcome(self.target, self.config.stash[_DEVICES], run.options)
+        return exported.outcome(self.target, self.config.stash[_SESSIONS], run.options)
 
     def facts(self) -> dict[str, Any]:
         return {
@@ -70,6 +64,6 @@ class ExportItem(CaseItem):
         }
 
     def evidence(self, outcome: Outcome) -> list[str]:
-        built, running = self._manifest.iree, self.run.toolchain.version
+        built, running = self._manifest.iree, self.target.backend.version
         hint = f"it was compiled by IREE {built}; --iree {built} runs it with that runtime"
         return [hint] if outcome.status == "crash" and built != running else []

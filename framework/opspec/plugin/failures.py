@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from opspec.backends.iree.targets import Target
+from opspec.backends.protocol import Target
 from opspec.base import files
 from opspec.base.sizes import format_size
 from opspec.errors import OpspecError

@@ -18,7 +18,9 @@ Key = TypeVar("Key", bound=Hashable)
 
 # Worst first. A cell of the matrix takes the colour of its worst case.
 _KINDS = ("failed", "weak", "known", "compiled", "skipped", "passed")
-_KIND_OF = {"known_failure": "known"} | {name: name for name in ("passed", "compiled", "skipped")}
+_KIND_OF = {"known_failure": "known", "unsupported": "skipped"} | {
+    name: name for name in ("passed", "compiled", "skipped")
+}
 _BAND_ENDS = (0, 0.1, 0.25, 0.5, 0.75)
 _BANDS = ("exact", "to 10%", "to 25%", "to 50%", "to 75%", "to 100%")
 

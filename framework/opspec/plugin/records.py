@@ -21,8 +21,9 @@ class Record(TypedDict):
     invalid_is_exact: bool
     target: str
     device: str
-    iree: str
-    untested: str  # a sentence if opspec has not been tested with that IREE
+    iree: str  # the back end's version
+    compiler: str  # its name too
+    untested: str  # a sentence if opspec has not been tested with that release
     fusion: str
     seed: int
     status: str

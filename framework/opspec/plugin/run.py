@@ -13,9 +13,8 @@ from typing import Any
 
 import pytest
 
-from opspec.backends.iree.notices import pinned_to_stderr
-from opspec.backends.iree.targets import Target
-from opspec.backends.iree.toolchain import find_toolchain
+from opspec.backends.notices import pinned_to_stderr
+from opspec.backends.protocol import Target
 from opspec.base.sizes import parse_size
 from opspec.errors import OpspecError, WeakPassWarning
 from opspec.plugin.records import Record
@@ -27,6 +26,7 @@ from opspec.run.known.excuses import attempts_of
 from opspec.run.options import Options, cores, default_memory
 from opspec.run.outcome import Outcome
 from opspec.run.settings import Settings, find_settings
+from opspec.run.targets import open_backend
 
 # A known failure's traceback is never shown, and would cost more than the test.
 _XFailed = pytest.xfail.Exception
@@ -53,7 +53,7 @@ class Run:
         with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
             self.exits.enter_context(pinned_to_stderr())
         with as_usage_error():
-            self.toolchain = find_toolchain(self.option("iree"))
+            open_backend(iree=self.option("iree"))  # a bad --iree is the run's error, and no test's
             self.options = self._options()
             self._shard = _shard(self.option("shard"))
 
@@ -221,7 +221,7 @@ class CaseItem(pytest.Item):
     def runtest(self) -> None:
         outcome = self.outcome()
         self.record = record = self._record(outcome)
-        if outcome.status in ("compiled", "skipped"):
+        if outcome.status in ("compiled", "skipped", "unsupported"):
             pytest.skip(outcome.message)
         if outcome.status == "known_failure":
             pytest.xfail(outcome.message)
@@ -231,7 +231,7 @@ class CaseItem(pytest.Item):
             stage = (
                 f" in the {outcome.stage} stage" if outcome.status in ("crash", "timeout") else ""
             )
-            where = f" on {self.target.name} ({record['device']}), IREE {record['iree']}"
+            where = f" on {self.target.name} ({record['device']}), {record['compiler']}"
             head = what if outcome.stage == "spec" else what + stage + where
             placed = re.search(r"^\S+:\d+:\d+: ", outcome.message, re.MULTILINE)
             message = (
@@ -253,6 +253,7 @@ class CaseItem(pytest.Item):
 
     def _record(self, outcome: Outcome) -> Record:
         verdict, facts, run = outcome.verdict, self.facts(), self.run
+        backend = self.target.backend
         rerun = ["opspec", "run", f"{facts['file']}::{self.name}", f"--target={self.target.name}"]
         options = [word for name, word in run.rerun_options if name not in self.idle_options]
         may_fail = outcome.failed or (verdict and verdict.warnings)
@@ -261,8 +262,9 @@ class CaseItem(pytest.Item):
             "case": self.case_id,
             "target": self.target.name,
             "device": self.target.device.description,
-            "iree": run.toolchain.version,
-            "untested": run.toolchain.untested,
+            "iree": backend.version,
+            "compiler": str(backend),
+            "untested": backend.untested,
             "fusion": run.options.fusion,
             "seed": run.option("seed"),
             "status": outcome.status,

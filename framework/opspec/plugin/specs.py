@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from opspec.backends.iree.targets import Target, resolve_targets
+from opspec.backends.protocol import Target
 from opspec.errors import KnownFailureWarning, OpspecError
 from opspec.plugin.collection import Unchosen, found_by
 from opspec.plugin.distribution import batch_numbers
@@ -21,6 +21,7 @@ from opspec.run.known.mistakes import Proofreader
 from opspec.run.outcome import Outcome
 from opspec.run.pool import Job, Runner
 from opspec.run.selection import dtypes_named, with_dtype
+from opspec.run.targets import resolve_targets
 from opspec.run.trial import Trial
 from opspec.spec.loading import Case, Spec
 from opspec.spec.writing import value_text
@@ -42,7 +43,7 @@ class SpecRun:
         self._trials: dict[Job, Trial] = {}
         with as_usage_error():
             self.dtypes = dtypes_named(run.option("dtype"))
-            self.runner = run.exits.enter_context(Runner(run.toolchain, run.options))
+            self.runner = run.exits.enter_context(Runner(run.options))
 
     @classmethod
     def of(cls, config: pytest.Config) -> "SpecRun":
@@ -58,16 +59,16 @@ class SpecRun:
         with as_usage_error():
             settings = run.options.settings_of(spec)
             if (key := repr(settings.targets)) not in self._targets:
-                names = run.option("target") or ["cpu"]
                 self._targets[key] = resolve_targets(
-                    names, run.toolchain, settings, run.option("flag")
+                    run.option("target"), settings, run.option("flag"), run.option("iree")
                 )
         return self._targets[key]
 
     def proofread(self, spec: Spec) -> None:
         """Warns of slips in the known failures that name it."""
         with contextlib.suppress(OpspecError):  # a file that cannot be read fails the cases
-            for slip in self._proofreader.for_spec(self.runner.known.for_spec(spec.path), spec):
+            known = self.runner.known(self.targets_of(spec.path)[0])
+            for slip in self._proofreader.for_spec(known.for_spec(spec.path), spec):
                 at = slip.location
                 warnings.warn_explicit(slip.message, KnownFailureWarning, at.file, at.line)
 
@@ -225,6 +226,6 @@ class SpecItem(CaseItem):
     def _suspicions(self, outcome: Outcome) -> list[str]:
         from opspec.tools.reduce.faults import suspected  # most runs never need it
 
-        names = suspected(self.case.program(), self.target, outcome, self.run.toolchain.version)
+        names = suspected(self.case.program(), self.target, outcome, self.target.backend.version)
         said = outcome.message
         return [f"note: it may be a known fault: {name}" for name in names if name not in said]

@@ -14,7 +14,8 @@ from opspec.plugin.records import LAST_RUN, Record
 if TYPE_CHECKING:
     from pytest import TerminalReporter
 
-_NOT_FAILING = ("passed", "compiled", "known_failure", "skipped")
+_NOT_RUN = ("skipped", "unsupported")
+_NOT_FAILING = ("passed", "compiled", "known_failure", *_NOT_RUN)
 
 
 class Summary:
@@ -34,7 +35,8 @@ class Summary:
         if record := getattr(report, "opspec", None):
             self._records.append(record)
             self._shown.append(_as_reported(record, report))
-            self._skips += [record["message"]] * (record["status"] == "skipped")
+            if record["status"] in _NOT_RUN:
+                self._skips.append(record["message"])
         elif report.failed:
             self._others.append((report.nodeid, report.longreprtext))
         elif report.skipped and "opspec" in report.keywords and isinstance(report.longrepr, tuple):
@@ -103,7 +105,7 @@ class Summary:
             return plain
         if ending := cut_short(session, self._finished, self._stop):
             return ending
-        if self._has_failure or any(record["status"] != "skipped" for record in self._records):
+        if self._has_failure or any(record["status"] not in _NOT_RUN for record in self._records):
             return plain
         return nothing_tested(session, self._skips) or plain
 
@@ -145,9 +147,9 @@ class Summary:
         ending = "" if self._ending.label == "refused" else str(self._ending)
         lines = [*_sweeps(self._records), *self._unchosen(), *_targets(self._shown)]
         if lines or ending:
-            version = f", IREE {self._records[0]['iree']}" if self._records else ""
-            terminalreporter.section(f"opspec{version}", "-")
-        if self._records and (untested := self._records[0]["untested"]):
+            compilers = dict.fromkeys(each["compiler"] for each in self._records)
+            terminalreporter.section(", ".join(["opspec", *compilers]), "-")
+        for untested in dict.fromkeys(filter(None, (r["untested"] for r in self._records))):
             terminalreporter.line(untested, yellow=True)
         for line in filter(None, [*lines, self._page]):
             terminalreporter.line(line)
@@ -184,7 +186,7 @@ def _targets(records: list[Record]) -> list[str]:
 def _sweeps(records: list[Record]) -> list[str]:
     """How much of each sweep ran, so that no case is dropped unseen."""
     specs = {record["file"]: record for record in records}
-    ran = {(each["file"], each["case"]) for each in records if each["status"] != "skipped"}
+    ran = {(each["file"], each["case"]) for each in records if each["status"] not in _NOT_RUN}
     counts = Counter(file for file, _ in ran)
 
     rows = [

@@ -41,6 +41,7 @@ class Options:
     max_memory: int = field(default_factory=default_memory)
     require_device: bool = False
     twice: bool = False
+    output_buffers: bool = True  # marked ones, so that an element that is never written shows
     known_failures: bool = True
     data: Literal["all", "given"] = "all"
     allow: Liberties = STRICT

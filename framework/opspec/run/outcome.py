@@ -4,8 +4,9 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
+from opspec.backends.failure import Failure, Stage
 from opspec.program.data import GIVEN
 from opspec.verdict.judgement import Verdict
 
@@ -22,8 +23,8 @@ Status = Literal[
     "unexpected_pass",
     "no_device",
     "skipped",
+    "unsupported",
 ]
-Stage = Literal["spec", "compile", "run", "compare"]
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,14 @@ class Outcome:
     # Each data set's own outcome, if several ran.
     _parts: tuple["Outcome", ...] = field(default=(), repr=False, compare=False)
 
+    @classmethod
+    def of(cls, failure: Failure) -> Self:
+        return cls(failure.status, failure.stage, failure.message)
+
     @property
     def failed(self) -> bool:
         """Whether it fails a run. Only the status `passed` says that the result was right."""
-        return self.status not in ("passed", "compiled", "known_failure", "skipped")
+        return self.status not in ("passed", "compiled", "known_failure", "skipped", "unsupported")
 
     def __str__(self) -> str:
         return "\n".join(filter(None, [self.status.replace("_", " "), self.message]))
@@ -71,11 +76,3 @@ def failure_text(status: str, message: str) -> str:
     """What a known failure's `message` is looked for in: the report less its notes."""
     report = re.sub(r"\nnote: .*", "", message) if status == "wrong_result" else message
     return f"{status.replace('_', ' ')}: {report}"
-
-
-class Failure(Exception):
-    """Ends one case, from wherever its compiler or kernel failed."""
-
-    def __init__(self, status: Status, stage: Stage, message: str) -> None:
-        super().__init__(message)
-        self.outcome = Outcome(status, stage, message)

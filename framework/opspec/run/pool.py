@@ -7,36 +7,32 @@ the interpreter in its long loops.
 import contextlib
 import itertools
 import math
-import tempfile
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import cache
 from typing import Self
 
-from opspec.backends.iree.compiler import Compiler
-from opspec.backends.iree.devices import Devices
-from opspec.backends.iree.processes import Processes, Stopped, working_on
-from opspec.backends.iree.targets import Target
-from opspec.backends.iree.toolchain import Toolchain
-from opspec.base.cache import Cache, cache_folder, size_cap
+from opspec.backends.processes import Stopped
+from opspec.backends.protocol import Target
 from opspec.base.escapes import as_exception, is_ctrl_c
 from opspec.errors import OpspecError
 from opspec.run.blas import blas_threads
 from opspec.run.known.matching import KnownFailures
 from opspec.run.options import Options
 from opspec.run.outcome import Outcome
+from opspec.run.sessions import Sessions
 from opspec.run.trial import Trial
-from opspec.spec.loading import Case
+from opspec.spec.loading import SweptCase
 
 
 @dataclass(eq=False, slots=True)
 class Job:
     """A case and its targets. They go together so that the reference is computed once."""
 
-    case: Case
+    case: SweptCase
     targets: Sequence[Target]
     outcomes: Future[list[Outcome]] = field(default_factory=Future)
     dtype: str = ""  # of the first output, once the case is traced
@@ -48,19 +44,11 @@ _Ready = deque[tuple[Job, Trial]]
 class Runner:
     """Use it in a `with` block: on leaving, every process that it started is gone."""
 
-    def __init__(self, toolchain: Toolchain, options: Options) -> None:
-        self.toolchain = toolchain
+    def __init__(self, options: Options) -> None:
         self.options = options
-        self._cap = size_cap()
-        self._exits = contextlib.ExitStack()
-        scratch = (
-            None if options.cache else self._exits.enter_context(tempfile.TemporaryDirectory())
-        )
-        self._cache = Cache(Path(scratch or cache_folder()))
-        self._processes = Processes()
-        self.compiler = Compiler(toolchain, self._cache, self._processes, options.timeout)
-        self.devices = Devices(toolchain, self._processes, options.timeout)
-        self.known = KnownFailures(toolchain.version, options.fusion)
+        self.sessions = Sessions(options)
+        self._processes = self.sessions.resources.processes
+        self._known = cache(lambda version: KnownFailures(version, options.fusion))
         self._share_cores(1)
         self._changed = threading.Condition()
         self._batches: deque[Sequence[Job]] = deque()
@@ -73,18 +61,19 @@ class Runner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._processes.stop()
+        self.sessions.close()
         with self._changed:
             self._changed.notify_all()
-        self.devices.close()
-        if self._cache.grew and self.options.cache:
-            self._cache.prune(self._cap)
-        self._exits.close()
 
-    def run(self, case: Case, target: Target) -> Outcome:
+    def known(self, target: Target) -> KnownFailures:
+        return self._known(target.backend.version)
+
+    def run(self, case: SweptCase, target: Target) -> Outcome:
         return self.finish(Trial(case, [target], self.options))[0]
 
-    def run_all(self, cases: Sequence[Case], targets: Sequence[Target]) -> Iterator[list[Outcome]]:
+    def run_all(
+        self, cases: Sequence[SweptCase], targets: Sequence[Target]
+    ) -> Iterator[list[Outcome]]:
         """Each case's outcomes, one for each target, in order and as soon as they are known."""
         jobs = [Job(case, targets) for case in cases]
         self.start(jobs)
@@ -107,46 +96,53 @@ class Runner:
     def prepare(self, jobs: Sequence[Job]) -> list[tuple[Job, Trial]]:
         """Traces the jobs and compiles them together. One that raises gets the error instead."""
         prepared: list[tuple[Job, Trial]] = []
-        wanted: dict[Target, list[tuple[Trial, str, str]]] = {}
+        wanted: dict[Target, list[Trial]] = {}
         for job in jobs:
             with _failing([job]):
                 trial = Trial(job.case, job.targets, self.options)
                 job.dtype = trial.dtype
-                for target in job.targets if trial.is_batchable and len(jobs) > 1 else ():
-                    with contextlib.suppress(OpspecError):  # it will raise again, alone
-                        if self.options.known_failures and self.known.lists(job.case, target):
-                            continue  # it would spoil the batch, or be compiled again to confirm
-                        text = trial.function(target)
-                        entry = trial, self.compiler.key(text, target), text
-                        wanted.setdefault(target, []).append(entry)
+                for target in job.targets if not trial.settled and len(jobs) > 1 else ():
+                    if not self._is_listed(job.case, target):
+                        wanted.setdefault(target, []).append(trial)
                 prepared.append((job, trial))
-        with _failing([job for job, _ in prepared]):
-            for target, entries in wanted.items():
-                modules = self.compiler.together({key: text for _, key, text in entries}, target)
-                for trial, key, _ in entries:
-                    if key in modules:
-                        trial.modules[target.name] = modules[key]
-            return prepared
-        return []
+        for target, trials in wanted.items():
+            self._compile_together(target, trials)
+        return prepared
+
+    def _is_listed(self, case: SweptCase, target: Target) -> bool:
+        """Then it would spoil a batch, or be compiled again to confirm its failure."""
+        try:
+            return self.options.known_failures and bool(self.known(target).lists(case, target))
+        except OpspecError:  # it will be raised again, as the case's outcome
+            return True
+
+    def _compile_together(self, target: Target, trials: Sequence[Trial]) -> None:
+        tasks = [trial.task(target) for trial in trials]
+        try:
+            executables = self.sessions.of(target).compile_together(tasks)
+        except (Exception, SystemExit):  # alone, the case that caused it raises it again
+            if len(trials) > 1:
+                self._compile_together(target, trials[: len(trials) // 2])
+                self._compile_together(target, trials[len(trials) // 2 :])
+            return
+        for trial, executable in zip(trials, executables, strict=True):
+            if executable:
+                trial.executables[target.name] = executable
 
     def complete(self, job: Job, trial: Trial) -> None:
         with _failing([job]):
             job.outcomes.set_result(self.finish(trial))
 
     def finish(self, trial: Trial) -> list[Outcome]:
-        outcomes = []
-        for target in trial.targets:
-            with blas_threads(self._cores_each), working_on(trial.case.id_on(target.name)):
-                outcome = trial.outcome(target, self.compiler, self.devices)
-            if self.options.known_failures:
-                outcome = self.known.applied(trial.case, target, outcome)
-            outcomes.append(outcome)
-        return outcomes
+        with blas_threads(self.sessions.resources.threads):
+            outcomes = trial.outcomes(self.sessions)
+        if not self.options.known_failures:
+            return outcomes
+        pairs = zip(trial.targets, outcomes, strict=True)
+        return [self.known(target).applied(trial.case, target, each) for target, each in pairs]
 
     def _share_cores(self, slots: int) -> None:
-        self._cores_each = max(self.options.jobs // slots, 1)
-        self.compiler.threaded = self._cores_each > 1
-        self.devices.threads = self._cores_each
+        self.sessions.resources.threads = max(self.options.jobs // slots, 1)
 
     def _work(self) -> None:
         own: _Ready = deque()

@@ -57,7 +57,9 @@ def matching(
     # A test's id, pasted from a report, ends in its target.
     stem = pattern.rpartition("::")[2]
     pasted = [
-        case for case in cases if re.fullmatch(re.escape(case.id_on(""))[:-2] + r"[\w:.+]+\]", stem)
+        case
+        for case in cases
+        if re.fullmatch(re.escape(case.id_on(""))[:-2] + r"[\w:.+@]+\]", stem)
     ]
     if exact or pasted:
         return exact or pasted

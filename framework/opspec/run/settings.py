@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from opspec.backends.registry import kinds
 from opspec.base.models import Model
 from opspec.errors import SpecError
 from opspec.run.discovery import whole_path
@@ -17,8 +18,6 @@ from opspec.spec.schema import Allowed, Tolerances
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.linalg.ops import stage_fusions
-
-BACKENDS = ("cpu", "vmvx", "vulkan", "rocm", "cuda")
 
 
 def _stage_fusion(name: str) -> str:
@@ -51,7 +50,7 @@ def find_settings(*starts: Path) -> Settings:
     nearest, *outer = [validated(Settings, table) for table in tables if table] or [Settings()]
     targets = dict(nearest.targets)
     for name, target in (item for each in outer for item in each.targets.items()):
-        if name.lower() not in (*BACKENDS, *map(str.lower, targets)):
+        if name.lower() not in (*kinds(), *map(str.lower, targets)):
             targets[name] = target
     return nearest.model_copy(update={"targets": targets})
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import pydantic
 
-from opspec.backends.iree.targets import Target
+from opspec.backends.protocol import Target
 from opspec.errors import OpspecError
 from opspec.run.pool import Runner
 from opspec.run.trial import Trial
@@ -62,10 +62,9 @@ def read_timings(path: Path) -> Timings:
 
 def measure(case: SweptCase, target: Target, runner: Runner, seconds: float) -> Timing:
     """Raises Failure."""
-    assert target.device.uri
     trial = Trial(case, [target], runner.options)
-    call = trial.call(trial.alone(target, runner.compiler))
-    samples = runner.devices.time(target.device.uri, call, _SAMPLES, seconds / _SAMPLES)
+    executable = runner.sessions.of(target).compile(trial.task(target))
+    samples = executable.time(trial.program.inputs, _SAMPLES, seconds / _SAMPLES)
     low, median, high = statistics.quantiles(samples)
     graph = trial.program.graph
     return Timing(

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from opspec.backends.iree.targets import resolve_targets
-from opspec.backends.iree.toolchain import NEWEST_TESTED, Toolchain, find_toolchain, release_named
+from opspec.backends.iree.toolchain import NEWEST_TESTED, find_toolchain, release_named
 from opspec.errors import OpspecError
 from opspec.run.options import Options
 from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
+from opspec.run.targets import resolve_targets
 from opspec.spec.loading import SweptCase
-from opspec.tools.reduce.oracle import Symptom, symptom_of
+from opspec.tools.reduce.examiner import Symptom, symptom_of
 
 _MOST_RELEASES = 200
 _INSTALLED = "installed"  # stands for a build that has no release's number
@@ -64,12 +64,13 @@ def default_releases() -> list[str]:
     return releases_named(f"3.0..{short if own == release_named(short) else own}")
 
 
-def _toolchain(release: str) -> Toolchain:
+def _choice(release: str) -> str | None:
+    """As `--iree` takes it, or None for the installed one."""
     installed = find_toolchain()
     is_own = (
         release_named(release) == installed.release if installed.release else release == _INSTALLED
     )
-    return installed if is_own else find_toolchain(release)
+    return None if is_own else release
 
 
 def _follows(old: str, new: str) -> bool:
@@ -90,9 +91,8 @@ def results_on(
 ) -> list[Result]:
     """For each case in turn, one for each target."""
     try:
-        toolchain = _toolchain(release)
-        targets = resolve_targets(names, toolchain, options.settings, flags)
-        with Runner(toolchain, dataclasses.replace(options, known_failures=False)) as runner:
+        targets = resolve_targets(names, options.settings, flags, _choice(release))
+        with Runner(dataclasses.replace(options, known_failures=False)) as runner:
             outcomes = [each for row in runner.run_all(cases, targets) for each in row]
     except OpspecError as error:
         why = " ".join(str(error).split())

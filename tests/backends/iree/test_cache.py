@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from disasters import Disasters, contents
-from opspec.backends.iree.toolchain import Toolchain, find_toolchain
+from opspec.backends.iree.toolchain import Toolchain
 from opspec.base.cache import Cache, Module, digest_of
 from opspec.cli import main
 from opspec.run.options import Options
@@ -25,10 +25,11 @@ def folder(tmp_path, monkeypatch):
 
 def compiles(text=SPEC, flags=(), seed=0, **options):
     """How many cases a run compiles. They must all pass."""
-    with Runner(find_toolchain(), Options(jobs=1, **options)) as runner:
-        results = runner.run_all(spec_of(text).cases(seed=seed), [target_named("vmvx", flags)])
+    with Runner(Options(jobs=1, **options)) as runner:
+        target = target_named("vmvx", flags)
+        results = runner.run_all(spec_of(text).cases(seed=seed), [target])
         assert {outcome.status for (outcome,) in results} == {"passed"}
-        return runner.compiler.compiled
+        return runner.sessions.of(target).compiler.compiled
 
 
 def test_only_what_changed_is_compiled_again():

@@ -11,7 +11,7 @@ STACK_DUMP = """Stack dump:
 
 
 def test_a_crash_is_told_by_its_first_frame_in_the_compiler():
-    assert Rejected(-11, STACK_DUMP).outcome.message.splitlines() == [
+    assert Rejected(-11, STACK_DUMP).message.splitlines() == [
         "iree-compile was killed by SIGSEGV",
         "mlir::RewriterBase::replaceOp(mlir::Operation*) Rewrite.cpp:0:0",
     ]

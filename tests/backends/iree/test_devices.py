@@ -1,7 +1,6 @@
 import pytest
 
 from opspec.backends.iree.devices import Call
-from opspec.backends.iree.toolchain import find_toolchain
 from opspec.base.cache import Module, digest_of
 from opspec.run.options import Options
 from opspec.run.pool import Runner
@@ -30,10 +29,11 @@ func.func @main(%x: tensor<9xT>, %out: tensor<9xT> {iree.abi.output = 0 : index}
 def test_an_unwritten_element_fails_even_where_zero_is_right(target_name, dtype, words):
     program = program_of(f"inputs:\n  x: full({dtype}[9], 0)\ngraph:\n  y: x\n")
     target = target_named(target_name)
-    with Runner(find_toolchain(), Options()) as runner:
-        data = runner.compiler.compile(SHORT_COPY.replace("T", DTYPES[dtype].mlir), target)
+    with Runner(Options()) as runner:
+        session = runner.sessions.of(target)
+        data = session.compiler.compile(SHORT_COPY.replace("T", DTYPES[dtype].mlir), target)
         types = [program.graph.outputs["y"].type]
         call = Call(Module(data, digest_of(data)), [program.inputs["x"]], types)
-        (y,) = runner.devices.run(target.device.uri, call)
+        (y,) = session.devices.run(target.device.uri, call)
     report = str(standard_for(program).judge({"y": y}, prefilled=True))
     assert "1 of 9 elements is wrong" in report and words in report

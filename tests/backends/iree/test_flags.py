@@ -8,13 +8,11 @@ from click.testing import CliRunner
 
 from faulty import toolchain
 from opspec.backends.iree.recipes import recipe
-from opspec.backends.iree.targets import resolve_targets
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.cli import main
 from opspec.errors import OpspecError
 from opspec.run.options import Options
 from opspec.run.pool import Runner
-from opspec.run.settings import Settings
 from support import spec_of, target_named
 
 SPEC = "sweep:\n  n: [2, 3]\ninputs:\n  x: i32[n]\ngraph:\n  y: x + x\n"
@@ -29,9 +27,10 @@ SCRIPT_FLAG = "--iree-preprocessing-transform-spec-filename=script.mlir"
 
 
 def statuses(*flags):
-    with Runner(find_toolchain(), Options(jobs=1)) as runner:
-        results = runner.run_all(spec_of(SPEC).cases(), [target_named("vmvx", flags)])
-        return {outcome.status for (outcome,) in results}, runner.compiler.compiled
+    with Runner(Options(jobs=1)) as runner:
+        target = target_named("vmvx", flags)
+        ended = {outcome.status for (outcome,) in runner.run_all(spec_of(SPEC).cases(), [target])}
+        return ended, runner.sessions.of(target).compiler.compiled
 
 
 def test_a_script_that_is_overwritten_is_read_again(project):
@@ -45,8 +44,8 @@ def test_a_script_that_is_overwritten_is_read_again(project):
 def test_a_module_made_after_its_script_changed_is_not_kept_for_the_old_one(project):
     project.write("script.mlir", old := f"garbage {project.path}")
     target = target_named("vmvx", [SCRIPT_FLAG])
-    with Runner(find_toolchain(), Options()) as runner:
-        runner.compiler.key("", target)
+    with Runner(Options()) as runner:
+        runner.sessions.of(target).compiler.key("", target)
         project.write("script.mlir", SCRIPT)
         assert runner.run(spec_of(SPEC).cases()[0], target).status == "passed"
     project.write("script.mlir", old)
@@ -143,10 +142,10 @@ def test_a_flag_that_breaks_only_some_kernels_is_left_to_the_cases(tmp_path):
     breaks = 'case "$*" in *=O1*) edit=s/linalg.reduce/garbage/;; esac\nsed "$edit"'
     compiler.write_text(compiler.read_text().replace("sed ''", breaks))
     chain, flag = find_toolchain(str(compiler.parent)), "--iree-opt-level=O1"
-    assert flag in resolve_targets(["vmvx"], chain, Settings(), [flag])[0].flags
+    assert flag in target_named("vmvx", [flag], chain).flags
 
 
 def test_a_flag_is_not_blamed_for_a_broken_compiler(tmp_path):
     broken = find_toolchain(str(toolchain(tmp_path / "broken", "s/func.func/funk/")))
-    (target,) = resolve_targets(["vmvx"], broken, Settings(), ["--iree-opt-level=O1"])
+    target = target_named("vmvx", ["--iree-opt-level=O1"], broken)
     assert "--iree-opt-level=O1" in target.flags

@@ -13,14 +13,12 @@ import threadpoolctl
 
 import opspec
 from faulty import toolchain
-from opspec.backends.iree.targets import resolve_targets
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.extension import _origins
 from opspec.reference.registry import REFERENCES
 from opspec.run.blas import blas_threads
 from opspec.run.options import Options
 from opspec.run.pool import Job, Runner
-from opspec.run.settings import Settings
 from opspec.run.trial import Trial
 from opspec_lowering.linalg.ops import OPS
 from support import spec_of, target_named
@@ -49,8 +47,8 @@ def test_a_compiler_that_hangs_gets_the_whole_timeout_once_and_is_named(tmp_path
     real = find_toolchain().compiler
     script(compiler, f'[ "$1" = - ] || exec {real} "$@"\n{hang}\nprintf "a module\\0"')
     chain = find_toolchain(str(compiler.parent))
-    targets = resolve_targets(["vulkan:rdna3"], chain, Settings())
-    with Runner(chain, Options(jobs=1, timeout=2, cache=False)) as runner:
+    targets = [target_named("vulkan:rdna3", (), chain)]
+    with Runner(Options(jobs=1, timeout=2, cache=False)) as runner:
         cases = spec_of(COMPILER_HANG, "compiler_hang.yaml").cases()
         outcomes = [outcome for (outcome,) in runner.run_all(cases, targets)]
         assert runner.run(cases[2], targets[0]).status == "timeout"
@@ -111,9 +109,10 @@ def test_pip_ends_with_opspec(project):
 def test_a_paused_worker_ends_with_opspec_though_a_fork_lives_on(project):
     code = """
 import os, pathlib, time, psutil
-from opspec.backends.iree.devices import _Worker
-from opspec.backends.iree.processes import Processes
-_Worker("local-sync", 1, Processes()).pause(True)
+from opspec.backends.processes import Processes
+from opspec.backends.protocol import Resources
+from opspec.backends.workers import Service, Worker
+Worker(Service(pathlib.Path("unread.py")), Resources(None, Processes(), 1)).pause(True)
 ours = psutil.Process().children()
 if not os.fork():
     psutil.wait_procs(ours, timeout=60)
@@ -137,7 +136,7 @@ def define_own():
 def finished(text):
     """The futures of a run in the background."""
     jobs = [Job(case, [target_named("vmvx")]) for case in spec_of(text).cases()]
-    with Runner(find_toolchain(), Options(jobs=1)) as runner:
+    with Runner(Options(jobs=1)) as runner:
         runner.start(jobs)
         for job in jobs:
             job.outcomes.exception(timeout=60)
@@ -164,7 +163,7 @@ def test_whatever_a_users_op_raises_fails_its_case_at_its_line(define_own, part,
     assert outcome.failed and said in outcome.message and f"{__file__}:" in outcome.message
 
 
-@pytest.mark.parametrize("step", ["_trace", "function", "outcome"])
+@pytest.mark.parametrize("step", ["_trace", "task", "outcomes"])
 def test_an_exit_at_any_step_of_a_case_spares_the_others(monkeypatch, step):
     real = getattr(Trial, step)
 
@@ -209,7 +208,7 @@ def test_a_test_between_specs_finds_the_process_as_it_was_and_hides_no_notice(pr
         "conftest.py",
         """
         import os, signal, sys, threading, numpy, opspec, pytest, threadpoolctl
-        from opspec.backends.iree.notices import say
+        from opspec.backends.notices import say
 
         def settings():
             threads = [each["num_threads"] for each in threadpoolctl.threadpool_info()]

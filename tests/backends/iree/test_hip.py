@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 
 from opspec.backends.iree import gpus
-from opspec.backends.iree.targets import find_device, resolve_targets
+from opspec.backends.iree.backend import Iree
+from opspec.backends.iree.targets import find_device
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.errors import OpspecError
 from opspec.run.options import Options
 from opspec.run.pool import Runner
 from opspec.run.settings import Settings
+from opspec.run.targets import resolve_targets
 from support import spec_of, target_named
 
 NEGATION = "inputs:\n  x: f32[16]\ngraph:\n  y: -x\n"
@@ -46,8 +48,8 @@ def machine(library, monkeypatch, tmp_path, unlisted_gpus):
     return having
 
 
-def outcome_on(target, text=NEGATION, toolchain=None):
-    with Runner(toolchain or find_toolchain(), Options(timeout=60)) as runner:
+def outcome_on(target, text=NEGATION):
+    with Runner(Options(timeout=60)) as runner:
         return runner.run(spec_of(text).cases()[0], target)
 
 
@@ -57,7 +59,7 @@ def test_a_case_goes_from_discovery_to_download(machine, choice):
     target = target_named("rocm")
     assert (target.architecture, target.device.description) == ("gfx942", "MI300X")
     toolchain = dataclasses.replace(find_toolchain(), choice=choice)
-    assert outcome_on(target, toolchain=toolchain).status == "passed"
+    assert outcome_on(dataclasses.replace(target, backend=Iree(toolchain))).status == "passed"
     assert set(launches.read_text().split()) == {"0"}
 
 
@@ -89,7 +91,7 @@ def test_an_export_finds_its_gpu_without_the_compiler(machine):
 def test_gpus_without_a_uuid_are_told_apart(machine):
     launches = machine("First/gfx942/XX", "Second/gfx942/XX")
     own = {f"gpu{n}": {"base": "rocm", "device": f"hip://{n}"} for n in (1, 2)}
-    second, absent = resolve_targets(["gpu1,gpu2"], find_toolchain(), Settings(targets=own))
+    second, absent = resolve_targets(["gpu1,gpu2"], Settings(targets=own))
     assert second.device.description == "Second"
     assert outcome_on(second).status == "passed"
     assert set(launches.read_text().split()) == {"1"}

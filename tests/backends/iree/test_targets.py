@@ -93,8 +93,9 @@ def test_the_wrong_vulkan_target_is_caught_as_a_wrong_result():
 @pytest.mark.parametrize(("architecture", "machine"), [("gfx942", 0x4C), ("gfx1100", 0x41)])
 def test_a_rocm_module_holds_a_code_object_for_its_architecture(architecture, machine):
     text = opspec.load(ROOT / "specs/first/conv_bn.yaml").cases()[0].mlir()
-    with Runner(find_toolchain(), Options()) as runner:
-        module = runner.compiler.compile(text, target_named(f"rocm:{architecture}"))
+    with Runner(Options()) as runner:
+        target = target_named(f"rocm:{architecture}")
+        module = runner.sessions.of(target).compiler.compile(text, target)
     starts = [found.start() for found in re.finditer(b"\x7fELF", module)]
     # e_machine is EM_AMDGPU, and the low byte of e_flags names the processor.
     assert {struct.unpack_from("<18xH28xB", module, start) for start in starts} == {(224, machine)}

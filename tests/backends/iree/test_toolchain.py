@@ -12,11 +12,11 @@ from packaging.requirements import Requirement
 
 from faulty import SWAPS_MAXIMUM, toolchain
 from opspec.backends.iree import toolchain as toolchains
-from opspec.backends.iree.targets import resolve_targets
+from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.toolchain import find_toolchain
+from opspec.backends.protocol import Request
 from opspec.cli import main
 from opspec.errors import OpspecError
-from opspec.run.settings import Settings
 from opspec.tools import bisect
 from support import ROOT
 
@@ -113,7 +113,7 @@ def test_a_newer_iree_that_lacks_a_flag_of_ours(tmp_path):
     assert installed.has_flag("--iree-rocm-target")
     assert not installed.has_flag("--iree-llvmgpu-enable-small-float-emulation")
     with pytest.raises(OpspecError, match="refuses the flags of cpu: Unknown command line"):
-        resolve_targets(["cpu"], installed, Settings())
+        Iree(installed).target(Request("cpu", "cpu"))
 
 
 def test_a_runs_summary_says_that_its_iree_is_untested(project):
@@ -157,7 +157,7 @@ def test_bisect_ends_at_the_installed_iree_and_does_not_fetch_it(
     monkeypatch.setattr(toolchains, "_installed", lambda: installed)
     releases = bisect.default_releases()
     assert (releases[0], releases[-2:]) == ("3.0", last)
-    assert bisect._toolchain(releases[-1]) is installed and not pip
+    assert bisect._choice(releases[-1]) is None and not pip
 
 
 def test_a_build_folder_is_known_by_its_compiler(tmp_path):

@@ -6,10 +6,8 @@ import pytest
 
 from faulty import toolchain
 from opspec.backends.iree import probes
-from opspec.backends.iree.targets import resolve_targets
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.errors import OpspecError
-from opspec.run.settings import Settings
 from support import target_named
 
 pytestmark = pytest.mark.skipif(
@@ -36,7 +34,7 @@ def posing_as(vendor, subgroup):
 
 
 def vulkan(chain, *flags, name="vulkan"):
-    return resolve_targets([name], chain, Settings(), flags)[0]
+    return target_named(name, flags, chain)
 
 
 def test_a_choice_that_adds_wrongly_gives_way_and_a_warm_run_tries_nothing(iree, monkeypatch):

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from opspec.backends.iree.targets import Device, Target, host_cpu
+from faulty import Pretended
+from opspec.backends.host import host_cpu
+from opspec.backends.protocol import Device, Target
 from opspec.cli import main
 from opspec.plugin.records import LAST_RUN
 from opspec.run.known.excuses import attempts_of
@@ -66,7 +68,7 @@ class Suite:
             if not (chosen := status(test) if callable(status) else status):
                 continue
             backend, architecture, device = TARGETS[name]
-            target = Target(name, backend, architecture, flags, device)
+            target = Target(name, backend, architecture, flags, device, Pretended(version=iree))
             ended = OUTCOMES[chosen] if isinstance(chosen, str) else chosen
             outcomes[test] = outcome = known.applied(case, target, ended)
             records.append(

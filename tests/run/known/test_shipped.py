@@ -3,15 +3,13 @@
 import pytest
 
 import faulty
-from opspec.backends.iree.targets import resolve_targets
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.run.known.entries import FILE_NAME, read_entries
 from opspec.run.known.mistakes import Proofreader
 from opspec.run.options import Options
 from opspec.run.pool import Runner
-from opspec.run.settings import Settings
 from opspec.spec.loading import Spec
-from support import ROOT, needs_device
+from support import ROOT, needs_device, target_named
 
 ENTRIES = [e for path in (ROOT / "specs").rglob(FILE_NAME) for e in read_entries(path)]
 
@@ -44,8 +42,8 @@ def test_a_second_fault_is_red(tmp_path, spec, case, target, edit):
     (case,) = (c for c in Spec(ROOT / f"specs/{spec}.yaml").cases("all") if c.id == case)
 
     def outcome(toolchain):
-        with Runner(toolchain, Options(jobs=1)) as runner:
-            return runner.run(case, resolve_targets([target], toolchain, Settings())[0])
+        with Runner(Options(jobs=1)) as runner:
+            return runner.run(case, target_named(target, (), toolchain))
 
     if not (first := outcome(find_toolchain())).entries:
         pytest.skip("the entry is for another device or release")

@@ -7,12 +7,13 @@ CAMPAIGN = """
 import math, sys
 from pathlib import Path
 sys.path.insert(0, {tests!r})
-from faulty import CPU, Pretended, nodes
+from faulty import cpu_with, examiner, nodes
 from opspec.tools.fuzz.campaign import Campaign
 from opspec.tools.fuzz.graphs import Generator
 from opspec_lowering.graph.dtypes import F32
-oracle, generator = Pretended(lambda p, _: nodes(p, "tanh")), Generator(0, ["tanh"], [F32])
-Campaign(oracle, generator, [CPU], ["auto"], Path("findings"), Path({scratch!r}), math.inf).run(1)
+cpu, generator = cpu_with(lambda p, _: nodes(p, "tanh")), Generator(0, ["tanh"], [F32])
+setup = examiner(), generator, [cpu]
+Campaign(*setup, ["auto"], Path("findings"), Path({scratch!r}), math.inf).run(1)
 """
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from faulty import CPU, SWAPS_MAXIMUM, Pretended, nodes, toolchain
+from faulty import SWAPS_MAXIMUM, cpu_with, examiner, nodes, toolchain
 from opspec.cli import main
 from opspec.reference.registry import REFERENCES
 from opspec.spec.loading import ParsedSpec
@@ -24,7 +24,9 @@ from opspec_lowering.linalg.registry import Op
 def fuzzed(tmp_path):
     def fuzz(fault, ops, graphs=72, seed=0):
         generator, output = Generator(seed, ops, [F32]), tmp_path / "findings"
-        campaign = Campaign(Pretended(fault), generator, [CPU], FUSIONS, output, tmp_path, math.inf)
+        campaign = Campaign(
+            examiner(), generator, [cpu_with(fault)], FUSIONS, output, tmp_path, math.inf
+        )
         campaign.run(graphs)
         return campaign
 

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from faulty import CPU, WRONG
-from opspec.backends.iree.targets import Device, Target
+from opspec.backends.protocol import Device, Target
 from opspec.cli import main
 from opspec.run.known.entries import FILE_NAME, read_entries
 from opspec.run.known.excuses import is_on_device
@@ -20,12 +20,14 @@ from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.linalg.ops import OPS
 from support import ROOT, program_of
 
-LAVAPIPE = Target("vulkan", "vulkan", "default", (), Device("vulkan", "llvmpipe (Mesa 22.3.6)"))
-NVIDIA = Target("vulkan", "vulkan", "pascal", (), Device("vulkan", "NVIDIA H100"))
-CUDA = Target("cuda", "cuda", "sm_90", (), Device("cuda", "NVIDIA H100"))
+LAVAPIPE = Target(
+    "vulkan", "vulkan", "default", (), Device("vulkan", "llvmpipe (Mesa 22.3.6)"), CPU.backend
+)
+NVIDIA = Target("vulkan", "vulkan", "pascal", (), Device("vulkan", "NVIDIA H100"), CPU.backend)
+CUDA = Target("cuda", "cuda", "sm_90", (), Device("cuda", "NVIDIA H100"), CPU.backend)
 OTHERS = [
     dataclasses.replace(CPU, architecture="generic"),
-    *(Target(name, name, "", (), Device(None, "")) for name in ("vmvx", "rocm")),
+    *(Target(name, name, "", (), Device(None, ""), CPU.backend) for name in ("vmvx", "rocm")),
 ]
 UNLINKED = Outcome("compile_error", "compile", "iree-lld: error: undefined symbol: tanh")
 ODD = Outcome("compile_error", "compile", "'vector.step' op is odd")

@@ -3,13 +3,13 @@ import itertools
 import numpy as np
 import pytest
 
-from faulty import CPU, WRONG, Pretended, nodes
+from faulty import WRONG, cpu_with, examiner, nodes
 from opspec.run.outcome import Outcome
 from opspec.spec.loading import ParsedSpec
 from opspec.spec.writing import node_text, spec_text
 from opspec.tools.reduce import report
 from opspec.tools.reduce.editing import reference_values
-from opspec.tools.reduce.oracle import Setup, symptom_of
+from opspec.tools.reduce.examiner import Setup, symptom_of
 from opspec.tools.reduce.search import Reduction
 from opspec_lowering.graph.extents import is_dynamic
 from support import ROOT, program_of
@@ -20,10 +20,10 @@ BURIED = (ROOT / "specs/regressions/reversed_slice_buried.yaml").read_text()
 @pytest.fixture
 def started(tmp_path):
     def start(text, fault, fusion="auto"):
-        program, oracle, setup = program_of(text), Pretended(fault), Setup(CPU, fusion)
-        outcome = oracle.without_buffers(program, setup)
+        program, setup = program_of(text), Setup(cpu_with(fault), fusion)
+        outcome = examiner().without_buffers(program, setup, tmp_path)
         assert outcome.failed
-        return Reduction(oracle, setup, program, outcome, tmp_path)
+        return Reduction(examiner(), setup, program, outcome, tmp_path)
 
     return start
 
@@ -157,7 +157,9 @@ def test_it_does_not_slip_into_a_fault_that_iree_is_known_for(reduced):
 def test_no_attempt_is_made_twice(started):
     reduction = started(BURIED, reverses_a_slice)
     reduction.run()
-    tried = [spec_text(program, reduction.folder) for program in reduction.oracle.programs]
+    tried = [
+        spec_text(program, reduction.folder) for program in reduction.setup.target.backend.programs
+    ]
     assert len(set(tried)) == len(tried) == reduction.attempts
 
 

@@ -8,30 +8,26 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from opspec.backends.failure import Failure
 from opspec.backends.iree.diagnostics import Rejected
-from opspec.backends.iree.notices import say
-from opspec.backends.iree.processes import Processes
 from opspec.backends.iree.recipes import recipe
-from opspec.backends.iree.targets import Target
 from opspec.backends.iree.toolchain import Toolchain
+from opspec.backends.notices import say
+from opspec.backends.protocol import Resources, Target
 from opspec.base.cache import Cache, Module, digest_of, function_name
-from opspec.run.outcome import Failure
 from opspec_lowering.linalg.module import batched
 
 _NO_CACHE = Cache(Path(os.devnull))  # nothing can be written there
 
 
 class Compiler:
-    def __init__(
-        self, toolchain: Toolchain, cache: Cache, processes: Processes, timeout: float
-    ) -> None:
+    def __init__(self, toolchain: Toolchain, resources: Resources) -> None:
         self._toolchain = toolchain
-        self._store = cache
-        self._processes = processes
-        self._timeout = timeout
+        self._resources = resources
+        self._store = resources.cache
+        self._timeout = resources.timeout
         self._recipe = functools.cache(functools.partial(recipe, toolchain))
         self._hangs: dict[str, str] = {}  # by key, so that no hang is waited for again
-        self.threaded = True
         self.compiled = 0  # functions, for whoever checks that none is compiled twice
 
     def key(self, function: str, target: Target) -> str:
@@ -70,8 +66,8 @@ class Compiler:
                     data = self.compile(function(), target)
                 except Failure as failure:
                     self._store.put_note(f"{key}.fails", "yes")
-                    if failure.outcome.status == "timeout":
-                        self._hangs[key] = failure.outcome.message
+                    if failure.status == "timeout":
+                        self._hangs[key] = failure.message
                     raise
                 module = Module(data, digest_of(data))
                 self._keep({key: module}, target)
@@ -82,8 +78,8 @@ class Compiler:
 
     def _compile(self, text: str, target: Target, seconds: float) -> bytes:
         command = [str(self._toolchain.require_compiler()), "-", *target.flags]
-        command += [] if self.threaded else ["--mlir-disable-threading"]
-        done = self._processes.run(command, seconds, "compile", text.encode())
+        command += [] if self._resources.threads > 1 else ["--mlir-disable-threading"]
+        done = self._resources.processes.run(command, seconds, "compile", text.encode())
         if done.returncode or not done.stdout:
             raise Rejected(done.returncode, done.stderr.decode(errors="replace"))
         return done.stdout

@@ -1,33 +1,22 @@
 """Calls a compiled function on a device, always in another process."""
 
-import contextlib
 import json
-import os
-import pickle
-import signal
-import subprocess
-import sys
 import tempfile
-import threading
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from opspec.backends.iree.processes import Processes, death
+from opspec.backends.failure import Failure
 from opspec.backends.iree.toolchain import Toolchain
+from opspec.backends.processes import death
+from opspec.backends.protocol import Resources
+from opspec.backends.workers import Service, Workers
 from opspec.base.cache import Module
-from opspec.run.outcome import Failure
 from opspec.verdict.report import SENTINEL_BYTE, prefill
 from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.dtypes import BOOL, dtype_of
-
-_MODULES_KEPT = 4
-# Each holds a context on the GPU, and more of them would only wait for it.
-_WORKERS_PER_GPU = 8
 
 
 @dataclass(frozen=True)
@@ -50,24 +39,19 @@ def signature(type_: TensorType) -> str:
 
 
 class Devices:
-    """Long-lived workers, started when first needed and again after one dies."""
-
-    def __init__(self, toolchain: Toolchain, processes: Processes, timeout: float) -> None:
+    def __init__(self, toolchain: Toolchain, resources: Resources) -> None:
         self._toolchain = toolchain
-        self._processes = processes
-        self._timeout = timeout
-        self._workers: dict[str, list[_Worker]] = {}
-        self._changed = threading.Condition()
-        self.threads = 1
+        self._resources = resources
+        self._workers: dict[str, Workers] = {}
 
     def run(self, uri: str, call: Call) -> list[Array]:
         """Raises Failure."""
+        module = call.module
         if self._toolchain.choice is not None or call.in_new_process:
             results = self._run_tool(uri, call)
         else:
-            with self._worker(uri, call.module) as worker:
-                request = "call", call.module.digest, call.module.function, call.arguments()
-                results = worker.ask(request, self._timeout)
+            with self._workers_on(uri).holding(module.digest, lambda: module.data) as worker:
+                results = worker.ask("call", module.function, call.arguments())
         return [_typed(*result, type_) for result, type_ in zip(results, call.outputs, strict=True)]
 
     def time(self, uri: str, call: Call, samples: int, seconds: float) -> list[float]:
@@ -81,47 +65,20 @@ class Devices:
         return [run["real_time"] * 1e-6 for run in runs]
 
     def close(self) -> None:
-        for worker in [worker for workers in self._workers.values() for worker in workers]:
-            if not worker.busy:
-                worker.end()
+        for workers in list(self._workers.values()):
+            workers.close()
 
-    @contextlib.contextmanager
-    def _worker(self, uri: str, module: Module) -> Iterator["_Worker"]:
-        with self._changed:
-            workers = self._workers.setdefault(uri, [])
-            while (worker := self._free_worker(workers, uri, module)) is None:
-                self._changed.wait()
-            worker.busy = True
-            fresh = worker.reserve(module)
-        broken = True  # after any error the device's state is not to be trusted
-        try:
-            worker.pause(False)
-            if fresh:
-                worker.ask(("load", module.digest, module.data, worker.loaded[:-1]), self._timeout)
-            yield worker
-            worker.pause(uri.startswith("vulkan"))  # idle, it would spin on lavapipe
-            broken = False
-        finally:
-            if broken:
-                worker.end()
-            with self._changed:
-                worker.busy = False
-                if broken:
-                    workers.remove(worker)
-                self._changed.notify_all()
-
-    def _free_worker(self, workers: list["_Worker"], uri: str, module: Module) -> "_Worker | None":
-        self._processes.check()
-        on_gpu = not uri.startswith("local")
-        holders = [worker for worker in workers if module.digest in worker.loaded]
-        idle = [worker for worker in workers if not worker.busy]
-        # A GPU's driver compiles a module again as it loads, which takes longer than to wait.
-        if holders and (on_gpu or any(worker in idle for worker in holders)):
-            return next((worker for worker in holders if worker in idle), None)
-        if not idle and not (on_gpu and len(workers) >= _WORKERS_PER_GPU):
-            workers.append(_Worker(uri, self.threads, self._processes))
-            return workers[-1]
-        return min(idle, key=lambda worker: worker.last_used, default=None)
+    def _workers_on(self, uri: str) -> Workers:
+        if uri not in self._workers:
+            service = Service(
+                Path(__file__).with_name("worker.py"),
+                [uri],
+                "IREE's runtime",
+                on_gpu=not uri.startswith("local"),
+                spins=uri.startswith("vulkan"),  # on lavapipe
+            )
+            self._workers.setdefault(uri, Workers(service, self._resources))
+        return self._workers[uri]
 
     def _run_tool(self, uri: str, call: Call) -> list[tuple[Sequence[int], Array]]:
         """Another IREE's modules need its own runtime, and its stock tool is the stable way in."""
@@ -138,7 +95,7 @@ class Devices:
         (folder / "module").write_bytes(call.module.data)
         command = [str(tool), f"--device={uri}", f"--module={folder}/module"]
         command += [f"--function={call.module.function}"]
-        command += [f"--task_topology_group_count={self.threads}"]
+        command += [f"--task_topology_group_count={self._resources.threads}"]
         for position, (array, shape) in enumerate(call.arguments()):
             (file := folder / f"{position}.bin").write_bytes(
                 np.broadcast_to(array, shape).tobytes()
@@ -146,7 +103,7 @@ class Devices:
             dtype = dtype_of(array)
             assert dtype
             command += [f"--input={signature(TensorType(dtype, shape))}=@{file}"]
-        done = self._processes.run(command + options, self._timeout, "run")
+        done = self._resources.processes.run(command + options, self._resources.timeout, "run")
         if done.returncode:
             log = done.stderr.decode(errors="replace").strip()[-1000:]
             raise Failure("crash", "run", f"{tool.name} {death(done.returncode)}\n{log}".strip())
@@ -161,62 +118,3 @@ def _typed(shape: Sequence[int], data: Array, type_: TensorType) -> Array:
         data = data if (data == SENTINEL_BYTE).any() else data != 0
         return data.reshape(shape)
     return data.view(type_.dtype.numpy).reshape(shape)
-
-
-class _Worker:
-    def __init__(self, uri: str, threads: int, processes: Processes) -> None:
-        self._processes = processes
-        self._paused = False
-        self.busy = False
-        self.last_used = 0.0
-        self.loaded: list[str] = []  # digests, the most recently used last
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `end`)
-        limits = {"LP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"}
-        # By path and with -P: it needs nothing of ours, and nothing from the working folder.
-        command = [
-            sys.executable,
-            "-P",
-            str(Path(__file__).with_name("worker.py")),
-            uri,
-            str(threads),
-        ]
-        pipe = subprocess.PIPE
-        self._child = processes.start(
-            command, stdin=pipe, stdout=pipe, stderr=self._log, env=limits | dict(os.environ)
-        )
-
-    def reserve(self, module: Module) -> bool:
-        """Counts the module as loaded, and says whether it has yet to be."""
-        others = [digest for digest in self.loaded if digest != module.digest]
-        fresh = len(others) == len(self.loaded)
-        self.loaded = [*others[1 - _MODULES_KEPT :], module.digest]
-        self.last_used = time.monotonic()
-        return fresh
-
-    def pause(self, paused: bool) -> None:
-        if paused != self._paused:
-            self._child.send_signal(signal.SIGSTOP if paused else signal.SIGCONT)
-            self._paused = paused
-
-    def ask(self, request: tuple[Any, ...], timeout: float) -> Any:
-        child = self._child
-        assert child.stdin and child.stdout
-        with self._processes.deadline(child, timeout, "run", "the kernel"):
-            try:
-                pickle.dump(request, child.stdin, protocol=5)
-                child.stdin.flush()
-                succeeded, answer = pickle.load(child.stdout)
-            except (OSError, EOFError, pickle.UnpicklingError):
-                how = death(child.wait())
-                self._log.seek(0)
-                log = self._log.read().decode(errors="replace").strip()[-1000:]
-                raise Failure(
-                    "crash", "run", f"the kernel's process {how}\n{log}".strip()
-                ) from None
-        if not succeeded:
-            raise Failure("crash", "run", f"IREE's runtime failed: {answer[:1000]}")
-        return answer
-
-    def end(self) -> None:
-        self._processes.end(self._child)
-        self._log.close()

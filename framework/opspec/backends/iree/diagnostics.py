@@ -2,8 +2,8 @@
 
 import re
 
-from opspec.backends.iree.processes import death
-from opspec.run.outcome import Failure
+from opspec.backends.failure import Failure
+from opspec.backends.processes import death
 
 _DIAGNOSTIC_LINES = 8
 

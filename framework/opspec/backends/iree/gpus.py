@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from opspec.backends.iree.processes import death, run_tool
+from opspec.backends.processes import death, run_tool
 from opspec.errors import OpspecError
 
 VULKAN_DEFAULT = "default"

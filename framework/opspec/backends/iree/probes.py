@@ -6,15 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opspec.backends.failure import Failure
 from opspec.backends.iree.devices import Call, Devices
 from opspec.backends.iree.diagnostics import errors_in
 from opspec.backends.iree.gpus import Gpu
-from opspec.backends.iree.processes import Processes, run_tool
 from opspec.backends.iree.recipes import expanded, flag_name, named_paths, recipe, writes_files
 from opspec.backends.iree.toolchain import Toolchain
+from opspec.backends.processes import Processes, run_tool
+from opspec.backends.protocol import Resources
 from opspec.base.cache import Cache, Module, cache_folder, digest_of
 from opspec.errors import OpspecError
-from opspec.run.outcome import Failure
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.dtypes import F32
 
@@ -80,11 +81,11 @@ def wrong_sum(toolchain: Toolchain, flags: Sequence[str], gpu: Gpu) -> str:
     # Small integers, whose sums are exact in any order.
     inputs = [(np.arange(4 * n, dtype=np.float32) % 7 + 1).reshape(4, n) for n in (64, 1024)]
     call = Call(Module(data, digest_of(data)), inputs, [TensorType(F32, (4,))] * 2, False)
-    devices = Devices(toolchain, Processes(), _SECONDS)
+    devices = Devices(toolchain, Resources(notes, Processes(), _SECONDS))
     try:
         got = np.concatenate(devices.run(gpu.uri, call))
     except Failure as failure:
-        return f"does not run a sum ({' '.join(failure.outcome.message.split())[:300]})"
+        return f"does not run a sum ({' '.join(failure.message.split())[:300]})"
     finally:
         devices.close()
     wanted = np.concatenate([rows.sum(axis=1) for rows in inputs])

@@ -2,13 +2,12 @@
 
 import hashlib
 import os
-import platform
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from functools import cache
 from pathlib import Path
 
+from opspec.backends.host import host_cpu
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.base.cache import digest_of
 
@@ -107,10 +106,3 @@ def _tree(path: Path) -> Iterator[Path]:
     yield path
     for inner in sorted(path.iterdir()) if path.is_dir() else ():
         yield from _tree(inner)
-
-
-@cache
-def host_cpu(field: str = "model name") -> str:
-    info = Path("/proc/cpuinfo")
-    match = re.search(rf"(?:{field})\s*: (.*)", info.read_text()) if info.is_file() else None
-    return match[1] if match else platform.processor() or "CPU"

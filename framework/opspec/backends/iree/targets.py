@@ -1,22 +1,18 @@
 """A target's name, resolved to compiler flags and a device."""
 
-import dataclasses
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from opspec.backends.host import host_cpu
 from opspec.backends.iree import gpus, probes
 from opspec.backends.iree.absence import why_absent
 from opspec.backends.iree.recipes import expanded, flag_name
-from opspec.backends.iree.recipes import host_cpu as host_cpu
 from opspec.backends.iree.toolchain import Toolchain
+from opspec.backends.protocol import Backend, Device, Request, Target
 from opspec.errors import OpspecError
-from opspec.program.liberties import STRICT, Liberties
-from opspec.run.settings import BACKENDS as BACKENDS
-from opspec.run.settings import Settings, TargetSettings
-from opspec_lowering.graph.errors import suggestion
 
+_KINDS = ("cpu", "vmvx", "vulkan", "rocm", "cuda")
 _DRIVERS = {"vulkan": "vulkan", "rocm": "hip", "cuda": "cuda"}
 _WITHOUT_DEVICE = {"cpu": "host", "vulkan": gpus.VULKAN_DEFAULT, "rocm": "gfx942", "cuda": "sm_80"}
 _FORCING = {
@@ -32,78 +28,50 @@ _FAITHFUL = (
 )
 
 
-@dataclass(frozen=True)
-class Device:
-    uri: str | None  # None if there is none
-    description: str  # its name, or else what is missing
-
-
-@dataclass(frozen=True)
-class Target:
-    name: str
-    backend: str  # empty for a user's target that has no base
-    architecture: str
-    flags: tuple[str, ...]
-    device: Device
-    fusions: frozenset[str] | None = None  # of an op's stages, those that it takes; None for all
-    allow: Liberties = STRICT
-
-
-def target_names(names: Sequence[str], settings: Settings) -> list[str]:
-    """Each of `names` may be a list with commas. Needs no compiler and no device."""
-    own = {name.lower(): name for name in settings.targets}
-    words = filter(None, (part.strip().lower() for name in names for part in name.split(",")))
-    found = [own.get(word, word) for word in dict.fromkeys(words)]
-    if not found:
-        raise OpspecError(f"--target needs a name: {', '.join([*BACKENDS, *settings.targets])}")
-    for name in found:
-        if name not in settings.targets:
-            _parts(name, known=[*BACKENDS, *settings.targets])
-    return found
-
-
-def resolve_targets(
-    names: Sequence[str], toolchain: Toolchain, settings: Settings, flags: Sequence[str] = ()
-) -> list[Target]:
+def target_for(request: Request, toolchain: Toolchain, backend: Backend) -> Target:
     """Raises OpspecError for a target for which no case could compile, or give a right sum."""
-    targets = []
-    for name in target_names(names, settings):
-        if name in settings.targets:
-            target = _users(name, settings.targets[name], toolchain, flags)
-        else:
-            target = _built_in(name, toolchain, None, flags)
-        target = dataclasses.replace(target, flags=_overriding(target.flags, flags))
-        is_stock = name in BACKENDS and name not in settings.targets and not flags
-        may_lack_ours = toolchain.release and toolchain.untested
-        if (may_lack_ours or not is_stock) and (why := _refusal(target, toolchain)):
-            raise OpspecError(f"IREE {toolchain.version} refuses the flags of {name}: {why}")
-        targets.append(target)
-    return targets
+    name, kind, uri = request.name, request.kind, request.device
+    extra = (*request.own_flags, *request.run_flags)
+    architecture, flags = "", list[str]()
+    if kind:
+        architecture, device, flags = _built_in(kind, request.variant, toolchain, uri, extra)
+    elif uri:
+        kind = {"hip": "rocm", "local": "cpu"}.get(driver := re.split("[-:]", uri)[0], driver)
+        device = find_device(kind, "", toolchain, uri)
+    else:
+        device = Device(None, f"the target {name} names no device")
+    chosen = _overriding(_overriding([*flags, *_FAITHFUL], request.own_flags), request.run_flags)
+    target = Target(name, kind, architecture, chosen, device, backend)
+    is_stock = request.kind and not request.variant and not extra
+    may_lack_ours = toolchain.release and toolchain.untested
+    if (may_lack_ours or not is_stock) and (why := _refusal(target, toolchain)):
+        raise OpspecError(f"IREE {toolchain.version} refuses the flags of {name}: {why}")
+    return target
 
 
 def find_device(
-    backend: str, architecture: str, toolchain: Toolchain, uri: str | None = None
+    kind: str, architecture: str, toolchain: Toolchain, uri: str | None = None
 ) -> Device:
     """The device that code for this architecture runs on."""
-    driver = _driver(backend, uri)
+    driver = _driver(kind, uri)
     if driver.startswith("local"):
         return Device(uri or driver, host_cpu())
-    found = _gpus(backend, toolchain, uri)
+    found = _gpus(kind, toolchain, uri)
     if not found:
-        return Device(None, f"no {uri or backend} device: {why_absent(toolchain, driver)}")
-    fitting = [gpu for gpu in found if gpus.runs_on(backend, architecture, gpu)]
+        return Device(None, f"no {uri or kind} device: {why_absent(toolchain, driver)}")
+    fitting = [gpu for gpu in found if gpus.runs_on(kind, architecture, gpu)]
     if fitting or uri:
         return _device((fitting or found)[0])
-    why = "; ".join(dict.fromkeys(gpus.misfit(backend, architecture, gpu) for gpu in found))
+    why = "; ".join(dict.fromkeys(gpus.misfit(kind, architecture, gpu) for gpu in found))
     return Device(None, f"no device for {architecture}: {why}")
 
 
-def _driver(backend: str, uri: str | None) -> str:
-    return uri.partition("://")[0] if uri else _DRIVERS.get(backend, "local-task")
+def _driver(kind: str, uri: str | None) -> str:
+    return uri.partition("://")[0] if uri else _DRIVERS.get(kind, "local-task")
 
 
-def _gpus(backend: str, toolchain: Toolchain, uri: str | None) -> list[gpus.Gpu]:
-    driver = _driver(backend, uri)
+def _gpus(kind: str, toolchain: Toolchain, uri: str | None) -> list[gpus.Gpu]:
+    driver = _driver(kind, uri)
     if driver.startswith("local"):
         return []
     return gpus.meant_by(uri, gpus.list_gpus(toolchain.runner, driver).gpus)
@@ -113,44 +81,31 @@ def _device(gpu: gpus.Gpu) -> Device:
     return Device(gpu.uri, gpu.title)
 
 
-def _parts(name: str, known: Sequence[str] = BACKENDS) -> tuple[str, str]:
-    """The backend, and the architecture if one is named."""
-    backend, _, architecture = name.partition(":")
-    if backend not in BACKENDS:
-        hint = suggestion({"hip": "rocm"}.get(backend, backend), known)
-        raise OpspecError(
-            f"unknown target '{name}'{hint or '; the targets are ' + ', '.join(known)}"
-        )
-    if not re.fullmatch(r"[\w.+-]*", architecture) or (architecture and backend == "vmvx"):
-        raise OpspecError(f"'{architecture}' is not an architecture of {backend}")
-    return backend, architecture
-
-
-def _built_in(name: str, toolchain: Toolchain, uri: str | None, extra: Sequence[str]) -> Target:
-    """`extra` are the flags that the user will add."""
-    backend, architecture = _parts(name)
-    found = _gpus(backend, toolchain, uri) if backend in _DRIVERS else []
+def _built_in(
+    kind: str, architecture: str, toolchain: Toolchain, uri: str | None, extra: Sequence[str]
+) -> tuple[str, Device, list[str]]:
+    """The architecture, the device and the flags. `extra` are those that the user will add."""
+    found = _gpus(kind, toolchain, uri) if kind in _DRIVERS else []
     if architecture or not found:
-        architecture = architecture or _WITHOUT_DEVICE.get(backend, "")
-        device = find_device(backend, architecture, toolchain, uri)
-    elif (forced := _forced(backend, extra)) is not None:
+        architecture = architecture or _WITHOUT_DEVICE.get(kind, "")
+        device = find_device(kind, architecture, toolchain, uri)
+    elif (forced := _forced(kind, extra)) is not None:
         # It runs as asked, right or wrong. Only HIP refuses code for another of its GPUs.
-        fitting = [gpu for gpu in found if backend == "rocm" and gpus.runs_on(backend, forced, gpu)]
+        fitting = [gpu for gpu in found if kind == "rocm" and gpus.runs_on(kind, forced, gpu)]
         first = (fitting or found)[0]
-        architecture, device = gpus.architecture_of(backend, first), _device(first)
-    elif backend == "rocm":
+        architecture, device = gpus.architecture_of(kind, first), _device(first)
+    elif kind == "rocm":
         architecture, device = _rocm_choice(found, toolchain)
-    elif backend == "vulkan":
+    elif kind == "vulkan":
         architecture, device = _vulkan_choice(found[0], toolchain), _device(found[0])
     else:
-        architecture, device = gpus.architecture_of(backend, found[0]), _device(found[0])
+        architecture, device = gpus.architecture_of(kind, found[0]), _device(found[0])
     gpu = next((each for each in found if each.uri == device.uri), None)
-    flags = _flags(backend, architecture, gpu, toolchain)
-    return Target(name, backend, architecture, (*flags, *_FAITHFUL), device)
+    return architecture, device, _flags(kind, architecture, gpu, toolchain)
 
 
-def _forced(backend: str, flags: Sequence[str]) -> str | None:
-    forcing = [word for word in expanded(flags) if flag_name(word) in _FORCING[backend]]
+def _forced(kind: str, flags: Sequence[str]) -> str | None:
+    forcing = [word for word in expanded(flags) if flag_name(word) in _FORCING[kind]]
     return forcing[-1].partition("=")[2] if forcing else None
 
 
@@ -194,61 +149,38 @@ def _vulkan_choice(gpu: gpus.Gpu, toolchain: Toolchain) -> str:
 def _refusal(target: Target, toolchain: Toolchain) -> str:
     if toolchain.compiler is None:
         return ""
-    backend = target.backend if target.backend in BACKENDS else "cpu"
-    return probes.refusal(toolchain, target.flags, _plain_flags(backend, toolchain))
+    kind = target.kind if target.kind in _KINDS else "cpu"
+    return probes.refusal(toolchain, target.flags, _plain_flags(kind, toolchain))
 
 
-def _plain_flags(backend: str, toolchain: Toolchain) -> list[str]:
-    return _flags(backend, _WITHOUT_DEVICE.get(backend, ""), None, toolchain)
+def _plain_flags(kind: str, toolchain: Toolchain) -> list[str]:
+    return _flags(kind, _WITHOUT_DEVICE.get(kind, ""), None, toolchain)
 
 
-def _flags(
-    backend: str, architecture: str, gpu: gpus.Gpu | None, toolchain: Toolchain
-) -> list[str]:
+def _flags(kind: str, architecture: str, gpu: gpus.Gpu | None, toolchain: Toolchain) -> list[str]:
     def where_known(*flags: str) -> list[str]:
         return [flag for flag in flags if toolchain.has_flag(flag.partition("=")[0])]
 
-    if backend in ("cpu", "vmvx"):
-        code = "llvm-cpu" if backend == "cpu" else "vmvx"
+    if kind in ("cpu", "vmvx"):
+        code = "llvm-cpu" if kind == "cpu" else "vmvx"
         local = where_known(f"--iree-hal-local-target-device-backends={code}")
         flags = (
             ["--iree-hal-target-device=local", *local]
             if local
             else [f"--iree-hal-target-backends={code}"]
         )
-        return flags + [f"--iree-llvmcpu-target-cpu={architecture}"] * (backend == "cpu")
-    flags = [f"--iree-hal-target-device={_DRIVERS[backend]}"]
-    if backend == "vulkan":
+        return flags + [f"--iree-llvmcpu-target-cpu={architecture}"] * (kind == "cpu")
+    flags = [f"--iree-hal-target-device={_DRIVERS[kind]}"]
+    if kind == "vulkan":
         flags += [f"--iree-vulkan-target={architecture}"] * (architecture != gpus.VULKAN_DEFAULT)
         features = f"--iree-vulkan-target-features={gpus.vulkan_features(gpu)}"
         return flags + where_known(features, *gpus.vulkan_flags(architecture))
-    if backend == "cuda":
+    if kind == "cuda":
         return [*flags, f"--iree-cuda-target={architecture}"]
     flags += where_known(f"--iree-rocm-target={architecture}") or [
         f"--iree-hip-target={architecture}"
     ]
     return flags + where_known("--iree-llvmgpu-enable-small-float-emulation")
-
-
-def _users(
-    name: str, written: TargetSettings, toolchain: Toolchain, extra: Sequence[str]
-) -> Target:
-    if not re.fullmatch(r"[\w.+-]+", name):
-        raise OpspecError(f"a target's name is letters, digits and _ . + -, got '{name}'")
-    if base := written.base or (name if name in BACKENDS else None):
-        target = _built_in(base.lower(), toolchain, written.device, [*written.flags, *extra])
-    elif written.device:
-        backend = {"hip": "rocm", "local": "cpu"}.get(
-            driver := re.split("[-:]", written.device)[0], driver
-        )
-        target = Target(
-            name, backend, "", _FAITHFUL, find_device(backend, "", toolchain, written.device)
-        )
-    else:
-        target = Target(name, "", "", _FAITHFUL, Device(None, f"the target {name} names no device"))
-    fusions = None if written.fusions is None else frozenset(written.fusions)
-    flags, allow = _overriding(target.flags, written.flags), frozenset(written.allow)
-    return dataclasses.replace(target, name=name, flags=flags, fusions=fusions, allow=allow)
 
 
 def _overriding(flags: Sequence[str], extra: Sequence[str]) -> tuple[str, ...]:

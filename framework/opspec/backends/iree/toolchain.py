@@ -12,7 +12,7 @@ from pathlib import Path
 import filelock
 from packaging.version import InvalidVersion, Version
 
-from opspec.backends.iree.processes import run_tool
+from opspec.backends.processes import run_tool
 from opspec.base.cache import Cache, cache_folder, digest_of
 from opspec.base.files import building
 from opspec.errors import OpspecError

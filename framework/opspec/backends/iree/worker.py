@@ -1,11 +1,7 @@
-"""The child process that kernels run in, since a bad kernel takes its process with it.
-
-It reads pickled requests from its parent on stdin and answers each on stdout.
-"""
+"""What a worker runs for IREE: see `serving.py`. It imports nothing of opspec's."""
 
 import contextlib
 import os
-import pickle
 import sys
 import time
 from typing import Any
@@ -15,21 +11,20 @@ import numpy as np
 import psutil
 
 
-class Session:
-    def __init__(self, uri: str) -> None:
+class Handler:
+    def __init__(self, uri: str, threads: str) -> None:
+        rt.flags.parse_flags(f"--task_topology_group_count={threads}")
         self._config = rt.Config(device=rt.get_device(uri))
-        self._modules: dict[str, Any] = {}
         if uri.startswith("vulkan") and sys.platform == "linux":
             _demote_spinners()
 
-    def load(self, digest: str, data: bytes, keep: list[str]) -> None:
-        self._modules = {name: self._modules[name] for name in keep}
+    def load(self, data: bytes) -> Any:
         module = rt.VmModule.copy_buffer(self._config.vm_instance, data)
-        self._modules[digest] = rt.load_vm_module(module, self._config)
+        return rt.load_vm_module(module, self._config)
 
-    def call(self, digest: str, function: str, arguments: list[Any]) -> list[Any]:
+    def call(self, module: Any, function: str, arguments: list[Any]) -> list[Any]:
         """Each result's bytes."""
-        results = self._modules[digest][function](*self._uploaded(arguments))
+        results = module[function](*self._uploaded(arguments))
         return [
             self._download(each) for each in (results if isinstance(results, tuple) else [results])
         ]
@@ -69,25 +64,3 @@ def _demote_spinners() -> None:
         if busy and thread.id != process.pid:
             with contextlib.suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, thread.id, 10)
-
-
-def main(uri: str, threads: str) -> None:
-    requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # drivers print
-    rt.flags.parse_flags(f"--task_topology_group_count={threads}")
-    session = None
-    while requests.peek(1):
-        method, *arguments = pickle.load(requests)
-        try:
-            session = session or Session(uri)
-            answer = True, getattr(session, method)(*arguments)
-        except Exception as error:
-            answer = False, str(error)
-        pickle.dump(answer, answers, protocol=5)
-        answers.flush()
-        del answer, arguments
-    os._exit(0)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -8,6 +8,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from opspec.backends.failure import Failure
 from opspec.base.files import write_file
 from opspec.cli.commands.common import (
     EXISTING,
@@ -18,7 +19,7 @@ from opspec.cli.commands.common import (
 )
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
-from opspec.run.outcome import Failure
+from opspec.run.outcome import Outcome
 from opspec.tools.bench import Timing, Timings, measure, read_timings
 
 
@@ -54,7 +55,7 @@ def command(
         read_timings(output)  # only earlier times are replaced
     cases = [c for c in select_cases(paths, keyword, level, seed, dtype) if not c.spec.expect_error]
     runner, targets = open_runner(paths[0], **rest)
-    timings, failed = Timings(iree=runner.toolchain.version, results=[]), 0
+    timings, failed = Timings(iree=targets[0].backend.version, results=[]), 0
     width = max((len(case.id_on(target.name)) for case in cases for target in targets), default=0)
     with runner, contextlib.ExitStack() as finally_:
         # All the checking first, so that nothing else is running while a kernel is timed.
@@ -64,7 +65,7 @@ def command(
             for c, each in zip(cases, checking, strict=True)
             for pair in zip(targets, each, strict=True)
         ]
-        runner.devices.threads = runner.options.jobs
+        runner.sessions.resources.threads = runner.options.jobs
         if output:
             finally_.callback(_save, timings, output)
         for case, target, outcome in checked:
@@ -75,7 +76,7 @@ def command(
                     click.echo(f"{name}  {_columns(timing, earlier.get(timing.key))}")
                     continue
                 except Failure as failure:
-                    outcome = failure.outcome
+                    outcome = Outcome.of(failure)
             failed += outcome.failed
             click.echo(f"{name}  not timed: " + ": ".join(str(outcome).splitlines()[:2]))
     if failed or not timings.results:

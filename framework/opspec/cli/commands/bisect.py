@@ -7,11 +7,11 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from opspec.backends.iree.targets import target_names
 from opspec.cli.commands.common import keyword_option, options, paths_argument, select_cases
 from opspec.errors import OpspecError
 from opspec.run.options import Options
 from opspec.run.settings import find_settings
+from opspec.run.targets import target_names
 from opspec.tools.bisect import changes, default_releases, releases_named, results_on, spans
 
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import click
 
-from opspec.backends.iree.targets import resolve_targets
 from opspec.base import files
 from opspec.base.escapes import ending_as_on_ctrl_c
 from opspec.base.sizes import format_size
 from opspec.cli.commands.common import keyword_option, options, paths_argument, select_cases
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
+from opspec.run.targets import resolve_targets
 from opspec.run.trial import memory_needed
 from opspec.spec.loading import SweptCase
 from opspec.tools.export.folders import require_replaceable
@@ -59,10 +59,7 @@ def command(
     needs = {case: memory_needed(case.program()) for case in cases}
     targets = {
         spec: resolve_targets(
-            rest["target"] or ["cpu"],
-            runner.toolchain,
-            runner.options.settings_of(spec.path),
-            rest["flag"],
+            rest["target"], runner.options.settings_of(spec.path), rest["flag"], rest["iree"]
         )
         for spec in dict.fromkeys(case.spec for case in cases)
     }

@@ -19,7 +19,7 @@ from opspec.tools.fuzz.campaign import Campaign
 from opspec.tools.fuzz.causes import Cause
 from opspec.tools.fuzz.graphs import Generator
 from opspec.tools.reduce.budget import parse_duration
-from opspec.tools.reduce.oracle import Oracle
+from opspec.tools.reduce.examiner import Examiner
 from opspec.tools.reduce.report import require_writable
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.linalg.module import FUSIONS, Fusion
@@ -71,14 +71,14 @@ def command(
     with (
         runner,
         files.scratch_in(Path(tempfile.gettempdir())) as scratch,
-        Oracle(runner.toolchain, runner.options) as oracle,
+        Examiner(runner.options) as examiner,
         tqdm(bar_format="{desc} [{elapsed}]", leave=False, disable=None) as bar,
     ):
         for target in (each for each in targets if each.device.uri is None):
             bar.write(f"{target.name} is only compiled for: {target.device.description}")
         fusions = [fusion] if fusion else FUSIONS
         campaign = Campaign(
-            oracle,
+            examiner,
             generator,
             targets,
             fusions,
@@ -137,8 +137,9 @@ def _summarize(campaign: Campaign, seconds: float) -> None:
     generator = campaign.generator
     counts = (f"{n:,} {status.replace('_', ' ')}" for status, n in campaign.statuses.most_common())
     click.echo(
-        f"\n{campaign.statuses.total():,} runs of {len(+generator.built)} ops on IREE "
-        f"{campaign.oracle.toolchain.version} in {seconds:.0f} s: {', '.join(counts) or 'none'}"
+        f"\n{campaign.statuses.total():,} runs of {len(+generator.built)} ops on "
+        f"{', '.join(dict.fromkeys(str(each.backend) for each in campaign.targets))} "
+        f"in {seconds:.0f} s: {', '.join(counts) or 'none'}"
     )
     if campaign.unexamined:
         click.echo(f"It stopped before it had examined {campaign.unexamined} of the failures.")

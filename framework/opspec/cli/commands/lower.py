@@ -6,13 +6,12 @@ from pathlib import Path
 import click
 import numpy as np
 
-from opspec.backends.iree.targets import resolve_targets
-from opspec.backends.iree.toolchain import find_toolchain
 from opspec.base.sizes import format_size
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_cases
 from opspec.errors import OpspecError
 from opspec.program.record import Program
 from opspec.run.settings import find_settings
+from opspec.run.targets import resolve_targets
 from opspec_lowering.linalg.module import Fusion, Style
 
 _COPIES = 6  # of a constant's bytes: the array, MLIR's attribute, and its hex in C++ and in Python
@@ -45,7 +44,7 @@ def command(
     into output arguments, so that an element that no kernel writes is found.
     """
     settings = find_settings(spec, Path.cwd())
-    chosen, *more = resolve_targets(target or ["cpu"], find_toolchain(), settings)
+    chosen, *more = resolve_targets(target, settings)
     if more:
         raise OpspecError(f"lower takes one target, got {', '.join(target)}")
     style = Style(fusion, chosen.fusions, not no_locations, output_arguments)

@@ -23,7 +23,7 @@ from opspec.spec.writing import spec_text
 from opspec.tools.reduce import report
 from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.editing import with_data_of
-from opspec.tools.reduce.oracle import Oracle, Setup, case_of, internal_error, symptom_of
+from opspec.tools.reduce.examiner import Examiner, Setup, case_of, internal_error, symptom_of
 from opspec.tools.reduce.search import REPEATS, Reduction
 
 _INTERRUPTED = 130
@@ -63,7 +63,7 @@ def command(
     with (
         runner,
         tempfile.TemporaryDirectory(prefix="opspec-") as scratch,
-        Oracle(runner.toolchain, runner.options) as oracle,
+        Examiner(runner.options) as examiner,
     ):
         if len(targets) > 1:
             raise OpspecError(f"reduce takes one target, got {', '.join(t.name for t in targets)}")
@@ -75,9 +75,9 @@ def command(
             name += data
             program = with_data_of(program, first.data_set, Path(scratch))
             start_case = case_of(spec_text(program, Path(scratch)), Path(scratch))
-        outcome, is_flaky = _failure(oracle, start_case, name, setup, first)
+        outcome, is_flaky = _failure(examiner, start_case, name, setup, first)
         click.echo(f"{name}: {symptom_of(outcome)}")
-        reduction = Reduction(oracle, setup, program, outcome, Path(scratch), deadline)
+        reduction = Reduction(examiner, setup, program, outcome, Path(scratch), deadline)
         reduction.is_flaky = is_flaky
         finished = _search(reduction)
         origin = f"Reduced from {case.id}{data}."
@@ -105,12 +105,12 @@ def _first_outcome(runner: Runner, case: SweptCase, setup: Setup) -> Outcome:
 
 
 def _failure(
-    oracle: Oracle, case: SweptCase, name: str, setup: Setup, first: Outcome
+    examiner: Examiner, case: SweptCase, name: str, setup: Setup, first: Outcome
 ) -> tuple[Outcome, bool]:
     """How the case fails, and whether it does so only at times."""
-    outcomes = [first] if first.data_set == GIVEN else oracle.outcomes([case], setup)
+    outcomes = [first] if first.data_set == GIVEN else examiner.outcomes([case], setup)
     if outcomes[0].stage in ("run", "compare") and outcomes[0].status != "timeout":
-        outcomes += [oracle.outcomes([case], setup)[0] for _ in range(REPEATS - 1)]
+        outcomes += [examiner.outcomes([case], setup)[0] for _ in range(REPEATS - 1)]
     outcome = next((each for each in outcomes if each.failed), outcomes[0])
     if outcome.status == "inconclusive":
         raise OpspecError(

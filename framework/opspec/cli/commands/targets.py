@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from opspec.backends.iree.targets import BACKENDS, resolve_targets, target_names
-from opspec.backends.iree.toolchain import find_toolchain
+from opspec.backends.registry import kinds
 from opspec.errors import OpspecError
 from opspec.run.flags import FLAGS
 from opspec.run.settings import find_settings
+from opspec.run.targets import open_backend, resolve_targets, target_names
 
 
 @click.command("targets")
@@ -17,13 +17,13 @@ from opspec.run.settings import find_settings
 @click.option("--iree", metavar="VERSION|DIR", help=FLAGS["iree"]["help"])
 def command(names: Sequence[str], iree: str | None) -> None:
     """Show each target's device and flags, or what to install."""
-    toolchain, settings = find_toolchain(iree), find_settings(Path.cwd())
-    chosen = target_names(names or [*BACKENDS, *settings.targets], settings)
-    click.echo(toolchain.untested or f"IREE {toolchain.version}")
+    default, settings = open_backend(iree=iree), find_settings(Path.cwd())
+    chosen = target_names(names or [*kinds(), *settings.targets], settings)
+    click.echo(default.untested or str(default))
     unusable = []
     for name in chosen:
         try:
-            (target,) = resolve_targets([name], toolchain, settings)
+            (target,) = resolve_targets([name], settings, iree=iree)
         except OpspecError as error:
             unusable.append(f"\n{name}: {error}")
             continue

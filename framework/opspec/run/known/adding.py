@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from opspec.backends.iree.targets import BACKENDS, host_cpu
+from opspec.backends.host import host_cpu
+from opspec.backends.registry import kinds
 from opspec.program.data import GIVEN
 from opspec.run.known.conditions import among, condition_for
 from opspec.run.known.excuses import Attempt
@@ -100,9 +101,9 @@ def _only(targets: Sequence[str], run: LastRun) -> str:
 
     def may_be_covered(other: str) -> bool:
         backend = other.partition(":")[0]
-        return backend not in BACKENDS or any(t.partition(":")[0] == backend for t in wide)
+        return backend not in kinds() or any(t.partition(":")[0] == backend for t in wide)
 
-    wide = [name for name in targets if name.partition(":")[0] in BACKENDS]
+    wide = [name for name in targets if name.partition(":")[0] in kinds()]
     is_needed = wide and any(map(may_be_covered, run.targets - set(targets)))
     return among("target", [repr(name) for name in targets]) if is_needed else ""
 

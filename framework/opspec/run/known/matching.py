@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
-from opspec.backends.iree.targets import Target
+from opspec.backends.protocol import Target
 from opspec.errors import SpecError
 from opspec.run.known.entries import FILE_NAME, KnownFailure, read_entries
 from opspec.run.known.excuses import attempts_of, excused, is_on_device, was_reached
@@ -100,7 +100,7 @@ def is_for_release(entry: KnownFailure, iree_version: str) -> bool:
 
 
 def is_on_target(entry: KnownFailure, target: Target) -> bool:
-    names = (target.name, target.backend, f"{target.backend}:{target.architecture}")
+    names = (target.name, target.kind, f"{target.kind}:{target.architecture}")
     return any(fnmatchcase(name.lower(), pattern) for name in names for pattern in entry.targets)
 
 

@@ -9,13 +9,14 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from opspec.backends.iree.targets import BACKENDS, target_names
+from opspec.backends.registry import kinds
 from opspec.errors import OpspecError, SpecError
 from opspec.run.known.entries import KnownFailure
 from opspec.run.known.matching import TEST_NAMES, is_named, meets_conditions, names_spec, spec_path
 from opspec.run.known.pins import read_line
 from opspec.run.selection import spec_files
 from opspec.run.settings import Settings, settings_by_folder
+from opspec.run.targets import target_names
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import Expression
 from opspec.spec.loading import Case, Spec
@@ -131,7 +132,7 @@ class _Scope:
 
     def _bad_target(self, text: str) -> str:
         base, _, architecture = text.lower().partition(":")
-        names = [*BACKENDS, *self._settings.targets]
+        names = [*kinds(), *self._settings.targets]
         if any(mark in base for mark in "*?["):
             fits = any(fnmatchcase(name.lower(), base) for name in names)
             # One star may stand for the colon too.

@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
-from opspec.backends.iree.targets import BACKENDS
+from opspec.backends.registry import kinds
 from opspec.errors import SpecError
 from opspec.run.known.adding import one_or_list
 from opspec.run.known.conditions import among, condition_for
@@ -147,7 +147,7 @@ class _Scope:
 
     def _was_run(self, pattern: str) -> bool:
         """`cpu:generic`, or a user's target with flags of its own, does not stand for `cpu`."""
-        return any(t in BACKENDS or t.lower() == pattern for t in self._targets_of(pattern))
+        return any(t in kinds() or t.lower() == pattern for t in self._targets_of(pattern))
 
     def _targets_of(self, pattern: str) -> list[str]:
         """Those of the run that the pattern is sure to stand for."""
@@ -158,7 +158,7 @@ class _Scope:
     def _may_name(self, pattern: str, target: str) -> bool:
         """A pattern may also match a target's base or architecture, which no record has."""
         backend = target.partition(":")[0]
-        is_plain = backend in BACKENDS and not pattern.startswith((f"{backend}:", "*"))
+        is_plain = backend in kinds() and not pattern.startswith((f"{backend}:", "*"))
         return _names_target(pattern, target) or not is_plain
 
     def _is_done(self, spec: Path, target: str) -> bool:

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from opspec.backends.iree.devices import Call, Devices
-from opspec.backends.iree.targets import Device, Target, find_device
-from opspec.backends.iree.toolchain import Toolchain
-from opspec.base.cache import Module
+from opspec.backends.iree.backend import Iree
+from opspec.backends.iree.targets import find_device
+from opspec.backends.protocol import Device, Executable, Target
 from opspec.errors import SpecError
 from opspec.program.data import GIVEN
 from opspec.reference.ties import from_arrays
-from opspec.run.execution import execute, only_compiled, with_loop_cap_note
+from opspec.run.execution import Exam, Execution
 from opspec.run.known.excuses import excused, is_on_device
 from opspec.run.options import Options
-from opspec.run.outcome import Failure, Outcome, over_data_sets
+from opspec.run.outcome import Outcome
+from opspec.run.sessions import Sessions
 from opspec.tools.export.folders import is_unchanged
 from opspec.tools.export.manifest import FILE_NAME, CompiledFor, DataSet, read_manifest
 from opspec.verdict.comparison import Expectation
@@ -31,9 +31,9 @@ class ExportedCase:
         self.manifest = read_manifest(folder / FILE_NAME)
         self._sound: set[str] = set()
 
-    def targets(self, wanted: Sequence[str], toolchain: Toolchain) -> list[Target]:
+    def targets(self, wanted: Sequence[str], iree: str | None) -> list[Target]:
         """Those that it was compiled for, or of them the `wanted`, with this machine's devices."""
-        held = self.manifest.targets
+        held, backend = self.manifest.targets, Iree.open(iree)
         for name in wanted:
             if not any(name in (each.name.lower(), each.backend) for each in held):
                 listed = ", ".join(each.name for each in held)
@@ -42,17 +42,19 @@ class ExportedCase:
         def device(each: CompiledFor) -> Device:
             if not each.backend:
                 return Device(None, f"the target {each.name} names no device")
-            return find_device(each.backend, each.architecture, toolchain, each.device)
+            return find_device(each.backend, each.architecture, backend.toolchain, each.device)
 
         return [
-            Target(each.name, each.backend, each.architecture, tuple(each.flags), device(each))
+            Target(
+                each.name, each.backend, each.architecture, tuple(each.flags), device(each), backend
+            )
             for each in held
             if not wanted or {each.name.lower(), each.backend} & set(wanted)
         ]
 
-    def outcome(self, target: Target, devices: Devices, options: Options) -> Outcome:
+    def outcome(self, target: Target, sessions: Sessions, options: Options) -> Outcome:
         compiled = next(each for each in self.manifest.targets if each.name == target.name)
-        outcome = self._attempt(compiled, target, devices, options)
+        outcome = self._attempt(compiled, target, sessions, options)
         if not outcome.failed or outcome.stage == "spec" or outcome.status == "no_device":
             return outcome
         device = target.device.description
@@ -63,7 +65,7 @@ class ExportedCase:
         return outcome
 
     def _attempt(
-        self, compiled: CompiledFor, target: Target, devices: Devices, options: Options
+        self, compiled: CompiledFor, target: Target, sessions: Sessions, options: Options
     ) -> Outcome:
         try:
             # Also those that only stock tools read: a pass is taken to speak for the whole folder.
@@ -72,21 +74,7 @@ class ExportedCase:
             if compiled.file is None:
                 why = f"when it was exported:\n{compiled.error}"
                 return Outcome("compile_error", "compile", why)
-            data = self._verified(compiled.file).read_bytes()
-            if target.device.uri is None:
-                return only_compiled(target.device, options)
-            module = Module(data, self.manifest.sha256[compiled.file], self.manifest.function)
-            parts: list[Outcome] = []
-            for each in (self.manifest, *self.manifest.further):
-                wanted = options.data == "all" or each.data_set == GIVEN
-                if wanted and each.allow == compiled.allow:
-                    parts.append(self._run(each, module, target.device.uri, devices, options))
-                    if parts[-1].stage != "compare":
-                        break
-            if not parts:
-                raise self._error(f"it has no data for the target {compiled.name}")
-            turns = self.manifest.longest_loop
-            return with_loop_cap_note(over_data_sets(parts), target.device, turns)
+            return self._run(compiled, self._verified(compiled.file), target, sessions, options)
         except SpecError as error:
             return Outcome("bad_spec", "spec", str(error))
         except (OSError, ValueError, KeyError) as error:
@@ -95,23 +83,45 @@ class ExportedCase:
             )
 
     def _run(
-        self, data: DataSet, module: Module, uri: str, devices: Devices, options: Options
+        self,
+        compiled: CompiledFor,
+        file: Path,
+        target: Target,
+        sessions: Sessions,
+        options: Options,
     ) -> Outcome:
-        inputs = [
-            np.fromfile(self._verified(each.file), each.type.dtype.numpy).reshape(each.shape)
-            for each in data.inputs
+        manifest = self.manifest
+        data_sets = [
+            each
+            for each in (manifest, *manifest.further)
+            if (options.data == "all" or each.data_set == GIVEN) and each.allow == compiled.allow
         ]
-        call = Call(module, inputs, [each.type for each in data.outputs], output_buffers=False)
-        names = [each.name for each in data.outputs]
+        if not data_sets:
+            raise self._error(f"it has no data for the target {compiled.name}")
 
-        def verdict(outputs: Mapping[str, Array]) -> Verdict:
+        def load() -> Executable:
+            types = [each.type for each in manifest.outputs]
+            return sessions.of(target).load(file.read_bytes(), manifest.function, types, target)
+
+        execution = Execution(target, options, load)
+        for data in data_sets:
+            if execution.goes_on:
+                execution.take(self._exam(data))
+        return execution.outcome(lambda: manifest.longest_loop)
+
+    def _exam(self, data: DataSet) -> Exam:
+        def inputs() -> dict[str, Array]:
+            return {
+                each.name: np.fromfile(self._verified(each.file), each.type.dtype.numpy).reshape(
+                    each.shape
+                )
+                for each in data.inputs
+            }
+
+        def verdict(outputs: Mapping[str, Array], *_: bool) -> Verdict:
             return named(self.standard_of(data).judge(outputs), data.data_set)
 
-        try:
-            outcome = execute(devices, uri, call, names, verdict, options.twice)
-        except Failure as failure:
-            outcome = failure.outcome
-        return dataclasses.replace(outcome, data_set=data.data_set)
+        return Exam(data.data_set, inputs, [each.name for each in data.outputs], verdict)
 
     def standard_of(self, data: DataSet) -> Standard:
         dtypes = {each.name: each.type.dtype for each in data.outputs}

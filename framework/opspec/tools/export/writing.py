@@ -8,8 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from opspec.backends.failure import Failure
+from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.devices import signature
-from opspec.backends.iree.targets import Target
+from opspec.backends.iree.session import IreeSession
+from opspec.backends.protocol import Target
 from opspec.base import files
 from opspec.errors import OpspecError
 from opspec.program.data import GIVEN
@@ -17,7 +20,7 @@ from opspec.program.liberties import Liberties
 from opspec.program.record import Program
 from opspec.program.rounding import spacing
 from opspec.reference.ties import Ties, as_arrays
-from opspec.run.outcome import Failure
+from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.trial import longest_loop, program_of
 from opspec.spec.ids import safe
@@ -74,6 +77,9 @@ def same_export(
 
 
 def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -> Manifest:
+    for target in targets:
+        if not isinstance(target.backend, Iree):
+            raise OpspecError(f"an export is for IREE's stock tools, and {target.name} is not IREE")
     program = program_of(case, runner.options)
     given, *further = _data_sets(folder, program, targets, runner)
     text = spec_text(self_contained(program, folder / "data.npz"), folder, f"The case {case.id}.")
@@ -95,7 +101,7 @@ def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -
     (folder / "run.sh").chmod(0o755)
     manifest = Manifest(
         case=case.id,
-        iree=runner.toolchain.version,
+        iree=targets[0].backend.version,
         **dict(given),
         longest_loop=longest_loop(program),
         further=further,
@@ -115,7 +121,7 @@ def _data_sets(
 ) -> list[DataSet]:
     """Each data set under each target's liberties. The first has the plain file names."""
     allowing = list(dict.fromkeys(_allowed(target, runner) for target in targets))
-    given, written = Judge(program), []
+    given, written, version = Judge(program), [], targets[0].backend.version
     further = given.further(allowing) if runner.options.data == "all" else ()
     for judge in itertools.chain([given], further):
         name = judge.program.data_set
@@ -125,7 +131,7 @@ def _data_sets(
                 raise OpspecError(conflict)
             if judge is given or judge.is_usable(allow):
                 prefix = _prefix(name, sorted(allow) if allow != allowing[0] else None)
-                written.append(_data_set(folder, prefix, judge, allow, inputs, runner))
+                written.append(_data_set(folder, prefix, judge, allow, inputs, version))
     return written
 
 
@@ -141,14 +147,14 @@ def _data_set(
     judge: Judge,
     allow: Liberties,
     inputs: list[TensorFile],
-    runner: Runner,
+    version: str,
 ) -> DataSet:
     standard = judge.standard(allow)
     derived = standard.expectations[: len(judge.program.graph.outputs)]
     outputs = _tensor_files(folder, prefix + "output", {e.name: e.rounded for e in derived})
     flags = [f"--input={signature(each.type)}=@{each.file}" for each in inputs]
     flags += [f"--expected_output={signature(each.type)}=@{each.file}" for each in outputs]
-    flags += _thresholds(derived, runner.toolchain.version)
+    flags += _thresholds(derived, version)
     (folder / (prefix + _FLAG_FILE)).write_text("".join(f"{flag}\n" for flag in flags))
     return DataSet(
         data_set=judge.program.data_set,
@@ -212,7 +218,7 @@ def _compiled(folder: Path, case: Case, model: str, target: Target, runner: Runn
     own = runner.options.settings_of(case.spec.path).targets.get(target.name)
     record = CompiledFor(
         name=target.name,
-        backend=target.backend,
+        backend=target.kind,
         architecture=target.architecture,
         flags=list(target.flags),
         device=own.device if own else None,
@@ -220,13 +226,15 @@ def _compiled(folder: Path, case: Case, model: str, target: Target, runner: Runn
         allow=sorted(_allowed(target, runner)),
         known_failures=[
             Known(**{name: getattr(each, name) for name in Known.model_fields})
-            for each in runner.known.lists_on_any_device(case, target)
+            for each in runner.known(target).lists_on_any_device(case, target)
         ],
     )
+    session = runner.sessions.of(target)
+    assert isinstance(session, IreeSession)
     try:
-        (folder / str(record.file)).write_bytes(runner.compiler.compile(model, target))
+        (folder / str(record.file)).write_bytes(session.compiler.compile(model, target))
     except Failure as failure:
-        return record.model_copy(update={"file": None, "error": str(failure.outcome)})
+        return record.model_copy(update={"file": None, "error": str(Outcome.of(failure))})
     return record
 
 

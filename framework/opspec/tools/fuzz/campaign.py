@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from opspec.backends.iree.targets import Target
+from opspec.backends.protocol import Target
 from opspec.base import files
 from opspec.errors import OpspecError
 from opspec.program.record import Program
@@ -21,8 +21,8 @@ from opspec.spec.writing import spec_text
 from opspec.tools.fuzz.causes import Cause, resembling, without
 from opspec.tools.fuzz.graphs import Generator
 from opspec.tools.reduce import report
+from opspec.tools.reduce.examiner import Examiner, OutOfTime, Setup, Symptom, case_of, symptom_of
 from opspec.tools.reduce.faults import faults_of
-from opspec.tools.reduce.oracle import Oracle, OutOfTime, Setup, Symptom, case_of, symptom_of
 from opspec.tools.reduce.search import Reduction
 from opspec.tools.reduce.suspects import Evidence
 from opspec_lowering.linalg.module import Fusion
@@ -33,7 +33,7 @@ _SECONDS_A_REDUCTION = 90
 
 @dataclass
 class Campaign:
-    oracle: Oracle
+    examiner: Examiner
     generator: Generator
     targets: Sequence[Target]
     fusions: Sequence[Fusion]
@@ -51,10 +51,10 @@ class Campaign:
         """Until so many graphs have run on every target, or the time is up."""
         files.remove_abandoned(self.output)
         for target in self.targets:
-            known = (f for f in faults_of(target, self.oracle.toolchain.version) if f.is_telling)
+            known = (f for f in faults_of(target, target.backend.version) if f.is_telling)
             self.causes += (Cause(f.name, target.name, f.suspects, fault=f) for f in known)
         numbers = iter(itertools.count() if graphs is None else range(graphs))
-        size = _GRAPHS_A_BATCH * self.oracle.options.jobs * len(self.fusions)
+        size = _GRAPHS_A_BATCH * self.examiner.options.jobs * len(self.fusions)
         with contextlib.suppress(OutOfTime):
             self._recall()
             while chunk := list(itertools.islice(numbers, size)):
@@ -80,13 +80,13 @@ class Campaign:
                 continue
             for target in self.targets if program.graph.nodes else ():
                 setups = (Setup(target, fusion) for fusion in self.fusions)
-                outcomes = (self.oracle.outcomes([case], s, self.deadline)[0] for s in setups)
+                outcomes = (self.examiner.outcomes([case], s, self.deadline)[0] for s in setups)
                 if symptom := next(filter(None, map(symptom_of, outcomes)), None):
                     self._note(program, target, symptom, path)
 
     def _outcomes(self, programs: Sequence[Program], setup: Setup) -> list[Outcome]:
         cases = [case_of(spec_text(program, self.scratch), self.scratch) for program in programs]
-        return self.oracle.outcomes(cases, setup, self.deadline)
+        return self.examiner.outcomes(cases, setup, self.deadline)
 
     def _batch(self, generated: Sequence[Program], setup: Setup) -> None:
         self.on_progress(f"running on {setup.target.name}")
@@ -142,7 +142,7 @@ class Campaign:
 
     def _reduce(self, program: Program, outcome: Outcome, setup: Setup) -> None:
         deadline = min(self.deadline, time.monotonic() + _SECONDS_A_REDUCTION)
-        reduction = Reduction(self.oracle, setup, program, outcome, self.scratch, deadline)
+        reduction = Reduction(self.examiner, setup, program, outcome, self.scratch, deadline)
         reduction.on_progress = lambda r, _: self.on_progress(
             f"reducing {report.size_text(r.best)}"
         )

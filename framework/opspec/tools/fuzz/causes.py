@@ -9,8 +9,8 @@ from opspec.program.data import Source
 from opspec.program.record import Program
 from opspec.run.outcome import Outcome
 from opspec.tools.reduce.editing import attributes, cut, holding, reads, upstream
+from opspec.tools.reduce.examiner import Symptom, symptom_of
 from opspec.tools.reduce.faults import Fault
-from opspec.tools.reduce.oracle import Symptom, symptom_of
 from opspec.tools.reduce.suspects import Evidence
 from opspec_lowering.graph import Node, Ref
 from opspec_lowering.graph.dtypes import F32, FP8

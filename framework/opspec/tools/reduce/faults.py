@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from opspec.backends.iree.targets import Target
+from opspec.backends.protocol import Target
 from opspec.program.record import Program
 from opspec.run.known.entries import FILE_NAME, KnownFailure, WrittenEntry, entry_of
 from opspec.run.known.excuses import attempts_of, covered, is_on_device

@@ -7,22 +7,18 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from opspec.backends.iree.devices import signature
+from opspec.backends.protocol import Task
 from opspec.base import files
+from opspec.base.markdown import fenced
 from opspec.errors import OpspecError
 from opspec.program.record import Program
 from opspec.spec.writing import node_text, self_contained, spec_text
+from opspec.tools.reduce.examiner import symptom_of
 from opspec.tools.reduce.faults import suspected
-from opspec.tools.reduce.oracle import symptom_of
 from opspec.tools.reduce.search import Reduction
-from opspec.verdict.report import prefill
 from opspec.verdict.standards import standard_for
-from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import counted
-
-_INLINE_ELEMENTS = 512
 
 
 def size_text(program: Program) -> str:
@@ -37,10 +33,12 @@ def files_of(spec: Path) -> tuple[Path, Path, Path]:
 
 def options_text(reduction: Reduction, flags: Sequence[str]) -> str:
     """What `opspec run` needs to show the failure."""
-    setup, iree = reduction.setup, reduction.oracle.toolchain.choice
-    words = ["--target", setup.target.name, *(["--iree", iree] if iree else [])]
+    setup, backend = reduction.setup, reduction.setup.target.backend
+    words = ["--target", setup.target.name]
+    if backend.release_option and backend.choice:
+        words += [f"--{backend.release_option}", backend.choice]
     words += ["--fusion", setup.fusion] if setup.fusion != "auto" else []
-    if allow := reduction.oracle.options.allow:
+    if allow := reduction.examiner.options.allow:
         words += ["--allow", ",".join(sorted(allow))]
     return shlex.join([*words, *(f"--flag={flag}" for flag in flags)])
 
@@ -55,7 +53,7 @@ def conclusions(reduction: Reduction) -> list[str]:
         lines.append(_fusion_text(reduction))
     if reduction.is_flaky:
         lines.append("It is flaky: the same program did not fail in the same way in every run.")
-    version = reduction.oracle.toolchain.version
+    version = reduction.setup.target.backend.version
     for name in suspected(program, reduction.setup.target, outcome, version):
         lines.append(f"It may be a known fault: {name}.")
     return lines
@@ -79,7 +77,7 @@ def save(
     `verify` spends a compile to make the report's MLIR plainer.
     """
     description = (
-        f"{origin} Fails on IREE {reduction.oracle.toolchain.version} with "
+        f"{origin} Fails on {reduction.setup.target.backend} with "
         f"{options_text(reduction, flags)} ({symptom_of(reduction.outcome)})."
     )
     with files.scratch_in(path.parent) as scratch, files.naming_errors(path):
@@ -106,12 +104,12 @@ def _report(reduction: Reduction, spec: Path, verify: bool) -> str:
     ops = ", ".join(dict.fromkeys(node.op for node in program.graph.nodes))
     message = re.sub(r"^.*?\.ya?ml:\d+:\d+: ", "", outcome.message, flags=re.MULTILINE)
     parts = [f"# [{target.name}] {outcome.status.replace('_', ' ').capitalize()} in {ops}"]
-    parts += ["## What happened", _fenced(message), " ".join(conclusions(reduction))]
-    if outcome.stage != "spec":
-        parts += ["## Steps to reproduce", *_steps(reduction, spec, verify)]
-    parts += ["## As an opspec spec", _fenced(spec.read_text(encoding="utf-8"), "yaml")]
+    parts += ["## What happened", fenced(message), " ".join(conclusions(reduction))]
+    if outcome.stage != "spec" and (steps := _steps(reduction, spec, verify)):
+        parts += ["## Steps to reproduce", *steps]
+    parts += ["## As an opspec spec", fenced(spec.read_text(encoding="utf-8"), "yaml")]
     device = target.device.description
-    versions = [f"IREE {reduction.oracle.toolchain.version}", device, platform.platform()]
+    versions = [str(target.backend), device, platform.platform()]
     parts += ["## Versions", "\n".join(f"- {each}" for each in versions)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -119,48 +117,16 @@ def _report(reduction: Reduction, spec: Path, verify: bool) -> str:
 def _steps(reduction: Reduction, spec: Path, verify: bool) -> list[str]:
     program, setup = reduction.best, reduction.setup
     plain = verify and reduction.outcome.status != "timeout"
-    plain = plain and reduction.is_same(reduction.oracle.without_buffers(program, setup))
-    commands = [_command("iree-compile model.mlir -o model.vmfb", setup.target.flags)]
-    notes = []
-    if reduction.outcome.stage != "compile":
-        inputs = [
-            _tensor_text(ref.type, program.inputs[ref.name]) or f"{signature(ref.type)}=@{file}"
-            for position, ref in enumerate(program.graph.inputs)
-            for file in [f"input_{position}.bin"]
-        ]
-        if any("=@" in each for each in inputs):
-            notes.append(f"`opspec export {spec.name} -o DIR` writes the input files.")
-        for ref in () if plain else program.graph.outputs.values():
-            inputs.append(f"{signature(ref.type)}={_elements(prefill(ref.type.dtype))}")
-        driver = str(setup.target.device.uri).partition("://")[0]  # the rest is this machine's
-        start = f"iree-run-module --module=model.vmfb --device={driver}"
-        commands.append(_command(start, [f"--input={each}" for each in inputs]))
-        wanted = standard_for(program).expectations[: len(program.graph.outputs)]
-        if all(expected := [_tensor_text(each.type, each.rounded) for each in wanted]):
-            notes += ["Expected:", _fenced("\n".join(expected))]
-    if verify and not plain:
-        notes.append("The results' buffers are passed in; a run without them did not fail so.")
-    mlir = _fenced(setup.mlir(program, output_buffers=not plain), "mlir")
-    return ["Save this as `model.mlir`:", mlir, _fenced("\n".join(commands), "sh"), *notes]
+    plain = plain and reduction.is_same(
+        reduction.examiner.without_buffers(program, setup, reduction.folder)
+    )
 
+    def expected() -> dict[str, Array]:
+        derived = standard_for(program).expectations[: len(program.graph.outputs)]
+        return {each.name: each.rounded for each in derived}
 
-def _command(start: str, arguments: Sequence[str]) -> str:
-    return " \\\n  ".join([start, *map(shlex.quote, arguments)])
-
-
-def _tensor_text(type_: TensorType, array: Array) -> str:
-    """As iree-run-module reads it; nothing if it is too long to paste."""
-    return f"{signature(type_)}={_elements(array)}" if array.size <= _INLINE_ELEMENTS else ""
-
-
-def _elements(array: Array) -> str:
-    flat = array.reshape(-1)
-    if flat.dtype.kind in "biu":  # MLIR's integers have no sign, and IREE reads them as signed
-        return " ".join(map(str, flat.view(f"i{flat.itemsize}")))
-    shortest = map(str, flat.astype(np.float64 if flat.itemsize == 8 else np.float32))
-    return " ".join(text.removesuffix(".0") for text in shortest)
-
-
-def _fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+    task = Task(program, setup.target, setup.fusion, output_buffers=not plain)
+    steps = setup.target.backend.reproducer(task, reduction.outcome.stage, expected, spec.name)
+    if steps and verify and not plain:
+        steps.append("The results' buffers are passed in; a run without them did not fail so.")
+    return steps

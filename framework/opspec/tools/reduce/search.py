@@ -13,8 +13,8 @@ from opspec.run.outcome import Outcome
 from opspec.spec.loading import SweptCase
 from opspec.spec.writing import spec_text
 from opspec.tools.reduce import passes, shapes
+from opspec.tools.reduce.examiner import Examiner, OutOfTime, Setup, case_of, symptom_of
 from opspec.tools.reduce.faults import pitfalls
-from opspec.tools.reduce.oracle import Oracle, OutOfTime, Setup, case_of, symptom_of
 from opspec_lowering.linalg.module import FUSIONS, Fusion
 
 _PASSES: tuple[passes.Pass, ...] = (
@@ -51,7 +51,7 @@ class _Candidate:
 class Reduction:
     """The search and its state. Whenever it stops, `best` is a program that failed."""
 
-    oracle: Oracle
+    examiner: Examiner
     setup: Setup
     best: Program
     outcome: Outcome  # of `best`
@@ -83,7 +83,7 @@ class Reduction:
             self.is_flaky |= not all(map(self.is_same, repeats))
         for fusion in FUSIONS:
             setup = dataclasses.replace(self.setup, fusion=fusion)
-            same = self.outcome.stage == "spec" or setup.mlir(self.best) == self.setup.mlir(
+            same = self.outcome.stage == "spec" or setup.source(self.best) == self.setup.source(
                 self.best
             )
             self.by_fusion[fusion] = self.outcome if same else self._again(setup)
@@ -95,7 +95,7 @@ class Reduction:
 
     def _again(self, setup: Setup) -> Outcome:
         case = case_of(spec_text(self.best, self.folder), self.folder)
-        return self.oracle.outcomes([case], setup)[0]
+        return self.examiner.outcomes([case], setup)[0]
 
     def _exhaust(self, moves: passes.Pass) -> bool:
         """Whether the pass helped."""
@@ -108,11 +108,13 @@ class Reduction:
     def _improve(self, moves: passes.Pass, refused: set[Hashable]) -> bool:
         """Takes the first candidate that fails. The longer none does, the more share a compile."""
         candidates, size = self._candidates(moves, refused), 1
-        while batch := list(itertools.islice(candidates, size * self.oracle.options.jobs)):
+        while batch := list(itertools.islice(candidates, size * self.examiner.options.jobs)):
             self.on_progress(self, moves.__name__.replace("_", " "))
             while batch:
                 cases = [each.case for each in batch]
-                for outcome in self.oracle.outcomes(cases, self.setup, self.deadline, self.is_same):
+                for outcome in self.examiner.outcomes(
+                    cases, self.setup, self.deadline, self.is_same
+                ):
                     candidate = batch.pop(0)
                     self.attempts += 1
                     self._tried.add(candidate.text)

@@ -12,18 +12,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from opspec.backends.iree.devices import Call
-from opspec.backends.iree.targets import Target
-from opspec.backends.iree.toolchain import Toolchain
-from opspec.base.cache import Module, digest_of
+from opspec.backends.protocol import Target, Task
 from opspec.program.record import Program
-from opspec.run.execution import execute
 from opspec.run.options import Options
-from opspec.run.outcome import Failure, Outcome
+from opspec.run.outcome import Outcome
 from opspec.run.pool import Job, Runner
+from opspec.run.trial import Trial
 from opspec.spec.loading import Case, Spec
-from opspec.verdict.standards import standard_for
-from opspec_lowering.linalg.module import Fusion, Style
+from opspec.spec.writing import spec_text
+from opspec_lowering.linalg.module import Fusion
 
 # What changes in a message as its graph shrinks: places, names, types and numbers.
 _INCIDENTAL = (
@@ -75,20 +72,19 @@ def case_of(text: str, folder: Path) -> Case:
 
 @dataclass(frozen=True)
 class Setup:
-    """All that decides how a program runs, apart from the IREE."""
+    """All that decides how a program runs."""
 
     target: Target
     fusion: Fusion
 
-    def mlir(self, program: Program, output_buffers: bool = False) -> str:
-        return program.mlir(Style(self.fusion, self.target.fusions, False, output_buffers))
+    def source(self, program: Program) -> str:
+        return self.target.backend.source(Task(program, self.target, self.fusion, False))
 
 
-class Oracle:
+class Examiner:
     """Use it in a `with` block. Known-failure entries and further data sets play no part."""
 
-    def __init__(self, toolchain: Toolchain, options: Options) -> None:
-        self.toolchain = toolchain
+    def __init__(self, options: Options) -> None:
         self.options = dataclasses.replace(
             options, known_failures=False, data="given", by_folder=None
         )
@@ -141,23 +137,15 @@ class Oracle:
                 raise OutOfTime
         return outcomes
 
-    def without_buffers(self, program: Program, setup: Setup) -> Outcome:
+    def without_buffers(self, program: Program, setup: Setup, folder: Path) -> Outcome:
         """As an ordinary function that returns its results, which is how a report should be."""
-        runner, graph = self._runner(setup.fusion), program.graph
-        try:
-            data = runner.compiler.compile(setup.mlir(program), setup.target)
-            if setup.target.device.uri is None:
-                return Outcome("compiled", "compile")
-            types = [ref.type for ref in graph.outputs.values()]
-            call = Call(Module(data, digest_of(data)), list(program.inputs.values()), types, False)
-            judge = standard_for(program, self.options.allow | setup.target.allow).judge
-            names = list(graph.outputs)
-            return execute(runner.devices, setup.target.device.uri, call, names, judge, False)
-        except Failure as failure:
-            return failure.outcome
+        runner = self._runner(setup.fusion)
+        options = dataclasses.replace(runner.options, output_buffers=False)
+        case = case_of(spec_text(program, folder), folder)
+        return runner.finish(Trial(case, [setup.target], options))[0]
 
     def _runner(self, fusion: Fusion) -> Runner:
         if fusion not in self._runners:
-            runner = Runner(self.toolchain, dataclasses.replace(self.options, fusion=fusion))
+            runner = Runner(dataclasses.replace(self.options, fusion=fusion))
             self._runners[fusion] = self._exits.enter_context(runner)
         return self._runners[fusion]

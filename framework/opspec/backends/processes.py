@@ -10,9 +10,9 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from opspec.backends.iree.notices import say
+from opspec.backends.failure import Failure, Stage
+from opspec.backends.notices import say
 from opspec.errors import OpspecError
-from opspec.run.outcome import Failure, Stage
 
 Child = subprocess.Popen[bytes]
 

@@ -1,0 +1,13 @@
+"""This machine's processor."""
+
+import platform
+import re
+from functools import cache
+from pathlib import Path
+
+
+@cache
+def host_cpu(field: str = "model name") -> str:
+    info = Path("/proc/cpuinfo")
+    match = re.search(rf"(?:{field})\s*: (.*)", info.read_text()) if info.is_file() else None
+    return match[1] if match else platform.processor() or "CPU"

@@ -1,0 +1,70 @@
+"""IREE as a back end."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from opspec.backends.failure import Stage
+from opspec.backends.iree.reproducer import steps
+from opspec.backends.iree.session import IreeSession, mlir_of
+from opspec.backends.iree.targets import target_for
+from opspec.backends.iree.toolchain import Toolchain, find_toolchain
+from opspec.backends.protocol import Backend, Request, Resources, Target, Task
+from opspec.errors import OpspecError
+from opspec_lowering.graph import Array
+
+_LAVAPIPE_TURNS = 65_535
+# One thread may work through several elements, and the cap is on all of its loops together.
+_NEAR_THE_CAP = _LAVAPIPE_TURNS // 16
+
+
+@dataclass(frozen=True)
+class Iree(Backend):
+    toolchain: Toolchain
+
+    title = "IREE"
+    release_option = "iree"
+
+    @classmethod
+    def open(cls, release: str | None) -> Self:
+        return cls(find_toolchain(release))
+
+    @classmethod
+    def check_variant(cls, kind: str, variant: str) -> None:
+        if not re.fullmatch(r"[\w.+-]*", variant) or (variant and kind == "vmvx"):
+            raise OpspecError(f"'{variant}' is not an architecture of {kind}")
+
+    @property
+    def version(self) -> str:
+        return self.toolchain.version
+
+    @property
+    def choice(self) -> str | None:
+        return self.toolchain.choice
+
+    @property
+    def untested(self) -> str:
+        return self.toolchain.untested
+
+    def target(self, request: Request) -> Target:
+        return target_for(request, self.toolchain, self)
+
+    def session(self, resources: Resources) -> IreeSession:
+        return IreeSession(self.toolchain, resources)
+
+    def source(self, task: Task) -> str:
+        return mlir_of(task)
+
+    def reproducer(
+        self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+    ) -> list[str]:
+        return steps(task, mlir_of(task), stage, expected, spec)
+
+    def remark(self, target: Target, longest_loop: int) -> str:
+        if "llvmpipe" not in target.device.description or longest_loop <= _NEAR_THE_CAP:
+            return ""
+        return (
+            f"lavapipe ends a kernel's loops after {_LAVAPIPE_TURNS:,} turns in all, and one "
+            f"element here may take {longest_loop:,}; try a smaller size, or another device"
+        )

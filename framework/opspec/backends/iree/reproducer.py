@@ -1,0 +1,59 @@
+"""The steps of a bug report, with IREE's stock tools."""
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from opspec.backends.failure import Stage
+from opspec.backends.iree.devices import signature
+from opspec.backends.protocol import Task
+from opspec.base.markdown import fenced
+from opspec.verdict.report import prefill
+from opspec_lowering.graph import Array, TensorType
+
+_INLINE_ELEMENTS = 512
+
+
+def steps(
+    task: Task, mlir: str, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+) -> list[str]:
+    program, target = task.program, task.target
+    commands = [_command("iree-compile model.mlir -o model.vmfb", target.flags)]
+    notes = []
+    if stage != "compile":
+        outputs = program.graph.outputs
+        inputs = [
+            _tensor_text(ref.type, program.inputs[ref.name]) or f"{signature(ref.type)}=@{file}"
+            for position, ref in enumerate(program.graph.inputs)
+            for file in [f"input_{position}.bin"]
+        ]
+        if any("=@" in each for each in inputs):
+            notes.append(f"`opspec export {spec} -o DIR` writes the input files.")
+        for ref in outputs.values() if task.output_buffers else ():
+            inputs.append(f"{signature(ref.type)}={_elements(prefill(ref.type.dtype))}")
+        driver = str(target.device.uri).partition("://")[0]  # the rest is this machine's
+        start = f"iree-run-module --module=model.vmfb --device={driver}"
+        commands.append(_command(start, [f"--input={each}" for each in inputs]))
+        texts = [_tensor_text(outputs[name].type, array) for name, array in expected().items()]
+        if all(texts):
+            notes += ["Expected:", fenced("\n".join(texts))]
+    shown = [fenced(mlir, "mlir"), fenced("\n".join(commands), "sh")]
+    return ["Save this as `model.mlir`:", *shown, *notes]
+
+
+def _command(start: str, arguments: Sequence[str]) -> str:
+    return " \\\n  ".join([start, *map(shlex.quote, arguments)])
+
+
+def _tensor_text(type_: TensorType, array: Array) -> str:
+    """As iree-run-module reads it; nothing if it is too long to paste."""
+    return f"{signature(type_)}={_elements(array)}" if array.size <= _INLINE_ELEMENTS else ""
+
+
+def _elements(array: Array) -> str:
+    flat = array.reshape(-1)
+    if flat.dtype.kind in "biu":  # MLIR's integers have no sign, and IREE reads them as signed
+        return " ".join(map(str, flat.view(f"i{flat.itemsize}")))
+    shortest = map(str, flat.astype(np.float64 if flat.itemsize == 8 else np.float32))
+    return " ".join(text.removesuffix(".0") for text in shortest)

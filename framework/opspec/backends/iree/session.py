@@ -1,0 +1,86 @@
+"""From a task to MLIR, a module and a function that can be called."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from opspec.backends.iree.compiler import Compiler
+from opspec.backends.iree.devices import Call, Devices
+from opspec.backends.iree.toolchain import Toolchain
+from opspec.backends.protocol import Executable, Resources, Session, Target, Task
+from opspec.base.cache import Module, digest_of
+from opspec.errors import OpspecError
+from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.linalg.style import Style
+
+# Past these, a case's own compile time outweighs the fixed cost that a batch would share.
+_BATCHABLE_CONSTANT_BYTES = 1 << 20
+_BATCHABLE_NODES = 64
+
+
+def mlir_of(task: Task, locations: bool = False) -> str:
+    return task.program.mlir(
+        Style(task.fusion, task.target.fusions, locations, task.output_buffers)
+    )
+
+
+@dataclass
+class Function(Executable):
+    devices: Devices
+    target: Target
+    module: Module
+    outputs: Sequence[TensorType]
+    prefills: bool = False
+    is_shared: bool = False
+
+    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> list[Array]:
+        return self.devices.run(str(self.target.device.uri), self._call(inputs, fresh))
+
+    def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
+        return self.devices.time(str(self.target.device.uri), self._call(inputs), samples, seconds)
+
+    def _call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Call:
+        return Call(self.module, list(inputs.values()), self.outputs, self.prefills, fresh)
+
+
+class IreeSession(Session):
+    def __init__(self, toolchain: Toolchain, resources: Resources) -> None:
+        self.compiler = Compiler(toolchain, resources)
+        self.devices = Devices(toolchain, resources)
+
+    def compile(self, task: Task) -> Function:
+        key = self.compiler.key(mlir_of(task), task.target)
+        module = self.compiler.alone(key, lambda: mlir_of(task, locations=True), task.target)
+        return self.function(task, module)
+
+    def compile_together(self, tasks: Sequence[Task]) -> list[Executable | None]:
+        keys, texts = {}, {}
+        for task in filter(is_batchable, tasks):
+            with contextlib.suppress(OpspecError):  # it will raise again, alone
+                text = mlir_of(task)
+                keys[task] = self.compiler.key(text, task.target)
+                texts[keys[task]] = text
+        modules = self.compiler.together(texts, tasks[0].target)
+        found = (modules.get(keys.get(task, "")) for task in tasks)
+        pairs = zip(tasks, found, strict=True)
+        return [self.function(task, module) if module else None for task, module in pairs]
+
+    def load(
+        self, module: bytes, function: str, outputs: Sequence[TensorType], target: Target
+    ) -> Function:
+        return Function(self.devices, target, Module(module, digest_of(module), function), outputs)
+
+    def close(self) -> None:
+        self.devices.close()
+
+    def function(self, task: Task, module: Module) -> Function:
+        types = [ref.type for ref in task.program.graph.outputs.values()]
+        return Function(
+            self.devices, task.target, module, types, task.output_buffers, not module.is_alone
+        )
+
+
+def is_batchable(task: Task) -> bool:
+    graph = task.program.graph
+    constant_bytes = sum(ref.type.nbytes for ref in graph.constants)
+    return constant_bytes <= _BATCHABLE_CONSTANT_BYTES and len(graph.nodes) <= _BATCHABLE_NODES

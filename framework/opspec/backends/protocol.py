@@ -1,0 +1,169 @@
+"""All that the rest of opspec knows of a compiler.
+
+A `Backend` makes targets and sessions. A `Session` makes an `Executable` of each `Task`, and an
+executable turns inputs into outputs. Nothing here judges a result.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from opspec.backends.failure import Stage, Unsupported
+from opspec.backends.processes import Processes
+from opspec.base.cache import Cache
+from opspec.program.liberties import STRICT, Liberties
+from opspec.program.record import Program
+from opspec.spec.loading import SweptCase
+from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.linalg.style import Fusion
+
+
+@dataclass(frozen=True)
+class Request:
+    """A target as the user asked for it: `KIND:VARIANT`, and what settings and options add."""
+
+    name: str  # as in a test's id
+    kind: str  # such as `cpu`; empty for a user's target that has no base
+    variant: str = ""
+    own_flags: tuple[str, ...] = ()  # of a user's target
+    run_flags: tuple[str, ...] = ()  # of --flag
+    device: str | None = None
+
+
+@dataclass(frozen=True)
+class Device:
+    uri: str | None  # None if there is none, and then cases are only compiled
+    description: str  # its name, or else what is missing
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    kind: str
+    architecture: str
+    flags: tuple[str, ...]
+    device: Device
+    backend: "Backend"
+    fusions: frozenset[str] | None = None  # of an op's stages, those that it takes; None for all
+    allow: Liberties = STRICT  # those that its system takes by default, and the user's
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A program to compile for a target. Its data sets all run through the one executable."""
+
+    program: Program
+    target: Target
+    fusion: Fusion = "auto"
+    # Whether to pass in a marked buffer for each output, where the back end can.
+    output_buffers: bool = True
+    case: SweptCase | None = None  # where the program came from
+
+
+@dataclass
+class Resources:
+    """What a session may use."""
+
+    cache: Cache
+    processes: Processes  # starts every child, so that none outlives the run
+    timeout: float  # for one compile, or one call
+    threads: int = 1  # for each of those; the scheduler may change it between them
+
+
+class Executable(ABC):
+    # Whether it was compiled with other cases. If it fails, it is then compiled and run alone.
+    is_shared: bool = False
+    # Whether each output's buffer holds `prefill` before a call.
+    prefills: bool = False
+
+    @abstractmethod
+    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> list[Array]:
+        """The outputs in order, each of its declared shape and dtype. Raises Failure.
+
+        With `fresh` it runs in a new process, where no earlier call has left anything in memory.
+        """
+
+    def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
+        """The seconds that a call takes, in samples of about `seconds` each. Raises Failure."""
+        raise Unsupported("this target cannot time a kernel")
+
+
+class Session(ABC):
+    """A back end at work in one process. Several threads may call it at once."""
+
+    @abstractmethod
+    def compile(self, task: Task) -> Executable:
+        """With no other case. Raises Failure, or SpecError for a mistake of the spec's."""
+
+    def compile_together(self, tasks: Sequence[Task]) -> list[Executable | None]:
+        """For tasks of one target, where that is faster. Each None is left to `compile`."""
+        return [None] * len(tasks)
+
+    def load(
+        self, module: bytes, function: str, outputs: Sequence[TensorType], target: Target
+    ) -> Executable:
+        """What an export holds. Needs no compiler."""
+        raise Unsupported("this target cannot run an export")
+
+    def close(self) -> None:  # noqa: B027
+        """The children that `Resources.processes` started have been killed by now."""
+
+
+class Backend(ABC):
+    """One release of a compiler. Those that are equal share a session, so it is hashable."""
+
+    title: ClassVar[str]  # as in "IREE 3.14.0"
+    # The option that chooses a release. Without one, a target's name does, after an @.
+    release_option: ClassVar[str] = ""
+
+    @property
+    @abstractmethod
+    def version(self) -> str:
+        """`unknown` for a build with no number."""
+
+    @property
+    def choice(self) -> str | None:
+        """What `open` was given."""
+        return None
+
+    @property
+    def untested(self) -> str:
+        """A sentence for the user, if opspec is not tested with this release."""
+        return ""
+
+    @classmethod
+    @abstractmethod
+    def open(cls, release: str | None) -> Self:
+        """The installed release, or another. Raises OpspecError, which says what to install."""
+
+    @classmethod  # noqa: B027
+    def check_variant(cls, kind: str, variant: str) -> None:
+        """Raises OpspecError for what cannot follow `KIND:`. Needs no compiler and no device."""
+
+    @abstractmethod
+    def target(self, request: Request) -> Target:
+        """Raises OpspecError if no case could run on it."""
+
+    @abstractmethod
+    def session(self, resources: Resources) -> Session: ...
+
+    def source(self, task: Task) -> str:
+        """What the compiler is given, as text that names no place in a spec; else empty."""
+        return ""
+
+    def reproducer(
+        self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+    ) -> list[str]:
+        """Paragraphs of Markdown that show a failure at this stage with the stock tools alone.
+
+        `spec` is the name of the file that holds the task's program.
+        """
+        return []
+
+    def remark(self, target: Target, longest_loop: int) -> str:
+        """A limit of the device that could explain a wrong result, given the case's longest sum."""
+        return ""
+
+    def __str__(self) -> str:
+        return f"{self.title} {self.version}"

@@ -1,0 +1,44 @@
+"""Finds back ends. An entry point's name is a kind of target, and its object a `Backend` class."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import TYPE_CHECKING
+
+from opspec.errors import OpspecError
+
+if TYPE_CHECKING:
+    from opspec.backends.protocol import Backend
+
+GROUP = "opspec.backends"
+DEFAULT_KIND = "cpu"
+_registered: dict[str, type["Backend"]] = {}
+
+
+def register(kind: str, backend: type["Backend"]) -> None:
+    """For one that is in no installed package."""
+    _registered[kind] = backend
+
+
+def kinds() -> list[str]:
+    """Imports no back end."""
+    return list(dict.fromkeys([DEFAULT_KIND, *sorted(_installed()), *_registered]))
+
+
+def backend_of(kind: str) -> type["Backend"]:
+    if kind in _registered:
+        return _registered[kind]
+    if kind not in _installed():
+        raise OpspecError(f"no installed package has the target '{kind}'; install opspec again")
+    entry = _installed()[kind]
+    try:
+        backend: type[Backend] = entry.load()
+    except ImportError as error:
+        raise OpspecError(
+            f"the target '{kind}' did not load from {entry.module}: {error}"
+        ) from None
+    return backend
+
+
+@cache
+def _installed() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group=GROUP)}

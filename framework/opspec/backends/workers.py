@@ -1,0 +1,163 @@
+"""Long-lived child processes that kernels run in, since a bad kernel takes its process with it."""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+from opspec.backends.failure import Failure, FailureStatus, Stage
+from opspec.backends.processes import death
+from opspec.backends.protocol import Resources
+
+_LOADS_KEPT = 4
+# Each holds a context on the GPU, and more of them would only wait for it.
+_WORKERS_PER_GPU = 8
+
+
+@dataclass(frozen=True)
+class Service:
+    """What a worker runs: a script with a class `Handler`, as `serving.py` describes.
+
+    `Handler.load(payload)` gives an object, which each other method gets as its first argument.
+    """
+
+    script: Path
+    arguments: Sequence[str] = ()  # the handler gets these, and then the number of threads
+    title: str = "the runtime"  # as in "the runtime failed"
+    environment: Mapping[str, str] = field(default_factory=dict)
+    on_gpu: bool = False
+    spins: bool = False  # whether an idle worker would burn a core, and so must be stopped
+    load_stage: Stage = "run"  # `compile` where loading is compiling
+
+
+class Workers:
+    """Those of one service, started when first needed and again after one fails."""
+
+    def __init__(self, service: Service, resources: Resources) -> None:
+        self._service = service
+        self._resources = resources
+        self._workers: list[Worker] = []
+        self._changed = threading.Condition()
+
+    @contextlib.contextmanager
+    def holding(
+        self, key: str, payload: Callable[[], object], fresh: bool = False
+    ) -> Iterator["Worker"]:
+        """A worker for this thread alone, which has loaded the payload. Raises Failure."""
+        with self._changed:
+            while (worker := self._free_worker(key, fresh)) is None:
+                self._changed.wait()
+            worker.busy = True
+            must_load = worker.reserve(key)
+        is_spent = True  # after any error the device's state is not to be trusted
+        try:
+            worker.pause(False)
+            if must_load:
+                worker.load(payload())
+            yield worker
+            worker.pause(self._service.spins)
+            is_spent = fresh
+        finally:
+            if is_spent:
+                worker.end()
+            with self._changed:
+                worker.busy = False
+                if is_spent:
+                    self._workers.remove(worker)
+                self._changed.notify_all()
+
+    def close(self) -> None:
+        for worker in list(self._workers):
+            if not worker.busy:
+                worker.end()
+
+    def _free_worker(self, key: str, fresh: bool) -> "Worker | None":
+        self._resources.processes.check()
+        workers, on_gpu = self._workers, self._service.on_gpu
+        holders = [worker for worker in workers if key in worker.loaded and not fresh]
+        idle = [worker for worker in workers if not worker.busy]
+        # A GPU's driver compiles a module again as it loads, which takes longer than to wait.
+        if holders and (on_gpu or any(worker in idle for worker in holders)):
+            return next((worker for worker in holders if worker in idle), None)
+        if fresh or not (idle or (on_gpu and len(workers) >= _WORKERS_PER_GPU)):
+            workers.append(Worker(self._service, self._resources))
+            return workers[-1]
+        return min(idle, key=lambda worker: worker.last_used, default=None)
+
+
+class Worker:
+    def __init__(self, service: Service, resources: Resources) -> None:
+        self._service = service
+        self._resources = resources
+        self._paused = False
+        self.busy = False
+        self.last_used = 0.0
+        self.loaded: list[str] = []  # keys, the most recently used last
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `end`)
+        threads, pipe = str(resources.threads), subprocess.PIPE
+        limits = {"LP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1"}
+        # By path and with -P: it needs nothing from the working folder.
+        main = [sys.executable, "-P", str(Path(__file__).with_name("serving.py"))]
+        self._child = resources.processes.start(
+            [*main, service.script, *service.arguments, threads],
+            stdin=pipe,
+            stdout=pipe,
+            stderr=self._log,
+            env={**limits, **os.environ, **service.environment},
+        )
+
+    def ask(self, method: str, *arguments: object) -> Any:
+        """Calls the handler's method on what was loaded. Raises Failure."""
+        return self._exchange(method, list(arguments), "run")
+
+    def load(self, payload: object) -> None:
+        self._exchange("load", [payload, self.loaded[:-1]], self._service.load_stage)
+
+    def reserve(self, key: str) -> bool:
+        """Counts the key as loaded, and says whether it has yet to be."""
+        others = [each for each in self.loaded if each != key]
+        is_new = len(others) == len(self.loaded)
+        self.loaded = [*others[1 - _LOADS_KEPT :], key]
+        self.last_used = time.monotonic()
+        return is_new
+
+    def pause(self, paused: bool) -> None:
+        if paused != self._paused:
+            self._child.send_signal(signal.SIGSTOP if paused else signal.SIGCONT)
+            self._paused = paused
+
+    def end(self) -> None:
+        self._resources.processes.end(self._child)
+        self._log.close()
+
+    def _exchange(self, method: str, values: list[object], stage: Stage) -> Any:
+        child, resources = self._child, self._resources
+        assert child.stdin and child.stdout
+        who = "the compiler" if stage == "compile" else "the kernel"
+        with resources.processes.deadline(child, resources.timeout, stage, who):
+            try:
+                pickle.dump((method, self.loaded[-1], values), child.stdin, protocol=5)
+                child.stdin.flush()
+                succeeded, answer = pickle.load(child.stdout)
+            except (OSError, EOFError, pickle.UnpicklingError):
+                how = death(child.wait())
+                self._log.seek(0)
+                log = self._log.read().decode(errors="replace").strip()[-1000:]
+                raise Failure("crash", stage, f"{who}'s process {how}\n{log}".strip()) from None
+        if succeeded:
+            return answer
+        status: Any
+        status, text = answer
+        if status in get_args(FailureStatus):
+            raise Failure(status, "spec" if status == "unsupported" else stage, text[:1000])
+        status = "compile_error" if stage == "compile" else "crash"
+        raise Failure(status, stage, f"{self._service.title} failed: {text[:1000]}")

@@ -1,0 +1,71 @@
+"""From a target's name to its back end, and so to the target."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from opspec.backends.protocol import Backend, Request, Target
+from opspec.backends.registry import DEFAULT_KIND, backend_of, kinds
+from opspec.errors import OpspecError
+from opspec.run.settings import Settings, TargetSettings
+from opspec_lowering.graph.errors import suggestion
+
+
+def target_names(names: Sequence[str], settings: Settings) -> list[str]:
+    """Each of `names` may be a list with commas. Needs no compiler and no device."""
+    own = {name.lower(): name for name in settings.targets}
+    words = filter(None, (part.strip().lower() for name in names for part in name.split(",")))
+    found = [own.get(word, word) for word in dict.fromkeys(words)]
+    if not found:
+        raise OpspecError(f"--target needs a name: {', '.join([*kinds(), *settings.targets])}")
+    for name in found:
+        if name not in settings.targets:
+            _parts(name, list(settings.targets))
+    return found
+
+
+def resolve_targets(
+    names: Sequence[str], settings: Settings, flags: Sequence[str] = (), iree: str | None = None
+) -> list[Target]:
+    """With no names, the default. Raises OpspecError for a target on which no case could run."""
+    chosen = target_names(names or [DEFAULT_KIND], settings)
+    return [_resolved(name, settings.targets.get(name), flags, iree) for name in chosen]
+
+
+def _resolved(
+    name: str, own: TargetSettings | None, flags: Sequence[str], iree: str | None
+) -> Target:
+    base = name
+    if own:
+        if not re.fullmatch(r"[\w.+-]+", name):
+            raise OpspecError(f"a target's name is letters, digits and _ . + -, got '{name}'")
+        base = own.base or (name if name in kinds() else "")
+    kind, variant, release = _parts(base.lower()) if base else ("", "", None)
+    own = own or TargetSettings()
+    request = Request(name, kind, variant, tuple(own.flags), tuple(flags), own.device)
+    target = open_backend(kind, iree, release).target(request)
+    fusions = target.fusions if own.fusions is None else frozenset(own.fusions)
+    return dataclasses.replace(target, fusions=fusions, allow=target.allow.union(own.allow))
+
+
+def open_backend(kind: str = "", iree: str | None = None, release: str | None = None) -> Backend:
+    """`iree` is that option's value, and `release` what follows the @ in a target's name."""
+    backend = backend_of(kind or DEFAULT_KIND)
+    return backend.open(iree if backend.release_option == "iree" else release)
+
+
+def _parts(name: str, others: Sequence[str] = ()) -> tuple[str, str, str | None]:
+    """Those of `KIND:VARIANT@RELEASE`."""
+    start, at, release = name.partition("@")
+    kind, _, variant = start.partition(":")
+    if kind not in kinds():
+        known = [*kinds(), *others]
+        hint = suggestion({"hip": "rocm"}.get(kind, kind), known)
+        raise OpspecError(
+            f"unknown target '{name}'{hint or '; the targets are ' + ', '.join(known)}"
+        )
+    backend = backend_of(kind)
+    if at and backend.release_option:
+        raise OpspecError(f"'{name}': --{backend.release_option} chooses {backend.title}'s release")
+    backend.check_variant(kind, variant)
+    return kind, variant, release if at else None
