@@ -137,6 +137,19 @@ def test_an_op_takes_a_built_in_name_and_may_be_defined_again():
     assert case.mlir().count("arith.muli") == 1
 
 
+@pytest.mark.parametrize("name", ["sort", "argsort"])
+def test_nothing_is_assumed_of_an_op_that_has_taken_a_built_in_name(name):
+    opspec.define_op(name, lambda ops, x: x * 3, lambda x: x * 3)
+    case = case_of(SPEC.format(f"softmax({name}(x) @ transpose(x)) @ x"))
+    assert all(each.check(each.expected).ok for each in case.datasets())
+    assert "iree_linalg_ext.sort" not in case.mlir()
+
+
+def test_a_subgraph_takes_a_built_in_name():
+    case = case_of("define:\n  sort(x): -x\n" + SPEC.format("sort(x)"))
+    assert (case.expected["y"] == -case.inputs["x"]).all()
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -1,7 +1,7 @@
 description: The largest of rounded products, where a device may pick any of the nearly equal ones.
 tags: [reductions]
 sweep:
-  op: [argmax, hardmax]
+  op: [argmax, hardmax, argsort]
   T: [bf16, f16]
 levels:
   default:

@@ -40,6 +40,25 @@ def test_top_k_accepts_either_order_but_no_index_twice():
     assert accepted("top_k(near, 3)[1]", triples) == [(0, 3, 2), (3, 0, 2)]
 
 
+@pytest.mark.parametrize(
+    ("call", "orders"),
+    [
+        ("argsort(near)", [(1, 4, 2, 0, 3), (1, 4, 2, 3, 0)]),
+        ("argsort(near, descending=true)", [(0, 3, 2, 4, 1), (3, 0, 2, 4, 1)]),
+        ("argsort(x)", [(1, 4, 2, 0, 3)]),
+        ("argsort(x, descending=true)", [(0, 3, 2, 4, 1)]),
+    ],
+)
+def test_argsort_is_stable_but_for_near_ties(call, orders):
+    assert accepted(call, [*itertools.permutations(range(5)), (1, 4, 2, 0, 0)]) == orders
+
+
+def test_only_the_native_top_k_may_swap_an_exact_tie():
+    triples = list(itertools.product(range(5), repeat=3))
+    assert accepted("top_k(x, 3)[1]", triples) == [(0, 3, 2)]
+    assert accepted("top_k(x, 3, lowering=native)[1]", triples) == [(0, 3, 2), (3, 0, 2)]
+
+
 def test_hardmax_has_exactly_one_winner():
     rows = itertools.product([0, 0.5, 1], [0, 1], [0], [0, 0.5, 1], [0])
     assert accepted("hardmax(near)", rows, np.float32) == [(0, 0, 0, 1, 0), (1, 0, 0, 0, 0)]

@@ -15,7 +15,7 @@ from opspec.program.liberties import STRICT, Liberties
 from opspec.program.tolerance import Tolerance
 from opspec.reference import ops
 from opspec.reference.bounded import Bounded
-from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS, SCATTERS, SUMS
+from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS, SCATTERS, SUMS, by_kind
 from opspec.reference.overflow import either, stored
 from opspec.reference.precision import Rules, allows, overridden, precision, rules, under
 from opspec.reference.registry import REFERENCES
@@ -112,6 +112,7 @@ class Walk:
     def step(
         self, node: Node, apply: Apply, operands: Mapping[str, Bounded], samples: Samples
     ) -> Sequence[Bounded]:
+        node = by_kind(node)
         with under(dataclasses.replace(_rules_for(node), coarse_sums=[])) as active:
             made = apply(operands)
             if node.op in PRODUCTS | SUMS:

@@ -1,6 +1,9 @@
 """Which ops do what to the errors of their operands."""
 
+import dataclasses
+
 from opspec.reference.registry import REFERENCES
+from opspec_lowering.graph import Node
 
 PRODUCTS = frozenset(
     {"matmul", "gemm", "einsum", "matmul_integer", "conv", "conv_transpose", "conv_block"}
@@ -13,7 +16,7 @@ SUMS = frozenset(
 CENTRING = frozenset({"layer_norm", "instance_norm", "group_norm"})
 GATHERS = frozenset({"gather", "gather_elements", "gather_nd"})
 SCATTERS = frozenset({"scatter_elements", "scatter_nd"})
-RANKING = frozenset({"argmax", "argmin", "hardmax", "top_k"})
+RANKING = frozenset({"argmax", "argmin", "hardmax", "top_k", "sort", "argsort"})
 COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
 ROUNDINGS = frozenset({"floor", "ceil", "round", "trunc"})
 
@@ -35,6 +38,16 @@ _JUMPING = (
 )
 
 
+def is_users(op: str) -> bool:
+    """Of a user's op nothing is known, even if it has taken the name of one of ours."""
+    return op in REFERENCES and not REFERENCES[op].__module__.startswith(__package__)
+
+
+def by_kind(node: Node) -> Node:
+    """The node as these tables may see it: a user's op has no name."""
+    return dataclasses.replace(node, op="") if is_users(node.op) else node
+
+
 def can_jump(op: str) -> bool:
-    """Of a user's op nothing is known."""
-    return op in _JUMPING or not REFERENCES[op].__module__.startswith(__package__)
+    """`op` is from `by_kind`."""
+    return op in _JUMPING or not op

@@ -131,7 +131,7 @@ def _take_jumps(
     node: Node, value: Array, samples: list[Array], there: Array, random: np.random.Generator
 ) -> None:
     """Makes some samples take each jump that a probe found and that too few took by chance."""
-    if node.op in ("top_k", "hardmax"):  # a line's choices go together
+    if node.op in ("top_k", "sort", "argsort", "hardmax"):  # a line's choices go together
         axis = node.arguments["axis"]
         is_choice = value.dtype.kind != "f" or node.op == "hardmax"
         taken = sum((sample == there).all(axis, keepdims=True) for sample in samples)

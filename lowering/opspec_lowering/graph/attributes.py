@@ -136,4 +136,6 @@ Pairs = Annotated[
 ]
 Padding = Annotated[str | tuple[tuple[int, int], ...], PADDING]
 Index = Annotated[tuple[Any, ...], Kind("whole numbers, slices, None or ...", _index)]
+# `native` is IREE's own op for it.
+Lowering = Annotated[str, choice("default", "native")]
 NO_PADDING = ((0, 0),)

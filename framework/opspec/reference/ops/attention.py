@@ -1,4 +1,4 @@
-"""Attention, with the roundings of the fused kernels that compute it."""
+"""Attention, with the roundings of the fused kernels that compute it, and rotary embedding."""
 
 import math
 
@@ -12,17 +12,20 @@ from opspec.reference.bounded import (
     Error,
     constant,
     finite_size,
+    narrowed,
     plus,
+    unsure,
     widened,
     within,
 )
-from opspec.reference.ops.arithmetic import add, multiply
+from opspec.reference.ops.arithmetic import add, divide, multiply, subtract
 from opspec.reference.ops.conversion import convert
+from opspec.reference.ops.functions import tanh
 from opspec.reference.ops.logic import where
 from opspec.reference.ops.products import matmul, transposed
 from opspec.reference.ops.reductions import softmax
 from opspec.reference.precision import SIGMAS, precision, rules
-from opspec.reference.propagation import approximated
+from opspec.reference.propagation import approximated, moved
 from opspec.reference.registry import reference
 from opspec.reference.sums import finished
 from opspec_lowering.graph import Array
@@ -31,8 +34,18 @@ from opspec_lowering.graph.dtypes import BOOL, DType
 
 @reference
 def attention(
-    q: Bounded, k: Bounded, v: Bounded, mask: Bounded | None, causal: bool, scale: float | None
+    q: Bounded,
+    k: Bounded,
+    v: Bounded,
+    mask: Bounded | None,
+    causal: bool,
+    scale: float | None,
+    offset: Bounded | None = None,
+    window: int | None = None,
+    softcap: float | None = None,
+    **_: str,
 ) -> Bounded:
+    k, v = _of_each_query_head(k, q), _of_each_query_head(v, q)
     dtype, wide = q.dtype, q.dtype.working
     if scale is None:
         factor = approximated(Bounded(np.array(q.shape[-1] ** -0.5), wide), divides=True)
@@ -41,15 +54,23 @@ def attention(
     is_flash = dtype.bits == 16 and not rules().values_only
     if is_flash:  # they scale q beforehand, in its own dtype
         q = plus(q, _scaled_rounding(q.value, dtype, abs(float(factor.value))))
-    scores = products = multiply(matmul(q, transposed(k), wide, wide), factor)
+    scores = multiply(matmul(q, transposed(k), wide, wide), factor)
+    growth = scores.value  # of each score, for a relative change of the scale
+    if softcap:
+        share = tanh(divide(scores, constant(softcap, wide)))
+        scores, growth = multiply(share, constant(softcap, wide)), growth * (1 - share.value**2)
     hidden = constant(-np.inf, wide)
     if mask:
         is_bool = mask.dtype == BOOL
         scores = where(mask, scores, hidden) if is_bool else add(scores, convert(mask, wide))
-    if causal:
-        scores = where(Bounded(np.tri(*scores.shape[-2:], dtype=bool), BOOL), scores, hidden)
+    if causal or window:
+        scores = where(
+            _visible(scores.shape[-2], scores.shape[-1], causal, offset, window), scores, hidden
+        )
+    if offset:
+        scores = unsure(scores, offset.radius[..., None, None] > 0)
     weights = softmax(scores, -1)
-    if mask:
+    if mask or offset or window:
         blind = ((scores.value == -np.inf) & (scores.radius == 0)).all(-1, keepdims=True)
         weights = where(Bounded(blind, BOOL), constant(0, wide), weights)
     if not is_flash:
@@ -59,8 +80,24 @@ def attention(
         weights.value, dtype, plus(weights, _weight_rounding(weights.value, dtype)).error
     )
     y = matmul(held, v, wide, wide)
-    slope = _slope_in_scale(products.value, weights.value, v.value)
+    slope = _slope_in_scale(growth, weights.value, v.value)
     return finished(plus(y, within(slope * _scale_error(float(factor.value), dtype))), dtype)
+
+
+def _of_each_query_head(x: Bounded, q: Bounded) -> Bounded:
+    if x.rank < 3 or q.rank < 3 or x.shape[-3] == 1 or q.shape[-3] <= x.shape[-3]:
+        return x
+    heads = np.arange(q.shape[-3]) * x.shape[-3] // q.shape[-3]
+    return moved(lambda a: a[..., heads, :, :], x, repeats=True)
+
+
+def _visible(
+    queries: int, keys: int, causal: bool, offset: Bounded | None, window: int | None
+) -> Bounded:
+    first = offset.value[..., None, None].astype(np.float64) if offset else 0
+    query, key = first + np.arange(queries)[:, None], np.arange(keys)
+    is_near = np.abs(query - key) < (window or np.inf)
+    return Bounded(is_near & (key <= query) if causal else is_near, BOOL)
 
 
 def _least_step(dtype: DType) -> float:
@@ -104,3 +141,23 @@ def _slope_in_scale(scores: Array, weights: Array, v: Array) -> Array:
     weighted = np.where(weights > 0, weights * scores, 0)
     weighted -= weights * weighted.sum(-1, keepdims=True)
     return finite_size(weighted @ v)
+
+
+@reference
+def rotary_embedding(x: Bounded, cos: Bounded, sin: Bounded, interleaved: bool) -> Bounded:
+    count = cos.shape[-1]
+    if interleaved:
+        first, second = np.s_[..., 0 : 2 * count : 2], np.s_[..., 1 : 2 * count : 2]
+    else:
+        first, second = np.s_[..., 0:count:1], np.s_[..., count : 2 * count : 1]
+    a, b = widened(moved(lambda each: each[first], x)), widened(moved(lambda each: each[second], x))
+    c, s = (convert(widened(each), a.dtype) for each in (cos, sin))
+    real = narrowed(subtract(multiply(a, c), multiply(b, s)), x.dtype)
+    imaginary = narrowed(add(multiply(b, c), multiply(a, s)), x.dtype)
+
+    def put(whole: Array, one: Array, other: Array) -> Array:
+        y = np.array(whole, np.float64)
+        y[first], y[second] = one, other
+        return y
+
+    return moved(put, x, real, imaginary)

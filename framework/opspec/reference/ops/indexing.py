@@ -30,21 +30,21 @@ def _trailing(array: Array, count: int) -> Array:
 
 
 @reference
-def gather(x: Bounded, indices: Bounded, axis: int) -> Bounded:
+def gather(x: Bounded, indices: Bounded, axis: int, **_: str) -> Bounded:
     at = (*[slice(None)] * (axis % x.rank), _clamped(indices.value, x.shape[axis]))
     y = _taken(x, at, (*x.shape[:axis], *indices.shape, *x.shape[axis:][1:]))
     return unsure(y, _trailing(indices.radius > 0, x.rank - len(at)))
 
 
 @reference
-def gather_elements(x: Bounded, indices: Bounded, axis: int) -> Bounded:
+def gather_elements(x: Bounded, indices: Bounded, axis: int, **_: str) -> Bounded:
     at = list(np.indices(indices.shape, sparse=True))
     at[axis] = _clamped(indices.value, x.shape[axis])
     return unsure(_taken(x, tuple(at), indices.shape), indices.radius > 0)
 
 
 @reference
-def gather_nd(x: Bounded, indices: Bounded, batch_dims: int) -> Bounded:
+def gather_nd(x: Bounded, indices: Bounded, batch_dims: int, **_: str) -> Bounded:
     end = batch_dims + indices.shape[-1]
     batch = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
     rows = _clamped(indices.value, x.shape[batch_dims:end])
@@ -60,7 +60,7 @@ def _taken(x: Bounded, at: tuple[Any, ...], shape: Shape) -> Bounded:
 
 @reference
 def scatter_elements(
-    x: Bounded, indices: Bounded, updates: Bounded, axis: int, reduction: str
+    x: Bounded, indices: Bounded, updates: Bounded, axis: int, reduction: str, **_: str
 ) -> Bounded:
     at = list(np.indices(indices.shape))
     at[axis] = _counted(indices.value, x.shape[axis])
@@ -72,7 +72,7 @@ def scatter_elements(
 
 
 @reference
-def scatter_nd(x: Bounded, indices: Bounded, updates: Bounded, reduction: str) -> Bounded:
+def scatter_nd(x: Bounded, indices: Bounded, updates: Bounded, reduction: str, **_: str) -> Bounded:
     depth = indices.shape[-1]
     rows = np.moveaxis(_counted(indices.value, x.shape[:depth]), -1, 0)
     at = [_trailing(np.asarray(each), x.rank - depth) for each in rows]

@@ -1,4 +1,4 @@
-"""Where the largest and smallest elements are."""
+"""Where the largest and smallest elements are, and all of them in order."""
 
 from dataclasses import dataclass
 
@@ -36,6 +36,18 @@ class Ranking:
             reach[..., place] = np.max(gaps * self.candidates(place), -1)
         return reach
 
+    def reach_of_all(self) -> Array:
+        """`reach` of every place, in linear time: to any index in the same chain of near-ties."""
+        latest = np.take_along_axis(self.latest, self.order, -1)
+        closes = (np.maximum.accumulate(latest, -1) == np.arange(latest.shape[-1])).ravel()
+        opens, indices = np.roll(closes, 1), self.order.ravel()
+        chain = np.cumsum(opens) - 1
+        low, high = (
+            pick.reduceat(indices, np.flatnonzero(opens))[chain]
+            for pick in (np.minimum, np.maximum)
+        )
+        return np.asarray(np.maximum(high - indices, indices - low) * 1.0).reshape(latest.shape)
+
 
 def _sorting(keys: Array, largest: bool) -> Array:
     """NaN is the largest, and ties keep their order."""
@@ -51,22 +63,24 @@ def _ends(x: Bounded) -> tuple[Array, Array]:
     return np.where(free, -np.inf, x.value - radius), np.where(free, np.nan, x.value + radius)
 
 
-def _ranked(x: Bounded, largest: bool) -> Ranking:
+def _ranked(x: Bounded, largest: bool, stable: bool = True) -> Ranking:
+    """Unless it is `stable`, equal elements may take each other's places."""
     x = flushable(x)
-    order = _sorting(x.value, largest)
-    if x.error is None:
+    order, count = _sorting(x.value, largest), x.shape[-1]
+    if x.error is None and stable:
         places = np.argsort(order)
         return Ranking(order, places, places)
     # Sort both ends of every interval together. An element can be no earlier than the elements
     # that close before it opens, and no later than those that open before it closes.
-    low, high = _ends(x)
-    ends = np.stack([high, low] if largest else [low, high], -1)
-    events = _sorting(ends.reshape(*x.shape[:-1], 2 * x.shape[-1]), largest)
+    low, high = _ends(x) if x.error else (x.value, x.value)
+    ends = np.stack([high, low] if largest else [low, high], -1 if stable else -2)
+    events = _sorting(ends.reshape(*x.shape[:-1], 2 * count), largest)
+    closes = np.arange(2 * count) % 2 == 1 if stable else np.arange(2 * count) >= count
     closed, opened = (
-        np.take_along_axis(np.cumsum(events % 2 == side, -1), np.argsort(events), -1)
-        for side in (1, 0)
+        np.take_along_axis(np.cumsum(side[events], -1), np.argsort(events), -1)
+        for side in (closes, ~closes)
     )
-    return Ranking(order, closed[..., 0::2], opened[..., 1::2] - 1)
+    return Ranking(order, closed[..., ~closes], opened[..., closes] - 1)
 
 
 def _last(x: Bounded, axis: int) -> Bounded:
@@ -78,7 +92,9 @@ def _chosen(y: Bounded, reach: Array, ties: Ties) -> Bounded:
 
 
 @reference
-def argmax(x: Bounded, axis: int | None, keepdims: bool, select_last_index: bool) -> Bounded:
+def argmax(
+    x: Bounded, axis: int | None, keepdims: bool, select_last_index: bool, **_: str
+) -> Bounded:
     shape = np.shape(np.argmax(x.value, axis, keepdims=keepdims))
     rows = moved(np.ravel, x) if axis is None else _last(x, axis)
     ranking = _ranked(moved(lambda a: a[..., ::-1], rows) if select_last_index else rows, True)
@@ -90,7 +106,9 @@ def argmax(x: Bounded, axis: int | None, keepdims: bool, select_last_index: bool
 
 
 @reference
-def argmin(x: Bounded, axis: int | None, keepdims: bool, select_last_index: bool) -> Bounded:
+def argmin(
+    x: Bounded, axis: int | None, keepdims: bool, select_last_index: bool, **_: str
+) -> Bounded:
     return argmax(mirrored(x), axis, keepdims, select_last_index)
 
 
@@ -104,22 +122,40 @@ def hardmax(x: Bounded, axis: int) -> Bounded:
 
 
 @reference
-def top_k(x: Bounded, k: int, axis: int, largest: bool) -> list[Bounded]:
+def top_k(x: Bounded, k: int, axis: int, largest: bool, lowering: str = "default") -> list[Bounded]:
+    ranking = _ranked(_last(x, axis), largest, stable=lowering != "native")
+    return [_leading(x, k, axis, largest), _indices(ranking, ranking.reach(k), axis)]
+
+
+@reference
+def sort(x: Bounded, axis: int, descending: bool) -> Bounded:
+    return _leading(x, x.shape[axis], axis, descending)
+
+
+@reference
+def argsort(x: Bounded, axis: int, descending: bool) -> Bounded:
+    ranking = _ranked(_last(x, axis), descending)
+    return _indices(ranking, ranking.reach_of_all(), axis)
+
+
+def _leading(x: Bounded, k: int, axis: int, largest: bool) -> Bounded:
     rows = flushable(_last(x, axis))
-    ranking = _ranked(rows, largest)
 
     def first(a: Array) -> Array:
-        return np.moveaxis(a[..., :k], -1, axis)
+        return np.moveaxis(np.sort(a)[..., :: -1 if largest else 1][..., :k], -1, axis)
 
-    values = Bounded(first(np.take_along_axis(rows.value, ranking.order, -1)), x.dtype)
-    if rows.error:
-        low, high = (first(np.sort(end)[..., :: -1 if largest else 1]) for end in _ends(rows))
-        radius = np.where(
-            np.isfinite(values.value), np.maximum(high - values.value, values.value - low), 0
-        )
-        free = np.isnan(low) != np.isnan(high)
-        free |= ~np.isfinite(values.value) & (low < high)
-        values = unsure(Bounded(values.value, x.dtype, within(np.where(free, 0, radius))), free)
-    indices = Bounded(first(ranking.order), I64)
+    values = first(rows.value)
+    if not rows.error:
+        return Bounded(values, x.dtype)
+    low, high = map(first, _ends(rows))
+    radius = np.where(np.isfinite(values), np.maximum(high - values, values - low), 0)
+    free = np.isnan(low) != np.isnan(high)
+    free |= ~np.isfinite(values) & (low < high)
+    return unsure(Bounded(values, x.dtype, within(np.where(free, 0, radius))), free)
+
+
+def _indices(ranking: Ranking, reach: Array, axis: int) -> Bounded:
+    """Those at the places that `reach` is of."""
+    indices = Bounded(np.moveaxis(ranking.order[..., : reach.shape[-1]], -1, axis), I64)
     ties = IndexTies(ranking.earliest, ranking.latest, axis)
-    return [values, _chosen(indices, first(ranking.reach(k)), ties)]
+    return _chosen(indices, np.moveaxis(reach, -1, axis), ties)

@@ -187,6 +187,7 @@ def cumsum(
     reverse: bool,
     accumulate: DType | None,
     out: DType | None,
+    **_: str,
 ) -> Bounded:
     def running(a: Array) -> Array:
         step = -1 if reverse else 1
@@ -204,7 +205,7 @@ def cumsum(
 
 
 @reference
-def softmax(x: Bounded, axis: int) -> Bounded:
+def softmax(x: Bounded, axis: int, **_: str) -> Bounded:
     powers = exp(shifted(x, axis))
     y = divide(powers, reduce_sum(powers, (axis,), keepdims=True))
     return narrowed(_at_most_one(y, x, axis), x.dtype)

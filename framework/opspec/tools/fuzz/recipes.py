@@ -122,9 +122,19 @@ def _einsum(draw: Draw) -> Arguments:
 def _attention(draw: Draw) -> Arguments:
     require(draw.x.type.rank >= 2, "needs a matrix")
     (*batch, queries, depth), keys = draw.x.type.shape, draw.extent()
-    k, v = (draw.tensor((*batch, keys, n)) for n in (depth, draw.one(depth, draw.extent())))
+    shared = [*batch[:-1], *map(draw.divisor, batch[-1:])] if draw.chance(0.4) else batch
+    k, v = (draw.tensor((*shared, keys, n)) for n in (depth, draw.one(depth, draw.extent())))
     mask = draw.tensor((queries, keys), draw.one(BOOL, k.type.dtype)) if draw.chance(0.3) else None
-    return {"q": draw.x, "k": k, "v": v, "mask": mask}
+    offset = draw.indices(draw.one((), batch), keys) if draw.chance(0.3) else None
+    window = draw.extent() if draw.chance(0.3) else None
+    return {"q": draw.x, "k": k, "v": v, "mask": mask, "offset": offset, "window": window}
+
+
+def _rotary_embedding(draw: Draw) -> Arguments:
+    shape = draw.x.type.shape
+    require(shape and shape[-1] > 1, "needs a pair")
+    table = (*draw.one(shape[:-1], shape[-2:-1]), draw.one(shape[-1] // 2, 1))
+    return {"x": draw.x, "cos": draw.tensor(table), "sin": draw.tensor(table)}
 
 
 def _conv_block(draw: Draw) -> Arguments:
@@ -190,6 +200,7 @@ RECIPES: dict[str, Callable[[Draw], Arguments]] = {
     "gemm": _gemm,
     "einsum": _einsum,
     "attention": _attention,
+    "rotary_embedding": _rotary_embedding,
     "conv_block": _conv_block,
     **{op: partial(_convolution, op=op) for op in _CONVOLUTIONS},
 }

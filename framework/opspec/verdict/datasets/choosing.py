@@ -92,7 +92,7 @@ def _is_bare(program: Program, ref: Ref) -> bool:
 
 def _readings(program: Program, start: Ref) -> Iterator[Reading]:
     reached = {start.name}
-    for node in program.graph.nodes:
+    for node in (each for each in program.graph.nodes if not kinds.is_users(each.op)):
         for parameter, argument in node.arguments.items():
             for each in argument if isinstance(argument, tuple) else (argument,):
                 if isinstance(each, Ref) and each.name in reached:

@@ -1,7 +1,7 @@
 """The primitives that ops are written in."""
 
 from opspec_lowering.linalg.builder.core import Emitter, Tensor, placeholder
-from opspec_lowering.linalg.builder.indexed import gather, scatter
+from opspec_lowering.linalg.builder.indexed import gather
 from opspec_lowering.linalg.builder.movement import (
     barrier,
     concat,
@@ -70,7 +70,6 @@ __all__ = [
     "placeholder",
     "reduce",
     "reshape",
-    "scatter",
     "select",
     "staged",
     "transpose",

@@ -1,4 +1,4 @@
-"""Ops with loops of their own: reductions, contractions, scans and the named ops."""
+"""Ops with loops of their own: reductions, contractions and the named ops."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from opspec_lowering.graph import TensorType
-from opspec_lowering.graph.dtypes import I32, DType
+from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.linalg.bindings import ir, linalg, tensor
 from opspec_lowering.linalg.builder.core import Emitter, Tensor, placeholder
 from opspec_lowering.linalg.builder.pointwise import full
 from opspec_lowering.linalg.builder.region import Indexing, emit_generic
-from opspec_lowering.linalg.builder.scalar import Scalar, element_type
+from opspec_lowering.linalg.builder.scalar import Scalar
 
 
 def generic(
@@ -29,7 +29,7 @@ def generic(
         reads, writes = ([Scalar(emitter(x), x.dtype) for x in side] for side in (operands, inits))
         return emit_generic(reads, writes, loops, indexing, body)
 
-    return _results(inits, emit)
+    return results_of(inits, emit)
 
 
 def contract(a: Tensor, b: Tensor, init: Tensor, loops: int, indexing: Indexing) -> Tensor:
@@ -104,51 +104,7 @@ def named(
     return Tensor(init.type, emit)
 
 
-def scan(x: Tensor, axis: int, inclusive: bool) -> Tensor:
-    """The running sum along the axis."""
-    start = full(TensorType(x.dtype, (*x.shape[:axis], *x.shape[axis + 1 :])), 0)
-    inits = [full(x.type, 0), start]
-    return _extension("scan", x, inits, axis, Scalar.__add__, inclusive=inclusive)[0]
-
-
-def leading(
-    x: Tensor, count: int, axis: int, last: float, precedes: Callable[[Scalar, Scalar], Scalar]
-) -> list[Tensor]:
-    """The first `count` elements in a strict order that ends with `last`, and their i32 indices.
-    Ties go to the lower index, so any real element displaces the starting values."""
-    shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
-    inits = [full(TensorType(x.dtype, shape), last), full(TensorType(I32, shape), I32.highest)]
-    return _extension("topk", x, inits, axis, precedes)
-
-
-def _extension(
-    name: str,
-    x: Tensor,
-    inits: Sequence[Tensor],
-    axis: int,
-    body: Callable[[Scalar, Scalar], Scalar],
-    **flags: bool,
-) -> list[Tensor]:
-    """An op of iree_linalg_ext, where front ends put the loops that linalg cannot express."""
-
-    def emit(emitter: Emitter) -> list[Any]:
-        values = [emitter(each) for each in (x, *inits)]
-        attributes = {key: ir.BoolAttr.get(flag) for key, flag in flags.items()}
-        attributes["dimension"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), axis)
-        types = [value.type for value in values[1:]]
-        created = ir.Operation.create(
-            f"iree_linalg_ext.{name}", types, values, attributes, regions=1
-        )
-        block = created.regions[0].blocks.append(*[element_type(x.dtype)] * 2)
-        with ir.InsertionPoint(block):
-            result = body(*(Scalar(argument, x.dtype) for argument in block.arguments))
-            ir.Operation.create("iree_linalg_ext.yield", [], [result.value])
-        return list(created.results)
-
-    return _results(inits, emit)
-
-
-def _results(inits: Sequence[Tensor], emit: Callable[[Emitter], list[Any]]) -> list[Tensor]:
+def results_of(inits: Sequence[Tensor], emit: Callable[[Emitter], list[Any]]) -> list[Tensor]:
     def result(position: int) -> Tensor:
         return Tensor(inits[position].type, lambda emitter: emitter.once(emit)[position])
 

@@ -6,15 +6,16 @@ and writes nothing.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Literal
 
 from opspec_lowering.graph import Shape, TensorType
+from opspec_lowering.graph.attributes import Lowering
 from opspec_lowering.graph.dtypes import BOOL, F32, I32, U32, DType
 from opspec_lowering.graph.errors import require
 from opspec_lowering.linalg import builder
-from opspec_lowering.linalg.builder import INDEX, Reader, Scalar, Tensor
+from opspec_lowering.linalg.builder import INDEX, Reader, Scalar, Tensor, native
 from opspec_lowering.linalg.ops.rules import axis_of, require_number
 from opspec_lowering.linalg.ops.shapes import replaced, sliced
 from opspec_lowering.linalg.registry import Operand, op
@@ -30,7 +31,7 @@ _COMBINE: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
 
 
 @op
-def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+def gather(x: Tensor, indices: Tensor, axis: int = 0, lowering: Lowering = "default") -> Tensor:
     """The slices of x at these indices along an axis, which the indices' axes replace.
 
     A negative index counts from the end. One that is out of range takes the nearest slice.
@@ -39,6 +40,11 @@ def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     _require_indices(indices)
     shape = (*x.shape[:along], *indices.shape, *x.shape[along + 1 :])
     _require_source(x, shape)
+    if lowering == "native":  # it takes its slices along the first axes
+        first = builder.transpose(x, [along, *range(along), *range(along + 1, x.rank)])
+        y = gather_nd(first, builder.reshape(indices, [*indices.shape, 1]), 0, lowering)
+        before = range(indices.rank, indices.rank + along)
+        return builder.transpose(y, [*before, *range(indices.rank), *range(before.stop, y.rank)])
 
     def taken(at: list[Scalar], index: Scalar, source: Reader) -> Scalar:
         position = _nearest(index, source.shape[along])
@@ -48,10 +54,19 @@ def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
 
 
 @op
-def gather_elements(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+def gather_elements(
+    x: Tensor, indices: Tensor, axis: int = 0, lowering: Lowering = "default"
+) -> Tensor:
     """For axis 0, `y[i, j] = x[indices[i, j], j]`. Indices wrap and clamp as in `gather`."""
     along = _element_axis(x, indices, axis)
     _require_source(x, indices.shape)
+
+    def position(at: list[Scalar], source: Reader, extent: Scalar) -> Sequence[Scalar]:
+        return replaced(at, along, _nearest(source[at], extent))
+
+    if lowering == "native":
+        rows = _positions(position, indices, indices.shape, x.rank, [x.shape[along]])
+        return builder.reshape(native.gather(x, rows), indices.shape)
 
     def taken(at: list[Scalar], index: Scalar, source: Reader) -> Scalar:
         return source[replaced(at, along, _nearest(index, source.shape[along]))]
@@ -60,7 +75,9 @@ def gather_elements(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
 
 
 @op
-def gather_nd(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
+def gather_nd(
+    x: Tensor, indices: Tensor, batch_dims: int = 0, lowering: Lowering = "default"
+) -> Tensor:
     """The last axis of `indices` holds positions in x; gives the element or slice at each.
 
     The first `batch_dims` axes are common to both. Indices wrap and clamp as in `gather`.
@@ -69,20 +86,29 @@ def gather_nd(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
     shape = (*indices.shape[:-1], *x.shape[batch_dims + depth :])
     _require_source(x, shape)
 
+    def position(row: list[Scalar], rows: Reader, *extents: Scalar) -> list[Scalar]:
+        return [*row[:batch_dims], *(place for place, _ in _places(row, rows, extents))]
+
+    if lowering == "native":
+        end = batch_dims + depth
+        listed = _positions(position, indices, indices.shape[:-1], end, x.shape[batch_dims:end])
+        return builder.reshape(native.gather(x, listed), shape)
+
     def taken(at: list[Scalar], source: Reader, rows: Reader) -> Scalar:
         row, rest = at[: indices.rank - 1], at[indices.rank - 1 :]
-        position = [
-            _nearest(rows[[*row, builder.number(n, INDEX)]], source.shape[batch_dims + n])
-            for n in range(depth)
-        ]
-        return source[[*row[:batch_dims], *position, *rest]]
+        return source[[*position(row, rows, *source.shape[batch_dims:][:depth]), *rest]]
 
     return builder.generate(TensorType(x.dtype, shape), taken, x, indices)
 
 
 @op
 def scatter_elements(
-    x: Operand, indices: Tensor, updates: Operand, axis: int = 0, reduction: Reduction = "none"
+    x: Operand,
+    indices: Tensor,
+    updates: Operand,
+    axis: int = 0,
+    reduction: Reduction = "none",
+    lowering: Lowering = "default",
 ) -> Tensor:
     """x with, for axis 0, `updates[i, j]` written to `[indices[i, j], j]`.
 
@@ -92,19 +118,21 @@ def scatter_elements(
     along = _element_axis(x, indices, axis)
     _require_updates(updates, indices.shape)
 
-    def coordinate(at: list[Scalar], source: Reader, extent: Scalar) -> Scalar:
-        position, inside = _position(source[at[:-1]], extent)
-        own = replaced(at[:-1], along, builder.select(inside, position, extent))
-        return _picked(list(own), at[-1]).to(I32)
+    def position(at: list[Scalar], source: Reader, extent: Scalar) -> Sequence[Scalar]:
+        place, inside = _position(source[at], extent)
+        return replaced(at, along, builder.select(inside, place, extent))
 
-    type_ = TensorType(I32, (*indices.shape, x.rank))
-    positions = builder.generate(type_, coordinate, indices, extents=[x.shape[along]])
-    return _scattered(x, positions, updates, along, reduction)
+    rows = _positions(position, indices, indices.shape, x.rank, [x.shape[along]])
+    return _scattered(x, rows, updates, along, reduction, lowering)
 
 
 @op
 def scatter_nd(
-    x: Operand, indices: Tensor, updates: Operand, reduction: Reduction = "none"
+    x: Operand,
+    indices: Tensor,
+    updates: Operand,
+    reduction: Reduction = "none",
+    lowering: Lowering = "default",
 ) -> Tensor:
     """x with an update written to each element or slice that `gather_nd` would read.
 
@@ -114,33 +142,60 @@ def scatter_nd(
     _require_updates(updates, (*indices.shape[:-1], *x.shape[depth:]))
     _require_source(x, updates.shape)
 
-    def coordinate(at: list[Scalar], rows: Reader, *extents: Scalar) -> Scalar:
-        found = [
-            _position(rows[[*at[:-1], builder.number(n, INDEX)]], extent)
-            for n, extent in enumerate(extents)
-        ]
-        inside = reduce(operator.and_, (fits for _, fits in found))
-        first = builder.select(inside, found[0][0], extents[0])
-        return _picked([first, *(position for position, _ in found[1:])], at[-1]).to(I32)
+    def position(row: list[Scalar], rows: Reader, *extents: Scalar) -> list[Scalar]:
+        places, fitting = zip(*_places(row, rows, extents), strict=True)
+        return [builder.select(reduce(operator.and_, fitting), places[0], extents[0]), *places[1:]]
 
-    type_ = TensorType(I32, (*indices.shape[:-1], int(depth)))
-    positions = builder.generate(type_, coordinate, indices, extents=x.shape[:depth])
-    return _scattered(x, positions, updates, 0, reduction)
+    listed = _positions(position, indices, indices.shape[:-1], depth, x.shape[:depth])
+    return _scattered(x, listed, updates, 0, reduction, lowering)
 
 
-def _scattered(x: Tensor, positions: Tensor, updates: Tensor, axis: int, reduction: str) -> Tensor:
-    """Updates that are out of range aim one past the end of `axis`, at a slice that is dropped."""
+def _places(
+    row: list[Scalar], rows: Reader, extents: Sequence[Scalar]
+) -> list[tuple[Scalar, Scalar]]:
+    """`_position` of each index in a row."""
+    indices = (rows[[*row, builder.number(n, INDEX)]] for n in range(len(extents)))
+    return list(map(_position, indices, extents))
+
+
+def _positions(
+    position: Callable[..., Sequence[Scalar]],
+    indices: Tensor,
+    shape: Shape,
+    depth: int,
+    extents: Sequence[int],
+) -> Tensor:
+    """A matrix in i32: for each element of `shape`, the row `position(at, reader, *extents)`."""
+
+    def coordinate(at: list[Scalar], *given: Reader | Scalar) -> Scalar:
+        return _picked(list(position(at[:-1], *given)), at[-1]).to(I32)
+
+    require(max(extents) < I32.highest, f"each extent must fit in i32, got {max(extents)}")
+    type_ = TensorType(I32, (*shape, int(depth)))
+    rows = builder.generate(type_, coordinate, indices, extents=extents)
+    return builder.reshape(rows, [math.prod(shape), int(depth)])
+
+
+def _scattered(
+    x: Tensor, positions: Tensor, updates: Tensor, axis: int, reduction: str, lowering: str
+) -> Tensor:
+    """Updates that are out of range aim one past the end of `axis`. They are masked, or else land
+    in a slice that is dropped."""
     if reduction != "none":
         require_number(x)
     require(max(x.shape) < I32.highest, f"each extent must fit in i32, got {x}")
-    count, depth = math.prod(positions.shape[:-1]), positions.shape[-1]
+    count, depth = positions.shape
     dtype = x.dtype if reduction == "none" else x.dtype.working
-    y = builder.scatter(
-        builder.pad(builder.cast(x, dtype), replaced([(0, 0)] * x.rank, axis, (0, 1)), 0),
-        builder.reshape(positions, [count, depth]),
-        builder.reshape(builder.cast(updates, dtype), [count, *x.shape[depth:]]),
-        _COMBINE[reduction],
-    )
+    wide, combine = builder.cast(x, dtype), _COMBINE[reduction]
+    new = builder.reshape(builder.cast(updates, dtype), [count, *x.shape[depth:]])
+    if lowering == "native":
+        aims = builder.reshape(sliced(positions, 1, axis, 1), [count])
+        inside = builder.elementwise(
+            operator.lt, aims, builder.extent(x.shape[axis], I32), dtype=BOOL
+        )
+        return builder.cast(native.scatter(wide, positions, new, combine, inside), x.dtype)
+    padded = builder.pad(wide, replaced([(0, 0)] * x.rank, axis, (0, 1)), 0)
+    y = native.scatter(padded, positions, new, combine)
     return builder.cast(sliced(y, axis, 0, x.shape[axis]), x.dtype)
 
 

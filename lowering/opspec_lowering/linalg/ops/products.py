@@ -1,4 +1,4 @@
-"""Matrix products, and attention."""
+"""Matrix products."""
 
 import math
 import operator
@@ -6,17 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from opspec_lowering.graph import TensorType
-from opspec_lowering.graph.dtypes import BOOL, I8, I32, U8, DType
+from opspec_lowering.graph.dtypes import I8, I32, U8, DType
 from opspec_lowering.graph.errors import require
 from opspec_lowering.linalg import builder
-from opspec_lowering.linalg.builder import Scalar, Tensor, select
-from opspec_lowering.linalg.ops.reductions import masked_softmax, softmax
-from opspec_lowering.linalg.ops.rules import (
-    accumulation,
-    require_broadcasts,
-    require_float,
-    require_number,
-)
+from opspec_lowering.linalg.builder import Tensor
+from opspec_lowering.linalg.ops.rules import accumulation, require_broadcasts, require_number
 from opspec_lowering.linalg.registry import Operand, op
 
 _VECTOR_PRODUCTS = {(1, 1): "dot", (2, 1): "matvec", (1, 2): "vecmat"}
@@ -30,7 +24,7 @@ def matmul(
     require_number(a)
     _require_chain(a, b)
     total, result = accumulation(a.dtype, accumulate, out)
-    return builder.cast(_product(a, b, total), result)
+    return builder.cast(product(a, b, total), result)
 
 
 @op
@@ -59,7 +53,7 @@ def gemm(
         require(fits, f"{name} must be a whole number that {total} holds, got {factor}")
         return x if factor == 1 else builder.elementwise(lambda element: element * factor, x)
 
-    y = scaled(_product(a, b, total), "alpha", alpha)
+    y = scaled(product(a, b, total), "alpha", alpha)
     if c:
         require_broadcasts("c", c, y.shape)
     if c and beta:
@@ -84,60 +78,9 @@ def matmul_integer(
     if left.rank or right.rank:
         a = builder.elementwise(operator.sub, builder.cast(a, I32), left)
         b = builder.elementwise(operator.sub, builder.cast(b, I32), right)
-        return _product(a, b, I32)
+        return product(a, b, I32)
     (a, left), (b, right) = _signed(a, left), _signed(b, right)
-    return _product(a, b, I32, [left, right])
-
-
-@op
-def attention(
-    q: Operand,
-    k: Operand,
-    v: Operand,
-    mask: Tensor | None = None,
-    causal: bool = False,
-    scale: float | None = None,
-) -> Tensor:
-    """softmax(q @ kᵀ * scale + mask) @ v, for q [..., L, E], k [..., S, E] and v [..., S, V].
-
-    Leading axes broadcast, and the scale defaults to 1 / sqrt(E). The mask broadcasts to
-    [..., L, S]: a float one is added, and a bool one is true where a key takes part. `causal`
-    hides from query i the keys after key i. A query that sees no key gives zeros.
-    """
-    require_float(q)
-    require(
-        min(q.rank, k.rank, v.rank) >= 2
-        and q.shape[-1] == k.shape[-1]
-        and k.shape[-2] == v.shape[-2],
-        f"needs q [..., L, E], k [..., S, E] and v [..., S, V], got {q}, {k} and {v}",
-    )
-    require(scale is not None or q.shape[-1] > 0, f"the default scale needs E above 0, got {q}")
-    wide = q.dtype.working
-    if scale is None:
-        factor = builder.elementwise(
-            lambda n: n.apply("math.rsqrt"), builder.extent(q.shape[-1], wide)
-        )
-    else:
-        factor = builder.full(TensorType(wide), scale)
-    keys = builder.transpose(k, [*range(k.rank - 2), k.rank - 1, k.rank - 2])
-    scores = builder.elementwise(operator.mul, _product(q, keys, wide), factor)
-    if mask:
-        scores = _masked(scores, mask)
-    if causal:
-        visible = builder.generate(TensorType(BOOL, scores.shape[-2:]), lambda at: at[1] <= at[0])
-        scores = _masked(scores, visible)
-    weights = masked_softmax(scores) if mask else softmax(scores)
-    return builder.cast(_product(weights, builder.cast(v, wide), wide), q.dtype)
-
-
-def _masked(scores: Tensor, mask: Tensor) -> Tensor:
-    require(not mask.dtype.is_integer, f"mask must be bool or float, got {mask}")
-    require_broadcasts("mask", mask, scores.shape)
-
-    def body(score: Scalar, m: Scalar) -> Scalar:
-        return select(m, score, -math.inf) if m.dtype == BOOL else score + m.to(score.dtype)
-
-    return builder.elementwise(body, scores, mask)
+    return product(a, b, I32, [left, right])
 
 
 def _zero_point(side: str, point: Tensor | None, x: Tensor) -> Tensor:
@@ -162,7 +105,7 @@ def _require_chain(a: Tensor, b: Tensor) -> None:
     require(left == right, f"inner extents must be equal, got {left} of {a} and {right} of {b}")
 
 
-def _product(a: Tensor, b: Tensor, total: DType, zero_points: Sequence[Tensor] = ()) -> Tensor:
+def product(a: Tensor, b: Tensor, total: DType, zero_points: Sequence[Tensor] = ()) -> Tensor:
     """`a @ b` in the dtype `total`."""
     rows, columns = a.shape[-2:-1], b.shape[-1:] if b.rank > 1 else ()
     is_named = builder.widens_to(a.dtype, total)

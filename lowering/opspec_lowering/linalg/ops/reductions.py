@@ -4,12 +4,11 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from opspec_lowering.graph.attributes import Ints
+from opspec_lowering.graph.attributes import Ints, Lowering
 from opspec_lowering.graph.dtypes import BOOL, I32, DType
 from opspec_lowering.graph.errors import require
 from opspec_lowering.linalg import builder
-from opspec_lowering.linalg.builder import Reader, Scalar, Tensor, select
-from opspec_lowering.linalg.builder.structured import scan
+from opspec_lowering.linalg.builder import Reader, Scalar, Tensor, native, select
 from opspec_lowering.linalg.ops.rules import (
     accumulation,
     axes_of,
@@ -150,6 +149,7 @@ def cumsum(
     reverse: bool = False,
     accumulate: DType | None = None,
     out: DType | None = None,
+    lowering: Lowering = "default",
 ) -> Tensor:
     """The running sum along the axis. `exclusive` leaves out each element's own value, and
     `reverse` runs from the end."""
@@ -162,15 +162,17 @@ def cumsum(
     def directed(y: Tensor) -> Tensor:
         return builder.generate(y.type, from_end, y) if reverse else y
 
-    sums = scan(directed(builder.cast(x, total)), along, inclusive=not exclusive)
+    sums = native.scan(directed(builder.cast(x, total)), along, inclusive=not exclusive)
     return builder.cast(directed(sums), result)
 
 
 @op
-def softmax(x: Tensor, axis: int = -1) -> Tensor:
+def softmax(x: Tensor, axis: int = -1, lowering: Lowering = "default") -> Tensor:
     """exp(x) over its sum along the axis."""
     require_float(x)
     over = [axis_of(axis, x.rank)]
+    if lowering == "native":
+        return builder.cast(native.softmax(builder.cast(x, x.dtype.working), over[0]), x.dtype)
     powers = _powers(x, _peak(x, over))
     total = summed(powers, over, powers.dtype, keepdims=True)
     return builder.cast(builder.elementwise(operator.truediv, powers, total), x.dtype)

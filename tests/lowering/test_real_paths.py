@@ -1,0 +1,26 @@
+"""The shipped specs reach the kernels that real models do."""
+
+import re
+import subprocess
+
+import opspec
+from opspec.backends.iree.toolchain import find_toolchain
+from support import ROOT, target_named
+
+
+def compiled_to(phase, spec, target, **variables):
+    cases = opspec.load(ROOT / "specs/llm" / spec).cases()
+    case = next(each for each in cases if variables.items() <= each.variables.items())
+    command = [find_toolchain().compiler, "-", f"--compile-to={phase}", *target_named(target).flags]
+    return subprocess.run(
+        command, input=case.mlir(), text=True, capture_output=True, check=True
+    ).stdout
+
+
+def test_native_attention_is_one_online_attention_dispatch():
+    text = compiled_to(
+        "executable-configurations", "prefill.yaml", "rocm:gfx950", lowering="native", kind="causal"
+    )
+    assert len(re.findall(r"= iree_linalg_ext\.online_attention", text)) == 1
+    assert not re.search(r"export public @\w*(matmul|softmax|reduction)", text)
+    assert "MFMA" in re.search(r"online_attention.*", text)[0]
