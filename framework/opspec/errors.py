@@ -1,6 +1,9 @@
 """Errors that a user can mend. Each prints as one message, without a traceback."""
 
-from opspec_lowering.graph import Location
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # it loads NumPy
+    from opspec_lowering.graph import Location
 
 
 class OpspecError(Exception):
@@ -10,7 +13,7 @@ class OpspecError(Exception):
 class SpecError(OpspecError):
     """A mistake at a place in a file."""
 
-    def __init__(self, location: Location, message: str) -> None:
+    def __init__(self, location: "Location", message: str) -> None:
         super().__init__(location, message)
         self.location = location
         self.message = message

@@ -1,10 +1,11 @@
 import base64
-import re
-import zlib
+import io
 from html.parser import HTMLParser
 from typing import get_args
 
-from opspec.plugin.heat_maps import data_uri
+from PIL import Image
+
+from opspec.plugin.heat_maps import LEGEND, data_uri
 from opspec.plugin.page import render
 from opspec.run.outcome import Status
 
@@ -81,5 +82,5 @@ def test_a_run_with_no_case_still_shows_what_failed():
 
 def test_a_heat_map_changes_colour_just_past_the_tolerance():
     png = base64.b64decode(data_uri([[0, 1, 1.01], [5, 50, 1e9]]).partition(",")[2])
-    pixels = zlib.decompress(re.search(b"IDAT(.*)IEND", png, re.S)[1])
-    assert list(pixels) == [0, 0, 1, 2, 0, 3, 4, 5]
+    pixels = Image.open(io.BytesIO(png)).convert("RGB").tobytes()
+    assert pixels.hex() == "".join(LEGEND.values()).replace("#", "")

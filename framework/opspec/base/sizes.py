@@ -2,18 +2,29 @@
 
 import re
 
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
 from opspec.errors import OpspecError
 
-_UNITS = "BKMGT"
+
+class _BinarySize(ByteSize):
+    """As memory is counted, 1M and 1MB are 1 MiB. Nothing may follow the unit."""
+
+    byte_sizes = {"b": 1} | {
+        prefix + ending: ByteSize.byte_sizes[f"{prefix}ib"]
+        for prefix in "kmgt"
+        for ending in ("", "b", "i", "ib")
+    }
+    byte_string_pattern = r"^\s*(\d+\.?\d*)\s*([a-zA-Z]+)?\s*$"
+    byte_string_re = re.compile(byte_string_pattern)
 
 
 def parse_size(text: str, what: str) -> int:
-    match = re.fullmatch(r"(\d+\.?\d*)\s*(?:([KMGT])I?)?B?", text.strip().upper())
-    if not match:
-        raise OpspecError(f"{what} must be a size such as 512M or 8GiB, got '{text}'")
-    return int(float(match[1]) * (1 << 10 * _UNITS.index(match[2] or "B")))
+    try:
+        return int(TypeAdapter(_BinarySize).validate_strings(text))
+    except ValidationError:
+        raise OpspecError(f"{what} must be a size such as 512M or 8GiB, got '{text}'") from None
 
 
 def format_size(count: int) -> str:
-    power = min(max(count.bit_length() - 1, 0) // 10, 4)
-    return f"{count / (1 << 10 * power):,.1f} {_UNITS[power]}iB" if power else f"{count} bytes"
+    return ByteSize(count).human_readable(separator=" ") if count >= 1024 else f"{count} bytes"

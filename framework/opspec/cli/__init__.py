@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from opspec.base.startup import never_collected
 from opspec.cli import commands
 from opspec.errors import OpspecError
 
@@ -29,11 +30,13 @@ class _Commands(click.Group):
             return None
         name = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
         try:
-            command: click.Command = importlib.import_module(f"opspec.cli.commands.{name}").command
+            with never_collected():
+                module = importlib.import_module(f"opspec.cli.commands.{name}")
         except ModuleNotFoundError as error:
             if not (error.name or "").startswith("iree"):
                 raise
             return _needing_compiler(cmd_name)
+        command: click.Command = module.command
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

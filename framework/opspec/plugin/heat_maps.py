@@ -1,10 +1,10 @@
 """A heat map as an image: a pixel for each cell keeps a page of many failures small."""
 
 import base64
-import struct
-import zlib
+import io
 
 import numpy as np
+from PIL import Image, ImageColor
 
 # Each colour's upper end, as a multiple of the tolerance. Blues are right; warm colours are wrong.
 _ENDS = (0.5, 1, 2, 10, 100)
@@ -20,15 +20,7 @@ LEGEND = {
 
 def data_uri(cells: list[list[float]]) -> str:
     """A PNG with a palette."""
-    colours = np.searchsorted(_ENDS, cells).astype(np.uint8)
-    height, width = colours.shape
-    rows = np.pad(colours, [(0, 0), (1, 0)])  # each starts with its filter's number: none
-    chunks = (
-        b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0),
-        b"PLTE" + bytes.fromhex("".join(LEGEND.values()).replace("#", "")),
-        b"IDAT" + zlib.compress(rows.tobytes()),
-        b"IEND",
-    )
-    framed = ((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
-    png = b"\x89PNG\r\n\x1a\n" + b"".join(framed)
-    return "data:image/png;base64," + base64.b64encode(png).decode()
+    image = Image.fromarray(np.searchsorted(_ENDS, cells).astype(np.uint8))
+    image.putpalette([part for colour in LEGEND.values() for part in ImageColor.getrgb(colour)])
+    image.save(png := io.BytesIO(), "PNG")
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+KNOWN_FAILURES = "known-failures.yaml"
 _MANIFEST, _FLAG_FILE = "manifest.json", "run_module_io_flags.txt"
 _NEVER_SEARCHED = (".*", "*.egg", "_darcs", "CVS", "{arch}", "node_modules", "venv", "__pycache__")
 # pytest leaves these out wherever they are, but they are also good names for a folder of specs.
@@ -34,7 +35,7 @@ def is_spec_file(path: Path) -> bool:
 
 
 def is_yaml(path: Path) -> bool:
-    return path.suffix.lower() in (".yaml", ".yml") and path.name != "known-failures.yaml"
+    return path.suffix.lower() in (".yaml", ".yml") and path.name != KNOWN_FAILURES
 
 
 def files_under(folder: Path) -> Iterator[Path]:

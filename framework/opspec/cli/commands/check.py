@@ -1,6 +1,6 @@
 """opspec check"""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
@@ -13,8 +13,7 @@ from opspec.cli.commands.common import (
     require_level,
 )
 from opspec.errors import OpspecError, SpecError
-from opspec.run.known.entries import FILE_NAME, read_entries
-from opspec.run.known.mistakes import Proofreader
+from opspec.run.discovery import KNOWN_FAILURES
 from opspec.run.rejection import rejection
 from opspec.run.selection import dtypes_named, matching, spec_files, with_dtype
 from opspec.run.settings import settings_by_folder
@@ -31,9 +30,9 @@ def command(
 ) -> None:
     """Validate specs and list their cases, compiling nothing."""
     load_conftests(paths)
-    files = [path for path in spec_files(paths) if path.name != FILE_NAME]
-    lists = {folder / FILE_NAME for path in files for folder in path.resolve().parents}
-    lists |= {path.resolve() for path in paths if path.name == FILE_NAME}
+    files = [path for path in spec_files(paths) if path.name != KNOWN_FAILURES]
+    lists = {folder / KNOWN_FAILURES for path in files for folder in path.resolve().parents}
+    lists |= {path.resolve() for path in paths if path.name == KNOWN_FAILURES}
     if not lists:
         raise OpspecError(f"no spec in {', '.join(map(str, paths))}")
     specs, problems, chosen = [], [], 0
@@ -47,18 +46,27 @@ def command(
             problems += _listed(spec, cases)
         except SpecError as error:
             problems.append(str(error))
-    proofreader = Proofreader()
-    for path in sorted(filter(Path.is_file, lists)):
-        try:
-            problems += map(str, proofreader.in_file(read_entries(path)))
-        except SpecError as error:
-            problems.append(str(error))
+    if found := sorted(filter(Path.is_file, lists)):
+        problems += _slips_in(found)
     if problems:
         raise OpspecError("\n".join(dict.fromkeys(problems)))
     require_level(level, specs)
     narrowing = {"-k": keyword, "--level": level, "--dtype": dtype}
     if not chosen and (given := [name for name, value in narrowing.items() if value]):
         raise OpspecError(f"nothing was checked: no case is left by {' and '.join(given)}")
+
+
+def _slips_in(lists: Sequence[Path]) -> Iterator[str]:
+    # Entries speak of targets and verdicts, which a spec alone does not need.
+    from opspec.run.known.entries import read_entries
+    from opspec.run.known.mistakes import Proofreader
+
+    proofreader = Proofreader()
+    for path in lists:
+        try:
+            yield from map(str, proofreader.in_file(read_entries(path)))
+        except SpecError as error:
+            yield str(error)
 
 
 def _listed(spec: ParsedSpec, cases: Sequence[SweptCase]) -> list[str]:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import click
 import pytest
 
+# Loaded with the command, they escape the garbage collector and pytest's rewriting of asserts.
+import opspec.plugin.specs  # noqa: F401
 from opspec.base.escapes import ending_as_on_ctrl_c
 from opspec.run.flags import FLAGS
 

@@ -1,0 +1,13 @@
+import sys
+
+from support import RIGHT
+
+
+def test_check_imports_nothing_that_only_a_run_needs(project):
+    project.write("a.yaml", RIGHT)
+    ended = project.pytester.run(sys.executable, "-Ximporttime", "-m", "opspec", "check", "a.yaml")
+    imported = [line.rpartition("|")[2].strip() for line in ended.errlines]
+    assert ended.ret == 0
+    assert "opspec.spec.loading" in imported
+    heavy = ("iree", "pytest", "filelock", "PIL", "opspec.reference", "opspec.backends.iree")
+    assert [name for name in imported if name.startswith(heavy)] == []
