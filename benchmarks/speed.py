@@ -212,14 +212,16 @@ def listed(folder: Path, target: str) -> None:
     ids = [f"wrong[N{n}]" for n in range(1000)]
     conditions = {"one entry": ["true"], "one list of ids": [f"case in {ids}"]}
     conditions["an entry each"] = [f"N == {n}" for n in range(1000)]
-    (folder / "wrong.yaml").write_text(WRONG.replace("SIZES", str(list(range(1000)))))
+    (folder / "wrong.opspec.yaml").write_text(WRONG.replace("SIZES", str(list(range(1000)))))
 
     def seconds(ending: str) -> float:
-        return pytest_run(folder, 1000, f"--opspec-target={target}", ending=ending).seconds
+        before = sum(os.times()[2:4])  # the CPU time of children
+        pytest_run(folder, 1000, f"--opspec-target={target}", ending=ending)
+        return sum(os.times()[2:4]) - before
 
     seconds("failed")  # fills the cache
     unlisted = seconds("failed")
-    print(f"1,000 failures with no entry: {unlisted:.1f} s")
+    print(f"1,000 failures with no entry: {unlisted:.1f} CPU seconds")
     for name, wheres in conditions.items():
         entry = "- {spec: wrong, where: %s, wrong: {y: up to 100%%}, reason: r}\n"
         entries = "".join(entry % json.dumps(where) for where in wheres)
