@@ -9,7 +9,8 @@ failures:
     message: failed to translate the MLIR LLVM dialect
     reason: IREE's CUDA backend cannot convert to or from fp8; see iree_faults/fp8_widening.yaml.
   - <<: *cuda_fp8
-    spec: [norms/batch_norm.yaml, products/matmul.yaml, narrow_matmul, dynamic_generic_conv]
+    spec: [norms/batch_norm.yaml, products/matmul.yaml, reductions/top_k.yaml, narrow_matmul,
+      dynamic_generic_conv]
     where: floating(T) and bits(T) == 8
   - <<: *cuda_fp8
     spec: elementwise/quantize.yaml
@@ -25,3 +26,11 @@ failures:
     reason: >-
       With some seeds a result lies just under fp8's smallest normal, which IREE rounds to 0; see
       iree_faults/fp8_below_smallest_normal.yaml.
+  - spec: first/shrink.yaml
+    target: vulkan
+    iree: 3.14
+    fusion: split
+    where: T == bf16
+    stage: compile
+    message: "'spirv.Bitcast' op mismatch"
+    reason: A bool cannot be converted to bf16 on its own; see iree_faults/integer_to_bf16.yaml.

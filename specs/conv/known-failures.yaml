@@ -60,35 +60,51 @@ failures:
     stage: compile
     message: failed to legalize operation 'vector.bitcast'
     reason: The SPIR-V backend cannot cast a vector of f32 to one of bf16, as it does for a 1x1x1 filter.
-  - spec: miopen_conv3d
-    target: cuda
-    device: NVIDIA
-    iree: 3.14
-    where: >
-      filter == [1, 1, 1] and [op, T, padding, N, C, K, image, stride] in [
-      [conv, bf16, 1, 1, 16, 64, [3, 4, 4], 1],
-      [conv, f16, same_upper, 8, 16, 32, [4, 9, 9], 2],
-      [conv_backward_weights, f16, valid, 1, 32, 64, [3, 4, 4], 1]]
-    stage: compare
-    reason: With a filter of one tap, 16-bit floats give results that are zero, misplaced or wrong.
-  - spec: miopen_conv3d_unlimited
-    target: cuda
-    device: NVIDIA
-    iree: 3.14
-    where: >
-      T == bf16 and filter == [1, 1, 1] and image == [1, 2, 2] and [op, pad_mode, N, C, K, pad, stride] in [
-      [conv, listed, 1, 3, 512, 1, 1], [conv_backward_data, valid, 30, 192, 96, 3, 2]]
-    stage: compare
-    reason: With a filter of one tap, 16-bit floats give results that are zero, misplaced or wrong.
-  - spec: lowerings
+  - &one_tap
+    spec: miopen_conv3d
     target: cuda
     device: NVIDIA
     iree: 3.14
     where:
+      - op == conv and T == bf16 and padding == 1 and stride == 1
+      - "[N, C, K, image, filter] == [1, 16, 64, [3, 4, 4], [1, 1, 1]]"
+    stage: compare
+    wrong:
+      y: 19% to 24%, off by 1 to 30
+    reason: With a filter of one tap, 16-bit floats give results that are zero, misplaced or wrong.
+  - <<: *one_tap
+    where:
+      - op == conv and T == f16 and padding == same_upper and stride == 2
+      - "[N, C, K, image, filter] == [8, 16, 32, [4, 9, 9], [1, 1, 1]]"
+    wrong:
+      y: 45% to 50%, off by 1
+  - <<: *one_tap
+    where:
+      - op == conv_backward_weights and T == f16 and padding == valid and stride == 1
+      - "[N, C, K, image, filter] == [1, 32, 64, [3, 4, 4], [1, 1, 1]]"
+    wrong:
+      y: 45% to 52%, off by 1 to 30
+  - <<: *one_tap
+    spec: miopen_conv3d_unlimited
+    where:
+      - op == conv and T == bf16 and pad_mode == listed and pad == 1 and stride == 1
+      - "[N, C, K, image, filter] == [1, 3, 512, [1, 2, 2], [1, 1, 1]]"
+    wrong:
+      y: 7% to 9%, off by 1 to 30
+  - <<: *one_tap
+    spec: miopen_conv3d_unlimited
+    where:
+      - op == conv_backward_data and T == bf16 and pad_mode == valid and pad == 3 and stride == 2
+      - "[N, C, K, image, filter] == [30, 192, 96, [1, 2, 2], [1, 1, 1]]"
+    wrong:
+      y: 11% to 13%, off by 1
+  - <<: *one_tap
+    spec: lowerings
+    where:
       - op == conv_backward_weights and lowering == generic and T == bf16
       - kind == pointwise and not channels_last
-    stage: compare
-    reason: With a filter of one tap, 16-bit floats give results that are zero, misplaced or wrong.
+    wrong:
+      y with given, whole: 40% to 52%, off by 0.7 to 30
   - spec: blocks
     target: cuda
     iree: 3.14

@@ -99,22 +99,37 @@ failures:
     message: empty buffer range
     reason: The Vulkan driver refuses a dispatch whose binding is empty at run time.
   - &dropped_nan
-    spec: [activations, function_edges]
+    spec: activations
     target: vulkan
     device: NVIDIA
     iree: 3.14
-    where: T == f32 and op in [elu, selu, celu, sigmoid, exp, tanh]
+    where: T == f32 and op in [elu, selu, celu, sigmoid]
     stage: compare
-    message: '^wrong result: \S+ \w+ \w+\[41\]: 1 of 41 elements is wrong, all in element 4\n'
+    message: all in element 4\n
+    wrong:
+      at_edges: 2.4%, not finite
     reason: IREE does not ask Vulkan to preserve NaN, and on this driver its exp and tanh drop one.
   - <<: *dropped_nan
     spec: activation_modes
     where: T == f32 and mode in [logistic, tanh, power, elu]
-  - spec: [activations, arithmetic]
+  - <<: *dropped_nan
+    spec: function_edges
+    where: T == f32 and op in [exp, tanh]
+    wrong:
+      y: 2.4%, not finite
+  - &nan_to_zero
+    spec: activations
     target: vulkan
     device: NVIDIA
     iree: 3.14
-    where: T == bf16 and op in [gelu, multiply]
+    where: T == bf16 and op == gelu
     stage: compare
-    message: '^wrong result: \S+ at_edges .*\n  each is zero\n.*\n.* -0 +nan'
+    message: each is zero
+    wrong:
+      at_edges: 2.4%, not finite
     reason: IREE rounds f32 to bf16 by adding to the bits, which carries this GPU's NaN over to -0.
+  - <<: *nan_to_zero
+    spec: arithmetic
+    where: T == bf16 and op == multiply
+    wrong:
+      at_edges: 5.8%, not finite

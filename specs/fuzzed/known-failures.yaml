@@ -38,6 +38,7 @@ failures:
   - spec: sum_of_outer_sum
     target: vulkan:pascal
     iree: 3.14
+    fusion: [auto, merged]
     stage: compile
     message: vector.transfer_read' op with rank
     reason: The subgroup reduction leaves a two-dimensional read that SPIR-V cannot express.
@@ -50,21 +51,38 @@ failures:
   - spec: gather_from_strided_slice
     target: [cuda, rocm]
     iree: 3.14
+    fusion: [auto, merged]
     stage: compile
     message: failed to translate the MLIR LLVM dialect
     reason: A vector.gather from a one-dimensional memref with a stride has no lowering.
-  - spec: [reversed_slice_on_cuda, normalised_reversed_slice]
+  - &wrong_offsets
+    spec: reversed_slice_on_cuda
     target: cuda
     iree: 3.14
     fusion: [auto, merged]
+    where: extent == "static"
     stage: compare
+    wrong:
+      y: 75%, off by 1 to 10
     reason: A slice that fuses with the flip that reads it is read at the wrong offsets.
+  - <<: *wrong_offsets
+    fusion: [auto, merged, split]  # one node slices and flips, so no barrier parts them
+    where: extent == "dynamic"
+    wrong:
+      y: 50%, off by up to 1e4
+  - <<: *wrong_offsets
+    spec: normalised_reversed_slice
+    where: true
+    wrong:
+      y with given, offset, tiny: 75%, off by 0.1 to 400
   - spec: padded_negation
     target: vulkan
     device: NVIDIA
     iree: 3.14
     fusion: [auto, merged]
     stage: compare
+    wrong:
+      y: 18% to 48%, off by 1
     reason: Bools that a kernel computes straight into a padded tensor land in the wrong places.
   - spec: large_bf16_scatter
     target: [cpu, vulkan, cuda, rocm]
@@ -105,11 +123,15 @@ failures:
     iree: 3.14
     fusion: [auto, merged]
     stage: compare
+    wrong:
+      y with given, whole: up to 100%, off by up to 1e4  # its one element
     reason: With the broadcast addition fused into it, the sum comes out wrong.
   - spec: top_k_indices_only
     target: cuda
     iree: 3.14
     stage: compare
+    wrong:
+      at with any: up to 60%
     intermittent: true
     reason: IREE's top_k races with the fill of its outputs; see reductions/known-failures.yaml.
   - spec: emulated_integers
@@ -188,6 +210,7 @@ failures:
   - {<<: *no_barrier, where: subject == pooled, wrong: {y: up to 67%}}
   - spec: concat_of_computed_bools
     iree: 3.14
+    fusion: [auto, merged]
     stage: compile
     message: SIGSEGV
     reason: A rewrite pattern crashes in replaceOp, under stock iree-compile too.

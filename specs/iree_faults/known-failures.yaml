@@ -77,6 +77,15 @@ failures:
     wrong:
       y: 50%, not finite
     reason: math.powf becomes exp(b·log a), which is NaN for a negative base and for 0 to the power 0.
+  - spec: pow_special_bases
+    target: vulkan
+    device: NVIDIA
+    iree: 3.14
+    stage: compare
+    message: each is zero
+    wrong:
+      y: 50%, off by 1
+    reason: math.powf becomes exp(b·log a), and this driver's exp turns the NaN that it gets into 0.
 
   - spec: nan_self_compare
     target: vmvx
@@ -102,6 +111,15 @@ failures:
     wrong:
       y: 33%, not finite
     reason: exp(x) overflows before it is halved.
+  - spec: math_ranges
+    target: vulkan
+    device: NVIDIA
+    iree: 3.14
+    where: op in [sinh, cosh]
+    stage: compare
+    wrong:
+      y: 67%, not finite
+    reason: exp(x) overflows before it is halved, and this driver's exp drops the NaN as well.
   - spec: math_ranges
     target: [cpu, vulkan, cuda]
     iree: 3.14

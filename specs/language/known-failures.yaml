@@ -20,5 +20,15 @@ failures:
     iree: 3.14
     where: T == f16
     stage: compare
-    message: all in channels 1, 3, 5 and 7
+    message: all in channels? [1357]((,| and) [1357])*\n
+    wrong:
+      y with given, whole: up to 50%, off by up to 20
     reason: A 16-bit convolution with a 1x1 filter, here the projection, loses its odd channels.
+  - spec: dynamic.yaml
+    target: vulkan:pascal
+    iree: 3.14
+    fusion: merged
+    where: subject == reduction
+    stage: compile
+    message: unresolved source materialization from \('memref
+    reason: With subgroup operations, a reduction over a dynamic extent leaves a view unlowered.

@@ -43,12 +43,28 @@ failures:
     where: op == reduce_log_sum_exp and T == f32
     stage: compare
     message: '\s+nan\s+exact'
+    wrong:
+      y: 5.4%, not finite
     reason: IREE does not ask Vulkan to preserve NaN, and on this driver its exp drops one.
-  - spec: [examples_top_k, top_k]
+  - &race
+    spec: top_k
     target: cuda
     iree: 3.14
+    where: dims == [5, 67]
     stage: compare
+    wrong:
+      best, best_at with any: up to 60%
     intermittent: true
     reason: >-
       IREE's top_k races with the fill of its outputs, so some rows start from what the buffer held
       before the call. Which rows, if any, changes from run to run.
+  # In these, the race can take every row.
+  - <<: *race
+    where: dims != [5, 67]
+    wrong:
+      best, best_at with any: up to 100%
+  - <<: *race
+    spec: examples_top_k
+    where: true
+    wrong:
+      high, high_at: up to 100%

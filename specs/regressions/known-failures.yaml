@@ -42,4 +42,6 @@ failures:
     iree: 3.14
     fusion: [auto, merged]
     stage: compare
+    wrong:
+      y with given, whole: 29% to 31%, off by 0.2 to 50
     reason: CUDA still reads a reversed slice with the wrong strides; see fuzzed/reversed_slice_on_cuda

@@ -5,6 +5,7 @@ import pytest
 import faulty
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.run.known.entries import FILE_NAME, read_entries
+from opspec.run.known.excuses import is_for_inconclusive
 from opspec.run.known.mistakes import Proofreader
 from opspec.run.options import Options
 from opspec.run.pool import Runner
@@ -18,11 +19,9 @@ def test_no_entry_has_a_slip():
     assert not list(map(str, Proofreader().in_file(ENTRIES)))
 
 
-def test_every_wrong_result_on_cpu_or_lavapipe_is_pinned():
-    wrong = [e for e in ENTRIES if e.stage in (None, "compare") and e.device.search("llvmpipe")]
-    assert not [
-        str(each.location) for each in wrong if each.targets != ("cuda",) and not each.wrong
-    ]
+def test_every_wrong_result_is_pinned():
+    wrong = [e for e in ENTRIES if e.stage in (None, "compare") and not is_for_inconclusive(e)]
+    assert not [str(each.location) for each in wrong if not each.wrong]
 
 
 @pytest.mark.parametrize(
