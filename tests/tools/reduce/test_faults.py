@@ -70,7 +70,8 @@ def test_a_fault_is_suspected_only_where_it_was_seen(graph, target, outcome, ire
 
 def test_the_patterns_name_only_what_exists():
     words = {*TESTS, "read_by", *OPS, *(op.family for op in OPS.values()), *DTYPES, "fp8"}
-    words |= {name for op in OPS.values() for name in op.parameters} | {"im2col", "powf", "remf"}
+    words |= {name for op in OPS.values() for name in op.parameters}
+    words |= {"im2col", "native", "powf", "remf"}
     parts = (part for f in every_fault() for each in f.patterns for part in ast.walk(each))
     assert {part.id for part in parts if isinstance(part, ast.Name)} <= words
 

@@ -134,6 +134,11 @@ failures:
     iree: 3.14
     node: op(pad) and uses(bool)
     stage: compare
+  - reason: IREE's attention op applies a soft cap to the scores times log2(e)
+    target: cpu
+    iree: 3.14
+    node: op(attention) and sets(lowering, native) and sets(softcap)
+    stage: compare
   - reason: top_k races with the fill of its outputs
     target: cuda
     iree: 3.14
@@ -289,6 +294,12 @@ failures:
     iree: 3.14
     stage: compile
     message: transfer_read' op with rank|source materialization from \('memref
+  - reason: IREE's attention op has no SPIR-V pipeline
+    target: vulkan
+    iree: 3.14
+    node: op(attention) and sets(lowering, native)
+    stage: compile
+    message: iree_linalg_ext.online_attention
   - reason: joining computed bools crashes
     target: *all
     iree: 3.14
