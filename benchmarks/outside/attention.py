@@ -58,7 +58,8 @@ def attention(
     first = how if how.way == "sequential" else how.doing("plain")
     scores = first.dot(q, k.swapaxes(-1, -2)) * (q.shape[-1] - (how.way == SCALE)) ** -0.5
     if how.way == SCALED_FIRST:
-        scale = how.narrow(np.float32(q.shape[-1] ** -0.5 * math.log2(math.e)))
+        factors = how.narrow(np.float32([q.shape[-1] ** -0.5, math.log2(math.e)]))
+        scale = how.narrow(factors[0] * factors[1])
         scores = how.narrow(q * scale) @ k.swapaxes(-1, -2) * math.log(2)
     scores = np.where(visible(how, scores, mask, causal), scores, -np.inf)
     if how.way in ("online", SCALED_FIRST, NOT_RESCALED, ACCUMULATOR):
