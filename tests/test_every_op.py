@@ -7,11 +7,14 @@ from functools import cache
 
 import pytest
 
+from meanings import meaning_of_text
 from opspec.cli.commands.ops import page
 from opspec.errors import SpecError
+from opspec.program.rounding import nearest
 from opspec.reference.evaluation import REFERENCES
 from opspec.run.selection import spec_files
 from opspec.spec.loading import ParsedSpec
+from opspec.verdict.standards import standard_for
 from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.linalg.forms import forms_of, native_form_of
@@ -29,11 +32,17 @@ def is_plain(node):
     return all(n and not is_dynamic(n) for shape in shapes for n in shape)
 
 
+def work_in(program):
+    """One with few elements could not show a wrong index."""
+    sizes = [x.type.size for node in program.graph.nodes for x in (*node.operands, *node.results)]
+    return max(sizes) < 64, sum(sizes) + 1000 * len(sizes)
+
+
 @cache
 def coverage():
     """The ops that default cases use on generated data, with a node for each `lowering`, and those
-    that literal values pin."""
-    swept, pinned = {}, set()
+    that literal values pin. Also the smallest such case for each op and `lowering`."""
+    swept, pinned, smallest = {}, set(), {}
     for case in (
         case for path in spec_files([ROOT / "specs"]) for case in ParsedSpec(path).cases()
     ):
@@ -48,12 +57,14 @@ def coverage():
                     forms = swept.setdefault(node.op, {})
                     if is_plain(node):
                         forms.setdefault(node.arguments.get("lowering"), node)
-    return swept, pinned
+                        own, key = smallest.setdefault(node.op, {}), node.arguments.get("lowering")
+                        own[key] = min(own.get(key, program), program, key=work_in)
+    return swept, pinned, smallest
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_op_is_complete(name):
-    swept, pinned = coverage()
+    swept, pinned, _ = coverage()
     assert BUILT_IN[name].doc
     assert name in REFERENCES
     assert name in swept, "no spec in specs/ uses it"
@@ -73,6 +84,23 @@ def test_op_is_lowered_to_what_the_manual_says(name):
             continue
         for each in found - {"linalg.generic", "linalg.fill", "linalg.index"}:
             assert any(fnmatch.fnmatch(each, form) for form in forms_of(name)), "see forms.py"
+
+
+def verdict_on_the_lowering(program):
+    """What the MLIR means, judged as if a device had computed it."""
+    meaning = meaning_of_text(program.mlir(Style()))
+    types = {name: ref.type for name, ref in program.graph.outputs.items()}
+    evaluation = meaning.evaluate(program.inputs, types, {})
+    assert not evaluation.causes, "the lowering must be defined for every input"
+    results = {name: y.bounded for name, y in evaluation.outputs.items()}
+    return standard_for(program).judge({n: nearest(y.value, y.dtype) for n, y in results.items()})
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_the_lowering_means_what_the_reference_says(name):
+    for program in coverage()[2][name].values():
+        verdict = verdict_on_the_lowering(program)
+        assert verdict.ok, verdict
 
 
 def test_the_manual_lists_the_ops_as_they_are():

@@ -60,6 +60,12 @@ class Task:
     output_buffers: bool = True
     case: SweptCase | None = None  # where the program came from
 
+    @property
+    def takes_output_buffers(self) -> bool:
+        """A user's function is called as it is written."""
+        own = self.program.mlir_file
+        return own.takes_output_buffers if own else self.output_buffers
+
 
 @dataclass
 class Resources:
@@ -113,6 +119,7 @@ class Session(ABC):
 class Backend(ABC):
     """One release of a compiler. Those that are equal share a session, so it is hashable."""
 
+    compiles_mlir: ClassVar[bool] = False  # a user's file, in `Program.mlir_file`
     title: ClassVar[str]  # as in "IREE 3.14.0"
     # The option that chooses a release. Without one, a target's name does, after an @.
     release_option: ClassVar[str] = ""

@@ -13,7 +13,7 @@ from opspec.plugin import reports, request
 from opspec.plugin.collection import found_by
 from opspec.plugin.summary import Summary
 from opspec.run import discovery
-from opspec.run.discovery import is_spec_file, is_yaml
+from opspec.run.discovery import is_nameable, is_spec_file
 from opspec.run.flags import FLAGS
 
 _MISUSE = pytest.StashKey[pytest.UsageError]()
@@ -149,7 +149,7 @@ def pytest_collection_modifyitems(
 def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     session = parent.session
     named = session.isinitpath(file_path)
-    if (named and is_yaml(file_path)) or _is_claimed(file_path, parent.config):
+    if (named and is_nameable(file_path)) or _is_claimed(file_path, parent.config):
         try:
             from opspec.plugin.specs import SpecFile
         except ModuleNotFoundError as error:
@@ -177,7 +177,7 @@ def _sends_batches(config: pytest.Config) -> bool:
     folders = filter(Path.is_dir, request.spec_folders(config))
     has_specs = (
         request.takes_every_yaml(config)
-        or any(map(is_yaml, request.named_paths(config)))
+        or any(map(is_nameable, request.named_paths(config)))
         or any(_overlaps(folder, config) for folder in folders)
     )
     return has_specs and config.getvalue("dist") == "load"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from opspec.run.discovery import export_anchor, is_yaml, whole_path
+from opspec.run.discovery import export_anchor, is_nameable, whole_path
 from opspec.run.flags import FLAGS
 
 # An export would be reported as if it had been built or judged with these.
@@ -43,7 +43,9 @@ def asks_for_specs(config: pytest.Config, found_any: bool) -> bool:
     if config.args_source != config.ArgsSource.ARGS:
         return False
     return found_any and any(
-        is_yaml(path) or export_anchor(path) or any(map(path.is_relative_to, spec_folders(config)))
+        is_nameable(path)
+        or export_anchor(path)
+        or any(map(path.is_relative_to, spec_folders(config)))
         for path in named_paths(config)
     )
 

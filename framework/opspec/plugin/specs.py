@@ -168,7 +168,7 @@ class SpecFile(pytest.File):
             shared.levels.add(run.option("level") or "all")
             yield BadFile.from_parent(self, name=self.path.stem, error=error)
             return
-        if spec.graph and not of_level:
+        if spec.has_cases and not of_level:
             census = spec.census
             found_by(self.config)["unchosen"].append(
                 Unchosen(

@@ -8,6 +8,7 @@ from functools import cached_property
 from opspec.errors import SpecError
 from opspec.program.data import GIVEN, Source
 from opspec.program.liberties import STRICT, Liberties
+from opspec.program.mlir import UsersMlir
 from opspec.program.tolerance import Tolerance
 from opspec_lowering.graph import Array, Graph, Location, Ref
 from opspec_lowering.graph.errors import RuleError
@@ -24,6 +25,12 @@ class Program:
     locations: Mapping[str, Location] = field(default_factory=dict)  # of each output
     allow: Liberties = STRICT
     data_set: str = GIVEN
+    mlir_file: UsersMlir | None = None  # what the compiler gets in place of our lowering
+
+    @property
+    def has_graph(self) -> bool:
+        """If not, `graph` is only a signature, and the reference is what the MLIR means."""
+        return not (self.mlir_file and self.mlir_file.is_reference)
 
     @cached_property
     def inputs(self) -> dict[str, Array]:
@@ -43,6 +50,8 @@ class Program:
         return other
 
     def mlir(self, style: Style) -> str:
+        if own := self.mlir_file:
+            return own.text_with_locations if style.locations else own.text
         try:
             return lower(self.graph, self.constants, style)
         except RuleError as error:

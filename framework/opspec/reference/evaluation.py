@@ -49,6 +49,7 @@ class Evaluation:
     bearing: Liberties  # those that would make a difference
     may_overflow: bool  # on the way to an output
     coarse_sum: int = 0  # the length of a sum that could lose a term unseen, if there is one
+    causes: tuple[str, ...] = ()  # where the program itself leaves elements undefined
 
 
 def evaluate(

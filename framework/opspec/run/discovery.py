@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from opspec.base.suffixes import MLIR_SUFFIXES
+
 KNOWN_FAILURES = "known-failures.yaml"
 _MANIFEST, _FLAG_FILE = "manifest.json", "run_module_io_flags.txt"
 _NEVER_SEARCHED = (".*", "*.egg", "_darcs", "CVS", "{arch}", "node_modules", "venv", "__pycache__")
@@ -32,6 +34,11 @@ def is_spec_file(path: Path) -> bool:
     """Hidden files and an export's own copy of its spec count only if asked for by name."""
     is_copy = path.name == "spec.yaml" and export_anchor(path.parent)
     return is_yaml(path) and not path.name.startswith(".") and not is_copy
+
+
+def is_nameable(path: Path) -> bool:
+    """Whether it is a spec if it is named. A folder of specs may hold other MLIR."""
+    return is_yaml(path) or path.suffix.lower() in MLIR_SUFFIXES
 
 
 def is_yaml(path: Path) -> bool:
@@ -71,7 +78,7 @@ def _builds_something(folder: Path) -> bool:
 
 def has_a_graph(path: Path) -> bool:
     """A quick guess at whether a YAML file is a spec."""
-    return is_spec_file(path) and bool(re.search(rb"\bgraph[\"']?\s*:", _start(path)))
+    return is_spec_file(path) and bool(re.search(rb"(?m)(\bgraph|^mlir)[\"']?\s*:", _start(path)))
 
 
 def _start(path: Path) -> bytes:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
+from opspec.backends.failure import Unsupported
 from opspec.backends.processes import working_on
 from opspec.backends.protocol import Executable, Target, Task
 from opspec.base.sizes import format_size
@@ -18,6 +19,7 @@ from opspec.run.outcome import Outcome
 from opspec.run.rejection import rejection
 from opspec.run.sessions import Sessions
 from opspec.spec.loading import SweptCase
+from opspec.verdict.mlir import checked_outputs
 from opspec.verdict.standards import Judge, layered
 from opspec_lowering.graph import Node
 
@@ -40,6 +42,8 @@ def memory_needed(program: Program) -> int:
     data = sum(2 * ref.type.nbytes + 12 * ref.type.size for ref in graph.inputs)
     data += sum(12 * ref.type.nbytes + 12 * ref.type.size for ref in graph.constants)
     results = sorted(ref.type.size for node in graph.nodes for ref in node.results)
+    if program.mlir_file and not program.has_graph:
+        results = [program.mlir_file.largest] * 2
     outputs = sum(3 * ref.type.nbytes for ref in graph.outputs.values())
     return data + outputs + (32 if len(results) == 1 else 48) * sum(results[-3:])
 
@@ -113,6 +117,8 @@ class Trial:
 
     def _execution(self, target: Target, sessions: Sessions) -> Execution:
         def compile_alone() -> Executable:
+            if self.program.mlir_file and not target.backend.compiles_mlir:
+                raise Unsupported(f"{target.backend.title} does not compile MLIR files")
             return sessions.of(target).compile(self.task(target))
 
         return Execution(target, self._options, compile_alone, self.executables.get(target.name))
@@ -127,7 +133,9 @@ class Trial:
             lambda: program.inputs,
             list(program.graph.outputs),
             lambda outputs, prefilled, diagnose: judge.verdict(outputs, allow, prefilled, diagnose),
-            lambda: judge.standard(allow).conflict if program.expect else "",
+            lambda: (
+                judge.standard(allow).conflict if program.expect or checked_outputs(program) else ""
+            ),
         )
         with working_on(self.case.id_on(execution.target.name)):
             execution.take(exam)

@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from opspec.base.suffixes import MLIR_SUFFIXES
 from opspec.errors import SpecError
 from opspec.program import limits
 from opspec.program.record import Program
@@ -16,6 +17,7 @@ from opspec.spec.definitions import checked, read_definitions, statements
 from opspec.spec.document import Entry, read_file, read_text
 from opspec.spec.expressions import parse
 from opspec.spec.ids import Labeller, safe
+from opspec.spec.mlir_key import FUNCTION, MlirKey
 from opspec.spec.packages import load_op_packages
 from opspec.spec.picking import Level, Region
 from opspec.spec.sweep import Grid, Point, read_grids
@@ -42,15 +44,20 @@ class ParsedSpec:
         self.path = path.absolute()
         self.name = safe(path.stem.removesuffix(".opspec"))
         file = file or shown_path(path)
+        self._is_bare = text is None and path.suffix.lower() in MLIR_SUFFIXES
+        text = "mlir: itself" if self._is_bare else text
         self._root = root = read_file(path, file) if text is None else read_text(text, file)
         self.keys = checked(root)
         self.definitions = read_definitions(root, self.path)
         self.inputs, self.constants, self.graph, self.expect = (
             statements(root.mapping(key)) for key in ("inputs", "constants", "graph", "expect")
         )
-        if not self.graph and root.value.keys() - {"version", "description", "include", "define"}:
+        self._mlir = self._mlir_key(file)
+        self.has_cases = bool(self.graph or self._mlir)
+        shared = {"version", "description", "include", "define"}
+        if not self.has_cases and root.value.keys() - shared:
             raise root.error("the spec needs a `graph` with at least one entry")
-        if not self.graph and not self.definitions:
+        if not self.has_cases and not self.definitions:
             raise root.error("the spec needs a `graph`, or a `define` for other specs to include")
         self.location = (root.value["graph"].key if self.graph else None) or root.location
         self.tags = [_tag(entry) for entry in root.several("tags")]
@@ -61,8 +68,23 @@ class ParsedSpec:
         sweep = root.value.get("sweep", root)
         self._everything = Level(sweep.key or sweep.location)
 
+    def _mlir_key(self, file: str) -> MlirKey | None:
+        root = self._root
+        if not self.keys.mlir:
+            if FUNCTION in root.value:
+                raise root.value[FUNCTION].key_error("`function` needs a file in `mlir`")
+            return None
+        if not self.graph and self.constants:
+            raise root.value["constants"].key_error("`constants` need a `graph` to read them")
+        if not self.graph and "outputs" in root.value:
+            raise root.value["outputs"].key_error("with no `graph`, every result is an output")
+        if self._is_bare:
+            return MlirKey(root, self.path, root.location.file)
+        path = self.path.parent / self.keys.mlir
+        return MlirKey(root, path, os.path.normpath(Path(file).parent / self.keys.mlir))
+
     def cases(self, level: str | None = None, seed: int = 0) -> list["SweptCase"]:
-        if not self.graph:
+        if not self.has_cases:
             return []
         levels = {"default": self._everything, "all": self._everything} | self.levels
         chosen = levels.get(level or "default", levels["default"])
@@ -77,7 +99,19 @@ class ParsedSpec:
             raise SpecError(chosen.location, f"over the limit of {limits.CASES:,} cases a run")
         if not cases and self.census.invalid == self.census.points:
             raise SpecError(self._where[0].location, "no point meets `where`, so nothing is tested")
-        return list(cases.values())
+        return self._for_each_function(list(cases.values()))
+
+    def _for_each_function(self, cases: list["SweptCase"]) -> list["SweptCase"]:
+        if self.graph or not self._mlir or not cases or self.keys.function:
+            return cases
+        names = self._mlir.names(cases[0].variables)
+        if len(names) == 1 and not self._is_bare:
+            return cases
+        return [
+            replace(case, label="-".join(filter(None, [safe(name), case.label])), function=name)
+            for name in names
+            for case in cases
+        ]
 
     @cached_property
     def census(self) -> Census:
@@ -94,9 +128,16 @@ class ParsedSpec:
             tracer.declare(statement, is_input=True)
         for statement in self.constants:
             tracer.declare(statement, is_input=False)
-        tracer.run(self.graph)
-        outputs = self._outputs(tracer.names)
-        expect = {}
+        both = self.keys.seed + (seed << 32)  # one number, so that a written-out case can hold it
+        if self._mlir and not self.graph:
+            program = self._mlir.alone(variables, tracer.builder.sources, both)
+        else:
+            tracer.run(self.graph)
+            graph = tracer.builder.graph(self._outputs(tracer.names), self.location)
+            locations = {name: each.entry.location for each in self.graph for name in each.names}
+            program = Program(graph, tracer.builder.sources, seed=both, locations=locations)
+            program = self._mlir.beside(program, variables) if self._mlir else program
+        outputs, expect = program.graph.outputs, {}
         for statement in self.expect:
             name, source = statement.names[0], tracer.source(statement)
             if name not in outputs:
@@ -105,11 +146,8 @@ class ParsedSpec:
             if source.type != outputs[name].type:
                 raise statement.entry.error(f"'{name}' is {outputs[name].type}, not {source.type}")
             expect[name] = source
-        graph, sources = tracer.builder.graph(outputs, self.location), tracer.builder.sources
-        locations = {name: each.entry.location for each in self.graph for name in each.names}
-        both = self.keys.seed + (seed << 32)  # one number, so that a written-out case can hold it
         allow = frozenset(self.keys.allow)
-        return Program(graph, sources, expect, self.keys.tolerance, both, locations, allow)
+        return replace(program, expect=expect, tolerance=self.keys.tolerance, allow=allow)
 
     def _outputs(self, names: Mapping[str, Any]) -> dict[str, Ref]:
         last = self.graph[-1]
@@ -139,6 +177,7 @@ class SweptCase:
     grid: Grid
     point: Point
     seed: int
+    function: str = ""  # of an MLIR file whose functions are each a case
 
     @property
     def id(self) -> str:
@@ -150,11 +189,15 @@ class SweptCase:
 
     @property
     def swept(self) -> dict[str, Any]:
-        return self.grid.swept(self.point)
+        return self.grid.swept(self.point) | self._function
 
     @property
     def variables(self) -> dict[str, Any]:
-        return self.grid.variables(self.point)
+        return self.grid.variables(self.point) | self._function
+
+    @property
+    def _function(self) -> dict[str, str]:
+        return {FUNCTION: self.function} if self.function else {}
 
     def program(self) -> Program:
         """Traces the graph anew. Raises SpecError."""

@@ -70,6 +70,8 @@ class SpecKeys(Model):
     inputs: dict[str, str] = Field({}, description="Name -> tensor; the function's arguments")
     constants: dict[str, str] = Field({}, description="Name -> tensor; compiled into the module")
     graph: dict[str, Any] = Field({}, description="Name -> expression, in order")
+    mlir: str = Field("", description="A file that IREE compiles in place of the graph's lowering")
+    function: str = Field("", description="Which of that file's functions")
     outputs: list[str] | str = Field([], description="The last entry of graph if absent")
     expect: dict[str, str] = Field({}, description="Output -> tensor that it must agree with")
     expect_error: str | None = Field(

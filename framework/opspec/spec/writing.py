@@ -45,14 +45,17 @@ def spec_text(program: Program, folder: Path, description: str = "") -> str:
     entries |= {name: ref.name for name, ref in graph.outputs.items() if name != ref.name}
     outputs = list(graph.outputs)
     entries = entries or {f"{outputs[0]}_": outputs[0]}
+    own = program.mlir_file
     return dump(
         {
             "description": description,
             "seed": program.seed,
             "inputs": tensors({ref.name: program.sources[ref.name] for ref in graph.inputs}),
             "constants": tensors({ref.name: program.sources[ref.name] for ref in graph.constants}),
-            "graph": entries,
-            "outputs": outputs if ", ".join(outputs) != list(entries)[-1] else [],
+            "mlir": own and Path(os.path.relpath(own.saved_as or own.file, folder)).as_posix(),
+            "function": own and own.function,
+            "graph": program.has_graph and entries,
+            "outputs": program.has_graph and ", ".join(outputs) != list(entries)[-1] and outputs,
             "expect": tensors(program.expect),
             "allow": sorted(program.allow),
             "tolerance": {k: v.model_dump(exclude_none=True) for k, v in program.tolerance.items()},
@@ -178,7 +181,10 @@ def _extent_text(extent: Any, extents: Extents) -> str:
 
 
 def self_contained(program: Program, data_file: Path) -> Program:
-    """Copies what the program loads, if anything, into one .npz file, and loads it from there."""
+    """Copies what the program loads, if anything, into one .npz file, and loads it from there.
+
+    Its MLIR file, if it has one, goes beside that.
+    """
     arrays: dict[str, Any] = {}
 
     def moved(sources: Mapping[str, Source], prefix: str) -> dict[str, Source]:
@@ -194,4 +200,8 @@ def self_contained(program: Program, data_file: Path) -> Program:
     sources, expect = moved(program.sources, "data."), moved(program.expect, "expect.")
     if arrays:
         np.savez(data_file, **arrays)
-    return dataclasses.replace(program, sources=sources, expect=expect)
+    if own := program.mlir_file:
+        path = data_file.with_suffix(".mlir")
+        path.write_text(own.source.lstrip("\n"), encoding="utf-8")
+        own = dataclasses.replace(own, saved_as=str(path))
+    return dataclasses.replace(program, sources=sources, expect=expect, mlir_file=own)

@@ -62,6 +62,7 @@ class Standard:
     warnings: tuple[str, ...] = ()
     # Where the reference disagrees with `expect`. Then no result passes.
     conflict: str = ""
+    causes: tuple[str, ...] = ()  # where the program itself leaves elements undefined
 
     @cached_property
     def coverages(self) -> list[Coverage]:
@@ -99,8 +100,10 @@ class Standard:
             return Verdict(False, used, (), report, maps, self.checked, _wrong=wrong)
         if blind := [each for each in self.coverages if each.is_inconclusive]:
             report = "\n".join(_at(each.location, f"{each}\n  {each.advice}") for each in blind)
+            report = "\n".join([report, *self.causes])
             return Verdict(False, used, (), report, (), self.checked, "inconclusive")
-        partial = (str(each) for each in self.coverages if each.unchecked)
+        partial = [str(each) for each in self.coverages if each.unchecked]
+        partial += self.causes if partial else ()
         suspect = filter(None, map(suspicion, comparisons))
         return Verdict(True, used, (*self.warnings, *partial, *suspect), checked=self.checked)
 

@@ -13,6 +13,7 @@ from opspec.program.rounding import nearest, spacing
 from opspec.program.tolerance import Tolerance
 from opspec.reference.bounded import ZERO, Bounded, finite_size
 from opspec.reference.evaluation import Evaluation, Output, evaluate
+from opspec.verdict import mlir
 from opspec.verdict.comparison import Expectation, compare
 from opspec.verdict.datasets.choosing import further_sources
 from opspec.verdict.datasets.naming import named
@@ -110,11 +111,13 @@ class Judge:
 
     def _made(self, allow: Liberties) -> Standard:
         program = self.program
-        evaluation = evaluate(
-            program.graph, program.inputs | program.constants, program.tolerance, allow
-        )
+        if program.has_graph:
+            data = program.inputs | program.constants
+            evaluation = evaluate(program.graph, data, program.tolerance, allow)
+        else:
+            evaluation = mlir.evaluation_of(program, allow)
         self._bearing |= evaluation.bearing
-        self._overflows |= evaluation.may_overflow
+        self._overflows |= evaluation.may_overflow or bool(evaluation.causes)
         with np.errstate(all="ignore"):
             return _standard(program, evaluation)
 
@@ -152,7 +155,8 @@ def _standard(program: Program, evaluation: Evaluation) -> Standard:
             expectation = _only_in_range(expectation)
         expectations.append(expectation)
         if name not in program.expect:
-            warnings.append(weakness(expectation, special))
+            is_checked = name in mlir.checked_outputs(program)
+            warnings.append("" if is_checked else weakness(expectation, special))
             continue
         written = program.array(name, program.expect[name])
         agreement = compare(expectation, written)
@@ -163,7 +167,13 @@ def _standard(program: Program, evaluation: Evaluation) -> Standard:
             )
         literals.append(_literal(expectation, written, rule))
     warnings.append(_hidden_term(program, evaluation.coarse_sum))
-    return Standard(expectations + literals, tuple(filter(None, warnings)), "\n".join(conflicts))
+    checks, broken = mlir.stated(program, expectations)
+    return Standard(
+        expectations + literals + checks,
+        tuple(filter(None, warnings)),
+        "\n".join(conflicts + broken),
+        evaluation.causes,
+    )
 
 
 def _hidden_term(program: Program, length: int) -> str:

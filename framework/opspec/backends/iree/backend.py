@@ -12,6 +12,7 @@ from opspec.backends.iree.targets import target_for
 from opspec.backends.iree.toolchain import Toolchain, find_toolchain
 from opspec.backends.protocol import Backend, Request, Resources, Target, Task
 from opspec.errors import OpspecError
+from opspec.mlir.reading import also_read_with
 from opspec_lowering.graph import Array
 
 _LAVAPIPE_TURNS = 65_535
@@ -24,11 +25,15 @@ class Iree(Backend):
     toolchain: Toolchain
 
     title = "IREE"
+    compiles_mlir = True
     release_option = "iree"
 
     @classmethod
     def open(cls, release: str | None) -> Self:
-        return cls(find_toolchain(release))
+        toolchain = find_toolchain(release)
+        if release and toolchain.compiler:
+            also_read_with(toolchain.compiler.parent)
+        return cls(toolchain)
 
     @classmethod
     def check_variant(cls, kind: str, variant: str) -> None:

@@ -30,7 +30,7 @@ def steps(
         ]
         if any("=@" in each for each in inputs):
             notes.append(f"`opspec export {spec} -o DIR` writes the input files.")
-        for ref in outputs.values() if task.output_buffers else ():
+        for ref in outputs.values() if task.takes_output_buffers else ():
             inputs.append(f"{signature(ref.type)}={_elements(prefill(ref.type.dtype))}")
         driver = str(target.device.uri).partition("://")[0]  # the rest is this machine's
         start = f"iree-run-module --module=model.vmfb --device={driver}"

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from opspec.backends.failure import Failure
 from opspec.backends.iree.compiler import Compiler
 from opspec.backends.iree.devices import Call, Devices
 from opspec.backends.iree.toolchain import Toolchain
@@ -50,7 +51,12 @@ class IreeSession(Session):
 
     def compile(self, task: Task) -> Function:
         key = self.compiler.key(mlir_of(task), task.target)
-        module = self.compiler.alone(key, lambda: mlir_of(task, locations=True), task.target)
+        try:
+            module = self.compiler.alone(key, lambda: mlir_of(task, locations=True), task.target)
+        except Failure as failure:
+            if own := task.program.mlir_file:
+                failure.message = failure.message.replace("<stdin>", own.file)
+            raise
         return self.function(task, module)
 
     def compile_together(self, tasks: Sequence[Task]) -> list[Executable | None]:
@@ -76,11 +82,13 @@ class IreeSession(Session):
     def function(self, task: Task, module: Module) -> Function:
         types = [ref.type for ref in task.program.graph.outputs.values()]
         return Function(
-            self.devices, task.target, module, types, task.output_buffers, not module.is_alone
+            self.devices, task.target, module, types, task.takes_output_buffers, not module.is_alone
         )
 
 
 def is_batchable(task: Task) -> bool:
+    if task.program.mlir_file:
+        return False
     graph = task.program.graph
     constant_bytes = sum(ref.type.nbytes for ref in graph.constants)
     return constant_bytes <= _BATCHABLE_CONSTANT_BYTES and len(graph.nodes) <= _BATCHABLE_NODES

@@ -82,7 +82,7 @@ def _listed(spec: ParsedSpec, cases: Sequence[SweptCase]) -> list[str]:
             problems.setdefault(outcome.message, []).append(case.id)
         click.echo(f"{case.id}  bad spec" if outcome and outcome.failed else case.id)
     census = spec.census
-    if spec.graph:
+    if spec.has_cases:
         click.echo(
             f"{spec.location.file}: {counted(census.points, 'point')}, "
             f"{'' if census.exact else 'about '}{census.invalid:,} invalid, {len(cases):,} chosen"

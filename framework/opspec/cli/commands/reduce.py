@@ -69,6 +69,8 @@ def command(
             raise OpspecError(f"reduce takes one target, got {', '.join(t.name for t in targets)}")
         program, setup = program_of(case, runner.options), Setup(targets[0], runner.options.fusion)
         name, start_case = case.id_on(setup.target.name), case
+        if program.mlir_file:
+            raise OpspecError(f"reduce takes a graph, and {case.id} has an MLIR file")
         first = _first_outcome(runner, case, setup)
         data = "" if first.data_set == GIVEN else f" with the data set '{first.data_set}'"
         if data:

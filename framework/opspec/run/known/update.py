@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from opspec.errors import OpspecError
-from opspec.run.discovery import is_yaml
+from opspec.run.discovery import is_nameable
 from opspec.run.known.adding import Unlisted, new_entries
 from opspec.run.known.circumstances import unlike
 from opspec.run.known.editing import Keys, as_written, edited
@@ -81,7 +81,7 @@ class _Planner:
             for entry in entries:
                 self._bearing.setdefault(entry, []).append(result)
             why = _NOT_LISTED.get(result.status)
-            if result.status in _LISTABLE and is_yaml(result.spec):
+            if result.status in _LISTABLE and is_nameable(result.spec):
                 if result.case not in self._run.cases(result.spec):
                     raise changed(result.spec)  # while the run was under way
                 failures = [e for e in uncovered(entries, result.attempts) if e.status in _LISTABLE]

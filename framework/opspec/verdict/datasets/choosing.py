@@ -10,6 +10,7 @@ import numpy as np
 from opspec.program.data import GIVEN, Source
 from opspec.program.record import Program
 from opspec.reference import kinds
+from opspec.verdict import mlir
 from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import Drawn, drawn
 from opspec.verdict.datasets.naming import DATA_SETS
@@ -60,6 +61,9 @@ class Reading:
 def further_sources(program: Program) -> Iterator[tuple[str, Mapping[str, Source]]]:
     """Each data set's name, and the inputs that it replaces: those written as a bare type."""
     if program.data_set != GIVEN:
+        return
+    if not program.has_graph:
+        yield from mlir.further_sources(program)
         return
     sets: dict[str, dict[str, Source]] = {name: {} for name in DATA_SETS}
     bare = [ref for ref in program.graph.inputs if _is_bare(program, ref)]

@@ -7,6 +7,7 @@ from opspec.verdict.judgement import Verdict
 
 # The further ones, in the order in which they run.
 DATA_SETS = {
+    "random": "generated values in place of those that an MLIR file's comments give",
     "indices": "indices that are in range, and repeat",
     "whole": "small whole numbers, whose sums are exact",
     "sparse": "mostly zeros, so that one term shows in a long sum",

@@ -1,0 +1,177 @@
+"""Changes to a module's records."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from opspec.mlir.parsing import items
+from opspec.mlir.syntax import ENTRY, FUNCTIONS, Block, Module, Op, function_type
+from opspec_lowering.graph import Location
+
+_PRIVATE = {"sym_visibility": '"private"'}
+_REFERENCE = re.compile(r'@(?:"([^"]*)"|([\w.$-]+))')
+
+
+def public_functions(module: Module) -> list[Op]:
+    functions = (op for op in module.symbols.values() if op.name in FUNCTIONS and op.regions[0])
+    return [op for op in functions if op.get("sym_visibility", '"public"') == '"public"']
+
+
+def mapped(op: Op, change: Callable[[Op], Op]) -> Op:
+    """With `change` applied to every op, from the inside out."""
+
+    def inside(block: Block) -> Block:
+        return replace(block, ops=tuple(mapped(each, change) for each in block.ops))
+
+    return change(replace(op, regions=tuple(tuple(map(inside, each)) for each in op.regions)))
+
+
+def with_texts(op: Op, change: Callable[[str], str]) -> Op:
+    """Of its own attributes."""
+    properties, attributes = (
+        {key: change(text) for key, text in each.items()} for each in (op.properties, op.attributes)
+    )
+    return replace(op, properties=properties, attributes=attributes)
+
+
+def with_set(op: Op, changes: Mapping[str, str | None]) -> Op:
+    """None removes an attribute."""
+    rest = {key: text for key, text in op.attributes.items() if key not in changes}
+    own = {key: text for key, text in {**op.properties, **changes}.items() if text is not None}
+    return replace(op, properties=own, attributes=rest)
+
+
+def with_top(module: Module, ops: Iterable[Op]) -> Module:
+    body = replace(module.root.body, ops=tuple(ops))
+    return replace(module, root=replace(module.root, regions=((body,),)))
+
+
+def with_entry(module: Module, function: Op) -> Module:
+    return with_top(module, (function if op.symbol == ENTRY else op for op in module.root.body.ops))
+
+
+def _references(op: Op) -> set[str]:
+    texts = (
+        t for each in op.nested() for t in (*each.properties.values(), *each.attributes.values())
+    )
+    return {a or b for text in texts if "@" in text for a, b in _REFERENCE.findall(text)}
+
+
+def isolated(module: Module, symbol: str) -> Module:
+    """Only what this function needs, with itself as `main` and all others private."""
+    pending = [module.symbols[symbol], *(op for op in module.root.body.ops if not op.symbol)]
+    # A device is a global that only the module's own attributes may name.
+    pending += [op for op in module.symbols.values() if "hal.device" in op.get("type")]
+    kept: set[Op] = set()
+    while pending:
+        if (op := pending.pop()) not in kept:
+            kept.add(op)
+            pending += [module.symbols[name] for name in _references(op) & module.symbols.keys()]
+    names = {ENTRY: symbol, symbol: ENTRY}
+
+    def swapped(found: re.Match[str]) -> str:
+        name = names.get(found[1] or found[2])
+        return found[0] if name is None else f'@"{name}"'
+
+    def kept_as(op: Op) -> Op:
+        if op.name in FUNCTIONS and op.symbol != symbol:
+            op = with_set(op, _PRIVATE)
+        if op.symbol in names:
+            op = with_set(op, {"sym_name": f'"{names[op.symbol]}"'})
+        return mapped(op, lambda each: with_texts(each, lambda text: _REFERENCE.sub(swapped, text)))
+
+    return with_top(module, (kept_as(op) for op in module.root.body.ops if op in kept))
+
+
+def renamed(op: Op, name: Callable[[str], str]) -> Op:
+    """With another name for each value that it, or an op inside it, defines or reads."""
+
+    def change(each: Op) -> Op:
+        regions = tuple(
+            tuple(
+                replace(b, arguments={name(n): t for n, t in b.arguments.items()}) for b in region
+            )
+            for region in each.regions
+        )
+        operands, results = (tuple(map(name, names)) for names in (each.operands, each.results))
+        return replace(each, operands=operands, results=results, regions=regions)
+
+    return mapped(op, change)
+
+
+def inlined(function: Op, calls: Mapping[Op, Op], numbers: Iterator[int]) -> Op:
+    """`calls` give the function for each call. All of these have one block."""
+    ops, given = [], dict[str, str]()
+    for call in function.body.ops:
+        op = renamed(call, lambda name: given.get(name, name))
+        if call not in calls:
+            ops.append(op)
+            continue
+        body = calls[call].body
+        passed = dict(zip(body.arguments, op.operands, strict=True))
+        own = partial(_in_call, passed, next(numbers))
+        ops += [renamed(each, own) for each in body.ops[:-1]]
+        given.update(zip(op.results, map(own, body.yielded), strict=True))
+    return replace(function, regions=((replace(function.body, ops=tuple(ops)),),))
+
+
+def _in_call(passed: Mapping[str, str], number: int, name: str) -> str:
+    return passed.get(name) or f"%call{number}_{name[1:]}"
+
+
+def returning(function: Op) -> list[Block]:
+    return [block for block in function.regions[0] if block.ops[-1].name.endswith(".return")]
+
+
+def with_blocks(function: Op, blocks: Sequence[Block]) -> Op:
+    """With the signature that they have. Attributes stay on the arguments that stay."""
+    new = replace(function, regions=(tuple(blocks),))
+    results = returning(new)[0].ops[-1].operand_types
+    changes: dict[str, str | None] = {
+        "function_type": function_type(blocks[0].arguments.values(), results)
+    }
+    if results != returning(function)[0].ops[-1].operand_types:
+        changes |= {"res_attrs": None, "tied_operands": None}
+    if blocks[0].arguments != function.body.arguments:
+        old = dict(zip(function.body.arguments, argument_attributes(function), strict=True))
+        listed = ", ".join(old.get(name, "{}") for name in blocks[0].arguments)
+        changes |= {"arg_attrs": f"[{listed}]" if listed else None, "tied_operands": None}
+    return with_set(new, changes)
+
+
+def argument_attributes(function: Op) -> list[str]:
+    return items(function.get("arg_attrs", "[]")) or ["{}"] * len(function.body.arguments)
+
+
+def with_returned(block: Block, more: Sequence[Op], values: Sequence[tuple[str, str]]) -> Block:
+    """`values` are names with their types, and `more` runs just before."""
+    names, types = (tuple(pair[n] for pair in values) for n in (0, 1))
+    last = replace(block.ops[-1], operands=names, operand_types=types)
+    return replace(block, ops=(*block.ops[:-1], *more, last))
+
+
+class Writer:
+    """Makes ops of one result, under names that MLIR's printer never gives."""
+
+    def __init__(self) -> None:
+        self.ops: list[Op] = []
+        self._numbers = itertools.count()
+
+    def name(self) -> str:
+        return f"%new{next(self._numbers)}"
+
+    def add(
+        self, name: str, at: Location, operands: Mapping[str, str], result: str, **properties: str
+    ) -> dict[str, str]:
+        """Operands, and what it gives, are names with their types."""
+        made = self.name()
+        self.ops.append(
+            Op(name, at, tuple(operands), tuple(operands.values()), (made,), (result,), properties)
+        )
+        return {made: result}
+
+    def taken(self) -> list[Op]:
+        ops, self.ops = self.ops, []
+        return ops

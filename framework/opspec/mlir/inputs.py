@@ -1,0 +1,196 @@
+"""Data for a function, from its signature and from what its ops do with each argument."""
+
+import math
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from opspec.errors import SpecError
+from opspec.mlir.machine import Mismatch, Need
+from opspec.mlir.meaning import Meaning
+from opspec.mlir.types import Type
+from opspec.program.data import Source
+from opspec.reference.bounded import Bounded
+from opspec_lowering.graph import Shape, TensorType
+from opspec_lowering.graph.errors import RuleError
+
+# What a `?` is, and what it is next if the function cannot run with that.
+_EXTENTS = (12, 32, 128, 1)
+_ROUNDS = 8
+_STEPS = 30_000  # for loops. A longer one is left to the device, which --timeout watches
+Sources = dict[str, Source]
+
+
+def quoted(source: str, arguments: Sequence[Type]) -> list[Source] | None:
+    """The `--input=` values of a command in the comments, if they are all there and fit."""
+    words = re.findall(r"^[ \t]*//.*", source, re.M)
+    given = re.findall(r"""--input=("[^"]*"|'[^']*'|\S+)""", "\n".join(words))[: len(arguments)]
+    with suppress(ValueError, OverflowError, RuleError):
+        pairs = zip(given, arguments, strict=True)
+        return [_listed(shlex.split(text)[0], type_) for text, type_ in pairs] or None
+    return None
+
+
+def _listed(text: str, type_: Type) -> Source:
+    found = re.fullmatch(r"((?:\d+x)*)(\w+)=([^@]+)", text)
+    if not (found and type_.dtype and found[2] == type_.element):
+        raise ValueError(text)
+    tensor = TensorType(type_.dtype, tuple(map(int, found[1].split("x")[:-1])))
+    words = re.findall(r"[^\s,\[\]]+", found[3])
+    if not fits(tensor, type_) or len(words) not in (1, tensor.size):
+        raise ValueError(text)
+    if tensor.dtype.is_float:
+        numbers = list(map(float, words))
+    else:
+        numbers = np.array(list(map(int, words))).astype(tensor.dtype.numpy).tolist()
+    return Source("values" if len(words) > 1 else "full", tensor, tuple(numbers))
+
+
+def fits(tensor: TensorType, type_: Type) -> bool:
+    """An integer with no sign fits either."""
+    extents = type_.extents or ()
+    is_same = tensor.dtype == type_.dtype or tensor.dtype.mlir == type_.element
+    pairs = zip(tensor.shape, extents, strict=False)
+    return is_same and tensor.rank == len(extents) and all(n in (None, own) for own, n in pairs)
+
+
+def from_signature(arguments: Mapping[str, Type], extent: int = _EXTENTS[0]) -> Sources:
+    sources = {}
+    for name, type_ in arguments.items():
+        assert type_.dtype
+        shape = tuple(extent if n is None else n for n in type_.extents or ())
+        sources[name] = Source("default", TensorType(type_.dtype, shape))
+    return sources
+
+
+def with_extents(
+    meaning: Meaning, arguments: Mapping[str, Type], seed: int
+) -> tuple[Sources, list[Bounded]]:
+    """As `suited`, after choosing a value for each `?`."""
+    errors = []
+    is_dynamic = any(None in (type_.extents or ()) for type_ in arguments.values())
+    for extent in _EXTENTS if is_dynamic else _EXTENTS[:1]:
+        sources = from_signature(arguments, extent)
+        for _ in range(_ROUNDS):
+            try:
+                return suited(meaning, sources, seed)
+            except SpecError as error:
+                errors.append(error)
+                cause = error.__cause__
+            mended = (
+                _agreeing(sources, arguments, cause, extent)
+                if isinstance(cause, Mismatch)
+                else None
+            )
+            if mended in (None, sources):
+                break
+            sources = mended or sources
+    if is_dynamic and isinstance(errors[0].__cause__, RuleError | ValueError):
+        hint = "; a spec with `mlir:` can choose the dynamic extents in its `inputs`"
+        raise SpecError(errors[0].location, errors[0].message + hint)
+    raise errors[0]
+
+
+def _agreeing(
+    sources: Sources, arguments: Mapping[str, Type], clash: Mismatch, extent: int
+) -> Sources:
+    """Changes the first extent that we chose ourselves and that may be behind a mismatch."""
+    open_axes = [
+        (name, axis)
+        for name, source in sources.items()
+        for axis, declared in enumerate(arguments[name].extents or ())
+        if declared is None and source.type.shape[axis] == extent and extent in clash.extents
+    ]
+    behind = [
+        (name, axis) for name, axis in open_axes if any(name in each[0] for each in clash.places)
+    ]
+    # An input that has the shape of one of the tensors most likely is that tensor.
+    itself = [
+        (name, axis)
+        for name, axis in behind
+        if any(
+            (name in a, b, c) == (True, sources[name].type.shape, axis) for a, b, c in clash.places
+        )
+    ]
+    for name, axis in (itself or behind)[:1]:
+        own = sources[name].type
+        shape = (*own.shape[:axis], sum(clash.extents) - extent, *own.shape[axis + 1 :])
+        return sources | {name: Source("default", replace(own, shape=shape))}
+    return sources
+
+
+def suited(meaning: Meaning, sources: Sources, seed: int) -> tuple[Sources, list[Bounded]]:
+    """Narrows the inputs that are bare types to what their readers need. Also gives the results."""
+    bare = {name for name, source in sources.items() if source.generator == "default"}
+    # Wide integers first could be a loop's bound, or a tensor's extent.
+    trial = {name: _between(sources[name], 1, 2) for name in bare if _is_integer(sources[name])}
+    ranges: dict[str, tuple[float, float]] = {}
+    for turn in range(_ROUNDS):
+        data = {name: each.array(name, seed) for name, each in (sources | trial).items()}
+        results, trace = meaning.explore(data, _STEPS)
+        changed = _narrowed(sources, bare, trace.needs, ranges, seed, halves=turn > 0)
+        if (not trial and changed == sources) or turn == _ROUNDS - 1:
+            break
+        sources, trial = changed, {}
+    return sources, results
+
+
+def _is_integer(source: Source) -> bool:
+    return source.type.dtype.is_integer
+
+
+def _narrowed(
+    sources: Sources,
+    bare: set[str],
+    needs: Sequence[Need],
+    ranges: dict[str, tuple[float, float]],
+    seed: int,
+    halves: bool,
+) -> Sources:
+    """`ranges` are those chosen so far, and are updated."""
+    sources, before = dict(sources), dict(ranges)
+    for need in needs:
+        integers = {name for name in need.origins & bare if _is_integer(sources[name])}
+        # An integer is kept in range even where the function clamps it, or nearly all would be.
+        is_whole = isinstance(need.low, int)
+        for name in integers if is_whole else need.origins & bare if not need.is_met else ():
+            low, high = ranges.get(name, (-math.inf, math.inf))
+            low, high = max(low, need.low), min(high, need.high)
+            if halves and is_whole and not need.is_met and before.get(name) == (low, high):
+                high = low + (high - low) // 4  # it is scaled or added to on the way
+            ranges[name] = min(low, high), high
+            sources[name] = _between(sources[name], *ranges[name])
+    for need in needs:
+        for name in need.origins & bare if need.distinct_in else ():
+            sources[name] = _distinct(sources[name], need.distinct_in, seed)
+    return sources
+
+
+def _between(source: Source, low: float, high: float) -> Source:
+    dtype = source.type.dtype
+    if dtype.is_float:
+        return Source("uniform", source.type, (float(low), float(min(high, dtype.highest))))
+    ends = (min(max(math.ceil(end), dtype.lowest), dtype.highest) for end in (low, high))
+    return Source("integers", source.type, tuple(ends))
+
+
+def _distinct(source: Source, extents: Shape, seed: int) -> Source:
+    type_, depth = source.type, len(extents)
+    rows, room = type_.size // depth, math.prod(extents)
+    if not _is_integer(source) or rows > room or rows * depth != type_.size:
+        return source
+    if max(extents) - 1 > type_.dtype.highest:
+        return source
+    chosen = np.random.default_rng(abs(seed)).choice(room, rows, replace=False)
+    places = np.stack(np.unravel_index(chosen, extents), -1)
+    return Source("values", type_, tuple(places.reshape(-1).tolist()))
+
+
+def cautious(sources: Sources) -> Sources:
+    """For a function that could not be tried: 0 is an index into anything."""
+    bare = (name for name, s in sources.items() if s.generator == "default" and _is_integer(s))
+    return sources | {name: _between(sources[name], 0, 0) for name in bare}

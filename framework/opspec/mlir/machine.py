@@ -1,0 +1,286 @@
+"""Runs MLIR's ops on bounded arrays.
+
+A scalar inside a linalg body is an array with an axis for each loop, of extent 1 where it does not
+vary. So one function an op serves tensors, scalars and whole loop nests.
+"""
+
+import itertools
+import math
+import weakref
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+
+from opspec.errors import SpecError
+from opspec.mlir.literals import DYNAMIC, integers, too_large
+from opspec.mlir.syntax import Block, Module, Op
+from opspec.program import limits
+from opspec.reference.bounded import Bounded, unsure
+from opspec.reference.evaluation import Output, Walk
+from opspec.reference.propagation import Formula, moved
+from opspec.reference.sampling import Samples
+from opspec_lowering.graph import Array, Node, Ref, Shape, TensorType
+from opspec_lowering.graph.dtypes import I64, DType
+from opspec_lowering.graph.errors import RuleError, require
+
+_ELEMENTS_A_STEP = 4096  # take about as long as an op's own overhead
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    name: str
+    bounded: Bounded
+    origins: frozenset[str] = frozenset()  # the inputs that it is computed from
+
+    @property
+    def array(self) -> Array:
+        return self.bounded.value
+
+    @property
+    def shape(self) -> Shape:
+        return self.bounded.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.bounded.dtype
+
+
+Scope = dict[str, Value]
+Meaning = Callable[["Machine", Op, list[Value]], Value | Sequence[Value]]
+MEANINGS: dict[str, Meaning] = {}
+_Function = TypeVar("_Function", bound=Meaning)
+
+
+def means(*names: str) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        MEANINGS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+class Mismatch(RuleError):
+    """Two extents that an op needs to be equal."""
+
+    def __init__(self, first: int, second: int, places: Sequence[tuple[Value, int]]) -> None:
+        """`places` are the tensors that have them, each with the axis."""
+        super().__init__(f"the extents {first} and {second} must be equal")
+        self.extents = first, second
+        self.places = [(x.origins, x.shape, axis) for x, axis in places]
+
+
+@dataclass(frozen=True)
+class Need:
+    """What an op asks of the inputs that one of its operands comes from."""
+
+    origins: frozenset[str]
+    low: float
+    high: float
+    is_met: bool
+    # For a scatter: the extents that its positions, which must all differ, are in.
+    distinct_in: Shape = ()
+
+
+@dataclass
+class Trace:
+    """What a run came across."""
+
+    needs: list[Need] = field(default_factory=list)
+    readers: dict[str, set[str]] = field(default_factory=dict)  # for each op, the inputs behind it
+    undefined: dict[str, None] = field(default_factory=dict)  # located causes of poison
+
+
+class Machine:
+    def __init__(self, module: Module, walk: Walk, samples: Samples, steps: int) -> None:
+        """`steps` is how much work loops may take."""
+        self.module = module
+        self.trace = Trace()
+        self.scope: Scope = {}
+        self.cells: Scope = {}  # globals, and the tensors that a dispatch stores to
+        self.loops: Shape = ()  # of the linalg op whose body is running
+        self.active: Array = np.array(True)  # where in those loops the current branch is taken
+        self.op = module.root
+        self.may_diverge = ""  # where a device may first take another path
+        self.depth = 0  # of calls
+        self._walk, self._samples = walk, samples
+        self._steps, self._steps_left, self._looping = steps, steps, 0
+        self._numbers = itertools.count()
+
+    def run(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
+        """A block of the current op. Gives what it yields."""
+        bound = dict(zip(block.arguments, arguments, strict=False))
+        return self.compute(block, block.yielded, bound, effects=True)
+
+    def compute(
+        self, block: Block, wanted: Sequence[str], known: Mapping[str, Value], effects: bool = False
+    ) -> list[Value]:
+        """Runs only the ops that these values of the block need."""
+        ops = block.cone(wanted, known, effects)
+        last_use = {name: op for op in ops for name in op.uses}
+        outer, self.scope = self.scope, {**self.scope, **known}
+        try:
+            for op in ops:
+                self.execute(op)
+                for name in op.uses.difference(wanted):
+                    if last_use[name] is op:
+                        del self.scope[name]
+            return [self.scope[name] for name in wanted]
+        finally:
+            self.scope = outer
+
+    def execute(self, op: Op) -> None:
+        meaning = MEANINGS.get(op.name) or MEANINGS.get(op.name.partition(".")[0] + ".*")
+        if meaning is None:
+            raise SpecError(op.location, f"the evaluator lacks the op {op.name}")
+        with self.at(op):
+            made = meaning(self, op, [self.scope[name] for name in op.operands])
+        results = [made] if isinstance(made, Value) else made
+        self.scope.update(zip(op.results, results, strict=True))
+        if self._looping:
+            self._steps_left -= sum(y.array.size for y in results) // _ELEMENTS_A_STEP + 1
+
+    @contextmanager
+    def at(self, op: Op) -> Iterator[None]:
+        """Gives an error the op's name and place."""
+        outer, self.op = self.op, op
+        try:
+            yield
+        except (RuleError, ValueError, IndexError) as error:  # NumPy's are about shapes
+            raise SpecError(op.location, f"{op.name}: {error}") from error
+        finally:
+            self.op = outer
+
+    @contextmanager
+    def looping(self, turns: int = 0) -> Iterator[Callable[[], None]]:
+        """Gives what to call at each turn, so that a loop which never ends is an error."""
+        message = f"its loop is over the evaluator's limit of {self._steps:,} steps"
+
+        def turn() -> None:
+            self._steps_left -= 1
+            require(self._steps_left > 0, message)
+
+        require(turns < self._steps_left, message)
+        self._looping += 1
+        try:
+            yield turn
+        finally:
+            self._looping -= 1
+
+    def value(self, bounded: Bounded, origins: frozenset[str] = frozenset()) -> Value:
+        return Value(f"%{next(self._numbers)}", bounded, origins)
+
+    def exact(self, array: Array | int, dtype: DType = I64) -> Value:
+        return self.value(Bounded(np.asarray(array), dtype, given=True))
+
+    def empty(self, shape: Shape, dtype: DType) -> Value:
+        """A tensor that may hold anything."""
+        require(math.prod(shape) <= limits.MLIR_ELEMENTS, too_large(math.prod(shape)))
+        zeros = Bounded(np.broadcast_to(np.zeros(()), shape), dtype)
+        return self.value(replace(unsure(zeros, np.array(True)), given=True))
+
+    def step(self, kind: str, formula: Callable[..., Bounded], *operands: Value) -> Value:
+        """One result that `formula` computes. `kind` is the reference's op that is alike."""
+        origins = origins_of(operands)
+        self.trace.readers.setdefault(kind, set()).update(origins)
+        if not any(x.bounded.error or x.dtype.is_float for x in operands):
+            y = formula(*(x.bounded for x in operands))
+            if y.error is None:
+                return self.value(y, origins)
+        return self._walked(kind, formula, operands, rounds=True)
+
+    def move(self, move: Formula, *operands: Value, repeats: bool = False) -> Value:
+        """Exact data movement, as the reference's `moved`."""
+
+        def formula(*bounded: Bounded) -> Bounded:
+            y = moved(move, *bounded, repeats=repeats)
+            was_empty = len(bounded) > 1 and y.error and not y.error.radius.any()
+            return replace(y, error=None) if was_empty else y
+
+        if any(x.bounded.error for x in operands):
+            return self._walked("reshape", formula, operands, rounds=False)
+        return self.value(formula(*(x.bounded for x in operands)), origins_of(operands))
+
+    def spread(self, x: Value, shape: Shape) -> Value:
+        if x.shape == shape:
+            return x
+        require(math.prod(shape) <= limits.MLIR_ELEMENTS, too_large(math.prod(shape)))
+        repeats = math.prod(shape) > x.array.size
+        return self.move(lambda a: np.broadcast_to(a, shape), x, repeats=repeats)
+
+    def unknown(self, x: Value, where: Array, cause: str = "") -> Value:
+        """x, with any result allowed at these elements. A cause makes it the program's fault."""
+        if not np.any(where):
+            return x
+        if cause and np.any(where & self.active):
+            self.trace.undefined[f"{self.op.location}: {self.op.name} {cause}"] = None
+        x = self.spread(x, np.broadcast_shapes(x.shape, np.shape(where)))
+        return self._walked("reshape", lambda y: unsure(y, where), [x], rounds=False)
+
+    def needs(self, x: Value, low: float, high: float, wrong: Array, extents: Shape = ()) -> None:
+        if x.origins:
+            is_met = not np.any(wrong & self.active)
+            self.trace.needs.append(Need(x.origins, low, high, is_met, extents))
+
+    def whole(self, x: Value) -> int:
+        """A size, an offset or a condition, which must be one number."""
+        require(
+            x.array.size == 1, "the evaluator needs this operand to be the same for each element"
+        )
+        return int(self.deciding(x).item())
+
+    def deciding(self, x: Value) -> Array:
+        """Of a value that decides what runs next. If a device may decide otherwise, all is open."""
+        if x.bounded.radius.any() and not self.may_diverge:
+            self.may_diverge = (
+                f"{self.op.location}: {self.op.name} goes by a value that is in doubt"
+            )
+        return x.array
+
+    def mixed(self, op: Op, key: str, dynamic: Sequence[Value]) -> list[int]:
+        """A list of numbers in an attribute, with those that operands give."""
+        given = iter(dynamic)
+        return [self.whole(next(given)) if n == DYNAMIC else n for n in integers(op.get(key))]
+
+    def output(self, x: Value) -> Output:
+        return Output(x.bounded, None, self._samples.typical_share(_ref(x), x.bounded))
+
+    def _walked(
+        self, kind: str, formula: Callable[..., Bounded], operands: Sequence[Value], rounds: bool
+    ) -> Value:
+        name = f"%{next(self._numbers)}"
+        result = Ref(name, TensorType(operands[0].dtype, operands[0].shape))
+        node = Node(kind, {"operands": tuple(map(_ref, operands))}, (result,), self.op.location)
+        (y,) = self._walk.step(
+            node,
+            lambda given: [formula(*(given[x.name] for x in operands))],
+            {x.name: x.bounded for x in operands},
+            self._samples,
+        )
+        value = Value(name, self._walk.kept(name, y) if rounds else y, origins_of(operands))
+        if name in self._samples.held:
+            weakref.finalize(value, self._samples.held.pop, name, None)
+        return value
+
+
+def _ref(x: Value) -> Ref:
+    return Ref(x.name, TensorType(x.dtype, x.shape))
+
+
+def origins_of(values: Collection[Value]) -> frozenset[str]:
+    return frozenset().union(*(x.origins for x in values))
+
+
+def segments(op: Op, operands: Sequence[Value]) -> list[list[Value]]:
+    """An op's operands, in the groups that it declares."""
+    sizes = integers(op.get("operandSegmentSizes") or op.get("operand_segment_sizes"))
+    ends = itertools.accumulate(sizes, initial=0)
+    return [list(operands[start:end]) for start, end in itertools.pairwise(ends)]
+
+
+def require_shape(x: Value, extents: Sequence[int | None], *others: Value) -> None:
+    for axis, (own, wanted) in enumerate(zip(x.shape, extents, strict=True)):
+        if wanted not in (None, own):
+            raise Mismatch(own, wanted or 0, [(each, axis) for each in (x, *others)])

@@ -1,0 +1,124 @@
+"""What a function gives for some data, and how far a correct device may be from that."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from opspec.errors import SpecError
+from opspec.mlir import ops, reading  # noqa: F401 (registers them)
+from opspec.mlir.literals import wrapped
+from opspec.mlir.machine import MEANINGS, Machine, Trace, Value
+from opspec.mlir.ops.control import called
+from opspec.mlir.ops.integers import unsigned
+from opspec.mlir.syntax import ENTRY, Module, Op
+from opspec.mlir.types import largest_tensor, type_of
+from opspec.program import limits
+from opspec.program.liberties import STRICT, Liberties
+from opspec.program.record import Program
+from opspec.program.tolerance import Tolerance
+from opspec.reference.bounded import Bounded
+from opspec.reference.evaluation import Evaluation, Output, Walk, evaluated, samples_for
+from opspec.reference.precision import rules, under
+from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.graph.dtypes import dtype_of
+
+# They have no meaning of their own: the op that holds them reads them.
+_STRUCTURE = re.compile(
+    r"builtin.module|\w+\.(func|global|initializer|return|yield)|cf\.(cond_)?br|linalg\..*"
+    r"|scf\.(condition|forall\.in_parallel)|tensor\.parallel_insert_slice"
+    r"|flow\.executable.*"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Meaning:
+    """A module in the dialects that the evaluator knows. Its function is `main`."""
+
+    module: Module
+
+    def evaluate(
+        self,
+        inputs: Mapping[str, Array],
+        outputs: Mapping[str, TensorType],
+        tolerances: Mapping[str, Tolerance],
+        allow: Liberties = STRICT,
+    ) -> Evaluation:
+        """`inputs` and `outputs` are in order. Raises SpecError."""
+        causes: dict[str, None] = {}
+
+        def walked(walk: Walk) -> dict[str, Output]:
+            m, results = self._run(inputs, walk, limits.MLIR_STEPS)
+            if m.may_diverge:
+                causes[m.may_diverge] = None
+                results = [m.unknown(y, np.array(True)) for y in results]
+            if any(np.isinf(y.bounded.radius).any() for y in results):
+                causes.update(m.trace.undefined)
+            made = zip(outputs.items(), results, strict=True)
+            return {name: self._as(m.output(y), name, type_) for (name, type_), y in made}
+
+        return dataclasses.replace(evaluated(walked, tolerances, allow), causes=tuple(causes))
+
+    def explore(self, inputs: Mapping[str, Array], steps: int) -> tuple[list[Bounded], Trace]:
+        """The results with no bound worth reading, and what was met on the way."""
+        with np.errstate(all="ignore"), under(dataclasses.replace(rules(), values_only=True)):
+            m, results = self._run(inputs, Walk(sampled=False, watches=False), steps)
+        return [y.bounded for y in results], m.trace
+
+    @property
+    def function(self) -> Op:
+        return self.module.symbols[ENTRY]
+
+    def _run(
+        self, inputs: Mapping[str, Array], walk: Walk, steps: int
+    ) -> tuple[Machine, list[Value]]:
+        m = Machine(self.module, walk, samples_for(largest_tensor(self.module.root)), steps)
+        with m.at(self.function):
+            try:
+                for op in self.module.root.body.ops:
+                    if op.name == "util.initializer":
+                        called(m, op, [])
+                return m, called(m, self.function, _arguments(m, inputs))
+            except RecursionError:
+                raise SpecError(m.op.location, "its regions and calls nest too deeply") from None
+
+    def _as(self, output: Output, name: str, type_: TensorType) -> Output:
+        y = output.bounded
+        if y.shape != type_.shape:
+            shapes = f"{list(y.shape)} with this data, not {list(type_.shape)}"
+            raise SpecError(self.function.location, f"the shape of {name} is {shapes}")
+        if y.dtype != type_.dtype:
+            sign = "u" if type_.dtype.kind == "unsigned" else ""
+            y = unsigned(y, type_of(f"i{type_.dtype.bits}")) if sign else y
+            y = dataclasses.replace(y, dtype=type_.dtype)
+        return dataclasses.replace(output, bounded=y)
+
+
+@lru_cache(16)
+def meaning_of(text: str, file: str) -> Meaning:
+    """Other dialects go through IREE's input conversion first. Raises SpecError."""
+    module = reading.parsed(text, file)
+    names = {op.name for op in module.root.nested()} - MEANINGS.keys()
+    if not all(map(_STRUCTURE.fullmatch, names)) or "!torch." in text:
+        module = reading.converted(text, file)
+    return Meaning(module)
+
+
+def meaning_in(program: Program) -> Meaning:
+    assert program.mlir_file
+    return meaning_of(program.mlir_file.text_with_locations, program.mlir_file.file)
+
+
+def _arguments(m: Machine, inputs: Mapping[str, Array]) -> Sequence[Value]:
+    values = []
+    for name, array in inputs.items():
+        dtype = dtype_of(array)
+        assert dtype
+        held = dtype if dtype.is_float else type_of(dtype.mlir).held
+        if dtype.is_integer:
+            array = wrapped(array.astype(held.numpy), type_of(dtype.mlir))
+        values.append(m.value(Bounded(array, held, given=True), frozenset([name])))
+    return values

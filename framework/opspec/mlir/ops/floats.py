@@ -1,0 +1,173 @@
+"""arith and math on floats."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+
+from opspec.mlir.literals import integers
+from opspec.mlir.machine import MEANINGS, Machine, Value, means
+from opspec.mlir.syntax import Op
+from opspec.mlir.types import type_of
+from opspec.reference.bounded import Bounded, constant, flushable, plus, rounded, within
+from opspec.reference.ops import arithmetic, functions, logic
+from opspec.reference.ops.conversion import convert
+from opspec.reference.propagation import approximated, mapped, stepped
+from opspec.reference.registry import REFERENCES
+from opspec.reference.sums import finished
+from opspec_lowering.graph import Array
+from opspec_lowering.graph.dtypes import BOOL, F32, DType
+
+_SAME_NAME = "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt sin cos tan sinh cosh tanh erf floor"
+_INVERTED = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
+_AS_THE_REFERENCE = {
+    **{f"math.{name}": name for name in f"{_SAME_NAME} ceil trunc isnan isinf isfinite".split()},
+    **{f"math.a{name}": f"arc{name}" for name in _INVERTED},
+    "math.absf": "abs",
+    "math.fpowi": "pown",
+    "math.powf": "pow",
+    "math.roundeven": "round",
+    "arith.addf": "add",
+    "arith.subf": "subtract",
+    "arith.mulf": "multiply",
+    "arith.divf": "divide",
+    "arith.remf": "fmod",
+    "arith.negf": "negative",
+    "arith.maximumf": "maximum",
+    "arith.minimumf": "minimum",
+}
+# Data that a function's first operand can be given if it is outside the domain.
+_DOMAINS = {
+    **dict.fromkeys(("log", "log2", "log10", "log1p", "sqrt", "rsqrt", "pow"), (0.5, 2.0)),
+    "arccosh": (1.5, 3.0),
+}
+_ORDERS = ("equal", "greater", "greater_equal", "less", "less_equal")
+
+
+@means(*_AS_THE_REFERENCE)
+def _as_the_reference(m: Machine, op: Op, operands: list[Value]) -> Value:
+    kind = _AS_THE_REFERENCE[op.name]
+    formula: Callable[..., Bounded] = REFERENCES[kind]  # type: ignore[assignment]
+    y = m.step(kind, formula, *operands)
+    if kind in _DOMAINS:
+        m.needs(operands[0], *_DOMAINS[kind], np.isnan(y.array) & ~np.isnan(operands[0].array))
+    return y
+
+
+def _ignoring_nan(pick: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
+    return mapped(pick, a, b)
+
+
+def _rounded_away(values: Array) -> Array:
+    whole = np.trunc(values)
+    return np.where(np.abs(values - whole) >= 0.5, whole + np.sign(values), whole)
+
+
+def _copysign(size: Bounded, sign: Bounded) -> Bounded:
+    sign = flushable(sign)
+    y = mapped(lambda a: np.copysign(a, sign.value), size, slopes=lambda _: (1.0,))
+    # A computed zero or NaN may have either sign.
+    either = ~(np.abs(sign.value) > sign.radius) & ((sign.radius > 0) | (not sign.given))
+    reach = np.where(either & ~np.isnan(y.value), 2 * np.abs(y.value), 0)
+    return plus(y, within(reach)) if reach.any() else y
+
+
+def _erfc(x: Bounded) -> Bounded:
+    y = mapped(np.vectorize(math.erfc, otypes=[np.float64]), x)
+    return approximated(y, functions.exp_budget(np.square(x.value)))
+
+
+def _cbrt(x: Bounded) -> Bounded:
+    return approximated(mapped(np.cbrt, x), arithmetic.power_budget(x.value, 1 / 3))
+
+
+def _isnormal(x: Bounded) -> Bounded:
+    large = logic.greater_equal(arithmetic.abs_(x), constant(x.dtype.smallest_normal, x.dtype))
+    return logic.logical_and(large, logic.isfinite(x))
+
+
+def _define(name: str, kind: str, formula: Callable[..., Bounded]) -> None:
+    MEANINGS[name] = lambda m, _, operands: m.step(kind, formula, *operands)
+
+
+_define("arith.maxnumf", "maximum", partial(_ignoring_nan, np.fmax))
+_define("arith.minnumf", "minimum", partial(_ignoring_nan, np.fmin))
+_define("math.cbrt", "sqrt", _cbrt)
+_define("math.clampf", "clip", arithmetic.clip)
+_define("math.copysign", "sign", _copysign)
+_define("math.erfc", "erf", _erfc)
+_define("math.fma", "add", lambda a, b, c: arithmetic.add(arithmetic.multiply(a, b), c))
+_define("math.isnormal", "less", _isnormal)
+_define("math.round", "round", partial(stepped, _rounded_away))
+
+
+@means("math.sincos")
+def _sincos(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
+    return [m.step("sin", functions.sin, *operands), m.step("cos", functions.cos, *operands)]
+
+
+@means("arith.cmpf")
+def _cmpf(m: Machine, op: Op, operands: list[Value]) -> Value:
+    """Predicates 1 to 7 are ordered; each of 8 to 14 is the negation of one of them."""
+    (predicate,) = integers(op.get("predicate"))
+    if predicate in (0, 15):
+        return m.exact(np.array(predicate == 15), BOOL)
+    negates = predicate > 7
+    ordered = {8: 6, 9: 5, 10: 4, 11: 3, 12: 2, 13: 1, 14: 7}.get(predicate, predicate)
+
+    def holds(a: Bounded, b: Bounded) -> Bounded:
+        if ordered == 7 or (operands[0] is operands[1] and ordered in (1, 3, 5)):
+            return logic.logical_not(reduce(logic.logical_or, map(logic.isnan, (a, b))))
+        if operands[0] is operands[1]:  # however uncertain it is, it is not less than itself
+            return Bounded(np.zeros(a.shape), BOOL)
+        if ordered == 6:
+            return logic.logical_or(logic.less(a, b), logic.greater(a, b))
+        made = REFERENCES[_ORDERS[ordered - 1]](a, b)
+        assert isinstance(made, Bounded)
+        return made
+
+    formula = (lambda a, b: logic.logical_not(holds(a, b))) if negates else holds
+    return m.step("less", formula, *operands)
+
+
+@means("arith.select")
+def _select(m: Machine, op: Op, operands: list[Value]) -> Value:
+    return selected(m, *operands)
+
+
+def selected(m: Machine, condition: Value, a: Value, b: Value) -> Value:
+    if condition.shape == () and condition.bounded.error is None:
+        return a if condition.array else b
+    return m.step("where", logic.where, replace(condition, origins=frozenset()), a, b)
+
+
+def to_float(x: Bounded, dtype: DType) -> Bounded:
+    """A compiler may keep a computed 16-bit value in f32. What it is given, it must round."""
+    if x.given or dtype.bits != 16 or x.dtype.bits <= 16 or not x.dtype.is_float:
+        y = convert(x, dtype)
+        return replace(y, given=x.given and y.error is None)
+    return finished(x, dtype) if x.accumulator else rounded(flushable(x), dtype)
+
+
+@means("arith.extf", "arith.truncf", "arith.convertf")
+def _resized(m: Machine, op: Op, operands: list[Value]) -> Value:
+    dtype = type_of(op.result_types[0]).held
+    if (mode := integers(op.get("roundingmode"))) and mode != [0]:  # either neighbour will do
+        return m.step("convert", lambda x: rounded(x, dtype, ulps=0.5), *operands)
+    return m.step("convert", partial(to_float, dtype=dtype), *operands)
+
+
+@means("arith.scaling_extf", "arith.scaling_truncf")
+def _scaled(m: Machine, op: Op, operands: list[Value]) -> Value:
+    dtype = type_of(op.result_types[0]).held
+
+    def formula(x: Bounded, scale: Bounded) -> Bounded:
+        # Only the scale's exponent counts, so the product is exact but for its range.
+        power = 2.0 ** np.floor(np.log2(np.abs(scale.value)))
+        factor = power if op.name.endswith("extf") else 1 / power
+        y = mapped(lambda a: a * factor, convert(x, F32), slopes=lambda _: (factor,))
+        return convert(flushable(y), dtype)
+
+    return m.step("convert", formula, *operands)

@@ -1,0 +1,211 @@
+"""arith and math on integers, and the casts that they take part in."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from opspec.mlir.literals import integers, wrapped
+from opspec.mlir.machine import Machine, Value, means
+from opspec.mlir.ops.floats import to_float
+from opspec.mlir.syntax import Op
+from opspec.mlir.types import Type, type_of
+from opspec.reference.bounded import Bounded, unsure
+from opspec.reference.ops import arithmetic, bitwise, logic
+from opspec.reference.ops.conversion import bitcast, convert
+from opspec.reference.propagation import mapped
+from opspec_lowering.graph import Array
+from opspec_lowering.graph.dtypes import BOOL, DTYPES, I8, I64, U8
+
+Formula = Callable[..., Bounded]
+
+
+def signed(x: Bounded, type_: Type) -> Bounded:
+    if x.dtype != BOOL:
+        return x
+    return Bounded(-x.value.astype(np.int8), I8, x.error)
+
+
+def unsigned(x: Bounded, type_: Type) -> Bounded:
+    if x.dtype == BOOL:
+        return convert(x, U8)
+    y = convert(x, DTYPES[f"u{x.dtype.bits}"])
+    if type_.bits < x.dtype.bits:
+        y = replace(y, value=y.value & (2**type_.bits - 1))
+    return replace(y, given=x.given)
+
+
+def held(x: Bounded, type_: Type) -> Bounded:
+    """The low bits of any integer."""
+    if x.dtype == BOOL and type_.held == BOOL:
+        return x
+    if type_.held == BOOL:
+        return logic.truth(wrapped(x.value, type_), x.radius > 0)
+    if type_.bits == type_.held.bits:
+        y = x if x.dtype == type_.held else convert(x, type_.held)
+        return replace(y, given=x.given, admits=x.admits)
+    y = Bounded(wrapped(x.value, type_), type_.held, x.error)
+    return unsure(y, (x.radius > 0) & (np.abs(y.value + 0.5) + x.radius > 2 ** (type_.bits - 1)))
+
+
+def _ceiling(a: Bounded, b: Bounded) -> Bounded:
+    return mapped(lambda p, q: p // q + (p % q != 0), a, b)
+
+
+def _counted(count: Callable[[Array], Array]) -> Formula:
+    """`count` takes each element's bits, lowest first."""
+    return lambda x, bits: mapped(
+        lambda a: count(a[..., None] >> np.arange(bits, dtype=a.dtype) & 1), x
+    )
+
+
+def _zeros_first(bits: Array) -> Array:
+    return np.asarray((bits.cumsum(-1) == 0).sum(-1))
+
+
+# How each reads its operands, and the op of the reference that it is like.
+_PLAIN: dict[str, tuple[Callable[[Bounded, Type], Bounded], str, Formula]] = {
+    "addi": (signed, "add", arithmetic.add),
+    "subi": (signed, "subtract", arithmetic.subtract),
+    "muli": (signed, "multiply", arithmetic.multiply),
+    "andi": (signed, "bitwise_and", bitwise.bitwise_and),
+    "ori": (signed, "bitwise_or", bitwise.bitwise_or),
+    "xori": (signed, "bitwise_xor", bitwise.bitwise_xor),
+    "maxsi": (signed, "maximum", arithmetic.maximum),
+    "minsi": (signed, "minimum", arithmetic.minimum),
+    "maxui": (unsigned, "maximum", arithmetic.maximum),
+    "minui": (unsigned, "minimum", arithmetic.minimum),
+    "absi": (signed, "abs", arithmetic.abs_),
+    "ipowi": (signed, "pow", arithmetic.pow_),
+}
+_DIVISIONS = {
+    "divsi": (signed, "floor_divide", arithmetic.divide),
+    "divui": (unsigned, "floor_divide", arithmetic.divide),
+    "remsi": (signed, "mod", arithmetic.fmod),
+    "remui": (unsigned, "mod", arithmetic.fmod),
+    "floordivsi": (signed, "floor_divide", arithmetic.floor_divide),
+    "ceildivsi": (signed, "floor_divide", _ceiling),
+    "ceildivui": (unsigned, "floor_divide", _ceiling),
+}
+_SHIFTS = {
+    "shli": (unsigned, "left_shift", bitwise.left_shift),
+    "shrui": (unsigned, "right_shift", bitwise.right_shift),
+    "shrsi": (signed, "right_shift", bitwise.right_shift),
+}
+_ALL = {**_PLAIN, **_DIVISIONS, **_SHIFTS}
+_ON_TRUTHS = {"andi": logic.logical_and, "ori": logic.logical_or, "xori": logic.logical_xor}
+_COUNTS = {
+    "math.ctpop": _counted(lambda bits: bits.sum(-1)),
+    "math.cttz": _counted(_zeros_first),
+    "math.ctlz": _counted(lambda bits: _zeros_first(bits[..., ::-1])),
+}
+_ORDERS = (logic.less, logic.less_equal, logic.greater, logic.greater_equal)
+
+
+@means(*(f"{'math' if name in ('absi', 'ipowi') else 'arith'}.{name}" for name in _PLAIN))
+def _plain(m: Machine, op: Op, operands: list[Value]) -> Value:
+    name, type_ = op.name.partition(".")[2], type_of(op.result_types[0])
+    read, kind, formula = _ALL[name]
+    if type_.held == BOOL and name in _ON_TRUTHS:
+        return m.step(kind, _ON_TRUTHS[name], *operands)
+    return m.step(kind, lambda *xs: held(formula(*(read(x, type_) for x in xs)), type_), *operands)
+
+
+@means(*(f"arith.{name}" for name in _DIVISIONS))
+def _division(m: Machine, op: Op, operands: list[Value]) -> Value:
+    a, b = (x.array for x in operands)
+    undefined = b == 0
+    m.needs(operands[1], 1, 64, undefined)
+    if op.name.endswith("divsi"):
+        undefined = undefined | (b == -1) & (a == -(2 ** (type_of(op.result_types[0]).bits - 1)))
+    return m.unknown(_plain(m, op, operands), undefined, "divides by zero, or overflows")
+
+
+@means(*(f"arith.{name}" for name in _SHIFTS))
+def _shift(m: Machine, op: Op, operands: list[Value]) -> Value:
+    bits, count = type_of(op.result_types[0]).bits, operands[1].array
+    undefined = (count < 0) | (count >= bits)
+    m.needs(operands[1], 0, bits - 1, undefined)
+    return m.unknown(_plain(m, op, operands), undefined, f"shifts by {bits} bits or more")
+
+
+@means(*_COUNTS)
+def _count(m: Machine, op: Op, operands: list[Value]) -> Value:
+    type_, count = type_of(op.result_types[0]), _COUNTS[op.name]
+    return m.step("invert", lambda x: held(count(unsigned(x, type_), type_.bits), type_), *operands)
+
+
+@means("arith.mulsi_extended", "arith.mului_extended", "arith.addui_extended")
+def _extended(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
+    type_ = type_of(op.operand_types[0])
+    read = signed if "mulsi" in op.name else unsigned
+
+    def part(shift: int, result: Type, a: Bounded, b: Bounded) -> Bounded:
+        p, q = (np.atleast_1d(read(x, type_).value).astype(object) for x in (a, b))
+        bits = ((p + q if "add" in op.name else p * q) >> shift) % 2**64
+        doubtful = a.radius + b.radius > 0
+        low = wrapped(bits.astype(np.uint64).reshape(doubtful.shape), result)
+        return unsure(Bounded(low, result.held), doubtful)
+
+    parts = zip((0, type_.bits), map(type_of, op.result_types), strict=True)
+    return [m.step("multiply", partial(part, *each), *operands) for each in parts]
+
+
+@means("arith.cmpi")
+def _cmpi(m: Machine, op: Op, operands: list[Value]) -> Value:
+    (predicate,), type_ = integers(op.get("predicate")), type_of(op.operand_types[0])
+    compare = (logic.equal, logic.not_equal, *_ORDERS, *_ORDERS)[predicate]
+    read = unsigned if predicate > 5 else signed
+    return m.step("less", lambda a, b: compare(read(a, type_), read(b, type_)), *operands)
+
+
+@means(*(f"arith.{name}" for name in ("extsi", "extui", "trunci", "index_cast", "index_castui")))
+def _resized(m: Machine, op: Op, operands: list[Value]) -> Value:
+    source, result = type_of(op.operand_types[0]), type_of(op.result_types[0])
+    read = unsigned if op.name.endswith("ui") else signed
+    return m.step("convert", lambda x: held(read(x, source), result), *operands)
+
+
+@means("arith.sitofp", "arith.uitofp")
+def _to_float(m: Machine, op: Op, operands: list[Value]) -> Value:
+    source, result = type_of(op.operand_types[0]), type_of(op.result_types[0])
+    read = unsigned if op.name == "arith.uitofp" else signed
+    return m.step("convert", lambda x: to_float(read(x, source), result.held), *operands)
+
+
+@means("arith.fptosi", "arith.fptoui")
+def _to_integer(m: Machine, op: Op, operands: list[Value]) -> Value:
+    result, (x,) = type_of(op.result_types[0]), operands
+    low, high = -(2.0 ** (result.bits - 1)), 2.0 ** (result.bits - 1)
+    through = I64
+    if op.name == "arith.fptoui":
+        low, high, through = 0.0, 2 * high, DTYPES["u64"] if result.bits == 64 else I64
+    y = m.step("convert", lambda a: held(convert(a, through), result), x)
+    outside = ~((np.trunc(x.array) >= low) & (x.array < high))
+    m.needs(x, 0.0, min(high - 1, 100.0), outside)
+    reach = x.bounded.radius
+    near = (np.trunc(x.array - reach) < low) | (x.array + reach >= high)
+    return m.unknown(m.unknown(y, near & ~outside), outside, "converts a value that does not fit")
+
+
+@means("arith.bitcast", "tensor.bitcast")
+def _bitcast(m: Machine, op: Op, operands: list[Value]) -> Value:
+    source, result = type_of(op.operand_types[0]), type_of(op.result_types[0])
+    return m.step("convert", lambda x: from_bits(bits_of(x, source), result), *operands)
+
+
+def bits_of(x: Bounded, type_: Type) -> Bounded:
+    """As an unsigned integer."""
+    if type_.is_integer:
+        return unsigned(x, type_)
+    return replace(bitcast(x, DTYPES[f"u{8 * x.dtype.numpy.itemsize}"]), given=x.given)
+
+
+def from_bits(bits: Bounded, type_: Type) -> Bounded:
+    if type_.is_integer:
+        return held(bits, type_)
+    raw = bits.value.astype(f"u{type_.held.numpy.itemsize}")
+    return unsure(
+        Bounded(raw.view(type_.held.numpy), type_.held, given=bits.given), bits.radius > 0
+    )

@@ -1,0 +1,152 @@
+"""A user's function as a program: beside a graph, or with its own meaning as the reference."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from opspec.errors import SpecError
+from opspec.mlir import inputs
+from opspec.mlir.functions import Function
+from opspec.mlir.meaning import meaning_of
+from opspec.mlir.types import Type
+from opspec.program import limits
+from opspec.program.data import Source
+from opspec.program.mlir import UsersMlir
+from opspec.program.record import Program
+from opspec_lowering.graph import Graph, Location, Ref, Shape, TensorType
+from opspec_lowering.graph.dtypes import DType
+from opspec_lowering.graph.errors import suggestion
+
+# A larger case is not tried out before the run has seen whether there is memory for it.
+_TRIED_ELEMENTS = 1 << 24
+
+
+def substituted(text: str, file: str, variables: Mapping[str, Any]) -> str:
+    """With each `${NAME}` replaced. A list is a shape where an `x` follows it."""
+
+    def value(found: re.Match[str]) -> str:
+        before = text[: found.start()].rpartition("\n")[2]
+        at = Location(file, text.count("\n", 0, found.start()) + 1, len(before) + 1)
+        if found[1] not in variables:
+            if "//" in before:
+                return found[0]
+            raise SpecError(at, f"unknown variable '{found[1]}'{suggestion(found[1], variables)}")
+        held = variables[found[1]]
+        if isinstance(held, tuple) and found[2]:
+            return "".join(f"{_spelt(each, at)}x" for each in held)
+        return _spelt(held, at) + found[2]
+
+    return re.sub(r"\$\{(\w+)\}(x?)", value, text)
+
+
+def _spelt(value: Any, at: Location) -> str:
+    match value:
+        case DType():
+            return value.mlir
+        case TensorType():
+            return Type(value.dtype.mlir, value.shape).with_element(value.dtype.mlir)
+        case bool():
+            return str(value).lower()
+        case int():
+            return str(int(value))
+        case float():
+            return f"{value:.17e}" if "." not in repr(value) else repr(value)
+        case tuple():
+            return f"[{', '.join(_spelt(each, at) for each in value)}]"
+        case str() if re.fullmatch(r"[\w.?+-]*", value):
+            return value
+    raise SpecError(
+        at, f"only numbers, dtypes, words and lists of them go into MLIR, got {value!r}"
+    )
+
+
+def beside(program: Program, function: Function, at: Location) -> Program:
+    """The graph stays the reference."""
+    boundary, graph = function.boundary, program.graph
+    ours = [[ref.type for ref in refs] for refs in (graph.inputs, graph.outputs.values())]
+    theirs = [boundary.arguments, list(boundary.results.values())]
+    if boundary.checks:
+        raise SpecError(at, f"@{function.symbol} has checks of its own, so it takes no `graph`")
+    if not all(map(_all_fit, ours, theirs)):
+        raise SpecError(
+            at,
+            f"@{function.symbol} does not have the graph's signature\n"
+            f"  {function.location}: {_signature(*map(_texts, theirs))}\n"
+            f"  the graph: {_signature(*ours)}",
+        )
+    return dataclasses.replace(program, mlir_file=function.record)
+
+
+def _all_fit(ours: Sequence[TensorType], theirs: Sequence[Type]) -> bool:
+    return len(ours) == len(theirs) and all(map(inputs.fits, ours, theirs))
+
+
+def _texts(types: Iterable[Type]) -> list[str]:
+    return [each.with_element(each.element) for each in types]
+
+
+def _signature(arguments: Iterable[object], results: Iterable[object]) -> str:
+    return f"({', '.join(map(str, arguments))}) -> ({', '.join(map(str, results))})"
+
+
+def alone(function: Function, given: Mapping[str, Source], seed: int, at: Location) -> Program:
+    """`given` are a spec's `inputs`, if it has any."""
+    boundary = function.boundary
+    record = dataclasses.replace(function.record, is_reference=True)
+    if given and not _all_fit([each.type for each in given.values()], boundary.arguments):
+        raise SpecError(
+            at,
+            f"`inputs` are not the arguments of @{function.symbol}\n"
+            f"  {function.location}: ({', '.join(_texts(boundary.arguments))})\n"
+            f"  the spec: ({', '.join(str(each.type) for each in given.values())})",
+        )
+    arguments = {f"arg{n}": type_ for n, type_ in enumerate(boundary.arguments)}
+    if (
+        not given
+        and function.is_alone
+        and (found := inputs.quoted(function.source, boundary.arguments))
+    ):
+        given = dict(zip(arguments, found, strict=True))
+        record = dataclasses.replace(record, quotes_its_inputs=True)
+    sources, shapes = _data(function, record, dict(given), arguments, seed)
+    outputs = {}
+    for (name, type_), shape in zip(boundary.results.items(), shapes, strict=True):
+        assert type_.dtype
+        outputs[name] = Ref(name, TensorType(type_.dtype, shape))
+    refs = tuple(Ref(name, source.type) for name, source in sources.items())
+    graph = Graph(refs, (), (), outputs, function.location)
+    return Program(graph, sources, seed=seed, locations=boundary.locations, mlir_file=record)
+
+
+def _data(
+    function: Function,
+    record: UsersMlir,
+    given: inputs.Sources,
+    arguments: Mapping[str, Type],
+    seed: int,
+) -> tuple[inputs.Sources, list[Shape]]:
+    """The inputs, and the results' shapes with them."""
+    sources, results = given or inputs.from_signature(arguments), function.boundary.results.values()
+    is_static = all(None not in (each.extents or ()) for each in results)
+    largest = max([record.largest, *(each.type.size for each in sources.values())])
+    if largest > limits.MLIR_ELEMENTS:
+        limit = f"{limits.MLIR_ELEMENTS:,} elements"
+        raise SpecError(function.location, f"one of its tensors is over the limit of {limit}")
+    bare = [each.type.dtype for each in sources.values() if each.generator == "default"]
+    is_open = not given and any(None in (each.extents or ()) for each in arguments.values())
+    is_cheap = largest <= _TRIED_ELEMENTS or any(dtype.is_integer for dtype in bare)
+    if not is_static or is_open or (bare and is_cheap):
+        try:
+            meaning = meaning_of(record.text_with_locations, record.file)
+            if given:
+                sources, values = inputs.suited(meaning, sources, seed)
+            else:
+                sources, values = inputs.with_extents(meaning, arguments, seed)
+            return sources, [y.shape for y in values]
+        except SpecError:
+            if not is_static or is_open:
+                raise
+            # The compiler may have more to say. If not, the verdict raises this again.
+            sources = inputs.cautious(sources)
+    return sources, [each.shape([]) for each in results]

@@ -1,0 +1,127 @@
+"""From a user's text to records, through IREE's own parser in a child process."""
+
+import importlib.util
+import re
+import subprocess
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from opspec.errors import SpecError
+from opspec.mlir.parsing import STDIN, parse
+from opspec.mlir.syntax import Module
+from opspec.program import limits
+from opspec_lowering.graph import Location
+
+GENERIC = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
+_BYTECODE = b"ML\xefR"
+_SECONDS = 60
+_SPLIT = re.compile(r"^(?=[ \t]*// -----)", re.M)
+_NOT_CODE = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//.*|->|[<>]=')
+_LOCATIONS = re.compile(r' loc\((?:#loc\d*|unknown|"[^"]*":\d+:\d+)\)|^#loc\d* = .*\n', re.M)
+# Folders with iree-opt and iree-compile, for text that the installed release cannot parse.
+_other_releases: list[Path] = []
+
+
+def also_read_with(folder: Path) -> None:
+    if folder not in _other_releases and (folder / "iree-opt").is_file():
+        _other_releases.append(folder)
+
+
+def read_file(path: Path, file: str) -> str:
+    """Bytecode comes back as text."""
+    try:
+        if path.stat().st_size > limits.MLIR_BYTES:
+            raise SpecError(Location(file), f"the file is over {limits.MLIR_BYTES >> 20} MiB")
+        data = path.read_bytes()
+        if data.startswith(_BYTECODE):
+            return _run(_installed(file) / "iree-opt", data, file, "--mlir-print-debuginfo")
+        # Web pages turn spaces into no-break ones.
+        return (
+            data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+        )
+    except OSError as error:
+        raise SpecError(Location(file), f"cannot read the file: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SpecError(Location(file, line), "the file is not UTF-8; save it as UTF-8") from None
+
+
+def parts(text: str) -> list[str]:
+    """What `// -----` divides it into. Blank lines keep each part's lines where they were."""
+    found, lines = [], 0
+    for part in _SPLIT.split(text):
+        if re.search(r"^[ \t]*(?!//)\S", part, re.M):
+            found.append("\n" * lines + part)
+        lines += part.count("\n")
+        if len(found) > limits.MLIR_PARTS:
+            return found
+    return found
+
+
+@lru_cache(64)
+def parsed(text: str, file: str) -> Module:
+    _require_shallow(text, file)
+    first = None
+    for folder in (_installed(file), *_other_releases):
+        try:
+            return parse(_run(folder / "iree-opt", text.encode(), file, *GENERIC), file, folder)
+        except SpecError as error:
+            first = first or error
+    assert first
+    raise first
+
+
+def printed(module: Module, file: str) -> tuple[str, str]:
+    """In the dialects' own syntax, which more releases take: without locations, and with them."""
+    tool = (module.tools or _installed(file)) / "iree-opt"
+    located = _run(tool, module.text().encode(), file, "--mlir-print-debuginfo").rstrip() + "\n"
+    return _LOCATIONS.sub("", located), located
+
+
+def converted(text: str, file: str) -> Module:
+    """After IREE's input conversion."""
+    folder = parsed(text, file).tools or _installed(file)
+    flags = ["--compile-to=input", "--iree-input-demote-f64-to-f32=false", *GENERIC]
+    return parse(_run(folder / "iree-compile", text.encode(), file, *flags), file, folder)
+
+
+def _installed(file: str) -> Path:
+    package = importlib.util.find_spec("iree")
+    for each in package.submodule_search_locations or () if package else ():
+        if (folder := Path(each, "compiler/_mlir_libs")).is_dir():
+            return folder
+    raise SpecError(Location(file), "MLIR needs IREE's compiler: pip install iree-base-compiler")
+
+
+def _run(tool: Path, data: bytes, file: str, *flags: str) -> str:
+    command = [str(tool), "-", "--mlir-disable-threading", *flags]
+    try:
+        done = subprocess.run(command, input=data, capture_output=True, timeout=_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise SpecError(Location(file), f"{tool.name} did not read it in {_SECONDS} s") from None
+    except OSError as error:
+        raise SpecError(Location(file), f"cannot start {tool}: {error.strerror}") from None
+    if done.returncode == 0:
+        return done.stdout.decode(errors="replace")
+    log = done.stderr.decode(errors="replace")
+    found = re.search(r"^(?:(.*?):(\d+)(?::(\d+))?: )?error: (.*)", log, re.M)
+    if not found:
+        raise SpecError(Location(file), f"{tool.name} crashed on it, with status {done.returncode}")
+    name = file if found[1] in (None, STDIN, "<unknown>") else found[1]
+    raise SpecError(
+        Location(name, int(found[2] or 1) or 1, int(found[3] or 1) or 1), found[4][:300]
+    )
+
+
+def _require_shallow(text: str, file: str) -> None:
+    """MLIR's parser runs out of stack, and then cannot say where."""
+    code = np.frombuffer(_NOT_CODE.sub("", text).encode(), np.uint8)
+    opening, closing = (np.isin(code, list(marks)) for marks in (b"([{<", b")]}>"))
+    places = np.flatnonzero(opening | closing)
+    deep = np.flatnonzero(np.where(opening[places], 1, -1).cumsum() > 4 * limits.MLIR_DEPTH)
+    if deep.size:
+        line = int(np.count_nonzero(code[: places[deep[0]]] == ord("\n"))) + 1
+        message = f"brackets nest deeper than the limit of {4 * limits.MLIR_DEPTH}"
+        raise SpecError(Location(file, line), message)

@@ -1,0 +1,94 @@
+"""MLIR's types, and the dtypes that hold their elements."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from opspec.mlir.parsing import items
+from opspec.mlir.syntax import Op
+from opspec_lowering.graph import Shape
+from opspec_lowering.graph.dtypes import BOOL, DTYPES, DType
+from opspec_lowering.graph.errors import RuleError
+
+Extents = tuple[int | None, ...]  # None is `?`
+
+_TENSOR = re.compile(r"(?:!\w+\.dispatch\.tensor<\w+:(?=tensor)(.*)>)|tensor<.*>", re.S)
+_TORCH = re.compile(r"!torch\.vtensor<\[(.*)\], ?(\w+)>")
+_FLOATS = {dtype.mlir: dtype for dtype in DTYPES.values() if dtype.is_float}
+
+
+@dataclass(frozen=True)
+class Type:
+    element: str
+    extents: Extents | None  # None for what is not a tensor
+    encoding: str = ""
+
+    @property
+    def bits(self) -> int:
+        if self.element == "index":
+            return 64
+        found = re.match(r"(?:[su]?i|b?f)(\d+)", self.element)
+        if not found:
+            raise self._lacking()
+        return int(found[1])
+
+    @property
+    def is_integer(self) -> bool:
+        return bool(re.fullmatch(r"index|[su]?i\d+", self.element))
+
+    @property
+    def held(self) -> DType:
+        """MLIR's integers have no sign and any width: they are held signed, in whole bytes."""
+        if self.element in _FLOATS:
+            return _FLOATS[self.element]
+        if not self.is_integer or not 0 < self.bits <= 64:
+            raise self._lacking()
+        if self.bits == 1:
+            return BOOL
+        return DTYPES[f"i{max(8, 1 << (self.bits - 1).bit_length())}"]
+
+    @property
+    def dtype(self) -> DType | None:
+        """Ours of exactly this element type, if there is one."""
+        name = self.element.replace("ui", "u").replace("si", "i")
+        if self.is_integer:
+            return BOOL if name == "i1" else DTYPES.get(name)
+        return _FLOATS.get(self.element)
+
+    def shape(self, dynamic: list[int]) -> Shape:
+        """Takes an extent from the front of `dynamic` for each `?`."""
+        return tuple(dynamic.pop(0) if n is None else n for n in self.extents or ())
+
+    def with_element(self, element: str) -> str:
+        if self.extents is None:
+            return element
+        extents = "".join(f"{'?' if n is None else n}x" for n in self.extents)
+        return f"tensor<{extents}{element}>"
+
+    def _lacking(self) -> RuleError:
+        return RuleError(f"the evaluator has no type {self.element}")
+
+
+@lru_cache(4096)
+def type_of(text: str) -> Type:
+    if torch := _TORCH.fullmatch(text):
+        return Type(torch[2], _extents(re.findall(r"\d+|\?", torch[1])))
+    tensor = _TENSOR.fullmatch(text)
+    if not tensor or text.startswith("tensor<*"):
+        return Type(text, None)
+    shaped, *encoding = items((tensor[1] or text).removeprefix("tensor"))
+    found = re.fullmatch(r"((?:(?:\d+|\?)x)*)(.*)", shaped, re.S)
+    assert found
+    return Type(found[2], _extents(found[1].split("x")[:-1]), "".join(encoding))
+
+
+def largest_tensor(root: Op) -> int:
+    """Its elements, counting 1 for a dynamic extent."""
+    types = {text for op in root.nested() for text in (*op.operand_types, *op.result_types)}
+    extents = (type_of(text).extents or () for text in types)
+    return max((math.prod(1 if n is None else n for n in each) for each in extents), default=0)
+
+
+def _extents(words: list[str]) -> Extents:
+    return tuple(None if word == "?" else int(word) for word in words)

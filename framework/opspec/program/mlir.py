@@ -1,0 +1,34 @@
+"""A function in a user's MLIR file, as a part of a program."""
+
+from dataclasses import dataclass
+
+from opspec.program.data import Source
+
+
+@dataclass(frozen=True)
+class Check:
+    """One of the function's `check.expect_*` ops, which has become an output."""
+
+    output: str
+    expected: Source | str  # its literal values, or the output that the function computes them in
+    atol: float = 0.0
+    rtol: float = 0.0
+
+
+@dataclass(frozen=True)
+class UsersMlir:
+    file: str  # what messages call it
+    source: str  # the part of the file that holds the function
+    function: str
+    # A module whose `main` is that function, and which only takes and returns tensors.
+    text: str
+    text_with_locations: str
+    is_reference: bool = (
+        False  # whether there is no graph, so that its own meaning is the reference
+    )
+    checks: tuple[Check, ...] = ()
+    takes_output_buffers: bool = False
+    quotes_its_inputs: bool = False  # whether the given data is from a command in its comments
+    largest: int = 0  # the elements of its largest tensor
+    # Where `source` has been saved on its own, if it has.
+    saved_as: str = ""
