@@ -77,8 +77,8 @@ def functions_in(text: str, file: str) -> dict[str, Function]:
     if len(parts) > limits.MLIR_PARTS:
         raise SpecError(Location(file), f"it has over {limits.MLIR_PARTS} parts between `// -----`")
     found, uses = dict[str, Function](), Counter[str]()
-    for part in parts:
-        for op in public_functions(reading.parsed(part, file)):
+    for part, module in zip(parts, reading.outlines(parts, file), strict=True):
+        for op in public_functions(module):
             name = op.symbol
             while name in found:
                 uses[op.symbol] += 1

@@ -1,8 +1,10 @@
 """From a user's text to records, through IREE's own parser in a child process."""
 
+import contextlib
 import importlib.util
 import re
 import subprocess
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from opspec_lowering.graph import Location
 GENERIC = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
 _BYTECODE = b"ML\xefR"
 _SECONDS = 60
+_MARKER = "\n// -----\n"
 _SPLIT = re.compile(r"^(?=[ \t]*// -----)", re.M)
 _NOT_CODE = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//.*|->|[<>]=')
 _LOCATIONS = re.compile(r' loc\((?:#loc\d*|unknown|"[^"]*":\d+:\d+)\)|^#loc\d* = .*\n', re.M)
@@ -71,6 +74,18 @@ def parsed(text: str, file: str) -> Module:
             first = first or error
     assert first
     raise first
+
+
+def outlines(texts: Sequence[str], file: str) -> list[Module]:
+    """As `parsed` of each, in one process. The locations are not to be trusted."""
+    if len(texts) > 1:
+        with contextlib.suppress(SpecError):  # alone, a part is told where it is wrong
+            joined = _MARKER.join(each.lstrip("\n").replace("// -----", "//") for each in texts)
+            _require_shallow(joined, file)
+            flags = "--split-input-file", "--mlir-print-op-generic"
+            generic = _run(_installed(file) / "iree-opt", joined.encode(), file, *flags)
+            return [parse(each, file) for each in generic.split(_MARKER)]
+    return [parsed(each, file) for each in texts]
 
 
 def printed(module: Module, file: str) -> tuple[str, str]:

@@ -18,4 +18,4 @@ MLIR_BYTES = 256 << 20
 MLIR_DEPTH = 48  # of regions, and of calls
 MLIR_ELEMENTS = 1 << 28  # in a tensor, or in a loop nest that is no contraction
 MLIR_STEPS = 300_000  # ops that run inside loops
-MLIR_PARTS = 500  # between `// -----` lines
+MLIR_PARTS = 2_000  # between `// -----` lines
