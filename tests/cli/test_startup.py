@@ -11,3 +11,8 @@ def test_check_imports_nothing_that_only_a_run_needs(project):
     assert "opspec.spec.loading" in imported
     heavy = ("iree", "pytest", "filelock", "PIL", "opspec.reference", "opspec.backends.iree")
     assert [name for name in imported if name.startswith(heavy)] == []
+
+
+def test_a_clean_run_has_no_warning_about_what_was_imported_early(project):
+    project.write("a.yaml", RIGHT)
+    project.opspec("run", "a.yaml").assert_outcomes(passed=1, warnings=0)

@@ -187,7 +187,7 @@ def _sends_batches(config: pytest.Config) -> bool:
 def pytest_xdist_make_scheduler(config: pytest.Config, log: Any) -> Any:
     if not _sends_batches(config):
         return None
-    from opspec.plugin.distribution import BatchScheduling
+    from opspec.plugin.scheduling import BatchScheduling
 
     return BatchScheduling(config, log)
 

@@ -4,9 +4,6 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
-from functools import cached_property
-
-from xdist.scheduler import LoadScopeScheduling
 
 _SPEC_TEST = re.compile(r"(.*\.ya?ml::.*\[.*?)[^-\[]*\]", re.IGNORECASE)
 
@@ -21,13 +18,3 @@ def batch_numbers(test_ids: Sequence[str], workers: int, most: int) -> dict[str,
     count = max(math.ceil(len(cases) / most / workers), 2) * workers
     numbers = (position * count // len(cases) for position in itertools.count())
     return {test: n for tests, n in zip(cases.values(), numbers, strict=False) for test in tests}
-
-
-class BatchScheduling(LoadScopeScheduling):  # type: ignore[misc]
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
-        most = self.config.getoption("opspec_batch") or 64
-        return batch_numbers(self.collection, self.numnodes, most)
-
-    def _split_scope(self, nodeid: str) -> str:
-        return f"batch {self._numbers[nodeid]}" if nodeid in self._numbers else nodeid

@@ -102,7 +102,7 @@ class Compiler:
         if len(keys) < 2:
             return {}
         # A batch cannot show which case hangs, so the whole timeout is kept for each case alone.
-        patience = min(self._timeout / 4, 10 + len(keys))
+        patience = min(self._timeout / 4, 40 + len(keys))
         try:
             text = batched(texts, [function_name(key) for key in keys])
             data = self._compile(text, target, patience)
