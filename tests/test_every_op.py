@@ -78,7 +78,7 @@ def test_op_is_lowered_to_what_the_manual_says(name):
     for lowering, node in nodes.items():
         inputs = tuple(dict.fromkeys(x for x in node.operands if isinstance(x, Ref)))
         graph = Graph(inputs, (), (node,), {y.name: y for y in node.results}, node.location)
-        found = set(re.findall(r"= ((?:linalg|iree_\w+)\.\w+)", lower(graph, {}, Style())))
+        found = set(re.findall(r"= ((?:linalg|iree_linalg_ext)\.\w+)", lower(graph, {}, Style())))
         if lowering == "native":
             assert native_form_of(name) in found
             continue

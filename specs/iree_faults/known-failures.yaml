@@ -167,3 +167,17 @@ failures:
     wrong:
       y: 50%, off by 1.3
     reason: vmvx's arith.remf is IEEE's remainder, which rounds the quotient, so 7 by 4 gives -1.
+  - spec: f4_below_smallest_normal
+    target: [cpu, vulkan]
+    iree: 3.14
+    stage: compare
+    wrong:
+      y: 50%, off by 1
+    reason: As in fp8, arith.truncf gives 0 where it should round up to the smallest normal.
+  - spec: e8m0_widening
+    target: vulkan
+    iree: 3.14
+    stage: compare
+    wrong:
+      y: 100%, off by 0.5 or not finite
+    reason: On Vulkan, arith.extf gives half of an f8e8m0fnu below 2, and NaN for 2.

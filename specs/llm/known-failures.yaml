@@ -28,3 +28,58 @@ failures:
       y: 82% to 100%, off by 0.09 to 10
       y with wide: 81% to 100%, off by 0.1 to 20
     reason: IREE ignores use_exp2 = false, so the soft cap is applied to the scores times log2(e).
+  - spec: four_bit
+    target: [cpu, vulkan]
+    iree: 3.14
+    where: Q == f4e2m1fn
+    stage: compare
+    wrong:
+      narrowed: up to 11%, off by up to 5
+    reason: &f4_to_zero IREE rounds 0.75 up to 1 to 0; see iree_faults/f4_below_smallest_normal.yaml.
+  - spec: quantize_blocks
+    target: cpu
+    iree: 3.14
+    where: Q == f4e2m1fn
+    stage: compare
+    wrong:
+      y: 2.8% to 11%, off by 0.05 to 5
+    reason: *f4_to_zero
+  - spec: four_bit
+    target: vulkan
+    iree: 3.14
+    where: Q == f8e8m0fnu
+    stage: compare
+    wrong:
+      widened: 85% to 100%, off by 0.1 to 10 or not finite
+      narrowed: 67% to 100%, off by 0.08 to 9
+    reason: The conversions of f8e8m0fnu are wrong; see iree_faults/e8m0_widening.yaml.
+  - &spirv_scaling
+    spec: examples_quantized
+    target: vulkan
+    iree: 3.14
+    stage: compile
+    message: "'arith.scaling_extf' op operand #. must be floating-point-like"
+    reason: The SPIR-V back end turns 8-bit floats into i8 before it expands arith.scaling_extf.
+  - <<: *spirv_scaling
+    spec: mx_matmul
+    where: S == f8e8m0fnu
+  - spec: mx_matmul
+    target: vulkan
+    iree: 3.14
+    where: format == nvfp4
+    stage: compile
+    message: failed to legalize operation 'vector.bitcast'
+    reason: The SPIR-V back end cannot cast a vector of bytes to f4e2m1fn.
+  - spec: quantize_blocks
+    target: vulkan
+    iree: 3.14
+    stage: compile
+    message: failed to emulate bit width
+    reason: The SPIR-V back end cannot store this dispatch's vector of 4-bit elements.
+  - spec: int4_matmul
+    target: vulkan
+    iree: 3.14
+    where: M > 1 and grouped
+    stage: compile
+    message: failed to legalize operation 'vector.bitcast'
+    reason: The SPIR-V back end cannot cast a single byte to two i4.

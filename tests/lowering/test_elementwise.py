@@ -31,7 +31,7 @@ graph:
         ("b << b", "needs integers, got bool[2, 6]"),
         ("celu(x, alpha=0)", "alpha must not be 0"),
         ("gelu(x, approximate=erf)", "must be one of none, tanh"),
-        ("bitcast(x, u8)", "widths must be equal, got 32 bits in f32[2, 6] and 8 in u8"),
+        ("bitcast(x[:, :3], f64)", "last axis that holds whole elements of f64, got f32[2, 3]"),
         ("bitcast(b, u8)", "bool has no fixed bits"),
         ("quantize_linear(x, v)", "scale must hold one value, or 6 for axis 1 of f32[2, 6]"),
         ("quantize_linear(x, v, axis=2)", "axis 2 is out of range for rank 2"),
@@ -41,7 +41,10 @@ graph:
         ("quantize_linear(x, 2, 0.5, dtype=u8)", "zero_point must be an integer for u8"),
         ("dequantize_linear(q, 2.0, q)", "zero_point must hold one value, or 6"),
         ("dequantize_linear(q, 2)", "scale must be a float tensor, got i32"),
-        ("dequantize_linear(q, 2.0, dtype=i32)", "dtype must be a float, got i32"),
+        (
+            "dequantize_linear(q, 2.0, dtype=i32)",
+            "dtype must be a float such as f16 or f32, got i32",
+        ),
     ],
 )
 def test_a_broken_rule_is_named(call, message):
@@ -68,13 +71,15 @@ def test_operands_promote(a, b, common):
 
 def test_every_conversion_lowers_and_has_a_reference():
     pairs = list(itertools.product(DTYPES, DTYPES, ["true", "false"]))
-    inputs = "".join(f"  x_{name}: values({name}[2], [0, 1])\n" for name in DTYPES)
+    least = {name: int(name == "f8e8m0fnu") for name in DTYPES}  # it has no zero
+    inputs = "".join(f"  x_{name}: values({name}[2], [{least[name]}, 1])\n" for name in DTYPES)
     graph = "".join(f"  y{n}: convert(x_{a}, {b}, {s})\n" for n, (a, b, s) in enumerate(pairs))
     outputs = ", ".join(f"y{n}" for n in range(len(pairs)))
     case = case_of(f"inputs:\n{inputs}graph:\n{graph}outputs: [{outputs}]")
     assert "func.func @main" in case.mlir()
-    for (_, wanted, _), y in zip(pairs, case.expected.values(), strict=True):
-        assert (y.dtype, y.astype(float).tolist()) == (DTYPES[wanted].numpy, [0, 1])
+    for (given, wanted, _), y in zip(pairs, case.expected.values(), strict=True):
+        first = least[given] or least[wanted] * 2.0**-127
+        assert (y.dtype, y.astype(float).tolist()) == (DTYPES[wanted].numpy, [first, 1])
 
 
 def test_a_float_pow_reaches_iree_bare():

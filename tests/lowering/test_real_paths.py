@@ -24,3 +24,14 @@ def test_native_attention_is_one_online_attention_dispatch():
     assert len(re.findall(r"= iree_linalg_ext\.online_attention", text)) == 1
     assert not re.search(r"export public @\w*(matmul|softmax|reduction)", text)
     assert "MFMA" in re.search(r"online_attention.*", text)[0]
+
+
+def test_mxfp4_uses_the_scaled_matrix_instruction():
+    text = compiled_to("executable-configurations", "mx_matmul.yaml", "rocm:gfx950", format="mxfp4")
+    assert "MFMA_SCALE" in text
+
+
+def test_4_bit_weights_are_widened_inside_the_matmul():
+    text = compiled_to("flow", "int4_matmul.yaml", "rocm:gfx942", Q="u4", grouped=True)
+    assert text.count("flow.dispatch @") == 1
+    assert "i4 to i32" in text

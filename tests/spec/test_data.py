@@ -22,7 +22,18 @@ def test_data_depends_on_the_seeds_the_name_and_the_type_alone():
         assert (other != x).all()
 
 
-@pytest.mark.parametrize("name", DTYPES)
+@pytest.mark.parametrize("name", ["i4", "u4", "f4e2m1fn"])
+def test_4_bit_data_has_all_16_values(name):
+    for array in (data(f"{name}[200]"), data(f"edges({name}[16])")):
+        assert array.dtype == DTYPES[name].numpy
+        assert set(array.view(np.uint8).tolist()) == set(range(16))
+
+
+def test_scales_are_near_1():
+    assert set(data("f8e8m0fnu[200]").tolist()) == {0.25, 0.5, 1, 2, 4}
+
+
+@pytest.mark.parametrize("name", [name for name, dtype in DTYPES.items() if not dtype.is_storage])
 def test_every_dtype_has_varied_data_and_edges(name):
     dtype, default, edges = DTYPES[name], data(f"{name}[200]"), data(f"edges({name}[64])")
     assert default.dtype == edges.dtype == dtype.numpy

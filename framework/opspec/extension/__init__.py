@@ -75,7 +75,8 @@ def define_op(
 def _require_name(name: object) -> None:
     if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
         raise OpspecError(f"an op's name is letters, digits and underscores, got {name!r}")
-    if keyword.iskeyword(name) or name.lower() in _RESERVED or dtype_named(name):
+    is_dtype = (dtype := dtype_named(name)) and not dtype.is_storage  # those came later
+    if keyword.iskeyword(name) or name.lower() in _RESERVED or is_dtype:
         raise OpspecError(f"'{name}' is part of the spec language; give the op another name")
 
 

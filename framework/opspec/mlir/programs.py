@@ -17,6 +17,7 @@ from opspec.program.record import Program
 from opspec_lowering.graph import Graph, Location, Ref, Shape, TensorType
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import suggestion
+from opspec_lowering.graph.packing import carrier
 
 # A larger case is not tried out before the run has seen whether there is memory for it.
 _TRIED_ELEMENTS = 1 << 24
@@ -64,7 +65,7 @@ def _spelt(value: Any, at: Location) -> str:
 def beside(program: Program, function: Function, at: Location) -> Program:
     """The graph stays the reference."""
     boundary, graph = function.boundary, program.graph
-    ours = [[ref.type for ref in refs] for refs in (graph.inputs, graph.outputs.values())]
+    ours = [[carrier(ref.type) for ref in refs] for refs in (graph.inputs, graph.outputs.values())]
     theirs = [boundary.arguments, list(boundary.results.values())]
     if boundary.checks:
         raise SpecError(at, f"@{function.symbol} has checks of its own, so it takes no `graph`")

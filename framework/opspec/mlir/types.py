@@ -50,11 +50,13 @@ class Type:
 
     @property
     def dtype(self) -> DType | None:
-        """Ours of exactly this element type, if there is one."""
+        """Ours of exactly this element type, if there is one that a call can pass."""
         name = self.element.replace("ui", "u").replace("si", "i")
         if self.is_integer:
-            return BOOL if name == "i1" else DTYPES.get(name)
-        return _FLOATS.get(self.element)
+            found = BOOL if name == "i1" else DTYPES.get(name)
+        else:
+            found = _FLOATS.get(self.element)
+        return found if found and found.bits > 4 else None
 
     def shape(self, dynamic: list[int]) -> Shape:
         """Takes an extent from the front of `dynamic` for each `?`."""

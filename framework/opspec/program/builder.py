@@ -61,7 +61,7 @@ class GraphBuilder:
             Dynamic(extent, ("dim", name, axis)) if is_dynamic(extent) else extent
             for axis, extent in enumerate(source.type.shape)
         )
-        self.inputs.append(Ref(name, TensorType(source.type.dtype, shape)))
+        self.inputs.append(Ref(name, within_limits(TensorType(source.type.dtype, shape))))
         self.sources[name] = source
         return self.inputs[-1]
 

@@ -6,6 +6,7 @@ from typing import Any
 from opspec.program import limits
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.errors import RuleError, require, suggestion
+from opspec_lowering.graph.extents import is_dynamic
 
 
 def bind(
@@ -33,4 +34,6 @@ def within_limits(type_: TensorType) -> TensorType:
     require(type_.rank <= limits.RANK, f"rank {type_.rank} is over the limit of {limits.RANK}")
     if TensorType(type_.dtype, tuple(n or 1 for n in type_.shape)).size > limits.TENSOR_ELEMENTS:
         raise RuleError(f"{type_} is over the limit of {limits.TENSOR_ELEMENTS:,} elements")
+    if type_.dtype.bits == 4 and any(map(is_dynamic, type_.shape[-1:])):
+        raise RuleError(f"the last extent of a 4-bit tensor must be static, got {type_}")
     return type_

@@ -13,7 +13,7 @@ from opspec.program.rounding import nearest
 from opspec.program.tensor_files import read_tensor
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.attributes import DTYPE, NUMBER, TYPE, WHOLE, shown
-from opspec_lowering.graph.dtypes import BOOL, DType, dtype_of
+from opspec_lowering.graph.dtypes import BOOL, E8M0, F4, DType, dtype_of
 from opspec_lowering.graph.errors import RuleError, require
 
 GIVEN = "given"  # the name of the data set that a spec itself describes
@@ -48,6 +48,8 @@ class Source:
 
     def _draw(self, random: np.random.Generator, count: int) -> Array:
         dtype = self.type.dtype
+        if dtype.is_storage and not self.arguments:
+            return np.asarray(random.choice(_ordinary_values(dtype), count))
         generator, (first, second) = (
             _default(dtype) if not self.arguments else (self.generator, self.arguments)
         )
@@ -87,7 +89,17 @@ class Load:
             stored.dtype.kind not in "cOSUMm" and not stored.dtype.names,
             f"{self.file} holds {stored.dtype}, not real numbers",
         )
+        if dtype.is_storage and stored.size:  # bytes that are still packed would wrap unseen
+            wide = stored.astype(np.float64)
+            for end in (float(wide.min()), float(wide.max())):
+                fitting(int(end) if end.is_integer() else end, dtype)
         return Source("load", TensorType(dtype, stored.shape), (path, self.name))
+
+
+def _ordinary_values(dtype: DType) -> Array:
+    """Every value of a 4-bit dtype, or some scales of which none drowns the others."""
+    codes = np.arange(125, 130) if dtype == E8M0 else np.arange(16)
+    return codes.astype(np.uint8).view(dtype.numpy)
 
 
 def _default(dtype: DType) -> tuple[str, tuple[Any, ...]]:
@@ -119,6 +131,10 @@ def _exactly(numbers: tuple[Any, ...], dtype: DType) -> Array:
 
 
 def _edge_values(dtype: DType) -> tuple[Any, ...]:
+    if dtype == E8M0:
+        return (1.0, dtype.highest, dtype.lowest, math.nan, 2 * dtype.lowest, 0.5, 2.0)
+    if dtype.bits == 4:
+        return tuple(_ordinary_values(dtype).astype(np.float64).tolist())
     if not dtype.is_float:
         powers = [sign * (1 << bit) for bit in range(1, dtype.bits, 3) for sign in (1, -1)]
         ends = [0, 1, -1, dtype.highest, dtype.lowest, dtype.highest - 1, dtype.lowest + 1]
@@ -149,6 +165,12 @@ def fitting(value: Any, dtype: DType) -> Any:
                 f"{value} is not a value of {dtype}, "
                 f"which holds whole numbers from {dtype.lowest} to {dtype.highest}"
             )
+    elif dtype in (F4, E8M0):
+        require(
+            dtype.lowest <= value <= dtype.highest or (dtype == E8M0 and math.isnan(value)),
+            f"{value} is not a value of {dtype}, "
+            f"which holds numbers from {dtype.lowest:g} to {dtype.highest:g}",
+        )
     elif abs(value) > dtype.highest and not (math.isinf(value) and dtype.has_infinity):
         rounds_down = np.isfinite(nearest(np.array(float(value)), dtype))
         require(rounds_down, f"{value} is beyond the largest {dtype}, {dtype.highest:g}")

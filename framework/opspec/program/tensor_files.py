@@ -41,7 +41,7 @@ def _meaning(path: Path, size: int, dtype: DType | None) -> DType:
     if size == 2:
         return BF16
     require(size == 1, f"{path.name} holds items of {size} bytes, not real numbers")
-    if dtype is None or dtype not in FP8:
+    if dtype is None or not (dtype in FP8 or dtype.is_storage):
         names = ", ".join(sorted(map(str, FP8)))
         raise RuleError(f"{path.name} does not say which fp8 it holds; give dtype= one of {names}")
     return dtype
@@ -89,6 +89,7 @@ _SAFETENSORS_DTYPES = {
     "BF16": "bfloat16",
     "F8_E4M3": "float8_e4m3fn",
     "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
     "F8_E5M2": "float8_e5m2",
     "F8_E5M2FNUZ": "float8_e5m2fnuz",
     **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},

@@ -52,7 +52,7 @@ class Accumulator:
 
 @dataclass(frozen=True)
 class Bounded:
-    value: Array  # float64 for every float dtype, else the dtype itself
+    value: Array  # float64 for every float dtype, else the dtype itself, in a byte at least
     dtype: DType
     error: Error | None = None
     # For a choice among near-ties. It judges an output; later ops drop it.
@@ -63,7 +63,7 @@ class Bounded:
     accumulator: Accumulator | None = None
 
     def __post_init__(self) -> None:
-        held = np.float64 if self.dtype.is_float else self.dtype.numpy
+        held = np.float64 if self.dtype.is_float else self.dtype.working.numpy
         object.__setattr__(self, "value", np.asarray(self.value, held))
 
     @property

@@ -203,7 +203,8 @@ def _needed(graph: Graph) -> tuple[list[Node], dict[str, Node]]:
 
 def _rules_for(node: Node) -> Rules:
     """With how the node's steps may round under `narrow`."""
-    dtypes = [x.type.dtype for x in (*node.operands, *node.results) if x.type.dtype.is_float]
+    types = (x.type for x in (*node.operands, *node.results))
+    dtypes = [each.dtype for each in types if each.dtype.is_float and not each.dtype.is_storage]
     if any(dtype.bits < 32 for dtype in dtypes):
         allows("flush")  # it changes the table
     if not (dtypes and dtypes[0].bits < 32 and allows("narrow")):

@@ -7,7 +7,7 @@ from opspec_lowering.graph import Node
 
 PRODUCTS = frozenset(
     {"matmul", "gemm", "einsum", "matmul_integer", "conv", "conv_transpose", "conv_block"}
-    | {"conv_backward_data", "conv_backward_weights"}
+    | {"conv_backward_data", "conv_backward_weights", "scaled_matmul"}
 )
 SUMS = frozenset(
     {"reduce_sum", "reduce_mean", "reduce_l1", "reduce_sum_square", "cumsum", "avg_pool"}

@@ -10,14 +10,15 @@ from opspec.program.rounding import binade
 from opspec.reference.bounded import Bounded, Error, plus, unsure, within
 from opspec.reference.precision import precision
 from opspec_lowering.graph import Array
+from opspec_lowering.graph.dtypes import F4
 
 
 def stored(x: Bounded, overflows: bool) -> tuple[Bounded, bool]:
     """A result as later nodes see it, and whether it is in doubt that it overflows.
 
-    Where it is, it does so if `overflows`.
+    Where it is, it does so if `overflows`. f4 saturates.
     """
-    if not x.dtype.is_float or x.error is None or x.value.size == 0:
+    if not x.dtype.is_float or x.dtype == F4 or x.error is None or x.value.size == 0:
         return x, False
     top = x.dtype.highest
     if max(x.value.max(), -x.value.min()) + float(x.error.radius.max()) <= top:

@@ -104,7 +104,8 @@ def _definition(key: str, entry: Entry, folder: Path) -> tuple[str, Definition]:
     for word in (call.func.id, *parameters):
         if word.lower() in LITERALS:
             raise entry.key_error(f"'{word}' cannot be a parameter or a name; try '{word}_'")
-    if call.func.id in DTYPES:
+    # The storage dtypes came later than specs that may use their names.
+    if call.func.id in DTYPES and not DTYPES[call.func.id].is_storage:
         raise entry.key_error(f"'{call.func.id}' is a dtype; choose another name")
     # An op's name is free to take, so that a new op in a later release breaks no spec.
     if call.func.id in HELPERS or call.func.id in GENERATORS:

@@ -16,7 +16,7 @@ def prefill(dtype: DType) -> Array:
     """What each element of an output holds before the call, so that an unwritten one shows."""
     if dtype.is_float:
         return np.array(np.nan, dtype.numpy)
-    return np.full(dtype.bits // 8, SENTINEL_BYTE, np.uint8).view(dtype.numpy).reshape(())
+    return np.full(dtype.numpy.itemsize, SENTINEL_BYTE, np.uint8).view(dtype.numpy).reshape(())
 
 
 def describe(comparison: Comparison, prefilled: bool = False) -> str:
@@ -91,7 +91,7 @@ def _pattern(comparison: Comparison, wrong: Array, prefilled: bool) -> str:
             return "each is NaN"
         return "each is NaN, as the buffer was before the call: computed so, or never written"
     unwritten = SENTINEL_BYTE if dtype.kind == "bool" else prefill(dtype)
-    if prefilled and not dtype.is_float and (got == unwritten).all():
+    if prefilled and not dtype.is_float and dtype.bits > 4 and (got == unwritten).all():
         return "each holds what the buffer did before the call: they were never written"
     if not got.astype(bool).any():
         return "each is zero" if dtype.kind != "bool" else "each is false"

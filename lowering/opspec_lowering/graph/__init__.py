@@ -43,7 +43,7 @@ class TensorType:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.bits // 8
+        return (self.size * self.dtype.bits + 7) // 8
 
 
 @dataclass(frozen=True)

@@ -33,25 +33,30 @@ class DType:
 
     @property
     def is_signed(self) -> bool:
-        """Whether it holds negative numbers, as floats do."""
-        return self.kind in ("signed", "float")
+        """Whether it holds negative numbers, as most floats do."""
+        return self.kind in ("signed", "float") and self.name != "f8e8m0fnu"
+
+    @property
+    def is_storage(self) -> bool:
+        """Whether it only holds quantized data or their scales, and has no arithmetic."""
+        return self.bits == 4 or self.name == "f8e8m0fnu"
 
     @cached_property
     def has_infinity(self) -> bool:
-        return self.is_float and not self.name.endswith(("fn", "fnuz"))
+        return self.is_float and not self.name.endswith(("fn", "fnuz", "fnu"))
 
     @cached_property
     def highest(self) -> int | float:
         """The largest finite value."""
         if self.is_float:
             return float(ml_dtypes.finfo(self.numpy).max)
-        return 1 if self.kind == "bool" else int(np.iinfo(self.numpy).max)
+        return 1 if self.kind == "bool" else int(ml_dtypes.iinfo(self.numpy).max)
 
     @cached_property
     def lowest(self) -> int | float:
         if self.is_float:
-            return -self.highest
-        return 0 if self.kind == "bool" else int(np.iinfo(self.numpy).min)
+            return -self.highest if self.is_signed else self.smallest_normal
+        return 0 if self.kind == "bool" else int(ml_dtypes.iinfo(self.numpy).min)
 
     @cached_property
     def epsilon(self) -> float:
@@ -65,7 +70,9 @@ class DType:
     @property
     def working(self) -> "DType":
         """The dtype that functions and composite ops compute in, before they round once."""
-        return F32 if self.is_float and self.bits < 32 else self
+        if self.is_float:
+            return F32 if self.bits < 32 else self
+        return self if self.bits >= 8 else I8 if self.is_signed else U8
 
 
 def _float(name: str, mlir: str, scalar: Any) -> DType:
@@ -91,13 +98,22 @@ FP8 = (
     _float("f8e5m2", "f8E5M2", ml_dtypes.float8_e5m2),
     _float("f8e5m2fnuz", "f8E5M2FNUZ", ml_dtypes.float8_e5m2fnuz),
 )
+I4 = DType("i4", "signed", 4, "i4", np.dtype(ml_dtypes.int4))
+U4 = DType("u4", "unsigned", 4, "i4", np.dtype(ml_dtypes.uint4))
+F4 = DType("f4e2m1fn", "float", 4, "f4E2M1FN", np.dtype(ml_dtypes.float4_e2m1fn))
+E8M0 = _float("f8e8m0fnu", "f8E8M0FNU", ml_dtypes.float8_e8m0fnu)
 DTYPES = {
     dtype.name: dtype
-    for dtype in (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, *FP8)
+    for dtype in (
+        *(BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64),
+        *(*FP8, I4, U4, F4, E8M0),
+    )
 }
+_BY_NUMPY_NAME = {dtype.numpy.name: dtype for dtype in DTYPES.values()}
 _SPELLINGS = {
     **DTYPES,
-    **{dtype.numpy.name: dtype for dtype in DTYPES.values()},
+    # `int4` is a common word in sweeps, where it stays one.
+    **{name: dtype for name, dtype in _BY_NUMPY_NAME.items() if dtype not in (I4, U4)},
     **{"fp16": F16, "fp32": F32, "fp64": F64},
 }
 
@@ -108,7 +124,7 @@ def dtype_named(word: str) -> DType | None:
 
 
 def dtype_of(array: np.ndarray[Any, Any]) -> DType | None:
-    return _SPELLINGS.get(array.dtype.name)
+    return _BY_NUMPY_NAME.get(array.dtype.name)
 
 
 def promote(a: DType, b: DType) -> DType:

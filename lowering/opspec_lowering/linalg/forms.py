@@ -26,6 +26,7 @@ _DEFAULT = {
     "split": ("tensor.extract_slice",),
     "pad": ("tensor.pad", _GENERIC),
     "relayout": (_GENERIC, "tensor.pad"),
+    "bitcast": (_GENERIC, "iree_tensor_ext.bitcast"),
     "barrier": ("util.optimization_barrier",),
 }
 # Under `lowering=native`.

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opspec_lowering.graph import Array, Graph, Ref
+from opspec_lowering.graph.packing import carrier, to_carrier
 from opspec_lowering.linalg import (
     builder,
     ops,  # noqa: F401  (registers them)
 )
 from opspec_lowering.linalg.bindings import func, ir
 from opspec_lowering.linalg.builder import Emitter, Tensor
+from opspec_lowering.linalg.builder.bits import received, returned
 from opspec_lowering.linalg.builder.core import ranked
 from opspec_lowering.linalg.nodes import emit_nodes, located
 from opspec_lowering.linalg.style import FUSIONS as FUSIONS
@@ -58,8 +60,8 @@ def batched(functions: Sequence[str], names: Sequence[str]) -> str:
 
 
 def _declare(graph: Graph, style: Style) -> Any:
-    inputs = [ranked(ref.type) for ref in graph.inputs]
-    results = [ranked(ref.type) for ref in graph.outputs.values()]
+    inputs = [ranked(carrier(ref.type)) for ref in graph.inputs]
+    results = [ranked(carrier(ref.type)) for ref in graph.outputs.values()]
     if not style.output_buffers:
         return func.FuncOp("main", (inputs, results))
     function = func.FuncOp("main", (inputs + results, results))
@@ -76,11 +78,12 @@ def _body(graph: Graph, constants: Mapping[str, Array], arguments: Any, style: S
     emitter = Emitter(values, style)
 
     def argument(ref: Ref) -> Tensor:
-        return Tensor(ref.type, lambda _: values[ref.name])
+        return received(Tensor(carrier(ref.type), lambda _: values[ref.name]), ref.type)
 
     tensors = {ref.name: argument(ref) for ref in graph.inputs}
     # Behind a barrier, so that the device computes with them and the compiler does not.
     for ref in graph.constants:
-        tensors[ref.name] = builder.barrier(builder.constant(ref.type, constants[ref.name]))
+        stored = builder.constant(carrier(ref.type), to_carrier(constants[ref.name]))
+        tensors[ref.name] = received(builder.barrier(stored), ref.type)
     results = zip(emit_nodes(graph, tensors, emitter), graph.outputs.values(), strict=True)
-    return [emitter.as_type(emitter(result), ref.type) for result, ref in results]
+    return [emitter.as_type(emitter(returned(y)), carrier(ref.type)) for y, ref in results]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opspec_lowering.graph import Graph, Location, Node, Number, Ref, with_operands
+from opspec_lowering.graph.packing import is_packed
 from opspec_lowering.linalg import builder
 from opspec_lowering.linalg.bindings import ir
 from opspec_lowering.linalg.builder import Emitter, Tensor
@@ -24,7 +25,9 @@ def emit_nodes(graph: Graph, given: Mapping[str, Tensor], emitter: Emitter) -> l
             if fusion == "split":
                 result = builder.barrier(result)
                 emitter.locations[result] = located(node.location)
-            if fusion != "merged" or not isinstance(result.emit, Pointwise):
+            # IREE cannot store 4-bit rows that end inside a byte, so they stay in their users.
+            is_ragged = ref.type.dtype.bits == 4 and not is_packed(ref.type)
+            if not ((fusion == "merged" or is_ragged) and isinstance(result.emit, Pointwise)):
                 emitter(result)
             tensors[ref.name] = result
     return [tensors[ref.name] for ref in graph.outputs.values()]

@@ -13,8 +13,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
 
-from opspec_lowering.graph import TensorType, with_operands
+from opspec_lowering.graph import Number, Ref, TensorType, with_operands
 from opspec_lowering.graph.attributes import PLAIN_KINDS, Kind, choice
+from opspec_lowering.graph.dtypes import DType
+from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.linalg.builder import Tensor, placeholder
 
 # A tensor that is converted to the dtype it has in common with the op's other `Operand`s.
@@ -23,6 +25,12 @@ Operand = Annotated[Tensor, "promoted"]
 # `name`, and the tensor is in the weights file of its attribute `file`, or else in the spec.
 ByName = Annotated[Tensor, "promoted", "by name"]
 REQUIRED = inspect.Parameter.empty
+# The ops that take a dtype with no arithmetic: they convert it, or only move it.
+_TAKING_STORAGE = {
+    *("convert", "bitcast", "quantize_linear", "dequantize_linear", "scaled_matmul", "barrier"),
+    *("reshape", "flatten", "squeeze", "unsqueeze", "transpose", "broadcast", "flip", "tile"),
+    *("getitem", "split", "concat", "stack", "gather"),
+}
 
 
 @dataclass(frozen=True)
@@ -52,8 +60,21 @@ class Op:
 
     def result_types(self, arguments: Mapping[str, Any]) -> TensorType | list[TensorType]:
         """Applies the shape rule. Raises RuleError."""
+        if self.name not in _TAKING_STORAGE:
+            _require_arithmetic(tuple(arguments.values()))
         built = self.build(**with_operands(arguments, lambda operand: placeholder(operand.type)))
         return built.type if isinstance(built, Tensor) else [tensor.type for tensor in built]
+
+
+def _require_arithmetic(argument: object) -> None:
+    match argument:
+        case tuple():
+            for item in argument:
+                _require_arithmetic(item)
+        case Ref(type=type_) | Number(type=type_) | (TensorType() as type_):
+            _require_arithmetic(type_.dtype)
+        case DType(is_storage=True):
+            raise RuleError(f"{argument} only stores values; use convert or dequantize_linear")
 
 
 def _parameter(name: str, default: object, annotation: Any) -> Parameter:

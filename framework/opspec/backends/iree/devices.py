@@ -17,6 +17,7 @@ from opspec.base.cache import Module
 from opspec.verdict.report import SENTINEL_BYTE, prefill
 from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.dtypes import BOOL, dtype_of
+from opspec_lowering.graph.packing import carrier, from_carrier, to_carrier
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,14 @@ class Call:
 
     def arguments(self) -> list[tuple[Array, Shape]]:
         """Each array, and the shape that it is stretched to."""
-        buffers = [(prefill(t.dtype), tuple(map(int, t.shape))) for t in self.outputs]
-        return [(array, array.shape) for array in self.inputs] + buffers * self.output_buffers
+        buffers = [(prefill(t.dtype), tuple(map(int, t.shape))) for t in map(carrier, self.outputs)]
+        inputs = [(array, array.shape) for array in map(to_carrier, self.inputs)]
+        return inputs + buffers * self.output_buffers
 
 
 def signature(type_: TensorType) -> str:
-    """A type as iree-run-module spells it."""
+    """An argument's or result's type, as iree-run-module spells it."""
+    type_ = carrier(type_)
     return "x".join([*map(str, map(int, type_.shape)), type_.dtype.mlir])
 
 
@@ -88,7 +91,7 @@ class Devices:
                 file.touch()
             options = [f"--output=@{file}" for file in files]
             self._stock(self._toolchain.runner, uri, call, Path(scratch), options)
-            results = zip(call.outputs, files, strict=True)
+            results = zip(map(carrier, call.outputs), files, strict=True)
             return [(type_.shape, np.fromfile(file, np.uint8)) for type_, file in results]
 
     def _stock(self, tool: Path, uri: str, call: Call, folder: Path, options: list[str]) -> bytes:
@@ -111,6 +114,8 @@ class Devices:
 
 
 def _typed(shape: Sequence[int], data: Array, type_: TensorType) -> Array:
+    if type_.dtype.bits == 4:
+        return from_carrier(_typed(shape, data, carrier(type_)), type_)
     if tuple(shape) != type_.shape or data.size != type_.nbytes:
         got = f"{data.size} bytes in the shape {list(shape)}"
         raise Failure("wrong_result", "compare", f"an output should be {type_}, and is {got}")

@@ -11,6 +11,7 @@ from opspec.backends.protocol import Task
 from opspec.base.markdown import fenced
 from opspec.verdict.report import prefill
 from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.graph.packing import carrier, to_carrier
 
 _INLINE_ELEMENTS = 512
 
@@ -31,7 +32,7 @@ def steps(
         if any("=@" in each for each in inputs):
             notes.append(f"`opspec export {spec} -o DIR` writes the input files.")
         for ref in outputs.values() if task.takes_output_buffers else ():
-            inputs.append(f"{signature(ref.type)}={_elements(prefill(ref.type.dtype))}")
+            inputs.append(f"{signature(ref.type)}={_elements(prefill(carrier(ref.type).dtype))}")
         driver = str(target.device.uri).partition("://")[0]  # the rest is this machine's
         start = f"iree-run-module --module=model.vmfb --device={driver}"
         commands.append(_command(start, [f"--input={each}" for each in inputs]))
@@ -52,7 +53,7 @@ def _tensor_text(type_: TensorType, array: Array) -> str:
 
 
 def _elements(array: Array) -> str:
-    flat = array.reshape(-1)
+    flat = to_carrier(array).reshape(-1)
     if flat.dtype.kind in "biu":  # MLIR's integers have no sign, and IREE reads them as signed
         return " ".join(map(str, flat.view(f"i{flat.itemsize}")))
     shortest = map(str, flat.astype(np.float64 if flat.itemsize == 8 else np.float32))

@@ -199,7 +199,7 @@ def bits_of(x: Bounded, type_: Type) -> Bounded:
     """As an unsigned integer."""
     if type_.is_integer:
         return unsigned(x, type_)
-    return replace(bitcast(x, DTYPES[f"u{8 * x.dtype.numpy.itemsize}"]), given=x.given)
+    return replace(bitcast(x, DTYPES[f"u{x.dtype.bits}"]), given=x.given)
 
 
 def from_bits(bits: Bounded, type_: Type) -> Bounded:

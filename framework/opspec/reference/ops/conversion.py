@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opspec.program.rounding import nearest, spacing
+from opspec.program.rounding import binade, nearest, spacing
 from opspec.reference.bounded import (
     UNIFORM,
     Bounded,
@@ -17,13 +17,15 @@ from opspec.reference.ops.logic import nonzero
 from opspec.reference.propagation import mapped, stepped
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array
-from opspec_lowering.graph.dtypes import BOOL, F32, DType
+from opspec_lowering.graph.dtypes import BOOL, E8M0, F32, DType
 
 
 @reference
 def convert(x: Bounded, dtype: DType, saturate: bool = False) -> Bounded:
     if dtype == BOOL:
         return nonzero(x)
+    if dtype == E8M0 != x.dtype:
+        return _to_power_of_two(convert(x, F32), saturate)
     if x.dtype == BOOL:
         return Bounded(x.value, dtype, x.error and within(np.minimum(x.radius, 1)))
     if dtype.is_float:
@@ -43,18 +45,42 @@ def convert(x: Bounded, dtype: DType, saturate: bool = False) -> Bounded:
 def bitcast(x: Bounded, dtype: DType) -> Bounded:
     if dtype == x.dtype:
         return x
-    y = Bounded(nearest(x.value, x.dtype).view(dtype.numpy), dtype)
     either_sign = (x.value == 0) & (x.dtype.is_float and not x.given)
-    return unsure(y, (x.radius > 0) | either_sign | np.isnan(x.value))  # a NaN's bits are not kept
+    doubtful = (x.radius > 0) | either_sign | np.isnan(x.value)  # a NaN's bits are not kept
+    codes = nearest(x.value, x.dtype).view(_codes_of(x.dtype))
+    if x.dtype.bits != dtype.bits:
+        codes = _regrouped(codes, x.dtype, dtype)
+        doubtful = _regrouped(np.where(doubtful, -1, 0), x.dtype, dtype) != 0
+    return unsure(Bounded(codes.view(dtype.numpy), dtype), doubtful)
+
+
+def _codes_of(dtype: DType) -> str:
+    return f"u{dtype.numpy.itemsize}"
+
+
+def _regrouped(codes: Array, old: DType, new: DType) -> Array:
+    """The last axis as a string of nibbles, the lowest first, cut up anew."""
+    wide = codes.astype(_codes_of(old))
+    nibbles = np.stack([(wide >> at & 15).astype(np.uint8) for at in range(0, old.bits, 4)], -1)
+    count, places = codes.shape[-1] * old.bits // new.bits, new.bits // 4
+    groups = nibbles.reshape(*codes.shape[:-1], count, places)
+    return np.asarray(sum(groups[..., n].astype(_codes_of(new)) << 4 * n for n in range(places)))
 
 
 def truncated(values: Array, dtype: DType) -> Array:
     """Toward zero and saturating, with NaN as 0."""
+    held = dtype.working.numpy
     above, below = values >= float(dtype.highest + 1), values <= float(dtype.lowest)
-    whole = np.where(above | below | np.isnan(values), 0, np.trunc(values)).astype(dtype.numpy)
-    return np.asarray(
-        np.where(above, dtype.highest, np.where(below, dtype.lowest, whole)), dtype.numpy
-    )
+    whole = np.where(above | below | np.isnan(values), 0, np.trunc(values)).astype(held)
+    return np.asarray(np.where(above, dtype.highest, np.where(below, dtype.lowest, whole)), held)
+
+
+def _to_power_of_two(x: Bounded, saturate: bool) -> Bounded:
+    def power(values: Array) -> Array:
+        values = np.clip(values, E8M0.lowest, E8M0.highest) if saturate else values
+        return np.where(np.isfinite(values), binade(values, E8M0.lowest), np.nan)
+
+    return stepped(power, x, dtype=E8M0)
 
 
 def _to_float(x: Bounded, dtype: DType, saturate: bool) -> Bounded:

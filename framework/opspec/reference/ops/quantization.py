@@ -1,16 +1,17 @@
-"""Linear quantization."""
+"""Linear quantization, and products of block-scaled floats."""
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, narrowed, widened
+from opspec.reference.bounded import Bounded, narrowed, unsure, widened
 from opspec.reference.ops.arithmetic import add, divide, multiply, subtract
 from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import round_
 from opspec.reference.ops.logic import where
+from opspec.reference.ops.products import matmul, transposed
 from opspec.reference.propagation import mapped, moved
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array, Shape
-from opspec_lowering.graph.dtypes import BOOL, I32, I64, U8, DType
+from opspec_lowering.graph.dtypes import BF16, BOOL, F32, I32, I64, U8, DType
 
 
 @reference
@@ -48,7 +49,21 @@ def dequantize_linear(
         wide = step.dtype if x.dtype.is_float else I32 if x.dtype.bits < 32 else I64
         shift = _spread(zero_point, x.shape, axis, block_size)
         x = subtract(convert(x, wide), convert(shift, wide))
-    return narrowed(multiply(convert(x, step.dtype), step), dtype or scale.dtype)
+    default = F32 if scale.dtype.is_storage else scale.dtype
+    return narrowed(multiply(convert(x, step.dtype), step), dtype or default)
+
+
+@reference
+def scaled_matmul(
+    a: Bounded, b: Bounded, a_scale: Bounded, b_scale: Bounded, block_size: int, out: DType
+) -> Bounded:
+    def scaled(x: Bounded, scale: Bounded) -> Bounded:
+        """It has at most 8 bits, so it is exact in bf16 wherever f32 has the range."""
+        step = widened(_spread(scale, x.shape, -1, block_size))
+        y = mapped(np.multiply, widened(x), step, dtype=BF16)
+        return unsure(y, np.isfinite(y.value) & (np.abs(y.value) > BF16.highest))
+
+    return matmul(scaled(a, a_scale), transposed(scaled(b, b_scale)), F32, out)
 
 
 def _quotient(x: Bounded, scale: Bounded) -> Bounded:

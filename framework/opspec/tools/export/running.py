@@ -22,7 +22,8 @@ from opspec.tools.export.manifest import FILE_NAME, CompiledFor, DataSet, read_m
 from opspec.verdict.comparison import Expectation
 from opspec.verdict.datasets.naming import named
 from opspec.verdict.judgement import Standard, Verdict
-from opspec_lowering.graph import Array, Location
+from opspec_lowering.graph import Array, Location, TensorType
+from opspec_lowering.graph.packing import carrier, from_carrier
 
 
 class ExportedCase:
@@ -111,12 +112,12 @@ class ExportedCase:
 
     def _exam(self, data: DataSet) -> Exam:
         def inputs() -> dict[str, Array]:
-            return {
-                each.name: np.fromfile(self._verified(each.file), each.type.dtype.numpy).reshape(
-                    each.shape
-                )
-                for each in data.inputs
-            }
+            return {each.name: read(each.file, each.type) for each in data.inputs}
+
+        def read(file: str, type_: TensorType) -> Array:
+            stored = carrier(type_)
+            flat = np.fromfile(self._verified(file), stored.dtype.numpy)
+            return from_carrier(flat.reshape(stored.shape), type_)
 
         def verdict(outputs: Mapping[str, Array], *_: bool) -> Verdict:
             return named(self.standard_of(data).judge(outputs), data.data_set)

@@ -41,6 +41,7 @@ from opspec.verdict.comparison import Expectation
 from opspec.verdict.standards import Judge
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import dtype_of
+from opspec_lowering.graph.packing import to_carrier
 from opspec_lowering.linalg.module import Style
 
 _FLAG_FILE = "run_module_io_flags.txt"
@@ -174,7 +175,7 @@ def _tensor_files(folder: Path, stem: str, arrays: Mapping[str, Array]) -> list[
     written = []
     for position, (name, array) in enumerate(arrays.items()):
         file = f"{stem}_{position}.bin"
-        (folder / file).write_bytes(array.tobytes())
+        (folder / file).write_bytes(to_carrier(array).tobytes())
         written.append(
             TensorFile(name=name, dtype=str(dtype_of(array)), shape=list(array.shape), file=file)
         )

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from opspec.tools.fuzz.drawing import Draw, layout
-from opspec_lowering.graph.dtypes import BOOL
+from opspec_lowering.graph.dtypes import BOOL, E8M0, F4, F16, F32, FP8, I4, I8, U4, U8
 from opspec_lowering.graph.errors import require
 from opspec_lowering.graph.windows import channels_first, layout_for, reordered, walk
 
@@ -137,6 +137,38 @@ def _rotary_embedding(draw: Draw) -> Arguments:
     return {"x": draw.x, "cos": draw.tensor(table), "sin": draw.tensor(table)}
 
 
+def _quantization(draw: Draw, quantizes: bool) -> Arguments:
+    shape, narrow = list(draw.x.type.shape), draw.one(I4, U4, F4, I8, U8, draw.dtype())
+    if not shape or draw.chance(0.3):
+        return {}
+    axis = draw.axis() % len(shape)
+    block = draw.one(draw.divisor(shape[axis]), draw.divisor(shape[axis]), draw.extent())
+    shape[axis] = -(-shape[axis] // block)
+    x = (
+        draw.x
+        if quantizes or not draw.x.type.dtype.is_float
+        else draw.tensor(draw.x.type.shape, narrow)
+    )
+    scale = draw.new(shape, x.type.dtype if quantizes else draw.one(F32, F16, E8M0), 0.125, 1.0)
+    zero_point = draw.tensor(shape, narrow if quantizes else x.type.dtype)
+    given = {"x": x, "scale": scale, "zero_point": draw.one(zero_point, None)}
+    return given | {"axis": axis, "block_size": block, "dtype": narrow if quantizes else None}
+
+
+def _scaled_matmul(draw: Draw) -> Arguments:
+    block = draw.one(32, 32, 16, 2)
+    a = draw.x
+    if a.type.rank < 2 or a.type.dtype not in (F4, *FP8) or a.type.shape[-1] % block:
+        a = draw.new((*draw.shape(draw.one(1, 1, 2)), block * draw.one(1, 2, 4, 5)), F4)
+    *batch, _, length = a.type.shape
+    b, dtype = (
+        draw.tensor((*batch, draw.extent(), length), a.type.dtype),
+        draw.one(E8M0, E8M0, FP8[0]),
+    )
+    a_scale, b_scale = (draw.new((*x.type.shape[:-1], length // block), dtype) for x in (a, b))
+    return {"a": a, "b": b, "a_scale": a_scale, "b_scale": b_scale, "block_size": block}
+
+
 def _conv_block(draw: Draw) -> Arguments:
     require(draw.x.type.rank == 4, "needs an image")
     order, filters, side = draw.one("NCHW", "NHWC"), draw.extent(), draw.one(1, 3, 3)
@@ -201,6 +233,9 @@ RECIPES: dict[str, Callable[[Draw], Arguments]] = {
     "einsum": _einsum,
     "attention": _attention,
     "rotary_embedding": _rotary_embedding,
+    "quantize_linear": partial(_quantization, quantizes=True),
+    "dequantize_linear": partial(_quantization, quantizes=False),
+    "scaled_matmul": _scaled_matmul,
     "conv_block": _conv_block,
     **{op: partial(_convolution, op=op) for op in _CONVOLUTIONS},
 }

@@ -68,11 +68,11 @@ def edited(
     used = {ref.name for node in kept for ref in reads(node)} | set(outputs.values())
     sources = {name: source for name, source in sources.items() if name in used}
     builder = GraphBuilder()
-    refs = {
-        name: (builder.constant if name in constants else builder.input)(name, source)
-        for name, source in sources.items()
-    }
     try:
+        refs = {
+            name: (builder.constant if name in constants else builder.input)(name, source)
+            for name, source in sources.items()
+        }
         for node in kept:
             _add_retyped(builder, node, refs)
     except Exception:  # a rule that raises something else is a fault, but not the one at hand

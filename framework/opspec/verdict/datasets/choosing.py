@@ -15,7 +15,7 @@ from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import Drawn, drawn
 from opspec.verdict.datasets.naming import DATA_SETS
 from opspec_lowering.graph import Array, Node, Number, Ref, TensorType
-from opspec_lowering.graph.dtypes import DType
+from opspec_lowering.graph.dtypes import E8M0, DType
 
 _MOVES = {
     *("transpose", "reshape", "broadcast", "unsqueeze", "squeeze", "flatten", "flip", "tile"),
@@ -91,7 +91,8 @@ def further_sources(program: Program) -> Iterator[tuple[str, Mapping[str, Source
 
 def _is_bare(program: Program, ref: Ref) -> bool:
     is_default = program.sources[ref.name].generator == "default"
-    return is_default and ref.type.dtype.kind != "bool" and ref.type.size > 0
+    has_few_values = ref.type.dtype.kind == "bool" or ref.type.dtype.is_storage
+    return is_default and not has_few_values and ref.type.size > 0
 
 
 def _readings(program: Program, start: Ref) -> Iterator[Reading]:
@@ -291,7 +292,7 @@ def _roundings(reading: Reading) -> Iterator[Drawn]:
     node, target = reading.node, reading.result.dtype
     if reading.parameter == "scale":  # a power of two, by which a division is exact
         yield reading.draw("halves", drawing.steps, 1, 1, 1 / 4)
-    if reading.parameter != "x" or target.kind == "bool":
+    if reading.parameter != "x" or target.kind == "bool" or target == E8M0:
         return
     unit = _scale(reading) if node.op == "quantize_linear" else np.ones(())
     # Beyond the range only where the op says what happens there.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opspec_lowering.graph.dtypes import BOOL, F32, I32, DType
+from opspec_lowering.graph.dtypes import BOOL, E8M0, F4, F32, I32, DType
 from opspec_lowering.linalg.bindings import arith, ir, linalg
 
 INDEX = DType("index", "signed", 64, "index", np.dtype("int64"))
@@ -136,7 +136,7 @@ class Scalar:
         if source.is_float:
             return self._to_float(dtype) if dtype.is_float else self._to_integer(dtype)
         if dtype.is_float:
-            wide = self.to(I32) if source == BOOL else self
+            wide = self.to(I32) if source == BOOL or source.bits == 4 else self
             name = "arith.sitofp" if wide.dtype.is_signed else "arith.uitofp"
             return _create(name, dtype.working, wide).to(dtype)
         if source == BOOL or dtype.bits > source.bits:
@@ -156,9 +156,16 @@ class Scalar:
     def _to_float(self, dtype: DType) -> "Scalar":
         if F32 not in (self.dtype, dtype):  # no backend has the direct forms for every pair
             return self.to(F32).to(dtype)
-        return _create(
-            "arith.extf" if dtype.bits > self.dtype.bits else "arith.truncf", dtype, self
-        )
+        x = abs(self) if dtype == E8M0 else self
+        if dtype == F4:  # it has no value for what is out of range
+            x = select(x.equals(x), minimum(maximum(x, F4.lowest), F4.highest), 0)
+        return _create("arith.extf" if dtype.bits > x.dtype.bits else "arith.truncf", dtype, x)
+
+    def scaled(self, scale: "Scalar") -> "Scalar":
+        """A narrow float times its block's scale, in f32."""
+        if scale.dtype == E8M0:  # the form that IREE gives to scaled matrix instructions
+            return _create("arith.scaling_extf", F32, self, scale)
+        return self.to(F32) * scale.to(F32)
 
     def _to_integer(self, dtype: DType) -> "Scalar":
         # fptosi is poison out of range, so it only ever sees values that fit.

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from opspec.errors import SpecError
 from opspec.program import limits
 from opspec.spec.definitions import statements
@@ -131,7 +129,7 @@ class Draft:
         for name in self._origins_of(indices):
             dtype = self._refs[name].type.dtype
             if isinstance(self.inputs.get(name), str) and dtype.is_integer and extent:
-                most = min(int(extent), np.iinfo(dtype.numpy).max + 1)
+                most = min(int(extent), int(dtype.highest) + 1)
                 self._ceilings[name] = min(most, self._ceilings.get(name, most))
 
     def forget(self, name: str) -> bool:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import onnx
 from google.protobuf import message as protobuf  # type: ignore[import-untyped, unused-ignore]
 from onnx import external_data_helper, numpy_helper
 
 from opspec.tools.importers.onnx.errors import Refusal, require
 from opspec_lowering.graph import Array
-from opspec_lowering.graph.dtypes import DType, dtype_named
+from opspec_lowering.graph.dtypes import DType, dtype_of
 
 Message = TypeVar("Message", onnx.ModelProto, onnx.TensorProto)
 
@@ -79,7 +80,7 @@ def read_data_sets(folder: Path, graph: onnx.GraphProto) -> list[StoredData]:
 
 def dtype_for(code: int) -> DType:
     require(code and code in onnx.TensorProto.DataType.values(), f"{code} is not an ONNX dtype")
-    dtype = dtype_named(onnx.helper.tensor_dtype_to_np_dtype(code).name)
+    dtype = dtype_of(np.empty(0, onnx.helper.tensor_dtype_to_np_dtype(code)))
     if dtype is None:
         raise Refusal(f"specs have no dtype for {onnx.TensorProto.DataType.Name(code)}")
     return dtype

@@ -11,7 +11,7 @@ from opspec.tools.importers.onnx.errors import require
 from opspec.tools.importers.onnx.files import dtype_for
 from opspec.tools.importers.onnx.literals import number_text
 from opspec.tools.importers.onnx.node import OnnxNode, Term, call, converted, translates
-from opspec_lowering.graph.dtypes import FP8
+from opspec_lowering.graph.dtypes import E8M0, F32, FP8
 from opspec_lowering.linalg.ops import OPS
 
 _OPERATORS = {"Add": "+", "Sub": "-", "Mul": "*", "Div": "/", "MatMul": "@", "Sum": "+"}
@@ -125,11 +125,28 @@ def is_inf(node: OnnxNode) -> Term:
 
 @translates("Cast", "CastLike")
 def cast(node: OnnxNode) -> Term:
-    node.ignore("round_mode")  # of a dtype that specs lack
+    node.ignore("round_mode")  # it is for f8e8m0fnu alone
     dtype = dtype_for(node["to"]) if node.op == "Cast" else node.inputs[1].dtype
+    if dtype == E8M0 != node.x.dtype:
+        return _to_power_of_two(node)
+    if dtype.is_integer and dtype.bits == 4 and node.x.dtype.is_float:  # it rounds, and wraps
+        return f"convert(convert(round(convert({node.x}, f32)), i32), {dtype})"
     if node["saturate"] and dtype in FP8 and dtype != node.x.dtype:
         return call("convert", node.x, dtype, saturate=True)
     return converted(node.x, node.x.dtype, dtype)
+
+
+def _to_power_of_two(node: OnnxNode) -> Term:
+    """`convert` rounds down, so what is to round up is doubled first."""
+    mode, x = node["round_mode"], node.let("wide", converted(node.x, node.x.dtype, F32))
+    require(mode in ("up", "down", "nearest"), f"{mode!r} is not a round_mode")
+    if mode != "down":
+        below = f"convert(convert({x}, {E8M0}), f32)"
+        rises = f"{x} > {below}" if mode == "up" else f"{x} >= 1.5 * {below}"
+        x = node.let("raised", f"where({rises}, 2 * {x}, {x})")
+    if node["saturate"]:
+        return call("convert", x, E8M0, saturate=True)
+    return call("convert", f"where({x} > 0, {x}, nan)", E8M0)
 
 
 @translates("BitCast")
