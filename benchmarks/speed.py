@@ -26,7 +26,7 @@ from opspec.backends.iree.toolchain import find_toolchain
 from opspec.run.options import cores
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
-from opspec.spec.loading import Spec
+from opspec.spec.loading import ParsedSpec
 from opspec.verdict.standards import standard_for
 from opspec_lowering.linalg.module import Style
 
@@ -120,7 +120,7 @@ def stock_tools(folder: Path, specs: Sequence[Path], target_name: str) -> float:
     jobs = []
     # Each process takes long to open a GPU, so there a quarter of the cases stands for all.
     step = 1 if target.kind == "cpu" else 4
-    for number, case in enumerate([case for path in specs for case in Spec(path).cases()][::step]):
+    for number, case in enumerate([case for path in specs for case in ParsedSpec(path).cases()][::step]):
         program, stem = case.program(), folder / str(number)
         Path(f"{stem}.mlir").write_text(program.mlir(Style(locations=False)))
         run = [toolchain.runner, f"--module={stem}.vmfb", f"--device={target.device.uri}"]
@@ -163,7 +163,7 @@ def best(work: Callable[[], object]) -> float:
 
 
 def reference(folder: Path, target: str) -> None:
-    program = Spec(folder / "conv3d.yaml", CONV3D).cases()[0].program()
+    program = ParsedSpec(folder / "conv3d.yaml", CONV3D).cases()[0].program()
     ours = best(lambda: standard_for(program))
     # The same 906 million multiplications in a shape that is best for BLAS.
     a, b = np.random.default_rng(0).random((2, 1024, 864))
@@ -187,7 +187,7 @@ def scale(folder: Path, target: str) -> None:
 
 def memory(folder: Path, target: str) -> None:
     (path := folder / "large.yaml").write_text(GIBIBYTE)
-    graph = Spec(path).cases()[0].program().graph
+    graph = ParsedSpec(path).cases()[0].program().graph
     tensors = 8 * sum(ref.type.size for ref in (*graph.inputs, *graph.outputs.values()))
     cost = pytest_run(folder, 1, path.name, "--opspec-max-memory=20G", memory=True)
     print(f"a conv with a 1 GiB input: {cost.peak_bytes / 2**30:.1f} GiB at the peak")
