@@ -25,6 +25,7 @@ from opspec.program.record import Program
 from opspec.run.pool import Job
 from opspec.spec.loading import ParsedSpec
 from opspec.verdict.comparison import compare, rms_error
+from opspec.verdict.standards import standard_for
 
 SPECS = Path(__file__).parent.parent / "specs"
 COLUMNS = ("f64", "f32", "f16", "bf16", "fp8")
@@ -124,7 +125,7 @@ class Experiment:
             self.misses += [f"did not run: {case.id}: {status}"] * (status != "known_failure")
             return
         right = self.run(trial)
-        derived = trial.judge.standard().expectations[: len(right)]  # `expect` does not help us
+        derived = standard_for(program).expectations[: len(right)]  # `expect` does not help us
         floats = [each for each in derived if each.dtype.is_float and each.value.size]
         self.count("none", case, floats, right)
         random = np.random.default_rng([case.seed, zlib.crc32(case.id.encode())])

@@ -1,6 +1,6 @@
 """How fast opspec runs and how it scales, as ratios within one run. docs/speed.md has the method.
 
-python benchmarks/speed.py [cold] [reference] [scale] [memory] [startup] [listed] [--target cpu]
+python benchmarks/speed.py [PART]... [--target cpu] [--cases 500] [--against CHECKOUT]
 """
 
 import argparse
@@ -30,6 +30,7 @@ from opspec.spec.loading import ParsedSpec
 from opspec.verdict.standards import standard_for
 from opspec_lowering.linalg.module import Style
 
+ROOT = Path(__file__).resolve().parent.parent
 # Each family crosses five variants with the sizes M and N, so no two cases have the same IR.
 FAMILIES = {
     "elementwise": (
@@ -74,7 +75,7 @@ class Cost:
 
 def write_suite(folder: Path, cases: int) -> list[Path]:
     pairs = [[m, n] for m in range(4, 29) for n in range(5, 35, 3)]
-    chosen = pairs[:: len(pairs) * 20 // cases]
+    chosen = [pairs[n * len(pairs) * 20 // cases] for n in range(cases // 20)]
     (folder / "specs").mkdir(parents=True)
     for name, (sweep, inputs, expression) in FAMILIES.items():
         text = f"sweep:\n  {sweep}\n  M, N: {chosen}\ninputs: {inputs}\ngraph:\n  y: {expression}\n"
@@ -113,14 +114,13 @@ def pytest_run(
     return Cost(seconds, peak)
 
 
-def stock_tools(folder: Path, specs: Sequence[Path], target_name: str) -> float:
+def stock_tools(folder: Path, specs: Sequence[Path], target_name: str, step: int) -> float:
     """One iree-compile and one iree-run-module for each case, with its IR and data ready."""
     toolchain = find_toolchain()
     target = resolve_targets([target_name], Settings())[0]
     jobs = []
-    # Each process takes long to open a GPU, so there a quarter of the cases stands for all.
-    step = 1 if target.kind == "cpu" else 4
-    for number, case in enumerate([case for path in specs for case in ParsedSpec(path).cases()][::step]):
+    cases = [case for path in specs for case in ParsedSpec(path).cases()]
+    for number, case in enumerate(cases[::step]):
         program, stem = case.program(), folder / str(number)
         Path(f"{stem}.mlir").write_text(program.mlir(Style(locations=False)))
         run = [toolchain.runner, f"--module={stem}.vmfb", f"--device={target.device.uri}"]
@@ -139,18 +139,60 @@ def stock_tools(folder: Path, specs: Sequence[Path], target_name: str) -> float:
     start = time.perf_counter()
     with ThreadPoolExecutor(cores()) as pool:
         list(pool.map(both, jobs))
-    return (time.perf_counter() - start) * step
+    return (time.perf_counter() - start) * len(cases) / len(jobs)
 
 
-def cold(folder: Path, target: str) -> None:
-    specs, option = write_suite(folder, 500), f"--opspec-target={target}"
-    first = pytest_run(folder, 500, option).seconds
-    again = statistics.median(pytest_run(folder, 500, option).seconds for _ in range(3))
-    print(
-        f"500 cases: {first:.1f} s with an empty cache, {again:.1f} s with a warm one", flush=True
-    )
-    baseline = stock_tools(folder, specs, target)
-    print(f"  stock tools: {baseline:.1f} s; {baseline / first:.1f}x and {baseline / again:.1f}x")
+def stock(folder: Path, given: argparse.Namespace) -> None:
+    """Small cases against the stock tools. With more than 2 cores, also against 2 jobs."""
+    count, option = given.cases, f"--opspec-target={given.target}"
+    specs = write_suite(folder, count)
+
+    def warm(*options: str) -> float:
+        runs = (pytest_run(folder, count, option, *options) for _ in range(given.repeats))
+        return statistics.median(each.seconds for each in runs)
+
+    first, again = pytest_run(folder, count, option).seconds, warm()
+    print(f"{count} cases: {first:.1f} s with an empty cache, {again:.2f} s with a warm one")
+    baseline = stock_tools(folder, specs, given.target, given.every)
+    sample = f" (from one case in {given.every})" if given.every > 1 else ""
+    ratios = f"{baseline / first:.1f}x and {baseline / again:.1f}x"
+    print(f"  stock tools: {baseline:.1f} s{sample}; {ratios}")
+    if cores() > 2 and given.target == "cpu":
+        two = warm("--opspec-jobs=2")
+        print(f"  warm with 2 jobs: {two:.2f} s; {cores()} jobs are {two / again:.1f}x faster")
+
+
+def command_seconds(checkout: Path, cache: Path, *arguments: str) -> float:
+    """`opspec` as that checkout has it, run in its root."""
+    sources = [checkout / "framework", checkout / "lowering", os.environ.get("PYTHONPATH", "")]
+    changes = {"PYTHONPATH": os.pathsep.join(map(str, sources)), "OPSPEC_CACHE_DIR": str(cache)}
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "opspec", *arguments]
+    done = subprocess.run(command, cwd=checkout, env=os.environ | changes, capture_output=True)
+    if done.returncode:
+        sys.exit(f"opspec {' '.join(arguments)} failed in {checkout}:\n{done.stdout[-3000:]!r}")
+    return time.perf_counter() - start
+
+
+def against(folder: Path, given: argparse.Namespace, repeats: int, *arguments: str) -> str:
+    """This checkout and the other in turn, after a run of each that fills its cache."""
+    sides = [(ROOT, folder / "ours"), (given.against.absolute(), folder / "theirs")]
+    pairs = [[command_seconds(*side, *arguments) for side in sides] for _ in range(repeats + 1)]
+    ours, theirs = map(statistics.median, zip(*pairs[1:], strict=True))
+    return f"{ours:.2f} s against {theirs:.2f} s, {ours / theirs:.2f}x the time"
+
+
+def small(folder: Path, given: argparse.Namespace) -> None:
+    """Needs --against."""
+    (path := folder / "one.yaml").write_text("inputs: {x: 'f32[8, 8]'}\ngraph: {y: relu(x @ x)}\n")
+    print("check of a small spec:", against(folder, given, 7, "check", str(path)))
+    print("a warm run of one case:", against(folder, given, 7, "run", str(path), "-q"))
+
+
+def shipped(folder: Path, given: argparse.Namespace) -> None:
+    """Needs --against. Each checkout runs its own specs."""
+    run = "run", "specs", "-q", f"--target={given.target}"
+    print("a warm run of the shipped specs:", against(folder, given, given.repeats, *run))
 
 
 def best(work: Callable[[], object]) -> float:
@@ -162,7 +204,7 @@ def best(work: Callable[[], object]) -> float:
     return min(times)
 
 
-def reference(folder: Path, target: str) -> None:
+def reference(folder: Path, given: argparse.Namespace) -> None:
     program = ParsedSpec(folder / "conv3d.yaml", CONV3D).cases()[0].program()
     ours = best(lambda: standard_for(program))
     # The same 906 million multiplications in a shape that is best for BLAS.
@@ -172,12 +214,12 @@ def reference(folder: Path, target: str) -> None:
     print(f"  1024 x 864 x 1024 float64 matmul: {matmul * 1e3:.1f} ms, {ours / matmul:.1f}x")
 
 
-def scale(folder: Path, target: str) -> None:
+def scale(folder: Path, given: argparse.Namespace) -> None:
     costs = []
     for cases in (500, 5000):
         write_suite(folder / str(cases), cases)
         costs.append(
-            pytest_run(folder / str(cases), cases, f"--opspec-target={target}", memory=True)
+            pytest_run(folder / str(cases), cases, f"--opspec-target={given.target}", memory=True)
         )
         print(f"{cases} cases: {costs[-1].seconds:.1f} s, {costs[-1].peak_bytes >> 20} MiB")
     few, many = costs
@@ -185,7 +227,7 @@ def scale(folder: Path, target: str) -> None:
     print(f"  {many.peak_bytes / few.peak_bytes:.2f}x the peak memory")
 
 
-def memory(folder: Path, target: str) -> None:
+def memory(folder: Path, given: argparse.Namespace) -> None:
     (path := folder / "large.yaml").write_text(GIBIBYTE)
     graph = ParsedSpec(path).cases()[0].program().graph
     tensors = 8 * sum(ref.type.size for ref in (*graph.inputs, *graph.outputs.values()))
@@ -194,7 +236,7 @@ def memory(folder: Path, target: str) -> None:
     print(f"  its tensors in float64: {tensors / 2**30:.1f} GiB, {cost.peak_bytes / tensors:.2f}x")
 
 
-def startup(folder: Path, target: str) -> None:
+def startup(folder: Path, given: argparse.Namespace) -> None:
     (folder / "test_one.py").write_text("def test_one():\n    assert 1 + 1 == 2\n")
     # xdist comes with opspec, so it counts against it.
     without = ("-p", "no:opspec", "-p", "no:xdist", "-p", "no:xdist.looponfail")
@@ -207,7 +249,7 @@ def startup(folder: Path, target: str) -> None:
     )
 
 
-def listed(folder: Path, target: str) -> None:
+def listed(folder: Path, given: argparse.Namespace) -> None:
     """1,000 wrong results: with no entry, with one, with a list of ids, and with one each."""
     ids = [f"wrong[N{n}]" for n in range(1000)]
     conditions = {"one entry": ["true"], "one list of ids": [f"case in {ids}"]}
@@ -216,7 +258,7 @@ def listed(folder: Path, target: str) -> None:
 
     def seconds(ending: str) -> float:
         before = sum(os.times()[2:4])  # the CPU time of children
-        pytest_run(folder, 1000, f"--opspec-target={target}", ending=ending)
+        pytest_run(folder, 1000, f"--opspec-target={given.target}", ending=ending)
         return sum(os.times()[2:4]) - before
 
     seconds("failed")  # fills the cache
@@ -231,15 +273,24 @@ def listed(folder: Path, target: str) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (cold, reference, scale, memory, startup, listed)}
+    alone, paired = (stock, reference, scale, memory, startup, listed), (small, shipped)
+    parts = {part.__name__: part for part in (*alone, *paired)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; all by default")
     parser.add_argument("--target", default="cpu")
-    arguments = parser.parse_args()
-    print(f"{cores()} cores, {arguments.target}, IREE {find_toolchain().version}")
-    for name in arguments.parts or parts:
+    parser.add_argument("--cases", type=int, default=500, help="for `stock`: a multiple of 20")
+    parser.add_argument("--every", type=int, default=1, help="stock tools get one case in so many")
+    parser.add_argument("--repeats", type=int, default=3, help="of each warm run")
+    parser.add_argument("--against", type=Path, help="a checkout of another release")
+    given = parser.parse_args()
+    chosen = [parts[name] for name in given.parts] or [*alone, *(paired if given.against else ())]
+    if not given.against and set(chosen) & set(paired):
+        parser.error("`small` and `shipped` need --against")
+    sys.stdout.reconfigure(line_buffering=True)
+    print(f"{cores()} cores, {given.target}, IREE {find_toolchain().version}")
+    for part in chosen:
         with tempfile.TemporaryDirectory() as scratch:
-            parts[name](Path(scratch), arguments.target)
+            part(Path(scratch), given)
 
 
 if __name__ == "__main__":

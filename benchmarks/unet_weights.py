@@ -14,6 +14,7 @@ import click
 
 from opspec.backends.protocol import Target
 from opspec.errors import OpspecError
+from opspec.program.liberties import STRICT
 from opspec.run.options import Options
 from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
@@ -21,7 +22,7 @@ from opspec.run.settings import find_settings
 from opspec.run.targets import resolve_targets
 from opspec.run.trial import Trial
 from opspec.spec.loading import ParsedSpec, SweptCase
-from opspec.verdict.standards import Judge
+from opspec.verdict.standards import derive
 
 NETWORKS = Path(__file__).parent.parent / "specs/unet/networks.yaml"
 SPEC = """\
@@ -58,14 +59,14 @@ def outcomes(
     )
     with Runner(Options()) as runner:
         for case, zeroed in zip(sound, faulty, strict=True):
-            judge = Judge(case.program())
+            sound_network = derive(case.program(), STRICT)
             trials = (
                 Trial(case, targets, Options(data="given")),
                 Trial(case, targets, Options(data="given", fusion="split")),
                 Trial(zeroed, targets, Options(data="given")),
             )
             for variant, trial in zip(WANTED, trials, strict=True):
-                trial.judge = judge  # the sound network's
+                trial.derive = lambda *_, derived=sound_network: derived
                 for target, outcome in zip(targets, runner.finish(trial), strict=True):
                     yield case.id, variant, target, outcome
 

@@ -1,3 +1,4 @@
+import iree.compiler.ir  # noqa: F401 (pytester unloads what a test imports, which MLIR cannot bear)
 import pytest
 from hypothesis import settings
 

@@ -5,8 +5,10 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ Child = subprocess.Popen[bytes]
 _GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0"]
 _lifeline = list(os.pipe())
 _SILENT_SECONDS = 30.0
+_TICK = 0.1
 _subject = ContextVar("subject", default="")
 
 
@@ -39,10 +42,22 @@ class Stopped(BaseException):
     """The run is over; no more work is wanted."""
 
 
+@dataclass(eq=False)
+class _Wait:
+    child: Child
+    who: str
+    subject: str  # empty if there is nothing to announce
+    seconds: float
+    start: float
+    is_expired: bool = False
+
+
 class Processes:
     def __init__(self) -> None:
         self._guards: dict[Child, Child] = {}
         self._lock = threading.Lock()
+        self._waits: set[_Wait] = set()
+        self._is_watched = False
         self.stopped = False
 
     def start(self, command: Sequence[str | Path], **options: Any) -> Child:
@@ -77,26 +92,46 @@ class Processes:
     @contextlib.contextmanager
     def deadline(self, child: Child, seconds: float, stage: Stage, who: str) -> Iterator[None]:
         """Kills the child if the block outlasts the limit."""
-        finished, expired, subject = threading.Event(), threading.Event(), _subject.get()
-
-        def watch() -> None:
-            silent = min(seconds / 2, _SILENT_SECONDS)
-            if not finished.wait(silent) and subject:
-                say(f"{subject} has waited {silent:g} s for {who}, and gives up at {seconds:g} s")
-            if not finished.wait(seconds - silent):
-                expired.set()
-                self._kill(child)
-
-        threading.Thread(target=watch, daemon=True).start()
+        wait = _Wait(child, who, _subject.get(), seconds, time.monotonic())
+        with self._lock:
+            self._waits.add(wait)
+            if not self._is_watched:
+                self._is_watched = True
+                threading.Thread(target=self._watch, daemon=True).start()
         try:
             yield
         finally:
-            finished.set()
+            with self._lock:
+                self._waits.remove(wait)
             self.check()
-            if expired.is_set():
+            if wait.is_expired:
                 raise Failure(
                     "timeout", stage, f"{who} did not finish in {seconds:g} s (--timeout)"
                 )
+
+    def _watch(self) -> None:
+        """One thread for all deadlines, since to start one takes longer than a small kernel."""
+        while True:
+            time.sleep(_TICK)
+            with self._lock:
+                waits = list(self._waits)
+                self._is_watched = bool(waits)
+            if not waits:
+                return
+            for wait in waits:
+                self._attend(wait)
+
+    def _attend(self, wait: _Wait) -> None:
+        waited, silent = time.monotonic() - wait.start, min(wait.seconds / 2, _SILENT_SECONDS)
+        if waited >= silent and wait.subject:
+            limit = f"gives up at {wait.seconds:g} s"
+            say(f"{wait.subject} has waited {silent:g} s for {wait.who}, and {limit}")
+            wait.subject = ""
+        with self._lock:
+            if waited < wait.seconds or wait not in self._waits:
+                return
+            wait.is_expired = True
+        self._kill(wait.child)
 
     def run(
         self, command: Sequence[str | Path], seconds: float, stage: Stage, feed: bytes = b""

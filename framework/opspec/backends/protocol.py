@@ -35,6 +35,7 @@ class Request:
 class Device:
     uri: str | None  # None if there is none, and then cases are only compiled
     description: str  # its name, or else what is missing
+    is_gpu: bool = False  # then each process that uses it holds a context there
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,10 @@ class Session(ABC):
         """With no other case. Raises Failure, or SpecError for a mistake of the spec's."""
 
     def compile_together(self, tasks: Sequence[Task]) -> list[Executable | None]:
-        """For tasks of one target, where that is faster. Each None is left to `compile`."""
+        """For tasks of one target, where that is faster. Each None is left to `compile`.
+
+        So is a task that raises: an error from here fails them all.
+        """
         return [None] * len(tasks)
 
     def load(

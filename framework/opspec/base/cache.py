@@ -1,4 +1,4 @@
-"""Compiled modules on disk, found by what went into them.
+"""Compiled modules and references on disk, found by what went into them.
 
 An entry names a module and a function in it, so a case is found whichever batch it was compiled
 in. Files appear by rename and are checked against their digest, so a damaged one is only a miss.
@@ -23,10 +23,12 @@ import platformdirs
 
 from opspec.base.sizes import parse_size
 
-_PARTS = ("modules", "entries", "notes", "locks")
+_PARTS = ("modules", "entries", "notes", "references", "locks")
 _BLOCK = 4096
+_GROUP = re.compile(r"cases_[0-9]+")
 _NAME = re.compile(r"[0-9a-f]{64}.*|[0-9a-f]{32}\.part")
-_ENTRY = re.compile(rb"[0-9a-f]{64} (main|case_[0-9a-f]{20})")
+_ENTRY = re.compile(rb"[0-9a-f]{64} (main|case_[0-9a-f]{20}|cases_[0-9]+)")
+GROUP_PREFIX = "cases_"  # of a function that several cases share
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Module:
     data: bytes = field(repr=False)
     digest: str
     function: str = "main"
+    key: str = ""  # of the case, where the module holds others too
 
     @property
     def is_alone(self) -> bool:
@@ -61,9 +64,9 @@ class Cache:
     def get(self, key: str) -> Module | None:
         try:
             digest, function = (self.folder / "entries" / key).read_text().split()
-            if function not in ("main", function_name(key)):
+            if function not in ("main", function_name(key)) and not _GROUP.fullmatch(function):
                 return None
-            return Module(self._data(digest), digest, function)
+            return Module(self._data(digest), digest, function, key)
         except (OSError, ValueError):
             return None
 
@@ -84,6 +87,18 @@ class Cache:
 
     def put_note(self, key: str, text: str) -> None:
         self._write("notes", key, f"{digest_of(text.encode())}\n{text}".encode())
+
+    def references(self, key: str) -> bytes | None:
+        try:
+            content = (path := self.folder / "references" / key).read_bytes()
+        except OSError:
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(path)
+        return content[65:] if content[:65] == f"{digest_of(content[65:])}\n".encode() else None
+
+    def put_references(self, key: str, data: bytes) -> None:
+        self._write("references", key, f"{digest_of(data)}\n".encode() + data)
 
     def claim(self, key: str, held: contextlib.ExitStack, wait: bool) -> bool:
         """Whether this thread should compile `key`, rather than leave it to one that is."""
@@ -176,7 +191,7 @@ def _is_ours(path: Path) -> bool:
                 return hashlib.file_digest(file, "sha256").hexdigest() == path.name
             case "entries":
                 return bool(_ENTRY.fullmatch(file.read(200)))
-            case "notes":
+            case "notes" | "references":
                 return file.readline(65) == f"{digest_of(file.read())}\n".encode()
     return not path.stat().st_size
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 
 def is_ctrl_c(error: BaseException) -> bool:
-    """Only the main thread gets signals. In another, some code raised it."""
+    """Only the main thread gets signals, and only with a handler. Else some code raised it."""
     in_main = threading.current_thread() is threading.main_thread()
+    in_main &= signal.getsignal(signal.SIGINT) != signal.SIG_DFL
     return in_main and isinstance(error, KeyboardInterrupt)
 
 
@@ -16,8 +17,12 @@ def as_exception(error: BaseException) -> Exception:
     """An ordinary error of the same name, text and traceback, which fails a case and no more."""
     if isinstance(error, Exception):
         return error
-    ordinary: Exception = type(type(error).__name__, (Exception,), {})(str(error))
-    return ordinary.with_traceback(error.__traceback__)
+    return error_named(type(error).__name__, str(error)).with_traceback(error.__traceback__)
+
+
+def error_named(name: str, text: str) -> Exception:
+    error: Exception = type(name, (Exception,), {})(text)
+    return error
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ The limit holds for the whole process, so requests are counted across threads an
 """
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,10 @@ import threadpoolctl
 
 class _Limit:
     def __init__(self) -> None:
+        self._forget()
+        os.register_at_fork(after_in_child=self._forget)
+
+    def _forget(self) -> None:
         self._lock = threading.Lock()
         self._requests: list[int | None] = []
         self._most: int | None = None

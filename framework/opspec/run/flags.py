@@ -52,7 +52,7 @@ FLAGS: dict[str, dict[str, Any]] = {
         "metavar": "N",
         "help": "the most cases compiled together (default: 64)",
     },
-    "no-cache": {"action": "store_true", "help": "neither read nor write the compile cache"},
+    "no-cache": {"action": "store_true", "help": "neither read nor write the cache"},
     "timeout": {
         "type": float,
         "metavar": "S",

@@ -12,17 +12,24 @@ from opspec.run.options import Options
 
 
 class Sessions:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, lent: Path | None = None) -> None:
+        """`lent` is the cache's folder, if another process looks after it."""
+        self._options = options
         self._cap = size_cap()
         self._exits = contextlib.ExitStack()
-        self._is_kept = options.cache
-        scratch = (
-            None if options.cache else self._exits.enter_context(tempfile.TemporaryDirectory())
-        )
-        cache = Cache(Path(scratch or cache_folder()))
-        self.resources = Resources(cache, Processes(), options.timeout, options.jobs)
+        self._prunes = options.cache and not lent
+        folder = lent or cache_folder()
+        if not lent and not options.cache:
+            folder = Path(self._exits.enter_context(tempfile.TemporaryDirectory()))
+        self.resources = Resources(Cache(folder), Processes(), options.timeout, options.jobs)
         self._open: dict[Backend, Session] = {}
         self._lock = threading.Lock()
+
+    def for_a_fork(self) -> "Sessions":
+        """With the same cache, and children of its own."""
+        sessions = Sessions(self._options, self.resources.cache.folder)
+        sessions.resources.threads = self.resources.threads
+        return sessions
 
     def of(self, target: Target) -> Session:
         with self._lock:
@@ -35,6 +42,6 @@ class Sessions:
         self.resources.processes.stop()
         for session in list(self._open.values()):
             session.close()
-        if self.resources.cache.grew and self._is_kept:
+        if self.resources.cache.grew and self._prunes:
             self.resources.cache.prune(self._cap)
         self._exits.close()

@@ -1,9 +1,9 @@
 """One case on its way through all of its targets."""
 
+from opspec.verdict.mlir import checked_outputs
 import dataclasses
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 from opspec.backends.failure import Unsupported
 from opspec.backends.processes import working_on
@@ -16,11 +16,11 @@ from opspec.reference import kinds
 from opspec.run.execution import Exam, Execution
 from opspec.run.options import Options
 from opspec.run.outcome import Outcome
+from opspec.run.references import References
 from opspec.run.rejection import rejection
 from opspec.run.sessions import Sessions
 from opspec.spec.loading import SweptCase
-from opspec.verdict.mlir import checked_outputs
-from opspec.verdict.standards import Judge, layered
+from opspec.verdict.standards import Derive, Judge, derive, layered
 from opspec_lowering.graph import Node
 
 _ALONG_AN_AXIS = (
@@ -69,6 +69,7 @@ class Trial:
         self.case = case
         self.targets = targets
         self.executables: dict[str, Executable] = {}  # by target: those that a batch gave
+        self.derive: Derive = derive
         self.memory = 0
         self.dtype = ""
         self._options = options
@@ -93,27 +94,41 @@ class Trial:
         options = self._options
         return Task(self.program, target, options.fusion, options.output_buffers, self.case)
 
-    @cached_property
-    def judge(self) -> Judge:
-        return Judge(self.program)
-
     def outcomes(self, sessions: Sessions) -> list[Outcome]:
-        """A data set goes through every target before the next is made, so only one is held."""
         if self.settled:
             return [self.settled] * len(self.targets)
         executions = [self._execution(target, sessions) for target in self.targets]
-        for execution in executions:
-            self._take(self.judge, execution)
-        going = [each for each in executions if each.goes_on]
-        if self._options.data == "all" and going:
-            del self.judge  # lets go of the given data's standard
-            for judge in self.judge.further([self._allowed(each.target) for each in going]):
-                for execution in going:
-                    if judge.is_usable(self._allowed(execution.target)):
-                        self._take(judge, execution)
-                if not (going := [each for each in going if each.goes_on]):
-                    break
+        references = self._references(sessions)
+        self._take_all(executions, references.derive if references else self.derive)
+        if references:
+            references.save()
         return [each.outcome(lambda: longest_loop(self.program)) for each in executions]
+
+    def _references(self, sessions: Sessions) -> References | None:
+        runs = any(target.device.uri for target in self.targets)
+        if not (runs and self._options.cache and self.derive is derive):
+            return None
+        try:
+            return References(self.program, sessions.resources.cache)
+        except SpecError:  # its data cannot be read, as each outcome will say
+            return None
+
+    def _take_all(self, going: Sequence[Execution], derive: Derive) -> None:
+        """A data set goes through every target before the next is made, so only one is held."""
+        given = Judge(self.program, derive)
+        for execution in going:
+            self._take(given, execution)
+        del given
+        going = [each for each in going if each.goes_on]
+        if self._options.data != "all" or not going:
+            return
+        allowing = [self._allowed(each.target) for each in going]
+        for judge in Judge(self.program, derive).further(allowing):
+            for execution in going:
+                if judge.is_usable(self._allowed(execution.target)):
+                    self._take(judge, execution)
+            if not (going := [each for each in going if each.goes_on]):
+                break
 
     def _execution(self, target: Target, sessions: Sessions) -> Execution:
         def compile_alone() -> Executable:

@@ -1,7 +1,7 @@
 """From a program to the standard that its outputs are judged by."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -29,11 +29,35 @@ _ENOUGH = 64  # elements, for their errors to say anything together
 _ALIKE = 8  # the most that one liberty's slack may be of another's, for both to be named
 
 
+@dataclasses.dataclass(frozen=True)
+class Derivation:
+    """All that a judge takes from the reference. It may be kept in the cache."""
+
+    standard: Standard
+    bearing: Liberties
+    may_overflow: bool
+
+
+Derive = Callable[[Program, Liberties], Derivation]
+
+
+def derive(program: Program, allow: Liberties) -> Derivation:
+    if program.has_graph:
+        data = program.inputs | program.constants
+        evaluation = evaluate(program.graph, data, program.tolerance, allow)
+    else:
+        evaluation = mlir.evaluation_of(program, allow)
+    with np.errstate(all="ignore"):
+        standard = _standard(program, evaluation)
+    return Derivation(standard, evaluation.bearing, evaluation.may_overflow or bool(evaluation.causes))
+
+
 class Judge:
     """A program with one data set, and its standard under each set of liberties."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, derive: Derive = derive) -> None:
         self.program = program
+        self._derive = derive
         self._standards: dict[Liberties, Standard] = {}
         self._bearing: set[str] = set()
         self._overflows = False
@@ -48,7 +72,7 @@ class Judge:
     def further(self, allowing: Collection[Liberties] = (STRICT,)) -> Iterator["Judge"]:
         """One for each further data set that is usable under any of these sets of liberties."""
         for name, sources in further_sources(self.program):
-            judge = Judge(self.program.with_data_set(name, sources))
+            judge = Judge(self.program.with_data_set(name, sources), self._derive)
             try:
                 is_usable = any(map(judge.is_usable, allowing))
             except SpecError:  # a user's op may refuse data that its author did not choose
@@ -110,16 +134,10 @@ class Judge:
         return [names]
 
     def _made(self, allow: Liberties) -> Standard:
-        program = self.program
-        if program.has_graph:
-            data = program.inputs | program.constants
-            evaluation = evaluate(program.graph, data, program.tolerance, allow)
-        else:
-            evaluation = mlir.evaluation_of(program, allow)
-        self._bearing |= evaluation.bearing
-        self._overflows |= evaluation.may_overflow or bool(evaluation.causes)
-        with np.errstate(all="ignore"):
-            return _standard(program, evaluation)
+        derived = self._derive(self.program, allow)
+        self._bearing |= derived.bearing
+        self._overflows |= derived.may_overflow
+        return derived.standard
 
 
 def _has_stray_nan(expectation: Expectation, got: Array) -> bool:

@@ -1,7 +1,7 @@
-"""A graph as one verified MLIR function, and many such functions as one module."""
+"""A graph as one verified MLIR function."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from opspec_lowering.graph import Array, Graph, Ref
@@ -51,12 +51,6 @@ def lower(graph: Graph, constants: Mapping[str, Array], style: Style) -> str:
             enable_debug_info=style.locations, use_local_scope=True, assume_verified=True
         )
     return text.rstrip() + "\n"
-
-
-def batched(functions: Sequence[str], names: Sequence[str]) -> str:
-    """One module of functions from `lower`, each under a new name."""
-    renamed = zip(functions, names, strict=True)
-    return "".join(text.replace("@main(", f"@{name}(", 1) for text, name in renamed)
 
 
 def _declare(graph: Graph, style: Style) -> Any:

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from opspec.backends.failure import Failure
 from opspec.backends.iree.diagnostics import Rejected
+from opspec.backends.iree.grouping import batch_of, may_share_functions
 from opspec.backends.iree.recipes import recipe
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.notices import say
 from opspec.backends.protocol import Resources, Target
-from opspec.base.cache import Cache, Module, digest_of, function_name
-from opspec_lowering.linalg.module import batched
+from opspec.base.cache import Cache, Module, digest_of
 
 _NO_CACHE = Cache(Path(os.devnull))  # nothing can be written there
 
@@ -32,9 +32,18 @@ class Compiler:
 
     def key(self, function: str, target: Target) -> str:
         """`function` is without locations, so that a spec's lines may move."""
-        return digest_of(((self._recipe(target.flags) or repr(target.flags)) + function).encode())
+        return self.key_for(digest_of(function.encode()), target)
 
-    def together(self, functions: Mapping[str, str], target: Target) -> dict[str, Module]:
+    def key_for(self, digest: str, target: Target) -> str:
+        """From the digest of the function's text."""
+        flags = target.flags
+        # The stock tool of a release that `--iree` names cannot run every form of a batch.
+        made_with = self._recipe(flags) or flags, bool(self._toolchain.choice)
+        return digest_of(repr((made_with, digest)).encode())
+
+    def together(
+        self, functions: Mapping[str, Callable[[], str]], target: Target
+    ) -> dict[str, Module]:
         """By key, the modules of those functions that are cached or compile in a batch."""
         found: dict[str, Module] = {}
         store = self._cache(target)
@@ -45,7 +54,7 @@ class Compiler:
                     module = store.get(key)
                     if not module and not self._fails(key) and store.claim(key, held, wait):
                         module = store.get(key)  # it may have come while we waited
-                        ours |= {} if module else {key: functions[key]}
+                        ours |= {} if module else {key: functions[key]()}
                     if module:
                         found[key] = module
                 found |= self._batch(ours, target)
@@ -74,10 +83,10 @@ class Compiler:
         return module
 
     def compile(self, text: str, target: Target) -> bytes:
-        return self._compile(text, target, self._timeout)
+        return self._compile(text, target.flags, self._timeout)
 
-    def _compile(self, text: str, target: Target, seconds: float) -> bytes:
-        command = [str(self._toolchain.require_compiler()), "-", *target.flags]
+    def _compile(self, text: str, flags: Sequence[str], seconds: float) -> bytes:
+        command = [str(self._toolchain.require_compiler()), "-", *flags]
         command += [] if self._resources.threads > 1 else ["--mlir-disable-threading"]
         done = self._resources.processes.run(command, seconds, "compile", text.encode())
         if done.returncode or not done.stdout:
@@ -98,16 +107,18 @@ class Compiler:
         return self._store.note(f"{key}.fails") is not None
 
     def _batch(self, functions: Mapping[str, str], target: Target) -> dict[str, Module]:
-        keys, texts = list(functions), list(functions.values())
-        if len(keys) < 2:
+        if len(keys := list(functions)) < 2:
             return {}
+        # Another release's modules run through its stock tool, which cannot pass a list.
+        batch = batch_of(
+            functions, not self._toolchain.choice and may_share_functions(target.flags)
+        )
         # A batch cannot show which case hangs, so the whole timeout is kept for each case alone.
         patience = min(self._timeout / 4, 40 + len(keys))
         try:
-            text = batched(texts, [function_name(key) for key in keys])
-            data = self._compile(text, target, patience)
+            data = self._compile("".join(batch.pieces), [*target.flags, *batch.flags], patience)
         except Rejected as rejection:
-            blamed = _blamed(rejection.log, keys, texts)
+            blamed = _blamed(rejection.log, keys, batch.pieces)
             for key in blamed:
                 self._store.put_note(f"{key}.fails", "yes")
             half = len(keys) // 2
@@ -123,7 +134,10 @@ class Compiler:
             say(f"iree-compile did not finish {cases} in {patience:g} s, so it gets each alone")
             return {}
         digest = digest_of(data)
-        modules = {key: Module(data, digest, function_name(key)) for key in keys}
+        modules = {
+            key: Module(data, digest, function, key)
+            for key, function in zip(keys, batch.functions, strict=True)
+        }
         self._keep(modules, target)
         return modules
 

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from opspec.backends.failure import Failure
+from opspec.backends.iree.grouping import selector
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.processes import death
 from opspec.backends.protocol import Resources
 from opspec.backends.workers import Service, Workers
-from opspec.base.cache import Module
+from opspec.base.cache import GROUP_PREFIX, Module
 from opspec.verdict.report import SENTINEL_BYTE, prefill
 from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.dtypes import BOOL, dtype_of
@@ -54,7 +55,11 @@ class Devices:
             results = self._run_tool(uri, call)
         else:
             with self._workers_on(uri).holding(module.digest, lambda: module.data) as worker:
-                results = worker.ask("call", module.function, call.arguments())
+                results = worker.ask(
+                    "call", module.function, _selector(module), call.arguments(), len(call.inputs)
+                )
+        if len(results) != len(call.outputs):
+            raise Failure("crash", "run", f"{len(results)} results for {len(call.outputs)} outputs")
         return [_typed(*result, type_) for result, type_ in zip(results, call.outputs, strict=True)]
 
     def time(self, uri: str, call: Call, samples: int, seconds: float) -> list[float]:
@@ -111,6 +116,10 @@ class Devices:
             log = done.stderr.decode(errors="replace").strip()[-1000:]
             raise Failure("crash", "run", f"{tool.name} {death(done.returncode)}\n{log}".strip())
         return done.stdout
+
+
+def _selector(module: Module) -> int | None:
+    return selector(module.key) if module.function.startswith(GROUP_PREFIX) else None
 
 
 def _typed(shape: Sequence[int], data: Array, type_: TensorType) -> Array:

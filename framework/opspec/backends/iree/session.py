@@ -1,8 +1,9 @@
 """From a task to MLIR, a module and a function that can be called."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 from opspec.backends.failure import Failure
 from opspec.backends.iree.compiler import Compiler
@@ -10,7 +11,7 @@ from opspec.backends.iree.devices import Call, Devices
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.protocol import Executable, Resources, Session, Target, Task
 from opspec.base.cache import Module, digest_of
-from opspec.errors import OpspecError
+from opspec.program import fingerprint
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.linalg.style import Style
 
@@ -20,9 +21,11 @@ _BATCHABLE_NODES = 64
 
 
 def mlir_of(task: Task, locations: bool = False) -> str:
-    return task.program.mlir(
-        Style(task.fusion, task.target.fusions, locations, task.output_buffers)
-    )
+    return task.program.mlir(_style(task, locations))
+
+
+def _style(task: Task, locations: bool = False) -> Style:
+    return Style(task.fusion, task.target.fusions, locations, task.output_buffers)
 
 
 @dataclass
@@ -46,11 +49,12 @@ class Function(Executable):
 
 class IreeSession(Session):
     def __init__(self, toolchain: Toolchain, resources: Resources) -> None:
+        self._cache = resources.cache
         self.compiler = Compiler(toolchain, resources)
         self.devices = Devices(toolchain, resources)
 
     def compile(self, task: Task) -> Function:
-        key = self.compiler.key(mlir_of(task), task.target)
+        key = self._key(task, lambda: mlir_of(task))
         try:
             module = self.compiler.alone(key, lambda: mlir_of(task, locations=True), task.target)
         except Failure as failure:
@@ -60,11 +64,11 @@ class IreeSession(Session):
         return self.function(task, module)
 
     def compile_together(self, tasks: Sequence[Task]) -> list[Executable | None]:
-        keys, texts = {}, {}
+        keys, texts = {}, dict[str, Callable[[], str]]()
         for task in filter(is_batchable, tasks):
-            with contextlib.suppress(OpspecError):  # it will raise again, alone
-                text = mlir_of(task)
-                keys[task] = self.compiler.key(text, task.target)
+            with contextlib.suppress(Exception, SystemExit):  # it will raise again, alone
+                text = cache(partial(mlir_of, task))
+                keys[task] = self._key(task, text)
                 texts[keys[task]] = text
         modules = self.compiler.together(texts, tasks[0].target)
         found = (modules.get(keys.get(task, "")) for task in tasks)
@@ -78,6 +82,16 @@ class IreeSession(Session):
 
     def close(self) -> None:
         self.devices.close()
+
+    def _key(self, task: Task, text: Callable[[], str]) -> str:
+        """It goes by the MLIR, whose digest is noted so that a hit needs no lowering."""
+        graph = fingerprint.of_lowering(task.program, _style(task))
+        digest = graph and self._cache.note(graph)
+        if not digest:
+            digest = digest_of(text().encode())
+            if graph:
+                self._cache.put_note(graph, digest)
+        return self.compiler.key_for(digest, task.target)
 
     def function(self, task: Task, module: Module) -> Function:
         types = [ref.type for ref in task.program.graph.outputs.values()]

@@ -78,7 +78,7 @@ def _gpus(kind: str, toolchain: Toolchain, uri: str | None) -> list[gpus.Gpu]:
 
 
 def _device(gpu: gpus.Gpu) -> Device:
-    return Device(gpu.uri, gpu.title)
+    return Device(gpu.uri, gpu.title, is_gpu=True)
 
 
 def _built_in(

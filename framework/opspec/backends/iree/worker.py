@@ -4,41 +4,76 @@ import contextlib
 import os
 import sys
 import time
+import zlib
 from typing import Any
 
 import iree.runtime as rt
 import numpy as np
 import psutil
 
+_INPUTS_REMEMBERED = 4096
+
 
 class Handler:
     def __init__(self, uri: str, threads: str) -> None:
         rt.flags.parse_flags(f"--task_topology_group_count={threads}")
         self._config = rt.Config(device=rt.get_device(uri))
+        self._is_gpu = not uri.startswith("local")
+        self._callers: dict[int, object] = {}  # by an input's checksum, the last case to get it
         if uri.startswith("vulkan") and sys.platform == "linux":
             _demote_spinners()
 
     def load(self, data: bytes) -> Any:
-        module = rt.VmModule.copy_buffer(self._config.vm_instance, data)
-        return rt.load_vm_module(module, self._config)
+        instance = self._config.vm_instance
+        module = rt.VmModule.copy_buffer(instance, data)
+        return module, rt.VmContext(instance, [*self._config.default_vm_modules, module])
 
-    def call(self, module: Any, function: str, arguments: list[Any]) -> list[Any]:
-        """Each result's bytes."""
-        results = module[function](*self._uploaded(arguments))
-        return [
-            self._download(each) for each in (results if isinstance(results, tuple) else [results])
-        ]
+    def call(
+        self, loaded: Any, function: str, selector: int | None, arguments: list[Any], inputs: int
+    ) -> list[Any]:
+        """Each result's shape and bytes. The arguments after the inputs are output buffers."""
+        caller = id(loaded), function, selector
+        if self._is_gpu and inputs < len(arguments) and self._is_repeat(caller, arguments[:inputs]):
+            # A kernel that reads workgroup memory before it is written would find the right values
+            # there, left by another case with the same data. A call on zeros overwrites them.
+            zeros = [(np.zeros((), array.dtype), shape) for array, shape in arguments]
+            self._invoke(loaded, function, selector, zeros)
+        return list(map(self._download, self._invoke(loaded, function, selector, arguments)))
 
-    def _uploaded(self, arguments: list[Any]) -> list[Any]:
-        uploaded = []
+    def _is_repeat(self, caller: object, inputs: list[Any]) -> bool:
+        if len(self._callers) > _INPUTS_REMEMBERED:
+            self._callers = dict(list(self._callers.items())[_INPUTS_REMEMBERED // 2 :])
+        sums = [zlib.crc32(array.flat[:256].tobytes()) for array, _ in inputs]
+        is_repeat = any(self._callers.pop(each, caller) != caller for each in sums)
+        self._callers |= dict.fromkeys(sums, caller)
+        return is_repeat
+
+    def _invoke(
+        self, loaded: Any, function: str, selector: int | None, arguments: list[Any]
+    ) -> list[Any]:
+        module, context = loaded
+        if (found := module.lookup_function(function)) is None:
+            raise LookupError(f"the module has no function '{function}'")
+        given, results = rt.VmVariantList(len(arguments)), rt.VmVariantList(1)
         while arguments:  # emptied as it goes, to hold one copy of large data
-            array, shape = arguments.pop(0)
-            uploaded.append(rt.asdevicearray(self._config.device, np.broadcast_to(array, shape)))
-        return uploaded
+            given.push_ref(self._uploaded(*arguments.pop(0)))
+        if selector is None:
+            context.invoke(found, given, results)
+        else:
+            lists = rt.VmVariantList(3)
+            lists.push_int(selector)
+            lists.push_list(given)
+            lists.push_list(results)
+            context.invoke(found, lists, rt.VmVariantList(0))
+        return [results.get_as_object(n, rt.HalBufferView) for n in range(len(results))]
 
-    def _download(self, array: Any) -> Any:
+    def _uploaded(self, array: Any, shape: tuple[int, ...]) -> Any:
+        whole = array if array.shape == shape else np.full(shape, array)
+        return rt.asdevicearray(self._config.device, whole)._buffer_view
+
+    def _download(self, view: Any) -> Any:
         # DeviceArray.to_host() raises on Vulkan, so this copies through a staging buffer.
-        device, view = self._config.device, array._buffer_view
+        device = self._config.device
         size = view.byte_length
         if size == 0:
             return list(view.shape), np.empty(0, np.uint8)

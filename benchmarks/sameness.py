@@ -1,0 +1,140 @@
+"""Shows that batches, the cache and xdist change nothing but the time."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import zlib
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from xml.etree import ElementTree
+
+import click
+
+from opspec.backends.iree.grouping import batch_of
+from opspec.backends.iree.session import is_batchable, mlir_of
+from opspec.base.cache import digest_of
+from opspec.cli.commands.common import EXISTING, options, select_cases
+from opspec.run.options import Options, cores
+from opspec.run.settings import Settings
+from opspec.run.targets import resolve_targets
+from opspec.run.trial import Trial
+from opspec_lowering.linalg.ops import OPS
+
+ROOT = Path(__file__).resolve().parent.parent
+WAYS = {
+    "grouped": [],
+    "cached": [],
+    "alone": ["--batch=1", "--no-cache"],
+    "-n 2": ["-n2", "--no-cache"],
+}
+
+
+@click.group(help=__doc__)
+def main():
+    pass
+
+
+def endings(checkout, cache, *arguments):
+    """By each test's id, how it ended."""
+    sources = [checkout / "framework", checkout / "lowering", os.environ.get("PYTHONPATH", "")]
+    changes = {"PYTHONPATH": os.pathsep.join(map(str, sources)), "OPSPEC_CACHE_DIR": str(cache)}
+    report = cache.with_suffix(".xml")
+    command = [sys.executable, "-m", "opspec", "run", f"--junitxml={report}", *arguments]
+    subprocess.run(command, cwd=checkout, env=os.environ | changes, capture_output=True)
+    return {
+        f"{test.get('classname')}::{test.get('name')}": next(
+            (each.get("type", each.tag) for each in test), "passed"
+        )
+        for test in ElementTree.parse(report).iter("testcase")
+    }
+
+
+@main.command()
+@click.argument("paths", nargs=-1)
+@click.option("--target", default="cpu")
+@click.option("--against", type=EXISTING, help="a checkout of another release, for the same tests")
+def verdicts(paths, target, against):
+    """Runs the shipped specs in each way."""
+    arguments, differences = [*(paths or ["specs"]), f"--target={target}"], 0
+    ways = {name: (ROOT, "ours", more) for name, more in WAYS.items()}
+    ways |= {"the other release": (against.absolute(), "theirs", [])} if against else {}
+    with tempfile.TemporaryDirectory() as scratch:
+        first = {}
+        for name, (checkout, cache, more) in ways.items():
+            ended = endings(checkout, Path(scratch, cache), *arguments, *more)
+            first = first or ended
+            tests = first.keys() | ended.keys() if checkout == ROOT else first.keys() & ended.keys()
+            changed = sorted(test for test in tests if first.get(test) != ended.get(test))
+            counts = dict(Counter(ended.values()))
+            click.echo(f"{name}: {counts}; {len(changed)} of {len(tests):,} tests differ")
+            for test in changed:
+                click.echo(f"  {test}: {first.get(test)}, and here {ended.get(test)}")
+            differences += len(changed)
+    raise SystemExit(bool(differences))
+
+
+def dispatches_in(text, target, *flags):
+    """The distinct dispatches without their names, and how many are made. None for an error."""
+    command = [target.backend.toolchain.compiler, "-", *target.flags, *flags, "--compile-to=flow"]
+    command += ["--mlir-print-local-scope", "--mlir-disable-threading"]
+    done = subprocess.run(command, input=text, capture_output=True, text=True)
+    bodies = re.findall(r"^ {6}func\.func @\w+(\(.*?)^ {6}\}$", done.stdout, re.M | re.S)
+    return None if done.returncode else (set(bodies), done.stdout.count("flow.dispatch @"))
+
+
+def sample(paths, every, target, fusion):
+    """One case in so many, and the first for each op. Gives their MLIR by its digest."""
+    texts, ops = {}, set()
+    for case in select_cases(paths):
+        trial = Trial(case, [target], Options(fusion=fusion))
+        if trial.settled or not is_batchable(trial.task(target)):
+            continue
+        own = {node.op for node in trial.program.graph.nodes}
+        if own - ops or zlib.crc32(case.id.encode()) % every == 0:
+            text = mlir_of(trial.task(target))
+            texts[digest_of(text.encode())] = text
+            ops |= own
+    return texts, ops
+
+
+@main.command()
+@click.argument("paths", nargs=-1, type=EXISTING)
+@click.option("--every", default=1, help="take one case in so many, and one for each op")
+@options("target", "fusion")
+def dispatches(paths, every, target, fusion):
+    """Compares each batch's dispatches with those that its cases get alone."""
+    (target,) = resolve_targets(target, Settings())
+    texts, ops = sample(paths or [ROOT / "specs"], every, target, fusion)
+
+    def difference(keys):
+        batch = batch_of({key: texts[key] for key in keys}, share_functions=True)
+        together = dispatches_in("".join(batch.pieces), target, *batch.flags)
+        apart = set().union(*(alone[key][0] for key in keys)), sum(alone[key][1] for key in keys)
+        if together == apart and batch.flags:
+            return []
+        half = len(keys) // 2
+        parts = difference(keys[:half]) + difference(keys[half:]) if half else []
+        return parts or ["".join(texts[key] for key in keys)]
+
+    with ThreadPoolExecutor(cores()) as pool:
+        found = pool.map(lambda text: dispatches_in(text, target), texts.values())
+        alone = {key: each for key, each in zip(texts, found, strict=True) if each}
+        keys = list(alone)
+        batches = [keys[start : start + 16] for start in range(0, len(keys), 16)]
+        differing = [text for each in pool.map(difference, batches) for text in each]
+    click.echo("\n".join(differing), nl=False)
+    families = {OPS[name].family for name in ops if name in OPS}
+    click.echo(
+        f"{len(alone):,} cases of {len(ops)} ops in {len(families)} families, with "
+        f"{sum(count for _, count in alone.values()):,} dispatches of "
+        f"{len(set().union(*(bodies for bodies, _ in alone.values()))):,} kernels: "
+        f"{len(differing)} differ"
+    )
+    raise SystemExit(bool(differing))
+
+
+if __name__ == "__main__":
+    main()

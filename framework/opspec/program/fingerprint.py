@@ -1,0 +1,115 @@
+"""Digests of what a program's MLIR and its references depend on, for the cache."""
+
+import dataclasses
+import hashlib
+import struct
+import time
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path, PurePath
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import pydantic
+
+import opspec_lowering
+from opspec.program.record import Program
+from opspec_lowering.graph import Array, Location
+from opspec_lowering.graph.dtypes import DType
+from opspec_lowering.graph.extents import Dynamic
+from opspec_lowering.linalg.ops import OPS
+
+_FRAMEWORK, _LOWERING = Path(__file__).parent.parent, Path(opspec_lowering.__file__).parent
+# They bear on the MLIR only through the constants, whose values are digested.
+_ONLY_FOR_JUDGING = ("sources", "expect", "tolerance", "seed", "locations", "allow", "data_set")
+_IMPORTED = time.time()
+_OUR_MAKERS = ("opspec_lowering.", "opspec.program.", "opspec.mlir.")
+
+
+class _Opaque(Exception):
+    """A value whose meaning cannot be read from it, such as a function."""
+
+
+def of_lowering(program: Program, *choices: object) -> str | None:
+    """None if code that is not opspec's has a say, which no digest can cover."""
+    fields = {k: v for k, v in _fields(program).items() if k not in _ONLY_FOR_JUDGING}
+    return _digest(program, (fields, program.constants, choices), ("program",), locations=False)
+
+
+def of_reference(program: Program) -> str | None:
+    """Of all but the inputs' values, which `of_arrays` covers for each data set."""
+    literals = {name: program.array(name, source) for name, source in program.expect.items()}
+    parts = _fields(program), program.constants, literals
+    return _digest(program, parts, ("program", "reference", "verdict", "mlir"), locations=True)
+
+
+def of_arrays(arrays: Mapping[str, Array]) -> str:
+    return hashlib.sha256(_text(arrays, False).encode()).hexdigest()
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
+def _digest(
+    program: Program, parts: object, packages: tuple[str, ...], locations: bool
+) -> str | None:
+    makers = [
+        type(program),
+        *(OPS[node.op].build for node in program.graph.nodes if node.op in OPS),
+    ]
+    if not all(each.__module__.startswith(_OUR_MAKERS) for each in makers):
+        return None
+    try:
+        text = _text(parts, locations)
+    except _Opaque:
+        return None
+    sources = [_source(each) for each in (_LOWERING, *(_FRAMEWORK / name for name in packages))]
+    facts = sources, np.__version__, ml_dtypes.__version__, type(program).__name__, text
+    return hashlib.sha256(repr(facts).encode()).hexdigest() if all(sources) else None
+
+
+@cache
+def _source(folder: Path) -> str | None:
+    """None if a file has been edited since, and so may not be the code that runs."""
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*.py")):
+        if _IMPORTED < path.stat().st_mtime <= time.time():
+            return None
+        digest.update(path.read_bytes() + b"\0")
+    return digest.hexdigest()
+
+
+def _text(value: Any, locations: bool) -> str:
+    """Equal only for values that mean the same: unlike `repr`, it leaves nothing out."""
+    if type(value) in (str, int, bool, type(None), bytes) or isinstance(value, DType | PurePath):
+        return repr(value)
+    if isinstance(value, tuple | list):
+        return f"({','.join([_text(each, locations) for each in value])})"
+    if isinstance(value, Location):
+        return repr(value) if locations else ""
+    if dataclasses.is_dataclass(value):
+        return type(value).__name__ + _text(list(_fields(value).values()), locations)
+    if isinstance(value, Mapping):
+        return f"mapping{_text(list(value.items()), locations)}"
+    if isinstance(value, np.ndarray | np.generic):
+        data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
+        return f"array({value.dtype},{value.shape},{hashlib.sha256(data).hexdigest()})"
+    return _rare_text(value, locations)
+
+
+def _rare_text(value: Any, locations: bool) -> str:
+    if isinstance(value, Dynamic):
+        return f"dynamic({int(value)},{value.formula})"
+    if isinstance(value, float):
+        return f"float({struct.pack('d', value).hex()})"
+    if isinstance(value, slice):
+        return f"slice{_text([value.start, value.stop, value.step], locations)}"
+    if isinstance(value, frozenset):
+        return f"set({','.join(sorted(_text(each, locations) for each in value))})"
+    if isinstance(value, pydantic.BaseModel):
+        return type(value).__name__ + _text(dict(value), locations)
+    if value is Ellipsis:
+        return "..."
+    raise _Opaque

@@ -1,0 +1,225 @@
+"""Lanes as processes, so that tracing, lowering, references and verdicts use every core.
+
+They are forks, which start at once and know the jobs and the user's ops. The run forks one keeper,
+and the keeper forks the lanes. It has no threads, so it can safely replace a lane that dies, and
+it hands out steps without waiting for the interpreter that pytest is busy in.
+"""
+
+import contextlib
+import gc
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any, TypeAlias
+
+from opspec.backends.processes import death
+from opspec.base.escapes import error_named
+from opspec.errors import OpspecError
+from opspec.run.blas import blas_threads
+from opspec.run.lane import Job, Work
+from opspec.run.outcome import Outcome
+from opspec.run.schedule import Prepare, Schedule, Step
+from opspec.run.trial import Trial
+
+Channel: TypeAlias = "Connection[Any, Any]"
+
+
+@dataclass(frozen=True)
+class _Ended:
+    """A job's future, as data."""
+
+    case: int
+    dtype: str
+    outcomes: list[Outcome] | None = None
+    error: OpspecError | tuple[str, str, str] | None = None  # or a name, a text and a traceback
+
+    @classmethod
+    def of(cls, case: int, job: Job) -> "_Ended":
+        if not (error := job.outcomes.exception()):
+            return cls(case, job.dtype, job.outcomes.result())
+        if type(error).__module__ == OpspecError.__module__ and isinstance(error, OpspecError):
+            return cls(case, job.dtype, error=error)
+        trace = "".join(traceback.format_exception(error)).rstrip()
+        return cls(case, job.dtype, error=(type(error).__name__, str(error), trace))
+
+    def settle(self, job: Job) -> None:
+        job.dtype = self.dtype
+        if self.error is None:
+            job.outcomes.set_result(self.outcomes or [])
+        elif isinstance(self.error, OpspecError):
+            job.outcomes.set_exception(self.error)
+        else:
+            name, text, trace = self.error
+            (error := error_named(name, text)).add_note(trace)
+            job.outcomes.set_exception(error)
+
+
+class Forks:
+    """The run's side."""
+
+    def __init__(self, work: Work, jobs: Sequence[Job], schedule: Schedule, lanes: int) -> None:
+        self.preparing = 0
+        self._cache, self._jobs = work.sessions.resources.cache, jobs
+        self._pid, self._channel = _forked(
+            lambda run: _Keeper(work, jobs, schedule, run).keep(lanes)
+        )
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def stop(self) -> None:
+        if self._listener.is_alive():
+            with contextlib.suppress(OSError):
+                self._channel.send(None)
+            self._listener.join()
+        self._channel.close()
+
+    def _listen(self) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                self.preparing, grew, news = self._channel.recv()
+                self._cache.grew |= grew
+                for ended in (each for pickled in news for each in pickle.loads(pickled)):
+                    ended.settle(self._jobs[ended.case])
+        how = _reaped(self._pid)
+        for job in self._jobs:
+            if not job.outcomes.done():
+                job.outcomes.set_exception(OpspecError(f"the run's own process {how}"))
+
+
+class _Keeper:
+    def __init__(self, work: Work, jobs: Sequence[Job], schedule: Schedule, run: Channel) -> None:
+        self._work, self._jobs, self._schedule, self._run = work, jobs, schedule, run
+        self._lanes: dict[Channel, tuple[int, int]] = {}  # each one's number and process
+        self._idle: list[Channel] = []
+        self._news: list[bytes] = []
+        self._grew = False
+
+    def keep(self, lanes: int) -> None:
+        os.setpgid(0, 0)  # Ctrl-C reaches the run alone, and is no case's crash
+        gc.freeze()  # else each lane's collector would touch, and so copy, all that it inherits
+        try:
+            for lane in range(lanes):
+                self._start(lane)
+            self._hand_out()
+            while self._lanes:
+                ready = wait([self._run, *self._lanes])
+                if self._run in ready:  # it has had enough, or is gone
+                    return
+                for channel in [each for each in self._lanes if each in ready]:
+                    self._hear(channel)
+                self._hand_out()
+                self._run.send((self._schedule.preparing, self._grew, self._news))
+                self._news = []
+        except BrokenPipeError:
+            pass
+        finally:
+            self._kill_lanes()
+
+    def _start(self, lane: int) -> None:
+        def follow(keeper: Channel) -> None:
+            for channel in (self._run, *self._lanes):
+                channel.close()
+            _follow(self._work, self._jobs, keeper)
+
+        pid, channel = _forked(follow)
+        self._lanes[channel] = lane, pid
+        self._idle.append(channel)
+
+    def _hear(self, channel: Channel) -> None:
+        try:
+            ready, grew, pickled = channel.recv()
+        except (EOFError, OSError):
+            self._bury(channel)
+            return
+        self._schedule.done(self._lanes[channel][0], ready)
+        self._idle.append(channel)
+        self._news.append(pickled)
+        self._grew |= grew
+
+    def _bury(self, channel: Channel) -> None:
+        lane, pid = self._lanes.pop(channel)
+        self._idle = [each for each in self._idle if each is not channel]
+        channel.close()
+        how = _reaped(pid)
+        if (case := self._schedule.lost(lane)) is not None:
+            why = f"the process that traced, lowered and judged this case {how}"
+            outcomes = [Outcome("crash", "spec", why)] * len(self._jobs[case].targets)
+            self._news.append(pickle.dumps([_Ended(case, "", outcomes)]))
+        if self._schedule.has_more:
+            self._start(lane)
+
+    def _hand_out(self) -> None:
+        for channel in list(self._idle):
+            step = self._schedule.next(self._lanes[channel][0])
+            if step or not self._schedule.has_more:
+                self._idle.remove(channel)
+                with contextlib.suppress(OSError):  # it has died, as the next wait will show
+                    channel.send(step)
+
+    def _kill_lanes(self) -> None:
+        """Their children are killed by their guards, whose pipes close with the lanes."""
+        for _, pid in self._lanes.values():
+            os.kill(pid, signal.SIGKILL)
+            _reaped(pid)
+
+
+def _follow(work: Work, jobs: Sequence[Job], keeper: Channel) -> None:
+    """A lane's life."""
+    work.sessions = sessions = work.sessions.for_a_fork()
+    trials: dict[Job, Trial] = {}
+    with blas_threads(sessions.resources.threads), contextlib.suppress(EOFError, BrokenPipeError):
+        step: Step | None
+        while step := keeper.recv():
+            if isinstance(step, Prepare):
+                trials.clear()  # any that are left were taken by other lanes
+            ready = work.take(step, jobs, trials)
+            cases = step.cases if isinstance(step, Prepare) else [step.case]
+            ended = [_Ended.of(n, jobs[n]) for n in cases if jobs[n].outcomes.done()]
+            keeper.send((ready, sessions.resources.cache.grew, pickle.dumps(ended)))
+    sessions.close()
+
+
+def _forked(life: Callable[[Channel], None]) -> tuple[int, Channel]:
+    ours, theirs = Pipe()
+    _flush()
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            pid = os.fork()  # it warns of any thread, even one that only waits
+    except OSError as error:
+        raise OpspecError(f"cannot start a process: {error.strerror}; try --jobs 1") from None
+    if pid:
+        theirs.close()
+        return pid, ours
+    status = 1
+    try:
+        ours.close()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+        life(theirs)
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        _flush()
+        os._exit(status)
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+
+
+def _reaped(pid: int) -> str:
+    """How it ended."""
+    try:
+        return death(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+    except ChildProcessError:  # the program that we are part of ignores SIGCHLD
+        return "ended"

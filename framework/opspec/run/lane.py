@@ -1,0 +1,120 @@
+"""The work on cases, step by step. It is the same in a thread and in a process."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import cache
+
+from opspec.backends.processes import Stopped
+from opspec.backends.protocol import Target
+from opspec.base.escapes import as_exception, is_ctrl_c
+from opspec.errors import OpspecError
+from opspec.run.blas import blas_threads
+from opspec.run.known.matching import KnownFailures
+from opspec.run.options import Options
+from opspec.run.outcome import Outcome
+from opspec.run.schedule import Prepare, Step
+from opspec.run.sessions import Sessions
+from opspec.run.trial import Trial
+from opspec.spec.loading import SweptCase
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    """A case and its targets. They go together so that the reference is computed once."""
+
+    case: SweptCase
+    targets: Sequence[Target]
+    outcomes: Future[list[Outcome]] = field(default_factory=Future)
+    dtype: str = ""  # of the first output, once the case is traced
+
+
+class Work:
+    """Takes jobs to their outcomes with one process's sessions. Threads may share it."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.sessions = Sessions(options)
+        self._known = cache(lambda version: KnownFailures(version, options.fusion))
+
+    def known(self, target: Target) -> KnownFailures:
+        return self._known(target.backend.version)
+
+    def take(self, step: Step, jobs: Sequence[Job], trials: dict[Job, Trial]) -> dict[int, int]:
+        """Gives the memory that each case needs which is now ready, and so in `trials`."""
+        if isinstance(step, Prepare):
+            trials.update(prepared := dict(self.prepare([jobs[n] for n in step.cases])))
+            return {n: prepared[jobs[n]].memory for n in step.cases if jobs[n] in prepared}
+        job = jobs[step.case]
+        if job not in trials:  # another process prepared it, and left its module in the cache
+            trials.update(self.prepare([job], together=True))
+        if job in trials:
+            self.complete(job, trials.pop(job))
+        return {}
+
+    def prepare(self, jobs: Sequence[Job], together: bool = False) -> list[tuple[Job, Trial]]:
+        """Traces the jobs and compiles them together. One that raises gets the error instead."""
+        prepared: dict[Job, Trial] = {}
+        for job in jobs:
+            with _failing(job):
+                prepared[job] = trial = Trial(job.case, job.targets, self.options)
+                job.dtype = trial.dtype
+        if together or len(jobs) > 1:
+            for target in dict.fromkeys(target for job in prepared for target in job.targets):
+                self._compile_together(target, prepared)
+        return list(prepared.items())
+
+    def complete(self, job: Job, trial: Trial) -> None:
+        with _failing(job):
+            job.outcomes.set_result(self.finish(trial))
+
+    def finish(self, trial: Trial) -> list[Outcome]:
+        with blas_threads(self.sessions.resources.threads):
+            outcomes = trial.outcomes(self.sessions)
+        if not self.options.known_failures:
+            return outcomes
+        pairs = zip(trial.targets, outcomes, strict=True)
+        return [self.known(target).applied(trial.case, target, each) for target, each in pairs]
+
+    def _compile_together(self, target: Target, prepared: dict[Job, Trial]) -> None:
+        tasks = {}
+        for job, trial in list(prepared.items()):
+            with _failing(job):
+                if target in job.targets and not trial.settled and not self._is_listed(job, target):
+                    tasks[trial] = trial.task(target)
+            if job.outcomes.done():
+                del prepared[job]
+        if not tasks:
+            return
+        with _failing(*prepared):
+            executables = self.sessions.of(target).compile_together(list(tasks.values()))
+            for trial, executable in zip(tasks, executables, strict=True):
+                if executable:
+                    trial.executables[target.name] = executable
+            return
+        prepared.clear()
+
+    def _is_listed(self, job: Job, target: Target) -> bool:
+        """Then it would spoil a batch, or be compiled again to confirm its failure."""
+        try:
+            return self.options.known_failures and bool(self.known(target).lists(job.case, target))
+        except OpspecError:  # it will be raised again, as the case's outcome
+            return True
+
+
+@contextlib.contextmanager
+def _failing(*jobs: Job) -> Iterator[None]:
+    """A fault of ours or of a user's op ends these cases, with its traceback.
+
+    Whatever it is, it must reach their futures: a thread that died of it would be waited for.
+    """
+    try:
+        yield
+    except Stopped:
+        raise
+    except BaseException as error:
+        if is_ctrl_c(error):
+            raise
+        for job in jobs:
+            job.outcomes.set_exception(as_exception(error))

@@ -1,0 +1,88 @@
+"""Which lane does what next. A lane is a thread or a process that has one case in hand at a time.
+
+Cases are known here only by their numbers. Nothing waits or locks: that is the caller's part.
+"""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """Trace these cases, and compile them together."""
+
+    cases: range
+
+
+@dataclass(frozen=True)
+class Finish:
+    """Run and judge this case."""
+
+    case: int
+
+
+Step = Prepare | Finish
+
+
+def batches(cases: int, most: int, lanes: int) -> list[range]:
+    """A whole number of rounds, so that no lane waits for the last batch."""
+    count = min(math.ceil(cases / most / lanes) * lanes, cases)
+    cuts = [cases * n // max(count, 1) for n in range(count + 1)]
+    return list(itertools.starmap(range, itertools.pairwise(cuts)))
+
+
+class Schedule:
+    def __init__(self, cases: int, most: int, lanes: int, max_memory: int) -> None:
+        self._batches = deque(batches(cases, most, lanes))
+        self._ready = [deque[int]() for _ in range(lanes)]
+        self._doing: dict[int, Step] = {}
+        self._memory: dict[int, int] = {}  # that each ready or running case needs
+        self._room = max_memory
+
+    @property
+    def has_more(self) -> bool:
+        """Whether a lane that is given nothing now may be given something later."""
+        return bool(self._batches or any(self._ready) or self.preparing)
+
+    @property
+    def preparing(self) -> int:
+        return sum(len(step.cases) for step in self._doing.values() if isinstance(step, Prepare))
+
+    def next(self, lane: int) -> Step | None:
+        """A lane runs what it compiled, so that few cases are in flight and few devices load the
+        module. Then it takes another batch, and only when there is none, another lane's cases."""
+        own = self._ready[lane]
+        if not own and self._batches:
+            self._doing[lane] = Prepare(self._batches.popleft())
+            return self._doing[lane]
+        for queue in [own] if own else sorted(self._ready, key=len, reverse=True):
+            if queue and self._memory[queue[0]] <= self._room:
+                self._room -= self._memory[queue[0]]
+                self._doing[lane] = Finish(queue.popleft())
+                return self._doing[lane]
+        return None
+
+    def done(self, lane: int, ready: Mapping[int, int]) -> None:
+        """`ready` are the cases that the step has prepared, with the memory that each needs."""
+        step = self._doing.pop(lane)
+        if isinstance(step, Finish):
+            self._room += self._memory.pop(step.case)
+        self._ready[lane] += ready
+        self._memory |= ready
+
+    def lost(self, lane: int) -> int | None:
+        """The lane died. Gives the case that is to blame, once that is known."""
+        step = self._doing.get(lane)
+        if step is None:
+            return None
+        self.done(lane, {})
+        if isinstance(step, Finish):
+            return step.case
+        if len(step.cases) == 1:
+            return step.cases[0]
+        half = len(step.cases) // 2
+        self._batches.extendleft([step.cases[half:], step.cases[:half]])
+        return None
