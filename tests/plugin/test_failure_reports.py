@@ -76,11 +76,12 @@ def test_a_liberty_is_named_and_goes_with_an_export(quick):
 @needs_device("vulkan")
 def test_on_lavapipe_the_cap_on_loops_is_named_and_a_steady_failure_is_not_called_unsteady():
     outcomes = outcomes_of(LONG_LOOP, WRONG, STALE_READ, target="vulkan", jobs=1, data="given")
-    short, long, other, stale, _ = outcomes.values()
+    short, long, other, stale, sibling = outcomes.values()
     assert short.status == "passed"
     assert "lavapipe ends a kernel's loops after 65,535 turns" in long.message
     assert other.status == "wrong_result" and "65,535" not in other.message
     assert stale.status == "wrong_result" and "passed when compiled alone" not in stale.message
+    assert sibling.status == "wrong_result"  # though the first has left the right values behind
 
 
 def test_a_name_that_pytest_cannot_record_is_refused(quick):

@@ -8,9 +8,11 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from opspec.backends.failure import Failure, Stage
 from opspec.backends.notices import say
@@ -48,8 +50,21 @@ class _Wait:
     who: str
     subject: str  # empty if there is nothing to announce
     seconds: float
-    start: float
+    spares_the_starved: bool  # whether time spent waiting for a core does not count
+    waited: float = 0.0
     is_expired: bool = False
+    _clock: float = field(default_factory=time.monotonic)
+    _worked: float = 0.0
+
+    def count(self) -> None:
+        passed, self._clock = (now := time.monotonic()) - self._clock, now
+        if self.spares_the_starved:
+            with contextlib.suppress(psutil.Error):
+                process = psutil.Process(self.child.pid)
+                before, self._worked = self._worked, sum(process.cpu_times()[:2])
+                if process.status() == psutil.STATUS_RUNNING:
+                    passed = min(passed, self._worked - before)
+        self.waited += passed
 
 
 class Processes:
@@ -90,9 +105,11 @@ class Processes:
             raise Stopped
 
     @contextlib.contextmanager
-    def deadline(self, child: Child, seconds: float, stage: Stage, who: str) -> Iterator[None]:
-        """Kills the child if the block outlasts the limit."""
-        wait = _Wait(child, who, _subject.get(), seconds, time.monotonic())
+    def deadline(
+        self, child: Child, seconds: float, stage: Stage, who: str, lenient: bool = False
+    ) -> Iterator[None]:
+        """Kills the child if the block outlasts the limit. `lenient` allows for a busy machine."""
+        wait = _Wait(child, who, _subject.get(), seconds, lenient)
         with self._lock:
             self._waits.add(wait)
             if not self._is_watched:
@@ -122,7 +139,8 @@ class Processes:
                 self._attend(wait)
 
     def _attend(self, wait: _Wait) -> None:
-        waited, silent = time.monotonic() - wait.start, min(wait.seconds / 2, _SILENT_SECONDS)
+        wait.count()
+        waited, silent = wait.waited, min(wait.seconds / 2, _SILENT_SECONDS)
         if waited >= silent and wait.subject:
             limit = f"gives up at {wait.seconds:g} s"
             say(f"{wait.subject} has waited {silent:g} s for {wait.who}, and {limit}")
@@ -134,12 +152,17 @@ class Processes:
         self._kill(wait.child)
 
     def run(
-        self, command: Sequence[str | Path], seconds: float, stage: Stage, feed: bytes = b""
+        self,
+        command: Sequence[str | Path],
+        seconds: float,
+        stage: Stage,
+        feed: bytes = b"",
+        lenient: bool = False,
     ) -> subprocess.CompletedProcess[bytes]:
         pipe = subprocess.PIPE
         child = self.start(command, stdin=pipe, stdout=pipe, stderr=pipe)
         try:
-            with self.deadline(child, seconds, stage, Path(command[0]).name):
+            with self.deadline(child, seconds, stage, Path(command[0]).name, lenient):
                 output, errors = child.communicate(feed)
         finally:
             self.end(child)

@@ -23,6 +23,7 @@ from opspec_lowering.linalg.ops import OPS
 _FRAMEWORK, _LOWERING = Path(__file__).parent.parent, Path(opspec_lowering.__file__).parent
 # They bear on the MLIR only through the constants, whose values are digested.
 _ONLY_FOR_JUDGING = ("sources", "expect", "tolerance", "seed", "locations", "allow", "data_set")
+_PLAIN = {str, int, bool, type(None), bytes, DType}
 _IMPORTED = time.time()
 _OUR_MAKERS = ("opspec_lowering.", "opspec.program.", "opspec.mlir.")
 
@@ -49,7 +50,15 @@ def of_arrays(arrays: Mapping[str, Array]) -> str:
 
 
 def _fields(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    kind: Any = type(record)
+    return {name: getattr(record, name) for name in _field_names(kind)}
+
+
+@cache
+def _field_names(kind: Any) -> list[str]:
+    return (
+        [each.name for each in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    )
 
 
 def _digest(
@@ -83,14 +92,15 @@ def _source(folder: Path) -> str | None:
 
 def _text(value: Any, locations: bool) -> str:
     """Equal only for values that mean the same: unlike `repr`, it leaves nothing out."""
-    if type(value) in (str, int, bool, type(None), bytes) or isinstance(value, DType | PurePath):
+    kind: Any = type(value)
+    if kind in _PLAIN:
         return repr(value)
-    if isinstance(value, tuple | list):
-        return f"({','.join([_text(each, locations) for each in value])})"
-    if isinstance(value, Location):
+    if kind is Location:
         return repr(value) if locations else ""
-    if dataclasses.is_dataclass(value):
-        return type(value).__name__ + _text(list(_fields(value).values()), locations)
+    if kind in (tuple, list):
+        return f"({','.join([_text(each, locations) for each in value])})"
+    if names := _field_names(kind):
+        return kind.__name__ + _text([getattr(value, name) for name in names], locations)
     if isinstance(value, Mapping):
         return f"mapping{_text(list(value.items()), locations)}"
     if isinstance(value, np.ndarray | np.generic):
@@ -110,6 +120,6 @@ def _rare_text(value: Any, locations: bool) -> str:
         return f"set({','.join(sorted(_text(each, locations) for each in value))})"
     if isinstance(value, pydantic.BaseModel):
         return type(value).__name__ + _text(dict(value), locations)
-    if value is Ellipsis:
-        return "..."
+    if value is Ellipsis or isinstance(value, PurePath):
+        return repr(value)
     raise _Opaque

@@ -14,6 +14,7 @@ import threadpoolctl
 import opspec
 from faulty import toolchain
 from opspec.backends.iree.toolchain import find_toolchain
+from opspec.backends.processes import Processes, _Wait
 from opspec.extension import _origins
 from opspec.reference.registry import REFERENCES
 from opspec.run.blas import blas_threads
@@ -41,7 +42,16 @@ def script(path, text):
     path.chmod(0o755)
 
 
-def test_a_compiler_that_hangs_gets_the_whole_timeout_once_and_is_named(tmp_path, capsys):
+def test_a_compiler_that_hangs_gets_the_whole_timeout_once_and_is_named(
+    tmp_path, capsys, monkeypatch
+):
+    def attend(self, wait, attend=Processes._attend):
+        """On a busy machine anything may take 2 s, so only the hang is held to its deadline."""
+        with contextlib.suppress(psutil.Error):
+            if psutil.Process(wait.child.pid).name() == "sleep":
+                attend(self, wait)
+
+    monkeypatch.setattr(Processes, "_attend", attend)
     compiler = toolchain(tmp_path / "iree") / "iree-compile"
     hang = f"grep -q 'tensor<64x16x74' && echo >> {tmp_path}/hangs && exec sleep 99"
     real = find_toolchain().compiler
@@ -57,6 +67,15 @@ def test_a_compiler_that_hangs_gets_the_whole_timeout_once_and_is_named(tmp_path
     said = capsys.readouterr().err
     assert "did not finish 3 cases for vulkan:rdna3 in 0.5 s, so it gets each alone" in said
     assert "compiler_hang[perm1x0x2-vulkan:rdna3] has waited 1 s for iree-compile" in said
+
+
+@pytest.mark.parametrize(("lenient", "waited"), [(False, 100), (True, 1)])
+def test_a_batch_is_not_charged_for_the_time_that_it_waits_for_a_core(monkeypatch, lenient, waited):
+    monkeypatch.setattr(psutil.Process, "status", lambda _: psutil.STATUS_RUNNING)
+    monkeypatch.setattr(psutil.Process, "cpu_times", lambda _: (0.75, 0.25))
+    wait = _Wait(psutil.Process(), "it", "", 9, lenient, _clock=time.monotonic() - 100)
+    wait.count()
+    assert waited <= wait.waited < waited * 2
 
 
 def alive(processes):

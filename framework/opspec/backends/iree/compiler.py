@@ -85,10 +85,12 @@ class Compiler:
     def compile(self, text: str, target: Target) -> bytes:
         return self._compile(text, target.flags, self._timeout)
 
-    def _compile(self, text: str, flags: Sequence[str], seconds: float) -> bytes:
+    def _compile(
+        self, text: str, flags: Sequence[str], seconds: float, lenient: bool = False
+    ) -> bytes:
         command = [str(self._toolchain.require_compiler()), "-", *flags]
         command += [] if self._resources.threads > 1 else ["--mlir-disable-threading"]
-        done = self._resources.processes.run(command, seconds, "compile", text.encode())
+        done = self._resources.processes.run(command, seconds, "compile", text.encode(), lenient)
         if done.returncode or not done.stdout:
             raise Rejected(done.returncode, done.stderr.decode(errors="replace"))
         return done.stdout
@@ -116,7 +118,9 @@ class Compiler:
         # A batch cannot show which case hangs, so the whole timeout is kept for each case alone.
         patience = min(self._timeout / 4, 40 + len(keys))
         try:
-            data = self._compile("".join(batch.pieces), [*target.flags, *batch.flags], patience)
+            data = self._compile(
+                "".join(batch.pieces), [*target.flags, *batch.flags], patience, lenient=True
+            )
         except Rejected as rejection:
             blamed = _blamed(rejection.log, keys, batch.pieces)
             for key in blamed:
