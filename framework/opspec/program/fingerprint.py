@@ -25,7 +25,7 @@ _FRAMEWORK, _LOWERING = Path(__file__).parent.parent, Path(opspec_lowering.__fil
 _ONLY_FOR_JUDGING = ("sources", "expect", "tolerance", "seed", "locations", "allow", "data_set")
 _PLAIN = {str, int, bool, type(None), bytes, DType}
 _IMPORTED = time.time()
-_OUR_MAKERS = ("opspec_lowering.", "opspec.program.", "opspec.mlir.")
+_OUR_MAKERS = ("opspec_lowering.", "opspec.program.")
 
 
 class _Opaque(Exception):
@@ -42,7 +42,7 @@ def of_reference(program: Program) -> str | None:
     """Of all but the inputs' values, which `of_arrays` covers for each data set."""
     literals = {name: program.array(name, source) for name, source in program.expect.items()}
     parts = _fields(program), program.constants, literals
-    return _digest(program, parts, ("program", "reference", "verdict", "mlir"), locations=True)
+    return _digest(program, parts, ("program", "reference", "verdict"), locations=True)
 
 
 def of_arrays(arrays: Mapping[str, Array]) -> str:
@@ -66,9 +66,9 @@ def _digest(
 ) -> str | None:
     makers = [
         type(program),
-        *(OPS[node.op].build for node in program.graph.nodes if node.op in OPS),
+        *(OPS[node.op].build for node in program.graph.nodes),
     ]
-    if not all(each.__module__.startswith(_OUR_MAKERS) for each in makers):
+    if program.mlir_file or not all(each.__module__.startswith(_OUR_MAKERS) for each in makers):
         return None
     try:
         text = _text(parts, locations)
@@ -100,7 +100,7 @@ def _text(value: Any, locations: bool) -> str:
     if kind in (tuple, list):
         return f"({','.join([_text(each, locations) for each in value])})"
     if names := _field_names(kind):
-        return kind.__name__ + _text([getattr(value, name) for name in names], locations)
+        return f"{kind.__name__}{_text([getattr(value, name) for name in names], locations)}"
     if isinstance(value, Mapping):
         return f"mapping{_text(list(value.items()), locations)}"
     if isinstance(value, np.ndarray | np.generic):

@@ -1,6 +1,5 @@
 """One case on its way through all of its targets."""
 
-from opspec.verdict.mlir import checked_outputs
 import dataclasses
 import math
 from collections.abc import Sequence
@@ -20,6 +19,7 @@ from opspec.run.references import References
 from opspec.run.rejection import rejection
 from opspec.run.sessions import Sessions
 from opspec.spec.loading import SweptCase
+from opspec.verdict.mlir import checked_outputs
 from opspec.verdict.standards import Derive, Judge, derive, layered
 from opspec_lowering.graph import Node
 

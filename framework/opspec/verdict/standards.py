@@ -49,7 +49,9 @@ def derive(program: Program, allow: Liberties) -> Derivation:
         evaluation = mlir.evaluation_of(program, allow)
     with np.errstate(all="ignore"):
         standard = _standard(program, evaluation)
-    return Derivation(standard, evaluation.bearing, evaluation.may_overflow or bool(evaluation.causes))
+    return Derivation(
+        standard, evaluation.bearing, evaluation.may_overflow or bool(evaluation.causes)
+    )
 
 
 class Judge:

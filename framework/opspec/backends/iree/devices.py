@@ -28,6 +28,7 @@ class Call:
     outputs: Sequence[TensorType]
     output_buffers: bool = True  # whether the function takes them, after its inputs
     in_new_process: bool = False  # where no earlier call has left anything in memory
+    takes_any_input: bool = False  # as our lowering does: it neither traps nor hangs
 
     def arguments(self) -> list[tuple[Array, Shape]]:
         """Each array, and the shape that it is stretched to."""
@@ -56,7 +57,11 @@ class Devices:
         else:
             with self._workers_on(uri).holding(module.digest, lambda: module.data) as worker:
                 results = worker.ask(
-                    "call", module.function, _selector(module), call.arguments(), len(call.inputs)
+                    "call",
+                    module.function,
+                    _selector(module),
+                    call.arguments(),
+                    len(call.inputs) if call.takes_any_input else 0,
                 )
         if len(results) != len(call.outputs):
             raise Failure("crash", "run", f"{len(results)} results for {len(call.outputs)} outputs")

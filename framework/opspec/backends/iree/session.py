@@ -36,6 +36,7 @@ class Function(Executable):
     outputs: Sequence[TensorType]
     prefills: bool = False
     is_shared: bool = False
+    takes_any_input: bool = False
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> list[Array]:
         return self.devices.run(str(self.target.device.uri), self._call(inputs, fresh))
@@ -44,7 +45,14 @@ class Function(Executable):
         return self.devices.time(str(self.target.device.uri), self._call(inputs), samples, seconds)
 
     def _call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Call:
-        return Call(self.module, list(inputs.values()), self.outputs, self.prefills, fresh)
+        return Call(
+            self.module,
+            list(inputs.values()),
+            self.outputs,
+            self.prefills,
+            fresh,
+            self.takes_any_input,
+        )
 
 
 class IreeSession(Session):
@@ -96,7 +104,13 @@ class IreeSession(Session):
     def function(self, task: Task, module: Module) -> Function:
         types = [ref.type for ref in task.program.graph.outputs.values()]
         return Function(
-            self.devices, task.target, module, types, task.takes_output_buffers, not module.is_alone
+            self.devices,
+            task.target,
+            module,
+            types,
+            task.takes_output_buffers,
+            not module.is_alone,
+            takes_any_input=not task.program.mlir_file,
         )
 
 

@@ -31,9 +31,9 @@ class Handler:
     def call(
         self, loaded: Any, function: str, selector: int | None, arguments: list[Any], inputs: int
     ) -> list[Any]:
-        """Each result's shape and bytes. The arguments after the inputs are output buffers."""
+        """Each result's shape and bytes. `inputs` counts those, or is 0 to forbid other calls."""
         caller = id(loaded), function, selector
-        if self._is_gpu and inputs < len(arguments) and self._is_repeat(caller, arguments[:inputs]):
+        if self._is_gpu and self._is_repeat(caller, arguments[:inputs]):
             # A kernel that reads workgroup memory before it is written would find the right values
             # there, left by another case with the same data. A call on zeros overwrites them.
             zeros = [(np.zeros((), array.dtype), shape) for array, shape in arguments]
