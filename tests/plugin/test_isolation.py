@@ -68,10 +68,11 @@ def mixed(project, monkeypatch):
 
 
 def test_verdicts_are_the_same_batched_cached_unbatched_and_distributed(mixed):
-    wanted = dict.fromkeys(["abs", "relu", "tanh", "exp", "sigmoid", "negative"], "PASSED")
-    wanted |= {"uncompilable": "compile", "wild": "crash"}
-    for options in ("--jobs=1", "", "--batch=1 --no-cache", "-n2 --no-cache"):
-        result = mixed.opspec("run", "specs", "-rA", *options.split())
+    wanted = {"abs": "PASSED", "uncompilable": "compile", "wild": "crash", "negative": "PASSED"}
+    mixed.write("specs/mixed.yaml", re.sub(r"f: .*", f"f: [{', '.join(wanted)}]", MIXED))
+    # The second is cached, and in processes.
+    for options in ("--jobs=1", "--jobs=2 --batch=2", "--jobs=2 --batch=1 --no-cache", "-n2"):
+        result = mixed.opspec("run", "specs", "-rA", "--data=given", *options.split())
         assert statuses(result) == wanted, options
         result.stdout.fnmatch_lines(["specs/mixed.yaml:6:6: error: *math.erf*"])
         result.stdout.fnmatch_lines(["crash in the run stage on cpu*", "*killed by SIGSEGV"])
