@@ -37,11 +37,10 @@ def main():
     pass
 
 
-def endings(checkout, cache, *arguments):
+def endings(checkout, cache, report, *arguments):
     """By each test's id, how it ended."""
     sources = [checkout / "framework", checkout / "lowering", os.environ.get("PYTHONPATH", "")]
     changes = {"PYTHONPATH": os.pathsep.join(map(str, sources)), "OPSPEC_CACHE_DIR": str(cache)}
-    report = cache.with_suffix(".xml")
     command = [sys.executable, "-m", "opspec", "run", f"--junitxml={report}", *arguments]
     subprocess.run(command, cwd=checkout, env=os.environ | changes, capture_output=True)
     return {
@@ -56,15 +55,17 @@ def endings(checkout, cache, *arguments):
 @click.argument("paths", nargs=-1)
 @click.option("--target", default="cpu")
 @click.option("--against", type=EXISTING, help="a checkout of another release, for the same tests")
-def verdicts(paths, target, against):
+@click.option("--cache", type=Path, help="an empty folder to leave the cache in")
+def verdicts(paths, target, against, cache):
     """Runs the shipped specs in each way."""
     arguments, differences = [*(paths or ["specs"]), f"--target={target}"], 0
-    ways = {name: (ROOT, "ours", more) for name, more in WAYS.items()}
-    ways |= {"the other release": (against.absolute(), "theirs", [])} if against else {}
+    ways = {name: (ROOT, more) for name, more in WAYS.items()}
+    ways |= {"the other release": (against.absolute(), [])} if against else {}
     with tempfile.TemporaryDirectory() as scratch:
         first = {}
-        for name, (checkout, cache, more) in ways.items():
-            ended = endings(checkout, Path(scratch, cache), *arguments, *more)
+        for name, (checkout, more) in ways.items():
+            kept, report = (cache or Path(scratch)).absolute(), Path(scratch, f"{name}.xml")
+            ended = endings(checkout, kept, report, *arguments, *more)
             first = first or ended
             tests = first.keys() | ended.keys() if checkout == ROOT else first.keys() & ended.keys()
             changed = sorted(test for test in tests if first.get(test) != ended.get(test))

@@ -162,10 +162,10 @@ def stock(folder: Path, given: argparse.Namespace) -> None:
         print(f"  warm with 2 jobs: {two:.2f} s; {cores()} jobs are {two / again:.1f}x faster")
 
 
-def command_seconds(checkout: Path, cache: Path, *arguments: str) -> float:
+def command_seconds(checkout: Path, *arguments: str) -> float:
     """`opspec` as that checkout has it, run in its root."""
     sources = [checkout / "framework", checkout / "lowering", os.environ.get("PYTHONPATH", "")]
-    changes = {"PYTHONPATH": os.pathsep.join(map(str, sources)), "OPSPEC_CACHE_DIR": str(cache)}
+    changes = {"PYTHONPATH": os.pathsep.join(map(str, sources))}
     start = time.perf_counter()
     command = [sys.executable, "-m", "opspec", *arguments]
     done = subprocess.run(command, cwd=checkout, env=os.environ | changes, capture_output=True)
@@ -174,10 +174,10 @@ def command_seconds(checkout: Path, cache: Path, *arguments: str) -> float:
     return time.perf_counter() - start
 
 
-def against(folder: Path, given: argparse.Namespace, repeats: int, *arguments: str) -> str:
-    """This checkout and the other in turn, after a run of each that fills its cache."""
-    sides = [(ROOT, folder / "ours"), (given.against.absolute(), folder / "theirs")]
-    pairs = [[command_seconds(*side, *arguments) for side in sides] for _ in range(repeats + 1)]
+def against(given: argparse.Namespace, repeats: int, *arguments: str) -> str:
+    """This checkout and the other in turn, after a run of each that fills the usual cache."""
+    sides = [ROOT, given.against.absolute()]
+    pairs = [[command_seconds(side, *arguments) for side in sides] for _ in range(repeats + 1)]
     ours, theirs = map(statistics.median, zip(*pairs[1:], strict=True))
     return f"{ours:.2f} s against {theirs:.2f} s, {ours / theirs:.2f}x the time"
 
@@ -185,14 +185,14 @@ def against(folder: Path, given: argparse.Namespace, repeats: int, *arguments: s
 def small(folder: Path, given: argparse.Namespace) -> None:
     """Needs --against."""
     (path := folder / "one.yaml").write_text("inputs: {x: 'f32[8, 8]'}\ngraph: {y: relu(x @ x)}\n")
-    print("check of a small spec:", against(folder, given, 7, "check", str(path)))
-    print("a warm run of one case:", against(folder, given, 7, "run", str(path), "-q"))
+    print("check of a small spec:", against(given, 7, "check", str(path)))
+    print("a warm run of one case:", against(given, 7, "run", str(path), "-q"))
 
 
 def shipped(folder: Path, given: argparse.Namespace) -> None:
     """Needs --against. Each checkout runs its own specs."""
     run = "run", "specs", "-q", f"--target={given.target}"
-    print("a warm run of the shipped specs:", against(folder, given, given.repeats, *run))
+    print("a warm run of the shipped specs:", against(given, given.repeats, *run))
 
 
 def best(work: Callable[[], object]) -> float:
