@@ -28,7 +28,7 @@ WAYS = {
     "grouped": [],
     "cached": [],
     "alone": ["--batch=1", "--no-cache"],
-    "-n 2": ["-n2", "--no-cache"],
+    "-n 2": ["-n2"],
 }
 
 
