@@ -10,6 +10,7 @@ import pytest
 from meanings import meaning_of_text
 from opspec.cli.commands.ops import page
 from opspec.errors import SpecError
+from opspec.program.rewrites import REWRITES
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import REFERENCES
 from opspec.run.selection import spec_files
@@ -105,5 +106,5 @@ def test_the_lowering_means_what_the_reference_says(name):
 
 def test_the_manual_lists_the_ops_as_they_are():
     written = (ROOT / "docs/ops.md").read_text(encoding="utf-8")
-    current = page(sorted(BUILT_IN.values(), key=lambda op: op.family))
+    current = page(sorted((REWRITES | BUILT_IN).values(), key=lambda op: op.family))
     assert written == current, "run: opspec ops --markdown > docs/ops.md"

@@ -14,6 +14,7 @@ import pytest
 from opspec.backends.protocol import Target
 from opspec.errors import KnownFailureWarning, OpspecError
 from opspec.plugin.collection import Unchosen, found_by
+from opspec.plugin.distribution import batch_numbers
 from opspec.plugin.failures import FailureFolders
 from opspec.plugin.run import BadFile, CaseItem, Run, as_usage_error
 from opspec.run.known.mistakes import Proofreader
@@ -113,11 +114,7 @@ class SpecRun:
     def _plan(self, items: Sequence["SpecItem"]) -> None:
         run = self.run
         ids = [item.nodeid for item in items]
-        numbers = {}
-        if run.workers:  # xdist, a plugin, must not be imported before pytest has started
-            from opspec.plugin.distribution import batch_numbers
-
-            numbers = batch_numbers(ids, run.workers, run.options.batch)
+        numbers = batch_numbers(ids, run.workers, run.options.batch) if run.workers else {}
         groups: dict[tuple[int, Case], list[SpecItem]] = {}
         for item in items:
             groups.setdefault((numbers.get(item.nodeid, 0), item.case), []).append(item)

@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from opspec.program import data, limits
-from opspec.program.calls import bind, within_limits
+from opspec.program.calls import within_limits, written_for
 from opspec.program.data import Load, Source
 from opspec.program.rounding import nearest
 from opspec_lowering.graph import Graph, Location, Node, Number, Ref, TensorType
@@ -19,7 +20,7 @@ from opspec_lowering.graph.dtypes import BOOL, F32, I32, I64, U64, DType, promot
 from opspec_lowering.graph.errors import RuleError, require, suggestion
 from opspec_lowering.graph.extents import Dynamic, is_dynamic
 from opspec_lowering.linalg.ops import OPS
-from opspec_lowering.linalg.registry import REQUIRED, Op, Parameter
+from opspec_lowering.linalg.registry import Op, Parameter
 
 
 class NotATensor(RuleError):
@@ -88,16 +89,25 @@ class GraphBuilder:
             return Number(float(nearest(np.array(float(value)), dtype)), TensorType(dtype))
         return Number(int(value), TensorType(dtype))
 
+    def tensor(self, value: Any, at: Location, dtype: DType | None = None, name: str = "") -> Ref:
+        """As `operand`, but a number becomes a tensor too. An error calls the value `name`."""
+        made = self.operand(self._checked(name, value), dtype)
+        if isinstance(made, Ref):
+            return made
+        if not is_dynamic(value):
+            return self.constant(self.fresh(), Source("full", made.type, (made.value,)))
+        computed: Ref = self.apply(OPS["convert"], [value, made.type.dtype], {}, at)
+        return computed
+
     def apply(
         self, op: Op, arguments: Sequence[Any], keywords: Mapping[str, Any], at: Location
     ) -> Any:
         """A call as it is written. Gives a Ref, or a tuple of them for an op that gives a list."""
+        return self.add(op, self.completed(op, written_for(op, arguments, keywords), at), at)
+
+    def completed(self, op: Op, given: dict[str, Any], at: Location) -> dict[str, Any]:
+        """Every parameter's value as a node holds it."""
         parameters = op.parameters
-        required = [name for name, each in parameters.items() if each.default is REQUIRED]
-        written = bind(list(parameters), required, arguments, keywords)
-        given = {
-            name: value for name, value in written.items() if value is not None or name in required
-        }
         if any(each.by_name for each in parameters.values()):
             given = self._with_named(parameters, given)
         operands = self._operands([parameters[name] for name in given], given, at)
@@ -109,7 +119,7 @@ class GraphBuilder:
                 complete[name] = (
                     parameter.kind(name, given[name]) if parameter.kind else operands[name]
                 )
-        return self.add(op, complete, at)
+        return complete
 
     def add(
         self, op: Op, arguments: dict[str, Any], at: Location, names: Sequence[str] = ()
@@ -124,6 +134,15 @@ class GraphBuilder:
         results = tuple(map(Ref, names or [self.fresh() for _ in listed], listed))
         self.nodes.append(Node(op.name, arguments, results, at))
         return results if isinstance(types, list) else results[0]
+
+    @contextmanager
+    def apart(self) -> Iterator[list[Node]]:
+        """The nodes that are added meanwhile go into the list, and not into the graph."""
+        outer, self.nodes = self.nodes, []
+        try:
+            yield self.nodes
+        finally:
+            self.nodes = outer
 
     def rename_last(self, names: Sequence[str]) -> tuple[Ref, ...]:
         """Names the last node's results, which nothing reads yet."""

@@ -7,6 +7,7 @@ from opspec.program import limits
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.errors import RuleError, require, suggestion
 from opspec_lowering.graph.extents import is_dynamic
+from opspec_lowering.linalg.registry import REQUIRED, Op
 
 
 def bind(
@@ -28,6 +29,13 @@ def bind(
     for name in required:
         require(name in bound, f"needs '{name}'; it takes ({listed})")
     return bound
+
+
+def written_for(op: Op, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """By parameter name. None stands for the default, where there is one."""
+    required = [name for name, each in op.parameters.items() if each.default is REQUIRED]
+    written = bind(list(op.parameters), required, arguments, keywords)
+    return {name: value for name, value in written.items() if value is not None or name in required}
 
 
 def within_limits(type_: TensorType) -> TensorType:

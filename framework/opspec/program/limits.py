@@ -10,6 +10,7 @@ INTEGER_BITS = 256
 RANK = 16
 TENSOR_ELEMENTS = 1 << 34
 NODES = 5_000
+NODE_RUNS = 100_000  # a loop's steps times the nodes of each
 CALL_DEPTH = 16
 CASES = 100_000
 POINTS_WALKED = 5_000_000  # to find one level's cases

@@ -41,10 +41,13 @@ class Ops:
         listed = list(map(read, names, arguments))
         named = {name: read(name, value) for name, value in keywords.items()}
         try:
-            made = self._builder.apply(op, listed, named, self._at)
+            made = self._apply(op, listed, named)
         except RuleError as error:
             raise RuleError(f"{op.name}: {error}") from None
         return Symbol(made, self) if isinstance(made, Ref) else tuple(Symbol(r, self) for r in made)
+
+    def _apply(self, op: Op, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        return self._builder.apply(op, arguments, keywords, self._at)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:

@@ -16,6 +16,7 @@ from opspec.program.tolerance import Tolerance
 from opspec.reference import ops
 from opspec.reference.bounded import Bounded
 from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS, SCATTERS, SUMS, by_kind
+from opspec.reference.loops import unrolled
 from opspec.reference.overflow import either, stored
 from opspec.reference.precision import Rules, allows, overridden, precision, rules, under
 from opspec.reference.registry import REFERENCES
@@ -163,7 +164,7 @@ def samples_for(largest: int) -> Samples:
 
 def _outputs(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, Output]:
     """Walks the nodes that the outputs need."""
-    nodes, last_use = _needed(graph)
+    nodes, last_use = _needed(unrolled(graph))
     wanted = {ref.name for ref in graph.outputs.values()}
     samples = samples_for(max((ref.type.size for node in nodes for ref in node.results), default=0))
     live: dict[str, Bounded] = {}
@@ -180,9 +181,10 @@ def _outputs(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, O
                 results[ref.name] = Output(y, None, samples.typical_share(ref, y))
             if ref.name in last_use:
                 live[ref.name] = walk.kept(ref.name, y)
-        for held in (live, samples.held):
-            for name in [name for name in held if last_use.get(name, node) is node]:
-                del held[name]
+        for name in (*operands, *(ref.name for ref in node.results)):
+            if last_use.get(name, node) is node:
+                live.pop(name, None)
+                samples.held.pop(name, None)
     return {
         name: results.get(ref.name) or Output(operand(ref)) for name, ref in graph.outputs.items()
     }

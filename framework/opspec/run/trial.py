@@ -22,6 +22,7 @@ from opspec.spec.loading import SweptCase
 from opspec.verdict.mlir import checked_outputs
 from opspec.verdict.standards import Derive, Judge, derive, layered
 from opspec_lowering.graph import Node
+from opspec_lowering.graph.subgraphs import runs
 
 _ALONG_AN_AXIS = (
     kinds.CENTRING | kinds.RANKING | {"rms_norm", "softmax", "log_softmax", "attention", "cumsum"}
@@ -41,7 +42,7 @@ def memory_needed(program: Program) -> int:
     graph = program.graph
     data = sum(2 * ref.type.nbytes + 12 * ref.type.size for ref in graph.inputs)
     data += sum(12 * ref.type.nbytes + 12 * ref.type.size for ref in graph.constants)
-    results = sorted(ref.type.size for node in graph.nodes for ref in node.results)
+    results = sorted(ref.type.size for node, _ in runs(graph.nodes) for ref in node.results)
     if program.mlir_file and not program.has_graph:
         results = [program.mlir_file.largest] * 2
     outputs = sum(3 * ref.type.nbytes for ref in graph.outputs.values())
@@ -61,7 +62,7 @@ def longest_loop(program: Program) -> int:
         ratio: float = math.prod(sizes) / max(node.results[0].type.size, 1)
         return math.sqrt(ratio) if len(sizes) > 1 else ratio
 
-    return round(max(map(terms, program.graph.nodes), default=0))
+    return round(max((terms(node) for node, _ in runs(program.graph.nodes)), default=0))
 
 
 class Trial:

@@ -9,13 +9,13 @@ from typing import Any
 from opspec.errors import SpecError
 from opspec.program import limits
 from opspec.program.data import GENERATORS, Load, Source
+from opspec.program.rewrites import CALLABLE
 from opspec.spec.expressions import LITERALS, Expression
 from opspec.spec.helpers import HELPERS, call_plain, tensor_type
 from opspec_lowering.graph import Location, Ref
 from opspec_lowering.graph.attributes import LAYOUT, Kind, shown
 from opspec_lowering.graph.dtypes import DTYPES, DType, dtype_named
 from opspec_lowering.graph.errors import RuleError, require, suggestion
-from opspec_lowering.linalg.ops import OPS
 
 # Each operator on numbers, and the op that it is on tensors.
 _OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any], str]] = {
@@ -74,7 +74,7 @@ class Evaluator:
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
         if name in _PLAIN_CALLS:
             return call_plain(name, _PLAIN_CALLS[name], arguments, keywords)
-        if name in OPS:
+        if name in CALLABLE:
             return self.apply(name, arguments, keywords, at)
         hint = suggestion(name, self.callables()) or "; `opspec ops` lists the ops"
         raise RuleError(f"unknown op or function '{name}'{hint}")
@@ -84,12 +84,14 @@ class Evaluator:
         raise RuleError(f"the op '{op}' can only be called in `graph`")
 
     def callables(self) -> Iterable[str]:
-        return [*OPS, *_PLAIN_CALLS]
+        return [*CALLABLE, *_PLAIN_CALLS]
 
     def unknown(self, word: str, kind: Kind | None) -> str:
         if kind and kind.choices:
             return f"'{word}' is not {kind.description}{suggestion(word, kind.choices)}"
-        hint = suggestion(word, self.names) or suggestion(word, [*DTYPES, *self.words, *OPS])
+        hint = suggestion(word, self.names) or suggestion(
+            word, [*DTYPES, *self.words, *self.callables()]
+        )
         if not hint and _LIKE_A_DTYPE.fullmatch(word):
             hint = f"; the dtypes are {', '.join(DTYPES)}"
         return f"unknown name '{word}'{hint}"
@@ -205,7 +207,9 @@ class Evaluator:
             name = name.lower() if name.lower() in self.callables() else name
             if name not in self.callables():
                 return self.call(name, [], {}, within.at(node))
-        kinds = {n: p.kind for n, p in OPS[name].parameters.items()} if name in OPS else {}
+        kinds = (
+            {n: p.kind for n, p in CALLABLE[name].parameters.items()} if name in CALLABLE else {}
+        )
         arguments: list[Any] = []
         for argument in node.args:
             kind = next(iter(list(kinds.values())[len(arguments) :]), None)

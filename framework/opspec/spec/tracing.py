@@ -7,9 +7,11 @@ from typing import Any
 
 from opspec.errors import SpecError
 from opspec.program import limits
+from opspec.program.bodies import body_parameters
 from opspec.program.builder import GraphBuilder, NotATensor
-from opspec.program.calls import bind
+from opspec.program.calls import bind, written_for
 from opspec.program.data import Load, Source
+from opspec.program.rewrites import CALLABLE, add_call
 from opspec.spec.definitions import Definition, Statement
 from opspec.spec.evaluation import Evaluator, is_tensor
 from opspec.spec.helpers import HELPERS
@@ -17,7 +19,6 @@ from opspec.spec.sweep import used_early
 from opspec_lowering.graph import Location, Ref
 from opspec_lowering.graph.attributes import Kind, shown
 from opspec_lowering.graph.errors import RuleError, require
-from opspec_lowering.linalg.ops import OPS
 
 
 class Tracer(Evaluator):
@@ -82,7 +83,7 @@ class Tracer(Evaluator):
         return super().unknown(word, kind)
 
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
-        is_op = name in OPS and (any(map(is_tensor, arguments)) or name not in HELPERS)
+        is_op = name in CALLABLE and (any(map(is_tensor, arguments)) or name not in HELPERS)
         if not self._path or not (is_op or name in self._definitions):
             return super().call(name, arguments, keywords, at)
         if name not in self._definitions:
@@ -95,7 +96,10 @@ class Tracer(Evaluator):
             return super().apply(op, arguments, keywords, at)
         with self._blaming(op):
             try:
-                made = self.builder.apply(OPS[op], arguments, keywords, at)
+                given = written_for(CALLABLE[op], arguments, keywords)
+                for name in body_parameters(CALLABLE[op]):
+                    given[name] = self._function(given[name], at)
+                made = add_call(self.builder, CALLABLE[op], [], given, at)
             except NotATensor as error:
                 word = error.value
                 if isinstance(word, str) and any(word in each.names for each in self._body):
@@ -103,6 +107,12 @@ class Tracer(Evaluator):
                 raise
             self.spend(len(made) if isinstance(made, tuple) else 1)
             return made
+
+    def _function(self, name: Any, at: Location) -> Any:
+        """For a body: the definition or op of this name. Anything else is for the op to refuse."""
+        if not isinstance(name, str) or name not in self.callables():
+            return name
+        return lambda *arguments: self.call(name, list(arguments), {}, at)
 
     @contextmanager
     def _blaming(self, name: str) -> Iterator[None]:

@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
+import itertools
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ import yaml
 from opspec.program.data import Source
 from opspec.program.record import Program
 from opspec.spec.expressions import LITERALS
-from opspec_lowering.graph import Node, Number, Ref, TensorType
+from opspec_lowering.graph import Graph, Node, Number, Ref, TensorType, with_operands
 from opspec_lowering.graph.attributes import LAYOUT, PLAIN_LAYOUT
 from opspec_lowering.graph.dtypes import BOOL, F16
 from opspec_lowering.graph.extents import is_dynamic
+from opspec_lowering.graph.subgraphs import bodies
 from opspec_lowering.linalg.ops import OPS
 from opspec_lowering.linalg.registry import REQUIRED, Parameter
 
@@ -35,13 +37,8 @@ def spec_text(program: Program, folder: Path, description: str = "") -> str:
         return {name: source_text(source, folder) for name, source in sources.items()}
 
     taken = {*program.sources, *graph.outputs, *(r.name for n in graph.nodes for r in n.results)}
-    entries, extents = {}, dict[int, str]()
-    for node in graph.nodes:
-        entries[", ".join(ref.name for ref in node.results)] = node_text(node, taken, extents)
-        for ref in node.results:
-            for axis, extent in enumerate(ref.type.shape):
-                if is_dynamic(extent):
-                    extents.setdefault(id(extent), f"shape({ref.name})[{axis}]")
+    writer = _Writer(taken)
+    entries = writer.entries(graph.nodes)
     entries |= {name: ref.name for name, ref in graph.outputs.items() if name != ref.name}
     outputs = list(graph.outputs)
     entries = entries or {f"{outputs[0]}_": outputs[0]}
@@ -50,6 +47,7 @@ def spec_text(program: Program, folder: Path, description: str = "") -> str:
         {
             "description": description,
             "seed": program.seed,
+            "define": writer.definitions,
             "inputs": tensors({ref.name: program.sources[ref.name] for ref in graph.inputs}),
             "constants": tensors({ref.name: program.sources[ref.name] for ref in graph.constants}),
             "mlir": own and Path(os.path.relpath(own.saved_as or own.file, folder)).as_posix(),
@@ -61,6 +59,56 @@ def spec_text(program: Program, folder: Path, description: str = "") -> str:
             "tolerance": {k: v.model_dump(exclude_none=True) for k, v in program.tolerance.items()},
         }
     )
+
+
+class _Writer:
+    """Writes nodes as entries, and their bodies as definitions."""
+
+    def __init__(self, taken: set[str]) -> None:
+        self.definitions: dict[str, dict[str, str]] = {}
+        self._taken = taken
+
+    def entries(self, nodes: Sequence[Node]) -> dict[str, str]:
+        entries, extents = {}, dict[int, str]()
+        for node in nodes:
+            named = {key: self._defined(key, body, node) for key, body in bodies(node).items()}
+            written = dataclasses.replace(node, arguments={**node.arguments, **named})
+            names = ", ".join(ref.name for ref in node.results)
+            entries[names] = node_text(written, self._taken, extents)
+            for ref in node.results:
+                for axis, extent in enumerate(ref.type.shape):
+                    if is_dynamic(extent):
+                        extents.setdefault(id(extent), f"shape({ref.name})[{axis}]")
+        return entries
+
+    def _defined(self, role: str, body: Graph, node: Node) -> Ref:
+        """What stands for the body in a call. `args` keep their names inside, since a dynamic
+        extent is written with its input's."""
+        name, args = self._fresh(role), node.arguments["args"] or ()
+        own = body.inputs[: len(body.inputs) - len(args)]
+        names = {ref.name: self._fresh("p") for ref in own}
+        for inner, outer in zip(body.inputs[len(own) :], args, strict=True):
+            names[inner.name] = self._fresh("p") if outer.name in names.values() else outer.name
+        header = f"{name}({', '.join(names.values())})"
+        names |= {ref.name: self._fresh("v") for each in body.nodes for ref in each.results}
+
+        def renamed(x: Any) -> Any:
+            return Ref(names[x.name], x.type) if isinstance(x, Ref) else x
+
+        nodes = [
+            Node(n.op, with_operands(n.arguments, renamed), (*map(renamed, n.results),), n.location)
+            for n in body.nodes
+        ]
+        entries, results = self.entries(nodes), [*map(renamed, body.outputs.values())]
+        if not nodes or results != list(nodes[-1].results):
+            entries[self._fresh("result")] = value_text(results if results[1:] else results[0])
+        self.definitions[header] = entries
+        return Ref(name, TensorType(BOOL))
+
+    def _fresh(self, stem: str) -> str:
+        name = next(n for k in itertools.count(1) if (n := f"{stem}{k}") not in self._taken)
+        self._taken.add(name)
+        return name
 
 
 class _Dumper(yaml.SafeDumper):
@@ -158,6 +206,8 @@ def value_text(value: Any, extents: Extents = _NO_EXTENTS) -> str:
             return f"{value.dtype}{value_text(value.shape, extents)}"
         case Ref():
             return value.name
+        case Graph():
+            return "..."
         case tuple() | list():
             return f"[{', '.join(value_text(item, extents) for item in value)}]"
         case slice():

@@ -13,6 +13,7 @@ from opspec.run.pool import Runner
 from opspec.run.trial import Trial
 from opspec.spec.loading import SweptCase
 from opspec_lowering.graph import Graph, Node
+from opspec_lowering.graph.subgraphs import runs
 
 _SAMPLES = 9
 
@@ -82,7 +83,7 @@ def measure(case: SweptCase, target: Target, runner: Runner, seconds: float) -> 
 
 
 def flops(graph: Graph) -> int:
-    return 2 * sum(map(_multiplications, graph.nodes))
+    return 2 * sum(_multiplications(node) * times for node, times in runs(graph.nodes))
 
 
 def _multiplications(node: Node) -> int:

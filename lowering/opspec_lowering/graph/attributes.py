@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from opspec_lowering.graph import Number, Ref, TensorType
+from opspec_lowering.graph import Graph, Number, Ref, TensorType
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import RuleError, suggestion
 
@@ -110,6 +110,7 @@ WHOLES = Kind("a whole number or a list of them", _several(_whole))
 NUMBER = Kind("a number", _number)
 TYPE = Kind("a type such as f32[2, 3]", _type)
 DTYPE = Kind("a dtype such as f32", lambda value: value if isinstance(value, DType) else None)
+BODY = Kind("the name of a definition", lambda value: value if isinstance(value, Graph) else None)
 PLAIN_LAYOUT = Kind("an order of the letters N, C and D, H, W, such as NHWC", _layout)
 LAYOUT = Kind(f"{PLAIN_LAYOUT.description}, then any blocks, as in NCHW8c", _blocked_layout)
 PADDING = Kind(
@@ -128,6 +129,7 @@ PLAIN_KINDS: dict[object, Kind] = {
 
 Ints = Annotated[tuple[int, ...], WHOLES]
 Floats = Annotated[tuple[float, ...], Kind("a number or a list of them", _several(_number))]
+Body = Annotated[Graph, BODY]
 Layout = Annotated[str, PLAIN_LAYOUT]
 BlockedLayout = Annotated[str, LAYOUT]
 Pairs = Annotated[

@@ -27,6 +27,8 @@ _DEFAULT = {
     "pad": ("tensor.pad", _GENERIC),
     "relayout": (_GENERIC, "tensor.pad"),
     "bitcast": (_GENERIC, "iree_tensor_ext.bitcast"),
+    "scan": ("scf.for",),
+    "cond": ("scf.if",),
     "barrier": ("util.optimization_barrier",),
 }
 # Under `lowering=native`.

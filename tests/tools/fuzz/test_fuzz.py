@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from faulty import SWAPS_MAXIMUM, cpu_with, examiner, nodes, toolchain
 from opspec.cli import main
+from opspec.program.rewrites import CALLABLE
 from opspec.reference.registry import REFERENCES
 from opspec.spec.loading import ParsedSpec
 from opspec.spec.writing import spec_text
@@ -50,7 +51,7 @@ def test_a_graph_depends_on_the_seed_and_its_number_only():
 def test_every_op_and_every_conv_lowering_is_built():
     generator = Generator(0)
     programs = list(filter(None, map(generator.program, range(4 * len(OPS)))))
-    assert set(+generator.built) == set(OPS)
+    assert set(+generator.built) == set(CALLABLE)
     lowerings = {node.arguments["lowering"] for p in programs for node in nodes(p, "conv")}
     assert lowerings == set(OPS["conv"].parameters["lowering"].kind.choices)
 

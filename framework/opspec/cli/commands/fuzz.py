@@ -14,6 +14,7 @@ from opspec.base import files
 from opspec.cli.commands.common import load_conftests, options
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
+from opspec.program.rewrites import CALLABLE
 from opspec.run.selection import dtypes_named
 from opspec.tools.fuzz.campaign import Campaign
 from opspec.tools.fuzz.causes import Cause
@@ -23,7 +24,6 @@ from opspec.tools.reduce.examiner import Examiner
 from opspec.tools.reduce.report import require_writable
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.linalg.module import FUSIONS, Fusion
-from opspec_lowering.linalg.ops import OPS
 
 _INTERRUPTED = 130
 
@@ -112,11 +112,11 @@ def command(
 
 def _ops_named(lists: Sequence[str]) -> list[str]:
     words = [part.strip().lower() for text in lists for part in text.split(",") if part.strip()]
-    known = {*OPS, *(op.family for op in OPS.values())}
+    known = {*CALLABLE, *(op.family for op in CALLABLE.values())}
     for word in words:
         if word not in known:
             raise OpspecError(f"--op: '{word}' is no op or family{suggestion(word, known)}")
-    return [name for name, op in OPS.items() if name in words or op.family in words]
+    return [name for name, op in CALLABLE.items() if name in words or op.family in words]
 
 
 def _cause_text(cause: Cause) -> str:

@@ -9,11 +9,11 @@ import click
 
 from opspec.cli.commands.common import load_conftests
 from opspec.errors import OpspecError
+from opspec.program.rewrites import CALLABLE, REWRITES
 from opspec.spec.packages import load_op_packages
 from opspec.spec.writing import value_text
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.linalg.forms import forms_of, native_form_of
-from opspec_lowering.linalg.ops import OPS
 from opspec_lowering.linalg.registry import REQUIRED, Op, Parameter
 
 
@@ -25,9 +25,9 @@ def command(names: Sequence[str], markdown: bool) -> None:
     load_conftests([Path.cwd() / "specs" / "any.yaml"])
     load_op_packages()
     for name in names:
-        if name not in OPS:
-            raise OpspecError(f"unknown op '{name}'{suggestion(name, OPS)}")
-    ops = [OPS[name] for name in names] or sorted(OPS.values(), key=lambda op: op.family)
+        if name not in CALLABLE:
+            raise OpspecError(f"unknown op '{name}'{suggestion(name, CALLABLE)}")
+    ops = [CALLABLE[name] for name in names] or sorted(CALLABLE.values(), key=lambda op: op.family)
     if markdown:
         click.echo(page(ops), nl=False)
         return
@@ -40,6 +40,8 @@ def command(names: Sequence[str], markdown: bool) -> None:
 def signature(op: Op) -> str:
     def written(parameter: Parameter) -> str:
         default = parameter.default
+        if isinstance(default, tuple) and default and isinstance(default[0], str):
+            return f"{parameter.name}=[{', '.join(default)}]"
         while isinstance(default, tuple) and len(set(default)) == 1:
             default = default[0]  # one number stands for every axis
         text = default if isinstance(default, str) and default else value_text(default).lower()
@@ -58,6 +60,8 @@ def _details(op: Op) -> list[str]:
 
 
 def _lowered_to(op: Op) -> str:
+    if REWRITES.get(op.name) is op:
+        return "a `scan` of other ops" if op.family == "recurrent" else "other ops"
     if not op.build.__module__.startswith("opspec_lowering"):
         return "the ops that its lowering calls"
     usual, native = ", ".join(f"`{name}`" for name in forms_of(op.name)), native_form_of(op.name)

@@ -4,15 +4,19 @@ import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 from random import Random
-from typing import Any
 
 import numpy as np
 
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.record import Program
+from opspec.program.rewrites import CALLABLE
+from opspec.program.rewrites.gradients.backward import RULES
+from opspec.program.rewrites.registry import BuiltInOps, is_built_in, listed
 from opspec.program.rounding import nearest
+from opspec.program.symbols import ref_of
 from opspec.reference.evaluation import evaluate
+from opspec.tools.fuzz.composites import COMPOSITES
 from opspec.tools.fuzz.drawing import Draw, arguments_for
 from opspec.tools.fuzz.recipes import RECIPES
 from opspec.tools.reduce.editing import edited, reads
@@ -20,6 +24,7 @@ from opspec_lowering.graph import Array, Graph, Location, Node, Ref, TensorType
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.graph.extents import Dynamic
+from opspec_lowering.graph.subgraphs import runs
 from opspec_lowering.linalg.ops import OPS
 from opspec_lowering.linalg.registry import Op
 
@@ -42,10 +47,10 @@ class Generator:
     def __init__(self, seed: int, ops: Sequence[str] = (), dtypes: Sequence[DType] = ()) -> None:
         self._seed = seed
         self._dtypes = dtypes
-        self._ops = sorted(ops or OPS)
+        self._ops = sorted(ops or CALLABLE)
         Random(seed).shuffle(self._ops)
         self._favourites = [name for name in _FAVOURITES if name in self._ops] or self._ops
-        self._family_sizes = Counter(OPS[name].family for name in self._ops)
+        self._family_sizes = Counter(CALLABLE[name].family for name in self._ops)
         self.built: Counter[str] = Counter()
 
     def program(self, number: int) -> Program | None:
@@ -58,10 +63,10 @@ class Generator:
         for _ in range(4 * wanted):
             try:
                 attempts = _ATTEMPTS_ON_A_RESULT if draft.nodes else _ATTEMPTS_ON_A_NEW_INPUT
-                self.built[name] += draft.grow(OPS[name], attempts)
+                self.built[name] += draft.grow(CALLABLE[name], attempts)
             except _Raised as raised:
                 return raised.program
-            if len(draft.nodes) == wanted:
+            if len(draft.nodes) >= wanted:
                 break
             name = self._op(random)
         return draft.finished()
@@ -71,7 +76,7 @@ class Generator:
 
         def can_be_built(name: str) -> bool:
             try:
-                return _Draft(Random(name), self._dtypes).grow(OPS[name], 2000)
+                return _Draft(Random(name), self._dtypes).grow(CALLABLE[name], 2000)
             except _Raised:
                 return False
 
@@ -80,7 +85,7 @@ class Generator:
     def _op(self, random: Random) -> str:
         if random.random() < 0.5:
             return random.choice(self._favourites)
-        weights = [self._family_sizes[OPS[name].family] ** -0.6 for name in self._ops]
+        weights = [self._family_sizes[CALLABLE[name].family] ** -0.6 for name in self._ops]
         return random.choices(self._ops, weights)[0]
 
 
@@ -100,22 +105,36 @@ class _Draft:
         self._values: dict[str, Array] = {}
 
     def grow(self, op: Op, attempts: int) -> bool:
-        x = None
+        x, is_composite = None, op.name in COMPOSITES and (is_built_in(op) or op.name not in OPS)
+        if is_composite and op.name == "grad" and not self.nodes:
+            for name in self._random.sample(sorted(RULES), self._random.choice((1, 2, 3))):
+                self.grow(OPS[name], attempts // 4)
         if self.nodes and self._random.random() < 0.95:
             chains = self._random.random() < 0.8
             x = self._random.choice(self.nodes[-1].results if chains else self._pool)
         for _ in range(attempts):
             draw = Draw(self._random, self._dtypes, self._pool, x)
             try:
-                fixed = RECIPES[op.name](draw) if op.name in RECIPES else {}
-                if self._add(op, arguments_for(op, draw, fixed), draw):
+                if self._add_composite(op, draw) if is_composite else self._add(op, draw):
                     return True
             except RuleError:
                 continue
         return False
 
-    def _add(self, op: Op, arguments: dict[str, Any], draw: Draw) -> bool:
+    def _add_composite(self, op: Op, draw: Draw) -> bool:
+        builder = GraphBuilder()
+        builder.nodes += self.nodes
+        builder.path.append(f"t{len(self.nodes) + 1}")
+        made = listed(COMPOSITES[op.name](draw, BuiltInOps(builder, _HERE)))
+        nodes = builder.nodes[len(self.nodes) :]
+        tensors = (x for node, _ in runs(nodes) for x in (*node.operands, *node.results))
+        if not nodes or any(x.type.size > 4 * _MOST_ELEMENTS for x in tensors):
+            return False
+        return self._keep(nodes, [*map(ref_of, made)], draw.sources | builder.sources)
+
+    def _add(self, op: Op, draw: Draw) -> bool:
         """Raises RuleError."""
+        arguments = arguments_for(op, draw, RECIPES[op.name](draw) if op.name in RECIPES else {})
         name = f"t{len(self.nodes) + 1}"
         node = Node(op.name, arguments, (Ref(name, draw.x.type),), _HERE)
         if any(ref.type.size > _MOST_ELEMENTS for ref in reads(node)):
@@ -128,31 +147,31 @@ class _Draft:
         except Exception:
             inputs = {ref.name: Source("default", ref.type) for ref in reads(node)}
             raise _Raised(self._program([node], inputs)) from None
-        listed = [ref.type for ref in builder.nodes[-1].results]
-        if any(t.size > _MOST_ELEMENTS or t.rank > _MOST_RANK for t in listed):
+        types = [ref.type for ref in builder.nodes[-1].results]
+        if any(t.size > _MOST_ELEMENTS or t.rank > _MOST_RANK for t in types):
             return False
-        names = [f"{name}_{n}" for n in range(len(listed))] if len(listed) > 1 else [name]
+        names = [f"{name}_{n}" for n in range(len(types))] if len(types) > 1 else [name]
         builder.rename_last(names)
-        node = builder.nodes[-1]
-        data = {name: source.array(name, self._seed) for name, source in draw.sources.items()}
+        return self._keep(builder.nodes, builder.nodes[-1].results, draw.sources)
+
+    def _keep(self, nodes: list[Node], results: Sequence[Ref], sources: dict[str, Source]) -> bool:
+        """If their results are worth testing."""
+        data = {name: source.array(name, self._seed) for name, source in sources.items()}
+        every = {ref.name: ref for node in nodes for ref in node.results}
         try:
-            results = evaluate(self._program([node], {}).graph, self._values | data, {}).outputs
+            graph = Graph((), (), tuple(nodes), every, _HERE)
+            made = evaluate(graph, self._values | data, {}).outputs
         except Exception:
-            sources = self._sources | draw.sources
-            raise _Raised(self._program([*self.nodes, node], sources)) from None
+            raise _Raised(self._program([*self.nodes, *nodes], self._sources | sources)) from None
+        values = {name: nearest(y.bounded.value, y.bounded.dtype) for name, y in made.items()}
         if not all(
-            self._is_telling(results[ref.name].bounded.value, ref.type) for ref in node.results
+            y.name in made and self._is_telling(made[y.name].bounded.value, y.type) for y in results
         ):
             return False
-        self.nodes.append(node)
-        self._sources |= draw.sources
-        self._pool += [
-            *(Ref(name, each.type) for name, each in draw.sources.items()),
-            *node.results,
-        ]
-        self._values |= data | {
-            name: nearest(y.bounded.value, y.bounded.dtype) for name, y in results.items()
-        }
+        self.nodes += nodes
+        self._sources |= sources
+        self._pool += [*(Ref(name, each.type) for name, each in sources.items()), *results]
+        self._values |= data | values
         return True
 
     def _is_telling(self, value: Array, type_: TensorType) -> bool:

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from opspec.program.bodies import added_again
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.record import Program
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import values_of
 from opspec.verdict.datasets.choosing import further_sources
-from opspec_lowering.graph import Array, Node, Number, Ref, TensorType, with_operands
-from opspec_lowering.graph.dtypes import DType
-from opspec_lowering.graph.errors import require
+from opspec_lowering.graph import Array, Node, Ref, TensorType
+from opspec_lowering.graph.attributes import BODY
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.linalg.ops import OPS
 
@@ -33,7 +33,7 @@ def attributes(node: Node) -> dict[str, Any]:
     return {
         name: value
         for name, value in node.arguments.items()
-        if parameters[name].kind and value != parameters[name].default
+        if parameters[name].kind not in (None, BODY) and value != parameters[name].default
     }
 
 
@@ -67,37 +67,22 @@ def edited(
     kept = upstream(graph.nodes if nodes is None else nodes, outputs.values())
     used = {ref.name for node in kept for ref in reads(node)} | set(outputs.values())
     sources = {name: source for name, source in sources.items() if name in used}
-    builder = GraphBuilder()
+    builder = GraphBuilder([*sources, *(ref.name for node in kept for ref in node.results)])
     try:
         refs = {
             name: (builder.constant if name in constants else builder.input)(name, source)
             for name, source in sources.items()
         }
         for node in kept:
-            _add_retyped(builder, node, refs)
+            added_again(builder, node, refs)
+            renamed = builder.rename_last([ref.name for ref in node.results])
+            refs.update((ref.name, ref) for ref in renamed)
     except Exception:  # a rule that raises something else is a fault, but not the one at hand
         return None
     graph = builder.graph({name: refs[tensor] for name, tensor in outputs.items()}, graph.location)
     sources = builder.sources
     expect = {name: source for name, source in program.expect.items() if name in outputs}
     return dataclasses.replace(program, graph=graph, sources=sources, expect=expect)
-
-
-def _add_retyped(builder: GraphBuilder, node: Node, refs: dict[str, Ref]) -> None:
-    op = OPS[node.op]
-    arguments = with_operands(node.arguments, lambda x: refs[x.name] if isinstance(x, Ref) else x)
-    promoted = {name: value for name, value in arguments.items() if op.parameters[name].promoted}
-    dtypes = {x.type.dtype for x in reads(dataclasses.replace(node, arguments=promoted))}
-    require(len(dtypes) <= 1, "the operands would need a conversion")
-    if dtypes:
-        common = dtypes.pop()
-        arguments |= with_operands(promoted, lambda x: x if isinstance(x, Ref) else _as(x, common))
-    builder.add(op, arguments, node.location, [ref.name for ref in node.results])
-    refs.update((ref.name, ref) for ref in builder.nodes[-1].results)
-
-
-def _as(number: Number, dtype: DType) -> Number:
-    return Number((float if dtype.is_float else int)(number.value), TensorType(dtype))
 
 
 def cut(

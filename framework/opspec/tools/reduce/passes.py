@@ -23,6 +23,7 @@ from opspec.tools.reduce.editing import (
 from opspec_lowering.graph import Node, Ref, TensorType, with_operands
 from opspec_lowering.graph.dtypes import F32, I32, DType
 from opspec_lowering.graph.extents import is_dynamic
+from opspec_lowering.graph.subgraphs import bodies, runs
 from opspec_lowering.graph.windows import channels_first, reordered
 from opspec_lowering.linalg.ops import OPS
 from opspec_lowering.linalg.registry import REQUIRED
@@ -45,7 +46,11 @@ def complexity(program: Program) -> tuple[int, ...]:
     extents = [n for source in sources for n in source.type.shape]
     return (
         len(program.expect),
-        len(graph.nodes),
+        # A loop counts for the slices that its first step would need without it.
+        sum(
+            1 + len(node.arguments.get("xs") or ()) if bodies(node) else 1
+            for node, _ in runs(graph.nodes)
+        ),
         len(graph.outputs),
         sum(1 for node in graph.nodes for _ in node.operands),
         sum(node.op not in _PLAIN_OPS for node in graph.nodes),

@@ -12,7 +12,7 @@ from opspec.program.record import Program
 from opspec.run.outcome import Outcome
 from opspec.spec.loading import SweptCase
 from opspec.spec.writing import spec_text
-from opspec.tools.reduce import passes, shapes
+from opspec.tools.reduce import bodies, passes, shapes
 from opspec.tools.reduce.examiner import Examiner, OutOfTime, Setup, case_of, symptom_of
 from opspec.tools.reduce.faults import pitfalls
 from opspec_lowering.linalg.module import FUSIONS, Fusion
@@ -25,6 +25,8 @@ _PASSES: tuple[passes.Pass, ...] = (
     passes.cut_nodes_keeping_data,
     passes.end_earlier,
     passes.bypass_nodes,
+    bodies.open_bodies,
+    bodies.bypass_inner_nodes,
     passes.simplify_ops,
     passes.simplify_dtypes,
     passes.simplify_attributes,

@@ -1,5 +1,6 @@
 """Which further data a case gets. The ops that read an input choose it."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 from opspec.program.data import GIVEN, Source
 from opspec.program.record import Program
 from opspec.reference import kinds
+from opspec.reference.loops import unrolled
 from opspec.verdict import mlir
 from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import Drawn, drawn
@@ -65,6 +67,7 @@ def further_sources(program: Program) -> Iterator[tuple[str, Mapping[str, Source
     if not program.has_graph:
         yield from mlir.further_sources(program)
         return
+    program = dataclasses.replace(program, graph=unrolled(program.graph, most_steps=1))
     sets: dict[str, dict[str, Source]] = {name: {} for name in DATA_SETS}
     bare = [ref for ref in program.graph.inputs if _is_bare(program, ref)]
     by_input = {ref: list(_readings(program, ref)) for ref in bare}

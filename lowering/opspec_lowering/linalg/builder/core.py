@@ -1,5 +1,6 @@
 """Lazy tensors: the type is known at once, and the MLIR is made when a module is wanted."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -86,6 +87,13 @@ class Emitter:
                 value = self.empty(x.type) if x.is_empty else x.emit(self)
                 self._values[x] = self.as_type(value, x.type)
         return self._values[x]
+
+    def nested(self) -> "Emitter":
+        """For a region: it may use all that is emitted so far, and what it emits stays inside."""
+        inner = copy.copy(self)
+        inner._values, inner._extents = dict(self._values), dict(self._extents)
+        inner._shared = dict(self._shared)
+        return inner
 
     def has(self, x: Tensor) -> bool:
         return x in self._values

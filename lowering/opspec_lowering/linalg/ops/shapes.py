@@ -193,6 +193,15 @@ def barrier(x: Tensor) -> Tensor:
 @op
 def getitem(x: Tensor, index: Index) -> Tensor:
     """`x[index]`: NumPy's basic indexing, with numbers, slices, `None` and `...`."""
+    runs, shape = runs_of(x.type, index)
+    offsets, sizes, steps = ([run[part] for run in runs] for part in range(3))
+    taken = builder.extract_slice(x, offsets, sizes, [abs(step) for step in steps])
+    backwards = [axis for axis, step in enumerate(steps) if step < 0]
+    return builder.reshape(flipped(taken, backwards), shape)
+
+
+def runs_of(x: TensorType, index: Index) -> tuple[list[tuple[int, int, int]], list[int]]:
+    """The `_run` along each axis of x, and the result's shape."""
     used = sum(item is not None and item is not ... for item in index)
     require(used <= x.rank, f"{used} indices are too many for {x}")
     require(index.count(...) <= 1, "an index may hold ... only once")
@@ -211,10 +220,7 @@ def getitem(x: Tensor, index: Index) -> Tensor:
         else:
             require(-extent <= item < extent, f"index {item} is outside axis {len(runs)} of {x}")
             runs.append((item + extent if item < 0 else item, 1, 1))
-    offsets, sizes, steps = ([run[part] for run in runs] for part in range(3))
-    taken = builder.extract_slice(x, offsets, sizes, [abs(step) for step in steps])
-    backwards = [axis for axis, step in enumerate(steps) if step < 0]
-    return builder.reshape(flipped(taken, backwards), shape)
+    return runs, shape
 
 
 def _run(item: slice, extent: int) -> tuple[int, int, int]:
