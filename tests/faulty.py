@@ -25,7 +25,8 @@ class Pretended(Backend, Session):
 
     title = "IREE"
     version = "3.14.0"
-    source, reproducer = Iree.source, Iree.reproducer
+    release_option = "iree"
+    source, reproducer, fusions = Iree.source, Iree.reproducer, Iree.fusions
 
     def __init__(self, fault=lambda *_: False, version=version):
         self.fault, self.version = fault, version

@@ -1,6 +1,7 @@
 """What tests share: specs from text, and the command line in a scratch folder."""
 
 import dataclasses
+import importlib.util
 import re
 import sys
 import textwrap
@@ -79,6 +80,10 @@ def assert_passes(*texts, target="cpu", **options):
 
 def needs_device(name):
     return pytest.mark.skipif(not target_named(name).device.uri, reason=f"no {name} device")
+
+
+def needs_extra(module):
+    return pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"no {module}")
 
 
 class Project:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from opspec.api import Case, Spec, load
     from opspec.errors import OpspecError, SpecError, WeakPassWarning
     from opspec.extension import define_op
+    from opspec.extension.kernels import define_kernel
     from opspec.run.outcome import Outcome
     from opspec.verdict.judgement import Verdict
 
@@ -21,6 +22,7 @@ __all__ = [
     "SpecError",
     "Verdict",
     "WeakPassWarning",
+    "define_kernel",
     "define_op",
     "load",
 ]
@@ -34,6 +36,7 @@ def __getattr__(name: str) -> Any:
         "Case": "api",
         "Spec": "api",
         "load": "api",
+        "define_kernel": "extension.kernels",
         "define_op": "extension",
         "Outcome": "run.outcome",
         "Verdict": "verdict.judgement",

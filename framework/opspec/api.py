@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from opspec.backends.protocol import Via
 from opspec.errors import OpspecError
 from opspec.program.data import GIVEN
 from opspec.program.liberties import liberties_named
@@ -138,9 +139,12 @@ class Case:
         fusion: Fusion = "auto",
         iree: str | None = None,
         allow: Iterable[str] | str = (),
+        via: Via = "linalg",
     ) -> Outcome:
         """Compiles and runs it, as `opspec run` would with these options."""
-        resolved, *more = resolve_targets([target], self._settings, flags, iree)
+        if via not in get_args(Via):
+            raise OpspecError(f"via must be one of {', '.join(get_args(Via))}, got {via!r}")
+        resolved, *more = resolve_targets([target], self._settings, flags, iree, via)
         if more:
             raise OpspecError(f"run takes one target, got '{target}'")
         options = Options(self._settings, _checked(fusion), allow=liberties_named(allow))

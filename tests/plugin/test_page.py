@@ -16,6 +16,8 @@ def record(**fields):
         **{
             "iree": "3.14.0",
             "compiler": "IREE 3.14.0",
+            "via": "linalg",
+            "liberties": "",
             "fusion": "auto",
             "seed": 0,
             "status": "passed",

@@ -4,10 +4,11 @@ A `Backend` makes targets and sessions. A `Session` makes an `Executable` of eac
 executable turns inputs into outputs. Nothing here judges a result.
 """
 
+import fnmatch
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from opspec.backends.failure import Stage, Unsupported
 from opspec.backends.processes import Processes
@@ -15,8 +16,11 @@ from opspec.base.cache import Cache
 from opspec.program.liberties import STRICT, Liberties
 from opspec.program.record import Program
 from opspec.spec.loading import SweptCase
-from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.graph import Array, Graph, TensorType
 from opspec_lowering.linalg.style import Fusion
+
+# How a graph reaches IREE: by our lowering, or through one of its own front ends.
+Via = Literal["linalg", "onnx", "torch"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Request:
     own_flags: tuple[str, ...] = ()  # of a user's target
     run_flags: tuple[str, ...] = ()  # of --flag
     device: str | None = None
+    via: Via = "linalg"
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,17 @@ class Target:
     backend: "Backend"
     fusions: frozenset[str] | None = None  # of an op's stages, those that it takes; None for all
     allow: Liberties = STRICT  # those that its system takes by default, and the user's
+    # More that its system takes, each only in a graph with one of these ops. They have wildcards.
+    allow_with: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    via: Via = "linalg"
+
+    def liberties(self, graph: Graph) -> Liberties:
+        ops = {node.op for node in graph.nodes}
+        return self.allow.union(
+            liberty
+            for liberty, names in self.allow_with
+            if any(fnmatch.filter(ops, n) for n in names)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +143,8 @@ class Backend(ABC):
     title: ClassVar[str]  # as in "IREE 3.14.0"
     # The option that chooses a release. Without one, a target's name does, after an @.
     release_option: ClassVar[str] = ""
+    # False if it has code for certain specs, so that only their shapes and data may change.
+    takes_any_graph: ClassVar[bool] = True
 
     @property
     @abstractmethod
@@ -158,6 +176,18 @@ class Backend(ABC):
 
     @abstractmethod
     def session(self, resources: Resources) -> Session: ...
+
+    def fusions(self, target: Target) -> tuple[Fusion, ...]:
+        """The values of `--fusion` that mean something on this target."""
+        return ("auto",)
+
+    def for_smaller_forms(self, case: SweptCase) -> Self:
+        """For tasks that the reducer makes from this case."""
+        return self
+
+    def variables(self, task: Task) -> Mapping[str, Any]:
+        """Those that the spec of such a task must have."""
+        return {}
 
     def source(self, task: Task) -> str:
         """What the compiler is given, as text that names no place in a spec; else empty."""

@@ -1,13 +1,16 @@
 """A worker's main program: `serving.py SCRIPT ARGUMENT...`. It imports nothing of opspec's.
 
 It makes the script's `Handler(*arguments)`, then reads pickled requests on stdin and answers each
-on stdout. An error becomes the answer, with its `status` if it has one.
+on stdout. An error becomes the answer, with its `status` if it has one. The request `time` is
+for a handler whose `timed(loaded, tensors)` gives a function that makes one call.
 """
 
 import os
 import pickle
 import runpy
 import sys
+import timeit
+from collections.abc import Callable
 from typing import Any
 
 
@@ -24,6 +27,8 @@ def main(script: str, *arguments: str) -> None:
                 held = {name: held[name] for name in values.pop()}
                 held[key] = handler.load(values.pop())
                 answer: tuple[Any, ...] = True, None
+            elif method == "time":
+                answer = True, times_of(handler.timed(held[key], values[0]), *values[1:])
             else:
                 answer = True, getattr(handler, method)(held[key], *values)
         except Exception as error:
@@ -32,6 +37,12 @@ def main(script: str, *arguments: str) -> None:
         answers.flush()
         del answer, values
     os._exit(0)
+
+
+def times_of(call: Callable[[], object], samples: int, seconds: float) -> list[float]:
+    call()
+    count = max(round(seconds / timeit.timeit(call, number=1)), 1)
+    return [each / count for each in timeit.repeat(call, repeat=samples, number=count)]
 
 
 if __name__ == "__main__":

@@ -66,6 +66,11 @@ class Workers:
             yield worker
             worker.pause(self._service.spins)
             is_spent = fresh
+        except Failure as failure:
+            if failure.status in ("unsupported", "compile_error"):  # it answered, and ran nothing
+                is_spent = fresh
+                worker.loaded.remove(key)
+            raise
         finally:
             if is_spent:
                 worker.end()

@@ -16,10 +16,9 @@ from opspec_lowering.graph.attributes import PLAIN_KINDS, Kind
 from opspec_lowering.graph.dtypes import DType, dtype_named
 from opspec_lowering.linalg.builder import Tensor
 from opspec_lowering.linalg.ops import OPS
-from opspec_lowering.linalg.registry import Op
+from opspec_lowering.linalg.registry import BUILT_IN, Op
 
 FAMILY = "your_own"
-_BUILT_IN = dict(OPS)
 # Operators and promotion call these. No name may ever join them: a user may have taken it.
 _RESERVED = {
     *("add", "subtract", "multiply", "divide", "floor_divide", "mod", "pow", "negative", "matmul"),
@@ -64,7 +63,7 @@ def define_op(
         return  # the project's own op wins, whichever was loaded first
 
     def find(called: str) -> Op | None:
-        return (_BUILT_IN if called == name else OPS).get(called)
+        return (BUILT_IN if called == name else OPS).get(called)
 
     build = build_of(lowering, signature, find)
     build.__doc__ = inspect.getdoc(lowering) or inspect.getdoc(reference)

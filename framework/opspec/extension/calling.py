@@ -17,7 +17,7 @@ def called(
     *first: object,
 ) -> Any:
     """With the op's tensors by position and its attributes by name."""
-    bound = signature.bind(**{name: _plain(value) for name, value in arguments.items()})
+    bound = signature.bind(**{name: plain(value) for name, value in arguments.items()})
     try:
         return function(*first, *bound.args, **bound.kwargs)
     except BaseException as error:
@@ -26,9 +26,9 @@ def called(
         raise as_exception(error) from None
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, tuple):
-        return tuple(map(_plain, value))
+        return tuple(map(plain, value))
     return value.name if isinstance(value, DType) else value
 
 

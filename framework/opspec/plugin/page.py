@@ -11,7 +11,7 @@ import jinja2
 
 from opspec.plugin import heat_maps
 from opspec.plugin.ending import Ending
-from opspec.plugin.records import Record
+from opspec.plugin.records import Record, circumstances
 from opspec_lowering.graph.dtypes import DTYPES
 
 Key = TypeVar("Key", bound=Hashable)
@@ -55,13 +55,14 @@ def render(
     failed = _grouped(kinds.get("failed", ()), lambda record: record["file"])
     return environment.from_string(template).render(
         run=records[0] if records else None,
+        compilers=list(dict.fromkeys(record["compiler"] for record in records)),
         others=others,
         ending=ending or Ending(),
         notes=notes,
         failure_count=len(kinds.get("failed", ())) + len(others),
         totals=_cell(records).counts,
         targets={
-            name: (group[0]["device"], Counter(r["status"] for r in group).most_common())
+            name: (circumstances(group[0]), Counter(r["status"] for r in group).most_common())
             for name, group in _grouped(records, lambda record: record["target"]).items()
         },
         dtypes=_dtypes(records),

@@ -24,6 +24,8 @@ class Record(TypedDict):
     iree: str  # the back end's version
     compiler: str  # its name too
     untested: str  # a sentence if opspec has not been tested with that release
+    via: str
+    liberties: str  # the target's own, in words
     fusion: str
     seed: int
     status: str
@@ -40,3 +42,10 @@ class Record(TypedDict):
     options: list[str]  # the run's that bear on a verdict
     rerun: str
     seconds: float
+
+
+def circumstances(record: Record) -> str:
+    """The target's device, and what else its results depend on."""
+    via = "" if record["via"] == "linalg" else f"via {record['via']}"
+    liberties = record["liberties"] and f"allows {record['liberties']}"
+    return "; ".join(filter(None, [record["device"], via, liberties]))

@@ -8,7 +8,7 @@ from opspec.run.discovery import export_anchor, is_nameable, whole_path
 from opspec.run.flags import FLAGS
 
 # An export would be reported as if it had been built or judged with these.
-_BUILT_IN = ("flag", "seed", "fusion", "allow")
+_BUILT_IN = ("flag", "seed", "fusion", "allow", "via")
 ONLY_FOR_SPECS = (*_BUILT_IN, "level", "dtype", "batch", "no-cache", "max-memory")
 
 

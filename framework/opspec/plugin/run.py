@@ -163,6 +163,15 @@ def _shard(text: str | None) -> tuple[int, int] | None:
     return int(match[1]), int(match[2])
 
 
+def _liberties(target: Target) -> str:
+    further = (
+        f"{name} with {'/'.join(ops)}"
+        for name, ops in target.allow_with
+        if name not in target.allow
+    )
+    return ", ".join([*sorted(target.allow), *further])
+
+
 class CaseFailed(Exception):
     """Carries the whole report, so pytest shows no traceback."""
 
@@ -232,6 +241,7 @@ class CaseItem(pytest.Item):
                 f" in the {outcome.stage} stage" if outcome.status in ("crash", "timeout") else ""
             )
             where = f" on {self.target.name} ({record['device']}), {record['compiler']}"
+            where += "" if self.target.via == "linalg" else f" via {self.target.via}"
             head = what if outcome.stage == "spec" else what + stage + where
             placed = re.search(r"^\S+:\d+:\d+: ", outcome.message, re.MULTILINE)
             message = (
@@ -265,6 +275,8 @@ class CaseItem(pytest.Item):
             "iree": backend.version,
             "compiler": str(backend),
             "untested": backend.untested,
+            "via": self.target.via,
+            "liberties": _liberties(self.target),
             "fusion": run.options.fusion,
             "seed": run.option("seed"),
             "status": outcome.status,

@@ -60,7 +60,11 @@ class SpecRun:
             settings = run.options.settings_of(spec)
             if (key := repr(settings.targets)) not in self._targets:
                 self._targets[key] = resolve_targets(
-                    run.option("target"), settings, run.option("flag"), run.option("iree")
+                    run.option("target"),
+                    settings,
+                    run.option("flag"),
+                    run.option("iree"),
+                    run.option("via"),
                 )
         return self._targets[key]
 

@@ -9,7 +9,7 @@ import pytest
 from opspec.plugin import reports, request
 from opspec.plugin.collection import found_by
 from opspec.plugin.ending import Ending, cut_short, nothing_tested
-from opspec.plugin.records import LAST_RUN, Record
+from opspec.plugin.records import LAST_RUN, Record, circumstances
 
 if TYPE_CHECKING:
     from pytest import TerminalReporter
@@ -174,7 +174,7 @@ def _targets(records: list[Record]) -> list[str]:
     counts: dict[str, Counter[str]] = {}
     for record in records:
         counts.setdefault(record["target"], Counter())[record["status"].replace("_", " ")] += 1
-    devices = {record["target"]: record["device"] for record in records}
+    devices = {record["target"]: circumstances(record) for record in records}
     width = max(map(len, counts), default=0)
     return [
         f"{target:{width}}  {', '.join(f'{n} {status}' for status, n in count.most_common())}"

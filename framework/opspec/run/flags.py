@@ -7,7 +7,8 @@ FLAGS: dict[str, dict[str, Any]] = {
         "action": "append",
         "default": [],
         "metavar": "LIST",
-        "help": "cpu (the default), vulkan, rocm, cuda, vmvx, rocm:gfx942, ... or your own",
+        "help": "cpu (the default), vulkan, rocm, cuda, vmvx, rocm:gfx942, onnxruntime, torch, "
+        "inductor, ... or your own",
     },
     "level": {"metavar": "NAME", "help": "which of each spec's levels to run"},
     "dtype": {
@@ -39,6 +40,12 @@ FLAGS: dict[str, dict[str, Any]] = {
         "type": str.lower,
         "default": "auto",
         "help": "a linalg op a node; a barrier after each; or elementwise runs in one generic",
+    },
+    "via": {
+        "choices": ["linalg", "onnx", "torch"],
+        "type": str.lower,
+        "default": "linalg",
+        "help": "how a graph reaches IREE: by our lowering, or its ONNX or PyTorch front end",
     },
     "flag": {
         "action": "append",

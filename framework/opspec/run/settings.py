@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
@@ -32,6 +32,7 @@ class TargetSettings(Model):
     device: str | None = None
     fusions: list[Annotated[str, AfterValidator(_stage_fusion)]] | None = None
     allow: Allowed = []  # noqa: RUF012
+    via: Literal["linalg", "onnx", "torch"] | None = None
 
 
 class Settings(Model):

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from opspec.backends.protocol import Backend, Request, Target
+from opspec.backends.protocol import Backend, Request, Target, Via
 from opspec.backends.registry import DEFAULT_KIND, backend_of, kinds
 from opspec.errors import OpspecError
 from opspec.run.settings import Settings, TargetSettings
@@ -25,27 +25,46 @@ def target_names(names: Sequence[str], settings: Settings) -> list[str]:
 
 
 def resolve_targets(
-    names: Sequence[str], settings: Settings, flags: Sequence[str] = (), iree: str | None = None
+    names: Sequence[str],
+    settings: Settings,
+    flags: Sequence[str] = (),
+    iree: str | None = None,
+    via: Via = "linalg",
 ) -> list[Target]:
     """With no names, the default. Raises OpspecError for a target on which no case could run."""
     chosen = target_names(names or [DEFAULT_KIND], settings)
-    return [_resolved(name, settings.targets.get(name), flags, iree) for name in chosen]
+    targets = [_resolved(name, settings.targets.get(name), flags, iree, via) for name in chosen]
+    if via != "linalg" and not any(each.backend.release_option == "iree" for each in targets):
+        raise OpspecError(f"--via is for IREE's targets, and has no effect on {', '.join(chosen)}")
+    return targets
 
 
 def _resolved(
-    name: str, own: TargetSettings | None, flags: Sequence[str], iree: str | None
+    name: str, own: TargetSettings | None, flags: Sequence[str], iree: str | None, via: Via
 ) -> Target:
+    kind, variant, release = _base(name, own)
+    own = own or TargetSettings()
+    request = Request(
+        name, kind, variant, tuple(own.flags), tuple(flags), own.device, own.via or via
+    )
+    target = open_backend(kind, iree, release).target(request)
+    if own.via not in (None, target.via):
+        raise OpspecError(f"the target {name} has `via`, which only IREE's targets take")
+    fusions = target.fusions if own.fusions is None else frozenset(own.fusions)
+    return dataclasses.replace(target, fusions=fusions, allow=target.allow.union(own.allow))
+
+
+def _base(name: str, own: TargetSettings | None) -> tuple[str, str, str | None]:
     base = name
     if own:
         if not re.fullmatch(r"[\w.+-]+", name):
             raise OpspecError(f"a target's name is letters, digits and _ . + -, got '{name}'")
         base = own.base or (name if name in kinds() else "")
-    kind, variant, release = _parts(base.lower()) if base else ("", "", None)
-    own = own or TargetSettings()
-    request = Request(name, kind, variant, tuple(own.flags), tuple(flags), own.device)
-    target = open_backend(kind, iree, release).target(request)
-    fusions = target.fusions if own.fusions is None else frozenset(own.fusions)
-    return dataclasses.replace(target, fusions=fusions, allow=target.allow.union(own.allow))
+    return _parts(base.lower()) if base else ("", "", None)
+
+
+def backend_named(name: str, settings: Settings) -> type[Backend]:
+    return backend_of(_base(name, settings.targets.get(name))[0] or DEFAULT_KIND)
 
 
 def open_backend(kind: str = "", iree: str | None = None, release: str | None = None) -> Backend:

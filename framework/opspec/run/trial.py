@@ -134,13 +134,15 @@ class Trial:
     def _execution(self, target: Target, sessions: Sessions) -> Execution:
         def compile_alone() -> Executable:
             if self.program.mlir_file and not target.backend.compiles_mlir:
-                raise Unsupported(f"{target.backend.title} does not compile MLIR files")
+                raise Unsupported(f"this target of {target.backend.title} takes no MLIR file")
+            if (fusion := self._options.fusion) not in target.backend.fusions(target):
+                raise Unsupported(f"--fusion {fusion} means nothing on this target")
             return sessions.of(target).compile(self.task(target))
 
         return Execution(target, self._options, compile_alone, self.executables.get(target.name))
 
     def _allowed(self, target: Target) -> Liberties:
-        return self._options.allow | target.allow
+        return self._options.allow | target.liberties(self.program.graph)
 
     def _take(self, judge: Judge, execution: Execution) -> None:
         program, allow = judge.program, self._allowed(execution.target)

@@ -1,4 +1,4 @@
-"""Runs cases on a row of IREE releases, and finds each place where the outcome changes.
+"""Runs cases on a row of a compiler's releases, and finds each place where the outcome changes.
 
 Faults come and go, so every release is run: a binary search would see one change at most.
 """
@@ -10,12 +10,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.toolchain import NEWEST_TESTED, find_toolchain, release_named
+from opspec.backends.onnxruntime.backend import OnnxRuntime
+from opspec.backends.protocol import Backend, Target, Via
 from opspec.errors import OpspecError
 from opspec.run.options import Options
 from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
-from opspec.run.targets import resolve_targets
+from opspec.run.settings import Settings
+from opspec.run.targets import backend_named, resolve_targets
 from opspec.spec.loading import SweptCase
 from opspec.tools.reduce.examiner import Symptom, symptom_of
 
@@ -54,8 +58,21 @@ def releases_named(text: str) -> list[str]:
     return list(dict.fromkeys(releases))
 
 
-def default_releases() -> list[str]:
-    """From 3.0 to the installed IREE, which may be a nightly or a build."""
+def compiler_of(names: Sequence[str], settings: Settings) -> type[Backend]:
+    """The one whose releases these targets would be run on."""
+    found = {backend_named(name, settings) for name in names}
+    if len(found) > 1 or not found <= {Iree, OnnxRuntime}:
+        raise OpspecError("bisect takes targets of IREE, or else of ONNX Runtime")
+    if any("@" in name for name in names):
+        raise OpspecError("bisect takes its releases from --releases, and none after an @")
+    return found.pop()
+
+
+def default_releases(compiler: type[Backend] = Iree) -> list[str]:
+    """From the oldest to the installed one, which for IREE may be a nightly or a build."""
+    if compiler is OnnxRuntime:
+        newest = OnnxRuntime.open(None).version.rpartition(".")[0]
+        return releases_named(f"{OnnxRuntime.oldest}..{newest}")
     own = find_toolchain().release
     if own is None or own.major != NEWEST_TESTED.major:
         tested = releases_named(f"3.0..{NEWEST_TESTED.major}.{NEWEST_TESTED.minor}")
@@ -88,16 +105,28 @@ def results_on(
     names: Sequence[str],
     flags: Sequence[str],
     options: Options,
+    via: Via = "linalg",
 ) -> list[Result]:
     """For each case in turn, one for each target."""
     try:
-        targets = resolve_targets(names, options.settings, flags, _choice(release))
+        targets = _targets(release, names, options.settings, flags, via)
         with Runner(dataclasses.replace(options, known_failures=False)) as runner:
             outcomes = [each for row in runner.run_all(cases, targets) for each in row]
     except OpspecError as error:
         why = " ".join(str(error).split())
         return [Result(release, "untested", f"not tested: {why}")] * (len(cases) * len(names))
     return [_result(release, outcome) for outcome in outcomes]
+
+
+def _targets(
+    release: str, names: Sequence[str], settings: Settings, flags: Sequence[str], via: Via
+) -> list[Target]:
+    if compiler_of(names, settings) is Iree:
+        return resolve_targets(names, settings, flags, _choice(release), via)
+    targets = resolve_targets(names, settings, flags, via=via)
+    if f"{targets[0].backend.version}.".startswith(f"{release}."):
+        return targets
+    return [dataclasses.replace(each, backend=OnnxRuntime.open(release)) for each in targets]
 
 
 def _result(release: str, outcome: Outcome) -> Result:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from opspec_lowering.graph.attributes import Padding, shown
 from opspec_lowering.graph.errors import require
-from opspec_lowering.graph.extents import larger
+from opspec_lowering.graph.extents import larger, smaller
 
 Item = TypeVar("Item")
 
@@ -103,6 +103,29 @@ def require_fit(axes: Sequence[Axis]) -> None:
         f"the output would be empty: the window spans {[int(axis.span) for axis in axes]} "
         f"and the padded input is {padded}",
     )
+
+
+def walk_pool(
+    image: Sequence[int],
+    window: Sequence[int],
+    stride: Sequence[int] | None,
+    padding: Padding,
+    dilation: Sequence[int],
+    ceil_mode: bool,
+) -> tuple[list[Axis], list[Axis]]:
+    """The axes as written, and with the padding that `ceil_mode` needs."""
+    written = walk(image, window, padding, window if stride is None else stride, dilation)
+    rounds_up = ceil_mode and not isinstance(padding, str)
+    axes = [_rounded_up(axis) for axis in written] if rounds_up else written
+    require_fit(axes)
+    return written, axes
+
+
+def _rounded_up(axis: Axis) -> Axis:
+    end = axis.before + axis.size
+    last = (end + axis.after - axis.span + axis.stride - 1) // axis.stride
+    last = larger(last - 1, smaller(last, (end - 1) // axis.stride))
+    return replace(axis, after=larger(last * axis.stride + axis.span - end, 0))
 
 
 def walk_back(

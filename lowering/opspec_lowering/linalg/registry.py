@@ -97,13 +97,14 @@ def _parameter(name: str, default: object, annotation: Any) -> Parameter:
 
 
 OPS: dict[str, Op] = {}
+BUILT_IN: dict[str, Op] = {}  # the same, before a user replaces or adds any
 Build = TypeVar("Build", bound=Callable[..., Tensor | Sequence[Tensor]])
 
 
 def register(name: str, build: Callable[..., Tensor | Sequence[Tensor]], family: str) -> None:
     if name in OPS:
         raise ValueError(f"there is already an op named '{name}'")
-    OPS[name] = Op(name, build, family)
+    OPS[name] = BUILT_IN[name] = Op(name, build, family)
 
 
 def op(build: Build) -> Build:

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from packaging.requirements import Requirement
 
 from faulty import SWAPS_MAXIMUM, toolchain
+from opspec.backends import releases
 from opspec.backends.iree import toolchain as toolchains
 from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.toolchain import find_toolchain
@@ -36,7 +37,7 @@ def pip(monkeypatch, tmp_path):
         )
 
     monkeypatch.setenv("OPSPEC_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(toolchains, "run_tool", run)
+    monkeypatch.setattr(releases, "run_tool", run)
     return calls
 
 

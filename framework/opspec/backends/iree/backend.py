@@ -1,11 +1,14 @@
 """IREE as a back end."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from opspec.backends.emitting import require_extra
 from opspec.backends.failure import Stage
+from opspec.backends.iree.front_ends import FrontEndSession, imported
 from opspec.backends.iree.reproducer import steps
 from opspec.backends.iree.session import IreeSession, mlir_of
 from opspec.backends.iree.targets import target_for
@@ -14,6 +17,7 @@ from opspec.backends.protocol import Backend, Request, Resources, Target, Task
 from opspec.errors import OpspecError
 from opspec.mlir.reading import also_read_with
 from opspec_lowering.graph import Array
+from opspec_lowering.linalg.style import FUSIONS, Fusion
 
 _LAVAPIPE_TURNS = 65_535
 # One thread may work through several elements, and the cap is on all of its loops together.
@@ -53,10 +57,17 @@ class Iree(Backend):
         return self.toolchain.untested
 
     def target(self, request: Request) -> Target:
-        return target_for(request, self.toolchain, self)
+        if request.via == "linalg":
+            return target_for(request, self.toolchain, self)
+        require_extra(request.via, f"--via {request.via}", request.via)
+        target = target_for(request, self.toolchain, IreeFrontEnd(self.toolchain))
+        return dataclasses.replace(target, via=request.via)
 
     def session(self, resources: Resources) -> IreeSession:
         return IreeSession(self.toolchain, resources)
+
+    def fusions(self, target: Target) -> tuple[Fusion, ...]:
+        return FUSIONS
 
     def source(self, task: Task) -> str:
         return mlir_of(task)
@@ -64,7 +75,7 @@ class Iree(Backend):
     def reproducer(
         self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
     ) -> list[str]:
-        return steps(task, mlir_of(task), stage, expected, spec)
+        return steps(task, self.source(task), stage, expected, spec)
 
     def remark(self, target: Target, longest_loop: int) -> str:
         if "llvmpipe" not in target.device.description or longest_loop <= _NEAR_THE_CAP:
@@ -73,3 +84,25 @@ class Iree(Backend):
             f"lavapipe ends a kernel's loops after {_LAVAPIPE_TURNS:,} turns in all, and one "
             f"element here may take {longest_loop:,}; try a smaller size, or another device"
         )
+
+
+@dataclass(frozen=True)
+class IreeFrontEnd(Iree):
+    """For the targets that have a `via`."""
+
+    compiles_mlir = False
+
+    def session(self, resources: Resources) -> IreeSession:
+        return FrontEndSession(self.toolchain, resources)
+
+    def fusions(self, target: Target) -> tuple[Fusion, ...]:
+        return ("auto",)
+
+    def source(self, task: Task) -> str:
+        return imported(task.program, task.target.via)
+
+    def reproducer(
+        self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+    ) -> list[str]:
+        plain = dataclasses.replace(task, output_buffers=False)
+        return super().reproducer(plain, stage, expected, spec)

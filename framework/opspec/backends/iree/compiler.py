@@ -28,6 +28,8 @@ class Compiler:
         self._timeout = resources.timeout
         self._recipe = functools.cache(functools.partial(recipe, toolchain))
         self._hangs: dict[str, str] = {}  # by key, so that no hang is waited for again
+        # Another release's modules run through its stock tool, which cannot pass a list.
+        self.may_share_functions = not toolchain.choice
         self.compiled = 0  # functions, for whoever checks that none is compiled twice
 
     def key(self, function: str, target: Target) -> str:
@@ -111,10 +113,7 @@ class Compiler:
     def _batch(self, functions: Mapping[str, str], target: Target) -> dict[str, Module]:
         if len(keys := list(functions)) < 2:
             return {}
-        # Another release's modules run through its stock tool, which cannot pass a list.
-        batch = batch_of(
-            functions, not self._toolchain.choice and may_share_functions(target.flags)
-        )
+        batch = batch_of(functions, self.may_share_functions and may_share_functions(target.flags))
         # A batch cannot show which case hangs, so the whole timeout is kept for each case alone.
         patience = min(self._timeout / 4, 40 + len(keys))
         try:

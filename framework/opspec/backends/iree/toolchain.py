@@ -4,24 +4,21 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import re
-import sys
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-import filelock
 from packaging.version import InvalidVersion, Version
 
 from opspec.backends.processes import run_tool
+from opspec.backends.releases import IREE
 from opspec.base.cache import Cache, cache_folder, digest_of
-from opspec.base.files import building
 from opspec.errors import OpspecError
 
 _COMPILER = "compiler/_mlir_libs/iree-compile"
 _RUNNER = "_runtime_libs/iree-run-module"
 NEWEST_TESTED = Version("3.14.0")
 _NIGHTLIES = "https://iree.dev/pip-release-links.html"
-_INSTALL_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -162,30 +159,8 @@ def _in_folder(folder: Path, choice: str) -> Toolchain:
 
 
 def _fetched(release: Version) -> Path:
-    folder = cache_folder() / "iree" / str(release)
-    if folder.is_dir():
-        return folder
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(f"{folder}.lock"):
-            if not folder.is_dir():
-                _install(release, folder)
-    except OSError as error:
-        raise OpspecError(f"cannot install IREE {release} into {folder}: {error}") from None
-    return folder
-
-
-def _install(release: Version, folder: Path) -> None:
-    print(f"opspec: installing IREE {release} into {folder}", file=sys.stderr)
     packages = [f"iree-base-{part}=={release}" for part in ("compiler", "runtime")]
+    hint = f"pip finds IREE's nightlies with PIP_FIND_LINKS={_NIGHTLIES}"
     # Only the programs are used, so the wheels need not be for this Python.
-    options = ["--no-deps", "--no-compile", "--only-binary=:all:", "--python-version=3.11"]
-    command = [sys.executable, "-m", "pip", "install", "--no-input", *options]
-    with building(folder) as draft:
-        done = run_tool([*command, f"--target={draft}", *packages], _INSTALL_SECONDS)
-        if done.returncode:
-            lines = done.stderr.decode(errors="replace").strip().splitlines()
-            why = [line for line in lines if line.startswith("ERROR")] or lines[-3:]
-            if release.is_prerelease:
-                why += [f"pip finds IREE's nightlies with PIP_FIND_LINKS={_NIGHTLIES}"]
-            raise OpspecError("\n".join([f"cannot install IREE {release}:", *why]))
+    options = ["--python-version=3.11"]
+    return IREE.fetched(str(release), packages, options, hint if release.is_prerelease else "")

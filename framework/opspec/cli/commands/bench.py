@@ -27,6 +27,7 @@ from opspec.tools.bench import Timing, Timings, measure, read_timings
 @paths_argument
 @keyword_option
 @options("target", "level", "dtype", "seed", "fusion", "flag", "iree", "jobs", "timeout")
+@options("via")
 @click.option(
     "--seconds",
     type=click.FloatRange(0.01, 3600),

@@ -33,7 +33,7 @@ from opspec.tools.export.writing import export_case, folder_name, same_export
 )
 @keyword_option
 @options("target", "level", "dtype", "seed", "fusion", "flag", "iree", "timeout")
-@options("data", "allow")
+@options("data", "allow", "via")
 @click.option("--force", is_flag=True, help="replace earlier exports of these cases")
 def command(
     paths: Sequence[Path],
@@ -59,7 +59,11 @@ def command(
     needs = {case: memory_needed(case.program()) for case in cases}
     targets = {
         spec: resolve_targets(
-            rest["target"], runner.options.settings_of(spec.path), rest["flag"], rest["iree"]
+            rest["target"],
+            runner.options.settings_of(spec.path),
+            rest["flag"],
+            rest["iree"],
+            rest["via"],
         )
         for spec in dict.fromkeys(case.spec for case in cases)
     }

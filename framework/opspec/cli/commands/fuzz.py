@@ -42,7 +42,7 @@ _INTERRUPTED = 130
 @click.option("--op", "ops", multiple=True, metavar="LIST", help="only these ops or families")
 @click.option("--dtype", multiple=True, metavar="LIST", help="draw dtypes from these only")
 @click.option("--fusion", type=click.Choice(FUSIONS, False), help="only this style (default: all)")
-@options("target", "flag", "iree", "jobs")
+@options("target", "flag", "iree", "via", "jobs")
 @click.option(
     "--timeout",
     default=60.0,
@@ -66,6 +66,8 @@ def command(
     load_conftests([Path.cwd(), output])
     generator = Generator(seed, _ops_named(ops), sorted(dtypes_named(dtype), key=str))
     runner, targets = open_runner(Path.cwd(), **rest)
+    for target in (each for each in targets if not each.backend.takes_any_graph):
+        raise OpspecError(f"{target.name} has kernels for certain specs; vary those with --seed")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     start, interrupted = time.monotonic(), False
     with (

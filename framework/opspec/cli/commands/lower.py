@@ -6,12 +6,15 @@ from pathlib import Path
 import click
 import numpy as np
 
+from opspec.backends.failure import Failure
+from opspec.backends.protocol import Task, Via
 from opspec.base.sizes import format_size
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_cases
 from opspec.errors import OpspecError
 from opspec.program.record import Program
 from opspec.run.settings import find_settings
 from opspec.run.targets import resolve_targets
+from opspec.spec.loading import SweptCase
 from opspec_lowering.linalg.module import Fusion, Style
 
 _COPIES = 6  # of a constant's bytes: the array, MLIR's attribute, and its hex in C++ and in Python
@@ -21,7 +24,7 @@ _OTHER_FORM = "// `opspec run` compiles a form with output arguments; --output-a
 @click.command("lower")
 @click.argument("spec", type=EXISTING)
 @keyword_option
-@options("level", "seed", "fusion", "target")
+@options("level", "seed", "fusion", "target", "via")
 @click.option("--no-locations", is_flag=True, help="leave out each op's place in the spec")
 @click.option(
     "--output-arguments",
@@ -35,28 +38,40 @@ def command(
     seed: int,
     fusion: Fusion,
     target: tuple[str, ...],
+    via: Via,
     no_locations: bool,
     output_arguments: bool,
 ) -> None:
-    """Print the MLIR of a spec's cases.
+    """Print the MLIR of a spec's cases, or what another compiler's target is given.
 
     Each function only returns its results. `opspec run` compiles another form, which writes them
     into output arguments, so that an element that no kernel writes is found.
     """
+    cases = select_cases([spec], keyword, level, seed)
     settings = find_settings(spec, Path.cwd())
-    chosen, *more = resolve_targets(target, settings)
+    chosen, *more = resolve_targets(target, settings, via=via)
     if more:
         raise OpspecError(f"lower takes one target, got {', '.join(target)}")
     style = Style(fusion, chosen.fusions, not no_locations, output_arguments)
-    cases = select_cases([spec], keyword, level, seed)
+    is_iree = chosen.backend.release_option == "iree"
+    is_ours, comment = is_iree and chosen.via == "linalg", "//" if is_iree else "#"
     cases = [case for case in cases if not case.spec.expect_error] or cases
     for position, case in enumerate(cases):
         _require_memory(case.id, program := case.program())
-        text = program.mlir(style)
+        text = program.mlir(style) if is_ours else _source(case, Task(program, chosen, fusion))
         # The marker is the one that --split-input-file cuts at.
-        click.echo(("// -----\n" if position else "") + f"// {case.id}\n{text}", nl=False)
-    if cases and not output_arguments:
+        click.echo(
+            (f"{comment} -----\n" if position else "") + f"{comment} {case.id}\n{text}", nl=False
+        )
+    if cases and is_ours and not output_arguments:
         click.echo(_OTHER_FORM)
+
+
+def _source(case: SweptCase, task: Task) -> str:
+    try:
+        return task.target.backend.source(task)
+    except Failure as failure:
+        raise OpspecError(f"{case.id}: {failure}") from None
 
 
 def _require_memory(case_id: str, program: Program) -> None:

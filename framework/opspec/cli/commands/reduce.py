@@ -1,5 +1,6 @@
 """opspec reduce"""
 
+import dataclasses
 import shlex
 import signal
 import tempfile
@@ -39,7 +40,7 @@ _INTERRUPTED = 130
 )
 @keyword_option
 @options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
-@options("data", "allow")
+@options("data", "allow", "via")
 @click.option("--time", "budget", default="10m", metavar="T", help="stop after T (default: 10m)")
 @click.option("--force", is_flag=True, help="replace the files if they exist")
 def command(
@@ -67,7 +68,9 @@ def command(
     ):
         if len(targets) > 1:
             raise OpspecError(f"reduce takes one target, got {', '.join(t.name for t in targets)}")
-        program, setup = program_of(case, runner.options), Setup(targets[0], runner.options.fusion)
+        backend = targets[0].backend.for_smaller_forms(case)
+        setup = Setup(dataclasses.replace(targets[0], backend=backend), runner.options.fusion)
+        program = program_of(case, runner.options)
         name, start_case = case.id_on(setup.target.name), case
         if program.mlir_file:
             raise OpspecError(f"reduce takes a graph, and {case.id} has an MLIR file")

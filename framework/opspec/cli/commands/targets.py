@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from opspec.backends.emitting import MissingExtra
 from opspec.backends.registry import kinds
 from opspec.errors import OpspecError
 from opspec.run.flags import FLAGS
@@ -24,6 +25,11 @@ def command(names: Sequence[str], iree: str | None) -> None:
     for name in chosen:
         try:
             (target,) = resolve_targets([name], settings, iree=iree)
+        except MissingExtra as error:
+            if names:
+                raise
+            click.echo(f"\n{name}: not installed; {error}")
+            continue
         except OpspecError as error:
             unusable.append(f"\n{name}: {error}")
             continue

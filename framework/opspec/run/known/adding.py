@@ -29,6 +29,7 @@ class _Kind(NamedTuple):
     intermittent: bool
     device: str = ""
     data: tuple[str, ...] = ()  # empty if the given data fails
+    compiler: tuple[tuple[str, str], ...] = ()  # the keys that name its release and front end
     likeness: object = None  # tells apart wrong results that one pin would fit only loosely
 
 
@@ -57,7 +58,7 @@ def new_entries(
             "spec": one_or_list([run.name_for(path, folder) for path in paths]),
             "target": one_or_list(names),
             "device": kind.device,
-            "iree": run.release,
+            **dict(kind.compiler),
             "fusion": "" if run.fusion == "auto" else run.fusion,
             "flags": one_or_list(run.flags),
             "where": one_or_list([c for c in (where, seed, _only(names, run)) if c]),
@@ -89,6 +90,8 @@ def _sorted_out(
             number = next((n for n, s in enumerate(others) if is_like(s, sighting)), len(others))
             others += [sighting] * (number == len(others))
             device, likeness = _device(result, kind.stage), (sighting.form, number)
+            via = "" if result.via == "linalg" else result.via
+            kind = kind._replace(compiler=((result.release_key, result.release), ("via", via)))
             yield kind._replace(device=device, data=data, likeness=likeness), result, sighting
 
 
@@ -100,7 +103,7 @@ def _only(targets: Sequence[str], run: LastRun) -> str:
     """`target: cpu` also covers `cpu:generic`, and any target of the user's that is based on it."""
 
     def may_be_covered(other: str) -> bool:
-        backend = other.partition(":")[0]
+        backend = re.split("[:@]", other)[0]
         return backend not in kinds() or any(t.partition(":")[0] == backend for t in wide)
 
     wide = [name for name in targets if name.partition(":")[0] in kinds()]

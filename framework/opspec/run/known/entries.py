@@ -9,6 +9,7 @@ from typing import Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from opspec.backends.protocol import Via
 from opspec.base.models import Model
 from opspec.run.known.pins import data_set_named, read_line
 from opspec.spec.document import Entry, read_file, read_text, validated
@@ -25,6 +26,8 @@ class WrittenEntry(Model):
     target: list[str] | str = "*"
     device: str = ""
     iree: str | float = ""
+    release: str | float = ""
+    via: list[Via] | Via = []  # noqa: RUF012
     fusion: list[Literal["auto", "split", "merged"]] | Literal["auto", "split", "merged"] = []  # noqa: RUF012
     flags: list[str] | str = []  # noqa: RUF012
     where: list[str | bool] | str | bool = True
@@ -48,7 +51,8 @@ class KnownFailure:
     specs: tuple[str, ...]
     targets: tuple[str, ...]
     device: re.Pattern[str]
-    iree: SpecifierSet
+    iree: SpecifierSet  # or of `release`
+    vias: tuple[str, ...]
     fusions: tuple[str, ...]
     flags: tuple[str, ...]
     where: tuple[Expression, ...]
@@ -63,6 +67,10 @@ class KnownFailure:
     @property
     def place(self) -> tuple[str, int]:
         return str(self.folder / FILE_NAME), self.location.line
+
+    @property
+    def release_key(self) -> str:
+        return "release" if "release" in self.written.value else "iree"
 
     @cached_property
     def demands(self) -> list[ast.expr]:
@@ -113,7 +121,8 @@ def entry_of(path: Path, record: WrittenEntry, entry: Entry) -> KnownFailure:
         specs=texts("spec"),
         targets=tuple(text.lower() for text in texts("target")) or ("*",),
         device=pattern("device"),
-        iree=_versions(entry.value["iree"]) if record.iree else SpecifierSet(),
+        iree=_versions(entry, record),
+        vias=texts("via"),
         fusions=texts("fusion"),
         flags=texts("flags"),
         where=tuple(map(parse, entry.several("where"))),
@@ -148,11 +157,16 @@ def _pin(record: WrittenEntry, entry: Entry) -> dict[str, str]:
     return {key: line.text for key, line in lines.items()}
 
 
-def _versions(entry: Entry) -> SpecifierSet:
+def _versions(whole: Entry, record: WrittenEntry) -> SpecifierSet:
+    if not (record.iree or record.release):
+        return SpecifierSet()
+    if record.iree and record.release:
+        raise whole.value["release"].key_error("an entry has `iree` or `release`, not both")
+    entry = whole.value[key := "iree" if record.iree else "release"]
     text = entry.text.strip()  # as written, since 3.10 is not 3.1
     try:
         return SpecifierSet(f"=={text}.*" if text[:1].isdigit() else text)
     except InvalidSpecifier:
         raise entry.error(
-            f"iree must be versions such as 3.14 or '>=3.3,<3.11', got '{text}'"
+            f"{key} must be versions such as 3.14 or '>=3.3,<3.11', got '{text}'"
         ) from None

@@ -55,7 +55,9 @@ class KnownFailures:
             if was_reached(entry, attempts) or (outcome.failed and not entry.data)
         ]
         if not outcome.failed:
-            entries = [entry for entry in entries if not entry.intermittent]
+            # A fault that our lowering brings out may lie on a front end's path too, or not.
+            strict = (entry for entry in entries if entry.vias or target.via == "linalg")
+            entries = [entry for entry in strict if not entry.intermittent]
         if not entries:
             return outcome
         places = tuple(entry.place for entry in entries)
@@ -100,6 +102,10 @@ def is_for_release(entry: KnownFailure, iree_version: str) -> bool:
 
 
 def is_on_target(entry: KnownFailure, target: Target) -> bool:
+    if entry.iree and entry.release_key == "iree" and target.backend.release_option != "iree":
+        return False
+    if entry.vias and target.via not in entry.vias:
+        return False
     names = (target.name, target.kind, f"{target.kind}:{target.architecture}")
     return any(fnmatchcase(name.lower(), pattern) for name in names for pattern in entry.targets)
 

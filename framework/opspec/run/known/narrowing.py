@@ -64,12 +64,14 @@ def _splits(
     """A key, its value for this run, and its value for the others that it lists."""
     if fusions := [name for name in entry.fusions if name != run.fusion]:
         yield "fusion", run.fusion, one_or_list(fusions)
+    if vias := [name for name in entry.vias if name != results[0].via]:
+        yield "via", results[0].via, one_or_list(vias)
     if entry.iree:
-        written = entry.texts("iree")[0].strip()
-        rest = f"{entry.iree if written[0].isdigit() else written},!={run.release}.*"
-        releases = (f"{major}.{minor}.0" for major in range(2, 10) for minor in range(100))
+        written, release = entry.texts(entry.release_key)[0].strip(), results[0].release
+        rest = f"{entry.iree if written[0].isdigit() else written},!={release}.*"
+        releases = (f"{major}.{minor}.0" for major in range(10) for minor in range(100))
         if any(map(SpecifierSet(rest).contains, releases)):
-            yield "iree", run.release, rest
+            yield entry.release_key, release, rest
     if not re.search(r"[(\[\\]", entry.device.pattern):
         names = entry.device.pattern.split("|")
         met = [name for name in names if any(re.search(name, r.device, re.I) for r in results)]

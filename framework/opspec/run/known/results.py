@@ -31,6 +31,9 @@ class Result:
     stage: str
     entries: tuple[tuple[str, int], ...]
     attempts: tuple[Attempt, ...]
+    release_key: str  # that which names its compiler's release in an entry
+    release: str
+    via: str
 
 
 class LastRun:
@@ -42,13 +45,15 @@ class LastRun:
                 **{key: each[key] for key in ("case", "target", "device", "status", "stage")},
                 entries=tuple((file, line) for file, line in each["entries"]),
                 attempts=tuple(map(Attempt.from_record, each["attempts"])),
+                release_key="iree" if each.get("compiler", "IREE")[:4] == "IREE" else "release",
+                release=".".join(each["iree"].split(".")[:2]).removesuffix("unknown"),
+                via=each.get("via", "linalg"),
             )
             for each in records
         ]
         self.targets = {result.target for result in self.results}
-        first: Mapping[str, Any] = {"iree": "unknown", "fusion": "auto", "seed": 0, "options": []}
+        first: Mapping[str, Any] = {"fusion": "auto", "seed": 0, "options": []}
         first = records[0] if records else first
-        self.release = ".".join(first["iree"].split(".")[:2]).removesuffix("unknown")
         self.fusion: str = first["fusion"]
         self.seed: int = first["seed"]
         self._options = [word.removeprefix("--").partition("=") for word in first["options"]]

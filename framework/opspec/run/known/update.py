@@ -108,7 +108,7 @@ class _Planner:
             hint = "accepts any wrong result; --pin narrows it to those of this run"
             self._update.warnings.append(f"{entry.location}: {hint}")
             return None
-        if other := unlike(entry, run):
+        if other := unlike(entry, run, results):
             self._update.warnings.append(f"{entry.location}: kept, since the run had {other}")
             return None
         if not _still_covers(entry, results, run):

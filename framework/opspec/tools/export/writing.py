@@ -12,7 +12,7 @@ from opspec.backends.failure import Failure
 from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.devices import signature
 from opspec.backends.iree.session import IreeSession
-from opspec.backends.protocol import Target
+from opspec.backends.protocol import Target, Task
 from opspec.base import files
 from opspec.errors import OpspecError
 from opspec.program.data import GIVEN
@@ -87,16 +87,15 @@ def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -
     (folder / "spec.yaml").write_text(text, encoding="utf-8")
     # From the written spec, so that the locations are its lines and name no other place.
     written = Spec(folder / "spec.yaml", text, file="spec.yaml").cases()[0].program()
-    styles = [Style(runner.options.fusion, target.fusions) for target in targets]
-    models = {style: written.mlir(style) for style in dict.fromkeys(styles)}
+    models = [_model(written, target, runner) for target in targets]
     sources = [
-        "model.mlir" if s == styles[0] else f"model.{_stem(t)}.mlir"
-        for s, t in zip(styles, targets, strict=True)
+        "model.mlir" if model == models[0] else f"model.{_stem(target)}.mlir"
+        for model, target in zip(models, targets, strict=True)
     ]
-    for source, style in zip(sources, styles, strict=True):
-        (folder / source).write_text(models[style], encoding="utf-8")
+    for source, model in zip(sources, models, strict=True):
+        (folder / source).write_text(model, encoding="utf-8")
     compiled = [
-        _compiled(folder, case, models[s], t, runner) for s, t in zip(styles, targets, strict=True)
+        _compiled(folder, case, *pair, runner) for pair in zip(models, targets, strict=True)
     ]
     (folder / "run.sh").write_text(_script(compiled, sources, [given, *further]))
     (folder / "run.sh").chmod(0o755)
@@ -111,6 +110,15 @@ def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -
     )
     (folder / FILE_NAME).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return manifest
+
+
+def _model(program: Program, target: Target, runner: Runner) -> str:
+    if target.via == "linalg":
+        return program.mlir(Style(runner.options.fusion, target.fusions))
+    try:
+        return target.backend.source(Task(program, target))
+    except Failure as failure:
+        raise OpspecError(f"no MLIR via {target.via}: {failure}") from None
 
 
 def _allowed(target: Target, runner: Runner) -> Liberties:

@@ -62,7 +62,12 @@ class Campaign:
                     own = (number for number in chunk if number % len(self.fusions) == turn)
                     programs = list(filter(None, map(self._generated, own)))
                     for target in self.targets:
-                        self._batch(programs, Setup(target, fusion))
+                        self._batch(programs, self._setup(target, fusion))
+
+    def _setup(self, target: Target, fusion: Fusion) -> Setup:
+        """Other compilers keep to their defaults, unless one style was asked for."""
+        has_all = set(self.fusions) <= set(target.backend.fusions(target))
+        return Setup(target, fusion if has_all or len(self.fusions) == 1 else "auto")
 
     def _generated(self, number: int) -> Program | None:
         if time.monotonic() > self.deadline:
@@ -79,7 +84,7 @@ class Campaign:
             except Exception:  # not a finding that can stand for a cause
                 continue
             for target in self.targets if program.graph.nodes else ():
-                setups = (Setup(target, fusion) for fusion in self.fusions)
+                setups = dict.fromkeys(self._setup(target, fusion) for fusion in self.fusions)
                 outcomes = (self.examiner.outcomes([case], s, self.deadline)[0] for s in setups)
                 if symptom := next(filter(None, map(symptom_of, outcomes)), None):
                     self._note(program, target, symptom, path)

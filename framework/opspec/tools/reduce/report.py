@@ -12,7 +12,7 @@ from opspec.base import files
 from opspec.base.markdown import fenced
 from opspec.errors import OpspecError
 from opspec.program.record import Program
-from opspec.spec.writing import node_text, self_contained, spec_text
+from opspec.spec.writing import dump, node_text, self_contained, spec_text, value_text
 from opspec.tools.reduce.examiner import symptom_of
 from opspec.tools.reduce.faults import suspected
 from opspec.tools.reduce.search import Reduction
@@ -38,6 +38,7 @@ def options_text(reduction: Reduction, flags: Sequence[str]) -> str:
     if backend.release_option and backend.choice:
         words += [f"--{backend.release_option}", backend.choice]
     words += ["--fusion", setup.fusion] if setup.fusion != "auto" else []
+    words += ["--via", setup.target.via] if setup.target.via != "linalg" else []
     if allow := reduction.examiner.options.allow:
         words += ["--allow", ",".join(sorted(allow))]
     return shlex.join([*words, *(f"--flag={flag}" for flag in flags)])
@@ -46,10 +47,10 @@ def options_text(reduction: Reduction, flags: Sequence[str]) -> str:
 def conclusions(reduction: Reduction) -> list[str]:
     program, outcome = reduction.best, reduction.outcome
     last, lines = program.graph.nodes[-1], []
-    if len(program.graph.outputs) == 1:
+    if len(program.graph.outputs) == 1 and reduction.setup.target.backend.takes_any_graph:
         which = "The first node that goes wrong" if reduction.is_minimal else "The last node left"
         lines.append(f"{which} is `{last.results[0].name}: {node_text(last)}`.")
-    if reduction.by_fusion and outcome.stage != "spec":
+    if len(reduction.by_fusion) > 1 and outcome.stage != "spec":
         lines.append(_fusion_text(reduction))
     if reduction.is_flaky:
         lines.append("It is flaky: the same program did not fail in the same way in every run.")
@@ -62,7 +63,7 @@ def conclusions(reduction: Reduction) -> list[str]:
 def _fusion_text(reduction: Reduction) -> str:
     failing = [name for name, outcome in reduction.by_fusion.items() if reduction.is_same(outcome)]
     if "split" in failing:
-        return "It does not need fusion between nodes: it fails with a barrier after each."
+        return "It does not need fusion between nodes: it fails with --fusion split too."
     other = reduction.by_fusion["split"]
     instead = f"it ends otherwise ({symptom_of(other)})" if other.failed else f"it {other.status}"
     styles = " and ".join(failing)
@@ -83,6 +84,7 @@ def save(
     with files.scratch_in(path.parent) as scratch, files.naming_errors(path):
         drafts = spec, report, data = files_of(scratch.absolute() / path.name)
         text = spec_text(self_contained(reduction.best, data), spec.parent, description)
+        text += _let(reduction)
         spec.write_text(text, encoding="utf-8")
         markdown = _report(reduction, spec, verify)
         report.write_text(markdown, encoding="utf-8", errors="backslashreplace")
@@ -90,6 +92,13 @@ def save(
         for place in reversed(written):  # the spec last, so that its data is there
             files.move_file(scratch / place.name, place)
     return written
+
+
+def _let(reduction: Reduction) -> str:
+    """The variables that a user's kernel takes."""
+    target = reduction.setup.target
+    variables = target.backend.variables(Task(reduction.best, target))
+    return dump({"let": {k: value_text(v) for k, v in variables.items()}}) if variables else ""
 
 
 def require_writable(path: Path) -> None:
@@ -116,6 +125,8 @@ def _report(reduction: Reduction, spec: Path, verify: bool) -> str:
 
 def _steps(reduction: Reduction, spec: Path, verify: bool) -> list[str]:
     program, setup = reduction.best, reduction.setup
+    has_buffers = setup.target.backend.release_option == "iree" and setup.target.via == "linalg"
+    verify = verify and has_buffers
     plain = verify and reduction.outcome.status != "timeout"
     plain = plain and reduction.is_same(
         reduction.examiner.without_buffers(program, setup, reduction.folder)

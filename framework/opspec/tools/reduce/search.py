@@ -15,7 +15,7 @@ from opspec.spec.writing import spec_text
 from opspec.tools.reduce import bodies, passes, shapes
 from opspec.tools.reduce.examiner import Examiner, OutOfTime, Setup, case_of, symptom_of
 from opspec.tools.reduce.faults import pitfalls
-from opspec_lowering.linalg.module import FUSIONS, Fusion
+from opspec_lowering.linalg.module import Fusion
 
 _PASSES: tuple[passes.Pass, ...] = (
     passes.drop_extras,
@@ -37,6 +37,12 @@ _PASSES: tuple[passes.Pass, ...] = (
     passes.simplify_data,
 )
 _ABOUT_DATA = (passes.cut_nodes_keeping_data, shapes.crop_data, passes.count_data)
+_KEEPING_THE_GRAPH = (
+    shapes.shrink_extents,
+    shapes.crop_data,
+    passes.count_data,
+    passes.simplify_data,
+)
 _LARGEST_BATCH = 16
 REPEATS = 3
 
@@ -71,6 +77,8 @@ class Reduction:
         chosen = [
             each for each in _PASSES if self.outcome.stage != "compile" or each not in _ABOUT_DATA
         ]
+        if not self.setup.target.backend.takes_any_graph:
+            chosen = [each for each in chosen if each in _KEEPING_THE_GRAPH]
         try:
             while sum(map(self._exhaust, chosen)):
                 pass
@@ -83,7 +91,7 @@ class Reduction:
         if self.outcome.status != "timeout":
             repeats = [self._again(self.setup) for _ in range(REPEATS)]
             self.is_flaky |= not all(map(self.is_same, repeats))
-        for fusion in FUSIONS:
+        for fusion in self.setup.target.backend.fusions(self.setup.target):
             setup = dataclasses.replace(self.setup, fusion=fusion)
             same = self.outcome.stage == "spec" or setup.source(self.best) == self.setup.source(
                 self.best

@@ -43,7 +43,7 @@ def activations(layout: str | None, spatial: int, name: str = "layout") -> Stora
     return storage
 
 
-def _storages(
+def storages(
     spatial: int, layout: str | None, filter_layout: str | None, out_layout: str | None
 ) -> tuple[Storage, Storage, Storage]:
     return (
@@ -112,7 +112,7 @@ def conv(
     layout begins. `lowering` is the form that IREE gets; `trim` cuts input that no window reads."""
     require_number(x)
     _require_groups(groups)
-    of_x, of_w, of_y = _storages(spatial_axes(x.rank, layout), layout, filter_layout, out_layout)
+    of_x, of_w, of_y = storages(spatial_axes(x.rank, layout), layout, filter_layout, out_layout)
     image, filters = Stored("x", x.shape, of_x), Stored("w", w.shape, of_w)
     c = channel_count("in_channels", in_channels, [(image, "C", 1), (filters, "C", groups)])
     k = channel_count("out_channels", out_channels, [(filters, "N", 1)], bias.shape if bias else ())
@@ -150,7 +150,7 @@ def conv_transpose(
     `output_padding` added to its end; same_upper and same_lower give `stride` times x's extents."""
     require_number(x)
     _require_groups(groups)
-    of_x, of_w, of_y = _storages(spatial_axes(x.rank, layout), layout, filter_layout, out_layout)
+    of_x, of_w, of_y = storages(spatial_axes(x.rank, layout), layout, filter_layout, out_layout)
     image, filters = Stored("x", x.shape, of_x), Stored("w", w.shape, of_w)
     c = channel_count("in_channels", in_channels, [(image, "C", 1), (filters, "N", 1)])
     _require_groups(groups, c, "input")
@@ -188,7 +188,7 @@ def conv_backward_data(
     require_number(dy)
     _require_extents(shape)
     spatial = spatial_axes(dy.rank, out_layout or layout, "out_layout")
-    of_x, of_w, of_y = _storages(spatial, layout, filter_layout, out_layout)
+    of_x, of_w, of_y = storages(spatial, layout, filter_layout, out_layout)
     three = Stored("shape", shape, of_x), Stored("w", w.shape, of_w), Stored("dy", dy.shape, of_y)
     c, k = _gradient_channels(*three, groups, in_channels, out_channels)
     axes = _gradient_axes(*three, padding, stride, dilation)
@@ -222,7 +222,7 @@ def conv_backward_weights(
     attributes are those of the forward op, so dy is in `out_layout`."""
     require_number(x)
     _require_extents(shape)
-    of_x, of_w, of_y = _storages(spatial_axes(x.rank, layout), layout, filter_layout, out_layout)
+    of_x, of_w, of_y = storages(spatial_axes(x.rank, layout), layout, filter_layout, out_layout)
     three = Stored("x", x.shape, of_x), Stored("shape", shape, of_w), Stored("dy", dy.shape, of_y)
     c, k = _gradient_channels(*three, groups, in_channels, out_channels)
     axes = _gradient_axes(*three, padding, stride, dilation)

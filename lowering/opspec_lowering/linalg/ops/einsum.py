@@ -38,7 +38,7 @@ def einsum(
     """
     require_number(operands[0])
     total, result = accumulation(operands[0].dtype, accumulate, out)
-    inputs, output = _parsed(equation, operands)
+    inputs, output = labelled(equation, [x.type for x in operands])
     extents = _extents(operands, inputs)
     require(
         max(len(operands), len(extents)) <= _MOST,
@@ -63,7 +63,10 @@ def einsum(
 register("einsum", einsum, "products")
 
 
-def _parsed(equation: str, operands: Sequence[Tensor]) -> tuple[list[list[Label]], list[Label]]:
+def labelled(
+    equation: str, operands: Sequence[TensorType]
+) -> tuple[list[list[Label]], list[Label]]:
+    """The label of each axis, of the operands and of the result."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     parts = left.split(",")
     require(

@@ -8,15 +8,14 @@ from typing import Any, Literal
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.attributes import NO_PADDING, Ints, Layout, Padding, shown
 from opspec_lowering.graph.errors import require
-from opspec_lowering.graph.extents import larger, smaller
+from opspec_lowering.graph.extents import smaller
 from opspec_lowering.graph.windows import (
     Axis,
     channels_first,
     layout_for,
     per_axis,
     reordered,
-    require_fit,
-    walk,
+    walk_pool,
 )
 from opspec_lowering.linalg import builder
 from opspec_lowering.linalg.builder import Reader, Scalar, Tensor
@@ -129,20 +128,8 @@ def _walk(
     dilation: Ints,
     ceil_mode: bool,
 ) -> tuple[list[Axis], list[Axis]]:
-    """The axes as written, and with the padding that `ceil_mode` needs."""
     image = reordered(x.shape, layout, channels_first(layout))[2:]
-    written = walk(image, window, padding, window if stride is None else stride, dilation)
-    rounds_up = ceil_mode and not isinstance(padding, str)
-    axes = [_rounded_up(axis) for axis in written] if rounds_up else written
-    require_fit(axes)
-    return written, axes
-
-
-def _rounded_up(axis: Axis) -> Axis:
-    end = axis.before + axis.size
-    last = (end + axis.after - axis.span + axis.stride - 1) // axis.stride
-    last = larger(last - 1, smaller(last, (end - 1) // axis.stride))
-    return replace(axis, after=larger(last * axis.stride + axis.span - end, 0))
+    return walk_pool(image, window, stride, padding, dilation, ceil_mode)
 
 
 def _with_padding_inside(axis: Axis, after: int) -> Axis:

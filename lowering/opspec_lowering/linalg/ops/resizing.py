@@ -88,21 +88,7 @@ def resize(
     )
     require(math.isfinite(cubic_coeff_a), f"cubic_coeff_a must be finite, got {cubic_coeff_a}")
     require_element("extrapolation_value", extrapolation_value, x.dtype)
-    lines = []
-    each = zip(chosen, _each("scales", scales, chosen), _each("sizes", sizes, chosen), strict=True)
-    for n, (axis, scale, wanted) in enumerate(each):
-        extent = x.shape[axis]
-        size, ratio = _size_and_scale(extent, scale, wanted)
-        require(extent or not size, f"axis {axis} of {x} has no element to make {size} from")
-        if roi is not None:
-            terms = _cropped(extent, size, _fraction(roi[n]), _fraction(roi[n + len(chosen)]))
-        elif is_same(*ratio) and coordinate_transformation_mode != "tf_half_pixel_for_nn":
-            continue
-        else:
-            terms = _transformed(extent, size, *ratio, coordinate_transformation_mode)
-        lines.append(
-            ResizedAxis(axis, extent, size, terms[0], terms[1], larger(terms[2], 1), ratio)
-        )
+    lines = resized_axes(x.type, axes, scales, sizes, coordinate_transformation_mode, roi)
     if mode == "nearest":
         require(not antialias, "antialias needs the mode linear or cubic")
         y = _nearest(x, lines, nearest_mode)
@@ -116,6 +102,34 @@ def resize(
     for line in lines if crops else ():
         y = _extrapolated(y, line, extrapolation_value)
     return y
+
+
+def resized_axes(
+    x: TensorType,
+    axes: Ints | None,
+    scales: Floats | None,
+    sizes: Ints | None,
+    transform: str,
+    roi: Floats | None,
+) -> list[ResizedAxis]:
+    """Those whose elements move."""
+    chosen = axes_of(axes, x.rank)
+    lines = []
+    each = zip(chosen, _each("scales", scales, chosen), _each("sizes", sizes, chosen), strict=True)
+    for n, (axis, scale, wanted) in enumerate(each):
+        extent = x.shape[axis]
+        size, ratio = _size_and_scale(extent, scale, wanted)
+        require(extent or not size, f"axis {axis} of {x} has no element to make {size} from")
+        if roi is not None:
+            terms = _cropped(extent, size, _fraction(roi[n]), _fraction(roi[n + len(chosen)]))
+        elif is_same(*ratio) and transform != "tf_half_pixel_for_nn":
+            continue
+        else:
+            terms = _transformed(extent, size, *ratio, transform)
+        lines.append(
+            ResizedAxis(axis, extent, size, terms[0], terms[1], larger(terms[2], 1), ratio)
+        )
+    return lines
 
 
 def _each(name: str, items: tuple[Any, ...] | None, axes: list[int]) -> tuple[Any, ...]:

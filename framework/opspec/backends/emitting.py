@@ -1,0 +1,48 @@
+"""What the back ends share that are given a graph in another system's own terms."""
+
+import importlib.util
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from opspec.backends.failure import Unsupported
+from opspec.backends.protocol import Request
+from opspec.errors import OpspecError
+from opspec.program.record import Program
+from opspec_lowering.graph import Array, Graph
+
+Emitted = TypeVar("Emitted")
+
+
+class MissingExtra(OpspecError):
+    """An optional part of opspec is not installed."""
+
+
+def require_extra(extra: str, user: str, *modules: str) -> None:
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise MissingExtra(f"{user} needs {module}: pip install 'opspec[{extra}]'")
+
+
+def emitted(program: Program, emit: Callable[[Graph, Mapping[str, Array]], Emitted]) -> Emitted:
+    """Raises Unsupported."""
+    from opspec_lowering import translation
+
+    # Further data sets replace only an input that is written as a bare type.
+    fixed = (name for name in program.inputs if program.sources[name].generator != "default")
+    data = {name: program.inputs[name] for name in fixed} | program.constants
+    try:
+        return emit(program.graph, data)
+    except translation.Unsupported as lack:
+        raise Unsupported(str(lack)) from None
+
+
+def settings_of(request: Request) -> tuple[str, ...]:
+    """A target's flags, for a system that takes them as KEY=VALUE."""
+    flags = (*request.own_flags, *request.run_flags)
+    for flag in flags:
+        if "=" not in flag or not flag[0].isalpha():
+            raise OpspecError(
+                f"{request.name} takes flags as KEY=VALUE, got '{flag}'; "
+                "give another compiler's flags to a target of your own"
+            )
+    return flags

@@ -1,0 +1,144 @@
+"""A graph as MLIR by way of ONNX or PyTorch, through the importers in IREE's wheel."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import re
+import textwrap
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from opspec.backends.emitting import emitted
+from opspec.backends.failure import Failure, Unsupported
+from opspec.backends.iree.diagnostics import Rejected
+from opspec.backends.iree.session import Function, IreeSession, is_batchable
+from opspec.backends.iree.toolchain import Toolchain
+from opspec.backends.protocol import Executable, Resources, Task, Via
+from opspec.backends.torch.backend import packed_constants, script_bytes, script_of
+from opspec.base.cache import Cache, digest_of
+from opspec.program.record import Program
+
+_NEWEST_OPSET = 22  # the front end has neither Attention nor RMSNormalization
+_LEFT_OVER = re.compile(r"failed to legalize operation '(torch\.[\w.]+)'")
+_MOST_NOTED = 1 << 20
+_importing = threading.Lock()  # torch.export keeps its state in globals
+
+
+class FrontEndSession(IreeSession):
+    """The front ends' functions take no buffers for their results."""
+
+    def __init__(self, toolchain: Toolchain, resources: Resources) -> None:
+        super().__init__(toolchain, resources)
+        self.compiler.may_share_functions = False  # that needs the text of our own lowering
+
+    def compile(self, task: Task) -> Function:
+        text = imported(task.program, task.target.via, self._cache)
+        try:
+            key = self.compiler.key(text, task.target)
+            module = self.compiler.alone(key, lambda: text, task.target)
+        except Rejected as rejection:
+            if op := _lacking_op(rejection.log):
+                raise Unsupported(f"IREE's front end does not lower this {op}") from None
+            raise
+        return self.function(dataclasses.replace(task, output_buffers=False), module)
+
+    def compile_together(self, tasks: Sequence[Task]) -> list[Executable | None]:
+        keys, texts = {}, {}
+        for task in (each for each in tasks if is_batchable(each) and each.fusion == "auto"):
+            with contextlib.suppress(Exception):  # it will raise again, alone
+                text = imported(task.program, task.target.via, self._cache)
+                keys[task] = self.compiler.key(text, task.target)
+                texts[keys[task]] = partial(str, text)
+        modules = self.compiler.together(texts, tasks[0].target)
+        return [
+            self.function(dataclasses.replace(task, output_buffers=False), module)
+            if (module := modules.get(keys.get(task, "")))
+            else None
+            for task in tasks
+        ]
+
+
+def imported(program: Program, via: Via, notes: Cache | None = None) -> str:
+    """The function `main`, then its constants. Raises Failure."""
+    given, make = _from_onnx(program) if via == "onnx" else _from_torch(program)
+    versions = [importlib.metadata.version(name) for name in (via, "iree-base-compiler")]
+    key = digest_of(given + repr(versions).encode())
+    if notes and (noted := notes.note(key)):
+        return noted
+    try:
+        with _importing, warnings.catch_warnings(action="ignore"):
+            text = _standing_alone(make(), key[:12])
+    except NotImplementedError as error:
+        raise Unsupported(f"IREE's {via} importer: {str(error)[:300]}") from None
+    except Exception as error:  # neither importer's errors have a base of their own
+        why = f"the {via} importer failed: {type(error).__name__}: {str(error)[:1000]}"
+        raise Failure("compile_error", "compile", why) from None
+    if notes and len(text) < _MOST_NOTED:
+        notes.put_note(key, text)
+    return text
+
+
+def _standing_alone(module: str, suffix: str) -> str:
+    """Out of its module, and with names for its constants that no other function has."""
+    function, _, constants = module.removeprefix("module {\n").partition("\n}\n")
+    names: dict[str, str] = {}
+
+    def renamed(found: re.Match[str]) -> str:
+        return names.setdefault(found[0], f"c{len(names)}_{suffix}")
+
+    function = re.sub(r"(?<=dense_resource<)[^>]+", renamed, textwrap.dedent(function))
+    return function + "\n" + re.sub(r'(?m)(?<=^      )\S.*?(?=: "0x)', renamed, constants)
+
+
+def _lacking_op(log: str) -> str:
+    """The op that the front end has no lowering for, if that is why a compile failed."""
+    found = _LEFT_OVER.search(log)
+    named = re.search(r'name = "(onnx\.\w+)"|torch\.operator "([\w.]+)"', log)
+    return "" if not found else (named[1] or named[2]) if named else found[1]
+
+
+def _from_onnx(program: Program) -> tuple[bytes, Callable[[], str]]:
+    import onnx
+    from iree.compiler import ir
+    from iree.compiler.extras import onnx_importer
+
+    from opspec_lowering.onnx import to_onnx
+
+    model = emitted(program, partial(to_onnx, newest=_NEWEST_OPSET))
+
+    def make() -> str:
+        """As `iree-import-onnx` does."""
+        info = onnx_importer.ModelInfo(onnx.shape_inference.infer_shapes(model, data_prop=True))
+        module = info.create_module(context=ir.Context()).operation
+        onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
+        module.verify()
+        return str(module.get_asm(assume_verified=True))
+
+    return model.SerializeToString(), make
+
+
+def _from_torch(program: Program) -> tuple[bytes, Callable[[], str]]:
+    script = script_of(program)
+
+    def make() -> str:
+        import torch
+        from iree.compiler.extras.fx_importer import FxImporter
+
+        from opspec.backends.torch.worker import module_of
+
+        types = [ref.type for ref in program.graph.inputs]
+        examples = tuple(
+            torch.empty(list(map(int, each.shape)), dtype=getattr(torch, each.dtype.numpy.name))
+            for each in types
+        )
+        dynamic = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in script.dynamic_axes]
+        module = module_of(script.source, packed_constants(script), "cpu")
+        exported = torch.export.export(module, examples, dynamic_shapes=dynamic)
+        importer = FxImporter()
+        importer.import_frozen_program(exported.run_decompositions({}))
+        importer.module_op.verify()
+        return str(importer.module_op.get_asm(assume_verified=True))
+
+    return script_bytes(script, program), make

@@ -1,0 +1,191 @@
+"""The targets `onnxruntime`, `onnxruntime:PROVIDER` and `onnxruntime@RELEASE`."""
+
+import dataclasses
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from packaging.version import Version
+
+from opspec.backends.emitting import emitted, require_extra, settings_of
+from opspec.backends.failure import Stage, Unsupported
+from opspec.backends.host import host_cpu
+from opspec.backends.processes import run_tool
+from opspec.backends.protocol import Backend, Device, Request, Resources, Target, Task
+from opspec.backends.releases import ONNX_RUNTIME
+from opspec.backends.remote import Remote, RemoteSession
+from opspec.backends.workers import Service
+from opspec.base.cache import digest_of
+from opspec.base.markdown import fenced
+from opspec.errors import OpspecError
+from opspec.program.liberties import liberties_named
+from opspec_lowering.graph import Array
+from opspec_lowering.graph.errors import suggestion
+from opspec_lowering.linalg.style import Fusion
+
+if TYPE_CHECKING:
+    import onnx
+
+CPU = "CPUExecutionProvider"
+# The first release that runs each opset.
+_OPSETS = {"1.15": 19, "1.17": 20, "1.18": 21, "1.22": 22, "1.23": 23}
+_FIRST_FOR_NUMPY_2, _FIRST_TO_BIND_ANY_DTYPE = Version("1.19"), Version("1.20")
+_LEVEL = "graph_optimization_level"
+_LEVELS = ("disable_all", "enable_basic", "enable_extended", "enable_all")
+_EVERYWHERE = (("fast_math", ("sigmoid", "swish", "activation")),)
+_OF_A_GPU = (("winograd", ("conv*",)),)
+
+
+@dataclass(frozen=True)
+class OnnxRuntime(Backend):
+    folder: Path  # that holds the package
+    release: str | None = None
+
+    title = "ONNX Runtime"
+    oldest = next(iter(_OPSETS))
+
+    @classmethod
+    def open(cls, release: str | None) -> Self:
+        require_extra("onnxruntime", "the target onnxruntime", "onnx")
+        if release is None:
+            require_extra("onnxruntime", "the target onnxruntime", "onnxruntime")
+            found = importlib.util.find_spec("onnxruntime")
+            assert found and found.origin
+            return cls(Path(found.origin).parent.parent)
+        if not re.fullmatch(r"\d+\.\d+(\.\d+)?", release) or Version(release) < Version(cls.oldest):
+            raise OpspecError(
+                f"'{release}' is not a release of ONNX Runtime from {cls.oldest} on, such as 1.20.1"
+            )
+        wanted = [f"onnxruntime=={release}.*"]
+        if Version(release) < _FIRST_FOR_NUMPY_2:
+            wanted.append("numpy<2")
+        return cls(ONNX_RUNTIME.fetched(release, wanted), release)
+
+    @classmethod
+    def check_variant(cls, kind: str, variant: str) -> None:
+        if not re.fullmatch(r"\w*", variant):
+            raise OpspecError(f"'{variant}' is not an execution provider's name, such as cuda")
+
+    @cached_property
+    def version(self) -> str:
+        text = (self.folder / "onnxruntime/__init__.py").read_text(encoding="utf-8")
+        found = re.search(r'__version__ = "(\d+\.\d+\.\d+)', text)
+        return found[1] if found else "unknown"
+
+    @property
+    def choice(self) -> str | None:
+        return self.release
+
+    def fusions(self, target: Target) -> tuple[Fusion, ...]:
+        return ("auto", "split")
+
+    def is_from(self, release: Version) -> bool:
+        return self.version == "unknown" or Version(self.version) >= release
+
+    @property
+    def environment(self) -> dict[str, str]:
+        paths = filter(None, [str(self.folder), os.environ.get("PYTHONPATH")])
+        return {"PYTHONPATH": os.pathsep.join(paths)} if self.release else {}
+
+    def target(self, request: Request) -> Target:
+        flags = settings_of(request)
+        if (level := _level(flags)) not in _LEVELS:
+            raise OpspecError(f"{_LEVEL} must be one of {', '.join(_LEVELS)}, got '{level}'")
+        variant = (request.variant or request.device or "cpu").lower()
+        provider = CPU if variant == "cpu" else self._provider(variant)
+        device = Device(provider, host_cpu() if provider == CPU else provider, provider != CPU)
+        plain = Target(request.name, request.kind, variant, flags, device, self)
+        if provider == CPU:
+            return dataclasses.replace(plain, allow_with=_EVERYWHERE)
+        allow = liberties_named("tf32,narrow")
+        return dataclasses.replace(plain, allow=allow, allow_with=_EVERYWHERE + _OF_A_GPU)
+
+    def _provider(self, word: str) -> str:
+        first = f"import sys; sys.path.insert(0, {str(self.folder)!r})\n" if self.release else ""
+        code = f"{first}import onnxruntime; print(*onnxruntime.get_available_providers())"
+        names = run_tool([sys.executable, "-P", "-c", code]).stdout.decode().split()
+        known = {name.lower().removesuffix("executionprovider"): name for name in names}
+        if provider := known.get(word.removesuffix("executionprovider")):
+            return provider
+        hint = suggestion(word, known) or f"; it has {', '.join(known) or 'none that loads'}"
+        raise OpspecError(f"this build of {self} has no execution provider '{word}'{hint}")
+
+    def session(self, resources: Resources) -> "OnnxRuntimeSession":
+        return OnnxRuntimeSession(self, resources)
+
+    def model(self, task: Task) -> "onnx.ModelProto":
+        from opspec_lowering.onnx import to_onnx
+
+        newest = max(opset for first, opset in _OPSETS.items() if self.is_from(Version(first)))
+        return emitted(task.program, partial(to_onnx, newest=newest))
+
+    def source(self, task: Task) -> str:
+        from opspec.backends.onnxruntime.reproducer import model_code
+
+        return f"{model_code(self.model(task))}\n# {level_of(task)}\n"
+
+    def reproducer(
+        self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+    ) -> list[str]:
+        from opspec.backends.onnxruntime.reproducer import reproducer
+
+        wanted = {} if stage == "compile" else expected()
+        code = reproducer(task, self.model(task), level_of(task), entries_of(task), wanted)
+        return [f"With `pip install onnx onnxruntime=={self.version}`:", fenced(code, "python")]
+
+
+def _level(flags: tuple[str, ...]) -> str:
+    return dict(flag.split("=", 1) for flag in flags).get(_LEVEL, "enable_all").lower()
+
+
+def level_of(task: Task) -> str:
+    """`--fusion split` turns the optimizer off."""
+    return f"ORT_{'disable_all' if task.fusion == 'split' else _level(task.target.flags)}".upper()
+
+
+def entries_of(task: Task) -> dict[str, str]:
+    entries = dict(flag.split("=", 1) for flag in task.target.flags)
+    entries.pop(_LEVEL, None)
+    if task.target.device.uri != CPU:
+        entries.setdefault("session.disable_cpu_ep_fallback", "1")
+    return entries
+
+
+class OnnxRuntimeSession(RemoteSession):
+    def __init__(self, backend: OnnxRuntime, resources: Resources) -> None:
+        super().__init__(resources)
+        self._backend = backend
+
+    def compile(self, task: Task) -> Remote:
+        backend, graph, provider = self._backend, task.program.graph, str(task.target.device.uri)
+        for ref in (*graph.inputs, *graph.outputs.values()):
+            is_foreign = ref.type.dtype.numpy.isbuiltin != 1
+            if is_foreign and not backend.is_from(_FIRST_TO_BIND_ANY_DTYPE):
+                raise Unsupported(f"{backend} cannot be given {ref.type.dtype} from Python")
+        model = backend.model(task)
+        types = [
+            (each.type.tensor_type.elem_type, ref.type.dtype.numpy.name, ref.type.dtype.bits // 8)
+            for each, ref in zip(
+                (*model.graph.input, *model.graph.output),
+                (*graph.inputs, *graph.outputs.values()),
+                strict=True,
+            )
+        ]
+        shapes = [tuple(map(int, ref.type.shape)) for ref in graph.outputs.values()]
+        payload = model.SerializeToString(), level_of(task), entries_of(task), types, shapes
+        service = Service(
+            Path(__file__).with_name("worker.py"),
+            [provider],
+            backend.title,
+            backend.environment,
+            on_gpu=provider != CPU,
+            load_stage="compile",
+        )
+        key = digest_of(payload[0] + repr(payload[1:]).encode())
+        return Remote(self.workers(service), key, lambda: payload, graph.outputs)

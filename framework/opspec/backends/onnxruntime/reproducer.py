@@ -1,0 +1,86 @@
+"""A script that builds a model with the onnx package and runs it."""
+
+import math
+from collections.abc import Mapping
+
+import onnx
+from onnx import helper, numpy_helper
+
+from opspec.backends.protocol import Task
+from opspec.backends.scripts import COMPARISON, array_code, arrays_code, script
+from opspec_lowering.graph import Array
+
+_IMPORTS = "import onnxruntime\nfrom onnx import TensorProto, helper, numpy_helper"
+_RUN = "outputs = session.run(None, inputs)"
+# NumPy has no bf16 or fp8 that ONNX Runtime takes.
+_RUN_ON_BITS = """\
+binding, outputs = session.io_binding(), [np.zeros_like(each) for each in expected.values()]
+for bind, declared, arrays in (
+    (binding.bind_input, graph.input, inputs.values()),
+    (binding.bind_output, graph.output, outputs),
+):
+    for each, array in zip(declared, arrays):
+        bind(each.name, "cpu", 0, each.type.tensor_type.elem_type, array.shape, array.ctypes.data)
+session.run_with_iobinding(binding)"""
+
+
+def model_code(model: onnx.ModelProto) -> str:
+    graph = model.graph
+    constants = (
+        f"numpy_helper.from_array({array_code(numpy_helper.to_array(each))}, {each.name!r})"
+        for each in graph.initializer
+    )
+    lists = {
+        "nodes": map(_node_code, graph.node),
+        "inputs": map(_declaration, graph.input),
+        "outputs": map(_declaration, graph.output),
+        "initializer": constants,
+    }
+    lines = ["graph = helper.make_graph(", '    name="main",']
+    for key, items in lists.items():
+        lines += [f"    {key}=[", *(f"        {item}," for item in items), "    ],"]
+    opsets = f'[helper.make_opsetid("", {model.opset_import[0].version})]'
+    made = f"helper.make_model(graph, opset_imports={opsets}, ir_version={model.ir_version})"
+    return "\n".join([*lines, ")", f"model = {made}"])
+
+
+def _node_code(node: onnx.NodeProto) -> str:
+    words = [repr(node.op_type), repr(list(node.input)), repr(list(node.output))]
+    for attribute in node.attribute:
+        value = helper.get_attribute_value(attribute)
+        text = repr(value.decode() if isinstance(value, bytes) else value)
+        is_finite = not isinstance(value, float) or math.isfinite(value)
+        words.append(f"{attribute.name}={text if is_finite else f'float({text!r})'}")
+    return f"helper.make_node({', '.join(words)})"
+
+
+def _declaration(value: onnx.ValueInfoProto) -> str:
+    tensor = value.type.tensor_type
+    axes = tensor.shape.dim
+    shape = [n.dim_value if n.HasField("dim_value") else n.dim_param or None for n in axes]
+    dtype = onnx.TensorProto.DataType.Name(tensor.elem_type)
+    return f"helper.make_tensor_value_info({value.name!r}, TensorProto.{dtype}, {shape})"
+
+
+def reproducer(
+    task: Task,
+    model: onnx.ModelProto,
+    level: str,
+    entries: Mapping[str, str],
+    expected: Mapping[str, Array],
+) -> str:
+    """With nothing expected, it only makes the session."""
+    providers = [task.target.device.uri]
+    session = [
+        "options = onnxruntime.SessionOptions()",
+        f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{level}",
+        *(f"options.add_session_config_entry({key!r}, {text!r})" for key, text in entries.items()),
+        f"session = onnxruntime.InferenceSession(model.SerializeToString(), options, {providers})",
+    ]
+    parts = [model_code(model), "\n".join(session)]
+    if expected:
+        inputs = task.program.inputs
+        is_plain = all(each.dtype.isbuiltin == 1 for each in (*inputs.values(), *expected.values()))
+        parts += [arrays_code("inputs", inputs), arrays_code("expected", expected)]
+        parts.append(f"{_RUN if is_plain else _RUN_ON_BITS}\n{COMPARISON}")
+    return script(_IMPORTS, *parts)

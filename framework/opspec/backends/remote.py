@@ -1,0 +1,73 @@
+"""A function that a worker calls, for systems whose workers may have another NumPy than ours.
+
+A tensor travels as its bytes, the name of its dtype and its shape. The worker's handler has
+`call(loaded, tensors)`, which gives tensors, and `timed(loaded, tensors)`: see `serving.py`.
+"""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opspec.backends.failure import Failure
+from opspec.backends.protocol import Executable, Resources, Session
+from opspec.backends.workers import Service, Workers
+from opspec_lowering.graph import Array, Ref
+from opspec_lowering.graph.dtypes import dtype_named
+
+Packed = tuple[bytes, str, tuple[int, ...]]
+
+
+def packed(arrays: Iterable[Array]) -> list[Packed]:
+    return [(array.tobytes(), array.dtype.name, array.shape) for array in arrays]
+
+
+def unpacked(tensors: list[Packed], outputs: Mapping[str, Ref]) -> list[Array]:
+    """Raises Failure unless they have the outputs' types."""
+    if len(tensors) != len(outputs):
+        why = f"the outputs are {', '.join(outputs)}, and it gave {len(tensors)}"
+        raise Failure("wrong_result", "run", why)
+    arrays = []
+    for (data, name, shape), (output, ref) in zip(tensors, outputs.items(), strict=True):
+        dtype = dtype_named(name)
+        if dtype != ref.type.dtype or tuple(shape) != ref.type.shape:
+            why = f"{output} should be {ref.type}, and is {dtype or name}{list(shape)}"
+            raise Failure("wrong_result", "run", why)
+        arrays.append(np.frombuffer(data, ref.type.dtype.numpy).reshape(shape))
+    return arrays
+
+
+@dataclass
+class Remote(Executable):
+    workers: Workers
+    key: str
+    payload: Callable[[], object]
+    outputs: Mapping[str, Ref]
+
+    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> list[Array]:
+        return unpacked(self._ask("call", fresh, packed(inputs.values())), self.outputs)
+
+    def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
+        times: list[float] = self._ask("time", False, packed(inputs.values()), samples, seconds)
+        return times
+
+    def _ask(self, method: str, fresh: bool, *arguments: object) -> Any:
+        with self.workers.holding(self.key, self.payload, fresh) as worker:
+            return worker.ask(method, *arguments)
+
+
+class RemoteSession(Session):
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+        self._workers: dict[str, Workers] = {}
+        self._lock = threading.Lock()
+
+    def workers(self, service: Service) -> Workers:
+        with self._lock:
+            return self._workers.setdefault(repr(service), Workers(service, self.resources))
+
+    def close(self) -> None:
+        for workers in self._workers.values():
+            workers.close()

@@ -1,0 +1,178 @@
+"""The targets `torch` and `inductor`, with a device after a colon."""
+
+import ast
+import dataclasses
+import importlib.metadata
+import pickle
+import re
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from opspec.backends.emitting import emitted, require_extra, settings_of
+from opspec.backends.failure import Stage
+from opspec.backends.host import host_cpu
+from opspec.backends.processes import run_tool
+from opspec.backends.protocol import Backend, Device, Request, Resources, Target, Task
+from opspec.backends.remote import Packed, Remote, RemoteSession, packed
+from opspec.backends.scripts import COMPARISON, arrays_code, script
+from opspec.backends.workers import Service
+from opspec.base.cache import cache_folder, digest_of
+from opspec.base.markdown import fenced
+from opspec.errors import OpspecError
+from opspec.program.liberties import liberties_named
+from opspec.program.record import Program
+from opspec_lowering.graph import Array
+
+if TYPE_CHECKING:
+    from opspec_lowering.torch import Script
+
+_ON_THE_CPU = (("narrow", ("conv*", "*softmax", "instance_norm", "attention")),)
+_OF_CUDNN = (("tf32", ("conv*",)), ("winograd", ("conv*",)))
+_NAME_OF_DEVICE = """\
+import sys, torch
+device = torch.zeros(1, device=sys.argv[1]).device
+print(getattr(torch.get_device_module(device), "get_device_name", str)(device))
+"""
+TENSOR_CODE = """\
+def tensor(array):
+    bits = torch.from_numpy(array.view(f"i{array.itemsize}"))
+    return bits.view(getattr(torch, array.dtype.name)).to(device)
+"""
+
+
+@dataclass(frozen=True)
+class PyTorch(Backend):
+    title = "PyTorch"
+
+    @classmethod
+    def open(cls, release: str | None) -> Self:
+        if release is not None:
+            raise OpspecError(f"opspec runs the installed PyTorch: pip install torch=={release}")
+        require_extra("torch", "this target", "torch")
+        return cls()
+
+    @classmethod
+    def check_variant(cls, kind: str, variant: str) -> None:
+        if not re.fullmatch(r"([a-z]\w*(:\d+)?)?", variant):
+            raise OpspecError(f"'{variant}' is not a device of PyTorch's, such as cuda or cuda:1")
+
+    @cached_property
+    def version(self) -> str:
+        found = re.match(r"\d+\.\d+\.\d+", importlib.metadata.version("torch"))
+        return found[0] if found else "unknown"
+
+    def target(self, request: Request) -> Target:
+        flags = settings_of(request)
+        if flags and request.kind == "torch":
+            raise OpspecError(f"{request.name} compiles nothing, so it takes no flag: {flags[0]}")
+        uri = request.device or request.variant or "cpu"
+        device, family = device_named(uri), uri.partition(":")[0]
+        plain = Target(request.name, request.kind, family, flags, device, self)
+        if uri == "cpu":
+            return dataclasses.replace(plain, allow_with=_ON_THE_CPU)
+        return dataclasses.replace(plain, allow=liberties_named("narrow"), allow_with=_OF_CUDNN)
+
+    def session(self, resources: Resources) -> "PyTorchSession":
+        return PyTorchSession(resources)
+
+    def source(self, task: Task) -> str:
+        return script_of(task.program).source
+
+    def reproducer(
+        self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+    ) -> list[str]:
+        module, options = script_of(task.program), _options(task.target)
+        lines = [
+            "model = Model({name: tensor(array) for name, array in constants.items()})",
+            "arguments = [tensor(array) for array in inputs.values()]",
+        ]
+        if options is not None:
+            lines += [
+                f"torch._dynamo.maybe_mark_dynamic(arguments[{at}], {list(axes)})"
+                for at, axes in enumerate(module.dynamic_axes)
+                if axes
+            ]
+            given = f", options={options}" if options else ""
+            lines.append(f"model = torch.compile(model, fullgraph=True{given})  # compare without")
+        lines.append("outputs = [each.cpu().double().numpy() for each in model(*arguments)]")
+        code = script(
+            "import torch\nimport torch.nn.functional as F",
+            f"device = {task.target.device.uri!r}",
+            module.source,
+            TENSOR_CODE,
+            arrays_code("constants", module.constants),
+            arrays_code("inputs", task.program.inputs),
+            arrays_code("expected", expected()),
+            "\n".join([*lines, COMPARISON]),
+        )
+        note = "PyTorch's tracker also asks for the output of `python -m torch.utils.collect_env`."
+        return [fenced(code, "python"), note]
+
+
+@cache
+def device_named(uri: str) -> Device:
+    """Raises OpspecError if PyTorch cannot use it."""
+    if uri == "cpu":
+        return Device(uri, host_cpu())
+    done = run_tool([sys.executable, "-P", "-c", _NAME_OF_DEVICE, uri], 300)
+    if done.returncode:
+        lines = done.stderr.decode(errors="replace").strip().splitlines()
+        why = next((line for line in reversed(lines) if "Error" in line), "it failed")
+        raise OpspecError(f"PyTorch cannot use the device {uri}: {why[:300]}")
+    return Device(uri, done.stdout.decode().strip(), is_gpu=True)
+
+
+def script_of(program: Program) -> "Script":
+    from opspec_lowering.torch import to_torch
+
+    return emitted(program, to_torch)
+
+
+def packed_constants(module: "Script") -> dict[str, Packed]:
+    return dict(zip(module.constants, packed(module.constants.values()), strict=True))
+
+
+def script_bytes(module: "Script", program: Program) -> bytes:
+    """All that tells one module and its arguments' types from another."""
+    return pickle.dumps((module.source, packed_constants(module), repr(program.graph.inputs)))
+
+
+def _options(target: Target) -> dict[str, Any] | None:
+    """Those of torch.compile; None for eager."""
+
+    def value(text: str) -> Any:
+        try:
+            return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+        except (ValueError, SyntaxError):
+            return text
+
+    pairs = (flag.split("=", 1) for flag in target.flags)
+    return {key: value(text) for key, text in pairs} if target.kind == "inductor" else None
+
+
+class PyTorchSession(RemoteSession):
+    def compile(self, task: Task) -> Remote:
+        program, options = task.program, _options(task.target)
+        module, device = script_of(program), str(task.target.device.uri)
+
+        def payload() -> object:
+            examples = [] if options is None else packed(program.inputs.values())
+            return module.source, packed_constants(module), module.dynamic_axes, options, examples
+
+        environment = {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
+        if (folder := self.resources.cache.folder) != cache_folder():  # --no-cache
+            environment["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor")
+        service = Service(
+            Path(__file__).with_name("worker.py"),
+            [device],
+            "PyTorch",
+            environment,
+            on_gpu=device != "cpu",
+            load_stage="run" if options is None else "compile",
+        )
+        key = digest_of(script_bytes(module, program) + repr(options).encode())
+        return Remote(self.workers(service), key, payload, program.graph.outputs)

@@ -1,0 +1,199 @@
+"""Users' kernels as a back end."""
+
+import dataclasses
+import json
+import pickle
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from opspec.backends.emitting import require_extra
+from opspec.backends.failure import Failure, Stage, Unsupported
+from opspec.backends.protocol import Backend, Executable, Request, Resources, Target, Task
+from opspec.backends.remote import Remote, RemoteSession, packed, unpacked
+from opspec.backends.scripts import COMPARISON, arrays_code, script
+from opspec.backends.serving import times_of
+from opspec.backends.torch.backend import TENSOR_CODE, device_named
+from opspec.backends.workers import Service
+from opspec.base.cache import digest_of
+from opspec.base.markdown import fenced
+from opspec.errors import OpspecError
+from opspec.extension.calling import place_of, plain
+from opspec.extension.kernel_worker import Call, Handler, Mistake
+from opspec.extension.kernels import KERNELS, Kernel, kernel_for, parameters_of
+from opspec.program.record import Program
+from opspec.spec.loading import SweptCase
+from opspec_lowering.graph import Array, Node, Ref, with_operands
+
+# These follow from the tensors' shapes, so a kernel needs no telling when they shrink.
+_OF_SHAPES = ("shape", "type")
+
+
+@dataclass(frozen=True)
+class OwnKernels(Backend):
+    # For the reducer: the case that each task is a smaller form of.
+    original: SweptCase | None = None
+
+    title = "your kernel"
+    takes_any_graph = False
+
+    @classmethod
+    def open(cls, release: str | None) -> Self:
+        if release is not None:
+            raise OpspecError(f"a kernel of your own has no releases, got @{release}")
+        return cls()
+
+    @classmethod
+    def check_variant(cls, kind: str, variant: str) -> None:
+        if variant:
+            raise OpspecError(f"{kind} takes nothing after a colon; define_kernel has `device`")
+
+    @property
+    def version(self) -> str:
+        return "unknown"
+
+    def __str__(self) -> str:
+        return self.title
+
+    def target(self, request: Request) -> Target:
+        if request.own_flags or request.run_flags:
+            raise OpspecError(f"{request.name} is a kernel of your own, and takes no flag")
+        own = [each for each in KERNELS if each.target == request.kind]
+        if any(each.arrays == "torch" for each in own):
+            require_extra("torch", f"the target {request.name}", "torch")
+        devices = dict.fromkeys(each.device for each in own)
+        found = device_named(own[0].device)
+        if len(devices) > 1:
+            found = dataclasses.replace(found, description=", ".join(devices))
+        return Target(request.name, request.kind, "", (), found, self)
+
+    def session(self, resources: Resources) -> "KernelSession":
+        return KernelSession(self, resources)
+
+    def for_smaller_forms(self, case: SweptCase) -> Self:
+        return dataclasses.replace(self, original=case)
+
+    def bound(self, task: Task) -> tuple[Kernel, dict[str, Any]]:
+        """The task's kernel, and the variables that it takes. Raises Failure."""
+        case, graph = self.original or task.case, task.program.graph
+        kernel = case and kernel_for(task.target.kind, case.spec.path)
+        if not case or not kernel:
+            raise Unsupported(f"no define_kernel gives {task.target.kind} a kernel for this spec")
+        tensors = [ref.name for ref in (*graph.inputs, *graph.constants)]
+        try:
+            taken = parameters_of(kernel.function, list(dict.fromkeys([*tensors, *case.variables])))
+        except TypeError as error:
+            raise Failure("crash", "run", f"{place_of(kernel.function)}: {error}") from None
+        variables = {name: case.variables[name] for name in taken if name not in tensors}
+        if self.original:
+            variables = _shrunk(variables, self.original.program(), task.program)
+        return kernel, variables
+
+    def variables(self, task: Task) -> Mapping[str, Any]:
+        return self.bound(task)[1]
+
+    def reproducer(
+        self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+    ) -> list[str]:
+        kernel, variables = self.bound(task)
+        tensors = task.program.inputs | task.program.constants
+        taken = parameters_of(kernel.function, [*tensors, *variables])
+        is_torch = kernel.arrays == "torch"
+        lines = ["inputs = {name: tensor(array) for name, array in inputs.items()}"] * is_torch
+        lines += [
+            f"outputs = kernel(**inputs, **{ {k: plain(v) for k, v in variables.items()} })",
+            "if isinstance(outputs, dict):",
+            "    outputs = [outputs[name] for name in expected]",
+            "outputs = outputs if isinstance(outputs, (tuple, list)) else [outputs]",
+        ]
+        lines += ["outputs = [each.cpu().double().numpy() for each in outputs]"] * is_torch
+        code = script(
+            "import torch" if is_torch else "",
+            f"device = {kernel.device!r}\n\n{TENSOR_CODE}" if is_torch else "",
+            arrays_code("inputs", {name: tensors[name] for name in taken if name in tensors}),
+            arrays_code("expected", expected()),
+            "\n".join([*lines, COMPARISON]),
+        )
+        return [
+            f"With the function at {place_of(kernel.function)} as `kernel`:",
+            fenced(code, "python"),
+        ]
+
+
+def _shrunk(variables: Mapping[str, Any], old: Program, new: Program) -> dict[str, Any]:
+    """A variable that was an extent follows it. The kernel knows of no other change."""
+    if list(map(_form, old.graph.nodes)) != list(map(_form, new.graph.nodes)):
+        raise Unsupported("the kernel is for another graph")
+    extents: dict[int, set[int]] = {}
+    for before, after in zip(_tensors(old), _tensors(new), strict=True):
+        for was, now in zip(before.type.shape, after.type.shape, strict=True):
+            extents.setdefault(int(was), set()).add(int(now))
+
+    def followed(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(followed, value))
+        sizes = extents.get(value, {value}) if type(value) is int else [value]
+        if len(sizes) > 1:
+            raise Unsupported("a variable would need two values")
+        return next(iter(sizes))
+
+    return {name: followed(value) for name, value in variables.items()}
+
+
+def _tensors(program: Program) -> list[Ref]:
+    return [*program.graph.inputs, *program.graph.constants]
+
+
+def _form(node: Node) -> object:
+    arguments = with_operands(node.arguments, lambda each: getattr(each, "value", each.type.rank))
+    return node.op, {name: each for name, each in arguments.items() if name not in _OF_SHAPES}
+
+
+class KernelSession(RemoteSession):
+    def __init__(self, backend: OwnKernels, resources: Resources) -> None:
+        super().__init__(resources)
+        self._backend = backend
+
+    def compile(self, task: Task) -> Executable:
+        kernel, variables = self._backend.bound(task)
+        program, graph = task.program, task.program.graph
+        call = Call(
+            kernel.place,
+            [ref.name for ref in graph.inputs],
+            dict(zip(program.constants, packed(program.constants.values()), strict=True)),
+            {name: plain(value) for name, value in variables.items()},
+            list(graph.outputs),
+        )
+        if kernel.origin is None:
+            return _Here(kernel, call, graph.outputs)
+        service = Service(
+            Path(__file__).with_name("kernel_worker.py"),
+            [json.dumps(sys.path)],
+            "the kernel",
+            on_gpu=kernel.device != "cpu",
+        )
+        payload = tuple(call)  # the worker's own module has another name
+        key = digest_of(pickle.dumps(payload))
+        return Remote(self.workers(service), key, lambda: payload, graph.outputs)
+
+
+@dataclass
+class _Here(Executable):
+    """For a kernel that no worker could import."""
+
+    kernel: Kernel
+    given: Call
+    outputs: Mapping[str, Ref]
+
+    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> list[Array]:
+        try:
+            tensors = Handler.call((self.kernel, self.given), packed(inputs.values()))
+        except Mistake as mistake:
+            raise Failure(mistake.status, "run", str(mistake)) from None
+        return unpacked(tensors, self.outputs)
+
+    def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
+        timed = Handler.timed((self.kernel, self.given), packed(inputs.values()))
+        return times_of(timed, samples, seconds)

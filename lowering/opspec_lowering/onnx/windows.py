@@ -1,0 +1,114 @@
+"""Convolutions and pools."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from opspec_lowering.graph.attributes import Ints, Padding
+from opspec_lowering.graph.dtypes import I32
+from opspec_lowering.graph.windows import Axis, walk, walk_back, walk_pool
+from opspec_lowering.onnx.model import Onnx, entry
+from opspec_lowering.translation import Value, guards, need
+from opspec_lowering.translation.formulas.sums import per_channel
+from opspec_lowering.translation.formulas.windows import (
+    has_empty_window,
+    overhang,
+    rounds_up_plainly,
+)
+
+
+def _geometry(axes: Sequence[Axis], padding: Padding = ()) -> dict[str, Any]:
+    attributes: dict[str, Any] = {
+        "kernel_shape": [axis.window for axis in axes],
+        "strides": [axis.stride for axis in axes],
+        "dilations": [axis.dilation for axis in axes],
+    }
+    # Elsewhere, runtimes disagree on what auto_pad means.
+    is_agreed = all(axis.dilation == 1 and axis.stride <= axis.window for axis in axes)
+    if padding in ("same_upper", "same_lower") and is_agreed:
+        return attributes | {"auto_pad": str(padding).upper()}
+    return attributes | {"pads": [a.before for a in axes] + [a.after for a in axes]}
+
+
+@entry
+def conv(
+    t: Onnx,
+    x: Value,
+    w: Value,
+    bias: Value | None,
+    padding: Padding,
+    stride: Ints,
+    dilation: Ints,
+    groups: int,
+) -> Value:
+    geometry = _geometry(walk(x.shape[2:], w.shape[2:], padding, stride, dilation), padding)
+    if x.dtype.is_float:
+        return t.node("Conv", x, w, bias, group=groups, **geometry)
+    y = t.node("ConvInteger", x, w, group=groups, **geometry)
+    return y + per_channel(bias.to(I32), y.rank) if bias else y
+
+
+@entry
+def conv_transpose(
+    t: Onnx,
+    x: Value,
+    w: Value,
+    bias: Value | None,
+    output_padding: Ints,
+    padding: Padding,
+    stride: Ints,
+    dilation: Ints,
+    groups: int,
+) -> Value:
+    axes = walk_back(x.shape[2:], w.shape[2:], padding, stride, dilation, output_padding)
+    extra = [overhang(axis, n) + axis.after for axis, n in zip(axes, x.shape[2:], strict=True)]
+    return t.node(
+        "ConvTranspose", x, w, bias, group=groups, output_padding=extra, **_geometry(axes)
+    )
+
+
+def _pooling(
+    x: Value, window: Ints, stride: Ints | None, padding: Padding, dilation: Ints, ceil_mode: bool
+) -> dict[str, Any]:
+    written, axes = walk_pool(x.shape[2:], window, stride, padding, dilation, ceil_mode)
+    rounds_up = any(a.out != b.out for a, b in zip(written, axes, strict=True))
+    need(not rounds_up or rounds_up_plainly(written, axes))
+    need(all(max(a.before, a.after) < a.window for a in written) and not has_empty_window(axes))
+    return _geometry(written, padding) | {"ceil_mode": rounds_up}
+
+
+@entry
+def max_pool(
+    t: Onnx, x: Value, window: Ints, stride: Any, padding: Padding, dilation: Ints, ceil_mode: bool
+) -> Value:
+    attributes = _pooling(x, window, stride, padding, dilation, ceil_mode)
+    return guards.largest_with_nan(x, lambda a: t.node("MaxPool", a, **attributes))
+
+
+@entry
+def avg_pool(
+    t: Onnx,
+    x: Value,
+    window: Ints,
+    stride: Ints | None,
+    padding: Padding,
+    dilation: Ints,
+    count_include_pad: bool,
+    ceil_mode: bool,
+) -> Value:
+    attributes = _pooling(x, window, stride, padding, dilation, ceil_mode)
+    need(not (count_include_pad and attributes["ceil_mode"]))  # it counts the overhang
+    return t.node("AveragePool", x, count_include_pad=count_include_pad, **attributes)
+
+
+@entry
+def lp_pool(
+    t: Onnx,
+    x: Value,
+    window: Ints,
+    stride: Ints | None,
+    padding: Padding,
+    dilation: Ints,
+    p: int,
+    ceil_mode: bool,
+) -> Value:
+    return t.node("LpPool", x, p=p, **_pooling(x, window, stride, padding, dilation, ceil_mode))

@@ -1,0 +1,127 @@
+"""`define_kernel`: a user's function as a target."""
+
+import re
+
+import numpy as np
+import pytest
+
+import opspec
+from opspec.backends import registry
+from opspec.extension import kernels
+from support import needs_extra
+
+SPEC = """
+sweep:
+  N: [37]
+  T: [f32]
+inputs:
+  x: T[5, N]
+constants:
+  w: T[N]
+graph:
+  y: reduce_sum(x * w, 1)
+"""
+CONFTEST = """
+import os
+import numpy as np
+import opspec
+
+def right(x, w, N, T):
+    assert (N, T) == (x.shape[1], "f32")
+    return x @ w
+
+def no_tail(x, w, N):
+    whole = N // 8 * 8 or N
+    return x[:, :whole] @ w[:whole]
+
+def raises(x):
+    raise ValueError("no such tile")
+
+def writes(x, w):
+    x *= w
+    return x.sum(1)
+
+for function in (right, no_tail, raises, writes):
+    opspec.define_kernel(function.__name__, "dot", function)
+opspec.define_kernel("aborts", "d*", lambda: os.abort())
+opspec.define_kernel("other", "softmax", right)
+"""
+
+
+@pytest.fixture
+def define(monkeypatch, tmp_path):
+    """For kernels that run in this process."""
+    monkeypatch.setattr(registry, "_registered", {})
+    (tmp_path / "dot.yaml").write_text(SPEC)
+    (case,) = opspec.load(tmp_path / "dot.yaml").cases()
+
+    def outcome(function, **options):
+        opspec.define_kernel("mine", "dot", function, **options)
+        return case.run("mine")
+
+    yield outcome
+    kernels.KERNELS.clear()
+
+
+def test_each_mistake_is_its_cases_failure(quick):
+    quick.write("conftest.py", CONFTEST)
+    quick.write("dot.yaml", SPEC)
+    output = quick.opspec("run", "dot.yaml", "--target=right,raises,writes,aborts,other").output
+    assert "3 failed, 1 passed, 1 skipped" in output
+    assert re.search(r"conftest.py:14:1: the kernel raised ValueError: no such tile", output)
+    assert "the kernel wrote to its input x" in output
+    assert "killed by SIGABRT" in output
+    assert re.search(r"other +1 unsupported", output)
+
+
+def test_the_reducer_shrinks_shapes_and_the_variables_that_follow_them(quick):
+    quick.write("conftest.py", CONFTEST)
+    quick.write("dot.yaml", SPEC)
+    assert quick.opspec("reduce", "dot.yaml", "--target=no_tail", "--jobs=1").status == 0
+    reduced = (quick.path / "dot.reduced.yaml").read_text()
+    extent = int(re.search(r"N: '?(\d+)", reduced)[1])
+    assert 8 < extent < 37 and f"[1, {extent}]" in reduced and "reduce_sum" in reduced
+    output = quick.opspec("run", "dot.reduced.yaml", "--target=no_tail").output
+    assert "1 wrong result" in output
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x, w: x * w, "y should be f32[5], and is f32[5, 37]"),
+        (lambda x, w: x @ w.astype(float), "y should be f32[5], and is f64[5]"),
+        (lambda x, w: None, "returned None in place of an array"),
+        (lambda x, w: (x @ w, x), "the outputs are y, and it gave 2"),
+        (lambda x, w: {"z": x @ w}, "returned ['z'], and the outputs are ['y']"),
+        (lambda x, weight: x, "it takes 'weight', and the spec has x, w, N, T"),
+        (lambda x, w: np.zeros(5, np.float32), "5 of 5 elements are wrong"),
+    ],
+)
+def test_a_wrong_answer_says_why(define, function, cause):
+    outcome = define(function)
+    assert outcome.failed and cause in outcome.message
+
+
+def test_outputs_may_come_by_name_and_arguments_all_together(define):
+    assert define(lambda **given: {"y": given["x"] @ given["w"]}).status == "passed"
+
+
+@needs_extra("torch")
+def test_it_may_have_tensors(define):
+    assert define(lambda x, w: x.mv(w), arrays="torch").status == "passed"
+    assert "wrote to its input w" in define(lambda x, w: x @ w.neg_(), arrays="torch").message
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        (("cpu", "dot", abs), {}, "'cpu' is a compiler's target"),
+        (("a,b", "dot", abs), {}, "a target's name is letters"),
+        (("mine", "dot", 3), {}, "must be a function"),
+        (("mine", "dot", abs), {"arrays": "jax"}, "arrays must be"),
+        (("mine", "dot", abs), {"device": "cuda"}, "give arrays='torch'"),
+    ],
+)
+def test_a_bad_definition_is_refused(arguments, options, message):
+    with pytest.raises(opspec.OpspecError, match=message):
+        opspec.define_kernel(*arguments, **options)
