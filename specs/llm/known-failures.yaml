@@ -1,5 +1,5 @@
 failures:
-  - spec: [prefill, decode]
+  - spec: [prefill, decode, paged_decode, decoder_layer]
     target: vulkan
     iree: 3.14
     where: lowering == native

@@ -7,6 +7,7 @@ from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.dtypes import F32, I32, DType
 from opspec_lowering.linalg.bindings import ir, tensor
 from opspec_lowering.linalg.builder.core import Emitter, Tensor, placeholder
+from opspec_lowering.linalg.builder.movement import reshape
 from opspec_lowering.linalg.builder.pointwise import full
 from opspec_lowering.linalg.builder.scalar import Scalar, element_type
 from opspec_lowering.linalg.builder.structured import results_of
@@ -62,6 +63,8 @@ def gather(x: Tensor, positions: Tensor) -> Tensor:
     """The part of x that each row of `positions` leads to. The caller keeps them in range."""
     count, depth = positions.shape
     init = placeholder(TensorType(x.dtype, (count, *x.shape[depth:])))
+    if depth == 1:  # as front ends do; IREE 3.14 misreads the unit axis once attention is fused in
+        positions = reshape(positions, [count])
     return _op("iree_linalg_ext.gather", [x, positions], [init], _leading_axes(depth))[0]
 
 
