@@ -181,3 +181,9 @@ failures:
     wrong:
       y: 100%, off by 0.5 or not finite
     reason: On Vulkan, arith.extf gives half of an f8e8m0fnu below 2, and NaN for 2.
+  - spec: in_place_old_value
+    iree: '3.14'
+    stage: compare
+    wrong:
+      old: up to 57%, off by up to 90
+    reason: IREE copies the result into the input's buffer before the last dispatch that reads its old values, as --compile-to=stream shows.

@@ -29,3 +29,4 @@ graph:
     attention(q, paged(k_after, table), paged(v_after, table), causal=true, offset=past,
     lowering=lowering)
 outputs: [y, k_after, v_after]
+in_place: {k_after: k_cache, v_after: v_cache}

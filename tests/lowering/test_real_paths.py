@@ -35,3 +35,13 @@ def test_4_bit_weights_are_widened_inside_the_matmul():
     text = compiled_to("flow", "int4_matmul.yaml", "rocm:gfx942", Q="u4", grouped=True)
     assert text.count("flow.dispatch @") == 1
     assert "i4 to i32" in text
+
+
+def test_a_cache_is_updated_with_no_copy():
+    text = compiled_to("stream", "paged_decode.yaml", "cpu", lowering="native")
+    cache_bytes = 8 * 8 * 2 * 16 * 2
+    assert "scatter_8x8x2x16" in text
+    assert "stream.cmd.copy" not in text
+    allocated = re.findall(r"stream\.resource\.alloca .*?\{%c(\d+)", text)
+    assert allocated
+    assert max(map(int, allocated)) < cache_bytes

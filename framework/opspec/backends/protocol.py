@@ -107,6 +107,13 @@ class Executable(ABC):
         With `fresh` it runs in a new process, where no earlier call has left anything in memory.
         """
 
+    def call_in_place(
+        self, inputs: Mapping[str, Array], fresh: bool = False
+    ) -> tuple[list[Array], dict[str, Array]]:
+        """For a graph with `in_place`: the outputs, and what each input's buffer holds afterwards,
+        where that can be read."""
+        raise Unsupported("this target cannot write an output into an input's buffer")
+
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
         """The seconds that a call takes, in samples of about `seconds` each. Raises Failure."""
         raise Unsupported("this target cannot time a kernel")

@@ -16,6 +16,7 @@ from opspec.verdict.judgement import Verdict
 from opspec_lowering.graph import Array
 
 _UNSTEADY = "it passed when compiled alone and run again: the kernel may race, or read stale memory"
+_UNREAD = "the inputs' buffers cannot be read back here, so `in_place` was not checked"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Exam:
     verdict: Callable[[Mapping[str, Array], bool, bool], Verdict]
     # A mistake in the spec that shows without a device.
     conflict: Callable[[], str] = str
+    in_place: Mapping[str, str] = dataclasses.field(default_factory=dict)  # as the graph has it
 
 
 class Execution:
@@ -87,12 +89,19 @@ class Execution:
             executable = self._executable = self._executable or self._compile_alone()
             if self.target.device.uri is None:
                 return self._only_compiled(exam)
-            results = executable.call(inputs := exam.inputs(), fresh)
+            inputs, buffers = exam.inputs(), dict[str, Array]()
+            if exam.in_place:
+                results, buffers = executable.call_in_place(inputs, fresh)
+            else:
+                results = executable.call(inputs, fresh)
             outputs = dict(zip(exam.outputs, results, strict=True))
             verdict = exam.verdict(outputs, executable.prefills, diagnose)
             if not verdict.ok:
                 stage: Stage = "spec" if verdict._failure == "bad_spec" else "compare"
                 return Outcome(verdict._failure, stage, verdict._report, verdict)
+            if exam.in_place and not buffers:
+                verdict = dataclasses.replace(verdict, warnings=(*verdict.warnings, _UNREAD))
+            _require_buffers(exam.in_place, inputs, outputs, buffers)
             if self._options.twice:
                 _require_equal_bits(outputs, executable.call(inputs, fresh))
             return Outcome("passed", "compare", "", verdict)
@@ -110,9 +119,31 @@ class Execution:
         return Outcome("compiled", "compile", f"compiled, not run: {missing}")
 
 
+def _unequal(a: Array, b: Array) -> str:
+    """How many elements differ in their bits; empty if none does."""
+    bits = f"u{a.itemsize}"
+    count = np.count_nonzero(a.view(bits) != b.view(bits))
+    return f"{count:,} of {a.size:,} elements" if count else ""
+
+
+def _require_buffers(
+    in_place: Mapping[str, str],
+    inputs: Mapping[str, Array],
+    outputs: Mapping[str, Array],
+    buffers: Mapping[str, Array],
+) -> None:
+    """An input's buffer must hold the output that is tied to it, or else its old bits."""
+    tied = {x: y for y, x in in_place.items()}
+    for x, held in buffers.items():
+        if x in tied and (unequal := _unequal(held, outputs[tied[x]])):
+            why = f"{tied[x]} is right, but not in the buffer of {x}: {unequal} differ there"
+            raise Failure("wrong_result", "compare", why)
+        if x not in tied and (unequal := _unequal(held, inputs[x])):
+            raise Failure("wrong_result", "compare", f"the call changed {unequal} of the input {x}")
+
+
 def _require_equal_bits(outputs: Mapping[str, Array], again: Sequence[Array]) -> None:
     for (name, first), second in zip(outputs.items(), again, strict=True):
-        bits = f"u{first.itemsize}"
-        if changed := np.count_nonzero(first.view(bits) != second.view(bits)):
-            why = f"{changed:,} of {first.size:,} elements differ between two runs (--twice)"
-            raise Failure("wrong_result", "compare", f"{name}: {why}")
+        if unequal := _unequal(first, second):
+            why = f"{name}: {unequal} differ between two runs (--twice)"
+            raise Failure("wrong_result", "compare", why)

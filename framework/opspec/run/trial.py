@@ -154,6 +154,7 @@ class Trial:
             lambda: (
                 judge.standard(allow).conflict if program.expect or checked_outputs(program) else ""
             ),
+            program.graph.in_place,
         )
         with working_on(self.case.id_on(execution.target.name)):
             execution.take(exam)

@@ -22,9 +22,10 @@ from opspec.spec.packages import load_op_packages
 from opspec.spec.picking import Level, Region
 from opspec.spec.sweep import Grid, Point, read_grids
 from opspec.spec.tracing import Tracer
-from opspec_lowering.graph import Ref
+from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.attributes import shown
 from opspec_lowering.graph.errors import suggestion
+from opspec_lowering.graph.extents import is_same_shape
 
 # pytest gives these marks a meaning of their own.
 _RESERVED_TAGS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
@@ -76,6 +77,8 @@ class ParsedSpec:
             return None
         if not self.graph and self.constants:
             raise root.value["constants"].key_error("`constants` need a `graph` to read them")
+        if not self.graph and self.keys.in_place:
+            raise root.value["in_place"].key_error("`in_place` needs a `graph` to name its tensors")
         if not self.graph and "outputs" in root.value:
             raise root.value["outputs"].key_error("with no `graph`, every result is an output")
         if self._is_bare:
@@ -134,6 +137,7 @@ class ParsedSpec:
         else:
             tracer.run(self.graph)
             graph = tracer.builder.graph(self._outputs(tracer.names), self.location)
+            graph = replace(graph, in_place=self._in_place(graph))
             locations = {name: each.entry.location for each in self.graph for name in each.names}
             program = Program(graph, tracer.builder.sources, seed=both, locations=locations)
             program = self._mlir.beside(program, variables) if self._mlir else program
@@ -148,6 +152,22 @@ class ParsedSpec:
             expect[name] = source
         allow = frozenset(self.keys.allow)
         return replace(program, expect=expect, tolerance=self.keys.tolerance, allow=allow)
+
+    def _in_place(self, graph: Graph) -> dict[str, str]:
+        inputs, pairs = {ref.name: ref.type for ref in graph.inputs}, dict[str, str]()
+        for y, entry in self._root.mapping("in_place").items():
+            x = entry.text
+            if y not in graph.outputs:
+                raise entry.key_error(f"'{y}' is not an output{suggestion(y, graph.outputs)}")
+            if x not in inputs:
+                raise entry.error(f"'{x}' is not an input{suggestion(x, inputs)}")
+            if x in pairs.values():
+                raise entry.error(f"the buffer of '{x}' holds another output already")
+            new, old = graph.outputs[y].type, inputs[x]
+            if new.dtype != old.dtype or not is_same_shape(new.shape, old.shape):
+                raise entry.error(f"'{y}' is {new}, so it does not fit the buffer of '{x}', {old}")
+            pairs[y] = x
+        return pairs
 
     def _outputs(self, names: Mapping[str, Any]) -> dict[str, Ref]:
         last = self.graph[-1]

@@ -73,6 +73,7 @@ class SpecKeys(Model):
     mlir: str = Field("", description="A file that IREE compiles in place of the graph's lowering")
     function: str = Field("", description="Which of that file's functions")
     outputs: list[str] | str = Field([], description="The last entry of graph if absent")
+    in_place: dict[str, str] = Field({}, description="Output -> the input whose buffer it goes in")
     expect: dict[str, str] = Field({}, description="Output -> tensor that it must agree with")
     expect_error: str | None = Field(
         default=None, description="A pattern that the rejection must match"

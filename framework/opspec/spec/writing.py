@@ -54,6 +54,7 @@ def spec_text(program: Program, folder: Path, description: str = "") -> str:
             "function": own and own.function,
             "graph": program.has_graph and entries,
             "outputs": program.has_graph and ", ".join(outputs) != list(entries)[-1] and outputs,
+            "in_place": dict(graph.in_place),
             "expect": tensors(program.expect),
             "allow": sorted(program.allow),
             "tolerance": {k: v.model_dump(exclude_none=True) for k, v in program.tolerance.items()},

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
@@ -85,6 +85,8 @@ class Graph:
     nodes: tuple[Node, ...]
     outputs: Mapping[str, Ref]
     location: Location
+    # For each output that is written into an input's buffer, that input's name.
+    in_place: Mapping[str, str] = field(default_factory=dict)
 
 
 def with_operands(

@@ -56,15 +56,21 @@ def lower(graph: Graph, constants: Mapping[str, Array], style: Style) -> str:
 def _declare(graph: Graph, style: Style) -> Any:
     inputs = [ranked(carrier(ref.type)) for ref in graph.inputs]
     results = [ranked(carrier(ref.type)) for ref in graph.outputs.values()]
-    if not style.output_buffers:
-        return func.FuncOp("main", (inputs, results))
-    function = func.FuncOp("main", (inputs + results, results))
-    outputs = [
-        ir.DictAttr.get({"iree.abi.output": ir.IntegerAttr.get(ir.IndexType.get(), position)})
-        for position in range(len(results))
-    ]
-    function.arg_attrs = [ir.DictAttr.get({})] * len(inputs) + outputs
+    # The result that each argument is the buffer of.
+    places = {name: position for position, name in enumerate(graph.outputs)}
+    tied = {x: places.pop(y) for y, x in graph.in_place.items()}
+    further = list(places.values()) if style.output_buffers else []
+    function = func.FuncOp("main", (inputs + [results[n] for n in further], results))
+    if tied or further:
+        held = [*(tied.get(ref.name) for ref in graph.inputs), *further]
+        function.arg_attrs = list(map(_buffer_of, held))
     return function
+
+
+def _buffer_of(result: int | None) -> Any:
+    if result is None:
+        return ir.DictAttr.get({})
+    return ir.DictAttr.get({"iree.abi.output": ir.IntegerAttr.get(ir.IndexType.get(), result)})
 
 
 def _body(graph: Graph, constants: Mapping[str, Array], arguments: Any, style: Style) -> list[Any]:

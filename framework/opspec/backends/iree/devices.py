@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,10 +29,13 @@ class Call:
     output_buffers: bool = True  # whether the function takes them, after its inputs
     in_new_process: bool = False  # where no earlier call has left anything in memory
     takes_any_input: bool = False  # as our lowering does: it neither traps nor hangs
+    tied: Collection[int] = ()  # the outputs that have an input's buffer, and none of their own
+    reads_inputs_back: bool = False  # after the outputs; the stock tool cannot
 
     def arguments(self) -> list[tuple[Array, Shape]]:
         """Each array, and the shape that it is stretched to."""
-        buffers = [(prefill(t.dtype), tuple(map(int, t.shape))) for t in map(carrier, self.outputs)]
+        own = (carrier(t) for n, t in enumerate(self.outputs) if n not in self.tied)
+        buffers = [(prefill(t.dtype), tuple(map(int, t.shape))) for t in own]
         inputs = [(array, array.shape) for array in map(to_carrier, self.inputs)]
         return inputs + buffers * self.output_buffers
 
@@ -51,10 +54,12 @@ class Devices:
 
     def run(self, uri: str, call: Call) -> list[Array]:
         """Raises Failure."""
-        module = call.module
+        module, types = call.module, list(call.outputs)
         if self._toolchain.choice is not None or call.in_new_process:
             results = self._run_tool(uri, call)
         else:
+            back = call.inputs if call.reads_inputs_back else ()
+            types += map(_type_of, back)
             with self._workers_on(uri).holding(module.digest, lambda: module.data) as worker:
                 results = worker.ask(
                     "call",
@@ -62,10 +67,11 @@ class Devices:
                     _selector(module),
                     call.arguments(),
                     len(call.inputs) if call.takes_any_input else 0,
+                    len(back),
                 )
-        if len(results) != len(call.outputs):
-            raise Failure("crash", "run", f"{len(results)} results for {len(call.outputs)} outputs")
-        return [_typed(*result, type_) for result, type_ in zip(results, call.outputs, strict=True)]
+        if len(results) != len(types):
+            raise Failure("crash", "run", f"{len(results)} results for {len(types)} outputs")
+        return [_typed(*result, type_) for result, type_ in zip(results, types, strict=True)]
 
     def time(self, uri: str, call: Call, samples: int, seconds: float) -> list[float]:
         """Samples of the seconds that a call takes, with its data already on the device."""
@@ -113,9 +119,7 @@ class Devices:
             (file := folder / f"{position}.bin").write_bytes(
                 np.broadcast_to(array, shape).tobytes()
             )
-            dtype = dtype_of(array)
-            assert dtype
-            command += [f"--input={signature(TensorType(dtype, shape))}=@{file}"]
+            command += [f"--input={signature(TensorType(_type_of(array).dtype, shape))}=@{file}"]
         done = self._resources.processes.run(command + options, self._resources.timeout, "run")
         if done.returncode:
             log = done.stderr.decode(errors="replace").strip()[-1000:]
@@ -125,6 +129,12 @@ class Devices:
 
 def _selector(module: Module) -> int | None:
     return selector(module.key) if module.function.startswith(GROUP_PREFIX) else None
+
+
+def _type_of(array: Array) -> TensorType:
+    dtype = dtype_of(array)
+    assert dtype
+    return TensorType(dtype, array.shape)
 
 
 def _typed(shape: Sequence[int], data: Array, type_: TensorType) -> Array:

@@ -31,7 +31,8 @@ def steps(
         ]
         if any("=@" in each for each in inputs):
             notes.append(f"`opspec export {spec} -o DIR` writes the input files.")
-        for ref in outputs.values() if task.takes_output_buffers else ():
+        untied = [ref for name, ref in outputs.items() if name not in program.graph.in_place]
+        for ref in untied if task.takes_output_buffers else ():
             inputs.append(f"{signature(ref.type)}={_elements(prefill(carrier(ref.type).dtype))}")
         driver = str(target.device.uri).partition("://")[0]  # the rest is this machine's
         start = f"iree-run-module --module=model.vmfb --device={driver}"

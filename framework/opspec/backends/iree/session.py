@@ -1,8 +1,8 @@
 """From a task to MLIR, a module and a function that can be called."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from opspec.backends.failure import Failure
@@ -37,9 +37,17 @@ class Function(Executable):
     prefills: bool = False
     is_shared: bool = False
     takes_any_input: bool = False
+    tied: Collection[int] = ()  # the outputs that go into an input's buffer
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> list[Array]:
         return self.devices.run(str(self.target.device.uri), self._call(inputs, fresh))
+
+    def call_in_place(
+        self, inputs: Mapping[str, Array], fresh: bool = False
+    ) -> tuple[list[Array], dict[str, Array]]:
+        call = replace(self._call(inputs, fresh), reads_inputs_back=True)
+        results, count = self.devices.run(str(self.target.device.uri), call), len(self.outputs)
+        return results[:count], dict(zip(inputs, results[count:], strict=False))
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
         return self.devices.time(str(self.target.device.uri), self._call(inputs), samples, seconds)
@@ -52,6 +60,7 @@ class Function(Executable):
             self.prefills,
             fresh,
             self.takes_any_input,
+            self.tied,
         )
 
 
@@ -102,7 +111,9 @@ class IreeSession(Session):
         return self.compiler.key_for(digest, task.target)
 
     def function(self, task: Task, module: Module) -> Function:
-        types = [ref.type for ref in task.program.graph.outputs.values()]
+        graph = task.program.graph
+        types = [ref.type for ref in graph.outputs.values()]
+        tied = [n for n, name in enumerate(graph.outputs) if name in graph.in_place]
         return Function(
             self.devices,
             task.target,
@@ -111,11 +122,13 @@ class IreeSession(Session):
             task.takes_output_buffers,
             not module.is_alone,
             takes_any_input=not task.program.mlir_file,
+            tied=tied,
         )
 
 
 def is_batchable(task: Task) -> bool:
-    if task.program.mlir_file:
+    # A shared function has a wrapper of ours, and `in_place` is to test IREE's own.
+    if task.program.mlir_file or task.program.graph.in_place:
         return False
     graph = task.program.graph
     constant_bytes = sum(ref.type.nbytes for ref in graph.constants)

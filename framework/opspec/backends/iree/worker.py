@@ -29,16 +29,25 @@ class Handler:
         return module, rt.VmContext(instance, [*self._config.default_vm_modules, module])
 
     def call(
-        self, loaded: Any, function: str, selector: int | None, arguments: list[Any], inputs: int
+        self,
+        loaded: Any,
+        function: str,
+        selector: int | None,
+        arguments: list[Any],
+        inputs: int,
+        back: int = 0,
     ) -> list[Any]:
-        """Each result's shape and bytes. `inputs` counts those, or is 0 to forbid other calls."""
+        """Each result's shape and bytes, then those of the first `back` arguments.
+
+        `inputs` counts the arguments that are inputs, or is 0 to forbid other calls.
+        """
         caller = id(loaded), function, selector
         if self._is_gpu and self._is_repeat(caller, arguments[:inputs]):
             # A kernel that reads workgroup memory before it is written would find the right values
             # there, left by another case with the same data. A call on zeros overwrites them.
             zeros = [(np.zeros((), array.dtype), shape) for array, shape in arguments]
             self._invoke(loaded, function, selector, zeros)
-        return list(map(self._download, self._invoke(loaded, function, selector, arguments)))
+        return list(map(self._download, self._invoke(loaded, function, selector, arguments, back)))
 
     def _is_repeat(self, caller: object, inputs: list[Any]) -> bool:
         if len(self._callers) > _INPUTS_REMEMBERED:
@@ -49,7 +58,7 @@ class Handler:
         return is_repeat
 
     def _invoke(
-        self, loaded: Any, function: str, selector: int | None, arguments: list[Any]
+        self, loaded: Any, function: str, selector: int | None, arguments: list[Any], back: int = 0
     ) -> list[Any]:
         module, context = loaded
         if (found := module.lookup_function(function)) is None:
@@ -65,7 +74,8 @@ class Handler:
             lists.push_list(given)
             lists.push_list(results)
             context.invoke(found, lists, rt.VmVariantList(0))
-        return [results.get_as_object(n, rt.HalBufferView) for n in range(len(results))]
+        views = [results.get_as_object(n, rt.HalBufferView) for n in range(len(results))]
+        return views + [given.get_as_object(n, rt.HalBufferView) for n in range(back)]
 
     def _uploaded(self, array: Any, shape: tuple[int, ...]) -> Any:
         whole = array if array.shape == shape else np.full(shape, array)

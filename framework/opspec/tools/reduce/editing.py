@@ -80,7 +80,13 @@ def edited(
     except Exception:  # a rule that raises something else is a fault, but not the one at hand
         return None
     graph = builder.graph({name: refs[tensor] for name, tensor in outputs.items()}, graph.location)
-    sources = builder.sources
+    inputs = {ref.name: ref.type for ref in graph.inputs}
+    in_place = {
+        y: x
+        for y, x in program.graph.in_place.items()
+        if y in outputs and x in inputs and str(inputs[x]) == str(graph.outputs[y].type)
+    }
+    graph, sources = dataclasses.replace(graph, in_place=in_place), builder.sources
     expect = {name: source for name, source in program.expect.items() if name in outputs}
     return dataclasses.replace(program, graph=graph, sources=sources, expect=expect)
 
