@@ -7,11 +7,11 @@ from pathlib import Path
 
 import click
 
-from opspec_lowering.linalg.ops import OPS
+from opspec.program.rewrites import CALLABLE
 
 PAGE = Path(__file__).parent.parent / "docs" / "migraphx.md"
 # What a test can need besides its ops, and a spec cannot say as the test does.
-FOREIGN_FEATURES = {"strides", "graph_pass", "compile_options", "submodule", "packed_4bit"}
+FOREIGN_FEATURES = {"strides", "graph_pass", "compile_options", "packed_4bit"}
 
 
 def mapped_ops() -> set[str]:
@@ -20,7 +20,7 @@ def mapped_ops() -> set[str]:
     mapped: set[str] = set()
     for row in (line for line in section.splitlines() if line.startswith("| `")):
         theirs, ours = (re.findall(r"`(\w+)`", cell) for cell in row.split("|")[1:3])
-        if not ours or set(ours) - OPS.keys():
+        if not ours or set(ours) - CALLABLE.keys():
             raise click.ClickException(
                 f"{PAGE.name} maps {theirs} to {ours}, which are not all ops"
             )

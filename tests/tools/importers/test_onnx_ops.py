@@ -164,6 +164,25 @@ FORMS = [
             else_branch = no () => (float[3] q) { q = Add(b, b) }>(a)""",
         [False, real(3)],
     ),
+    (
+        21,
+        """y = Loop<body = step (int64 i, bool go, float[3] s) => (bool more, float[3] t) {
+            t = Add(s, d) top = ReduceMax<keepdims = 0>(t) more = Less(top, e) }>(a, b, c)""",
+        [50, True, real(3), np.float32([0.25, 0.5, 0.125]), np.float32(3)],
+    ),
+    (
+        21,
+        """y, y1 = Loop<body = step (int64 i, bool go, float[3] s)
+            => (bool g, float[3] t, float[3] o) {
+            g = Identity(go) f = Cast<to = 1>(i) t = Sin(s) o = Mul(t, f) }>(a, "", b)""",
+        [4, real(3)],
+    ),
+    (  # its state grows, so it is unrolled
+        21,
+        """y = Loop<body = step (int64 i, bool go, float[N] s) => (bool g, float[M] t) {
+            g = Identity(go) t = Concat<axis = 0>(s, b) }>(a, "", b)""",
+        [3, real(2)],
+    ),
     (20, "y = DFT<onesided = 1>(a, b)", [real(2, 5, 1), 8]),
 ]
 
@@ -190,3 +209,20 @@ def test_the_reference_agrees_with_onnx_runtime(tmp_path, opset, nodes, inputs):
     # Agreement with a bound that allows anything would show nothing.
     for expectation, theirs in zip(standard.expectations, outputs, strict=False):
         np.testing.assert_allclose(expectation.rounded, theirs, atol=1e-5)
+
+
+def test_a_long_loop_stays_a_loop_and_its_branch_a_branch(tmp_path):
+    model = model_of(
+        """(float[2] s0, float[2] w, bool side) => (float[2] y) {
+            n = Constant<value = int64 {5000}>() yes = Constant<value = bool {1}>()
+            y = Loop<body = step (int64 i, bool go, float[2] s) => (bool g, float[2] t) {
+                g = Identity(go)
+                t = If<then_branch = a () => (float[2] p) { p = Mul(s, w) },
+                    else_branch = b () => (float[2] q) { q = Neg(s) }>(side) }>(n, yes, s0) }""",
+        21,
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    (node,) = [
+        n for n in imported(tmp_path / "m.onnx").cases()[0].program().graph.nodes if n.op == "scan"
+    ]
+    assert [inner.op for inner in node.arguments["body"].nodes] == ["cond"]

@@ -4,14 +4,14 @@ import ast
 import itertools
 import keyword
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from opspec.errors import SpecError
 from opspec.program import limits
-from opspec.spec.definitions import statements
+from opspec.spec.definitions import Definition, Statement, statements
 from opspec.spec.document import Entry
 from opspec.spec.expressions import LITERALS
 from opspec.spec.tracing import Tracer
@@ -74,8 +74,22 @@ class DraftEntry:
     reads: frozenset[str]
 
 
+@dataclass(frozen=True)
+class Bodies:
+    """The definitions of one loop or branch."""
+
+    names: list[str]
+    args: str  # the end of its call, with the tensors that they read from outside
+    results: int
+
+
 class Draft:
-    def __init__(self) -> None:
+    def __init__(self, unrolls: bool = False) -> None:
+        """`unrolls` says to write each step of a Loop, and no `scan`."""
+        self.unrolls = unrolls
+        self.has_loops = False  # that could have been unrolled
+        self.definitions: dict[str, tuple[list[str], list[DraftEntry]]] = {}
+        self._parsed: dict[str, Definition] = {}
         # A tensor is its elements, or the text of a generator.
         self.inputs: dict[str, Array | str] = {}
         self.constants: dict[str, Array | str] = {}
@@ -112,14 +126,44 @@ class Draft:
         require(len(self.lines) < _MOST_ENTRIES, f"it has over {_MOST_ENTRIES:,} entries")
         require(self._refs.keys().isdisjoint(names), "another node computes its output too")
         try:
-            (statement,) = statements({", ".join(names): Entry(text, Location(""), text)})
-            reads = _operands(statement.expression.tree) & self._refs.keys()
-            tracer = Tracer({n: self._refs[n] for n in reads}, frozenset(), {}, Path(), names)
+            statement = _statement(names, text)
+            words = _operands(statement.expression.tree)
+            refs = {name: self._refs[name] for name in words & self._refs.keys()}
+            tracer = Tracer(refs, frozenset(), self._parsed, Path(), names)
             tracer.run([statement])
         except SpecError as error:
             raise Refusal(re.sub(r"^\w+ '\w+': ", "", error.message)) from None
-        self.lines.append(DraftEntry(tuple(names), text, frozenset(reads)))
+        reads = frozenset(refs.keys() | (words & self._parsed.keys()))
+        self.lines.append(DraftEntry(tuple(names), text, reads))
         return [self._declared(name, tracer.names[name].type) for name in names]
+
+    def bodies(
+        self,
+        functions: Mapping[str, Callable[..., Sequence[DraftTensor]]],
+        types: Sequence[TensorType],
+    ) -> Bodies:
+        """Makes a definition of what each function adds, given tensors of these types."""
+        parameters = [self._declared(self.name("given"), type_) for type_ in types]
+        made, free = {}, set[str]()
+        for stem, function in functions.items():
+            outer = set(self.lines)
+            results = list(map(str, function(*parameters)))
+            require(results, "its subgraph has no output")
+            lines = _needed([line for line in self.lines if line not in outer], set(results))
+            self.lines = [line for line in self.lines if line in outer]
+            if not lines or list(lines[-1].names) != results:
+                text = f"[{', '.join(results)}]" if results[1:] else results[0]
+                lines.append(DraftEntry((self.name("results"),), text, frozenset(results)))
+            own = {*map(str, parameters), *(name for line in lines for name in line.names)}
+            free.update(name for line in lines for name in (line.reads & self._refs.keys()) - own)
+            made[self.name(stem)] = lines
+        header = [*map(str, parameters), *sorted(free)]
+        for name, lines in made.items():
+            self.definitions[name] = header, lines
+            body = [_statement(line.names, line.text) for line in lines]
+            self._parsed[name] = Definition(dict.fromkeys(header), body, body[0].entry, Path())
+        args = f", args=[{', '.join(sorted(free))}]" if free else ""
+        return Bodies(list(made), args, len(results))
 
     def note_moved(self, result: DraftTensor, sources: Sequence[DraftTensor]) -> None:
         self._origins[str(result)] = {name for each in sources for name in self._origins_of(each)}
@@ -144,12 +188,12 @@ class Draft:
 
     def finish(self, outputs: Sequence[str]) -> None:
         """Drops all that the outputs do not need: what was folded, above all."""
-        needed, kept = set(outputs), []
-        for line in reversed(self.lines):
-            if needed.intersection(line.names):
-                needed |= line.reads
-                kept.append(line)
-        self.lines = kept[::-1]
+        needed = set(outputs)
+        self.lines = _needed(self.lines, needed)
+        for name, (_, lines) in reversed(self.definitions.items()):  # an inner one is made first
+            if name in needed:
+                needed.update(*(line.reads for line in lines))
+        self.definitions = {name: d for name, d in self.definitions.items() if name in needed}
         for name, ceiling in self._ceilings.items():
             self.inputs[name] = f"integers({self.inputs[name]}, 0, {ceiling - 1})"
         self.inputs = {name: data for name, data in self.inputs.items() if name in needed}
@@ -161,6 +205,20 @@ class Draft:
     def _declared(self, name: str, type_: TensorType) -> DraftTensor:
         self._refs[name] = Ref(name, type_)
         return DraftTensor(self._refs[name])
+
+
+def _needed(lines: Sequence[DraftEntry], names: set[str]) -> list[DraftEntry]:
+    """The entries that these names come from. It adds what they read to the names."""
+    kept = []
+    for line in reversed(lines):
+        if names.intersection(line.names):
+            names |= line.reads
+            kept.append(line)
+    return kept[::-1]
+
+
+def _statement(names: Sequence[str], text: str) -> Statement:
+    return statements({", ".join(names): Entry(text, Location(""), text)})[0]
 
 
 def _operands(tree: ast.expr) -> set[str]:

@@ -89,7 +89,23 @@ def _variant(
     data: StoredData | None,
     extents: Mapping[str, int],
 ) -> Variant:
-    walker = Walker(model, folder, choices.random_weights)
+    """A Loop is unrolled only if the model cannot be imported otherwise."""
+
+    def walked(draft: Draft) -> Variant:
+        return _walked(Walker(model, folder, choices.random_weights, draft), model, data, extents)
+
+    draft = Draft()
+    try:
+        return walked(draft)
+    except Refusal:
+        if not draft.has_loops:
+            raise
+    return walked(Draft(unrolls=True))
+
+
+def _walked(
+    walker: Walker, model: onnx.ModelProto, data: StoredData | None, extents: Mapping[str, int]
+) -> Variant:
     draft, graph = walker.draft, model.graph
     sweep = draft.name("data_set") if data else ""
     stored = data.inputs if data else {}

@@ -40,8 +40,10 @@ def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
 
 
 class Walker:
-    def __init__(self, model: onnx.ModelProto, folder: Path, random_weights: bool) -> None:
-        self.draft = Draft()
+    def __init__(
+        self, model: onnx.ModelProto, folder: Path, random_weights: bool, draft: Draft
+    ) -> None:
+        self.draft = draft
         self._folder = folder
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
         self._random_weights = random_weights

@@ -14,7 +14,7 @@ from opspec.base import files
 from opspec.errors import SpecError
 from opspec.spec.loading import ParsedSpec
 from opspec.spec.writing import dump
-from opspec.tools.importers.onnx.draft import type_of
+from opspec.tools.importers.onnx.draft import DraftEntry, type_of
 from opspec.tools.importers.onnx.errors import Refusal, require
 from opspec.tools.importers.onnx.literals import literal_text
 from opspec.tools.importers.onnx.variants import Variant
@@ -43,7 +43,7 @@ def specs_for(name: str, source: str, variants: Sequence[Variant]) -> list[SpecF
         draft = variant.draft
         constants = {key: _identity(data) for key, data in draft.constants.items()}
         generated = {key: isinstance(data, str) and data for key, data in draft.inputs.items()}
-        return draft.lines, variant.outputs, constants, generated
+        return draft.lines, draft.definitions, variant.outputs, constants, generated
 
     if len(variants) == 1 or all(graph(each) == graph(variants[0]) for each in variants[1:]):
         return [_spec(name, source, variants)]
@@ -121,13 +121,17 @@ def _spec(name: str, source: str, variants: Sequence[Variant]) -> SpecFiles:
         return texts
 
     folded = ", ".join(sorted(draft.folded))
-    graph = {", ".join(line.names): line.text for line in draft.lines}
+    graph = _entries(draft.lines)
     spec.text = dump(
         {
             "description": f"Imported from {source}."
             + (f" Folded inputs: {folded}." if folded else ""),
             "tags": ["onnx"],
             "sweep": sweep,
+            "define": {
+                f"{key}({', '.join(parameters)})": _entries(lines)
+                for key, (parameters, lines) in draft.definitions.items()
+            },
             "inputs": tensors("input", [each.draft.inputs for each in variants]),
             "constants": tensors("constant", [draft.constants]),
             "graph": graph,
@@ -136,6 +140,10 @@ def _spec(name: str, source: str, variants: Sequence[Variant]) -> SpecFiles:
         }
     )
     return spec
+
+
+def _entries(lines: Sequence[DraftEntry]) -> dict[str, str]:
+    return {", ".join(line.names): line.text for line in lines}
 
 
 def _sweep(variants: Sequence[Variant]) -> dict[str, list[Any]]:
