@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 from opspec.extension.calling import called, place_of
@@ -10,12 +9,12 @@ from opspec.program.builder import GraphBuilder
 from opspec.program.symbols import Finder, Ops, Symbol, ref_of
 from opspec_lowering.graph import Location, Number, Ref, with_operands
 from opspec_lowering.graph.attributes import shown
-from opspec_lowering.graph.dtypes import F32, DType
-from opspec_lowering.graph.errors import RuleError, require
+from opspec_lowering.graph.dtypes import F32
+from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.linalg import builder
-from opspec_lowering.linalg.bindings import ir
 from opspec_lowering.linalg.builder import Tensor
 from opspec_lowering.linalg.registry import Op, Operand
+from opspec_lowering.linalg.scalar_ops import require_valid
 
 
 class _Lowering(GraphBuilder):
@@ -55,24 +54,11 @@ class _UsersOps(Ops):
 
 
 def _elementwise(name: str, operands: Sequence[Operand]) -> Tensor:
-    _verify(name, operands[0].dtype, len(operands))
+    require_valid(name, operands[0].dtype, len(operands))
     return builder.elementwise(lambda first, *others: first.apply(name, *others), *operands)
 
 
 _ELEMENTWISE = Op("elementwise", _elementwise, "")
-
-
-@cache
-def _verify(name: str, dtype: DType, count: int) -> None:
-    with ir.Context() as context, ir.Location.unknown():
-        require(context.is_registered_operation(name), f"MLIR has no op named {shown(name)}")
-        module = ir.Module.create()
-        try:
-            with ir.InsertionPoint(module.body):
-                builder.number(1, dtype).apply(name, *[1] * (count - 1))
-            module.operation.verify()
-        except ir.MLIRError as error:
-            raise RuleError(str(error.error_diagnostics[0].message)) from None
 
 
 def build_of(

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -15,7 +15,6 @@ from opspec.backends.protocol import Target
 from opspec.errors import KnownFailureWarning, OpspecError
 from opspec.plugin.collection import Unchosen, found_by
 from opspec.plugin.distribution import batch_numbers
-from opspec.plugin.failures import FailureFolders
 from opspec.plugin.run import BadFile, CaseItem, Run, as_usage_error
 from opspec.run.known.mistakes import Proofreader
 from opspec.run.outcome import Outcome
@@ -23,10 +22,13 @@ from opspec.run.pool import Job, Runner
 from opspec.run.selection import dtypes_named, with_dtype
 from opspec.run.targets import resolve_targets
 from opspec.run.trial import Trial
-from opspec.spec.loading import Case, Spec
+from opspec.spec.loading import ParsedSpec, SweptCase
 from opspec.spec.writing import value_text
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import suggestion
+
+if TYPE_CHECKING:
+    from opspec.plugin.failures import FailureFolders
 
 
 class SpecRun:
@@ -68,7 +70,7 @@ class SpecRun:
                 )
         return self._targets[key]
 
-    def proofread(self, spec: Spec) -> None:
+    def proofread(self, spec: ParsedSpec) -> None:
         """Warns of slips in the known failures that name it."""
         with contextlib.suppress(OpspecError):  # a file that cannot be read fails the cases
             known = self.runner.known(self.targets_of(spec.path)[0])
@@ -76,7 +78,9 @@ class SpecRun:
                 at = slip.location
                 warnings.warn_explicit(slip.message, KnownFailureWarning, at.file, at.line)
 
-    def failure_folders(self, session: pytest.Session) -> FailureFolders:
+    def failure_folders(self, session: pytest.Session) -> "FailureFolders":
+        from opspec.plugin.failures import FailureFolders  # most runs never need it
+
         if self._folders is None:
             tests = ((i.case, i.target) for i in session.items if isinstance(i, SpecItem))
             self._folders = FailureFolders(self.run.config, self.runner, tests)
@@ -119,7 +123,7 @@ class SpecRun:
         run = self.run
         ids = [item.nodeid for item in items]
         numbers = batch_numbers(ids, run.workers, run.options.batch) if run.workers else {}
-        groups: dict[tuple[int, Case], list[SpecItem]] = {}
+        groups: dict[tuple[int, SweptCase], list[SpecItem]] = {}
         for item in items:
             groups.setdefault((numbers.get(item.nodeid, 0), item.case), []).append(item)
         batches: dict[int, list[Job]] = {}
@@ -164,7 +168,7 @@ class SpecFile(pytest.File):
         shared, run = self._shared, self._shared.run
         self.add_marker("opspec")
         try:
-            spec = Spec(self.path)
+            spec = ParsedSpec(self.path)
             shared.levels |= spec.levels.keys()
             of_level = spec.cases(run.option("level"), run.option("seed"))
             cases = with_dtype(of_level, shared.dtypes)
@@ -193,7 +197,7 @@ class SpecFile(pytest.File):
 
 
 class SpecItem(CaseItem):
-    def __init__(self, *, shared: SpecRun, case: Case, **arguments: Any) -> None:
+    def __init__(self, *, shared: SpecRun, case: SweptCase, **arguments: Any) -> None:
         super().__init__(run=shared.run, case_id=case.id, **arguments)
         self._shared = shared
         self.case = case

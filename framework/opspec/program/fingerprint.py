@@ -18,6 +18,7 @@ from opspec.program.record import Program
 from opspec_lowering.graph import Array, Location
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.extents import Dynamic
+from opspec_lowering.graph.subgraphs import runs
 from opspec_lowering.linalg.ops import OPS
 
 _FRAMEWORK, _LOWERING = Path(__file__).parent.parent, Path(opspec_lowering.__file__).parent
@@ -66,7 +67,7 @@ def _digest(
 ) -> str | None:
     makers = [
         type(program),
-        *(OPS[node.op].build for node in program.graph.nodes),
+        *(OPS[node.op].build for node, _ in runs(program.graph.nodes)),
     ]
     if program.mlir_file or not all(each.__module__.startswith(_OUR_MAKERS) for each in makers):
         return None

@@ -9,6 +9,7 @@ from opspec.program.liberties import Liberties
 from opspec.program.record import Program
 from opspec.reference.kinds import is_users
 from opspec.verdict.standards import Derivation, derive
+from opspec_lowering.graph.subgraphs import runs
 
 # With more elements in its outputs, a case would crowd others out of the cache.
 _LARGEST = 1 << 18
@@ -20,7 +21,7 @@ class References:
     def __init__(self, program: Program, cache: Cache) -> None:
         graph = program.graph
         is_small = sum(ref.type.size for ref in graph.outputs.values()) <= _LARGEST
-        is_ours = not any(is_users(node.op) for node in graph.nodes)
+        is_ours = not any(is_users(node.op) for node, _ in runs(graph.nodes))
         self._key = fingerprint.of_reference(program) if is_small and is_ours else None
         self._cache = cache
         stored = self._key and cache.references(self._key)

@@ -9,7 +9,6 @@ from typing import Any
 
 import iree.runtime as rt
 import numpy as np
-import psutil
 
 _INPUTS_REMEMBERED = 4096
 
@@ -101,6 +100,8 @@ class Handler:
 
 def _demote_spinners() -> None:
     """On lavapipe the driver's waiting threads spin, and would take most of a kernel's core."""
+    import psutil  # other workers start sooner without it
+
     process = psutil.Process()
     before = {thread.id: thread.user_time + thread.system_time for thread in process.threads()}
     time.sleep(0.1)
