@@ -59,11 +59,12 @@ def endings(checkout, cache, report, *arguments):
 def verdicts(paths, target, against, cache):
     """Runs the shipped specs in each way."""
     arguments, differences = [*(paths or ["specs"]), f"--target={target}"], 0
-    ways = {name: (ROOT, more) for name, more in WAYS.items()}
-    ways |= {"the other release": (against.absolute(), [])} if against else {}
+    ways = [(name, ROOT, more) for name, more in WAYS.items()]
+    if against:
+        ways.insert(1, ("the other release", against.absolute(), []))
     with tempfile.TemporaryDirectory() as scratch:
         first = {}
-        for name, (checkout, more) in ways.items():
+        for name, checkout, more in ways:
             kept, report = (cache or Path(scratch)).absolute(), Path(scratch, f"{name}.xml")
             ended = endings(checkout, kept, report, *arguments, *more)
             first = first or ended
