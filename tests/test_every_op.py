@@ -18,6 +18,7 @@ from opspec.spec.loading import ParsedSpec
 from opspec.verdict.standards import standard_for
 from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.extents import is_dynamic
+from opspec_lowering.graph.packing import carrier, from_carrier, to_carrier
 from opspec_lowering.linalg.forms import forms_of, native_form_of
 from opspec_lowering.linalg.module import Style, lower
 from opspec_lowering.linalg.ops import OPS
@@ -90,11 +91,15 @@ def test_op_is_lowered_to_what_the_manual_says(name):
 def verdict_on_the_lowering(program):
     """What the MLIR means, judged as if a device had computed it."""
     meaning = meaning_of_text(program.mlir(Style()))
-    types = {name: ref.type for name, ref in program.graph.outputs.items()}
-    evaluation = meaning.evaluate(program.inputs, types, {})
+    outputs = program.graph.outputs
+    inputs = {name: to_carrier(array) for name, array in program.inputs.items()}
+    evaluation = meaning.evaluate(inputs, {n: carrier(ref.type) for n, ref in outputs.items()}, {})
     assert not evaluation.causes, "the lowering must be defined for every input"
-    results = {name: y.bounded for name, y in evaluation.outputs.items()}
-    return standard_for(program).judge({n: nearest(y.value, y.dtype) for n, y in results.items()})
+    results = {
+        name: from_carrier(nearest(y.bounded.value, y.bounded.dtype), outputs[name].type)
+        for name, y in evaluation.outputs.items()
+    }
+    return standard_for(program).judge(results)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -25,6 +25,7 @@ sweep:
     - [arccosh, 1, 20]
     - [arctanh, -0.99, 0.99]
     - [erf, -4, 4]
+    - [lgamma, -6, 12]
   T: [f32, f16, bf16, f64]
 # That one is iree_faults/f64_expm1.yaml.
 where: not (op == expm1 and T == f64)

@@ -15,7 +15,7 @@ from opspec.backends.failure import Failure
 from opspec.backends.protocol import Executable, Resources, Session
 from opspec.backends.workers import Service, Workers
 from opspec_lowering.graph import Array, Ref
-from opspec_lowering.graph.dtypes import dtype_named
+from opspec_lowering.graph.dtypes import BY_NUMPY_NAME
 
 Packed = tuple[bytes, str, tuple[int, ...]]
 
@@ -31,7 +31,7 @@ def unpacked(tensors: list[Packed], outputs: Mapping[str, Ref]) -> list[Array]:
         raise Failure("wrong_result", "run", why)
     arrays = []
     for (data, name, shape), (output, ref) in zip(tensors, outputs.items(), strict=True):
-        dtype = dtype_named(name)
+        dtype = BY_NUMPY_NAME.get(name)
         if dtype != ref.type.dtype or tuple(shape) != ref.type.shape:
             why = f"{output} should be {ref.type}, and is {dtype or name}{list(shape)}"
             raise Failure("wrong_result", "run", why)

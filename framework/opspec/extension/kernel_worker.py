@@ -14,7 +14,7 @@ from opspec.backends.remote import Packed
 from opspec.base.escapes import is_ctrl_c
 from opspec.extension.calling import place_of
 from opspec.extension.kernels import KERNELS, Kernel, Origin, parameters_of
-from opspec_lowering.graph.dtypes import dtype_named
+from opspec_lowering.graph.dtypes import BY_NUMPY_NAME
 
 
 class Call(NamedTuple):
@@ -110,7 +110,7 @@ def _array(kernel: Kernel, tensor: Packed) -> Any:
 
         return tensor_of(tensor, kernel.device)
     data, name, shape = tensor
-    dtype = dtype_named(name)
+    dtype = BY_NUMPY_NAME.get(name)
     assert dtype
     return np.frombuffer(data, dtype.numpy).reshape(shape).copy()
 

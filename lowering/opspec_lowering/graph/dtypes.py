@@ -109,11 +109,11 @@ DTYPES = {
         *(*FP8, I4, U4, F4, E8M0),
     )
 }
-_BY_NUMPY_NAME = {dtype.numpy.name: dtype for dtype in DTYPES.values()}
+BY_NUMPY_NAME = {dtype.numpy.name: dtype for dtype in DTYPES.values()}
 _SPELLINGS = {
     **DTYPES,
     # `int4` is a common word in sweeps, where it stays one.
-    **{name: dtype for name, dtype in _BY_NUMPY_NAME.items() if dtype not in (I4, U4)},
+    **{name: dtype for name, dtype in BY_NUMPY_NAME.items() if dtype not in (I4, U4)},
     **{"fp16": F16, "fp32": F32, "fp64": F64},
 }
 
@@ -124,7 +124,7 @@ def dtype_named(word: str) -> DType | None:
 
 
 def dtype_of(array: np.ndarray[Any, Any]) -> DType | None:
-    return _BY_NUMPY_NAME.get(array.dtype.name)
+    return BY_NUMPY_NAME.get(array.dtype.name)
 
 
 def promote(a: DType, b: DType) -> DType:

@@ -184,6 +184,28 @@ def erf(x: Bounded) -> Bounded:
 
 
 @reference
+def lgamma(x: Bounded) -> Bounded:
+    def value(a: float) -> float:
+        is_pole = a <= 0 and a.is_integer()
+        return math.inf if is_pole or abs(a) > 2.5e305 else math.lgamma(a)
+
+    def to_pole(a: Array) -> Array:
+        return np.where(a > 0, a, np.abs(a - np.rint(a)))
+
+    def slopes(a: Bounded) -> tuple[Array]:
+        nearest = np.fmax(to_pole(a.value) - a.radius, 0)
+        return (np.log(2 + np.abs(a.value) + a.radius) + 1 / nearest,)
+
+    y = mapped(np.vectorize(value, [float]), x, slopes=slopes)
+    # Lanczos's formula takes the difference of terms this large, and left of -1/2 a sine's log.
+    size = np.nan_to_num(np.abs(x.value), posinf=0) + 8
+    sine = np.where((x.value <= -0.5) & np.isfinite(y.value), np.pi * to_pole(x.value), np.inf)
+    return approximated(
+        hurried(y, absolute=FAST / sine), absolute=size * np.log(size) / 8 + 1 / sine
+    )
+
+
+@reference
 def floor(x: Bounded) -> Bounded:
     return stepped(np.floor, x) if x.dtype.is_float else x
 

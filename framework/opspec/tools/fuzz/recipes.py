@@ -169,6 +169,13 @@ def _scaled_matmul(draw: Draw) -> Arguments:
     return {"a": a, "b": b, "a_scale": a_scale, "b_scale": b_scale, "block_size": block}
 
 
+def _roi_align(draw: Draw) -> Arguments:
+    require(draw.x.type.rank == 4 and draw.x.type.dtype.is_float, "needs an image")
+    count, (batch, _, *image) = draw.one(1, 2, 5), draw.x.type.shape
+    rois = draw.new((count, 4), draw.x.type.dtype, -1, max(image))
+    return {"x": draw.x, "rois": rois, "batch_indices": draw.indices((count,), batch)}
+
+
 def _conv_block(draw: Draw) -> Arguments:
     require(draw.x.type.rank == 4, "needs an image")
     order, filters, side = draw.one("NCHW", "NHWC"), draw.extent(), draw.one(1, 3, 3)
@@ -236,6 +243,7 @@ RECIPES: dict[str, Callable[[Draw], Arguments]] = {
     "quantize_linear": partial(_quantization, quantizes=True),
     "dequantize_linear": partial(_quantization, quantizes=False),
     "scaled_matmul": _scaled_matmul,
+    "roi_align": _roi_align,
     "conv_block": _conv_block,
     **{op: partial(_convolution, op=op) for op in _CONVOLUTIONS},
 }

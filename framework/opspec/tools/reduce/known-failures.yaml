@@ -18,6 +18,27 @@ failures:
     node: under_smallest_normal
     stage: compare
     telling: true
+  - reason: f4e2m1fn just under the smallest normal rounds to 0
+    target: *all
+    iree: 3.14
+    node: gives(f4e2m1fn) and op(convert, quantize_linear)
+    stage: compare
+  - reason: the conversions of f8e8m0fnu are wrong
+    target: vulkan
+    iree: 3.14
+    node: uses(f8e8m0fnu) and op(convert, quantization)
+    stage: compare
+  - reason: IREE's attention op applies a soft cap to the scores times log2(e)
+    target: *native
+    iree: 3.14
+    node: op(attention) and sets(lowering, native) and sets(softcap)
+    stage: compare
+    telling: true
+  - reason: an output in place may be written before the input's old values are read
+    target: *all
+    iree: 3.14
+    node: reads_old_values
+    stage: compare
   - reason: a round trip through bf16 is dropped
     target: *native
     iree: 3.14
@@ -300,6 +321,18 @@ failures:
     node: op(attention) and sets(lowering, native)
     stage: compile
     message: iree_linalg_ext.online_attention
+  - reason: 4-bit data compiles only in whole, aligned vectors
+    target: *all
+    iree: 3.14
+    node: uses(i4, u4, f4e2m1fn)
+    stage: compile
+    message: emulate bit width|integral number of total bytes|'vector.bitcast'|x(i4|f4E2M1FN)>
+  - reason: 8-bit floats become i8 before arith.scaling_extf is expanded
+    target: vulkan
+    iree: 3.14
+    node: op(scaled_matmul)
+    stage: compile
+    message: "'arith.scaling_extf' op operand"
   - reason: joining computed bools crashes
     target: *all
     iree: 3.14

@@ -120,6 +120,14 @@ def _rounds_to(node: Node, _: Evidence, name: str) -> bool:
     return node.op == "convert" and narrow == DTYPES[name] and wide.is_float and wide != narrow
 
 
+def _reads_old_values(node: Node, evidence: Evidence) -> bool:
+    """Those of an input that another node's result overwrites."""
+    graph, read = evidence.program.graph, {ref.name for ref in reads(node)}
+    return any(
+        x in read and graph.outputs[y] not in node.results for y, x in graph.in_place.items()
+    )
+
+
 def _slices(node: Node, _: Evidence) -> bool:
     return node.op == "getitem" and node.results[0].type.size < _types(node)[0].size
 
@@ -147,6 +155,7 @@ TESTS: dict[str, Callable[..., object]] = {
     "elementwise": lambda node, evidence: _is_op(node, evidence, *_ELEMENTWISE),
     "sets": _sets,
     "uses": _uses,
+    "gives": lambda node, _, name: node.results[0].type.dtype.name == name,
     "gives_float": lambda node, _: node.results[0].type.dtype.is_float,
     "dynamic_extent": lambda node, _: any(is_dynamic(n) for t in _types(node) for n in t.shape),
     "empty": lambda node, _: not all(each.size for each in _types(node)),
@@ -158,6 +167,7 @@ TESTS: dict[str, Callable[..., object]] = {
     "under_smallest_normal": _under_smallest_normal,
     "f64_math_but": _f64_math_but,
     "rounds_to": _rounds_to,
+    "reads_old_values": _reads_old_values,
     "slices": _slices,
     "reverses": _reverses,
     "one_tap": _one_tap,

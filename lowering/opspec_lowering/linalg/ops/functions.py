@@ -1,8 +1,16 @@
 """The math library's functions."""
 
-from opspec_lowering.linalg.builder import Tensor
+import math
+
+from opspec_lowering.linalg.builder import Scalar, Tensor, select
 from opspec_lowering.linalg.ops.formula import function
 from opspec_lowering.linalg.registry import Operand, op, register
+
+# Lanczos's coefficients for g = 7.
+_LANCZOS = (
+    *(676.5203681218851, -1259.1392167224028, 771.32342877765313, -176.61502916214059),
+    *(12.507343278686905, -0.13857109526572012, 9.9843695780195716e-6, 1.5056327351493116e-7),
+)
 
 
 def _define(name: str, mlir: str, doc: str, keeps_integers: bool = False) -> None:
@@ -45,6 +53,31 @@ _define("arcsinh", "asinh", "The inverse hyperbolic sine.")
 _define("arccosh", "acosh", "The inverse hyperbolic cosine.")
 _define("arctanh", "atanh", "The inverse hyperbolic tangent.")
 _define("erf", "erf", "The error function.")
+
+
+@op
+def lgamma(x: Tensor) -> Tensor:
+    """log(abs(Γ(x))). MLIR has no op for it, so it is Lanczos's formula, as from StableHLO."""
+
+    def log(a: Scalar) -> Scalar:
+        return a.apply("math.log")
+
+    def formula(a: Scalar) -> Scalar:
+        # Γ(z + 1) for z from -1/2 on. Further left it is mirrored, and near 0 it is Γ(a + 1) / a.
+        mirrored, small = a <= -0.5, a < 0.5
+        z = select(small, select(mirrored, -a, a), a - 1)
+        series = a.like(0.99999999999980993)
+        for n, coefficient in enumerate(_LANCZOS, 1):
+            series = series + coefficient / (z + n)
+        t = z + 7.5
+        y = (z + 0.5 - t / log(t)) * log(t) + log(series) + math.log(math.tau) / 2
+        sine = (abs(a - a.apply("math.roundeven")) * math.pi).apply("math.sin")
+        left = select(mirrored, math.log(math.pi) - y, y) - log(select(mirrored, sine, abs(a)))
+        return select(abs(a).equals(math.inf), math.inf, select(small, left, y))
+
+    return function(formula, x)
+
+
 _define("floor", "floor", "Rounds down.", keeps_integers=True)
 _define("ceil", "ceil", "Rounds up.", keeps_integers=True)
 _define("round", "roundeven", "Rounds to the nearest whole number, ties to even.", True)

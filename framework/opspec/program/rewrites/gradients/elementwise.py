@@ -31,6 +31,16 @@ def _elu_slope(ops: BuiltInOps, x: Term, z: Term, alpha: float) -> Term:
     return ops.where(x > 0, 1, alpha * ops.exp(ops.minimum(x, 0)))
 
 
+def _digamma(ops: BuiltInOps, x: Term, z: Term) -> Term:
+    """Its asymptotic series 10 steps further on, and mirrored for a negative x."""
+    right = ops.where(x > 0, x, 1 - x)
+    far = right + 10
+    small = 1 / (far * far)
+    series = small * (1 / 12 - small * (1 / 120 - small * (1 / 252 - small * (1 / 240))))
+    y = ops.log(far) - 0.5 / far - series - sum(1 / (right + n) for n in range(10))
+    return y - ops.where(x > 0, 0, math.pi / ops.tan(math.pi * ops.where(x > 0, 0.25, x)))
+
+
 # Of x, the result z and the op's attributes.
 _SLOPES: dict[str, Callable[..., Term]] = {
     "exp": lambda ops, x, z: z,
@@ -58,6 +68,7 @@ _SLOPES: dict[str, Callable[..., Term]] = {
     "arccosh": lambda ops, x, z: ops.rsqrt(x * x - 1),
     "arctanh": lambda ops, x, z: 1 / (1 - x * x),
     "erf": lambda ops, x, z: ops.exp(-(x * x)) * (2 / math.sqrt(math.pi)),
+    "lgamma": _digamma,
     "sigmoid": lambda ops, x, z: z * (1 - z),
     "softplus": lambda ops, x, z: ops.sigmoid(x),
     "softsign": lambda ops, x, z: 1 / ops.square(1 + ops.abs(x)),

@@ -60,6 +60,14 @@ def _old_resize(node: OnnxNode, scales: Sequence[float]) -> Term:
     return resized(node.let("shrunk", shrunk), [max(scale, 1.0) for scale in scales], "floor")
 
 
+@translates("RoiAlign")
+def roi_align(node: OnnxNode) -> Term:
+    require(node["sampling_ratio"] > 0, "with no sampling_ratio, its samples' count is data")
+    given = {name: node[name] for name in ("sampling_ratio", "spatial_scale", "mode")}
+    given["half_pixel"] = node["coordinate_transformation_mode"] == "half_pixel"
+    return call("roi_align", *node.inputs, [node["output_height"], node["output_width"]], **given)
+
+
 @translates("GridSample")
 def grid_sample(node: OnnxNode) -> Term:
     """A gather of each point's taps, and their weighted sum."""
