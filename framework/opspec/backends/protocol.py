@@ -56,6 +56,8 @@ class Target:
     # More that its system takes, each only in a graph with one of these ops. They have wildcards.
     allow_with: tuple[tuple[str, tuple[str, ...]], ...] = ()
     via: Via = "linalg"
+    family: str = ""  # the user's target whose `sweep` gave this one
+    sweep: tuple[tuple[str, str], ...] = ()  # each swept flag, and its value here
 
     def liberties(self, graph: Graph) -> Liberties:
         ops = {node.op for node in graph.nodes}

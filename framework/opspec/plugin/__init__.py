@@ -49,11 +49,7 @@ def pytest_configure(config: pytest.Config) -> None:
         config.args = [*config.args, *_left_out_of_testpaths(config)]
     if hasattr(config, "workerinput"):
         return
-    if page := reports.page_path(config):
-        option = request.spelt(config, "html")
-        reports.require_page_path(page, option)
-        if request.only_lists(config) and "html" in request.typed_options(config):
-            raise pytest.UsageError(f"{option} has no effect when no test is run")
+    reports.require_report_paths(config)
     config.pluginmanager.register(Summary(config), "opspec-summary")
 
 

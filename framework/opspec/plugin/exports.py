@@ -58,6 +58,7 @@ class ExportItem(CaseItem):
             "file": os.path.relpath(self.path),
             "variables": {},
             "dtype": self._manifest.outputs[0].dtype,
+            "ops": [],
             "points": 1,
             "invalid": 0,
             "invalid_is_exact": True,

@@ -7,20 +7,26 @@ LAST_RUN = "opspec/last-run"  # in pytest's cache
 
 class HeatMapRecord(TypedDict):
     title: str
+    axes: str
     cells: list[list[float]]  # each element's error over its tolerance: above 1 is wrong
 
 
 class Record(TypedDict):
     path: str  # the spec's file, in full
     file: str  # the same, as messages name it
+    name: str  # the test's
     case: str
     variables: dict[str, str]  # the swept ones, each as an expression
     dtype: str
+    ops: list[str]
     points: int
     invalid: int
     invalid_is_exact: bool
     target: str
     device: str
+    flags: list[str]
+    family: str  # the target whose `sweep` gave this one
+    sweep: dict[str, str]
     iree: str  # the back end's version
     compiler: str  # its name too
     untested: str  # a sentence if opspec has not been tested with that release
@@ -38,6 +44,7 @@ class Record(TypedDict):
     warnings: list[str]
     heat_maps: list[HeatMapRecord]
     entries: list[tuple[str, int]]  # the file and line of each known failure that bears on it
+    is_intermittent: bool  # as a known failure
     attempts: list[dict[str, Any]]  # how each data set ended, unless the case passed
     options: list[str]  # the run's that bear on a verdict
     rerun: str

@@ -1,5 +1,6 @@
 """What the command line asks for, and the options that would have no effect on what was found."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,28 @@ def typed_options(config: pytest.Config) -> list[str]:
     """Ours on the command line. Those in `addopts` stand for every run, and ask for nothing."""
     words = {str(word).partition("=")[0] for word in config.invocation_params.args}
     return [name for name in FLAGS if f"--opspec-{name}" in words]
+
+
+def option_words(config: pytest.Config) -> list[tuple[str, str]]:
+    """The name and the word of each of our options that was set, and of each -W."""
+    words = []
+    for name, flag in FLAGS.items():
+        value = config.getoption(f"opspec_{name.replace('-', '_')}")
+        if value != flag.get("default") and value is not False:
+            for each in value if isinstance(value, list) else [value]:
+                words.append((name, f"--{name}" if each is True else f"--{name}={each}"))
+    return words + [("W", f"-W{each}") for each in config.getoption("pythonwarnings", None) or ()]
+
+
+def shard_of(config: pytest.Config) -> tuple[int, int] | None:
+    if (text := config.getoption("opspec_shard")) is None:
+        return None
+    match = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise pytest.UsageError(
+            f"--shard must be I/N with I from 1 to N, such as 2/8, got '{text}'"
+        )
+    return int(match[1]), int(match[2])
 
 
 def spelt(config: pytest.Config, name: str) -> str:

@@ -18,10 +18,11 @@ from opspec.backends.protocol import Target
 from opspec.base.sizes import parse_size
 from opspec.errors import OpspecError, WeakPassWarning
 from opspec.plugin.records import Record
+from opspec.plugin.reports import junit_properties
+from opspec.plugin.request import option_words, shard_of
 from opspec.program import limits
 from opspec.program.liberties import liberties_named
 from opspec.run.blas import blas_threads
-from opspec.run.flags import FLAGS
 from opspec.run.known.excuses import attempts_of
 from opspec.run.options import Options, cores, default_memory
 from opspec.run.outcome import Outcome
@@ -31,7 +32,7 @@ from opspec.run.targets import open_backend
 # A known failure's traceback is never shown, and would cost more than the test.
 _XFailed = pytest.xfail.Exception
 # The test's id stands for those that select.
-_NOT_RERUN = ("target", "dtype", "shard", "html")
+_NOT_RERUN = ("target", "dtype", "shard", "html", "json")
 
 
 @contextlib.contextmanager
@@ -55,7 +56,7 @@ class Run:
         with as_usage_error():
             open_backend(iree=self.option("iree"))  # a bad --iree is the run's error, and no test's
             self.options = self._options()
-            self._shard = _shard(self.option("shard"))
+        self._shard = shard_of(config)
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Run":
@@ -107,15 +108,7 @@ class Run:
     @cached_property
     def rerun_options(self) -> list[tuple[str, str]]:
         """The name and the word of each option that was set and may bear on a test's outcome."""
-        words = []
-        for name, flag in FLAGS.items():
-            value = self.option(name.replace("-", "_"))
-            if name in _NOT_RERUN or value == flag.get("default") or value is False:
-                continue
-            for each in value if isinstance(value, list) else [value]:
-                words.append((name, f"--{name}" if each is True else f"--{name}={each}"))
-        filters = self.config.getoption("pythonwarnings", None) or ()
-        return words + [("W", f"-W{each}") for each in filters]
+        return [pair for pair in option_words(self.config) if pair[0] not in _NOT_RERUN]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -152,15 +145,6 @@ class Run:
             if report.skipped and isinstance(report.longrepr, tuple):
                 report.longrepr = (str(item.path), item.line, report.longrepr[2])
         return report
-
-
-def _shard(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    match = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise OpspecError(f"--shard must be I/N with I from 1 to N, such as 2/8, got '{text}'")
-    return int(match[1]), int(match[2])
 
 
 def _liberties(target: Target) -> str:
@@ -230,6 +214,8 @@ class CaseItem(pytest.Item):
     def runtest(self) -> None:
         outcome = self.outcome()
         self.record = record = self._record(outcome)
+        if self.config.getoption("xmlpath", None):
+            self.user_properties += junit_properties(record)
         if outcome.status in ("compiled", "skipped", "unsupported"):
             pytest.skip(outcome.message)
         if outcome.status == "known_failure":
@@ -266,12 +252,16 @@ class CaseItem(pytest.Item):
         backend = self.target.backend
         rerun = ["opspec", "run", f"{facts['file']}::{self.name}", f"--target={self.target.name}"]
         options = [word for name, word in run.rerun_options if name not in self.idle_options]
-        may_fail = outcome.failed or (verdict and verdict.warnings)
+        may_fail = outcome.failed or outcome.entries or (verdict and verdict.warnings)
         record: Any = {
             "path": str(self.path),
+            "name": self.name,
             "case": self.case_id,
             "target": self.target.name,
             "device": self.target.device.description,
+            "flags": list(self.target.flags),
+            "family": self.target.family,
+            "sweep": dict(self.target.sweep),
             "iree": backend.version,
             "compiler": str(backend),
             "untested": backend.untested,
@@ -291,6 +281,7 @@ class CaseItem(pytest.Item):
             if verdict is None
             else list(map(dataclasses.asdict, verdict._heat_maps)),
             "entries": list(outcome.entries),
+            "is_intermittent": outcome.is_intermittent,
             "attempts": []
             if outcome.status == "passed"
             else list(map(dataclasses.asdict, attempts_of(outcome))),

@@ -217,6 +217,7 @@ class SpecItem(CaseItem):
             "file": self.case.spec.location.file,
             "variables": {name: value_text(value) for name, value in swept.items()},
             "dtype": dtypes[0] if dtypes else self._shared.job(self).dtype,
+            "ops": list(self._shared.job(self).ops),
             "points": census.points,
             "invalid": census.invalid,
             "invalid_is_exact": census.exact,

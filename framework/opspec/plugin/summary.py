@@ -1,5 +1,7 @@
 """The end of a run: its exit status, the summary, the reports and the record of the last run."""
 
+import functools
+import time
 from collections import Counter
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
@@ -14,8 +16,11 @@ from opspec.plugin.records import LAST_RUN, Record, circumstances
 if TYPE_CHECKING:
     from pytest import TerminalReporter
 
+    from opspec.tools.results.format import Results
+
 _NOT_RUN = ("skipped", "unsupported")
 _NOT_FAILING = ("passed", "compiled", "known_failure", *_NOT_RUN)
+_MOST_CAUSES = 20
 
 
 class Summary:
@@ -28,7 +33,24 @@ class Summary:
         self._finished = 0
         self._stop = ""
         self._ending = Ending()
-        self._page = ""
+        self._started = time.time()
+        self._results = functools.cache(self._results_for)
+        self._written: dict[str, str] = {}  # a line for each kind of report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        """If this run is killed, the last one's results must not be taken for its own."""
+        path = reports.report_paths(self._config).get("json")
+        if not path or request.only_lists(self._config) or path.is_relative_to("/dev"):
+            return
+        from opspec.base import files
+        from opspec.errors import OpspecError
+
+        try:
+            unfinished = Ending(2, "cut short", "it was killed, or is still running")
+            files.write_file(path, self._results(unfinished).text())
+        except OpspecError as error:
+            raise pytest.UsageError(str(error)) from None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._finished += report.when in ("teardown", "???")  # xdist's word, if a worker dies
@@ -80,18 +102,18 @@ class Summary:
         self._ending = self._ending_of(session)
         session.exitstatus = self._ending.status
         self._save_last_run()
-        self._write_page(session)
+        self._write_reports(session)
         if self._ending.label:
             reports.add_to_junit(self._config, self._ending, self._has_failure)
         try:
             yield
         except OSError as error:  # as when JUnit's file cannot be written
             self._ending = Ending(1, "failed", f"pytest could not finish: {error}")
-            self._write_page(session)
+            self._write_reports(session)
             raise
         if session.exitstatus and not self._ending.status:  # as by --max-warnings
             self._ending = Ending(session.exitstatus, "failed", "pytest's own output says why")
-            self._write_page(session)
+            self._write_reports(session)
         return None
 
     @property
@@ -116,23 +138,43 @@ class Summary:
             telling += {r["target"]: r for r in self._records if r["status"] == "passed"}.values()
             cache.set(LAST_RUN, [{**each, "heat_maps": []} for each in telling])
 
-    def _write_page(self, session: pytest.Session) -> None:
-        if not (path := reports.page_path(self._config)):
+    def _results_for(self, ending: Ending) -> "Results":
+        from opspec.plugin.results import results_of
+
+        reported = list(zip(self._records, self._shown, strict=True))
+        notes = self._unchosen()
+        return results_of(self._config, self._started, ending, reported, self._others, notes)
+
+    def _write_reports(self, session: pytest.Session) -> None:
+        if not (paths := reports.report_paths(self._config)):
             return
         from opspec.base import files
         from opspec.errors import OpspecError
-        from opspec.plugin.page import render
+        from opspec.tools.results.page import run_page
 
-        try:
-            files.write_file(
-                path, render(self._shown, self._others, self._ending, self._unchosen())
-            )
-            self._page = f"report: {path}"
-        except OpspecError as error:
-            self._page = str(error)
-            if not self._ending.status:
-                session.exitstatus = status = pytest.ExitCode.USAGE_ERROR
-                self._ending, self._page = Ending(status, "no report", str(error)), ""
+        results = self._results(self._ending)
+        for kind, path in paths.items():
+            try:
+                files.write_file(path, results.text() if kind == "json" else run_page(results))
+                self._written[kind] = f"{'results' if kind == 'json' else 'report'}: {path}"
+            except OpspecError as error:
+                self._written[kind] = str(error) * bool(self._ending.status)
+                if not self._ending.status:
+                    session.exitstatus = status = pytest.ExitCode.USAGE_ERROR
+                    self._ending = Ending(status, "no report", str(error))
+                    results = self._results(self._ending)
+
+    def _causes(self) -> list[str]:
+        """One failure needs no grouping, but a sweep's does need its flags."""
+        red = [record for record in self._shown if record["status"] not in _NOT_FAILING]
+        if len(red) < 2 and not any(record["family"] for record in red):
+            return []
+        from opspec.tools.results.causes import Grouper
+        from opspec.tools.results.texts import group_lines
+
+        run = self._results(self._ending)
+        groups = Grouper(run).by_cause([each for each in run.results if each.is_red])
+        return ["failures, by likely cause:", *group_lines(groups, _MOST_CAUSES)]
 
     def _unchosen(self) -> list[str]:
         level = self._config.getoption("opspec_level") or "default"
@@ -151,7 +193,7 @@ class Summary:
             terminalreporter.section(", ".join(["opspec", *compilers]), "-")
         for untested in dict.fromkeys(filter(None, (r["untested"] for r in self._records))):
             terminalreporter.line(untested, yellow=True)
-        for line in filter(None, [*lines, self._page]):
+        for line in filter(None, [*lines, *self._causes(), *self._written.values()]):
             terminalreporter.line(line)
         if ending:
             terminalreporter.line(ending, red=True, bold=True)

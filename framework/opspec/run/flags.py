@@ -72,4 +72,5 @@ FLAGS: dict[str, dict[str, Any]] = {
     "require-device": {"action": "store_true", "help": "a case that can only be compiled fails"},
     "twice": {"action": "store_true", "help": "run each kernel twice and demand equal bits"},
     "html": {"metavar": "FILE", "help": "write a report as one self-contained page"},
+    "json": {"metavar": "FILE", "help": "write every result, for `opspec compare`"},
 }

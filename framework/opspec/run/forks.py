@@ -37,20 +37,21 @@ class _Ended:
 
     case: int
     dtype: str
+    ops: Sequence[str]
     outcomes: list[Outcome] | None = None
     error: OpspecError | tuple[str, str, str] | None = None  # or a name, a text and a traceback
 
     @classmethod
     def of(cls, case: int, job: Job) -> "_Ended":
         if not (error := job.outcomes.exception()):
-            return cls(case, job.dtype, job.outcomes.result())
+            return cls(case, job.dtype, job.ops, job.outcomes.result())
         if type(error).__module__ == OpspecError.__module__ and isinstance(error, OpspecError):
-            return cls(case, job.dtype, error=error)
+            return cls(case, job.dtype, job.ops, error=error)
         trace = "".join(traceback.format_exception(error)).rstrip()
-        return cls(case, job.dtype, error=(type(error).__name__, str(error), trace))
+        return cls(case, job.dtype, job.ops, error=(type(error).__name__, str(error), trace))
 
     def settle(self, job: Job) -> None:
-        job.dtype = self.dtype
+        job.dtype, job.ops = self.dtype, self.ops
         if self.error is None:
             job.outcomes.set_result(self.outcomes or [])
         elif isinstance(self.error, OpspecError):

@@ -28,6 +28,7 @@ class Job:
     targets: Sequence[Target]
     outcomes: Future[list[Outcome]] = field(default_factory=Future)
     dtype: str = ""  # of the first output, once the case is traced
+    ops: Sequence[str] = ()
 
 
 class Work:
@@ -59,7 +60,7 @@ class Work:
         for job in jobs:
             with _failing(job):
                 prepared[job] = trial = Trial(job.case, job.targets, self.options)
-                job.dtype = trial.dtype
+                job.dtype, job.ops = trial.dtype, trial.ops
         if together or len(jobs) > 1:
             for target in dict.fromkeys(target for job in prepared for target in job.targets):
                 self._compile_together(target, prepared)

@@ -36,6 +36,7 @@ class Outcome:
     seconds: float = field(default=0.0, compare=False)
     # The file and line of each known-failure entry that bears on it.
     entries: tuple[tuple[str, int], ...] = field(default=(), repr=False)
+    is_intermittent: bool = field(default=False, repr=False)  # as a known failure
     data_set: str = GIVEN  # that which it failed on
     # Each data set's own outcome, if several ran.
     _parts: tuple["Outcome", ...] = field(default=(), repr=False, compare=False)

@@ -13,6 +13,7 @@ from opspec.backends.registry import kinds
 from opspec.base.models import Model
 from opspec.errors import SpecError
 from opspec.run.discovery import whole_path
+from opspec.run.flag_sweeps import Value, checked_sweep
 from opspec.spec.document import Entry, validated
 from opspec.spec.schema import Allowed, Tolerances
 from opspec_lowering.graph import Location
@@ -29,6 +30,7 @@ def _stage_fusion(name: str) -> str:
 class TargetSettings(Model):
     base: str | None = None  # a built-in target to start from
     flags: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
+    sweep: Annotated[dict[str, list[Value]], AfterValidator(checked_sweep)] = {}  # noqa: RUF012
     device: str | None = None
     fusions: list[Annotated[str, AfterValidator(_stage_fusion)]] | None = None
     allow: Allowed = []  # noqa: RUF012

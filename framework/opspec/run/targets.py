@@ -7,21 +7,36 @@ from collections.abc import Sequence
 from opspec.backends.protocol import Backend, Request, Target, Via
 from opspec.backends.registry import DEFAULT_KIND, backend_of, kinds
 from opspec.errors import OpspecError
+from opspec.run.flag_sweeps import Combination, combinations, flags_of
 from opspec.run.settings import Settings, TargetSettings
 from opspec_lowering.graph.errors import suggestion
 
 
 def target_names(names: Sequence[str], settings: Settings) -> list[str]:
     """Each of `names` may be a list with commas. Needs no compiler and no device."""
-    own = {name.lower(): name for name in settings.targets}
+    swept = swept_targets(settings)
+    own = {name.lower(): name for name in (*swept, *settings.targets)}
     words = filter(None, (part.strip().lower() for name in names for part in name.split(",")))
     found = [own.get(word, word) for word in dict.fromkeys(words)]
     if not found:
         raise OpspecError(f"--target needs a name: {', '.join([*kinds(), *settings.targets])}")
     for name in found:
-        if name not in settings.targets:
-            _parts(name, list(settings.targets))
-    return found
+        if name.lower() not in own:
+            _parts(name, list(own.values()))
+    members = ([each for each in swept if swept[each][0] == name] or [name] for name in found)
+    return list(dict.fromkeys(each for names in members for each in names))
+
+
+def swept_targets(settings: Settings) -> dict[str, tuple[str, Combination]]:
+    """By name, each target that a `sweep` gives: the one that has the sweep, and its values."""
+    swept = {
+        member: (name, combination)
+        for name, own in settings.targets.items()
+        for member, combination in combinations(name, own.sweep).items()
+    }
+    if taken := set(map(str.lower, swept)) & set(map(str.lower, settings.targets)):
+        raise OpspecError(f"the target '{min(taken)}' has the name of one that a sweep gives")
+    return swept
 
 
 def resolve_targets(
@@ -32,11 +47,29 @@ def resolve_targets(
     via: Via = "linalg",
 ) -> list[Target]:
     """With no names, the default. Raises OpspecError for a target on which no case could run."""
+    swept, targets = swept_targets(settings), []
     chosen = target_names(names or [DEFAULT_KIND], settings)
-    targets = [_resolved(name, settings.targets.get(name), flags, iree, via) for name in chosen]
+    for name in chosen:
+        if name not in swept:
+            targets.append(_resolved(name, settings.targets.get(name), flags, iree, via))
+            continue
+        family, values = swept[name]
+        own = _with_values(family, settings.targets[family], values, flags)
+        target = _resolved(name, own, flags, iree, via)
+        targets.append(dataclasses.replace(target, family=family, sweep=values))
     if via != "linalg" and not any(each.backend.release_option == "iree" for each in targets):
         raise OpspecError(f"--via is for IREE's targets, and has no effect on {', '.join(chosen)}")
     return targets
+
+
+def _with_values(
+    name: str, own: TargetSettings, values: Combination, flags: Sequence[str]
+) -> TargetSettings:
+    fixed = {flag.partition("=")[0].lstrip("-") for flag in (*own.flags, *flags)}
+    if both := [flag for flag in own.sweep if flag.lstrip("-") in fixed]:
+        raise OpspecError(f"{name} sweeps {both[0]}, so neither its flags nor --flag may set it")
+    base = own.base or (name if name in kinds() else None)
+    return own.model_copy(update={"base": base, "flags": [*own.flags, *flags_of(values)]})
 
 
 def _resolved(
@@ -64,6 +97,7 @@ def _base(name: str, own: TargetSettings | None) -> tuple[str, str, str | None]:
 
 
 def backend_named(name: str, settings: Settings) -> type[Backend]:
+    name, _ = swept_targets(settings).get(name, (name, ()))
     return backend_of(_base(name, settings.targets.get(name))[0] or DEFAULT_KIND)
 
 

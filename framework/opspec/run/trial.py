@@ -73,6 +73,7 @@ class Trial:
         self.derive: Derive = derive
         self.memory = 0
         self.dtype = ""
+        self.ops: list[str] = []
         self._options = options
         self.settled = self._trace()
 
@@ -82,6 +83,7 @@ class Trial:
         except SpecError as error:
             return rejection(self.case, error)
         self.dtype = next(iter(self.program.graph.outputs.values())).type.dtype.name
+        self.ops = sorted({node.op for node in self.program.graph.nodes})
         if settled := rejection(self.case, None):
             return settled
         needed, limit = memory_needed(self.program), self._options.max_memory

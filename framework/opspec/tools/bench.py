@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +17,7 @@ from opspec_lowering.graph import Graph, Node
 from opspec_lowering.graph.subgraphs import runs
 
 _SAMPLES = 9
+_MORE_TRIES = 3
 
 
 class Timing(pydantic.BaseModel):
@@ -29,10 +31,6 @@ class Timing(pydantic.BaseModel):
     bytes: int  # of inputs, constants and outputs
 
     @property
-    def key(self) -> tuple[str, str, str]:
-        return Path(self.spec).name, self.case, self.target
-
-    @property
     def rate(self) -> str:
         amount, unit = (self.flops, "GFLOP/s") if self.flops else (self.bytes, "GB/s")
         return f"{amount / self.seconds / 1e9:,.2f} {unit}"
@@ -40,7 +38,12 @@ class Timing(pydantic.BaseModel):
     def change_from(self, earlier: "Timing") -> tuple[float, bool]:
         """The time over the earlier one, and whether that is beyond both runs' noise."""
         ratio = self.seconds / earlier.seconds
-        return ratio, abs(math.log(ratio)) > max(2 * (self.spread + earlier.spread), 0.05)
+        return ratio, abs(math.log(ratio)) > max(self.spread + earlier.spread, 0.05)
+
+    def is_slower(self, earlier: "Timing", limit: float) -> bool:
+        """By more than this share, and than the noise."""
+        ratio, is_beyond_noise = self.change_from(earlier)
+        return ratio > 1 + limit and is_beyond_noise
 
 
 class Timings(pydantic.BaseModel):
@@ -48,6 +51,13 @@ class Timings(pydantic.BaseModel):
     version: Literal[1] = 1
     iree: str
     results: list[Timing]
+
+    def find(self, spec: str, case: str, target: str) -> Timing | None:
+        """By the spec's path or, since the run may have started elsewhere, by a name of its own."""
+        alike = [each for each in self.results if each.case == case and each.target == target]
+        named = [each for each in alike if Path(each.spec).name == Path(spec).name]
+        exact = [each for each in named if each.spec == spec] or named
+        return exact[0] if len(exact) == 1 else None
 
 
 def read_timings(path: Path) -> Timings:
@@ -80,6 +90,15 @@ def measure(case: SweptCase, target: Target, runner: Runner, seconds: float) -> 
             r.type.nbytes for r in (*graph.inputs, *graph.constants, *graph.outputs.values())
         ),
     )
+
+
+def best_of(measured: Callable[[], Timing], earlier: Timing, limit: float) -> Timing:
+    """Other work only ever adds to a time, so one that looks too slow is taken again."""
+    timings = [measured()]
+    while len(timings) <= _MORE_TRIES and timings[-1].seconds > earlier.seconds * (1 + limit):
+        timings.append(measured())
+    fastest = min(timings, key=lambda each: each.seconds)
+    return fastest.model_copy(update={"spread": min(each.spread for each in timings)})
 
 
 def flops(graph: Graph) -> int:

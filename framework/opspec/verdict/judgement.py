@@ -22,6 +22,7 @@ class HeatMap:
     """An output's use of its tolerance: the worst over its leading axes, shrunk to a few cells."""
 
     title: str
+    axes: str  # which of them it shows, in words
     cells: list[list[float]]
 
 
@@ -118,14 +119,30 @@ def refused(why: str) -> Verdict:
 
 def _heat_map(comparison: Comparison) -> HeatMap:
     expectation = comparison.expectation
-    usage = np.atleast_2d(np.fmin(comparison.usage, 1e9))
-    layout = expectation.layout
-    if "H" in layout and "W" in layout:
-        usage = np.moveaxis(usage, [layout.index("H"), layout.index("W")], [-2, -1])
-    plane = usage.reshape(-1, *usage.shape[-2:]).max(0)
-    for axis, extent in enumerate(plane.shape):
-        plane = np.maximum.reduceat(plane, range(0, extent, -(-extent // _MAP_SIDE)), axis)
+    usage, layout = np.fmin(comparison.usage, 1e9), expectation.layout
+    is_image = "H" in layout and "W" in layout
+    shown = [layout.index("H"), layout.index("W")] if is_image else list(range(usage.ndim))[-2:]
+    hidden = [axis for axis in range(usage.ndim) if axis not in shown]
+    plane = np.atleast_2d(usage.transpose(*hidden, *shown).max(tuple(range(len(hidden)))))
+    steps = [-(-extent // _MAP_SIDE) for extent in plane.shape]
+    for axis, step in enumerate(steps):
+        plane = np.maximum.reduceat(plane, range(0, plane.shape[axis], step), axis)
     return HeatMap(
         f"{expectation.name} {expectation.type}",
+        _axes_text(usage.shape, layout, shown, steps),
         (np.ceil(plane * 100.0) / 100).astype(float).round(2).tolist(),
     )
+
+
+def _axes_text(shape: Sequence[int], layout: str, shown: list[int], steps: list[int]) -> str:
+    def named(axis: int) -> str:
+        return f"axis {axis}" + f" ({layout[axis : axis + 1]})" * (axis < len(layout))
+
+    drawn = zip(("Across", "Down"), reversed(shown), reversed(steps), strict=False)
+    parts = [
+        f"{way}: {named(axis)}, 0 to {shape[axis] - 1:,}" + f", {step:,} to a cell" * (step > 1)
+        for way, axis, step in drawn
+    ][::-1]
+    if hidden := [named(axis) for axis in range(len(shape)) if axis not in shown]:
+        parts.append(f"A cell is the worst over {' and '.join(hidden)}")
+    return ". ".join(parts or ["Its one element"]) + "."

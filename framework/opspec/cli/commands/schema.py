@@ -8,11 +8,15 @@ from opspec.spec.schema import SpecKeys
 
 
 @click.command("schema")
-def command() -> None:
-    """Print the JSON Schema of a spec, for editors."""
-    schema = {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        **SpecKeys.model_json_schema(),
-    }
-    schema["anyOf"] = [{"required": ["graph"]}, {"required": ["define"]}]
-    click.echo(json.dumps(schema | {"title": "opspec spec"}, indent=2))
+@click.argument("kind", type=click.Choice(["spec", "results"], False), default="spec")
+def command(kind: str) -> None:
+    """Print the JSON Schema of a spec, for editors, or of what `opspec run --json` writes."""
+    if kind == "results":
+        from opspec.tools.results.format import Results
+
+        schema = Results.model_json_schema()
+    else:
+        schema = SpecKeys.model_json_schema()
+        schema["anyOf"] = [{"required": ["graph"]}, {"required": ["define"]}]
+    draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    click.echo(json.dumps(draft | schema | {"title": f"opspec {kind}"}, indent=2))

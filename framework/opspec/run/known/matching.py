@@ -73,7 +73,11 @@ class KnownFailures:
         if entry:
             places = tuple(dict.fromkeys([entry.place, *places]))  # the one that matched first
             return dataclasses.replace(
-                outcome, status="known_failure", message=entry.reason, entries=places
+                outcome,
+                status="known_failure",
+                message=entry.reason,
+                entries=places,
+                is_intermittent=entry.intermittent,
             )
         note = f"{entries[0].location}: a different failure is known for this case"
         return dataclasses.replace(outcome, message=f"{outcome.message}\n{note}", entries=places)
@@ -106,7 +110,7 @@ def is_on_target(entry: KnownFailure, target: Target) -> bool:
         return False
     if entry.vias and target.via not in entry.vias:
         return False
-    names = (target.name, target.kind, f"{target.kind}:{target.architecture}")
+    names = (target.name, target.kind, f"{target.kind}:{target.architecture}", target.family)
     return any(fnmatchcase(name.lower(), pattern) for name in names for pattern in entry.targets)
 
 

@@ -16,7 +16,7 @@ from opspec.run.known.matching import TEST_NAMES, is_named, meets_conditions, na
 from opspec.run.known.pins import read_line
 from opspec.run.selection import spec_files
 from opspec.run.settings import Settings, settings_by_folder
-from opspec.run.targets import target_names
+from opspec.run.targets import swept_targets, target_names
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import Expression
 from opspec.spec.loading import Case, Spec
@@ -132,7 +132,7 @@ class _Scope:
 
     def _bad_target(self, text: str) -> str:
         base, _, architecture = text.lower().partition(":")
-        names = [*kinds(), *self._settings.targets]
+        names = [*kinds(), *self._settings.targets, *swept_targets(self._settings)]
         if any(mark in base for mark in "*?["):
             fits = any(fnmatchcase(name.lower(), base) for name in names)
             # One star may stand for the colon too.

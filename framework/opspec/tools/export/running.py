@@ -62,6 +62,7 @@ class ExportedCase:
         listed = [entry for entry in compiled.known_failures if is_on_device(entry, device)]
         known, outcome = excused(listed, outcome)
         if known:
+            outcome = dataclasses.replace(outcome, is_intermittent=known.intermittent)
             return dataclasses.replace(outcome, status="known_failure", message=known.reason)
         return outcome
 

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import math
-import re
 import time
 import traceback
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from typing import Self
 
 from opspec.backends.protocol import Target, Task
 from opspec.program.record import Program
+from opspec.run.gist import gist
 from opspec.run.options import Options
 from opspec.run.outcome import Outcome
 from opspec.run.pool import Job, Runner
@@ -21,15 +21,6 @@ from opspec.run.trial import Trial
 from opspec.spec.loading import Case, Spec
 from opspec.spec.writing import spec_text
 from opspec_lowering.linalg.module import Fusion
-
-# What changes in a message as its graph shrinks: places, names, types and numbers.
-_INCIDENTAL = (
-    (r"^.*?:\d+(:\d+)?: (error: )?|^error: ", ""),
-    (r"^(\w+) '\w+':", r"\1:"),
-    (r"(undefined symbol|marked illegal):.*", r"\1"),
-    (r"(tensor|vector|memref|affine_map|array)<.*>|\w*\[.*\]|[%@][\w$]+", "_"),
-    (r"\b(bf16|f8\w+|[fiu]\d+|0x\w+)\b|-?\d+", "_"),
-)
 
 
 class OutOfTime(Exception):
@@ -53,10 +44,7 @@ def symptom_of(outcome: Outcome) -> Symptom | None:
         return None
     if outcome.status in ("wrong_result", "timeout"):
         return Symptom(outcome.status, outcome.stage)
-    lines = outcome.message.splitlines()[: 2 if outcome.status == "crash" else 1]
-    for pattern, replacement in _INCIDENTAL:
-        lines = [re.sub(pattern, replacement, line) for line in lines]
-    return Symptom(outcome.status, outcome.stage, "; ".join(lines)[:160])
+    return Symptom(outcome.status, outcome.stage, gist(outcome.status, outcome.message))
 
 
 def internal_error(error: BaseException) -> Outcome:

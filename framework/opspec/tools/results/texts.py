@@ -1,0 +1,70 @@
+"""A comparison for a terminal, and as Markdown for a CI job's summary."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from opspec.base.markdown import fenced
+from opspec.tools.results.causes import Group
+from opspec.tools.results.changes import Comparison
+from opspec.tools.results.saving import MARKS
+
+# GitHub takes 1 MiB of summary. The HTML page has every test.
+_MOST_GROUPS, _MOST_TESTS, _LONGEST_REPORT = 30, 3, 2000
+
+
+def group_lines(groups: Sequence[Group], most: int) -> list[str]:
+    shown = groups[:most]
+    width = max((len(f"{len(group.results):,}") for group in shown), default=0)
+    lines = [f"  {len(group.results):>{width},}  {_one_line(str(group))}" for group in shown]
+    return lines + [f"  {rest}" for rest in _rest(groups, most)]
+
+
+def as_text(comparison: Comparison) -> str:
+    lines = list(comparison.notes)
+    for section in comparison.sections:
+        lines += ["", f"{section.count:,} {section.name}:"]
+        heads = group_lines(section.groups, _MOST_GROUPS)
+        for head, group in zip(heads, section.groups[:_MOST_GROUPS], strict=False):
+            lines += [head, *(f"        {test}" for test in _tests(group, comparison))]
+        lines += heads[_MOST_GROUPS:]
+    ending = [*comparison.doubts, comparison.totals, comparison.verdict]
+    return "\n".join([*lines, "", *filter(None, ending)]).strip("\n")
+
+
+def as_markdown(comparison: Comparison) -> str:
+    parts = [MARKS["markdown"], f"## {comparison.verdict}", comparison.totals]
+    parts += [f"**Incomplete:** {_code(doubt)}" for doubt in comparison.doubts]
+    parts.append("\n".join(f"- {_code(note)}" for note in comparison.notes))
+    for section in comparison.sections:
+        parts.append(f"### {section.count:,} {section.name}")
+        for group in section.groups[:_MOST_GROUPS]:
+            tests = [f"  - {_code(test)}" for test in _tests(group, comparison)]
+            parts.append("\n".join([f"- **{len(group.results):,}** {_code(str(group))}", *tests]))
+            first = group.results[0]
+            if section.name == "broke" and first.fails:
+                report = "\n".join([first.message[:_LONGEST_REPORT], first.rerun])
+                parts.append(re.sub("(?m)^", "  ", fenced(report.replace("\r", ""), "text")))
+        parts += _rest(section.groups, _MOST_GROUPS)
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _tests(group: Group, comparison: Comparison) -> Iterator[str]:
+    for each in group.results[:_MOST_TESTS]:
+        yield _one_line(": ".join(filter(None, [each.id, comparison.remarks.get(each.id)])))
+    if (more := len(group.results) - _MOST_TESTS) > 0:
+        yield f"and {more:,} more"
+
+
+def _rest(groups: Sequence[Group], most: int) -> Iterator[str]:
+    if rest := groups[most:]:
+        yield f"and {sum(len(group.results) for group in rest):,} in {len(rest):,} smaller groups"
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()
+
+
+def _code(text: str) -> str:
+    """Users' text, which must not be read as Markdown."""
+    ticks = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{ticks} {_one_line(text)} {ticks}"
