@@ -49,9 +49,9 @@ def test_shards_and_workers_give_the_results_of_one_run(quick):
     alike = [[r.model_dump(exclude={"seconds", "run"}) for r in f.results] for f in (one, merged)]
     assert alike[0] == alike[1] and one.runs[0].targets == merged.runs[0].targets
     assert [(each.id, each.status, each.found) for each in one.results] == [
+        ("specs/a.yaml::a[i8-pretended]", "wrong_result", "wrong_result"),
         ("specs/a.yaml::a[i16-pretended]", "passed", "passed"),
         ("specs/a.yaml::a[i32-pretended]", "passed", "passed"),
-        ("specs/a.yaml::a[i8-pretended]", "wrong_result", "wrong_result"),
         ("specs/a.yaml::a[u8-pretended]", "known_failure", "wrong_result"),
         ("specs/bad.yaml::bad", "bad_spec", "bad_spec"),
     ]

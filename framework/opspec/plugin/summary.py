@@ -60,13 +60,13 @@ class Summary:
             if record["status"] in _NOT_RUN:
                 self._skips.append(record["message"])
         elif report.failed:
-            self._others.append((report.nodeid, report.longreprtext))
+            self._others.append((report.nodeid, str(report.longrepr)))
         elif report.skipped and "opspec" in report.keywords and isinstance(report.longrepr, tuple):
             self._skips.append(report.longrepr[2].removeprefix("Skipped: "))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            self._others.append((report.nodeid, report.longreprtext))
+            self._others.append((report.nodeid, str(report.longrepr)))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> Any:
@@ -205,7 +205,7 @@ def _as_reported(record: Record, report: pytest.TestReport) -> Record:
     if report.failed and record["status"] in _NOT_FAILING:
         is_weak = record["status"] == "passed" and record["warnings"]
         shown["status"] = "too_weak" if is_weak else "failed"
-        shown["message"] = report.longreprtext
+        shown["message"] = str(report.longrepr)
     elif not report.failed and record["status"] not in _NOT_FAILING:
         shown["status"] = "known_failure"
         shown["message"] = getattr(report, "wasxfail", "") or "marked as expected to fail"

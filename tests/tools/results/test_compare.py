@@ -71,9 +71,8 @@ def opspec(tmp_path, monkeypatch):
 )
 def test_each_change_has_its_section(then, now, section):
     comparison = compare(*(run_of(OTHER, *filter(None, [each])) for each in (then, now)))
-    assert [(each.name, each.count) for each in comparison.sections] == [(section, 1)] * bool(
-        section
-    )
+    sections = [(each.name, each.count) for each in comparison.sections]
+    assert sections == ([(section, 1)] if section else [])
     assert comparison.exit_status == (section == "broke")
 
 
@@ -178,7 +177,7 @@ def test_shards_and_machines_merge(opspec, tmp_path):
     ("second", "why"),
     [
         (run_of(OTHER, shard=(2, 2), options=["--target=cuda"]), "shard 2/2 is missing"),
-        (run_of(OTHER, shard=(2, 2), ending="cut short: killed"), "shard 2/2: cut short"),
+        (run_of(OTHER, shard=(2, 2), ending="cut short: killed"), "killed (shard 2/2)"),
         (run_of(OTHER, shard=(2, 2), compiler="IREE 3.10.0"), "not parts of one run"),
         (run_of(OTHER, shard=(2, 2), options=["--seed=1"]), "no options and b with --seed=1"),
         (FIRST, "both have a.yaml::a[f32-cpu]"),

@@ -97,7 +97,7 @@ def test_a_heat_map_changes_colour_just_past_the_tolerance():
     ],
 )
 def test_a_heat_map_names_its_axes(shape, cell, axes):
-    case = case_of(f"inputs:\n  x: f32{list(shape)}\ngraph:\n  y: x + x\n")
+    case = case_of(f"inputs:\n  x: f32{list(shape) or ''}\ngraph:\n  y: x + x\n")
     y = np.array(case.expected["y"])
     y.flat[-1] += 1
     (heat_map,) = case.check({"y": y})._heat_maps

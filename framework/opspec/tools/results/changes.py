@@ -127,7 +127,7 @@ def _change(then: Result | None, now: Result) -> tuple[str, str]:
     if then is None:
         return ("broke", "a new test") if now.fails and now.is_red else ("appeared", "")
     was, became = f"was {words(then.status)}", f"{words(then.status)}, now {words(now.status)}"
-    if (then.intermittent and not now.fails) or (now.intermittent and not then.fails):
+    if (then.intermittent and now.found == "passed") or (now.intermittent and not then.fails):
         return "changed", f"{became}; it is listed as intermittent"
     if now.fails and then.fails:
         return _between_failures(then, now)

@@ -1,6 +1,7 @@
 """The file that `--json` writes. `opspec schema results` prints these models."""
 
 import json
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -133,7 +134,7 @@ class Results(_Record):
 
     @classmethod
     def of(cls, runs: list[Run], results: list[Result]) -> Self:
-        ordered = sorted(results, key=lambda each: (each.spec, each.case, each.target, each.name))
+        ordered = sorted(results, key=lambda each: (each.spec, _natural(each.name), each.name))
         return cls(format="opspec-results", version=1, runs=runs, results=ordered)
 
     @pydantic.model_validator(mode="after")
@@ -157,6 +158,11 @@ class Results(_Record):
         head = json.dumps({"format": self.format, "version": self.version, "runs": runs}, indent=1)
         lines = ",\n".join(each.model_dump_json(exclude_defaults=True) for each in self.results)
         return f'{head[:-2]},\n "results": [\n{lines}\n ]\n}}\n'
+
+
+def _natural(name: str) -> str:
+    """Puts N2 before N10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
 def read_results(path: Path) -> Results:

@@ -49,7 +49,7 @@ def gaps(results: Results) -> Iterator[str]:
     """Why there may be failures that these results do not show."""
     for run in results.runs:
         if run.ending:
-            yield f"shard {run.shard[0]}/{run.shard[1]}: {run.ending}" if run.shard else run.ending
+            yield run.ending + (f" (shard {run.shard[0]}/{run.shard[1]})" if run.shard else "")
         elif run.exit_status not in (0, 1):
             yield f"a run ended with status {run.exit_status}"
     shards: dict[tuple[str, int], set[int]] = {}
