@@ -152,7 +152,7 @@ class _Keeper:
         if (case := self._schedule.lost(lane)) is not None:
             why = f"the process that traced, lowered and judged this case {how}"
             outcomes = [Outcome("crash", "spec", why)] * len(self._jobs[case].targets)
-            self._news.append(pickle.dumps([_Ended(case, "", outcomes)]))
+            self._news.append(pickle.dumps([_Ended(case, "", (), outcomes)]))
         if self._schedule.has_more:
             self._start(lane)
 
