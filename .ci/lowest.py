@@ -7,7 +7,9 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
-extras = [line for extra in project["optional-dependencies"].values() for line in extra]
+optional = project["optional-dependencies"]
+del optional["torch"]  # too large to install twice
+extras = [line for extra in optional.values() for line in extra]
 for line in project["dependencies"] + extras:
     requirement = Requirement(line)
     floors = [each.version for each in requirement.specifier if each.operator == ">="]

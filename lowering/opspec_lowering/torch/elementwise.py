@@ -7,15 +7,16 @@ from opspec_lowering.torch.source import Torch, entry
 from opspec_lowering.translation import Value, guards, need
 
 _OF_THE_SAME_NAME = (
-    *("relu", "sigmoid", "reciprocal", "square", "negative", "logical_not"),
+    *("relu", "sigmoid", "reciprocal", "square", "logical_not"),
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "erf"),
-    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "isnan", "isinf", "isfinite"),
-    *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
+    *("sin", "cos", "tan", "isnan", "isinf", "isfinite"),
+    *("sinh", "cosh", "tanh"),
 )
 _UNARY = {
     **{name: f"torch.{name}" for name in _OF_THE_SAME_NAME},
     **{"softsign": "F.softsign", "mish": "F.mish", "hard_swish": "F.hardswish"},
-    **{"invert": "torch.bitwise_not", "barrier": "torch.clone"},
+    **{f"arc{name}": f"torch.a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{"negative": "torch.neg", "invert": "torch.bitwise_not", "barrier": "torch.clone"},
 }
 _OPERATORS = {
     **{"add": "+", "subtract": "-", "multiply": "*"},

@@ -8,20 +8,22 @@ import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 from opspec.backends.emitting import emitted
 from opspec.backends.failure import Failure, Unsupported
 from opspec.backends.iree.diagnostics import Rejected
 from opspec.backends.iree.session import Function, IreeSession, is_batchable
 from opspec.backends.iree.toolchain import Toolchain
-from opspec.backends.protocol import Executable, Resources, Task, Via
+from opspec.backends.protocol import Executable, Resources, Target, Task, Via
 from opspec.backends.torch.backend import packed_constants, script_bytes, script_of
 from opspec.base.cache import Cache, digest_of
 from opspec.program.record import Program
 
 _NEWEST_OPSET = 22  # the front end has neither Attention nor RMSNormalization
-_LEFT_OVER = re.compile(r"failed to legalize operation '(torch\.[\w.]+)'")
+_LEFT_OVER = re.compile(r"failed to legalize operation 'torch\.")
+_OP = re.compile(r'(?:(?<=torch\.operator ")|(?<=name = ")(?=onnx)|(?<== torch\.)(?=aten))[\w.]+')
 _MOST_NOTED = 1 << 20
 _importing = threading.Lock()  # torch.export keeps its state in globals
 
@@ -39,10 +41,20 @@ class FrontEndSession(IreeSession):
             key = self.compiler.key(text, task.target)
             module = self.compiler.alone(key, lambda: text, task.target)
         except Rejected as rejection:
-            if op := _lacking_op(rejection.log):
-                raise Unsupported(f"IREE's front end does not lower this {op}") from None
+            if _LEFT_OVER.search(rejection.log):
+                ops = self._left_over(text, task.target)
+                raise Unsupported(f"IREE's front end does not lower this {ops}") from None
             raise
         return self.function(dataclasses.replace(task, output_buffers=False), module)
+
+    def _left_over(self, text: str, target: Target) -> str:
+        """The error names the first op that is left, which is often a mere constant."""
+        flags = (*target.flags, "--mlir-print-ir-after-failure")
+        try:
+            self.compiler.compile(text, dataclasses.replace(target, flags=flags))
+        except Rejected as rejection:
+            return ", ".join(dict.fromkeys(_OP.findall(rejection.log))) or "op"
+        return "op"
 
     def compile_together(self, tasks: Sequence[Task]) -> list[Executable | None]:
         keys, texts = {}, {}
@@ -92,13 +104,6 @@ def _standing_alone(module: str, suffix: str) -> str:
     return function + "\n" + re.sub(r'(?m)(?<=^      )\S.*?(?=: "0x)', renamed, constants)
 
 
-def _lacking_op(log: str) -> str:
-    """The op that the front end has no lowering for, if that is why a compile failed."""
-    found = _LEFT_OVER.search(log)
-    named = re.search(r'name = "(onnx\.\w+)"|torch\.operator "([\w.]+)"', log)
-    return "" if not found else (named[1] or named[2]) if named else found[1]
-
-
 def _from_onnx(program: Program) -> tuple[bytes, Callable[[], str]]:
     import onnx
     from iree.compiler import ir
@@ -137,8 +142,23 @@ def _from_torch(program: Program) -> tuple[bytes, Callable[[], str]]:
         module = module_of(script.source, packed_constants(script), "cpu")
         exported = torch.export.export(module, examples, dynamic_shapes=dynamic)
         importer = FxImporter()
-        importer.import_frozen_program(exported.run_decompositions({}))
+        importer.import_frozen_program(exported.run_decompositions(_decompositions()))
         importer.module_op.verify()
         return str(importer.module_op.get_asm(assume_verified=True))
 
     return script_bytes(script, program), make
+
+
+@cache
+def _decompositions() -> dict[Any, Any]:
+    """PyTorch's own, for the ops that the front end has no name for."""
+    import torch
+    from iree.compiler import ir
+
+    context = ir.Context()
+    context.load_all_available_dialects()
+    table = torch.export.default_decompositions()
+    names = {op: f"torch.{op}".removesuffix(".default") for op in table.keys()}  # noqa: SIM118
+    return {
+        op: table[op] for op, name in names.items() if not context.is_registered_operation(name)
+    }
