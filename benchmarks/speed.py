@@ -71,13 +71,21 @@ tolerance: {f32: {scale: 0}}
 class Cost:
     seconds: float
     peak_bytes: int
+    cpu_seconds: float
 
 
-def write_suite(folder: Path, cases: int) -> list[Path]:
+def cpu_seconds() -> float:
+    """Of the children that have ended, and of theirs."""
+    return sum(os.times()[2:4])
+
+
+def write_suite(folder: Path, cases: int, dynamic: bool = False) -> list[Path]:
     pairs = [[m, n] for m in range(4, 29) for n in range(5, 35, 3)]
     chosen = [pairs[n * len(pairs) * 20 // cases] for n in range(cases // 20)]
     (folder / "specs").mkdir(parents=True)
     for name, (sweep, inputs, expression) in FAMILIES.items():
+        if dynamic:
+            inputs = re.sub(r"\b[MN]\b", r"dynamic(\g<0>)", inputs)
         text = f"sweep:\n  {sweep}\n  M, N: {chosen}\ninputs: {inputs}\ngraph:\n  y: {expression}\n"
         (folder / "specs" / f"{name}.yaml").write_text(text)
     return sorted((folder / "specs").iterdir())
@@ -99,7 +107,7 @@ def pytest_run(
 ) -> Cost:
     environment = os.environ | {"OPSPEC_CACHE_DIR": str(folder / "cache")}
     with tempfile.TemporaryFile("w+") as log:
-        start, peak = time.perf_counter(), 0
+        start, worked, peak = time.perf_counter(), cpu_seconds(), 0
         command = [sys.executable, "-m", "pytest", "-q", *options]
         child = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
         while memory and child.poll() is None:
@@ -111,7 +119,7 @@ def pytest_run(
         output = log.read()
     if not re.search(rf"^{passes} {ending}", output, re.MULTILINE):
         sys.exit(f"expected {passes} {ending}:\n{output[-3000:]}")
-    return Cost(seconds, peak)
+    return Cost(seconds, peak, cpu_seconds() - worked)
 
 
 def stock_tools(folder: Path, specs: Sequence[Path], target_name: str, step: int) -> float:
@@ -162,24 +170,25 @@ def stock(folder: Path, given: argparse.Namespace) -> None:
         print(f"  warm with 2 jobs: {two:.2f} s; {cores()} jobs are {two / again:.1f}x faster")
 
 
-def command_seconds(checkout: Path, *arguments: str) -> float:
-    """`opspec` as that checkout has it, run in its root."""
+def command_seconds(checkout: Path, *arguments: str) -> tuple[float, float]:
+    """The wall time and the CPU time of `opspec` as that checkout has it, run in its root."""
     sources = [checkout / "framework", checkout / "lowering", os.environ.get("PYTHONPATH", "")]
     changes = {"PYTHONPATH": os.pathsep.join(map(str, sources))}
-    start = time.perf_counter()
+    start, worked = time.perf_counter(), cpu_seconds()
     command = [sys.executable, "-m", "opspec", *arguments]
     done = subprocess.run(command, cwd=checkout, env=os.environ | changes, capture_output=True)
     if done.returncode:
         sys.exit(f"opspec {' '.join(arguments)} failed in {checkout}:\n{done.stdout[-3000:]!r}")
-    return time.perf_counter() - start
+    return time.perf_counter() - start, cpu_seconds() - worked
 
 
 def against(given: argparse.Namespace, repeats: int, *arguments: str) -> str:
     """This checkout and the other in turn, after a run of each that fills the usual cache."""
     sides = [ROOT, given.against.absolute()]
     pairs = [[command_seconds(side, *arguments) for side in sides] for _ in range(repeats + 1)]
-    ours, theirs = map(statistics.median, zip(*pairs[1:], strict=True))
-    return f"{ours:.2f} s against {theirs:.2f} s, {ours / theirs:.2f}x the time"
+    ours, theirs = np.median(pairs[1:], axis=0)
+    kinds = zip(("wall", "CPU"), ours, theirs, strict=True)
+    return "; ".join(f"{kind} {a:.2f} s against {b:.2f} s, {a / b:.2f}x" for kind, a, b in kinds)
 
 
 def small(folder: Path, given: argparse.Namespace) -> None:
@@ -191,7 +200,7 @@ def small(folder: Path, given: argparse.Namespace) -> None:
 
 def shipped(folder: Path, given: argparse.Namespace) -> None:
     """Needs --against. Each checkout runs its own specs."""
-    run = "run", "specs", "-q", f"--target={given.target}"
+    run = "run", "specs", "-q", f"--target={given.target}", f"--shard=1/{given.every}"
     print("a warm run of the shipped specs:", against(given, given.repeats, *run))
 
 
@@ -217,13 +226,14 @@ def reference(folder: Path, given: argparse.Namespace) -> None:
 def scale(folder: Path, given: argparse.Namespace) -> None:
     costs = []
     for cases in (500, 5000):
-        write_suite(folder / str(cases), cases)
+        write_suite(folder / str(cases), cases, given.dynamic)
         costs.append(
             pytest_run(folder / str(cases), cases, f"--opspec-target={given.target}", memory=True)
         )
         print(f"{cases} cases: {costs[-1].seconds:.1f} s, {costs[-1].peak_bytes >> 20} MiB")
     few, many = costs
     print(f"  {many.seconds / few.seconds:.1f}x the time")
+    print(f"  {many.cpu_seconds / few.cpu_seconds:.1f}x the CPU time")
     print(f"  {many.peak_bytes / few.peak_bytes:.2f}x the peak memory")
 
 
@@ -257,9 +267,8 @@ def listed(folder: Path, given: argparse.Namespace) -> None:
     (folder / "wrong.opspec.yaml").write_text(WRONG.replace("SIZES", str(list(range(1000)))))
 
     def seconds(ending: str) -> float:
-        before = sum(os.times()[2:4])  # the CPU time of children
-        pytest_run(folder, 1000, f"--opspec-target={given.target}", ending=ending)
-        return sum(os.times()[2:4]) - before
+        option = f"--opspec-target={given.target}"
+        return pytest_run(folder, 1000, option, ending=ending).cpu_seconds
 
     seconds("failed")  # fills the cache
     unlisted = seconds("failed")
@@ -279,8 +288,11 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; all by default")
     parser.add_argument("--target", default="cpu")
     parser.add_argument("--cases", type=int, default=500, help="for `stock`: a multiple of 20")
-    parser.add_argument("--every", type=int, default=1, help="stock tools get one case in so many")
+    parser.add_argument(
+        "--every", type=int, default=1, help="one case in so many, for stock tools and `shipped`"
+    )
     parser.add_argument("--repeats", type=int, default=3, help="of each warm run")
+    parser.add_argument("--dynamic", action="store_true", help="for `scale`: cases share modules")
     parser.add_argument("--against", type=Path, help="a checkout of another release")
     given = parser.parse_args()
     chosen = [parts[name] for name in given.parts] or [*alone, *(paired if given.against else ())]

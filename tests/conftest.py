@@ -1,4 +1,5 @@
-import iree.compiler.ir  # noqa: F401 (pytester unloads what a test imports, which MLIR cannot bear)
+import sys
+
 import pytest
 from hypothesis import settings
 
@@ -10,9 +11,19 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def project(pytester):
+def reloaded():
+    """Modules to put back once pytester has unloaded them: MLIR cannot be imported twice."""
+    yield (modules := {})
+    sys.modules.update(modules)
+
+
+@pytest.fixture
+def project(reloaded, pytester):
     """An empty folder to work in, with `write(name, text)` and `opspec(*arguments)`."""
-    return Project(pytester)
+    yield Project(pytester)
+    for name, module in list(sys.modules.items()):
+        if not str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(pytester.path)):
+            reloaded[name] = module
 
 
 @pytest.fixture(scope="session")

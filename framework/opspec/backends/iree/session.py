@@ -13,6 +13,7 @@ from opspec.backends.protocol import Executable, Resources, Session, Target, Tas
 from opspec.base.cache import Module, digest_of
 from opspec.program import fingerprint
 from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.graph.subgraphs import bodies
 from opspec_lowering.linalg.style import Style
 
 # Past these, a case's own compile time outweighs the fixed cost that a batch would share.
@@ -131,5 +132,7 @@ def is_batchable(task: Task) -> bool:
     if task.program.mlir_file or task.program.graph.in_place:
         return False
     graph = task.program.graph
+    if any(map(bodies, graph.nodes)):  # inside a branch of ours, its own may get other dispatches
+        return False
     constant_bytes = sum(ref.type.nbytes for ref in graph.constants)
     return constant_bytes <= _BATCHABLE_CONSTANT_BYTES and len(graph.nodes) <= _BATCHABLE_NODES
