@@ -7,7 +7,7 @@ import pytest
 import opspec
 from gradient_checks import disagreement_with_differences, with_gradients
 from opspec.program.rewrites import CALLABLE
-from opspec.program.rewrites.gradients.backward import RULES
+from opspec.program.rewrites.gradients.backward import rules
 from opspec.spec.writing import spec_text
 from opspec.tools.fuzz.graphs import _Draft
 from opspec_lowering.graph.dtypes import F64
@@ -25,7 +25,7 @@ def drawn(op):
             yield program
 
 
-@pytest.mark.parametrize("op", sorted({*RULES, "gru"} - {"quantize_linear", "dequantize_linear"}))
+@pytest.mark.parametrize("op", sorted({*rules(), "gru"} - {"quantize_linear", "dequantize_linear"}))
 def test_each_rule_agrees_with_finite_differences(op, tmp_path):
     programs = drawn(op)
     for _ in range(2 if len(CALLABLE[op].parameters) > 3 else 1):
@@ -69,8 +69,8 @@ def test_awkward_arguments(expression, shapes):
 
 
 def test_the_differences_show_a_rule_that_is_a_thousandth_off(monkeypatch):
-    wrong = dataclasses.replace(RULES["negative"], function=lambda ops, dz, z: {"x": dz * -1.001})
-    monkeypatch.setitem(RULES, "negative", wrong)
+    wrong = dataclasses.replace(rules()["negative"], function=lambda ops, dz, z: {"x": dz * -1.001})
+    monkeypatch.setitem(rules(), "negative", wrong)
     assert disagreement_with_differences(graph("-x", x="f64[5]"))
 
 

@@ -11,7 +11,7 @@ from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.record import Program
 from opspec.program.rewrites import CALLABLE
-from opspec.program.rewrites.gradients.backward import RULES
+from opspec.program.rewrites.gradients.backward import rules
 from opspec.program.rewrites.registry import BuiltInOps, is_built_in, listed
 from opspec.program.rounding import nearest
 from opspec.program.symbols import ref_of
@@ -107,7 +107,7 @@ class _Draft:
     def grow(self, op: Op, attempts: int) -> bool:
         x, is_composite = None, op.name in COMPOSITES and (is_built_in(op) or op.name not in OPS)
         if is_composite and op.name == "grad" and not self.nodes:
-            for name in self._random.sample(sorted(RULES), self._random.choice((1, 2, 3))):
+            for name in self._random.sample(sorted(rules()), self._random.choice((1, 2, 3))):
                 self.grow(OPS[name], attempts // 4)
         if self.nodes and self._random.random() < 0.95:
             chains = self._random.random() < 0.8

@@ -1,17 +1,7 @@
-"""`grad`: the backward graph, from a rule for each op. Importing a family registers its rules."""
+"""`grad`: the backward graph, from a rule for each op."""
 
 from typing import Annotated
 
-from opspec.program.rewrites.gradients import (  # noqa: F401
-    control,
-    convolution,
-    elementwise,
-    indexing,
-    movement,
-    norms,
-    products,
-    reductions,
-)
 from opspec.program.rewrites.gradients.backward import converted, pulled_back, zeros_like
 from opspec.program.rewrites.registry import BuiltInOps, Given, Term, listed, rewrite, type_of
 from opspec.program.symbols import ref_of

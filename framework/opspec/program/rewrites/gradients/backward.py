@@ -5,9 +5,13 @@ the node's arguments that it knows. It gives each float operand's gradient by pa
 zero. A gradient may be in any float dtype, and in any shape that broadcasts with its operand's.
 """
 
+import importlib
 import inspect
+import pkgutil
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from opspec.program.rewrites.registry import (
@@ -38,7 +42,15 @@ class Rule:
     is_forward: bool  # it writes the op itself in simpler ones, and has no dz and z
 
 
-RULES: dict[str, Rule] = {}
+_RULES: dict[str, Rule] = {}
+
+
+@cache
+def rules() -> dict[str, Rule]:
+    """By op. The families are imported here, since most specs take no gradient."""
+    for family in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        importlib.import_module(f"{__package__}.{family.name}")
+    return _RULES
 
 
 def rule(
@@ -48,7 +60,7 @@ def rule(
 
     def register(function: Function) -> Function:
         for name in names or [function.__name__.rstrip("_")]:
-            RULES[name] = Rule(function, wide, numbers, forward)
+            _RULES[name] = Rule(function, wide, numbers, forward)
         return function
 
     return register
@@ -97,9 +109,9 @@ def differentiated(
 def _operand_gradients(
     ops: BuiltInOps, node: Node, totals: Mapping[str, Term], active: Collection[str]
 ) -> Iterable[tuple[Ref, Term]]:
-    if node.op not in RULES or not is_built_in(OPS[node.op]):
+    if node.op not in rules() or not is_built_in(OPS[node.op]):
         raise no_rule(node)
-    found = _applied(ops, RULES[node.op], node, totals, active)
+    found = _applied(ops, rules()[node.op], node, totals, active)
     for name, argument in node.arguments.items():
         for position, x in enumerate(listed(argument)):
             if isinstance(x, Ref) and x.name in active:
