@@ -12,6 +12,7 @@ from opspec.tools.reduce.editing import reference_values
 from opspec.tools.reduce.examiner import Setup, symptom_of
 from opspec.tools.reduce.search import Reduction
 from opspec_lowering.graph.extents import is_dynamic
+from opspec_lowering.graph.subgraphs import runs
 from support import ROOT, program_of
 
 BURIED = (ROOT / "specs/regressions/reversed_slice_buried.yaml").read_text()
@@ -199,3 +200,25 @@ def test_a_symptom_ignores_places_types_and_numbers():
     assert one == rejected("<stdin>:1:1: error: 'tensor.pad' op size -1 of 'tensor<f32>' is odd")
     assert one != rejected("a.yaml:3:9: error: 'tensor.cast' op size 12 of 'tensor<f32>' is odd")
     assert one != symptom_of(WRONG)
+
+
+LOOPED = """
+define:
+  step(h, x, w):
+    next: tanh(flip(h @ w) + x)
+    both: "[next, next * 2]"
+inputs: {h: 'f32[3, 8]', x: 'f32[6, 3, 8]', w: 'f32[8, 8]'}
+graph:
+  last, every: scan(step, h, x, args=w)
+"""
+
+
+def test_a_fault_inside_a_body_is_reduced_to_its_node(reduced):
+    reduction = reduced(LOOPED, lambda p, _: any(n.op == "flip" for n, _ in runs(p.graph.nodes)))
+    assert [node.op for node in reduction.best.graph.nodes] == ["flip"]
+
+
+def test_a_fault_of_the_loop_itself_keeps_a_loop_with_nothing_in_it(reduced):
+    (loop,) = reduced(LOOPED, lambda program, _: nodes(program, "scan")).best.graph.nodes
+    assert loop.arguments["body"].nodes == ()
+    assert all(x.type.size == 1 for x in loop.operands)
