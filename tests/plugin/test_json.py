@@ -80,6 +80,12 @@ def test_a_run_that_is_stopped_leaves_no_results_that_seem_whole(quick, signal):
     assert ended.status == 2 and "new.json: cut short" in ended.output
 
 
+def test_the_results_agree_with_a_status_that_the_page_has_changed(quick):
+    quick.write("specs/a.yaml", REJECTED)
+    assert quick.opspec("run", "--json=a.json", "--html=/dev/full").status == 4
+    assert read_results(quick.path / "a.json").runs[0].exit_status == 4
+
+
 def test_a_file_that_is_no_report_is_left_alone(quick):
     spec = quick.write("specs/a.yaml", REJECTED)
     ended = quick.opspec("run", "--json", "specs/a.yaml")

@@ -41,11 +41,14 @@ class Summary:
     def pytest_sessionstart(self) -> None:
         """If this run is killed, the last one's results must not be taken for its own."""
         path = reports.report_paths(self._config).get("json")
-        if not path or request.only_lists(self._config) or path.is_relative_to("/dev"):
+        if not path or request.only_lists(self._config):
             return
         from opspec.base import files
         from opspec.errors import OpspecError
+        from opspec.tools.results.saving import is_stream
 
+        if is_stream(path):
+            return
         try:
             unfinished = Ending(2, "cut short", "it was killed, or is still running")
             files.write_file(path, self._results(unfinished).text())
@@ -145,7 +148,7 @@ class Summary:
         notes = self._unchosen()
         return results_of(self._config, self._started, ending, reported, self._others, notes)
 
-    def _write_reports(self, session: pytest.Session) -> None:
+    def _write_reports(self, session: pytest.Session, unwritable: str = "") -> None:
         if not (paths := reports.report_paths(self._config)):
             return
         from opspec.base import files
@@ -153,16 +156,17 @@ class Summary:
         from opspec.tools.results.page import run_page
 
         results = self._results(self._ending)
-        for kind, path in paths.items():
+        for kind, path in (pair for pair in paths.items() if pair[0] != unwritable):
             try:
                 files.write_file(path, results.text() if kind == "json" else run_page(results))
                 self._written[kind] = f"{'results' if kind == 'json' else 'report'}: {path}"
             except OpspecError as error:
-                self._written[kind] = str(error) * bool(self._ending.status)
                 if not self._ending.status:
                     session.exitstatus = status = pytest.ExitCode.USAGE_ERROR
                     self._ending = Ending(status, "no report", str(error))
-                    results = self._results(self._ending)
+                    self._write_reports(session, kind)  # the other must agree with the status
+                    return
+                self._written[kind] = str(error)
 
     def _causes(self) -> list[str]:
         """One failure needs no grouping, but a sweep's does need its flags."""

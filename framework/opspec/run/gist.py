@@ -2,6 +2,7 @@
 
 import re
 
+_LONGEST = 1000  # the patterns take quadratic time
 _PLACE = r"^.*?:\d+(:\d+)?: (error: )?|^error: "
 _NODE = r"^(\w+) '\w+':"
 _PARTICULARS = (
@@ -13,7 +14,7 @@ _PARTICULARS = (
 
 def headline(status: str, message: str) -> list[str]:
     """The lines that say what happened, less where."""
-    lines = message.splitlines()[: 2 if status == "crash" else 1]
+    lines = [line[:_LONGEST] for line in message.splitlines()[: 2 if status == "crash" else 1]]
     return [re.sub(_NODE, r"\1:", re.sub(_PLACE, "", line)) for line in lines]
 
 

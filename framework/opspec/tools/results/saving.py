@@ -12,11 +12,16 @@ MARKS = {
 }
 
 
+def is_stream(path: Path) -> bool:
+    """Such as a pipe, or /dev/stdout, which may lead to a log file."""
+    return path.parent in (Path("/dev"), Path("/dev/fd")) or (path.exists() and not path.is_file())
+
+
 def require_replaceable(path: Path, kind: str, option: str) -> None:
     if path.is_dir():
         raise OpspecError(f"{option} takes the name of a file, and {path} is a folder")
     is_page = kind == "html" and path.suffix.lower() in (".html", ".htm")
-    if is_page or not path.is_file() or path.is_relative_to("/dev"):  # /dev/stdout may be a log
+    if is_page or is_stream(path) or not path.exists():
         return
     with path.open("rb") as file:
         start = file.read(2048)
