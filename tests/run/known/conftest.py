@@ -17,7 +17,7 @@ from opspec.run.known.excuses import attempts_of
 from opspec.run.known.matching import KnownFailures
 from opspec.run.outcome import Outcome
 from opspec.run.selection import spec_files
-from opspec.spec.loading import Spec
+from opspec.spec.loading import ParsedSpec
 
 SPEC = """
 sweep: {T: [f32, f16], N: [1, 2, 3]}
@@ -62,7 +62,7 @@ class Suite:
         flags = tuple(word.removeprefix("--flag=") for word in options if "--flag=" in word)
         options = [*options, *[f"--level={level}"] * bool(level)]
         known, outcomes, records = KnownFailures(iree, fusion), {}, []
-        cases = [c for path in spec_files([Path()]) for c in Spec(path).cases(level, seed)]
+        cases = [c for path in spec_files([Path()]) for c in ParsedSpec(path).cases(level, seed)]
         for case, name in ((case, name) for case in cases for name in targets):
             test = case.id_on(name)
             if not (chosen := status(test) if callable(status) else status):

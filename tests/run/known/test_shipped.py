@@ -9,7 +9,7 @@ from opspec.run.known.excuses import is_for_inconclusive
 from opspec.run.known.mistakes import Proofreader
 from opspec.run.options import Options
 from opspec.run.pool import Runner
-from opspec.spec.loading import Spec
+from opspec.spec.loading import ParsedSpec
 from support import ROOT, needs_device, target_named
 
 ENTRIES = [e for path in (ROOT / "specs").rglob(FILE_NAME) for e in read_entries(path)]
@@ -38,7 +38,7 @@ def test_every_wrong_result_is_pinned():
     ],
 )
 def test_a_second_fault_is_red(tmp_path, spec, case, target, edit):
-    (case,) = (c for c in Spec(ROOT / f"specs/{spec}.yaml").cases("all") if c.id == case)
+    (case,) = (c for c in ParsedSpec(ROOT / f"specs/{spec}.yaml").cases("all") if c.id == case)
 
     def outcome(toolchain):
         with Runner(Options(jobs=1)) as runner:

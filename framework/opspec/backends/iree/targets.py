@@ -169,10 +169,12 @@ def _flags(kind: str, architecture: str, gpu: gpus.Gpu | None, toolchain: Toolch
             if local
             else [f"--iree-hal-target-backends={code}"]
         )
-        return flags + [f"--iree-llvmcpu-target-cpu={architecture}"] * (kind == "cpu")
+        return flags + ([f"--iree-llvmcpu-target-cpu={architecture}"] if kind == "cpu" else [])
     flags = [f"--iree-hal-target-device={_DRIVERS[kind]}"]
     if kind == "vulkan":
-        flags += [f"--iree-vulkan-target={architecture}"] * (architecture != gpus.VULKAN_DEFAULT)
+        flags += (
+            [f"--iree-vulkan-target={architecture}"] if architecture != gpus.VULKAN_DEFAULT else []
+        )
         features = f"--iree-vulkan-target-features={gpus.vulkan_features(gpu)}"
         return flags + where_known(features, *gpus.vulkan_flags(architecture))
     if kind == "cuda":

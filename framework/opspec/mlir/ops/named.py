@@ -60,7 +60,7 @@ def indexing_maps(op: Op) -> list[Map] | None:
         return _lettered(op, [found[1], window, found[1]], slides=True)
     if found := _CONVOLUTION.fullmatch(name):
         image, filters = (each or _SPATIAL[-int(found[2]) :] for each in found.group(3, 4))
-        result = image + "m" * ("m" in filters) if found[1] else image.replace("c", "f")
+        result = image + ("m" if "m" in filters else "") if found[1] else image.replace("c", "f")
         points = ["", ""] if found[5] else []
         return _lettered(op, [image, filters, *points, result], slides=True)
     return None

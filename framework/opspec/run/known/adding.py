@@ -88,7 +88,8 @@ def _sorted_out(
             sighting = Sighting(own, not kind.message and run.is_seeded(result))
             others = firsts.setdefault(sighting.form, [])
             number = next((n for n, s in enumerate(others) if is_like(s, sighting)), len(others))
-            others += [sighting] * (number == len(others))
+            if number == len(others):
+                others.append(sighting)
             device, likeness = _device(result, kind.stage), (sighting.form, number)
             via = "" if result.via == "linalg" else result.via
             kind = kind._replace(compiler=((result.release_key, result.release), ("via", via)))

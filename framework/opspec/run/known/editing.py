@@ -124,7 +124,9 @@ class _Document:
         # Comments that are indented under the last entry stay with it.
         while at < len(self._text) and re.match(rf" {{{column + 1},}}#", self._text[at:]):
             at = self._line_end(at + 1)
-        lines = [""] * bool(at and self._text[at - 1] not in "\r\n") + ["failures:"] * key
+        lines = [""] if at and self._text[at - 1] not in "\r\n" else []
+        if key:
+            lines.append("failures:")
         for keys in added:
             for number, line in enumerate(_dumped(keys).split("\n")):
                 lines.append(" " * column + ("  " if number else "- ") + line)

@@ -14,7 +14,7 @@ from opspec.run.outcome import Outcome
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import Expression
 from opspec.spec.helpers import HELPERS
-from opspec.spec.loading import Case
+from opspec.spec.loading import SweptCase
 from opspec_lowering.graph.dtypes import dtype_named
 
 # A developer's own build is newer than every release.
@@ -30,16 +30,16 @@ class KnownFailures:
         self.for_spec = cache(self._naming)
         self._index = cache(lambda spec: Index(self.for_spec(spec)))
 
-    def lists(self, case: Case, target: Target) -> list[KnownFailure]:
+    def lists(self, case: SweptCase, target: Target) -> list[KnownFailure]:
         """The entries for this case. Raises SpecError."""
         entries = self.lists_on_any_device(case, target)
         return [each for each in entries if is_on_device(each, target.device.description)]
 
-    def lists_on_any_device(self, case: Case, target: Target) -> list[KnownFailure]:
+    def lists_on_any_device(self, case: SweptCase, target: Target) -> list[KnownFailure]:
         entries = self._index(case.spec.path).candidates(case)
         return [each for each in entries if self._covers(each, case, target)]
 
-    def applied(self, case: Case, target: Target, outcome: Outcome) -> Outcome:
+    def applied(self, case: SweptCase, target: Target, outcome: Outcome) -> Outcome:
         if outcome.stage == "spec" or outcome.status == "no_device":
             return outcome
         try:
@@ -90,7 +90,7 @@ class KnownFailures:
         entries = (entry for folder in path.parents for entry in self._in_folder(folder))
         return [entry for entry in entries if names_spec(entry, path)]
 
-    def _covers(self, entry: KnownFailure, case: Case, target: Target) -> bool:
+    def _covers(self, entry: KnownFailure, case: SweptCase, target: Target) -> bool:
         return bool(
             is_on_target(entry, target)
             and is_for_release(entry, self._version)
@@ -133,7 +133,7 @@ def is_for_several_specs(entry: KnownFailure) -> bool:
     return len(entry.specs) > 1 or any(mark in entry.specs[0] for mark in "*?[")
 
 
-def meets_conditions(entry: KnownFailure, case: Case, target: str) -> bool:
+def meets_conditions(entry: KnownFailure, case: SweptCase, target: str) -> bool:
     """Raises SpecError."""
     if not entry.where:
         return True

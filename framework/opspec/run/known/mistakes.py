@@ -1,5 +1,6 @@
 """Finds slips in an entry: names, values and targets that would cover nothing, or too much."""
 
+from opspec_lowering.graph.errors import abridged
 import ast
 import contextlib
 import itertools
@@ -19,7 +20,7 @@ from opspec.run.settings import Settings, settings_by_folder
 from opspec.run.targets import swept_targets, target_names
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import Expression
-from opspec.spec.loading import Case, Spec
+from opspec.spec.loading import ParsedSpec, SweptCase
 from opspec.spec.writing import value_text
 from opspec_lowering.graph.errors import suggestion
 
@@ -52,7 +53,7 @@ class Proofreader:
                     )
             yield from self._in_entry(entry, evaluate=True)
 
-    def for_spec(self, entries: Iterable[KnownFailure], spec: Spec) -> Iterator[SpecError]:
+    def for_spec(self, entries: Iterable[KnownFailure], spec: ParsedSpec) -> Iterator[SpecError]:
         """Each entry's once. Its other specs are read only if this one leaves a doubt."""
         for entry in entries:
             if entry not in self._reported and any(self._scope(entry.folder, spec).slips(entry)):
@@ -66,19 +67,19 @@ class Proofreader:
             scope = self._scope(entry.folder, *specs)
             yield from list(scope.slips(entry)) or (scope.errors(entry) if evaluate else ())
 
-    def _new_scope(self, folder: Path, *specs: Spec) -> "_Scope":
+    def _new_scope(self, folder: Path, *specs: ParsedSpec) -> "_Scope":
         own = (self._settings_in(spec.path.parent).targets for spec in specs)
         return _Scope(folder, specs, Settings(targets={k: v for t in own for k, v in t.items()}))
 
 
-def _readable(path: Path) -> Spec | None:
+def _readable(path: Path) -> ParsedSpec | None:
     try:
-        return Spec(path)
+        return ParsedSpec(path)
     except SpecError:
         return None
 
 
-def _cases(spec: Spec, level: str = "default") -> list[Case]:
+def _cases(spec: ParsedSpec, level: str = "default") -> list[SweptCase]:
     try:
         return spec.cases(level)
     except SpecError:
@@ -88,7 +89,7 @@ def _cases(spec: Spec, level: str = "default") -> list[Case]:
 class _Scope:
     """What an entry in this folder that names these specs can speak of."""
 
-    def __init__(self, folder: Path, specs: Sequence[Spec], settings: Settings) -> None:
+    def __init__(self, folder: Path, specs: Sequence[ParsedSpec], settings: Settings) -> None:
         self._folder = folder
         self._specs = specs
         self._settings = settings
@@ -106,7 +107,7 @@ class _Scope:
             yield error
 
     @cached_property
-    def _sample(self) -> list[Case]:
+    def _sample(self) -> list[SweptCase]:
         each = map(_cases, self._specs)
         return [case for cases in each for case in cases[:: len(cases) // _MOST_EVALUATED + 1]]
 
@@ -185,7 +186,7 @@ class _Scope:
         if values is None or value in values:
             return ""
         texts = list(dict.fromkeys(map(_text, values)))
-        listed = ", ".join(texts[:_MOST_SHOWN] + ["..."] * (len(texts) > _MOST_SHOWN))
+        listed = abridged(texts, _MOST_SHOWN)
         hint = suggestion(_text(value), texts) or f"; it is {listed}"
         return f"{name} is never {_text(value)}{hint}"
 
@@ -230,7 +231,7 @@ def _compared(tree: ast.expr) -> Iterator[tuple[str, ast.expr]]:
         if isinstance(node, ast.Compare):
             sides = itertools.pairwise([node.left, *node.comparators])
             for sign, (left, right) in zip(node.ops, sides, strict=True):
-                others = [right] * isinstance(sign, _EQUALITY)
+                others = [right] if isinstance(sign, _EQUALITY) else []
                 for other in _items(right) if isinstance(sign, _MEMBERSHIP) else others:
                     yield from paired(left, other)
 

@@ -17,7 +17,7 @@ from opspec.run.known.entries import KnownFailure
 from opspec.run.known.excuses import Attempt, covered, is_for_inconclusive, was_reached
 from opspec.run.known.matching import is_named, meets_conditions, names_spec, spec_path
 from opspec.run.known.results import LastRun, Result
-from opspec.spec.loading import Case
+from opspec.spec.loading import SweptCase
 
 _STAGES = ("spec", "compile", "run", "compare")
 
@@ -170,7 +170,7 @@ class _Scope:
             return False
         return ids <= self._stale.get((spec, target), set())
 
-    def _covered(self, spec: Path, target: str) -> list[Case]:
+    def _covered(self, spec: Path, target: str) -> list[SweptCase]:
         cases = self._run.every_case(spec)
         return [case for case in cases if meets_conditions(self._entry, case, target)]
 

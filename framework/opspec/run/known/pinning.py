@@ -68,7 +68,9 @@ def pin_for(
 
 
 def _amounts(seen: Sequence[tuple[Wrongness, bool]], may_be_right: bool) -> str:
-    percents = [value for pair in seen for value in _percents(*pair)] + [0.0] * may_be_right
+    percents = [value for pair in seen for value in _percents(*pair)] + (
+        [0.0] if may_be_right else []
+    )
     errors = [v for pair in seen if pair[0].count > pair[0].not_finite for v in _errors(*pair)]
     if len(set(errors)) > 1:  # a figure that stands alone has this room already
         errors += [each.error * factor for each, _ in seen if each.error for factor in (0.5, 2)]

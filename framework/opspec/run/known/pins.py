@@ -133,11 +133,11 @@ class Pin:
 
 
 def key_text(outputs: Sequence[str], data: Sequence[str], usual: Sequence[str] = (GIVEN,)) -> str:
-    return ", ".join(outputs) + f" with {', '.join(data)}" * (set(data) != set(usual))
+    return ", ".join(outputs) + (f" with {', '.join(data)}" if set(data) != set(usual) else "")
 
 
 def amounts_text(percent: str, error: str, not_finite: bool) -> str:
-    kinds = [f"off by {error}"] * bool(error) + ["not finite"] * not_finite
+    kinds = ([f"off by {error}"] if error else []) + (["not finite"] if not_finite else [])
     return ", ".join(filter(None, [percent, " or ".join(kinds)]))
 
 

@@ -14,7 +14,7 @@ from opspec.run.known.entries import FILE_NAME
 from opspec.run.known.excuses import Attempt
 from opspec.run.known.matching import is_named, spec_path
 from opspec.run.selection import spec_files
-from opspec.spec.loading import Case, Spec, shown_path
+from opspec.spec.loading import ParsedSpec, SweptCase, shown_path
 
 _FIXED_DATA = ("values", "full", "edges", "load")
 
@@ -58,7 +58,7 @@ class LastRun:
         self.seed: int = first["seed"]
         self._options = [word.removeprefix("--").partition("=") for word in first["options"]]
         self.flags = [value for name, _, value in self._options if name == "flag"]
-        self._spec = cache(Spec)
+        self._spec = cache(ParsedSpec)
         self._level = cache(self._cases_by_id)
         self.every_case = cache(self._every_case)
         self.specs_under = cache(lambda folder: list(spec_files([folder])))
@@ -67,16 +67,19 @@ class LastRun:
         """Empty if the run had the default."""
         return ",".join(value for given, _, value in self._options if given == name)
 
-    def cases(self, spec: Path) -> dict[str, Case]:
+    def cases(self, spec: Path) -> dict[str, SweptCase]:
         """All of the run's level, whether they ran or not. Raises SpecError."""
         return self._level(spec, self.option("level") or "default")
 
-    def _cases_by_id(self, spec: Path, level: str) -> dict[str, Case]:
+    def _cases_by_id(self, spec: Path, level: str) -> dict[str, SweptCase]:
         return {case.id: case for case in self._spec(spec).cases(level, self.seed)}
 
-    def _every_case(self, spec: Path) -> list[Case]:
+    def _every_case(self, spec: Path) -> list[SweptCase]:
         """Those of every level that can be run. Raises SpecError."""
-        levels = [*self._spec(spec).levels, *["all"] * (self._points(spec) <= limits.CASES)]
+        levels = [
+            *self._spec(spec).levels,
+            *(["all"] if self._points(spec) <= limits.CASES else []),
+        ]
         cases = dict(self.cases(spec))
         for level in levels:
             with contextlib.suppress(SpecError):
@@ -118,7 +121,7 @@ class LastRun:
                 raise changed(path)
 
 
-def is_seeded(case: Case) -> bool:
+def is_seeded(case: SweptCase) -> bool:
     """Whether another seed would change its given data."""
     return any(source.generator not in _FIXED_DATA for source in case.program().sources.values())
 

@@ -1,5 +1,6 @@
 """Brings the known-failures.yaml files in line with a run."""
 
+from opspec_lowering.graph.errors import abridged, counted
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -147,7 +148,7 @@ def _still_covers(entry: KnownFailure, results: Sequence[Result], run: LastRun) 
 
 
 def _tests(count: int) -> str:
-    return f"{count:,} test{'s' * (count != 1)}"
+    return counted(count, "test")
 
 
 def _shown(keys: Keys) -> str:

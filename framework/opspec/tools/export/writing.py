@@ -24,7 +24,7 @@ from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.trial import longest_loop, program_of
 from opspec.spec.ids import safe
-from opspec.spec.loading import Case, Spec
+from opspec.spec.loading import ParsedSpec, SweptCase
 from opspec.spec.writing import self_contained, spec_text
 from opspec.tools.export.folders import require_replaceable, why_kept
 from opspec.tools.export.manifest import (
@@ -49,13 +49,13 @@ _PLAIN_FIELDS = ("rms", "source", "layout", "typical_share", "data_size")
 _DRIVERS = {"cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
 
 
-def folder_name(case: Case) -> str:
+def folder_name(case: SweptCase) -> str:
     name = "-".join(filter(None, [case.spec.name, case.label]))
     return name if len(name) <= 200 else safe(f"{name} ")
 
 
 def export_case(
-    case: Case, targets: Sequence[Target], runner: Runner, folder: Path, replace: bool = False
+    case: SweptCase, targets: Sequence[Target], runner: Runner, folder: Path, replace: bool = False
 ) -> Manifest:
     """A target that does not compile is recorded in the manifest, with the error."""
     with files.building(folder, require_replaceable if replace else None) as draft:
@@ -63,7 +63,7 @@ def export_case(
 
 
 def same_export(
-    case: Case, targets: Sequence[Target], runner: Runner, folder: Path
+    case: SweptCase, targets: Sequence[Target], runner: Runner, folder: Path
 ) -> Manifest | None:
     """The manifest, if the folder holds just what `export_case` would write."""
     if why_kept(folder):
@@ -77,7 +77,7 @@ def same_export(
     return manifest if is_same else None
 
 
-def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -> Manifest:
+def _fill(folder: Path, case: SweptCase, targets: Sequence[Target], runner: Runner) -> Manifest:
     for target in targets:
         if not isinstance(target.backend, Iree):
             raise OpspecError(f"an export is for IREE's stock tools, and {target.name} is not IREE")
@@ -86,7 +86,7 @@ def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -
     text = spec_text(self_contained(program, folder / "data.npz"), folder, f"The case {case.id}.")
     (folder / "spec.yaml").write_text(text, encoding="utf-8")
     # From the written spec, so that the locations are its lines and name no other place.
-    written = Spec(folder / "spec.yaml", text, file="spec.yaml").cases()[0].program()
+    written = ParsedSpec(folder / "spec.yaml", text, file="spec.yaml").cases()[0].program()
     models = [_model(written, target, runner) for target in targets]
     sources = [
         "model.mlir" if model == models[0] else f"model.{_stem(target)}.mlir"
@@ -215,7 +215,7 @@ def _thresholds(expectations: Sequence[Expectation], version: str) -> list[str]:
     has_bf16 = version == "unknown" or tuple(map(int, version.split("."))) >= (3, 12)
     widest: dict[str, float] = {}
     for each in expectations:
-        if each.dtype.name in ("f16", "f32", "f64", *["bf16"] * has_bf16):
+        if each.dtype.name in ("f16", "f32", "f64", *(["bf16"] if has_bf16 else [])):
             with np.errstate(all="ignore"):
                 reach = each.allowed + spacing(each.value, each.dtype) / 2 * (each.allowed > 0)
             most = float(np.max(reach, where=np.isfinite(reach), initial=0))
@@ -223,7 +223,9 @@ def _thresholds(expectations: Sequence[Expectation], version: str) -> list[str]:
     return [f"--expected_{name}_threshold={most * 1.001:.4g}" for name, most in widest.items()]
 
 
-def _compiled(folder: Path, case: Case, model: str, target: Target, runner: Runner) -> CompiledFor:
+def _compiled(
+    folder: Path, case: SweptCase, model: str, target: Target, runner: Runner
+) -> CompiledFor:
     own = runner.options.settings_of(case.spec.path).targets.get(target.name)
     record = CompiledFor(
         name=target.name,

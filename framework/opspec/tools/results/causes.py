@@ -1,5 +1,6 @@
 """Groups failures by their likely cause, so that one fault is one line."""
 
+from opspec_lowering.graph.errors import abridged
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -112,7 +113,7 @@ class Grouper:
         parts.append(_some((each.dtype for each in members), "dtypes"))
         specs = sorted({each.spec for each in members})
         if len(specs) == 1:
-            parts += [specs[0]] * (specs[0] not in title) + [self._shared_values(members)]
+            parts += ([specs[0]] if specs[0] not in title else []) + [self._shared_values(members)]
         else:
             parts.append(f"{specs[0]} and {len(specs) - 1:,} more")
         return "; ".join(filter(None, parts))
@@ -127,7 +128,7 @@ class Grouper:
             and all(each.variables.get(name) == value for each in members)
             and any(each.variables.get(name) != value for each in others)
         ]
-        return ", ".join(shared[:_MOST_NAMED] + ["..."] * (len(shared) > _MOST_NAMED))
+        return abridged(shared, _MOST_NAMED)
 
 
 def _some(names: Iterable[str], noun: str) -> str:
@@ -150,7 +151,7 @@ def _shared_flags(failing: set[str], combinations: dict[str, dict[str, str]]) ->
         for flag, values in shared.items()
     )
     such = sum(all(s.get(f, "") in v for f, v in shared.items()) for s in combinations.values())
-    some = f", in {len(failing)} of those {such} combinations" * (such > len(failing))
+    some = f", in {len(failing)} of those {such} combinations" if such > len(failing) else ""
     return f"only with {text}{some}"
 
 
@@ -175,7 +176,7 @@ def _title(result: Result) -> str:
         return f"{status} in the {result.stage} stage"
     if result.status in _WITH_MESSAGE and (result.target or result.status == "bad_spec"):
         lines = "; ".join(headline(result.status, result.message))
-        return f"{status}: {lines[:200]}{'...' * (len(lines) > 200)}"
+        return f"{status}: {lines[:200]}{'...' if len(lines) > 200 else ''}"
     return status
 
 
@@ -219,4 +220,4 @@ def _described(
     twins = [trait._replace(op=op) for op in members[0].ops]
     twins = [t for t in twins if left[t].keys() == left[trait].keys()]
     ops = ", ".join([t.op for t in twins if totals[t] == totals[trait]][:_MOST_NAMED])
-    return f"in graphs with {ops}" + f", in {trait.dtype}" * bool(trait.dtype)
+    return f"in graphs with {ops}" + (f", in {trait.dtype}" if trait.dtype else "")

@@ -51,17 +51,19 @@ class Comparison:
     @property
     def verdict(self) -> str:
         if self.broke:
-            return f"{'At least ' * bool(self.doubts)}{self.broke:,} broke"
+            return f"{'At least ' if self.doubts else ''}{self.broke:,} broke"
         if self.doubts:
             return "Cannot tell what broke"
         gone = self._count("vanished")
-        return "Nothing broke" + f", but {gone:,} vanished" * bool(gone)
+        return "Nothing broke" + (f", but {gone:,} vanished" if gone else "")
 
     @property
     def totals(self) -> str:
         counts = [f"{section.count:,} {section.name}" for section in self.sections]
-        red = f", of which {self.still_red:,} still fail" * bool(self.still_red)
-        return ", ".join(counts + [f"{self.unchanged:,} as before{red}"] * bool(self.unchanged))
+        red = f", of which {self.still_red:,} still fail" if self.still_red else ""
+        return ", ".join(
+            counts + ([f"{self.unchanged:,} as before{red}"] if self.unchanged else [])
+        )
 
 
 def compare_files(old: Path, new: Path) -> Comparison:

@@ -170,7 +170,7 @@ def read_results(path: Path) -> Results:
         written = json.loads(path.read_bytes())
         if not isinstance(written, dict) or written.get("format") != FORMAT_NAME:
             is_bench = isinstance(written, dict) and written.get("format") == "opspec-bench"
-            hint = "; compare times with `opspec bench --compare`" * is_bench
+            hint = "; compare times with `opspec bench --compare`" if is_bench else ""
             raise OpspecError(f"{path} is not the output of `opspec run --json`{hint}")
         if isinstance(version := written.get("version"), int) and version > FORMAT_VERSION:
             raise OpspecError(

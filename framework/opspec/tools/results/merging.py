@@ -61,7 +61,9 @@ def gaps(results: Results) -> Iterator[str]:
         tried = range(1, min(count, len(present) + 9) + 1)
         if missing := [f"{n}/{count}" for n in tried if n not in present]:
             are = "shard {} is" if len(missing) == 1 else "shards {} are"
-            yield f"{are.format(abridged(missing, 8))} missing" + f" for {targets}" * bool(targets)
+            yield f"{are.format(abridged(missing, 8))} missing" + (
+                f" for {targets}" if targets else ""
+            )
 
 
 def _targets_asked(run: Run) -> str:

@@ -126,7 +126,7 @@ def product(a: Tensor, b: Tensor, total: DType, zero_points: Sequence[Tensor] = 
 
     init = builder.full(TensorType(total, (*stack, a.shape[-2], b.shape[-1])), 0)
     if is_named:
-        name = "quantized_" * bool(zero_points) + "batch_" * bool(batch) + "matmul"
+        name = ("quantized_" if zero_points else "") + ("batch_" if batch else "") + "matmul"
         y = builder.named(name, [stacked(a), stacked(b)], init, zero_points)
     else:
         y = builder.contract(stacked(a), stacked(b), init, len(stack) + 3, indexing)

@@ -118,7 +118,7 @@ def _position(
     along, dtype = axis_of(axis, x.rank), _compared_in(x.dtype)
     require(x.shape[along] > 0, f"needs an element along axis {axis}, got {x}")
     low, high = (-math.inf, math.inf) if dtype.is_float else (dtype.lowest, dtype.highest)
-    shape = (*x.shape[:along], *[1] * keepdims, *x.shape[along + 1 :])
+    shape = (*x.shape[:along], *([1] if keepdims else []), *x.shape[along + 1 :])
     start = low if largest else high
 
     def beats(a: Scalar, b: Scalar) -> Scalar:
@@ -141,7 +141,7 @@ def _position(
         return [extreme, select(taken, builder.loop_index(along).to(I64), index)]
 
     def indexing(loops: list[Any]) -> list[list[Any]]:
-        return [loops, [*loops[:along], *[0] * keepdims, *loops[along + 1 :]]]
+        return [loops, [*loops[:along], *([0] if keepdims else []), *loops[along + 1 :]]]
 
     inits = [builder.full(TensorType(dtype, shape), start), builder.full(TensorType(I64, shape), 0)]
     return builder.generic([x], inits, x.rank, indexing, body)[1]
