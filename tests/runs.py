@@ -1,6 +1,6 @@
 """Results as `--json` writes them, with no run."""
 
-from opspec.tools.results.format import Result, Results, Run, TargetFacts
+from opspec.tools.results.format import Result, Results, RunRecord, TargetFacts
 
 _STAGES = {"compile_error": "compile", "compiled": "compile", "crash": "run", "bad_spec": "spec"}
 
@@ -28,4 +28,6 @@ def run_of(*results, compiler="IREE 3.14.0", sweeps=None, **fields):
     run = {"opspec": "0.1.0", "started": "2026-01-01T03:00:00Z", "seconds": 1, "options": []}
     run |= {"exit_status": int(any(each.is_red for each in results)), "ending": ""}
     targets = {name: facts(name) for name in sorted({each.target for each in results} - {""})}
-    return Results.of([Run(**run | fields, targets=targets, count=len(results))], list(results))
+    return Results.of(
+        [RunRecord(**run | fields, targets=targets, count=len(results))], list(results)
+    )

@@ -4,7 +4,7 @@ from click.testing import CliRunner
 from faulty import SWAPS_MAXIMUM, toolchain
 from opspec.cli import main
 from opspec.errors import OpspecError
-from opspec.tools.bisect import Result, changes, releases_named, spans
+from opspec.tools.bisect import ReleaseResult, changes, releases_named, spans
 from opspec.tools.reduce.examiner import Symptom
 
 STATES = {
@@ -31,7 +31,7 @@ STATES = {
     ],
 )
 def test_every_change_is_named(row, said):
-    results = [Result(f"3.{minor}", *STATES[letter]) for minor, letter in enumerate(row)]
+    results = [ReleaseResult(f"3.{minor}", *STATES[letter]) for minor, letter in enumerate(row)]
     assert ", ".join(changes(results)) == said
 
 
@@ -48,7 +48,7 @@ def test_every_change_is_named(row, said):
 )
 def test_nothing_is_said_of_releases_that_did_not_run(releases, row, said, named):
     pairs = zip(releases_named(releases), row, strict=True)
-    results = [Result(release, *STATES[letter]) for release, letter in pairs]
+    results = [ReleaseResult(release, *STATES[letter]) for release, letter in pairs]
     assert changes(results) == [said]
     assert [span for span, _ in spans(results)] == named
 

@@ -18,7 +18,7 @@ from opspec.errors import OpspecError
 from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.trial import memory_needed
-from opspec.spec.loading import Case, shown_path
+from opspec.spec.loading import SweptCase, shown_path
 from opspec.tools.export.folders import why_kept
 from opspec.tools.export.writing import export_case, folder_name
 
@@ -29,14 +29,14 @@ _FOLDER_MEMORY = 1 << 30
 
 class FailureFolders:
     def __init__(
-        self, config: pytest.Config, runner: Runner, tests: Iterable[tuple[Case, Target]]
+        self, config: pytest.Config, runner: Runner, tests: Iterable[tuple[SweptCase, Target]]
     ) -> None:
         self._config = config
         self._runner = runner
         self._uses = Counter(_name(case, target).lower() for case, target in tests)
         self._count = 0
 
-    def keep(self, case: Case, target: Target, outcome: Outcome) -> str:
+    def keep(self, case: SweptCase, target: Target, outcome: Outcome) -> str:
         """The folder, or why there is none."""
         self._count += 1
         needed = memory_needed(case.program())
@@ -51,7 +51,7 @@ class FailureFolders:
             return f"not kept: {error}"
         return shown_path(folder)
 
-    def _folder(self, case: Case, target: Target) -> Path:
+    def _folder(self, case: SweptCase, target: Target) -> Path:
         name = _name(case, target)
         if self._uses[name.lower()] > 1:
             test = f"{case.spec.path}::{case.id_on(target.name)}"
@@ -73,5 +73,5 @@ class FailureFolders:
             return Path(tempfile.mkdtemp("-opspec"))
 
 
-def _name(case: Case, target: Target) -> str:
+def _name(case: SweptCase, target: Target) -> str:
     return "-".join([folder_name(case), re.sub(r"\W", "-", target.name)])

@@ -12,7 +12,14 @@ from opspec.plugin.records import Record
 from opspec.plugin.request import option_words, shard_of
 from opspec.spec.loading import shown_path
 from opspec.tools.results import heat_maps
-from opspec.tools.results.format import HeatMap, Result, Results, Run, TargetFacts, WrongOutput
+from opspec.tools.results.format import (
+    HeatMapRecord,
+    Result,
+    Results,
+    RunRecord,
+    TargetFacts,
+    WrongOutput,
+)
 
 # These change how or where a run goes, and none of its outcomes.
 _INCIDENTAL = ("shard", "html", "json", "jobs", "batch", "no-cache", "max-memory")
@@ -39,7 +46,7 @@ def results_of(
     results = [_result(made, shown, id(shown) in with_maps) for made, shown in ordered]
     results += (_other(config, *each) for each in dict(others).items())
     targets = {record["target"]: record for record, _ in ordered}
-    run = Run(
+    run = RunRecord(
         opspec=version("opspec"),
         started=datetime.fromtimestamp(int(started), UTC),
         seconds=round(datetime.now(UTC).timestamp() - started, 3),
@@ -105,9 +112,9 @@ def _result(made: Record, shown: Record, with_maps: bool) -> Result:
     )
 
 
-def _heat_maps(record: Record) -> list[HeatMap]:
+def _heat_maps(record: Record) -> list[HeatMapRecord]:
     return [
-        HeatMap(
+        HeatMapRecord(
             output=each["title"],
             axes=each["axes"],
             image=heat_maps.data_uri(each["cells"]),

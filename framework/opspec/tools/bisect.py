@@ -28,7 +28,7 @@ _INSTALLED = "installed"  # stands for a build that has no release's number
 
 
 @dataclass(frozen=True)
-class Result:
+class ReleaseResult:
     """One case on one target and release. `untested` says nothing about the case."""
 
     release: str
@@ -106,7 +106,7 @@ def results_on(
     flags: Sequence[str],
     options: Options,
     via: Via = "linalg",
-) -> list[Result]:
+) -> list[ReleaseResult]:
     """For each case in turn, one for each target."""
     try:
         targets = _targets(release, names, options.settings, flags, via)
@@ -114,7 +114,9 @@ def results_on(
             outcomes = [each for row in runner.run_all(cases, targets) for each in row]
     except OpspecError as error:
         why = " ".join(str(error).split())
-        return [Result(release, "untested", f"not tested: {why}")] * (len(cases) * len(names))
+        return [ReleaseResult(release, "untested", f"not tested: {why}")] * (
+            len(cases) * len(names)
+        )
     return [_result(release, outcome) for outcome in outcomes]
 
 
@@ -129,21 +131,21 @@ def _targets(
     return [dataclasses.replace(each, backend=OnnxRuntime.open(release)) for each in targets]
 
 
-def _result(release: str, outcome: Outcome) -> Result:
+def _result(release: str, outcome: Outcome) -> ReleaseResult:
     if outcome.status == "bad_spec":
         raise OpspecError(outcome.message)
     if outcome.status == "passed":
-        return Result(release, "passed", "passed")
+        return ReleaseResult(release, "passed", "passed")
     if outcome.status == "compiled":
-        return Result(release, "compiled", outcome.message)
+        return ReleaseResult(release, "compiled", outcome.message)
     if not outcome.failed:
-        return Result(release, "untested", f"not tested: {outcome.message}")
+        return ReleaseResult(release, "untested", f"not tested: {outcome.message}")
     line = re.sub(r"^.*?:\d+:\d+: (error: )?", "", outcome.message.partition("\n")[0])
     text = f"{outcome.status.replace('_', ' ')}: {line[:120]}"
-    return Result(release, "failed", text, symptom_of(outcome))
+    return ReleaseResult(release, "failed", text, symptom_of(outcome))
 
 
-def spans(results: Sequence[Result]) -> list[tuple[str, str]]:
+def spans(results: Sequence[ReleaseResult]) -> list[tuple[str, str]]:
     """Each run of releases that end alike, and how they end. "A to B" means that all were run."""
     rows = []
     for _, group in itertools.groupby(results, lambda result: result.symptom or result.text):
@@ -159,13 +161,13 @@ def spans(results: Sequence[Result]) -> list[tuple[str, str]]:
     return rows
 
 
-def _has_gap(old: Result, new: Result) -> bool:
+def _has_gap(old: ReleaseResult, new: ReleaseResult) -> bool:
     """Between two folders there is no release to miss."""
     are_folders = not release_named(old.release) and not release_named(new.release)
     return not are_folders and not _follows(old.release, new.release)
 
 
-def changes(results: Sequence[Result]) -> list[str]:
+def changes(results: Sequence[ReleaseResult]) -> list[str]:
     """In words. Code that only compiled says nothing of a failure that needs a device."""
     ran = any(r.state == "passed" or (r.symptom and r.symptom.stage != "compile") for r in results)
     silent = ("untested", "compiled") if ran else ("untested",)

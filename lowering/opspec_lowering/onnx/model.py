@@ -16,7 +16,7 @@ from opspec_lowering.graph import Array, Graph, Ref, TensorType
 from opspec_lowering.graph.dtypes import F64, I64, DType
 from opspec_lowering.graph.extents import Dynamic, is_dynamic
 from opspec_lowering.translation import Table, Translator, Unsupported, Value, need
-from opspec_lowering.translation.translator import COMMON_DTYPES, Statement
+from opspec_lowering.translation.translator import COMMON_DTYPES, Emitted
 
 # A model declares the lowest opset that has its ops and dtypes, so that old releases read it.
 OLDEST_OPSET, NEWEST_OPSET = 19, 23
@@ -52,7 +52,7 @@ class Onnx(Translator[_Node | Array]):
 
     def stored(self, array: Array, name: str) -> str:
         name = name or self.fresh("constant")
-        self.statements.append(Statement([name], [], array))
+        self.statements.append(Emitted([name], [], array))
         return name
 
     def number(self, array: Array) -> str:
@@ -112,7 +112,7 @@ class Onnx(Translator[_Node | Array]):
         while reads and not reads[-1]:
             reads.pop()
         writes = [self.fresh(op.lower()) for _ in types]
-        self.statements.append(Statement(writes, reads, _Node(op, given, opset)))
+        self.statements.append(Emitted(writes, reads, _Node(op, given, opset)))
         nonfinite = any(each.nonfinite for each in inputs if each)
         return [Value(*pair, self, nonfinite=nonfinite) for pair in zip(writes, types, strict=True)]
 

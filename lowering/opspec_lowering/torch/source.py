@@ -12,7 +12,7 @@ from opspec_lowering.graph import Array, Graph, Ref, TensorType
 from opspec_lowering.graph.dtypes import I64, DType, dtype_of
 from opspec_lowering.graph.extents import Dynamic, is_dynamic
 from opspec_lowering.translation import Table, Translator, Value
-from opspec_lowering.translation.translator import COMMON_DTYPES, Statement
+from opspec_lowering.translation.translator import COMMON_DTYPES, Emitted
 
 _NAME = re.compile(r"(?:self\.)?[A-Za-z_]\w*")
 _RESERVED = {"self", "torch", "F", "device", "float", "np"}
@@ -123,7 +123,7 @@ class Torch(Translator[str]):
     def lines(self, code: str, types: Sequence[TensorType], unpacks: bool = True) -> list[Value]:
         names = [self._fresh() for _ in types]
         target = ", ".join(names) + ("," if unpacks and len(names) == 1 else "")
-        self.statements.append(Statement(names, _NAME.findall(code), f"{target} = {code}"))
+        self.statements.append(Emitted(names, _NAME.findall(code), f"{target} = {code}"))
         return [Value(name, type_, self) for name, type_ in zip(names, types, strict=True)]
 
 

@@ -126,7 +126,7 @@ Code = TypeVar("Code")
 
 
 @dataclass(frozen=True)
-class Statement(Generic[Code]):
+class Emitted(Generic[Code]):
     writes: Sequence[str]
     reads: Sequence[str]
     code: Code
@@ -140,7 +140,7 @@ class Translator(ABC, Generic[Code]):
     dtypes: Iterable[DType]
 
     def __init__(self) -> None:
-        self.statements: list[Statement[Code]] = []
+        self.statements: list[Emitted[Code]] = []
         self._results: list[list[TensorType]] = []
 
     @abstractmethod
@@ -187,7 +187,7 @@ class Translator(ABC, Generic[Code]):
                 values[ref.name] = dataclasses.replace(result, type=ref.type)
         return [values[ref.name] for ref in graph.outputs.values()]
 
-    def live(self, outputs: Iterable[Value]) -> list[Statement[Code]]:
+    def live(self, outputs: Iterable[Value]) -> list[Emitted[Code]]:
         """What the outputs need. An entry that gave up leaves statements behind."""
         needed, kept = {each.name for each in outputs}, []
         for statement in reversed(self.statements):

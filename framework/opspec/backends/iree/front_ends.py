@@ -14,7 +14,7 @@ from typing import Any
 from opspec.backends.emitting import emitted
 from opspec.backends.failure import Failure, Unsupported
 from opspec.backends.iree.diagnostics import Rejected
-from opspec.backends.iree.session import Function, IreeSession, is_batchable
+from opspec.backends.iree.session import CompiledFunction, IreeSession, is_batchable
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.protocol import Executable, Resources, Target, Task, Via
 from opspec.backends.torch.backend import packed_constants, script_bytes, script_of
@@ -35,7 +35,7 @@ class FrontEndSession(IreeSession):
         super().__init__(toolchain, resources)
         self.compiler.may_share_functions = False  # that needs the text of our own lowering
 
-    def compile(self, task: Task) -> Function:
+    def compile(self, task: Task) -> CompiledFunction:
         text = imported(task.program, task.target.via, self._cache)
         try:
             key = self.compiler.key(text, task.target)

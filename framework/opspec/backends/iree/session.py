@@ -30,7 +30,7 @@ def _style(task: Task, locations: bool = False) -> Style:
 
 
 @dataclass
-class Function(Executable):
+class CompiledFunction(Executable):
     devices: Devices
     target: Target
     module: Module
@@ -71,7 +71,7 @@ class IreeSession(Session):
         self.compiler = Compiler(toolchain, resources)
         self.devices = Devices(toolchain, resources)
 
-    def compile(self, task: Task) -> Function:
+    def compile(self, task: Task) -> CompiledFunction:
         key = self._key(task, lambda: mlir_of(task))
         try:
             module = self.compiler.alone(key, lambda: mlir_of(task, locations=True), task.target)
@@ -95,8 +95,10 @@ class IreeSession(Session):
 
     def load(
         self, module: bytes, function: str, outputs: Sequence[TensorType], target: Target
-    ) -> Function:
-        return Function(self.devices, target, Module(module, digest_of(module), function), outputs)
+    ) -> CompiledFunction:
+        return CompiledFunction(
+            self.devices, target, Module(module, digest_of(module), function), outputs
+        )
 
     def close(self) -> None:
         self.devices.close()
@@ -111,11 +113,11 @@ class IreeSession(Session):
                 self._cache.put_note(graph, digest)
         return self.compiler.key_for(digest, task.target)
 
-    def function(self, task: Task, module: Module) -> Function:
+    def function(self, task: Task, module: Module) -> CompiledFunction:
         graph = task.program.graph
         types = [ref.type for ref in graph.outputs.values()]
         tied = [n for n, name in enumerate(graph.outputs) if name in graph.in_place]
-        return Function(
+        return CompiledFunction(
             self.devices,
             task.target,
             module,

@@ -17,7 +17,7 @@ _NO_KERNEL = re.compile(
 _files = itertools.count()
 
 
-class Refusal(Exception):
+class Declined(Exception):
     def __init__(self, status: str, text: str) -> None:
         super().__init__(text)
         self.status = status
@@ -54,7 +54,7 @@ def needing_kernels() -> Iterator[None]:
         yield
     except RuntimeError as error:
         if _NO_KERNEL.search(line := str(error).partition("\n")[0]):
-            raise Refusal("unsupported", f"PyTorch: {line}") from None
+            raise Declined("unsupported", f"PyTorch: {line}") from None
         raise
 
 
@@ -78,7 +78,9 @@ class Handler:
                 module(*self._arguments(examples, ()))
             is_break = isinstance(error, torch._dynamo.exc.Unsupported)
             text = str(error).partition("\n\nSet TORCH")[0]
-            raise Refusal("compile_error", f"a graph break: {text}" if is_break else text) from None
+            raise Declined(
+                "compile_error", f"a graph break: {text}" if is_break else text
+            ) from None
         return compiled, dynamic_axes
 
     def call(self, loaded: Any, tensors: list[Any]) -> list[Any]:

@@ -10,7 +10,7 @@ from opspec.errors import OpspecError
 from opspec.plugin.records import LAST_RUN
 from opspec.run.known.results import LastRun
 from opspec.run.known.update import plan
-from opspec.run.known.writing import Writer, taking_turns, write
+from opspec.run.known.writing import EntryWriter, taking_turns, write
 
 
 @click.group("known-failures")
@@ -34,7 +34,7 @@ def update(reason: str, pin: bool, cache_dir: Path | None) -> None:
         run = LastRun(json.loads(recorded))
     except (OSError, ValueError, LookupError, TypeError):
         raise OpspecError(f"cannot read the last run from {record}; run the specs again") from None
-    writer = Writer(record, recorded + ascii((written, reason, pin)).encode())
+    writer = EntryWriter(record, recorded + ascii((written, reason, pin)).encode())
     with taking_turns([record, *run.lists()]):
         if not (changes := writer.unfinished()):
             run.require_unchanged_since(written)

@@ -11,7 +11,7 @@ from opspec.program.data import GIVEN
 from opspec.run.known.conditions import among, condition_for
 from opspec.run.known.excuses import Attempt
 from opspec.run.known.pinning import Sighting, is_like, pin_for
-from opspec.run.known.results import LastRun, Result
+from opspec.run.known.results import LastRun, PastResult
 
 _LONGEST_MESSAGE = 100
 _SHORTEST_MESSAGE = 16
@@ -19,7 +19,7 @@ _UNSTEADY = re.compile("differ between two runs|the kernel may race")
 
 
 class Unlisted(NamedTuple):
-    result: Result
+    result: PastResult
     failures: Sequence[Attempt]  # those that no entry accounts for
 
 
@@ -75,7 +75,7 @@ def new_entries(
 
 def _sorted_out(
     unlisted: Sequence[Unlisted], run: LastRun
-) -> Iterator[tuple[_Kind, Result, Sighting]]:
+) -> Iterator[tuple[_Kind, PastResult, Sighting]]:
     """A test appears once for each way in which its data sets failed."""
     firsts: dict[object, list[Sighting]] = {}
     for result, failures in unlisted:
@@ -112,7 +112,7 @@ def _only(targets: Sequence[str], run: LastRun) -> str:
     return among("target", [repr(name) for name in targets]) if is_needed else ""
 
 
-def _device(failure: Result, stage: str) -> str:
+def _device(failure: PastResult, stage: str) -> str:
     """A GPU's name, less its driver's version, where the fault may be the driver's."""
     if stage == "compile" or failure.device == host_cpu():
         return ""

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from opspec.program.data import GIVEN
 from opspec.run.known.entries import KnownFailure
-from opspec.run.known.results import LastRun, Result
+from opspec.run.known.results import LastRun, PastResult
 
 
-def unlike(entry: KnownFailure, run: LastRun, results: Sequence[Result]) -> str:
+def unlike(entry: KnownFailure, run: LastRun, results: Sequence[PastResult]) -> str:
     """What the run had that the entry does not ask for, and that could hide its failure."""
     return " ".join(_differences(entry, run, results))
 
 
-def _differences(entry: KnownFailure, run: LastRun, results: Sequence[Result]) -> Iterator[str]:
+def _differences(entry: KnownFailure, run: LastRun, results: Sequence[PastResult]) -> Iterator[str]:
     if len({(each.release, each.via) for each in results}) > 1:
         yield "several releases or front ends"
     elif results[0].via != "linalg" and not entry.vias:

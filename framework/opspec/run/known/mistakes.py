@@ -1,6 +1,5 @@
 """Finds slips in an entry: names, values and targets that would cover nothing, or too much."""
 
-from opspec_lowering.graph.errors import abridged
 import ast
 import contextlib
 import itertools
@@ -22,7 +21,7 @@ from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import Expression
 from opspec.spec.loading import ParsedSpec, SweptCase
 from opspec.spec.writing import value_text
-from opspec_lowering.graph.errors import suggestion
+from opspec_lowering.graph.errors import abridged, suggestion
 
 _MOST_POINTS = 5_000  # that are tried for a `let`'s values, or a spec's ids
 _MOST_EVALUATED = 32  # of a spec's cases

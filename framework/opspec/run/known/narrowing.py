@@ -16,13 +16,13 @@ from opspec.run.known.editing import Keys
 from opspec.run.known.entries import KnownFailure
 from opspec.run.known.excuses import Attempt, covered, is_for_inconclusive, was_reached
 from opspec.run.known.matching import is_named, meets_conditions, names_spec, spec_path
-from opspec.run.known.results import LastRun, Result
+from opspec.run.known.results import LastRun, PastResult
 from opspec.spec.loading import SweptCase
 
 _STAGES = ("spec", "compile", "run", "compare")
 
 
-def is_stale(entry: KnownFailure, result: Result) -> bool:
+def is_stale(entry: KnownFailure, result: PastResult) -> bool:
     """Whether a case that the entry covers got as far as its failure, and did not show it."""
     if entry.intermittent or covered(entry, result.attempts):
         return False
@@ -44,7 +44,7 @@ def is_stale(entry: KnownFailure, result: Result) -> bool:
     return all(map(disproves, attempts))
 
 
-def narrowed(entry: KnownFailure, results: Sequence[Result], run: LastRun) -> list[Keys]:
+def narrowed(entry: KnownFailure, results: Sequence[PastResult], run: LastRun) -> list[Keys]:
     """The changed keys of each entry that takes its place. `results` are those that it bears on.
 
     What it lists and the run did not try, such as another fusion, goes on in an entry of its own.
@@ -59,7 +59,7 @@ def narrowed(entry: KnownFailure, results: Sequence[Result], run: LastRun) -> li
 
 
 def _splits(
-    entry: KnownFailure, results: Sequence[Result], run: LastRun
+    entry: KnownFailure, results: Sequence[PastResult], run: LastRun
 ) -> Iterator[tuple[str, Any, Any]]:
     """A key, its value for this run, and its value for the others that it lists."""
     if fusions := [name for name in entry.fusions if name != run.fusion]:
@@ -101,7 +101,7 @@ def _rest(entry: KnownFailure, scope: "_Scope") -> dict[str, Any] | None:
 class _Scope:
     """What an entry covers, and which part of that is stale."""
 
-    def __init__(self, entry: KnownFailure, results: Sequence[Result], run: LastRun) -> None:
+    def __init__(self, entry: KnownFailure, results: Sequence[PastResult], run: LastRun) -> None:
         self._entry = entry
         self._run = run
         self._targets = sorted({result.target for result in results})

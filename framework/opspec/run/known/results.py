@@ -20,7 +20,7 @@ _FIXED_DATA = ("values", "full", "edges", "load")
 
 
 @dataclass(frozen=True)
-class Result:
+class PastResult:
     """One case on one target."""
 
     spec: Path
@@ -40,7 +40,7 @@ class LastRun:
     def __init__(self, records: Sequence[Mapping[str, Any]]) -> None:
         """Of the passes, one for each target is enough."""
         self.results = [
-            Result(
+            PastResult(
                 Path(each["path"]).resolve(),
                 **{key: each[key] for key in ("case", "target", "device", "status", "stage")},
                 entries=tuple((file, line) for file, line in each["entries"]),
@@ -94,7 +94,7 @@ class LastRun:
         census = self._spec(spec).census
         return census.points - census.invalid
 
-    def is_seeded(self, result: Result) -> bool:
+    def is_seeded(self, result: PastResult) -> bool:
         return is_seeded(self.cases(result.spec)[result.case])
 
     def name_for(self, spec: Path, folder: Path) -> str:

@@ -1,6 +1,5 @@
 """Brings the known-failures.yaml files in line with a run."""
 
-from opspec_lowering.graph.errors import abridged, counted
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -17,8 +16,9 @@ from opspec.run.known.excuses import covered, uncovered
 from opspec.run.known.matching import meets_conditions, names_spec
 from opspec.run.known.narrowing import is_stale, narrowed
 from opspec.run.known.pinning import Sighting, pin_for
-from opspec.run.known.results import LastRun, Result, changed, nearest_list
+from opspec.run.known.results import LastRun, PastResult, changed, nearest_list
 from opspec.spec.loading import shown_path
+from opspec_lowering.graph.errors import counted
 
 _LISTABLE = ("wrong_result", "inconclusive", "compile_error", "crash", "timeout")
 _NOT_LISTED = {"bad_spec": "a bad spec", "no_device": "a missing device"}
@@ -44,7 +44,7 @@ class _Planner:
         self._update = Update()
         self._entries = cache(lambda path: read_entries(path) if path.is_file() else [])
         self._by_line = cache(lambda path: {e.location.line: e for e in self._entries(path)})
-        self._bearing: dict[KnownFailure, list[Result]] = {}
+        self._bearing: dict[KnownFailure, list[PastResult]] = {}
 
     def update(self) -> Update:
         run, update = self._run, self._update
@@ -124,7 +124,7 @@ class _Planner:
         self._update.done.append(f"{entry.location}: stale in {_tests(len(stale))}; {what}")
         return parts
 
-    def _sightings(self, entry: KnownFailure, results: Sequence[Result]) -> list[Sighting]:
+    def _sightings(self, entry: KnownFailure, results: Sequence[PastResult]) -> list[Sighting]:
         """None unless a pin can describe all that the entry accounted for."""
         sightings = []
         for result in results:
@@ -138,7 +138,7 @@ class _Planner:
         return sightings
 
 
-def _still_covers(entry: KnownFailure, results: Sequence[Result], run: LastRun) -> bool:
+def _still_covers(entry: KnownFailure, results: Sequence[PastResult], run: LastRun) -> bool:
     return all(
         names_spec(entry, each.spec)
         and each.case in run.cases(each.spec)

@@ -19,7 +19,7 @@ class _Journal(pydantic.BaseModel):
     done: list[str]
 
 
-class Writer:
+class EntryWriter:
     """Use it inside `taking_turns`. Its journal lies beside the record of the run."""
 
     def __init__(self, record: Path, request: bytes) -> None:

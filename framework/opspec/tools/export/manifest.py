@@ -36,7 +36,7 @@ class TensorFile(pydantic.BaseModel):
         return TensorType(DTYPES[self.dtype], tuple(self.shape))
 
 
-class Check(pydantic.BaseModel):
+class StoredCheck(pydantic.BaseModel):
     """An output is right if each element is within `tolerance` of `reference`: two .npy files."""
 
     output: str
@@ -58,7 +58,7 @@ class DataSet(pydantic.BaseModel):
     allow: list[str] = []
     inputs: list[TensorFile]
     outputs: list[TensorFile] = pydantic.Field(min_length=1)
-    checks: list[Check]
+    checks: list[StoredCheck]
     warnings: list[str]
 
 

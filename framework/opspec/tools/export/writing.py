@@ -29,11 +29,11 @@ from opspec.spec.writing import self_contained, spec_text
 from opspec.tools.export.folders import require_replaceable, why_kept
 from opspec.tools.export.manifest import (
     FILE_NAME,
-    Check,
     CompiledFor,
     DataSet,
     Known,
     Manifest,
+    StoredCheck,
     TensorFile,
     checksum,
 )
@@ -190,7 +190,7 @@ def _tensor_files(folder: Path, stem: str, arrays: Mapping[str, Array]) -> list[
     return written
 
 
-def _check(folder: Path, prefix: str, position: int, expectation: Expectation) -> Check:
+def _check(folder: Path, prefix: str, position: int, expectation: Expectation) -> StoredCheck:
     reference, tolerance = f"{prefix}reference_{position}.npy", f"{prefix}tolerance_{position}.npy"
     _save(folder / reference, expectation.value.copy(order="C"))
     _save(folder / tolerance, np.broadcast_to(expectation.allowed, expectation.value.shape).copy())
@@ -201,7 +201,7 @@ def _check(folder: Path, prefix: str, position: int, expectation: Expectation) -
     if isinstance(expectation.admits, Ties):
         rest["ties"] = f"{prefix}ties_{position}.npz"
         np.savez(folder / rest["ties"], **as_arrays(expectation.admits))
-    return Check(output=expectation.name, reference=reference, tolerance=tolerance, **rest)
+    return StoredCheck(output=expectation.name, reference=reference, tolerance=tolerance, **rest)
 
 
 def _save(path: Path, array: Array) -> None:

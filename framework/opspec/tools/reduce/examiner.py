@@ -18,7 +18,7 @@ from opspec.run.options import Options
 from opspec.run.outcome import Outcome
 from opspec.run.pool import Job, Runner
 from opspec.run.trial import Trial
-from opspec.spec.loading import Case, Spec
+from opspec.spec.loading import ParsedSpec, SweptCase
 from opspec.spec.writing import spec_text
 from opspec_lowering.linalg.module import Fusion
 
@@ -54,8 +54,8 @@ def internal_error(error: BaseException) -> Outcome:
     return Outcome("crash", "spec", f"an exception in opspec or an op\n{where}\n{trace}".strip())
 
 
-def case_of(text: str, folder: Path) -> Case:
-    return Spec(folder / "spec.yaml", text, file="spec.yaml").cases()[0]
+def case_of(text: str, folder: Path) -> SweptCase:
+    return ParsedSpec(folder / "spec.yaml", text, file="spec.yaml").cases()[0]
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Examiner:
 
     def outcomes(
         self,
-        cases: Sequence[Case],
+        cases: Sequence[SweptCase],
         setup: Setup,
         deadline: float = math.inf,
         enough: Callable[[Outcome], bool] = lambda _: False,
@@ -97,7 +97,7 @@ class Examiner:
         """In order, up to the first that is `enough` or further. Raises OutOfTime."""
         runner = self._runner(setup.fusion)
 
-        def run(part: Sequence[Case]) -> list[Outcome]:
+        def run(part: Sequence[SweptCase]) -> list[Outcome]:
             jobs = [Job(case, [setup.target]) for case in part]
             trials, done = dict(runner.prepare(jobs)), []
             for job in jobs:

@@ -1,6 +1,5 @@
 """Groups failures by their likely cause, so that one fault is one line."""
 
-from opspec_lowering.graph.errors import abridged
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from opspec.run.gist import gist, headline
 from opspec.tools.results.format import Result, Results
+from opspec_lowering.graph.errors import abridged
 
 Key = TypeVar("Key", bound=Hashable)
 _WITH_MESSAGE = ("compile_error", "crash", "bad_spec", "failed")

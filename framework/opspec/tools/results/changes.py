@@ -29,7 +29,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RunChanges:
     sections: Sequence[Section] = ()  # those that have anything, the worst first
     doubts: Sequence[str] = ()  # why more may have broken than is shown
     notes: Sequence[str] = ()  # how the runs differ
@@ -66,7 +66,7 @@ class Comparison:
         )
 
 
-def compare_files(old: Path, new: Path) -> Comparison:
+def compare_files(old: Path, new: Path) -> RunChanges:
     """A file that cannot be read is a doubt, so that every report of the comparison says so."""
     runs, doubts = [], []
     for path in (old, new):
@@ -76,11 +76,11 @@ def compare_files(old: Path, new: Path) -> Comparison:
         except OpspecError as error:
             doubts.append(str(error))
     if len(runs) < 2 or not all(each.results for each in runs):
-        return Comparison(doubts=doubts or ["a run has no results"])
+        return RunChanges(doubts=doubts or ["a run has no results"])
     return compare(runs[0], runs[1], doubts)
 
 
-def compare(old: Results, new: Results, doubts: Sequence[str] = ()) -> Comparison:
+def compare(old: Results, new: Results, doubts: Sequence[str] = ()) -> RunChanges:
     partners = _partners(old, new)
     before, after = _by_key(old, partners), _by_key(new, {})
     if not doubts and all(key not in before for key, each in after.items() if each.target):
@@ -110,7 +110,7 @@ def compare(old: Results, new: Results, doubts: Sequence[str] = ()) -> Compariso
         Section("appeared", fresh.by_title(of("appeared"), _spec)),
         Section("vanished", stale.by_title(of("vanished"), _spec)),
     ]
-    return Comparison(
+    return RunChanges(
         [section for section in sections if section.groups],
         doubts,
         list(dict.fromkeys(_differences(old, new, partners))),

@@ -40,7 +40,7 @@ class TargetFacts(_Record):
     """This combination's value of each swept flag."""
 
 
-class Run(_Record):
+class RunRecord(_Record):
     """One `opspec run`."""
 
     opspec: str
@@ -66,7 +66,7 @@ class WrongOutput(_Record):
     """Of wrong elements."""
 
 
-class HeatMap(_Record):
+class HeatMapRecord(_Record):
     output: str
     axes: str
     image: Annotated[str, Field(pattern=r"^data:image/png;base64,[A-Za-z0-9+/=]+$")]
@@ -99,7 +99,7 @@ class Result(_Record):
     warnings: list[str] = []
     """Why a pass proves little."""
     wrong: list[WrongOutput] = []
-    heat_maps: list[HeatMap] = []
+    heat_maps: list[HeatMapRecord] = []
     entries: list[str] = []
     """The file and line of each known failure that covers it."""
     reason: str = ""
@@ -129,11 +129,11 @@ class Results(_Record):
 
     format: Literal["opspec-results"]
     version: Literal[1]
-    runs: Annotated[list[Run], Field(min_length=1)]
+    runs: Annotated[list[RunRecord], Field(min_length=1)]
     results: list[Result]
 
     @classmethod
-    def of(cls, runs: list[Run], results: list[Result]) -> Self:
+    def of(cls, runs: list[RunRecord], results: list[Result]) -> Self:
         ordered = sorted(results, key=lambda each: (each.spec, _natural(each.name), each.name))
         return cls(format="opspec-results", version=1, runs=runs, results=ordered)
 

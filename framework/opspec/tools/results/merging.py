@@ -6,14 +6,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 from opspec.errors import OpspecError
-from opspec.tools.results.format import Result, Results, Run
+from opspec.tools.results.format import Result, Results, RunRecord
 from opspec_lowering.graph.errors import abridged
 
 
 def merged(parts: Sequence[tuple[Path, Results]]) -> Results:
     """Raises OpspecError if they cannot be parts of one whole."""
     _require_alike(parts)
-    runs: list[Run] = []
+    runs: list[RunRecord] = []
     results: list[Result] = []
     sources: dict[str, int] = {}
     for place, (path, part) in enumerate(parts):
@@ -33,7 +33,7 @@ def merged(parts: Sequence[tuple[Path, Results]]) -> Results:
 
 def unmerged(why: str) -> Results:
     """Stands for results that could not be merged."""
-    run = Run(
+    run = RunRecord(
         opspec=version("opspec"),
         started=datetime.now(UTC).replace(microsecond=0),
         seconds=0,
@@ -66,7 +66,7 @@ def gaps(results: Results) -> Iterator[str]:
             )
 
 
-def _targets_asked(run: Run) -> str:
+def _targets_asked(run: RunRecord) -> str:
     return " ".join(word for word in run.options if word.startswith("--target="))
 
 

@@ -11,7 +11,7 @@ import jinja2
 
 from opspec.tools.results import heat_maps
 from opspec.tools.results.causes import Group, Grouper, grouped, words
-from opspec.tools.results.changes import Comparison
+from opspec.tools.results.changes import RunChanges
 from opspec.tools.results.format import Result, Results
 from opspec.tools.results.merging import gaps
 from opspec_lowering.graph.dtypes import DTYPES
@@ -63,7 +63,7 @@ def run_page(run: Results) -> str:
     )
 
 
-def comparison_page(comparison: Comparison) -> str:
+def comparison_page(comparison: RunChanges) -> str:
     return _render("comparison.html.jinja", comparison=comparison)
 
 

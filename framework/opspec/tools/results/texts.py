@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from opspec.base.markdown import fenced
 from opspec.tools.results.causes import Group
-from opspec.tools.results.changes import Comparison
+from opspec.tools.results.changes import RunChanges
 from opspec.tools.results.saving import MARKS
 
 # GitHub takes 1 MiB of summary. The HTML page has every test.
@@ -19,7 +19,7 @@ def group_lines(groups: Sequence[Group], most: int) -> list[str]:
     return lines + [f"  {rest}" for rest in _rest(groups, most)]
 
 
-def as_text(comparison: Comparison) -> str:
+def as_text(comparison: RunChanges) -> str:
     lines = list(comparison.notes)
     for section in comparison.sections:
         lines += ["", f"{section.count:,} {section.name}:"]
@@ -31,7 +31,7 @@ def as_text(comparison: Comparison) -> str:
     return "\n".join([*lines, "", *filter(None, ending)]).strip("\n")
 
 
-def as_markdown(comparison: Comparison) -> str:
+def as_markdown(comparison: RunChanges) -> str:
     parts = [MARKS["markdown"], f"## {comparison.verdict}", comparison.totals]
     parts += [f"**Incomplete:** {_code(doubt)}" for doubt in comparison.doubts]
     parts.append("\n".join(f"- {_code(note)}" for note in comparison.notes))
@@ -48,7 +48,7 @@ def as_markdown(comparison: Comparison) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _tests(group: Group, comparison: Comparison) -> Iterator[str]:
+def _tests(group: Group, comparison: RunChanges) -> Iterator[str]:
     for each in group.results[:_MOST_TESTS]:
         yield _one_line(": ".join(filter(None, [each.id, comparison.remarks.get(each.id)])))
     if (more := len(group.results) - _MOST_TESTS) > 0:
