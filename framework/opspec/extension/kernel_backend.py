@@ -159,12 +159,16 @@ class KernelSession(RemoteSession):
     def compile(self, task: Task) -> Executable:
         kernel, variables = self._backend.bound(task)
         program, graph = task.program, task.program.graph
+        refs = (*graph.inputs, *graph.constants, *graph.outputs.values())
+        if kernel.arrays == "torch" and any(ref.type.dtype.bits < 8 for ref in refs):
+            raise Unsupported("PyTorch has no tensors of single 4-bit elements")
         call = Call(
             kernel.place,
             [ref.name for ref in graph.inputs],
             dict(zip(program.constants, packed(program.constants.values()), strict=True)),
             {name: plain(value) for name, value in variables.items()},
             list(graph.outputs),
+            dict(graph.in_place),
         )
         if kernel.origin is None:
             return _Here(kernel, call, graph.outputs)

@@ -23,6 +23,7 @@ class Call(NamedTuple):
     constants: Mapping[str, Packed]
     variables: Mapping[str, Any]
     outputs: list[str]
+    in_place: Mapping[str, str]
 
 
 class Mistake(Exception):
@@ -58,7 +59,7 @@ class Handler:
                 "crash", kernel, f"raised {type(error).__name__}: {error}", error
             ) from None
         for name, array in arrays.items():
-            if _packed(kernel, array) != given[name]:
+            if name not in call.in_place.values() and _packed(kernel, array) != given[name]:
                 raise Mistake("wrong_result", kernel, f"wrote to its input {name}")
         if isinstance(made, Mapping):
             if set(made) != set(call.outputs):

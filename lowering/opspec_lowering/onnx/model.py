@@ -13,7 +13,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from opspec_lowering.graph import Array, Graph, Ref, TensorType
-from opspec_lowering.graph.dtypes import F64, I64, DType
+from opspec_lowering.graph.dtypes import F64, I4, I64, U4, DType
 from opspec_lowering.graph.extents import Dynamic, is_dynamic
 from opspec_lowering.translation import Table, Translator, Unsupported, Value, need
 from opspec_lowering.translation.translator import COMMON_DTYPES, Emitted
@@ -33,7 +33,7 @@ class _Node:
 
 
 class Onnx(Translator[_Node | Array]):
-    system, table, dtypes = "ONNX", entry, COMMON_DTYPES
+    system, table, dtypes = "ONNX", entry, (*COMMON_DTYPES, I4, U4)
 
     def __init__(self, graph: Graph, newest: int) -> None:
         super().__init__()
@@ -147,6 +147,10 @@ def to_onnx(graph: Graph, data: Mapping[str, Array], newest: int = NEWEST_OPSET)
     """Raises Unsupported. `data` is as for `Translator.translate`, and `newest` is an opset."""
     size = sum(ref.type.nbytes for ref in graph.constants)
     need(size < _MOST_BYTES, "an ONNX model holds at most 2 GiB of constants")
+    given = (*graph.inputs, *graph.outputs.values())
+    need(
+        all(ref.type.dtype.bits >= 8 for ref in given), "ONNX is given 4-bit data only as constants"
+    )
     t = Onnx(graph, newest)
     outputs, renamed = _named_outputs(t, graph, t.translate(graph, data))
     nodes, initializers, opset = [], [], OLDEST_OPSET

@@ -8,7 +8,7 @@ from opspec_lowering.translation import Value, guards, need
 
 _OF_THE_SAME_NAME = (
     *("relu", "sigmoid", "reciprocal", "square", "logical_not"),
-    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "erf"),
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "erf", "lgamma"),
     *("sin", "cos", "tan", "isnan", "isinf", "isfinite"),
     *("sinh", "cosh", "tanh"),
 )
@@ -196,4 +196,4 @@ def convert(t: Torch, x: Value, dtype: DType) -> Value:
 
 @entry
 def bitcast(t: Torch, x: Value, dtype: DType) -> Value:
-    return t.python(f"{x}.view", dtype)
+    return t.python(f"{x}.view" if x.dtype.bits == dtype.bits else f"{x}.contiguous().view", dtype)

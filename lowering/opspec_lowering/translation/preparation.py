@@ -24,7 +24,7 @@ Made = Sequence[Value] | None
 
 _TAKE_FP8 = {
     *("convert", "bitcast", "quantize_linear", "dequantize_linear"),
-    *("transpose", "reshape", "barrier"),
+    *("transpose", "reshape", "barrier", "scan", "cond"),
 }
 _NEED_ELEMENTS = ("convolution", "conv_block", "pooling", "norms", "resizing", "ranking")
 # For each convolution, the parameters in the places of the forward op's x, w and y.

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from opspec_lowering.graph import Array, Graph, Number, Ref, Shape, TensorType, with_operands
-from opspec_lowering.graph.dtypes import BOOL, DTYPES, I64, DType
+from opspec_lowering.graph.dtypes import DTYPES, I64, DType, dtype_of
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.linalg.ops import OPS
 from opspec_lowering.linalg.registry import BUILT_IN
@@ -23,7 +23,7 @@ _OF_OUR_LOWERING = ("lowering", "trim")
 _PARTIAL = {
     *("divide", "reciprocal", "floor_divide", "fmod", "mod", "pow", "pown", "bitcast", "tan"),
     *("log", "log2", "log10", "log1p", "sqrt", "rsqrt", "arcsin", "arccos", "arccosh", "arctanh"),
-    *("reduce_log_sum", "reduce_prod"),
+    *("reduce_log_sum", "reduce_prod", "lgamma", "scan", "cond"),
 }
 
 
@@ -81,7 +81,8 @@ class Value:
             return False
         if not self.known.size:
             return True
-        elements = self.known.astype(np.float64) if self.dtype.is_float else self.known
+        is_numpys = self.dtype.is_integer and not self.dtype.is_storage
+        elements = self.known if is_numpys else self.known.astype(np.float64)
         return bool(low <= elements.min().item() and elements.max().item() <= high)
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
@@ -162,13 +163,18 @@ class Translator(ABC, Generic[Code]):
 
         Any other input must be finite.
         """
-        need(not getattr(graph, "in_place", None), f"{self.system} is not given outputs in place")
+        need(not graph.in_place, f"{self.system} is not given outputs in place")
         values = {}
         for ref in (*graph.inputs, *graph.constants):
-            self._need_dtype(ref.type.dtype)
+            need(ref.type.dtype in self.dtypes, f"{self.system} is not given {ref.type.dtype}")
             known = data.get(ref.name)
             name = self.input(ref) if ref in graph.inputs else self.stored(data[ref.name], ref.name)
             values[ref.name] = Value(name, ref.type, self, known, nonfinite=_is_nonfinite(known))
+        return self.inlined(graph, values)
+
+    def inlined(self, graph: Graph, given: Mapping[str, Value]) -> list[Value]:
+        """The graph's outputs, from its inputs and constants."""
+        values = dict(given)
 
         def value(operand: Ref | Number) -> Value:
             if isinstance(operand, Ref):
@@ -182,6 +188,8 @@ class Translator(ABC, Generic[Code]):
                 types = [ref.type for ref in node.results]
                 results = self._apply(node.op, with_operands(node.arguments, value), types)
             except Unsupported as lack:
+                if self._results:  # in the body of another node
+                    raise Unsupported(f"{node.op} in its body") from None
                 raise Unsupported(f"{node.op}: cannot write {lack} in {self.system}") from None
             for ref, result in zip(node.results, results, strict=True):
                 values[ref.name] = dataclasses.replace(result, type=ref.type)
@@ -274,12 +282,7 @@ class Translator(ABC, Generic[Code]):
         need(dtype in self.dtypes, f"the dtype {dtype}")
 
 
-# The dtypes of whole bytes that every system here can hold.
-COMMON_DTYPES = tuple(
-    each
-    for each in DTYPES.values()
-    if each == BOOL or (each.bits >= 8 and each.name != "f8e8m0fnu")
-)
+COMMON_DTYPES = tuple(each for each in DTYPES.values() if not each.is_storage)
 
 
 def values_in(arguments: Mapping[str, Any]) -> list[Value]:
@@ -316,7 +319,8 @@ def _taken(entry: Entry, op: str, arguments: Mapping[str, Any]) -> dict[str, Any
 
 
 def _is_nonfinite(array: Array | None) -> bool:
-    return array is not None and array.dtype.kind not in "biu" and not np.isfinite(array).all()
+    dtype = None if array is None else dtype_of(array)
+    return array is not None and bool(dtype and dtype.is_float) and not np.isfinite(array).all()
 
 
 def _may_be_nonfinite(op: str, arguments: Mapping[str, Any], dtype: DType) -> bool:
