@@ -17,6 +17,7 @@ from opspec.program.liberties import STRICT, Liberties
 from opspec.program.record import Program
 from opspec.spec.loading import SweptCase
 from opspec_lowering.graph import Array, Graph, TensorType
+from opspec_lowering.graph.subgraphs import runs
 from opspec_lowering.linalg.style import Fusion
 
 # How a graph reaches IREE: by our lowering, or through one of its own front ends.
@@ -60,7 +61,7 @@ class Target:
     sweep: tuple[tuple[str, str], ...] = ()  # each swept flag, and its value here
 
     def liberties(self, graph: Graph) -> Liberties:
-        ops = {node.op for node in graph.nodes}
+        ops = {node.op for node, _ in runs(graph.nodes)}
         return self.allow.union(
             liberty
             for liberty, names in self.allow_with
