@@ -16,17 +16,21 @@ from opspec_lowering.translation.formulas.windows import (
 )
 
 
+def _unless_all(default: int, numbers: list[int]) -> list[int] | None:
+    return None if set(numbers) == {default} else numbers
+
+
 def _geometry(axes: Sequence[Axis], padding: Padding = ()) -> dict[str, Any]:
     attributes: dict[str, Any] = {
         "kernel_shape": [axis.window for axis in axes],
         "strides": [axis.stride for axis in axes],
-        "dilations": [axis.dilation for axis in axes],
+        "dilations": _unless_all(1, [axis.dilation for axis in axes]),
     }
     # Elsewhere, runtimes disagree on what auto_pad means.
     is_agreed = all(axis.dilation == 1 and axis.stride <= axis.window for axis in axes)
     if padding in ("same_upper", "same_lower") and is_agreed:
         return attributes | {"auto_pad": str(padding).upper()}
-    return attributes | {"pads": [a.before for a in axes] + [a.after for a in axes]}
+    return attributes | {"pads": _unless_all(0, [a.before for a in axes] + [a.after for a in axes])}
 
 
 @entry
@@ -73,7 +77,7 @@ def _pooling(
     rounds_up = any(a.out != b.out for a, b in zip(written, axes, strict=True))
     need(not rounds_up or rounds_up_plainly(written, axes))
     need(all(max(a.before, a.after) < a.window for a in written) and not has_empty_window(axes))
-    return _geometry(written, padding) | {"ceil_mode": rounds_up}
+    return _geometry(written, padding) | {"ceil_mode": rounds_up or None}
 
 
 @entry

@@ -1,0 +1,22 @@
+failures:
+  - spec: padded_max_pool
+    target: onnxruntime
+    release: '>=1.20,<1.32'
+    stage: compare
+    wrong:
+      y: 9.4% to 50%, off by 0.4 to 50
+    reason: The optimizer folds a Pad of zeros into MaxPool, whose own padding is not zeros.
+  - spec: identity_transpose
+    target: onnxruntime
+    release: '<1.30'
+    stage: compare
+    wrong:
+      y: 76% to 100%, off by 0.1 to 20
+    reason: The optimizer takes a Transpose that moves nothing for a transposed operand of Gemm.
+  - spec: negative_scale
+    target: onnxruntime
+    release: '<1.19'
+    stage: compare
+    wrong:
+      y: 46% to 100%, off by up to 90
+    reason: The optimizer pools the quantized values, though a negative scale reverses their order.
