@@ -20,3 +20,17 @@ failures:
     wrong:
       y: 46% to 100%, off by up to 90
     reason: The optimizer pools the quantized values, though a negative scale reverses their order.
+  - spec: erf_near_zero
+    target: inductor:cpu
+    release: '2.13'
+    stage: compare
+    wrong:
+      y: 100%, off by up to 2
+    reason: The vectorized erf is accurate only in absolute terms. Eager PyTorch is right.
+  - spec: repeat_flip
+    target: inductor:cpu
+    release: '2.13'
+    stage: compare
+    wrong:
+      y: 50% to 100%, off by up to 20
+    reason: With dynamic shapes, the flip of a repeat reads the wrong elements. Eager PyTorch is right.

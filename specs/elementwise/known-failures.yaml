@@ -133,3 +133,11 @@ failures:
     where: T == bf16 and op == multiply
     wrong:
       at_edges: 5.8%, not finite
+  - spec: activations
+    target: torch:cpu
+    release: '2.13'
+    where: op == gelu and T in [f32, bf16]
+    stage: compare
+    wrong:
+      at_edges: up to 25%, not finite
+    reason: F.gelu of Inf is NaN, and that of the largest bf16 is Inf.
