@@ -226,6 +226,8 @@ class SpecItem(CaseItem):
     def evidence(self, outcome: Outcome) -> list[str]:
         if outcome.status not in ("wrong_result", "compile_error", "crash", "timeout"):
             return []
+        if self.target.backend.release_option != "iree":  # the files are for IREE's stock tools
+            return self._suspicions(outcome)
         folders = self._shared.failure_folders(self.session)
         return [
             *self._suspicions(outcome),
