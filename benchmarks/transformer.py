@@ -48,7 +48,7 @@ def transformer(case: opspec.Case, device: str, peeking: int | None = None) -> n
 def main(device: str) -> None:
     print("| dtype | Median tolerance over RMS | PyTorch uses | A wrong mask uses at least |")
     print("|---|---|---|---|")
-    for case in opspec.load(SPEC).cases():
+    for case in opspec.load(SPEC).cases("all"):
         (y,) = case._judge.standard().expectations
         share = np.median(y.allowed) / np.sqrt(np.mean(y.value**2))
         right, *wrong = (

@@ -16,7 +16,9 @@ define:
     y: attended + dense(gelu(dense(norm(attended), 4 * D)), D)
   four_blocks(x): block(block(block(block(x))))
 sweep:
-  T: [f32, f16, bf16]
+  T: [f16, f32, bf16]
+levels:
+  default: {pick: first(1)}  # each takes as long to compile as 100 small cases
 let: {L: 30, D: 90, H: 3}
 inputs:
   x: normal(T[L, D], 0, 1)

@@ -9,7 +9,7 @@ import opspec
 from kernels import F32
 from support import ROOT, case_of
 
-TRANSFORMERS = opspec.load(ROOT / "specs/models/transformer.yaml").cases()
+TRANSFORMERS = opspec.load(ROOT / "specs/models/transformer.yaml").cases("all")
 LAYERS = """
 define:
   dense(x, n): x @ normal(T[shape(x)[1], n], 0, shape(x)[1] ** -0.5)

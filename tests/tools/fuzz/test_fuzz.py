@@ -50,10 +50,17 @@ def test_a_graph_depends_on_the_seed_and_its_number_only():
 
 def test_every_op_and_every_conv_lowering_is_built():
     generator = Generator(0)
-    programs = list(filter(None, map(generator.program, range(4 * len(OPS)))))
+    for number in range(4 * len(OPS)):
+        generator.program(number)
+        if len(+generator.built) >= len(CALLABLE):
+            break
     assert set(+generator.built) == set(CALLABLE)
-    lowerings = {node.arguments["lowering"] for p in programs for node in nodes(p, "conv")}
-    assert lowerings == set(OPS["conv"].parameters["lowering"].kind.choices)
+    unseen = set(OPS["conv"].parameters["lowering"].kind.choices)
+    for program in filter(None, map(Generator(0, ["conv"]).program, range(200))):
+        unseen -= {node.arguments["lowering"] for node in nodes(program, "conv")}
+        if not unseen:
+            break
+    assert not unseen
 
 
 def test_two_faults_give_two_specs_and_are_not_found_again(fuzzed):
