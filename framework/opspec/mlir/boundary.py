@@ -13,6 +13,7 @@ import numpy as np
 
 from opspec.errors import SpecError
 from opspec.mlir.editing import (
+    Typed,
     Writer,
     argument_attributes,
     inlined,
@@ -114,7 +115,7 @@ def _check(
     op: Op,
     name: str,
     writer: Writer,
-    values: dict[str, tuple[tuple[str, str], Location]],
+    values: dict[str, tuple[Typed, Location]],
 ) -> Check:
     """Adds what it compares to `values`."""
     kind, at = op.name.removeprefix("check.expect_").removesuffix("_const"), op.location
@@ -123,12 +124,8 @@ def _check(
     if kind in ("true", "false", "all_true"):
         type_ = type_of(got[1])
         truths = type_.with_element("i1")
-        zero = writer.add("arith.subi", at, dict([got]), got[1])
-        writer.ops[-1] = replace(
-            writer.ops[-1], operands=(got[0],) * 2, operand_types=(got[1],) * 2
-        )
-        (made,) = writer.add("arith.cmpi", at, dict([got]) | zero, truths, predicate="1 : i64")
-        values[name] = (made, truths), at
+        zero = writer.add("arith.subi", at, [got, got], got[1])
+        values[name] = writer.add("arith.cmpi", at, [got, zero], truths, predicate="1 : i64"), at
         return Check(name, Source("full", TensorType(type_of("i1").held), (kind != "false",)))
     if kind not in ("eq", "almost_eq"):
         raise SpecError(at, f"opspec does not know {op.name}")
@@ -170,14 +167,14 @@ def _is_scalar(type_: Type) -> bool:
     return type_.extents is None and bool(type_.dtype or _stand_in(type_))
 
 
-def _outgoing(writer: Writer, name: str, text: str, at: Location) -> tuple[str, str]:
-    type_, value = type_of(text), {name: text}
+def _outgoing(writer: Writer, name: str, text: str, at: Location) -> Typed:
+    type_, value = type_of(text), (name, text)
     if stand_in := _stand_in(type_):
-        value = writer.add("util.optimization_barrier", at, value, text)
-        value = writer.add(stand_in[1], at, value, text := type_.with_element(stand_in[0]))
+        value = writer.add("util.optimization_barrier", at, [value], text)
+        value = writer.add(stand_in[1], at, [value], text := type_.with_element(stand_in[0]))
     if _is_scalar(type_):
-        value = writer.add("tensor.from_elements", at, value, f"tensor<{text}>")
-    return next(iter(value.items()))
+        value = writer.add("tensor.from_elements", at, [value], f"tensor<{text}>")
+    return value
 
 
 def _with_tensor_arguments(block: Block, writer: Writer, at: Location) -> Block:
@@ -189,12 +186,12 @@ def _with_tensor_arguments(block: Block, writer: Writer, at: Location) -> Block:
             arguments[name] = text
             continue
         wide = type_.with_element(stand_in[0]) if stand_in else text
-        value = {writer.name(): f"tensor<{wide}>" if type_.extents is None else wide}
-        arguments |= value
+        value = writer.name(), f"tensor<{wide}>" if type_.extents is None else wide
+        arguments.update([value])
         if type_.extents is None:
-            value = writer.add("tensor.extract", at, value, wide)
+            value = writer.add("tensor.extract", at, [value], wide)
         if stand_in:
-            writer.add(stand_in[2], at, value, text)
+            writer.add(stand_in[2], at, [value], text)
         writer.ops[-1] = replace(writer.ops[-1], results=(name,))
     if not writer.ops:
         return block

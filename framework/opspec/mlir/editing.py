@@ -10,6 +10,8 @@ from opspec.mlir.parsing import items
 from opspec.mlir.syntax import ENTRY, FUNCTIONS, Block, Module, Op, function_type
 from opspec_lowering.graph import Location
 
+Typed = tuple[str, str]  # a value's name and its type
+
 _PRIVATE = {"sym_visibility": '"private"'}
 _REFERENCE = re.compile(r'@(?:"([^"]*)"|([\w.$-]+))')
 
@@ -145,8 +147,8 @@ def argument_attributes(function: Op) -> list[str]:
     return items(function.get("arg_attrs", "[]")) or ["{}"] * len(function.body.arguments)
 
 
-def with_returned(block: Block, more: Sequence[Op], values: Sequence[tuple[str, str]]) -> Block:
-    """`values` are names with their types, and `more` runs just before."""
+def with_returned(block: Block, more: Sequence[Op], values: Sequence[Typed]) -> Block:
+    """`more` runs just before it returns."""
     names, types = (tuple(pair[n] for pair in values) for n in (0, 1))
     last = replace(block.ops[-1], operands=names, operand_types=types)
     return replace(block, ops=(*block.ops[:-1], *more, last))
@@ -163,14 +165,12 @@ class Writer:
         return f"%new{next(self._numbers)}"
 
     def add(
-        self, name: str, at: Location, operands: Mapping[str, str], result: str, **properties: str
-    ) -> dict[str, str]:
-        """Operands, and what it gives, are names with their types."""
+        self, name: str, at: Location, operands: Sequence[Typed], result: str, **properties: str
+    ) -> Typed:
         made = self.name()
-        self.ops.append(
-            Op(name, at, tuple(operands), tuple(operands.values()), (made,), (result,), properties)
-        )
-        return {made: result}
+        names, types = (tuple(pair[n] for pair in operands) for n in (0, 1))
+        self.ops.append(Op(name, at, names, types, (made,), (result,), properties))
+        return made, result
 
     def taken(self) -> list[Op]:
         ops, self.ops = self.ops, []

@@ -21,7 +21,7 @@ from opspec_lowering.graph.errors import RuleError
 # What a `?` is, and what it is next if the function cannot run with that.
 _EXTENTS = (12, 32, 128, 1)
 _ROUNDS = 8
-_STEPS = 30_000  # for loops. A longer one is left to the device, which --timeout watches
+_STEPS = 10_000  # for loops. A longer one is left to the device, which --timeout watches
 Sources = dict[str, Source]
 
 

@@ -104,6 +104,7 @@ class Machine:
         self.active: Array = np.array(True)  # where in those loops the current branch is taken
         self.op = module.root
         self.may_diverge = ""  # where a device may first take another path
+        self.called: set[Op] = set()
         self.depth = 0  # of calls
         self._walk, self._samples = walk, samples
         self._steps, self._steps_left, self._looping = steps, steps, 0
@@ -156,18 +157,17 @@ class Machine:
     @contextmanager
     def looping(self, turns: int = 0) -> Iterator[Callable[[], None]]:
         """Gives what to call at each turn, so that a loop which never ends is an error."""
-        message = f"its loop is over the evaluator's limit of {self._steps:,} steps"
-
-        def turn() -> None:
-            self._steps_left -= 1
-            require(self._steps_left > 0, message)
-
-        require(turns < self._steps_left, message)
+        if turns >= self._steps_left:
+            self.spend(turns)
         self._looping += 1
         try:
-            yield turn
+            yield self.spend
         finally:
             self._looping -= 1
+
+    def spend(self, steps: int = 1) -> None:
+        self._steps_left -= steps
+        require(self._steps_left > 0, f"it is over the evaluator's limit of {self._steps:,} steps")
 
     def value(self, bounded: Bounded, origins: frozenset[str] = frozenset()) -> Value:
         return Value(f"%{next(self._numbers)}", bounded, origins)
@@ -215,9 +215,12 @@ class Machine:
         if not np.any(where):
             return x
         if cause and np.any(where & self.active):
-            self.trace.undefined[f"{self.op.location}: {self.op.name} {cause}"] = None
+            self.blame(cause)
         x = self.spread(x, np.broadcast_shapes(x.shape, np.shape(where)))
         return self._walked("reshape", lambda y: unsure(y, where), [x], rounds=False)
+
+    def blame(self, cause: str) -> None:
+        self.trace.undefined[f"{self.op.location}: {self.op.name} {cause}"] = None
 
     def needs(self, x: Value, low: float, high: float, wrong: Array, extents: Shape = ()) -> None:
         if x.origins:

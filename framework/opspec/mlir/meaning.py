@@ -101,10 +101,14 @@ class Meaning:
 def meaning_of(text: str, file: str) -> Meaning:
     """Other dialects go through IREE's input conversion first. Raises SpecError."""
     module = reading.parsed(text, file)
-    names = {op.name for op in module.root.nested()} - MEANINGS.keys()
-    if not all(map(_STRUCTURE.fullmatch, names)) or "!torch." in text:
-        module = reading.converted(text, file)
-    return Meaning(module)
+    return Meaning(module if is_evaluable(module) else reading.converted(text, file))
+
+
+def is_evaluable(module: Module) -> bool:
+    every = list(module.root.nested())
+    names = {op.name for op in every} - MEANINGS.keys()
+    is_torch = any("!torch." in op.get("function_type") for op in every)
+    return all(map(_STRUCTURE.fullmatch, names)) and not is_torch
 
 
 def meaning_in(program: Program) -> Meaning:

@@ -16,6 +16,7 @@ from opspec.mlir.syntax import Module
 from opspec.program import limits
 from opspec_lowering.graph import Location
 
+FRONT_ENDS = ("stablehlo.", "chlo.", "vhlo.", "tosa.", "torch.", "torch_c.", "tm_tensor.", "shape.")
 GENERIC = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
 _BYTECODE = b"ML\xefR"
 _SECONDS = 60

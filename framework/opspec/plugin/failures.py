@@ -39,8 +39,11 @@ class FailureFolders:
     def keep(self, case: SweptCase, target: Target, outcome: Outcome) -> str:
         """The folder, or why there is none."""
         self._count += 1
-        needed = memory_needed(case.program())
-        hangs = outcome.status == "timeout" and outcome.stage == "compile"
+        needed = memory_needed(program := case.program())
+        # The reference of an MLIR file would go round the same loop as the kernel.
+        hangs = outcome.status == "timeout" and (
+            outcome.stage == "compile" or not program.has_graph
+        )
         if self._count > _FOLDERS_KEPT or needed > _FOLDER_MEMORY or hangs:
             why = f", as it needs {format_size(needed)}" if needed > _FOLDER_MEMORY else ""
             return f"not kept{why}; `opspec export` writes them"

@@ -54,6 +54,7 @@ class ParsedSpec:
             statements(root.mapping(key)) for key in ("inputs", "constants", "graph", "expect")
         )
         self._mlir = self._mlir_key(file)
+        self._functions = 1  # that are each a case at every point
         self.has_cases = bool(self.graph or self._mlir)
         shared = {"version", "description", "include", "define"}
         if not self.has_cases and root.value.keys() - shared:
@@ -108,6 +109,7 @@ class ParsedSpec:
         if self.graph or not self._mlir or not cases or self.keys.function:
             return cases
         names = self._mlir.names(cases[0].variables)
+        self._functions = len(names)
         if len(names) == 1 and not self._is_bare:
             return cases
         return [
@@ -122,7 +124,7 @@ class ParsedSpec:
         valid, exact = zip(
             *(Region(grid, self._where).count() for grid in self._grids), strict=True
         )
-        return Census(points, points - sum(valid), all(exact))
+        return Census(points * self._functions, (points - sum(valid)) * self._functions, all(exact))
 
     def program(self, variables: Mapping[str, Any], words: frozenset[str], seed: int) -> Program:
         written = (n for each in (*self.inputs, *self.constants, *self.graph) for n in each.names)

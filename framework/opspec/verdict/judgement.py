@@ -70,7 +70,8 @@ class Standard:
         checks: dict[str, list[Expectation]] = {}
         for expectation in self.expectations:
             checks.setdefault(expectation.name, []).append(expectation)
-        return list(map(coverage, checks.values()))
+        cause = "; ".join(self.causes[:3])
+        return [dataclasses.replace(coverage(each), cause=cause) for each in checks.values()]
 
     @property
     def checked(self) -> float:
@@ -101,10 +102,8 @@ class Standard:
             return Verdict(False, used, (), report, maps, self.checked, _wrong=wrong)
         if blind := [each for each in self.coverages if each.is_inconclusive]:
             report = "\n".join(_at(each.location, f"{each}\n  {each.advice}") for each in blind)
-            report = "\n".join([report, *self.causes])
             return Verdict(False, used, (), report, (), self.checked, "inconclusive")
-        partial = [str(each) for each in self.coverages if each.unchecked]
-        partial += self.causes if partial else ()
+        partial = (str(each) for each in self.coverages if each.unchecked)
         suspect = filter(None, map(suspicion, comparisons))
         return Verdict(True, used, (*self.warnings, *partial, *suspect), checked=self.checked)
 

@@ -47,8 +47,7 @@ def derive(program: Program, allow: Liberties) -> Derivation:
         evaluation = evaluate(program.graph, data, program.tolerance, allow)
     else:
         evaluation = mlir.evaluation_of(program, allow)
-    with np.errstate(all="ignore"):
-        standard = _standard(program, evaluation)
+    standard = standard_of(program, evaluation)
     return Derivation(
         standard, evaluation.bearing, evaluation.may_overflow or bool(evaluation.causes)
     )
@@ -153,7 +152,8 @@ def standard_for(program: Program, allow: Liberties = STRICT) -> Standard:
     return Judge(program).standard(allow)
 
 
-def _standard(program: Program, evaluation: Evaluation) -> Standard:
+@np.errstate(all="ignore")
+def standard_of(program: Program, evaluation: Evaluation) -> Standard:
     data = program.inputs | program.constants
     special = any(
         source.generator != "default" and _special(data[name])

@@ -28,6 +28,7 @@ class Coverage:
     size: int
     unchecked: int  # elements in which a grossly wrong value would pass
     unbounded: int  # those of them that may hold anything at all
+    cause: str = ""  # where the program itself leaves elements undefined
 
     @property
     def is_inconclusive(self) -> bool:
@@ -35,7 +36,10 @@ class Coverage:
 
     def __str__(self) -> str:
         if 2 * self.unbounded >= self.unchecked:
-            why = "they may overflow, or come from a value too near a pole or a domain's edge"
+            why = (
+                self.cause
+                or "they may overflow, or come from a value too near a pole or a domain's edge"
+            )
         else:
             why = "their tolerance is over twice their size, or a near-tie leaves them open"
         share = percent(self.unchecked / self.size)
@@ -44,6 +48,8 @@ class Coverage:
 
     @property
     def advice(self) -> str:
+        if self.cause and 2 * self.unbounded >= self.unchecked:
+            return "mend the function, or choose its data in a spec that has `mlir:` and `inputs:`"
         if 2 * self.unbounded >= self.unchecked:
             return "choose data that keeps them in range, such as uniform(TYPE, 0.5, 2)"
         return (
@@ -63,11 +69,11 @@ def coverage(checks: list[Expectation]) -> Coverage:
     first, unchecked, unbounded = checks[0], np.array(True), np.array(True)
     for check in checks:
         unchecked, unbounded = unchecked & _unchecked(check), unbounded & np.isinf(check.allowed)
-    counts = (
+    free, open_ended = (
         int(np.count_nonzero(np.broadcast_to(each, first.value.shape))) if each.any() else 0
         for each in (unchecked, unbounded & unchecked)
     )
-    return Coverage(first.name, first.location, first.value.size, *counts)
+    return Coverage(first.name, first.location, first.value.size, free, open_ended)
 
 
 def _unchecked(expectation: Expectation) -> Array:

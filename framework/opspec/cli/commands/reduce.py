@@ -20,11 +20,12 @@ from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.trial import program_of
 from opspec.spec.loading import SweptCase
-from opspec.spec.writing import spec_text
+from opspec.spec.writing import self_contained, spec_text
 from opspec.tools.reduce import report
 from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.editing import with_data_of
 from opspec.tools.reduce.examiner import Examiner, Setup, case_of, internal_error, symptom_of
+from opspec.tools.reduce.mlir_search import MlirReduction
 from opspec.tools.reduce.search import REPEATS, Reduction
 
 _INTERRUPTED = 130
@@ -56,10 +57,10 @@ def command(
     """Find the smallest spec that fails in the same way, and write a bug report."""
     start = time.monotonic()
     deadline = start + parse_duration(budget)
+    runner, targets = open_runner(spec, known_failures=False, **rest)
     case = select_case(spec, keyword, level, seed)
     output = output or Path(f"{case.spec.name}.reduced.yaml")
-    _require_free(output, force)
-    runner, targets = open_runner(spec, known_failures=False, **rest)
+    _require_free(output, force, case)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         runner,
@@ -72,17 +73,19 @@ def command(
         setup = Setup(dataclasses.replace(targets[0], backend=backend), runner.options.fusion)
         program = program_of(case, runner.options)
         name, start_case = case.id_on(setup.target.name), case
-        if program.mlir_file:
-            raise OpspecError(f"reduce takes a graph, and {case.id} has an MLIR file")
         first = _first_outcome(runner, case, setup)
         data = "" if first.data_set == GIVEN else f" with the data set '{first.data_set}'"
         if data:
             name += data
             program = with_data_of(program, first.data_set, Path(scratch))
+        if program.mlir_file:
+            program = self_contained(program, Path(scratch, "start.npz"))
+        if data:
             start_case = case_of(spec_text(program, Path(scratch)), Path(scratch))
         outcome, is_flaky = _failure(examiner, start_case, name, setup, first)
         click.echo(f"{name}: {symptom_of(outcome)}")
-        reduction = Reduction(examiner, setup, program, outcome, Path(scratch), deadline)
+        kind = MlirReduction if program.mlir_file else Reduction
+        reduction = kind(examiner, setup, program, outcome, Path(scratch), deadline)
         reduction.is_flaky = is_flaky
         finished = _search(reduction)
         origin = f"Reduced from {case.id}{data}."
@@ -94,11 +97,16 @@ def command(
         raise SystemExit(_INTERRUPTED)
 
 
-def _require_free(output: Path, force: bool) -> None:
+def _require_free(output: Path, force: bool, case: SweptCase) -> None:
     if output.suffix.lower() not in (".yaml", ".yml"):
         raise OpspecError(f"-o takes a name that ends in .yaml, got {output}")
     report.require_writable(output)
-    if not force and (taken := list(filter(Path.exists, report.files_of(output)))):
+    *files, mlir = report.files_of(output)
+    if own := case.program().mlir_file:
+        if mlir.exists() and mlir.samefile(own.file):
+            raise OpspecError(f"{mlir} is the file to reduce; choose another name with -o")
+        files.append(mlir)
+    if not force and (taken := list(filter(Path.exists, files))):
         raise OpspecError("\n".join(f"{path} exists; --force replaces it" for path in taken))
 
 
@@ -124,7 +132,8 @@ def _failure(
     if not outcome.failed:
         how = outcome.message or outcome.status
         raise OpspecError(f"{name} does not fail, so there is nothing to reduce: {how}")
-    if outcome.status == "bad_spec" and (outcome.verdict is not None or case.spec.expect_error):
+    is_the_specs = outcome.verdict is not None or case.spec.expect_error or case.spec.keys.mlir
+    if outcome.status == "bad_spec" and is_the_specs:
         raise OpspecError(f"{name} fails by a mistake in the spec:\n{outcome.message}")
     return outcome, len(set(map(symptom_of, outcomes))) > 1
 
@@ -164,7 +173,7 @@ def _conclude(
     for line in report.conclusions(reduction):
         click.echo(line)
     places = {node.results[0].name: node.location for node in case.program().graph.nodes}
-    name = reduction.best.graph.nodes[-1].results[0].name
+    name = "" if reduction.best.mlir_file else reduction.best.graph.nodes[-1].results[0].name
     if name in places:
         click.echo(f"{name} is at {places[name]}.")
     click.echo(f"Wrote {', '.join(map(str, written))}. To see it fail:")

@@ -62,9 +62,11 @@ def named(m: Machine, reference: str) -> Op:
 
 @means("func.call", "util.call")
 def _call(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
-    with m.looping() as turn:  # a few nested calls can come to any number of ops
-        turn()
-        return called(m, named(m, op.get("callee")), operands)
+    function = named(m, op.get("callee"))
+    if function in m.called:  # a few nested calls can come to any number of ops
+        m.spend(sum(len(block.ops) for block in function.regions[0]))
+    m.called.add(function)
+    return called(m, function, operands)
 
 
 @means("scf.execute_region")

@@ -95,7 +95,7 @@ class Examiner:
         enough: Callable[[Outcome], bool] = lambda _: False,
     ) -> list[Outcome]:
         """In order, up to the first that is `enough` or further. Raises OutOfTime."""
-        runner = self._runner(setup.fusion)
+        runner = self.runner(setup.fusion)
 
         def run(part: Sequence[SweptCase]) -> list[Outcome]:
             jobs = [Job(case, [setup.target]) for case in part]
@@ -127,12 +127,12 @@ class Examiner:
 
     def without_buffers(self, program: Program, setup: Setup, folder: Path) -> Outcome:
         """As an ordinary function that returns its results, which is how a report should be."""
-        runner = self._runner(setup.fusion)
+        runner = self.runner(setup.fusion)
         options = dataclasses.replace(runner.options, output_buffers=False)
         case = case_of(spec_text(program, folder), folder)
         return runner.finish(Trial(case, [setup.target], options))[0]
 
-    def _runner(self, fusion: Fusion) -> Runner:
+    def runner(self, fusion: Fusion) -> Runner:
         if fusion not in self._runners:
             runner = Runner(dataclasses.replace(self.options, fusion=fusion))
             self._runners[fusion] = self._exits.enter_context(runner)

@@ -7,28 +7,38 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from opspec.backends.iree.backend import Iree
 from opspec.backends.protocol import Task
 from opspec.base import files
 from opspec.base.markdown import fenced
 from opspec.errors import OpspecError
 from opspec.program.record import Program
 from opspec.spec.writing import dump, node_text, self_contained, spec_text, value_text
+from opspec.tools.explain.explanation import Explanation, explain
 from opspec.tools.reduce.examiner import symptom_of
 from opspec.tools.reduce.faults import suspected
+from opspec.tools.reduce.mlir_search import MlirReduction, op_count, op_names
 from opspec.tools.reduce.search import Reduction
 from opspec.verdict.standards import standard_for
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import counted
 
+_NEEDS_GRAPH = (
+    "The device does what the MLIR file means after IREE's input conversion, so the file is left "
+    "whole: either that conversion is at fault, or the file does not mean what the graph says."
+)
+
 
 def size_text(program: Program) -> str:
-    nodes, elements = len(program.graph.nodes), sum(s.type.size for s in program.sources.values())
-    return f"{counted(nodes, 'node')}, {counted(elements, 'element')}"
+    elements = counted(sum(s.type.size for s in program.sources.values()), "element")
+    if program.mlir_file:
+        return f"{counted(op_count(program), 'op')}, {elements}"
+    return f"{counted(len(program.graph.nodes), 'node')}, {elements}"
 
 
-def files_of(spec: Path) -> tuple[Path, Path, Path]:
-    """The spec, its report, and its data if it has too much to list."""
-    return spec, spec.with_suffix(".md"), spec.with_suffix(".npz")
+def files_of(spec: Path) -> list[Path]:
+    """The spec, its report, and where it has them, its data and its MLIR file."""
+    return [spec, *map(spec.with_suffix, (".md", ".npz", ".mlir"))]
 
 
 def options_text(reduction: Reduction, flags: Sequence[str]) -> str:
@@ -46,8 +56,11 @@ def options_text(reduction: Reduction, flags: Sequence[str]) -> str:
 
 def conclusions(reduction: Reduction) -> list[str]:
     program, outcome = reduction.best, reduction.outcome
-    last, lines = program.graph.nodes[-1], []
-    if len(program.graph.outputs) == 1 and reduction.setup.target.backend.takes_any_graph:
+    lines = []
+    if isinstance(reduction, MlirReduction):
+        lines += [_NEEDS_GRAPH] if reduction.needs_graph else []
+    elif len(program.graph.outputs) == 1 and reduction.setup.target.backend.takes_any_graph:
+        last = program.graph.nodes[-1]
         which = "The first node that goes wrong" if reduction.is_minimal else "The last node left"
         lines.append(f"{which} is `{last.results[0].name}: {node_text(last)}`.")
     if len(reduction.by_fusion) > 1 and outcome.stage != "spec":
@@ -75,18 +88,19 @@ def save(
 ) -> list[Path]:
     """Gives those of `files_of(path)` that it wrote. None is replaced until all are ready.
 
-    `verify` spends a compile to make the report's MLIR plainer.
+    `verify` spends a few compiles to make the report's MLIR plainer, and to explain the failure.
     """
     description = (
         f"{origin} Fails on {reduction.setup.target.backend} with "
         f"{options_text(reduction, flags)} ({symptom_of(reduction.outcome)})."
     )
     with files.scratch_in(path.parent) as scratch, files.naming_errors(path):
-        drafts = spec, report, data = files_of(scratch.absolute() / path.name)
+        drafts = spec, report, data, _ = files_of(scratch.absolute() / path.name)
         text = spec_text(self_contained(reduction.best, data), spec.parent, description)
         text += _let(reduction)
         spec.write_text(text, encoding="utf-8")
-        markdown = _report(reduction, spec, verify)
+        explanation = _explanation(reduction, flags) if verify else None
+        markdown = _report(reduction, spec, verify, explanation)
         report.write_text(markdown, encoding="utf-8", errors="backslashreplace")
         written = [path.with_name(draft.name) for draft in drafts if draft.exists()]
         for place in reversed(written):  # the spec last, so that its data is there
@@ -108,14 +122,27 @@ def require_writable(path: Path) -> None:
         raise OpspecError(f"cannot write {path}: {folder} is not a folder that can be written to")
 
 
-def _report(reduction: Reduction, spec: Path, verify: bool) -> str:
+def _explanation(reduction: Reduction, flags: Sequence[str]) -> Explanation | None:
+    setup, outcome = reduction.setup, reduction.outcome
+    if not isinstance(setup.target.backend, Iree) or outcome.stage == "spec" or reduction.is_flaky:
+        return None
+    task = Task(reduction.best, setup.target, setup.fusion)
+    try:
+        return explain(reduction.examiner.runner(setup.fusion), task, outcome, flags)
+    except KeyboardInterrupt:  # what the search found is still worth writing
+        return None
+
+
+def _report(reduction: Reduction, spec: Path, verify: bool, explanation: Explanation | None) -> str:
     program, outcome, target = reduction.best, reduction.outcome, reduction.setup.target
-    ops = ", ".join(dict.fromkeys(node.op for node in program.graph.nodes))
-    message = re.sub(r"^.*?\.ya?ml:\d+:\d+: ", "", outcome.message, flags=re.MULTILINE)
+    names = op_names(program) if program.mlir_file else [node.op for node in program.graph.nodes]
+    ops = ", ".join(dict.fromkeys(names))
+    message = re.sub(r"^.*?\.(ya?ml|mlir):\d+:\d+: ", "", outcome.message, flags=re.MULTILINE)
     parts = [f"# [{target.name}] {outcome.status.replace('_', ' ').capitalize()} in {ops}"]
     parts += ["## What happened", fenced(message), " ".join(conclusions(reduction))]
     if outcome.stage != "spec" and (steps := _steps(reduction, spec, verify)):
         parts += ["## Steps to reproduce", *steps]
+    parts += ["## Where it arises", *explanation.paragraphs()] if explanation else []
     parts += ["## As an opspec spec", fenced(spec.read_text(encoding="utf-8"), "yaml")]
     device = target.device.description
     versions = [str(target.backend), device, platform.platform()]
@@ -126,7 +153,7 @@ def _report(reduction: Reduction, spec: Path, verify: bool) -> str:
 def _steps(reduction: Reduction, spec: Path, verify: bool) -> list[str]:
     program, setup = reduction.best, reduction.setup
     has_buffers = setup.target.backend.release_option == "iree" and setup.target.via == "linalg"
-    verify = verify and has_buffers
+    verify = verify and has_buffers and not program.mlir_file
     plain = verify and reduction.outcome.status != "timeout"
     plain = plain and reduction.is_same(
         reduction.examiner.without_buffers(program, setup, reduction.folder)

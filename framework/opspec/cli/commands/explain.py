@@ -1,0 +1,83 @@
+"""opspec explain"""
+
+import signal
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opspec.backends.iree.backend import Iree
+from opspec.backends.protocol import Task
+from opspec.base import files
+from opspec.cli.commands.common import EXISTING, keyword_option, options, select_case
+from opspec.cli.commands.running import open_runner
+from opspec.errors import OpspecError
+from opspec.program.data import GIVEN
+from opspec.run.trial import program_of
+from opspec.tools.explain.explanation import explain
+from opspec.tools.reduce.budget import parse_duration
+from opspec.tools.reduce.examiner import symptom_of
+from opspec.verdict.datasets.choosing import further_sources
+
+_REPORT = "explanation.md"
+_FILES = (_REPORT, "model.mlir", "before.mlir", "after.mlir", "dispatch.mlir")
+
+
+@click.command("explain")
+@click.argument("spec", type=EXISTING)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="the folder for the IR (default: a new temporary one)",
+)
+@keyword_option
+@options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
+@options("data", "allow")
+@click.option("--time", "budget", default="10m", metavar="T", help="try flags for T (default: 10m)")
+@click.option("--force", is_flag=True, help="replace the files if they exist")
+def command(
+    spec: Path,
+    output: Path | None,
+    keyword: str | None,
+    level: str | None,
+    seed: int,
+    budget: str,
+    force: bool,
+    **rest: Any,
+) -> None:
+    """Name the compiler pass, the dispatch and the flags behind a failure."""
+    deadline = time.monotonic() + parse_duration(budget)
+    if output and not force and (taken := [n for n in _FILES if (output / n).exists()]):
+        raise OpspecError(f"{output / taken[0]} exists; --force replaces it")
+    runner, (target, *more) = open_runner(spec, known_failures=False, **rest)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with runner:
+        case = select_case(spec, keyword, level, seed)
+        if more or not isinstance(target.backend, Iree):
+            names = ", ".join(each.name for each in (target, *more))
+            raise OpspecError(f"explain takes one target of IREE's, got {names}")
+        program, name = program_of(case, runner.options), case.id_on(target.name)
+        outcome = runner.run(case, target)
+        if outcome.status == "bad_spec":
+            raise OpspecError(outcome.message)
+        if symptom_of(outcome) is None:
+            how = outcome.message or outcome.status
+            raise OpspecError(f"{name} shows no fault, so there is nothing to explain: {how}")
+        if (data_set := outcome.data_set) != GIVEN:
+            program = program.with_data_set(data_set, dict(further_sources(program))[data_set])
+            name += f" with the data set '{data_set}'"
+        click.echo(headline := f"{name}: {symptom_of(outcome)} on {target.backend}")
+        task = Task(program, target, runner.options.fusion, case=case)
+        explanation = explain(runner, task, outcome, rest["flag"], deadline)
+    text = "\n\n".join(explanation.paragraphs())
+    click.echo(f"\n{text}\n")
+    with files.naming_errors(output or Path("a temporary folder")):
+        folder = output or Path(tempfile.mkdtemp("-opspec"))
+        folder.mkdir(parents=True, exist_ok=True)
+    written = explanation.files | {_REPORT: f"# {headline}\n\n{text}\n"}
+    for file, content in written.items():
+        files.write_file(folder / file, content)
+    click.echo(f"Wrote {', '.join(written)} in {folder}.")

@@ -1,0 +1,111 @@
+"""The first dispatch that computes wrong values, in a program that is right on tensors."""
+
+from dataclasses import replace
+
+from opspec.backends.failure import Failure
+from opspec.backends.protocol import Task
+from opspec.errors import SpecError
+from opspec.mlir.editing import Writer, with_blocks, with_entry, with_returned, with_set, with_top
+from opspec.mlir.literals import integers
+from opspec.mlir.meaning import Meaning
+from opspec.mlir.ops.dispatches import entry_point
+from opspec.mlir.syntax import ENTRY, Module, Op
+from opspec.mlir.types import type_of
+from opspec.program import limits
+from opspec.program.mlir import UsersMlir
+from opspec.program.record import Program
+from opspec.tools.explain.passes import arguments_of
+from opspec.tools.explain.subject import MODEL, Finding, Subject
+from opspec.verdict.standards import standard_of
+from opspec_lowering.graph import Graph, Ref, TensorType
+from opspec_lowering.graph.errors import counted
+
+_LATER = "so the fault is in what comes later: scheduling, memory or the runtime."
+
+
+def wrong_dispatch(subject: Subject, module: Module) -> Finding:
+    """Runs the program again, with the results of every dispatch as its own."""
+    every = [op for op in module.root.nested() if op.name == "flow.dispatch"]
+    main = module.symbols[ENTRY]
+    if not every:
+        return Finding(f"It has no dispatch, {_LATER}")
+    watched = [op for op in main.body.ops if op in every] if len(main.regions[0]) == 1 else []
+    try:
+        wrong = _first_wrong(subject, module, watched) if watched else None
+    except (Failure, SpecError) as error:
+        if len(every) == 1:
+            return _naming(subject, module, every[0], "is its only one.")
+        why = error.message.partition("\n")[0]
+        return Finding(f"Its {len(every)} dispatches could not be judged one by one: {why}")
+    if wrong:
+        op, report = wrong
+        place = f"number {every.index(op) + 1} of {len(every)}" if every[1:] else "its only one"
+        return _naming(subject, module, op, f"({place}) computes wrong values: {report}")
+    if len(watched) < len(every):
+        hidden = counted(len(every) - len(watched), "kernel")
+        return Finding(
+            f"No dispatch was seen to go wrong, but {hidden} in control flow went unseen."
+        )
+    return Finding(f"Each dispatch is right when its results are kept, {_LATER}")
+
+
+def _naming(subject: Subject, module: Module, dispatch: Op, how: str) -> Finding:
+    executable, name = entry_point(dispatch)
+    alone = with_top(module, [module.symbols[executable.removeprefix("@").strip('"')]])
+    alone = replace(alone, root=replace(alone.root, attributes={}))
+    command = subject.command("--iree-hal-dump-executable-sources-to=dispatches")
+    return Finding(
+        f"The dispatch `{name}` {how}", {"dispatch.mlir": subject.readable(alone)}, command
+    )
+
+
+def _first_wrong(subject: Subject, module: Module, dispatches: list[Op]) -> tuple[Op, str] | None:
+    module, sources = _returning_all(module, dispatches)
+    meaning, arguments = Meaning(module), arguments_of(subject)
+    values, _ = meaning.explore(arguments, limits.MLIR_STEPS)
+    refs = [
+        Ref(f"dispatch{number}", TensorType(type_of(text).dtype or y.dtype, y.shape))
+        for number, ((_, text), y) in enumerate(zip(sources, values, strict=True))
+    ]
+    outputs, text, own = {ref.name: ref for ref in refs}, module.text(False), subject.program
+    program = Program(
+        Graph((), (), (), outputs, own.graph.location),
+        {},
+        mlir_file=UsersMlir(MODEL, text, ENTRY, text, text),
+    )
+    target = replace(subject.target, flags=(*subject.target.flags, "--compile-from=flow"))
+    results = subject.runner.sessions.of(target).compile(Task(program, target)).call(arguments)
+    types = {ref.name: ref.type for ref in refs}
+    evaluation = meaning.evaluate(arguments, types, own.tolerance, subject.allow | own.allow)
+    for (dispatch, _), ref, got in zip(sources, refs, results, strict=True):
+        one = replace(program, graph=replace(program.graph, outputs={"its result": ref}))
+        alone = replace(evaluation, outputs={"its result": evaluation.outputs[ref.name]})
+        verdict = standard_of(replace(one, tolerance=own.tolerance), alone).judge(
+            {"its result": got}
+        )
+        if not verdict.ok and verdict._failure == "wrong_result":
+            return dispatch, "its result" + verdict._report.partition("its result")[2].split("\n")[
+                0
+            ]
+    return None
+
+
+def _returning_all(module: Module, dispatches: list[Op]) -> tuple[Module, list[tuple[Op, str]]]:
+    """Also, for each of its new results, the dispatch and the type."""
+    main, writer, exported, sources = module.symbols[ENTRY], Writer(), [], []
+    for op in dispatches:
+        sizes = list(op.operands[len(op.operands) - integers(op.get("operandSegmentSizes"))[-1] :])
+        for name, text in zip(op.results, op.result_types, strict=True):
+            type_ = type_of(text)
+            own = [sizes.pop(0) for extent in type_.extents or () if extent is None]
+            if type_.dtype and not type_.encoding:
+                at, view = op.location, "!hal.buffer_view"
+                operands = [(name, text), *((size, "index") for size in own)]
+                exported.append(
+                    writer.add("hal.tensor.export", at, operands, view, source_encoding=text)
+                )
+                sources.append((op, text))
+    # The function's own results are dropped, and with them its writes to output buffers.
+    body = with_returned(main.body, writer.taken(), exported)
+    main = with_set(with_blocks(main, [body]), {"iree.reflection": None})
+    return with_entry(module, main), sources

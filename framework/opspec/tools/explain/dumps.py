@@ -1,0 +1,76 @@
+"""The IR that the compiler prints between its passes."""
+
+import contextlib
+import re
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from opspec.backends.failure import Failure
+from opspec.backends.processes import Processes
+from opspec.tools.explain.subject import MODEL, Subject
+
+_HEADER = re.compile(rb"// -----// IR Dump (Before|After) \S+?( Failed)?(?:: | \()([\w-]*)")
+# It only runs other passes.
+_ADAPTOR = "iree-op-pipeline-adaptor"
+
+
+@dataclass(frozen=True)
+class Dump:
+    name: str  # of the pass, as on a command line
+    is_before: bool
+    failed: bool
+    log: Path
+    start: int
+    end: int
+
+    def text(self) -> str:
+        with self.log.open("rb") as file:
+            file.seek(self.start)
+            text = file.read(self.end - self.start).decode(errors="replace")
+        # Diagnostics and a crash's trace may follow the module.
+        end = re.search(r"^\}.*\n(\n\{-#\n(?:.*\n)*?#-\}\n)?", text, re.M)
+        return text[: end.end()] if end else text
+
+
+@dataclass(frozen=True)
+class Log:
+    dumps: list[Dump]
+    timed_out: bool
+    silent_seconds: float  # since it last printed anything
+
+
+def logged(subject: Subject, seconds: float, *flags: str) -> Log:
+    """Compiles with these flags for printing, into a file, as the dumps may not fit in memory."""
+    folder, processes, timed_out = subject.scratch, Processes(), False
+    (folder / MODEL).write_text(subject.mlir, encoding="utf-8")
+    log = folder / f"{len(list(folder.glob('*.log')))}.log"
+    command = [str(subject.compiler), str(folder / MODEL), "--mlir-disable-threading"]
+    with log.open("wb") as file:
+        child = processes.start(
+            [*command, *subject.target.flags, *flags], stdout=subprocess.DEVNULL, stderr=file
+        )
+    with contextlib.ExitStack() as stack:
+        stack.callback(processes.end, child)
+        try:
+            with processes.deadline(child, seconds, "compile", "iree-compile"):
+                child.wait()
+        except Failure:
+            timed_out = True
+    return Log(_dumps_in(log), timed_out, time.time() - log.stat().st_mtime)
+
+
+def _dumps_in(log: Path) -> list[Dump]:
+    headers, position = [], 0
+    with log.open("rb") as file:
+        for line in file:
+            if found := _HEADER.match(line):
+                headers.append((found, position, position + len(line)))
+            position += len(line)
+    ends = [start for _, start, _ in headers[1:]] + [position]
+    dumps = (
+        Dump(found[3].decode(), found[1] == b"Before", bool(found[2]), log, start, end)
+        for (found, _, start), end in zip(headers, ends, strict=False)
+    )
+    return [each for each in dumps if each.name != _ADAPTOR]

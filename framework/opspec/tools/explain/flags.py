@@ -1,0 +1,53 @@
+"""Which of the flags in force a failure needs."""
+
+import dataclasses
+import time
+from collections.abc import Sequence
+
+from opspec.backends.iree.recipes import flag_name
+from opspec.backends.protocol import Task
+from opspec.errors import OpspecError
+from opspec.run.targets import resolve_targets
+from opspec.tools.explain.subject import Finding, Subject
+from opspec.tools.reduce.examiner import symptom_of
+
+# Without these there is nothing to compile for.
+_CHOOSING = (
+    *("iree-hal-target-device", "iree-hal-local-target-device-backends"),
+    *("iree-hal-target-backends", "iree-rocm-target", "iree-hip-target"),
+)
+
+
+def needed_flags(subject: Subject, given: Sequence[str], deadline: float) -> Finding:
+    """`given` are those of --flag."""
+    flags = subject.target.flags
+    optional = [flag for flag in flags if flag_name(flag) not in _CHOOSING or flag in given]
+    fewest = subject.with_flags([flag for flag in flags if flag not in optional])
+    if not optional or (not given and subject.is_same(subject.attempt(fewest))):
+        return Finding("It needs no flag but those that choose the target.")
+    lines, untried = [], []
+    for flag in sorted(optional, key=lambda each: each not in given):
+        if time.monotonic() > deadline:
+            untried.append(flag)
+        elif not subject.is_same(outcome := subject.attempt(_without(subject, flag, given))):
+            other = f"ends otherwise ({symptom_of(outcome) or outcome.status})"
+            how = {"passed": "passes", "compiled": "compiles"}.get(outcome.status, other)
+            lines.append(f"It needs the flag `{flag}`: without that it {how}.")
+    if untried:
+        lines.append(f"The time ran out (--time) before these were tried: {' '.join(untried)}.")
+    return Finding(
+        " ".join(lines) or "It needs no one flag: it fails without each of them in turn."
+    )
+
+
+def _without(subject: Subject, flag: str, given: Sequence[str]) -> Task:
+    """A flag of the user's may have replaced one of the target's own, which then comes back."""
+    target, rest = subject.target, [each for each in given if each != flag]
+    if flag in given:
+        try:
+            settings, release = subject.runner.options.settings, target.backend.choice
+            (other,) = resolve_targets([target.name], settings, rest, release)
+            return dataclasses.replace(subject.task, target=other)
+        except OpspecError:
+            pass  # the other flags need it, which the compiler will say
+    return subject.with_flags([each for each in target.flags if each != flag])

@@ -1,0 +1,232 @@
+"""What MLIR means, against values worked out by hand or by plain loops."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from meanings import meaning_of_text
+from opspec import SpecError
+from opspec.mlir.types import type_of
+from opspec_lowering.graph import TensorType
+from opspec_lowering.graph.dtypes import dtype_of
+
+RANDOM = np.random.default_rng(0)
+
+
+def tensor(array):
+    return f"tensor<{''.join(f'{n}x' for n in array.shape)}{dtype_of(array).mlir}>"
+
+
+def evaluation(body, result, *arrays):
+    """The body reads %a, %b and so on, of the types !a and !b, and leaves its result in %y."""
+    types = dict(zip("abcd", map(tensor, arrays), strict=False)) | {"y": result}
+    aliases = "".join(f"!{name} = {text}\n" for name, text in types.items())
+    arguments = ", ".join(f"%{name}: !{name}" for name in list(types)[:-1])
+    text = f"{aliases}func.func @main({arguments}) -> !y {{\n{body}\nreturn %y : !y\n}}"
+    type_ = type_of(result)
+    outputs = {"y": TensorType(type_.dtype, type_.extents)}
+    return meaning_of_text(text).evaluate(dict(zip("abcd", arrays, strict=False)), outputs, {})
+
+
+def meaning(body, result, *arrays):
+    return evaluation(body, result, *arrays).outputs["y"].bounded
+
+
+def generic(maps, kinds, operands, body):
+    listed = ", ".join(f"affine_map<{each}>" for each in maps)
+    iterators = ", ".join({"p": '"parallel"', "r": '"reduction"'}[kind] for kind in kinds)
+    return (
+        f"%y = linalg.generic {{indexing_maps = [{listed}], iterator_types = [{iterators}]}} "
+        f"{operands} {{\n{body}\n}} -> !y"
+    )
+
+
+@pytest.mark.parametrize(
+    ("op", "a", "b", "expected"),
+    [
+        ("divsi", [-7, 7], [2, -2], [-3, -3]),
+        ("floordivsi", [-7, 7], [2, 2], [-4, 3]),
+        ("ceildivsi", [-7, 7], [2, 2], [-3, 4]),
+        ("divui", [-2, 7], [2, -2], [127, 0]),
+        ("remsi", [-7, 7], [2, -2], [-1, 1]),
+        ("maxui", [-1, 3], [5, 2], [-1, 3]),
+        ("shrui", [-128, 8], [7, 1], [1, 4]),
+        ("shrsi", [-128, 8], [7, 1], [-1, 4]),
+        ("muli", [100, -128], [2, -1], [-56, -128]),
+    ],
+)
+def test_integers_have_no_sign_and_wrap(op, a, b, expected):
+    y = meaning(f"%y = arith.{op} %a, %b : !a", "tensor<2xi8>", np.int8(a), np.int8(b))
+    assert (y.value.tolist(), y.error) == (expected, None)
+
+
+def test_an_integer_may_have_any_width():
+    body = """%n = arith.trunci %a : !a to tensor<3xi3>
+              %s = arith.addi %n, %n : tensor<3xi3>
+              %y = arith.extui %s : tensor<3xi3> to !y"""
+    assert meaning(body, "tensor<3xi8>", np.int8([3, 5, 9])).value.tolist() == [6, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("predicate", "expected"),
+    {
+        "olt": "1000",
+        "ult": "1001",
+        "one": "1010",
+        "ueq": "0101",
+        "uge": "0111",
+        "uno": "0001",
+    }.items(),
+)
+def test_float_comparisons_know_nan(predicate, expected):
+    a, b = np.float32([0, 1, 2, np.nan]), np.float32([1, 1, 1, 1])
+    y = meaning(f"%y = arith.cmpf {predicate}, %a, %b : !a", "tensor<4xi1>", a, b)
+    assert "".join(str(int(each)) for each in y.value) == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("%y = arith.divsi %a, %b : !a", "arith.divsi divides by zero"),
+        ("%s = arith.subi %b, %a : !a\n%y = arith.shli %a, %s : !a", "arith.shli shifts by 32"),
+        (
+            generic(
+                ["(i) -> (i)"] * 2,
+                "p",
+                "ins(%b : !b) outs(%a : !a)",
+                """^bb0(%n: i32, %o: i32):
+                %one = arith.constant 1 : i32
+                %m = arith.subi %n, %one : i32
+                %i = arith.index_cast %m : i32 to index
+                %x = tensor.extract %a[%i] : !a
+                linalg.yield %x : i32""",
+            ),
+            "tensor.extract reads out of range",
+        ),
+    ],
+)
+def test_poison_leaves_only_its_own_element_open_and_is_named(body, cause):
+    made = evaluation(body, "tensor<3xi32>", np.int32([1, 1, 1]), np.int32([2, 0, 3]))
+    assert np.isinf(made.outputs["y"].bounded.radius).tolist() == [False, True, False]
+    assert [cause in each and each.startswith("-:") for each in made.causes] == [True]
+
+
+def test_an_accumulator_that_was_never_filled_is_named():
+    body = "%e = tensor.empty() : !y\n%y = linalg.matmul ins(%a, %a : !a, !a) outs(%e : !y) -> !y"
+    made = evaluation(body, "tensor<2x2xf32>", np.ones((2, 2), np.float32))
+    assert np.isinf(made.outputs["y"].bounded.radius).all()
+    assert "linalg.matmul reads elements of a tensor.empty" in made.causes[0]
+
+
+def test_a_named_convolution_is_its_loops():
+    x, w, start = (
+        RANDOM.integers(-9, 9, shape, np.int32)
+        for shape in ((2, 8, 7, 2, 3), (2, 4, 2, 3, 3), (2, 3, 3, 2, 4))
+    )
+    body = """%y = linalg.conv_2d_nhwgc_gfhwc
+        {strides = dense<[2, 1]> : tensor<2xi64>, dilations = dense<[3, 2]> : tensor<2xi64>}
+        ins(%a, %b : !a, !b) outs(%c : !c) -> !y"""
+    expected = start.copy()
+    for i, j, p, q in itertools.product(range(3), range(3), range(2), range(3)):
+        expected[:, i, j] += np.einsum(
+            "ngc,gfc->ngf", x[:, 2 * i + 3 * p, j + 2 * q], w[:, :, p, q]
+        )
+    assert np.array_equal(meaning(body, tensor(start), x, w, start).value, expected)
+
+
+def test_a_reduction_whose_order_matters_runs_in_order():
+    body = generic(
+        ["(i) -> (i)", "(i) -> ()"],
+        "r",
+        "ins(%a : !a) outs(%b : !b)",
+        """^bb0(%digit: i32, %total: i32):
+        %two = arith.constant 2 : i32
+        %shifted = arith.muli %total, %two : i32
+        %next = arith.addi %shifted, %digit : i32
+        linalg.yield %next : i32""",
+    )
+    assert meaning(body, "tensor<i32>", np.int32([1, 1, 0, 1]), np.array(1, np.int32)).value == 29
+
+
+@pytest.mark.parametrize("length", [5, 1001])
+def test_a_search_finds_the_first_of_equals(length):
+    x = RANDOM.integers(0, 4, (3, length)).astype(np.float32)
+    body = """%r:2 = linalg.generic {iterator_types = ["parallel", "reduction"], indexing_maps = [
+        affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i)>]}
+        ins(%a : !a) outs(%b, %c : !b, !c) {
+      ^bb0(%x: f32, %best: f32, %at: i64):
+        %j = linalg.index 1 : index
+        %here = arith.index_cast %j : index to i64
+        %wins = arith.cmpf ogt, %x, %best : f32
+        %top = arith.maximumf %x, %best : f32
+        %place = arith.select %wins, %here, %at : i64
+        linalg.yield %top, %place : f32, i64
+      } -> (!b, !c)
+      %y = util.optimization_barrier %r#1 : !c"""
+    y = meaning(body, "tensor<3xi64>", x, np.full(3, -1, np.float32), np.zeros(3, np.int64))
+    assert y.value.tolist() == x.argmax(1).tolist()
+
+
+def test_each_element_takes_its_own_turns_of_a_loop():
+    body = generic(
+        ["(i) -> (i)"],
+        "p",
+        "outs(%a : !a)",
+        """^bb0(%n: i32):
+        %zero = arith.constant 0 : i32
+        %one = arith.constant 1 : i32
+        %sum = scf.for %k = %zero to %n step %one iter_args(%s = %zero) -> i32 : i32 {
+          %t = arith.addi %s, %k : i32
+          scf.yield %t : i32
+        }
+        linalg.yield %sum : i32""",
+    )
+    assert meaning(body, "tensor<4xi32>", np.int32([0, 5, 1, 3])).value.tolist() == [0, 10, 0, 3]
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 33])
+def test_a_sort_follows_its_comparator_and_is_stable(length):
+    keys, places = RANDOM.integers(0, 5, length, np.int32), np.arange(length, dtype=np.int32)
+    body = """%r:2 = "iree_linalg_ext.sort"(%a, %b, %a, %b)
+        <{dimension = 0 : i64, is_stable = true, operandSegmentSizes = array<i32: 2, 2>}> ({
+      ^bb0(%p: i32, %q: i32, %i: i32, %j: i32):
+        %first = arith.cmpi sgt, %p, %q : i32
+        iree_linalg_ext.yield %first : i1
+      }) : (!a, !b, !a, !b) -> (!a, !b)
+      %y = util.optimization_barrier %r#1 : !b"""
+    y = meaning(body, tensor(places), keys, places)
+    assert y.value.tolist() == np.argsort(-keys, stable=True).tolist()
+
+
+def test_a_rounding_of_given_data_must_happen_and_a_computed_one_may_not():
+    there_and_back = "%n = arith.truncf {} : !a to tensor<1xbf16>\n"
+    there_and_back += "%y = arith.extf %n : tensor<1xbf16> to !y"
+    x = np.float32([1.001])
+    given = meaning(there_and_back.format("%a"), tensor(x), x)
+    assert (given.value.tolist(), given.error) == ([1.0], None)
+    computed = meaning("%s = arith.addf %a, %a : !a\n" + there_and_back.format("%s"), tensor(x), x)
+    assert abs(computed.value - 2) <= computed.radius < 2**-6
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (
+            "%z = arith.constant 0 : index\n%p = arith.constant 0.0 : f32\n"
+            "%v = vector.broadcast %p : f32 to vector<2xf32>\n"
+            "%y = vector.transfer_write %v, %a[%z] : vector<2xf32>, !a",
+            ":6:6: the evaluator lacks the op vector.broadcast",
+        ),
+        (
+            "%z = arith.constant 0 : index\n%o = arith.constant 1 : index\n"
+            "%n = arith.constant 1000000000 : index\n"
+            "%y = scf.for %i = %z to %n step %o iter_args(%x = %a) -> !a { scf.yield %x : !a }",
+            ":7:6: scf.for: it is over the evaluator's limit",
+        ),
+        ("%y = func.call @main(%a) : (!a) -> !a", ":4:6: func.call: calls nest deeper"),
+    ],
+)
+def test_what_cannot_be_evaluated_is_named_with_its_line(body, message):
+    with pytest.raises(SpecError, match=message):
+        meaning(body, "tensor<2xf32>", np.float32([1, 2]))
