@@ -119,6 +119,15 @@ def test_an_accumulator_that_was_never_filled_is_named():
     assert "linalg.matmul reads elements of a tensor.empty" in made.causes[0]
 
 
+def test_a_bias_may_have_been_in_the_accumulator_of_an_exact_sum():
+    x, zeros = np.ones((2, 64), np.float32), np.zeros((2, 2), np.float32)
+    body = """%p = linalg.matmul ins(%a, %b : !a, !b) outs(%c : !c) -> !y
+              %y = arith.addf %p, %d : !y"""
+    w = np.resize(np.float32([1, 1, -1, -1]), (64, 2))
+    y = meaning(body, tensor(zeros), x, w, zeros, zeros + np.float32(0.001))
+    assert (y.radius >= np.spacing(np.float32(16))).all()
+
+
 def test_a_named_convolution_is_its_loops():
     x, w, start = (
         RANDOM.integers(-9, 9, shape, np.int32)

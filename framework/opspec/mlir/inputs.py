@@ -98,29 +98,23 @@ def with_extents(
 def _agreeing(
     sources: Sources, arguments: Mapping[str, Type], clash: Mismatch, extent: int
 ) -> Sources:
-    """Changes the first extent that we chose ourselves and that may be behind a mismatch."""
-    open_axes = [
-        (name, axis)
-        for name, source in sources.items()
-        for axis, declared in enumerate(arguments[name].extents or ())
-        if declared is None and source.type.shape[axis] == extent and extent in clash.extents
-    ]
-    behind = [
-        (name, axis) for name, axis in open_axes if any(name in each[0] for each in clash.places)
-    ]
-    # An input that has the shape of one of the tensors most likely is that tensor.
-    itself = [
-        (name, axis)
-        for name, axis in behind
-        if any(
-            (name in a, b, c) == (True, sources[name].type.shape, axis) for a, b, c in clash.places
-        )
-    ]
-    for name, axis in (itself or behind)[:1]:
-        own = sources[name].type
-        shape = (*own.shape[:axis], sum(clash.extents) - extent, *own.shape[axis + 1 :])
-        return sources | {name: Source("default", replace(own, shape=shape))}
-    return sources
+    """Changes one extent that we chose ourselves and that may be behind a mismatch."""
+    choices = []
+    for origins, shape, axis in clash.places:
+        gap = sum(clash.extents) - 2 * shape[axis]
+        for name in origins:
+            own, declared = sources[name].type, arguments[name].extents or ()
+            for place in (n for n, each in enumerate(declared) if each is None):
+                if own.shape[place] == extent and extent + gap > 0:
+                    # An input that has the tensor's shape most likely is that tensor.
+                    unlike = own.shape != shape, shape[axis] != extent, place != axis
+                    choices.append((unlike, name, place, extent + gap))
+    if not choices:
+        return sources
+    _, name, place, wanted = min(choices)
+    own = sources[name].type
+    shape = (*own.shape[:place], wanted, *own.shape[place + 1 :])
+    return sources | {name: Source("default", replace(own, shape=shape))}
 
 
 def suited(meaning: Meaning, sources: Sources, seed: int) -> tuple[Sources, list[Bounded]]:
@@ -159,7 +153,11 @@ def _narrowed(
         is_whole = isinstance(need.low, int)
         for name in integers if is_whole else need.origins & bare if not need.is_met else ():
             low, high = ranges.get(name, (-math.inf, math.inf))
+            if not is_whole and (low > need.high or high < need.low):
+                continue  # another op needs it elsewhere
             low, high = max(low, need.low), min(high, need.high)
+            if not is_whole and low < 0 and before.get(name) == (low, high):
+                low, high = low / 2, high / 2  # it still overflows
             if halves and is_whole and not need.is_met and before.get(name) == (low, high):
                 high = low + (high - low) // 4  # it is scaled or added to on the way
             ranges[name] = min(low, high), high

@@ -171,7 +171,9 @@ def hurried(y: Bounded, relative: float = 0.0, absolute: Array | float = 0.0) ->
 def moved(move: Formula, *operands: Bounded, repeats: bool = False) -> Bounded:
     """Exact data movement. `repeats` says that an element may land in more than one place."""
     given = all(x.given for x in operands)
-    y = Bounded(move(*(x.value for x in operands)), operands[0].dtype, given=given)
+    accumulator = operands[0].accumulator if len(operands) == 1 and not repeats else None
+    values = move(*(x.value for x in operands))
+    y = Bounded(values, operands[0].dtype, given=given, accumulator=accumulator)
     if not any(x.error for x in operands):
         return y
     errors = [x.error or Error(ZERO, ZERO, ZERO, frozenset()) for x in operands]
@@ -187,7 +189,6 @@ def moved(move: Formula, *operands: Bounded, repeats: bool = False) -> Bounded:
     drift = carried([error.drift for error in errors])
     sources = frozenset().union(*(error.sources for error in errors))
     error = _scaled(Error(radius, scatter, drift, sources), 1.0, repeats)
-    accumulator = operands[0].accumulator if len(operands) == 1 and not repeats else None
     return Bounded(y.value, y.dtype, error, accumulator=accumulator)
 
 

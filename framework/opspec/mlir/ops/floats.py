@@ -20,7 +20,7 @@ from opspec.reference.sums import finished
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import BOOL, F32, DType
 
-_SAME_NAME = "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt sin cos tan sinh cosh tanh erf floor"
+_SAME_NAME = "exp2 expm1 log log2 log10 log1p sqrt rsqrt sin cos tan sinh cosh tanh erf floor"
 _INVERTED = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
 _AS_THE_REFERENCE = {
     **{f"math.{name}": name for name in f"{_SAME_NAME} ceil trunc isnan isinf isfinite".split()},
@@ -74,6 +74,13 @@ def _copysign(size: Bounded, sign: Bounded) -> Bounded:
     return plus(y, within(reach)) if reach.any() else y
 
 
+def _exp(x: Bounded) -> Bounded:
+    """A masked score gives exactly 0, so that a row with no other can be told by its sum."""
+    masked = (x.value == -np.inf) & (x.radius == 0)
+    y = functions.exp(x)
+    return logic.where(Bounded(masked, BOOL), constant(0, x.dtype), y) if masked.any() else y
+
+
 def _erfc(x: Bounded) -> Bounded:
     y = mapped(np.vectorize(math.erfc, otypes=[np.float64]), x)
     return approximated(y, functions.exp_budget(np.square(x.value)))
@@ -97,6 +104,7 @@ _define("arith.minnumf", "minimum", partial(_ignoring_nan, np.fmin))
 _define("math.cbrt", "sqrt", _cbrt)
 _define("math.clampf", "clip", arithmetic.clip)
 _define("math.copysign", "sign", _copysign)
+_define("math.exp", "exp", _exp)
 _define("math.erfc", "erf", _erfc)
 _define("math.fma", "add", lambda a, b, c: arithmetic.add(arithmetic.multiply(a, b), c))
 _define("math.isnormal", "less", _isnormal)
@@ -154,6 +162,11 @@ def to_float(x: Bounded, dtype: DType) -> Bounded:
 @means("arith.extf", "arith.truncf", "arith.convertf")
 def _resized(m: Machine, op: Op, operands: list[Value]) -> Value:
     dtype = type_of(op.result_types[0]).held
+    if operands[0].origins and dtype.bits < operands[0].dtype.bits:
+        size = np.abs(operands[0].array)
+        m.needs(
+            operands[0], -0.5, 0.5, (size > dtype.highest) & np.isfinite(size) & (dtype.bits > 4)
+        )
     if (mode := integers(op.get("roundingmode"))) and mode != [0]:  # either neighbour will do
         return m.step("convert", lambda x: rounded(x, dtype, ulps=0.5), *operands)
     return m.step("convert", partial(to_float, dtype=dtype), *operands)

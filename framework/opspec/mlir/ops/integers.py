@@ -157,6 +157,9 @@ def _cmpi(m: Machine, op: Op, operands: list[Value]) -> Value:
     (predicate,), type_ = integers(op.get("predicate")), type_of(op.operand_types[0])
     compare = (logic.equal, logic.not_equal, *_ORDERS, *_ORDERS)[predicate]
     read = unsigned if predicate > 5 else signed
+    for x, other in (operands, operands[::-1]):
+        if not other.origins and other.array.size > 1:  # as a length is compared with positions
+            m.needs(x, int(other.array.min()), int(other.array.max()), np.array(False))
     return m.step("less", lambda a, b: compare(read(a, type_), read(b, type_)), *operands)
 
 
@@ -171,6 +174,8 @@ def _resized(m: Machine, op: Op, operands: list[Value]) -> Value:
 def _to_float(m: Machine, op: Op, operands: list[Value]) -> Value:
     source, result = type_of(op.operand_types[0]), type_of(op.result_types[0])
     read = unsigned if op.name == "arith.uitofp" else signed
+    if read is unsigned and source.bits > 16:  # a small negative number would be read as a vast one
+        m.needs(operands[0], 0, 1 << source.bits // 2 + 2, np.array(False))
     return m.step("convert", lambda x: to_float(read(x, source), result.held), *operands)
 
 

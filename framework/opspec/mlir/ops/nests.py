@@ -86,8 +86,17 @@ class Nest:
                 require(size <= limits.MLIR_ELEMENTS, too_large(size))
                 self._reads[name] = m.move(view, x, repeats=size > x.array.size)
             else:
+                self._require_room(name)
                 self._reads[name] = read(m, x, self._places(name))
         return self._reads[name]
+
+    def _require_room(self, name: str) -> None:
+        """As MLIR's verifier does where the extents are static."""
+        x, indexing = self.operands[name], self.maps[name]
+        lasts = indexing([extent - 1 for extent in self.loops]) if indexing.linear else []
+        for axis, last in enumerate(lasts):
+            if last >= x.shape[axis]:
+                raise Mismatch(x.shape[axis], last + 1, [(x, axis)])
 
     def values(self, names: Sequence[str]) -> list[Value]:
         arguments = frozenset().union(*map(self.depends, names)) - {_INDEX}

@@ -184,10 +184,14 @@ def _top_k(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
     best, *indices = (_to_front(m, op, each) for each in operands[-len(op.results) :])
     m.trace.readers.setdefault("less", set()).update(x.origins)
     places = given[0] if given else _positions(m, x, type_of(op.result_types[-1]).held)
+    keeps_ties = op.name.endswith("topk")  # in the order of their indices
     if op.name.endswith("topk"):  # what its results hold at first takes part
         x, places = _joined(m, best, x), _joined(m, indices[0], places)
     sorting = _Sorting(m, op.body, [x], places.array)
-    found = [sorting.taken(x, True), replace(sorting.taken(places, False), origins=frozenset())]
+    found = [
+        sorting.taken(x, True),
+        replace(sorting.taken(places, False, keeps_ties), origins=frozenset()),
+    ]
     results = [_back(m, op, _cut(m, y, slice(best.shape[0]))) for y in found[: len(op.results)]]
     is_ordered = op.name.endswith("topk") or op.get("is_sorted") or best.shape[0] < 2
     return [m.unknown(y, np.array(not is_ordered), "leaves its order open") for y in results]
