@@ -7,7 +7,6 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from opspec.backends.iree.backend import Iree
 from opspec.backends.protocol import Task
 from opspec.base import files
 from opspec.base.markdown import fenced
@@ -124,7 +123,7 @@ def require_writable(path: Path) -> None:
 
 def _explanation(reduction: Reduction, flags: Sequence[str]) -> Explanation | None:
     setup, outcome = reduction.setup, reduction.outcome
-    if not isinstance(setup.target.backend, Iree) or outcome.stage == "spec" or reduction.is_flaky:
+    if not setup.target.backend.compiles_mlir or outcome.stage == "spec" or reduction.is_flaky:
         return None
     task = Task(reduction.best, setup.target, setup.fusion)
     try:
