@@ -22,7 +22,7 @@ from opspec.tools.fuzz.graphs import Generator
 from opspec.verdict.standards import standard_for
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.torch import to_torch
-from opspec_lowering.translation import Unsupported
+from opspec_lowering.translation import Inexpressible
 
 
 def by_autograd(program, name, xs, dy):
@@ -51,7 +51,7 @@ def outcome(program, dtype):
     name, xs, backward = made
     try:
         theirs = by_autograd(program, name, xs, backward.inputs["dy"])
-    except (Unsupported, RuntimeError):  # PyTorch lacks the op or its derivative
+    except (Inexpressible, RuntimeError):  # PyTorch lacks the op or its derivative
         return None
     if not all(np.isfinite(g).all() for g in theirs.values()) or not any(
         g.any() for g in theirs.values()

@@ -32,7 +32,7 @@ def emitted(program: Program, emit: Callable[[Graph, Mapping[str, Array]], Emitt
     data = {name: program.inputs[name] for name in fixed} | program.constants
     try:
         return emit(program.graph, data)
-    except translation.Unsupported as lack:
+    except translation.Inexpressible as lack:
         raise Unsupported(str(lack)) from None
 
 

@@ -1,7 +1,9 @@
 """The pytest plugin. Every pytest run loads it, so the rest is imported only for a spec."""
 
 import argparse
+import contextlib
 import os
+import sys
 from collections.abc import Generator
 from pathlib import Path
 from types import ModuleType
@@ -9,6 +11,7 @@ from typing import Any
 
 import pytest
 
+from opspec.base.startup import never_collected
 from opspec.plugin import reports, request
 from opspec.plugin.collection import found_by
 from opspec.plugin.summary import Summary
@@ -147,7 +150,8 @@ def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | 
     named = session.isinitpath(file_path)
     if (named and is_nameable(file_path)) or _is_claimed(file_path, parent.config):
         try:
-            from opspec.plugin.specs import SpecFile
+            with _loading(parent.config):
+                from opspec.plugin.specs import SpecFile
         except ModuleNotFoundError as error:
             if not (error.name or "").startswith("iree"):
                 raise
@@ -166,6 +170,12 @@ def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | 
 
         return ExportFile.from_parent(parent, path=file_path)
     return None
+
+
+def _loading(config: pytest.Config) -> contextlib.AbstractContextManager[None]:
+    """Under a plain `pytest`, the garbage collector is not ours to change."""
+    is_ours = config.getoption("opspec_command") and "opspec.plugin.specs" not in sys.modules
+    return never_collected() if is_ours else contextlib.nullcontext()
 
 
 def _sends_batches(config: pytest.Config) -> bool:

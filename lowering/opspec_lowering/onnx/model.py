@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 from opspec_lowering.graph import Array, Graph, Ref, TensorType
 from opspec_lowering.graph.dtypes import F64, I4, I64, U4, DType
 from opspec_lowering.graph.extents import Dynamic, is_dynamic
-from opspec_lowering.translation import Table, Translator, Unsupported, Value, need
+from opspec_lowering.translation import Inexpressible, Table, Translator, Value, need
 from opspec_lowering.translation.translator import COMMON_DTYPES, Emitted
 
 # A model declares the lowest opset that has its ops and dtypes, so that old releases read it.
@@ -136,7 +136,7 @@ def _lowest_opset(op: str, inputs: tuple[DType | None, ...], output: DType, sinc
             pairs = [*zip(inputs, formal, strict=False), (output, schema.outputs[0])]
             if all(not dtype or _type_name(dtype) in slot.types for dtype, slot in pairs):
                 return opset
-    raise Unsupported(f"{op} of {', '.join(dict.fromkeys(map(str, filter(None, inputs))))}")
+    raise Inexpressible(f"{op} of {', '.join(dict.fromkeys(map(str, filter(None, inputs))))}")
 
 
 def _type_name(dtype: DType) -> str:
@@ -144,7 +144,7 @@ def _type_name(dtype: DType) -> str:
 
 
 def to_onnx(graph: Graph, data: Mapping[str, Array], newest: int = NEWEST_OPSET) -> onnx.ModelProto:
-    """Raises Unsupported. `data` is as for `Translator.translate`, and `newest` is an opset."""
+    """Raises Inexpressible. `data` is as for `Translator.translate`, and `newest` is an opset."""
     size = sum(ref.type.nbytes for ref in graph.constants)
     need(size < _MOST_BYTES, "an ONNX model holds at most 2 GiB of constants")
     given = (*graph.inputs, *graph.outputs.values())

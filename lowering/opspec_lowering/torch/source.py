@@ -139,7 +139,7 @@ def _element(array: Array) -> Any:
 
 
 def to_torch(graph: Graph, data: Mapping[str, Array]) -> Script:
-    """Raises Unsupported. `data` is as for `Translator.translate`."""
+    """Raises Inexpressible. `data` is as for `Translator.translate`."""
     t = Torch()
     outputs = t.translate(graph, data)
     lines = [statement.code for statement in t.live(outputs)] + [f"return {t.shown(outputs)}"]

@@ -6,6 +6,6 @@ they leave undefined, and `formulas` write an op that a table lacks in terms of 
 """
 
 from opspec_lowering.translation import formulas, preparation  # noqa: F401  (registers them)
-from opspec_lowering.translation.translator import Table, Translator, Unsupported, Value, need
+from opspec_lowering.translation.translator import Inexpressible, Table, Translator, Value, need
 
-__all__ = ["Table", "Translator", "Unsupported", "Value", "need"]
+__all__ = ["Inexpressible", "Table", "Translator", "Value", "need"]

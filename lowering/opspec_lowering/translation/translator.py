@@ -27,13 +27,13 @@ _PARTIAL = {
 }
 
 
-class Unsupported(Exception):
+class Inexpressible(Exception):
     """The system cannot express this. The message says what."""
 
 
 def need(condition: object, lacking: str = "this form of it") -> None:
     if not condition:
-        raise Unsupported(lacking)
+        raise Inexpressible(lacking)
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[["Value", "Value | float"], "Value"]:
@@ -111,7 +111,7 @@ Function = TypeVar("Function", bound=Entry)
 class Table(dict[str, Entry]):
     """An entry takes the translator, then by name those of the op's arguments that it handles.
 
-    It raises Unsupported, or is passed over, if the case needs more.
+    It raises Inexpressible, or is passed over, if the case needs more.
     """
 
     def __call__(self, entry: Function) -> Function:
@@ -187,10 +187,10 @@ class Translator(ABC, Generic[Code]):
                 need(node.op in self.table or node.op in FORMULAS, "this op")
                 types = [ref.type for ref in node.results]
                 results = self._apply(node.op, with_operands(node.arguments, value), types)
-            except Unsupported as lack:
+            except Inexpressible as lack:
                 if self._results:  # in the body of another node
-                    raise Unsupported(f"{node.op} in its body") from None
-                raise Unsupported(f"{node.op}: cannot write {lack} in {self.system}") from None
+                    raise Inexpressible(f"{node.op} in its body") from None
+                raise Inexpressible(f"{node.op}: cannot write {lack} in {self.system}") from None
             for ref, result in zip(node.results, results, strict=True):
                 values[ref.name] = dataclasses.replace(result, type=ref.type)
         return [values[ref.name] for ref in graph.outputs.values()]
@@ -270,11 +270,11 @@ class Translator(ABC, Generic[Code]):
         for preparation in PREPARATIONS:
             if (made := preparation(self, op, arguments)) is not None:
                 return made
-        lack = Unsupported(op)
+        lack = Inexpressible(op)
         for entry in filter(None, (self.table.get(op), FORMULAS.get(op))):
             try:
                 return entry(self, **_taken(entry, op, arguments))
-            except Unsupported as error:
+            except Inexpressible as error:
                 lack = error
         raise lack
 
