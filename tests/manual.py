@@ -1,0 +1,55 @@
+"""The manual's code blocks, and what the comments above them say.
+
+<!-- file: PATH -->     the block is saved there
+<!-- exit: 1 -->        its commands end with that status
+<!-- folder: clone -->  from here on, the page is read in a clone of the project
+<!-- needs: a GPU -->   it is not run
+<!-- tested by: FILE --> another test runs it
+"""
+
+import re
+from dataclasses import dataclass
+
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+_BLOCK = re.compile(r"^((?: *<!-- [^\n]* -->\n)*)( *)```(\w*)\n(.*?)^\2```$", re.S | re.M)
+
+
+@dataclass(frozen=True)
+class Block:
+    line: int
+    language: str
+    text: str
+    marks: dict
+
+    def commands(self):
+        """Each command, with the lines that it is shown to print."""
+        text = self.text.replace("\\\n", "")
+        if self.language == "sh":
+            return [(line, []) for line in text.splitlines() if line and line[0] != "#"]
+        parts = [part.splitlines() for part in re.split(r"^\$ ", text, flags=re.M)[1:]]
+        return [(lines[0], lines[1:]) for lines in parts]
+
+
+def blocks_of(page):
+    text = page.read_text(encoding="utf-8")
+    return [
+        Block(
+            text.count("\n", 0, found.start(3)) + 1,
+            found[3],
+            re.sub(f"^{found[2]}", "", found[4], flags=re.M),
+            dict(re.findall(r"<!-- ([\w ]+): (.*) -->", found[1])),
+        )
+        for found in _BLOCK.finditer(text)
+    ]
+
+
+def first_missing(shown, output):
+    """The first shown line that the output lacks, in that order. `...` stands for any text."""
+    lines = (" ".join(line.split()) for line in output.splitlines())
+    for line in shown:
+        pattern = ".*".join(re.escape(part.strip()) for part in " ".join(line.split()).split("..."))
+        if line.strip(" .") and not any(re.fullmatch(pattern, each) for each in lines):
+            return line
+    return None
