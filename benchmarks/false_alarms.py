@@ -21,11 +21,11 @@ SPECS = Path(__file__).parent.parent / "specs"
 @click.option("--seeds", default=3, type=click.IntRange(1), help="how many seeds")
 @click.option("--first-seed", default=0, type=click.IntRange(0))
 @keyword_option
-@options("target", "level", "dtype", "iree", "flag", "fusion", "jobs")
-def main(paths, seeds, first_seed, keyword, target, level, dtype, iree, flag, fusion, jobs):
+@options("target", "level", "dtype", "iree", "flag", "fusion", "jobs", "timeout")
+def main(paths, seeds, first_seed, keyword, target, level, dtype, iree, flag, **settings):
     paths = paths or [SPECS]
     counts, largest, failures = defaultdict(Counter), {}, 0
-    runner, targets = open_runner(paths[0], target, iree, flag, fusion=fusion, jobs=jobs)
+    runner, targets = open_runner(paths[0], target, iree, flag, **settings)
     with runner:
         for seed in range(first_seed, first_seed + seeds):
             # A seed changes a module only through its constants, so the rest come from the cache.

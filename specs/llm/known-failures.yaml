@@ -35,6 +35,7 @@ failures:
     stage: compare
     wrong:
       narrowed: up to 11%, off by up to 5
+    intermittent: true  # a small tensor may hold no such value
     reason: &f4_to_zero IREE rounds 0.75 up to 1 to 0; see iree_faults/f4_below_smallest_normal.yaml.
   - spec: quantize_blocks
     target: cpu
@@ -83,3 +84,12 @@ failures:
     stage: compile
     message: failed to legalize operation 'vector.bitcast'
     reason: The SPIR-V back end cannot cast a single byte to two i4.
+  - spec: experts
+    target: vulkan
+    device: llvmpipe
+    iree: '3.14'
+    where: lowering == native
+    stage: compare
+    wrong:
+      y: 77% to 100%, off by 0.3 to 40
+    reason: The product that IREE's gather is fused into is wrong in its first eight columns.
