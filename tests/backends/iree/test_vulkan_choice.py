@@ -60,6 +60,7 @@ def test_with_no_right_choice_nothing_runs_unless_one_is_named(iree):
 def test_a_forced_target_is_not_second_guessed(iree):
     target = vulkan(iree(posing_as(0x10DE, 32)), "--iree-vulkan-target=ampere")
     assert target.device.uri and "--iree-vulkan-dispatch-abi=bda" in target.flags
+    assert "--iree-hal-memoization=false" in target.flags
     assert [flag for flag in target.flags if "vulkan-target=" in flag] == [
         "--iree-vulkan-target=ampere"
     ]

@@ -28,12 +28,13 @@ class _Family:
 _VULKAN_FAMILIES = (
     # NVIDIA's driver cannot load the matrix kernels that IREE makes for Turing and later. And with
     # descriptor sets it takes an output for read-only, so a sum kept in one loses its terms.
+    # With addresses in their place, IREE replays recorded commands on an earlier call's buffers.
     _Family(
         0x10DE,
         32,
         r"sm_|rtx|a100|ada|ampere|turing|volta|pascal",
         "pascal",
-        ("--iree-vulkan-dispatch-abi=bda",),
+        ("--iree-vulkan-dispatch-abi=bda", "--iree-hal-memoization=false"),
     ),
     _Family(0x1002, 32, r"gfx1\d{3}|rdna|rx|r9|w7|v7|phoenix|strix", "rdna2"),
     # Radeons report 64 too, and lack the matrix instructions that each of these targets uses.

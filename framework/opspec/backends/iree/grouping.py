@@ -34,7 +34,8 @@ class Batch:
 
 
 def may_share_functions(flags: Sequence[str]) -> bool:
-    return all(w == _KEEPS_F64 or _HARMLESS.fullmatch(flag_name(w)) for w in expanded(flags))
+    others = set(expanded(flags)) - {_KEEPS_F64, _RECORD_AT_EACH_CALL}
+    return all(_HARMLESS.fullmatch(flag_name(word)) for word in others)
 
 
 def batch_of(texts: Mapping[str, str], share_functions: bool) -> Batch:
