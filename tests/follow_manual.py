@@ -18,8 +18,11 @@ ENVIRONMENT = {
     **{name: value for name, value in os.environ.items() if not name.startswith("PYTEST")},
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
 }
-RUN = {"sh", "console", "python"}
-FOLLOWED = [page for page in PAGES if any(block.language in RUN for block in blocks_of(page))]
+FOLLOWED = [
+    page
+    for page in PAGES
+    if any(each.is_followed or "file" in each.marks for each in blocks_of(page))
+]
 
 
 def require(where, command, folder, status, shown=()):
@@ -38,20 +41,26 @@ def require(where, command, folder, status, shown=()):
     assert first_missing(shown, ended.stdout) is None, told
 
 
+def bring(name, folder):
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
+
+
 @pytest.mark.parametrize("page", FOLLOWED, ids=lambda page: page.stem)
 def test_the_page_can_be_followed(page, tmp_path):
     for block in blocks_of(page):
         where, marks = f"{page.name}:{block.line}", block.marks
-        if marks.get("folder") == "clone":
-            shutil.copytree(ROOT / "specs", tmp_path / "specs", dirs_exist_ok=True)
+        for name in marks.get("given", "").split():
+            bring(name, tmp_path)
         if "file" in marks:
             (tmp_path / marks["file"]).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / marks["file"]).write_text(block.text, encoding="utf-8")
-        elif "needs" in marks or "tested by" in marks or block.language not in RUN:
-            continue
-        elif block.language == "python":
+            if marks["file"] == "pyproject.toml":
+                require(where, ["opspec", "tolerances"], tmp_path, 0)
+        elif block.is_followed and block.language == "python":
             require(where, [sys.executable, "-c", block.text], tmp_path, 0)
-        else:
-            for command, shown in block.commands():
-                status = int(marks.get("exit", 0))
-                require(where, ["bash", "-c", command], tmp_path, status, shown)
+        elif block.is_followed:
+            statuses = [int(each) for each in marks.get("exit", "0").split()]
+            for number, (command, shown) in enumerate(block.commands()):
+                status = statuses[min(number, len(statuses) - 1)]
+                require(where, ["bash", "-ec", command], tmp_path, status, shown)

@@ -1,8 +1,8 @@
 """The manual's code blocks, and what the comments above them say.
 
 <!-- file: PATH -->     the block is saved there
-<!-- exit: 1 -->        its commands end with that status
-<!-- folder: clone -->  from here on, the page is read in a clone of the project
+<!-- given: PATH ... --> these files or folders of the project are copied in first
+<!-- exit: 1 0 -->      its commands end with these statuses, and any further ones with the last
 <!-- needs: a GPU -->   it is not run
 <!-- tested by: FILE --> another test runs it
 """
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RUN = {"sh", "console", "python"}
 _BLOCK = re.compile(r"^((?: *<!-- [^\n]* -->\n)*)( *)```(\w*)\n(.*?)^\2```$", re.S | re.M)
 
 
@@ -25,11 +26,14 @@ class Block:
 
     def commands(self):
         """Each command, with the lines that it is shown to print."""
-        text = self.text.replace("\\\n", "")
         if self.language == "sh":
-            return [(line, []) for line in text.splitlines() if line and line[0] != "#"]
-        parts = [part.splitlines() for part in re.split(r"^\$ ", text, flags=re.M)[1:]]
+            return [(self.text, [])]
+        parts = [part.splitlines() for part in re.split(r"^\$ ", self.text, flags=re.M)[1:]]
         return [(lines[0], lines[1:]) for lines in parts]
+
+    @property
+    def is_followed(self):
+        return self.language in RUN and not {"file", "needs", "tested by"} & set(self.marks)
 
 
 def blocks_of(page):

@@ -1,26 +1,59 @@
+"""What can be said of the manual without running its commands, which follow_manual.py does."""
+
 import re
 
 import pytest
 
 import opspec
-from support import ROOT, code_blocks
+from manual import PAGES, RUN, blocks_of
+from opspec.run.known.entries import read_entries
+from support import ROOT
 
 # The spec in extending.md needs its op, so test_extension.py runs it.
-PAGES = [ROOT / "README.md", *sorted({*ROOT.glob("docs/*.md")} - {ROOT / "docs/extending.md"})]
-SPECS = [
-    pytest.param(block, page, id=f"{page.stem}-{index}")
+YAML = [
+    pytest.param(page, block, id=f"{page.stem}-{index}")
     for page in PAGES
-    for index, block in enumerate(code_blocks(page.read_text(encoding="utf-8"), "yaml"))
-    if "\ngraph:" in block
+    for index, block in enumerate(each for each in blocks_of(page) if each.language == "yaml")
+    if page.stem != "extending" and "tested by" not in block.marks
 ]
+A_GRAPH = "inputs: {x: f32}\ngraph: {y: relu(x)}\n"
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 
-@pytest.mark.parametrize(("text", "page"), SPECS)
-def test_every_spec_in_the_manual_lowers(text, page, tmp_path):
+@pytest.mark.parametrize(("page", "block"), YAML)
+def test_every_spec_lowers_and_every_entry_is_read(page, block, tmp_path):
     path = tmp_path / "spec.yaml"
-    path.write_text(text, encoding="utf-8")
-    for name in re.findall(r"^mlir: (\S+)", text, re.M):
-        (tmp_path / name).write_text(code_blocks(page.read_text(encoding="utf-8"), "mlir")[0])
+    if block.text.startswith("failures:"):
+        assert read_entries(path, block.text)
+        return
+    for each in blocks_of(page):
+        if each.language == "mlir":
+            (tmp_path / each.marks["file"]).write_text(each.text, encoding="utf-8")
+    (tmp_path / "blocks.yaml").write_text("define: {twice(x): x * 2}")
+    is_whole = re.search(r"^(graph|mlir):", block.text, re.M)
+    path.write_text(block.text + ("" if is_whole else A_GRAPH), encoding="utf-8")
     cases = opspec.load(path).cases()
     assert cases
     assert all("func.func" in case.mlir() for case in cases)
+
+
+@every_page
+def test_no_block_is_left_untried(page):
+    for block in blocks_of(page):
+        assert set(block.marks) <= {"file", "given", "exit", "needs", "tested by"}, block
+        assert block.language in {*RUN, "yaml", "text", ""} or block.marks, block
+        assert (ROOT / block.marks.get("tested by", "")).exists(), block
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+@every_page
+def test_every_link_leads_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        linked = page.parent / name if name else page
+        assert linked.exists(), name
+        assert not anchor or anchor in anchors_of(linked), f"{name}#{anchor}"
