@@ -20,11 +20,13 @@ ROOT = Path(__file__).resolve().parent.parent
 HEAD = """\
 # What works where
 
-These tables come from runs of the shipped specs at their default level, by `benchmarks/support_table.py`.
+These tables come from runs of the shipped specs at their default level, by
+`benchmarks/support_table.py`.
 
-A cell lists the dtypes of an op's first tensor in cases that passed. A ~~struck~~ dtype occurs only in cases
-that failed, perhaps for another op's fault; the reasons are in the `known-failures.yaml` files under `specs/`.
-A dtype that is absent was not run, or is [unsupported](compilers.md#unsupported-cases) there."""
+A cell lists the dtypes of an op's first tensor in cases that passed. A ~~struck~~ dtype occurs only
+in cases that failed, perhaps for another op's fault; the reasons are in the `known-failures.yaml`
+files under `specs/`. A dtype that is absent was not run, or is
+[unsupported](compilers.md#unsupported-cases) there."""
 
 
 def uses(case):

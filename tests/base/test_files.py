@@ -9,7 +9,7 @@ from disasters import Disasters, contents
 from opspec import OpspecError
 from opspec.base import files
 
-_START = "from pathlib import Path; from opspec import files\n"
+_START = "from pathlib import Path; from opspec.base import files\n"
 _FILE = _START + "files.write_file(Path('out/a'), 'new' * 999)"
 _FOLDER = (
     _START

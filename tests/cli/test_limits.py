@@ -70,7 +70,7 @@ main(["lower", "s.yaml"])
 
 
 def test_any_command_says_when_memory_runs_out(monkeypatch):
-    monkeypatch.setattr(schema.command, "callback", lambda: bytearray(1 << 60))
+    monkeypatch.setattr(schema.command, "callback", lambda **_: bytearray(1 << 60))
     result = invoke("schema")
     assert (result.exit_code, result.stderr) == (1, "opspec ran out of memory\n")
 

@@ -74,7 +74,9 @@ def test_a_run_that_is_stopped_leaves_no_results_that_seem_whole(quick, signal):
     assert quick.opspec("run", "--json=new.json").status == 0
     quick.write("old.json", (quick.path / "new.json").read_text())
     stop = f"'n2' in item.name and signal.raise_signal(signal.{signal})"
-    quick.write("conftest.py", f"import signal\ndef pytest_runtest_setup(item):\n    {stop}\n")
+    # A shell's background job starts with SIGINT ignored.
+    heed = "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)"
+    quick.write("conftest.py", f"{heed}\ndef pytest_runtest_setup(item):\n    {stop}\n")
     quick.opspec("run", "--json=new.json")
     ended = quick.opspec("compare", "old.json", "new.json")
     assert ended.status == 2 and "new.json: cut short" in ended.output

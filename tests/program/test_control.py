@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import opspec
+from opspec.run.selection import spec_files
 from opspec.spec.writing import spec_text
 from support import ROOT, assert_passes, case_of, program_of
 
@@ -111,7 +112,10 @@ def test_a_body_may_hold_constants_and_dynamic_extents_and_may_never_run():
 
 @pytest.mark.parametrize(
     "text",
-    [ODD.replace("STEPS", "2"), *(path.read_text() for path in ROOT.glob("specs/control/*.yaml"))],
+    [
+        ODD.replace("STEPS", "2"),
+        *(path.read_text() for path in spec_files([ROOT / "specs/control"])),
+    ],
     ids=lambda _: "",
 )
 def test_bodies_are_written_out_as_definitions(text, tmp_path):

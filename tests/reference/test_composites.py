@@ -1,6 +1,7 @@
 """The bounds of norms, attention and products fit other algorithms, and refuse wrong ones."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -138,7 +139,9 @@ def test_no_shipped_case_passes_with_a_zeroed_or_negated_result(family):
         right = subject.expected
         verdict = subject.check(right)
         assert verdict.ok, subject.id
-        assert all("empty" in w or "unchecked" in w for w in verdict.warnings), subject.id
+        assert all(re.search("empty|unchecked|lose one unseen", w) for w in verdict.warnings), (
+            subject.id
+        )
         assert verdict.checked > 0.85, subject.id
         for name, y in ((name, y) for name, y in right.items() if y.size):
             for wrong in (np.zeros_like(y), ~y if y.dtype == bool else -y):

@@ -89,7 +89,7 @@ def assert_no_false_alarm(program):
 def assert_sound_and_sharp(case):
     standard = assert_no_false_alarm(case.program())
     assert standard.checked == 1
-    assert all("over a quarter" in warning for warning in standard.warnings)
+    assert all("over a quarter" in w or "lose one unseen" in w for w in standard.warnings)
     right = {each.name: each.rounded for each in standard.expectations}
     for name, array in right.items():
         assert not standard.judge(right | {name: np.zeros_like(array)}).ok

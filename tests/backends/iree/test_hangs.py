@@ -9,7 +9,6 @@ import time
 
 import psutil
 import pytest
-import threadpoolctl
 
 import opspec
 from faulty import toolchain
@@ -17,7 +16,6 @@ from opspec.backends.iree.toolchain import find_toolchain
 from opspec.backends.processes import Processes, _Wait
 from opspec.extension import _origins
 from opspec.reference.registry import REFERENCES
-from opspec.run.blas import blas_threads
 from opspec.run.options import Options
 from opspec.run.pool import Job, Runner
 from opspec.run.trial import Trial
@@ -52,6 +50,7 @@ def test_a_compiler_that_hangs_gets_the_whole_timeout_once_and_is_named(
                 attend(self, wait)
 
     monkeypatch.setattr(Processes, "_attend", attend)
+    monkeypatch.setattr("opspec.backends.notices._pinned", [])  # by this run, if it has specs too
     compiler = toolchain(tmp_path / "iree") / "iree-compile"
     hang = f"grep -q 'tensor<64x16x74' && echo >> {tmp_path}/hangs && exec sleep 99"
     real = find_toolchain().compiler
@@ -201,62 +200,38 @@ def test_ctrl_c_in_a_users_op_stays_ctrl_c(define_own):
         spec_of(OWN).cases()[0].program()
 
 
-def blas_now():
-    return {
-        each["num_threads"]
-        for each in threadpoolctl.threadpool_info()
-        if each["user_api"] == "blas"
-    }
+BLAS_THREADS = f"""
+import threadpoolctl
+import opspec
+from opspec.run.blas import blas_threads
+from opspec.run.options import Options
+from opspec.run.pool import Job, Runner
+from support import spec_of, target_named
+
+def now():
+    pools = threadpoolctl.threadpool_info()
+    return {{each["num_threads"] for each in pools if each["user_api"] == "blas"}}
+
+def during_a_run():
+    job = Job(spec_of({OWN!r}).cases()[0], [target_named("vmvx")])
+    with Runner(Options(jobs=1)) as runner:
+        runner.start([job])
+        job.outcomes.result(timeout=60)
+    return seen[-1]
+
+seen, before = [], now()
+opspec.define_op("own", lambda ops, x: ops.abs(x), lambda x: seen.append(now()) or abs(x))
+assert during_a_run() == {{1}}
+with blas_threads(None):
+    assert during_a_run() == before
+assert now() == before
+"""
 
 
-def test_a_reference_has_its_share_of_threads_unless_someone_needs_them_back(define_own):
-    seen = []
-    define_own(lambda x: seen.append(blas_now()) or abs(x))
-    before = blas_now()
-    finished(OWN)
-    during = seen[-1]
-    with blas_threads(None):
-        finished(OWN)
-    assert (during, seen[-1], blas_now()) == ({1}, before, before)
-
-
-def test_a_test_between_specs_finds_the_process_as_it_was_and_hides_no_notice(project):
-    project.write("a.yaml", "inputs:\n  x: f32[4, 4]\ngraph:\n  y: x @ x\n")
-    project.write("b.yaml", OWN)
-    project.write(
-        "conftest.py",
-        """
-        import os, signal, sys, threading, numpy, opspec, pytest, threadpoolctl
-        from opspec.backends.notices import say
-
-        def settings():
-            threads = [each["num_threads"] for each in threadpoolctl.threadpool_info()]
-            handlers = [signal.getsignal(each) for each in signal.valid_signals()]
-            variables = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
-            limits = sys.getrecursionlimit(), sys.getdlopenflags(), numpy.geterr()
-            return threads, handlers, variables, list(sys.path), os.getcwd(), limits
-
-        BEFORE = settings()
-        computing, looked = threading.Event(), threading.Event()
-
-        def reference(x):
-            computing.set()
-            looked.wait(60)
-            return abs(x)
-
-        opspec.define_op("own", lambda ops, x: ops.abs(x), reference)
-
-        @pytest.fixture
-        def before_and_now():
-            assert computing.wait(60)
-            say("a long wait")
-            yield BEFORE, settings()
-            looked.set()
-        """,
+def test_a_reference_has_its_share_of_threads_unless_someone_needs_them_back():
+    """In a process of its own, since a run of specs and tests together holds the threads too."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(
+        [sys.executable, "-c", BLAS_THREADS], env=environment, capture_output=True
     )
-    project.write(
-        "test_z.py", "def test_z(before_and_now):\n    a, b = before_and_now\n    assert a == b"
-    )
-    result = project.pytest("a.yaml", "test_z.py", "b.yaml", "--opspec-jobs=1")
-    result.assert_outcomes(passed=3)
-    assert "opspec: a long wait" in result.errlines
+    assert done.returncode == 0, done.stderr

@@ -161,7 +161,7 @@ def test_no_attempt_is_made_twice(started):
     tried = [
         spec_text(program, reduction.folder) for program in reduction.setup.target.backend.programs
     ]
-    assert len(set(tried)) == len(tried) == reduction.attempts
+    assert len(set(tried)) == len(tried) == reduction.attempts + 1  # and the original
 
 
 def test_a_failure_that_comes_and_goes_is_called_flaky(reduced):

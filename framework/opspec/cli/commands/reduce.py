@@ -57,8 +57,8 @@ def command(
     """Find the smallest spec that fails in the same way, and write a bug report."""
     start = time.monotonic()
     deadline = start + parse_duration(budget)
+    case = select_case(spec, keyword, level, seed)  # first, since a conftest.py may add targets
     runner, targets = open_runner(spec, known_failures=False, **rest)
-    case = select_case(spec, keyword, level, seed)
     output = output or Path(f"{case.spec.name}.reduced.yaml")
     _require_free(output, force, case)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -176,7 +176,7 @@ class Campaign:
                 raise OpspecError(f"{self.output} has too many copies of one finding")
             draft = drafts / path.name
             report.save(reduction, draft, f"Found by opspec fuzz.{state}", self.flags, verify)
-            spec, markdown, data = report.files_of(draft)
+            spec, markdown, data, _ = report.files_of(draft)
             for file in filter(Path.exists, (data, spec, markdown)):  # each after what it needs
                 files.write_file(self.output / file.name, file.read_bytes())
         cause = self._note(program, target, symptom, path)

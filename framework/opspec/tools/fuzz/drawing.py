@@ -74,6 +74,7 @@ class Draw:
         if not ends and dtype != BOOL and self.chance(0.3):
             ends = self.one((0.125, 1.0), (1.0, 3.0), (-4.0, 4.0)) if dtype.is_float else (1, 5)
         generator = "uniform" if dtype.is_float else "integers"
+        ends = tuple(map(float, ends)) if dtype.is_float else ends
         name = f"x{len(self._pool) + len(self.sources)}"
         self.sources[name] = Source(generator if ends else "default", type_, ends)
         return Ref(name, type_)
