@@ -187,3 +187,9 @@ failures:
     wrong:
       old: up to 57%, off by up to 90
     reason: IREE copies the result into the input's buffer before the last dispatch that reads its old values, as --compile-to=stream shows.
+  - spec: lone_4_bit_element
+    target: cpu
+    iree: 3.14
+    stage: compile
+    message: alignedConversionPrecondition
+    reason: iree-compile crashes on the widening of a 4-bit vector of rank 0.
