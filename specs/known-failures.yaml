@@ -34,3 +34,20 @@ failures:
     stage: compile
     message: "'spirv.Bitcast' op mismatch"
     reason: A bool cannot be converted to bf16 on its own; see iree_faults/integer_to_bf16.yaml.
+  - &negated_sum
+    spec: sum_of_negation
+    target: [cuda, rocm, vulkan:pascal]
+    iree: 3.14
+    fusion: [auto, merged]
+    stage: compile
+    message: neutral element for reduction|identity value for the reduction
+    reason: IREE folds a negation into the sum that follows it, and then cannot split that subtraction.
+  - <<: *negated_sum
+    spec: gradients/layers.yaml
+    where: layer == normalised
+  - spec: [stacked_product, families]
+    target: rocm
+    iree: 3.14
+    stage: compile
+    message: SIGSEGV
+    reason: iree-compile crashes as it serializes the kernel; see iree_faults/stacked_product.yaml.

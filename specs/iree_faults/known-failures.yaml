@@ -193,3 +193,15 @@ failures:
     stage: compile
     message: alignedConversionPrecondition
     reason: iree-compile crashes on the widening of a 4-bit vector of rank 0.
+  - spec: [e8m0_widening, f4_below_smallest_normal]
+    target: cuda
+    iree: 3.14
+    stage: compile
+    message: failed to translate the MLIR LLVM dialect
+    reason: As with fp8, IREE's CUDA back end has no conversions for these floats.
+  - spec: f4_below_smallest_normal
+    target: vulkan:pascal
+    iree: 3.14
+    stage: compile
+    message: failed to legalize operation 'memref.atomic_rmw'
+    reason: A thread stores half a byte with an atomic, which the SPIR-V back end cannot make of i8.

@@ -93,3 +93,44 @@ failures:
     wrong:
       y: 77% to 100%, off by 0.3 to 40
     reason: The product that IREE's gather is fused into is wrong in its first eight columns.
+  - spec: int4_matmul
+    target: vulkan:pascal
+    iree: 3.14
+    where: M == 1 and grouped
+    stage: compile
+    message: failed to legalize operation 'vector.bitcast'
+    reason: The SPIR-V back end cannot cast a single byte to two i4.
+  - spec: four_bit
+    target: vulkan:pascal
+    iree: 3.14
+    where: bits(Q) == 4 and N == 32
+    stage: compile
+    message: failed to legalize operation 'memref.atomic_rmw'
+    reason: A thread stores half a byte with an atomic, which the SPIR-V back end cannot make of i8.
+  - spec: four_bit
+    target: cuda
+    iree: 3.14
+    where: bits(Q) == 4 and N == 32
+    stage: compile
+    message: failed to legalize operation 'vector.store'
+    reason: A thread stores half a byte, which the CUDA back end cannot express.
+  - &cuda_narrow_floats
+    spec: [examples_quantized, mx_matmul]
+    target: cuda
+    iree: 3.14
+    stage: compile
+    message: failed to translate the MLIR LLVM dialect
+    reason: The CUDA back end cannot convert floats under 16 bits; see iree_faults/e8m0_widening.yaml.
+  - <<: *cuda_narrow_floats
+    spec: [four_bit, quantize_blocks]
+    where: floating(Q) and not (spec == 'four_bit.yaml' and Q == f4e2m1fn and N == 32)
+  - <<: *cuda_narrow_floats
+    spec: packing
+    where: U == f4e2m1fn
+  - spec: mx_matmul
+    target: rocm:gfx942
+    iree: 3.14
+    where: format == mxfp8
+    stage: compile
+    message: failed to translate the MLIR LLVM dialect
+    reason: gfx942 lacks f8e4m3fn, and IREE does not emulate it inside arith.scaling_extf.

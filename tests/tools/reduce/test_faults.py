@@ -27,7 +27,8 @@ NVIDIA = Target("vulkan", "vulkan", "pascal", (), Device("vulkan", "NVIDIA H100"
 CUDA = Target("cuda", "cuda", "sm_90", (), Device("cuda", "NVIDIA H100"), CPU.backend)
 OTHERS = [
     dataclasses.replace(CPU, architecture="generic"),
-    *(Target(name, name, "", (), Device(None, ""), CPU.backend) for name in ("vmvx", "rocm")),
+    Target("vmvx", "vmvx", "", (), Device(None, ""), CPU.backend),
+    Target("rocm", "rocm", "gfx942", (), Device(None, ""), CPU.backend),
 ]
 UNLINKED = Outcome("compile_error", "compile", "iree-lld: error: undefined symbol: tanh")
 ODD = Outcome("compile_error", "compile", "'vector.step' op is odd")

@@ -333,6 +333,36 @@ failures:
     node: op(scaled_matmul)
     stage: compile
     message: "'arith.scaling_extf' op operand"
+  - reason: a thread cannot store half a byte
+    target: [vulkan, cuda]
+    iree: 3.14
+    node: uses(i4, u4, f4e2m1fn)
+    stage: compile
+    message: "'memref.atomic_rmw'|'vector.store'"
+  - reason: floats under 16 bits cannot be converted
+    target: cuda
+    iree: 3.14
+    node: uses(f4e2m1fn, f8e8m0fnu)
+    stage: compile
+    message: failed to translate
+  - reason: an emulated fp8 cannot be scaled
+    target: rocm
+    iree: 3.14
+    node: op(scaled_matmul)
+    stage: compile
+    message: failed to translate
+  - reason: a sum of negated terms cannot be split
+    target: [vulkan, cuda, rocm]
+    iree: 3.14
+    node: op(negative)
+    stage: compile
+    message: neutral element for reduction|identity value for the reduction
+  - reason: some stacks of small matrix products crash
+    target: rocm
+    iree: 3.14
+    node: op(matmul)
+    stage: compile
+    message: SIGSEGV
   - reason: joining computed bools crashes
     target: *all
     iree: 3.14

@@ -1,0 +1,6 @@
+description: The sum of a negation, which the gradient of a norm has.
+tags: [iree_faults]
+inputs:
+  x: f32[2, 2, 2, 2, 4]
+graph:
+  y: reduce_sum(-x)
