@@ -85,3 +85,9 @@ def test_an_export_holds_packed_bytes_and_runs(project):
     assert not project.opspec("export", "s.yaml", "-o", "out").ret
     assert {len(path.read_bytes()) for path in project.path.glob("out/**/*put_0.bin")} == {64}
     project.opspec("run", "out").assert_outcomes(passed=1)
+
+
+def test_rows_that_end_inside_a_byte_are_dequantized_by_the_block():
+    inputs = "inputs: {x: 'i4[2, 9]', s: 'f32[2, 3]'}"
+    text = f"{inputs}\ngraph:\n  y: dequantize_linear(x, s, block_size=3)"
+    assert case_of(text).run("cpu").status == "passed"

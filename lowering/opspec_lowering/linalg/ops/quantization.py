@@ -7,6 +7,7 @@ from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.dtypes import E8M0, F4, F32, FP8, I32, I64, U8, DType
 from opspec_lowering.graph.errors import require
 from opspec_lowering.graph.extents import is_dynamic
+from opspec_lowering.graph.packing import is_packed
 from opspec_lowering.linalg import builder
 from opspec_lowering.linalg.builder import Reader, Scalar, Tensor
 from opspec_lowering.linalg.ops.conversion import saturated
@@ -138,7 +139,10 @@ def _by_block(
     require(block_size >= 0, f"block_size must not be negative, got {block_size}")
     given = {name: each for name, each in parameters.items() if each}
     spread = [_spread(name, each, x, axis, block_size) for name, each in given.items()]
-    if block_size and 4 in (x.dtype.bits, out.bits) and all(each.rank for each in spread):
+    types = [TensorType(out, x.shape), *(each.type for each in (x, *given.values()))]
+    narrow = [each for each in types if each.dtype.bits == 4]
+    # A reshape stores its operand, which IREE cannot do with rows that end inside a byte.
+    if block_size and narrow and all(map(is_packed, narrow)) and all(y.rank for y in spread):
         along = axis_of(axis, x.rank)
         if not is_dynamic(x.shape[along]) and x.shape[along] % block_size == 0:
             # With an axis for the blocks, as in 4-bit models: IREE's fusions look for that form.
