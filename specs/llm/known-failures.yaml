@@ -20,7 +20,7 @@ failures:
     message: failed to legalize operation 'vector.bitcast'
     reason: The SPIR-V back end cannot cast a vector of bf16.
   - spec: prefill
-    target: cpu
+    target: [cpu, cuda]
     iree: '3.14'
     where: kind == capped and lowering == native
     stage: compare

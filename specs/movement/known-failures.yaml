@@ -23,3 +23,10 @@ failures:
     stage: compile
     message: failed to apply fusion \+ hoisting patterns
     reason: The CUDA backend cannot fuse a scatter with the widening and narrowing around it.
+  - spec: ./native.yaml
+    target: cuda
+    iree: 3.14
+    where: op == added and T == f16
+    stage: compile
+    message: failed to apply fusion \+ hoisting patterns
+    reason: The CUDA back end cannot fuse the widening of a slice into a scatter.

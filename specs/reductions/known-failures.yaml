@@ -68,3 +68,11 @@ failures:
     where: true
     wrong:
       high, high_at: up to 100%
+  - spec: ./native.yaml
+    target: cuda
+    iree: 3.14
+    where: op == best_at and T == f32 and axis == 1
+    stage: compare
+    wrong:
+      y with negative: 20%, off by 1
+    reason: On CUDA, the first row's indices stay 0 when all of its values are negative.

@@ -155,11 +155,6 @@ failures:
     iree: 3.14
     node: op(pad) and uses(bool)
     stage: compare
-  - reason: IREE's attention op applies a soft cap to the scores times log2(e)
-    target: cpu
-    iree: 3.14
-    node: op(attention) and sets(lowering, native) and sets(softcap)
-    stage: compare
   - reason: top_k races with the fill of its outputs
     target: cuda
     iree: 3.14
@@ -363,6 +358,12 @@ failures:
     node: op(matmul)
     stage: compile
     message: SIGSEGV
+  - reason: the widening of a slice cannot be fused into a scatter
+    target: cuda
+    iree: 3.14
+    node: op(scatter_elements, scatter_nd)
+    stage: compile
+    message: failed to apply fusion
   - reason: joining computed bools crashes
     target: *all
     iree: 3.14
