@@ -66,6 +66,7 @@ RULES = {
 class Mutant:
     """Stands in for a case."""
 
+    id: str
     spec: ParsedSpec
     mutated: Program
 
@@ -141,7 +142,7 @@ class Experiment:
                 self.plant(fault, case, floats, right, self.run(trial, copy.inputs))
             elif self.compiled[key] < self.compiles and is_batchable(trial.task(self.target)):
                 self.compiled[key] += 1
-                self.waiting.append((Mutant(case.spec, copy), fault, case, floats, right))
+                self.waiting.append((Mutant(case.id, case.spec, copy), fault, case, floats, right))
 
     def try_mutants(self):
         jobs = {Job(mutant, [self.target]): rest for mutant, *rest in self.waiting}
@@ -154,6 +155,10 @@ class Experiment:
             except (Failure, SpecError) as error:
                 fault, case, *_ = jobs[job]
                 self.misses.append(f"did not run: {fault}: {case.id}: {str(error)[:200]!r}")
+        for job in (job for job in jobs if job.outcomes.done()):
+            fault, case, *_ = jobs[job]
+            why = job.outcomes.exception() or job.outcomes.result()[0]
+            self.misses.append(f"did not run: {fault}: {case.id}: {str(why)[:200]!r}")
         self.left_out["mutated graphs that did not run"] += len(jobs) - ran
 
     def share(self, faults, columns, rule):
