@@ -91,3 +91,10 @@ def test_rms_norm_may_round_before_its_weight_as_llama_does():
         x, w = each.inputs.values()
         normal = F32(x) / np.sqrt(np.mean(F32(x) ** 2, -1, keepdims=True) + F32(1e-5))
         assert each.check({"y": w * normal.astype(x.dtype)}).ok, each
+
+
+def test_a_liberty_that_leaves_nothing_to_judge_does_not_fail_a_kernel_that_needs_none():
+    case = case_of("inputs: {a: 'f8e5m2[8, 256]', b: 'f8e5m2[256, 8]'}\ngraph: {y: a @ b}")
+    assert case.check(case.expected, allow=["narrow"]).ok
+    wrong = case.check({"y": -case.expected["y"]}, allow=["narrow"])
+    assert not wrong.ok and str(wrong).startswith("inconclusive")

@@ -95,6 +95,10 @@ class Judge:
         """A failure names its data set and, with `diagnose`, the liberties that would excuse it."""
         standard = self.standard(allow)
         verdict = named(standard.judge(outputs, prefilled), self.program.data_set)
+        if not verdict.ok and verdict._failure == "inconclusive" and allow - self.program.allow:
+            # A kernel that does not take its liberties can still be shown right without them.
+            strict = self.verdict(outputs, prefilled=prefilled, diagnose=False)
+            return strict if strict.ok else verdict
         if verdict.ok or verdict._failure != "wrong_result" or not diagnose:
             return verdict
         notes = [
