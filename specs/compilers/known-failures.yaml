@@ -34,3 +34,11 @@ failures:
     wrong:
       y: 50% to 100%, off by up to 20
     reason: With dynamic shapes, the flip of a repeat reads the wrong elements. Eager PyTorch is right.
+  - spec: negative_scale
+    target: vulkan
+    device: llvmpipe
+    iree: '3.14'
+    stage: compare
+    wrong:
+      y: 37% to 75%, off by up to 1
+    reason: On lavapipe the kernel leaves most of its output zero, with the stock runner too.

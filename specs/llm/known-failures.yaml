@@ -91,8 +91,8 @@ failures:
     where: lowering == native
     stage: compare
     wrong:
-      y: 77% to 100%, off by 0.3 to 40
-    reason: The product that IREE's gather is fused into is wrong in its first eight columns.
+      y: 77% to 100%, off by 0.3 to 1e38 or not finite
+    reason: The product that IREE's gather is fused into is wrong in its first eight columns, by any amount.
   - spec: int4_matmul
     target: vulkan:pascal
     iree: 3.14

@@ -28,13 +28,12 @@ class _Family:
 _VULKAN_FAMILIES = (
     # NVIDIA's driver cannot load the matrix kernels that IREE makes for Turing and later. And with
     # descriptor sets it takes an output for read-only, so a sum kept in one loses its terms.
-    # With addresses in their place, IREE replays recorded commands on an earlier call's buffers.
     _Family(
         0x10DE,
         32,
         r"sm_|rtx|a100|ada|ampere|turing|volta|pascal",
         "pascal",
-        ("--iree-vulkan-dispatch-abi=bda", "--iree-hal-memoization=false"),
+        ("--iree-vulkan-dispatch-abi=bda",),
     ),
     _Family(0x1002, 32, r"gfx1\d{3}|rdna|rx|r9|w7|v7|phoenix|strix", "rdna2"),
     # Radeons report 64 too, and lack the matrix instructions that each of these targets uses.
@@ -141,8 +140,10 @@ def _families_of(architecture: str) -> list[_Family]:
 
 
 def vulkan_flags(architecture: str) -> list[str]:
-    """What the vendor's driver needs, beyond the target and its features."""
-    return [flag for family in _families_of(architecture) for flag in family.flags]
+    """What the drivers need, beyond the target and its features."""
+    vendors = [flag for family in _families_of(architecture) for flag in family.flags]
+    # IREE's driver replays recorded commands on an earlier call's buffers, now and then.
+    return [*vendors, "--iree-hal-memoization=false"]
 
 
 def vulkan_features(gpu: Gpu | None) -> str:
