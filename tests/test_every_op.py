@@ -67,14 +67,19 @@ def coverage():
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_op_is_complete(name):
     swept, pinned, _ = coverage()
-    assert BUILT_IN[name].doc
-    assert name in REFERENCES
-    assert name in swept, "no spec in specs/ uses it"
-    assert name in pinned, "no spec in specs/ has `expect: values(...)` for its result"
+    has = {
+        "a docstring": BUILT_IN[name].doc,
+        "a reference": name in REFERENCES,
+        "a spec in specs/ that uses it": name in swept,
+        "a spec with `expect: values(...)` for its result": name in pinned,
+    }
+    lacking = [what for what, is_there in has.items() if not is_there]
+    assert not lacking, f"{name} lacks {'; '.join(lacking)}"
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_op_is_lowered_to_what_the_manual_says(name):
+    assert name in coverage()[0], "see test_op_is_complete"
     nodes = coverage()[0][name]
     assert ("native" in nodes) == bool(native_form_of(name))
     for lowering, node in nodes.items():
@@ -104,6 +109,7 @@ def verdict_on_the_lowering(program):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_the_lowering_means_what_the_reference_says(name):
+    assert name in coverage()[2], "see test_op_is_complete"
     for program in coverage()[2][name].values():
         verdict = verdict_on_the_lowering(program)
         assert verdict.ok, verdict

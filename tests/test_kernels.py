@@ -125,3 +125,8 @@ def test_it_may_have_tensors(define):
 def test_a_bad_definition_is_refused(arguments, options, message):
     with pytest.raises(opspec.OpspecError, match=message):
         opspec.define_kernel(*arguments, **options)
+
+
+def test_its_target_is_listed(quick):
+    quick.write("conftest.py", CONFTEST)
+    assert "no_tail: runs on" in quick.opspec("targets").output

@@ -102,3 +102,12 @@ def test_bench_times_only_what_passed_and_compares(invoke, project):
         "x slower" in second.stdout or "x faster" in second.stdout
     )
     assert "is not the output of" in invoke("bench", "dot.yaml", "--json", "dot.yaml").stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "hint"),
+    [("--taget=cpu", "did you mean '--target'?"), ("--iree-opt-level=O3", "--flag=--iree-opt")],
+)
+def test_an_unknown_option_of_run_gets_a_hint(quick, option, hint):
+    ended = quick.opspec("run", option)
+    assert ended.status == 4 and hint in ended.output

@@ -32,6 +32,8 @@ def test_a_slip_gets_its_word(word, meant):
         ("flags: [-O3]\ngraph:\n  y: 1", "pass --flag, or put `flags` under [tool.opspec.targets."),
         ("target: cpu\ngraph:\n  y: 1", "choose them with --target"),
         ("inputs:\n  x: i5[2]\ngraph:\n  y: x", "unknown name 'i5'; the dtypes are "),
+        ("inputs:\n  x: f32(2, 3)\ngraph:\n  y: x", "square brackets, as in f32[2, 3]"),
+        ("graph:\n  y: sum(1)", "did you mean 'reduce_sum'?"),
         ("graph:\n  y: zeta(1)", "'zeta'; `opspec ops` lists the ops"),
     ],
 )

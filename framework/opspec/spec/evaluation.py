@@ -76,7 +76,11 @@ class Evaluator:
             return call_plain(name, _PLAIN_CALLS[name], arguments, keywords)
         if name in CALLABLE:
             return self.apply(name, arguments, keywords, at)
+        if dtype_named(name):
+            raise RuleError(f"a type takes square brackets, as in {name}[2, 3]")
         hint = suggestion(name, self.callables()) or "; `opspec ops` lists the ops"
+        if f"reduce_{name}" in CALLABLE:
+            hint = f"; did you mean 'reduce_{name}'?"
         raise RuleError(f"unknown op or function '{name}'{hint}")
 
     def apply(self, op: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:

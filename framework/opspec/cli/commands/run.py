@@ -9,6 +9,7 @@ import pytest
 import opspec.plugin.specs  # noqa: F401
 from opspec.base.escapes import ending_as_on_ctrl_c
 from opspec.run.flags import FLAGS
+from opspec_lowering.graph.errors import suggestion
 
 
 class _Run(click.Command):
@@ -34,7 +35,22 @@ def command(arguments: Sequence[str]) -> None:
     """
     ours = ["-p", "opspec", "-o", "python_files=.none", "--opspec-command"]
     with ending_as_on_ctrl_c():
-        raise SystemExit(int(pytest.main([*ours, *pytest_arguments(arguments)])))
+        status = pytest.main([*ours, *pytest_arguments(arguments)])
+    if status == pytest.ExitCode.USAGE_ERROR:
+        for hint in filter(None, map(_hint, arguments)):
+            click.echo(hint, err=True)
+    raise SystemExit(int(status))
+
+
+def _hint(argument: str) -> str:
+    """For an option that pytest may have refused."""
+    name = argument.partition("=")[0]
+    if name.startswith("--iree-"):
+        return f"{name} is a compiler flag; pass it as --flag={argument}"
+    if not name.startswith("--") or name[2:] in FLAGS:
+        return ""
+    slip = suggestion(name, (f"--{each}" for each in FLAGS))
+    return slip and f"opspec has no option {name}{slip}"
 
 
 def pytest_arguments(arguments: Sequence[str]) -> list[str]:

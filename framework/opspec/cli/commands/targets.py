@@ -8,6 +8,7 @@ import click
 from opspec.backends.emitting import MissingExtra
 from opspec.backends.registry import kinds
 from opspec.errors import OpspecError
+from opspec.run.conftests import load_conftests
 from opspec.run.flags import FLAGS
 from opspec.run.settings import find_settings
 from opspec.run.targets import open_backend, resolve_targets, target_names
@@ -18,6 +19,7 @@ from opspec.run.targets import open_backend, resolve_targets, target_names
 @click.option("--iree", metavar="VERSION|DIR", help=FLAGS["iree"]["help"])
 def command(names: Sequence[str], iree: str | None) -> None:
     """Show each target's device and flags, or what to install."""
+    load_conftests([Path.cwd() / "specs" / "any.yaml"])  # for the user's own kernels
     default, settings = open_backend(iree=iree), find_settings(Path.cwd())
     chosen = target_names(names or [*kinds(), *settings.targets], settings)
     click.echo(default.untested or str(default))
