@@ -40,5 +40,5 @@ failures:
     iree: '3.14'
     stage: compare
     wrong:
-      y: 37% to 75%, off by up to 1
-    reason: On lavapipe the kernel leaves most of its output zero, with the stock runner too.
+      y: 50% to 100%, off by up to 30
+    reason: On lavapipe most of the output comes from memory that was never written, with the stock runner too.
