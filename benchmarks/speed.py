@@ -1,4 +1,4 @@
-"""How fast opspec runs and how it scales, as ratios within one run. docs/speed.md has the method.
+"""How fast opspec runs and scales, as ratios within one run. docs/measured.md has the method.
 
 python benchmarks/speed.py [PART]... [--target cpu] [--cases 500] [--against CHECKOUT]
 """
