@@ -23,7 +23,7 @@ from opspec.cli.commands.running import open_runner
 from opspec.errors import SpecError
 from opspec.program.record import Program
 from opspec.run.pool import Job
-from opspec.spec.loading import ParsedSpec
+from opspec.spec.loading import SweptCase
 from opspec.verdict.comparison import compare, rms_error
 from opspec.verdict.standards import standard_for
 
@@ -62,13 +62,15 @@ RULES = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Mutant:
     """Stands in for a case."""
 
-    id: str
-    spec: ParsedSpec
+    case: SweptCase
     mutated: Program
+
+    def __getattr__(self, name):
+        return getattr(self.case, name)
 
     def program(self):
         return self.mutated
@@ -142,7 +144,7 @@ class Experiment:
                 self.plant(fault, case, floats, right, self.run(trial, copy.inputs))
             elif self.compiled[key] < self.compiles and is_batchable(trial.task(self.target)):
                 self.compiled[key] += 1
-                self.waiting.append((Mutant(case.id, case.spec, copy), fault, case, floats, right))
+                self.waiting.append((Mutant(case, copy), fault, case, floats, right))
 
     def try_mutants(self):
         jobs = {Job(mutant, [self.target]): rest for mutant, *rest in self.waiting}

@@ -30,6 +30,12 @@ GRID = real(2, 3, 5, 2) * 1.7
 STEPS = real(4, 3, 2)
 LENGTHS = np.array([4, 1, 3], np.int32)
 ENDS = np.float32([-np.inf, -1, 1, np.inf])
+TOKENS = np.int32([[1, 2, 1, 1, 2, 3, 3], [3, 3, 2, 0, 1, 2, 3]])
+GRAMS = (
+    "min_gram_length = 1, max_gram_length = 3, max_skip_count = 1, ngram_counts = [0, 2, 6], "
+    "pool_int64s = [1, 3, 1, 2, 3, 3, 1, 2, 3], ngram_indexes = [4, 0, 1, 3, 2], "
+    "weights = [0.5, 1.5, 2.0, 3.0, 0.25]"
+)
 NO_FLOATS = np.float32([])
 TF_SHIFT = 'coordinate_transformation_mode = "tf_half_pixel_for_nn"'
 VALID_CEILING = 'auto_pad = "VALID", ceil_mode = 1'
@@ -59,6 +65,19 @@ FORMS = [
     ),
     (7, "y = Upsample<scales = [1.0, 1.0, 2.0, 3.0]>(a)", [IMAGE]),
     (21, "y = Slice(a, b, c, d, e)", [IMAGE, [-99, 4], [-99, -(2**63)], [2, 3], [-1, -2]]),
+    *((21, "y = Det(a)", [real(2, 3, size, size)]) for size in (1, 3, 6)),
+    (21, "y = Compress<axis = -2>(a, b)", [IMAGE, [False, True, True, False, True]]),
+    (21, "y = Compress(a, b)", [IMAGE, [False, False]]),
+    *(
+        (9, f'y = TfIdfVectorizer<mode = "{mode}", {GRAMS}>(a)', [tokens])
+        for mode, tokens in (("TF", TOKENS), ("IDF", TOKENS[0]), ("TFIDF", TOKENS))
+    ),
+    (
+        22,
+        "y = DeformConv<group = 2, offset_group = 4, strides = [2, 1], dilations = [1, 2], "
+        "pads = [1, 0, 0, 1]>(a, b, c, d, e)",
+        [IMAGE, real(6, 2, 3, 2), real(2, 48, 3, 5) * 3, real(6), real(2, 24, 3, 5)],
+    ),
     (21, "y = Expand(a, b)", [real(3, 1, 2), [2, 1, 4, 1]]),
     (21, "y = Pow(a, b)", [np.int32([2, 3, 10, 5]), np.float32([5, 4, 0.5, 3])]),
     (21, "y = ReduceL2<keepdims = 0>(a)", [np.int32([3, 4, 5])]),

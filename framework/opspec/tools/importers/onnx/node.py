@@ -104,6 +104,10 @@ class OnnxNode:
             return text
         return self.draft.define([self.draft.name(f"{self.op.lower()}_{role}")], text)[0]
 
+    def table(self, role: str, array: Array) -> DraftTensor:
+        """A constant that the translation itself needs."""
+        return self.draft.constant(self.draft.name(f"{self.op.lower()}_{role}"), array)
+
     def result(self, text: str, position: int = 0) -> DraftTensor:
         """An output that the other outputs are computed from."""
         return self.draft.define([self.name_output(position)], text)[0]

@@ -9,7 +9,7 @@ for _family in pkgutil.iter_modules(__path__):
 REASONS = {
     op: reason
     for reason, ops in {
-        "the shape of its result depends on data": "Compress NonMaxSuppression NonZero Unique",
+        "the shape of its result depends on data": "NonMaxSuppression NonZero Unique",
         "its result is random": "Bernoulli Multinomial RandomNormal RandomNormalLike "
         "RandomUniform RandomUniformLike",
         "specs have no sequences": "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty "

@@ -1,5 +1,8 @@
 """Gathers, scatters and one-hot."""
 
+import numpy as np
+
+from opspec.tools.importers.onnx.errors import require
 from opspec.tools.importers.onnx.node import OnnxNode, Term, call, converted, translates
 from opspec_lowering.graph.dtypes import BOOL, I64
 
@@ -15,6 +18,17 @@ def gather(node: OnnxNode) -> Term:
 @translates("GatherND")
 def gather_nd(node: OnnxNode) -> Term:
     return call("gather_nd", *node.inputs, batch_dims=node["batch_dims"])
+
+
+@translates("Compress")
+def compress(node: OnnxNode) -> Term:
+    x, condition = node.inputs
+    kept = np.flatnonzero(node.fold(condition, "condition"))
+    flat = node["axis"] is None
+    axis = 0 if flat else node.axis(node["axis"])
+    source = node.let("flat", call("reshape", x, [-1])) if flat else x
+    require((kept < source.shape[axis]).all(), "its condition is longer than the axis")
+    return call("gather", source, node.table("kept", kept), axis=axis)
 
 
 @translates("Scatter", "ScatterElements")

@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from opspec.spec.writing import value_text
 from opspec.tools.importers.onnx.draft import DraftTensor, type_text
 from opspec.tools.importers.onnx.errors import require
-from opspec.tools.importers.onnx.node import OnnxNode, Term, call, translates
+from opspec.tools.importers.onnx.node import (
+    OnnxNode,
+    Term,
+    along,
+    call,
+    converted,
+    reshaped,
+    translates,
+)
 from opspec_lowering.graph.dtypes import I32
 
 _SAME_IN_SPECS = (
@@ -70,20 +78,66 @@ def roi_align(node: OnnxNode) -> Term:
 
 @translates("GridSample")
 def grid_sample(node: OnnxNode) -> Term:
-    """A gather of each point's taps, and their weighted sum."""
     x, grid = node.inputs
     batch, channels, *image = x.shape
-    mode = node["mode"].removeprefix("bi")
     require(
         x.dtype == grid.dtype, f"sampling {x.dtype} with a grid of {grid.dtype} is not supported"
     )
-    # One axis of taps for each axis of the image.
-    points = node.let(
-        "points", call("reshape", grid, [batch, 1, -1, *[1] * len(image), len(image)])
+    count, aligned = len(image), node["align_corners"]
+    points = node.let("points", call("reshape", grid, [batch, 1, -1, *[1] * count, count]))
+    positions = []
+    for axis, n in enumerate(map(value_text, image)):
+        unit = f"({points}[..., {count - 1 - axis}] + 1)"
+        at = f"{unit} * ({n} - 1) / 2" if aligned else f"({unit} * {n} - 1) / 2"
+        positions.append(node.let("at", at))
+    total = _sampled(node, x, positions, node["mode"].removeprefix("bi"), node["padding_mode"])
+    return call("reshape", total, [batch, channels, *grid.shape[1:-1]])
+
+
+@translates("DeformConv")
+def deform_conv(node: OnnxNode) -> Term:
+    """The image is sampled at each tap's own position, and the filter multiplies the samples."""
+    node.ignore("kernel_shape")  # the filter has it
+    dtype, working = node.x.dtype, node.x.dtype.working
+    x, w, offset, bias, mask = (
+        each and node.let("wide", converted(each, dtype, working))
+        for each in map(node.optional, range(5))
     )
+    assert x and w and offset
+    batch, channels, *image = x.shape
+    count, kernel, out = len(image), w.shape[2:], offset.shape[2:]
+    parts, groups = node["offset_group"], node["group"]
+    rows, taps, points = batch * parts, math.prod(kernel), math.prod(out)
+    strides, dilations = (node[name] or [1] * count for name in ("strides", "dilations"))
+    pads, grid = node["pads"] or [0] * count, type_text(working, [*kernel, *out])
+    moves = node.let("moves", call("reshape", offset, [rows, taps, count, points]))
+    positions = []
+    for axis in range(count):
+        tap, start = f"iota({grid}, {axis})", f"iota({grid}, {count + axis})"
+        usual = f"{tap} * {dilations[axis]} + {start} * {strides[axis]} - {pads[axis]}"
+        moved = f"{moves}[:, :, {axis}] + {call('reshape', usual, [taps, points])}"
+        positions.append(node.let("at", call("reshape", moved, [rows, 1, -1, *[1] * count])))
+    apart = node.let("apart", reshaped(x, [rows, channels // parts, *image]))
+    samples = _sampled(node, apart, positions, "linear", "zeros")
+    if mask:
+        samples += f" * {call('reshape', mask, [rows, 1, -1])}"
+    columns = node.let("columns", call("reshape", samples, [batch, groups, -1, points]))
+    filters = call("reshape", w, [groups, w.shape[0] // groups, -1])
+    y = call("reshape", f"{filters} @ {columns}", [batch, w.shape[0], *out])
+    return converted(f"{y} + {along(bias, 1, x.rank)}" if bias else y, working, dtype)
+
+
+def _sampled(
+    node: OnnxNode, x: DraftTensor, positions: Sequence[DraftTensor], mode: str, padding: str
+) -> str:
+    """A gather of each point's taps, and their weighted sum, as [batch, channels, points].
+
+    The positions along an axis are [batch, 1, points], then a 1 for each axis of the image.
+    """
+    batch, channels, *image = x.shape
     places, weights = "", []
     for axis, extent in enumerate(image):
-        index, weight = _taps(node, mode, points, axis, extent)
+        index, weight = _taps(node, mode, padding, positions[axis], axis, extent)
         earlier = f"({places})" if axis > 1 else places
         places = f"{earlier} * {value_text(extent)} + {index}" if axis else str(index)
         weights += weight
@@ -93,17 +147,14 @@ def grid_sample(node: OnnxNode) -> Term:
     )
     taken = f"gather_elements({call('reshape', x, [batch, channels, -1])}, {spread}, 2)"
     taps = node.let("taps", call("reshape", taken, [batch, channels, *at.shape[2:]]))
-    total = call("reduce_sum", " * ".join([str(taps), *weights]), list(range(3, taps.rank)))
-    return call("reshape", total, [batch, channels, *grid.shape[1:-1]])
+    return call("reduce_sum", " * ".join([str(taps), *weights]), list(range(3, taps.rank)))
 
 
 def _taps(
-    node: OnnxNode, mode: str, points: DraftTensor, axis: int, extent: int
+    node: OnnxNode, mode: str, padding: str, at: DraftTensor, axis: int, extent: int
 ) -> tuple[DraftTensor, list[str]]:
     """The taps' indices along one axis, and the factors of their weights."""
-    count, aligned, n = points.shape[-1], node["align_corners"], value_text(extent)
-    unit = f"({points}[..., {count - 1 - axis}] + 1)"
-    at = node.let("at", f"{unit} * ({n} - 1) / 2" if aligned else f"({unit} * {n} - 1) / 2")
+    count, aligned = at.rank - 3, node["align_corners"]
     offsets = _TAPS[mode]
     listed = type_text(at.dtype, [len(offsets), *[1] * (count - 1 - axis)])
     nearest = mode == "nearest"
@@ -118,7 +169,6 @@ def _taps(
         near, far = f"(1.25 * {d} - 2.25) * {d} * {d} + 1", f"-0.75 * ({d} - 1) * square({d} - 2)"
         weights.append(str(node.let("weight", f"where({d} <= 1, {near}, {far})")))
     index = node.let("whole", call("convert", tap, I32))
-    padding = node["padding_mode"]
     require(padding in ("zeros", "border", "reflection"), f"{padding!r} is not a padding_mode")
     if padding == "reflection":
         period = max(2 * (extent - 1) if aligned else 2 * extent, 1)
