@@ -3,6 +3,8 @@
 \b
 opspec run specs --target cpu,vulkan --json here.json
 python benchmarks/support_table.py here.json gpu.json > docs/support.md
+
+For a device with no results file at hand, `--listed cuda:sm_80 NVIDIA` reads the known failures.
 """
 
 from collections import Counter, defaultdict
@@ -12,6 +14,10 @@ import click
 
 from opspec.cli.commands.common import EXISTING, select_cases
 from opspec.errors import SpecError
+from opspec.run.known.excuses import is_on_device
+from opspec.run.known.matching import KnownFailures
+from opspec.run.settings import Settings
+from opspec.run.targets import resolve_targets
 from opspec.tools.results.format import read_results
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.linalg.ops import OPS
@@ -27,6 +33,9 @@ A cell lists the dtypes of an op's first tensor in cases that passed. A ~~struck
 in cases that failed, perhaps for another op's fault; the reasons are in the `known-failures.yaml`
 files under `specs/`. A dtype that is absent was not run, or is
 [unsupported](compilers.md#unsupported-cases) there."""
+LISTED = """\
+A column marked † is not read from a run's results, but from those known failures: a case counts as
+passing unless an entry lists it. The entries come from [runs there](measured.md#false-alarms)."""
 
 
 def uses(case):
@@ -39,48 +48,59 @@ def uses(case):
 
 
 class Column:
-    def __init__(self, name, facts):
-        self.facts, self.counts = facts, Counter()
+    def __init__(self, title, compiler, device, is_linalg):
+        self.title, self.compiler, self.device, self.is_linalg = title, compiler, device, is_linalg
+        self.counts = Counter()
         self.passed, self.failed = defaultdict(set), defaultdict(set)
-        self.title = "lavapipe" if "llvmpipe" in facts.device else f"`{name}`"
-        if facts.via != "linalg":
-            self.title += f" via {facts.via}"
 
-    @property
-    def is_linalg(self):
-        return self.facts.compiler.startswith("IREE") and self.facts.via == "linalg"
-
-    def add(self, result, used):
-        self.counts[result.status.replace("_", " ")] += 1
-        if result.found == "passed" or result.fails:
+    def add(self, status, used, passed, failed):
+        self.counts[status] += 1
+        if passed or failed:
             for op, dtype in used:
-                (self.failed if result.fails else self.passed)[op].add(dtype)
+                (self.failed if failed else self.passed)[op].add(dtype)
 
     def cell(self, op):
         seen = [name for name in DTYPES if name in self.passed[op] | self.failed[op]]
         return " ".join(name if name in self.passed[op] else f"~~{name}~~" for name in seen)
 
 
-def columns_of(paths):
-    used = {
-        (case.spec.path.relative_to(ROOT).as_posix(), case.id): uses(case)
-        for case in select_cases([ROOT / "specs"])
-    }
+def empty_column(target, facts):
+    title = "lavapipe" if "llvmpipe" in facts.device else f"`{target}`"
+    if facts.via != "linalg":
+        title += f" via {facts.via}"
+    is_linalg = facts.compiler.startswith("IREE") and facts.via == "linalg"
+    return Column(title, facts.compiler, facts.device, is_linalg)
+
+
+def columns_of(paths, cases):
+    used = {(case.spec.path.relative_to(ROOT).as_posix(), case.id): uses(case) for case in cases}
     columns = {}
     for results in map(read_results, paths):
         for each in results.results:
             if facts := results.target_of(each):
                 key = each.target, facts.device, facts.via
-                column = columns.setdefault(key, Column(each.target, facts))
-                column.add(each, used[each.spec, each.case])
+                column = columns.setdefault(key, empty_column(each.target, facts))
+                status = each.status.replace("_", " ")
+                column.add(status, used[each.spec, each.case], each.found == "passed", each.fails)
     return list(columns.values())
+
+
+def listed_column(name, device, cases):
+    (target,) = resolve_targets([name], Settings())
+    version = target.backend.version
+    known = KnownFailures(version, "auto")
+    column = Column(f"`{target.kind}` on {device}†", f"IREE {version}", device, True)
+    for case in cases:
+        listed = any(is_on_device(each, device) for each in known.lists_on_any_device(case, target))
+        column.add("listed" if listed else "not listed", uses(case), not listed, listed)
+    return column
 
 
 def section(title, columns):
     print(f"\n## {title}\n\n| Column | Compiler | Device | Outcomes |\n|---|---|---|---|")
     for each in columns:
         outcomes = ", ".join(f"{n:,} {status}" for status, n in each.counts.most_common())
-        print(f"| {each.title} | {each.facts.compiler} | {each.facts.device} | {outcomes} |")
+        print(f"| {each.title} | {each.compiler} | {each.device} | {outcomes} |")
     print(f"\n| Op | {' | '.join(each.title for each in columns)} |\n|---|{'---|' * len(columns)}")
     for op in sorted(OPS):
         if any(cells := [each.cell(op) for each in columns]):
@@ -89,9 +109,11 @@ def section(title, columns):
 
 @click.command(help=__doc__)
 @click.argument("runs", nargs=-1, required=True, type=EXISTING)
-def main(runs):
-    columns = columns_of(runs)
-    print(HEAD)
+@click.option("--listed", nargs=2, multiple=True, metavar="TARGET DEVICE")
+def main(runs, listed):
+    cases = select_cases([ROOT / "specs"])
+    columns = columns_of(runs, cases) + [listed_column(*each, cases) for each in listed]
+    print(HEAD + f"\n\n{LISTED}" * bool(listed))
     section("IREE", [each for each in columns if each.is_linalg])
     section("Other compilers and front ends", [each for each in columns if not each.is_linalg])
 
