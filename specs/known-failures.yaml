@@ -2,7 +2,7 @@
 failures:
   - &cuda_fp8
     spec: [conv_bn_fp8, conv/fp8.yaml, elementwise/fp8.yaml, examples_fp8, convert_to_fp8,
-      fp8_narrow_accumulator]
+      fp8_narrow_accumulator, transposed_fp8]
     target: cuda
     iree: 3.14
     stage: compile

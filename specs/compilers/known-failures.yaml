@@ -42,3 +42,67 @@ failures:
     wrong:
       y: 50% to 100%, off by up to 30
     reason: On lavapipe most of the output comes from memory that was never written, with the stock runner too.
+  - spec: transposed_matvec
+    target: onnxruntime
+    release: '1.32'
+    fusion: auto
+    stage: compare
+    wrong:
+      y: 75% to 100%, off by 0.1 to 20
+      y with whole: 75% to 100%, off by 0.1 to 20
+    reason: The optimizer fuses the Transpose into the MatMul, which then ignores it.
+  - spec: transposed_blocks
+    target: onnxruntime
+    release: '1.32'
+    fusion: auto
+    stage: run
+    message: PrepareForQDQ
+    reason: The optimizer moves a Transpose past QuantizeLinear, and leaves the blocks' scales as they were.
+  - spec: long_integer_sum
+    target: onnxruntime
+    release: '1.32'
+    stage: compare
+    wrong:
+      y: 100%, off by 2.2e-16
+    reason: ReduceSum adds up integers in f64.
+  - spec: f64_sigmoid
+    target: onnxruntime
+    release: '1.32'
+    stage: compare
+    wrong:
+      y: 100%, off by 1
+    reason: Sigmoid is accurate only in absolute terms.
+  - spec: f64_sigmoid
+    target: vulkan
+    iree: 3.14
+    stage: compile
+    message: must be 16/32-bit float
+    reason: SPIR-V's GL functions do not take f64, and IREE has nothing in their place.
+  - spec: rounded_operand
+    target: onnxruntime
+    release: '1.32'
+    stage: compare
+    wrong:
+      y: 100%, off by 0.03
+    reason: It adds f16 in f32, and drops the Cast to f16 together with its own Cast back.
+  - spec: rounded_operand
+    target: inductor
+    release: '2.13'
+    stage: compare
+    wrong:
+      y: 100%, off by 0.03
+    reason: Inductor drops the rounding, unless emulate_precision_casts is set. Eager PyTorch is right.
+  - spec: f64_shrink
+    target: onnxruntime
+    release: '1.32'
+    stage: compare
+    wrong:
+      y: 100%, off by 1e-8 to 1e-7
+    reason: Shrink rounds f64 to f32.
+  - spec: transposed_fp8
+    target: onnxruntime
+    release: '1.32'
+    fusion: auto
+    stage: compile
+    message: 'Type Error: .* of operator .Transpose.'
+    reason: The optimizer moves a Transpose onto fp8 data, which the model's opset does not allow.

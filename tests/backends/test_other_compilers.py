@@ -98,6 +98,21 @@ def test_what_onnx_lacks_is_unsupported():
     assert after.status == "passed"
 
 
+@pytest.mark.parametrize(
+    ("x", "y", "status"),
+    [
+        ("full(i32[2, 3], 2000000000)", "reduce_sum(x, 1)", "passed"),
+        ("full(i64[2, 3, 2], 9000000000000000001)", "reduce_sum(x, [0, 1])", "passed"),
+        ("full(i32[3], 2000000000)", "einsum([x], 'a->')", "unsupported"),
+        ("values(f32[2], [0.9, 2.5])", "convert(convert(x, u4), f32)", "passed"),
+        ("full(i32, 1)", "one_hot(x, 3)", "passed"),
+        ("f32[1, 1, 2]", "conv_transpose(x, x, output_padding=1, dilation=2)", "unsupported"),
+    ],
+)
+def test_where_onnx_means_something_else_no_result_is_wrong(x, y, status):
+    assert case_of(f"inputs:\n  x: {x}\ngraph:\n  y: {y}\n").run("onnxruntime").status == status
+
+
 def test_a_liberty_is_taken_only_with_the_ops_that_need_it():
     target, text = target_named("onnxruntime"), "inputs:\n  x: f32[3]\ngraph:\n  y: {}(x)\n"
     assert target.liberties(program_of(text.format("sigmoid")).graph) == {"fast_math"}

@@ -180,6 +180,8 @@ def convert(t: Onnx, x: Value, dtype: DType, saturate: bool) -> Value:
     need(not saturate or (dtype in FP8 and not x.nonfinite))
     if x.dtype in FP8 and dtype != F32:
         return t.convert(x.to(F32), dtype, saturate)
+    if x.dtype.is_float and dtype.is_integer and dtype.bits < 8:  # a Cast to these rounds
+        return guards.truncating(x, dtype, lambda a: cast(a.to(I32)))
     if x.dtype.is_float and dtype.is_integer:
         return guards.truncating(x, dtype, cast)
     return cast(x)

@@ -201,6 +201,7 @@ def scatter_nd(t: Onnx, x: Value, indices: Value, updates: Value, reduction: str
 
 @entry
 def one_hot(t: Onnx, indices: Value, depth: int, axis: int, dtype: DType) -> Value:
+    need(indices.rank)
     operands = guards.as_index(indices), t.extent(depth), t.constant([0, 1], F32)
     return t.node("OneHot", *operands, type=TensorType(F32, t.result.shape), axis=axis).to(dtype)
 

@@ -8,6 +8,7 @@ from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.attributes import Ints
 from opspec_lowering.graph.dtypes import BOOL, F32, F64, I32, I64
 from opspec_lowering.linalg.ops.einsum import Label, labelled
+from opspec_lowering.linalg.ops.rules import axes_of
 from opspec_lowering.onnx.model import Onnx, entry
 from opspec_lowering.translation import Value, need
 from opspec_lowering.translation.formulas.sums import ones, whole_mask
@@ -18,19 +19,31 @@ def _reduced(t: Onnx, op: str, x: Value, axes: Ints | None, keepdims: bool) -> V
     return t.node(op, x, None if axes is None else t.constant(axes), type=type_, keepdims=keepdims)
 
 
-def _reduction(name: str, op: str, takes_integers: bool = False) -> None:
+def _reduction(name: str, op: str) -> None:
     def reduced(t: Onnx, x: Value, axes: Ints | None, keepdims: bool) -> Value:
-        need(takes_integers or (x.dtype.is_float and x.type.size))
-        if x.dtype.is_integer and x.dtype.bits < 32:
-            return t.call(name, x.to(I32), axes, keepdims)[0].to(x.dtype)
+        need(x.dtype.is_float and x.type.size)
         need(op != "ReduceLogSumExp" or not x.nonfinite)
         return _reduced(t, op, x, axes, keepdims)
 
     entry[name] = reduced
 
 
-_reduction("reduce_sum", "ReduceSum", takes_integers=True)
-_reduction("reduce_prod", "ReduceProd")  # it says nothing of integers that overflow
+@entry
+def reduce_sum(t: Onnx, x: Value, axes: Ints | None, keepdims: bool) -> Value:
+    """It says nothing of integers that overflow: ONNX Runtime's saturate, where ours wrap."""
+    chosen = axes_of(axes, x.rank)
+    most = x.dtype.highest // max(math.prod(int(x.shape[axis]) for axis in chosen), 1)
+    fits = x.dtype.bits >= 32 and x.is_within(-most, most)
+    if x.dtype.is_float or fits:
+        return _reduced(t, "ReduceSum", x, axes, keepdims)
+    if x.dtype.bits < 64 or not x.type.size:
+        return _reduced(t, "ReduceSum", x.to(I64), axes, keepdims).to(x.dtype)
+    for axis in chosen:
+        x = t.cumsum(x, axis)[(*[slice(None)] * axis, slice(-1, None))]
+    return x if keepdims else t.squeeze(x, chosen)
+
+
+_reduction("reduce_prod", "ReduceProd")
 _reduction("reduce_mean", "ReduceMean")
 _reduction("reduce_l1", "ReduceL1")
 _reduction("reduce_l2", "ReduceL2")
@@ -203,6 +216,10 @@ def einsum(t: Onnx, operands: Sequence[Value], equation: str) -> Value:
     for x, labels in zip(operands, inputs, strict=True):
         extents |= {k: n for k, n in zip(labels, x.shape, strict=True) if extents.get(k, 1) == 1}
     need(len(extents) <= 26, "an einsum of over 26 axes")
+    if t.result.dtype.is_integer:  # its sums may saturate
+        terms = math.prod(int(n) for label, n in extents.items() if label not in output)
+        most = (min(t.result.dtype.highest, 2**53) / max(terms, 1)) ** (1 / len(operands))
+        need(all(x.is_within(-most, most) for x in operands), "an einsum that may overflow")
     letters = dict(zip(extents, string.ascii_lowercase, strict=False))
     shapes = [tuple(extents[label] for label in labels) for labels in inputs]
     whole = (

@@ -65,6 +65,7 @@ def conv_transpose(
 ) -> Value:
     axes = walk_back(x.shape[2:], w.shape[2:], padding, stride, dilation, output_padding)
     extra = [overhang(axis, n) + axis.after for axis, n in zip(axes, x.shape[2:], strict=True)]
+    need(all(n < axis.stride for n, axis in zip(extra, axes, strict=True)), "this output_padding")
     return t.node(
         "ConvTranspose", x, w, bias, group=groups, output_padding=extra, **_geometry(axes)
     )

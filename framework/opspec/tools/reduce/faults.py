@@ -1,4 +1,4 @@
-"""The faults that IREE and lavapipe are known for, which the known-failures.yaml here lists.
+"""The faults that compilers and drivers are known for, which the known-failures.yaml here lists.
 
 `run` and `reduce` name them. The reducer must not slip from another fault into one that is easy
 to hit, and the fuzzer must not spend its time on those.

@@ -1,4 +1,4 @@
-# The faults of IREE and lavapipe, for any spec. They explain a failure and never excuse one.
+# The faults of compilers and drivers, for any spec. They explain a failure and never excuse one.
 #
 # The keys are those of a user's list, with `node` in place of `spec`: a pattern of the tests in
 # suspects.py, which a node must fit to show the fault. `telling` marks a fault that is all but sure
@@ -49,6 +49,16 @@ failures:
     target: vulkan
     iree: 3.14
     node: rounds_to(f16) and read_by(elementwise)
+    stage: compare
+    telling: true
+  - reason: a conversion to a 16-bit float is dropped where the next op computes in f32
+    target: [onnxruntime, inductor]
+    node: (rounds_to(f16) or rounds_to(bf16)) and read_by(uses(f16, bf16))
+    stage: compare
+    telling: true
+  - reason: ONNX Runtime's f64 sigmoid is accurate only in absolute terms
+    target: onnxruntime
+    node: op(sigmoid, swish, activation) and gives(f64)
     stage: compare
     telling: true
   - reason: lavapipe ends a kernel's loops after 65,535 turns in all
