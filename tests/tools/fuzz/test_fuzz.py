@@ -13,7 +13,7 @@ from opspec.spec.writing import spec_text
 from opspec.tools.fuzz.campaign import Campaign
 from opspec.tools.fuzz.graphs import Generator
 from opspec.tools.reduce.suspects import Evidence
-from opspec_lowering.graph.dtypes import F32
+from opspec_lowering.graph.dtypes import F32, I8, I16
 from opspec_lowering.graph.errors import require
 from opspec_lowering.linalg.builder import Tensor
 from opspec_lowering.linalg.module import FUSIONS
@@ -23,8 +23,8 @@ from opspec_lowering.linalg.registry import Op
 
 @pytest.fixture
 def fuzzed(tmp_path):
-    def fuzz(fault, ops, graphs=72, seed=0):
-        generator, output = Generator(seed, ops, [F32]), tmp_path / "findings"
+    def fuzz(fault, ops, graphs=72, seed=0, dtypes=(F32,)):
+        generator, output = Generator(seed, ops, dtypes), tmp_path / "findings"
         campaign = Campaign(
             examiner(), generator, [cpu_with(fault)], FUSIONS, output, tmp_path, math.inf
         )
@@ -76,6 +76,12 @@ def test_two_faults_give_two_specs_and_are_not_found_again(fuzzed):
     second = fuzzed(fault, ops, 24, seed=1)
     assert findings(second) == []
     assert any(cause.failures for cause in second.causes)
+
+
+def test_graphs_that_reduce_to_the_same_are_one_finding(fuzzed):
+    # Each is reduced to i32, which none of them has.
+    campaign = fuzzed(lambda program, _: nodes(program, "flip"), ["flip"], 6, dtypes=[I8, I16])
+    assert findings(campaign) == [["flip"]]
 
 
 def test_a_known_fault_is_counted_and_hides_no_other(fuzzed):

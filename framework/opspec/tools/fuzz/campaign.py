@@ -18,7 +18,7 @@ from opspec.run.outcome import Outcome
 from opspec.run.selection import spec_files
 from opspec.spec.loading import ParsedSpec
 from opspec.spec.writing import spec_text
-from opspec.tools.fuzz.causes import Cause, resembling, without
+from opspec.tools.fuzz.causes import Cause, resembling, trait_of, without
 from opspec.tools.fuzz.graphs import Generator
 from opspec.tools.reduce import report
 from opspec.tools.reduce.examiner import Examiner, OutOfTime, Setup, Symptom, case_of, symptom_of
@@ -165,6 +165,10 @@ class Campaign:
         program, target = reduction.best, reduction.setup.target
         symptom = symptom_of(reduction.outcome)
         assert symptom
+        same = symptom, target.name, list(map(trait_of, program.graph.nodes))
+        if seen := next((c for c in self.causes if (c.symptom, c.target, c.traits) == same), None):
+            seen.failures += 1
+            return
         words = [symptom.status, *list(dict.fromkeys(n.op for n in program.graph.nodes))[-3:]]
         identity = f"{target.name} {symptom} {spec_text(program, self.scratch)}"
         digest = hashlib.sha256(identity.encode()).hexdigest()
@@ -184,6 +188,6 @@ class Campaign:
         self.on_finding(cause)
 
     def _note(self, program: Program, target: Target, symptom: Symptom, path: Path) -> Cause:
-        suspects = resembling(program)
-        self.causes.append(Cause(str(symptom), target.name, suspects, symptom, path))
+        suspects, traits = resembling(program), list(map(trait_of, program.graph.nodes))
+        self.causes.append(Cause(str(symptom), target.name, suspects, symptom, path, traits))
         return self.causes[-1]

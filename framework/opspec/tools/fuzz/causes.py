@@ -61,6 +61,7 @@ class Cause:
     suspects: Callable[[Evidence], list[Node]]
     symptom: Symptom | None = None  # None for a fault that IREE is known for
     path: Path | None = None
+    traits: list[Trait] | None = None  # of the nodes of the spec there
     fault: Fault | None = None
     is_new: bool = False
     failures: int = 0
