@@ -80,8 +80,8 @@ def test_two_faults_give_two_specs_and_are_not_found_again(fuzzed):
 
 def test_graphs_that_reduce_to_the_same_are_one_finding(fuzzed):
     # Each is reduced to i32, which none of them has.
-    campaign = fuzzed(lambda program, _: nodes(program, "flip"), ["flip"], 6, dtypes=[I8, I16])
-    assert findings(campaign) == [["flip"]]
+    campaign = fuzzed(lambda program, _: nodes(program, "invert"), ["invert"], 6, dtypes=[I8, I16])
+    assert findings(campaign) == [["invert"]]
 
 
 def test_a_known_fault_is_counted_and_hides_no_other(fuzzed):
