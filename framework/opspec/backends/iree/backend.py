@@ -61,7 +61,8 @@ class Iree(Backend):
             return target_for(request, self.toolchain, self)
         require_extra(request.via, f"--via {request.via}", request.via)
         target = target_for(request, self.toolchain, IreeFrontEnd(self.toolchain))
-        return dataclasses.replace(target, via=request.via)
+        # The front ends compute each step of a 16-bit op in 16 bits.
+        return dataclasses.replace(target, via=request.via, allow=target.allow | {"narrow"})
 
     def session(self, resources: Resources) -> IreeSession:
         return IreeSession(self.toolchain, resources)
