@@ -214,3 +214,23 @@ failures:
     stage: compile
     message: SIGSEGV
     reason: A rewrite pattern crashes in replaceOp, under stock iree-compile too.
+  - spec: ragged_zero_points
+    target: [cpu, vulkan, cuda, rocm]
+    iree: 3.14
+    where: len(dims) == 2
+    stage: compile
+    message: does not have integral number of total bytes|unable to pack to bytes
+    reason: IREE cannot store an odd number of 4-bit elements.
+  - spec: ragged_zero_points
+    target: [cpu, vulkan:pascal]
+    iree: 3.14
+    where: len(dims) == 3
+    stage: compile
+    message: failed to legalize operation '(vector.maskedstore|memref.atomic_rmw)'
+    reason: The back end cannot store a part of a byte.
+  - spec: batched_argsort
+    target: vulkan:default
+    iree: 3.14
+    stage: compile
+    message: failed to legalize operation 'vector.extract'
+    reason: The SPIR-V back end has no lowering for a piece that it cuts an i64 vector into.
