@@ -51,3 +51,159 @@ failures:
     stage: compile
     message: SIGSEGV
     reason: iree-compile crashes as it serializes the kernel; see iree_faults/stacked_product.yaml.
+  - spec: scan
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'scan[f32-steps5-known_false-backwards_true]'
+    stage: compile
+    message: "'tensor\\.collapse_shape' op expected dimension \\d+ of collapsed type to be dynamic since one or more of"
+    reason: IREE's ONNX front end writes an invalid collapse_shape for a Squeeze of a dynamic tensor.
+  - spec: bias_mean
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: T in [f16, bf16]
+    stage: compare
+    wrong:
+      y: 72% to 100%, off by 0.05 to 8
+    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
+  - spec: broadcast_sum
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: T == bf16
+    stage: compare
+    wrong:
+      y: up to 48%, off by up to 6
+      y with whole: up to 31%, off by up to 6
+    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
+  - spec: broadcast_sum
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: T == f16
+    stage: compare
+    wrong:
+      y: 63% to 100%, off by 0.04 to 5
+    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
+  - spec: centred
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: T == f16
+    stage: compare
+    wrong:
+      centred: 9.4% to 13%, off by 0.004 to 0.5
+      variance: 24% to 100%, off by up to 0.6
+    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
+  - spec: constant_data
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: T == f16
+    stage: compare
+    wrong:
+      total: 21% to 100%, off by up to 300
+    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
+  - spec: softmax_sum
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: T == f16 and spread == 1
+    stage: compare
+    wrong:
+      y: 40% to 100%, off by up to 200
+    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
+  - spec: max_pool
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'max_pool[u8]'
+    stage: compare
+    wrong:
+      y: 43%, off by 1
+    reason: IREE's ONNX front end reads u8 as signed.
+  - spec: ./pooling/examples.yaml
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    wrong:
+      l2: 33%, off by 0.41
+    reason: IREE's ONNX front end gets the overhanging window of an LpPool wrong.
+  - spec: ./pooling/extents.yaml
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: H == 8
+    stage: compare
+    wrong:
+      mean: 85% to 100%, off by 0.2 to 30
+      mean with whole: 81% to 100%, off by 0.2 to 30
+      mean with negative: 85% to 100%, off by 0.002 to 0.3
+    reason: IREE's ONNX front end gives wrong means for an AveragePool with dynamic extents.
+  - spec: windows
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'windows[max_pool-f16-NCDHW-image3x7x5-window2x3x1-stride2-same_lower-dilation1-ceil_mode_false]'
+    stage: compile
+    message: failed to legalize operation 'arith\.truncf' that was explicitly marked illegal
+    reason: IREE's ONNX front end starts a 3-D MaxPool of f16 from an f64, which does not compile.
+  - spec: bias_mean
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: T in [f16, bf16]
+    stage: compare
+    wrong:
+      y: 72% to 100%, off by 0.05 to 8
+    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
+  - spec: broadcast_sum
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: T == bf16
+    stage: compare
+    wrong:
+      y: up to 48%, off by up to 6
+      y with whole: up to 31%, off by up to 6
+    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
+  - spec: broadcast_sum
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: T == f16
+    stage: compare
+    wrong:
+      y: 63% to 100%, off by 0.04 to 5
+    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
+  - spec: centred
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: T == f16
+    stage: compare
+    wrong:
+      centred: 9.4% to 13%, off by 0.004 to 0.5
+      variance: 24% to 100%, off by up to 0.6
+    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
+  - spec: constant_data
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: T == f16
+    stage: compare
+    wrong:
+      total: 21% to 100%, off by up to 300
+    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
+  - spec: softmax_sum
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: T == f16 and spread == 1
+    stage: compare
+    wrong:
+      y: 40% to 100%, off by up to 200
+    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.

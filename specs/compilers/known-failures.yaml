@@ -106,3 +106,38 @@ failures:
     stage: compile
     message: 'Type Error: .* of operator .Transpose.'
     reason: The optimizer moves a Transpose onto fp8 data, which the model's opset does not allow.
+  - spec: repeat_flip
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: run
+    message: tensor shape dimension 1 mismatch
+    reason: IREE's ONNX front end takes a dynamic extent for 1 before a reshape to [-1, 1].
+  - spec: unit_depth_to_space
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    wrong:
+      y: 50%, off by 0.5
+    reason: IREE's ONNX front end puts the channels of a CRD DepthToSpace last.
+  - spec: dynamic_batch
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compile
+    message: "'tensor\\.expand_shape' op expected dimension \\d+ of collapsed type to be static value of \\d+"
+    reason: IREE's ONNX front end writes an invalid expand_shape for this MatMul.
+  - spec: integer_matvec
+    target: inductor
+    release: '2.13'
+    stage: run
+    message: should be i32.* and is i64
+    reason: Inductor gives i64 for this product of i32. Eager PyTorch is right.
+  - spec: repeat_flip
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: run
+    message: crash
+    reason: IREE's PyTorch front end takes a dynamic extent for 1 before a reshape to [-1, 1].

@@ -112,3 +112,51 @@ failures:
     stage: compile
     message: failed to bufferize op
     reason: The CUDA backend cannot bufferize a generic convolution over blocks of f16.
+  - spec: lowerings
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'lowerings[conv_backward_data-im2col-bf16-channels_last_false-depthwise-G9-C9-K9-image7x11-filter3x3-same_upper-stride2-dilation1]'
+    stage: compile
+    message: "'tensor\\.collapse_shape' op expected reassociation map #\\d+ to have size equal to the expanded rank"
+    reason: IREE's ONNX front end writes an invalid collapse_shape for a grouped ConvTranspose.
+  - spec: unread_input
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: trim == true and kind == one_output
+    stage: compile
+    message: "'linalg\\.generic' op inferred input"
+    reason: IREE's ONNX front end fails on a window that leaves a part of its input unread.
+  - spec: conv_bn
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'conv_bn[written_out-bf16-size30]'
+    stage: compile
+    message: "'arith\\.constant' op failed to verify that all of \\{value, result\\} have same type"
+    reason: IREE's PyTorch front end writes an invalid constant for this bf16 graph.
+  - spec: lowerings
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: op in [conv_transpose, conv_backward_data] and kind == depthwise
+    stage: compile
+    message: "'tensor\\.collapse_shape' op expected reassociation map #\\d+ to have size equal to the expanded rank"
+    reason: IREE's PyTorch front end writes an invalid collapse_shape for a grouped transposed convolution.
+  - spec: miopen_conv3d
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'miopen_conv3d[conv_backward_weights-bf16-top16-padding0-N8-C16-K32-image4x9x9-filter3x5x5-stride2]'
+    stage: compile
+    message: "'linalg\\.generic' op inferred input"
+    reason: IREE's PyTorch front end fails on a window that leaves a part of its input unread.
+  - spec: unread_input
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: trim == true and kind == one_output
+    stage: compile
+    message: "'linalg\\.generic' op inferred input"
+    reason: IREE's PyTorch front end fails on a window that leaves a part of its input unread.

@@ -142,3 +142,167 @@ failures:
     wrong:
       at_edges: up to 25%, not finite
     reason: F.gelu of Inf is NaN, and that of the largest bf16 is Inf.
+  - spec: activation_modes
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: mode in [clipped_relu, clamp]
+    stage: compare
+    wrong:
+      at_edges: up to 19%, not finite
+    reason: IREE's ONNX front end drops a NaN in the first operand of Max, Min and Clip.
+  - spec: arithmetic
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: op in [maximum, minimum]
+    stage: compare
+    wrong:
+      at_edges: 0.49% to 4.3%, not finite
+    reason: IREE's ONNX front end drops a NaN in the first operand of Max, Min and Clip.
+  - spec: examples_arithmetic
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    wrong:
+      whole_power: 50%, not finite
+    reason: Through ONNX this is a Pow of floats, which IREE makes NaN for a negative base.
+  - spec: pown
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    wrong:
+      z: 85% to 100%, not finite
+    reason: Through ONNX this is a Pow of floats, which IREE makes NaN for a negative base.
+  - spec: examples_fp8
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    wrong:
+      saturated: 25%, not finite
+    reason: IREE's ONNX front end ignores a Cast's saturate.
+  - spec: examples_integers
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    wrong:
+      quotient, floored: 17%, off by 2
+    reason: IREE's ONNX front end negates the lowest i8 to the highest.
+  - spec: unary
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'unary[negative-i8]'
+    stage: compare
+    wrong:
+      at_edges: up to 17%, off by up to 60
+    reason: IREE's ONNX front end negates the lowest i8 to the highest.
+  - spec: integers
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: op in [divide, floor_divide] and T == i32
+    stage: compare
+    wrong:
+      at_edges: 0.12% to 0.64%, off by 0.2 to 20
+    reason: IREE's ONNX front end takes a quotient of i32 through f32.
+  - spec: integers
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'integers[divide-u8]'
+    stage: compare
+    wrong:
+      at_edges: 29% to 41%, off by 3 to 400
+    reason: IREE's ONNX front end reads u8 as signed.
+  - spec: activation_modes
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: mode in [clipped_relu, clamp]
+    stage: compare
+    wrong:
+      at_edges: up to 19%, not finite
+    reason: IREE's PyTorch front end drops a NaN in the first operand of maximum, minimum and clamp.
+  - spec: activations
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'activations[hard_sigmoid-f32]'
+    stage: compare
+    wrong:
+      at_edges: up to 19%, not finite
+    reason: IREE's PyTorch front end drops a NaN in the first operand of maximum, minimum and clamp.
+  - spec: arithmetic
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: op in [maximum, minimum]
+    stage: compare
+    wrong:
+      at_edges: 0.49% to 4.3%, not finite
+    reason: IREE's PyTorch front end drops a NaN in the first operand of maximum, minimum and clamp.
+  - spec: examples_arithmetic
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: compare
+    wrong:
+      whole_power: 50%, not finite
+    reason: Through PyTorch this is a pow of floats, which IREE makes NaN for a negative base.
+  - spec: pown
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: compare
+    wrong:
+      z: 85% to 100%, not finite
+    reason: Through PyTorch this is a pow of floats, which IREE makes NaN for a negative base.
+  - spec: unary
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'unary[negative-i8]'
+    stage: compare
+    wrong:
+      at_edges: up to 17%, off by up to 60
+    reason: IREE's PyTorch front end negates the lowest i8 to the highest.
+  - spec: integers
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: op in [divide, floor_divide] and T == i32
+    stage: compare
+    wrong:
+      at_edges: 0.16% to 0.64%, off by 0.2 to 20
+    reason: IREE's PyTorch front end takes a quotient of i32 through f32.
+  - spec: promotion
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'promotion[i8-u8]'
+    stage: compile
+    message: 'unimplemented: for conversion to byte or char type dstOriginalDtype has to be passed to convertScala'
+    reason: IREE's PyTorch front end crashes on this conversion of a byte.
+  - spec: integers
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'integers[divide-u8]'
+    stage: compare
+    wrong:
+      at_edges: 29% to 41%, off by 3 to 400
+    reason: IREE's PyTorch front end reads unsigned integers as signed.
+  - spec: quantize
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: op == quantize_linear and scales in [[7], [3, 7, 5]] and Q == u8
+    stage: compare
+    wrong:
+      y: 11% to 37%, off by 0.05 to 6
+    reason: IREE's PyTorch front end reads unsigned integers as signed.

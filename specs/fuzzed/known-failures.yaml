@@ -234,3 +234,79 @@ failures:
     stage: compile
     message: failed to legalize operation 'vector.extract'
     reason: The SPIR-V back end has no lowering for a piece that it cuts an i64 vector into.
+  - spec: grouped_gradient
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compile
+    message: "'tensor\\.collapse_shape' op expected reassociation map #\\d+ to have size equal to the expanded rank"
+    reason: IREE's ONNX front end writes an invalid collapse_shape for a grouped ConvTranspose.
+  - spec: emulated_integers
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: subject == bytes_quotient
+    stage: compare
+    wrong:
+      y: 33% to 95%, off by 0.9 to 100
+    reason: IREE's ONNX front end reads u8 as signed.
+  - spec: dynamic_workgroup_memory
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: subject == normalised
+    stage: compare
+    wrong:
+      y: 32% to 100%, not finite
+      y with tiny: 32% to 100%, off by up to 600
+    reason: IREE's ONNX front end gives NaN for an InstanceNormalization with dynamic extents.
+  - spec: grouped_gradient
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: compile
+    message: "'tensor\\.collapse_shape' op expected reassociation map #\\d+ to have size equal to the expanded rank"
+    reason: IREE's PyTorch front end writes an invalid collapse_shape for a grouped transposed convolution.
+  - spec: dynamic_workgroup_memory
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: subject == normalised
+    data: tiny
+    stage: compare
+    wrong:
+      y: 32% to 100%, off by up to 90
+    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
+  - spec: emulated_integers
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: subject == bytes_quotient
+    stage: compare
+    wrong:
+      y: 33% to 95%, off by 0.9 to 100
+    reason: IREE's PyTorch front end reads unsigned integers as signed.
+  - spec: emulated_integers
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: subject in [quotient, floored]
+    stage: compare
+    wrong:
+      y: 100%, off by 1
+    reason: IREE's PyTorch front end gives 0 for this quotient of i64 at rank 0.
+  - spec: fp8_narrow_accumulator
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: compile
+    message: failed to legalize operation 'arith\.truncf' that was explicitly marked illegal
+    reason: IREE cannot convert f16 to fp8.
+  - spec: missing_barriers
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: subject == normalised
+    stage: compile
+    message: killed by SIGABRT
+    reason: IREE's PyTorch front end aborts on this instance norm.

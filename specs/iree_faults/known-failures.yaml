@@ -205,3 +205,34 @@ failures:
     stage: compile
     message: failed to legalize operation 'memref.atomic_rmw'
     reason: A thread stores half a byte with an atomic, which the SPIR-V back end cannot make of i8.
+  - spec: f64_expm1
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compile
+    message: 'undefined symbol: tanh'
+    reason: Through ONNX it needs an f64 tanh, which the embedded ELF's math library lacks.
+  - spec: nan_self_compare
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    wrong:
+      y: 50%, off by 1
+    reason: IREE folds x == x, so NaN equals itself.
+  - spec: remainder_by_infinity
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    wrong:
+      y: 50%, not finite
+    reason: IREE's ONNX front end computes Mod as a - trunc(a / b) * b.
+  - spec: remainder_by_infinity
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: compare
+    wrong:
+      y: 50%, not finite
+    reason: IREE's PyTorch front end computes fmod as a - trunc(a / b) * b.

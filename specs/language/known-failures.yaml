@@ -32,3 +32,27 @@ failures:
     stage: compile
     message: unresolved source materialization from \('memref
     reason: With subgroup operations, a reduction over a dynamic extent leaves a view unlowered.
+  - spec: dynamic
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: subject == slices
+    stage: compile
+    message: "'tensor\\.collapse_shape' op expected dimension \\d+ of collapsed type to be dynamic since one or more of"
+    reason: IREE's ONNX front end writes an invalid collapse_shape for a Squeeze of a dynamic tensor.
+  - spec: zero_size
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: known == true and subject in [product, movement]
+    stage: compile
+    message: killed by SIGFPE
+    reason: iree-compile divides by an extent of 0 in what its ONNX front end gives it.
+  - spec: zero_size
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: subject in [product, movement]
+    stage: compile
+    message: killed by SIGFPE
+    reason: iree-compile divides by an extent of 0 in what its PyTorch front end gives it.

@@ -134,3 +134,19 @@ failures:
     stage: compile
     message: failed to translate the MLIR LLVM dialect
     reason: gfx942 lacks f8e4m3fn, and IREE does not emulate it inside arith.scaling_extf.
+  - spec: native_masks
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: masking in [blind, additive]
+    stage: compile
+    message: "'tensor\\.collapse_shape' op expected the expanded type, 'tensor"
+    reason: IREE's PyTorch front end writes an invalid collapse_shape for an attention's mask of rank 2.
+  - spec: prefill
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: T == bf16
+    stage: compile
+    message: "'tensor\\.collapse_shape' op expected the expanded type, 'tensor"
+    reason: IREE's PyTorch front end writes an invalid collapse_shape for an attention's mask of rank 2.

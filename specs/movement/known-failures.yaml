@@ -30,3 +30,11 @@ failures:
     stage: compile
     message: failed to apply fusion \+ hoisting patterns
     reason: The CUDA back end cannot fuse the widening of a slice into a scatter.
+  - spec: pad
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'pad[wrap-extents2x5x17-padding0x0_1x2_3x0-f32]'
+    stage: compile
+    message: timeout
+    reason: iree-compile does not finish a Pad that wraps.

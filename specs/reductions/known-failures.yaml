@@ -76,3 +76,120 @@ failures:
     wrong:
       y with negative: 20%, off by 1
     reason: On CUDA, the first row's indices stay 0 when all of its values are negative.
+  - spec: floats
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'floats[reduce_l2-f16-dims7x5x9-axes0x-1-keepdims_true]'
+    stage: compare
+    wrong:
+      y: up to 100%, off by up to 2
+    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
+  - spec: floats
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: op == reduce_prod and T in [f16, bf16]
+    stage: compare
+    wrong:
+      y: up to 100%, off by up to 30
+    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
+  - spec: long
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: T == f16 and length == 4099
+    stage: compare
+    wrong:
+      y: up to 100%, off by up to 0.5
+    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
+  - spec: softmax
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'softmax[log_softmax-f16-dims257x2-axis0-centre-100]'
+    stage: compare
+    wrong:
+      y: up to 7.1%, off by 8e-5 to 0.009
+    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
+  - spec: sort
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: T == u8
+    stage: compare
+    wrong:
+      y: 83% to 100%, off by 0.01 to 20
+    reason: IREE's ONNX front end reads u8 as signed.
+  - spec: top_k
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: T == u8
+    stage: compare
+    wrong:
+      best: 85% to 100%, off by 0.01 to 2
+      best_at: 85% to 100%, off by 0.2 to 20
+    reason: IREE's ONNX front end reads u8 as signed.
+  - spec: floats
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'floats[reduce_l2-bf16-dims33x17-axes0x-keepdims_false]'
+    stage: compare
+    wrong:
+      y: up to 44%, off by up to 0.3
+    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
+  - spec: floats
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'floats[reduce_l2-f16-dims7x5x9-axes0x-1-keepdims_true]'
+    stage: compare
+    wrong:
+      y: up to 100%, off by up to 2
+    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
+  - spec: long
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: T == f16 and length == 4099
+    stage: compare
+    wrong:
+      y: up to 100%, off by up to 0.5
+    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
+  - spec: softmax
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'softmax[log_softmax-f16-dims257x2-axis0-centre-100]'
+    stage: compare
+    wrong:
+      y: up to 7.1%, off by 8e-5 to 0.009
+    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
+  - spec: integers
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'integers[reduce_mean-u32-dims17x9-axes1x]'
+    stage: compare
+    wrong:
+      y: up to 100%, off by up to 500
+    reason: IREE's PyTorch front end reads unsigned integers as signed.
+  - spec: edges
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: op in [argmax, argmin]
+    stage: compare
+    wrong:
+      y: 5.4%, off by 1
+    reason: IREE's PyTorch front end passes over NaN in argmax and argmin.
+  - spec: examples_ranking
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: compare
+    wrong:
+      nan_is_largest, nan_is_smallest: 50%, off by 1
+    reason: IREE's PyTorch front end passes over NaN in argmax and argmin.

@@ -167,6 +167,19 @@ def test_irees_front_ends_take_several_cases_at_once(via):
         assert [row[0].status for row in runner.run_all(cases, targets)] == ["passed"] * 2
 
 
+@needs_extra("torch")
+@pytest.mark.parametrize(
+    ("dtype", "status"), [("f32", "passed"), ("u16", "unsupported")], ids=["listed", "lacking"]
+)
+def test_what_pytorchs_importer_cannot_take_is_no_compile_error(dtype, status):
+    text = f"inputs:\n  x: {dtype}[2]\nconstants:\n  c: {dtype}[3]\ngraph:\n  y: concat([x, c])\n"
+    targets = resolve_targets(["cpu"], Settings(), via="torch")
+    with Runner(Options(jobs=1)) as runner:
+        assert [row[0].status for row in runner.run_all([spec_of(text).cases()[0]], targets)] == [
+            status
+        ]
+
+
 def test_an_export_holds_the_front_ends_mlir(quick):
     quick.write("layer.yaml", LAYER)
     assert quick.opspec("export", "layer.yaml", "--via=onnx", "-o", "out").status == 0

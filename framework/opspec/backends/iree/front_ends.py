@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import importlib.metadata
+import logging
 import re
 import textwrap
 import threading
@@ -140,13 +141,36 @@ def _from_torch(program: Program) -> tuple[bytes, Callable[[], str]]:
         )
         dynamic = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in script.dynamic_axes]
         module = module_of(script.source, packed_constants(script), "cpu")
+        # It would tell of each extent of 1 that it makes static.
+        logging.getLogger("torch._export.non_strict_utils").setLevel(logging.ERROR)
         exported = torch.export.export(module, examples, dynamic_shapes=dynamic)
-        importer = FxImporter()
-        importer.import_frozen_program(exported.run_decompositions(_decompositions()))
+        exported, importer = exported.run_decompositions(_decompositions()), FxImporter()
+        _copy_listed_constants(exported)
+        try:
+            importer.import_frozen_program(exported)
+        except KeyError as error:
+            if isinstance(error.args[0], torch.dtype):
+                raise NotImplementedError(f"it lacks the dtype {error.args[0]}") from None
+            raise
         importer.module_op.verify()
         return str(importer.module_op.get_asm(assume_verified=True))
 
     return script_bytes(script, program), make
+
+
+def _copy_listed_constants(exported: Any) -> None:
+    """The importer takes a constant anywhere but in a list, such as that of a `cat`."""
+    import torch
+
+    graph, given = exported.graph, exported.graph_signature.user_inputs
+    constants = [each for each in graph.find_nodes(op="placeholder") if each.name not in given]
+    for node in list(graph.nodes):
+        listed = [item for each in node.args if isinstance(each, list) for item in each]
+        for constant in (each for each in constants if each in listed):
+            with graph.inserting_before(node):
+                copy = graph.call_function(torch.ops.aten.clone.default, (constant,))
+            copy.meta = dict(constant.meta)
+            node.replace_input_with(constant, copy)
 
 
 @cache

@@ -127,6 +127,9 @@ def _message(failure: Attempt) -> str:
         return unsteady[0]
     what = failure.status.replace("_", " ")
     found = re.search(r"(?:^|: )error: (.+)|((?:LLVM ERROR|Assertion).+)", failure.message, re.M)
+    if failure.status == "crash" and not found:
+        killed = re.search(r"killed by SIG[A-Z]+", failure.message)
+        return killed[0] if killed else what
     if failure.status not in ("compile_error", "crash") or not found:
         return what
     text = (found[1] or found[2])[:_LONGEST_MESSAGE]
