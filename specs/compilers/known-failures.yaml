@@ -141,3 +141,10 @@ failures:
     stage: run
     message: crash
     reason: IREE's PyTorch front end takes a dynamic extent for 1 before a reshape to [-1, 1].
+  - spec: constant_arctan2
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compile
+    message: timeout
+    reason: IREE's ONNX front end does not finish this graph.
