@@ -27,7 +27,7 @@ HEAD = """\
 # What works where
 
 These tables come from runs of the shipped specs at their default level, by
-`benchmarks/support_table.py`.
+`benchmarks/support_table.py`. Inductor, which compiles slowly, gets a sample of them.
 
 A cell lists the dtypes of an op's first tensor in cases that passed. A ~~struck~~ dtype occurs only
 in cases that failed, perhaps for another op's fault; the reasons are in the `known-failures.yaml`
