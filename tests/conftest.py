@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -8,6 +9,22 @@ from support import RUN_MODULES, Project, QuickProject
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# The tests start many Pythons, which should neither compile our source anew nor spin threads.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: runs only with -m slow, or if it is named")
+
+
+def pytest_collection_modifyitems(config, items):
+    is_chosen = config.option.markexpr or config.option.keyword or "::" in "".join(config.args)
+    if not is_chosen:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 @pytest.fixture

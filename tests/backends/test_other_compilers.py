@@ -130,6 +130,7 @@ def test_a_reports_script_needs_only_that_system(target, tmp_path):
     assert float(done.stdout.split()[6]) == pytest.approx(2), done.stderr
 
 
+@pytest.mark.slow
 def test_three_compilers_share_a_summary_a_page_and_known_failures(quick):
     quick.write("pyproject.toml", '[tool.opspec.targets.imported]\nbase = "cpu"\nvia = "onnx"\n')
     quick.write("wrong.yaml", WRONG)
@@ -160,6 +161,7 @@ def test_targets_share_each_reference(monkeypatch):
 
 
 @pytest.mark.parametrize("via", ["onnx", TORCH])
+@pytest.mark.slow
 def test_irees_front_ends_take_several_cases_at_once(via):
     assert "!torch.vtensor<[?,4],f32>" in source_of(LAYER, "cpu", via)
     cases = [spec_of(LAYER.replace("relu", op)).cases()[0] for op in ("relu", "abs")]

@@ -16,6 +16,7 @@ def drafts(found):
 
 
 @pytest.mark.parametrize(("force", "seed"), [(False, 0), (True, 1)], ids=["new", "forced"])
+@pytest.mark.slow
 def test_each_export_is_old_or_new_and_the_retry_works(forks, quick, force, seed):
     def folder(found, name):
         return {path: held for path, held in found.items() if path.startswith(name)}
@@ -45,6 +46,7 @@ def test_each_export_is_old_or_new_and_the_retry_works(forks, quick, force, seed
     assert kinds == {"kill", "full"}
 
 
+@pytest.mark.slow
 def test_a_runs_page_is_old_or_new_and_the_retry_works(forks, quick):
     quick.write("specs/wrong.yaml", WRONG)
     page = quick.write("page.html", "the last report")

@@ -4,6 +4,8 @@ import os
 import re
 import shlex
 
+import pytest
+
 from faulty import toolchain
 from support import RIGHT, WRONG, needs_device, outcomes_of
 
@@ -40,6 +42,7 @@ def test_rerun_has_every_option_that_can_bear_on_the_outcome(quick):
     assert sorted(words[3:]) == sorted(options)
 
 
+@pytest.mark.slow
 def test_a_data_set_is_named_by_the_run_its_folder_and_reduce(quick):
     # Halves go away from zero, which default data never shows.
     iree = f"--iree={toolchain(quick.path / 'iree', 's/math.roundeven/math.round/')}"

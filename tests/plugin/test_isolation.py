@@ -67,6 +67,7 @@ def mixed(project, monkeypatch):
     return project
 
 
+@pytest.mark.slow
 def test_verdicts_are_the_same_batched_cached_unbatched_and_distributed(mixed):
     wanted = {"abs": "PASSED", "uncompilable": "compile", "wild": "crash", "negative": "PASSED"}
     mixed.write("specs/mixed.yaml", re.sub(r"f: .*", f"f: [{', '.join(wanted)}]", MIXED))
@@ -78,6 +79,7 @@ def test_verdicts_are_the_same_batched_cached_unbatched_and_distributed(mixed):
         result.stdout.fnmatch_lines(["crash in the run stage on cpu*", "*killed by SIGSEGV"])
 
 
+@pytest.mark.slow
 def test_two_socket_workers_with_their_own_caches_compile_nothing_twice(mixed):
     servers, options = [], []
     try:
@@ -100,6 +102,7 @@ def test_two_socket_workers_with_their_own_caches_compile_nothing_twice(mixed):
     assert first and second and len(first) + len(second) == len(first | second) == 6
 
 
+@pytest.mark.slow
 def test_a_kernel_that_hangs_times_out_and_the_run_goes_on(mixed):
     mixed.write("specs/mixed.yaml", re.sub(r"f: .*", "f: [endless, abs]", MIXED))
     result = mixed.opspec("run", "specs", "-rA", "--timeout", "6", "--batch", "1")
@@ -111,6 +114,7 @@ def test_a_kernel_that_hangs_times_out_and_the_run_goes_on(mixed):
     ("misdeed", "report"),
     [("kill -SEGV $$", "crash in the compile stage*"), ("sleep 99", "timeout in the compile*")],
 )
+@pytest.mark.slow
 def test_a_compiler_that_crashes_or_hangs_fails_that_case(mixed, misdeed, report):
     real = find_toolchain()
     script = f"""

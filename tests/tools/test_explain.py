@@ -1,5 +1,7 @@
 """`opspec explain`, and `opspec reduce` of an MLIR file, with the real compiler."""
 
+import pytest
+
 from faulty import SWAPS_MAXIMUM, toolchain
 from support import code_blocks
 
@@ -23,6 +25,7 @@ func.func @steps(%x: tensor<6xf32>, %z: tensor<6xf32>) -> (tensor<6xf32>, tensor
 """
 
 
+@pytest.mark.slow
 def test_it_names_the_pass_that_changes_the_meaning_and_the_flag_behind_it(quick):
     quick.write("f.mlir", HIGH_HALF)
     flag = "--iree-input-demote-i64-to-i32"
@@ -52,6 +55,7 @@ def test_it_names_the_pass_that_fails_and_keeps_its_input(quick):
     assert "math.erf" in (quick.path / "out/before.mlir").read_text()
 
 
+@pytest.mark.slow
 def test_reducing_an_mlir_file_drops_results_and_ops_and_shrinks_it(quick):
     quick.write("f.mlir", THREE_STEPS)
     ended = quick.opspec(

@@ -30,6 +30,7 @@ def onnx(folder):
 
 @pytest.mark.parametrize("force", [False, True], ids=["new", "forced"])
 @pytest.mark.parametrize("importer", [miopen, onnx])
+@pytest.mark.slow
 def test_each_file_is_old_or_new_and_the_retry_works(tmp_path, importer, force):
     arguments, replaced = importer(tmp_path)
     (tmp_path / "out").mkdir()

@@ -21,6 +21,7 @@ graph:
 """
 
 
+@pytest.mark.slow
 def test_the_report_reproduces_the_fault_with_stock_tools(project):
     iree = toolchain(project.path / "iree", SWAPS_MAXIMUM)
     project.write("s.yaml", SPEC)

@@ -98,6 +98,7 @@ def test_each_shipped_entry_has_a_fault_that_users_are_told_of():
     assert not unnamed
 
 
+@pytest.mark.slow
 def test_run_and_reduce_name_the_fault(project):
     project.write("a.yaml", "inputs: {x: 'values(f32[1], [-2])'}\ngraph: {y: x ** x}")
     said = "*may be a known fault: pow of a negative base*"
