@@ -88,7 +88,7 @@ failures:
     target: vulkan
     device: llvmpipe
     iree: '3.14'
-    where: lowering == native
+    where: size == small and lowering == native
     stage: compare
     wrong:
       y: 77% to 100%, off by 0.3 to 1e38 or not finite
