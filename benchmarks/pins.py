@@ -178,7 +178,13 @@ class Faulty(Executable):
         return session.function(self._trial.task(target), module)
 
     def call(self, inputs, fresh=False):
-        results = self._function.call(inputs, fresh)
+        return self._spoiled(self._function.call(inputs, fresh))
+
+    def call_in_place(self, inputs, fresh=False):
+        results, buffers = self._function.call_in_place(inputs, fresh)
+        return self._spoiled(results), buffers
+
+    def _spoiled(self, results):
         if self._spoil:
             results = [np.asarray(SPOILS[self._spoil](y)).astype(y.dtype) for y in results]
         self.results += [y.astype(np.float64) + 0.0 for y in results]
