@@ -19,7 +19,8 @@ failures:
     stage: compile
     message: failed to legalize operation 'vector.bitcast'
     reason: The SPIR-V back end cannot cast a vector of bf16.
-  - spec: prefill
+  - &exp2_cap
+    spec: prefill
     target: [cpu, cuda]
     iree: '3.14'
     where: kind == capped and lowering == native and T != bf16
@@ -27,16 +28,12 @@ failures:
     wrong:
       y: 82% to 100%, off by 0.09 to 10
       y with wide: 81% to 100%, off by 0.1 to 20
-    reason: &exp2_cap IREE ignores use_exp2 = false, so the soft cap is applied to the scores times log2(e).
-  - spec: prefill
-    target: [cpu, cuda]
-    iree: '3.14'
+    reason: IREE ignores use_exp2 = false, so the soft cap is applied to the scores times log2(e).
+  - <<: *exp2_cap
     where: kind == capped and lowering == native and T == bf16
-    stage: compare
     wrong:
       y: 67% to 100%, off by 0.06 to 40
       y with wide: 48% to 80%, off by 0.03 to 40
-    reason: *exp2_cap
   - spec: four_bit
     target: [cpu, vulkan]
     iree: 3.14
