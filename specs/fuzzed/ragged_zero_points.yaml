@@ -1,6 +1,7 @@
 description: Found by opspec fuzz. Zero points of 4 bits, in rows that end inside a byte.
 sweep:
-  Q, dims: [[i4, [1, 15]], [i4, [5, 2, 1]], [f4e2m1fn, [7, 1]]]
+  # 18 elements, since with AVX-512 up to 16 fit in one vector, which needs no mask.
+  Q, dims: [[i4, [1, 15]], [i4, [9, 2, 1]], [f4e2m1fn, [7, 1]]]
 inputs:
   x: Q[*dims]
   scale: f32[*dims]
