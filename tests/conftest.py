@@ -14,6 +14,9 @@ settings.load_profile("seeded")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# With either of these, the pytests that we start would print more in CI than elsewhere.
+os.environ.pop("CI", None)
+os.environ.pop("BUILD_NUMBER", None)
 
 
 def pytest_configure(config):

@@ -167,3 +167,12 @@ def test_namesakes_keep_their_own_failure_folders_and_edited_ones_stay(quick):
     again = folders("a", "b")
     assert again[0] != first and again[1] == second
     assert (first / "model.mlir").read_text() == "mine"
+
+
+@pytest.mark.skipif(pytest.version_tuple < (8, 4), reason="this pytest cannot be told so")
+def test_a_failure_is_printed_once_in_ci_too(project, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    project.write("a.yaml", WRONG)
+    output = project.opspec("run", "a.yaml").stdout.str()
+    assert output.count("7 of 7 elements are wrong") == output.count("rerun: ") == 1
+    assert "FAILED a.yaml::a[cpu] - wrong result" in output

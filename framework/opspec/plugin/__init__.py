@@ -48,6 +48,8 @@ def pytest_plugin_registered(plugin: object) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "opspec: a case of a YAML spec")
     request.refuse_empty_options(config)
+    if config.getoption("opspec_command") and config.option.verbose < 2:
+        config.option.force_short_summary = True  # or in CI, pytest prints each report twice
     if config.args_source == config.ArgsSource.TESTPATHS:
         config.args = [*config.args, *_left_out_of_testpaths(config)]
     if hasattr(config, "workerinput"):
