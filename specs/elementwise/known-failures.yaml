@@ -135,7 +135,7 @@ failures:
       at_edges: 5.8%, not finite
   - spec: activations
     target: torch:cpu
-    device: Xeon  # and not an EPYC with AVX2
+    device: AVX-512
     release: '2.13'
     where: op == gelu and T in [f32, bf16]
     stage: compare

@@ -117,7 +117,9 @@ class PyTorch(Backend):
 def device_named(uri: str) -> Device:
     """Raises OpspecError if PyTorch cannot use it."""
     if uri == "cpu":
-        return Device(uri, host_cpu())
+        # PyTorch has other kernels for it, with faults of their own.
+        has_avx512 = "avx512f" in host_cpu("flags").split()
+        return Device(uri, f"{host_cpu()} with AVX-512" if has_avx512 else host_cpu())
     done = run_tool([sys.executable, "-P", "-c", _NAME_OF_DEVICE, uri], 300)
     if done.returncode:
         lines = done.stderr.decode(errors="replace").strip().splitlines()

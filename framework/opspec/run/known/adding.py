@@ -114,7 +114,7 @@ def _only(targets: Sequence[str], run: LastRun) -> str:
 
 def _device(failure: PastResult, stage: str) -> str:
     """A GPU's name, less its driver's version, where the fault may be the driver's."""
-    if stage == "compile" or failure.device == host_cpu():
+    if stage == "compile" or failure.device.startswith(host_cpu()):
         return ""
     return _literal(failure.device.partition(" (")[0])
 
