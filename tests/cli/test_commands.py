@@ -111,3 +111,10 @@ def test_bench_times_only_what_passed_and_compares(invoke, project):
 def test_an_unknown_option_of_run_gets_a_hint(quick, option, hint):
     ended = quick.opspec("run", option)
     assert ended.status == 4 and hint in ended.output
+
+
+def test_a_test_id_in_place_of_a_path_is_told_how_to_be_written(invoke):
+    refused = invoke("lower", "dot.yaml::dot[f16-cpu]")
+    assert refused.exit_code == 2
+    assert "dot.yaml -k 'dot[f16-cpu]'" in refused.stderr
+    assert "// dot[f16]" in invoke("lower", "dot.yaml", "-k", "dot[f16-cpu]").stdout

@@ -41,6 +41,7 @@ MISTAKES = {
     "star": ("let:\n  s: [1, *rest]\n" + X + Y, "2:10", "put the whole expression in quotes"),
     "keyword name": ("inputs:\n  lambda: f32\n" + Y, "2:3", "'lambda' is a keyword"),
     "keyword used": (graph("x + lambda"), "4:", "'lambda' is a Python keyword"),
+    "empty brackets": (graph("convert(x, f32[])"), "4:", "rank 0 is written f32, with no brackets"),
     "cycle": (
         X + "graph:\n  a: b + 1\n  b: a + 1\n",
         "4:6",

@@ -1,5 +1,6 @@
 """Options and steps that several commands share."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,8 +14,20 @@ from opspec.run.selection import dtypes_named, matching, spec_files, with_dtype
 from opspec.spec.loading import ParsedSpec, SweptCase
 from opspec_lowering.graph.errors import abridged, suggestion
 
+
+class _Existing(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return super().convert(value, param, ctx)
+        except click.BadParameter:
+            file, _, case = str(value).partition("::")
+            if not (case and ctx and any(each.name == "keyword" for each in ctx.command.params)):
+                raise
+            self.fail(f"write a test's id here as {shlex.join([file, '-k', case])}", param, ctx)
+
+
 Command = TypeVar("Command", bound=Callable[..., Any])
-EXISTING = click.Path(exists=True, path_type=Path)
+EXISTING = _Existing(exists=True, path_type=Path)
 paths_argument = click.argument("paths", nargs=-1, required=True, type=EXISTING)
 keyword_option = click.option(
     "-k", "keyword", metavar="ID", help="only the cases that match, as in pytest"
