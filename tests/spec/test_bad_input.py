@@ -42,6 +42,7 @@ MISTAKES = {
     "keyword name": ("inputs:\n  lambda: f32\n" + Y, "2:3", "'lambda' is a keyword"),
     "keyword used": (graph("x + lambda"), "4:", "'lambda' is a Python keyword"),
     "empty brackets": (graph("convert(x, f32[])"), "4:", "rank 0 is written f32, with no brackets"),
+    "long word": (graph("x" * 199_000 + " +"), "4:", "invalid syntax"),
     "cycle": (
         X + "graph:\n  a: b + 1\n  b: a + 1\n",
         "4:6",

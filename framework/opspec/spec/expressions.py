@@ -105,7 +105,7 @@ def _syntax_error(entry: Entry, text: str, error: Exception) -> SpecError:
     reserved = set(re.findall(r"\w+", text)) & set(keyword.kwlist)
     reserved -= {"and", "or", "not", "if", "else", "True", "False", "None"}
     hint = f"; '{min(reserved)}' is a Python keyword and cannot be a name" if reserved else ""
-    if scalar := re.search(r"(\w+)\[\s*\]", text):
+    if scalar := re.search(r"\b(\w+)\[\s*\]", text):  # without \b, quadratic in a long word
         hint = f"; a type of rank 0 is written {scalar[1]}, with no brackets"
     return SpecError(
         Location(start.file, start.line, start.column + offset),
