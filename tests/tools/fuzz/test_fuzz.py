@@ -1,4 +1,5 @@
 import math
+import time
 from pathlib import Path
 
 import pytest
@@ -93,6 +94,19 @@ def test_a_known_fault_is_counted_and_hides_no_other(fuzzed):
     campaign = fuzzed(fault, ["pow", "erf", "negative"])
     assert {frozenset(ops) for ops in findings(campaign)} == {frozenset(["erf", "pow"])}
     assert next(cause for cause in campaign.causes if "negative base" in cause.title).failures
+
+
+def test_the_failures_in_hand_are_examined_when_the_time_is_up(tmp_path):
+    def run_out(_):
+        campaign.deadline = time.monotonic() - 1
+
+    target = cpu_with(lambda program, _: nodes(program, "flip") or nodes(program, "tanh"))
+    generator = Generator(0, ["flip", "tanh", "add"], [F32])
+    setup = examiner(), generator, [target], ["auto"], tmp_path / "findings", tmp_path
+    (campaign := Campaign(*setup, math.inf, on_finding=run_out)).run(100)
+    assert campaign.statuses.total() == 12 and not campaign.unexamined
+    assert sum(cause.failures for cause in campaign.causes) >= campaign.statuses["wrong_result"] > 4
+    assert len(findings(campaign)) > 1
 
 
 def _picky(x: Tensor) -> Tensor:

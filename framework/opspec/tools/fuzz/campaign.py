@@ -29,6 +29,8 @@ from opspec_lowering.linalg.module import Fusion
 
 _GRAPHS_A_BATCH = 12
 _SECONDS_A_REDUCTION = 90
+# Past the deadline, for the failures in hand: each takes one run to put down to a cause.
+_SECONDS_TO_FINISH = 30
 
 
 @dataclass
@@ -89,9 +91,13 @@ class Campaign:
                 if symptom := next(filter(None, map(symptom_of, outcomes)), None):
                     self._note(program, target, symptom, path)
 
-    def _outcomes(self, programs: Sequence[Program], setup: Setup) -> list[Outcome]:
+    def _outcomes(
+        self, programs: Sequence[Program], setup: Setup, overtime: float = 0
+    ) -> list[Outcome]:
+        if time.monotonic() > self.deadline + overtime:
+            raise OutOfTime
         cases = [case_of(spec_text(program, self.scratch), self.scratch) for program in programs]
-        return self.examiner.outcomes(cases, setup, self.deadline)
+        return self.examiner.outcomes(cases, setup, self.deadline + overtime)
 
     def _batch(self, generated: Sequence[Program], setup: Setup) -> None:
         self.on_progress(f"running on {setup.target.name}")
@@ -132,7 +138,10 @@ class Campaign:
             if cause is None:
                 return self._reduce(program, outcome, setup)
             rest = without(evidence, cause.suspects(evidence), self.scratch)
-            outcome = self._outcomes([rest], setup)[0] if rest else Outcome("passed", "compare")
+            if rest is None:
+                outcome = Outcome("passed", "compare")
+            else:
+                (outcome,) = self._outcomes([rest], setup, _SECONDS_TO_FINISH)
             cause.failures += symptom_of(outcome) != symptom
             program = rest or program
         return None
@@ -152,7 +161,8 @@ class Campaign:
             f"reducing {report.size_text(r.best)}"
         )
         try:
-            reduction.run()
+            if time.monotonic() < self.deadline:
+                reduction.run()
             if time.monotonic() < self.deadline:
                 reduction.examine()
         except KeyboardInterrupt:
