@@ -228,6 +228,65 @@ failures:
     stage: compile
     message: failed to legalize operation '(vector.maskedstore|memref.atomic_rmw)'
     reason: The back end cannot store a part of a byte.
+  - spec: odd_4_bit_count
+    target: [cpu, vulkan, cuda, rocm]
+    iree: 3.14
+    stage: compile
+    message: does not have integral number of total bytes|unable to pack to bytes
+    reason: IREE cannot store an odd number of 4-bit elements.
+  - spec: tail_of_4_bit_vector
+    target: cpu
+    iree: 3.14
+    stage: compile
+    message: failed to legalize operation 'vector.maskedload'
+    reason: The back end cannot load a part of a vector of 4-bit elements.
+  - spec: dynamic_argsort
+    target: [cpu, vulkan, rocm]
+    iree: 3.14
+    stage: compile
+    message: (Got|uses|stack frame size \() ?\d{17}
+    reason: The sort's copy of the keys is put on the stack, at its largest possible size.
+  - spec: returned_first_state
+    target: [cpu, vulkan, cuda, rocm]
+    iree: 3.14
+    fusion: [auto, merged]
+    stage: compile
+    message: "circular dependency: input operation uses partition output"
+    reason: With output arguments, IREE's scheduler makes a partition that waits for itself.
+  - spec: narrow_native_attention
+    target: [cuda, rocm]
+    iree: 3.14
+    stage: compile
+    message: SIGSEGV\n.*setVectorDistributionConfig
+    reason: iree-compile crashes as it chooses tiles for an attention whose unit axes it has dropped.
+  - spec: narrow_native_attention
+    target: vulkan
+    iree: 3.14
+    stage: compile
+    message: failed to run translation of source executable
+    reason: IREE has no SPIR-V pipeline for its attention op.
+  - spec: native_gather_of_column
+    target: vulkan
+    iree: 3.14
+    stage: compile
+    message: failed to get lowering configuration
+    reason: The SPIR-V back end chooses no tiles for this gather op.
+  - spec: window_of_one_query
+    target: vulkan:pascal
+    iree: 3.14
+    stage: compile
+    message: "'memref.alloc'.*memref<64xindex"
+    reason: The keys' positions are put in workgroup memory as `index`, which SPIR-V cannot allocate.
+  - spec: regrouped_constant
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    fusion: [auto, merged]
+    stage: compare
+    message: each is zero
+    wrong:
+      y: 100%, off by 1
+    reason: IREE does not mark its additions NoContraction, and this driver regroups them.
   - spec: batched_argsort
     target: vulkan:default
     iree: 3.14

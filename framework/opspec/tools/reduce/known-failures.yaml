@@ -147,6 +147,12 @@ failures:
     iree: 3.14
     node: op(convolution, conv_block) and uses(i8) and one_tap
     stage: compare
+  - reason: the driver regroups a sum that has a constant in it
+    target: vulkan
+    device: llvmpipe
+    iree: 3.14
+    node: op(add, subtract) and gives_float and read_by(op(add, subtract) and reads_a_number)
+    stage: compare
   - reason: exp and tanh drop a NaN
     target: vulkan
     device: NVIDIA
@@ -331,7 +337,7 @@ failures:
     iree: 3.14
     node: uses(i4, u4, f4e2m1fn)
     stage: compile
-    message: emulate bit width|integral number of total bytes|'vector.bitcast'|x(i4|f4E2M1FN)>|alignedConversion
+    message: emulate bit width|number of total bytes|pack to bytes|'vector.bitcast'|x(i4|f4E2M1FN)>|alignedConversion
   - reason: 8-bit floats become i8 before arith.scaling_extf is expanded
     target: vulkan
     iree: 3.14
@@ -374,6 +380,35 @@ failures:
     node: op(scatter_elements, scatter_nd)
     stage: compile
     message: failed to apply fusion
+  - reason: attention over unit extents crashes
+    target: [cuda, rocm]
+    iree: 3.14
+    node: op(attention) and sets(lowering, native)
+    stage: compile
+    message: setVectorDistributionConfig
+  - reason: some of IREE's gather ops get no tiles
+    target: vulkan
+    iree: 3.14
+    node: op(indexing) and sets(lowering, native)
+    stage: compile
+    message: failed to get lowering configuration
+  - reason: positions cannot be kept in workgroup memory
+    target: vulkan
+    iree: 3.14
+    stage: compile
+    message: "'memref.alloc'.*xindex"
+  - reason: a sort over a dynamic extent is put on the stack
+    target: *native
+    iree: 3.14
+    node: op(sort, argsort) and dynamic_extent
+    stage: compile
+    message: \d{17}
+  - reason: the work around a loop is scheduled to wait for itself
+    target: *all
+    iree: 3.14
+    node: op(control)
+    stage: compile
+    message: circular dependency
   - reason: joining computed bools crashes
     target: *all
     iree: 3.14

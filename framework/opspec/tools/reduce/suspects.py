@@ -159,6 +159,7 @@ TESTS: dict[str, Callable[..., object]] = {
     "gives_float": lambda node, _: node.results[0].type.dtype.is_float,
     "dynamic_extent": lambda node, _: any(is_dynamic(n) for t in _types(node) for n in t.shape),
     "empty": lambda node, _: not all(each.size for each in _types(node)),
+    "reads_a_number": lambda node, _: any(isinstance(each, Number) for each in node.operands),
     "reads_nan": lambda node, evidence: np.isnan(evidence.read(node)).any(),
     "reads_at_most": lambda node, evidence, most: (evidence.read(node) <= float(most)).any(),
     "reads_beyond": _reads_beyond,
