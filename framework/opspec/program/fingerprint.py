@@ -2,6 +2,8 @@
 
 import dataclasses
 import hashlib
+import io
+import os
 import struct
 import time
 from collections.abc import Mapping
@@ -11,7 +13,6 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-import pydantic
 
 import opspec_lowering
 from opspec.program.record import Program
@@ -84,10 +85,13 @@ def _digest(
 def _source(folder: Path) -> str | None:
     """None if a file has been edited since, and so may not be the code that runs."""
     digest = hashlib.sha256()
-    for path in sorted(folder.rglob("*.py")):
-        if _IMPORTED < path.stat().st_mtime <= time.time():
-            return None
-        digest.update(path.read_bytes() + b"\0")
+    # Path.rglob would take twice as long as all the rest.
+    paths = (f"{at}/{name}" for at, _, names in os.walk(folder) for name in names)
+    for path in sorted(each for each in paths if each.endswith(".py")):
+        with io.FileIO(path) as file:
+            if _IMPORTED < os.fstat(file.fileno()).st_mtime <= time.time():
+                return None
+            digest.update(file.readall() + b"\0")
     return digest.hexdigest()
 
 
@@ -119,8 +123,6 @@ def _rare_text(value: Any, locations: bool) -> str:
         return f"slice{_text([value.start, value.stop, value.step], locations)}"
     if isinstance(value, frozenset):
         return f"set({','.join(sorted(_text(each, locations) for each in value))})"
-    if isinstance(value, pydantic.BaseModel):
-        return type(value).__name__ + _text(dict(value), locations)
     if value is Ellipsis or isinstance(value, PurePath):
         return repr(value)
     raise _Opaque

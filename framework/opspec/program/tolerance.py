@@ -1,33 +1,35 @@
 """What a user may change about how a dtype's results are judged."""
 
-from typing import Annotated, Self
+from collections.abc import Container
+from typing import Any
 
-from pydantic import Field, model_validator
+from opspec.base.models import Model, key
 
-from opspec.base.models import Model
 
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+def _amount(description: str | None = None) -> Any:
+    return key(None, description, ge=0, allow_inf_nan=False)
 
 
 class Tolerance(Model):
     """One dtype's pass rule, and changes to its row of the precision table."""
 
-    scale: Amount | None = Field(default=None, description="Times the derived bound")
-    atol: Amount | None = Field(default=None, description="With rtol, NumPy's allclose")
-    rtol: Amount | None = None
-    rms: Amount | None = Field(
-        default=None, description="The most for RMS error over peak magnitude"
-    )
-    unit_roundoff: Amount | None = None
-    smallest_normal: Amount | None = None
+    scale: float | None = _amount("Times the derived bound")
+    atol: float | None = _amount("With rtol, NumPy's allclose")
+    rtol: float | None = _amount()
+    rms: float | None = _amount("The most for RMS error over peak magnitude")
+    unit_roundoff: float | None = _amount()
+    smallest_normal: float | None = _amount()
     flushes_subnormals: bool | None = None
-    divide_ulps: Amount | None = None
-    math_ulps: Amount | None = None
-    math_absolute: Amount | None = None
+    divide_ulps: float | None = _amount()
+    math_ulps: float | None = _amount()
+    math_absolute: float | None = _amount()
 
-    @model_validator(mode="after")
-    def _one_rule(self) -> Self:
+    def __post_init__(self) -> None:
         allclose = self.atol is not None or self.rtol is not None
         if allclose + (self.scale is not None) + (self.rms is not None) > 1:
             raise ValueError("choose one of {scale}, {atol, rtol} and {rms}")
-        return self
+
+    def given(self, among: Container[str] | None = None) -> dict[str, Any]:
+        """The figures that are set."""
+        figures = {name: value for name, value in vars(self).items() if value is not None}
+        return {name: value for name, value in figures.items() if among is None or name in among}

@@ -104,6 +104,6 @@ def overridden(
         if "fast_math" in allow:
             changes |= _FAST_MATH.get(dtype, {})
         if dtype.name in tolerances:
-            changes |= tolerances[dtype.name].model_dump(include=_FIELDS, exclude_none=True)
+            changes |= tolerances[dtype.name].given(_FIELDS)
         table[dtype] = dataclasses.replace(row, **changes) if changes else row
     return under(Rules(table, allow))

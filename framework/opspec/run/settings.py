@@ -1,16 +1,14 @@
 """A project's settings: `[tool.opspec]` in its pyproject.toml."""
 
+import dataclasses
 import re
-import tomllib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator
-
 from opspec.backends.registry import kinds
-from opspec.base.models import Model
+from opspec.base.models import Model, key
 from opspec.errors import SpecError
 from opspec.run.discovery import whole_path
 from opspec.run.flag_sweeps import Value, checked_sweep
@@ -29,17 +27,17 @@ def _stage_fusion(name: str) -> str:
 
 class TargetSettings(Model):
     base: str | None = None  # a built-in target to start from
-    flags: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
-    sweep: Annotated[dict[str, list[Value]], AfterValidator(checked_sweep)] = {}  # noqa: RUF012
+    flags: list[str] = key([])
+    sweep: Annotated[dict[str, list[Value]], checked_sweep] = key({})
     device: str | None = None
-    fusions: list[Annotated[str, AfterValidator(_stage_fusion)]] | None = None
-    allow: Allowed = []  # noqa: RUF012
+    fusions: list[Annotated[str, _stage_fusion]] | None = None
+    allow: Allowed = key([])
     via: Literal["linalg", "onnx", "torch"] | None = None
 
 
 class Settings(Model):
-    targets: dict[str, TargetSettings] = {}  # noqa: RUF012
-    tolerance: Tolerances = {}  # noqa: RUF012
+    targets: dict[str, TargetSettings] = key({})
+    tolerance: Tolerances = key({})
 
 
 def find_settings(*starts: Path) -> Settings:
@@ -55,7 +53,7 @@ def find_settings(*starts: Path) -> Settings:
     for name, target in (item for each in outer for item in each.targets.items()):
         if name.lower() not in (*kinds(), *map(str.lower, targets)):
             targets[name] = target
-    return nearest.model_copy(update={"targets": targets})
+    return dataclasses.replace(nearest, targets=targets)
 
 
 def settings_by_folder() -> Callable[[Path], Settings]:
@@ -64,6 +62,8 @@ def settings_by_folder() -> Callable[[Path], Settings]:
 
 
 def _table(path: Path) -> Entry | None:
+    import tomllib  # many projects have no settings
+
     try:
         text = path.read_text(encoding="utf-8-sig")
         table = tomllib.loads(text).get("tool", {}).get("opspec")

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-import pydantic
 import yaml
+from pydantic_core import ValidationError
 
-from opspec.base.models import UnknownKey
+from opspec.base.models import Model, UnknownKey
 from opspec.errors import SpecError
 from opspec.program import limits
 from opspec_lowering.graph import Location
@@ -181,7 +181,7 @@ def _mapping(items: list[Entry]) -> dict[str, Entry]:
     return merged | own
 
 
-Record = TypeVar("Record", bound=pydantic.BaseModel)
+Record = TypeVar("Record", bound=Model)
 _EXPECTED = {
     "dict_type": "a mapping of `name: value` lines",
     "model_type": "a mapping of `key: value` lines",
@@ -192,8 +192,8 @@ _EXPECTED = {
 
 def validated(model: type[Record], root: Entry) -> Record:
     try:
-        return model.model_validate(root.plain())
-    except pydantic.ValidationError as error:
+        return model.of(root.plain())
+    except ValidationError as error:
         # Of a union's complaints, the one that got furthest is about what the user meant.
         problems = [(*_follow(root, each["loc"]), each) for each in error.errors()]
         entry, path, problem = max(problems, key=lambda each: len(each[1]))

@@ -57,7 +57,7 @@ def spec_text(program: Program, folder: Path, description: str = "") -> str:
             "in_place": dict(graph.in_place),
             "expect": tensors(program.expect),
             "allow": sorted(program.allow),
-            "tolerance": {k: v.model_dump(exclude_none=True) for k, v in program.tolerance.items()},
+            "tolerance": {k: v.given() for k, v in program.tolerance.items()},
         }
     )
 

@@ -225,10 +225,8 @@ def layered(
     """The spec's figures over the project's. A pass rule replaces the one under it whole."""
     merged = dict(project)
     for name, own in spec.items():
-        changes = own.model_dump(exclude_none=True)
-        replaced = _RULES if _RULES & changes.keys() else set()
-        under = merged.get(name, Tolerance()).model_dump(exclude=replaced)
-        merged[name] = Tolerance(**under | changes)
+        replaced = dict.fromkeys(_RULES if own.given(_RULES) else ())
+        merged[name] = dataclasses.replace(merged.get(name, Tolerance()), **replaced | own.given())
     return merged
 
 

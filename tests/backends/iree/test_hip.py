@@ -14,7 +14,7 @@ from opspec.backends.iree.toolchain import find_toolchain
 from opspec.errors import OpspecError
 from opspec.run.options import Options
 from opspec.run.pool import Runner
-from opspec.run.settings import Settings
+from opspec.run.settings import Settings, TargetSettings
 from opspec.run.targets import resolve_targets
 from support import spec_of, target_named
 
@@ -90,7 +90,7 @@ def test_an_export_finds_its_gpu_without_the_compiler(machine):
 
 def test_gpus_without_a_uuid_are_told_apart(machine):
     launches = machine("First/gfx942/XX", "Second/gfx942/XX")
-    own = {f"gpu{n}": {"base": "rocm", "device": f"hip://{n}"} for n in (1, 2)}
+    own = {f"gpu{n}": TargetSettings(base="rocm", device=f"hip://{n}") for n in (1, 2)}
     second, absent = resolve_targets(["gpu1,gpu2"], Settings(targets=own))
     assert second.device.description == "Second"
     assert outcome_on(second).status == "passed"

@@ -3,6 +3,7 @@
 import json
 
 import click
+import pydantic
 
 from opspec.spec.schema import SpecKeys
 
@@ -16,7 +17,7 @@ def command(kind: str) -> None:
 
         schema = Results.model_json_schema()
     else:
-        schema = SpecKeys.model_json_schema()
+        schema = pydantic.TypeAdapter(SpecKeys).json_schema()
         schema["anyOf"] = [{"required": ["graph"]}, {"required": ["define"]}]
     draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     click.echo(json.dumps(draft | schema | {"title": f"opspec {kind}"}, indent=2))

@@ -35,7 +35,7 @@ def command(spec: Path | None) -> None:
 
 
 def _rule(tolerance: Tolerance) -> str:
-    given = tolerance.model_dump(include={"scale", "atol", "rtol", "rms"}, exclude_none=True)
+    given = tolerance.given({"scale", "atol", "rtol", "rms"})
     return ", ".join(f"{key} {value:g}" for key, value in given.items()) or "derived"
 
 

@@ -5,17 +5,19 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
-
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from typing import TYPE_CHECKING, Literal
 
 from opspec.backends.protocol import Via
-from opspec.base.models import Model
+from opspec.base.models import Model, key
 from opspec.run.known.pins import data_set_named, read_line
 from opspec.spec.document import Entry, read_file, read_text, validated
 from opspec.spec.expressions import Expression, parse
 from opspec.spec.loading import shown_path
 from opspec_lowering.graph import Location
+from opspec_lowering.linalg.style import Fusion
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
 
 FILE_NAME = "known-failures.yaml"
 FORMAT_VERSION = 1
@@ -27,21 +29,21 @@ class WrittenEntry(Model):
     device: str = ""
     iree: str | float = ""
     release: str | float = ""
-    via: list[Via] | Via = []  # noqa: RUF012
-    fusion: list[Literal["auto", "split", "merged"]] | Literal["auto", "split", "merged"] = []  # noqa: RUF012
-    flags: list[str] | str = []  # noqa: RUF012
+    via: list[Via] | Via = key([])
+    fusion: list[Fusion] | Fusion = key([])
+    flags: list[str] | str = key([])
     where: list[str | bool] | str | bool = True
-    data: list[str] | str = []  # noqa: RUF012
+    data: list[str] | str = key([])
     stage: Literal["compile", "run", "compare"] | None = None
     message: str = ""
-    wrong: dict[str, str | float] = {}  # noqa: RUF012
+    wrong: dict[str, str | float] = key({})
     intermittent: bool = False
     reason: str
 
 
 class _File(Model):
     version: int = FORMAT_VERSION
-    failures: list[WrittenEntry] = []  # noqa: RUF012
+    failures: list[WrittenEntry] = key([])
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ class KnownFailure:
     specs: tuple[str, ...]
     targets: tuple[str, ...]
     device: re.Pattern[str]
-    iree: SpecifierSet  # or of `release`
+    iree: "SpecifierSet"  # or of `release`
     vias: tuple[str, ...]
     fusions: tuple[str, ...]
     flags: tuple[str, ...]
@@ -149,15 +151,17 @@ def _pin(record: WrittenEntry, entry: Entry) -> dict[str, str]:
         raise entry.value["wrong"].key_error("wrong needs an output, such as `y: 12%, off by 0.5`")
     if lines and record.stage not in (None, "compare"):
         raise entry.value["wrong"].key_error(f"no result is wrong in the {record.stage} stage")
-    for key, line in lines.items():
+    for output, line in lines.items():
         try:
-            read_line(key, line.text)
+            read_line(output, line.text)
         except ValueError as error:
             raise line.key_error(str(error)) from None
     return {key: line.text for key, line in lines.items()}
 
 
-def _versions(whole: Entry, record: WrittenEntry) -> SpecifierSet:
+def _versions(whole: Entry, record: WrittenEntry) -> "SpecifierSet":
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet  # slow to import
+
     if not (record.iree or record.release):
         return SpecifierSet()
     if record.iree and record.release:

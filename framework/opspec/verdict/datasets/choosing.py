@@ -84,9 +84,7 @@ def further_sources(program: Program) -> Iterator[tuple[str, Mapping[str, Source
                 if not (divides and source.generator in ("sparse", "ties", "indices")):
                     sets[source.generator].setdefault(ref.name, source)
     # A pass rule of the user's own was chosen for the given data's sizes and roundings.
-    tuned = any(
-        t.model_dump(include=_TUNING, exclude_none=True) for t in program.tolerance.values()
-    )
+    tuned = any(t.given(_TUNING) for t in program.tolerance.values())
     for name, sources in sets.items():
         if sources and (name == "indices" or not tuned):
             yield name, sets["indices"] | sources
