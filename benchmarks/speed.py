@@ -65,6 +65,13 @@ inputs: {x: 'f32[64]'}
 graph: {y: x * x}
 tolerance: {f32: {scale: 0}}
 """
+EMPTY_TESTS = """
+import pytest
+
+@pytest.mark.parametrize("n", range(COUNT))
+def test_empty(n):
+    pass
+"""
 
 
 @dataclass(frozen=True)
@@ -168,6 +175,15 @@ def stock(folder: Path, given: argparse.Namespace) -> None:
     if cores() > 2 and given.target == "cpu":
         two = warm("--opspec-jobs=2")
         print(f"  warm with 2 jobs: {two:.2f} s; {cores()} jobs are {two / again:.1f}x faster")
+        (folder / "test_empty.py").write_text(EMPTY_TESTS.replace("COUNT", str(count)))
+        floor = warm("test_empty.py")
+        print(f"  as many empty tests: {floor:.2f} s, so pytest leaves room for {two / floor:.1f}x")
+        every, few = (
+            pytest_run(folder, count, option, f"--opspec-seed={jobs}", f"--opspec-jobs={jobs}")
+            for jobs in (cores(), 2)
+        )
+        times = f"{every.seconds:.2f} s, and {few.seconds:.2f} s with 2 jobs"
+        print(f"  a new seed, so new references: {times}; {few.seconds / every.seconds:.1f}x")
 
 
 def command_seconds(checkout: Path, *arguments: str) -> tuple[float, float]:
@@ -186,16 +202,18 @@ def against(given: argparse.Namespace, repeats: int, *arguments: str) -> str:
     """This checkout and the other in turn, after a run of each that fills the usual cache."""
     sides = [ROOT, given.against.absolute()]
     pairs = [[command_seconds(side, *arguments) for side in sides] for _ in range(repeats + 1)]
-    ours, theirs = np.median(pairs[1:], axis=0)
-    kinds = zip(("wall", "CPU"), ours, theirs, strict=True)
-    return "; ".join(f"{kind} {a:.2f} s against {b:.2f} s, {a / b:.2f}x" for kind, a, b in kinds)
+    ours, theirs = np.moveaxis(pairs[1:], 1, 0)
+    # A shared machine's speed drifts, and the two runs of a pair see about the same.
+    medians = np.median([ours, theirs, ours / theirs], axis=1).T
+    kinds = zip(("wall", "CPU"), medians, strict=True)
+    return "; ".join("{} {:.2f} s against {:.2f} s, {:.2f}x".format(k, *row) for k, row in kinds)
 
 
 def small(folder: Path, given: argparse.Namespace) -> None:
     """Needs --against."""
     (path := folder / "one.yaml").write_text("inputs: {x: 'f32[8, 8]'}\ngraph: {y: relu(x @ x)}\n")
-    print("check of a small spec:", against(given, 7, "check", str(path)))
-    print("a warm run of one case:", against(given, 7, "run", str(path), "-q"))
+    print("check of a small spec:", against(given, 15, "check", str(path)))
+    print("a warm run of one case:", against(given, 15, "run", str(path), "-q"))
 
 
 def shipped(folder: Path, given: argparse.Namespace) -> None:

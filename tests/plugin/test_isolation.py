@@ -137,7 +137,7 @@ def test_ctrl_c_leaves_no_process_behind(mixed):
     command = [sys.executable, "-m", "opspec", "run", "specs"]
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as run:
         children = []
-        while run.poll() is None and not any("worker.py" in words(child) for child in children):
+        while run.poll() is None and not any(map(is_in_a_kernel, children)):
             time.sleep(0.1)
             children = run.children(recursive=True)
         run.send_signal(signal.SIGINT)
@@ -151,8 +151,8 @@ def heed_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def words(process):
+def is_in_a_kernel(process):
     try:
-        return " ".join(process.cmdline())
+        return "serving.py" in " ".join(process.cmdline()) and process.cpu_times().user > 2
     except psutil.Error:
-        return ""
+        return False

@@ -6,13 +6,11 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import psutil
 
 from opspec.backends.failure import Failure, Stage
 from opspec.backends.notices import say
@@ -59,6 +57,8 @@ class _Wait:
     def count(self) -> None:
         passed, self._clock = (now := time.monotonic()) - self._clock, now
         if self.spares_the_starved:
+            import psutil  # a run with nothing to compile starts sooner without it
+
             with contextlib.suppress(psutil.Error):
                 process = psutil.Process(self.child.pid)
                 before, self._worked = self._worked, sum(process.cpu_times()[:2])
@@ -91,6 +91,13 @@ class Processes:
             self._guards[child] = guard
             on_failure.pop_all()
         return child
+
+    def adopt(self, child: Child, owner: "Processes") -> None:
+        with self._lock:
+            self._guards[child] = owner._guards.pop(child)
+        if self.stopped:
+            self.end(child)
+            raise Stopped
 
     def end(self, child: Child) -> None:
         self._kill(child)
@@ -158,9 +165,10 @@ class Processes:
         stage: Stage,
         feed: bytes = b"",
         lenient: bool = False,
+        environment: Mapping[str, str] | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
         pipe = subprocess.PIPE
-        child = self.start(command, stdin=pipe, stdout=pipe, stderr=pipe)
+        child = self.start(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment)
         try:
             with self.deadline(child, seconds, stage, Path(command[0]).name, lenient):
                 output, errors = child.communicate(feed)

@@ -125,6 +125,9 @@ class Executable(ABC):
 class Session(ABC):
     """A back end at work in one process. Several threads may call it at once."""
 
+    def expect(self, target: Target) -> None:  # noqa: B027
+        """Cases for this target are on their way. What is slow to start may start now."""
+
     @abstractmethod
     def compile(self, task: Task) -> Executable:
         """With no other case. Raises Failure, or SpecError for a mistake of the spec's."""
@@ -155,6 +158,7 @@ class Backend(ABC):
     release_option: ClassVar[str] = ""
     # False if it has code for certain specs, so that only their shapes and data may change.
     takes_any_graph: ClassVar[bool] = True
+    worker_modules: ClassVar[tuple[str, ...]] = ()  # which a worker may import ahead of its work
 
     @property
     @abstractmethod

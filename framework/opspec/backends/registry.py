@@ -1,9 +1,10 @@
 """Finds back ends. An entry point's name is a kind of target, and its object a `Backend` class."""
 
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint
 from typing import TYPE_CHECKING
 
+from opspec.base.installed import entry_points_in
 from opspec.errors import OpspecError
 
 if TYPE_CHECKING:
@@ -41,4 +42,4 @@ def backend_of(kind: str) -> type["Backend"]:
 
 @cache
 def _installed() -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group=GROUP)}
+    return {entry.name: entry for entry in entry_points_in(GROUP)}

@@ -1,28 +1,37 @@
-"""A worker's main program: `serving.py SCRIPT ARGUMENT...`. It imports nothing of opspec's.
+"""A worker's main program. It imports nothing of opspec's.
 
-It makes the script's `Handler(*arguments)`, then reads pickled requests on stdin and answers each
-on stdout. An error becomes the answer, with its `status` if it has one. The request `time` is
-for a handler whose `timed(loaded, tensors)` gives a function that makes one call.
+It reads pickles on stdin: names of modules to import ahead, then a script with the arguments of
+its `Handler`, and then requests to that handler. It answers each request on stdout. An error
+becomes the answer, with its `status` if it has one. The request `time` is for a handler whose
+`timed(loaded, tensors)` gives a function that makes one call.
 """
 
+import contextlib
+import importlib
 import os
 import pickle
 import runpy
-import sys
 import timeit
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 
-def main(script: str, *arguments: str) -> None:
+def main() -> None:
     requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # drivers print
-    handler = None
+    while isinstance(order := pickle.load(requests), str):
+        with contextlib.suppress(ImportError):  # a script that needs it will say so
+            importlib.import_module(order)
+    script, *arguments = order
+    make_handler = cache(lambda: runpy.run_path(script)["Handler"](*arguments))
+    with contextlib.suppress(Exception):  # it will raise again, as the first answer
+        make_handler()
     held: dict[str, Any] = {}
     while requests.peek(1):
         method, key, values = pickle.load(requests)
         try:
-            handler = handler or runpy.run_path(script)["Handler"](*arguments)
+            handler = make_handler()
             if method == "load":
                 held = {name: held[name] for name in values.pop()}
                 held[key] = handler.load(values.pop())
@@ -46,4 +55,4 @@ def times_of(call: Callable[[], object], samples: int, seconds: float) -> list[f
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,12 +1,8 @@
 """Long-lived child processes that kernels run in, since a bad kernel takes its process with it."""
 
 import contextlib
-import os
 import pickle
 import signal
-import subprocess
-import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +11,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from opspec.backends.failure import Failure, FailureStatus, Stage
+from opspec.backends.interpreters import interpreter
 from opspec.backends.processes import death
 from opspec.backends.protocol import Resources
 
@@ -80,6 +77,12 @@ class Workers:
                     self._workers.remove(worker)
                 self._changed.notify_all()
 
+    def start_one(self) -> None:
+        """Ahead of the first call, so that it loads while a case is traced and compiled."""
+        with self._changed:
+            if not self._workers and not self._service.spins:
+                self._workers.append(Worker(self._service, self._resources))
+
     def close(self) -> None:
         for worker in list(self._workers):
             if not worker.busy:
@@ -107,18 +110,9 @@ class Worker:
         self.busy = False
         self.last_used = 0.0
         self.loaded: list[str] = []  # keys, the most recently used last
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `end`)
-        threads, pipe = str(resources.threads), subprocess.PIPE
-        limits = {"LP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1"}
-        # By path and with -P: it needs nothing from the working folder.
-        main = [sys.executable, "-P", str(Path(__file__).with_name("serving.py"))]
-        self._child = resources.processes.start(
-            [*main, service.script, *service.arguments, threads],
-            stdin=pipe,
-            stdout=pipe,
-            stderr=self._log,
-            env={**limits, **os.environ, **service.environment},
-        )
+        self._interpreter = interpreter(resources.processes, service.environment)
+        self._child = self._interpreter.child
+        self._interpreter.tell([str(service.script), *service.arguments, str(resources.threads)])
 
     def ask(self, method: str, *arguments: object) -> Any:
         """Calls the handler's method on what was loaded. Raises Failure."""
@@ -141,8 +135,7 @@ class Worker:
             self._paused = paused
 
     def end(self) -> None:
-        self._resources.processes.end(self._child)
-        self._log.close()
+        self._interpreter.end()
 
     def _exchange(self, method: str, values: list[object], stage: Stage) -> Any:
         child, resources = self._child, self._resources
@@ -155,8 +148,8 @@ class Worker:
                 succeeded, answer = pickle.load(child.stdout)
             except (OSError, EOFError, pickle.UnpicklingError):
                 how = death(child.wait())
-                self._log.seek(0)
-                log = self._log.read().decode(errors="replace").strip()[-1000:]
+                self._interpreter.log.seek(0)
+                log = self._interpreter.log.read().decode(errors="replace").strip()[-1000:]
                 raise Failure("crash", stage, f"{who}'s process {how}\n{log}".strip()) from None
         if succeeded:
             return answer

@@ -18,7 +18,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-import filelock
 import platformdirs
 
 from opspec.base.sizes import parse_size
@@ -52,7 +51,8 @@ def cache_folder() -> Path:
 
 
 def size_cap() -> int:
-    return parse_size(os.environ.get("OPSPEC_CACHE_SIZE") or "2G", "OPSPEC_CACHE_SIZE")
+    text = os.environ.get("OPSPEC_CACHE_SIZE")
+    return parse_size(text, "OPSPEC_CACHE_SIZE") if text else 2 << 30
 
 
 class Cache:
@@ -102,6 +102,8 @@ class Cache:
 
     def claim(self, key: str, held: contextlib.ExitStack, wait: bool) -> bool:
         """Whether this thread should compile `key`, rather than leave it to one that is."""
+        import filelock  # a run with nothing to compile starts sooner without it
+
         try:
             lock = filelock.FileLock(self.folder / "locks" / key)
             held.enter_context(lock.acquire(blocking=wait, poll_interval=0.1))

@@ -28,6 +28,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
+        # Else each BLAS thread spins for a tenth of a second, as NumPy loads and after a call.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
         name = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
         try:
             with never_collected():

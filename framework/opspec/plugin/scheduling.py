@@ -5,12 +5,13 @@ from functools import cached_property
 from xdist.scheduler import LoadScopeScheduling
 
 from opspec.plugin.distribution import batch_numbers
+from opspec.run.flags import DEFAULT_BATCH
 
 
 class BatchScheduling(LoadScopeScheduling):  # type: ignore[misc]
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        most = self.config.getoption("opspec_batch") or 64
+        most = self.config.getoption("opspec_batch") or DEFAULT_BATCH
         return batch_numbers(self.collection, self.numnodes, most)
 
     def _split_scope(self, nodeid: str) -> str:

@@ -46,7 +46,7 @@ class Source:
             part[:] = self._draw(random, part.size)
         return flat.reshape(shape)
 
-    def _draw(self, random: np.random.Generator, count: int) -> Array:
+    def _draw(self, random: "np.random.Generator", count: int) -> Array:
         dtype = self.type.dtype
         if dtype.is_storage and not self.arguments:
             return np.asarray(random.choice(_ordinary_values(dtype), count))

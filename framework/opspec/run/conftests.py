@@ -1,13 +1,11 @@
 """Outside pytest, runs the conftest.py files that pytest would, since they may define ops."""
 
-import configparser
 import importlib
 import importlib.util
 import itertools
 import os
 import shlex
 import sys
-import tomllib
 import traceback
 import warnings
 from collections.abc import Mapping, Sequence
@@ -76,6 +74,9 @@ def _configured(starts: Sequence[Path]) -> tuple[Path, Mapping[str, Any]] | None
 
 
 def _pytest_settings(path: Path) -> Mapping[str, Any] | None:
+    import configparser  # with no conftest.py, a command needs neither
+    import tomllib
+
     table: Any
     try:
         text = path.read_text(encoding="utf-8-sig")

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+DEFAULT_BATCH = 128
+
 FLAGS: dict[str, dict[str, Any]] = {
     "target": {
         "action": "append",
@@ -57,7 +59,7 @@ FLAGS: dict[str, dict[str, Any]] = {
     "batch": {
         "type": int,
         "metavar": "N",
-        "help": "the most cases compiled together (default: 64)",
+        "help": f"the most cases compiled together (default: {DEFAULT_BATCH})",
     },
     "no-cache": {"action": "store_true", "help": "neither read nor write the cache"},
     "timeout": {

@@ -12,7 +12,7 @@ from opspec.base.escapes import as_exception, is_ctrl_c
 from opspec.errors import OpspecError
 from opspec.run.blas import blas_threads
 from opspec.run.known.matching import KnownFailures
-from opspec.run.options import Options
+from opspec.run.options import Options, cores
 from opspec.run.outcome import Outcome
 from opspec.run.schedule import Prepare, Step
 from opspec.run.sessions import Sessions
@@ -56,6 +56,9 @@ class Work:
 
     def prepare(self, jobs: Sequence[Job], together: bool = False) -> list[tuple[Job, Trial]]:
         """Traces the jobs and compiles them together. One that raises gets the error instead."""
+        for target in dict.fromkeys(target for job in jobs for target in job.targets):
+            with contextlib.suppress(Exception):  # it will raise again, for each case
+                self.sessions.of(target).expect(target)
         prepared: dict[Job, Trial] = {}
         for job in jobs:
             with _failing(job):
@@ -71,7 +74,8 @@ class Work:
             job.outcomes.set_result(self.finish(trial))
 
     def finish(self, trial: Trial) -> list[Outcome]:
-        with blas_threads(self.sessions.resources.threads):
+        threads = self.sessions.resources.threads
+        with blas_threads(threads) if threads < cores() else contextlib.nullcontext():
             outcomes = trial.outcomes(self.sessions)
         if not self.options.known_failures:
             return outcomes

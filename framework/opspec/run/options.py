@@ -1,13 +1,13 @@
 """What a run can be told, whether by pytest, a command or a script."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-import psutil
-
 from opspec.program.liberties import STRICT, Liberties
+from opspec.run.flags import DEFAULT_BATCH
 from opspec.run.settings import Settings
 
 if TYPE_CHECKING:
@@ -15,19 +15,15 @@ if TYPE_CHECKING:
 
 
 def cores() -> int:
-    process = psutil.Process()
-    return (
-        len(process.cpu_affinity() or ())
-        if hasattr(process, "cpu_affinity")
-        else psutil.cpu_count() or 1
-    )
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def default_memory() -> int:
     """Half of what the machine, or the container that we are in, has."""
     limit = Path("/sys/fs/cgroup/memory.max")
     text = limit.read_text().strip() if limit.is_file() else ""
-    return min(int(psutil.virtual_memory().total), int(text) if text.isdigit() else 1 << 60) // 2
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(total, int(text) if text.isdigit() else 1 << 60) // 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,7 @@ class Options:
     settings: Settings = field(default_factory=Settings)
     fusion: "Fusion" = "auto"
     jobs: int = field(default_factory=cores)
-    batch: int = 64  # the most cases in one module
+    batch: int = DEFAULT_BATCH  # the most cases in one module
     cache: bool = True
     timeout: float = 300.0
     max_memory: int = field(default_factory=default_memory)

@@ -4,11 +4,13 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from opspec.backends.failure import Failure, Stage
 from opspec.program.data import GIVEN
-from opspec.verdict.judgement import Verdict
+
+if TYPE_CHECKING:
+    from opspec.verdict.judgement import Verdict
 
 Status = Literal[
     "passed",
@@ -32,7 +34,7 @@ class Outcome:
     status: Status
     stage: Stage
     message: str = ""
-    verdict: Verdict | None = None
+    verdict: "Verdict | None" = None
     seconds: float = field(default=0.0, compare=False)
     # The file and line of each known-failure entry that bears on it.
     entries: tuple[tuple[str, int], ...] = field(default=(), repr=False)

@@ -18,6 +18,7 @@ from opspec.spec.loading import SweptCase
 
 # Each holds a context on the GPU. Further cores go to the compiler's own threads.
 _PROCESSES_ON_A_GPU = 16
+_FEW = 64  # cases, which are not worth a process for each lane
 
 
 class Runner(Work):
@@ -57,7 +58,7 @@ class Runner(Work):
         options = self.options
         lanes = max(min(options.jobs, len(jobs)), 1)
         # A fork would hold open the pipes of what our threads have started.
-        forks = lanes > 1 and len(jobs) > options.batch and not self._has_threads
+        forks = lanes > 1 and len(jobs) > min(options.batch, _FEW) and not self._has_threads
         if forks and any(target.device.is_gpu for job in jobs for target in job.targets):
             lanes = min(lanes, _PROCESSES_ON_A_GPU)
         self.sessions.resources.threads = max(options.jobs // lanes, 1)

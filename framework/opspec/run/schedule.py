@@ -6,15 +6,18 @@ Cases are known here only by their numbers. Nothing waits or locks: that is the 
 import itertools
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+_RUNS_A_BATCH = 8
+_SHORTEST_RUN = 8
 
 
 @dataclass(frozen=True)
 class Prepare:
     """Trace these cases, and compile them together."""
 
-    cases: range
+    cases: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,21 @@ class Finish:
 Step = Prepare | Finish
 
 
-def batches(cases: int, most: int, lanes: int) -> list[range]:
-    """A whole number of rounds, so that no lane waits for the last batch."""
+def batches(cases: int, most: int, lanes: int) -> list[Sequence[int]]:
+    """A whole number of rounds, so that no lane waits for the last batch.
+
+    A round's cases are dealt out in runs. So its batches cost about the same, and the results come
+    roughly in order, while a spec that spoils a batch is in few of them.
+    """
     count = min(math.ceil(cases / most / lanes) * lanes, cases)
-    cuts = [cases * n // max(count, 1) for n in range(count + 1)]
-    return list(itertools.starmap(range, itertools.pairwise(cuts)))
+    sizes = [cases * (n + 1) // count - cases * n // count for n in range(count)]
+    dealt: list[list[int]] = [[] for _ in sizes]
+    numbers = itertools.count()
+    turns = min(max(min(sizes, default=0) // _SHORTEST_RUN, 1), _RUNS_A_BATCH)
+    for first, turn in itertools.product(range(0, count, lanes), range(1, turns + 1)):
+        for batch, size in zip(dealt[first : first + lanes], sizes[first:], strict=False):
+            batch += itertools.islice(numbers, size * turn // turns - len(batch))
+    return list(dealt)
 
 
 class Schedule:

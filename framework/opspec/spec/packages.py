@@ -3,8 +3,8 @@
 import importlib
 from contextvars import ContextVar
 from functools import cache
-from importlib.metadata import entry_points
 
+from opspec.base.installed import entry_points_in
 from opspec.errors import OpspecError
 
 GROUP = "opspec.ops"
@@ -14,7 +14,7 @@ importing = ContextVar("importing", default="")
 
 @cache
 def load_op_packages() -> None:
-    for entry in entry_points(group=GROUP):
+    for entry in entry_points_in(GROUP):
         token = importing.set(entry.module)
         try:
             importlib.import_module(entry.module)

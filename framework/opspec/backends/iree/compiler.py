@@ -18,6 +18,8 @@ from opspec.backends.protocol import Resources, Target
 from opspec.base.cache import Cache, Module, digest_of
 
 _NO_CACHE = Cache(Path(os.devnull))  # nothing can be written there
+# With a heap in huge pages, the compiler takes 4% less time.
+_FASTER_MALLOC = {"GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={64 << 20}"}
 
 
 class Compiler:
@@ -66,10 +68,12 @@ class Compiler:
 
     def alone(self, key: str, function: Callable[[], str], target: Target) -> Module:
         """A module of this function only. Raises Failure."""
+        store = self._cache(target)
+        if (module := store.get(key)) and module.is_alone:
+            return module
         with contextlib.ExitStack() as held:
-            store = self._cache(target)
             store.claim(key, held, wait=True)
-            module = store.get(key)
+            module = store.get(key)  # it may have come while we waited
             if module is None or not module.is_alone:
                 if key in self._hangs:
                     raise Failure("timeout", "compile", self._hangs[key])
@@ -92,7 +96,9 @@ class Compiler:
     ) -> bytes:
         command = [str(self._toolchain.require_compiler()), "-", *flags]
         command += [] if self._resources.threads > 1 else ["--mlir-disable-threading"]
-        done = self._resources.processes.run(command, seconds, "compile", text.encode(), lenient)
+        done = self._resources.processes.run(
+            command, seconds, "compile", text.encode(), lenient, {**_FASTER_MALLOC, **os.environ}
+        )
         if done.returncode or not done.stdout:
             raise Rejected(done.returncode, done.stderr.decode(errors="replace"))
         return done.stdout
@@ -115,7 +121,7 @@ class Compiler:
             return {}
         batch = batch_of(functions, self.may_share_functions and may_share_functions(target.flags))
         # A batch cannot show which case hangs, so the whole timeout is kept for each case alone.
-        patience = min(self._timeout / 4, 40 + len(keys))
+        patience = min(self._timeout * max(len(keys), 64) / 256, 40 + len(keys))
         try:
             data = self._compile(
                 "".join(batch.pieces), [*target.flags, *batch.flags], patience, lenient=True

@@ -52,6 +52,10 @@ class Devices:
         self._resources = resources
         self._workers: dict[str, Workers] = {}
 
+    def expect(self, uri: str) -> None:
+        if self._toolchain.choice is None:
+            self._workers_on(uri).start_one()
+
     def run(self, uri: str, call: Call) -> list[Array]:
         """Raises Failure."""
         module, types = call.module, list(call.outputs)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from opspec.backends.iree.recipes import expanded, flag_name
 from opspec.base.cache import GROUP_PREFIX, function_name
 
-_CASES_A_FUNCTION = 16
+_CASES_A_FUNCTION = 32
 _VIEW = "!hal.buffer_view"
 _LIST = f"!util.list<{_VIEW}>"
 # Else each branch gets a function of its own after all, which records its commands as it loads.

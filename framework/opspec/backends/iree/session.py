@@ -71,6 +71,10 @@ class IreeSession(Session):
         self.compiler = Compiler(toolchain, resources)
         self.devices = Devices(toolchain, resources)
 
+    def expect(self, target: Target) -> None:
+        if target.device.uri:
+            self.devices.expect(target.device.uri)
+
     def compile(self, task: Task) -> CompiledFunction:
         key = self._key(task, lambda: mlir_of(task))
         try:

@@ -15,6 +15,7 @@ _INPUTS_REMEMBERED = 4096
 
 class Handler:
     def __init__(self, uri: str, threads: str) -> None:
+        os.environ.setdefault("LP_NUM_THREADS", threads)  # lavapipe's
         rt.flags.parse_flags(f"--task_topology_group_count={threads}")
         self._config = rt.Config(device=rt.get_device(uri))
         self._is_gpu = not uri.startswith("local")

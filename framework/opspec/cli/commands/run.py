@@ -1,15 +1,15 @@
 """opspec run"""
 
+import contextlib
 from collections.abc import Sequence
 
 import click
-import pytest
 
-# Loaded with the command, they escape the garbage collector and pytest's rewriting of asserts.
-import opspec.plugin.specs  # noqa: F401
+from opspec.backends.interpreters import preload, spare_interpreter
 from opspec.base.escapes import ending_as_on_ctrl_c
+from opspec.base.startup import never_collected
+from opspec.errors import OpspecError
 from opspec.run.flags import FLAGS
-from opspec_lowering.graph.errors import suggestion
 
 
 class _Run(click.Command):
@@ -34,7 +34,17 @@ def command(arguments: Sequence[str]) -> None:
     All of pytest's options work too: -k, -m, -x, -n, --lf, --junitxml and the rest.
     """
     ours = ["-p", "opspec", "-o", "python_files=.none", "--opspec-command"]
-    with ending_as_on_ctrl_c():
+    with ending_as_on_ctrl_c(), spare_interpreter():
+        # Loaded here, they escape the garbage collector and pytest's rewriting of asserts.
+        with never_collected():
+            import pytest
+
+            import opspec.plugin.specs  # noqa: F401
+            from opspec.backends import registry
+
+            with contextlib.suppress(OpspecError):  # the run reports it
+                preload(*registry.backend_of(registry.DEFAULT_KIND).worker_modules)
+
         status = pytest.main([*ours, *pytest_arguments(arguments)])
     if status == pytest.ExitCode.USAGE_ERROR:
         for hint in filter(None, map(_hint, arguments)):
@@ -44,6 +54,8 @@ def command(arguments: Sequence[str]) -> None:
 
 def _hint(argument: str) -> str:
     """For an option that pytest may have refused."""
+    from opspec_lowering.graph.errors import suggestion  # its package loads NumPy
+
     name = argument.partition("=")[0]
     if name.startswith("--iree-"):
         return f"{name} is a compiler flag; pass it as --flag={argument}"
