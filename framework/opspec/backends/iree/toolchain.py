@@ -1,9 +1,9 @@
 """Which IREE: the installed packages, another release, or a developer's build."""
 
-import hashlib
 import importlib.metadata
 import importlib.util
 import re
+import zlib
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -45,11 +45,7 @@ class Toolchain:
         notes = Cache(cache_folder())
         if known := notes.note(stamp):
             return known
-        digests = []
-        for path in files:
-            with path.open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").digest())
-        notes.put_note(stamp, identity := digest_of(b"".join(digests)))
+        notes.put_note(stamp, identity := digest_of(repr([*map(_checksums, files)]).encode()))
         return identity
 
     @cached_property
@@ -101,6 +97,12 @@ class Toolchain:
             if done.returncode == 0:
                 notes.put_note(key, text)
         return text
+
+
+def _checksums(path: Path) -> list[int]:
+    """One for each MiB. A run with an empty cache would wait up to 2 s for SHA-256."""
+    with path.open("rb") as file:
+        return list(map(zlib.crc32, iter(lambda: file.read(1 << 20), b"")))
 
 
 def version_in(text: str) -> Version | None:
