@@ -23,6 +23,7 @@ RUN_MODULES = [f"opspec.plugin.{name}" for name in ("specs", "exports", "results
 RUN_MODULES += [f"iree.compiler.dialects.{name}" for name in ("arith", "func", "linalg", "tensor")]
 RUN_MODULES += [f"opspec.tools.results.{name}" for name in ("page", "texts")]
 RUN_MODULES += [f"opspec.cli.commands.{name}" for name in ("run", "check", "export", "reduce")]
+RUN_MODULES += ["opspec.backends.iree.backend", "filelock", "psutil", "packaging.specifiers"]
 # No f32 exponential is exact, so a tolerance of nothing fails it.
 WRONG = "inputs:\n  x: f32[7]\ngraph:\n  y: exp(x)\ntolerance:\n  f32: {scale: 0}\n"
 RIGHT = "inputs:\n  x: i32[3]\ngraph:\n  y: x + x\n"
