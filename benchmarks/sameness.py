@@ -125,7 +125,7 @@ def dispatches(paths, every, target, fusion):
         found = pool.map(lambda text: dispatches_in(text, target), texts.values())
         alone = {key: each for key, each in zip(texts, found, strict=True) if each}
         keys = list(alone)
-        batches = [keys[start : start + 16] for start in range(0, len(keys), 16)]
+        batches = [keys[start : start + 32] for start in range(0, len(keys), 32)]
         differing = [text for each in pool.map(difference, batches) for text in each]
     click.echo("\n".join(differing), nl=False)
     families = {OPS[name].family for name in ops if name in OPS}
