@@ -24,6 +24,7 @@ from opspec.run.trial import Trial
 from opspec_lowering.linalg.ops import OPS
 
 ROOT = Path(__file__).resolve().parent.parent
+ENDINGS = ("failure", "error", "skipped")  # in JUnit, where a test has other children too
 WAYS = {
     "grouped": [],
     "cached": [],
@@ -45,7 +46,7 @@ def endings(checkout, cache, report, *arguments):
     subprocess.run(command, cwd=checkout, env=os.environ | changes, capture_output=True)
     return {
         f"{test.get('classname')}::{test.get('name')}": next(
-            (each.get("type", each.tag) for each in test), "passed"
+            (each.get("type", each.tag) for each in test if each.tag in ENDINGS), "passed"
         )
         for test in ElementTree.parse(report).iter("testcase")
     }
@@ -67,6 +68,8 @@ def verdicts(paths, target, against, cache):
         for name, checkout, more in ways:
             kept, report = (cache or Path(scratch)).absolute(), Path(scratch, f"{name}.xml")
             ended = endings(checkout, kept, report, *arguments, *more)
+            if "passed" not in ended.values():
+                raise click.ClickException(f"{name}: no test passed, so nothing was compared")
             first = first or ended
             tests = first.keys() | ended.keys() if checkout == ROOT else first.keys() & ended.keys()
             changed = sorted(test for test in tests if first.get(test) != ended.get(test))
