@@ -32,6 +32,22 @@ def install(project, name, text):
     project.write(f"{name}-1.dist-info/entry_points.txt", f"[opspec.ops]\nops = {name}\n")
 
 
+def test_a_package_on_pytests_pythonpath_offers_ops_and_targets(project):
+    twice = 'import opspec\nopspec.define_op("twice", lambda ops, x: x + x, lambda x: x + x)\n'
+    install(project, "doubling", twice)
+    with (project.path / "doubling-1.dist-info/entry_points.txt").open("a") as file:
+        file.write("[opspec.backends]\nfar = doubling:Missing\n")
+    (project.path / "lib").mkdir()
+    for path in list(project.path.glob("doubling*")):
+        path.rename(project.path / "lib" / path.name)
+    project.write("pytest.ini", "[pytest]\npythonpath = lib\n")
+    project.write("a.yaml", "inputs: {x: 'i32[3]'}\ngraph: {y: twice(x)}\n")
+    project.opspec("run", "a.yaml").assert_outcomes(passed=1)
+    project.opspec("run", "a.yaml", "--target=fat").stderr.fnmatch_lines(
+        ["*the targets are *far, *"]
+    )
+
+
 def test_the_manuals_example_passes_and_fails_with_a_wrong_reference(project):
     page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
     code, spec = (code_blocks(page, kind)[0] for kind in ("python", "yaml"))

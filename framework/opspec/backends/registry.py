@@ -1,6 +1,5 @@
 """Finds back ends. An entry point's name is a kind of target, and its object a `Backend` class."""
 
-from functools import cache
 from importlib.metadata import EntryPoint
 from typing import TYPE_CHECKING
 
@@ -40,6 +39,5 @@ def backend_of(kind: str) -> type["Backend"]:
     return backend
 
 
-@cache
 def _installed() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points_in(GROUP)}

@@ -1,10 +1,17 @@
 """What installed packages offer to opspec."""
 
-from functools import cache
+import sys
+from functools import lru_cache
 from importlib.metadata import EntryPoints, entry_points
-
-_every_entry_point = cache(entry_points)  # it reads a file of each package
 
 
 def entry_points_in(group: str) -> EntryPoints:
-    return _every_entry_point().select(group=group)
+    """Of the packages on `sys.path` as it is now, which pytest or a conftest.py may extend."""
+    return _on_path(tuple(sys.path)).select(group=group)
+
+
+@lru_cache(maxsize=1)
+def _on_path(_: tuple[str, ...]) -> EntryPoints:
+    """It reads a file of each package."""
+    found = entry_points()
+    return EntryPoints(each for group in found.groups for each in found.select(group=group))
