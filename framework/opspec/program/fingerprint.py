@@ -2,8 +2,6 @@
 
 import dataclasses
 import hashlib
-import io
-import os
 import struct
 import time
 from collections.abc import Mapping
@@ -85,13 +83,10 @@ def _digest(
 def _source(folder: Path) -> str | None:
     """None if a file has been edited since, and so may not be the code that runs."""
     digest = hashlib.sha256()
-    # Path.rglob would take twice as long as all the rest.
-    paths = (f"{at}/{name}" for at, _, names in os.walk(folder) for name in names)
-    for path in sorted(each for each in paths if each.endswith(".py")):
-        with io.FileIO(path) as file:
-            if _IMPORTED < os.fstat(file.fileno()).st_mtime <= time.time():
-                return None
-            digest.update(file.readall() + b"\0")
+    for path in sorted(folder.rglob("*.py")):
+        if _IMPORTED < path.stat().st_mtime <= time.time():
+            return None
+        digest.update(path.read_bytes() + b"\0")
     return digest.hexdigest()
 
 
