@@ -263,7 +263,7 @@ failures:
     target: vulkan
     iree: 3.14
     stage: compile
-    message: failed to run translation of source executable
+    message: "'iree_linalg_ext.online_attention' op result #0 must be"
     reason: IREE has no SPIR-V pipeline for its attention op.
   - spec: native_gather_of_column
     target: vulkan

@@ -337,7 +337,7 @@ failures:
     iree: 3.14
     node: uses(i4, u4, f4e2m1fn)
     stage: compile
-    message: emulate bit width|number of total bytes|pack to bytes|'vector.bitcast'|x(i4|f4E2M1FN)>|alignedConversion
+    message: emulate bit width|integral number of total bytes|unable to pack to bytes|'vector.bitcast'|x(i4|f4E2M1FN)>|alignedConversion
   - reason: 8-bit floats become i8 before arith.scaling_extf is expanded
     target: vulkan
     iree: 3.14
