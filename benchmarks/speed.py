@@ -163,20 +163,21 @@ def stock(folder: Path, given: argparse.Namespace) -> None:
     specs = write_suite(folder, count)
 
     def warm(*options: str) -> float:
-        runs = (pytest_run(folder, count, option, *options) for _ in range(given.repeats))
+        runs = (pytest_run(folder, count, *options) for _ in range(given.repeats))
         return statistics.median(each.seconds for each in runs)
 
-    first, again = pytest_run(folder, count, option).seconds, warm()
+    first, again = pytest_run(folder, count, option).seconds, warm(option)
     print(f"{count} cases: {first:.1f} s with an empty cache, {again:.2f} s with a warm one")
     baseline = stock_tools(folder, specs, given.target, given.every)
     sample = f" (from one case in {given.every})" if given.every > 1 else ""
     ratios = f"{baseline / first:.1f}x and {baseline / again:.1f}x"
     print(f"  stock tools: {baseline:.1f} s{sample}; {ratios}")
     if cores() > 2 and given.target == "cpu":
-        two = warm("--opspec-jobs=2")
+        two = warm(option, "--opspec-jobs=2")
         print(f"  warm with 2 jobs: {two:.2f} s; {cores()} jobs are {two / again:.1f}x faster")
-        (folder / "test_empty.py").write_text(EMPTY_TESTS.replace("COUNT", str(count)))
-        floor = warm("test_empty.py")
+        # Its name keeps it out of the runs that do not ask for it.
+        (folder / "empty.py").write_text(EMPTY_TESTS.replace("COUNT", str(count)))
+        floor = warm("empty.py")
         print(f"  as many empty tests: {floor:.2f} s, so pytest leaves room for {two / floor:.1f}x")
         every, few = (
             pytest_run(folder, count, option, f"--opspec-seed={jobs}", f"--opspec-jobs={jobs}")
