@@ -112,7 +112,8 @@ def tree_memory(pid: int) -> int:
 def pytest_run(
     folder: Path, passes: int, *options: str, memory: bool = False, ending: str = "passed"
 ) -> Cost:
-    environment = os.environ | {"OPSPEC_CACHE_DIR": str(folder / "cache")}
+    # With no dot, pytest would look for tests in it, as it does not in a user's cache.
+    environment = os.environ | {"OPSPEC_CACHE_DIR": str(folder / ".cache")}
     with tempfile.TemporaryFile("w+") as log:
         start, worked, peak = time.perf_counter(), cpu_seconds(), 0
         command = [sys.executable, "-m", "pytest", "-q", *options]
