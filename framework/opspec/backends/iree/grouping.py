@@ -17,6 +17,8 @@ _VIEW = "!hal.buffer_view"
 _LIST = f"!util.list<{_VIEW}>"
 # Else each branch gets a function of its own after all, which records its commands as it loads.
 _RECORD_AT_EACH_CALL = "--iree-hal-memoization=false"
+# Else the front ends' dialects are loaded, and each pass over each kernel walks all of their ops.
+_NO_FRONT_END = "--iree-input-type=none"
 # Any other flag might rewrite a function's signature, or look for a function by its form.
 _HARMLESS = re.compile(
     r"iree-(hal-(local-)?target-.*|(llvmcpu|llvmgpu|vulkan|spirv|rocm|hip|cuda|codegen)-.*"
@@ -51,7 +53,7 @@ def batch_of(texts: Mapping[str, str], share_functions: bool) -> Batch:
         head = f"util.func public @{names[start]}({arguments}) attributes {{iree.abi.stub}} {{\n"
         branches[start] = head + branches[start]
         branches[min(start + _CASES_A_FUNCTION, len(branches)) - 1] += "util.return\n}\n"
-    return Batch(branches, names, (_RECORD_AT_EACH_CALL,))
+    return Batch(branches, names, (_RECORD_AT_EACH_CALL, _NO_FRONT_END))
 
 
 def selector(key: str) -> int:
