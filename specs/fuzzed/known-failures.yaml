@@ -257,8 +257,8 @@ failures:
     target: [cuda, rocm]
     iree: 3.14
     stage: compile
-    message: SIGSEGV\n.*setVectorDistributionConfig
-    reason: iree-compile crashes as it chooses tiles for an attention whose unit axes it has dropped.
+    message: killed by SIGSEGV
+    reason: iree-compile crashes in setVectorDistributionConfig, on an attention whose unit axes it has dropped.
   - spec: narrow_native_attention
     target: vulkan
     iree: 3.14

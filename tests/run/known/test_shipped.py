@@ -50,3 +50,14 @@ def test_a_second_fault_is_red(tmp_path, spec, case, target, edit):
     second = outcome(find_toolchain(str(faulty.toolchain(tmp_path / "iree", edit))))
     assert second.status == "wrong_result"
     assert "this is not what the known failure pins" in second.message
+
+
+@pytest.mark.parametrize("spec", ["narrow_native_attention", "concat_of_computed_bools"])
+def test_a_crash_is_known_where_its_backtrace_has_no_names(monkeypatch, spec):
+    monkeypatch.setenv("LLVM_DISABLE_SYMBOLIZATION", "1")  # as with no llvm-symbolizer
+    (case,) = ParsedSpec(ROOT / f"specs/fuzzed/{spec}.yaml").cases()
+    with Runner(Options(jobs=1)) as runner:
+        outcome = runner.run(case, target_named("cuda"))
+    if not outcome.entries:
+        pytest.skip("the entry is for another release")
+    assert outcome.status == "known_failure"
