@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from opspec.backends.iree.grouping import batch_of, may_share_functions
+from opspec.backends.iree.grouping import batch_of, may_share_functions, without_unused_dialects
 from opspec.base.cache import digest_of
 from opspec.spec.loading import ParsedSpec
 from opspec_lowering.linalg.module import Style
@@ -30,19 +30,17 @@ def test_a_flag_that_could_rewrite_a_signature_keeps_each_case_in_its_own_functi
         assert not may_share_functions([f"--iree-{flag}"])
 
 
-@pytest.mark.parametrize("name", ["cpu", "vulkan", "cuda", "rocm"])
-def test_leaving_out_the_front_ends_changes_no_byte_of_a_batch(name, tmp_path):
+@pytest.mark.parametrize("name", ["cpu", "vmvx", "vulkan", "cuda", "rocm"])
+def test_leaving_out_unused_dialects_changes_no_byte_of_a_batch(name, tmp_path):
     spec = "sweep: {f: [tanh, softmax]}\ninputs: {x: 'f32[8, 8]'}\ngraph: {y: f(x @ x)}"
     cases = ParsedSpec(tmp_path / "a.yaml", spec).cases()
     texts = [case.program().mlir(Style(locations=False, output_buffers=True)) for case in cases]
     batch = batch_of({digest_of(text.encode()): text for text in texts}, share_functions=True)
     target = target_named(name)
 
-    def module(flags):
-        command = [target.backend.toolchain.compiler, "-", *target.flags, *flags]
+    def module(*flags):
+        command = [target.backend.toolchain.compiler, "-", *target.flags, *batch.flags, *flags]
         text = "".join(batch.pieces).encode()
         return subprocess.run(command, input=text, capture_output=True, check=True).stdout
 
-    others = [flag for flag in batch.flags if "input-type" not in flag]
-    assert len(others) < len(batch.flags)
-    assert module(batch.flags) == module(others)
+    assert module(*without_unused_dialects(target.flags)) == module()

@@ -17,8 +17,13 @@ _VIEW = "!hal.buffer_view"
 _LIST = f"!util.list<{_VIEW}>"
 # Else each branch gets a function of its own after all, which records its commands as it loads.
 _RECORD_AT_EACH_CALL = "--iree-hal-memoization=false"
-# Else the front ends' dialects are loaded, and each pass over each kernel walks all of their ops.
-_NO_FRONT_END = "--iree-input-type=none"
+# Each of these plugins, and how a flag would name its target.
+_GPU_PLUGINS = {
+    "cuda": "cuda",
+    "rocm": "rocm|hip|amdgpu",
+    "vulkan_spirv": "vulkan",
+    "metal_spirv": "metal",
+}
 # Any other flag might rewrite a function's signature, or look for a function by its form.
 _HARMLESS = re.compile(
     r"iree-(hal-(local-)?target-.*|(llvmcpu|llvmgpu|vulkan|spirv|rocm|hip|cuda|codegen)-.*"
@@ -40,6 +45,13 @@ def may_share_functions(flags: Sequence[str]) -> bool:
     return all(_HARMLESS.fullmatch(flag_name(word)) for word in others)
 
 
+def without_unused_dialects(flags: Sequence[str]) -> list[str]:
+    """Further flags for our own linalg. Each pass over each kernel walks every loaded op."""
+    words = " ".join(expanded(flags))
+    unused = (plugin for plugin, named in _GPU_PLUGINS.items() if not re.search(named, words))
+    return ["--iree-input-type=none", *(f"--iree-plugin=-hal_target_{each}" for each in unused)]
+
+
 def batch_of(texts: Mapping[str, str], share_functions: bool) -> Batch:
     """`texts` are by key: each is `func.func @main`, with no locations."""
     branches = [_branch(key, text) for key, text in texts.items()] if share_functions else [""]
@@ -53,7 +65,7 @@ def batch_of(texts: Mapping[str, str], share_functions: bool) -> Batch:
         head = f"util.func public @{names[start]}({arguments}) attributes {{iree.abi.stub}} {{\n"
         branches[start] = head + branches[start]
         branches[min(start + _CASES_A_FUNCTION, len(branches)) - 1] += "util.return\n}\n"
-    return Batch(branches, names, (_RECORD_AT_EACH_CALL, _NO_FRONT_END))
+    return Batch(branches, names, (_RECORD_AT_EACH_CALL,))
 
 
 def selector(key: str) -> int:
