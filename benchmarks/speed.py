@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -31,6 +32,7 @@ from opspec.verdict.standards import standard_for
 from opspec_lowering.linalg.module import Style
 
 ROOT = Path(__file__).resolve().parent.parent
+CACHE = ".cache"  # with no dot, pytest would look for tests in it, as it does not in a user's cache
 # Each family crosses five variants with the sizes M and N, so no two cases have the same IR.
 FAMILIES = {
     "elementwise": (
@@ -112,8 +114,7 @@ def tree_memory(pid: int) -> int:
 def pytest_run(
     folder: Path, passes: int, *options: str, memory: bool = False, ending: str = "passed"
 ) -> Cost:
-    # With no dot, pytest would look for tests in it, as it does not in a user's cache.
-    environment = os.environ | {"OPSPEC_CACHE_DIR": str(folder / ".cache")}
+    environment = os.environ | {"OPSPEC_CACHE_DIR": str(folder / CACHE)}
     with tempfile.TemporaryFile("w+") as log:
         start, worked, peak = time.perf_counter(), cpu_seconds(), 0
         command = [sys.executable, "-m", "pytest", "-q", *options]
@@ -130,13 +131,13 @@ def pytest_run(
     return Cost(seconds, peak, cpu_seconds() - worked)
 
 
-def stock_tools(folder: Path, specs: Sequence[Path], target_name: str, step: int) -> float:
+def stock_tools(folder: Path, specs: Sequence[Path], target_name: str, sample: slice) -> float:
     """One iree-compile and one iree-run-module for each case, with its IR and data ready."""
     toolchain = find_toolchain()
     target = resolve_targets([target_name], Settings())[0]
     jobs = []
     cases = [case for path in specs for case in ParsedSpec(path).cases()]
-    for number, case in enumerate(cases[::step]):
+    for number, case in enumerate(cases[sample]):
         program, stem = case.program(), folder / str(number)
         Path(f"{stem}.mlir").write_text(program.mlir(Style(locations=False)))
         run = [toolchain.runner, f"--module={stem}.vmfb", f"--device={target.device.uri}"]
@@ -167,12 +168,19 @@ def stock(folder: Path, given: argparse.Namespace) -> None:
         runs = (pytest_run(folder, count, *options) for _ in range(given.repeats))
         return statistics.median(each.seconds for each in runs)
 
-    first, again = pytest_run(folder, count, option).seconds, warm(option)
+    # A shared machine's speed drifts, and the runs of one round see about the same.
+    rounds = []
+    for number in range(given.repeats):
+        shutil.rmtree(folder / CACHE, ignore_errors=True)
+        ours = [pytest_run(folder, count, option).seconds for _ in ("empty", "warm")]
+        sample = slice(number % given.every, None, given.every)
+        theirs = stock_tools(folder, specs, given.target, sample)
+        rounds.append([*ours, theirs, *(theirs / each for each in ours)])
+    first, again, baseline, *ratios = np.median(rounds, axis=0)
     print(f"{count} cases: {first:.1f} s with an empty cache, {again:.2f} s with a warm one")
-    baseline = stock_tools(folder, specs, given.target, given.every)
-    sample = f" (from one case in {given.every})" if given.every > 1 else ""
-    ratios = f"{baseline / first:.1f}x and {baseline / again:.1f}x"
-    print(f"  stock tools: {baseline:.1f} s{sample}; {ratios}")
+    scaled = f" (from one case in {given.every})" if given.every > 1 else ""
+    print(f"  stock tools: {baseline:.1f} s{scaled}; {ratios[0]:.1f}x and {ratios[1]:.1f}x")
+    print("  each round, with an empty cache:", ", ".join(f"{each[3]:.1f}x" for each in rounds))
     if cores() > 2 and given.target == "cpu":
         two = warm(option, "--opspec-jobs=2")
         print(f"  warm with 2 jobs: {two:.2f} s; {cores()} jobs are {two / again:.1f}x faster")
@@ -311,7 +319,7 @@ def main() -> None:
     parser.add_argument(
         "--every", type=int, default=1, help="one case in so many, for stock tools and `shipped`"
     )
-    parser.add_argument("--repeats", type=int, default=3, help="of each warm run")
+    parser.add_argument("--repeats", type=int, default=3, help="of `stock` and `shipped`")
     parser.add_argument("--dynamic", action="store_true", help="for `scale`: cases share modules")
     parser.add_argument("--against", type=Path, help="a checkout of another release")
     given = parser.parse_args()
