@@ -3,8 +3,6 @@
 \b
 opspec run specs --target cpu,vulkan --json here.json
 python benchmarks/support_table.py here.json gpu.json > docs/support.md
-
-For a device with no results file at hand, `--listed cuda:sm_80 NVIDIA` reads the known failures.
 """
 
 from collections import Counter, defaultdict
@@ -14,10 +12,6 @@ import click
 
 from opspec.cli.commands.common import EXISTING, select_cases
 from opspec.errors import SpecError
-from opspec.run.known.excuses import is_on_device
-from opspec.run.known.matching import KnownFailures
-from opspec.run.settings import Settings
-from opspec.run.targets import resolve_targets
 from opspec.tools.results.format import read_results
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.linalg.ops import OPS
@@ -33,9 +27,6 @@ A cell lists the dtypes of an op's first tensor in cases that passed. A ~~struck
 in cases that failed, perhaps for another op's fault; the reasons are in the `known-failures.yaml`
 files under `specs/`. A dtype that is absent was not run, or is
 [unsupported](compilers.md#unsupported-cases) there."""
-LISTED = """\
-A column marked † is not read from a run's results, but from those known failures: a case counts as
-passing unless an entry lists it. The entries come from [runs there](measured.md#false-alarms)."""
 
 
 def uses(case):
@@ -85,17 +76,6 @@ def columns_of(paths, cases):
     return list(columns.values())
 
 
-def listed_column(name, device, cases):
-    (target,) = resolve_targets([name], Settings())
-    version = target.backend.version
-    known = KnownFailures(version, "auto")
-    column = Column(f"`{target.kind}` on {device}†", f"IREE {version}", device, True)
-    for case in cases:
-        listed = any(is_on_device(each, device) for each in known.lists_on_any_device(case, target))
-        column.add("listed" if listed else "not listed", uses(case), not listed, listed)
-    return column
-
-
 def section(title, columns):
     print(f"\n## {title}\n\n| Column | Compiler | Device | Outcomes |\n|---|---|---|---|")
     for each in columns:
@@ -109,11 +89,10 @@ def section(title, columns):
 
 @click.command(help=__doc__)
 @click.argument("runs", nargs=-1, required=True, type=EXISTING)
-@click.option("--listed", nargs=2, multiple=True, metavar="TARGET DEVICE")
-def main(runs, listed):
+def main(runs):
     cases = select_cases([ROOT / "specs"])
-    columns = columns_of(runs, cases) + [listed_column(*each, cases) for each in listed]
-    print(HEAD + f"\n\n{LISTED}" * bool(listed))
+    columns = columns_of(runs, cases)
+    print(HEAD)
     section("IREE", [each for each in columns if each.is_linalg])
     section("Other compilers and front ends", [each for each in columns if not each.is_linalg])
 
