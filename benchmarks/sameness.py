@@ -15,7 +15,7 @@ import click
 
 from opspec.backends.iree.grouping import batch_of
 from opspec.backends.iree.session import is_batchable, mlir_of
-from opspec.base.cache import digest_of
+from opspec.base.cache import GROUP_PREFIX, digest_of
 from opspec.cli.commands.common import EXISTING, options, select_cases
 from opspec.run.options import Options, cores
 from opspec.run.settings import Settings
@@ -115,10 +115,10 @@ def dispatches(paths, every, target, fusion):
     texts, ops = sample(paths or [ROOT / "specs"], every, target, fusion)
 
     def difference(keys):
-        batch = batch_of({key: texts[key] for key in keys}, share_functions=True)
+        batch = batch_of({key: texts[key] for key in keys}, target.flags, share_functions=True)
         together = dispatches_in("".join(batch.pieces), target, *batch.flags)
         apart = set().union(*(alone[key][0] for key in keys)), sum(alone[key][1] for key in keys)
-        if together == apart and batch.flags:
+        if together == apart and batch.functions[0].startswith(GROUP_PREFIX):
             return []
         half = len(keys) // 2
         parts = difference(keys[:half]) + difference(keys[half:]) if half else []

@@ -5,9 +5,8 @@ import pytest
 
 from opspec.backends.iree.grouping import batch_of, may_share_functions, without_unused_dialects
 from opspec.base.cache import digest_of
-from opspec.spec.loading import ParsedSpec
 from opspec_lowering.linalg.module import Style
-from support import ROOT, target_named
+from support import ROOT, spec_of, target_named
 
 
 def test_a_grouped_case_gets_the_dispatches_that_it_gets_alone():
@@ -31,16 +30,19 @@ def test_a_flag_that_could_rewrite_a_signature_keeps_each_case_in_its_own_functi
 
 
 @pytest.mark.parametrize("name", ["cpu", "vmvx", "vulkan", "cuda", "rocm"])
-def test_leaving_out_unused_dialects_changes_no_byte_of_a_batch(name, tmp_path):
+def test_leaving_out_unused_dialects_changes_no_byte_of_a_batch(name):
     spec = "sweep: {f: [tanh, softmax]}\ninputs: {x: 'f32[8, 8]'}\ngraph: {y: f(x @ x)}"
-    cases = ParsedSpec(tmp_path / "a.yaml", spec).cases()
+    cases = spec_of(spec).cases()
     texts = [case.program().mlir(Style(locations=False, output_buffers=True)) for case in cases]
-    batch = batch_of({digest_of(text.encode()): text for text in texts}, share_functions=True)
     target = target_named(name)
+    keyed = {digest_of(text.encode()): text for text in texts}
+    batch = batch_of(keyed, target.flags, share_functions=True)
 
-    def module(*flags):
-        command = [target.backend.toolchain.compiler, "-", *target.flags, *batch.flags, *flags]
+    def module(flags):
+        command = [target.backend.toolchain.compiler, "-", *target.flags, *flags]
         text = "".join(batch.pieces).encode()
         return subprocess.run(command, input=text, capture_output=True, check=True).stdout
 
-    assert module(*without_unused_dialects(target.flags)) == module()
+    lean = without_unused_dialects(target.flags)
+    assert set(lean) <= set(batch.flags)
+    assert module(batch.flags) == module([flag for flag in batch.flags if flag not in lean])

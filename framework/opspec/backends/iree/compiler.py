@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opspec.backends.failure import Failure
 from opspec.backends.iree.diagnostics import Rejected
-from opspec.backends.iree.grouping import batch_of, may_share_functions, without_unused_dialects
+from opspec.backends.iree.grouping import batch_of, may_share_functions
 from opspec.backends.iree.recipes import recipe
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.notices import say
@@ -120,9 +120,8 @@ class Compiler:
         if len(keys := list(functions)) < 2:
             return {}
         is_plain = self.may_share_functions and may_share_functions(target.flags)
-        batch = batch_of(functions, share_functions=is_plain)
+        batch = batch_of(functions, target.flags, share_functions=is_plain)
         flags = [*target.flags, *batch.flags]
-        flags += without_unused_dialects(flags) if is_plain else []
         # A batch cannot show which case hangs, so the whole timeout is kept for each case alone.
         patience = min(self._timeout * max(len(keys), 64) / 256, 40 + len(keys))
         try:

@@ -37,7 +37,7 @@ _ARGUMENT = re.compile(r"(%arg\d+): (tensor<[^>]*>)( \{iree\.abi\.output)?")
 class Batch:
     pieces: list[str]  # of the module's text, one for each case
     functions: list[str]  # that which each case is in
-    flags: tuple[str, ...] = ()
+    flags: tuple[str, ...]  # all that it gets after the target's
 
 
 def may_share_functions(flags: Sequence[str]) -> bool:
@@ -52,20 +52,21 @@ def without_unused_dialects(flags: Sequence[str]) -> list[str]:
     return ["--iree-input-type=none", *(f"--iree-plugin=-hal_target_{each}" for each in unused)]
 
 
-def batch_of(texts: Mapping[str, str], share_functions: bool) -> Batch:
+def batch_of(texts: Mapping[str, str], target_flags: Sequence[str], share_functions: bool) -> Batch:
     """`texts` are by key: each is `func.func @main`, with no locations."""
+    lean = tuple(without_unused_dialects(target_flags)) if share_functions else ()
     branches = [_branch(key, text) for key, text in texts.items()] if share_functions else [""]
     if not all(branches):
         names = list(map(function_name, texts))
         pairs = zip(texts.values(), names, strict=True)
-        return Batch([text.replace("@main(", f"@{name}(", 1) for text, name in pairs], names)
+        return Batch([text.replace("@main(", f"@{name}(", 1) for text, name in pairs], names, lean)
     names = [f"{GROUP_PREFIX}{n // _CASES_A_FUNCTION}" for n in range(len(texts))]
     for start in range(0, len(branches), _CASES_A_FUNCTION):
         arguments = f"%which: i64, %arguments: {_LIST}, %results: {_LIST}"
         head = f"util.func public @{names[start]}({arguments}) attributes {{iree.abi.stub}} {{\n"
         branches[start] = head + branches[start]
         branches[min(start + _CASES_A_FUNCTION, len(branches)) - 1] += "util.return\n}\n"
-    return Batch(branches, names, (_RECORD_AT_EACH_CALL,))
+    return Batch(branches, names, (_RECORD_AT_EACH_CALL, *lean))
 
 
 def selector(key: str) -> int:
