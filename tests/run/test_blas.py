@@ -6,6 +6,9 @@ import subprocess
 import sys
 
 import markupsafe._speedups
+import pytest
+
+from opspec.run.options import cores
 
 SHARES = """
 import threadpoolctl
@@ -28,6 +31,7 @@ def during_a_run():
     return seen[-1]
 
 seen, before = [], now()
+assert before == {2}
 opspec.define_op("own", lambda ops, x: ops.abs(x), lambda x: seen.append(now()) or abs(x))
 assert during_a_run() == {1}
 with blas_threads(None):
@@ -61,7 +65,9 @@ def assert_succeeds(*code_and_arguments):
     assert done.returncode == 0, done.stderr.decode()
 
 
-def test_a_reference_has_its_share_of_threads_unless_someone_needs_them_back():
+@pytest.mark.skipif(cores() < 2, reason="one core leaves nothing to limit")
+def test_a_reference_has_its_share_of_threads_unless_someone_needs_them_back(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")  # conftest.py's 1 would hide the limit
     assert_succeeds(SHARES)
 
 
