@@ -118,6 +118,11 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def remove_file(path: Path) -> None:
+    """Removes the file, or what it links to, unless that is read-only."""
+    _target(path).unlink(missing_ok=True)
+
+
 def remove_folder(folder: Path) -> None:
     """Takes it away in one step. The caller must have shown that all in it is ours."""
     draft = _draft_name(folder.parent)

@@ -1,0 +1,127 @@
+"""Guards the files that a command makes: `--html specs/*.yaml` must not cost the first spec.
+
+An output never replaces one of the command's inputs, or a file that is neither empty nor of its
+own kind. Every pytest run may import this module, so it imports nothing heavy.
+"""
+
+import itertools
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from opspec.base import files
+from opspec.errors import OpspecError
+
+_START_SIZE = 4096
+_STANDARD_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
+_DESCRIPTOR_FOLDERS = (Path("/dev/fd"), Path("/proc/self/fd"))
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of file that opspec writes, and how one is told from a stranger's."""
+
+    name: str  # for messages, such as "a run's results"
+    marks: tuple[str, ...]  # regular expressions; one of them is found near the start
+
+    def matches(self, start: bytes) -> bool:
+        """In a mark, `^` is the start of a line, and `\\A` that of the file."""
+        text = start.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        return any(re.search(mark, text, re.MULTILINE) for mark in self.marks)
+
+
+class Output:
+    """A file that a command will write. Make it before the work, so that a refusal comes first."""
+
+    def __init__(self, path: Path, kind: Kind, option: str, inputs: Iterable[Path] = ()) -> None:
+        self.path, self.kind, self.option = path, kind, option
+        self._inputs = tuple(inputs)
+        with files.naming_errors(path):
+            self.is_stream = _is_stream(path)
+            # As after `>> ci.log`, or in a job's summary that the step has begun.
+            self._appends = self.is_stream and path.is_file() and path.stat().st_size > 0
+        self.check()
+
+    def check(self) -> None:
+        """Raises OpspecError if what is at the path now must not be replaced."""
+        with files.naming_errors(self.path):
+            # The writer takes `missing/../a` for `a`, where the system finds nothing.
+            found = self.path if self.is_stream else Path(os.path.realpath(self.path))
+            if found.is_dir():
+                raise OpspecError(
+                    f"{self.option} takes the name of a file, and {self.path} is a folder"
+                )
+            if self.is_stream and not found.is_file():
+                return
+            if any(is_same_file(found, each) for each in self._inputs):
+                raise self._refusal("is one of the command's inputs")
+            if not self.is_stream and found.exists() and not self._is_empty_or_ours(found):
+                raise self._refusal(f"is not {self.kind.name}")
+
+    def write(self, text: str) -> None:
+        """Writes whole or not at all, but to a stream."""
+        self.check()
+        if not self._appends:
+            files.write_file(self.path, text)
+            return
+        with files.naming_errors(self.path), _open_to_append(self.path) as file:
+            file.write(text.encode(errors="backslashreplace"))
+
+    def discard(self) -> None:
+        """Removes the old file, if it is of this kind, so that it is not taken for a new one."""
+        if self.is_stream:
+            return
+        try:
+            self.check()
+        except OpspecError:
+            return
+        with files.naming_errors(self.path):
+            files.remove_file(self.path)
+
+    def _is_empty_or_ours(self, path: Path) -> bool:
+        with path.open("rb") as file:
+            start = file.read(_START_SIZE)
+            is_blank = not start.removeprefix(b"\xef\xbb\xbf").strip() and not file.read(1)
+        return is_blank or self.kind.matches(start)
+
+    def _refusal(self, why: str) -> OpspecError:
+        return OpspecError(f"{self.option}: {self.path} {why}, so it is left alone")
+
+
+def require_distinct(outputs: Iterable[Output]) -> None:
+    """Raises OpspecError if one output would replace another."""
+    for one, other in itertools.combinations([e for e in outputs if not e.is_stream], 2):
+        if is_same_file(one.path, other.path):
+            raise OpspecError(f"{one.option} and {other.option} would both write {other.path}")
+
+
+def is_same_file(one: Path, other: Path) -> bool:
+    """Through symbolic links, hard links and `..`, and whether or not the file exists yet."""
+    try:
+        return one.samefile(other)
+    except OSError:
+        return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _is_stream(path: Path) -> bool:
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    return (
+        _find_descriptor(path) is not None
+        or (path.exists() and not path.is_file())
+        or bool(summary and is_same_file(path, Path(summary)))
+    )
+
+
+def _open_to_append(path: Path) -> BinaryIO:
+    # Opened by its name, a descriptor's file would get a position of its own.
+    descriptor = _find_descriptor(path)
+    return path.open("ab") if descriptor is None else os.fdopen(os.dup(descriptor), "ab")
+
+
+def _find_descriptor(path: Path) -> int | None:
+    if path.parent in _DESCRIPTOR_FOLDERS and path.name.isdecimal():
+        return int(path.name)
+    return _STANDARD_STREAMS.get(str(path))
