@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opspec.errors import OpspecError
@@ -29,6 +29,12 @@ class Section:
 
 
 @dataclass(frozen=True)
+class ComparedFile:
+    path: Path
+    results: Results | None  # None if it cannot be read
+
+
+@dataclass(frozen=True)
 class RunChanges:
     sections: Sequence[Section] = ()  # those that have anything, the worst first
     doubts: Sequence[str] = ()  # why more may have broken than is shown
@@ -36,6 +42,7 @@ class RunChanges:
     unchanged: int = 0
     still_red: int = 0  # of those
     remarks: dict[str, str] = field(default_factory=dict)  # by a result's id
+    files: Sequence[ComparedFile] = ()  # the old one, and the new
 
     @property
     def broke(self) -> int:
@@ -68,16 +75,18 @@ class RunChanges:
 
 def compare_files(old: Path, new: Path) -> RunChanges:
     """A file that cannot be read is a doubt, so that every report of the comparison says so."""
-    runs, doubts = [], []
+    runs, doubts, files = [], [], []
     for path in (old, new):
         try:
             runs.append(read_results(path))
             doubts += [f"{path}: {gap}" for gap in gaps(runs[-1])]
+            files.append(ComparedFile(path, runs[-1]))
         except OpspecError as error:
             doubts.append(str(error))
+            files.append(ComparedFile(path, None))
     if len(runs) < 2 or not all(each.results for each in runs):
-        return RunChanges(doubts=doubts or ["a run has no results"])
-    return compare(runs[0], runs[1], doubts)
+        return RunChanges(doubts=doubts or ["a run has no results"], files=files)
+    return replace(compare(runs[0], runs[1], doubts), files=files)
 
 
 def compare(old: Results, new: Results, doubts: Sequence[str] = ()) -> RunChanges:
