@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from opspec.errors import OpspecError, SpecError
+from opspec.program.record import Program
 from opspec.run.discovery import files_under, is_spec_file
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import parse_text
@@ -12,6 +13,7 @@ from opspec.spec.loading import SweptCase
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.dtypes import DTYPES, DType, dtype_named
 from opspec_lowering.graph.errors import suggestion
+from opspec_lowering.graph.subgraphs import runs
 
 
 def spec_files(paths: Sequence[Path]) -> Iterator[Path]:
@@ -32,18 +34,32 @@ def dtypes_named(lists: Sequence[str]) -> set[DType]:
     return dtypes
 
 
-def with_dtype(cases: Sequence[SweptCase], dtypes: Collection[DType]) -> list[SweptCase]:
-    """By the dtypes that a case sweeps or, if it sweeps none, by those of its tensors."""
+def dtypes_of(case: SweptCase, program: Program | None = None) -> list[str]:
+    """The dtypes that a case sweeps or, if it sweeps none, those of all its tensors.
 
-    def has(case: SweptCase) -> bool:
-        own = [value for value in case.swept.values() if isinstance(value, DType)]
+    A case that cannot be traced has none. Pass its `program` to save tracing it again.
+    """
+    dtypes = [value for value in case.swept.values() if isinstance(value, DType)]
+    if not dtypes:
         try:
-            own = own or [source.type.dtype for source in case.program().sources.values()]
+            graph = (program or case.program()).graph
         except SpecError:
-            return True  # a mistake is never filtered away
-        return any(dtype in dtypes for dtype in own)
+            return []
+        computed = (ref for node, _ in runs(graph.nodes) for ref in node.results)
+        tensors = (*graph.outputs.values(), *graph.inputs, *graph.constants, *computed)
+        dtypes = [ref.type.dtype for ref in tensors]
+    return list(dict.fromkeys(dtype.name for dtype in dtypes))
 
-    return [case for case in cases if not dtypes or has(case)]
+
+def with_dtype(cases: Sequence[SweptCase], dtypes: Collection[DType]) -> list[SweptCase]:
+    """The cases that have one of these dtypes. A mistake has none, and is never filtered away."""
+    wanted = {dtype.name for dtype in dtypes}
+
+    def is_selected(case: SweptCase) -> bool:
+        own = dtypes_of(case)
+        return not own or not wanted.isdisjoint(own)
+
+    return [case for case in cases if not wanted or is_selected(case)]
 
 
 def matching(

@@ -90,6 +90,8 @@ class Result(_Record):
     stage: Stage = "spec"
     message: str = ""
     dtype: str = ""
+    dtypes: list[str] = []
+    """Those for which `--dtype` selects it. Where this is left out, `dtype` stands for it."""
     variables: dict[str, str] = {}
     ops: list[str] = []
     used: float | None = None
