@@ -16,7 +16,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from opspec.backends.protocol import Device, Executable, Target
+from opspec.backends.protocol import Device, Executable, Returned, Target
 from opspec.base import files
 from opspec.cli.commands.common import keyword_option, load_conftests, options
 from opspec.cli.commands.running import open_runner
@@ -178,11 +178,8 @@ class Faulty(Executable):
         return session.function(self._trial.task(target), module)
 
     def call(self, inputs, fresh=False):
-        return self._spoiled(self._function.call(inputs, fresh))
-
-    def call_in_place(self, inputs, fresh=False):
-        results, buffers = self._function.call_in_place(inputs, fresh)
-        return self._spoiled(results), buffers
+        returned = self._function.call(inputs, fresh)
+        return Returned(self._spoiled(returned.outputs), returned.inputs)
 
     def _spoiled(self, results):
         if self._spoil:

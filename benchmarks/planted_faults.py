@@ -99,7 +99,7 @@ class Experiment:
     def run(self, trial, inputs=None):
         session, name = self.runner.sessions.of(self.target), self.target.name
         executable = trial.executables.get(name) or session.compile(trial.task(self.target))
-        results = executable.call(inputs or trial.program.inputs)
+        results = executable.call(inputs or trial.program.inputs).outputs
         return dict(zip(trial.program.graph.outputs, results, strict=True))
 
     def count(self, fault, case, expectations, outputs):

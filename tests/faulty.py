@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from opspec.backends.failure import Failure
 from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.toolchain import find_toolchain
-from opspec.backends.protocol import Backend, Device, Executable, Request, Session, Target, Task
+from opspec.backends.protocol import (
+    Backend,
+    Device,
+    Executable,
+    Request,
+    Returned,
+    Session,
+    Target,
+    Task,
+)
 from opspec.run.options import Options
 from opspec.run.outcome import Outcome
 from opspec.tools.reduce.examiner import Examiner
@@ -58,7 +67,9 @@ class Answers(Executable):
         program = self.task.program.with_data_set("given", {})
         vars(program)["inputs"] = dict(inputs)
         derived = standard_for(program).expectations[: len(program.graph.outputs)]
-        return [each.rounded for each in derived]
+        outputs = dict(zip(program.graph.outputs, (each.rounded for each in derived), strict=True))
+        tied = {x: outputs[y] for y, x in program.graph.in_place.items()}
+        return Returned(list(outputs.values()), {**inputs, **tied})
 
 
 def cpu_with(fault):

@@ -4,7 +4,7 @@ import pytest
 
 import opspec
 from faulty import CPU
-from opspec.backends.protocol import Executable
+from opspec.backends.protocol import Executable, Returned
 from opspec.run.execution import Exam, Execution
 from opspec.run.options import Options
 from support import case_of
@@ -67,7 +67,7 @@ def test_twice_demands_equal_bits():
             self.results = [right, np.nextafter(right, 9)]
 
         def call(self, inputs, fresh=False):
-            return [self.results.pop()]
+            return Returned([self.results.pop()], inputs)
 
     def outcome(twice):
         execution = Execution(CPU, Options(twice=twice), Wavering)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import faulty
-from opspec.backends.protocol import Request
+from opspec.backends.protocol import Request, Returned
 from opspec.run.options import Options
 from opspec.run.pool import Runner
 from opspec.spec.writing import spec_text
@@ -55,15 +55,14 @@ def test_a_written_spec_keeps_the_tie():
 class Writes(faulty.Answers):
     after: object
 
-    def call_in_place(self, inputs, fresh=False):
-        outputs = self.call(inputs)
-        return outputs, self.after(inputs, outputs[1])
+    def call(self, inputs, fresh=False):
+        outputs = super().call(inputs).outputs
+        return Returned(outputs, self.after(inputs, outputs[1]))
 
 
 def outcome_with(after):
     backend = faulty.Pretended()
-    if after:
-        backend.compile = lambda task: Writes(task, after)
+    backend.compile = lambda task: Writes(task, after)
     with Runner(Options(jobs=1, data="given")) as runner:
         return runner.run(spec_of(TIED).cases()[0], backend.target(Request("cpu", "cpu")))
 
@@ -78,7 +77,6 @@ def outcome_with(after):
             "wrong_result",
             "changed 4 of 4 elements of the input new",
         ),
-        (None, "unsupported", "cannot write an output into an input's buffer"),
     ],
 )
 def test_the_buffers_are_judged(after, status, message):

@@ -9,7 +9,7 @@ CONFTEST = """
 import pathlib
 from opspec.backends import registry
 from opspec.backends.failure import Unsupported
-from opspec.backends.protocol import Backend, Device, Executable, Session, Target
+from opspec.backends.protocol import Backend, Device, Executable, Returned, Session, Target
 from opspec.backends.workers import Service, Workers
 
 class Doubler(Backend):
@@ -39,7 +39,7 @@ class Doubling(Session, Executable):
 
     def call(self, inputs, fresh=False):
         with self.workers.holding("twice", lambda: 2, fresh) as worker:
-            return [worker.ask("call", inputs["x"])]
+            return Returned([worker.ask("call", inputs["x"])], inputs)
 
 registry.register("doubler", Doubler)
 """

@@ -42,6 +42,12 @@ class Device:
     uri: str | None  # None if there is none, and then cases are only compiled
     description: str  # its name, or else what is missing
     is_gpu: bool = False  # then each process that uses it holds a context there
+    is_wanted: bool = True  # false for a user's target that asks only for compiling
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether the target wants a device, and has none."""
+        return self.is_wanted and self.uri is None
 
 
 @dataclass(frozen=True)
@@ -97,6 +103,16 @@ class Resources:
     threads: int = 1  # for each of those; the scheduler may change it between them
 
 
+@dataclass(frozen=True)
+class Returned:
+    """What one call left behind."""
+
+    outputs: list[Array]  # in order, each of its declared shape and dtype
+    # What every input's buffer holds afterwards, by name. One that is unchanged, bit for bit, may
+    # be the very array that was given. A constant that is passed as a tensor is here if it changed.
+    inputs: Mapping[str, Array]
+
+
 class Executable(ABC):
     # Whether it was compiled with other cases. If it fails, it is then compiled and run alone.
     is_shared: bool = False
@@ -104,18 +120,11 @@ class Executable(ABC):
     prefills: bool = False
 
     @abstractmethod
-    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> list[Array]:
-        """The outputs in order, each of its declared shape and dtype. Raises Failure.
+    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
+        """Calls it once, on copies of the inputs. Raises Failure.
 
         With `fresh` it runs in a new process, where no earlier call has left anything in memory.
         """
-
-    def call_in_place(
-        self, inputs: Mapping[str, Array], fresh: bool = False
-    ) -> tuple[list[Array], dict[str, Array]]:
-        """For a graph with `in_place`: the outputs, and what each input's buffer holds afterwards,
-        where that can be read."""
-        raise Unsupported("this target cannot write an output into an input's buffer")
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
         """The seconds that a call takes, in samples of about `seconds` each. Raises Failure."""
@@ -130,7 +139,10 @@ class Session(ABC):
 
     @abstractmethod
     def compile(self, task: Task) -> Executable:
-        """With no other case. Raises Failure, or SpecError for a mistake of the spec's."""
+        """With no other case. Raises Failure, or SpecError for a mistake of the spec's.
+
+        A back end that cannot write an output into an input's buffer raises Unsupported here.
+        """
 
     def compile_together(self, tasks: Sequence[Task]) -> list[Executable | None]:
         """For tasks of one target, where that is faster. Each None is left to `compile`.
@@ -142,7 +154,10 @@ class Session(ABC):
     def load(
         self, module: bytes, function: str, outputs: Sequence[TensorType], target: Target
     ) -> Executable:
-        """What an export holds. Needs no compiler."""
+        """What an export holds. Needs no compiler.
+
+        The function takes only its inputs, of which some may be tied to outputs.
+        """
         raise Unsupported("this target cannot run an export")
 
     def close(self) -> None:  # noqa: B027

@@ -1,7 +1,7 @@
 """A function that a worker calls, for systems whose workers may have another NumPy than ours.
 
 A tensor travels as its bytes, the name of its dtype and its shape. The worker's handler has
-`call(loaded, tensors)`, which gives tensors, and `timed(loaded, tensors)`: see `serving.py`.
+`call(loaded, tensors)`, which gives an `Answer`, and `timed(loaded, tensors)`: see `serving.py`.
 """
 
 import threading
@@ -12,12 +12,15 @@ from typing import Any
 import numpy as np
 
 from opspec.backends.failure import Failure
-from opspec.backends.protocol import Executable, Resources, Session
+from opspec.backends.protocol import Executable, Resources, Returned, Session
 from opspec.backends.workers import Service, Workers
 from opspec_lowering.graph import Array, Ref
 from opspec_lowering.graph.dtypes import BY_NUMPY_NAME
 
 Packed = tuple[bytes, str, tuple[int, ...]]
+# The outputs; each input as it is afterwards, or None if it is unchanged; and by name, the
+# constants that changed.
+Answer = tuple[list[Packed], list[Packed | None], Mapping[str, Packed]]
 
 
 def packed(arrays: Iterable[Array]) -> list[Packed]:
@@ -39,6 +42,19 @@ def unpacked(tensors: list[Packed], outputs: Mapping[str, Ref]) -> list[Array]:
     return arrays
 
 
+def read_answer(
+    answer: Answer, inputs: Mapping[str, Array], outputs: Mapping[str, Ref]
+) -> Returned:
+    """Raises Failure."""
+    results, buffers, constants = answer
+    held = dict(inputs)
+    for name, tensor in (*zip(inputs, buffers, strict=True), *constants.items()):
+        if tensor is not None:
+            data, dtype, shape = tensor
+            held[name] = np.frombuffer(data, dtype).reshape(shape)
+    return Returned(unpacked(results, outputs), held)
+
+
 @dataclass
 class Remote(Executable):
     workers: Workers
@@ -46,8 +62,8 @@ class Remote(Executable):
     payload: Callable[[], object]
     outputs: Mapping[str, Ref]
 
-    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> list[Array]:
-        return unpacked(self._ask("call", fresh, packed(inputs.values())), self.outputs)
+    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
+        return read_answer(self._ask("call", fresh, packed(inputs.values())), inputs, self.outputs)
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
         times: list[float] = self._ask("time", False, packed(inputs.values()), samples, seconds)

@@ -11,8 +11,8 @@ from typing import Any, Self
 
 from opspec.backends.emitting import require_extra
 from opspec.backends.failure import Failure, Stage, Unsupported
-from opspec.backends.protocol import Backend, Executable, Request, Resources, Target, Task
-from opspec.backends.remote import Remote, RemoteSession, packed, unpacked
+from opspec.backends.protocol import Backend, Executable, Request, Resources, Returned, Target, Task
+from opspec.backends.remote import Remote, RemoteSession, packed, read_answer
 from opspec.backends.scripts import COMPARISON, arrays_code, script
 from opspec.backends.serving import times_of
 from opspec.backends.torch.backend import TENSOR_CODE, device_named
@@ -191,12 +191,12 @@ class _Here(Executable):
     given: Call
     outputs: Mapping[str, Ref]
 
-    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> list[Array]:
+    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
         try:
-            tensors = Handler.call((self.kernel, self.given), packed(inputs.values()))
+            answer = Handler.call((self.kernel, self.given), packed(inputs.values()))
         except Mistake as mistake:
             raise Failure(mistake.status, "run", str(mistake)) from None
-        return unpacked(tensors, self.outputs)
+        return read_answer(answer, inputs, self.outputs)
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
         timed = Handler.timed((self.kernel, self.given), packed(inputs.values()))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opspec.backends.failure import FailureStatus
-from opspec.backends.remote import Packed
+from opspec.backends.remote import Answer, Packed
 from opspec.base.escapes import is_ctrl_c
 from opspec.extension.calling import place_of
 from opspec.extension.kernels import KERNELS, Kernel, Origin, parameters_of
@@ -46,7 +46,7 @@ class Handler:
         raise RuntimeError("its file did not define it when a worker imported that again")
 
     @staticmethod
-    def call(loaded: tuple[Kernel, Call], inputs: list[Packed]) -> list[Packed]:
+    def call(loaded: tuple[Kernel, Call], inputs: list[Packed]) -> Answer:
         kernel, call = loaded
         given = _given(kernel, call, inputs)
         arrays = {name: _array(kernel, each) for name, each in given.items()}
@@ -66,7 +66,9 @@ class Handler:
                 what = f"returned {list(made)}, and the outputs are {call.outputs}"
                 raise Mistake("wrong_result", kernel, what)
             made = [made[name] for name in call.outputs]
-        return [_packed(kernel, y) for y in (made if isinstance(made, tuple | list) else [made])]
+        outputs = [_packed(kernel, y) for y in (made if isinstance(made, tuple | list) else [made])]
+        tied = {x: _packed(kernel, arrays[x]) for x in call.in_place.values() if x in arrays}
+        return outputs, list(map(tied.get, call.inputs)), {}
 
     @staticmethod
     def timed(loaded: tuple[Kernel, Call], inputs: list[Packed]) -> Callable[[], Any]:

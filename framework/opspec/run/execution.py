@@ -16,7 +16,6 @@ from opspec.verdict.judgement import Verdict
 from opspec_lowering.graph import Array
 
 _UNSTEADY = "it passed when compiled alone and run again: the kernel may race, or read stale memory"
-_UNREAD = "the inputs' buffers cannot be read back here, so `in_place` was not checked"
 
 
 @dataclass(frozen=True)
@@ -89,21 +88,17 @@ class Execution:
             executable = self._executable = self._executable or self._compile_alone()
             if self.target.device.uri is None:
                 return self._only_compiled(exam)
-            inputs, buffers = exam.inputs(), dict[str, Array]()
-            if exam.in_place:
-                results, buffers = executable.call_in_place(inputs, fresh)
-            else:
-                results = executable.call(inputs, fresh)
-            outputs = dict(zip(exam.outputs, results, strict=True))
+            inputs = exam.inputs()
+            returned = executable.call(inputs, fresh)
+            outputs = dict(zip(exam.outputs, returned.outputs, strict=True))
             verdict = exam.verdict(outputs, executable.prefills, diagnose)
             if not verdict.ok:
                 stage: Stage = "spec" if verdict._failure == "bad_spec" else "compare"
                 return Outcome(verdict._failure, stage, verdict._report, verdict)
-            if exam.in_place and not buffers:
-                verdict = dataclasses.replace(verdict, warnings=(*verdict.warnings, _UNREAD))
-            _require_buffers(exam.in_place, inputs, outputs, buffers)
+            if exam.in_place:
+                _require_buffers(exam.in_place, inputs, outputs, returned.inputs)
             if self._options.twice:
-                _require_equal_bits(outputs, executable.call(inputs, fresh))
+                _require_equal_bits(outputs, executable.call(inputs, fresh).outputs)
             return Outcome("passed", "compare", "", verdict)
         except Failure as failure:
             return Outcome.of(failure)

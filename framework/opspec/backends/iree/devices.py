@@ -20,6 +20,9 @@ from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.dtypes import BOOL, dtype_of
 from opspec_lowering.graph.packing import carrier, from_carrier, to_carrier
 
+# Each result's shape and bytes; and each input's bytes, or None if they are as they were.
+_Raw = tuple[Sequence[tuple[Sequence[int], Array]], Sequence[Array | None]]
+
 
 @dataclass(frozen=True)
 class Call:
@@ -30,7 +33,6 @@ class Call:
     in_new_process: bool = False  # where no earlier call has left anything in memory
     takes_any_input: bool = False  # as our lowering does: it neither traps nor hangs
     tied: Collection[int] = ()  # the outputs that have an input's buffer, and none of their own
-    reads_inputs_back: bool = False  # after the outputs; the stock tool cannot
 
     def arguments(self) -> list[tuple[Array, Shape]]:
         """Each array, and the shape that it is stretched to."""
@@ -56,26 +58,14 @@ class Devices:
         if self._toolchain.choice is None:
             self._workers_on(uri).start_one()
 
-    def run(self, uri: str, call: Call) -> list[Array]:
-        """Raises Failure."""
-        module, types = call.module, list(call.outputs)
-        if self._toolchain.choice is not None or call.in_new_process:
-            results = self._run_tool(uri, call)
-        else:
-            back = call.inputs if call.reads_inputs_back else ()
-            types += map(_type_of, back)
-            with self._workers_on(uri).holding(module.digest, lambda: module.data) as worker:
-                results = worker.ask(
-                    "call",
-                    module.function,
-                    _selector(module),
-                    call.arguments(),
-                    len(call.inputs) if call.takes_any_input else 0,
-                    len(back),
-                )
-        if len(results) != len(types):
-            raise Failure("crash", "run", f"{len(results)} results for {len(types)} outputs")
-        return [_typed(*result, type_) for result, type_ in zip(results, types, strict=True)]
+    def run(self, uri: str, call: Call) -> tuple[list[Array], list[Array]]:
+        """The outputs, and what the inputs' buffers hold afterwards. Raises Failure."""
+        run = self._run_in_worker if self._toolchain.choice is None else self._run_tool
+        results, buffers = run(uri, call)
+        if len(results) != len(call.outputs):
+            raise Failure("crash", "run", f"{len(results)} results for {len(call.outputs)} outputs")
+        outputs = [_typed(*each, type_) for each, type_ in zip(results, call.outputs, strict=True)]
+        return outputs, list(map(_read_input, call.inputs, buffers))
 
     def time(self, uri: str, call: Call, samples: int, seconds: float) -> list[float]:
         """Samples of the seconds that a call takes, with its data already on the device."""
@@ -103,7 +93,20 @@ class Devices:
             self._workers.setdefault(uri, Workers(service, self._resources))
         return self._workers[uri]
 
-    def _run_tool(self, uri: str, call: Call) -> list[tuple[Sequence[int], Array]]:
+    def _run_in_worker(self, uri: str, call: Call) -> _Raw:
+        module, workers = call.module, self._workers_on(uri)
+        with workers.holding(module.digest, lambda: module.data, call.in_new_process) as worker:
+            raw: _Raw = worker.ask(
+                "call",
+                module.function,
+                _selector(module),
+                call.arguments(),
+                len(call.inputs),
+                call.takes_any_input,
+            )
+        return raw
+
+    def _run_tool(self, uri: str, call: Call) -> _Raw:
         """Another IREE's modules need its own runtime, and its stock tool is the stable way in."""
         with tempfile.TemporaryDirectory(prefix="opspec-") as scratch:
             files = [Path(scratch, f"output{n}.bin") for n in range(len(call.outputs))]
@@ -112,7 +115,8 @@ class Devices:
             options = [f"--output=@{file}" for file in files]
             self._stock(self._toolchain.runner, uri, call, Path(scratch), options)
             results = zip(map(carrier, call.outputs), files, strict=True)
-            return [(type_.shape, np.fromfile(file, np.uint8)) for type_, file in results]
+            outputs = [(type_.shape, np.fromfile(file, np.uint8)) for type_, file in results]
+            return outputs, [None] * len(call.inputs)
 
     def _stock(self, tool: Path, uri: str, call: Call, folder: Path, options: list[str]) -> bytes:
         (folder / "module").write_bytes(call.module.data)
@@ -139,6 +143,14 @@ def _type_of(array: Array) -> TensorType:
     dtype = dtype_of(array)
     assert dtype
     return TensorType(dtype, array.shape)
+
+
+def _read_input(given: Array, data: Array | None) -> Array:
+    if data is None:
+        return given
+    type_ = _type_of(given)
+    stored = carrier(type_)
+    return from_carrier(data.view(stored.dtype.numpy).reshape(stored.shape), type_)
 
 
 def _typed(shape: Sequence[int], data: Array, type_: TensorType) -> Array:

@@ -83,7 +83,7 @@ def wrong_sum(toolchain: Toolchain, flags: Sequence[str], gpu: Gpu) -> str:
     call = Call(Module(data, digest_of(data)), inputs, [TensorType(F32, (4,))] * 2, False)
     devices = Devices(toolchain, Resources(notes, Processes(), _SECONDS))
     try:
-        got = np.concatenate(devices.run(gpu.uri, call))
+        got = np.concatenate(devices.run(gpu.uri, call)[0])
     except Failure as failure:
         return f"does not run a sum ({' '.join(failure.message.split())[:300]})"
     finally:

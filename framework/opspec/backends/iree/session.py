@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 
 from opspec.backends.failure import Failure
 from opspec.backends.iree.compiler import Compiler
 from opspec.backends.iree.devices import Call, Devices
 from opspec.backends.iree.toolchain import Toolchain
-from opspec.backends.protocol import Executable, Resources, Session, Target, Task
+from opspec.backends.protocol import Executable, Resources, Returned, Session, Target, Task
 from opspec.base.cache import Module, digest_of
 from opspec.program import fingerprint
 from opspec_lowering.graph import Array, TensorType
@@ -40,15 +40,9 @@ class CompiledFunction(Executable):
     takes_any_input: bool = False
     tied: Collection[int] = ()  # the outputs that go into an input's buffer
 
-    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> list[Array]:
-        return self.devices.run(str(self.target.device.uri), self._call(inputs, fresh))
-
-    def call_in_place(
-        self, inputs: Mapping[str, Array], fresh: bool = False
-    ) -> tuple[list[Array], dict[str, Array]]:
-        call = replace(self._call(inputs, fresh), reads_inputs_back=True)
-        results, count = self.devices.run(str(self.target.device.uri), call), len(self.outputs)
-        return results[:count], dict(zip(inputs, results[count:], strict=False))
+    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
+        outputs, held = self.devices.run(str(self.target.device.uri), self._call(inputs, fresh))
+        return Returned(outputs, dict(zip(inputs, held, strict=True)))
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
         return self.devices.time(str(self.target.device.uri), self._call(inputs), samples, seconds)

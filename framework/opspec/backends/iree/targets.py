@@ -39,7 +39,7 @@ def target_for(request: Request, toolchain: Toolchain, backend: Backend) -> Targ
         kind = {"hip": "rocm", "local": "cpu"}.get(driver := re.split("[-:]", uri)[0], driver)
         device = find_device(kind, "", toolchain, uri)
     else:
-        device = Device(None, f"the target {name} names no device")
+        device = Device(None, f"the target {name} names no device", is_wanted=False)
     chosen = _overriding(_overriding([*flags, *_FAITHFUL], request.own_flags), request.run_flags)
     target = Target(name, kind, architecture, chosen, device, backend)
     is_stock = request.kind and not request.variant and not extra

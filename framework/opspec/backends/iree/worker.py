@@ -35,19 +35,30 @@ class Handler:
         selector: int | None,
         arguments: list[Any],
         inputs: int,
-        back: int = 0,
-    ) -> list[Any]:
-        """Each result's shape and bytes, then those of the first `back` arguments.
+        takes_any_input: bool,
+    ) -> tuple[list[Any], list[Any]]:
+        """Each result's shape and bytes; and each input's bytes, or None if they are unchanged.
 
-        `inputs` counts the arguments that are inputs, or is 0 to forbid other calls.
+        The first `inputs` of the arguments are inputs, and the rest are the outputs' buffers.
         """
-        caller = id(loaded), function, selector
-        if self._is_gpu and self._is_repeat(caller, arguments[:inputs]):
+        caller, originals = (id(loaded), function, selector), arguments[:inputs]
+        if self._is_gpu and takes_any_input and self._is_repeat(caller, originals):
             # A kernel that reads workgroup memory before it is written would find the right values
             # there, left by another case with the same data. A call on zeros overwrites them.
             zeros = [(np.zeros((), array.dtype), shape) for array, shape in arguments]
-            self._invoke(loaded, function, selector, zeros)
-        return list(map(self._download, self._invoke(loaded, function, selector, arguments, back)))
+            self._invoke(loaded, function, selector, list(map(self._upload, zeros)))
+        views = list(map(self._upload, arguments))
+        results = self._invoke(loaded, function, selector, views)
+        changes = [
+            self._read_change(view, array)
+            for view, (array, _) in zip(views, originals, strict=False)
+        ]
+        return [(list(view.shape), self._download(view)) for view in results], changes
+
+    def _read_change(self, view: Any, original: Any) -> Any:
+        held = self._download(view)
+        is_same = np.array_equal(held, np.ascontiguousarray(original).reshape(-1).view(np.uint8))
+        return None if is_same else held
 
     def _is_repeat(self, caller: object, inputs: list[Any]) -> bool:
         if len(self._callers) > _INPUTS_REMEMBERED:
@@ -58,14 +69,14 @@ class Handler:
         return is_repeat
 
     def _invoke(
-        self, loaded: Any, function: str, selector: int | None, arguments: list[Any], back: int = 0
+        self, loaded: Any, function: str, selector: int | None, views: list[Any]
     ) -> list[Any]:
         module, context = loaded
         if (found := module.lookup_function(function)) is None:
             raise LookupError(f"the module has no function '{function}'")
-        given, results = rt.VmVariantList(len(arguments)), rt.VmVariantList(1)
-        while arguments:  # emptied as it goes, to hold one copy of large data
-            given.push_ref(self._uploaded(*arguments.pop(0)))
+        given, results = rt.VmVariantList(len(views)), rt.VmVariantList(1)
+        for view in views:
+            given.push_ref(view)
         if selector is None:
             context.invoke(found, given, results)
         else:
@@ -74,10 +85,10 @@ class Handler:
             lists.push_list(given)
             lists.push_list(results)
             context.invoke(found, lists, rt.VmVariantList(0))
-        views = [results.get_as_object(n, rt.HalBufferView) for n in range(len(results))]
-        return views + [given.get_as_object(n, rt.HalBufferView) for n in range(back)]
+        return [results.get_as_object(n, rt.HalBufferView) for n in range(len(results))]
 
-    def _uploaded(self, array: Any, shape: tuple[int, ...]) -> Any:
+    def _upload(self, argument: tuple[Any, tuple[int, ...]]) -> Any:
+        array, shape = argument
         whole = array if array.shape == shape else np.full(shape, array)
         return rt.asdevicearray(self._config.device, whole)._buffer_view
 
@@ -86,7 +97,7 @@ class Handler:
         device = self._config.device
         size = view.byte_length
         if size == 0:
-            return list(view.shape), np.empty(0, np.uint8)
+            return np.empty(0, np.uint8)
         staging = device.allocator.allocate_buffer(
             memory_type=int(rt.MemoryType.HOST_LOCAL | rt.MemoryType.DEVICE_VISIBLE),
             allowed_usage=int(rt.BufferUsage.TRANSFER_TARGET | rt.BufferUsage.MAPPING_SCOPED),
@@ -96,7 +107,7 @@ class Handler:
         before, after = (rt.HalFence.create_at(semaphore, value) for value in (0, 1))
         device.queue_copy(view.get_buffer(), staging, before, after)
         after.wait()
-        return list(view.shape), staging.map().asarray([size], np.dtype(np.uint8)).copy()
+        return staging.map().asarray([size], np.dtype(np.uint8)).copy()
 
 
 def _demote_spinners() -> None:

@@ -43,12 +43,15 @@ class Handler:
             raise RuntimeError(f"{self._provider} did not start")
         return session, types, shapes
 
-    def call(self, loaded: Any, tensors: list[Any]) -> list[Any]:
+    def call(self, loaded: Any, tensors: list[Any]) -> Any:
+        originals = [bytearray(data) for data, _, _ in tensors]
         try:
             outputs = self.timed(loaded, tensors)()
         except Exception as error:
             raise _plain(error) from None
-        return [(array.tobytes(), name or array.dtype.name, array.shape) for array, name in outputs]
+        results = [(y.tobytes(), name or y.dtype.name, y.shape) for y, name in outputs]
+        pairs = zip(tensors, originals, strict=True)
+        return results, [None if now[0] == before else now for now, before in pairs], {}
 
     def timed(self, loaded: Any, tensors: list[Any]) -> Callable[[], Any]:
         session, types, shapes = loaded

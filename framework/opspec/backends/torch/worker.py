@@ -36,6 +36,12 @@ def packed_of(tensor: Any) -> tuple[bytes, str, tuple[int, ...]]:
     return data, str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape)
 
 
+def read_change(tensor: Any, original: Any) -> Any:
+    """The tensor as it is now, packed; None if that is the original."""
+    held = packed_of(tensor)
+    return None if held == original else held
+
+
 def module_of(source: str, constants: Any, device: str) -> Any:
     names: dict[str, Any] = {"torch": torch, "F": torch.nn.functional, "device": device}
     # Under a new name: the compiler makes an extent dynamic that it has seen change in one file.
@@ -83,9 +89,12 @@ class Handler:
             ) from None
         return compiled, dynamic_axes
 
-    def call(self, loaded: Any, tensors: list[Any]) -> list[Any]:
+    def call(self, loaded: Any, tensors: list[Any]) -> Any:
+        function, dynamic_axes = loaded
+        arguments = self._arguments(tensors, dynamic_axes)
         with needing_kernels():
-            return list(map(packed_of, self.timed(loaded, tensors)()))
+            outputs = list(map(packed_of, function(*arguments)))
+        return outputs, list(map(read_change, arguments, tensors)), {}
 
     def timed(self, loaded: Any, tensors: list[Any]) -> Callable[[], Any]:
         function, dynamic_axes = loaded

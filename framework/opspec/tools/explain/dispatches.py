@@ -74,7 +74,8 @@ def _first_wrong(subject: Subject, module: Module, dispatches: list[Op]) -> tupl
         mlir_file=UsersMlir(MODEL, text, ENTRY, text, text),
     )
     target = replace(subject.target, flags=(*subject.target.flags, "--compile-from=flow"))
-    results = subject.runner.sessions.of(target).compile(Task(program, target)).call(arguments)
+    executable = subject.runner.sessions.of(target).compile(Task(program, target))
+    results = executable.call(arguments).outputs
     types = {ref.name: ref.type for ref in refs}
     evaluation = meaning.evaluate(arguments, types, own.tolerance, subject.allow | own.allow)
     for (dispatch, _), ref, got in zip(sources, refs, results, strict=True):

@@ -42,7 +42,7 @@ class ExportedCase:
 
         def device(each: CompiledFor) -> Device:
             if not each.backend:
-                return Device(None, f"the target {each.name} names no device")
+                return Device(None, f"the target {each.name} names no device", is_wanted=False)
             return find_device(each.backend, each.architecture, backend.toolchain, each.device)
 
         return [
