@@ -32,7 +32,7 @@ class Interpreter:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
-            env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **environment},
+            env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **environment, **tune_malloc()},
         )
 
     def tell(self, order: str | list[str]) -> None:
@@ -45,6 +45,12 @@ class Interpreter:
     def end(self) -> None:
         self.processes.end(self.child)
         self.log.close()
+
+
+def tune_malloc() -> dict[str, str]:
+    """Blocks from glibc's per-thread cache would escape `poison.py`."""
+    tunables = [os.environ.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
+    return {"GLIBC_TUNABLES": ":".join(filter(None, tunables))}
 
 
 _spares: list[Interpreter] = []

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from opspec.backends.failure import Failure
+from opspec.backends.poison import POISON_BYTE
 from opspec.backends.protocol import Executable, Resources, Returned, Session
 from opspec.backends.workers import Service, Workers
 from opspec_lowering.graph import Array, Ref
-from opspec_lowering.graph.dtypes import BY_NUMPY_NAME
+from opspec_lowering.graph.dtypes import BOOL, BY_NUMPY_NAME
 
 Packed = tuple[bytes, str, tuple[int, ...]]
 # The outputs; each input as it is afterwards, or None if it is unchanged; and by name, the
@@ -38,7 +39,9 @@ def unpacked(tensors: list[Packed], outputs: Mapping[str, Ref]) -> list[Array]:
         if dtype != ref.type.dtype or tuple(shape) != ref.type.shape:
             why = f"{output} should be {ref.type}, and is {dtype or name}{list(shape)}"
             raise Failure("wrong_result", "run", why)
-        arrays.append(np.frombuffer(data, ref.type.dtype.numpy).reshape(shape))
+        # A bool that was never written stays a byte, so that it equals neither value.
+        stored = np.uint8 if dtype == BOOL and POISON_BYTE in data else ref.type.dtype.numpy
+        arrays.append(np.frombuffer(data, stored).reshape(shape))
     return arrays
 
 
