@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from opspec.backends.iree.toolchain import find_toolchain
+from support import REJECTED
 
 # Ops whose lowerings misbehave. Each reference is the identity.
 CONFTEST = """
@@ -156,3 +157,12 @@ def is_in_a_kernel(process):
         return "serving.py" in " ".join(process.cmdline()) and process.cpu_times().user > 2
     except psutil.Error:
         return False
+
+
+@pytest.mark.slow
+def test_a_test_that_kills_its_xdist_worker_is_reported_once(project):
+    hook = "import os\ndef pytest_runtest_call(item):\n    if 'n2' in item.name: os._exit(3)\n"
+    project.write("conftest.py", hook)
+    project.write("specs/a.yaml", "sweep: {n: [1, 2, 3, 4, 5, 6]}\n" + REJECTED)
+    project.write("test_a.py", "import os\ndef test_dies(): os._exit(3)\ndef test_lives(): pass\n")
+    project.pytest("-n1", "test_a.py", "specs").assert_outcomes(failed=2, passed=6)

@@ -1,22 +1,25 @@
 """Starts the Python of a worker. One may be started early, to load while the run itself does."""
 
 import contextlib
+import io
 import itertools
 import os
 import pickle
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from opspec.backends.processes import Processes
+from opspec.base.pipes import Log, Pipes
 from opspec.errors import OpspecError
 
 # They take most of a worker's start, and every worker needs them.
 _COMMON_MODULES = ("numpy", "ml_dtypes")
 # pytest and threadpoolctl set these for themselves.
 _INCIDENTAL = ("PYTEST_", "KMP_DUPLICATE_LIB_OK")
+_LOG_BYTES = 1 << 14
+_GRACE_SECONDS = 0.1
 
 
 class Interpreter:
@@ -25,26 +28,27 @@ class Interpreter:
     def __init__(self, processes: Processes, environment: Mapping[str, str]) -> None:
         self.processes = processes
         self.surroundings = _surroundings(environment)
-        self.log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `end`)
         # By path and with -P: it needs nothing from the working folder.
         self.child = processes.start(
             [sys.executable, "-P", Path(__file__).with_name("serving.py")],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self.log,
-            env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **environment, **tune_malloc()},
+            {"OPENBLAS_NUM_THREADS": "1", **os.environ, **environment},
         )
+        self.log = Log(_LOG_BYTES)
+        self.pipes = Pipes(self.child, self.log.add, _GRACE_SECONDS)
+        self._answers = io.BufferedReader(self.pipes)
 
     def tell(self, order: str | list[str]) -> None:
         """A module to import; or at last a script, and its handler's arguments."""
-        assert self.child.stdin
         with contextlib.suppress(OSError):  # it has died, as the first request will show
-            pickle.dump(order, self.child.stdin)
-            self.child.stdin.flush()
+            pickle.dump(order, self.pipes)
+
+    def ask(self, request: object) -> Any:
+        """Raises OSError, EOFError or UnpicklingError if it has died."""
+        pickle.dump(request, self.pipes, protocol=5)
+        return pickle.load(self._answers)
 
     def end(self) -> None:
         self.processes.end(self.child)
-        self.log.close()
 
 
 def tune_malloc() -> dict[str, str]:

@@ -1,41 +1,24 @@
 """Child processes that can be timed out one by one or stopped all at once, and never outlive us."""
 
 import contextlib
-import os
 import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from opspec.backends.failure import Failure, Stage
 from opspec.backends.notices import say
+from opspec.base.guards import Child, kill_group, reap_child, start_guarded
+from opspec.base.pipes import Log, Pipes, TooMuchOutput
 from opspec.errors import OpspecError
 
-Child = subprocess.Popen[bytes]
-
-# Each child joins the process group of a guard, which reads a pipe that only we could write to.
-# However we end, even by SIGKILL, the pipe closes and the guard kills the group: the child and
-# what it started, such as a linker. A group with a stopped worker gets SIGHUP first.
-_GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0"]
-_lifeline = list(os.pipe())
 _SILENT_SECONDS = 30.0
 _TICK = 0.1
 _subject = ContextVar("subject", default="")
-
-
-def _renew_lifeline() -> None:
-    """A fork that kept the pipe open would keep our children alive."""
-    for end in _lifeline:
-        os.close(end)
-    _lifeline[:] = os.pipe()
-
-
-os.register_at_fork(after_in_child=_renew_lifeline)
 
 
 class Stopped(BaseException):
@@ -75,21 +58,17 @@ class Processes:
         self._is_watched = False
         self.stopped = False
 
-    def start(self, command: Sequence[str | Path], **options: Any) -> Child:
-        with self._lock, contextlib.ExitStack() as on_failure:
+    def start(
+        self, command: Sequence[str | Path], environment: Mapping[str, str] | None = None
+    ) -> Child:
+        """Its standard streams are pipes, for `Pipes`."""
+        with self._lock:
             self.check()
             try:
-                # Outside our own group, Ctrl-C reaches us alone and is no "crash".
-                silent = subprocess.DEVNULL
-                guard = subprocess.Popen(
-                    _GUARD, stdin=_lifeline[0], stdout=silent, stderr=silent, process_group=0
-                )
-                on_failure.callback(_kill_group, guard)
-                child = subprocess.Popen(command, process_group=guard.pid, **options)
+                child, guard = start_guarded(command, environment)
             except OSError as error:
                 raise OpspecError(f"cannot start {command[0]}: {error.strerror}") from None
             self._guards[child] = guard
-            on_failure.pop_all()
         return child
 
     def adopt(self, child: Child, owner: "Processes") -> None:
@@ -101,11 +80,7 @@ class Processes:
 
     def end(self, child: Child) -> None:
         self._kill(child)
-        child.wait()
-        for pipe in (child.stdin, child.stdout, child.stderr):
-            if pipe:
-                with contextlib.suppress(OSError):
-                    pipe.close()
+        reap_child(child)
 
     def check(self) -> None:
         if self.stopped:
@@ -166,15 +141,18 @@ class Processes:
         feed: bytes = b"",
         lenient: bool = False,
         environment: Mapping[str, str] | None = None,
+        on_log: Callable[[bytes], object] | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
-        pipe = subprocess.PIPE
-        child = self.start(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment)
+        """Of a long stderr it keeps the two ends, unless `on_log` takes it. Raises Failure."""
+        child, log, who = self.start(command, environment), Log(), Path(command[0]).name
         try:
-            with self.deadline(child, seconds, stage, Path(command[0]).name, lenient):
-                output, errors = child.communicate(feed)
+            with self.deadline(child, seconds, stage, who, lenient):
+                output = Pipes(child, on_log or log.add).communicate(feed)
+        except TooMuchOutput as error:
+            raise Failure("crash", stage, f"{who} {error}") from None
         finally:
             self.end(child)
-        return subprocess.CompletedProcess(command, child.returncode, output, errors)
+        return subprocess.CompletedProcess(command, child.returncode, output, bytes(log))
 
     def stop(self) -> None:
         with self._lock:
@@ -187,14 +165,8 @@ class Processes:
     def _kill(self, child: Child) -> None:
         with self._lock:
             if guard := self._guards.pop(child, None):
-                _kill_group(guard)
+                kill_group(guard)
         child.kill()  # it may have left the group
-
-
-def _kill_group(guard: Child) -> None:
-    with contextlib.suppress(OSError):
-        os.killpg(guard.pid, signal.SIGKILL)
-    guard.wait()
 
 
 def run_tool(
@@ -203,8 +175,9 @@ def run_tool(
     """For a program that is no part of a case. Raises OpspecError if it cannot start, or hangs."""
     try:
         return Processes().run(command, seconds, "run", feed)
-    except Failure:
-        raise OpspecError(f"{command[0]} did not finish in {seconds:g} s") from None
+    except Failure as failure:
+        how = f"in {seconds:g} s" if failure.status == "timeout" else "its output"
+        raise OpspecError(f"{command[0]} did not finish {how}") from None
 
 
 @contextlib.contextmanager

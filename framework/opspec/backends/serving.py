@@ -4,27 +4,73 @@ It reads pickles on stdin: names of modules to import ahead, then a script with 
 its `Handler`, and then requests to that handler. It answers each request on stdout. An error
 becomes the answer, with its `status` if it has one. The request `time` is for a handler whose
 `timed(loaded, tensors)` gives a function that makes one call.
+
+A script may also have `host(serve, *arguments)`, which calls `serve()` from within something else.
 """
 
 import contextlib
 import importlib
+import io
 import os
 import pickle
 import runpy
+import sys
 import timeit
 from collections.abc import Callable
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, BinaryIO, NoReturn
+
+
+class _NoInput(io.StringIO):
+    def read(self, *_: object) -> NoReturn:
+        raise OSError("it asked for input, and a worker process has no terminal")
+
+    readline = readlines = __next__ = read
+
+
+def _refuse_debugger(*_: object, **__: object) -> NoReturn:
+    raise OSError("it called breakpoint(), and a worker process has no terminal")
+
+
+def _take_streams() -> tuple[io.BufferedReader, BinaryIO]:
+    """Those of the requests and the answers, which nothing else may then read or write."""
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    os.dup2(2, 1)  # drivers print
+    assert isinstance(sys.stdout, io.TextIOWrapper)
+    sys.stdout.reconfigure(line_buffering=True)  # or a crash loses the last lines
+    sys.stdin = _NoInput()
+    if os.environ.get("PYTHONBREAKPOINT") != "0":
+        sys.breakpointhook = _refuse_debugger
+
+    def withhold() -> None:
+        for stream in (requests, answers):
+            os.dup2(nothing, stream.fileno(), inheritable=False)
+
+    os.register_at_fork(after_in_child=withhold)
+    return requests, answers
 
 
 def main() -> None:
-    requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # drivers print
+    requests, answers = _take_streams()
     while isinstance(order := pickle.load(requests), str):
         with contextlib.suppress(ImportError):  # a script that needs it will say so
             importlib.import_module(order)
     script, *arguments = order
-    make_handler = cache(lambda: runpy.run_path(script)["Handler"](*arguments))
+    run_script = cache(lambda: runpy.run_path(script))
+    make_handler = cache(lambda: run_script()["Handler"](*arguments))
+    serve = partial(_serve, requests, answers, make_handler)
+    try:
+        host = run_script()["host"]
+    except Exception:  # it has none; or it is broken, as the first answer will say
+        serve()
+    host(serve, *arguments)
+
+
+def _serve(
+    requests: io.BufferedReader, answers: BinaryIO, make_handler: Callable[[], Any]
+) -> NoReturn:
     with contextlib.suppress(Exception):  # it will raise again, as the first answer
         make_handler()
     held: dict[str, Any] = {}

@@ -139,17 +139,13 @@ class Worker:
 
     def _exchange(self, method: str, values: list[object], stage: Stage) -> Any:
         child, resources = self._child, self._resources
-        assert child.stdin and child.stdout
         who = "the compiler" if stage == "compile" else "the kernel"
         with resources.processes.deadline(child, resources.timeout, stage, who):
             try:
-                pickle.dump((method, self.loaded[-1], values), child.stdin, protocol=5)
-                child.stdin.flush()
-                succeeded, answer = pickle.load(child.stdout)
+                succeeded, answer = self._interpreter.ask((method, self.loaded[-1], values))
             except (OSError, EOFError, pickle.UnpicklingError):
-                how = death(child.wait())
-                self._interpreter.log.seek(0)
-                log = self._interpreter.log.read().decode(errors="replace").strip()[-1000:]
+                how = death(self._interpreter.pipes.wait_for_exit())
+                log = bytes(self._interpreter.log).decode(errors="replace").strip()[-1000:]
                 raise Failure("crash", stage, f"{who}'s process {how}\n{log}".strip()) from None
         if succeeded:
             return answer

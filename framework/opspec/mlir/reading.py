@@ -3,13 +3,14 @@
 import contextlib
 import importlib.util
 import re
-import subprocess
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
+from opspec.base.guards import guarded_child
+from opspec.base.pipes import Log, Pipes, TooMuchOutput
 from opspec.errors import SpecError
 from opspec.mlir.parsing import STDIN, parse
 from opspec.mlir.syntax import Module
@@ -113,18 +114,24 @@ def _installed(file: str) -> Path:
 
 def _run(tool: Path, data: bytes, file: str, *flags: str) -> str:
     command = [str(tool), "-", "--mlir-disable-threading", *flags]
+    errors = Log()
     try:
-        done = subprocess.run(command, input=data, capture_output=True, timeout=_SECONDS)
-    except subprocess.TimeoutExpired:
+        with guarded_child(command) as child:
+            output = Pipes(child, errors.add, seconds=_SECONDS).communicate(data)
+    except TooMuchOutput as error:
+        raise SpecError(Location(file), f"{tool.name} {error} for it") from None
+    except TimeoutError:
         raise SpecError(Location(file), f"{tool.name} did not read it in {_SECONDS} s") from None
     except OSError as error:
         raise SpecError(Location(file), f"cannot start {tool}: {error.strerror}") from None
-    if done.returncode == 0:
-        return done.stdout.decode(errors="replace")
-    log = done.stderr.decode(errors="replace")
+    if child.returncode == 0:
+        return output.decode(errors="replace")
+    log = bytes(errors).decode(errors="replace")
     found = re.search(r"^(?:(.*?):(\d+)(?::(\d+))?: )?error: (.*)", log, re.M)
     if not found:
-        raise SpecError(Location(file), f"{tool.name} crashed on it, with status {done.returncode}")
+        raise SpecError(
+            Location(file), f"{tool.name} crashed on it, with status {child.returncode}"
+        )
     name = file if found[1] in (None, STDIN, "<unknown>") else found[1]
     raise SpecError(
         Location(name, int(found[2] or 1) or 1, int(found[3] or 1) or 1), found[4][:300]

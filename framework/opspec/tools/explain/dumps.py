@@ -1,19 +1,19 @@
 """The IR that the compiler prints between its passes."""
 
-import contextlib
 import re
-import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from opspec.backends.failure import Failure
 from opspec.backends.processes import Processes
+from opspec.errors import OpspecError
 from opspec.tools.explain.subject import MODEL, Subject
 
 _HEADER = re.compile(rb"// -----// IR Dump (Before|After) \S+?( Failed)?(?:: | \()([\w-]*)")
 # It only runs other passes.
 _ADAPTOR = "iree-op-pipeline-adaptor"
+_LOG_BYTES = 2 << 30
 
 
 @dataclass(frozen=True)
@@ -43,21 +43,24 @@ class Log:
 
 def logged(subject: Subject, seconds: float, *flags: str) -> Log:
     """Compiles with these flags for printing, into a file, as the dumps may not fit in memory."""
-    folder, processes, timed_out = subject.scratch, Processes(), False
+    folder, timed_out = subject.scratch, False
     (folder / MODEL).write_text(subject.mlir, encoding="utf-8")
     log = folder / f"{len(list(folder.glob('*.log')))}.log"
     command = [str(subject.compiler), str(folder / MODEL), "--mlir-disable-threading"]
+    command += [*subject.target.flags, *flags]
     with log.open("wb") as file:
-        child = processes.start(
-            [*command, *subject.target.flags, *flags], stdout=subprocess.DEVNULL, stderr=file
-        )
-    with contextlib.ExitStack() as stack:
-        stack.callback(processes.end, child)
+
+        def keep(data: bytes) -> None:
+            if file.tell() > _LOG_BYTES:
+                size = f"{_LOG_BYTES >> 20:,} MiB"
+                raise OpspecError(f"the compiler printed over {size} of IR; reduce the case first")
+            file.write(data)
+            file.flush()  # its time of change says how long the compiler has been silent
+
         try:
-            with processes.deadline(child, seconds, "compile", "iree-compile"):
-                child.wait()
-        except Failure:
-            timed_out = True
+            Processes().run(command, seconds, "compile", on_log=keep)
+        except Failure as failure:
+            timed_out = failure.status == "timeout"
     return Log(_dumps_in(log), timed_out, time.time() - log.stat().st_mtime)
 
 
