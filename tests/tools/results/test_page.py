@@ -69,11 +69,11 @@ def test_users_text_stays_text_and_nothing_is_loaded():
     text = '"><img src=x></script><!--{{ 1 }}'
     fields = dict.fromkeys(["spec", "dtype", "target", "message", "rerun", "reason"], text)
     run = run_of(*(result(s, n=n, **fields) for n, s in enumerate(get_args(Status))), notes=[text])
-    for html, scripts in ((run_page(run), 2), (comparison_page(compare(run_of(), run)), 0)):
+    for html in (run_page(run), comparison_page(compare(run_of(), run))):
         page = Page(html)
         links = [keys[key] for _, keys in page.tags for key in ("src", "href") if key in keys]
         assert all(link.startswith(("#", "data:")) for link in links)
-        assert [tag for tag, _ in page.tags].count("script") == scripts
+        assert [tag for tag, _ in page.tags].count("script") == 2
         assert text in page.text
 
 
