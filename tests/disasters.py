@@ -141,10 +141,11 @@ class Disasters:
         assert steps, "the command writes nothing below the folder"
         for kind in kinds:
             possible = []
-            for step, (what, _) in enumerate(steps):
+            for step, (what, path) in enumerate(steps):
                 if kind == "kill":
                     possible.append(Disaster(kind, step))
-                if what == "open" or (kind, what) == ("full", "os.mkdir"):
+                takes_room = what == "open" and not path.endswith(".lock")
+                if takes_room or (kind, what) == ("full", "os.mkdir"):
                     possible.append(Disaster(kind, step, choose.choice([0, 1, 20, 150, 1000])))
             for disaster in choose.sample(possible, min(count or len(possible), len(possible))):
                 self.restore()
@@ -178,6 +179,8 @@ def _step_of(event, arguments, folder):
     if isinstance(path, int):
         return None
     path = Path(os.fsdecode(path)).absolute()
+    if event in ("open", "os.mkdir") and path.is_dir():  # it changes nothing
+        return None
     return [event, str(path.relative_to(folder))] if path.is_relative_to(folder) else None
 
 
@@ -194,7 +197,7 @@ def _watch(folder, disaster, log):
         if disaster.room is None:
             os.kill(process, signal.SIGKILL)
         resource.setrlimit(resource.RLIMIT_FSIZE, (disaster.room, disaster.room))
-        if disaster.kind == "full" and event == "os.mkdir" and not (folder / step[1]).exists():
+        if disaster.kind == "full" and event == "os.mkdir":
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(arguments[0]))
 
     if disaster and disaster.kind == "kill":

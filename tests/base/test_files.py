@@ -19,16 +19,21 @@ with files.building(Path('out'), lambda old: None) as new:
     (new / 'b').write_text('new' * 999)
 """
 )
-_NO_EXCHANGE = _START + "files._exchanged = lambda *_: False\n" + _FOLDER
+_FILES = _START + "files.write_files({Path('out/b'): 'new', Path('out/a'): 'new' * 999})"
 
 
-@pytest.mark.parametrize("code", [_FILE, _FOLDER, _NO_EXCHANGE], ids=["file", "folder", "nfs"])
+@pytest.mark.parametrize("code", [_FILE, _FILES, _FOLDER], ids=["file", "files", "folder"])
 def test_a_disaster_leaves_the_old_or_the_new_and_no_draft_for_good(tmp_path, code):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/a").write_text("old")
     (tmp_path / ".opspec-mine.partial").write_text("mine")
     old, seen = contents(tmp_path), set()
-    with Disasters(tmp_path, code=code, preload=["opspec.base.files"]) as disasters:
+
+    def assert_each_file_is_whole(found):
+        is_between_renames = code == _FOLDER and "out" not in found
+        assert is_between_renames or all(found.get(n) in (old.get(n), new[n]) for n in new)
+
+    with Disasters(tmp_path, code=code, preload=["opspec.base.files", "filelock"]) as disasters:
         assert disasters.run().status == 0
         new = contents(tmp_path)
         for struck in disasters.each():
@@ -40,11 +45,11 @@ def test_a_disaster_leaves_the_old_or_the_new_and_no_draft_for_good(tmp_path, co
                 assert contents(tmp_path) == old
             else:
                 assert struck.status < 0
-                visible = {k: v for k, v in contents(tmp_path).items() if k in new}
-                assert visible in (old, new) or code == _NO_EXCHANGE
+                assert_each_file_is_whole(contents(tmp_path))
                 for folder in (tmp_path, tmp_path / "out"):
                     files.remove_abandoned(folder)
-                assert contents(tmp_path) in (old, new)
+                found = contents(tmp_path)
+                assert found in (old, new) or (code == _FILES and found == old | {"out/b": b"new"})
             seen.add(struck.disaster.kind)
             assert disasters.run().status == 0
             assert contents(tmp_path) == new
@@ -60,7 +65,7 @@ def test_the_mode_and_a_link_are_kept(tmp_path):
     with files.scratch_in(tmp_path) as scratch:
         for path in (link, real):
             (scratch / "ready").write_text(path.name)
-            files.move_file(scratch / "ready", path)
+            files.write_file(path, scratch / "ready")
             assert (link.is_symlink(), real.read_text()) == (True, path.name)
     assert real.stat().st_mode & 0o777 == 0o640
 
@@ -91,6 +96,28 @@ def test_an_error_names_the_path_and_the_cause(tmp_path, name, cause):
     (tmp_path / "loop").symlink_to("loop")
     with pytest.raises(OpspecError, match=f"cannot write {tmp_path / name}: {cause}"):
         files.write_file(tmp_path / name, "text")
+
+
+def test_a_read_only_file_is_neither_replaced_nor_removed(tmp_path, monkeypatch):
+    (path := tmp_path / "a").write_text("old")
+    path.chmod(0o444)
+    # Root may write anything.
+    monkeypatch.setattr(os, "access", lambda name, _: os.lstat(name).st_mode & 0o200)
+    for attempt in (files.require_writable, lambda path: files.write_file(path, "new")):
+        with pytest.raises(OpspecError, match="Permission denied"):
+            attempt(path)
+    with pytest.raises(PermissionError):
+        files.remove_file(path)
+    assert contents(tmp_path) == {"a": b"old"}
+
+
+def test_a_draft_in_use_is_not_taken_for_abandoned(tmp_path):
+    with files.scratch_in(tmp_path) as scratch, files.locked(tmp_path):
+        (scratch / "work").touch()
+        before = contents(tmp_path)
+        files.remove_abandoned(tmp_path)
+        assert contents(tmp_path) == before
+    assert contents(tmp_path) == {}
 
 
 def test_a_folder_that_fills_meanwhile_is_left_alone(tmp_path):

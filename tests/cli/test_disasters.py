@@ -34,7 +34,9 @@ def test_each_export_is_old_or_new_and_the_retry_works(forks, quick, force, seed
         for struck in disasters.each(count=2, seed=seed):
             found = contents(quick.path)
             for name in ("a.yaml", "out/notes.txt", "out/a-n1", "out/a-n2"):
-                assert folder(found, name) in (folder(old, name), folder(new, name))
+                # Between the two renames that replace a folder, the old one is set aside.
+                is_aside = struck.status < 0 and any(p.endswith(f"/old/{name[4:]}") for p in found)
+                assert is_aside or folder(found, name) in (folder(old, name), folder(new, name))
             if struck.status == 1:
                 assert struck.blames_the_disk and not drafts(found), struck.output
             if struck.status:
@@ -76,8 +78,9 @@ def test_a_full_disk_keeps_the_last_page_and_fails_a_run_that_passed(forks, quic
 
 def test_a_full_disk_keeps_an_earlier_reduction_whole(forks, quick):
     quick.write("a.yaml", WRONG)
-    for name in ("a.reduced.yaml", "a.reduced.md"):
-        quick.write(name, "earlier")
+    description = "Reduced from a. Fails on IREE 3.0.0 with --target cpu (wrong result)."
+    quick.write("a.reduced.yaml", f"description: {description}\n{WRONG}")
+    quick.write("a.reduced.md", "# [cpu] Wrong result in exp\n\n## What happened\n")
     old = contents(quick.path)
     arguments = ["reduce", "a.yaml", "--force", "--time=0.01s", "--jobs=1"]
     with forks.on(quick.path, *arguments) as disasters:

@@ -64,4 +64,7 @@ def test_reducing_an_mlir_file_drops_results_and_ops_and_shrinks_it(quick):
     assert "3 ops, 12 elements -> 1 op, 2 elements" in ended.output
     assert "arith.maximumf" in (quick.path / "f.reduced.mlir").read_text()
     assert "(its only one) computes wrong values" in (quick.path / "f.reduced.md").read_text()
-    assert "is the file to reduce" in quick.opspec("reduce", "f.mlir", "-o", "f.yaml").output
+    assert (
+        "f.mlir is one of the command's inputs"
+        in quick.opspec("reduce", "f.mlir", "-o", "f.yaml").output
+    )

@@ -1,62 +1,54 @@
 """Writes a file or a folder whole or not at all, whatever becomes of the process or the disk.
 
-The work is done in a hidden draft beside its place, and then renamed. A writer holds a lock on its
-draft, which ends with its process, so the next writer in that folder can tell the drafts of killed
-processes from those in use, and removes them.
+The work is done in a hidden draft beside its place, and then renamed. A writer holds a lock for its
+draft, so the next writer in that folder can tell the drafts of killed processes from those in use,
+and removes them. `outputs.py` says what a command may replace.
 """
 
 import contextlib
-import ctypes
 import errno
-import fcntl
 import os
 import re
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO
 
 from opspec.errors import OpspecError
 
-_DRAFT = re.compile(r"\.opspec-[0-9a-f]{32}\.partial")
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_FOLDER_LOCK = ".opspec.lock"
+_DRAFT = re.compile(r"(\.opspec-[0-9a-f]{32}\.partial)(\.lock)?")
+
+# Text is written as UTF-8, with its line ends as they are. A path is a finished file to move.
+Content = str | bytes | Path
 
 
-def write_file(path: Path, data: str | bytes) -> None:
-    """Text is UTF-8, and its line ends stay as they are."""
-    with replacing(path) as file:
-        file.write(data.encode(errors="backslashreplace") if isinstance(data, str) else data)
+def write_file(path: Path, content: Content) -> None:
+    write_files({path: content})
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path`, or of what it links to, if the block ends well."""
-    with naming_errors(path):
-        if path.exists() and not path.is_file():  # such as /dev/stdout, which must stay what it is
-            with path.open("wb") as stream:
-                yield stream
-            return
-        target = _target(path)
-        with _draft_in(target.parent, is_folder=False) as draft:
-            with draft.open("wb") as file:
-                _inherit(draft, target)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())  # some file systems only now find that they are full
-            draft.replace(target)
+def write_files(contents: Mapping[Path, Content]) -> None:
+    """Replaces each path, or what it links to, in this order, once all are on the disk."""
+    with contextlib.ExitStack() as drafts:
+        ready = []
+        for path, content in contents.items():
+            with naming_errors(path):
+                if path.exists() and not path.is_file():  # a device or a pipe must stay what it is
+                    path.write_bytes(encode(content))
+                    continue
+                target = _find_target(path)
+                draft = drafts.enter_context(_draft_in(target.parent))
+                _fill_draft(draft, content, target)
+                ready.append((path, draft, target))
+        for path, draft, target in ready:
+            with naming_errors(path):
+                draft.replace(target)
 
 
-def move_file(finished: Path, path: Path) -> None:
-    """As `replacing`, for a file that lies ready in a `scratch_in` folder."""
-    with naming_errors(path):
-        target = _target(path)
-        if not path.is_symlink() and (path.is_file() or not path.exists()):
-            _inherit(finished, target)
-            finished.replace(target)
-            return
-        with finished.open("rb") as source, replacing(path) as file:
-            shutil.copyfileobj(source, file)
+def encode(content: Content) -> bytes:
+    if isinstance(content, Path):
+        return content.read_bytes()
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
 
 
 @contextlib.contextmanager
@@ -77,29 +69,30 @@ def building(folder: Path, check_old: Callable[[Path], None] | None = None) -> I
         return True
 
     with naming_errors(folder):
-        target = _target(folder)
-        with _draft_in(target.parent, is_folder=True) as draft:
-            with locked(target.parent):
+        target = _find_target(folder)
+        with scratch_in(target.parent, folder) as new:
+            with _hold_lock(target.parent / _FOLDER_LOCK):
                 is_taken()
-            (new := draft / "new").mkdir()
             yield new
-            with locked(target.parent):
-                _inherit(new, target)
-                if not is_taken():
-                    new.rename(target)
-                elif not _exchanged(new, target):
-                    (draft / "old").mkdir()
-                    target.rename(draft / "old" / target.name)
-                    new.rename(target)
+            with _hold_lock(target.parent / _FOLDER_LOCK):
+                _copy_permissions(target, new)
+                if is_taken():  # a rename replaces only an empty folder
+                    (aside := new.with_name("old")).mkdir()
+                    target.replace(aside / target.name)
+                new.replace(target)
 
 
 @contextlib.contextmanager
-def scratch_in(parent: Path) -> Iterator[Path]:
-    """A temporary folder. If its process is killed, the next writer in `parent` removes it."""
+def scratch_in(parent: Path, purpose: Path | None = None) -> Iterator[Path]:
+    """A temporary folder. If its process is killed, the next writer in `parent` removes it.
+
+    `purpose` is the path that an error names.
+    """
     with contextlib.ExitStack() as held:
-        with naming_errors(parent):
-            scratch = held.enter_context(_draft_in(parent, is_folder=True)) / "new"
-            scratch.mkdir()
+        with naming_errors(purpose or parent):
+            draft = held.enter_context(_draft_in(parent))
+            draft.mkdir(0o700)
+            (scratch := draft / "new").mkdir()
         yield scratch
 
 
@@ -107,41 +100,47 @@ def scratch_in(parent: Path) -> Iterator[Path]:
 def locked(folder: Path) -> Iterator[None]:
     """Takes turns with other processes, for reading a file and then replacing it.
 
-    It makes the folder but no lock file. It does not nest, and `building` takes it on the parent.
+    It makes the folder. It does not nest, and `building` takes it on the parent.
     """
     with contextlib.ExitStack() as held:
         with naming_errors(folder):
             folder.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(folder, os.O_RDONLY)
-        held.callback(os.close, descriptor)
-        _wait_for_lock(descriptor)
+            if os.access(folder, os.W_OK):  # else there is only reading
+                held.enter_context(_hold_lock(folder / _FOLDER_LOCK))
         yield
+
+
+def require_writable(path: Path) -> None:
+    """For use before long work, so that its result is not lost."""
+    with naming_errors(path):
+        folder = next(each for each in _find_target(path).parents if each.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise OpspecError(f"cannot write {path}: {folder} is not a folder that can be written to")
 
 
 def remove_file(path: Path) -> None:
     """Removes the file, or what it links to, unless that is read-only."""
-    _target(path).unlink(missing_ok=True)
+    _find_target(path).unlink(missing_ok=True)
 
 
 def remove_folder(folder: Path) -> None:
     """Takes it away in one step. The caller must have shown that all in it is ours."""
-    draft = _draft_name(folder.parent)
-    with naming_errors(folder):
-        folder.rename(draft)
-    shutil.rmtree(draft, ignore_errors=True)
+    with scratch_in(folder.parent, folder) as scratch, naming_errors(folder):
+        folder.replace(scratch)
 
 
 def remove_abandoned(folder: Path) -> None:
-    """Removes the drafts of killed writers. Every writer here starts with that."""
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        for entry in [each for each in entries if _DRAFT.fullmatch(each.name)]:
-            with contextlib.suppress(OSError):
-                if entry.is_dir() and entry.stat().st_uid != os.geteuid():
-                    continue  # in a folder such as /tmp, it may not be what it seems
-                with _lock_file(draft := Path(entry)) as lock:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    _clear(draft)
-                draft.rmdir()
+    """Removes the drafts and locks of killed writers. Every writer here starts with that."""
+    try:
+        names = os.listdir(folder)  # noqa: PTH208 (iterdir is slow among thousands of specs)
+    except OSError:
+        return
+    for name in {found[1] for found in map(_DRAFT.fullmatch, names) if found}:
+        with contextlib.suppress(OSError), _hold_lock(folder / f"{name}.lock", wait=False):
+            _remove_draft(folder / name)
+    if _FOLDER_LOCK in names:
+        with contextlib.suppress(OSError), _hold_lock(folder / _FOLDER_LOCK, wait=False):
+            pass
 
 
 @contextlib.contextmanager
@@ -153,7 +152,7 @@ def naming_errors(path: Path) -> Iterator[None]:
         raise OpspecError(f"cannot write {path}: {error.strerror or error}") from None
 
 
-def _target(path: Path) -> Path:
+def _find_target(path: Path) -> Path:
     target = Path(os.path.realpath(path))
     if target.is_symlink():
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
@@ -163,7 +162,19 @@ def _target(path: Path) -> Path:
     return target
 
 
-def _inherit(new: Path, old: Path) -> None:
+def _fill_draft(draft: Path, content: Content, target: Path) -> None:
+    if isinstance(content, Path):
+        shutil.move(content, draft)
+        _copy_permissions(target, draft)
+        return
+    with draft.open("xb") as file:
+        _copy_permissions(target, draft)
+        file.write(encode(content))
+        file.flush()
+        os.fsync(file.fileno())  # some file systems only now find that they are full
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
     with contextlib.suppress(FileNotFoundError):
         status = old.stat()
         with contextlib.suppress(OSError):  # only root may give a file away
@@ -173,83 +184,43 @@ def _inherit(new: Path, old: Path) -> None:
 
 
 @contextlib.contextmanager
-def _draft_in(parent: Path, is_folder: bool) -> Iterator[Path]:
-    if not parent.exists():
-        parent.mkdir(parents=True, exist_ok=True)
-    remove_abandoned(parent)
-    while True:
-        draft = _draft_name(parent)
-        held = contextlib.ExitStack()
+def _hold_lock(path: Path, wait: bool = True) -> Iterator[None]:
+    """Raises TimeoutError if it is held and we may not wait. No file is left afterwards."""
+    import filelock  # a run that writes nothing starts sooner without it
+
+    # Others who may write in the folder must be able to open it too.
+    with filelock.FileLock(path, mode=0o666).acquire(blocking=wait, poll_interval=0.01):
         try:
-            if is_folder:
-                draft.mkdir(0o700)
-            else:
-                draft.touch(exist_ok=False)
-            if _claimed(draft, held):
-                yield draft
-                return
+            yield
         finally:
-            with held:
-                _clear(draft)
             with contextlib.suppress(OSError):
-                draft.rmdir()
-
-
-def _draft_name(parent: Path) -> Path:
-    return parent / f".opspec-{os.urandom(16).hex()}.partial"
-
-
-def _claimed(draft: Path, held: contextlib.ExitStack) -> bool:
-    """Until it is locked, another writer may take a draft for abandoned."""
-    try:
-        lock = held.enter_context(_lock_file(draft))
-        _wait_for_lock(lock)
-        return os.fstat(lock).st_nlink > 0 and draft.exists()
-    except FileNotFoundError:
-        return False
+                path.unlink()  # while it is held: one who has opened it sees that, and starts anew
 
 
 @contextlib.contextmanager
-def _lock_file(draft: Path) -> Iterator[int]:
-    """NFS locks only files that are open for writing, so a folder has one inside."""
-    if stat.S_ISDIR(draft.lstat().st_mode):
-        descriptor = os.open(draft / "lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-    else:
-        descriptor = os.open(draft, os.O_RDWR | os.O_NOFOLLOW)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def _draft_in(parent: Path) -> Iterator[Path]:
+    """A free name for a file or a folder. What has that name at the end is removed."""
+    if parent.is_file():  # mkdir would say only that it exists
+        raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
+    parent.mkdir(parents=True, exist_ok=True)
+    remove_abandoned(parent)
+    draft = parent / f".opspec-{os.urandom(16).hex()}.partial"
+    with _hold_lock(parent / f"{draft.name}.lock"):
+        try:
+            yield draft
+        finally:
+            _remove_draft(draft)
 
 
-def _wait_for_lock(descriptor: int) -> None:
-    # Where there are no locks, writing still works, and nothing is taken for abandoned.
+def _remove_draft(draft: Path) -> None:
     with contextlib.suppress(OSError):
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-
-
-def _clear(draft: Path) -> None:
-    """Leaves at most an empty folder: NFS cannot remove that while its lock file is open."""
-    with contextlib.suppress(OSError):
-        if not draft.is_dir():
+        status = draft.lstat()
+        if not stat.S_ISDIR(status.st_mode):
             draft.unlink()
-            return
-        if (draft / "new").exists():
-            for old in draft.glob("old/*"):  # set aside, and its successor never arrived
-                if not os.path.lexists(draft.parent / old.name):
-                    old.rename(draft.parent / old.name)
-        for part in sorted(draft.iterdir(), reverse=True):  # old before new
-            if part.is_dir() and not part.is_symlink():
-                shutil.rmtree(part, ignore_errors=True)
-            elif part.name != "lock":
-                part.unlink()
-        # Last, or a writer that is still starting could lock a new one in a folder that is going.
-        (draft / "lock").unlink(missing_ok=True)
-
-
-def _exchanged(one: Path, other: Path) -> bool:
-    """Swaps two folders in one step, if the C library and the file system can."""
-    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
-    if renameat2 is None:
-        return False
-    return bool(renameat2(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE) == 0)
+        elif status.st_uid == os.geteuid() or not draft.parent.stat().st_mode & stat.S_ISVTX:
+            # In a folder such as /tmp, another user's draft may not be what it seems.
+            if (draft / "new").exists():
+                for old in draft.glob("old/*"):  # set aside, and its successor never arrived
+                    if not os.path.lexists(draft.parent / old.name):
+                        old.replace(draft.parent / old.name)
+            shutil.rmtree(draft, ignore_errors=True)

@@ -7,7 +7,8 @@ own kind. Every pytest run may import this module, so it imports nothing heavy.
 import itertools
 import os
 import re
-from collections.abc import Iterable
+import zipfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -16,6 +17,7 @@ from opspec.base import files
 from opspec.errors import OpspecError
 
 _START_SIZE = 4096
+_SECONDS_TO_WRITE = 5  # for all the files of one command, once their content is known
 _STANDARD_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 _DESCRIPTOR_FOLDERS = (Path("/dev/fd"), Path("/proc/self/fd"))
 
@@ -26,11 +28,16 @@ class Kind:
 
     name: str  # for messages, such as "a run's results"
     marks: tuple[str, ...]  # regular expressions; one of them is found near the start
+    test: Callable[[Path], bool] | None = None  # for a file that has no mark
 
-    def matches(self, start: bytes) -> bool:
+    def includes(self, path: Path) -> bool:
         """In a mark, `^` is the start of a line, and `\\A` that of the file."""
-        text = start.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-        return any(re.search(mark, text, re.MULTILINE) for mark in self.marks)
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            text = file.read(_START_SIZE).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        is_marked = any(re.search(mark, text, re.MULTILINE) for mark in self.marks)
+        return is_marked or bool(self.test and self.test(path))
 
 
 class Output:
@@ -42,7 +49,7 @@ class Output:
         with files.naming_errors(path):
             self.is_stream = _is_stream(path)
             # As after `>> ci.log`, or in a job's summary that the step has begun.
-            self._appends = self.is_stream and path.is_file() and path.stat().st_size > 0
+            self.appends = self.is_stream and path.is_file() and path.stat().st_size > 0
         self.check()
 
     def check(self) -> None:
@@ -58,17 +65,12 @@ class Output:
                 return
             if any(is_same_file(found, each) for each in self._inputs):
                 raise self._refusal("is one of the command's inputs")
-            if not self.is_stream and found.exists() and not self._is_empty_or_ours(found):
+            if not (self.is_stream or _is_empty(found) or self.kind.includes(found)):
                 raise self._refusal(f"is not {self.kind.name}")
 
     def write(self, text: str) -> None:
         """Writes whole or not at all, but to a stream."""
-        self.check()
-        if not self._appends:
-            files.write_file(self.path, text)
-            return
-        with files.naming_errors(self.path), _open_to_append(self.path) as file:
-            file.write(text.encode(errors="backslashreplace"))
+        write_together({self: text})
 
     def discard(self) -> None:
         """Removes the old file, if it is of this kind, so that it is not taken for a new one."""
@@ -81,14 +83,27 @@ class Output:
         with files.naming_errors(self.path):
             files.remove_file(self.path)
 
-    def _is_empty_or_ours(self, path: Path) -> bool:
-        with path.open("rb") as file:
-            start = file.read(_START_SIZE)
-            is_blank = not start.removeprefix(b"\xef\xbb\xbf").strip() and not file.read(1)
-        return is_blank or self.kind.matches(start)
-
     def _refusal(self, why: str) -> OpspecError:
         return OpspecError(f"{self.option}: {self.path} {why}, so it is left alone")
+
+
+def write_together(contents: Mapping[Output, files.Content]) -> None:
+    """Checks each again, and replaces none until all are on the disk."""
+    for output in contents:
+        output.check()
+    files.write_files({out.path: content for out, content in contents.items() if not out.appends})
+    for output in (each for each in contents if each.appends):
+        with files.naming_errors(output.path), _open_to_append(output.path) as file:
+            file.write(files.encode(contents[output]))
+
+
+def require_free(outputs: Sequence[Output], force: bool) -> None:
+    """For a command that replaces even its own files only with --force."""
+    require_distinct(outputs)
+    for output in outputs:
+        files.require_writable(output.path)
+    if not force and (taken := [each.path for each in outputs if each.path.exists()]):
+        raise OpspecError("\n".join(f"{path} exists; --force replaces it" for path in taken))
 
 
 def require_distinct(outputs: Iterable[Output]) -> None:
@@ -104,6 +119,32 @@ def is_same_file(one: Path, other: Path) -> bool:
         return one.samefile(other)
     except OSError:
         return os.path.realpath(one) == os.path.realpath(other)
+
+
+def holds_only_arrays(path: Path, prefixes: tuple[str, ...]) -> bool:
+    """Whether it is an .npz file in which each array's name starts with one of these."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        return False
+    # An array that is just called `data` is stored as data.npy.
+    return all(name.removesuffix(".npy").startswith(prefixes) for name in names)
+
+
+def was_written_with(path: Path, companion: Path, kind: Kind) -> bool:
+    """Whether `companion` is of this kind, and was written right after `path`."""
+    if not kind.includes(companion):
+        return False
+    return 0 <= companion.stat().st_mtime - path.stat().st_mtime <= _SECONDS_TO_WRITE
+
+
+def _is_empty(path: Path) -> bool:
+    """Also if it is absent, or holds only white space."""
+    if not path.exists():
+        return True
+    with path.open("rb") as file:
+        return not file.read(_START_SIZE).removeprefix(b"\xef\xbb\xbf").strip() and not file.read(1)
 
 
 def _is_stream(path: Path) -> bool:

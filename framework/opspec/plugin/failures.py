@@ -33,7 +33,9 @@ class FailureFolders:
     ) -> None:
         self._config = config
         self._runner = runner
+        tests = list(tests)
         self._uses = Counter(_name(case, target).lower() for case, target in tests)
+        self._specs = {case.spec for case, _ in tests}
         self._count = 0
 
     def keep(self, case: SweptCase, target: Target, outcome: Outcome) -> str:
@@ -62,7 +64,15 @@ class FailureFolders:
         # Whoever debugs a failure edits its files, and adds more.
         names = itertools.chain([name], (f"{name}.{number}" for number in itertools.count(2)))
         folders = (self._parent / each for each in itertools.islice(names, 100))
-        return next((each for each in folders if not why_kept(each)), self._parent / name)
+        # A run may be of the spec in an earlier failure's folder.
+        inputs = self._spec_files | {path.resolve() for path in case.find_input_files()}
+        if folder := next((each for each in folders if not why_kept(each, inputs)), None):
+            return folder
+        raise OpspecError(f"{shown_path(self._parent)} has too many edited folders of this case")
+
+    @cached_property
+    def _spec_files(self) -> set[Path]:
+        return {path.resolve() for spec in self._specs for path in spec.input_files}
 
     @cached_property
     def _parent(self) -> Path:

@@ -29,7 +29,7 @@ class Definition:
     parameters: dict[str, Expression | None]  # each with its default
     body: list[Statement]
     entry: Entry
-    folder: Path
+    file: Path
 
 
 def statements(entries: dict[str, Entry]) -> list[Statement]:
@@ -53,7 +53,6 @@ def read_definitions(root: Entry, path: Path) -> dict[str, Definition]:
     done: set[Path] = set()
 
     def visit(file: Entry, chain: list[Path]) -> None:
-        folder = chain[-1].parent
         for entry in file.several("include"):
             name = os.path.normpath(Path(file.location.file).parent / entry.text)
             included = _included(entry, name, chain)
@@ -65,7 +64,7 @@ def read_definitions(root: Entry, path: Path) -> dict[str, Definition]:
                     raise entry.error(f"{name} has no `define`, which is all that an include takes")
                 visit(inner, [*chain, included])
         for key, entry in file.mapping("define").items():
-            name, definition = _definition(key, entry, folder)
+            name, definition = _definition(key, entry, chain[-1])
             if name in found:
                 raise entry.key_error(f"'{name}' is also defined at {found[name].entry.key}")
             found[name] = definition
@@ -89,7 +88,7 @@ def _included(entry: Entry, name: str, chain: list[Path]) -> Path:
     return path
 
 
-def _definition(key: str, entry: Entry, folder: Path) -> tuple[str, Definition]:
+def _definition(key: str, entry: Entry, file: Path) -> tuple[str, Definition]:
     header = parse_text(key, entry.key or entry.location)
     call = header.tree
     wrong = entry.key_error(f"expected a header such as block(x, w, stride=1), got '{key}'")
@@ -113,4 +112,4 @@ def _definition(key: str, entry: Entry, folder: Path) -> tuple[str, Definition]:
     if not entry.value:
         raise entry.error(f"'{call.func.id}' needs at least one entry")
     body = statements(entry.value if isinstance(entry.value, dict) else {"result": entry})
-    return call.func.id, Definition(parameters, body, entry, folder)
+    return call.func.id, Definition(parameters, body, entry, file)

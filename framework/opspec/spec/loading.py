@@ -87,6 +87,12 @@ class ParsedSpec:
         path = self.path.parent / self.keys.mlir
         return MlirKey(root, path, os.path.normpath(Path(file).parent / self.keys.mlir))
 
+    @property
+    def input_files(self) -> set[Path]:
+        """The spec itself, the files that its definitions come from, and its MLIR file."""
+        mlir = [self._mlir.path] if self._mlir else []
+        return {self.path, *mlir, *(each.file for each in self.definitions.values())}
+
     def cases(self, level: str | None = None, seed: int = 0) -> list["SweptCase"]:
         if not self.has_cases:
             return []
@@ -224,6 +230,13 @@ class SweptCase:
     def program(self) -> Program:
         """Traces the graph anew. Raises SpecError."""
         return self.spec.program(self.variables, self.grid.words, self.seed)
+
+    def find_input_files(self) -> set[Path]:
+        """Those of its spec, and those that it loads. It traces the graph, as `program` does."""
+        program = self.program()
+        sources = [*program.sources.values(), *program.expect.values()]
+        loaded = {Path(each.arguments[0]) for each in sources if each.generator == "load"}
+        return self.spec.input_files | loaded
 
 
 Spec = ParsedSpec

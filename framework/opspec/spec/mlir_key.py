@@ -21,7 +21,7 @@ class MlirKey:
         """`path` is the MLIR file's, which messages call `file`."""
         self._entry: Entry = root.value["mlir"]
         self._chosen: Entry | None = root.value.get(FUNCTION)
-        self._path, self._file = path, file
+        self.path, self._file = path, file
 
     def names(self, variables: Mapping[str, Any]) -> list[str]:
         """Of the public functions."""
@@ -43,9 +43,9 @@ class MlirKey:
     def _text(self) -> str:
         from opspec.mlir.reading import read_file
 
-        if not self._path.exists() and self._file != self._entry.location.file:
+        if not self.path.exists() and self._file != self._entry.location.file:
             raise self._entry.error(f"there is no file {self._file}")
-        return read_file(self._path, self._file)
+        return read_file(self.path, self._file)
 
     def _functions(self, variables: Mapping[str, Any]) -> dict[str, "Function"]:
         from opspec.mlir import functions, programs

@@ -156,7 +156,7 @@ class Tracer(Evaluator):
         required = [parameter for parameter, default in defaults.items() if default is None]
         bound = bind(list(defaults), required, arguments, keywords)
         outer = self.names, self.builder.folder
-        self.names, self.builder.folder = {**self._variables, **bound}, definition.folder
+        self.names, self.builder.folder = {**self._variables, **bound}, definition.file.parent
         try:
             for parameter, default in defaults.items():
                 if parameter not in bound and default:

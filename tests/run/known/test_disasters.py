@@ -20,17 +20,23 @@ def after_a_run(suite):
     suite.write("new/c.yaml")
     suite.know("spec: a, where: N == 1", folder="top")
     suite.know("spec: b", folder="top/old")
-    suite.run(lambda test: "passed" if test[0] == "b" or "N1" in test else "crash")
+    suite.run(ending)
+
+
+def ending(test):
+    return "passed" if test[0] == "b" or "N1" in test else "crash"
 
 
 def users_files(folder):
     return {name: held for name, held in contents(folder).items() if ".pytest_cache" not in name}
 
 
-def test_each_file_is_old_or_new_and_the_retry_finishes(suite, tmp_path):
+def test_each_file_is_old_or_new_and_the_retry_finishes_or_asks_for_a_run(suite, tmp_path):
     after_a_run(suite)
     old, kinds = users_files(tmp_path), set()
-    with Disasters(tmp_path, *UPDATE, preload=["opspec.cli.commands.known_failures"]) as disasters:
+    with Disasters(
+        tmp_path, *UPDATE, preload=["opspec.cli.commands.known_failures", "filelock"]
+    ) as disasters:
         assert disasters.run().status == 0
         new = users_files(tmp_path)
         assert sum(new[name] != old.get(name) for name in new) == 3
@@ -42,20 +48,37 @@ def test_each_file_is_old_or_new_and_the_retry_finishes(suite, tmp_path):
             if struck.status:
                 kinds.add(struck.disaster.kind)
             again = disasters.run()
-            assert again.status == 0 or not struck.status, again.output
-            assert users_files(tmp_path) == new
+            if all(found.get(name) == old.get(name) for name in new):
+                assert again.status == 0, again.output
+                assert users_files(tmp_path) == new
+            else:
+                assert again.status == 1 and "run the specs again" in again.output
+                assert users_files(tmp_path) == {name: found[name] for name in new if name in found}
         assert not disasters.survivors()
     assert kinds == {"kill", "full"}
+
+
+def test_a_new_run_finishes_an_update_that_was_killed_between_two_files(suite, tmp_path):
+    after_a_run(suite)
+    unwritten = Path("top/old/known-failures.yaml")
+    old = unwritten.read_bytes()
+    assert suite.update("--reason", "new").exit_code == 0
+    new = users_files(tmp_path)
+    unwritten.write_bytes(old)
+    suite.run(ending)
+    assert suite.update("--reason", "new").exit_code == 0
+    assert users_files(tmp_path) == new
 
 
 def test_updates_at_once_add_an_entry_once(suite, tmp_path):
     suite.run("crash")
     command = [sys.executable, "-m", "opspec", *UPDATE]
     with files.locked(tmp_path):
-        both = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        both = [subprocess.Popen(command, **pipes) for _ in range(2)]
     outputs = sorted(each.communicate()[0] for each in both)
-    assert [each.returncode for each in both] == [0, 0]
-    assert "added for 6 tests" in outputs[0] and outputs[1] == "nothing to change\n"
+    assert sorted(each.returncode for each in both) == [0, 1]
+    assert "run the specs again" in outputs[0] and "added for 6 tests" in outputs[1]
     assert len(yaml.safe_load(suite.file.read_text())["failures"]) == 1
 
 

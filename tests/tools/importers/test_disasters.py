@@ -1,16 +1,20 @@
 """Imports that are killed, meet a full disk, or run at the same time."""
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 from disasters import Disasters, contents
 from onnx_models import model_of, run_import, save
+from opspec.cli import main
 from opspec.tools.importers.onnx.importing import import_models
 from opspec.tools.importers.onnx.variants import Choices
 
 PRELOAD = ["opspec.tools.importers.miopen.command", "opspec.tools.importers.onnx.importing"]
+PRELOAD += ["filelock"]
 
 
 def model_with(op, first):
@@ -19,7 +23,9 @@ def model_with(op, first):
 
 
 def miopen(folder):
-    (folder / "log").write_text("conv -n 1 -H 4 -W 4 -F 1\nconv -n 2 -H 4 -W 4 -F 1\n")
+    # A spec quotes its line, so these make specs too long for any full disk.
+    lines = (f"conv -n {n} -H 4 -W 4 -F 1" + " -t 1" * 200 for n in (1, 2))
+    (folder / "log").write_text("\n".join(lines))
     return ["miopen", "log"], ["conv_f32_n1_c3_4x4_k32_3x3_fwd.yaml"]
 
 
@@ -34,9 +40,15 @@ def onnx(folder):
 def test_each_file_is_old_or_new_and_the_retry_works(tmp_path, importer, force):
     arguments, replaced = importer(tmp_path)
     (tmp_path / "out").mkdir()
-    for name in ["mine.yaml", ".opspec-notes", *(replaced if force else [])]:
+    for name in ["mine.yaml", ".opspec-notes"]:
         (tmp_path / "out" / name).write_text("mine")
-    arguments += ["-o", "out", *(["--force"] if force else [])]
+    arguments += ["-o", "out"]
+    if force:
+        with contextlib.chdir(tmp_path):
+            assert CliRunner().invoke(main, ["import", *arguments]).exit_code == 0
+        for path in (tmp_path / "out" / name for name in replaced):
+            path.write_bytes(path.read_bytes() + b"\n")
+        arguments.append("--force")
     old, kinds = contents(tmp_path), set()
     with Disasters(tmp_path, "import", *arguments, preload=PRELOAD) as disasters:
         assert disasters.run().status == 0
@@ -62,7 +74,7 @@ def test_force_spares_arrays_that_no_import_wrote(tmp_path):
     before = contents(tmp_path)
     result = run_import(file, "-o", tmp_path, "--force")
     assert (result.exit_code, contents(tmp_path)) == (1, before)
-    assert "m.npz is not from an import, so it is left alone" in result.stderr
+    assert "m.npz is not an import's data, so it is left alone" in result.stderr
 
 
 def test_every_file_that_force_would_overwrite_is_named(tmp_path):

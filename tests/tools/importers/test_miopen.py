@@ -131,10 +131,10 @@ def test_a_file_without_commands_is_an_error():
 def test_nothing_is_overwritten_unasked():
     path = imported(LINE)
     assert run(f"$ {LINE} -t 1").stdout == "1 command: 1 unchanged\n"
-    path.write_text("mine")
+    path.write_text(edited := path.read_text() + "seed: 1\n")
     assert "exists and differs; --force overwrites it" in run(LINE).stderr
-    assert path.read_text() == "mine"
-    assert imported(LINE, "--force").read_text() != "mine"
+    assert path.read_text() == edited
+    assert imported(LINE, "--force").read_text() != edited
     path.write_text("")
     assert imported(LINE).read_text()
 

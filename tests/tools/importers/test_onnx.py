@@ -258,9 +258,9 @@ def test_nothing_is_overwritten_unasked(tmp_path, edited):
     imported(file)
     imported(file)
     target = tmp_path / "specs" / edited
-    target.write_text("mine")
+    target.write_bytes(changed := target.read_bytes() + b"\n")
     result = run_import(file, "-o", target.parent)
-    assert (result.exit_code, target.read_text()) == (1, "mine")
+    assert (result.exit_code, target.read_bytes()) == (1, changed)
     assert "--force" in result.stderr
     assert imported(file, "--force").cases()[0].program().constants["w"][98] == 98
 

@@ -60,8 +60,8 @@ def test_ctrl_c_keeps_the_best_so_far(project):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["-o", "s.yaml"], "s.yaml exists; --force replaces it"),
-        (["-o", "notes.yaml"], "notes.md exists"),
+        (["-o", "s.yaml"], "s.yaml is one of the command's inputs"),
+        (["-o", "notes.yaml"], "notes.md is not a reduction's report"),
         (["-o", "notes.md"], "ends in .yaml"),
         (["-o", "notes.md/x.yaml"], "is not a folder"),
         (["--time", "soon"], "a duration such as"),

@@ -11,18 +11,17 @@ import click
 from opspec.backends.iree.backend import Iree
 from opspec.backends.protocol import Task
 from opspec.base import files
+from opspec.base.outputs import require_free
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_case
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
 from opspec.program.data import GIVEN
 from opspec.run.trial import program_of
 from opspec.tools.explain.explanation import explain
+from opspec.tools.explain.outputs import open_outputs, save
 from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.examiner import symptom_of
 from opspec.verdict.datasets.choosing import further_sources
-
-_REPORT = "explanation.md"
-_FILES = (_REPORT, "model.mlir", "before.mlir", "after.mlir", "dispatch.mlir")
 
 
 @click.command("explain")
@@ -37,7 +36,7 @@ _FILES = (_REPORT, "model.mlir", "before.mlir", "after.mlir", "dispatch.mlir")
 @options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
 @options("data", "allow")
 @click.option("--time", "budget", default="10m", metavar="T", help="try flags for T (default: 10m)")
-@click.option("--force", is_flag=True, help="replace the files if they exist")
+@click.option("--force", is_flag=True, help="replace an earlier explanation's files")
 def command(
     spec: Path,
     output: Path | None,
@@ -50,12 +49,12 @@ def command(
 ) -> None:
     """Name the compiler pass, the dispatch and the flags behind a failure."""
     deadline = time.monotonic() + parse_duration(budget)
-    if output and not force and (taken := [n for n in _FILES if (output / n).exists()]):
-        raise OpspecError(f"{output / taken[0]} exists; --force replaces it")
     runner, (target, *more) = open_runner(spec, known_failures=False, **rest)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with runner:
         case = select_case(spec, keyword, level, seed)
+        outputs = open_outputs(output, case.find_input_files()) if output else []
+        require_free(outputs, force)
         if more or not isinstance(target.backend, Iree):
             names = ", ".join(each.name for each in (target, *more))
             raise OpspecError(f"explain takes one target of IREE's, got {names}")
@@ -74,10 +73,9 @@ def command(
         explanation = explain(runner, task, outcome, rest["flag"], deadline)
     text = "\n\n".join(explanation.paragraphs())
     click.echo(f"\n{text}\n")
-    with files.naming_errors(output or Path("a temporary folder")):
-        folder = output or Path(tempfile.mkdtemp("-opspec"))
-        folder.mkdir(parents=True, exist_ok=True)
-    written = explanation.files | {_REPORT: f"# {headline}\n\n{text}\n"}
-    for file, content in written.items():
-        files.write_file(folder / file, content)
-    click.echo(f"Wrote {', '.join(written)} in {folder}.")
+    if not output:
+        with files.naming_errors(Path("a temporary folder")):
+            output = Path(tempfile.mkdtemp("-opspec"))
+        outputs = open_outputs(output)
+    written = save(outputs, explanation.files, f"# {headline}\n\n{text}\n")
+    click.echo(f"Wrote {', '.join(written)} in {output}.")

@@ -107,8 +107,9 @@ def _taken(cases: Sequence[SweptCase], output: Path, force: bool) -> dict[SweptC
             )
     files.remove_abandoned(output)
     folders = {case: output / folder_name(case) for case in cases}
+    inputs = {path.resolve() for case in cases for path in case.find_input_files()}
     for folder in folders.values():
-        require_replaceable(folder)
+        require_replaceable(folder, inputs)
     taken = {case: folder for case, folder in folders.items() if (folder / FILE_NAME).exists()}
     if not force and len(taken) == len(cases):
         raise _exists(folders[cases[0]])

@@ -21,7 +21,6 @@ from opspec.tools.fuzz.causes import Cause
 from opspec.tools.fuzz.graphs import Generator
 from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.examiner import Examiner
-from opspec.tools.reduce.report import require_writable
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.linalg.module import FUSIONS, Fusion
 
@@ -62,7 +61,7 @@ def command(
 ) -> None:
     """Run random graphs, and write a reduced spec for each cause of failure."""
     seconds = parse_duration(budget)
-    require_writable(output / "finding.yaml")
+    files.require_writable(output / "finding.yaml")
     load_conftests([Path.cwd(), output])
     generator = Generator(seed, _ops_named(ops), sorted(dtypes_named(dtype), key=str))
     runner, targets = open_runner(Path.cwd(), **rest)

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import click
 
+from opspec.base.files import write_files
 from opspec.cli.commands.common import load_conftests
 from opspec.errors import OpspecError
 from opspec.plugin.records import LAST_RUN
 from opspec.run.known.results import LastRun
 from opspec.run.known.update import plan
-from opspec.run.known.writing import EntryWriter, taking_turns, write
+from opspec.run.known.writing import taking_turns
 
 
 @click.group("known-failures")
@@ -34,14 +35,11 @@ def update(reason: str, pin: bool, cache_dir: Path | None) -> None:
         run = LastRun(json.loads(recorded))
     except (OSError, ValueError, LookupError, TypeError):
         raise OpspecError(f"cannot read the last run from {record}; run the specs again") from None
-    writer = EntryWriter(record, recorded + ascii((written, reason, pin)).encode())
-    with taking_turns([record, *run.lists()]):
-        if not (changes := writer.unfinished()):
-            run.require_unchanged_since(written)
-            load_conftests(sorted({result.spec for result in run.results}))
-            changes = plan(run, reason, pin)
-            writer.begin(changes)
-        write(changes)
+    with taking_turns(run.lists()):
+        run.require_unchanged_since(written)
+        load_conftests(sorted({result.spec for result in run.results}))
+        changes = plan(run, reason, pin)
+        write_files(changes.texts)
     click.echo("\n".join(changes.done) or "nothing to change")
     for warning in dict.fromkeys(changes.warnings):
         click.echo(warning, err=True)

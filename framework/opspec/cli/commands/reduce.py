@@ -12,6 +12,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from opspec.base.outputs import require_free
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_case
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
@@ -26,6 +27,7 @@ from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.editing import with_data_of
 from opspec.tools.reduce.examiner import Examiner, Setup, case_of, internal_error, symptom_of
 from opspec.tools.reduce.mlir_search import MlirReduction
+from opspec.tools.reduce.outputs import open_outputs
 from opspec.tools.reduce.search import REPEATS, Reduction
 
 _INTERRUPTED = 130
@@ -43,7 +45,7 @@ _INTERRUPTED = 130
 @options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
 @options("data", "allow", "via")
 @click.option("--time", "budget", default="10m", metavar="T", help="stop after T (default: 10m)")
-@click.option("--force", is_flag=True, help="replace the files if they exist")
+@click.option("--force", is_flag=True, help="replace an earlier reduction's files")
 def command(
     spec: Path,
     output: Path | None,
@@ -60,7 +62,10 @@ def command(
     case = select_case(spec, keyword, level, seed)  # first, since a conftest.py may add targets
     runner, targets = open_runner(spec, known_failures=False, **rest)
     output = output or Path(f"{case.spec.name}.reduced.yaml")
-    _require_free(output, force, case)
+    if output.suffix.lower() not in (".yaml", ".yml"):
+        raise OpspecError(f"-o takes a name that ends in .yaml, got {output}")
+    inputs = case.find_input_files()
+    require_free(open_outputs(output, bool(case.spec.keys.mlir), inputs), force)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         runner,
@@ -89,25 +94,12 @@ def command(
         reduction.is_flaky = is_flaky
         finished = _search(reduction)
         origin = f"Reduced from {case.id}{data}."
-        written = report.save(reduction, output, origin, rest["flag"], verify=finished)
+        written = report.save(reduction, output, origin, rest["flag"], finished, inputs)
         spent = f"{reduction.attempts} attempts, {time.monotonic() - start:.0f} s"
         click.echo(f"{report.size_text(program)} -> {report.size_text(reduction.best)} ({spent})")
         _conclude(reduction, case, written, rest["flag"], finished)
     if not finished:
         raise SystemExit(_INTERRUPTED)
-
-
-def _require_free(output: Path, force: bool, case: SweptCase) -> None:
-    if output.suffix.lower() not in (".yaml", ".yml"):
-        raise OpspecError(f"-o takes a name that ends in .yaml, got {output}")
-    report.require_writable(output)
-    *files, mlir = report.files_of(output)
-    if own := case.program().mlir_file:
-        if mlir.exists() and mlir.samefile(own.file):
-            raise OpspecError(f"{mlir} is the file to reduce; choose another name with -o")
-        files.append(mlir)
-    if not force and (taken := list(filter(Path.exists, files))):
-        raise OpspecError("\n".join(f"{path} exists; --force replaces it" for path in taken))
 
 
 def _first_outcome(runner: Runner, case: SweptCase, setup: Setup) -> Outcome:

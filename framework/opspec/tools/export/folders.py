@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import json
+from collections.abc import Container
 from pathlib import Path
 
 from opspec.errors import OpspecError
@@ -21,16 +22,18 @@ def is_unchanged(path: Path, sha256: str | None) -> bool:
     return hashlib.sha256(plain).hexdigest() == sha256
 
 
-def require_replaceable(folder: Path) -> None:
+def require_replaceable(folder: Path, inputs: Container[Path] = ()) -> None:
     """Raises OpspecError unless all that is in it is as an export wrote it."""
-    if why := why_kept(folder):
+    if why := why_kept(folder, inputs):
         raise OpspecError(f"{folder} is left alone: {why}; move or delete that yourself")
 
 
-def why_kept(folder: Path) -> str:
-    """Empty if nothing would be lost with it."""
+def why_kept(folder: Path, inputs: Container[Path] = ()) -> str:
+    """Empty if nothing would be lost with it. `inputs` are the command's, with links resolved."""
     try:
         found = sorted(folder.iterdir()) if folder.exists() else []
+        if read := [path.name for path in found if path.resolve() in inputs]:
+            return f"this command reads {_some(read)} from it"
         sums = _recorded_checksums(folder) if found else {}
         if sums is None:
             return "it is not an export"

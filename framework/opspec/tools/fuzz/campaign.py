@@ -23,6 +23,7 @@ from opspec.tools.fuzz.graphs import Generator
 from opspec.tools.reduce import report
 from opspec.tools.reduce.examiner import Examiner, OutOfTime, Setup, Symptom, case_of, symptom_of
 from opspec.tools.reduce.faults import faults_of
+from opspec.tools.reduce.outputs import ReductionFiles
 from opspec.tools.reduce.search import Reduction
 from opspec.tools.reduce.suspects import Evidence
 from opspec_lowering.linalg.module import Fusion
@@ -184,15 +185,11 @@ class Campaign:
         digest = hashlib.sha256(identity.encode()).hexdigest()
         paths = (self.output / f"{'-'.join(words)}-{digest[:n]}.yaml" for n in range(4, 64))
         state = "" if reduction.is_minimal else " It is not fully reduced."
-        with files.locked(self.output), files.scratch_in(self.scratch) as drafts:
-            free = (p for p in paths if not any(map(os.path.lexists, report.files_of(p))))
+        with files.locked(self.output):
+            free = (p for p in paths if not any(map(os.path.lexists, ReductionFiles.beside(p))))
             if (path := next(free, None)) is None:
                 raise OpspecError(f"{self.output} has too many copies of one finding")
-            draft = drafts / path.name
-            report.save(reduction, draft, f"Found by opspec fuzz.{state}", self.flags, verify)
-            spec, markdown, data, _ = report.files_of(draft)
-            for file in filter(Path.exists, (data, spec, markdown)):  # each after what it needs
-                files.write_file(self.output / file.name, file.read_bytes())
+            report.save(reduction, path, f"Found by opspec fuzz.{state}", self.flags, verify)
         cause = self._note(program, target, symptom, path)
         cause.is_new, cause.failures, cause.exposed = True, 1, 1
         self.on_finding(cause)

@@ -1,22 +1,22 @@
 """A reduction's result: a spec, a few lines for the terminal, and a bug report in Markdown."""
 
-import os
 import platform
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from opspec.backends.protocol import Task
 from opspec.base import files
 from opspec.base.markdown import fenced
-from opspec.errors import OpspecError
+from opspec.base.outputs import write_together
 from opspec.program.record import Program
 from opspec.spec.writing import dump, node_text, self_contained, spec_text, value_text
 from opspec.tools.explain.explanation import Explanation, explain
 from opspec.tools.reduce.examiner import symptom_of
 from opspec.tools.reduce.faults import suspected
 from opspec.tools.reduce.mlir_search import MlirReduction, op_count, op_names
+from opspec.tools.reduce.outputs import MLIR_HEADER, ReductionFiles, open_outputs
 from opspec.tools.reduce.search import Reduction
 from opspec.verdict.standards import standard_for
 from opspec_lowering.graph import Array
@@ -33,11 +33,6 @@ def size_text(program: Program) -> str:
     if program.mlir_file:
         return f"{counted(op_count(program), 'op')}, {elements}"
     return f"{counted(len(program.graph.nodes), 'node')}, {elements}"
-
-
-def files_of(spec: Path) -> list[Path]:
-    """The spec, its report, and where it has them, its data and its MLIR file."""
-    return [spec, *map(spec.with_suffix, (".md", ".npz", ".mlir"))]
 
 
 def options_text(reduction: Reduction, flags: Sequence[str]) -> str:
@@ -83,9 +78,14 @@ def _fusion_text(reduction: Reduction) -> str:
 
 
 def save(
-    reduction: Reduction, path: Path, origin: str, flags: Sequence[str], verify: bool = True
+    reduction: Reduction,
+    path: Path,
+    origin: str,
+    flags: Sequence[str],
+    verify: bool = True,
+    inputs: Collection[Path] = (),
 ) -> list[Path]:
-    """Gives those of `files_of(path)` that it wrote. None is replaced until all are ready.
+    """Gives the files that it wrote, the spec first. None is replaced until all are ready.
 
     `verify` spends a few compiles to make the report's MLIR plainer, and to explain the failure.
     """
@@ -93,17 +93,21 @@ def save(
         f"{origin} Fails on {reduction.setup.target.backend} with "
         f"{options_text(reduction, flags)} ({symptom_of(reduction.outcome)})."
     )
-    with files.scratch_in(path.parent) as scratch, files.naming_errors(path):
-        drafts = spec, report, data, _ = files_of(scratch.absolute() / path.name)
+    outputs = open_outputs(path, bool(reduction.best.mlir_file), inputs)
+    with files.scratch_in(path.parent, path) as scratch, files.naming_errors(path):
+        data, mlir, spec, report = ReductionFiles.beside(scratch.absolute() / path.name)
         text = spec_text(self_contained(reduction.best, data), spec.parent, description)
-        text += _let(reduction)
-        spec.write_text(text, encoding="utf-8")
+        if mlir.exists():
+            header = MLIR_HEADER.encode()
+            mlir.write_bytes(header + mlir.read_bytes().removeprefix(header))
+        spec.write_text(text + _let(reduction), encoding="utf-8")
         explanation = _explanation(reduction, flags) if verify else None
-        markdown = _report(reduction, spec, verify, explanation)
-        report.write_text(markdown, encoding="utf-8", errors="backslashreplace")
-        written = [path.with_name(draft.name) for draft in drafts if draft.exists()]
-        for place in reversed(written):  # the spec last, so that its data is there
-            files.move_file(scratch / place.name, place)
+        report.write_bytes(files.encode(_report(reduction, spec, verify, explanation)))
+        drafts = {each: scratch / each.path.name for each in outputs}
+        written = [
+            path.with_name(each.name) for each in (spec, report, data, mlir) if each.exists()
+        ]
+        write_together({output: draft for output, draft in drafts.items() if draft.exists()})
     return written
 
 
@@ -112,13 +116,6 @@ def _let(reduction: Reduction) -> str:
     target = reduction.setup.target
     variables = target.backend.variables(Task(reduction.best, target))
     return dump({"let": {k: value_text(v) for k, v in variables.items()}}) if variables else ""
-
-
-def require_writable(path: Path) -> None:
-    """Before the search, so that its result is not lost."""
-    folder = next(each for each in path.absolute().parents if each.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise OpspecError(f"cannot write {path}: {folder} is not a folder that can be written to")
 
 
 def _explanation(reduction: Reduction, flags: Sequence[str]) -> Explanation | None:

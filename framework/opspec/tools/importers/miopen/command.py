@@ -9,12 +9,15 @@ from typing import BinaryIO
 import click
 
 from opspec.base import files
+from opspec.base.outputs import Kind, Output
 from opspec.errors import OpspecError, SpecError
 from opspec.spec.loading import ParsedSpec
 from opspec.tools.importers.miopen.log import Command, commands_in
 from opspec.tools.importers.miopen.problem import BadCommand, Problem, problem_of
 from opspec.tools.importers.miopen.shrinking import shrunk
 from opspec.tools.importers.miopen.writing import name_of, spec_text
+
+_SPEC = Kind("a spec from an import", (r"\A(#.*\n)*description: .*\ntags: \[miopen\]\ninputs:$",))
 
 
 @click.command("miopen")
@@ -33,12 +36,13 @@ from opspec.tools.importers.miopen.writing import name_of, spec_text
     metavar="N",
     help="shrink batch and image to at most this many multiply-adds, such as 2e8",
 )
-@click.option("--force", is_flag=True, help="overwrite specs that differ")
+@click.option("--force", is_flag=True, help="overwrite imported specs that differ")
 def command(file: BinaryIO, folder: Path, max_macs: float | None, force: bool) -> None:
     """Write a spec for each MIOpenDriver command in FILE, a log or a script; - is stdin."""
     if max_macs and math.isnan(max_macs):
         raise click.BadParameter("nan is not a number", param_hint="--max-macs")
     source = getattr(file, "name", "<stdin>")
+    log = Path("/dev/stdin" if source == "<stdin>" else source)
     files.remove_abandoned(folder)
     counts: Counter[str] = Counter()
     refusals: dict[object, bool] = {}  # a log repeats a command for every call
@@ -49,7 +53,7 @@ def command(file: BinaryIO, folder: Path, max_macs: float | None, force: bool) -
             counts["refused" if refusals[key] else "duplicate"] += 1
             continue
         try:
-            outcome = _imported(found, problems, folder, max_macs, force)
+            outcome = _imported(found, log, problems, folder, max_macs, force)
         except BadCommand as refusal:
             outcome = "refused"
             click.echo(f"{source}:{found.line}: {refusal}\n  in: {found.text[:400]}", err=True)
@@ -65,7 +69,12 @@ def command(file: BinaryIO, folder: Path, max_macs: float | None, force: bool) -
 
 
 def _imported(
-    found: Command, problems: set[Problem], folder: Path, max_macs: float | None, force: bool
+    found: Command,
+    log: Path,
+    problems: set[Problem],
+    folder: Path,
+    max_macs: float | None,
+    force: bool,
 ) -> str:
     """Says what became of the command. Raises BadCommand."""
     original = problem_of(found)
@@ -78,21 +87,25 @@ def _imported(
     except SpecError as error:
         raise BadCommand(error.message) from None
     with files.locked(folder), files.naming_errors(path):
-        outcome = _written(path, text, force)
+        outcome = _written(path, text, log, force)
     if outcome == "written":
         click.echo(path)
     problems.add(original)
     return outcome
 
 
-def _written(path: Path, text: str, force: bool) -> str:
-    if path.exists() and path.stat().st_size:
-        # Another log has the same command with another prefix.
-        if _less_description(path.read_text("utf-8-sig", "replace")) == _less_description(text):
-            return "unchanged"
-        if not force:
-            raise BadCommand(f"{path} exists and differs; --force overwrites it")
-    files.write_file(path, text)
+def _written(path: Path, text: str, log: Path, force: bool) -> str:
+    old = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    # Another log has the same command with another prefix.
+    if _less_description(old) == _less_description(text):
+        return "unchanged"
+    try:
+        output = Output(path, _SPEC, "-o", [log])
+    except OpspecError as error:
+        raise BadCommand(str(error)) from None
+    if old and not force:
+        raise BadCommand(f"{path} exists and differs; --force overwrites it")
+    output.write(text)
     return "written"
 
 

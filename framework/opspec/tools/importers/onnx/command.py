@@ -45,7 +45,7 @@ def _extents(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dic
     is_flag=True,
     help="generate the weights and the inputs; stored tensors are not used",
 )
-@click.option("--force", is_flag=True, help="overwrite files that differ")
+@click.option("--force", is_flag=True, help="overwrite imported files that differ")
 def command(
     paths: Sequence[Path],
     folder: Path,

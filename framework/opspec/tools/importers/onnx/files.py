@@ -63,6 +63,22 @@ def read_model(file: Path) -> onnx.ModelProto:
     return model
 
 
+def find_input_files(file: Path, model: onnx.ModelProto) -> set[Path]:
+    """The model's file, and those of its external data."""
+    return {file, *(file.parent / place for place in _find_external_data(model))}
+
+
+def _find_external_data(message: Any) -> Iterator[str]:
+    if isinstance(message, onnx.TensorProto):
+        places = (each.value for each in message.external_data if each.key == "location")
+        yield from (place for place in places if "\0" not in place)
+        return
+    for field, held in message.ListFields():
+        if field.type == field.TYPE_MESSAGE:
+            for item in [held] if isinstance(held, protobuf.Message) else held:
+                yield from _find_external_data(item)
+
+
 def free_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     """Old models list their weights among the inputs too."""
     weights = {tensor.name for tensor in graph.initializer}

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import onnx
+
 from opspec.errors import OpspecError
 from opspec.tools.importers.onnx import files, writing
 from opspec.tools.importers.onnx.errors import Refusal
@@ -45,8 +47,10 @@ def import_models(
     taken: set[str] = set()
     for model in models.values():
         try:
-            specs = _specs(model, choices, taken)
-            writing.write(specs, folder, force)
+            parsed = files.read_model(model.file)
+            inputs = files.find_input_files(model.file, parsed)
+            specs = _specs(model, parsed, choices, taken)
+            writing.write(specs, folder, force, inputs)
         except OpspecError as error:
             yield Imported(model.source, reasons=str(error).splitlines())
         except OSError as error:
@@ -55,10 +59,11 @@ def import_models(
             yield Imported(model.source, [folder / f"{spec.name}.yaml" for spec in specs])
 
 
-def _specs(found: ModelFile, choices: Choices, taken: set[str]) -> list[writing.SpecFiles]:
+def _specs(
+    found: ModelFile, model: onnx.ModelProto, choices: Choices, taken: set[str]
+) -> list[writing.SpecFiles]:
     """`taken` are the run's names so far, in lower case, as some file systems compare them."""
     file, source = found.file, Path(os.path.normpath(found.source.absolute()))
-    model = files.read_model(file)
     stored = found.in_test_folder and not choices.random_weights
     data_sets = files.read_data_sets(file.parent, model.graph) if stored else []
     variants = variants_of(model, file.parent, data_sets, choices)

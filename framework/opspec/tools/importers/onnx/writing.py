@@ -2,8 +2,7 @@
 
 import filecmp
 import os
-import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from opspec.base import files
+from opspec.base.outputs import Kind, Output, holds_only_arrays, write_together
 from opspec.errors import SpecError
 from opspec.spec.loading import ParsedSpec
 from opspec.spec.writing import dump
@@ -22,6 +22,13 @@ from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F16
 
 _SECTIONS = ("input.", "constant.", "expect.")  # how the names of our arrays start
+_KINDS = {
+    ".yaml": Kind(
+        "a spec from an import", (r"\Adescription: .?Imported from .*\ntags: \[onnx\]$",)
+    ),
+    # Weights are often kept beside their model, under its name.
+    ".npz": Kind("an import's data", (), lambda path: holds_only_arrays(path, _SECTIONS)),
+}
 
 
 @dataclass
@@ -52,18 +59,20 @@ def specs_for(name: str, source: str, variants: Sequence[Variant]) -> list[SpecF
     return [_spec(f"{name}_{label}", source, [each]) for label, each in by_label.items()]
 
 
-def write(specs: Sequence[SpecFiles], folder: Path, force: bool) -> None:
+def write(specs: Sequence[SpecFiles], folder: Path, force: bool, inputs: Collection[Path]) -> None:
     """No file is touched until all are on the disk, and each has loaded as any spec does."""
+    paths = [folder / name for spec in specs for name in spec.file_names]
+    outputs = [Output(path, _KINDS[path.suffix], "-o", inputs) for path in paths]
     with files.scratch_in(folder) as scratch:
         for spec in specs:
             _stage(spec, scratch, folder)
-        names = [name for spec in specs for name in spec.file_names]
+        drafts = {output: scratch / output.path.name for output in outputs}
         with files.locked(folder):
-            changed = [name for name in names if not _same(folder / name, scratch / name)]
-            reasons = [_why_kept(folder / name, force) for name in changed]
-            require(not any(reasons), "\n".join(filter(None, reasons)))
-            for name in changed:
-                files.move_file(scratch / name, folder / name)
+            changed = {out: draft for out, draft in drafts.items() if not _same(out.path, draft)}
+            taken = [output.path for output in changed if os.path.lexists(output.path)]
+            reasons = (f"{path} exists and differs; --force overwrites it" for path in taken)
+            require(force or not taken, "\n".join(reasons))
+            write_together(changed)
 
 
 def _stage(spec: SpecFiles, scratch: Path, folder: Path) -> None:
@@ -82,23 +91,6 @@ def _stage(spec: SpecFiles, scratch: Path, folder: Path) -> None:
 
 def _same(old: Path, new: Path) -> bool:
     return old.is_file() and filecmp.cmp(old, new, shallow=False)
-
-
-def _why_kept(path: Path, force: bool) -> str | None:
-    if not os.path.lexists(path):
-        return None
-    # Weights are often kept beside their model, under its name.
-    if path.is_dir() or _holds_other_arrays(path):
-        return f"{path} is not from an import, so it is left alone; move it, or choose another -o"
-    return None if force else f"{path} exists and differs; --force overwrites it"
-
-
-def _holds_other_arrays(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return not all(name.startswith(_SECTIONS) for name in archive.namelist())
-    except (zipfile.BadZipFile, FileNotFoundError):
-        return False
 
 
 def _identity(data: Array | str) -> object:

@@ -1,0 +1,39 @@
+"""The files of an explanation, and how each is told from one that a person wrote."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from opspec.base import files
+from opspec.base.outputs import Kind, Output, was_written_with, write_together
+from opspec.tools.explain.subject import MODEL
+
+_REPORT_NAME = "explanation.md"
+_IR_NAMES = (MODEL, "before.mlir", "after.mlir", "dispatch.mlir")
+_IR_HEADER = "// Written by opspec explain.\n"
+_REPORT = Kind("an explanation", (r"\A# \S+\[.*\].*: .+ on IREE \S+.*\n\n",))
+
+
+def _is_beside_its_report(ir: Path) -> bool:
+    """Release 0.1 wrote no header."""
+    return ir.name in _IR_NAMES and was_written_with(ir, ir.with_name(_REPORT_NAME), _REPORT)
+
+
+_IR = Kind("an explanation's IR", (rf"\A{_IR_HEADER}",), _is_beside_its_report)
+
+
+def open_outputs(folder: Path, inputs: Collection[Path] = ()) -> list[Output]:
+    """All that an explanation may write in this folder."""
+    kinds = {**dict.fromkeys(_IR_NAMES, _IR), _REPORT_NAME: _REPORT}
+    return [Output(folder / name, kind, "-o", inputs) for name, kind in kinds.items()]
+
+
+def save(outputs: Collection[Output], ir: Mapping[str, str], report: str) -> list[str]:
+    """`ir` is by file name. It gives the names of the files that it wrote."""
+    texts = {name: _IR_HEADER + text for name, text in ir.items()} | {_REPORT_NAME: report}
+    # An earlier explanation's IR would be taken for a part of this one.
+    stale = [e.path for e in outputs if e.path.name not in texts and e.kind.includes(e.path)]
+    write_together({each: texts[each.path.name] for each in outputs if each.path.name in texts})
+    for path in stale:
+        with files.naming_errors(path):
+            files.remove_file(path)
+    return list(texts)
