@@ -125,8 +125,10 @@ def remove_file(path: Path) -> None:
 
 def remove_folder(folder: Path) -> None:
     """Takes it away in one step. The caller must have shown that all in it is ours."""
-    with scratch_in(folder.parent, folder) as scratch, naming_errors(folder):
-        folder.replace(scratch)
+    draft = _name_draft(folder.parent)  # with no lock, so that it works on a full disk
+    with naming_errors(folder):
+        folder.replace(draft)
+    shutil.rmtree(draft, ignore_errors=True)
 
 
 def remove_abandoned(folder: Path) -> None:
@@ -204,12 +206,16 @@ def _draft_in(parent: Path) -> Iterator[Path]:
         raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
     parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned(parent)
-    draft = parent / f".opspec-{os.urandom(16).hex()}.partial"
+    draft = _name_draft(parent)
     with _hold_lock(parent / f"{draft.name}.lock"):
         try:
             yield draft
         finally:
             _remove_draft(draft)
+
+
+def _name_draft(parent: Path) -> Path:
+    return parent / f".opspec-{os.urandom(16).hex()}.partial"
 
 
 def _remove_draft(draft: Path) -> None:
