@@ -32,7 +32,9 @@ def test_a_block_that_held_an_earlier_result_is_poisoned(library):
     subprocess.run([sys.executable, "-c", code], env=os.environ | tune_malloc(), check=True)
 
 
-@pytest.mark.parametrize("dtype", [each for each in DTYPES.values() if not each.is_storage], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [each for each in DTYPES.values() if not each.is_storage], ids=str
+)
 def test_poison_is_nan_or_large(dtype):
     stored = np.uint8 if dtype.kind == "bool" else dtype.numpy
     value = np.full(dtype.bits // 8, POISON_BYTE, np.uint8).view(stored)[0]

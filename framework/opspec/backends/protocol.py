@@ -82,7 +82,8 @@ class Task:
     program: Program
     target: Target
     fusion: Fusion = "auto"
-    # Whether to pass in a marked buffer for each output, where the back end can.
+    # Whether to pass in a marked buffer for each output, where the back end can. Without, IREE
+    # runs the function as its stock tools would, in memory that is not poisoned.
     output_buffers: bool = True
     case: SweptCase | None = None  # where the program came from
 

@@ -91,6 +91,20 @@ class Compiler:
     def compile(self, text: str, target: Target) -> bytes:
         return self._compile(text, target.flags, self._timeout)
 
+    def compile_shim(self, text: str) -> bytes:
+        """A module of `shims.py`. Raises Failure."""
+        made_with = self._recipe(())
+        key = digest_of(repr((made_with, text)).encode())
+        if made_with and (cached := self._store.note(key)):
+            return bytes.fromhex(cached)
+        command = [str(self._toolchain.require_compiler()), "--compile-mode=vm", "-"]
+        done = self._resources.processes.run(command, self._timeout, "compile", text.encode())
+        if done.returncode or not done.stdout:
+            raise Rejected(done.returncode, done.stderr.decode(errors="replace"))
+        if made_with:
+            self._store.put_note(key, done.stdout.hex())
+        return done.stdout
+
     def _compile(
         self, text: str, flags: Sequence[str], seconds: float, lenient: bool = False
     ) -> bytes:

@@ -1,5 +1,6 @@
 """Calls a compiled function on a device, always in another process."""
 
+import functools
 import json
 import tempfile
 from collections.abc import Collection, Sequence
@@ -9,8 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from opspec.backends.failure import Failure
+from opspec.backends.iree import shims
+from opspec.backends.iree.compiler import Compiler
 from opspec.backends.iree.grouping import selector
 from opspec.backends.iree.toolchain import Toolchain
+from opspec.backends.poison import POISON_BYTE
 from opspec.backends.processes import death
 from opspec.backends.protocol import Resources
 from opspec.backends.workers import Service, Workers
@@ -33,6 +37,7 @@ class Call:
     in_new_process: bool = False  # where no earlier call has left anything in memory
     takes_any_input: bool = False  # as our lowering does: it neither traps nor hangs
     tied: Collection[int] = ()  # the outputs that have an input's buffer, and none of their own
+    poisons: bool = True  # whether to fill the buffers that the function allocates for itself
 
     def arguments(self) -> list[tuple[Array, Shape]]:
         """Each array, and the shape that it is stretched to."""
@@ -53,6 +58,7 @@ class Devices:
         self._toolchain = toolchain
         self._resources = resources
         self._workers: dict[str, Workers] = {}
+        self._compile_shim = functools.cache(Compiler(toolchain, resources).compile_shim)
 
     def expect(self, uri: str) -> None:
         if self._toolchain.choice is None:
@@ -73,7 +79,9 @@ class Devices:
         options = ["--benchmark_format=json", "--time_unit=us"]
         options += [f"--benchmark_repetitions={samples}", f"--benchmark_min_time={seconds}s"]
         with tempfile.TemporaryDirectory(prefix="opspec-") as scratch:
-            report = json.loads(self._stock(tool, uri, call, Path(scratch), options))
+            folder, module = Path(scratch), call.module
+            options += _write_modules(folder, [module.data], module.function)
+            report = json.loads(self._stock(tool, uri, call, folder, options))
         runs = (run for run in report["benchmarks"] if run["run_type"] == "iteration")
         return [run["real_time"] * 1e-6 for run in runs]
 
@@ -85,7 +93,7 @@ class Devices:
         if uri not in self._workers:
             service = Service(
                 Path(__file__).with_name("worker.py"),
-                [uri],
+                [uri, str(POISON_BYTE)],
                 "IREE's runtime",
                 on_gpu=not uri.startswith("local"),
                 spins=uri.startswith("vulkan"),  # on lavapipe
@@ -95,7 +103,8 @@ class Devices:
 
     def _run_in_worker(self, uri: str, call: Call) -> _Raw:
         module, workers = call.module, self._workers_on(uri)
-        with workers.holding(module.digest, lambda: module.data, call.in_new_process) as worker:
+        key = f"{module.digest} {call.poisons}"
+        with workers.holding(key, lambda: _prepare_module(call), call.in_new_process) as worker:
             raw: _Raw = worker.ask(
                 "call",
                 module.function,
@@ -108,20 +117,25 @@ class Devices:
 
     def _run_tool(self, uri: str, call: Call) -> _Raw:
         """Another IREE's modules need its own runtime, and its stock tool is the stable way in."""
+        data, function = call.module.data, call.module.function
+        counts = len(call.arguments()), len(call.inputs), len(call.outputs)
+        reader = self._compile_shim(shims.write_reader(data, function, *counts))
+        modules = [self._compile_shim(shims.write_poisoner(data))] if call.poisons else []
+        modules += [_prepare_module(call), shims.bind_reader(reader, data, function)]
         with tempfile.TemporaryDirectory(prefix="opspec-") as scratch:
-            files = [Path(scratch, f"output{n}.bin") for n in range(len(call.outputs))]
+            folder = Path(scratch)
+            files = [folder / f"output{n}.bin" for n in range(len(call.outputs) + len(call.inputs))]
             for file in files:
                 file.touch()
-            options = [f"--output=@{file}" for file in files]
-            self._stock(self._toolchain.runner, uri, call, Path(scratch), options)
-            results = zip(map(carrier, call.outputs), files, strict=True)
-            outputs = [(type_.shape, np.fromfile(file, np.uint8)) for type_, file in results]
-            return outputs, [None] * len(call.inputs)
+            options = _write_modules(folder, modules, "main")
+            options += [f"--output=@{file}" for file in files]
+            self._stock(self._toolchain.runner, uri, call, folder, options)
+            held = [np.fromfile(file, np.uint8) for file in files]
+        shapes = [carrier(type_).shape for type_ in call.outputs]
+        return list(zip(shapes, held, strict=False)), held[len(shapes) :]
 
     def _stock(self, tool: Path, uri: str, call: Call, folder: Path, options: list[str]) -> bytes:
-        (folder / "module").write_bytes(call.module.data)
-        command = [str(tool), f"--device={uri}", f"--module={folder}/module"]
-        command += [f"--function={call.module.function}"]
+        command = [str(tool), f"--device={uri}"]
         command += [f"--task_topology_group_count={self._resources.threads}"]
         for position, (array, shape) in enumerate(call.arguments()):
             (file := folder / f"{position}.bin").write_bytes(
@@ -133,6 +147,18 @@ class Devices:
             log = done.stderr.decode(errors="replace").strip()[-1000:]
             raise Failure("crash", "run", f"{tool.name} {death(done.returncode)}\n{log}".strip())
         return done.stdout
+
+
+def _prepare_module(call: Call) -> bytes:
+    return shims.redirect_allocations(call.module.data) if call.poisons else call.module.data
+
+
+def _write_modules(folder: Path, modules: Sequence[bytes], function: str) -> list[str]:
+    """Gives the options with which a stock tool calls this function of the last one."""
+    files = [folder / f"module{n}" for n in range(len(modules))]
+    for file, data in zip(files, modules, strict=True):
+        file.write_bytes(data)
+    return [*(f"--module={file}" for file in files), f"--function={function}"]
 
 
 def _selector(module: Module) -> int | None:
@@ -150,6 +176,8 @@ def _read_input(given: Array, data: Array | None) -> Array:
         return given
     type_ = _type_of(given)
     stored = carrier(type_)
+    if data.size != stored.nbytes:
+        raise Failure("crash", "run", f"an input of {type_} came back as {data.size} bytes")
     return from_carrier(data.view(stored.dtype.numpy).reshape(stored.shape), type_)
 
 
@@ -160,6 +188,6 @@ def _typed(shape: Sequence[int], data: Array, type_: TensorType) -> Array:
         got = f"{data.size} bytes in the shape {list(shape)}"
         raise Failure("wrong_result", "compare", f"an output should be {type_}, and is {got}")
     if type_.dtype == BOOL:  # kept as bytes if one was never written, so that it equals neither
-        data = data if (data == SENTINEL_BYTE).any() else data != 0
+        data = data if ((data == SENTINEL_BYTE) | (data == POISON_BYTE)).any() else data != 0
         return data.reshape(shape)
     return data.view(type_.dtype.numpy).reshape(shape)

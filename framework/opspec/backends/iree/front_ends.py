@@ -19,7 +19,7 @@ from opspec.backends.iree.session import CompiledFunction, IreeSession, is_batch
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.protocol import Executable, Resources, Target, Task, Via
 from opspec.backends.torch.backend import packed_constants, script_bytes, script_of
-from opspec.base.cache import Cache, digest_of
+from opspec.base.cache import Cache, Module, digest_of
 from opspec.program.record import Program
 
 _NEWEST_OPSET = 22  # the front end has neither Attention nor RMSNormalization
@@ -46,7 +46,10 @@ class FrontEndSession(IreeSession):
                 ops = self._left_over(text, task.target)
                 raise Unsupported(f"IREE's front end does not lower this {ops}") from None
             raise
-        return self.function(dataclasses.replace(task, output_buffers=False), module)
+        return self.function(task, module)
+
+    def function(self, task: Task, module: Module) -> CompiledFunction:
+        return dataclasses.replace(super().function(task, module), prefills=False)
 
     def _left_over(self, text: str, target: Target) -> str:
         """The error names the first op that is left, which is often a mere constant."""
@@ -66,9 +69,7 @@ class FrontEndSession(IreeSession):
                 texts[keys[task]] = partial(str, text)
         modules = self.compiler.together(texts, tasks[0].target)
         return [
-            self.function(dataclasses.replace(task, output_buffers=False), module)
-            if (module := modules.get(keys.get(task, "")))
-            else None
+            self.function(task, module) if (module := modules.get(keys.get(task, ""))) else None
             for task in tasks
         ]
 

@@ -39,6 +39,7 @@ class CompiledFunction(Executable):
     is_shared: bool = False
     takes_any_input: bool = False
     tied: Collection[int] = ()  # the outputs that go into an input's buffer
+    poisons: bool = True
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
         outputs, held = self.devices.run(str(self.target.device.uri), self._call(inputs, fresh))
@@ -56,6 +57,7 @@ class CompiledFunction(Executable):
             fresh,
             self.takes_any_input,
             self.tied,
+            self.poisons,
         )
 
 
@@ -124,6 +126,7 @@ class IreeSession(Session):
             not module.is_alone,
             takes_any_input=not task.program.mlir_file,
             tied=tied,
+            poisons=task.output_buffers,
         )
 
 

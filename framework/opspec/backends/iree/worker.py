@@ -14,10 +14,11 @@ _INPUTS_REMEMBERED = 4096
 
 
 class Handler:
-    def __init__(self, uri: str, threads: str) -> None:
+    def __init__(self, uri: str, poison: str, threads: str) -> None:
         os.environ.setdefault("LP_NUM_THREADS", threads)  # lavapipe's
         rt.flags.parse_flags(f"--task_topology_group_count={threads}")
         self._config = rt.Config(device=rt.get_device(uri))
+        self._poisoner = _make_poisoner(self._config, int(poison))
         self._is_gpu = not uri.startswith("local")
         self._callers: dict[int, object] = {}  # by an input's checksum, the last case to get it
         if uri.startswith("vulkan") and sys.platform == "linux":
@@ -26,7 +27,9 @@ class Handler:
     def load(self, data: bytes) -> Any:
         instance = self._config.vm_instance
         module = rt.VmModule.copy_buffer(instance, data)
-        return module, rt.VmContext(instance, [*self._config.default_vm_modules, module])
+        return module, rt.VmContext(
+            instance, [*self._config.default_vm_modules, self._poisoner, module]
+        )
 
     def call(
         self,
@@ -41,24 +44,26 @@ class Handler:
 
         The first `inputs` of the arguments are inputs, and the rest are the outputs' buffers.
         """
-        caller, originals = (id(loaded), function, selector), arguments[:inputs]
-        if self._is_gpu and takes_any_input and self._is_repeat(caller, originals):
+        caller = id(loaded), function, selector
+        if self._is_gpu and takes_any_input and self._is_repeat(caller, arguments[:inputs]):
             # A kernel that reads workgroup memory before it is written would find the right values
             # there, left by another case with the same data. A call on zeros overwrites them.
             zeros = [(np.zeros((), array.dtype), shape) for array, shape in arguments]
             self._invoke(loaded, function, selector, list(map(self._upload, zeros)))
-        views = list(map(self._upload, arguments))
+        sums = [zlib.crc32(array.ravel().view(np.uint8)) for array, _ in arguments[:inputs]]
+        views = []
+        while arguments:  # emptied as it goes, to hold one copy of large data
+            views.append(self._upload(arguments.pop(0)))
         results = self._invoke(loaded, function, selector, views)
-        changes = [
-            self._read_change(view, array)
-            for view, (array, _) in zip(views, originals, strict=False)
-        ]
+        changes = list(map(self._read_change, views, sums))
         return [(list(view.shape), self._download(view)) for view in results], changes
 
-    def _read_change(self, view: Any, original: Any) -> Any:
-        held = self._download(view)
-        is_same = np.array_equal(held, np.ascontiguousarray(original).reshape(-1).view(np.uint8))
-        return None if is_same else held
+    def _read_change(self, view: Any, checksum: int) -> Any:
+        if self._is_gpu or not view.byte_length:
+            held = self._download(view)
+        else:  # where it lies, which is much faster
+            held = view.map().asarray([view.byte_length], np.dtype(np.uint8))
+        return None if zlib.crc32(held) == checksum else held.copy()
 
     def _is_repeat(self, caller: object, inputs: list[Any]) -> bool:
         if len(self._callers) > _INPUTS_REMEMBERED:
@@ -108,6 +113,30 @@ class Handler:
         device.queue_copy(view.get_buffer(), staging, before, after)
         after.wait()
         return staging.map().asarray([size], np.dtype(np.uint8)).copy()
+
+
+def _make_poisoner(config: Any, poison: int) -> Any:
+    """The module `psn` of `shims.py`, whose allocation is the HAL's and then a fill."""
+    hal = next(module for module in config.default_vm_modules if module.name == "hal")
+    context = rt.VmContext(config.vm_instance, [hal])
+
+    def call_hal(name: str, *arguments: Any) -> Any:
+        given, results = rt.VmVariantList(len(arguments)), rt.VmVariantList(1)
+        for each in arguments:
+            (given.push_int if isinstance(each, int) else given.push_ref)(each)
+        context.invoke(hal.lookup_function(name), given, results)
+        return results.get_as_ref(0) if len(results) else None
+
+    def allocate(_: object, device: Any, queue: int, wait: Any, signal: Any, *request: int) -> Any:
+        _pool, _types, _usage, size, _flags = request
+        ready = call_hal("fence.create", device, 0)
+        buffer = call_hal("device.queue.alloca", device, queue, wait, ready, *request)
+        call_hal("device.queue.fill", device, queue, ready, signal, buffer, 0, size, poison, 1, 0)
+        return buffer
+
+    interface = rt.PyModuleInterface("psn", lambda _: None)
+    interface.export("device.queue.alloca", "0rIrrIiiII_r", allocate)
+    return interface.create()
 
 
 def _demote_spinners() -> None:

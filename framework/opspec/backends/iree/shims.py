@@ -1,0 +1,117 @@
+"""Small modules for IREE's VM that watch a call from outside, so that what is tested is as compiled.
+
+The poisoner stands between a module and the HAL, and fills each buffer that the module allocates.
+The reader calls a function and returns its inputs after its results, since the stock runner shows
+only what is returned. `worker.py` has a poisoner in Python, as an export runs without a compiler.
+"""
+
+import struct
+
+from opspec.backends.failure import Failure
+from opspec.backends.poison import POISON_BYTE
+
+_ALLOCA = b"hal.device.queue.alloca"
+_POISONING_ALLOCA = b"psn.device.queue.alloca"  # of the same length, so that no offset moves
+# The calling convention of that import before IREE 3.4, which widened some arguments.
+_OLD_ALLOCA = b"0rIrriiiI_r"
+_REF = "!vm.ref<?>"
+# So that one reader serves all functions of a signature, this is overwritten after compiling.
+_PLACEHOLDER = "callee." + "x" * 1000
+
+
+def redirect_allocations(module: bytes) -> bytes:
+    """The module, importing the poisoner's allocation in place of the HAL's."""
+    return module.replace(_encode_string(_ALLOCA), _encode_string(_POISONING_ALLOCA), 1)
+
+
+def write_poisoner(module: bytes) -> str:
+    """Its source, for the HAL that this module was compiled for."""
+    is_old = _encode_string(_OLD_ALLOCA) in module
+    wide, flags = ("i32", []) if is_old else ("i64", ["%flags"])
+    queue = [_REF, "i64", _REF, _REF]
+    alloca = [*queue, wide, "i32", "i32", "i64", *["i64"] * len(flags)]
+    fill = [*queue, _REF, "i64", "i64", "i64", "i32", "i64"]
+    request = ["%pool", "%types", "%usage", "%size", *flags]
+    names = ["%device", "%queue", "%wait", "%signal", *request]
+    return f"""\
+vm.module public @psn {{
+  vm.import private @hal.fence.create({_declare([_REF, wide])}) -> {_REF}
+  vm.import private @hal.device.queue.alloca({_declare(alloca)}) -> {_REF}
+  vm.import private @hal.device.queue.fill({_declare(fill)})
+  vm.export @alloca as("device.queue.alloca")
+  vm.func private @alloca({_declare(alloca, names)}) -> {_REF} {{
+    %plain = vm.const.{wide} 0
+    %zero = vm.const.i64 0
+    %one = vm.const.i32 1
+    %poison = vm.const.i64 {POISON_BYTE}
+    %ready = vm.call @hal.fence.create(%device, %plain) : ({_REF}, {wide}) -> {_REF}
+    %buffer = vm.call @hal.device.queue.alloca(%device, %queue, %wait, %ready, {", ".join(request)})
+        : ({", ".join(alloca)}) -> {_REF}
+    vm.call @hal.device.queue.fill(
+        %device, %queue, %ready, %signal, %buffer, %zero, %size, %poison, %one, %zero)
+        : ({", ".join(fill)}) -> ()
+    vm.return %buffer : {_REF}
+  }}
+}}
+"""
+
+
+def write_reader(module: bytes, function: str, arguments: int, inputs: int, results: int) -> str:
+    """Its source. `bind_reader` gives it the function's name."""
+    # The runner passes two fences to a function that asks for them. A front end's has a twin.
+    is_async = b"coarse-fences" in module and f"{function}$async".encode() not in module
+    model = 'attributes {iree.reflection = {iree.abi.model = "coarse-fences"}} ' * is_async
+    given = [f"%a{n}" for n in range(arguments + 2 * is_async)]
+    made = [f"%r{n}" for n in range(results)]
+    returned = made + given[:inputs]
+    parameters = _declare([_REF] * len(given))
+    return f"""\
+vm.module public @opspec_reader {{
+  vm.import private optional @{_PLACEHOLDER}({parameters}) -> ({_list_refs(made)})
+  vm.export @main
+  vm.func private @main({parameters}) -> ({_list_refs(returned)}) {model}{{
+    {", ".join(made) + " = " if made else ""}vm.call @{_PLACEHOLDER}({", ".join(given)})
+        : ({_list_refs(given)}) -> ({_list_refs(made)})
+    vm.return {f"{', '.join(returned)} : {_list_refs(returned)}" if returned else ""}
+  }}
+}}
+"""
+
+
+def bind_reader(reader: bytes, module: bytes, function: str) -> bytes:
+    """The compiled reader, calling this function of this module. Raises Failure."""
+    old = _encode_string(_PLACEHOLDER.encode())
+    new = _encode_string(_read_name(module) + b"." + function.encode())
+    if len(new) > len(old):
+        raise Failure("unsupported", "run", "the function's name is over 1,000 bytes long")
+    return reader.replace(old, new.ljust(len(old), b"\0"))
+
+
+def _read_name(module: bytes) -> bytes:
+    """The first field of its FlatBuffer's root table."""
+
+    def read(form: str, at: int) -> int:
+        return int(struct.unpack_from(form, module, at)[0])
+
+    try:
+        start = module.index(b"IREE") - 4
+        table = start + read("<I", start)
+        field = table + read("<H", table - read("<i", table) + 4)
+        name = field + read("<I", field)
+        return module[name + 4 : name + 4 + read("<I", name)]
+    except (ValueError, struct.error):
+        raise Failure("compile_error", "compile", "what the compiler wrote is no module") from None
+
+
+def _encode_string(text: bytes) -> bytes:
+    """As a FlatBuffer holds it."""
+    return struct.pack("<I", len(text)) + text + b"\0"
+
+
+def _declare(types: list[str], names: list[str] | None = None) -> str:
+    names = names or [f"%a{n}" for n in range(len(types))]
+    return ", ".join(f"{name}: {type_}" for name, type_ in zip(names, types, strict=True))
+
+
+def _list_refs(values: list[str]) -> str:
+    return ", ".join([_REF] * len(values))
