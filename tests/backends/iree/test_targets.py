@@ -68,17 +68,41 @@ def test_code_for_another_gpu_is_not_run():
 
 
 @pytest.mark.parametrize(
-    ("subgroup", "fitting", "others"),
-    [(64, "cdna3 gfx90a mi300x", "rdna2 gfx1100 rx7900xtx"), (32, "rdna3 gfx1100", "cdna3 gfx942")],
+    ("capability", "fitting", "others"),
+    [
+        ("7.5", "pascal turing sm_75", "ada rtx4090 ampere a100 rtx3090 sm_89 unheard-of"),
+        ("8.6", "ampere a100 rtx3090ti", "ada rtx4090"),
+        ("9.0", "ada rtx4090", "sm_120"),
+    ],
 )
-def test_an_amd_target_runs_only_where_its_subgroup_size_holds(subgroup, fitting, others):
-    radeon = chosen(dump(vulkan(0x1002, subgroup)))
-    assert all(gpus.runs_on("vulkan", name, radeon) for name in fitting.split())
-    for name in others.split():
-        assert not gpus.runs_on("vulkan", name, radeon)
-        assert f"subgroups of {subgroup}, not {96 - subgroup}" in gpus.misfit(
-            "vulkan", name, radeon
-        )
+def test_a_cuda_target_fits_by_its_capability_under_any_name(capability, fitting, others):
+    card = chosen(dump(f"- gpu-compute-capability: {capability}"))
+    names = f"{fitting} {others}".split()
+    assert [name for name in names if gpus.runs_on("cuda", name, card)] == fitting.split()
+
+
+RDNA, CDNA = ["rdna3", "gfx1100", "rx7900xtx"], ["cdna3", "gfx942", "mi300x"]
+
+
+@pytest.mark.parametrize(
+    ("name", "subgroup", "least", "fitting"),
+    [
+        ("AMD Radeon RX 7900 XTX", 32, "minSubgroupSize=32", RDNA),
+        ("AMD Radeon RX 7900 XTX (RADV NAVI31)", 64, "minSubgroupSize=32", RDNA),
+        ("AMD Radeon RX 7900 XTX", 64, "", RDNA),
+        ("AMD Radeon RX 580 (RADV POLARIS10)", 64, "minSubgroupSize=64", []),
+        ("AMD Instinct MI300X", 64, "minSubgroupSize=64", CDNA),
+        ("AMD Radeon Graphics (RADV GFX940)", 64, "minSubgroupSize=64", CDNA),
+    ],
+)
+def test_an_amd_target_runs_only_on_the_gpus_that_it_is_for(name, subgroup, least, fitting):
+    gpu = chosen(dump(f"{vulkan(0x1002, subgroup)} {least}").replace("GPU 0", name))
+    assert [each for each in RDNA + CDNA if gpus.runs_on("vulkan", each, gpu)] == fitting
+
+
+def test_a_misfit_names_the_subgroup_size():
+    lavapipe = chosen(dump(vulkan(0x10005, 8)))
+    assert "subgroups of 8, not 32" in gpus.misfit("vulkan", "rdna3", lavapipe)
 
 
 @needs_device("vulkan")

@@ -25,6 +25,9 @@ class _Family:
     flags: tuple[str, ...] = ()
 
 
+_RDNA = _Family(0x1002, 32, r"gfx1\d{3}|rdna|rx|r9|w7|v7|phoenix|strix", "rdna2")
+# Radeons report 64 too, and lack the matrix instructions that each of these targets uses.
+_CDNA = _Family(0x1002, 64, r"gfx9|cdna|mi\d", VULKAN_DEFAULT)
 _VULKAN_FAMILIES = (
     # NVIDIA's driver cannot load the matrix kernels that IREE makes for Turing and later. And with
     # descriptor sets it takes an output for read-only, so a sum kept in one loses its terms.
@@ -35,9 +38,8 @@ _VULKAN_FAMILIES = (
         "pascal",
         ("--iree-vulkan-dispatch-abi=bda",),
     ),
-    _Family(0x1002, 32, r"gfx1\d{3}|rdna|rx|r9|w7|v7|phoenix|strix", "rdna2"),
-    # Radeons report 64 too, and lack the matrix instructions that each of these targets uses.
-    _Family(0x1002, 64, r"gfx9|cdna|mi\d", VULKAN_DEFAULT),
+    _RDNA,
+    _CDNA,
     _Family(0x13B5, 16, r"valhall|mali|arm5gen", "valhall4"),
     _Family(0x5143, 64, r"adreno", "adreno"),
     _Family(0x10005, 8, r"llvmpipe", VULKAN_DEFAULT),
@@ -54,6 +56,19 @@ _VULKAN_FEATURES = {
 }
 # The compute capabilities that IREE knows. PTX for one runs on every later one.
 _CUDA_KNOWN = (60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 120, 121)
+# The start of each of IREE's other names, and the compute capability that it compiles for.
+_CUDA_NAMES = {
+    "pascal": 60,
+    "volta": 70,
+    "turing": 75,
+    "rtx20": 75,
+    "ampere": 80,
+    "a100": 80,
+    "rtx30": 86,
+    "ada": 89,
+    "rtx40": 89,
+}
+_INSTINCT = re.compile(r"instinct|\bmi\d|arcturus|aldebaran|gfx9(08|0a|[45]\d)", re.I)
 # IREE's other names for each. They are listed here since an export runs without the compiler.
 ROCM_PRODUCTS = {
     "gfx908": ("mi100", "cdna1"),
@@ -176,9 +191,24 @@ def runs_on(backend: str, architecture: str, gpu: Gpu) -> bool:
     if backend == "rocm":
         return architecture in ROCM_PRODUCTS.get(own, ())
     if backend == "cuda":
-        number = re.fullmatch(r"sm_(\d+)\w?", architecture)
-        return not number or int(number[1]) <= _capability(gpu)
-    return _vulkan_family(gpu) in _families_of(architecture)
+        needed = _needed_capability(architecture)
+        return needed is not None and needed <= _capability(gpu)
+    return _own_family(gpu) in _families_of(architecture)
+
+
+def _needed_capability(architecture: str) -> int | None:
+    if number := re.fullmatch(r"sm_(\d+)\w?", architecture):
+        return int(number[1])
+    return next((n for name, n in _CUDA_NAMES.items() if architecture.startswith(name)), None)
+
+
+def _own_family(gpu: Gpu) -> _Family | None:
+    """That of the targets that are made for it. For AMD the subgroup size does not tell."""
+    family = _vulkan_family(gpu)
+    if family is not _CDNA or _INSTINCT.search(gpu.name):
+        return family
+    # Since RDNA a Radeon can also work in subgroups of 32. IREE has no target for an older one.
+    return _RDNA if gpu.fact(r"minSubgroupSize=(\d+)") in ("", "32") else None
 
 
 def misfit(backend: str, architecture: str, gpu: Gpu) -> str:
