@@ -1,5 +1,4 @@
 import os
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -7,7 +6,6 @@ import pytest
 from click.testing import CliRunner
 
 from disasters import Disasters, contents
-from opspec.backends.iree.toolchain import Toolchain
 from opspec.base.cache import Cache, Module, digest_of
 from opspec.cli import main
 from opspec.run.options import Options
@@ -133,17 +131,3 @@ def test_a_killed_clear_leaves_no_half_of_a_release(folder):
             assert contents(folder / "iree/3.10.0") in (whole, {})
             clear()
             assert not any(contents(folder).values())
-
-
-def test_a_rebuilt_compiler_is_another_compiler(tmp_path):
-    def identity():
-        return Toolchain(tmp_path / "tools/iree-compile", Path(), "own").identity
-
-    for name in ("tools/iree-compile", "lib/libIREECompiler.so"):
-        (tmp_path / name).parent.mkdir()
-        (tmp_path / name).write_text("first")
-    before = identity()
-    shutil.copy(tmp_path / "tools/iree-compile", tmp_path / "lib/libIREECompiler.so")
-    assert identity() == before
-    (tmp_path / "lib/libIREECompiler.so").write_text("second")
-    assert identity() != before

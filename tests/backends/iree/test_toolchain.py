@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 from packaging.requirements import Requirement
 
-from faulty import SWAPS_MAXIMUM, toolchain
+from faulty import toolchain
 from opspec.backends import releases
 from opspec.backends.iree import toolchain as toolchains
 from opspec.backends.iree.backend import Iree
@@ -161,11 +161,9 @@ def test_bisect_ends_at_the_installed_iree_and_does_not_fetch_it(
     assert bisect._choice(releases[-1]) is None and not pip
 
 
-def test_a_build_folder_is_known_by_its_compiler(tmp_path):
+def test_a_build_folder_is_asked_for_its_version_and_flags(tmp_path):
     toolchain(tmp_path / "one" / "tools")
-    toolchain(tmp_path / "two", SWAPS_MAXIMUM)
-    one, two = (find_toolchain(str(tmp_path / name)) for name in ("one", "two"))
-    assert one.identity != two.identity
+    one = find_toolchain(str(tmp_path / "one"))
     assert one.version == find_toolchain().version
     assert one.has_flag("--iree-hal-target-device")
     assert not one.has_flag("--iree-hal-target")

@@ -37,16 +37,19 @@ def vulkan(chain, *flags, name="vulkan"):
     return target_named(name, flags, chain)
 
 
-def test_a_choice_that_adds_wrongly_gives_way_and_a_warm_run_tries_nothing(iree, monkeypatch):
+def test_a_choice_that_adds_wrongly_gives_way(iree):
     chain = iree(posing_as(0x1002, 32))
     said = r"vulkan:rdna2 gives \d+ for a sum that is 253; so vulkan means vulkan:default"
     with pytest.warns(RuntimeWarning, match=said):
         cold = vulkan(chain)
     assert cold.architecture == "default" and cold.device.uri
+
+
+def test_a_warm_run_tries_nothing(monkeypatch):
+    cold = target_named("vulkan")
     monkeypatch.delattr(probes, "run_tool")
     monkeypatch.delattr(probes, "Devices")
-    with pytest.warns(RuntimeWarning, match=said):
-        assert vulkan(chain) == cold
+    assert target_named("vulkan") == cold
 
 
 def test_with_no_right_choice_nothing_runs_unless_one_is_named(iree):

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import importlib.metadata
+import importlib.util
 import logging
 import re
 import textwrap
@@ -10,6 +11,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from opspec.backends.emitting import emitted
@@ -17,6 +19,7 @@ from opspec.backends.failure import Failure, Unsupported
 from opspec.backends.iree.diagnostics import Rejected
 from opspec.backends.iree.session import CompiledFunction, IreeSession, is_batchable
 from opspec.backends.iree.toolchain import Toolchain
+from opspec.backends.programs import digest_files
 from opspec.backends.protocol import Executable, Resources, Target, Task, Via
 from opspec.backends.torch.backend import packed_constants, script_bytes, script_of
 from opspec.base.cache import Cache, Module, digest_of
@@ -78,7 +81,8 @@ def imported(program: Program, via: Via, notes: Cache | None = None) -> str:
     """The function `main`, then its constants. Raises Failure."""
     given, make = _from_onnx(program) if via == "onnx" else _from_torch(program)
     versions = [importlib.metadata.version(name) for name in (via, "iree-base-compiler")]
-    key = digest_of(given + repr(versions).encode())
+    # An editable install keeps its version while its importers change.
+    key = digest_of(given + repr((versions, _digest_importers())).encode())
     if notes and (noted := notes.note(key)):
         return noted
     try:
@@ -92,6 +96,14 @@ def imported(program: Program, via: Via, notes: Cache | None = None) -> str:
     if notes and len(text) < _MOST_NOTED:
         notes.put_note(key, text)
     return text
+
+
+@cache
+def _digest_importers() -> str | None:
+    package = importlib.util.find_spec("iree.compiler")
+    folders = package.submodule_search_locations or () if package else ()
+    files = (file for each in folders for file in sorted(Path(each, "extras").glob("*.py")))
+    return digest_files([Path(__file__), *files])
 
 
 def _standing_alone(module: str, suffix: str) -> str:
@@ -127,6 +139,8 @@ def _from_onnx(program: Program) -> tuple[bytes, Callable[[], str]]:
 
 
 def _from_torch(program: Program) -> tuple[bytes, Callable[[], str]]:
+    if program.graph.in_place:
+        raise Unsupported("IREE's torch importer is not given outputs in place")
     script = script_of(program)
 
     def make() -> str:

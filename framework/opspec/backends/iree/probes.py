@@ -13,6 +13,7 @@ from opspec.backends.iree.gpus import Gpu
 from opspec.backends.iree.recipes import expanded, flag_name, named_paths, recipe, writes_files
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.processes import Processes, run_tool
+from opspec.backends.programs import digest_files, list_parts
 from opspec.backends.protocol import Resources
 from opspec.base.cache import Cache, Module, cache_folder, digest_of
 from opspec.errors import OpspecError
@@ -70,9 +71,9 @@ def refusal(toolchain: Toolchain, flags: Sequence[str], plain: Sequence[str]) ->
 def wrong_sum(toolchain: Toolchain, flags: Sequence[str], gpu: Gpu) -> str:
     """What goes wrong when code made with `flags` adds on this GPU; empty if nothing does."""
     settings = sorted(item for item in os.environ.items() if item[0].startswith(_DRIVER_VARIABLES))
-    runtime = toolchain.runner, toolchain.runner.stat().st_mtime_ns
+    runtime = (parts := list_parts(toolchain.runner)) and digest_files(parts)
     notes = Cache(cache_folder())
-    key = _key(_SUMS, recipe(toolchain, flags), gpu, runtime, settings)
+    key = runtime and _key(_SUMS, recipe(toolchain, flags), gpu, runtime, settings)
     if key and (known := notes.note(key)) is not None:
         return known
     data, error = _compiled(toolchain, flags, _SUMS)

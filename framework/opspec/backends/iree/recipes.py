@@ -16,11 +16,10 @@ _WRITING = re.compile(
     r"dump|print-|reproducer|source-listing|keep-linker|save-temps|output-(file|path)"
     r"|(export|splat)-parameters|parameter-(export|splat)$|remarks-output"
 )
-# Nobody can say what another program reads.
-_RUNNING = re.compile(r"executables-with|ptxas")
+# Nobody can say what another program reads, or a plugin, or the system's linker.
+_RUNNING = re.compile(r"executables-with|ptxas|load-plugin|linker-path|link-(embedded|static)")
 # Elsewhere a word such as `cuda` is a value, even if a folder has that name.
 _TAKING_FOLDERS = re.compile(r"dir|path|from|file|librar|pipeline")
-_LINKER_VARIABLES = [f"IREE_LLVM_{kind}_LINKER_PATH" for kind in ("EMBEDDED", "SYSTEM", "WASM")]
 # Past these, reading the files would cost more than the compile that it saves.
 _MOST_FILES = 2_000
 _MOST_BYTES = 256 << 20
@@ -34,14 +33,16 @@ def recipe(toolchain: Toolchain, flags: Sequence[str]) -> str | None:
     words = expanded(flags)
     if any(writes_files(word) or _RUNNING.search(flag_name(word)) for word in words):
         return None
-    words += [f"--{name}={os.environ[name]}" for name in _LINKER_VARIABLES if name in os.environ]
+    # WebAssembly has a linker of its own.
+    if (identity := toolchain.identity) is None or any("=wasm" in word for word in words):
+        return None
     try:
         contents = _contents(named_paths(words))
     except OSError:
         return None
     for_host = any(word.rpartition("=")[2] in ("host", "native") for word in words)
     host = host_cpu("flags|Features") if for_host else ""
-    parts = toolchain.identity, words, host, contents
+    parts = identity, words, host, contents
     return None if contents is None else digest_of(repr(parts).encode())
 
 

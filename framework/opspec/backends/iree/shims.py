@@ -1,4 +1,4 @@
-"""Small modules for IREE's VM that watch a call from outside, so that what is tested is as compiled.
+"""Small modules for IREE's VM that watch a call from outside, and leave its code as compiled.
 
 The poisoner stands between a module and the HAL, and fills each buffer that the module allocates.
 The reader calls a function and returns its inputs after its results, since the stock runner shows

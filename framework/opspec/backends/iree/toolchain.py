@@ -3,16 +3,16 @@
 import importlib.metadata
 import importlib.util
 import re
-import zlib
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
+from opspec.backends.iree.identity import identify_compiler
 from opspec.backends.processes import run_tool
 from opspec.backends.releases import IREE
-from opspec.base.cache import Cache, cache_folder, digest_of
+from opspec.base.cache import Cache, cache_folder
 from opspec.errors import OpspecError
 
 _COMPILER = "compiler/_mlir_libs/iree-compile"
@@ -33,20 +33,10 @@ class Toolchain:
             raise OpspecError("IREE's compiler is missing: pip install iree-base-compiler")
         return self.compiler
 
-    @cached_property
-    def identity(self) -> str:
-        """A digest of the compiler's code, so that a rebuilt compiler is another compiler."""
-        compiler = self.require_compiler().resolve()
-        folders = (compiler.parent, compiler.parent.parent / "lib")
-        files = [compiler, *sorted(f for each in folders for f in each.glob("*IREECompiler.*"))]
-        stamp = digest_of(
-            repr([(f, f.stat().st_size, f.stat().st_mtime_ns) for f in files]).encode()
-        )
-        notes = Cache(cache_folder())
-        if known := notes.note(stamp):
-            return known
-        notes.put_note(stamp, identity := digest_of(repr([*map(_checksums, files)]).encode()))
-        return identity
+    @property
+    def identity(self) -> str | None:
+        """What the cache knows the compiler by; None if nothing of this one may be cached."""
+        return identify_compiler(self.require_compiler())
 
     @cached_property
     def version(self) -> str:
@@ -89,20 +79,14 @@ class Toolchain:
         return self._asked("--help-hidden")
 
     def _asked(self, option: str) -> str:
-        notes, key = Cache(cache_folder()), self.identity + option
-        text = notes.note(key)
-        if text is None:
-            done = run_tool([self.require_compiler(), option])
-            text = done.stdout.decode(errors="replace")
-            if done.returncode == 0:
-                notes.put_note(key, text)
+        notes, identity = Cache(cache_folder()), self.identity
+        if identity and (known := notes.note(identity + option)) is not None:
+            return known
+        done = run_tool([self.require_compiler(), option])
+        text = done.stdout.decode(errors="replace")
+        if identity and done.returncode == 0:
+            notes.put_note(identity + option, text)
         return text
-
-
-def _checksums(path: Path) -> list[int]:
-    """One for each MiB. A run with an empty cache would wait up to 2 s for SHA-256."""
-    with path.open("rb") as file:
-        return list(map(zlib.crc32, iter(lambda: file.read(1 << 20), b"")))
 
 
 def version_in(text: str) -> Version | None:
