@@ -145,6 +145,7 @@ def _type_name(dtype: DType) -> str:
 
 def to_onnx(graph: Graph, data: Mapping[str, Array], newest: int = NEWEST_OPSET) -> onnx.ModelProto:
     """Raises Inexpressible. `data` is as for `Translator.translate`, and `newest` is an opset."""
+    need(not graph.in_place, "ONNX is not given outputs in place")
     size = sum(ref.type.nbytes for ref in graph.constants)
     need(size < _MOST_BYTES, "an ONNX model holds at most 2 GiB of constants")
     given = (*graph.inputs, *graph.outputs.values())

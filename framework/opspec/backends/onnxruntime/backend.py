@@ -16,6 +16,7 @@ from packaging.version import Version
 from opspec.backends.emitting import emitted, require_extra, settings_of
 from opspec.backends.failure import Stage, Unsupported
 from opspec.backends.host import host_cpu
+from opspec.backends.onnxruntime.flags import Flags, find_fault, parse_flags
 from opspec.backends.processes import run_tool
 from opspec.backends.protocol import Backend, Device, Request, Resources, Target, Task
 from opspec.backends.releases import ONNX_RUNTIME
@@ -27,6 +28,7 @@ from opspec.errors import OpspecError
 from opspec.program.liberties import liberties_named
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import suggestion
+from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.linalg.style import Fusion
 
 if TYPE_CHECKING:
@@ -36,8 +38,7 @@ CPU = "CPUExecutionProvider"
 # The first release that runs each opset.
 _OPSETS = {"1.15": 19, "1.17": 20, "1.18": 21, "1.22": 22, "1.23": 23}
 _FIRST_FOR_NUMPY_2, _FIRST_TO_BIND_ANY_DTYPE = Version("1.19"), Version("1.20")
-_LEVEL = "graph_optimization_level"
-_LEVELS = ("disable_all", "enable_basic", "enable_extended", "enable_all")
+_NO_FALLBACK = "session.disable_cpu_ep_fallback"
 _EVERYWHERE = (("fast_math", ("sigmoid", "swish", "activation")),)
 _OF_A_GPU = (("winograd", ("conv*",)),)
 
@@ -95,10 +96,10 @@ class OnnxRuntime(Backend):
 
     def target(self, request: Request) -> Target:
         flags = settings_of(request)
-        if (level := _level(flags)) not in _LEVELS:
-            raise OpspecError(f"{_LEVEL} must be one of {', '.join(_LEVELS)}, got '{level}'")
         variant = (request.variant or request.device or "cpu").lower()
         provider = CPU if variant == "cpu" else self._provider(variant)
+        if fault := find_fault(flags, self.folder, provider != CPU):
+            raise OpspecError(f"{self} refuses the flags of {request.name}: {fault}")
         device = Device(provider, host_cpu() if provider == CPU else provider, provider != CPU)
         plain = Target(request.name, request.kind, variant, flags, device, self)
         if provider == CPU:
@@ -128,7 +129,7 @@ class OnnxRuntime(Backend):
     def source(self, task: Task) -> str:
         from opspec.backends.onnxruntime.reproducer import model_code
 
-        return f"{model_code(self.model(task))}\n# {level_of(task)}\n"
+        return f"{model_code(self.model(task))}\n# {flags_for(task).level}\n"
 
     def reproducer(
         self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
@@ -136,25 +137,32 @@ class OnnxRuntime(Backend):
         from opspec.backends.onnxruntime.reproducer import reproducer
 
         wanted = {} if stage == "compile" else expected()
-        code = reproducer(task, self.model(task), level_of(task), entries_of(task), wanted)
+        code = reproducer(task, self.model(task), flags_for(task), wanted)
         return [f"With `pip install onnx onnxruntime=={self.version}`:", fenced(code, "python")]
 
 
-def _level(flags: tuple[str, ...]) -> str:
-    return dict(flag.split("=", 1) for flag in flags).get(_LEVEL, "enable_all").lower()
+def flags_for(task: Task) -> Flags:
+    flags = parse_flags(task.target.flags)
+    if task.fusion == "split":
+        flags = flags._replace(level="ORT_DISABLE_ALL")
+    if task.target.device.uri != CPU and not _has_shape_arithmetic(task):
+        flags.entries.setdefault(_NO_FALLBACK, "1")
+    return flags
 
 
-def level_of(task: Task) -> str:
-    """`--fusion split` turns the optimizer off."""
-    return f"ORT_{'disable_all' if task.fusion == 'split' else _level(task.target.flags)}".upper()
+def _has_shape_arithmetic(task: Task) -> bool:
+    """A provider leaves that to the CPU, by design."""
+    return any(is_dynamic(n) for ref in task.program.graph.inputs for n in ref.type.shape)
 
 
-def entries_of(task: Task) -> dict[str, str]:
-    entries = dict(flag.split("=", 1) for flag in task.target.flags)
-    entries.pop(_LEVEL, None)
-    if task.target.device.uri != CPU:
-        entries.setdefault("session.disable_cpu_ep_fallback", "1")
-    return entries
+def _list_extents(task: Task, model: "onnx.ModelProto") -> dict[str, int]:
+    """The size of each dynamic extent, by its name in the model."""
+    return {
+        axis.dim_param: int(extent)
+        for each, ref in zip(model.graph.input, task.program.graph.inputs, strict=True)
+        for axis, extent in zip(each.type.tensor_type.shape.dim, ref.type.shape, strict=True)
+        if axis.dim_param
+    }
 
 
 class OnnxRuntimeSession(RemoteSession):
@@ -178,7 +186,10 @@ class OnnxRuntimeSession(RemoteSession):
             )
         ]
         shapes = [tuple(map(int, ref.type.shape)) for ref in graph.outputs.values()]
-        payload = model.SerializeToString(), level_of(task), entries_of(task), types, shapes
+        flags = flags_for(task)
+        must_probe = provider != CPU and _NO_FALLBACK not in flags.entries
+        extents = _list_extents(task, model) if must_probe else {}
+        payload = model.SerializeToString(), *flags, extents, types, shapes
         service = Service(
             Path(__file__).with_name("worker.py"),
             [provider],

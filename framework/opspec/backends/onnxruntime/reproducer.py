@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import onnx
 from onnx import helper, numpy_helper
 
+from opspec.backends.onnxruntime.flags import Flags
 from opspec.backends.protocol import Task
 from opspec.backends.scripts import COMPARISON, array_code, arrays_code, script
 from opspec_lowering.graph import Array
@@ -65,12 +66,12 @@ def _declaration(value: onnx.ValueInfoProto) -> str:
 def reproducer(
     task: Task,
     model: onnx.ModelProto,
-    level: str,
-    entries: Mapping[str, str],
+    flags: Flags,
     expected: Mapping[str, Array],
 ) -> str:
     """With nothing expected, it only makes the session."""
-    providers = [task.target.device.uri]
+    level, entries, options = flags
+    providers = [(task.target.device.uri, options) if options else task.target.device.uri]
     session = [
         "options = onnxruntime.SessionOptions()",
         f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{level}",
