@@ -38,6 +38,7 @@ class Script:
     source: str
     constants: Mapping[str, Array]
     dynamic_axes: Sequence[Sequence[int]]  # of each input
+    graph_names: Mapping[str, str]  # of those constants that the graph has, by their attributes
 
 
 class Torch(Translator[str]):
@@ -47,6 +48,7 @@ class Torch(Translator[str]):
         super().__init__()
         self.parameters: dict[str, str] = {}
         self.arrays: dict[str, Array] = {}
+        self.graph_names: dict[str, str] = {}
         self._taken = set(_RESERVED)
         self._count = itertools.count(1)
         self._extents: dict[str, str] = {}
@@ -66,6 +68,8 @@ class Torch(Translator[str]):
         # With a prefix, since a module has many attributes of its own.
         attribute = self._fresh(f"c_{name or next(self._count)}")
         self.arrays[attribute] = array
+        if name:
+            self.graph_names[attribute] = name
         return f"self.{attribute}"
 
     def number(self, array: Array) -> str:
@@ -142,7 +146,14 @@ def to_torch(graph: Graph, data: Mapping[str, Array]) -> Script:
     """Raises Inexpressible. `data` is as for `Translator.translate`."""
     t = Torch()
     outputs = t.translate(graph, data)
-    lines = [statement.code for statement in t.live(outputs)] + [f"return {t.shown(outputs)}"]
+    if graph.in_place:  # an output may be a view of an input that is about to be overwritten
+        outputs = [t.line(f"{each}.clone()", each.type) for each in outputs]
+    lines = [statement.code for statement in t.live(outputs)]
+    returned = {name: Code(each) for name, each in zip(graph.outputs, outputs, strict=True)}
+    for output, tied in graph.in_place.items():
+        lines.append(f"{t.parameters[tied]}.copy_({returned[output]})")
+        returned[output] = Code(t.parameters[tied])
+    lines.append(f"return {t.shown(list(returned.values()))}")
     used = {name for line in lines for name in _NAME.findall(line)}
     source = _MODULE.format(
         parameters=", ".join(["self", *t.parameters.values()]),
@@ -152,4 +163,5 @@ def to_torch(graph: Graph, data: Mapping[str, Array]) -> Script:
         source,
         {name: array for name, array in t.arrays.items() if f"self.{name}" in used},
         [[a for a, n in enumerate(ref.type.shape) if is_dynamic(n)] for ref in graph.inputs],
+        t.graph_names,
     )

@@ -163,7 +163,6 @@ class Translator(ABC, Generic[Code]):
 
         Any other input must be finite.
         """
-        need(not graph.in_place, f"{self.system} is not given outputs in place")
         values = {}
         for ref in (*graph.inputs, *graph.constants):
             need(ref.type.dtype in self.dtypes, f"{self.system} is not given {ref.type.dtype}")

@@ -19,13 +19,15 @@ from opspec.backends.processes import run_tool
 from opspec.backends.protocol import Backend, Device, Request, Resources, Target, Task
 from opspec.backends.remote import Packed, Remote, RemoteSession, packed
 from opspec.backends.scripts import COMPARISON, arrays_code, script
-from opspec.backends.workers import Service
-from opspec.base.cache import cache_folder, digest_of
+from opspec.backends.torch.inductor import CachedCompile, InductorCache
+from opspec.backends.workers import Service, Workers
+from opspec.base.cache import digest_of
 from opspec.base.markdown import fenced
 from opspec.errors import OpspecError
 from opspec.program.liberties import liberties_named
 from opspec.program.record import Program
 from opspec_lowering.graph import Array
+from opspec_lowering.graph.errors import suggestion
 
 if TYPE_CHECKING:
     from opspec_lowering.torch import Script
@@ -36,6 +38,15 @@ _NAME_OF_DEVICE = """\
 import sys, torch
 device = torch.zeros(1, device=sys.argv[1]).device
 print(getattr(torch.get_device_module(device), "get_device_name", str)(device))
+"""
+_TRY_OPTIONS = """\
+import pickle, sys, torch
+try:
+    torch.compile(lambda: None, options=pickle.load(sys.stdin.buffer))
+except (RuntimeError, TypeError, ValueError) as error:
+    from torch._inductor import list_options
+    why = " ".join(str(error).partition(", known options")[0].split())
+    print(why, *list_options(), sep="\\n")
 """
 TENSOR_CODE = """\
 def tensor(array):
@@ -72,6 +83,8 @@ class PyTorch(Backend):
         uri = request.device or request.variant or "cpu"
         device, family = device_named(uri), uri.partition(":")[0]
         plain = Target(request.name, request.kind, family, flags, device, self)
+        if flags:
+            _check_options(plain)
         if uri == "cpu":
             return dataclasses.replace(plain, allow_with=_ON_THE_CPU)
         return dataclasses.replace(plain, allow=liberties_named("narrow"), allow_with=_OF_CUDNN)
@@ -156,25 +169,49 @@ def _options(target: Target) -> dict[str, Any] | None:
     return {key: value(text) for key, text in pairs} if target.kind == "inductor" else None
 
 
+def _check_options(target: Target) -> None:
+    """Raises OpspecError for one that Inductor lacks, or for a value of another type."""
+    options = _options(target) or {}
+    done = run_tool([sys.executable, "-P", "-c", _TRY_OPTIONS], 300, pickle.dumps(options))
+    if lines := done.stdout.decode(errors="replace").splitlines():
+        why, *known = lines
+        hint = next((suggestion(key, known) for key in options if key not in known), "")
+        raise OpspecError(f"{target.backend} refuses the flags of {target.name}: {why}{hint}")
+
+
 class PyTorchSession(RemoteSession):
+    def __init__(self, resources: Resources) -> None:
+        super().__init__(resources)
+        self._cache = InductorCache(resources)
+
     def compile(self, task: Task) -> Remote:
         program, options = task.program, _options(task.target)
         module, device = script_of(program), str(task.target.device.uri)
+        outputs = program.graph.outputs
 
         def payload() -> object:
             examples = [] if options is None else packed(program.inputs.values())
-            return module.source, packed_constants(module), module.dynamic_axes, options, examples
+            constants = packed_constants(module), module.graph_names
+            sizes = [ref.type.nbytes for ref in outputs.values()]
+            return module.source, *constants, module.dynamic_axes, sizes, options, examples
 
-        environment = {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
-        if (folder := self.resources.cache.folder) != cache_folder():  # --no-cache
-            environment["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor")
-        service = Service(
-            Path(__file__).with_name("worker.py"),
-            [device],
-            "PyTorch",
-            environment,
-            on_gpu=device != "cpu",
-            load_stage="run" if options is None else "compile",
-        )
+        def find_workers(environment: Mapping[str, str]) -> Workers:
+            service = Service(
+                Path(__file__).with_name("worker.py"),
+                [device],
+                "PyTorch",
+                {"TORCHINDUCTOR_COMPILE_THREADS": "1", **environment},
+                on_gpu=device != "cpu",
+                load_stage="run" if options is None else "compile",
+            )
+            return self.workers(service)
+
         key = digest_of(script_bytes(module, program) + repr(options).encode())
-        return Remote(self.workers(service), key, payload, program.graph.outputs)
+        if options is None:
+            return Remote(find_workers({}), key, payload, outputs)
+        workers = find_workers(self._cache.environment)
+        return CachedCompile(workers, key, payload, outputs, self._cache, find_workers)
+
+    def close(self) -> None:
+        super().close()
+        self._cache.close()

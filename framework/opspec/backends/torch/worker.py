@@ -1,20 +1,29 @@
-"""What a worker runs for PyTorch: see `serving.py`. It imports nothing of opspec's."""
+"""What a worker runs for PyTorch: see `serving.py`."""
 
 import contextlib
 import itertools
+import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+
+from opspec.backends.poison import poisoned_memory
 
 _NO_KERNEL = re.compile(
     r"not implemented for|Promotion for .* not supported|does not support \w+ dtype"
     r"|unable to find an engine"
 )
 _files = itertools.count()
+# Each model gets a function of its own, since PyTorch limits how often one is compiled.
+_WITNESS = """\
+def forward(*arguments):
+    return model(*arguments), torch.compiler.is_dynamo_compiling()
+"""
+_SWITCHES = ("TORCHDYNAMO_", "TORCH_COMPILE_", "TORCH_BISECT_")
 
 
 class Declined(Exception):
@@ -64,6 +73,56 @@ def needing_kernels() -> Iterator[None]:
         raise
 
 
+def describe_idleness(what: str) -> str:
+    switches = [f"{name}={text}" for name, text in os.environ.items() if name.startswith(_SWITCHES)]
+    return "; ".join([what, *(f"the environment has {each}" for each in switches)])
+
+
+@contextlib.contextmanager
+def requiring_inductor() -> Iterator[None]:
+    """Each graph that the block traces must come out of Inductor. Mere views make no graph."""
+    from torch._inductor import compile_fx as inductor
+
+    counts, compile_fx, compiled = torch._dynamo.utils.counters["stats"], inductor.compile_fx, []
+
+    def counting(*arguments: Any, **keywords: Any) -> Any:
+        compiled.append(compile_fx(*arguments, **keywords))
+        return compiled[-1]
+
+    before, inductor.compile_fx = counts["unique_graphs"], counting
+    try:
+        yield
+    finally:
+        inductor.compile_fx = compile_fx
+    if counts["unique_graphs"] > before and not compiled:
+        why = describe_idleness("torch.compile gave the graph to another back end than Inductor")
+        raise Declined("compile_error", why)
+
+
+def compile_module(module: Any, options: Any) -> Callable[..., Any]:
+    """As `torch.compile`, but a call that falls back on eager PyTorch raises."""
+    names = {"torch": torch, "model": module}
+    exec(compile(_WITNESS, f"<model {next(_files)}>", "exec"), names)
+    forward = torch.compile(names["forward"], fullgraph=True, options=options)
+
+    def call(*arguments: Any) -> Any:
+        outputs, was_traced = forward(*arguments)
+        if not was_traced:
+            why = describe_idleness("torch.compile compiled nothing, and ran eager PyTorch")
+            raise Declined("compile_error", why)
+        return outputs
+
+    return call
+
+
+class Loaded(NamedTuple):
+    function: Callable[..., Any]
+    is_compiled: bool
+    dynamic_axes: Sequence[Sequence[int]]
+    constants: dict[str, tuple[Any, Any]]  # each parameter, and what it should hold
+    output_bytes: Sequence[int]
+
+
 class Handler:
     def __init__(self, device: str, threads: str) -> None:
         self._device = device
@@ -71,14 +130,18 @@ class Handler:
         torch.set_grad_enabled(False)
         warnings.simplefilter("ignore")
 
-    def load(self, payload: Any) -> Any:
-        source, constants, dynamic_axes, options, examples = payload
+    def load(self, payload: Any) -> Loaded:
+        source, constants, names, dynamic_axes, output_bytes, options, examples = payload
         module = module_of(source, constants, self._device)
+        watched = {names.get(at, at): (getattr(module, at), constants[at]) for at in constants}
         if options is None:
-            return module, ()
-        compiled = torch.compile(module, fullgraph=True, options=options)
+            return Loaded(module, False, (), watched, output_bytes)
+        compiled = compile_module(module, options)
         try:
-            compiled(*self._arguments(examples, dynamic_axes))
+            with requiring_inductor():
+                compiled(*self._arguments(examples, dynamic_axes))
+        except Declined:
+            raise
         except Exception as error:
             with needing_kernels():  # what eager cannot do either is not the compiler's fault
                 module(*self._arguments(examples, ()))
@@ -87,25 +150,37 @@ class Handler:
             raise Declined(
                 "compile_error", f"a graph break: {text}" if is_break else text
             ) from None
-        return compiled, dynamic_axes
+        self._restore_constants(watched)
+        return Loaded(compiled, True, dynamic_axes, watched, output_bytes)
 
-    def call(self, loaded: Any, tensors: list[Any]) -> Any:
-        function, dynamic_axes = loaded
-        arguments = self._arguments(tensors, dynamic_axes)
-        with needing_kernels():
-            outputs = list(map(packed_of, function(*arguments)))
-        return outputs, list(map(read_change, arguments, tensors)), {}
+    def call(self, loaded: Loaded, tensors: list[Any]) -> Any:
+        arguments = self._arguments(tensors, loaded.dynamic_axes)
+        with (
+            requiring_inductor() if loaded.is_compiled else needing_kernels(),
+            poisoned_memory(self._device, loaded.output_bytes),
+        ):
+            outputs = loaded.function(*arguments)
+        results, changes = list(map(packed_of, outputs)), list(map(read_change, arguments, tensors))
+        return results, changes, self._restore_constants(loaded.constants)
 
-    def timed(self, loaded: Any, tensors: list[Any]) -> Callable[[], Any]:
-        function, dynamic_axes = loaded
-        arguments = self._arguments(tensors, dynamic_axes)
+    def timed(self, loaded: Loaded, tensors: list[Any]) -> Callable[[], Any]:
+        arguments = self._arguments(tensors, loaded.dynamic_axes)
 
         def call() -> Any:
-            outputs = function(*arguments)
+            outputs = loaded.function(*arguments)
             wait_for(self._device)
             return outputs
 
         return call
+
+    def _restore_constants(self, constants: dict[str, tuple[Any, Any]]) -> dict[str, Any]:
+        """Gives those that had changed, as they were found."""
+        changed = {}
+        for name, (parameter, original) in constants.items():
+            if held := read_change(parameter, original):
+                changed[name] = held
+                parameter.copy_(tensor_of(original, self._device))
+        return changed
 
     def _arguments(self, tensors: list[Any], dynamic_axes: Sequence[Sequence[int]]) -> list[Any]:
         arguments = [tensor_of(each, self._device) for each in tensors]

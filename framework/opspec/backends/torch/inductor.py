@@ -1,0 +1,110 @@
+"""Inductor's own cache, which notices neither a rebuilt C++ compiler nor a damaged file."""
+
+import getpass
+import importlib.util
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from opspec.backends.failure import Failure
+from opspec.backends.processes import run_tool
+from opspec.backends.programs import digest_files, list_parts
+from opspec.backends.protocol import Resources
+from opspec.backends.remote import Remote
+from opspec.backends.workers import Workers
+from opspec.base.cache import cache_folder, digest_of
+
+_FOLDER = "TORCHINDUCTOR_CACHE_DIR"
+_STARTED_BY_GCC = ("cc1plus", "as", "ld")
+_OF_GCC = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
+
+
+class InductorCache:
+    """A folder inside Inductor's usual one for each C++ compiler and build of PyTorch."""
+
+    def __init__(self, resources: Resources) -> None:
+        self._is_wanted = resources.cache.folder == cache_folder()  # or else --no-cache
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._lock = threading.Lock()
+
+    @cached_property
+    def shared(self) -> Path | None:
+        """The folder that outlives the run; None if there must be none."""
+        if not self._is_wanted or not (identity := _identify_tools()):
+            return None
+        usual = Path(tempfile.gettempdir(), f"torchinductor_{_get_user()}")
+        return Path(os.environ.get(_FOLDER) or usual).absolute() / f"opspec-{identity[:16]}"
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {_FOLDER: str(self.shared)} if self.shared else self.build_empty_environment()
+
+    def build_empty_environment(self) -> dict[str, str]:
+        """One in which Inductor finds nothing from an earlier run."""
+        with self._lock:
+            self._scratch = self._scratch or tempfile.TemporaryDirectory(
+                prefix="opspec-", ignore_cleanup_errors=True
+            )
+        # Its precompiled headers are in the temporary folder, wherever its cache is.
+        return {_FOLDER: f"{self._scratch.name}/inductor", "TMPDIR": self._scratch.name}
+
+    def discard(self) -> None:
+        if self.shared:
+            shutil.rmtree(self.shared, ignore_errors=True)
+
+    def close(self) -> None:
+        if self._scratch:
+            self._scratch.cleanup()
+
+
+@dataclass
+class CachedCompile(Remote):
+    """A failure to compile counts only if it recurs with an empty cache."""
+
+    cache: InductorCache
+    find_workers: Callable[[Mapping[str, str]], Workers]
+
+    def _ask(self, method: str, fresh: bool, *arguments: object) -> Any:
+        try:
+            return super()._ask(method, fresh, *arguments)
+        except Failure as failure:
+            is_suspect = failure.stage == "compile" and failure.status != "timeout"
+            clean = is_suspect and self.find_workers(self.cache.build_empty_environment())
+            if not clean or clean is self.workers:
+                raise
+        self.workers = clean
+        answer = super()._ask(method, fresh, *arguments)
+        self.cache.discard()  # it is damaged
+        return answer
+
+
+def _identify_tools() -> str | None:
+    """A digest of PyTorch's libraries, and of the C++ compiler with all that it starts.
+
+    None if one of those programs is a script. Inductor's own keys cover its Python and its options.
+    """
+    package = importlib.util.find_spec("torch")
+    assert package and package.origin
+    files = sorted(Path(package.origin).with_name("lib").glob("*.so*"))
+    if compiler := shutil.which(os.environ.get("CXX") or "g++"):
+        started = (run_tool([compiler, f"-print-prog-name={name}"]) for name in _STARTED_BY_GCC)
+        found = (shutil.which(os.fsdecode(done.stdout.strip())) for done in started)
+        for program in (compiler, *filter(None, found)):
+            if (parts := list_parts(Path(program))) is None:
+                return None
+            files += parts
+    contents = digest_files(files)
+    return contents and digest_of(repr((contents, [*map(os.environ.get, _OF_GCC)])).encode())
+
+
+def _get_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid_{os.getuid()}"
