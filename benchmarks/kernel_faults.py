@@ -102,7 +102,7 @@ def main(paths):
                 if changed := [name for name, y in wrong.items() if y.tobytes() != right[name]]:
                     verdict = judge.verdict(wrong, diagnose=False)
                     planted[fault] += 1
-                    if not verdict.ok and verdict._failure == "wrong_result":
+                    if verdict.status == "wrong_result":
                         caught[fault] += 1
                     else:
                         click.echo(f"missed: {fault} in {', '.join(changed)} of {case.id}")

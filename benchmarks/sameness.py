@@ -95,7 +95,7 @@ def sample(paths, every, target, fusion):
     texts, ops = {}, set()
     for case in select_cases(paths):
         trial = Trial(case, [target], Options(fusion=fusion))
-        if trial.settled or not is_batchable(trial.task(target)):
+        if trial.settled is not None or not is_batchable(trial.task(target)):
             continue
         own = {node.op for node in trial.program.graph.nodes}
         if own - ops or zlib.crc32(case.id.encode()) % every == 0:

@@ -12,7 +12,7 @@ import click
 
 from opspec.cli.commands.common import EXISTING, select_cases
 from opspec.errors import SpecError
-from opspec.tools.results.format import read_results
+from opspec.result.format import read_results
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.linalg.ops import OPS
 

@@ -15,8 +15,8 @@ import click
 from opspec.backends.protocol import Target
 from opspec.errors import OpspecError
 from opspec.program.liberties import STRICT
+from opspec.result.outcome import Outcome
 from opspec.run.options import Options
-from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.settings import find_settings
 from opspec.run.targets import resolve_targets

@@ -16,12 +16,17 @@ from opspec.backends.protocol import (
     Target,
     Task,
 )
+from opspec.result.outcome import Outcome
 from opspec.run.options import Options
-from opspec.run.outcome import Outcome
 from opspec.tools.reduce.examiner import Examiner
 from opspec.verdict.standards import standard_for
 
-WRONG = Outcome("wrong_result", "compare", "some elements are wrong")
+
+def outcome_saying(status, stage, text):
+    return Failure(status, stage, text).outcome
+
+
+WRONG = outcome_saying("wrong_result", "compare", "some elements are wrong")
 # For `toolchain`: the maximum of two floats becomes their minimum.
 SWAPS_MAXIMUM = "s/arith.maximumf/arith.minimumf/"
 
@@ -53,9 +58,10 @@ class Pretended(Backend, Session):
 
     def compile(self, task):
         self.programs.append(task.program)
-        if fault := self.fault(task.program, task.fusion):
+        fault = self.fault(task.program, task.fusion)
+        if isinstance(fault, Outcome) or fault:
             outcome = fault if isinstance(fault, Outcome) else WRONG
-            raise Failure(outcome.status, outcome.stage, outcome.message)
+            raise Failure(outcome.status, outcome.stage, *outcome.findings)
         return Answers(task)
 
 

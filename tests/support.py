@@ -19,7 +19,7 @@ from opspec.spec.loading import ParsedSpec
 
 ROOT = Path(__file__).parent.parent
 # What a run or an export imports late.
-RUN_MODULES = [f"opspec.plugin.{name}" for name in ("specs", "exports", "results", "failures")]
+RUN_MODULES = [f"opspec.plugin.{name}" for name in ("specs", "exports", "terminal", "failures")]
 RUN_MODULES += [f"iree.compiler.dialects.{name}" for name in ("arith", "func", "linalg", "tensor")]
 RUN_MODULES += [f"opspec.tools.results.{name}" for name in ("page", "texts")]
 RUN_MODULES += [f"opspec.cli.commands.{name}" for name in ("run", "check", "export", "reduce")]

@@ -71,8 +71,9 @@ def test_twice_demands_equal_bits():
 
     def outcome(twice):
         execution = Execution(CPU, Options(twice=twice), Wavering)
-        execution.take(Exam("given", dict, ["y"], lambda outputs, *_: case.check(outputs)))
-        return execution.outcome(int)
+        exam = Exam("given", dict, ["y"], lambda outputs, *_: case.check(outputs))
+        execution.take(exam)
+        return execution.finish(exam, int)
 
     once, twice = outcome(False), outcome(True)
     assert (once.status, twice.status) == ("passed", "wrong_result")

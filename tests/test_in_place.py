@@ -75,7 +75,7 @@ def outcome_with(after):
         (
             lambda inputs, y: {"cache": y, "new": -inputs["new"]},
             "wrong_result",
-            "changed 4 of 4 elements of the input new",
+            "wrote to its input new, and changed 4 of 4 elements",
         ),
     ],
 )

@@ -11,8 +11,7 @@ if TYPE_CHECKING:
     from opspec.errors import OpspecError, SpecError, WeakPassWarning
     from opspec.extension import define_op
     from opspec.extension.kernels import define_kernel
-    from opspec.run.outcome import Outcome
-    from opspec.verdict.judgement import Verdict
+    from opspec.result.outcome import Outcome, Verdict
 
 __all__ = [
     "Case",
@@ -38,7 +37,7 @@ def __getattr__(name: str) -> Any:
         "load": "api",
         "define_kernel": "extension.kernels",
         "define_op": "extension",
-        "Outcome": "run.outcome",
-        "Verdict": "verdict.judgement",
+        "Outcome": "result.outcome",
+        "Verdict": "result.outcome",
     }
     return getattr(importlib.import_module(f"opspec.{homes.get(name, 'errors')}"), name)

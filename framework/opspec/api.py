@@ -11,18 +11,17 @@ from numpy.typing import ArrayLike
 
 from opspec.backends.protocol import Via
 from opspec.errors import OpspecError
-from opspec.program.data import GIVEN
 from opspec.program.liberties import liberties_named
 from opspec.program.record import Program
+from opspec.result.outcome import GIVEN, Outcome, Verdict
 from opspec.run.conftests import load_conftests
 from opspec.run.options import Options
-from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.settings import Settings, find_settings
 from opspec.run.targets import resolve_targets
 from opspec.run.trial import program_of
 from opspec.spec import loading
-from opspec.verdict.judgement import Verdict, refused
+from opspec.verdict.judgement import refuse_outputs
 from opspec.verdict.standards import Judge
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import DType, dtype_of
@@ -116,19 +115,19 @@ class Case:
         wanted = {name: ref.type for name, ref in self._program.graph.outputs.items()}
         if not isinstance(outputs, Mapping) or outputs.keys() != wanted.keys():
             got = list(outputs) if isinstance(outputs, Mapping) else type(outputs).__name__
-            return refused(f"check needs a dict with the outputs {list(wanted)}, got {got}")
+            return refuse_outputs(f"check needs a dict with the outputs {list(wanted)}, got {got}")
         arrays = {name: np.asarray(outputs[name]) for name in wanted}
         for name, array in arrays.items():
             dtype, type_ = dtype_of(array), wanted[name]
             if array.shape != type_.shape or not dtype or dtype.is_float != type_.dtype.is_float:
-                return refused(
+                return refuse_outputs(
                     f"{name} should be {type_}, got {dtype or array.dtype}{list(array.shape)}"
                 )
         verdict = self._judge.verdict(arrays, liberties)
-        if self.data_set != GIVEN and verdict._failure == "inconclusive":
+        if self.data_set != GIVEN and verdict.status == "inconclusive":
             # It was chosen without these liberties, and a run would leave it out.
             unused = f"under these liberties the data set '{self.data_set}' proves nothing"
-            return Verdict(True, verdict.used, (unused,), checked=verdict.checked)
+            return Verdict("passed", verdict.used, (unused,), checked=verdict.checked)
         return verdict
 
     def run(

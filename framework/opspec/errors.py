@@ -13,10 +13,12 @@ class OpspecError(Exception):
 class SpecError(OpspecError):
     """A mistake at a place in a file."""
 
-    def __init__(self, location: "Location", message: str) -> None:
-        super().__init__(location, message)
+    def __init__(self, location: "Location", rule: str, subject: str = "") -> None:
+        super().__init__(location, rule, subject)
         self.location = location
-        self.message = message
+        self.rule = rule
+        self.subject = subject  # the node that breaks the rule, such as "matmul 'y'"
+        self.message = f"{subject}: {rule}" if subject else rule
 
     def __str__(self) -> str:
         return f"{self.location}: {self.message}"

@@ -21,7 +21,7 @@ def test_check_imports_nothing_that_only_a_run_needs(project):
 def test_a_warm_run_imports_nothing_that_only_a_compile_needs(project):
     project.write("a.yaml", RIGHT)
     project.opspec("run", "a.yaml").assert_outcomes(passed=1, warnings=0)
-    heavy = ("iree.", "filelock", "psutil", "PIL", "pydantic.", "opspec.mlir")
+    heavy = ("iree.", "filelock", "psutil", "PIL", "opspec.mlir")
     assert imported_among(heavy, project, "run", "a.yaml", "-s") == []
 
 

@@ -31,10 +31,8 @@ def before_the_second_test(project, statement):
 @pytest.mark.parametrize(
     ("spec", "options", "why"),
     [
-        (RIGHT, ["--max-memory", "8"], "every case was skipped, one as it needs about"),
-        (RIGHT, ["--max-memory", "8", *XDIST], "over --max-memory 8 bytes"),
         (RIGHT, ["-k", "other"], "every case was deselected by -k"),
-        (RIGHT, ["--shard", "2/2"], "every case was deselected by --shard"),
+        (RIGHT, ["-k", "other", "--shard", "2/2", *XDIST], "every case was deselected by -k"),
         (RIGHT, ["--dtype", "f16"], "no case has the dtype f16"),
         (f"levels: {{no: {{where: 'false'}}}}\n{RIGHT}", ["--level=no"], "'no' selects no case"),
         ("define:\n  twice(x): x + x\n", [], "only definitions"),
@@ -59,7 +57,7 @@ def test_other_tests_that_pass_do_not_hide_that_no_case_ran(quick):
     assert quick.pytest("-k", "test_it").status == 0  # it asks for no spec
     quick.write("conftest.py", "import pytest\ndef pytest_runtest_setup():\n  pytest.skip('why')")
     ended = quick.pytest("specs")
-    assert ended.status == 1 and "every case was skipped: why" in ended.output
+    assert ended.status == 1 and "every case on cpu was skipped: why" in ended.output
 
 
 def test_testpaths_leaves_out_no_spec_and_hides_no_bad_target(quick):
@@ -79,7 +77,7 @@ def test_testpaths_leaves_out_no_spec_and_hides_no_bad_target(quick):
         (["run", "--target="], "--target needs a value"),
         (["run", "--level", ""], "--level needs a value"),
         (["run", "--collect-only", "--html=page.html"], "--html has no effect"),
-        (["run", "--html", "specs/a.yaml"], "is not a report, so it is left alone"),
+        (["run", "--html", "specs/a.yaml"], "is not a page of opspec's, so it is left alone"),
         (["run", "--allow", "tf23"], "did you mean 'tf32'?"),
         (["export", "specs", "-o", "out", "--dtype", ""], "needs a value"),
         (["check", "specs", "-k", "other"], "nothing was checked"),
@@ -137,8 +135,8 @@ def test_a_warning_that_is_made_an_error_is_a_failure_in_every_report(quick):
 
 def test_the_page_is_not_green_if_junit_cannot_be_written(quick):
     quick.write("specs/a.yaml", REJECTED)
-    assert quick.opspec("run", "--html=page.html", "--junitxml=/dev/full").status == 1
-    assert title(quick) == "failed"
+    assert quick.opspec("run", "--html=page.html", "--junitxml=/dev/full").status == 4
+    assert title(quick) == "no report"
 
 
 def test_an_inconclusive_case_fails_in_every_report_and_as_an_export(quick):

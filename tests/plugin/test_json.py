@@ -7,9 +7,9 @@ import jsonschema
 import pytest
 
 from opspec.errors import OpspecError
+from opspec.result.format import read_results
 from opspec.run.settings import find_settings
 from opspec.run.targets import resolve_targets
-from opspec.tools.results.format import read_results
 from support import REJECTED, RIGHT, ROOT
 
 # A back end that is wrong with one flag's value, and in i8.
@@ -63,7 +63,7 @@ def test_shards_and_workers_give_the_results_of_one_run(quick):
     schema = json.loads(quick.opspec("schema", "results").output)
     jsonschema.validate(json.loads((quick.path / "merged.json").read_text()), schema)
     test = xml.parse(quick.path / "junit.xml").find(".//testcase[@name='a[i16-pretended]']")
-    facts = {each.get("name"): each.get("value") for each in test.iter("property")}
+    facts = dict(line.split("=", 1) for line in test.find("system-out").text.splitlines())
     wanted = {"outcome": "passed", "used": "0.0", "compiler": "IREE 3.14.0", "device": "a CPU"}
     assert {name: facts[f"opspec.{name}"] for name in wanted} == wanted
 

@@ -114,13 +114,13 @@ def test_compiled_is_never_a_pass(suite):
         "pyproject.toml", "[tool.opspec.targets.far]\nbase = 'rocm:gfx90a'\ndevice = 'hip://99'\n"
     )
     options = ("run", "specs/good.yaml", "--target", "cpu,far")
-    result = suite.opspec(*options, "--junitxml=report.xml")
+    result = suite.opspec(*options, "--no-require-device", "--junitxml=report.xml")
     assert result.ret == 0
     assert result.parseoutcomes() == {"passed": 2, "compiled": 2}
     cases = xml.parse(suite.path / "report.xml").iter("testcase")
     skipped = [case.get("name") for case in cases if case.find("skipped") is not None]
     assert skipped == ["good[f32-far]", "good[i32-far]"]
-    suite.opspec(*options, "--require-device").assert_outcomes(passed=2, failed=2)
+    suite.opspec(*options).assert_outcomes(passed=2, failed=2)
 
 
 def test_expect_error_passes_only_on_a_matching_rejection(project):
@@ -131,10 +131,10 @@ def test_expect_error_passes_only_on_a_matching_rejection(project):
     result.stdout.fnmatch_lines(["*but it was accepted", "*but it was rejected with: *got -1"])
 
 
-def test_a_case_over_the_memory_limit_is_skipped_with_the_reason(project):
+def test_a_case_over_the_memory_limit_fails_with_the_estimate(project):
     project.write("a.yaml", "inputs:\n  x: f32[4096, 4096]\ngraph:\n  y: relu(x)\n")
-    result = project.opspec("run", "a.yaml", "--max-memory", "100MB", "-rs")
-    result.assert_outcomes(skipped=1)
+    result = project.opspec("run", "a.yaml", "--max-memory", "100MB")
+    result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["*a.yaml:3: needs about * over --max-memory 100.0 MiB"])
 
 

@@ -33,7 +33,7 @@ def python_names():
     for name in opspec.__all__:
         value = getattr(opspec, name)
         found[name] = [] if inspect.isclass(value) else signature(value)
-        members = {*vars(value), *getattr(value, "__dataclass_fields__", ())}
+        members = {*dir(value), *getattr(value, "__dataclass_fields__", ())}
         for member in sorted(each for each in members if not each.startswith("_")):
             held = getattr(value, member, None)
             found[f"{name}.{member}"] = signature(held) if inspect.isfunction(held) else []

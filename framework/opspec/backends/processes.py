@@ -1,7 +1,6 @@
 """Child processes that can be timed out one by one or stopped all at once, and never outlive us."""
 
 import contextlib
-import signal
 import subprocess
 import threading
 import time
@@ -10,11 +9,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from opspec.backends.failure import Failure, Stage
+from opspec.backends.failure import Failure
 from opspec.backends.notices import say
 from opspec.base.guards import Child, kill_group, reap_child, start_guarded
 from opspec.base.pipes import Log, Pipes, TooMuchOutput
 from opspec.errors import OpspecError
+from opspec.result.findings import TimedOut
+from opspec.result.status import Stage
 
 _SILENT_SECONDS = 30.0
 _TICK = 0.1
@@ -104,9 +105,7 @@ class Processes:
                 self._waits.remove(wait)
             self.check()
             if wait.is_expired:
-                raise Failure(
-                    "timeout", stage, f"{who} did not finish in {seconds:g} s (--timeout)"
-                )
+                raise Failure("timeout", stage, TimedOut(who, seconds))
 
     def _watch(self) -> None:
         """One thread for all deadlines, since to start one takes longer than a small kernel."""
@@ -188,9 +187,3 @@ def working_on(subject: str) -> Iterator[None]:
         yield
     finally:
         _subject.reset(token)
-
-
-def death(code: int) -> str:
-    if code >= 0:
-        return f"exited with status {code}"
-    return f"was killed by {signal.Signals(-code).name if -code < 32 else -code}"

@@ -10,11 +10,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
-from opspec.backends.failure import Stage, Unsupported
+from opspec.backends.failure import Unsupported
 from opspec.backends.processes import Processes
 from opspec.base.cache import Cache
 from opspec.program.liberties import STRICT, Liberties
 from opspec.program.record import Program
+from opspec.result.status import Stage
 from opspec.spec.loading import SweptCase
 from opspec_lowering.graph import Array, Graph, TensorType
 from opspec_lowering.graph.subgraphs import runs

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from opspec.backends.failure import Failure, FailureStatus, Stage
+from opspec.backends.failure import Failure, FailureStatus
 from opspec.backends.interpreters import interpreter
-from opspec.backends.processes import death
 from opspec.backends.protocol import Resources
+from opspec.result.findings import Died
+from opspec.result.status import Stage
 
 _LOADS_KEPT = 4
 # Each holds a context on the GPU, and more of them would only wait for it.
@@ -144,9 +145,9 @@ class Worker:
             try:
                 succeeded, answer = self._interpreter.ask((method, self.loaded[-1], values))
             except (OSError, EOFError, pickle.UnpicklingError):
-                how = death(self._interpreter.pipes.wait_for_exit())
+                code = self._interpreter.pipes.wait_for_exit()
                 log = bytes(self._interpreter.log).decode(errors="replace").strip()[-1000:]
-                raise Failure("crash", stage, f"{who}'s process {how}\n{log}".strip()) from None
+                raise Failure("crash", stage, Died(f"{who}'s process", code, log)) from None
         if succeeded:
             return answer
         status: Any

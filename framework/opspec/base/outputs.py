@@ -72,6 +72,14 @@ class Output:
         """Writes whole or not at all, but to a stream."""
         write_together({self: text})
 
+    def replace(self, text: str) -> None:
+        """As `write`, for a report: if the new one cannot be written, the old one goes."""
+        try:
+            self.write(text)
+        except OpspecError:
+            self.discard()
+            raise
+
     def discard(self) -> None:
         """Removes the old file, if it is of this kind, so that it is not taken for a new one."""
         if self.is_stream:

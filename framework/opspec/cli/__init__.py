@@ -14,7 +14,7 @@ from opspec.base.startup import never_collected
 from opspec.cli import commands
 from opspec.errors import OpspecError
 
-_NOT_COMMANDS = {"common", "running"}
+_NOT_COMMANDS = {"common", "reporting", "running"}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from opspec.backends.emitting import require_extra
-from opspec.backends.failure import Failure, Stage, Unsupported
+from opspec.backends.failure import Failure, Unsupported
 from opspec.backends.protocol import Backend, Executable, Request, Resources, Returned, Target, Task
 from opspec.backends.remote import Remote, RemoteSession, packed, read_answer
 from opspec.backends.scripts import COMPARISON, arrays_code, script
@@ -24,6 +24,8 @@ from opspec.extension.calling import place_of, plain
 from opspec.extension.kernel_worker import Call, Handler, Mistake
 from opspec.extension.kernels import KERNELS, Kernel, kernel_for, parameters_of
 from opspec.program.record import Program
+from opspec.result.findings import Diagnostic
+from opspec.result.status import Stage
 from opspec.spec.loading import SweptCase
 from opspec_lowering.graph import Array, Node, Ref, with_operands
 
@@ -85,7 +87,8 @@ class OwnKernels(Backend):
         try:
             taken = parameters_of(kernel.function, list(dict.fromkeys([*tensors, *case.variables])))
         except TypeError as error:
-            raise Failure("crash", "run", f"{place_of(kernel.function)}: {error}") from None
+            said = Diagnostic(str(error), location=str(place_of(kernel.function)))
+            raise Failure("crash", "run", said) from None
         variables = {name: case.variables[name] for name in taken if name not in tensors}
         if self.original:
             variables = _shrunk(variables, self.original.program(), task.program)

@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 from opspec.base.startup import never_collected
+from opspec.base.suffixes import MLIR_SUFFIXES
 from opspec.plugin import reports, request
 from opspec.plugin.collection import found_by
 from opspec.plugin.summary import Summary
@@ -23,7 +24,11 @@ _MISUSE = pytest.StashKey[pytest.UsageError]()
 _FOLDERS = pytest.StashKey[set[Path]]()
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # No later hook is called if an option's value is wrong.
+    if config := pluginmanager.get_plugin("pytestconfig"):
+        given = config.invocation_params
+        reports.claim_reports(list(map(str, given.args)), given.dir)
     group = parser.getgroup(
         "opspec", "numerical specs (`opspec run` takes these without the prefix)"
     )
@@ -36,6 +41,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini(
         "opspec_paths", "folders whose YAML files are specs", type="args", default=["specs"]
     )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
+    """By now the arguments have those of `addopts` too. A conftest.py may yet fail to load."""
+    if args != list(map(str, early_config.invocation_params.args)):
+        reports.claim_reports(args, early_config.invocation_params.dir)
 
 
 def pytest_plugin_registered(plugin: object) -> None:
@@ -52,9 +64,8 @@ def pytest_configure(config: pytest.Config) -> None:
         config.option.force_short_summary = True  # or in CI, pytest prints each report twice
     if config.args_source == config.ArgsSource.TESTPATHS:
         config.args = [*config.args, *_left_out_of_testpaths(config)]
-    if hasattr(config, "workerinput"):
+    if hasattr(config, "workerinput") or "OPSPEC_WORKER" in os.environ:
         return
-    reports.require_report_paths(config)
     config.pluginmanager.register(Summary(config), "opspec-summary")
 
 
@@ -134,15 +145,11 @@ def pytest_collectstart(collector: pytest.Collector) -> None:
 def pytest_collection_modifyitems(
     session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
 ) -> Generator[None, None, None]:
-    def ours() -> int:
-        return sum(hasattr(item.parent, "opspec_kind") for item in items)
-
     found = found_by(config)
     if _MISUSE not in config.stash and not session.testsfailed:
         request.refuse_idle_options(config, bool(found["specs"]), bool(found["exports"]))
-    found["tests"] = ours()
+    found["tests"] = sum(hasattr(item, "case_key") for item in items)
     yield
-    found["selected"] = ours()
     if hasattr(config, "workeroutput"):
         config.workeroutput["opspec"] = found
 
@@ -171,6 +178,13 @@ def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | 
         from opspec.plugin.exports import ExportFile
 
         return ExportFile.from_parent(parent, path=file_path)
+    is_mlir = file_path.suffix.lower() in MLIR_SUFFIXES
+    if (
+        is_mlir
+        and _in_spec_folder(file_path, parent.config)
+        and not discovery.export_anchor(file_path.parent)
+    ):
+        found_by(parent.config)["stray_mlir"].append(os.path.relpath(file_path))
     return None
 
 

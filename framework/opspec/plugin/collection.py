@@ -5,8 +5,8 @@ from typing import TypedDict
 import pytest
 
 
-class Unchosen(TypedDict):
-    """A spec of which the level selects no case."""
+class Sweep(TypedDict):
+    """The size of a spec's sweep."""
 
     file: str
     points: int
@@ -17,15 +17,33 @@ class Unchosen(TypedDict):
 class Found(TypedDict):
     specs: int
     exports: int
+    other_dtypes: int  # the tests that --dtype left out
     tests: int  # ours, before -k and its like
-    selected: int
-    unchosen: list[Unchosen]
+    other_shards: int  # those of them that are selected, and another shard's
+    dealt: str  # a digest of what all shards share
+    asked: dict[str, int]  # those that are to run, by target
+    lacking_devices: dict[str, str]  # by target, why a device that is required is not there
+    idle_kernels: list[str]  # a sentence for each
+    unchosen: list[Sweep]  # the specs of which the level selects no case
+    stray_mlir: list[str]  # files in the folders of specs that no spec names
 
 
 _FOUND = pytest.StashKey[Found]()
 
 
 def found_by(config: pytest.Config) -> Found:
-    return config.stash.setdefault(
-        _FOUND, Found(specs=0, exports=0, tests=0, selected=0, unchosen=[])
-    )
+    if _FOUND not in config.stash:
+        config.stash[_FOUND] = Found(
+            specs=0,
+            exports=0,
+            other_dtypes=0,
+            tests=0,
+            other_shards=0,
+            dealt="",
+            asked={},
+            lacking_devices={},
+            idle_kernels=[],
+            unchosen=[],
+            stray_mlir=[],
+        )
+    return config.stash[_FOUND]

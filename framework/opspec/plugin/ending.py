@@ -1,72 +1,112 @@
-"""How a run ended: whether it was cut short or tested nothing, which every report has to say."""
+"""Ends a run: its account gives the exit status, and every report says the same."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import pytest
 
-from opspec.plugin import request
-from opspec.plugin.collection import found_by
+from opspec.base.outputs import Output
+from opspec.errors import OpspecError
+from opspec.plugin import reports, request
+from opspec.plugin.accounting import blame_pytest, make_account
+from opspec.plugin.collection import Sweep, found_by
+from opspec.plugin.junit import JUnitPlugin
+from opspec.plugin.results import make_results, read_reports
+from opspec.result.account import Gap
+from opspec.result.last_run import LAST_RUN, encode_last_run
+from opspec_lowering.graph.errors import abridged, counted
+
+if TYPE_CHECKING:
+    from opspec.result.format import Results
+
+_NOUNS = {"json": "results", "html": "report"}
 
 
-@dataclass(frozen=True)
 class Ending:
-    status: int = 0  # the exit status
-    label: str = ""  # empty if the tests' own outcomes say it all
-    why: str = ""
+    def __init__(
+        self,
+        session: pytest.Session,
+        started: float,
+        reported: Sequence[pytest.TestReport | pytest.CollectReport],
+        finished: int,
+        stop: str,
+        outputs: Mapping[str, Output],
+    ) -> None:
+        """`finished` counts all tests, and `stop` is the message of what ended the run early."""
+        self._session, self._config, self._started = session, session.config, started
+        self._outputs = outputs
+        self._tests, self._targets = read_reports(self._config, reported)
+        sent = (getattr(report, "opspec", {}).get("sweep") for report in reported)
+        self.sweeps: dict[str, Sweep] = {each["file"]: each for each in sent if each}
+        self.account = make_account(session, self._tests, finished, stop)
+        self.results = self._make_results()
+        self.junit = JUnitPlugin.find(self._config)
+        self.written: dict[str, str] = {}  # a line for each report
 
-    def __str__(self) -> str:
-        return f"{self.label}: {self.why}" if self.label else ""
+    def settle(self) -> None:
+        """Sets the exit status, and writes the reports."""
+        if self._targets and (cache := getattr(self._config, "cache", None)):
+            cache.set(LAST_RUN, encode_last_run(self.results))
+        if self.junit:
+            self.junit.divert()
+        self._write_reports()
 
+    def fail(self, why: str) -> None:
+        self._add_gap(Gap("failed", why, status=1))
 
-def cut_short(session: pytest.Session, finished: int, stop: str) -> Ending | None:
-    """`stop` is the message of what ended the run, if an exception did."""
-    status, left = int(session.exitstatus), session.testscollected - finished
-    if status == pytest.ExitCode.USAGE_ERROR:
-        return Ending(status, "refused", stop or "the command line has a mistake")
-    abrupt = status in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
-    if left <= 0 and not abrupt and not stop:
+    def follow_pytest(self) -> None:
+        """Another plugin may have failed the run since."""
+        if self._session.exitstatus and not self.account.exit_status("run"):
+            self._add_gap(blame_pytest(self._session))
+
+    def _add_gap(self, gap: Gap, unwritable: str = "") -> None:
+        self.account.gaps.append(gap)
+        self.results = self._make_results()
+        self._write_reports(unwritable)
+
+    def _write_reports(self, unwritable: str = "") -> None:
+        self._session.exitstatus = self.account.exit_status("run")
+        forms = dict.fromkeys([*self._outputs, *(["junitxml"] if self.junit else [])])
+        for form in (each for each in forms if each != unwritable):
+            try:
+                self._write_report(form)
+            except OpspecError as error:
+                if not self._session.exitstatus:  # the others must agree with the status
+                    gap = Gap("no report", str(error), status=pytest.ExitCode.USAGE_ERROR.value)
+                    return self._add_gap(gap, form)
+                self.written[form] = str(error)
         return None
-    why = stop or str(session.shouldfail or session.shouldstop or "pytest stopped")
-    if left > 0:
-        why += f"; {left:,} of {session.testscollected:,} tests did not run"
-    elif not abrupt and status == 0:
-        return None
-    return Ending(status or int(pytest.ExitCode.INTERRUPTED), "cut short", why)
+
+    def _write_report(self, form: str) -> None:
+        if form != "junitxml":
+            output = self._outputs[form]
+            output.replace(reports.render_results(form, self.results))
+            self.written[form] = f"{_NOUNS[form]}: {output.path}"
+        elif self.junit:
+            output = self._outputs.get(form) or request.open_junit(self._config)
+            with contextlib.suppress(OpspecError):
+                reports.mark_unfinished(form, output)  # in case the real one cannot be made
+            output.replace(self.junit.render(self.account))
+
+    def _make_results(self) -> "Results":
+        config, notes = self._config, self.notes
+        return make_results(config, self._started, self.account, self._tests, self._targets, notes)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was found, and is in no test."""
+        found, level = found_by(self._config), self._config.getoption("opspec_level") or "default"
+        notes = [
+            f"{format_sweep(e, 0)}: the level '{level}' selects none" for e in found["unchosen"]
+        ]
+        if stray := found["stray_mlir"]:
+            what = f"{counted(len(stray), 'MLIR file')} that no spec names did not run"
+            notes.append(f"{what}; give one's own path to judge it: {abridged(stray, 3)}")
+        return notes
 
 
-def nothing_tested(session: pytest.Session, skips: Sequence[str]) -> Ending | None:
-    """For a run in which no case ran or was compiled. `skips` has each skipped case's reason."""
-    config, found = session.config, found_by(session.config)
-    asked = request.asks_for_specs(config, bool(found["specs"] or found["exports"]))
-    # The last failures may all have been other tests.
-    if not found["selected"] and (
-        not asked or (config.getoption("lf", None) and session.testscollected)
-    ):
-        return None
-    return Ending(int(session.exitstatus) or 1, "nothing tested", _why_none(config, skips))
-
-
-def _why_none(config: pytest.Config, skips: Sequence[str]) -> str:
-    found = found_by(config)
-    if skips:
-        reason, _ = Counter(skips).most_common(1)[0]
-        return (
-            f"every case was skipped{', one as it' if reason.startswith('needs') else ':'} {reason}"
-        )
-    if found["selected"]:
-        return "no case gave a result"
-    if found["tests"]:
-        shard = request.spelt(config, "shard")
-        options = {"keyword": "-k", "markexpr": "-m", "deselect": "--deselect", "lf": "--lf"}
-        options["opspec_shard"] = shard
-        used = " and ".join(word for name, word in options.items() if config.getoption(name, None))
-        return f"every case was deselected{f' by {used}' if used else ''}"
-    if not found["specs"]:
-        return request.no_spec_text(config)
-    if len(found["unchosen"]) < found["specs"] and (dtypes := config.getoption("opspec_dtype")):
-        return f"no case has the dtype {', '.join(dtypes)}"
-    if found["unchosen"]:
-        return f"the level '{config.getoption('opspec_level') or 'default'}' selects no case"
-    return "these specs have no `graph`, only definitions"
+def format_sweep(sweep: Sweep, ran: int) -> str:
+    about = "" if sweep["invalid_is_exact"] else "about "
+    invalid = f"{about}{sweep['invalid']:,} invalid"
+    return f"{sweep['file']}: {counted(sweep['points'], 'point')}, {invalid}, {ran:,} ran"

@@ -1,16 +1,17 @@
 """Collects an exported case. Imports nothing that needs IREE's compiler."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
 import pytest
 
 from opspec.errors import OpspecError
+from opspec.plugin.items import BadFile, CaseItem
 from opspec.plugin.request import ONLY_FOR_SPECS
-from opspec.plugin.run import BadFile, CaseItem, Run
-from opspec.run.outcome import Outcome
+from opspec.plugin.run import Run
+from opspec.result.outcome import Outcome
 from opspec.run.sessions import Sessions
+from opspec.tools.export.manifest import Manifest
 from opspec.tools.export.running import ExportedCase
 
 _SESSIONS = pytest.StashKey[Sessions]()
@@ -37,34 +38,32 @@ class ExportFile(pytest.File):
         stem = f"{case_id[:-1]}-" if case_id.endswith("]") else f"{case_id}["
         for target in targets:
             name = f"{stem}{target.name}]"
-            yield ExportItem.from_parent(self, name=name, run=run, target=target, case_id=case_id)
+            yield ExportItem.from_parent(
+                self, name=name, run=run, target=target, manifest=exported.manifest
+            )
 
 
 class ExportItem(CaseItem):
     idle_options = ONLY_FOR_SPECS
 
+    def __init__(self, *, run: Run, manifest: Manifest, **arguments: Any) -> None:
+        super().__init__(options=run.rerun_options, case_id=manifest.case, **arguments)
+        self._run = run
+        self._built_by, self._dtype = manifest.iree, manifest.outputs[0].dtype
+
     def outcome(self) -> Outcome:
-        run = self.run
+        run = self._run
         if _SESSIONS not in self.config.stash:
             self.config.stash[_SESSIONS] = sessions = Sessions(run.options)
             run.exits.callback(sessions.close)
         # Read anew, so that a run over many exports holds the data of one.
         exported = ExportedCase(self.path.parent)
-        self._manifest = exported.manifest
         return exported.outcome(self.target, self.config.stash[_SESSIONS], run.options)
 
     def facts(self) -> dict[str, Any]:
-        return {
-            "file": os.path.relpath(self.path),
-            "variables": {},
-            "dtype": self._manifest.outputs[0].dtype,
-            "ops": [],
-            "points": 1,
-            "invalid": 0,
-            "invalid_is_exact": True,
-        }
+        return {"dtype": self._dtype}
 
     def evidence(self, outcome: Outcome) -> list[str]:
-        built, running = self._manifest.iree, self.target.backend.version
+        built, running = self._built_by, self.target.backend.version
         hint = f"it was compiled by IREE {built}; --iree {built} runs it with that runtime"
         return [hint] if outcome.status == "crash" and built != running else []

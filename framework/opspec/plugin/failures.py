@@ -15,7 +15,7 @@ from opspec.backends.protocol import Target
 from opspec.base import files
 from opspec.base.sizes import format_size
 from opspec.errors import OpspecError
-from opspec.run.outcome import Outcome
+from opspec.result.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.trial import memory_needed
 from opspec.spec.loading import SweptCase, shown_path

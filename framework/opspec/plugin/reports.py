@@ -1,66 +1,81 @@
-"""Puts a run's ending into its report files."""
+"""A run's report files. As soon as it starts, they say that it has not finished."""
 
-import shlex
+import argparse
+import contextlib
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import pytest
+from opspec.base.outputs import Output
+from opspec.errors import OpspecError
+from opspec.result import kinds
+from opspec.result.account import Account, Gap
 
-from opspec.plugin import request
-from opspec.plugin.ending import Ending
-from opspec.plugin.records import Record
+if TYPE_CHECKING:
+    from opspec.result.format import Results
 
-
-def report_paths(config: pytest.Config) -> dict[str, Path]:
-    """Those that were asked for, by kind."""
-    names = {kind: config.getoption(f"opspec_{kind}") for kind in ("json", "html")}
-    return {kind: Path(config.invocation_params.dir, name) for kind, name in names.items() if name}
-
-
-def require_report_paths(config: pytest.Config) -> None:
-    if not (paths := report_paths(config)):
-        return
-    from opspec.errors import OpspecError
-    from opspec.tools.results.saving import require_replaceable
-
-    if len(set(paths.values())) < len(paths):
-        raise pytest.UsageError(f"the two reports need a file each, and both are {paths['json']}")
-    for kind, path in paths.items():
-        option = request.spelt(config, kind)
-        try:
-            require_replaceable(path, kind, option)
-        except OpspecError as error:
-            raise pytest.UsageError(str(error)) from None
-        if request.only_lists(config) and kind in request.typed_options(config):
-            raise pytest.UsageError(f"{option} has no effect when no test is run")
+_KINDS = {"json": kinds.RESULTS, "html": kinds.PAGE, "junitxml": kinds.JUNIT}
+# With one of these, pytest runs no test.
+_LISTING = {
+    *("--collect-only", "--collectonly", "--co", "--setup-only", "--setup-plan", "--fixtures"),
+    *("--fixtures-per-test", "--cache-show", "--markers", "--version", "-V", "--help", "-h"),
+}
+# pytest reads these even if they are empty.
+_CONFIGURATION = ("conftest.py", "__init__.py", "pytest.ini", "pytest.toml", "pyproject.toml")
 
 
-def junit_properties(record: Record) -> list[tuple[str, object]]:
-    facts = {
-        "outcome": record["status"],
-        "stage": record["stage"],
-        "used": record["used"],
-        "checked": record["checked"],
-        "dtype": record["dtype"],
-        "target": record["target"],
-        "compiler": record["compiler"],
-        "device": record["device"],
-        "flags": shlex.join(record["flags"]),
-        "options": shlex.join(record["options"]),
-    }
-    return [(f"opspec.{name}", value) for name, value in facts.items() if value not in (None, "")]
-
-
-def add_to_junit(config: pytest.Config, ending: Ending, has_failure: bool) -> None:
-    """As one more test, since readers of JUnit see nothing else. It fails if no other did."""
-    name = f"opspec::{ending.label}"
-    report = pytest.TestReport(
-        nodeid=name,
-        location=("opspec", None, name),
-        keywords={},
-        outcome="skipped" if has_failure else "failed",
-        longrepr=("opspec", 1, str(ending)) if has_failure else str(ending),
-        when="call",
+def open_report(form: str, path: Path, option: str, arguments: Iterable[Path]) -> Output:
+    """`form` is `json`, `html` or `junitxml`. Raises OpspecError."""
+    return Output(
+        path, _KINDS[form], option, [*arguments, *(path.parent / each for each in _CONFIGURATION)]
     )
-    for plugin in config.pluginmanager.get_plugins():
-        if type(plugin).__name__ == "LogXML":  # pytest has no public name for it
-            plugin.pytest_runtest_logreport(report)
+
+
+def claim_reports(words: Sequence[str], folder: Path) -> None:
+    """Goes by the bare command line, since a run may die before pytest has read that.
+
+    A path that must not be replaced is left for the run to refuse.
+    """
+    if not any(word.startswith(("--opspec-json", "--opspec-html", "--junit")) for word in words):
+        return
+    if "OPSPEC_WORKER" in os.environ or _LISTING & set(words):
+        return
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--opspec-json", dest="json", nargs="?")
+    parser.add_argument("--opspec-html", dest="html", nargs="?")
+    parser.add_argument("--junitxml", "--junit-xml", nargs="?")
+    named, rest = parser.parse_known_args(words)
+    arguments = [folder / word.partition("::")[0] for word in rest if not word.startswith("-")]
+    for form, name in vars(named).items():
+        if not name:
+            continue
+        with contextlib.suppress(OpspecError):
+            path = folder / os.path.expanduser(os.path.expandvars(name))  # noqa: PTH111
+            # A run of other tests keeps its JUnit to itself, unless the last one had specs.
+            is_ours = form != "junitxml" or any(word.startswith("--opspec-") for word in words)
+            if is_ours or (path.is_file() and Output(path, kinds.OUR_JUNIT, form)):
+                mark_unfinished(form, open_report(form, path, form, arguments))
+
+
+def mark_unfinished(form: str, output: Output) -> None:
+    """If this run dies, the last one's report must not be taken for its own. Raises OpspecError."""
+    if output.is_stream:
+        return
+    gap = Gap("cut short", "it did not start, was killed, or is still running", status=2)
+    if form == "junitxml":
+        from opspec.plugin.junit import render_empty
+
+        output.replace(render_empty(Account(gaps=[gap])))
+    else:
+        from opspec.result.format import Results
+
+        output.replace(render_results(form, Results.from_gap(gap)))
+
+
+def render_results(form: str, results: "Results") -> str:
+    if form == "json":
+        return results.text()
+    from opspec.tools.results.page import run_page
+
+    return run_page(results)

@@ -1,10 +1,14 @@
 """What the command line asks for, and the options that would have no effect on what was found."""
 
+import os
 import re
 from pathlib import Path
 
 import pytest
 
+from opspec.base.outputs import Output, require_distinct
+from opspec.errors import OpspecError
+from opspec.plugin.reports import mark_unfinished, open_report
 from opspec.run.discovery import export_anchor, is_nameable, whole_path
 from opspec.run.flags import FLAGS
 
@@ -23,6 +27,8 @@ def option_words(config: pytest.Config) -> list[tuple[str, str]]:
     """The name and the word of each of our options that was set, and of each -W."""
     words = []
     for name, flag in FLAGS.items():
+        if "dest" in flag:  # it only undoes another
+            continue
         value = config.getoption(f"opspec_{name.replace('-', '_')}")
         if value != flag.get("default") and value is not False:
             for each in value if isinstance(value, list) else [value]:
@@ -78,10 +84,43 @@ def only_lists(config: pytest.Config) -> bool:
     return any(config.getoption(mode, None) for mode in (*modes, "cacheshow"))
 
 
+def open_reports(config: pytest.Config) -> dict[str, Output]:
+    """By form, those that are known to be ours before anything is collected."""
+    outputs, folder = {}, config.invocation_params.dir
+    try:
+        for form in ("json", "html"):
+            if name := config.getoption(f"opspec_{form}"):
+                option = spelt(config, form)
+                outputs[form] = open_report(form, folder / name, option, named_paths(config))
+                if only_lists(config) and form in typed_options(config):
+                    raise OpspecError(f"{option} has no effect when no test is run")
+        if config.getoption("xmlpath", None) and (outputs or _names_specs(config)):
+            outputs["junitxml"] = open_junit(config)
+        require_distinct(outputs.values())
+        for form, output in () if only_lists(config) else outputs.items():
+            mark_unfinished(form, output)
+    except OpspecError as error:
+        raise pytest.UsageError(str(error)) from None
+    return outputs
+
+
+def open_junit(config: pytest.Config) -> Output:
+    """Raises OpspecError."""
+    name = os.path.expanduser(os.path.expandvars(config.getoption("xmlpath")))  # noqa: PTH111
+    path = config.invocation_params.dir / name
+    return open_report("junitxml", path, "--junitxml", named_paths(config))
+
+
+def _names_specs(config: pytest.Config) -> bool:
+    """With no look at the files. The report's own path counts, as it may be a slip for a spec's."""
+    paths = [*named_paths(config), Path(config.getoption("xmlpath"))]
+    return asks_for_specs(config, False) or any(map(is_nameable, paths))
+
+
 def refuse_empty_options(config: pytest.Config) -> None:
     """Most likely a shell variable was not set."""
     for name in typed_options(config):
-        value = config.getoption(f"opspec_{name.replace('-', '_')}")
+        value = config.getoption(f"opspec_{name.replace('-', '_')}", None)
         for each in value if isinstance(value, list) else [value]:
             if isinstance(each, str) and not each.strip(", "):
                 raise pytest.UsageError(f"{spelt(config, name)} needs a value")

@@ -1,141 +1,103 @@
 """From what pytest reported to a run's results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
-from opspec.plugin.ending import Ending
-from opspec.plugin.records import Record
+from opspec.plugin.collection import found_by
 from opspec.plugin.request import option_words, shard_of
+from opspec.result.account import Account
+from opspec.result.format import Result, Results, RunRecord, TargetFacts, clean_text
+from opspec.result.status import is_failure, is_judged
 from opspec.spec.loading import shown_path
-from opspec.tools.results import heat_maps
-from opspec.tools.results.format import (
-    HeatMapRecord,
-    Result,
-    Results,
-    RunRecord,
-    TargetFacts,
-    WrongOutput,
-)
 
 # These change how or where a run goes, and none of its outcomes.
 _INCIDENTAL = ("shard", "html", "json", "jobs", "batch", "no-cache", "max-memory")
 _MOST_WITH_MAPS = 500
-_COPIED = ("name", "case", "target", "stage", "dtype", "variables", "ops", "used", "checked")
 
 
-def results_of(
+def read_reports(
+    config: pytest.Config, reports: Sequence[pytest.TestReport | pytest.CollectReport]
+) -> tuple[list[Result], dict[str, TargetFacts]]:
+    """Each report is a case's, or else that of a failure."""
+    results, others, targets = [], {}, {}
+    read_target = cache(TargetFacts.model_validate_json)
+    for report in reports:
+        if sent := getattr(report, "opspec", None):
+            results.append(_as_reported(Result.model_validate_json(sent["result"]), report))
+            if sent["target"]:
+                targets[results[-1].target] = read_target(sent["target"])
+        else:
+            others[report.nodeid] = _make_other(config, report)
+    return [*_limit_heat_maps(results), *others.values()], dict(sorted(targets.items()))
+
+
+def make_results(
     config: pytest.Config,
     started: float,
-    ending: Ending,
-    reported: Sequence[tuple[Record, Record]] = (),
-    others: Sequence[tuple[str, str]] = (),
-    notes: Sequence[str] = (),
+    account: Account,
+    results: Sequence[Result],
+    targets: dict[str, TargetFacts],
+    notes: Sequence[str],
 ) -> Results:
-    """`reported` has each record as it was made, and as pytest showed it.
-
-    `others` are the id and report of each failure that is not a case's.
-    """
-    ordered = sorted(reported, key=lambda pair: (pair[0]["file"], pair[0]["name"]))
-    mapped = [shown for _, shown in ordered if shown["heat_maps"]]
-    mapped.sort(key=lambda shown: shown["status"] == "known_failure")
-    with_maps = set(map(id, mapped[:_MOST_WITH_MAPS]))
-    results = [_result(made, shown, id(shown) in with_maps) for made, shown in ordered]
-    results += (_other(config, *each) for each in dict(others).items())
-    targets = {record["target"]: record for record, _ in ordered}
+    words = option_words(config)
     run = RunRecord(
         opspec=version("opspec"),
         started=datetime.fromtimestamp(int(started), UTC),
         seconds=round(datetime.now(UTC).timestamp() - started, 3),
-        options=[_text(word) for name, word in option_words(config) if name not in _INCIDENTAL],
-        shard=_shard(config),
-        targets={name: _target(targets[name]) for name in sorted(targets)},
-        exit_status=ending.status,
-        ending=_text(str(ending)),
-        notes=list(notes),
+        options=[clean_text(word) for name, word in words if name not in _INCIDENTAL],
+        shard=_find_shard(config),
+        dealt=found_by(config)["dealt"],
+        targets=targets,
+        account=account,
+        exit_status=account.exit_status("run"),
+        ending=clean_text(str(account.gaps[0])) if account.gaps else "",
+        notes=list(map(clean_text, notes)),
         count=len(results),
     )
-    return Results.of([run], results)
+    return Results.of([run], list(results))
 
 
-def _shard(config: pytest.Config) -> tuple[int, int] | None:
+def _find_shard(config: pytest.Config) -> tuple[int, int] | None:
     try:
         return shard_of(config)
-    except pytest.UsageError:  # the run's ending says so
+    except pytest.UsageError:  # the run's account says so
         return None
 
 
-def _target(record: Record) -> TargetFacts:
-    return TargetFacts(
-        compiler=record["compiler"],
-        device=record["device"],
-        flags=list(map(_text, record["flags"])),
-        via=record["via"],
-        liberties=record["liberties"],
-        family=record["family"],
-        sweep=record["sweep"],
+def _as_reported(result: Result, report: pytest.TestReport | pytest.CollectReport) -> Result:
+    """`-W error`, `--runxfail` and an xfail mark all change what an outcome comes to."""
+    if report.failed and not result.is_red:
+        text = clean_text(str(report.longrepr))
+        changes = {"status": "failed", "message": text, "headline": text.partition("\n")[0]}
+        if result.status == "passed" and result.warnings:
+            changes |= {"status": "too_weak", "found": "too_weak"}
+        return result.model_copy(update=changes)
+    # A mark cannot excuse a test that was not judged.
+    if not report.failed and is_failure(result.status) and is_judged(result.status):
+        reason = getattr(report, "wasxfail", "") or "marked as expected to fail"
+        return result.model_copy(update={"status": "known_failure", "reason": clean_text(reason)})
+    return result
+
+
+def _limit_heat_maps(results: Sequence[Result]) -> Iterator[Result]:
+    """The new failures keep theirs first."""
+    left = _MOST_WITH_MAPS
+    for each in sorted(results, key=lambda each: (not each.is_red, each.spec, each.name)):
+        left -= bool(each.heat_maps)
+        yield each.model_copy(update={"heat_maps": []}) if left < 0 and each.heat_maps else each
+
+
+def _make_other(config: pytest.Config, report: pytest.TestReport | pytest.CollectReport) -> Result:
+    path, _, name = report.nodeid.partition("::")
+    return Result(
+        spec=clean_text(shown_path(Path(config.rootpath, path))),
+        name=clean_text(name),
+        status="failed",
+        found="failed",
+        message=clean_text(str(report.longrepr)),
     )
-
-
-def _result(made: Record, shown: Record, with_maps: bool) -> Result:
-    status, message, attempts = shown["status"], shown["message"], made["attempts"]
-    found = status if status == "too_weak" else made["status"]
-    if found in ("known_failure", "unexpected_pass"):
-        first = min(attempts, key=lambda each: each["status"] == "passed")
-        found, message = first["status"], first["message"] if status == "known_failure" else message
-    elif status == "known_failure":  # by pytest's mark
-        message = made["message"]
-    wrong = [
-        WrongOutput(data_set=each["data_set"], **{k: w[k] for k in ("output", "size", "count")})
-        for each in attempts
-        for w in each["wrong"]
-    ]
-    return Result.model_validate(
-        {key: made[key] for key in _COPIED}  # type: ignore[literal-required]
-        | {
-            "spec": made["file"],
-            "status": status,
-            "found": found,
-            "message": _text(message),
-            "warnings": made["warnings"],
-            "wrong": wrong,
-            "heat_maps": _heat_maps(made) if with_maps else [],
-            "entries": [f"{shown_path(Path(file))}:{line}" for file, line in made["entries"]],
-            "reason": shown["message"] if status == "known_failure" else "",
-            "intermittent": made["is_intermittent"],
-            "rerun": _text(made["rerun"]),
-            "seconds": round(made["seconds"], 4),
-        }
-    )
-
-
-def _heat_maps(record: Record) -> list[HeatMapRecord]:
-    return [
-        HeatMapRecord(
-            output=each["title"],
-            axes=each["axes"],
-            image=heat_maps.data_uri(each["cells"]),
-            rows=len(each["cells"]),
-            columns=len(each["cells"][0]),
-        )
-        for each in record["heat_maps"]
-    ]
-
-
-def _other(config: pytest.Config, test: str, report: str) -> Result:
-    path, _, name = test.partition("::")
-    head, _, rest = report.partition("\n")
-    is_bad_file = head in ("bad spec", "bad export")
-    status = "bad_spec" if is_bad_file else "failed"
-    return Result.model_validate(
-        {"spec": _text(shown_path(config.rootpath / path)), "name": _text(name)}
-        | {"status": status, "found": status, "message": _text(rest if is_bad_file else report)}
-    )
-
-
-def _text(text: str) -> str:
-    """A file's name need not be UTF-8."""
-    return text.encode(errors="backslashreplace").decode()

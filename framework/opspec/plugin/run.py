@@ -1,11 +1,8 @@
-"""One pytest run's options, and the items that every kind of opspec test derives from."""
+"""One pytest run's options, and its hooks around specs and exports alike."""
 
 import contextlib
 import dataclasses
-import hashlib
-import re
-import shlex
-import warnings
+from collections import Counter
 from collections.abc import Generator, Iterator
 from functools import cache, cached_property
 from pathlib import Path
@@ -14,23 +11,19 @@ from typing import Any
 import pytest
 
 from opspec.backends.notices import pinned_to_stderr
-from opspec.backends.protocol import Target
 from opspec.base.sizes import parse_size
-from opspec.errors import OpspecError, WeakPassWarning
-from opspec.plugin.records import Record
-from opspec.plugin.reports import junit_properties
+from opspec.errors import OpspecError
+from opspec.plugin.collection import found_by
+from opspec.plugin.items import CaseItem, SpecTest
 from opspec.plugin.request import option_words, shard_of
+from opspec.plugin.sharding import deal_cases, digest_deal
 from opspec.program import limits
 from opspec.program.liberties import liberties_named
 from opspec.run.blas import blas_threads
-from opspec.run.known.excuses import attempts_of
 from opspec.run.options import Options, cores, default_memory
-from opspec.run.outcome import Outcome
 from opspec.run.settings import Settings, find_settings
 from opspec.run.targets import open_backend
 
-# A known failure's traceback is never shown, and would cost more than the test.
-_XFailed = pytest.xfail.Exception
 # The test's id stands for those that select.
 _NOT_RERUN = ("target", "dtype", "shard", "html", "json")
 
@@ -90,7 +83,7 @@ class Run:
             jobs=max(cores() // sharing, 1),
             cache=not self.option("no_cache"),
             max_memory=parse_size(memory, "--max-memory") if memory else default_memory(),
-            require_device=self.option("require_device"),
+            require_device=not self.option("no_require_device"),
             twice=self.option("twice"),
             data=self.option("data"),
             allow=liberties_named(self.option("allow")),
@@ -110,21 +103,31 @@ class Run:
         """The name and the word of each option that was set and may bear on a test's outcome."""
         return [pair for pair in option_words(self.config) if pair[0] not in _NOT_RERUN]
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        ours = [item for item in items if isinstance(item, CaseItem)]
-        if len({item.case_key for item in ours}) > limits.CASES:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(
+        self, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        """Cases are dealt before -k and its like, so that a case keeps its shard whatever runs."""
+        keys = {item.case_key for item in items if isinstance(item, CaseItem)}
+        if len(keys) > limits.CASES:
             raise pytest.UsageError(f"the run has more than the limit of {limits.CASES:,} cases")
+        yield
+        ours = [item for item in items if isinstance(item, CaseItem)]
+        found = found_by(self.config)
+        if self.options.require_device:
+            targets = (item.target for item in ours if item.target.device.is_missing)
+            found["lacking_devices"] = {each.name: each.device.description for each in targets}
         if self._shard:
-            index, count = self._shard
-            # Dealt out in the order of a hash: even, and the same on every machine.
-            keys = sorted(
-                {item.case_key for item in ours}, key=lambda k: hashlib.sha256(k.encode()).digest()
-            )
-            kept = set(keys[index - 1 :: count])
+            found["dealt"] = digest_deal(keys, (i.nodeid for i in ours), (i.path for i in ours))
+            kept = deal_cases(keys, *self._shard)
             dropped = {item for item in ours if item.case_key not in kept}
+            found["other_shards"] = len(dropped)
             self.config.hook.pytest_deselected(items=list(dropped))
             items[:] = [item for item in items if item not in dropped]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        asked = Counter(item.target.name for item in session.items if isinstance(item, CaseItem))
+        found_by(self.config)["asked"] = dict(asked)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -139,155 +142,8 @@ class Run:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if isinstance(item, CaseItem) and call.when == "call" and item.record:
-            report.opspec, item.record = item.record, None  # type: ignore[attr-defined]
-            report.duration += report.opspec["seconds"]
-            if report.skipped and isinstance(report.longrepr, tuple):
-                report.longrepr = (str(item.path), item.line, report.longrepr[2])
+        if isinstance(item, SpecTest) and (
+            call.when == "call" or (call.when == "setup" and not report.passed)
+        ):
+            item.attach_result(report)
         return report
-
-
-def _liberties(target: Target) -> str:
-    further = (
-        f"{name} with {'/'.join(ops)}"
-        for name, ops in target.allow_with
-        if name not in target.allow
-    )
-    return ", ".join([*sorted(target.allow), *further])
-
-
-class CaseFailed(Exception):
-    """Carries the whole report, so pytest shows no traceback."""
-
-
-class BadFile(pytest.Item):
-    """A failing test, since an error in collection would stop the other specs and exports."""
-
-    def __init__(self, *, error: OpspecError, **pytest_arguments: Any) -> None:
-        super().__init__(**pytest_arguments)
-        self._error = error
-
-    def runtest(self) -> None:
-        raise CaseFailed
-
-    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> str:
-        return f"bad {getattr(self.parent, 'opspec_kind', 'file')}\n{self._error}"
-
-    def reportinfo(self) -> tuple[Path, int, str]:
-        location = getattr(self._error, "location", None)
-        is_here = location and Path(location.file).name == self.path.name
-        return self.path, location.line - 1 if location and is_here else 0, self.name
-
-
-class CaseItem(pytest.Item):
-    line = 1
-    idle_options: tuple[str, ...] = ()  # those that have no effect on this kind of test
-    record: Record | None = None
-
-    def __init__(
-        self, *, run: Run, target: Target, case_id: str, name: str, parent: pytest.Collector
-    ) -> None:
-        # Spelt out: from a name with brackets, pytest 9.2 makes an id that --lf does not find.
-        super().__init__(name=name, parent=parent, nodeid=f"{parent.nodeid}::{name}")
-        self.run = run
-        self.target = target
-        self.case_id = case_id
-
-    @property
-    def case_key(self) -> str:
-        return f"{self.nodeid.partition('::')[0]}::{self.case_id}"
-
-    def wait(self) -> None:
-        """Blocks until `outcome` would not."""
-
-    def outcome(self) -> Outcome:
-        raise NotImplementedError
-
-    def facts(self) -> dict[str, Any]:
-        """The record's fields that depend on the kind of test."""
-        raise NotImplementedError
-
-    def evidence(self, outcome: Outcome) -> list[str]:
-        """More lines for a failure's report."""
-        return []
-
-    def runtest(self) -> None:
-        outcome = self.outcome()
-        self.record = record = self._record(outcome)
-        if self.config.getoption("xmlpath", None):
-            self.user_properties += junit_properties(record)
-        if outcome.status in ("compiled", "skipped", "unsupported"):
-            pytest.skip(outcome.message)
-        if outcome.status == "known_failure":
-            pytest.xfail(outcome.message)
-            raise CaseFailed(f"known failure: {outcome.message}")  # under --runxfail
-        if outcome.failed:
-            what = outcome.status.replace("_", " ")
-            stage = (
-                f" in the {outcome.stage} stage" if outcome.status in ("crash", "timeout") else ""
-            )
-            where = f" on {self.target.name} ({record['device']}), {record['compiler']}"
-            where += "" if self.target.via == "linalg" else f" via {self.target.via}"
-            head = what if outcome.stage == "spec" else what + stage + where
-            placed = re.search(r"^\S+:\d+:\d+: ", outcome.message, re.MULTILINE)
-            message = (
-                outcome.message if placed else f"{record['file']}:{self.line}: {outcome.message}"
-            )
-            raise CaseFailed(
-                "\n".join([head, message, *self.evidence(outcome), f"rerun: {record['rerun']}"])
-            )
-        for warning in record["warnings"]:
-            warnings.warn_explicit(warning, WeakPassWarning, str(self.path), self.line)
-
-    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
-        if isinstance(excinfo.value, CaseFailed | OpspecError | WeakPassWarning | _XFailed):
-            return str(excinfo.value)
-        return super().repr_failure(excinfo, "short")
-
-    def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, self.line - 1, self.name
-
-    def _record(self, outcome: Outcome) -> Record:
-        verdict, facts, run = outcome.verdict, self.facts(), self.run
-        backend = self.target.backend
-        rerun = ["opspec", "run", f"{facts['file']}::{self.name}", f"--target={self.target.name}"]
-        options = [word for name, word in run.rerun_options if name not in self.idle_options]
-        may_fail = outcome.failed or outcome.entries or (verdict and verdict.warnings)
-        record: Any = {
-            "path": str(self.path),
-            "name": self.name,
-            "case": self.case_id,
-            "target": self.target.name,
-            "device": self.target.device.description,
-            "flags": list(self.target.flags),
-            "family": self.target.family,
-            "sweep": dict(self.target.sweep),
-            "iree": backend.version,
-            "compiler": str(backend),
-            "untested": backend.untested,
-            "via": self.target.via,
-            "liberties": _liberties(self.target),
-            "fusion": run.options.fusion,
-            "seed": run.option("seed"),
-            "status": outcome.status,
-            "stage": outcome.stage,
-            "message": outcome.message,
-            "used": None if verdict is None else min(verdict.used, 1e9),
-            "checked": None if verdict is None else verdict.checked,
-            "data_set": outcome.data_set,
-            "failed_data": [each.data_set for each in outcome._parts or [outcome] if each.failed],
-            "warnings": [] if verdict is None else list(verdict.warnings),
-            "heat_maps": []
-            if verdict is None
-            else list(map(dataclasses.asdict, verdict._heat_maps)),
-            "entries": list(outcome.entries),
-            "is_intermittent": outcome.is_intermittent,
-            "attempts": []
-            if outcome.status == "passed"
-            else list(map(dataclasses.asdict, attempts_of(outcome))),
-            "options": options,
-            "rerun": shlex.join(rerun + options) if may_fail else "",
-            "seconds": outcome.seconds,
-        }
-        complete: Record = record | facts
-        return complete

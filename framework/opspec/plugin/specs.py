@@ -13,11 +13,13 @@ import pytest
 
 from opspec.backends.protocol import Target
 from opspec.errors import KnownFailureWarning, OpspecError
-from opspec.plugin.collection import Unchosen, found_by
+from opspec.plugin.collection import Sweep, found_by
 from opspec.plugin.distribution import batch_numbers
-from opspec.plugin.run import BadFile, CaseItem, Run, as_usage_error
+from opspec.plugin.items import BadFile, CaseItem
+from opspec.plugin.request import spec_folders
+from opspec.plugin.run import Run, as_usage_error
+from opspec.result.outcome import Outcome
 from opspec.run.known.mistakes import Proofreader
-from opspec.run.outcome import Outcome
 from opspec.run.pool import Job, Runner
 from opspec.run.selection import dtypes_named, with_dtype
 from opspec.run.targets import resolve_targets
@@ -37,6 +39,8 @@ class SpecRun:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.levels = {"default", "all"}
+        self.specs: set[Path] = set()
+        self.named_mlir: set[Path] = set()  # the files that those name
         self._targets: dict[str, list[Target]] = {}
         self._folders: FailureFolders | None = None
         self._proofreader = Proofreader()
@@ -91,6 +95,17 @@ class SpecRun:
         if level and level not in self.levels:
             hint = suggestion(level, self.levels) or f"; they have {', '.join(sorted(self.levels))}"
             raise pytest.UsageError(f"none of these specs has the level '{level}'{hint}")
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        config, found = self.run.config, found_by(self.run.config)
+        named = self.named_mlir | {path.resolve() for path in self.specs}
+        found["stray_mlir"] = [f for f in found["stray_mlir"] if Path(f).resolve() not in named]
+        targets = (each for some in self._targets.values() for each in some)
+        if kinds := {each.kind for each in targets if not each.backend.takes_any_graph}:
+            from opspec.extension.idle import describe_idle_kernels
+
+            project = [config.rootpath, *spec_folders(config)]
+            found["idle_kernels"] = list(describe_idle_kernels(kinds, self.specs, project))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
@@ -156,6 +171,16 @@ def _draw(terminal: Any, text: str) -> None:
     print(text, end="", flush=True)
 
 
+def _measure_sweep(spec: ParsedSpec) -> Sweep:
+    census = spec.census
+    return Sweep(
+        file=spec.location.file,
+        points=census.points,
+        invalid=census.invalid,
+        invalid_is_exact=census.exact,
+    )
+
+
 class SpecFile(pytest.File):
     opspec_kind = "spec"
 
@@ -167,6 +192,7 @@ class SpecFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         shared, run = self._shared, self._shared.run
         self.add_marker("opspec")
+        shared.specs.add(self.path)
         try:
             spec = ParsedSpec(self.path)
             shared.levels |= spec.levels.keys()
@@ -176,16 +202,12 @@ class SpecFile(pytest.File):
             shared.levels.add(run.option("level") or "all")
             yield BadFile.from_parent(self, name=self.path.stem, error=error)
             return
+        found = found_by(self.config)
         if spec.has_cases and not of_level:
-            census = spec.census
-            found_by(self.config)["unchosen"].append(
-                Unchosen(
-                    file=spec.location.file,
-                    points=census.points,
-                    invalid=census.invalid,
-                    invalid_is_exact=census.exact,
-                )
-            )
+            found["unchosen"].append(_measure_sweep(spec))
+        found["other_dtypes"] += (len(of_level) - len(cases)) * len(self._targets)
+        if spec.keys.mlir:
+            shared.named_mlir.add((self.path.parent / spec.keys.mlir).resolve())
         shared.proofread(spec)
         for tag in spec.tags:
             self.config.addinivalue_line("markers", f"{tag}: a tag of a spec")
@@ -198,7 +220,7 @@ class SpecFile(pytest.File):
 
 class SpecItem(CaseItem):
     def __init__(self, *, shared: SpecRun, case: SweptCase, **arguments: Any) -> None:
-        super().__init__(run=shared.run, case_id=case.id, **arguments)
+        super().__init__(options=shared.run.rerun_options, case_id=case.id, **arguments)
         self._shared = shared
         self.case = case
         self.line = case.spec.location.line
@@ -211,17 +233,18 @@ class SpecItem(CaseItem):
         return job.outcomes.result()[job.targets.index(self.target)]
 
     def facts(self) -> dict[str, Any]:
-        swept, census = self.case.swept, self.case.spec.census
+        swept, job = self.case.swept, self._shared.job(self)
         dtypes = [value.name for value in swept.values() if isinstance(value, DType)]
         return {
-            "file": self.case.spec.location.file,
             "variables": {name: value_text(value) for name, value in swept.items()},
-            "dtype": dtypes[0] if dtypes else self._shared.job(self).dtype,
-            "ops": list(self._shared.job(self).ops),
-            "points": census.points,
-            "invalid": census.invalid,
-            "invalid_is_exact": census.exact,
+            "dtype": dtypes[0] if dtypes else job.dtype,
+            "dtypes": list(job.dtypes),
+            "ops": list(job.ops),
         }
+
+    @property
+    def sweep(self) -> Sweep:
+        return _measure_sweep(self.case.spec)
 
     def evidence(self, outcome: Outcome) -> list[str]:
         if outcome.status not in ("wrong_result", "compile_error", "crash", "timeout"):
@@ -238,5 +261,4 @@ class SpecItem(CaseItem):
         from opspec.tools.reduce.faults import suspected  # most runs never need it
 
         names = suspected(self.case.program(), self.target, outcome, self.target.backend.version)
-        said = outcome.message
-        return [f"note: it may be a known fault: {name}" for name in names if name not in said]
+        return [f"note: it may be a known fault: {name}" for name in names]

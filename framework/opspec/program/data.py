@@ -16,7 +16,6 @@ from opspec_lowering.graph.attributes import DTYPE, NUMBER, TYPE, WHOLE, shown
 from opspec_lowering.graph.dtypes import BOOL, E8M0, F4, DType, dtype_of
 from opspec_lowering.graph.errors import RuleError, require
 
-GIVEN = "given"  # the name of the data set that a spec itself describes
 _CHUNK = 1 << 20
 
 

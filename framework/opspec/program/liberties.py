@@ -12,6 +12,7 @@ LIBERTIES = {
     "flush": "flush subnormals to zero in every dtype",
     "fast_math": "use fast approximations of functions",
     "winograd": "compute a convolution by Winograd's method or an FFT",
+    "overwrite": "leave anything in its inputs",
 }
 Liberties = frozenset[str]
 STRICT: Liberties = frozenset()

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from opspec.errors import SpecError
-from opspec.program.data import GIVEN, Source
+from opspec.program.data import Source
 from opspec.program.liberties import STRICT, Liberties
 from opspec.program.mlir import UsersMlir
 from opspec.program.tolerance import Tolerance
+from opspec.result.outcome import GIVEN
 from opspec_lowering.graph import Array, Graph, Location, Ref
 from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.linalg.module import Style, lower

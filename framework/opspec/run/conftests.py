@@ -53,6 +53,11 @@ def load_conftests(paths: Sequence[Path]) -> None:
             _load(file)
 
 
+def find_project(paths: Sequence[Path]) -> Path:
+    """pytest's root directory for these paths."""
+    return _root([path if path.is_dir() else path.parent for path in map(whole_path, paths)])[0]
+
+
 def _root(folders: Sequence[Path]) -> tuple[Path, Mapping[str, Any]]:
     """pytest's root directory for these folders, and its settings there."""
     common = Path(os.path.commonpath(folders))

@@ -1,21 +1,28 @@
-"""Compiles, runs and judges one case on one target, be it a spec's or an export's."""
+"""Compiles, runs and judges one case on one target, be it a spec's or an export's.
+
+Every call of a kernel that counts towards a verdict goes through `Execution._call`.
+"""
 
 import dataclasses
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from opspec.backends.failure import Failure, Stage
+from opspec.backends.failure import Failure
 from opspec.backends.protocol import Executable, Target
 from opspec.errors import SpecError
+from opspec.program.liberties import LIBERTIES
+from opspec.result import findings
+from opspec.result.findings import Finding
+from opspec.result.outcome import Outcome, Verdict, combine_attempts
+from opspec.run.buffers import (
+    Tensors,
+    find_changed_inputs,
+    find_misplaced_outputs,
+    find_unequal_bits,
+)
 from opspec.run.options import Options
-from opspec.run.outcome import Outcome, over_data_sets
-from opspec.verdict.judgement import Verdict
-from opspec_lowering.graph import Array
-
-_UNSTEADY = "it passed when compiled alone and run again: the kernel may race, or read stale memory"
+from opspec.verdict.datasets.naming import named
 
 
 @dataclass(frozen=True)
@@ -23,13 +30,15 @@ class Exam:
     """One data set, and how the results for it are judged."""
 
     data_set: str
-    inputs: Callable[[], Mapping[str, Array]]
+    inputs: Callable[[], Tensors]
     outputs: Sequence[str]
     # Of the outputs, whether their buffers were marked, and whether to explain a failure.
-    verdict: Callable[[Mapping[str, Array], bool, bool], Verdict]
+    verdict: Callable[[Tensors, bool, bool], Verdict]
     # A mistake in the spec that shows without a device.
-    conflict: Callable[[], str] = str
+    conflict: Callable[[], Sequence[Finding]] = tuple
     in_place: Mapping[str, str] = dataclasses.field(default_factory=dict)  # as the graph has it
+    constants: Callable[[], Tensors] = dict
+    may_overwrite: bool = False  # by the liberty `overwrite`
 
 
 class Execution:
@@ -46,99 +55,120 @@ class Execution:
         self._executable = executable
         self._parts: list[Outcome] = []
         self._seconds = 0.0
+        self._first_outputs: Tensors = {}  # kept until there is a second call
+        self._calls = 0
 
     @property
     def goes_on(self) -> bool:
         """Whether another data set could say more."""
         return not self._parts or self._parts[-1].stage == "compare"
 
+    @property
+    def needs_second_call(self) -> bool:
+        """Whether it has passed on one call, which a kernel that keeps state may do by luck."""
+        return self._calls == 1 and self._parts[-1].status == "passed"
+
     def take(self, exam: Exam) -> None:
         start = time.perf_counter()
-        outcome = self._confirmed(exam, diagnose=not any(each.failed for each in self._parts))
+        outcome = self._confirm(exam, diagnose=not any(each.failed for each in self._parts))
         self._parts.append(dataclasses.replace(outcome, data_set=exam.data_set))
         self._seconds += time.perf_counter() - start
 
-    def outcome(self, longest_loop: Callable[[], int]) -> Outcome:
-        outcome, target = over_data_sets(self._parts), self.target
-        message = outcome.message
-        if outcome.status == "wrong_result" and (
-            remark := target.backend.remark(target, longest_loop())
-        ):
-            message += f"\nnote: {remark}"
-        return dataclasses.replace(outcome, message=message, seconds=self._seconds)
+    def finish(self, first: Exam, longest_loop: Callable[[], int]) -> Outcome:
+        """The outcome over all data sets. If there was only the `first`, it is run again."""
+        if self.needs_second_call:
+            self._repeat(first)
+        outcome, target = combine_attempts(self._parts), self.target
+        if outcome.wrong and (remark := target.backend.remark(target, longest_loop())):
+            outcome = outcome.with_findings(findings.Remark(remark))
+        return dataclasses.replace(outcome, seconds=self._seconds)
 
-    def _confirmed(self, exam: Exam, diagnose: bool) -> Outcome:
+    def _repeat(self, exam: Exam) -> None:
+        right, passed = self._first_outputs, self._parts[0].verdict
+
+        def judge(outputs: Tensors, prefilled: bool, diagnose: bool) -> Verdict:
+            if passed is not None and not find_unequal_bits(right, outputs):
+                return passed  # which saves deriving the reference again
+            return exam.verdict(outputs, prefilled, diagnose)
+
+        self.take(dataclasses.replace(exam, verdict=judge))
+        again = self._parts.pop()
+        context = (findings.SecondCall(),) if again.failed else ()
+        self._parts = [dataclasses.replace(again, findings=(*context, *again.findings))]
+
+    def _confirm(self, exam: Exam, diagnose: bool) -> Outcome:
         is_shared = bool(self._executable and self._executable.is_shared)
         outcome = self._attempt(exam, diagnose and not is_shared)
-        if not is_shared or not outcome.failed or outcome.status in ("bad_spec", "inconclusive"):
+        if not is_shared or outcome.status not in ("wrong_result", "crash", "timeout"):
             return outcome
         # A crash may be a neighbour's. A wrong number is not.
         self._executable = None
         alone = self._attempt(exam, diagnose)
+        if self._parts and not alone.failed:  # it may fail only from its second call on
+            alone = self._attempt(exam, diagnose)
         if alone.failed or outcome.status != "wrong_result":
             return alone
         # A kernel that reads stale memory may have found its first run's values there.
         alone = self._attempt(exam, diagnose, fresh=True)
         if alone.status == "wrong_result":
             return alone
-        return dataclasses.replace(outcome, message=f"{outcome.message}\n{_UNSTEADY}")
+        return outcome.with_findings(findings.PassedAlone())
 
     def _attempt(self, exam: Exam, diagnose: bool, fresh: bool = False) -> Outcome:
         try:
             executable = self._executable = self._executable or self._compile_alone()
             if self.target.device.uri is None:
                 return self._only_compiled(exam)
-            inputs = exam.inputs()
-            returned = executable.call(inputs, fresh)
-            outputs = dict(zip(exam.outputs, returned.outputs, strict=True))
-            verdict = exam.verdict(outputs, executable.prefills, diagnose)
-            if not verdict.ok:
-                stage: Stage = "spec" if verdict._failure == "bad_spec" else "compare"
-                return Outcome(verdict._failure, stage, verdict._report, verdict)
-            if exam.in_place:
-                _require_buffers(exam.in_place, inputs, outputs, returned.inputs)
-            if self._options.twice:
-                _require_equal_bits(outputs, executable.call(inputs, fresh).outputs)
-            return Outcome("passed", "compare", "", verdict)
+            outputs, outcome = self._call(executable, exam, diagnose, fresh)
+            if outcome.failed or not self._options.twice:
+                return outcome
+            again, outcome = self._call(executable, exam, diagnose, fresh)
+            unequal = tuple(find_unequal_bits(outputs, again))
+            return Outcome("wrong_result", "compare", unequal) if unequal else outcome
         except Failure as failure:
-            return Outcome.of(failure)
+            return failure.outcome
         except SpecError as error:
-            return Outcome("bad_spec", "spec", str(error))
+            return Outcome.from_error(error)
+
+    def _call(
+        self, executable: Executable, exam: Exam, diagnose: bool, fresh: bool
+    ) -> tuple[Tensors, Outcome]:
+        inputs = exam.inputs()
+        returned = executable.call(inputs, fresh)
+        if unread := inputs.keys() - returned.inputs.keys():
+            raise RuntimeError(f"{self.target.backend} did not read back {', '.join(unread)}")
+        outputs = dict(zip(exam.outputs, returned.outputs, strict=True))
+        self._calls += 1
+        self._first_outputs = outputs if self._calls == 1 else {}
+        verdict = exam.verdict(outputs, executable.prefills, diagnose)
+        before = {**exam.constants(), **inputs}
+        return outputs, _judge_buffers(exam, verdict, before, returned.inputs, outputs)
 
     def _only_compiled(self, exam: Exam) -> Outcome:
-        missing = self.target.device.description
         if conflict := exam.conflict():
-            return Outcome("bad_spec", "spec", conflict)
-        if self._options.require_device:
-            return Outcome("no_device", "run", f"--require-device, but there is {missing}")
-        return Outcome("compiled", "compile", f"compiled, not run: {missing}")
+            return Outcome("bad_spec", "spec", tuple(conflict))
+        device = self.target.device
+        if self._options.require_device and device.is_missing:
+            return Outcome("no_device", "run", (findings.NoDevice(device.description, True),))
+        return Outcome("compiled", "compile", (findings.NoDevice(device.description, False),))
 
 
-def _unequal(a: Array, b: Array) -> str:
-    """How many elements differ in their bits; empty if none does."""
-    bits = f"u{a.itemsize}"
-    count = np.count_nonzero(a.view(bits) != b.view(bits))
-    return f"{count:,} of {a.size:,} elements" if count else ""
-
-
-def _require_buffers(
-    in_place: Mapping[str, str],
-    inputs: Mapping[str, Array],
-    outputs: Mapping[str, Array],
-    buffers: Mapping[str, Array],
-) -> None:
-    """An input's buffer must hold the output that is tied to it, or else its old bits."""
-    tied = {x: y for y, x in in_place.items()}
-    for x, held in buffers.items():
-        if x in tied and (unequal := _unequal(held, outputs[tied[x]])):
-            why = f"{tied[x]} is right, but not in the buffer of {x}: {unequal} differ there"
-            raise Failure("wrong_result", "compare", why)
-        if x not in tied and (unequal := _unequal(held, inputs[x])):
-            raise Failure("wrong_result", "compare", f"the call changed {unequal} of the input {x}")
-
-
-def _require_equal_bits(outputs: Mapping[str, Array], again: Sequence[Array]) -> None:
-    for (name, first), second in zip(outputs.items(), again, strict=True):
-        if unequal := _unequal(first, second):
-            why = f"{name}: {unequal} differ between two runs (--twice)"
-            raise Failure("wrong_result", "compare", why)
+def _judge_buffers(
+    exam: Exam, verdict: Verdict, before: Tensors, after: Tensors, outputs: Tensors
+) -> Outcome:
+    """The verdict on the values, and after it what the call did to its inputs."""
+    outcome = Outcome.from_verdict(verdict)
+    changed = find_changed_inputs(before, after, exam.in_place)
+    faults: list[Finding] = [] if exam.may_overwrite else [*changed]
+    if verdict.ok:
+        faults += find_misplaced_outputs(outputs, after, exam.in_place)
+    if verdict.status == "bad_spec" or not (faults or changed):
+        return outcome
+    if not faults:
+        return outcome.with_findings(findings.Overwrote(tuple(each.input for each in changed)))
+    if verdict.ok and faults == changed:
+        faults.append(findings.WouldPass({"overwrite": LIBERTIES["overwrite"]}))
+    # A hint about the values alone would not be true of the whole call.
+    kept = [each for each in verdict.findings if isinstance(each, findings.WrongValues)]
+    verdict = dataclasses.replace(verdict, status="wrong_result", findings=(*kept, *faults))
+    return Outcome.from_verdict(named(verdict, exam.data_set))

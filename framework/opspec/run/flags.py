@@ -30,7 +30,7 @@ FLAGS: dict[str, dict[str, Any]] = {
         "action": "append",
         "default": [],
         "metavar": "LIST",
-        "help": "liberties for the kernels: tf32, narrow, flush, fast_math, winograd",
+        "help": "liberties for the kernels: tf32, narrow, flush, fast_math, winograd, overwrite",
     },
     "shard": {"metavar": "I/N", "help": "only the I-th of N stable parts of the cases"},
     "iree": {
@@ -71,8 +71,21 @@ FLAGS: dict[str, dict[str, Any]] = {
         "metavar": "SIZE",
         "help": "memory for the cases in flight (default: half of the machine's)",
     },
-    "require-device": {"action": "store_true", "help": "a case that can only be compiled fails"},
-    "twice": {"action": "store_true", "help": "run each kernel twice and demand equal bits"},
+    "no-require-device": {
+        "action": "store_true",
+        "default": False,
+        "help": "a target whose device is missing is only compiled",
+    },
+    "require-device": {
+        "action": "store_false",
+        "dest": "opspec_no_require_device",
+        "default": False,
+        "help": "a target whose device is missing fails the run (the default)",
+    },
+    "twice": {
+        "action": "store_true",
+        "help": "call a kernel twice with each data set, for equal bits",
+    },
     "html": {"metavar": "FILE", "help": "write a report as one self-contained page"},
     "json": {"metavar": "FILE", "help": "write every result, for `opspec compare`"},
 }

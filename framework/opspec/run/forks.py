@@ -19,12 +19,13 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, TypeAlias
 
-from opspec.backends.processes import death
 from opspec.base.escapes import error_named
 from opspec.errors import OpspecError
+from opspec.result.findings import Died
+from opspec.result.outcome import Outcome
+from opspec.result.text import format_death
 from opspec.run.blas import blas_threads
 from opspec.run.lane import Job, Work
-from opspec.run.outcome import Outcome
 from opspec.run.schedule import Prepare, Schedule, Step
 from opspec.run.trial import Trial
 
@@ -37,6 +38,7 @@ class _Ended:
 
     case: int
     dtype: str
+    dtypes: Sequence[str]
     ops: Sequence[str]
     outcomes: list[Outcome] | None = None
     error: OpspecError | tuple[str, str, str] | None = None  # or a name, a text and a traceback
@@ -44,14 +46,16 @@ class _Ended:
     @classmethod
     def of(cls, case: int, job: Job) -> "_Ended":
         if not (error := job.outcomes.exception()):
-            return cls(case, job.dtype, job.ops, job.outcomes.result())
+            return cls(case, job.dtype, job.dtypes, job.ops, job.outcomes.result())
         if type(error).__module__ == OpspecError.__module__ and isinstance(error, OpspecError):
-            return cls(case, job.dtype, job.ops, error=error)
+            return cls(case, job.dtype, job.dtypes, job.ops, error=error)
         trace = "".join(traceback.format_exception(error)).rstrip()
-        return cls(case, job.dtype, job.ops, error=(type(error).__name__, str(error), trace))
+        return cls(
+            case, job.dtype, job.dtypes, job.ops, error=(type(error).__name__, str(error), trace)
+        )
 
     def settle(self, job: Job) -> None:
-        job.dtype, job.ops = self.dtype, self.ops
+        job.dtype, job.dtypes, job.ops = self.dtype, self.dtypes, self.ops
         if self.error is None:
             job.outcomes.set_result(self.outcomes or [])
         elif isinstance(self.error, OpspecError):
@@ -88,7 +92,7 @@ class Forks:
                 self._cache.grew |= grew
                 for ended in (each for pickled in news for each in pickle.loads(pickled)):
                     ended.settle(self._jobs[ended.case])
-        how = _reaped(self._pid)
+        how = format_death(_reap(self._pid))
         for job in self._jobs:
             if not job.outcomes.done():
                 job.outcomes.set_exception(OpspecError(f"the run's own process {how}"))
@@ -148,11 +152,11 @@ class _Keeper:
         lane, pid = self._lanes.pop(channel)
         self._idle = [each for each in self._idle if each is not channel]
         channel.close()
-        how = _reaped(pid)
+        code = _reap(pid)
         if (case := self._schedule.lost(lane)) is not None:
-            why = f"the process that traced, lowered and judged this case {how}"
-            outcomes = [Outcome("crash", "spec", why)] * len(self._jobs[case].targets)
-            self._news.append(pickle.dumps([_Ended(case, "", (), outcomes)]))
+            died = Died("the process that traced, lowered and judged this case", code)
+            outcomes = [Outcome("crash", "spec", (died,))] * len(self._jobs[case].targets)
+            self._news.append(pickle.dumps([_Ended(case, "", (), (), outcomes)]))
         if self._schedule.has_more:
             self._start(lane)
 
@@ -168,7 +172,7 @@ class _Keeper:
         """Their children are killed by their guards, whose pipes close with the lanes."""
         for _, pid in self._lanes.values():
             os.kill(pid, signal.SIGKILL)
-            _reaped(pid)
+            _reap(pid)
 
 
 def _follow(work: Work, jobs: Sequence[Job], keeper: Channel) -> None:
@@ -218,9 +222,9 @@ def _flush() -> None:
             stream.flush()
 
 
-def _reaped(pid: int) -> str:
-    """How it ended."""
+def _reap(pid: int) -> int:
+    """Waits for it, and gives its exit code."""
     try:
-        return death(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     except ChildProcessError:  # the program that we are part of ignores SIGCHLD
-        return "ended"
+        return 0

@@ -10,10 +10,10 @@ from opspec.backends.processes import Stopped
 from opspec.backends.protocol import Target
 from opspec.base.escapes import as_exception, is_ctrl_c
 from opspec.errors import OpspecError
+from opspec.result.outcome import Outcome
 from opspec.run.blas import blas_threads
 from opspec.run.known.matching import KnownFailures
 from opspec.run.options import Options, cores
-from opspec.run.outcome import Outcome
 from opspec.run.schedule import Prepare, Step
 from opspec.run.sessions import Sessions
 from opspec.run.trial import Trial
@@ -28,6 +28,7 @@ class Job:
     targets: Sequence[Target]
     outcomes: Future[list[Outcome]] = field(default_factory=Future)
     dtype: str = ""  # of the first output, once the case is traced
+    dtypes: Sequence[str] = ()
     ops: Sequence[str] = ()
 
 
@@ -63,7 +64,7 @@ class Work:
         for job in jobs:
             with _failing(job):
                 prepared[job] = trial = Trial(job.case, job.targets, self.options)
-                job.dtype, job.ops = trial.dtype, trial.ops
+                job.dtype, job.dtypes, job.ops = trial.dtype, trial.dtypes, trial.ops
         if together or len(jobs) > 1:
             for target in dict.fromkeys(target for job in prepared for target in job.targets):
                 self._compile_together(target, prepared)
@@ -86,7 +87,11 @@ class Work:
         tasks = {}
         for job, trial in list(prepared.items()):
             with _failing(job):
-                if target in job.targets and not trial.settled and not self._is_listed(job, target):
+                if (
+                    target in job.targets
+                    and trial.settled is None
+                    and not self._is_listed(job, target)
+                ):
                     tasks[trial] = trial.task(target)
             if job.outcomes.done():
                 del prepared[job]

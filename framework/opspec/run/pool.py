@@ -7,11 +7,11 @@ from typing import Self
 
 from opspec.backends.processes import Stopped
 from opspec.backends.protocol import Target
+from opspec.result.outcome import Outcome
 from opspec.run.forks import Forks
 from opspec.run.lane import Job as Job
 from opspec.run.lane import Work
 from opspec.run.options import Options
-from opspec.run.outcome import Outcome
 from opspec.run.schedule import Schedule
 from opspec.run.trial import Trial
 from opspec.spec.loading import SweptCase

@@ -1,7 +1,7 @@
 """What a case comes to before anything is compiled."""
 
 from opspec.errors import SpecError
-from opspec.run.outcome import Outcome
+from opspec.result.outcome import Outcome, diagnose_error
 from opspec.spec.loading import SweptCase
 
 
@@ -9,9 +9,9 @@ def rejection(case: SweptCase, error: SpecError | None) -> Outcome | None:
     """The outcome that tracing the graph settles, if it settles one."""
     pattern = case.spec.expect_error
     if pattern is None:
-        return Outcome("bad_spec", "spec", str(error)) if error else None
+        return Outcome.from_error(error) if error else None
     if error and pattern.search(error.message):
-        return Outcome("passed", "spec", str(error))
+        return Outcome("passed", "spec", (diagnose_error(error),))
     got = f"it was rejected with: {error}" if error else "it was accepted"
     wanted = f"the graph should be rejected with a message that matches '{pattern.pattern}'"
-    return Outcome("bad_spec", "spec", f"{case.spec.location}: {wanted}, but {got}")
+    return Outcome.from_error(SpecError(case.spec.location, f"{wanted}, but {got}"))

@@ -2,21 +2,22 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from opspec.backends.failure import Unsupported
 from opspec.backends.processes import working_on
 from opspec.backends.protocol import Executable, Target, Task
-from opspec.base.sizes import format_size
 from opspec.errors import SpecError
 from opspec.program.liberties import Liberties
 from opspec.program.record import Program
 from opspec.reference import kinds
+from opspec.result.findings import TooLarge
+from opspec.result.outcome import Outcome
 from opspec.run.execution import Exam, Execution
 from opspec.run.options import Options
-from opspec.run.outcome import Outcome
 from opspec.run.references import References
 from opspec.run.rejection import rejection
+from opspec.run.selection import dtypes_of
 from opspec.run.sessions import Sessions
 from opspec.spec.loading import SweptCase
 from opspec.verdict.mlir import checked_outputs
@@ -73,6 +74,7 @@ class Trial:
         self.derive: Derive = derive
         self.memory = 0
         self.dtype = ""
+        self.dtypes: list[str] = []
         self.ops: list[str] = []
         self._options = options
         self.settled = self._trace()
@@ -83,13 +85,13 @@ class Trial:
         except SpecError as error:
             return rejection(self.case, error)
         self.dtype = next(iter(self.program.graph.outputs.values())).type.dtype.name
+        self.dtypes = dtypes_of(self.case, self.program)
         self.ops = sorted({node.op for node in self.program.graph.nodes})
-        if settled := rejection(self.case, None):
+        if (settled := rejection(self.case, None)) is not None:
             return settled
         needed, limit = memory_needed(self.program), self._options.max_memory
         if needed > limit:
-            why = f"needs about {format_size(needed)}, over --max-memory {format_size(limit)}"
-            return Outcome("skipped", "spec", why)
+            return Outcome("too_large", "spec", (TooLarge(needed, limit),))
         self.memory = needed
         return None
 
@@ -98,14 +100,16 @@ class Trial:
         return Task(self.program, target, options.fusion, options.output_buffers, self.case)
 
     def outcomes(self, sessions: Sessions) -> list[Outcome]:
-        if self.settled:
+        if self.settled is not None:
             return [self.settled] * len(self.targets)
         executions = [self._execution(target, sessions) for target in self.targets]
         references = self._references(sessions)
-        self._take_all(executions, references.derive if references else self.derive)
+        deriving = references.derive if references else self.derive
+        self._take_all(executions, deriving)
+        outcomes = [self._finish(Judge(self.program, deriving), each) for each in executions]
         if references:
             references.save()
-        return [each.outcome(lambda: longest_loop(self.program)) for each in executions]
+        return outcomes
 
     def _references(self, sessions: Sessions) -> References | None:
         runs = any(target.device.uri for target in self.targets)
@@ -122,11 +126,17 @@ class Trial:
         for execution in going:
             self._take(given, execution)
         del given
-        going = [each for each in going if each.goes_on]
-        if self._options.data != "all" or not going:
+        if self._options.data == "all":
+            self._take_further(Judge(self.program, derive).further, going)
+            once = [each for each in going if each.needs_second_call]
+            self._take_further(Judge(self.program, derive).redraw, once)
+
+    def _take_further(
+        self, judges: Callable[[Collection[Liberties]], Iterator[Judge]], going: Sequence[Execution]
+    ) -> None:
+        if not (going := [each for each in going if each.goes_on]):
             return
-        allowing = [self._allowed(each.target) for each in going]
-        for judge in Judge(self.program, derive).further(allowing):
+        for judge in judges([self._allowed(each.target) for each in going]):
             for execution in going:
                 if judge.is_usable(self._allowed(execution.target)):
                     self._take(judge, execution)
@@ -147,16 +157,26 @@ class Trial:
         return self._options.allow | target.liberties(self.program.graph)
 
     def _take(self, judge: Judge, execution: Execution) -> None:
-        program, allow = judge.program, self._allowed(execution.target)
-        exam = Exam(
-            program.data_set,
-            lambda: program.inputs,
-            list(program.graph.outputs),
-            lambda outputs, prefilled, diagnose: judge.verdict(outputs, allow, prefilled, diagnose),
-            lambda: (
-                judge.standard(allow).conflict if program.expect or checked_outputs(program) else ""
-            ),
-            program.graph.in_place,
-        )
         with working_on(self.case.id_on(execution.target.name)):
-            execution.take(exam)
+            execution.take(make_exam(judge, self._allowed(execution.target)))
+
+    def _finish(self, given: Judge, execution: Execution) -> Outcome:
+        exam = make_exam(given, self._allowed(execution.target))
+        with working_on(self.case.id_on(execution.target.name)):
+            return execution.finish(exam, lambda: longest_loop(self.program))
+
+
+def make_exam(judge: Judge, allow: Liberties) -> Exam:
+    program = judge.program
+    return Exam(
+        program.data_set,
+        lambda: program.inputs,
+        list(program.graph.outputs),
+        lambda outputs, prefilled, diagnose: judge.verdict(outputs, allow, prefilled, diagnose),
+        lambda: (
+            judge.standard(allow).conflict if program.expect or checked_outputs(program) else ()
+        ),
+        program.graph.in_place,
+        lambda: program.constants,
+        "overwrite" in allow | program.allow,
+    )

@@ -113,7 +113,7 @@ class Evaluator:
             self.spend(1)
             return self._evaluate(node, within, kind)
         except RuleError as error:
-            raise SpecError(within.at(node), str(error)) from None
+            raise SpecError(within.at(node), error.rule, error.subject) from None
 
     def _evaluate(self, node: ast.expr, within: Expression, kind: Kind | None) -> Any:
         match node:

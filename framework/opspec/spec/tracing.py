@@ -119,7 +119,7 @@ class Tracer(Evaluator):
         try:
             yield
         except RuleError as error:
-            raise RuleError(f"{name} '{self._path[-1]}': {error}") from None
+            raise RuleError(str(error), f"{name} '{self._path[-1]}'") from None
 
     def _define(self, statement: Statement, name: str, value: Any) -> None:
         if name in self.names and not (self._path and name in self._variables):
@@ -164,7 +164,7 @@ class Tracer(Evaluator):
             return self.run(definition.body)
         except SpecError as error:
             called = f"\n  in {name}, called at {at}"
-            message = error.message if called in error.message else error.message + called
-            raise SpecError(error.location, message) from None
+            rule = error.rule if called in error.rule else error.rule + called
+            raise SpecError(error.location, rule, error.subject) from None
         finally:
             self.names, self.builder.folder = outer

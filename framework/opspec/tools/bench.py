@@ -2,7 +2,6 @@
 
 import math
 import statistics
-from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +9,7 @@ import pydantic
 
 from opspec.backends.protocol import Target
 from opspec.errors import OpspecError
+from opspec.result.account import Account
 from opspec.run.pool import Runner
 from opspec.run.trial import Trial
 from opspec.spec.loading import SweptCase
@@ -17,7 +17,7 @@ from opspec_lowering.graph import Graph, Node
 from opspec_lowering.graph.subgraphs import runs
 
 _SAMPLES = 9
-_MORE_TRIES = 3
+_MOST_NOISE = 1.25  # as a factor. Else one shaky baseline would let any time pass.
 
 
 class Timing(pydantic.BaseModel):
@@ -41,15 +41,16 @@ class Timing(pydantic.BaseModel):
         return ratio, abs(math.log(ratio)) > max(self.spread + earlier.spread, 0.05)
 
     def is_slower(self, earlier: "Timing", limit: float) -> bool:
-        """By more than this share, and than the noise."""
+        """By more than this share, and than the noise, which can excuse only so much."""
         ratio, is_beyond_noise = self.change_from(earlier)
-        return ratio > 1 + limit and is_beyond_noise
+        return ratio > (1 + limit) * (1 if is_beyond_noise else _MOST_NOISE)
 
 
 class Timings(pydantic.BaseModel):
     format: Literal["opspec-bench"] = "opspec-bench"
     version: Literal[1] = 1
     iree: str
+    account: Account | None = None  # files from before 0.2 have none
     results: list[Timing]
 
     def find(self, spec: str, case: str, target: str) -> Timing | None:
@@ -90,15 +91,6 @@ def measure(case: SweptCase, target: Target, runner: Runner, seconds: float) -> 
             r.type.nbytes for r in (*graph.inputs, *graph.constants, *graph.outputs.values())
         ),
     )
-
-
-def best_of(measured: Callable[[], Timing], earlier: Timing, limit: float) -> Timing:
-    """Other work only ever adds to a time, so one that looks too slow is taken again."""
-    timings = [measured()]
-    while len(timings) <= _MORE_TRIES and timings[-1].seconds > earlier.seconds * (1 + limit):
-        timings.append(measured())
-    fastest = min(timings, key=lambda each: each.seconds)
-    return fastest.model_copy(update={"spread": min(each.spread for each in timings)})
 
 
 def flops(graph: Graph) -> int:

@@ -15,8 +15,9 @@ from opspec.backends.iree.toolchain import NEWEST_TESTED, find_toolchain, releas
 from opspec.backends.onnxruntime.backend import OnnxRuntime
 from opspec.backends.protocol import Backend, Target, Via
 from opspec.errors import OpspecError
+from opspec.result.outcome import Outcome
+from opspec.result.status import is_judged, name_status
 from opspec.run.options import Options
-from opspec.run.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.settings import Settings
 from opspec.run.targets import backend_named, resolve_targets
@@ -138,10 +139,9 @@ def _result(release: str, outcome: Outcome) -> ReleaseResult:
         return ReleaseResult(release, "passed", "passed")
     if outcome.status == "compiled":
         return ReleaseResult(release, "compiled", outcome.message)
-    if not outcome.failed:
+    if not is_judged(outcome.status):
         return ReleaseResult(release, "untested", f"not tested: {outcome.message}")
-    line = re.sub(r"^.*?:\d+:\d+: (error: )?", "", outcome.message.partition("\n")[0])
-    text = f"{outcome.status.replace('_', ' ')}: {line[:120]}"
+    text = f"{name_status(outcome.status)}: {outcome.headline[:120]}"
     return ReleaseResult(release, "failed", text, symptom_of(outcome))
 
 

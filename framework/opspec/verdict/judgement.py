@@ -1,58 +1,21 @@
 """The verdict on all of a case's outputs."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
+from opspec.result.findings import Diagnostic, Finding
+from opspec.result.outcome import HeatMap, Verdict
 from opspec.verdict.comparison import Comparison, Expectation, compare_all
-from opspec.verdict.report import describe
+from opspec.verdict.report import find_wrong_values
 from opspec.verdict.strength import Coverage, coverage, suspicion
-from opspec.verdict.wrongness import Wrongness, wrongness
 from opspec_lowering.graph import Array
 
 _MAP_SIDE = 96
-
-
-@dataclass(frozen=True)
-class HeatMap:
-    """An output's use of its tolerance: the worst over its leading axes, shrunk to a few cells."""
-
-    title: str
-    axes: str  # which of them it shows, in words
-    cells: list[list[float]]
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """`ok`, or `str(verdict)` says what is wrong or why the result is inconclusive.
-
-    `used` is the worst element's share of its tolerance, `checked` the share of elements in which a
-    grossly wrong value would fail, and `warnings` say why a pass proves little.
-    """
-
-    ok: bool
-    used: float = 0.0
-    warnings: tuple[str, ...] = ()
-    _report: str = field(default="", repr=False)
-    _heat_maps: tuple[HeatMap, ...] = field(default=(), repr=False)
-    checked: float = 1.0
-    # Why it is not ok, as an outcome's status.
-    _failure: Literal["wrong_result", "inconclusive", "bad_spec"] = field(
-        default="wrong_result", repr=False
-    )
-    _wrong: tuple[Wrongness, ...] = field(default=(), repr=False)
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def __str__(self) -> str:
-        head = self._report or f"passed, using {self.used:.0%} of the tolerance"
-        lines = [f"inconclusive: {head}" if self._failure == "inconclusive" else head]
-        return "\n".join(lines + [f"warning: {warning}" for warning in self.warnings])
 
 
 @dataclass(frozen=True)
@@ -62,7 +25,7 @@ class Standard:
     expectations: Sequence[Expectation]  # each output's from the reference, then those of `expect`
     warnings: tuple[str, ...] = ()
     # Where the reference disagrees with `expect`. Then no result passes.
-    conflict: str = ""
+    conflict: tuple[Finding, ...] = ()
     causes: tuple[str, ...] = ()  # where the program itself leaves elements undefined
 
     @cached_property
@@ -85,7 +48,7 @@ class Standard:
     def judge(self, outputs: Mapping[str, Array], prefilled: bool = False) -> Verdict:
         """`prefilled` says that the outputs' buffers held `prefill` before the call."""
         if self.conflict:
-            return dataclasses.replace(refused(self.conflict), _failure="bad_spec")
+            return Verdict("bad_spec", math.inf, checked=0.0, findings=self.conflict)
         comparisons = compare_all(self.expectations, outputs)
         used = max((each.used for each in comparisons), default=0.0)
         failed: dict[str, Comparison] = {}
@@ -93,27 +56,19 @@ class Standard:
             if not comparison.ok:
                 failed.setdefault(comparison.expectation.name, comparison)
         if failed:
-            report = "\n".join(
-                _at(each.expectation.location, describe(each, prefilled))
-                for each in failed.values()
-            )
+            wrong = tuple(find_wrong_values(each, prefilled) for each in failed.values())
             maps = tuple(map(_heat_map, failed.values()))
-            wrong = tuple(map(wrongness, failed.values()))
-            return Verdict(False, used, (), report, maps, self.checked, _wrong=wrong)
-        if blind := [each for each in self.coverages if each.is_inconclusive]:
-            report = "\n".join(_at(each.location, f"{each}\n  {each.advice}") for each in blind)
-            return Verdict(False, used, (), report, (), self.checked, "inconclusive")
+            return Verdict("wrong_result", used, (), self.checked, wrong, maps)
+        if blind := tuple(each.finding for each in self.coverages if each.is_inconclusive):
+            return Verdict("inconclusive", used, (), self.checked, blind)
         partial = (str(each) for each in self.coverages if each.unchecked)
         suspect = filter(None, map(suspicion, comparisons))
-        return Verdict(True, used, (*self.warnings, *partial, *suspect), checked=self.checked)
+        return Verdict("passed", used, (*self.warnings, *partial, *suspect), self.checked)
 
 
-def _at(location: str, text: str) -> str:
-    return f"{location}: {text}" if location else text
-
-
-def refused(why: str) -> Verdict:
-    return Verdict(False, float("inf"), (), why, checked=0.0)
+def refuse_outputs(why: str) -> Verdict:
+    """For outputs whose names, shapes or dtypes leave nothing to compare."""
+    return Verdict("wrong_result", math.inf, checked=0.0, findings=(Diagnostic(why),))
 
 
 def _heat_map(comparison: Comparison) -> HeatMap:

@@ -12,9 +12,10 @@ from opspec.program.liberties import Liberties
 from opspec.program.record import Program
 from opspec.reference.bounded import Bounded, finite_size
 from opspec.reference.evaluation import Evaluation
+from opspec.result.findings import Diagnostic, Finding
 from opspec.verdict.comparison import Expectation, compare
 from opspec.verdict.datasets import drawing
-from opspec.verdict.report import describe
+from opspec.verdict.report import find_conflict
 
 _SOURCE = "the check"
 # For each further data set: the ops whose inputs it replaces, and how it draws them.
@@ -59,9 +60,11 @@ def checked_outputs(program: Program) -> set[str]:
     }
 
 
-def stated(program: Program, derived: Sequence[Expectation]) -> tuple[list[Expectation], list[str]]:
+def stated(
+    program: Program, derived: Sequence[Expectation]
+) -> tuple[list[Expectation], list[Finding]]:
     """What the function's own checks ask of the device, and where its meaning breaks them."""
-    by_name, expectations, conflicts = {each.name: each for each in derived}, [], []
+    by_name, expectations, conflicts = {each.name: each for each in derived}, [], list[Finding]()
     for check in program.mlir_file.checks if program.mlir_file else ():
         own, slack = by_name[check.output], np.zeros(())
         if isinstance(check.expected, str):
@@ -70,7 +73,8 @@ def stated(program: Program, derived: Sequence[Expectation]) -> tuple[list[Expec
             value = Bounded(program.array(check.output, check.expected), own.dtype).value
         if value.shape not in ((), own.value.shape):
             shapes = f"{list(own.value.shape)} with {list(value.shape)}"
-            conflicts.append(f"{own.location}: the check compares the shape {shapes}")
+            why = f"the check compares the shape {shapes}"
+            conflicts.append(Diagnostic(why, location=own.location))
             continue
         value = np.broadcast_to(value, own.value.shape)
         allowed = np.asarray(check.atol + check.rtol * finite_size(value * 1.0) + 2 * slack)
@@ -79,8 +83,6 @@ def stated(program: Program, derived: Sequence[Expectation]) -> tuple[list[Expec
         )
         either = dataclasses.replace(own, allowed=own.allowed + allowed, typical_share=None)
         if not (agreement := compare(either, value)).ok:
-            conflicts.append(
-                f"{own.location}: the check's values (as got) are not what the function means\n"
-                + describe(agreement)
-            )
+            what = "the check's values (as got) are not what the function means"
+            conflicts += find_conflict(what, agreement)
     return expectations, conflicts

@@ -1,8 +1,20 @@
-"""Says how many elements are wrong, where they are, and shows the worst."""
+"""Finds how many elements are wrong, where they are, and which are the worst."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from opspec.result.findings import (
+    LARGEST_FIGURE,
+    Diagnostic,
+    Element,
+    Finding,
+    Pattern,
+    WrongValues,
+    drop_location,
+)
 from opspec.verdict.comparison import Comparison, rms_error, typical_usage
+from opspec.verdict.wrongness import measure_wrongness
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import DType
 
@@ -19,29 +31,36 @@ def prefill(dtype: DType) -> Array:
     return np.full(dtype.numpy.itemsize, SENTINEL_BYTE, np.uint8).view(dtype.numpy).reshape(())
 
 
-def describe(comparison: Comparison, prefilled: bool = False) -> str:
+def find_wrong_values(comparison: Comparison, prefilled: bool = False) -> WrongValues:
     """`prefilled` says that the output's buffer held `prefill` before the call."""
-    expectation, got = comparison.expectation, comparison.got
-    wrong = ~(comparison.usage <= 1)
-    count, subject = int(wrong.sum()), f"{expectation.name} {expectation.type}"
-    against = "" if expectation.source == "the reference" else f" by {expectation.source}"
+    expectation, wrong = comparison.expectation, ~(comparison.usage <= 1)
+    count = int(wrong.sum())
+    found = replace(
+        measure_wrongness(comparison),
+        location=expectation.location,
+        type=str(expectation.type),
+        source="" if expectation.source == "the reference" else expectation.source,
+    )
     if expectation.rms is not None:
-        error = rms_error(expectation.rounded, got)
-        lines = [f"{subject}: the RMS error{against} is {error:.3g}, over {expectation.rms:.3g}"]
+        error = min(rms_error(expectation.rounded, comparison.got), LARGEST_FIGURE)
+        found = replace(found, rule="rms", measured=error, limit=expectation.rms)
     elif not count:
         typical, most = typical_usage(expectation, comparison.usage), expectation.typical_share
-        head = (
-            f"{subject}: no one element is wrong, but together they are: they use {typical:.0%} "
-            f"of their tolerance (RMS), and roundings explain at most {most:.0%}"
-        )
-        return "\n".join([head, *_worst(comparison, _WORST)])
+        worst = _pick_worst(comparison, _WORST)
+        return replace(found, rule="together", measured=typical, limit=most or 0, worst=worst)
     else:
-        verb = "is" if count == 1 else "are"
-        head = f"{subject}: {count:,} of {wrong.size:,} elements {verb} wrong{against}"
-        lines = [", ".join([head, *filter(None, [where(wrong, expectation.layout)])])]
-    if count and (pattern := _pattern(comparison, wrong, prefilled)):
-        lines.append(f"  {pattern}")
-    return "\n".join(lines + _worst(comparison, min(count, _WORST)))
+        found = replace(found, region=where(wrong, expectation.layout))
+    if not count:
+        return found
+    pattern, factor = _find_pattern(comparison, wrong, prefilled)
+    worst = _pick_worst(comparison, min(count, _WORST))
+    return replace(found, pattern=pattern, factor=factor, worst=worst)
+
+
+def find_conflict(what: str, agreement: Comparison) -> list[Finding]:
+    """For values that a spec states, and that its own reference rejects."""
+    wrong = find_wrong_values(agreement)
+    return [Diagnostic(what, location=wrong.location), drop_location(wrong)]
 
 
 def where(wrong: Array, layout: str = "") -> str:
@@ -83,34 +102,31 @@ def _border_width(wrong: Array, letters: str) -> int:
     return 0
 
 
-def _pattern(comparison: Comparison, wrong: Array, prefilled: bool) -> str:
+def _find_pattern(comparison: Comparison, wrong: Array, prefilled: bool) -> tuple[Pattern, float]:
+    """What the wrong elements have in common, and the factor if they are scaled."""
     dtype = comparison.expectation.dtype
     got, value = comparison.got[wrong], comparison.expectation.value[wrong]
     if dtype.is_float and np.isnan(got).all():
-        if not prefilled:
-            return "each is NaN"
-        return "each is NaN, as the buffer was before the call: computed so, or never written"
+        return "nan_as_before" if prefilled else "nan", 1.0
     unwritten = SENTINEL_BYTE if dtype.kind == "bool" else prefill(dtype)
     if prefilled and not dtype.is_float and dtype.bits > 4 and (got == unwritten).all():
-        return "each holds what the buffer did before the call: they were never written"
+        return "unwritten", 1.0
     if not got.astype(bool).any():
-        return "each is zero" if dtype.kind != "bool" else "each is false"
+        return "false" if dtype.kind == "bool" else "zero", 1.0
     with np.errstate(all="ignore"):
         ratios = got.astype(np.float64) / value
         steady = np.allclose(ratios, ratios[0], rtol=0.01, atol=0) and abs(ratios[0] - 1) > 0.05
     if len(ratios) > 1 and steady and np.isfinite(ratios[0]):
-        return f"each is {ratios[0]:.3g} times what it should be"
-    return ""
+        return "scaled", float(ratios[0])
+    return "", 1.0
 
 
-def _worst(comparison: Comparison, count: int) -> list[str]:
+def _pick_worst(comparison: Comparison, count: int) -> tuple[Element, ...]:
     expectation, usage = comparison.expectation, comparison.usage.reshape(-1)
-    if not count:
-        return []
     threshold = np.partition(usage, -count)[-count]
     chosen = np.concatenate([np.flatnonzero(usage > threshold), np.flatnonzero(usage == threshold)])
     allowed = np.broadcast_to(expectation.allowed, comparison.got.shape)
-    rows = [("index", "got", "expected", "allowed")]
+    elements = []
     for position in sorted(chosen[:count], key=lambda position: -usage[position]):
         index = np.unravel_index(position, comparison.got.shape)
         got, value = (
@@ -119,9 +135,8 @@ def _worst(comparison: Comparison, count: int) -> list[str]:
         margin = f"±{allowed[index]:.2g}" if allowed[index] else "exact"
         if expectation.admits and allowed[index]:
             margin += ", near-ties only"
-        rows.append((str([int(i) for i in index]), got, value, margin))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        elements.append(Element(tuple(map(int, index)), got, value, margin))
+    return tuple(elements)
 
 
 def _number(value: Array, dtype: DType) -> str:

@@ -1,24 +1,27 @@
 """From a program to the standard that its outputs are judged by."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from opspec.errors import SpecError
-from opspec.program.data import GIVEN
+from opspec.program.data import Source
 from opspec.program.liberties import LIBERTIES, STRICT, Liberties
 from opspec.program.record import Program
 from opspec.program.rounding import nearest, spacing
 from opspec.program.tolerance import Tolerance
 from opspec.reference.bounded import ZERO, Bounded, finite_size
 from opspec.reference.evaluation import Evaluation, Output, evaluate
+from opspec.result.findings import WouldPass
+from opspec.result.outcome import GIVEN, Verdict
 from opspec.verdict import mlir
 from opspec.verdict.comparison import Expectation, compare
 from opspec.verdict.datasets.choosing import further_sources
-from opspec.verdict.datasets.naming import named
-from opspec.verdict.judgement import Standard, Verdict
-from opspec.verdict.report import describe
+from opspec.verdict.datasets.naming import REDRAWN, named
+from opspec.verdict.datasets.redrawing import redraw_sources
+from opspec.verdict.judgement import Standard
+from opspec.verdict.report import find_conflict
 from opspec.verdict.strength import rms_size, weakness
 from opspec_lowering.graph import Array, Graph, Ref
 
@@ -72,7 +75,17 @@ class Judge:
 
     def further(self, allowing: Collection[Liberties] = (STRICT,)) -> Iterator["Judge"]:
         """One for each further data set that is usable under any of these sets of liberties."""
-        for name, sources in further_sources(self.program):
+        return self._usable(further_sources(self.program), allowing)
+
+    def redraw(self, allowing: Collection[Liberties]) -> Iterator["Judge"]:
+        """At most one, with new inputs, for the second call of a case with one data set."""
+        sources = redraw_sources(self.program)
+        return self._usable([(REDRAWN, sources)] if sources else [], allowing)
+
+    def _usable(
+        self, data_sets: Iterable[tuple[str, Mapping[str, Source]]], allowing: Collection[Liberties]
+    ) -> Iterator["Judge"]:
+        for name, sources in data_sets:
             judge = Judge(self.program.with_data_set(name, sources), self._derive)
             try:
                 is_usable = any(map(judge.is_usable, allowing))
@@ -95,18 +108,17 @@ class Judge:
         """A failure names its data set and, with `diagnose`, the liberties that would excuse it."""
         standard = self.standard(allow)
         verdict = named(standard.judge(outputs, prefilled), self.program.data_set)
-        if not verdict.ok and verdict._failure == "inconclusive" and allow - self.program.allow:
+        if verdict.status == "inconclusive" and allow - self.program.allow:
             # A kernel that does not take its liberties can still be shown right without them.
             strict = self.verdict(outputs, prefilled=prefilled, diagnose=False)
             return strict if strict.ok else verdict
-        if verdict.ok or verdict._failure != "wrong_result" or not diagnose:
+        if verdict.status != "wrong_result" or not diagnose:
             return verdict
         notes = [
-            f"\nnote: it would {'also ' if number else ''}pass with --allow {','.join(names)}: "
-            f"the kernel may then {', and '.join(LIBERTIES[name] for name in names)}"
+            WouldPass({name: LIBERTIES[name] for name in names}, is_further=number > 0)
             for number, names in enumerate(self._excuses(outputs, allow | self.program.allow))
         ]
-        return dataclasses.replace(verdict, _report=verdict._report + "".join(notes))
+        return dataclasses.replace(verdict, findings=(*verdict.findings, *notes))
 
     def _excuses(self, outputs: Mapping[str, Array], allow: Liberties) -> list[list[str]]:
         """The single liberties that loosen about the least, or else as few as do together."""
@@ -126,7 +138,7 @@ class Judge:
         if not names or any(_has_stray_nan(each, outputs[each.name]) for each in checks):
             return []
         together = under(names).judge(outputs)
-        if not together.ok and together._failure == "wrong_result":
+        if together.status == "wrong_result":
             return []  # as for most failures, which so cost one more evaluation and no more
         alone = {name: figure for name in names if (figure := slack([name])) is not None}
         if alone:
@@ -185,17 +197,14 @@ def standard_of(program: Program, evaluation: Evaluation) -> Standard:
         written = program.array(name, program.expect[name])
         agreement = compare(expectation, written)
         if not agreement.ok:
-            conflicts.append(
-                f"{expectation.location}: `expect` (as got) disagrees with the reference\n"
-                + describe(agreement)
-            )
+            conflicts += find_conflict("`expect` (as got) disagrees with the reference", agreement)
         literals.append(_literal(expectation, written, rule))
     warnings.append(_hidden_term(program, evaluation.coarse_sum))
     checks, broken = mlir.stated(program, expectations)
     return Standard(
         expectations + literals + checks,
         tuple(filter(None, warnings)),
-        "\n".join(conflicts + broken),
+        (*conflicts, *broken),
         evaluation.causes,
     )
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from opspec.program.rounding import spacing
+from opspec.result.findings import Unchecked
+from opspec.result.text import format_finding, format_percent
 from opspec.verdict.comparison import Comparison, Expectation, compare, typical_usage
 from opspec_lowering.graph import Array
 
@@ -34,17 +36,24 @@ class Coverage:
     def is_inconclusive(self) -> bool:
         return self.unchecked > self.size * _MOST
 
+    @property
+    def finding(self) -> Unchecked:
+        return Unchecked(
+            self.name, self.size, self.unchecked, self.why, self.advice, location=self.location
+        )
+
     def __str__(self) -> str:
-        if 2 * self.unbounded >= self.unchecked:
-            why = (
-                self.cause
-                or "they may overflow, or come from a value too near a pole or a domain's edge"
-            )
-        else:
-            why = "their tolerance is over twice their size, or a near-tie leaves them open"
-        share = percent(self.unchecked / self.size)
-        count = f"{self.unchecked:,} of {self.size:,} elements"
-        return f"{share} of {self.name} is unchecked ({count}): {why}"
+        """As a warning, which has neither a place nor advice."""
+        return format_finding(Unchecked(self.name, self.size, self.unchecked, self.why))
+
+    @property
+    def why(self) -> str:
+        if 2 * self.unbounded < self.unchecked:
+            return "their tolerance is over twice their size, or a near-tie leaves them open"
+        return (
+            self.cause
+            or "they may overflow, or come from a value too near a pole or a domain's edge"
+        )
 
     @property
     def advice(self) -> str:
@@ -56,12 +65,6 @@ class Coverage:
             "shorten the chain or the sum, use a wider dtype or accumulator, "
             "or list an earlier node in `outputs`"
         )
-
-
-def percent(share: float) -> str:
-    if 0 < share < 0.01:
-        return "under 1%"
-    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def coverage(checks: list[Expectation]) -> Coverage:
@@ -180,7 +183,7 @@ def weakness(expectation: Expectation, special_inputs: bool) -> str:
         # With NaN or Inf among the inputs, some in the output are the point of the test.
         if odd == value.size or (odd and not special_inputs):
             kind = "NaN" if odd == value.size and np.isnan(value).all() else "not finite"
-            share = f"{odd:,} of {value.size:,} elements ({percent(odd / value.size)})"
+            share = f"{odd:,} of {value.size:,} elements ({format_percent(odd / value.size)})"
             return f"the reference for {name} is {kind} in {share}"
     corner = tuple(slice(0, 8) for _ in value.shape)
     allowed = np.broadcast_to(expectation.allowed, value.shape)
@@ -201,11 +204,11 @@ def _looseness(expectation: Expectation) -> str:
     bounded = np.isfinite(size) & np.isfinite(allowed)
     signal = bounded & (size >= (dtype.smallest_normal if dtype.is_float else 1))
     if (count := np.count_nonzero(signal & (allowed >= size))) > _MOST * np.count_nonzero(signal):
-        share = percent(count / size.size)
+        share = format_percent(count / size.size)
         return f"in {share} of {name} the tolerance is larger than the value, so a zero would pass"
     # One step of the dtype's own grid is the least that any tolerance could be.
     step = np.fmax(size, dtype.smallest_normal) * dtype.epsilon if dtype.is_float else 1
     large = (allowed > _LARGE * np.fmax(size, _typical_size(expectation))) & (allowed > step)
     if (loose := float(np.mean(bounded & large))) > _SOME:
-        return f"in {percent(loose)} of {name} the tolerance is over a quarter of the value"
+        return f"in {format_percent(loose)} of {name} the tolerance is over a quarter of the value"
     return ""

@@ -1,26 +1,15 @@
 """How wrong an output is, in a few figures that change little with the data."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from opspec.result.findings import LARGEST_FIGURE, WrongValues
 from opspec.verdict.comparison import Comparison
 
 _CHUNK = 1 << 18
-_LARGEST_ERROR = 1e99
 
 
-@dataclass(frozen=True)
-class Wrongness:
-    output: str
-    size: int
-    count: int  # of wrong elements
-    not_finite: int  # those of them that are NaN or infinite, or should be
-    # The others' worst error, over the expected value or the output's median size if that is more.
-    error: float
-
-
-def wrongness(comparison: Comparison) -> Wrongness:
+def measure_wrongness(comparison: Comparison) -> WrongValues:
+    """The figures that a known failure's pin goes by."""
     expectation = comparison.expectation
     wrong = ~(comparison.usage <= 1)
     if not wrong.any():  # they are wrong only together
@@ -41,4 +30,4 @@ def wrongness(comparison: Comparison) -> Wrongness:
             not_finite += int(np.count_nonzero(~finite))
             worst = max(worst, float(errors.max(initial=0, where=finite)))
     count = int(np.count_nonzero(wrong))
-    return Wrongness(expectation.name, wrong.size, count, not_finite, min(worst, _LARGEST_ERROR))
+    return WrongValues(expectation.name, wrong.size, count, not_finite, min(worst, LARGEST_FIGURE))

@@ -7,6 +7,14 @@ from collections.abc import Iterable, Sequence
 class RuleError(Exception):
     """A broken rule, in the user's terms. Whoever knows the place in the spec adds it."""
 
+    def __init__(self, rule: str, subject: str = "") -> None:
+        super().__init__(rule, subject)
+        self.rule = rule
+        self.subject = subject  # the node that breaks it, such as "matmul 'y'"
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.rule}" if self.subject else self.rule
+
 
 def require(condition: object, message: str) -> None:
     if not condition:

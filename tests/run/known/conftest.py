@@ -1,6 +1,5 @@
 """Runs in which the test, not IREE, says which cases fail."""
 
-import dataclasses
 import json
 import textwrap
 from pathlib import Path
@@ -8,16 +7,18 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from faulty import Pretended
+from faulty import Pretended, outcome_saying
 from opspec.backends.host import host_cpu
 from opspec.backends.protocol import Device, Target
 from opspec.cli import main
-from opspec.plugin.records import LAST_RUN
-from opspec.run.known.excuses import attempts_of
+from opspec.result.findings import Died, TimedOut
+from opspec.result.format import Result
+from opspec.result.last_run import LAST_RUN, encode_last_run
+from opspec.result.outcome import Outcome
 from opspec.run.known.matching import KnownFailures
-from opspec.run.outcome import Outcome
 from opspec.run.selection import spec_files
 from opspec.spec.loading import ParsedSpec
+from runs import run_of
 
 SPEC = """
 sweep: {T: [f32, f16], N: [1, 2, 3]}
@@ -26,12 +27,12 @@ graph: {y: x + x}
 """
 OUTCOMES = {
     "passed": Outcome("passed", "compare"),
-    "compiled": Outcome("compiled", "compile", "compiled, not run"),
-    "wrong_result": Outcome("wrong_result", "compare", "a.yaml:3:9: y f32[3]: 1 of 3 is wrong"),
-    "compile_error": Outcome("compile_error", "compile", "a.yaml:3:9: error: op (x) needs 7 <f16>"),
-    "crash": Outcome("crash", "run", "the kernel's process died of SIGSEGV"),
-    "timeout": Outcome("timeout", "compile", "iree-compile did not finish"),
-    "bad_spec": Outcome("bad_spec", "spec", "a.yaml:3:9: unknown name"),
+    "compiled": outcome_saying("compiled", "compile", "compiled, not run"),
+    "wrong_result": outcome_saying("wrong_result", "compare", "y has another type"),
+    "compile_error": outcome_saying("compile_error", "compile", "error: op (x) needs 7 <f16>"),
+    "crash": Outcome("crash", "run", (Died("the kernel's process", -11),)),
+    "timeout": Outcome("timeout", "compile", (TimedOut("iree-compile", 1),)),
+    "bad_spec": outcome_saying("bad_spec", "spec", "unknown name"),
 }
 TARGETS = {
     "cpu": ("cpu", "host", Device("local-task", host_cpu())),
@@ -65,19 +66,23 @@ class Suite:
         cases = [c for path in spec_files([Path()]) for c in ParsedSpec(path).cases(level, seed)]
         for case, name in ((case, name) for case in cases for name in targets):
             test = case.id_on(name)
-            if not (chosen := status(test) if callable(status) else status):
+            if (chosen := status(test) if callable(status) else status) in (None, False, ""):
                 continue
             backend, architecture, device = TARGETS[name]
             target = Target(name, backend, architecture, flags, device, Pretended(version=iree))
             ended = OUTCOMES[chosen] if isinstance(chosen, str) else chosen
             outcomes[test] = outcome = known.applied(case, target, ended)
-            records.append(
-                {"path": str(case.spec.path), "case": case.id, "target": name, "options": options}
-                | {"attempts": list(map(dataclasses.asdict, attempts_of(outcome)))}
-                | {"device": device.description, "iree": iree, "fusion": fusion, "seed": seed}
-                | {key: getattr(outcome, key) for key in ("status", "stage", "message", "entries")}
+            names = {"spec": str(case.spec.path), "name": test, "case": case.id, "target": name}
+            entries = [f"{file}:{line}" for file, line in outcome.entries]
+            records.append(Result.from_outcome(outcome, **names, entries=entries))
+        options += [f"--fusion={fusion}"] * (fusion != "auto") + [f"--seed={seed}"] * bool(seed)
+        results = run_of(*records, options=options)
+        for name, facts in (held := results.runs[0].targets).items():
+            device = TARGETS[name][2].description
+            held[name] = facts.model_copy(
+                update={"device": device, "system": "IREE", "version": iree}
             )
-        self.write(f".pytest_cache/v/{LAST_RUN}", json.dumps(records))
+        self.write(f".pytest_cache/v/{LAST_RUN}", json.dumps(encode_last_run(results)))
         return outcomes
 
     def covered(self, status="wrong_result", **options):

@@ -35,7 +35,7 @@ ALL = [f"a[{dtype}-N{n}-cpu]" for dtype in ("f32", "f16") for n in (1, 2, 3)]
         ("spec: a, where: seed == 3", {}, False),
         ("spec: a, stage: compare", {}, True),
         ("spec: a, stage: compile", {}, False),
-        ("spec: a, message: '^wrong result: .* 1 of 3'", {}, True),
+        ("spec: a, message: '^wrong result: .* another type'", {}, True),
         ("spec: a, message: crash", {}, False),
     ],
 )

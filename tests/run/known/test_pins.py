@@ -4,26 +4,25 @@ import numpy as np
 import pytest
 import yaml
 
-from opspec.run.outcome import Outcome, over_data_sets
-from opspec.verdict.judgement import Verdict
-from opspec.verdict.wrongness import Wrongness
+from faulty import outcome_saying
+from opspec.result.findings import WrongValues
+from opspec.result.outcome import Outcome, Verdict, combine_attempts
 from support import case_of
 
-RIGHT = Outcome("passed", "compare", "", Verdict(True, 0, (), ""))
-BLIND = Outcome("inconclusive", "compare", "y could hold nearly anything")
-CRASH = Outcome("crash", "run", "SIGSEGV")
+RIGHT = Outcome.from_verdict(Verdict("passed"))
+BLIND = outcome_saying("inconclusive", "compare", "y could hold nearly anything")
+CRASH = outcome_saying("crash", "run", "SIGSEGV")
 
 
 def wrong(count=120, error=0.5, nan=0, outputs="y"):
     """Of 1,000 elements."""
-    figures = tuple(Wrongness(name, 1000, count, nan, error) for name in outputs)
-    verdict = Verdict(False, 9, (), "some are wrong", _wrong=figures)
-    return Outcome("wrong_result", "compare", "some are wrong", verdict)
+    figures = tuple(WrongValues(name, 1000, count, nan, error) for name in outputs)
+    return Outcome.from_verdict(Verdict("wrong_result", 9, findings=figures))
 
 
 def ended(given=RIGHT, **further):
     parts = {"given": given, **further}
-    return over_data_sets([Outcome(**{**vars(o), "data_set": name}) for name, o in parts.items()])
+    return combine_attempts([Outcome(**{**vars(o), "data_set": name}) for name, o in parts.items()])
 
 
 def outcome_of(suite, outcome, **options):
@@ -72,7 +71,7 @@ def test_the_report_sets_the_figures_against_the_pin(suite):
     suite.know("spec: a, wrong: {y: '12%, off by 0.5', y with whole: 3%}")
     outcome = outcome_of(suite, ended(wrong(), whole=wrong(400, 31, nan=2, outputs="yz")))
     assert outcome.data_set == "whole"
-    assert outcome.message.splitlines()[1:] == [
+    assert outcome.message.splitlines()[2:] == [
         "this is not what the known failure pins:",
         "  y with whole: 40%, off by 31 or not finite; the entry has 3%",
         "  z with whole: 40%, off by 31 or not finite; the entry has it right",
@@ -145,7 +144,7 @@ def test_update_writes_a_pin_for_each_data_set(suite):
 
 def test_cases_that_are_wrong_in_unlike_measure_get_an_entry_each(suite):
     text = suite.settle(lambda test: wrong(900 if "f16" in test else 100))
-    assert [each["where"] for each in yaml.safe_load(text)["failures"]] == ["T == f32", "T == f16"]
+    assert [each["where"] for each in yaml.safe_load(text)["failures"]] == ["T == f16", "T == f32"]
     assert not suite.covered(wrong(400))
 
 
@@ -161,7 +160,14 @@ def test_an_entry_with_no_pin_gets_one_when_asked(suite):
 def test_the_figures_are_those_of_the_result():
     case = case_of("inputs: {x: 'full(f32[10], 4)'}\ngraph: {y: -x, z: x + x}\noutputs: [y, z]")
     y = np.array([-5, -7, np.nan, *[-4] * 7], np.float32)
-    assert case.check({"y": y, "z": case.expected["z"]})._wrong == (Wrongness("y", 10, 3, 1, 0.75),)
+    (seen,) = case.check({"y": y, "z": case.expected["z"]}).findings
+    assert (seen.output, seen.size, seen.count, seen.not_finite, seen.error) == (
+        "y",
+        10,
+        3,
+        1,
+        0.75,
+    )
 
 
 def test_a_pin_from_one_seed_holds_for_others_but_not_for_a_second_fault(suite):
@@ -171,7 +177,7 @@ def test_a_pin_from_one_seed_holds_for_others_but_not_for_a_second_fault(suite):
     def outcome(seed, fault):
         case = case_of(spec, seed)
         verdict = case.check({"y": fault(case.expected["y"])})
-        return Outcome("wrong_result", "compare", str(verdict), verdict)
+        return Outcome.from_verdict(verdict)
 
     def clipped(y):
         return np.minimum(y, 1.8)

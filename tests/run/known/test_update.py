@@ -28,7 +28,7 @@ def test_a_new_file_reads_as_if_written_by_hand(suite):
         "    iree: '3.14'\n"
         "    where: T == f16 and N in [2, 3]\n"
         "    stage: compare\n"
-        "    message: wrong result\n"
+        "    message: y has another type\n"
         "    reason: new\n"
     )
 
@@ -227,7 +227,7 @@ failures:  # in order
   iree: '3.14'
   where: N == 3
   stage: compare
-  message: wrong result
+  message: y has another type
   reason: new
 
 # the end

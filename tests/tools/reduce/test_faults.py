@@ -6,14 +6,13 @@ import dataclasses
 import pytest
 from click.testing import CliRunner
 
-from faulty import CPU, WRONG
+from faulty import CPU, WRONG, outcome_saying
 from opspec.backends.protocol import Device, Target
 from opspec.cli import main
 from opspec.run.known.entries import FILE_NAME, read_entries
 from opspec.run.known.excuses import is_on_device
 from opspec.run.known.matching import is_on_target, meets_conditions, names_spec
 from opspec.run.known.results import LastRun
-from opspec.run.outcome import Outcome
 from opspec.tools.reduce.faults import every_fault, suspected
 from opspec.tools.reduce.suspects import TESTS, Evidence
 from opspec_lowering.graph.dtypes import DTYPES
@@ -30,8 +29,8 @@ OTHERS = [
     Target("vmvx", "vmvx", "", (), Device(None, ""), CPU.backend),
     Target("rocm", "rocm", "gfx942", (), Device(None, ""), CPU.backend),
 ]
-UNLINKED = Outcome("compile_error", "compile", "iree-lld: error: undefined symbol: tanh")
-ODD = Outcome("compile_error", "compile", "'vector.step' op is odd")
+UNLINKED = outcome_saying("compile_error", "compile", "iree-lld: error: undefined symbol: tanh")
+ODD = outcome_saying("compile_error", "compile", "'vector.step' op is odd")
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from faulty import WRONG, cpu_with, examiner, nodes
-from opspec.run.outcome import Outcome
+from faulty import WRONG, cpu_with, examiner, nodes, outcome_saying
 from opspec.spec.loading import ParsedSpec
 from opspec.spec.writing import node_text, spec_text
 from opspec.tools.reduce import report
@@ -140,7 +139,7 @@ def test_another_kind_of_failure_is_not_followed(reduced):
     def fault(program, _):
         size = program.graph.inputs[0].type.size
         what = "'vector.step' op is odd" if size >= 6 else "'arith.addf' op is even"
-        return Outcome("compile_error", "compile", f"s.yaml:{size}:1: error: {what}: {size}")
+        return outcome_saying("compile_error", "compile", f"s.yaml:{size}:1: error: {what}: {size}")
 
     assert lines(reduced("{inputs: {x: 'f32[99]'}, graph: {y: -x}}", fault))[0] == "f32[6]"
 
@@ -194,7 +193,7 @@ def test_a_fault_that_needs_no_special_style_is_reported_without_it(reduced):
 
 def test_a_symptom_ignores_places_types_and_numbers():
     def rejected(message):
-        return symptom_of(Outcome("compile_error", "compile", message))
+        return symptom_of(outcome_saying("compile_error", "compile", message))
 
     one = rejected("a.yaml:3:9: error: 'tensor.pad' op size 12 of 'tensor<3x?xbf16>' is odd\nmore")
     assert one == rejected("<stdin>:1:1: error: 'tensor.pad' op size -1 of 'tensor<f32>' is odd")

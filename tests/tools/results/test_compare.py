@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from opspec.cli import main
+from opspec.result.format import read_results
 from opspec.tools.results.changes import compare
-from opspec.tools.results.format import read_results
 from opspec.tools.results.texts import as_markdown
 from runs import result, run_of
 
@@ -73,7 +73,7 @@ def test_each_change_has_its_section(then, now, section):
     comparison = compare(*(run_of(OTHER, *filter(None, [each])) for each in (then, now)))
     sections = [(each.name, each.count) for each in comparison.sections]
     assert sections == ([(section, 1)] if section else [])
-    assert comparison.exit_status == (section == "broke")
+    assert comparison.exit_status == (section in ("broke", "vanished"))
 
 
 def test_a_spec_that_cannot_be_read_breaks_and_is_mended():
@@ -116,7 +116,7 @@ WHOLE = run_of(result(), OTHER).text()
         (WHOLE[:-40], "damaged"),
         ("[" * 100_000, "damaged"),
         (re.sub(r'\n\{"spec":"a.yaml".*', "", WHOLE), "had 2 results, and it has 1"),
-        (WHOLE.replace('"passed"', '"pased"'), "results.0.status"),
+        (WHOLE.replace(':"passed"', ':"pased"'), "results.0.status"),
         (WHOLE.replace('"version": 1', '"version": 2'), "upgrade opspec"),
         ('{"format": "opspec-bench"}', "opspec bench --compare"),
         (run_of(result(), ending="cut short: interrupted").text(), "cut short: interrupted"),
@@ -167,7 +167,8 @@ def test_shards_and_machines_merge(opspec, tmp_path):
     files = {"a": FIRST, "b": run_of(OTHER, BAD_SPEC, shard=(2, 2))}
     files["gpu"] = run_of(wrong(target="cuda"), options=["--target=cuda"])
     ended = opspec("merge", *files, "--json=all.json", "--html=all.html", **files)
-    assert (ended.exit_code, ended.output) == (0, "2 passed, 1 wrong result, 1 bad spec\n")
+    assert ended.exit_code == 0
+    assert ended.output == "2 passed, 1 wrong result, 1 bad spec\njudged 3 of 3 tests\n"
     assert [each.run for each in read_results(tmp_path / "all.json").results] == [0, 2, 0, 1]
     assert "<title>opspec: 2 failed<" in (tmp_path / "all.html").read_text()
     assert opspec("compare", "all.json", "all.json").exit_code == 0
@@ -185,8 +186,10 @@ def test_shards_and_machines_merge(opspec, tmp_path):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_merge_that_is_not_whole_leaves_no_file_that_seems_so(opspec, second, why):
-    earlier = {"all": run_of(result(), OTHER), "old": run_of(result(), OTHER, BAD_SPEC)}
-    ended = opspec("merge", "a", "b", "--json=all", a=FIRST, b=second, **earlier)
+    assert (
+        opspec("merge", "old", "--json=all", old=run_of(result(), OTHER, BAD_SPEC)).exit_code == 0
+    )
+    ended = opspec("merge", "a", "b", "--json=all", a=FIRST, b=second)
     assert ended.exit_code == 2 and why in ended.output
     compared = opspec("compare", "old", "all")
     assert compared.exit_code == 2 and why in compared.output

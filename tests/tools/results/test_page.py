@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from opspec.run.outcome import Status
+from opspec.result.outcome import Status
 from opspec.tools.results.changes import compare
 from opspec.tools.results.heat_maps import LEGEND, data_uri
 from opspec.tools.results.page import comparison_page, run_page
@@ -38,8 +38,8 @@ def text_of(*results, **fields):
 def test_every_outcome_is_counted_and_only_a_pass_as_one():
     results = [result(s, n=n, message=f"why {s}") for n, s in enumerate(get_args(Status))]
     text = text_of(*results, result(warnings=["zeros would pass"]))
-    totals = "8 failed 2 passed (1 weakly) 1 failed as known 1 compiled, not run 1 unsupported"
-    assert f"Red: 8 of 14 tests failed {totals} 1 skipped" in text
+    totals = "11 failed 2 passed (1 weakly) 1 failed as known 1 compiled, not run 1 unsupported"
+    assert f"Red: 11 of 17 tests failed {totals} 1 skipped" in text
     assert all(f"why {each.status}" in text for each in results if each.is_red)
 
 
@@ -100,6 +100,6 @@ def test_a_heat_map_names_its_axes(shape, cell, axes):
     case = case_of(f"inputs:\n  x: f32{list(shape) or ''}\ngraph:\n  y: x + x\n")
     y = np.array(case.expected["y"])
     y.flat[-1] += 1
-    (heat_map,) = case.check({"y": y})._heat_maps
+    (heat_map,) = case.check({"y": y}).heat_maps
     assert heat_map.axes == axes
     assert np.argwhere(np.array(heat_map.cells) > 1).tolist() == [list(cell)]

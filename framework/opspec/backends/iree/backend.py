@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Self
 
 from opspec.backends.emitting import require_extra
-from opspec.backends.failure import Stage
 from opspec.backends.iree.reproducer import steps
 from opspec.backends.iree.session import IreeSession, mlir_of
 from opspec.backends.iree.targets import target_for
 from opspec.backends.iree.toolchain import Toolchain, find_toolchain
 from opspec.backends.protocol import Backend, Request, Resources, Target, Task
 from opspec.errors import OpspecError
+from opspec.result.status import Stage
 from opspec_lowering.graph import Array
 from opspec_lowering.linalg.style import FUSIONS, Fusion
 

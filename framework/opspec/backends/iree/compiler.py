@@ -29,7 +29,7 @@ class Compiler:
         self._store = resources.cache
         self._timeout = resources.timeout
         self._recipe = functools.cache(functools.partial(recipe, toolchain))
-        self._hangs: dict[str, str] = {}  # by key, so that no hang is waited for again
+        self._hangs: dict[str, Failure] = {}  # by key, so that no hang is waited for again
         # Another release's modules run through its stock tool, which cannot pass a list.
         self.may_share_functions = not toolchain.choice
         self.compiled = 0  # functions, for whoever checks that none is compiled twice
@@ -76,13 +76,13 @@ class Compiler:
             module = store.get(key)  # it may have come while we waited
             if module is None or not module.is_alone:
                 if key in self._hangs:
-                    raise Failure("timeout", "compile", self._hangs[key])
+                    raise Failure("timeout", "compile", *self._hangs[key].findings)
                 try:
                     data = self.compile(function(), target)
                 except Failure as failure:
                     self._store.put_note(f"{key}.fails", "yes")
                     if failure.status == "timeout":
-                        self._hangs[key] = failure.message
+                        self._hangs[key] = failure
                     raise
                 module = Module(data, digest_of(data))
                 self._keep({key: module}, target)

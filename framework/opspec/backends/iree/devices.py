@@ -15,10 +15,10 @@ from opspec.backends.iree.compiler import Compiler
 from opspec.backends.iree.grouping import selector
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.poison import POISON_BYTE
-from opspec.backends.processes import death
 from opspec.backends.protocol import Resources
 from opspec.backends.workers import Service, Workers
 from opspec.base.cache import GROUP_PREFIX, Module
+from opspec.result.findings import Died
 from opspec.verdict.report import SENTINEL_BYTE, prefill
 from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.dtypes import BOOL, dtype_of
@@ -145,7 +145,7 @@ class Devices:
         done = self._resources.processes.run(command + options, self._resources.timeout, "run")
         if done.returncode:
             log = done.stderr.decode(errors="replace").strip()[-1000:]
-            raise Failure("crash", "run", f"{tool.name} {death(done.returncode)}\n{log}".strip())
+            raise Failure("crash", "run", Died(tool.name, done.returncode, log))
         return done.stdout
 
 

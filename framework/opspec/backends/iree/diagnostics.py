@@ -3,7 +3,7 @@
 import re
 
 from opspec.backends.failure import Failure
-from opspec.backends.processes import death
+from opspec.result.findings import Diagnostic, Died
 
 _DIAGNOSTIC_LINES = 8
 
@@ -13,11 +13,9 @@ class Rejected(Failure):
 
     def __init__(self, code: int, log: str) -> None:
         if code < 0 or "Stack dump" in log or "LLVM ERROR" in log:
-            super().__init__(
-                "crash", "compile", f"iree-compile {death(code)}\n{_crash_site(log)}".strip()
-            )
+            super().__init__("crash", "compile", Died("iree-compile", code, _crash_site(log)))
         else:
-            super().__init__("compile_error", "compile", errors_in(log))
+            super().__init__("compile_error", "compile", *map(_locate, errors_in(log).splitlines()))
         self.log = log
 
 
@@ -30,6 +28,11 @@ def errors_in(log: str) -> str:
         line[:300].removeprefix("<unknown>:0: ") for line in errors or lines if line
     )
     return "\n".join(list(shown)[:_DIAGNOSTIC_LINES]) or "iree-compile failed and printed nothing"
+
+
+def _locate(line: str) -> Diagnostic:
+    found = re.fullmatch(r"(.*?:\d+:\d+): (.*)", line)
+    return Diagnostic(found[2], location=found[1]) if found else Diagnostic(line)
 
 
 def _crash_site(log: str) -> str:

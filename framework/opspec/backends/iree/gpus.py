@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from opspec.backends.processes import death, run_tool
+from opspec.backends.processes import run_tool
 from opspec.errors import OpspecError
+from opspec.result.text import format_death
 
 VULKAN_DEFAULT = "default"
 
@@ -123,7 +124,7 @@ def list_gpus(runner: Path, driver: str) -> Listing:
     if done.returncode == 0:
         return Listing(gpus)
     log = done.stderr.decode(errors="replace").strip()
-    return Listing(gpus, log or f"{runner.name} {death(done.returncode)}")
+    return Listing(gpus, log or f"{runner.name} {format_death(done.returncode)}")
 
 
 def gpus_in(dump: str) -> list[Gpu]:

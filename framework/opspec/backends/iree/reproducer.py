@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from opspec.backends.failure import Stage
 from opspec.backends.iree.devices import signature
 from opspec.backends.protocol import Task
 from opspec.base.markdown import fenced
+from opspec.result.status import Stage
 from opspec.verdict.report import prefill
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.packing import carrier, to_carrier

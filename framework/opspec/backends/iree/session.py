@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from opspec.backends.failure import Failure
@@ -77,7 +77,10 @@ class IreeSession(Session):
             module = self.compiler.alone(key, lambda: mlir_of(task, locations=True), task.target)
         except Failure as failure:
             if own := task.program.mlir_file:
-                failure.message = failure.message.replace("<stdin>", own.file)
+                failure.findings = tuple(
+                    replace(each, location=each.location.replace("<stdin>", own.file))
+                    for each in failure.findings
+                )
             raise
         return self.function(task, module)
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Self
 from packaging.version import Version
 
 from opspec.backends.emitting import emitted, require_extra, settings_of
-from opspec.backends.failure import Stage, Unsupported
+from opspec.backends.failure import Unsupported
 from opspec.backends.host import host_cpu
 from opspec.backends.onnxruntime.flags import Flags, find_fault, parse_flags
 from opspec.backends.processes import run_tool
@@ -26,6 +26,7 @@ from opspec.base.cache import digest_of
 from opspec.base.markdown import fenced
 from opspec.errors import OpspecError
 from opspec.program.liberties import liberties_named
+from opspec.result.status import Stage
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.graph.extents import is_dynamic

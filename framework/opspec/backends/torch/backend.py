@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from opspec.backends.emitting import emitted, require_extra, settings_of
-from opspec.backends.failure import Stage
 from opspec.backends.host import host_cpu
 from opspec.backends.processes import run_tool
 from opspec.backends.protocol import Backend, Device, Request, Resources, Target, Task
@@ -26,6 +25,7 @@ from opspec.base.markdown import fenced
 from opspec.errors import OpspecError
 from opspec.program.liberties import liberties_named
 from opspec.program.record import Program
+from opspec.result.status import Stage
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import suggestion
 

@@ -11,7 +11,8 @@ import click
 from tqdm import tqdm
 
 from opspec.backends.failure import Failure
-from opspec.base.files import write_file
+from opspec.backends.protocol import Target
+from opspec.base.outputs import Output
 from opspec.cli.commands.common import (
     EXISTING,
     keyword_option,
@@ -19,18 +20,26 @@ from opspec.cli.commands.common import (
     paths_argument,
     select_cases,
 )
-from opspec.cli.commands.running import open_runner
-from opspec.errors import OpspecError
-from opspec.run.outcome import Outcome
-from opspec.tools.bench import Timing, Timings, best_of, measure, read_timings
-from opspec_lowering.graph.errors import abridged
+from opspec.cli.commands.reporting import REPORT, end_command
+from opspec.cli.commands.running import find_lacking_devices, open_runner, require_device_option
+from opspec.extension.idle import describe_idle_kernels
+from opspec.result import kinds
+from opspec.result.account import Account, Gap
+from opspec.result.outcome import Outcome
+from opspec.result.status import name_status
+from opspec.run.conftests import find_project
+from opspec.run.pool import Runner
+from opspec.spec.loading import SweptCase
+from opspec.tools.bench import Timing, Timings, measure, read_timings
+from opspec.tools.bench_gate import Gate
 
 
 @click.command("bench")
 @paths_argument
 @keyword_option
 @options("target", "level", "dtype", "seed", "fusion", "flag", "iree", "jobs", "timeout")
-@options("via")
+@options("via", "data", "allow")
+@require_device_option
 @click.option(
     "--seconds",
     type=click.FloatRange(0.01, 3600),
@@ -38,15 +47,16 @@ from opspec_lowering.graph.errors import abridged
     show_default=True,
     help="how long to time each kernel",
 )
-@click.option(
-    "--json", "output", type=click.Path(dir_okay=False, path_type=Path), help="save the times"
-)
+@click.option("--json", "output", type=REPORT, help="save the times")
 @click.option("--compare", type=EXISTING, metavar="FILE", help="an earlier run's --json file")
 @click.option(
     "--fail-over",
     metavar="N%",
     callback=lambda _, __, text: None if text is None else _share(text),
     help="with --compare, fail if a case is slower by more than this and than the noise",
+)
+@click.option(
+    "--allow-vanished", is_flag=True, help="with --fail-over, an earlier time may have no new one"
 )
 def command(
     paths: Sequence[Path],
@@ -58,76 +68,75 @@ def command(
     output: Path | None,
     compare: Path | None,
     fail_over: float | None,
+    allow_vanished: bool,
     **rest: Any,
 ) -> None:
     """Time each case's kernel, once its result has passed."""
     if fail_over is not None and not compare:
         raise click.UsageError("--fail-over needs --compare, with the times to hold to")
+    inputs = [*paths, *filter(None, [compare])]
+    saved = output and Output(output, kinds.TIMINGS, "--json", inputs)
     earlier = read_timings(compare) if compare else Timings(iree="", results=[])
-    if output and output.is_file() and output.stat().st_size:
-        read_timings(output)  # only earlier times are replaced
-    cases = [c for c in select_cases(paths, keyword, level, seed, dtype) if not c.spec.expect_error]
+    selected = select_cases(paths, keyword, level, seed, dtype)
+    cases = [case for case in selected if not case.spec.expect_error]
     runner, targets = open_runner(paths[0], **rest)
-    timings, failed = Timings(iree=targets[0].backend.version, results=[]), 0
-    pairs: list[tuple[str, Timing, Timing]] = []
+    account = Account({target.name: len(cases) for target in targets})
+    specs, project = {case.spec.path for case in selected}, [find_project(paths)]
+    idle = describe_idle_kernels({each.kind for each in targets}, specs, project)
+    account.gaps += (Gap("not judged", why) for why in idle)
+    timings = Timings(iree=targets[0].backend.version, account=account, results=[])
+    gate, reasons = Gate(earlier, timings.results, fail_over), {}
     width = max((len(case.id_on(target.name)) for case in cases for target in targets), default=0)
     with runner, contextlib.ExitStack() as finally_:
-        # All the checking first, so that nothing else is running while a kernel is timed.
-        checking = tqdm(runner.run_all(cases, targets), "checking", len(cases), False, disable=None)
-        checked = [
-            (c, *pair)
-            for c, each in zip(cases, checking, strict=True)
-            for pair in zip(targets, each, strict=True)
-        ]
-        runner.sessions.resources.threads = runner.options.jobs
-        if output:
-            finally_.callback(_save, timings, output)
+        checked = _check_all(runner, cases, targets)
+        if saved:
+            finally_.callback(_save, timings, saved)
         for case, target, outcome in checked:
-            name = case.id_on(target.name).ljust(width)
-            if outcome.status == "passed":
-                try:
-                    measured = partial(measure, case, target, runner, seconds)
-                    before = earlier.find(case.spec.location.file, case.id, target.name)
-                    if before and fail_over is not None:
-                        timing = best_of(measured, before, fail_over)
-                        pairs.append((name.rstrip(), timing, before))
-                    else:
-                        timing = measured()
-                    timings.results.append(timing)
-                    click.echo(f"{name}  {_columns(timing, before)}")
-                    continue
-                except Failure as failure:
-                    outcome = Outcome.of(failure)
-            failed += outcome.failed
-            click.echo(f"{name}  not timed: " + ": ".join(str(outcome).splitlines()[:2]))
-    if failed or not timings.results:
-        raise OpspecError(
-            f"{failed} failed; `opspec run` says more" if failed else "nothing was timed"
-        )
-    if fail_over is not None:
-        _hold_to(fail_over, pairs, len(timings.results))
+            line, outcome = _time(runner, case, target, outcome, seconds, gate)
+            click.echo(f"{case.id_on(target.name):{width}}  {line}")
+            account.record(target.name, outcome.status)
+            reasons[target.name] = outcome.headline
+        account.close(reasons, find_lacking_devices(targets, runner.options.require_device))
+        if not timings.results and not account.exit_status("bench"):
+            account.gaps.append(Gap("", "nothing was timed"))
+        is_narrowed = bool(keyword or dtype)
+        expected = gate.find_expected(paths, account.asked, cases if is_narrowed else None)
+        gate.close(account, expected, allow_vanished)
+    end_command("bench", account)
+
+
+def _check_all(
+    runner: Runner, cases: Sequence[SweptCase], targets: Sequence[Target]
+) -> list[tuple[SweptCase, Target, Outcome]]:
+    """All the checking comes first, so that nothing else is running while a kernel is timed."""
+    checking = tqdm(runner.run_all(cases, targets), "checking", len(cases), False, disable=None)
+    checked = [
+        (case, *pair)
+        for case, outcomes in zip(cases, checking, strict=True)
+        for pair in zip(targets, outcomes, strict=True)
+    ]
+    runner.sessions.resources.threads = runner.options.jobs
+    return checked
+
+
+def _time(
+    runner: Runner, case: SweptCase, target: Target, outcome: Outcome, seconds: float, gate: Gate
+) -> tuple[str, Outcome]:
+    """The test's line, and how it has ended now."""
+    if outcome.status == "passed":
+        try:
+            timed = gate.time(case, target.name, partial(measure, case, target, runner, seconds))
+            return _columns(*timed), outcome
+        except Failure as failure:
+            outcome = failure.outcome
+    why = ": ".join(filter(None, [name_status(outcome.status), outcome.headline]))
+    return f"not timed: {why}", outcome
 
 
 def _share(text: str) -> float:
     if not (found := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*", text)):
         raise click.BadParameter(f"expected a percentage such as 10%, got '{text}'")
     return float(found[1]) / 100
-
-
-def _hold_to(limit: float, pairs: Sequence[tuple[str, Timing, Timing]], timed: int) -> None:
-    """`pairs` have each test's name, time and earlier time."""
-    if not pairs:
-        raise OpspecError("nothing was compared: the earlier times are of other cases or targets")
-    allowed = f"{100 * limit:g}%"
-    over = [name for name, now, then in pairs if now.seconds > then.seconds * (1 + limit)]
-    slower = [name for name, now, then in pairs if now.is_slower(then, limit)]
-    if noisy := [name for name in over if name not in slower]:
-        click.echo(f"over {allowed} but within the noise; try more --seconds: {abridged(noisy, 8)}")
-    if timed > len(pairs):
-        click.echo(f"{timed - len(pairs):,} of {timed:,} have no earlier time")
-    if slower:
-        count = f"{len(slower):,} of {len(pairs):,}"
-        raise OpspecError(f"{count} slower by more than {allowed}: {abridged(slower, 8)}")
 
 
 def _columns(timing: Timing, earlier: Timing | None) -> str:
@@ -140,6 +149,7 @@ def _columns(timing: Timing, earlier: Timing | None) -> str:
     return f"{text}  {change}{elsewhere}{'' if beyond_noise else ', within the noise'}"
 
 
-def _save(timings: Timings, path: Path) -> None:
+def _save(timings: Timings, output: Output) -> None:
+    """With no times, an earlier file stays: it is a baseline, and says nothing of this run."""
     if timings.results:
-        write_file(path, timings.model_dump_json(indent=2) + "\n")
+        output.write(timings.model_dump_json(indent=2) + "\n")

@@ -78,9 +78,10 @@ def _listed(spec: ParsedSpec, cases: Sequence[SweptCase]) -> list[str]:
             outcome = rejection(case, None)
         except SpecError as error:
             outcome = rejection(case, error)
-        if outcome and outcome.failed:
+        is_bad = outcome is not None and outcome.failed
+        if outcome is not None and is_bad:
             problems.setdefault(outcome.message, []).append(case.id)
-        click.echo(f"{case.id}  bad spec" if outcome and outcome.failed else case.id)
+        click.echo(f"{case.id}  bad spec" if is_bad else case.id)
     census = spec.census
     if spec.has_cases:
         click.echo(

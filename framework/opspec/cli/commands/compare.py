@@ -4,33 +4,33 @@ from pathlib import Path
 
 import click
 
-from opspec.base.files import write_file
+from opspec.cli.commands.reporting import REPORT, ReportingCommand, Reports
+from opspec.result import kinds
 from opspec.tools.results.changes import compare_files
 from opspec.tools.results.page import comparison_page
-from opspec.tools.results.saving import require_replaceable
 from opspec.tools.results.texts import as_markdown, as_text
 
-_FILE = click.Path(path_type=Path, readable=False)
 
-
-@click.command("compare")
-@click.argument("old", type=_FILE)
-@click.argument("new", type=_FILE)
-@click.option("--markdown", type=_FILE, metavar="FILE", help="also write it for a CI job's summary")
-@click.option("--html", type=_FILE, metavar="FILE", help="also write it as a page, with every test")
-def command(old: Path, new: Path, markdown: Path | None, html: Path | None) -> None:
+@click.command(
+    "compare", cls=ReportingCommand, kinds={"markdown": kinds.COMPARISON, "html": kinds.PAGE}
+)
+@click.argument("old", type=REPORT)
+@click.argument("new", type=REPORT)
+@click.option(
+    "--markdown", type=REPORT, metavar="FILE", help="also write it for a CI job's summary"
+)
+@click.option(
+    "--html", type=REPORT, metavar="FILE", help="also write it as a page, with every test"
+)
+@click.option("--allow-vanished", is_flag=True, help="a test that is no longer run is no failure")
+def command(old: Path, new: Path, allow_vanished: bool, reports: Reports) -> None:
     """Say what broke, was mended or changed between two `opspec run --json` files.
 
-    The exit status is 1 if anything broke. Otherwise it is 2 if a file is damaged or its run is
-    not complete.
+    The exit status is 1 if anything broke or vanished. Otherwise it is 2 if a file is damaged, or
+    its run did not judge all that it was asked to.
     """
-    reports = {"markdown": (markdown, as_markdown), "html": (html, comparison_page)}
-    for kind, (path, _) in reports.items():
-        if path:
-            require_replaceable(path, kind, f"--{kind}")
-    comparison = compare_files(old, new)
+    comparison = compare_files(old, new, allow_vanished)
+    for form, output in reports.items():
+        output.write(as_markdown(comparison) if form == "markdown" else comparison_page(comparison))
     click.echo(as_text(comparison))
-    for path, render in reports.values():
-        if path:
-            write_file(path, render(comparison))
     raise SystemExit(comparison.exit_status)

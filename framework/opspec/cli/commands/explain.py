@@ -15,13 +15,13 @@ from opspec.base.outputs import require_free
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_case
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
-from opspec.program.data import GIVEN
+from opspec.result.outcome import GIVEN
 from opspec.run.trial import program_of
 from opspec.tools.explain.explanation import explain
 from opspec.tools.explain.outputs import open_outputs, save
 from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.examiner import symptom_of
-from opspec.verdict.datasets.choosing import further_sources
+from opspec.verdict.datasets.redrawing import find_sources
 
 
 @click.command("explain")
@@ -66,7 +66,7 @@ def command(
             how = outcome.message or outcome.status
             raise OpspecError(f"{name} shows no fault, so there is nothing to explain: {how}")
         if (data_set := outcome.data_set) != GIVEN:
-            program = program.with_data_set(data_set, dict(further_sources(program))[data_set])
+            program = program.with_data_set(data_set, find_sources(program, data_set))
             name += f" with the data set '{data_set}'"
         click.echo(headline := f"{name}: {symptom_of(outcome)} on {target.backend}")
         task = Task(program, target, runner.options.fusion, case=case)

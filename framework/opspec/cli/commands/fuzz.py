@@ -12,16 +12,19 @@ from tqdm import tqdm
 
 from opspec.base import files
 from opspec.cli.commands.common import load_conftests, options
-from opspec.cli.commands.running import open_runner
+from opspec.cli.commands.reporting import end_command
+from opspec.cli.commands.running import find_lacking_devices, open_runner, require_device_option
 from opspec.errors import OpspecError
 from opspec.program.rewrites import CALLABLE
+from opspec.result.account import Account, Gap
+from opspec.result.status import name_status
 from opspec.run.selection import dtypes_named
 from opspec.tools.fuzz.campaign import Campaign
 from opspec.tools.fuzz.causes import Cause
 from opspec.tools.fuzz.graphs import Generator
 from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.examiner import Examiner
-from opspec_lowering.graph.errors import suggestion
+from opspec_lowering.graph.errors import counted, suggestion
 from opspec_lowering.linalg.module import FUSIONS, Fusion
 
 _INTERRUPTED = 130
@@ -41,7 +44,8 @@ _INTERRUPTED = 130
 @click.option("--op", "ops", multiple=True, metavar="LIST", help="only these ops or families")
 @click.option("--dtype", multiple=True, metavar="LIST", help="draw dtypes from these only")
 @click.option("--fusion", type=click.Choice(FUSIONS, False), help="only this style (default: all)")
-@options("target", "flag", "iree", "via", "jobs")
+@options("target", "flag", "iree", "via", "jobs", "allow")
+@require_device_option
 @click.option(
     "--timeout",
     default=60.0,
@@ -57,6 +61,7 @@ def command(
     ops: Sequence[str],
     dtype: Sequence[str],
     fusion: Fusion | None,
+    require_device: bool,
     **rest: Any,
 ) -> None:
     """Run random graphs, and write a reduced spec for each cause of failure."""
@@ -67,6 +72,9 @@ def command(
     runner, targets = open_runner(Path.cwd(), **rest)
     for target in (each for each in targets if not each.backend.takes_any_graph):
         raise OpspecError(f"{target.name} has kernels for certain specs; vary those with --seed")
+    if lacking := find_lacking_devices(targets, require_device):
+        (account := Account()).close(lacking_devices=lacking)
+        end_command("fuzz", account)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     start, interrupted = time.monotonic(), False
     with (
@@ -103,12 +111,21 @@ def command(
         except KeyboardInterrupt:
             interrupted = True
     _summarize(campaign, time.monotonic() - start)
+    end_command("fuzz", _close_account(campaign, interrupted))
+
+
+def _close_account(campaign: Campaign, interrupted: bool) -> Account:
+    account = campaign.account
     if interrupted:
-        raise SystemExit(_INTERRUPTED)
-    if not campaign.statuses:
-        raise OpspecError("no graph was run; allow more --time, or more with --op and --dtype")
-    if campaign.unexamined or any(cause.is_new for cause in campaign.causes):
-        raise SystemExit(1)
+        account.gaps.append(Gap("cut short", "interrupted", status=_INTERRUPTED))
+    if new := sum(cause.is_new for cause in campaign.causes):
+        account.faults.append(counted(new, "new finding"))
+    if campaign.unexamined:
+        why = f"it stopped before it had examined {campaign.unexamined} of the failures"
+        account.gaps.append(Gap("not judged", why))
+    hint = "allow more --time, or more with --op and --dtype"
+    account.close(dict.fromkeys(account.asked, hint))
+    return account
 
 
 def _ops_named(lists: Sequence[str]) -> list[str]:
@@ -136,13 +153,11 @@ def _summarize(campaign: Campaign, seconds: float) -> None:
             avoided = f" (then left out of {cause.avoided} graphs)" if cause.avoided else ""
             click.echo(f"{cause.failures:6}  {_cause_text(cause)}{avoided}")
     generator = campaign.generator
-    counts = (f"{n:,} {status.replace('_', ' ')}" for status, n in campaign.statuses.most_common())
+    counts = (f"{n:,} {name_status(status)}" for status, n in campaign.statuses.most_common())
     click.echo(
         f"\n{campaign.statuses.total():,} runs of {len(+generator.built)} ops on "
         f"{', '.join(dict.fromkeys(str(each.backend) for each in campaign.targets))} "
         f"in {seconds:.0f} s: {', '.join(counts) or 'none'}"
     )
-    if campaign.unexamined:
-        click.echo(f"It stopped before it had examined {campaign.unexamined} of the failures.")
     if never := generator.never_built():
         click.echo(f"Could not build a valid call of: {', '.join(never)}")

@@ -8,7 +8,7 @@ import click
 from opspec.base.files import write_files
 from opspec.cli.commands.common import load_conftests
 from opspec.errors import OpspecError
-from opspec.plugin.records import LAST_RUN
+from opspec.result.last_run import LAST_RUN, decode_last_run
 from opspec.run.known.results import LastRun
 from opspec.run.known.update import plan
 from opspec.run.known.writing import taking_turns
@@ -32,12 +32,12 @@ def update(reason: str, pin: bool, cache_dir: Path | None) -> None:
     record = _record_file(cache_dir)
     try:
         written, recorded = record.stat().st_mtime_ns, record.read_bytes()
-        run = LastRun(json.loads(recorded))
+        run = LastRun(*decode_last_run(json.loads(recorded)))
     except (OSError, ValueError, LookupError, TypeError):
         raise OpspecError(f"cannot read the last run from {record}; run the specs again") from None
     with taking_turns(run.lists()):
         run.require_unchanged_since(written)
-        load_conftests(sorted({result.spec for result in run.results}))
+        load_conftests(sorted(set(map(run.spec_of, run.results))))
         changes = plan(run, reason, pin)
         write_files(changes.texts)
     click.echo("\n".join(changes.done) or "nothing to change")

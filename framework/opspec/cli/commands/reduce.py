@@ -16,8 +16,7 @@ from opspec.base.outputs import require_free
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_case
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
-from opspec.program.data import GIVEN
-from opspec.run.outcome import Outcome
+from opspec.result.outcome import GIVEN, Outcome
 from opspec.run.pool import Runner
 from opspec.run.trial import program_of
 from opspec.spec.loading import SweptCase
@@ -121,7 +120,7 @@ def _failure(
         raise OpspecError(
             f"{name} is inconclusive, which is no fault to reduce:\n{outcome.message}"
         )
-    if not outcome.failed:
+    if symptom_of(outcome) is None:
         how = outcome.message or outcome.status
         raise OpspecError(f"{name} does not fail, so there is nothing to reduce: {how}")
     is_the_specs = outcome.verdict is not None or case.spec.expect_error or case.spec.keys.mlir

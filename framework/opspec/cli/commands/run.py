@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
@@ -9,6 +10,7 @@ from opspec.backends.interpreters import preload, spare_interpreter
 from opspec.base.escapes import ending_as_on_ctrl_c
 from opspec.base.startup import never_collected
 from opspec.errors import OpspecError
+from opspec.plugin.reports import claim_reports
 from opspec.run.flags import FLAGS
 
 
@@ -34,6 +36,7 @@ def command(arguments: Sequence[str]) -> None:
     All of pytest's options work too: -k, -m, -x, -n, --lf, --junitxml and the rest.
     """
     ours = ["-p", "opspec", "-o", "python_files=.none", "--opspec-command"]
+    claim_reports([*ours, *pytest_arguments(arguments)], Path.cwd())
     with ending_as_on_ctrl_c(), spare_interpreter():
         # Loaded here, they escape the garbage collector and pytest's rewriting of asserts.
         with never_collected():
@@ -72,11 +75,9 @@ def pytest_arguments(arguments: Sequence[str]) -> list[str]:
         name, equals, value = argument.removeprefix("--").partition("=")
         if not argument.startswith("--") or name not in FLAGS:
             translated.append(argument)
-        elif FLAGS[name].get("action") == "store_true":
+        elif FLAGS[name].get("action") in ("store_true", "store_false"):
             translated.append(f"--opspec-{name}{equals}{value}")
         else:
             given = value if equals else next(rest, None)
-            if given is None:
-                raise click.UsageError(f"{argument} needs a value")
-            translated.append(f"--opspec-{name}={given}")
+            translated.append(f"--opspec-{name}={given or ''}")  # an empty value is refused
     return translated

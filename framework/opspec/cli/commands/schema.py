@@ -13,7 +13,7 @@ from opspec.spec.schema import SpecKeys
 def command(kind: str) -> None:
     """Print the JSON Schema of a spec, for editors, or of what `opspec run --json` writes."""
     if kind == "results":
-        from opspec.tools.results.format import Results
+        from opspec.result.format import Results
 
         schema = Results.model_json_schema()
     else:

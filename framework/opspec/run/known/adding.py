@@ -7,19 +7,30 @@ from typing import Any, NamedTuple
 
 from opspec.backends.host import host_cpu
 from opspec.backends.registry import kinds
-from opspec.program.data import GIVEN
+from opspec.result.findings import (
+    ChangedInput,
+    Diagnostic,
+    Died,
+    Finding,
+    NotInPlace,
+    PassedAlone,
+    UnequalBits,
+    WrongValues,
+)
+from opspec.result.format import Result
+from opspec.result.outcome import GIVEN, Attempt
+from opspec.result.status import name_status
+from opspec.result.text import format_death, format_headline
 from opspec.run.known.conditions import among, condition_for
-from opspec.run.known.excuses import Attempt
 from opspec.run.known.pinning import Sighting, is_like, pin_for
-from opspec.run.known.results import LastRun, PastResult
+from opspec.run.known.results import LastRun
 
 _LONGEST_MESSAGE = 100
 _SHORTEST_MESSAGE = 16
-_UNSTEADY = re.compile("differ between two runs|the kernel may race")
 
 
 class Unlisted(NamedTuple):
-    result: PastResult
+    result: Result
     failures: Sequence[Attempt]  # those that no entry accounts for
 
 
@@ -39,7 +50,7 @@ def new_entries(
     """Each entry's keys, for the file in `folder`, and how many failures it covers."""
     seen: dict[tuple[_Kind, Path, str], dict[str, Sighting]] = {}
     for kind, result, sighting in _sorted_out(unlisted, run):
-        seen.setdefault((kind, result.spec, result.target), {})[result.case] = sighting
+        seen.setdefault((kind, run.spec_of(result), result.target), {})[result.case] = sighting
     # Targets that fail in the same cases share an entry; then so do specs.
     targets: dict[tuple[_Kind, str, Path], list[str]] = {}
     for (kind, spec, target), failed in seen.items():
@@ -75,24 +86,26 @@ def new_entries(
 
 def _sorted_out(
     unlisted: Sequence[Unlisted], run: LastRun
-) -> Iterator[tuple[_Kind, PastResult, Sighting]]:
+) -> Iterator[tuple[_Kind, Result, Sighting]]:
     """A test appears once for each way in which its data sets failed."""
     firsts: dict[object, list[Sighting]] = {}
     for result, failures in unlisted:
         kinds: dict[_Kind, list[Attempt]] = {}
         for each in failures:
-            kind = _Kind(each.stage, _message(each), bool(_UNSTEADY.search(each.message)))
+            kind = _Kind(each.stage, _message(each), _is_unsteady(each))
             kinds.setdefault(kind, []).append(each)
         for kind, own in kinds.items():
             data = () if own[0].data_set == GIVEN else tuple(each.data_set for each in own)
-            sighting = Sighting(own, not kind.message and run.is_seeded(result))
+            sighting = Sighting(own, bool(own[0].wrong) and run.is_seeded(result))
             others = firsts.setdefault(sighting.form, [])
             number = next((n for n, s in enumerate(others) if is_like(s, sighting)), len(others))
             if number == len(others):
                 others.append(sighting)
-            device, likeness = _device(result, kind.stage), (sighting.form, number)
-            via = "" if result.via == "linalg" else result.via
-            kind = kind._replace(compiler=((result.release_key, result.release), ("via", via)))
+            target = run.targets[result.target]
+            device, likeness = _device(target.device, kind.stage), (sighting.form, number)
+            release = "iree" if target.system == "IREE" else "release", run.release_of(result)
+            via = "via", "" if target.via == "linalg" else target.via
+            kind = kind._replace(compiler=(release, via))
             yield kind._replace(device=device, data=data, likeness=likeness), result, sighting
 
 
@@ -108,33 +121,52 @@ def _only(targets: Sequence[str], run: LastRun) -> str:
         return backend not in kinds() or any(t.partition(":")[0] == backend for t in wide)
 
     wide = [name for name in targets if name.partition(":")[0] in kinds()]
-    is_needed = wide and any(map(may_be_covered, run.targets - set(targets)))
+    is_needed = wide and any(map(may_be_covered, run.targets.keys() - set(targets)))
     return among("target", [repr(name) for name in targets]) if is_needed else ""
 
 
-def _device(failure: PastResult, stage: str) -> str:
+def _device(name: str, stage: str) -> str:
     """A GPU's name, less its driver's version, where the fault may be the driver's."""
-    if stage == "compile" or failure.device.startswith(host_cpu()):
+    if stage == "compile" or name.startswith(host_cpu()):
         return ""
-    return _literal(failure.device.partition(" (")[0])
+    return _literal(name.partition(" (")[0])
+
+
+def _is_unsteady(failure: Attempt) -> bool:
+    return any(isinstance(each, PassedAlone | UnequalBits) for each in failure.findings)
 
 
 def _message(failure: Attempt) -> str:
-    """What failures of one kind share: no place, size or type."""
-    if failure.wrong:
-        return ""
-    if unsteady := _UNSTEADY.search(failure.message):
-        return unsteady[0]
-    what = failure.status.replace("_", " ")
-    found = re.search(r"(?:^|: )error: (.+)|((?:LLVM ERROR|Assertion).+)", failure.message, re.M)
-    if failure.status == "crash" and not found:
-        killed = re.search(r"killed by SIG[A-Z]+", failure.message)
-        return killed[0] if killed else what
-    if failure.status not in ("compile_error", "crash") or not found:
-        return what
-    text = (found[1] or found[2])[:_LONGEST_MESSAGE]
+    """What failures of one kind share: no place or size. Wrong values are left to a pin."""
+    faults = [e for e in failure.findings if e.role == "fault" and not isinstance(e, WrongValues)]
+    if failure.status in ("timeout", "inconclusive") or not (faults or failure.wrong):
+        return name_status(failure.status)
+    if failure.status == "wrong_result":
+        return "|".join(dict.fromkeys(map(_match_wrong_call, faults)))
+    # In a compiler's log, or in what a kernel raised.
+    raw = "\n".join(
+        e.log if isinstance(e, Died) else e.text for e in faults if isinstance(e, Died | Diagnostic)
+    )
+    found = re.search(r"(?:^|: )error: (.+)|((?:LLVM ERROR|Assertion).+)", raw, re.M)
+    if not found and isinstance(died := faults[0], Died):
+        return format_death(died.code).removeprefix("was ")
+    text = ((found[1] or found[2]) if found else raw.partition("\n")[0])[:_LONGEST_MESSAGE]
     particular = re.compile(r"[<(\[%@/]").search(text, _SHORTEST_MESSAGE)
-    text = text[: particular.start() if particular else None].rstrip(" '\":")
+    return _match_any_number(text[: particular.start() if particular else None].rstrip(" '\":"))
+
+
+def _match_wrong_call(fault: Finding) -> str:
+    match fault:
+        case UnequalBits():
+            return "differ between two runs"
+        case ChangedInput(name):
+            return f"wrote to its input {_literal(name)},"
+        case NotInPlace(_, name):
+            return f"not in the buffer of {_literal(name)}:"
+    return _match_any_number(format_headline([fault])[:_LONGEST_MESSAGE])
+
+
+def _match_any_number(text: str) -> str:
     return re.sub(r"\b\d+\b", r"\\d+", _literal(text))
 
 

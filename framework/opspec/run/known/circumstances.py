@@ -3,21 +3,23 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from opspec.program.data import GIVEN
+from opspec.result.format import Result
+from opspec.result.outcome import GIVEN
 from opspec.run.known.entries import KnownFailure
-from opspec.run.known.results import LastRun, PastResult
+from opspec.run.known.results import LastRun
 
 
-def unlike(entry: KnownFailure, run: LastRun, results: Sequence[PastResult]) -> str:
+def unlike(entry: KnownFailure, run: LastRun, results: Sequence[Result]) -> str:
     """What the run had that the entry does not ask for, and that could hide its failure."""
     return " ".join(_differences(entry, run, results))
 
 
-def _differences(entry: KnownFailure, run: LastRun, results: Sequence[PastResult]) -> Iterator[str]:
-    if len({(each.release, each.via) for each in results}) > 1:
+def _differences(entry: KnownFailure, run: LastRun, results: Sequence[Result]) -> Iterator[str]:
+    via = run.targets[results[0].target].via
+    if len({(run.release_of(each), run.targets[each.target].via) for each in results}) > 1:
         yield "several releases or front ends"
-    elif results[0].via != "linalg" and not entry.vias:
-        yield f"--via={results[0].via}"
+    elif via != "linalg" and not entry.vias:
+        yield f"--via={via}"
     yield from (f"--flag={flag}" for flag in run.flags if flag not in entry.flags)
     if run.fusion != "auto" and not entry.fusions:
         yield f"--fusion={run.fusion}"
@@ -25,7 +27,7 @@ def _differences(entry: KnownFailure, run: LastRun, results: Sequence[PastResult
     iree = run.option("iree")
     if iree and not (entry.iree and iree[0].isdigit() and "/" not in iree):
         yield f"--iree={iree}"
-    elif entry.iree and not results[0].release:
+    elif entry.iree and not run.release_of(results[0]):
         yield "an IREE with no version"
     if _is_for_other_seeds(entry, run.seed):
         yield f"--seed={run.seed}"

@@ -3,12 +3,20 @@
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeVar
+from typing import Protocol, TypeVar
 
-from opspec.run.known.pins import Pin
-from opspec.run.outcome import Outcome, failure_text
-from opspec.verdict.wrongness import Wrongness
+from opspec.result.findings import (
+    ChangedInput,
+    Diagnostic,
+    Finding,
+    NotInPlace,
+    OtherFailureKnown,
+    WrongValues,
+)
+from opspec.result.outcome import Attempt, Outcome
+from opspec.result.status import name_status
+from opspec.result.text import format_findings
+from opspec.run.known.pins import Pin, list_aliases
 
 
 class Excuse(Protocol):
@@ -24,40 +32,11 @@ class Excuse(Protocol):
     def wrong(self) -> Mapping[str, str]: ...
     @property
     def intermittent(self) -> bool: ...
+    @property
+    def reason(self) -> str: ...
 
 
 Entry = TypeVar("Entry", bound=Excuse)
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """How a case ended with one data set, before any entry was applied. A run records these."""
-
-    data_set: str
-    status: str
-    stage: str
-    message: str
-    wrong: tuple[Wrongness, ...] = ()
-
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
-        return cls(**{**record, "wrong": tuple(Wrongness(**each) for each in record["wrong"])})
-
-    @property
-    def failed(self) -> bool:
-        return self.status not in ("passed", "compiled", "skipped")
-
-    @property
-    def is_inconclusive(self) -> bool:
-        return self.status == "inconclusive"
-
-
-def attempts_of(outcome: Outcome) -> list[Attempt]:
-    def attempt(part: Outcome) -> Attempt:
-        wrong = () if part.verdict is None else part.verdict._wrong
-        return Attempt(part.data_set, part.status, part.stage, part.message, wrong)
-
-    return list(map(attempt, outcome._parts or [outcome]))
 
 
 def is_on_device(entry: Excuse, device: str) -> bool:
@@ -91,40 +70,78 @@ def uncovered(entries: Sequence[Excuse], attempts: Sequence[Attempt]) -> list[At
     """The failures that no entry accounts for, with those that are only inconclusive last."""
     known = {each.data_set for entry in entries for each in covered(entry, attempts)}
     left = (each for each in attempts if each.failed and each.data_set not in known)
-    return sorted(left, key=lambda each: each.is_inconclusive)
+    return sorted(left, key=lambda each: each.status == "inconclusive")
 
 
 def excused(entries: Sequence[Entry], outcome: Outcome) -> tuple[Entry | None, Outcome]:
     """The entry for a failed outcome, or else None and the failure that has no entry."""
-    attempts = attempts_of(outcome)
-    outcome = dataclasses.replace(outcome, _parts=outcome._parts or (outcome,))
+    attempts = outcome.attempts
+    outcome = dataclasses.replace(outcome, parts=attempts)
     if not (left := uncovered(entries, attempts)):
         return next(entry for entry in entries if covered(entry, attempts)), outcome
     if left[0].data_set != outcome.data_set:
-        failure = outcome._parts[attempts.index(left[0])]
-        outcome = dataclasses.replace(failure, seconds=outcome.seconds, _parts=outcome._parts)
+        failure = attempts[attempts.index(left[0])]
+        outcome = dataclasses.replace(failure, seconds=outcome.seconds, parts=attempts)
     found = filter(None, (_differences(entry, attempts, left) for entry in entries))
     if lines := min(found, key=len, default=[]):
-        text = "\n  ".join([f"{outcome.message}\nthis is not what the known failure pins:", *lines])
-        outcome = dataclasses.replace(outcome, message=text)
+        outcome = outcome.with_findings(OtherFailureKnown(tuple(lines)))
     return None, outcome
+
+
+def accept_failure(outcome: Outcome, entry: Excuse) -> Outcome:
+    """As the known failure that this entry describes. Its attempts keep what happened."""
+    return dataclasses.replace(
+        outcome,
+        status="known_failure",
+        findings=(Diagnostic(entry.reason),),
+        is_intermittent=entry.intermittent,
+        parts=outcome.attempts,
+    )
 
 
 def _described(entry: Excuse, attempts: Sequence[Attempt]) -> list[Attempt]:
     """An entry that names no data set goes by the first failure, and covers those of its kind."""
-
-    def fits(failure: Attempt) -> bool:
-        seen = failure_text(failure.status, failure.message)
-        return entry.stage in (None, failure.stage) and bool(
-            re.search(entry.message.pattern, seen, re.IGNORECASE)
-        )
-
-    failures = [e for e in attempts if e.failed and e.is_inconclusive == is_for_inconclusive(entry)]
+    failures = [
+        each
+        for each in attempts
+        if each.failed and (each.status == "inconclusive") == is_for_inconclusive(entry)
+    ]
     if entry.data:
-        return [each for each in failures if each.data_set in entry.data and fits(each)]
-    if not failures or not fits(failures[0]):
+        named = (each for each in failures if set(list_aliases(each.data_set)) & set(entry.data))
+        return [each for each in named if _fits(entry, each)]
+    if not failures or not _fits(entry, first := failures[0]):
         return []
-    return [each for each in failures if each.status == failures[0].status or fits(each)]
+    return [
+        each
+        for each in failures
+        if (each.status == first.status and _kinds(each) <= _kinds(first)) or _fits(entry, each)
+    ]
+
+
+def _kinds(failure: Attempt) -> set[str]:
+    return {each.kind for each in failure.findings if each.role == "fault"}
+
+
+def _fits(entry: Excuse, failure: Attempt) -> bool:
+    """A call may be wrong in its values and in its buffers, and one does not excuse the other."""
+
+    def is_matched(findings: Sequence[Finding]) -> bool:
+        text = f"{name_status(failure.status)}: {format_findings(findings)}"
+        return bool(re.search(entry.message.pattern, text, re.IGNORECASE))
+
+    report = [each for each in failure.findings if each.role != "note"]
+    if entry.stage not in (None, failure.stage) or not is_matched(report):
+        return False
+    of_buffers = [each for each in report if isinstance(each, ChangedInput | NotInPlace)]
+    if not of_buffers or not (entry.wrong or entry.message.pattern):
+        return True
+    rest = [each for each in report if each not in of_buffers]
+    has_values = any(isinstance(each, WrongValues) for each in rest)
+    return (
+        bool(entry.message.pattern)
+        and all(is_matched([each]) for each in of_buffers)
+        and (not has_values or bool(entry.wrong) or is_matched(rest))
+    )
 
 
 def _lack(entry: Excuse, attempts: Sequence[Attempt]) -> list[str]:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from opspec.backends.protocol import Target
 from opspec.errors import SpecError
+from opspec.result.findings import OtherFailureKnown, StaleEntry
+from opspec.result.outcome import Outcome
 from opspec.run.known.entries import FILE_NAME, KnownFailure, read_entries
-from opspec.run.known.excuses import attempts_of, excused, is_on_device, was_reached
+from opspec.run.known.excuses import accept_failure, excused, is_on_device, was_reached
 from opspec.run.known.index import Index
-from opspec.run.outcome import Outcome
 from opspec.spec.evaluation import Evaluator
 from opspec.spec.expressions import Expression
 from opspec.spec.helpers import HELPERS
@@ -45,10 +46,10 @@ class KnownFailures:
         try:
             entries = self.lists(case, target)
         except SpecError as error:
-            return Outcome("bad_spec", "spec", str(error))
+            return Outcome.from_error(error)
         if outcome.status == "compiled":  # it says nothing of a failure that needs a device
             entries = [entry for entry in entries if entry.stage == "compile"]
-        attempts = attempts_of(outcome)
+        attempts = outcome.attempts
         entries = [
             entry
             for entry in entries
@@ -62,25 +63,16 @@ class KnownFailures:
             return outcome
         places = tuple(entry.place for entry in entries)
         if not outcome.failed:
-            why = f"{entries[0].location}: listed as a known failure, but it {outcome.status}"
-            hint = "narrow or drop the entry: opspec known-failures update"
-            parts = outcome._parts or (outcome,)
-            message = f"{why} ({entries[0].reason})\n{hint}"
+            stale = StaleEntry(outcome.status, entries[0].reason, location=str(entries[0].location))
             return dataclasses.replace(
-                outcome, status="unexpected_pass", message=message, entries=places, _parts=parts
+                outcome, status="unexpected_pass", findings=(stale,), entries=places, parts=attempts
             )
         entry, outcome = excused(entries, outcome)
         if entry:
             places = tuple(dict.fromkeys([entry.place, *places]))  # the one that matched first
-            return dataclasses.replace(
-                outcome,
-                status="known_failure",
-                message=entry.reason,
-                entries=places,
-                is_intermittent=entry.intermittent,
-            )
-        note = f"{entries[0].location}: a different failure is known for this case"
-        return dataclasses.replace(outcome, message=f"{outcome.message}\n{note}", entries=places)
+            return dataclasses.replace(accept_failure(outcome, entry), entries=places)
+        outcome = outcome.with_findings(OtherFailureKnown(location=str(entries[0].location)))
+        return dataclasses.replace(outcome, entries=places)
 
     def _read(self, folder: Path) -> list[KnownFailure]:
         return read_entries(folder / FILE_NAME) if (folder / FILE_NAME).is_file() else []

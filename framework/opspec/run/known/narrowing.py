@@ -10,19 +10,21 @@ from packaging.specifiers import SpecifierSet
 
 from opspec.backends.registry import kinds
 from opspec.errors import SpecError
+from opspec.result.format import Result
+from opspec.result.outcome import Attempt
 from opspec.run.known.adding import one_or_list
 from opspec.run.known.conditions import among, condition_for
 from opspec.run.known.editing import Keys
 from opspec.run.known.entries import KnownFailure
-from opspec.run.known.excuses import Attempt, covered, is_for_inconclusive, was_reached
+from opspec.run.known.excuses import covered, is_for_inconclusive, was_reached
 from opspec.run.known.matching import is_named, meets_conditions, names_spec, spec_path
-from opspec.run.known.results import LastRun, PastResult
+from opspec.run.known.results import LastRun
 from opspec.spec.loading import SweptCase
 
 _STAGES = ("spec", "compile", "run", "compare")
 
 
-def is_stale(entry: KnownFailure, result: PastResult) -> bool:
+def is_stale(entry: KnownFailure, result: Result) -> bool:
     """Whether a case that the entry covers got as far as its failure, and did not show it."""
     if entry.intermittent or covered(entry, result.attempts):
         return False
@@ -36,7 +38,7 @@ def is_stale(entry: KnownFailure, result: PastResult) -> bool:
 
     def disproves(attempt: Attempt) -> bool:
         beyond = _STAGES.index(attempt.stage) - _STAGES.index(entry.stage or "compare")
-        is_open = attempt.is_inconclusive and not is_for_inconclusive(entry)
+        is_open = attempt.status == "inconclusive" and not is_for_inconclusive(entry)
         if is_open or "timeout" in (result.status, attempt.status):
             return beyond > 0
         return beyond > 0 if result.status == "known_failure" else beyond >= 0
@@ -44,7 +46,7 @@ def is_stale(entry: KnownFailure, result: PastResult) -> bool:
     return all(map(disproves, attempts))
 
 
-def narrowed(entry: KnownFailure, results: Sequence[PastResult], run: LastRun) -> list[Keys]:
+def narrowed(entry: KnownFailure, results: Sequence[Result], run: LastRun) -> list[Keys]:
     """The changed keys of each entry that takes its place. `results` are those that it bears on.
 
     What it lists and the run did not try, such as another fusion, goes on in an entry of its own.
@@ -59,22 +61,24 @@ def narrowed(entry: KnownFailure, results: Sequence[PastResult], run: LastRun) -
 
 
 def _splits(
-    entry: KnownFailure, results: Sequence[PastResult], run: LastRun
+    entry: KnownFailure, results: Sequence[Result], run: LastRun
 ) -> Iterator[tuple[str, Any, Any]]:
     """A key, its value for this run, and its value for the others that it lists."""
     if fusions := [name for name in entry.fusions if name != run.fusion]:
         yield "fusion", run.fusion, one_or_list(fusions)
-    if vias := [name for name in entry.vias if name != results[0].via]:
-        yield "via", results[0].via, one_or_list(vias)
+    via = run.targets[results[0].target].via
+    if vias := [name for name in entry.vias if name != via]:
+        yield "via", via, one_or_list(vias)
     if entry.iree:
-        written, release = entry.texts(entry.release_key)[0].strip(), results[0].release
+        written, release = entry.texts(entry.release_key)[0].strip(), run.release_of(results[0])
         rest = f"{entry.iree if written[0].isdigit() else written},!={release}.*"
         releases = (f"{major}.{minor}.0" for major in range(10) for minor in range(100))
         if any(map(SpecifierSet(rest).contains, releases)):
             yield entry.release_key, release, rest
     if not re.search(r"[(\[\\]", entry.device.pattern):
         names = entry.device.pattern.split("|")
-        met = [name for name in names if any(re.search(name, r.device, re.I) for r in results)]
+        devices = {run.targets[each.target].device for each in results}
+        met = [name for name in names if any(re.search(name, each, re.I) for each in devices)]
         if len(met) < len(names):
             yield "device", "|".join(met), "|".join(name for name in names if name not in met)
 
@@ -101,16 +105,17 @@ def _rest(entry: KnownFailure, scope: "_Scope") -> dict[str, Any] | None:
 class _Scope:
     """What an entry covers, and which part of that is stale."""
 
-    def __init__(self, entry: KnownFailure, results: Sequence[PastResult], run: LastRun) -> None:
+    def __init__(self, entry: KnownFailure, results: Sequence[Result], run: LastRun) -> None:
         self._entry = entry
         self._run = run
         self._targets = sorted({result.target for result in results})
         self._stale: dict[tuple[Path, str], set[str]] = {}
         for result in results:
             if is_stale(entry, result):
-                self._stale.setdefault((result.spec, result.target), set()).add(result.case)
+                key = run.spec_of(result), result.target
+                self._stale.setdefault(key, set()).add(result.case)
         named = {path for path in run.specs_under(entry.folder) if names_spec(entry, path)}
-        self._specs = sorted(named | {result.spec for result in results})
+        self._specs = sorted(named | set(map(run.spec_of, results)))
         self._all_ran = all(map(self._was_run, entry.targets))
 
     def is_target_done(self, pattern: str) -> bool:

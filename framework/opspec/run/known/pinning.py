@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from opspec.program.data import GIVEN
-from opspec.run.known.excuses import Attempt
+from opspec.result.findings import WrongValues
+from opspec.result.outcome import GIVEN, Attempt
 from opspec.run.known.pins import amounts_text, key_text, number_text
-from opspec.verdict.wrongness import Wrongness
 
 _DEVIATIONS = 5.0  # of a count, if each element were wrong by chance; two runs differ by 1.4
 _LEAST_ROOM = 0.15  # of a count, since neighbours are often wrong together
@@ -25,7 +24,7 @@ class Sighting:
     is_seeded: bool  # whether its given data changes with the seed
 
     @property
-    def wrong(self) -> dict[tuple[str, str], Wrongness]:
+    def wrong(self) -> dict[tuple[str, str], WrongValues]:
         return {(seen.output, e.data_set): seen for e in self.attempts for seen in e.wrong}
 
     @property
@@ -67,7 +66,7 @@ def pin_for(
     return {key_text(o, names, data or [GIVEN]): text for (names, text), o in outputs.items()}
 
 
-def _amounts(seen: Sequence[tuple[Wrongness, bool]], may_be_right: bool) -> str:
+def _amounts(seen: Sequence[tuple[WrongValues, bool]], may_be_right: bool) -> str:
     percents = [value for pair in seen for value in _percents(*pair)] + (
         [0.0] if may_be_right else []
     )
@@ -78,14 +77,14 @@ def _amounts(seen: Sequence[tuple[Wrongness, bool]], may_be_right: bool) -> str:
     return amounts_text(_range_text(percents, 2, "%"), error, any(w.not_finite for w, _ in seen))
 
 
-def _percents(seen: Wrongness, varies: bool) -> Iterable[float]:
+def _percents(seen: WrongValues, varies: bool) -> Iterable[float]:
     chance = (seen.count + 1) / (seen.size + 2)
     room = max(_DEVIATIONS * math.sqrt(seen.size * chance * (1 - chance)), _LEAST_ROOM * seen.count)
     low, high = seen.count - room * varies, min(seen.count + room * varies, seen.size)
     return 100 * low / seen.size * (low >= 1), 100 * high / seen.size
 
 
-def _errors(seen: Wrongness, varies: bool) -> Iterable[float]:
+def _errors(seen: WrongValues, varies: bool) -> Iterable[float]:
     if not varies:
         return [seen.error]
     if seen.size < _FEW:

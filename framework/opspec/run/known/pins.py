@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 
-from opspec.program.data import GIVEN
-from opspec.verdict.datasets.naming import DATA_SETS
-from opspec.verdict.wrongness import Wrongness
+from opspec.result.findings import WrongValues
+from opspec.result.outcome import GIVEN
+from opspec.verdict.datasets.naming import DATA_SETS, REDRAWN
 from opspec_lowering.graph.errors import suggestion
 
 ANY_DATA = "any"
@@ -45,7 +45,7 @@ class Line:
     not_finite: bool
     text: str
 
-    def allows(self, seen: Wrongness) -> bool:
+    def allows(self, seen: WrongValues) -> bool:
         has_finite = seen.count > seen.not_finite
         return (
             100 * seen.count / seen.size in self.percent
@@ -61,6 +61,11 @@ def data_set_named(word: str) -> str:
         hint = suggestion(word, names) or f"; the data sets are {', '.join(names)}"
         raise ValueError(f"unknown data set '{word}'{hint}")
     return word.lower()
+
+
+def list_aliases(data_set: str) -> tuple[str, ...]:
+    """The names by which an entry covers it. Redrawn data is the given data of another seed."""
+    return (REDRAWN, GIVEN) if data_set == REDRAWN else (data_set,)
 
 
 @cache
@@ -106,7 +111,7 @@ class Pin:
         names = {name for line in lines for name in line.data or self._usual}
         return {GIVEN, *DATA_SETS} if ANY_DATA in names else names
 
-    def excess(self, data_set: str, wrong: Sequence[Wrongness]) -> Iterator[str]:
+    def excess(self, data_set: str, wrong: Sequence[WrongValues]) -> Iterator[str]:
         """Each wrong output that the pin does not allow."""
         for seen in wrong:
             lines = [
@@ -119,7 +124,7 @@ class Pin:
                 key = key_text([seen.output], [data_set])
                 yield f"{key}: {seen_text(seen)}; the entry {pinned}"
 
-    def lack(self, data_set: str, wrong: Sequence[Wrongness]) -> Iterator[str]:
+    def lack(self, data_set: str, wrong: Sequence[WrongValues]) -> Iterator[str]:
         """Each output that should be wrong, and is not."""
         for line in self._lines_for(data_set):
             for name in line.outputs if line.percent.low else ():
@@ -127,9 +132,8 @@ class Pin:
                     yield f"{key_text([name], [data_set])}: not wrong; the entry has {line.text}"
 
     def _lines_for(self, data_set: str) -> list[Line]:
-        return [
-            each for each in self._lines if {data_set, ANY_DATA} & {*(each.data or self._usual)}
-        ]
+        names = {*list_aliases(data_set), ANY_DATA}
+        return [each for each in self._lines if names & {*(each.data or self._usual)}]
 
 
 def key_text(outputs: Sequence[str], data: Sequence[str], usual: Sequence[str] = (GIVEN,)) -> str:
@@ -145,7 +149,7 @@ def number_text(value: float, digits: int = 2) -> str:
     return re.sub(r"e\+?(-?)0*", r"e\1", f"{float(f'{value:.{digits}g}'):.4g}")
 
 
-def seen_text(seen: Wrongness) -> str:
+def seen_text(seen: WrongValues) -> str:
     """A pin that would allow it, if put in the entry."""
     error = number_text(seen.error) if seen.count > seen.not_finite else ""
     percent = number_text(100 * seen.count / seen.size)

@@ -2,16 +2,14 @@
 
 import contextlib
 import glob
-from collections.abc import Mapping, Sequence, Sized
-from dataclasses import dataclass
+from collections.abc import Callable, Sized
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from opspec.errors import OpspecError, SpecError
 from opspec.program import limits
+from opspec.result.format import Result, Results
 from opspec.run.known.entries import FILE_NAME
-from opspec.run.known.excuses import Attempt
 from opspec.run.known.matching import is_named, spec_path
 from opspec.run.selection import spec_files
 from opspec.spec.loading import ParsedSpec, SweptCase, shown_path
@@ -19,49 +17,34 @@ from opspec.spec.loading import ParsedSpec, SweptCase, shown_path
 _FIXED_DATA = ("values", "full", "edges", "load")
 
 
-@dataclass(frozen=True)
-class PastResult:
-    """One case on one target."""
-
-    spec: Path
-    case: str
-    target: str
-    device: str
-    status: str
-    stage: str
-    entries: tuple[tuple[str, int], ...]
-    attempts: tuple[Attempt, ...]
-    release_key: str  # that which names its compiler's release in an entry
-    release: str
-    via: str
-
-
 class LastRun:
-    def __init__(self, records: Sequence[Mapping[str, Any]]) -> None:
-        """Of the passes, one for each target is enough."""
-        self.results = [
-            PastResult(
-                Path(each["path"]).resolve(),
-                **{key: each[key] for key in ("case", "target", "device", "status", "stage")},
-                entries=tuple((file, line) for file, line in each["entries"]),
-                attempts=tuple(map(Attempt.from_record, each["attempts"])),
-                release_key="iree" if each.get("compiler", "IREE")[:4] == "IREE" else "release",
-                release=".".join(each["iree"].split(".")[:2]).removesuffix("unknown"),
-                via=each.get("via", "linalg"),
-            )
-            for each in records
-        ]
-        self.targets = {result.target for result in self.results}
-        first: Mapping[str, Any] = {"fusion": "auto", "seed": 0, "options": []}
-        first = records[0] if records else first
-        self.fusion: str = first["fusion"]
-        self.seed: int = first["seed"]
-        self._options = [word.removeprefix("--").partition("=") for word in first["options"]]
+    def __init__(self, results: Results, folder: Path) -> None:
+        """`folder` is the one that it ran in. The passes may have been left out."""
+        (run,) = results.runs
+        self.results = [each for each in results.results if each.target]
+        self.targets = run.targets
+        self._options = [word.removeprefix("--").partition("=") for word in run.options]
+        self.fusion = self.option("fusion") or "auto"
+        self.seed = int(self.option("seed") or 0)
         self.flags = [value for name, _, value in self._options if name == "flag"]
+        self._resolve: Callable[[str], Path] = cache(lambda name: (folder / name).resolve())
         self._spec = cache(ParsedSpec)
         self._level = cache(self._cases_by_id)
         self.every_case = cache(self._every_case)
         self.specs_under = cache(lambda folder: list(spec_files([folder])))
+
+    def spec_of(self, result: Result) -> Path:
+        return self._resolve(result.spec)
+
+    def entries_of(self, result: Result) -> list[tuple[Path, int]]:
+        """The file and line of each entry that bore on it."""
+        places = (each.rpartition(":") for each in result.entries)
+        return [(self._resolve(file), int(line)) for file, _, line in places]
+
+    def release_of(self, result: Result) -> str:
+        """Its compiler's, as an entry names it. Empty for a build with no number."""
+        version = self.targets[result.target].version
+        return ".".join(version.split(".")[:2]).removesuffix("unknown")
 
     def option(self, name: str) -> str:
         """Empty if the run had the default."""
@@ -94,8 +77,8 @@ class LastRun:
         census = self._spec(spec).census
         return census.points - census.invalid
 
-    def is_seeded(self, result: PastResult) -> bool:
-        return is_seeded(self.cases(result.spec)[result.case])
+    def is_seeded(self, result: Result) -> bool:
+        return is_seeded(self.cases(self.spec_of(result))[result.case])
 
     def name_for(self, spec: Path, folder: Path) -> str:
         """The shortest that an entry in this folder can use for this spec and no other."""
@@ -106,15 +89,15 @@ class LastRun:
 
     def lists(self) -> set[Path]:
         """The files that an update could write."""
-        listed = {Path(file) for result in self.results for file, _ in result.entries}
-        specs = {result.spec for result in self.results if result.status != "passed"}
+        listed = {file for result in self.results for file, _ in self.entries_of(result)}
+        specs = {self.spec_of(result) for result in self.results if result.status != "passed"}
         return listed | set(map(nearest_list, specs))
 
     def require_unchanged_since(self, nanoseconds: int) -> None:
         """Its ids and line numbers mean nothing in files that were edited afterwards."""
         telling = [result for result in self.results if result.status != "passed"]
-        needed = {result.spec for result in telling}
-        needed |= {Path(file) for result in telling for file, _ in result.entries}
+        needed = set(map(self.spec_of, telling))
+        needed |= {file for result in telling for file, _ in self.entries_of(result)}
         above = {folder / FILE_NAME for path in needed for folder in path.parents}
         for path in sorted(needed | set(filter(Path.is_file, above))):
             if not path.is_file() or path.stat().st_mtime_ns > nanoseconds:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from opspec.errors import OpspecError
+from opspec.result.format import Result
 from opspec.run.discovery import is_nameable
 from opspec.run.known.adding import Unlisted, new_entries
 from opspec.run.known.circumstances import unlike
@@ -16,12 +17,16 @@ from opspec.run.known.excuses import covered, uncovered
 from opspec.run.known.matching import meets_conditions, names_spec
 from opspec.run.known.narrowing import is_stale, narrowed
 from opspec.run.known.pinning import Sighting, pin_for
-from opspec.run.known.results import LastRun, PastResult, changed, nearest_list
+from opspec.run.known.results import LastRun, changed, nearest_list
 from opspec.spec.loading import shown_path
 from opspec_lowering.graph.errors import counted
 
 _LISTABLE = ("wrong_result", "inconclusive", "compile_error", "crash", "timeout")
-_NOT_LISTED = {"bad_spec": "a bad spec", "no_device": "a missing device"}
+_NOT_LISTED = {
+    "bad_spec": "a bad spec",
+    "no_device": "a missing device",
+    "too_large": "a case that does not fit in memory",
+}
 
 
 @dataclass
@@ -44,7 +49,7 @@ class _Planner:
         self._update = Update()
         self._entries = cache(lambda path: read_entries(path) if path.is_file() else [])
         self._by_line = cache(lambda path: {e.location.line: e for e in self._entries(path)})
-        self._bearing: dict[KnownFailure, list[PastResult]] = {}
+        self._bearing: dict[KnownFailure, list[Result]] = {}
 
     def update(self) -> Update:
         run, update = self._run, self._update
@@ -78,17 +83,18 @@ class _Planner:
         unlisted: dict[Path, list[Unlisted]] = {}
         nearest = cache(nearest_list)
         for result in self._run.results:
-            entries = [self._entry_at(Path(file), line) for file, line in result.entries]
+            spec = self._run.spec_of(result)
+            entries = [self._entry_at(*place) for place in self._run.entries_of(result)]
             for entry in entries:
                 self._bearing.setdefault(entry, []).append(result)
             why = _NOT_LISTED.get(result.status)
-            if result.status in _LISTABLE and is_nameable(result.spec):
-                if result.case not in self._run.cases(result.spec):
-                    raise changed(result.spec)  # while the run was under way
+            if result.status in _LISTABLE and is_nameable(spec):
+                if result.case not in self._run.cases(spec):
+                    raise changed(spec)  # while the run was under way
                 failures = [e for e in uncovered(entries, result.attempts) if e.status in _LISTABLE]
-                unlisted.setdefault(nearest(result.spec), []).append(Unlisted(result, failures))
+                unlisted.setdefault(nearest(spec), []).append(Unlisted(result, failures))
             elif why or result.status in _LISTABLE:
-                what = f"{shown_path(result.spec)}::{result.case}, as {why or 'an export'}"
+                what = f"{shown_path(spec)}::{result.case}, as {why or 'an export'}"
                 self._update.warnings.append(f"not listed: {what} takes no entry")
         return unlisted
 
@@ -124,7 +130,7 @@ class _Planner:
         self._update.done.append(f"{entry.location}: stale in {_tests(len(stale))}; {what}")
         return parts
 
-    def _sightings(self, entry: KnownFailure, results: Sequence[PastResult]) -> list[Sighting]:
+    def _sightings(self, entry: KnownFailure, results: Sequence[Result]) -> list[Sighting]:
         """None unless a pin can describe all that the entry accounted for."""
         sightings = []
         for result in results:
@@ -138,11 +144,11 @@ class _Planner:
         return sightings
 
 
-def _still_covers(entry: KnownFailure, results: Sequence[PastResult], run: LastRun) -> bool:
+def _still_covers(entry: KnownFailure, results: Sequence[Result], run: LastRun) -> bool:
     return all(
-        names_spec(entry, each.spec)
-        and each.case in run.cases(each.spec)
-        and meets_conditions(entry, run.cases(each.spec)[each.case], each.target)
+        names_spec(entry, run.spec_of(each))
+        and each.case in run.cases(run.spec_of(each))
+        and meets_conditions(entry, run.cases(run.spec_of(each))[each.case], each.target)
         for each in results
     )
 

@@ -14,6 +14,8 @@ from opspec.mlir.types import type_of
 from opspec.program import limits
 from opspec.program.mlir import UsersMlir
 from opspec.program.record import Program
+from opspec.result.outcome import Outcome
+from opspec.result.text import format_headline
 from opspec.tools.explain.passes import arguments_of
 from opspec.tools.explain.subject import MODEL, Finding, Subject
 from opspec.verdict.standards import standard_of
@@ -35,7 +37,7 @@ def wrong_dispatch(subject: Subject, module: Module) -> Finding:
     except (Failure, SpecError) as error:
         if len(every) == 1:
             return _naming(subject, module, every[0], "is its only one.")
-        why = error.message.partition("\n")[0]
+        why = (error.outcome if isinstance(error, Failure) else Outcome.from_error(error)).headline
         return Finding(f"Its {len(every)} dispatches could not be judged one by one: {why}")
     if wrong:
         op, report = wrong
@@ -84,10 +86,8 @@ def _first_wrong(subject: Subject, module: Module, dispatches: list[Op]) -> tupl
         verdict = standard_of(replace(one, tolerance=own.tolerance), alone).judge(
             {"its result": got}
         )
-        if not verdict.ok and verdict._failure == "wrong_result":
-            return dispatch, "its result" + verdict._report.partition("its result")[2].split("\n")[
-                0
-            ]
+        if verdict.status == "wrong_result":
+            return dispatch, format_headline(verdict.findings)
     return None
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from opspec.backends.protocol import Task
 from opspec.base.markdown import fenced
-from opspec.run.outcome import Outcome
+from opspec.result.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.tools.explain.dispatches import wrong_dispatch
 from opspec.tools.explain.failing import failing_pass

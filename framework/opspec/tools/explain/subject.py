@@ -15,9 +15,10 @@ from opspec.mlir import reading
 from opspec.mlir.syntax import Module
 from opspec.program.liberties import Liberties
 from opspec.program.record import Program
-from opspec.run.execution import Exam, Execution
-from opspec.run.outcome import Outcome
+from opspec.result.outcome import Outcome
+from opspec.run.execution import Execution
 from opspec.run.pool import Runner
+from opspec.run.trial import make_exam
 from opspec.tools.reduce.examiner import symptom_of
 from opspec.verdict.standards import Judge
 
@@ -65,17 +66,13 @@ class Subject:
 
     def attempt(self, task: Task) -> Outcome:
         """With the same data, and compiled alone."""
-        session, program = self.runner.sessions.of(task.target), self.program
-        execution = Execution(task.target, self.runner.options, lambda: session.compile(task))
-        execution.take(
-            Exam(
-                program.data_set,
-                lambda: program.inputs,
-                list(program.graph.outputs),
-                lambda outputs, marked, _: self.judge.verdict(outputs, self.allow, marked, False),
-            )
+        session, exam = self.runner.sessions.of(task.target), make_exam(self.judge, self.allow)
+        plain = dataclasses.replace(
+            exam, verdict=lambda outputs, marked, _: exam.verdict(outputs, marked, False)
         )
-        return execution.outcome(int)
+        execution = Execution(task.target, self.runner.options, lambda: session.compile(task))
+        execution.take(plain)
+        return execution.finish(plain, int)
 
     def is_same(self, outcome: Outcome) -> bool:
         return symptom_of(outcome) == symptom_of(self.outcome)

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 import pydantic
+import yaml
 
 from opspec.errors import SpecError
-from opspec.program.data import GIVEN
+from opspec.result.outcome import GIVEN
 from opspec.run.known.pins import Pin
 from opspec_lowering.graph import Location, TensorType
 from opspec_lowering.graph.dtypes import DTYPES
@@ -100,6 +101,8 @@ class Manifest(DataSet):
     function: str = "main"
     longest_loop: int = 0  # about the most terms that go into one element
     further: list[DataSet] = []
+    in_place: dict[str, str] = {}  # each output that is written into an input's buffer
+    own_liberties: list[str] = []  # those of the spec's `allow`
     targets: list[CompiledFor] = pydantic.Field(min_length=1)
     sha256: dict[str, str]
 
@@ -107,6 +110,14 @@ class Manifest(DataSet):
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read_ties(spec: Path) -> dict[str, str]:
+    """Before 0.2, only the export's spec had them. If that is damaged, its checksum says so."""
+    try:
+        return dict(yaml.load(spec.read_bytes(), yaml.CBaseLoader).get("in_place", {}))
+    except (OSError, ValueError, TypeError, AttributeError, yaml.YAMLError):
+        return {}
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -117,7 +128,10 @@ def read_manifest(path: Path) -> Manifest:
                 f"it is in format version {written.get('version')}, and this opspec reads "
                 f"{FORMAT_VERSION}; upgrade opspec"
             )
-        return Manifest.model_validate(written)
+        manifest = Manifest.model_validate(written)
+        if "in_place" not in written:
+            manifest.in_place = _read_ties(path.with_name("spec.yaml"))
+        return manifest
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         why = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"

@@ -1,6 +1,5 @@
 """Runs an exported case and judges it as the original would be. Needs no compiler."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,18 +9,19 @@ from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.targets import find_device
 from opspec.backends.protocol import Device, Executable, Target
 from opspec.errors import SpecError
-from opspec.program.data import GIVEN
 from opspec.reference.ties import from_arrays
+from opspec.result.findings import Diagnostic
+from opspec.result.outcome import GIVEN, Outcome, Verdict
+from opspec.result.status import is_judged
 from opspec.run.execution import Exam, Execution
-from opspec.run.known.excuses import excused, is_on_device
+from opspec.run.known.excuses import accept_failure, excused, is_on_device
 from opspec.run.options import Options
-from opspec.run.outcome import Outcome
 from opspec.run.sessions import Sessions
 from opspec.tools.export.folders import is_unchanged
 from opspec.tools.export.manifest import FILE_NAME, CompiledFor, DataSet, read_manifest
 from opspec.verdict.comparison import Expectation
 from opspec.verdict.datasets.naming import named
-from opspec.verdict.judgement import Standard, Verdict
+from opspec.verdict.judgement import Standard
 from opspec_lowering.graph import Array, Location, TensorType
 from opspec_lowering.graph.packing import carrier, from_carrier
 
@@ -56,14 +56,13 @@ class ExportedCase:
     def outcome(self, target: Target, sessions: Sessions, options: Options) -> Outcome:
         compiled = next(each for each in self.manifest.targets if each.name == target.name)
         outcome = self._attempt(compiled, target, sessions, options)
-        if not outcome.failed or outcome.stage == "spec" or outcome.status == "no_device":
+        if not outcome.failed or outcome.stage == "spec" or not is_judged(outcome.status):
             return outcome
         device = target.device.description
         listed = [entry for entry in compiled.known_failures if is_on_device(entry, device)]
         known, outcome = excused(listed, outcome)
         if known:
-            outcome = dataclasses.replace(outcome, is_intermittent=known.intermittent)
-            return dataclasses.replace(outcome, status="known_failure", message=known.reason)
+            return accept_failure(outcome, known)
         return outcome
 
     def _attempt(
@@ -75,14 +74,12 @@ class ExportedCase:
                 self._verified(name)
             if compiled.file is None:
                 why = f"when it was exported:\n{compiled.error}"
-                return Outcome("compile_error", "compile", why)
+                return Outcome("compile_error", "compile", (Diagnostic(why),))
             return self._run(compiled, self._verified(compiled.file), target, sessions, options)
         except SpecError as error:
-            return Outcome("bad_spec", "spec", str(error))
+            return Outcome.from_error(error)
         except (OSError, ValueError, KeyError) as error:
-            return Outcome(
-                "bad_spec", "spec", str(self._error(f"it does not fit its files: {error}"))
-            )
+            return Outcome.from_error(self._error(f"it does not fit its files: {error}"))
 
     def _run(
         self,
@@ -109,7 +106,7 @@ class ExportedCase:
         for data in data_sets:
             if execution.goes_on:
                 execution.take(self._exam(data))
-        return execution.outcome(lambda: manifest.longest_loop)
+        return execution.finish(self._exam(data_sets[0]), lambda: manifest.longest_loop)
 
     def _exam(self, data: DataSet) -> Exam:
         def inputs() -> dict[str, Array]:
@@ -123,7 +120,14 @@ class ExportedCase:
         def verdict(outputs: Mapping[str, Array], *_: bool) -> Verdict:
             return named(self.standard_of(data).judge(outputs), data.data_set)
 
-        return Exam(data.data_set, inputs, [each.name for each in data.outputs], verdict)
+        return Exam(
+            data.data_set,
+            inputs,
+            [each.name for each in data.outputs],
+            verdict,
+            in_place=self.manifest.in_place,
+            may_overwrite="overwrite" in (*data.allow, *self.manifest.own_liberties),
+        )
 
     def standard_of(self, data: DataSet) -> Standard:
         dtypes = {each.name: each.type.dtype for each in data.outputs}

@@ -15,12 +15,12 @@ from opspec.backends.iree.session import IreeSession
 from opspec.backends.protocol import Target, Task
 from opspec.base import files
 from opspec.errors import OpspecError
-from opspec.program.data import GIVEN
 from opspec.program.liberties import Liberties
 from opspec.program.record import Program
 from opspec.program.rounding import spacing
 from opspec.reference.ties import Ties, as_arrays
-from opspec.run.outcome import Outcome
+from opspec.result.outcome import GIVEN
+from opspec.result.text import format_findings
 from opspec.run.pool import Runner
 from opspec.run.trial import longest_loop, program_of
 from opspec.spec.ids import safe
@@ -105,6 +105,8 @@ def _fill(folder: Path, case: SweptCase, targets: Sequence[Target], runner: Runn
         **dict(given),
         longest_loop=longest_loop(program),
         further=further,
+        in_place=dict(program.graph.in_place),
+        own_liberties=sorted(program.allow),
         targets=compiled,
         sha256={path.name: checksum(path) for path in sorted(folder.iterdir())},
     )
@@ -137,7 +139,7 @@ def _data_sets(
         inputs = _tensor_files(folder, _prefix(name) + "input", judge.program.inputs)
         for allow in allowing:
             if conflict := judge.standard(allow).conflict:
-                raise OpspecError(conflict)
+                raise OpspecError(format_findings(conflict))
             if judge is given or judge.is_usable(allow):
                 prefix = _prefix(name, sorted(allow) if allow != allowing[0] else None)
                 written.append(_data_set(folder, prefix, judge, allow, inputs, version))
@@ -245,7 +247,7 @@ def _compiled(
     try:
         (folder / str(record.file)).write_bytes(session.compiler.compile(model, target))
     except Failure as failure:
-        return record.model_copy(update={"file": None, "error": str(Outcome.of(failure))})
+        return record.model_copy(update={"file": None, "error": str(failure.outcome)})
     return record
 
 

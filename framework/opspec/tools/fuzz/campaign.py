@@ -14,7 +14,9 @@ from opspec.backends.protocol import Target
 from opspec.base import files
 from opspec.errors import OpspecError
 from opspec.program.record import Program
-from opspec.run.outcome import Outcome
+from opspec.result.account import Account
+from opspec.result.outcome import Outcome
+from opspec.result.status import Status
 from opspec.run.selection import spec_files
 from opspec.spec.loading import ParsedSpec
 from opspec.spec.writing import spec_text
@@ -47,13 +49,15 @@ class Campaign:
     on_progress: Callable[[str], None] = lambda _: None
     on_finding: Callable[[Cause], None] = lambda _: None
     causes: list[Cause] = field(default_factory=list)
-    statuses: Counter[str] = field(default_factory=Counter)
+    statuses: Counter[Status] = field(default_factory=Counter)
+    account: Account = field(default_factory=Account)
     unexamined: int = 0  # failures that the time ran out on
 
     def run(self, graphs: int | None = None) -> None:
         """Until so many graphs have run on every target, or the time is up."""
         files.remove_abandoned(self.output)
         for target in self.targets:
+            self.account.ask(target.name, 0)
             known = (f for f in faults_of(target, target.backend.version) if f.is_telling)
             self.causes += (Cause(f.name, target.name, f.suspects, fault=f) for f in known)
         numbers = iter(itertools.count() if graphs is None else range(graphs))
@@ -105,6 +109,11 @@ class Campaign:
         programs = list(filter(None, (self._steered(each, setup.target) for each in generated)))
         outcomes = self._outcomes(programs, setup)
         self.statuses.update(outcome.status for outcome in outcomes)
+        self.account.ask(setup.target.name, len(outcomes))
+        for status in (outcome.status for outcome in outcomes):
+            # Nobody asked for this very graph, but it must not count as one that was judged.
+            is_open = status in ("inconclusive", "too_large")
+            self.account.record(setup.target.name, "skipped" if is_open else status)
         failures = [pair for pair in zip(programs, outcomes, strict=True) if symptom_of(pair[1])]
         failures.sort(key=lambda pair: pair[1].status != "wrong_result")  # the worst kind first
         self.unexamined += len(failures)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opspec.program.data import Source
 from opspec.program.record import Program
-from opspec.run.outcome import Outcome
+from opspec.result.outcome import Outcome
 from opspec.tools.reduce.editing import attributes, cut, holding, reads, upstream
 from opspec.tools.reduce.examiner import Symptom, symptom_of
 from opspec.tools.reduce.faults import Fault

@@ -14,7 +14,7 @@ from opspec.program.data import Source
 from opspec.program.record import Program
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import values_of
-from opspec.verdict.datasets.choosing import further_sources
+from opspec.verdict.datasets.redrawing import find_sources
 from opspec_lowering.graph import Array, Node, Ref, TensorType
 from opspec_lowering.graph.attributes import BODY
 from opspec_lowering.graph.extents import is_dynamic
@@ -143,7 +143,7 @@ def with_data_of(program: Program, data_set: str, folder: Path) -> Program:
     """With a further data set as its given data."""
     held = {
         name: holding(program.array(name, source), source.type, folder)
-        for name, source in dict(further_sources(program))[data_set].items()
+        for name, source in find_sources(program, data_set).items()
     }
     return dataclasses.replace(program, sources={**program.sources, **held}, expect={})
 

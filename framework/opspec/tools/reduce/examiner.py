@@ -13,9 +13,10 @@ from typing import Self
 
 from opspec.backends.protocol import Target, Task
 from opspec.program.record import Program
-from opspec.run.gist import gist
+from opspec.result.findings import Diagnostic
+from opspec.result.gist import gist
+from opspec.result.outcome import Outcome
 from opspec.run.options import Options
-from opspec.run.outcome import Outcome
 from opspec.run.pool import Job, Runner
 from opspec.run.trial import Trial
 from opspec.spec.loading import ParsedSpec, SweptCase
@@ -40,18 +41,20 @@ class Symptom:
 
 
 def symptom_of(outcome: Outcome) -> Symptom | None:
-    if not outcome.failed or outcome.status == "inconclusive":  # that is no fault of a compiler's
+    if not outcome.failed or outcome.status in ("inconclusive", "no_device", "too_large"):
+        # These are no faults of a compiler's.
         return None
     if outcome.status in ("wrong_result", "timeout"):
         return Symptom(outcome.status, outcome.stage)
-    return Symptom(outcome.status, outcome.stage, gist(outcome.status, outcome.message))
+    return Symptom(outcome.status, outcome.stage, gist(outcome.headline))
 
 
 def internal_error(error: BaseException) -> Outcome:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     where = f"{type(error).__name__} in {frame.name} ({Path(frame.filename).name})"
     trace = "".join(traceback.format_exception(error, limit=-4))
-    return Outcome("crash", "spec", f"an exception in opspec or an op\n{where}\n{trace}".strip())
+    text = f"an exception in opspec or an op\n{where}\n{trace}".strip()
+    return Outcome("crash", "spec", (Diagnostic(text),))
 
 
 def case_of(text: str, folder: Path) -> SweptCase:

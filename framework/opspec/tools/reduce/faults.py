@@ -11,10 +11,10 @@ from pathlib import Path
 
 from opspec.backends.protocol import Target
 from opspec.program.record import Program
+from opspec.result.outcome import Outcome
 from opspec.run.known.entries import FILE_NAME, KnownFailure, WrittenEntry, entry_of
-from opspec.run.known.excuses import attempts_of, covered, is_on_device
+from opspec.run.known.excuses import covered, is_on_device
 from opspec.run.known.matching import is_for_release, is_on_target
-from opspec.run.outcome import Outcome
 from opspec.spec.document import read_file, validated
 from opspec.spec.expressions import parse
 from opspec.tools.reduce.suspects import Evidence
@@ -42,7 +42,7 @@ class Fault:
         return [node for node in nodes if all(evidence.fits(node, each) for each in self.patterns)]
 
     def fits(self, outcome: Outcome) -> bool:
-        return bool(covered(self.entry, attempts_of(outcome)))
+        return bool(covered(self.entry, outcome.attempts))
 
     def is_on(self, target: Target) -> bool:
         device = target.device.description

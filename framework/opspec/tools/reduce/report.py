@@ -1,7 +1,6 @@
 """A reduction's result: a spec, a few lines for the terminal, and a bug report in Markdown."""
 
 import platform
-import re
 import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -11,6 +10,8 @@ from opspec.base import files
 from opspec.base.markdown import fenced
 from opspec.base.outputs import write_together
 from opspec.program.record import Program
+from opspec.result.findings import drop_location
+from opspec.result.text import format_findings
 from opspec.spec.writing import dump, node_text, self_contained, spec_text, value_text
 from opspec.tools.explain.explanation import Explanation, explain
 from opspec.tools.reduce.examiner import symptom_of
@@ -133,7 +134,7 @@ def _report(reduction: Reduction, spec: Path, verify: bool, explanation: Explana
     program, outcome, target = reduction.best, reduction.outcome, reduction.setup.target
     names = op_names(program) if program.mlir_file else [node.op for node in program.graph.nodes]
     ops = ", ".join(dict.fromkeys(names))
-    message = re.sub(r"^.*?\.(ya?ml|mlir):\d+:\d+: ", "", outcome.message, flags=re.MULTILINE)
+    message = format_findings(map(drop_location, outcome.findings))
     parts = [f"# [{target.name}] {outcome.status.replace('_', ' ').capitalize()} in {ops}"]
     parts += ["## What happened", fenced(message), " ".join(conclusions(reduction))]
     if outcome.stage != "spec" and (steps := _steps(reduction, spec, verify)):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opspec.program.record import Program
-from opspec.run.outcome import Outcome
+from opspec.result.outcome import Outcome
 from opspec.spec.loading import SweptCase
 from opspec.spec.writing import spec_text
 from opspec.tools.reduce import bodies, passes, shapes

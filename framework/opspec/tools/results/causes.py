@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from opspec.run.gist import gist, headline
-from opspec.tools.results.format import Result, Results
+from opspec.result.format import Result, Results
+from opspec.result.gist import gist
+from opspec.result.status import name_status
 from opspec_lowering.graph.errors import abridged
 
 Key = TypeVar("Key", bound=Hashable)
@@ -38,10 +39,6 @@ def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key
     for each in results:
         groups.setdefault(key(each), []).append(each)
     return groups
-
-
-def words(status: str) -> str:
-    return status.replace("_", " ")
 
 
 class Grouper:
@@ -157,7 +154,7 @@ def _shared_flags(failing: set[str], combinations: dict[str, dict[str, str]]) ->
 
 def _kind(result: Result) -> tuple[str, ...]:
     if result.status in _WITH_MESSAGE and result.target:
-        return result.status, result.stage, gist(result.status, result.message)
+        return result.status, result.stage, gist(result.headline)
     return (_title(result),)
 
 
@@ -167,15 +164,15 @@ def _shared_title(members: Sequence[Result]) -> str:
 
 
 def _title(result: Result) -> str:
-    status = words(result.status)
+    status = name_status(result.status)
     if result.status == "known_failure":
-        return f"{words(result.found)}, known: {result.reason}"
+        return f"{name_status(result.found)}, known: {result.reason}"
     if result.status == "unexpected_pass":
         return f"{status}: listed at {', '.join(result.entries[:1])}"
     if result.status == "timeout":
         return f"{status} in the {result.stage} stage"
     if result.status in _WITH_MESSAGE and (result.target or result.status == "bad_spec"):
-        lines = "; ".join(headline(result.status, result.message))
+        lines = result.headline
         return f"{status}: {lines[:200]}{'...' if len(lines) > 200 else ''}"
     return status
 

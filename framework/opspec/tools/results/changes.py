@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opspec.errors import OpspecError
-from opspec.run.gist import gist
-from opspec.tools.results.causes import Group, Grouper, words
-from opspec.tools.results.format import Result, Results, read_results
-from opspec.tools.results.merging import gaps
+from opspec.result.account import Account, Gap, count_tests
+from opspec.result.format import Result, Results, read_results
+from opspec.result.gist import gist
+from opspec.result.status import name_status
+from opspec.tools.results.causes import Group, Grouper
+from opspec.tools.results.merging import account_for_whole
 
 # A pass uses much more of its tolerance if the share has grown by this factor, and by this much.
 _MORE_TIMES, _MORE_BY = 2.0, 0.25
@@ -37,7 +39,7 @@ class ComparedFile:
 @dataclass(frozen=True)
 class RunChanges:
     sections: Sequence[Section] = ()  # those that have anything, the worst first
-    doubts: Sequence[str] = ()  # why more may have broken than is shown
+    account: Account = field(default_factory=Account)  # of the old run's tests, in the new
     notes: Sequence[str] = ()  # how the runs differ
     unchanged: int = 0
     still_red: int = 0  # of those
@@ -53,15 +55,22 @@ class RunChanges:
 
     @property
     def exit_status(self) -> int:
-        return 1 if self.broke else 2 if self.doubts else 0
+        return self.account.exit_status("compare")
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why more may have broken than is shown."""
+        return list(map(str, self.account.gaps))
 
     @property
     def verdict(self) -> str:
         if self.broke:
             return f"{'At least ' if self.doubts else ''}{self.broke:,} broke"
+        gone = self._count("vanished")
+        if gone and self.account.faults:
+            return f"{gone:,} vanished"
         if self.doubts:
             return "Cannot tell what broke"
-        gone = self._count("vanished")
         return "Nothing broke" + (f", but {gone:,} vanished" if gone else "")
 
     @property
@@ -73,27 +82,35 @@ class RunChanges:
         )
 
 
-def compare_files(old: Path, new: Path) -> RunChanges:
-    """A file that cannot be read is a doubt, so that every report of the comparison says so."""
-    runs, doubts, files = [], [], []
-    for path in (old, new):
+def compare_files(old: Path, new: Path, allow_vanished: bool = False) -> RunChanges:
+    """A file that cannot be read is a gap, so that every report of the comparison says so."""
+    gaps, files = [], []
+    for path, is_baseline in ((old, True), (new, False)):
         try:
-            runs.append(read_results(path))
-            doubts += [f"{path}: {gap}" for gap in gaps(runs[-1])]
-            files.append(ComparedFile(path, runs[-1]))
+            results = read_results(path)
         except OpspecError as error:
-            doubts.append(str(error))
+            gaps.append(Gap("", str(error)))
             files.append(ComparedFile(path, None))
-    if len(runs) < 2 or not all(each.results for each in runs):
-        return RunChanges(doubts=doubts or ["a run has no results"], files=files)
-    return replace(compare(runs[0], runs[1], doubts), files=files)
+            continue
+        files.append(ComparedFile(path, results))
+        # What the baseline could not judge on one target is in its results, test by test.
+        own = (gap for gap in account_for_whole(results).gaps if not (is_baseline and gap.target))
+        gaps += (Gap(str(path), str(gap)) for gap in own)
+    runs = [each.results for each in files if each.results and each.results.results]
+    if len(runs) < 2:
+        return RunChanges(
+            account=Account(gaps=gaps or [Gap("", "a run has no results")]), files=files
+        )
+    return replace(compare(runs[0], runs[1], gaps, allow_vanished), files=files)
 
 
-def compare(old: Results, new: Results, doubts: Sequence[str] = ()) -> RunChanges:
+def compare(
+    old: Results, new: Results, gaps: Sequence[Gap] = (), allow_vanished: bool = False
+) -> RunChanges:
     partners = _partners(old, new)
     before, after = _by_key(old, partners), _by_key(new, {})
-    if not doubts and all(key not in before for key, each in after.items() if each.target):
-        doubts = ["the runs have no case in common; run the same specs from the same folder"]
+    if not gaps and all(key not in before for key, each in after.items() if each.target):
+        gaps = [Gap("", "the runs have no case in common; run the same specs from the same folder")]
     fresh, stale = Grouper(new), Grouper(old)
     kinds: dict[str, list[Result]] = {}
     remarks: dict[str, str] = {}
@@ -102,7 +119,8 @@ def compare(old: Results, new: Results, doubts: Sequence[str] = ()) -> RunChange
         kinds.setdefault(kind, []).append(before[key] if kind == "mended" else now)
     readable = {each.spec for each in new.results if each.target}
     for then in (each for key, each in before.items() if key not in after):
-        is_mended = then.status == "bad_spec" and not then.target and then.spec in readable
+        # A run lists what is no case only while it fails.
+        is_mended = not then.target and (then.status == "failed" or then.spec in readable)
         kinds.setdefault("mended" if is_mended else "vanished", []).append(then)
 
     def of(kind: str) -> list[Result]:
@@ -119,14 +137,35 @@ def compare(old: Results, new: Results, doubts: Sequence[str] = ()) -> RunChange
         Section("appeared", fresh.by_title(of("appeared"), _spec)),
         Section("vanished", stale.by_title(of("vanished"), _spec)),
     ]
+    account = _make_account(before, after, new, gaps)
+    if broke := sections[0].count:
+        account.faults.append(f"{broke:,} broke")
+    if (gone := len(of("vanished"))) and not gaps:  # else they may only be missing
+        said = f"{count_tests(gone)} vanished"
+        if allow_vanished:
+            account.waivers.append(f"{said}, as --allow-vanished lets them")
+        else:
+            account.faults.append(f"{said}; if that is meant, add --allow-vanished")
     return RunChanges(
         [section for section in sections if section.groups],
-        doubts,
+        account,
         list(dict.fromkeys(_differences(old, new, partners))),
         len(of("same")),
         sum(each.is_red for each in of("same")),
         {each.id: remarks[each.id] for each in (*of("broke"), *of("closer"))},
     )
+
+
+def _make_account(
+    before: dict[_Key, Result], after: dict[_Key, Result], new: Results, gaps: Sequence[Gap]
+) -> Account:
+    """What is asked for are the old run's tests."""
+    account = Account(gaps=list(gaps), waivers=account_for_whole(new).waivers)
+    for key in (key for key, then in before.items() if then.target):
+        account.ask(target := key[2])
+        if now := after.get(key):
+            account.record(target, now.status)
+    return account
 
 
 def _spec(result: Result) -> str:
@@ -137,7 +176,10 @@ def _change(then: Result | None, now: Result) -> tuple[str, str]:
     """Its kind, and a remark. A known failure is a failure here, whoever listed it."""
     if then is None:
         return ("broke", "a new test") if now.fails and now.is_red else ("appeared", "")
-    was, became = f"was {words(then.status)}", f"{words(then.status)}, now {words(now.status)}"
+    was, became = (
+        f"was {name_status(then.status)}",
+        f"{name_status(then.status)}, now {name_status(now.status)}",
+    )
     if (then.intermittent and now.found == "passed") or (now.intermittent and not then.fails):
         return "changed", f"{became}; it is listed as intermittent"
     if now.fails and then.fails:
@@ -155,7 +197,7 @@ def _change(then: Result | None, now: Result) -> tuple[str, str]:
 
 def _why_not_run(became: str, now: Result) -> str:
     """A device that is gone, or an op that is no longer taken, hides every failure."""
-    return f"no longer runs: {became}: {gist(now.status, now.message)}".removesuffix(": ")
+    return f"no longer runs: {became}: {gist(now.headline)}".removesuffix(": ")
 
 
 def _between_failures(then: Result, now: Result) -> tuple[str, str]:
@@ -168,15 +210,15 @@ def _between_failures(then: Result, now: Result) -> tuple[str, str]:
     if is_alike or (now.intermittent and then.intermittent):
         return "same", ""
     if then.found == now.found:
-        return "changed", f"another {words(now.found)} than before"
-    return "changed", f"{words(then.found)}, now {words(now.found)}"
+        return "changed", f"another {name_status(now.found)} than before"
+    return "changed", f"{name_status(then.found)}, now {name_status(now.found)}"
 
 
 def _fail_alike(then: Result, now: Result) -> bool:
     if (then.found, then.stage) != (now.found, now.stage):
         return False
     if now.found != "wrong_result":
-        return gist(then.found, then.message) == gist(now.found, now.message)
+        return gist(then.headline) == gist(now.headline)
     one, other = ({(w.output, w.data_set): w.count for w in each.wrong} for each in (then, now))
     return one.keys() == other.keys() and all(
         max(one[key], other[key]) <= 2 * min(one[key], other[key]) + 2 for key in one
@@ -230,6 +272,8 @@ def _differences(old: Results, new: Results, partners: dict[str, str]) -> Iterat
         for each in (old, new)
     )
     yield from _listed("the options", *options)
+    if old.runs == new.runs:
+        yield "both files hold the very same run"
     if old.runs[0].opspec != new.runs[0].opspec:
         yield f"opspec {old.runs[0].opspec}, now {new.runs[0].opspec}"
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opspec.tools.results.causes import Group, words
+from opspec.result.format import Result
+from opspec.result.status import name_status
+from opspec.tools.results.causes import Group
 from opspec.tools.results.changes import RunChanges, Section
-from opspec.tools.results.format import Result
 from opspec.tools.results.tallies import KINDS, is_weak, kind_of, selecting_dtypes, sort_dtypes
 
 Row = dict[str, Any]
@@ -96,7 +97,7 @@ def list_changes(comparison: RunChanges) -> Listing:
             key = cause_key(group)
             title = group.title if section.name in ("broke", "changed") else ""
             for each in group.results:
-                was = f"was {words(each.status)}" if heading.is_old else ""
+                was = f"was {name_status(each.status)}" if heading.is_old else ""
                 remark = was or comparison.remarks.get(each.id, title)
                 rows.append(
                     _make_row(
@@ -122,7 +123,7 @@ def _make_row(result: Result, **more: object) -> Row:
         "column": result.dtype,
         "dtypes": selecting_dtypes(result),
         "kind": kind_of(result),
-        "status": "weak pass" if is_weak(result) else words(result.status),
+        "status": "weak pass" if is_weak(result) else name_status(result.status),
         "colour": "weak" if is_weak(result) else "",
         "message": result.message,
         "hasTable": result.found == "wrong_result",

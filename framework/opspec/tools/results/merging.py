@@ -1,13 +1,23 @@
 """Joins the results of shards and of other machines, and says what is missing from them."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 
 from opspec.errors import OpspecError
-from opspec.tools.results.format import Result, Results, RunRecord
+from opspec.result.account import Account, Gap
+from opspec.result.format import Result, Results, RunRecord, read_results
+from opspec.result.status import is_judged
 from opspec_lowering.graph.errors import abridged
+
+
+def merge_files(paths: Sequence[Path]) -> Results:
+    """If they cannot be merged, it gives results that say why."""
+    try:
+        whole = merged([(path, read_results(path)) for path in paths])
+    except OpspecError as error:
+        whole = Results.from_gap(Gap("not merged", str(error), status=2))
+    return whole.model_copy(update={"account": account_for_whole(whole)})
 
 
 def merged(parts: Sequence[tuple[Path, Results]]) -> Results:
@@ -31,29 +41,34 @@ def merged(parts: Sequence[tuple[Path, Results]]) -> Results:
     return Results.of(runs, results)
 
 
-def unmerged(why: str) -> Results:
-    """Stands for results that could not be merged."""
-    run = RunRecord(
-        opspec=version("opspec"),
-        started=datetime.now(UTC).replace(microsecond=0),
-        seconds=0,
-        options=[],
-        exit_status=2,
-        ending=f"not merged: {why.encode(errors='backslashreplace').decode()}",
-        count=0,
-    )
-    return Results.of([run], [])
+def account_for(results: Results) -> Account:
+    """As its own command had it. One shard answers only for its own part."""
+    if results.account or len(results.runs) > 1:
+        return account_for_whole(results)
+    return results.runs[0].account
 
 
-def gaps(results: Results) -> Iterator[str]:
-    """Why there may be failures that these results do not show."""
-    for run in results.runs:
-        if run.ending:
-            yield run.ending + (f" (shard {run.shard[0]}/{run.shard[1]})" if run.shard else "")
-        elif run.exit_status not in (0, 1):
-            yield f"a run ended with status {run.exit_status}"
+def account_for_whole(results: Results) -> Account:
+    """Taking these runs to be all that there are."""
+    account = Account.join(map(_name_shard, results.runs))
+    account.gaps += _find_missing_shards(results.runs)
+    if not account.gaps:  # else the cases that a target supports may be among the missing
+        unjudged = (each for each in results.results if not is_judged(each.status))
+        account.require_each_target({each.target: each.headline for each in unjudged})
+    return account
+
+
+def _name_shard(run: RunRecord) -> Account:
+    if not run.shard:
+        return run.account
+    shard = f"(shard {run.shard[0]}/{run.shard[1]})"
+    gaps = [dataclasses.replace(gap, why=f"{gap.why} {shard}") for gap in run.account.gaps]
+    return dataclasses.replace(run.account, gaps=gaps)
+
+
+def _find_missing_shards(runs: Sequence[RunRecord]) -> Iterator[Gap]:
     shards: dict[tuple[str, int], set[int]] = {}
-    for run in results.runs:
+    for run in runs:
         if run.shard:
             shards.setdefault((_targets_asked(run), run.shard[1]), set()).add(run.shard[0])
     for (targets, count), present in shards.items():
@@ -61,9 +76,8 @@ def gaps(results: Results) -> Iterator[str]:
         tried = range(1, min(count, len(present) + 9) + 1)
         if missing := [f"{n}/{count}" for n in tried if n not in present]:
             are = "shard {} is" if len(missing) == 1 else "shards {} are"
-            yield f"{are.format(abridged(missing, 8))} missing" + (
-                f" for {targets}" if targets else ""
-            )
+            why = f"{are.format(abridged(missing, 8))} missing"
+            yield Gap("not complete", why + (f" for {targets}" if targets else ""))
 
 
 def _targets_asked(run: RunRecord) -> str:
@@ -76,12 +90,15 @@ def _require_alike(parts: Sequence[tuple[Path, Results]]) -> None:
     for path, run in ((path, run) for path, part in parts for run in part.runs):
         facts = {("compiler", name): target.compiler for name, target in run.targets.items()}
         if run.shard:
-            options = " ".join(sorted(run.options)) or "no options"
-            facts["options", f"{_targets_asked(run)} {run.shard[1]}"] = options
+            family = f"{_targets_asked(run)} {run.shard[1]}"
+            facts["options", family] = " ".join(sorted(run.options)) or "no options"
+            if run.dealt:  # a run that was refused has none
+                facts["dealt", family] = run.dealt
         for key, fact in facts.items():
             other, theirs = seen.setdefault(key, (path, fact))
-            if theirs != fact:
-                raise OpspecError(
-                    f"{other} was run with {theirs} and {path} with {fact}, "
-                    "so they are not parts of one run"
-                )
+            if theirs == fact:
+                continue
+            why = f"{other} was run with {theirs} and {path} with {fact}"
+            if key[0] == "dealt":
+                why = f"{other} and {path} were dealt from other specs or another selection of them"
+            raise OpspecError(f"{why}, so they are not parts of one run")

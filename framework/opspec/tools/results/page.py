@@ -5,11 +5,11 @@ from urllib.parse import urlencode
 
 import jinja2
 
+from opspec.result.format import Results
 from opspec.tools.results import heat_maps, listing, tallies
 from opspec.tools.results.causes import Grouper, grouped
 from opspec.tools.results.changes import RunChanges
-from opspec.tools.results.format import Results
-from opspec.tools.results.merging import gaps
+from opspec.tools.results.merging import account_for
 
 
 def run_page(run: Results) -> str:
@@ -20,7 +20,8 @@ def run_page(run: Results) -> str:
     return _render(
         "run.html.jinja",
         runs=run.runs,
-        gaps=list(gaps(run)),
+        account=account_for(run),
+        gaps=list(map(str, account_for(run).gaps)),
         exit_status=max(each.exit_status for each in run.runs),
         total=tallies.count_outcomes(run.results),
         causes=causes,

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from opspec.result.format import Result
 from opspec.tools.results.causes import grouped
-from opspec.tools.results.format import Result
 from opspec_lowering.graph.dtypes import DTYPES
 
 # Worst first. A cell of the matrix takes the colour of its worst test.

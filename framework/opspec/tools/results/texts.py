@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from opspec.base.markdown import fenced
+from opspec.result.kinds import MARKDOWN_MARK
 from opspec.tools.results.causes import Group
 from opspec.tools.results.changes import RunChanges
-from opspec.tools.results.saving import MARKS
 
 # GitHub takes 1 MiB of summary. The HTML page has every test.
 _MOST_GROUPS, _MOST_TESTS, _LONGEST_REPORT = 30, 3, 2000
@@ -27,14 +27,16 @@ def as_text(comparison: RunChanges) -> str:
         for head, group in zip(heads, section.groups[:_MOST_GROUPS], strict=False):
             lines += [head, *(f"        {test}" for test in _tests(group, comparison))]
         lines += heads[_MOST_GROUPS:]
-    ending = [*comparison.doubts, comparison.totals, comparison.verdict]
+    ending = [*comparison.account.format_lines(), comparison.totals, comparison.verdict]
     return "\n".join([*lines, "", *filter(None, ending)]).strip("\n")
 
 
 def as_markdown(comparison: RunChanges) -> str:
-    parts = [MARKS["markdown"], f"## {comparison.verdict}", comparison.totals]
+    parts = [MARKDOWN_MARK, f"## {comparison.verdict}", comparison.totals]
     parts += [f"**Incomplete:** {_code(doubt)}" for doubt in comparison.doubts]
-    parts.append("\n".join(f"- {_code(note)}" for note in comparison.notes))
+    account = comparison.account
+    notes = [account.totals, *account.reservations, *account.faults, *comparison.notes]
+    parts.append("\n".join(f"- {_code(note)}" for note in notes))
     for section in comparison.sections:
         parts.append(f"### {section.count:,} {section.name}")
         for group in section.groups[:_MOST_GROUPS]:

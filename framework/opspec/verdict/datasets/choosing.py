@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from opspec.program.data import GIVEN, Source
+from opspec.program.data import Source
 from opspec.program.record import Program
 from opspec.reference import kinds
 from opspec.reference.loops import unrolled
+from opspec.result.outcome import GIVEN
 from opspec.verdict import mlir
 from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import Drawn, drawn

@@ -2,9 +2,10 @@
 
 import dataclasses
 
-from opspec.program.data import GIVEN
-from opspec.verdict.judgement import Verdict
+from opspec.result.findings import FurtherData
+from opspec.result.outcome import GIVEN, Verdict
 
+REDRAWN = "redrawn"
 # The further ones, in the order in which they run.
 DATA_SETS = {
     "random": "generated values in place of those that an MLIR file's comments give",
@@ -18,12 +19,12 @@ DATA_SETS = {
     "tiny": "a variance about as small as epsilon",
     "ties": "few distinct values",
     "halves": "values halfway between two results",
+    REDRAWN: "the spec's own kind of values, drawn again for a second call",
 }
 
 
 def named(verdict: Verdict, data_set: str) -> Verdict:
     if verdict.ok or data_set == GIVEN:
         return verdict
-    about = f" ({DATA_SETS[data_set]})" if data_set in DATA_SETS else ""
-    report = f"with the data set '{data_set}'{about}:\n{verdict._report}"
-    return dataclasses.replace(verdict, _report=report)
+    context = FurtherData(data_set, DATA_SETS.get(data_set, ""))
+    return dataclasses.replace(verdict, findings=(context, *verdict.findings))

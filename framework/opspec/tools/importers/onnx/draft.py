@@ -132,7 +132,7 @@ class Draft:
             tracer = Tracer(refs, frozenset(), self._parsed, Path(), names)
             tracer.run([statement])
         except SpecError as error:
-            raise Refusal(re.sub(r"^\w+ '\w+': ", "", error.message)) from None
+            raise Refusal(error.rule) from None
         reads = frozenset(refs.keys() | (words & self._parsed.keys()))
         self.lines.append(DraftEntry(tuple(names), text, reads))
         return [self._declared(name, tracer.names[name].type) for name in names]

@@ -1,23 +1,26 @@
 """The file that `--json` writes. `opspec schema results` prints these models."""
 
+import dataclasses
+import importlib.metadata
 import json
 import re
 from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field
 
-from opspec.backends.failure import Stage
 from opspec.errors import OpspecError
-from opspec.run.outcome import Status
+from opspec.result.account import Account, Gap
+from opspec.result.findings import Overwrote
+from opspec.result.migration import add_later_keys
+from opspec.result.outcome import Attempt, Outcome, combine_attempts
+from opspec.result.status import Stage, Status, is_failure
 
 FORMAT_NAME = "opspec-results"
 FORMAT_VERSION = 1
-# pytest can fail what opspec did not: a weak pass under `-W error`, or any other test.
-Reported = Status | Literal["too_weak", "failed"]
-NOT_RUN = ("skipped", "unsupported")
 
 
 class _Record(pydantic.BaseModel):
@@ -27,6 +30,12 @@ class _Record(pydantic.BaseModel):
 class TargetFacts(_Record):
     compiler: str
     """With its version."""
+    system: str = ""
+    """The compiler's name alone."""
+    version: str = ""
+    """Its version alone, or `unknown`."""
+    untested: str = ""
+    """A sentence if opspec has not been tested with that release."""
     device: str
     """Its name, or else why there is none."""
     flags: list[str]
@@ -39,6 +48,14 @@ class TargetFacts(_Record):
     sweep: dict[str, str] = {}
     """This combination's value of each swept flag."""
 
+    @property
+    def circumstances(self) -> str:
+        """Its device, and what else its results depend on."""
+        via = "" if self.via == "linalg" else f"via {self.via}"
+        return "; ".join(
+            filter(None, [self.device, via, self.liberties and f"allows {self.liberties}"])
+        )
+
 
 class RunRecord(_Record):
     """One `opspec run`."""
@@ -49,10 +66,13 @@ class RunRecord(_Record):
     options: list[str]
     """Those that choose targets and cases, or bear on a verdict."""
     shard: tuple[pydantic.PositiveInt, pydantic.PositiveInt] | None = None
+    dealt: str = ""
+    """Of a shard: a digest of all the tests and specs that its own were dealt from."""
     targets: dict[str, TargetFacts] = {}
+    account: Account
     exit_status: int
     ending: str
-    """Empty if every test ran. Otherwise `cut short`, `refused` or the like, and why."""
+    """Empty if all was judged. Otherwise the account's first gap, as text."""
     notes: list[str] = []
     count: pydantic.NonNegativeInt
     """How many of the results are this run's."""
@@ -74,6 +94,21 @@ class HeatMapRecord(_Record):
     columns: pydantic.PositiveInt
 
 
+def _dump_attempts(attempts: list[Attempt]) -> list[dict[str, Any]]:
+    """With every key, since a finding is told by its `kind`."""
+
+    def make_record(items: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {key: clean_text(each) if isinstance(each, str) else each for key, each in items}
+
+    plain = (Attempt(each.status, each.stage, each.findings, each.data_set) for each in attempts)
+    return [dataclasses.asdict(each, dict_factory=make_record) for each in plain]
+
+
+def clean_text(text: str) -> str:
+    """A file's name need not be UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 class Result(_Record):
     """A case on a target. With no target: a spec that cannot be read, or another failing test."""
 
@@ -84,11 +119,16 @@ class Result(_Record):
     target: str = ""
     run: pydantic.NonNegativeInt = 0
     """Its place in `runs`."""
-    status: Reported
-    found: Reported
+    status: Status
+    found: Status
     """The status that it would have with no known failures."""
     stage: Stage = "spec"
     message: str = ""
+    """The report. The same facts are fields in `attempts`."""
+    headline: str = ""
+    """The report's start, less where it happened. Failures are grouped by it."""
+    attempts: Annotated[list[Attempt], pydantic.PlainSerializer(_dump_attempts)] = []
+    """How it ended with each data set, before any known failure. A plain pass has none."""
     dtype: str = ""
     dtypes: list[str] = []
     """Those for which `--dtype` selects it. Where this is left out, `dtype` stands for it."""
@@ -111,6 +151,35 @@ class Result(_Record):
     rerun: str = ""
     seconds: float = 0.0
 
+    @classmethod
+    def from_outcome(cls, outcome: Outcome, **test: Any) -> Self:
+        """`test` has the keys that say which test it is."""
+        verdict, attempts = outcome.verdict, outcome.attempts
+        is_known = outcome.status == "known_failure"
+        is_listed = is_known or outcome.status == "unexpected_pass"
+        found = combine_attempts(attempts) if is_listed else outcome
+        shown = found if is_known else outcome
+        return cls(
+            status=outcome.status,
+            found=found.status,
+            stage=outcome.stage,
+            message=clean_text(shown.message),
+            headline=clean_text(shown.headline),
+            attempts=list(attempts) if outcome.status != "passed" or outcome.findings else [],
+            used=None if verdict is None else min(verdict.used, 1e9),
+            checked=None if verdict is None else verdict.checked,
+            warnings=[] if verdict is None else list(map(clean_text, verdict.warnings)),
+            wrong=[
+                WrongOutput(output=w.output, data_set=each.data_set, size=w.size, count=w.count)
+                for each in attempts
+                for w in each.wrong
+            ],
+            reason=outcome.message if is_known else "",
+            intermittent=outcome.is_intermittent,
+            seconds=round(outcome.seconds, 4),
+            **test,
+        )
+
     @property
     def id(self) -> str:
         return f"{self.spec}::{self.name}" if self.name else self.spec
@@ -118,12 +187,17 @@ class Result(_Record):
     @property
     def is_red(self) -> bool:
         """Whether it fails a run."""
-        return self.status not in ("passed", "compiled", "known_failure", *NOT_RUN)
+        return is_failure(self.status)
+
+    @property
+    def overwrote(self) -> bool:
+        """Whether its kernel changed an input, under the liberty that allows that."""
+        return any(isinstance(note, Overwrote) for e in self.attempts for note in e.findings)
 
     @property
     def fails(self) -> bool:
         """Whether it went wrong, as a known failure or not."""
-        return self.found not in ("passed", "compiled", *NOT_RUN)
+        return is_failure(self.found)
 
 
 class Results(_Record):
@@ -131,6 +205,8 @@ class Results(_Record):
 
     format: Literal["opspec-results"]
     version: Literal[1]
+    account: Account | None = None
+    """Only in a file that `merge` wrote: that of all its runs together."""
     runs: Annotated[list[RunRecord], Field(min_length=1)]
     results: list[Result]
 
@@ -138,6 +214,21 @@ class Results(_Record):
     def of(cls, runs: list[RunRecord], results: list[Result]) -> Self:
         ordered = sorted(results, key=lambda each: (each.spec, _natural(each.name), each.name))
         return cls(format="opspec-results", version=1, runs=runs, results=ordered)
+
+    @classmethod
+    def from_gap(cls, gap: Gap) -> Self:
+        """Stands for results that there are not."""
+        run = RunRecord(
+            opspec=importlib.metadata.version("opspec"),
+            started=datetime.now(UTC).replace(microsecond=0),
+            seconds=0,
+            options=[],
+            account=Account(gaps=[gap]),
+            exit_status=gap.status,
+            ending=str(gap),
+            count=0,
+        )
+        return cls.of([run], [])
 
     @pydantic.model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -157,7 +248,9 @@ class Results(_Record):
     def text(self) -> str:
         """A line for each result, so that grep and diff work."""
         runs = [run.model_dump(mode="json") for run in self.runs]
-        head = json.dumps({"format": self.format, "version": self.version, "runs": runs}, indent=1)
+        whole = {"account": dataclasses.asdict(self.account)} if self.account else {}
+        start = {"format": self.format, "version": self.version, **whole, "runs": runs}
+        head = json.dumps(start, indent=1)
         lines = ",\n".join(each.model_dump_json(exclude_defaults=True) for each in self.results)
         return f'{head[:-2]},\n "results": [\n{lines}\n ]\n}}\n'
 
@@ -179,7 +272,7 @@ def read_results(path: Path) -> Results:
                 f"{path} is in format version {version}, and this opspec reads "
                 f"{FORMAT_VERSION}; upgrade opspec"
             )
-        return Results.model_validate(written)
+        return Results.model_validate(add_later_keys(written))
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         where = ".".join(str(part) for part in first["loc"] if "[" not in str(part))

@@ -1,0 +1,95 @@
+"""A pytest run's account: what it collected and selected, against the results that came in."""
+
+from collections.abc import Iterator, Sequence
+
+import pytest
+
+from opspec.plugin import request
+from opspec.plugin.collection import found_by
+from opspec.result.account import Account, Gap, count_tests
+from opspec.result.format import Result
+from opspec.result.status import is_judged
+
+_SELECTING = {"keyword": "-k", "markexpr": "-m", "deselect": "--deselect", "lf": "--lf"}
+
+
+def make_account(
+    session: pytest.Session, results: Sequence[Result], finished: int, stop: str
+) -> Account:
+    """`finished` counts all tests. `stop` is the message of what ended the run, if anything did."""
+    config, found = session.config, found_by(session.config)
+    account = Account(dict(found["asked"]), waivers=list(_find_waivers(config, results)))
+    for each in results:
+        account.record(each.target, each.status)
+        if each.target and each.target not in found["asked"]:  # no xdist worker lived to say
+            account.ask(each.target)
+    account.gaps += filter(None, [_find_early_end(session, finished, stop)])
+    account.gaps += (Gap("not judged", why) for why in found["idle_kernels"])
+    is_shard = bool(found["dealt"])
+    reasons = {each.target: each.headline for each in results if not is_judged(each.status)}
+    account.close(reasons, found["lacking_devices"], is_shard)
+    if not (account.asked or account.gaps or account.has_failure or found["other_shards"]):
+        account.gaps += filter(None, [_find_empty_selection(session)])
+    is_empty_shard = (
+        found["other_shards"] and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED
+    )
+    if session.exitstatus and not account.exit_status("run") and not is_empty_shard:
+        account.gaps.append(blame_pytest(session))
+    return account
+
+
+def blame_pytest(session: pytest.Session) -> Gap:
+    """For a status that another plugin set, as --max-warnings does."""
+    return Gap("failed", "pytest's own output says why", status=int(session.exitstatus))
+
+
+def _find_waivers(config: pytest.Config, results: Sequence[Result]) -> Iterator[str]:
+    found = found_by(config)
+    if count := found["other_dtypes"]:
+        yield f"{request.spelt(config, 'dtype')} left out {count_tests(count)}"
+    count = found["tests"] - found["other_shards"] - sum(found["asked"].values())
+    if count > 0:
+        yield f"{_name_selection(config) or 'a plugin'} left out {count_tests(count)}"
+    if count := sum(each.overwrote for each in results):
+        yield f"{count_tests(count)} changed an input, as the liberty overwrite allows"
+
+
+def _name_selection(config: pytest.Config) -> str:
+    return " and ".join(word for name, word in _SELECTING.items() if config.getoption(name, None))
+
+
+def _find_early_end(session: pytest.Session, finished: int, stop: str) -> Gap | None:
+    status, left = int(session.exitstatus), session.testscollected - finished
+    if status == pytest.ExitCode.USAGE_ERROR:
+        return Gap("refused", stop or "the command line has a mistake", status=status)
+    abrupt = status in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
+    if left <= 0 and not abrupt and (not stop or status == 0):
+        return None
+    why = stop or str(session.shouldfail or session.shouldstop or "pytest stopped")
+    if left > 0:
+        why += f"; {left:,} of {session.testscollected:,} tests did not run"
+    return Gap("cut short", why, status=status or int(pytest.ExitCode.INTERRUPTED))
+
+
+def _find_empty_selection(session: pytest.Session) -> Gap | None:
+    """None if the run was for other tests."""
+    config, found = session.config, found_by(session.config)
+    asked = request.asks_for_specs(config, bool(found["specs"] or found["exports"]))
+    # The last failures may all have been other tests.
+    if not asked or (config.getoption("lf", None) and session.testscollected):
+        return None
+    return Gap("nothing tested", _explain_empty_selection(config), status=int(session.exitstatus))
+
+
+def _explain_empty_selection(config: pytest.Config) -> str:
+    found = found_by(config)
+    if found["tests"]:
+        used = _name_selection(config)
+        return f"every case was deselected{f' by {used}' if used else ''}"
+    if not found["specs"]:
+        return request.no_spec_text(config)
+    if found["other_dtypes"]:
+        return f"no case has the dtype {', '.join(config.getoption('opspec_dtype'))}"
+    if found["unchosen"]:
+        return f"the level '{config.getoption('opspec_level') or 'default'}' selects no case"
+    return "these specs have no `graph`, only definitions"
