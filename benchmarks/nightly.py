@@ -4,7 +4,6 @@ python benchmarks/nightly.py [workflow] [sweep] [gate] [scale]
 """
 
 import argparse
-import json
 import os
 import re
 import shutil
@@ -14,7 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import yaml
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+from github_actions import Repository, Run
 
 ROOT = Path(__file__).resolve().parent.parent
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -59,58 +60,22 @@ def require(condition: object, ended: subprocess.CompletedProcess[str]) -> None:
         sys.exit(f"unexpected, with status {ended.returncode}:\n{ended.stdout}")
 
 
-def act(step: dict, here: Path, stores: dict[str, Path]) -> None:
-    """Stands in for one of GitHub's actions."""
-    given = step.get("with", {})
-
-    def copy(pattern: str, source: Path, target: Path) -> None:
-        target.mkdir(parents=True, exist_ok=True)
-        for file in source.glob(pattern):
-            shutil.copy(file, target)
-
-    match step["uses"].removeprefix("actions/").partition("@")[0]:
-        case "checkout":
-            shutil.copytree(ROOT / "specs/regressions", here / "specs")
-        case "upload-artifact":
-            copy(given["path"], here, stores["artifacts"] / given["name"])
-        case "download-artifact":
-            copy(f"{given['pattern']}/*", stores["artifacts"], here)
-        case "cache/save":
-            copy(given["path"], here, stores["cache"])
-        case "cache/restore":
-            copy(given["path"], stores["cache"], here)
-
-
-def night(folder: Path, number: int, iree: str) -> subprocess.CompletedProcess[str]:
-    """How the last command of the workflow ended. Each job gets an empty folder."""
-    stores = {"artifacts": folder / f"artifacts-{number}", "cache": folder / "cache"}
-    for name, job in yaml.safe_load(block("yaml"))["jobs"].items():
-        for shard in job.get("strategy", {}).get("matrix", {}).get("shard", [0]):
-            (here := folder / f"{number}-{name}-{shard}").mkdir()
-            (summary := here / "step-summary").touch()
-            failed = False
-            steps = json.dumps(job["steps"]).replace("${{ matrix.shard }}", str(shard))
-            for step in json.loads(steps):
-                if failed and step.get("if") != "always()":
-                    continue
-                if "uses" in step:
-                    act(step, here, stores)
-                elif not step["run"].startswith("pip install"):  # this opspec is the one to try
-                    ended = shell(step["run"], here, IREE=iree, GITHUB_STEP_SUMMARY=str(summary))
-                    failed = bool(ended.returncode)
-    reports = {file.name for file in stores["artifacts"].glob("reports/*")}
-    require(reports == {"report.html", "changes.html"} and "## " in summary.read_text(), ended)
-    return ended
-
-
 def workflow(folder: Path) -> None:
-    nights = [("3.10", 0, "Nothing broke"), ("3.14", 0, "mended:"), ("3.10", 1, "broke:")]
-    for number, (iree, status, heading) in enumerate(nights):
-        ended = night(folder, number, iree)
-        print(f"night {number + 1}, IREE {iree}: status {ended.returncode}\n{ended.stdout}")
+    repository = Repository(block("yaml"), folder, specs=ROOT / "specs/regressions")
+
+    def attempt(name: str, run: Run, iree: str, status: int, heading: str) -> None:
+        ended = repository.attempt(run, IREE=iree)["compare"]
+        print(f"{name}, IREE {iree}: status {ended.returncode}\n{ended.stdout}")
         _, found, listed = ended.stdout.partition(heading)
         require(ended.returncode == status and found, ended)
-        require(not number or "reversed_slice[cpu]" in listed.partition("\n\n")[0], ended)
+        is_listed = "reversed_slice[cpu]" in listed.partition("\n\n")[0]
+        require(is_listed or not heading.endswith(":"), ended)
+
+    attempt("no baseline", repository.start(), "3.10", 2, "No baseline")
+    attempt("night 1", repository.start(first_night=True), "3.10", 0, "nothing was compared")
+    attempt("night 2", repository.start(), "3.14", 0, "mended:")
+    attempt("night 3", third := repository.start(), "3.10", 1, "broke:")
+    attempt("night 3, run again", third, "3.10", 1, "broke:")
 
 
 def sweep(folder: Path) -> None:
