@@ -126,7 +126,6 @@ def _make_row(result: Result, **more: object) -> Row:
         "status": "weak pass" if is_weak(result) else name_status(result.status),
         "colour": "weak" if is_weak(result) else "",
         "message": result.message,
-        "hasTable": result.found == "wrong_result",
         "warnings": result.warnings,
         "heat_maps": [each.model_dump() for each in result.heat_maps],
         "entries": result.entries,

@@ -137,14 +137,17 @@ function showAddress() {
   if (!found.length && !notes.children.length) explainNoMatch();
 }
 
-function followAddress() {
-  showAddress();
-  const link = links[history.state?.leftBy];
-  if (link) return link.focus();
-  if (!location.hash) return;
+function focusList() {
   const row = list.querySelector(".chosen");
   (row?.firstChild ?? heading).focus({ preventScroll: true });
   (row?.previousSibling && !notes.children.length ? row : heading).scrollIntoView();
+}
+
+function followAddress() {
+  showAddress();
+  const link = links[history.state?.leftBy];
+  if (link) link.focus();
+  else if (location.hash) focusList();
 }
 
 section.hidden = false;
@@ -160,9 +163,12 @@ addEventListener("click", event => {
   const link = event.target.closest("a");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  history.replaceState({ leftBy: links.indexOf(link) }, "");  // so that Back can give it the focus
-  history.pushState(null, "", link.hash);
-  followAddress();
+  if (link.hash !== location.hash) {
+    history.replaceState({ leftBy: links.indexOf(link) }, "");  // so that Back can give it the focus
+    history.pushState(null, "", link.hash);
+  }
+  showAddress();
+  focusList();
 });
 addEventListener("popstate", followAddress);
 followAddress();

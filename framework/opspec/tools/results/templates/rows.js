@@ -32,19 +32,25 @@ function drawCommand(text) {
   return element("div", { className: "rerun" }, code, button);
 }
 
+// Lines wrap unless they are indented, as tables and quoted source are.
+function drawMessage(test) {
+  const lines = test.message.split(/(^\S.*)/m);
+  const report = element("pre", { tabIndex: 0, className: test.isOld ? "dim" : "" });
+  lines.forEach((text, n) => report.append(n % 2 ? element("span", {}, text) : text));
+  return report;
+}
+
 function drawReport(test, legend) {
   const note = text => element("p", {}, text);
   const old = test.change === "mended" ? "It no longer fails." : "It is no longer in the run.";
   const link = "#" + new URLSearchParams({ test: test.id });
-  // A compiler's long lines wrap. A wrong result's table must not.
-  const className = [test.isOld && "dim", !test.hasTable && "prose"].filter(Boolean).join(" ");
   return [
     test.isOld && note(`${old}${test.message ? " This is the earlier run's report:" : ""}`),
     test.change && !test.isOld && !test.message && note(`Now: ${test.status}`),
     test.reason && note(`Known: ${test.reason}`),
     test.entries && note(`Listed at ${test.entries.join(", ")}`),
     ...(test.warnings ?? []).map(warning => note(`A wrong result could pass too: ${warning}`)),
-    test.message && element("pre", { tabIndex: 0, className }, test.message),
+    test.message && drawMessage(test),
     test.rerun && drawCommand(test.rerun),
     ...(test.heat_maps ?? []).map(map => drawHeatMap(map, legend)),
     element("p", { className: "dim" }, element("a", { href: link }, test.id)),
