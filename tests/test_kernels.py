@@ -52,10 +52,10 @@ opspec.define_kernel("other", "softmax", right)
 def define(monkeypatch, tmp_path):
     """For kernels that run in this process."""
     monkeypatch.setattr(registry, "_registered", {})
-    (tmp_path / "dot.yaml").write_text(SPEC)
-    (case,) = opspec.load(tmp_path / "dot.yaml").cases()
 
-    def outcome(function, **options):
+    def outcome(function, spec=SPEC, **options):
+        (tmp_path / "dot.yaml").write_text(spec)
+        (case,) = opspec.load(tmp_path / "dot.yaml").cases()
         opspec.define_kernel("mine", "dot", function, **options)
         return case.run("mine")
 
@@ -130,3 +130,48 @@ def test_a_bad_definition_is_refused(arguments, options, message):
 def test_its_target_is_listed(quick):
     quick.write("conftest.py", CONFTEST)
     assert "no_tail: runs on" in quick.opspec("targets").output
+
+
+IN_PLACE = "inputs: {c: 'f32[8, 4]', x: 'f32[8, 4]'}\ngraph: {y: c + x}\nin_place: {y: c}\n"
+ARRAYS = ["numpy", pytest.param("torch", marks=needs_extra("torch"))]
+
+
+@pytest.mark.parametrize("arrays", ARRAYS)
+def test_in_place_is_judged(define, arrays):
+    assert define(lambda c, x: c.__iadd__(x), IN_PLACE, arrays=arrays).status == "passed"
+    for wrong in (lambda c, x: c.__isub__(x), lambda c, x: c + x, lambda c, x: x.__iadd__(c)):
+        assert define(wrong, IN_PLACE, arrays=arrays).status == "wrong_result"
+
+
+def test_a_kernel_may_reshape_its_argument(define):
+    def flattens(x, w):
+        y, x.shape = x @ w, (-1,)
+        return y
+
+    assert define(flattens).status == "passed"
+
+
+@pytest.mark.parametrize("arrays", ARRAYS)
+@pytest.mark.parametrize("size", [3, 40, 300_000])
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("f32", 0), ("bf16", 0), ("i64", 0), ("u8", 127), ("bool", "true")]
+)
+def test_an_element_that_is_never_written_fails(define, arrays, size, dtype, value):
+    spec = f"inputs:\n  x: full({dtype}[{size}], {value})\ngraph:\n  y: flip(x, [0])\n"
+
+    def all_but(missing):
+        def kernel(x):
+            y = np.empty_like(x) if arrays == "numpy" else x.new_empty(size)
+            y[: size - missing] = x[: size - missing]
+            return y
+
+        return kernel
+
+    # The first leaves right values in the memory that it frees.
+    assert not define(all_but(0), spec, arrays=arrays).failed
+    assert define(all_but(1), spec, arrays=arrays).status == "wrong_result"
+
+
+def test_the_callers_memory_is_not_poisoned_afterwards(define):
+    assert define(lambda: 1 / 0).status == "crash"
+    assert not np.empty(64 << 20, np.uint8)[::4096].any()

@@ -15,6 +15,7 @@ from opspec.program.liberties import liberties_named
 from opspec.program.record import Program
 from opspec.result.outcome import GIVEN, Outcome, Verdict
 from opspec.run.conftests import load_conftests
+from opspec.run.hosting.startup import leaving_to_caller
 from opspec.run.options import Options
 from opspec.run.pool import Runner
 from opspec.run.settings import Settings, find_settings
@@ -147,7 +148,7 @@ class Case:
         if more:
             raise OpspecError(f"run takes one target, got '{target}'")
         options = Options(self._settings, _checked(fusion), allow=liberties_named(allow))
-        with Runner(options) as runner:
+        with leaving_to_caller(), Runner(options) as runner:
             return runner.run(self._case, resolved)
 
     @property

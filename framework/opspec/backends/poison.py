@@ -28,16 +28,18 @@ _TORCH_SPARE_BYTES = 16 << 20
 
 
 @contextlib.contextmanager
-def poisoned_memory(device: str = "cpu", output_bytes: Sequence[int] = ()) -> Iterator[None]:
+def poisoned_memory(
+    device: str = "cpu", output_bytes: Sequence[int] = (), byte: int = POISON_BYTE
+) -> Iterator[None]:
     """Poisons what the block gets from malloc, from NumPy, and from PyTorch on this device.
 
     `output_bytes` has the size of each output.
     """
     if device.partition(":")[0] == "cuda":
-        _poison_cuda_cache(device, sum(output_bytes))
+        _poison_cuda_cache(device, sum(output_bytes), byte)
     small = {max(size, 1) for size in output_bytes if size < _NUMPY_CACHE_BYTES}
     held = [np.empty(size, np.uint8) for size in small for _ in range(_NUMPY_CACHE_DEPTH)]
-    _set_perturb(POISON_BYTE ^ 0xFF)  # malloc fills a block with the complement
+    _set_perturb(byte ^ 0xFF)  # malloc fills a block with the complement
     try:
         yield
     finally:
@@ -56,12 +58,12 @@ def _find_mallopt() -> Any:
     return getattr(ctypes.CDLL(None), "mallopt", None)
 
 
-def _poison_cuda_cache(device: str, output_bytes: int) -> None:
+def _poison_cuda_cache(device: str, output_bytes: int, byte: int) -> None:
     """Fills every free block of PyTorch's caching allocator, and leaves enough of them there."""
     torch = sys.modules["torch"]
 
     def allocate(size: int) -> Any:
-        return torch.full((size,), POISON_BYTE, dtype=torch.uint8, device=device)
+        return torch.full((size,), byte, dtype=torch.uint8, device=device)
 
     # What the driver hands out during the call cannot be filled, so the call must not need any.
     spare = [_TORCH_SMALL_BYTES] * 8 + [output_bytes + _TORCH_SPARE_BYTES]

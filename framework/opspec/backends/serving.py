@@ -16,8 +16,9 @@ import pickle
 import runpy
 import sys
 import timeit
+import traceback
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any, BinaryIO, NoReturn
 
 
@@ -60,7 +61,16 @@ def main() -> None:
     script, *arguments = order
     run_script = cache(lambda: runpy.run_path(script))
     make_handler = cache(lambda: run_script()["Handler"](*arguments))
-    serve = partial(_serve, requests, answers, make_handler)
+
+    def serve() -> NoReturn:
+        """Nothing may unwind from here into a host."""
+        try:
+            _answer_requests(requests, answers, make_handler)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+
     try:
         host = run_script()["host"]
     except Exception:  # it has none; or it is broken, as the first answer will say
@@ -68,9 +78,9 @@ def main() -> None:
     host(serve, *arguments)
 
 
-def _serve(
+def _answer_requests(
     requests: io.BufferedReader, answers: BinaryIO, make_handler: Callable[[], Any]
-) -> NoReturn:
+) -> None:
     with contextlib.suppress(Exception):  # it will raise again, as the first answer
         make_handler()
     held: dict[str, Any] = {}
@@ -91,7 +101,6 @@ def _serve(
         pickle.dump(answer, answers, protocol=5)
         answers.flush()
         del answer, values
-    os._exit(0)
 
 
 def times_of(call: Callable[[], object], samples: int, seconds: float) -> list[float]:

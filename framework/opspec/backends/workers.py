@@ -35,6 +35,8 @@ class Service:
     on_gpu: bool = False
     spins: bool = False  # whether an idle worker would burn a core, and so must be stopped
     load_stage: Stage = "run"  # `compile` where loading is compiling
+    who: str = "the kernel"  # as in "the kernel did not finish"
+    start_seconds: float = 0.0  # that a new worker may take, beyond the timeout
 
 
 class Workers:
@@ -108,6 +110,7 @@ class Worker:
         self._service = service
         self._resources = resources
         self._paused = False
+        self._start_seconds = service.start_seconds
         self.busy = False
         self.last_used = 0.0
         self.loaded: list[str] = []  # keys, the most recently used last
@@ -140,14 +143,18 @@ class Worker:
 
     def _exchange(self, method: str, values: list[object], stage: Stage) -> Any:
         child, resources = self._child, self._resources
-        who = "the compiler" if stage == "compile" else "the kernel"
-        with resources.processes.deadline(child, resources.timeout, stage, who):
+        who = "the compiler" if stage == "compile" else self._service.who
+        seconds = resources.timeout + self._start_seconds
+        with resources.processes.deadline(child, seconds, stage, who):
             try:
                 succeeded, answer = self._interpreter.ask((method, self.loaded[-1], values))
             except (OSError, EOFError, pickle.UnpicklingError):
                 code = self._interpreter.pipes.wait_for_exit()
                 log = bytes(self._interpreter.log).decode(errors="replace").strip()[-1000:]
                 raise Failure("crash", stage, Died(f"{who}'s process", code, log)) from None
+        if self._start_seconds:
+            self._start_seconds = 0.0
+            self._interpreter.log.clear()  # what its start printed explains no later crash
         if succeeded:
             return answer
         status: Any

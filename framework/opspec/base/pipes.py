@@ -28,6 +28,9 @@ class Log:
 
     def __init__(self, kept: int = 1 << 20) -> None:
         self._kept = kept
+        self.clear()
+
+    def clear(self) -> None:
         self._start, self._end = bytearray(), bytearray()
         self._size = 0
 

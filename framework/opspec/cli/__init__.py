@@ -13,6 +13,7 @@ import click
 from opspec.base.startup import never_collected
 from opspec.cli import commands
 from opspec.errors import OpspecError
+from opspec.run.hosting.startup import supervising
 
 _NOT_COMMANDS = {"common", "reporting", "running"}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM)
@@ -46,7 +47,8 @@ class _Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            with supervising():
+                return super().invoke(ctx)
         except OpspecError as error:
             message = str(error)
         except MemoryError as error:

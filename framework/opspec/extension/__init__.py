@@ -4,19 +4,22 @@ import inspect
 import keyword
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from opspec.errors import OpspecError
-from opspec.extension.judging import Accuracy, reference_of
+from opspec.extension.judging import reference_of
 from opspec.extension.lowering import build_of
+from opspec.extension.op_calls import call_lowering
 from opspec.reference import evaluation  # noqa: F401  the built-in references must come first
 from opspec.reference.registry import REFERENCES
+from opspec.run.hosting.definitions import add_definition
 from opspec.spec.packages import importing
 from opspec_lowering.graph.attributes import PLAIN_KINDS, Kind
 from opspec_lowering.graph.dtypes import DType, dtype_named
 from opspec_lowering.linalg.builder import Tensor
 from opspec_lowering.linalg.ops import OPS
-from opspec_lowering.linalg.registry import BUILT_IN, Op
+from opspec_lowering.linalg.registry import Op
 
 FAMILY = "your_own"
 # Operators and promotion call these. No name may ever join them: a user may have taken it.
@@ -61,14 +64,12 @@ def define_op(
         if _origins[name]:
             raise OpspecError(f"op '{name}' is defined by both {_origins[name]} and {origin}")
         return  # the project's own op wins, whichever was loaded first
-
-    def find(called: str) -> Op | None:
-        return (BUILT_IN if called == name else OPS).get(called)
-
-    build = build_of(lowering, signature, find)
+    functions = {"lowering": lowering, "reference": reference, "magnitude": magnitude}
+    definition = add_definition(name, f"the op '{name}'", functions)
+    build = build_of(name, signature, partial(call_lowering, definition))
     build.__doc__ = inspect.getdoc(lowering) or inspect.getdoc(reference)
     OPS[name], _origins[name] = Op(name, build, FAMILY), origin
-    REFERENCES[name] = reference_of(OPS[name], reference, Accuracy(ulps, magnitude))
+    REFERENCES[name] = reference_of(OPS[name], definition, ulps)
 
 
 def _require_name(name: object) -> None:

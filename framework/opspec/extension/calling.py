@@ -32,7 +32,7 @@ def plain(value: Any) -> Any:
     return value.name if isinstance(value, DType) else value
 
 
-def place_of(function: Callable[..., Any], error: Exception | None = None) -> Location:
+def place_of(function: Callable[..., Any], error: BaseException | None = None) -> Location:
     """The last line of the function's file that the error passed, else where the function is."""
     code = getattr(function, "__code__", None)
     if code is None:

@@ -1,17 +1,17 @@
 """A user's NumPy function as a reference with an error bound."""
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from opspec.errors import SpecError
-from opspec.extension.calling import called, place_of
+from opspec.extension.calling import place_of
+from opspec.extension.op_calls import call_numpy
 from opspec.program.rounding import spacing
 from opspec.reference.bounded import Bounded, flushable, narrowed, rounded, within
 from opspec.reference.registry import Reference
+from opspec.run.hosting.definitions import Definition
 from opspec_lowering.graph import Array, Ref, TensorType
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.linalg.registry import Op
@@ -22,13 +22,9 @@ _TRIALS = 16
 _MARGIN = 4.0
 
 
-@dataclass(frozen=True)
-class Accuracy:
-    ulps: float
-    magnitude: float | Callable[..., Any]
+def reference_of(op: Op, definition: Definition, ulps: float) -> Reference:
+    function = definition.code["reference"]
 
-
-def reference_of(op: Op, function: Callable[..., Any], accuracy: Accuracy) -> Reference:
     def reference(**arguments: Any) -> list[Bounded]:
         operands = {name: flushable(x) for name, x in arguments.items() if isinstance(x, Bounded)}
         refs = {name: Ref(name, TensorType(x.dtype, x.shape)) for name, x in operands.items()}
@@ -36,7 +32,7 @@ def reference_of(op: Op, function: Callable[..., Any], accuracy: Accuracy) -> Re
         types = declared if isinstance(declared, list) else [declared]
 
         def results(values: Mapping[str, Array]) -> list[Array]:
-            made = _arrays(op, "reference", function, {**arguments, **values})
+            made = call_numpy(definition, "reference", {**arguments, **values})
             if [y.shape for y in made] != [type_.shape for type_ in types]:
                 raise SpecError(
                     place_of(function),
@@ -53,49 +49,30 @@ def reference_of(op: Op, function: Callable[..., Any], accuracy: Accuracy) -> Re
                 np.maximum(reach, _MARGIN * _distance(y, moved), out=reach)
         if any(x.error and not x.dtype.is_float and x.radius.any() for x in operands.values()):
             reaches = [np.full(y.shape, np.inf) for y in values]
-        sizes = _magnitudes(op, accuracy.magnitude, arguments | exact, values)
+        sizes = _magnitudes(definition, arguments | exact, values)
         return [
-            _bounded(_held(op, function, y, type_.dtype), type_.dtype, reach, size, accuracy.ulps)
+            _bounded(_held(op, function, y, type_.dtype), type_.dtype, reach, size, ulps)
             for y, type_, reach, size in zip(values, types, reaches, sizes, strict=True)
         ]
 
     return reference
 
 
-def _arrays(
-    op: Op, what: str, function: Callable[..., Any], arguments: Mapping[str, Any]
-) -> list[Array]:
-    # Copies, since later nodes read the same arrays and the function may work in place.
-    own = {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in arguments.items()}
-    try:
-        made = called(function, inspect.signature(op.build), own)
-        arrays = [np.asarray(y) for y in (made if isinstance(made, tuple | list) else [made])]
-        if any(y.dtype.kind in "OSUc" for y in arrays):
-            raise TypeError(f"it must return arrays of real numbers, got {made!r:.100}")
-    except Exception as error:
-        raise SpecError(
-            place_of(function, error),
-            f"the {what} of '{op.name}' failed: {type(error).__name__}: {error}",
-        ) from error
-    return arrays
-
-
 def _shapes(arrays: list[Array]) -> str:
     return "shape " + ", ".join(str(list(y.shape)) for y in arrays)
 
 
-def _magnitudes(
-    op: Op, magnitude: float | Callable[..., Any], arguments: Mapping[str, Any], values: list[Array]
-) -> list[Array]:
+def _magnitudes(op: Definition, arguments: Mapping[str, Any], values: list[Array]) -> list[Array]:
+    magnitude = op.code["magnitude"]
     if not callable(magnitude):
         return [np.array(magnitude)] * len(values)
-    sizes = _arrays(op, "magnitude", magnitude, arguments)
+    sizes = call_numpy(op, "magnitude", arguments)
     try:
         return [np.broadcast_to(size, y.shape) for size, y in zip(sizes, values, strict=True)]
     except ValueError:
         raise SpecError(
             place_of(magnitude),
-            f"the magnitude of '{op.name}' gives {_shapes(sizes)}, "
+            f"the magnitude of '{op.key}' gives {_shapes(sizes)}, "
             f"which does not broadcast to its result's {_shapes(values)}",
         ) from None
 

@@ -1,31 +1,31 @@
 """Users' kernels as a back end."""
 
 import dataclasses
-import json
 import pickle
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any, Self
 
 from opspec.backends.emitting import require_extra
 from opspec.backends.failure import Failure, Unsupported
 from opspec.backends.protocol import Backend, Executable, Request, Resources, Returned, Target, Task
-from opspec.backends.remote import Remote, RemoteSession, packed, read_answer
+from opspec.backends.remote import Answer, Packed, RemoteSession, packed, read_answer
 from opspec.backends.scripts import COMPARISON, arrays_code, script
 from opspec.backends.serving import times_of
 from opspec.backends.torch.backend import TENSOR_CODE, device_named
-from opspec.backends.workers import Service
+from opspec.backends.workers import Workers
 from opspec.base.cache import digest_of
 from opspec.base.markdown import fenced
 from opspec.errors import OpspecError
 from opspec.extension.calling import place_of, plain
-from opspec.extension.kernel_worker import Call, Handler, Mistake
+from opspec.extension.kernel_calls import Call, Mistake, bind_kernel, call_kernel
 from opspec.extension.kernels import KERNELS, Kernel, kernel_for, parameters_of
 from opspec.program.record import Program
 from opspec.result.findings import Diagnostic
 from opspec.result.status import Stage
+from opspec.run.hosting.hosts import SNAPSHOTS, hosting, kept_workers, service_for
+from opspec.run.hosting.startup import current_supervision
 from opspec.spec.loading import SweptCase
 from opspec_lowering.graph import Array, Node, Ref, with_operands
 
@@ -66,7 +66,7 @@ class OwnKernels(Backend):
         if any(each.arrays == "torch" for each in own):
             require_extra("torch", f"the target {request.name}", "torch")
         devices = dict.fromkeys(each.device for each in own)
-        found = device_named(own[0].device)
+        found = device_named(next(iter(devices), "cpu"))
         if len(devices) > 1:
             found = dataclasses.replace(found, description=", ".join(devices))
         return Target(request.name, request.kind, "", (), found, self)
@@ -166,41 +166,57 @@ class KernelSession(RemoteSession):
         if kernel.arrays == "torch" and any(ref.type.dtype.bits < 8 for ref in refs):
             raise Unsupported("PyTorch has no tensors of single 4-bit elements")
         call = Call(
-            kernel.place,
+            kernel.arrays,
+            kernel.device,
             [ref.name for ref in graph.inputs],
             dict(zip(program.constants, packed(program.constants.values()), strict=True)),
             {name: plain(value) for name, value in variables.items()},
-            list(graph.outputs),
-            dict(graph.in_place),
+            {name: ref.type for name, ref in graph.outputs.items()},
         )
-        if kernel.origin is None:
+        if kernel.runs_here:
             return _Here(kernel, call, graph.outputs)
-        service = Service(
-            Path(__file__).with_name("kernel_worker.py"),
-            [json.dumps(sys.path)],
-            "the kernel",
-            on_gpu=kernel.device != "cpu",
-        )
-        payload = tuple(call)  # the worker's own module has another name
-        key = digest_of(pickle.dumps(payload))
-        return Remote(self.workers(service), key, lambda: payload, graph.outputs)
+        service = service_for(kernel.definition, "the kernel", kernel.device != "cpu")
+        if current_supervision():
+            return _InWorker(kernel, call, graph.outputs, self.workers(service))
+        return _InWorker(kernel, call, graph.outputs, kept_workers(service, self.resources.timeout))
 
 
-@dataclass
 class _Here(Executable):
-    """For a kernel that no worker could import."""
-
-    kernel: Kernel
-    given: Call
-    outputs: Mapping[str, Ref]
+    def __init__(self, kernel: Kernel, call: Call, outputs: Mapping[str, Ref]) -> None:
+        self._kernel, self._call, self._outputs = kernel, call, outputs
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
         try:
-            answer = Handler.call((self.kernel, self.given), packed(inputs.values()))
+            answer = self._answer(packed(inputs.values()), fresh)
         except Mistake as mistake:
-            raise Failure(mistake.status, "run", str(mistake)) from None
-        return read_answer(answer, inputs, self.outputs)
+            raise Failure(mistake.status, "run", mistake.finding) from None
+        return read_answer(answer, inputs, self._outputs)
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
-        timed = Handler.timed((self.kernel, self.given), packed(inputs.values()))
+        timed = bind_kernel(self._kernel.function, self._call, packed(inputs.values()))
         return times_of(timed, samples, seconds)
+
+    def _answer(self, inputs: list[Packed], fresh: bool) -> Answer:
+        return call_kernel(self._kernel.function, self._call, inputs)
+
+
+class _InWorker(_Here):
+    def __init__(
+        self, kernel: Kernel, call: Call, outputs: Mapping[str, Ref], workers: Workers
+    ) -> None:
+        super().__init__(kernel, call, outputs)
+        definition, key = kernel.definition, digest_of(pickle.dumps(call))
+        self._hosting = partial(hosting, workers, definition, SNAPSHOTS.get(definition), key, call)
+
+    def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
+        with self._hosting() as worker:
+            times: list[float] = worker.ask("time", packed(inputs.values()), samples, seconds)
+        return times
+
+    def _answer(self, inputs: list[Packed], fresh: bool) -> Answer:
+        with self._hosting(fresh) as worker:
+            reply: tuple[Answer, Mistake | None] = worker.ask("call", call_kernel, inputs)
+            answer, mistake = reply
+            if mistake:
+                raise mistake  # here, so that the worker ends: its device is not to be trusted
+        return answer

@@ -1,27 +1,21 @@
 """`opspec.define_kernel`: a user's function as a target."""
 
 import inspect
+import itertools
 import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from types import FrameType
 from typing import Any, Literal
 
 from opspec.backends import registry
 from opspec.errors import OpspecError
+from opspec.run.hosting.definitions import DEFINITIONS, Definition, add_definition, find_origin
+from opspec.run.hosting.startup import current_supervision, is_worker
 from opspec.run.known.matching import is_named
 
 Arrays = Literal["numpy", "torch"]
-
-
-@dataclass(frozen=True)
-class Origin:
-    """A module that defines a kernel when it is imported, as a worker can do again."""
-
-    file: Path
-    name: str  # empty unless it is in a package
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +26,12 @@ class Kernel:
     arrays: Arrays
     device: str
     folder: Path
-    origin: Origin | None
+    definition: Definition
 
     @property
-    def place(self) -> tuple[str, str, Origin | None]:
-        """What finds it in another process."""
-        return self.target, self.spec, self.origin
+    def runs_here(self) -> bool:
+        """Whether it stays in this process, where the caller's debugger can reach it."""
+        return is_worker() or (not current_supervision() and self.definition.is_callers)
 
     def implements(self, spec: Path) -> bool:
         path = spec.resolve()
@@ -77,33 +71,27 @@ def define_kernel(
         raise OpspecError(f"arrays must be 'numpy' or 'torch', got {arrays!r}")
     if arrays == "numpy" and device != "cpu":
         raise OpspecError(f"NumPy has no device {device!r}; give arrays='torch'")
-    caller = sys._getframe(1)
-    origin = _origin(caller)
-    file = origin.file if origin else Path(caller.f_code.co_filename).resolve()
-    KERNELS.append(Kernel(name, spec, function, arrays, str(device), file.parent, origin))
+    origin = find_origin()
+    file = (origin.file if origin else Path(sys._getframe(1).f_code.co_filename)).resolve()
+    keys = (f"{name}:{spec}:{file}:{n}" for n in itertools.count())
+    key = next(each for each in keys if each not in DEFINITIONS)
+    definition = add_definition(key, f"the kernel of {name} for '{spec}'", function, name)
+    KERNELS.append(Kernel(name, spec, function, arrays, str(device), file.parent, definition))
     registry.register(name, OwnKernels)
 
 
-def _origin(frame: FrameType | None) -> Origin | None:
-    """None for a call from a script, a test or a hook, which no import would repeat."""
-    while frame and frame.f_code.co_name != "<module>":
-        frame = frame.f_back
-    names = frame.f_globals if frame else {}
-    if names.get("__name__") in (None, "__main__") or "__file__" not in names:
-        return None
-    file = Path(names["__file__"]).resolve()
-    is_packaged = names.get("__package__") and file.with_name("__init__.py").is_file()
-    return Origin(file, names["__name__"] if is_packaged else "")
-
-
 def kernel_for(target: str, spec: Path) -> Kernel | None:
-    """The nearest conftest.py's, and its last."""
+    """The nearest conftest.py's, and its last. A caller's own comes before any of those."""
     found = [each for each in KERNELS if each.target == target and each.implements(spec)]
+    if is_supervised := bool(current_supervision()):
+        found = [each for each in found if each.definition.author != "test"]
 
-    def nearness(kernel: Kernel) -> int:
-        return len(kernel.folder.parts) if spec.resolve().is_relative_to(kernel.folder) else 0
+    def rank(kernel: Kernel) -> tuple[bool, int]:
+        is_own = not is_supervised and (kernel.runs_here or not kernel.definition.is_from_startup)
+        is_above = spec.resolve().is_relative_to(kernel.folder)
+        return is_own, len(kernel.folder.parts) if is_above and not is_own else 0
 
-    return max(reversed(found), key=nearness, default=None)
+    return max(reversed(found), key=rank, default=None)
 
 
 def parameters_of(function: Callable[..., Any], offered: list[str]) -> list[str]:

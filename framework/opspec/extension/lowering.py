@@ -1,51 +1,32 @@
 """A user's lowering as the function of an op."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from opspec.extension.calling import called, place_of
 from opspec.program.builder import GraphBuilder
-from opspec.program.symbols import Finder, Ops, Symbol, ref_of
-from opspec_lowering.graph import Location, Number, Ref, with_operands
+from opspec.program.data import Source
+from opspec.program.symbols import Ops, Symbol, ref_of
+from opspec_lowering.graph import Node, Number, Ref, TensorType, with_operands
 from opspec_lowering.graph.attributes import shown
 from opspec_lowering.graph.dtypes import F32
 from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.linalg import builder
 from opspec_lowering.linalg.builder import Tensor
-from opspec_lowering.linalg.registry import Op, Operand
+from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.linalg.registry import BUILT_IN, Op, Operand
 from opspec_lowering.linalg.scalar_ops import require_valid
 
 
-class _Lowering(GraphBuilder):
-    """Builds each node as it is added."""
+@dataclass(frozen=True)
+class Expansion:
+    """What a lowering built. It is data, since the lowering may have run in a worker."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.tensors: dict[str, Tensor] = {}
-
-    def adopt(self, x: Tensor) -> Ref:
-        ref = Ref(self.fresh(), x.type)
-        self.tensors[ref.name] = x
-        return ref
-
-    def add(
-        self, op: Op, arguments: dict[str, Any], at: Location, names: Sequence[str] = ()
-    ) -> Any:
-        results = super().add(op, arguments, at, names)
-        built = op.build(**with_operands(arguments, self._tensor))
-        pairs = (
-            [(results, built)] if isinstance(built, Tensor) else zip(results, built, strict=True)
-        )
-        self.tensors.update((ref.name, x) for ref, x in pairs)
-        return results
-
-    def _tensor(self, operand: Ref | Number) -> Tensor:
-        if isinstance(operand, Number):
-            return builder.full(operand.type, operand.value)
-        if operand.name in self.sources:  # a list of numbers
-            return builder.constant(operand.type, self.sources[operand.name].array("", 0))
-        return self.tensors[operand.name]
+    nodes: list[Node]
+    sources: Mapping[str, Source]  # for each list of numbers
+    results: Ref | list[Ref]
 
 
 class _UsersOps(Ops):
@@ -61,36 +42,63 @@ def _elementwise(name: str, operands: Sequence[Operand]) -> Tensor:
 _ELEMENTWISE = Op("elementwise", _elementwise, "")
 
 
+def _find_op(within: str, name: str) -> Op | None:
+    return (BUILT_IN if name == within else OPS).get(name)
+
+
+def expand_op(lowering: Callable[..., Any], name: str, arguments: Mapping[str, Any]) -> Expansion:
+    """Calls the lowering. Each tensor among the arguments is a Ref. Raises RuleError."""
+    maker = GraphBuilder(taken=arguments)
+    ops = _UsersOps(maker, lambda other: _find_op(name, other), place_of(lowering))
+    symbols = with_operands(arguments, lambda x: Symbol(x, ops) if isinstance(x, Ref) else x)
+    try:
+        made = called(lowering, inspect.signature(OPS[name].build), symbols, ops)
+    except Exception as error:
+        kind = "" if isinstance(error, RuleError | ValueError) else f"{type(error).__name__}: "
+        raise RuleError(f"{kind}{error} (at {place_of(lowering, error)})") from error
+
+    def result(value: object) -> Ref:
+        if not isinstance(value, Symbol):
+            raise RuleError(
+                f"its lowering must return tensors, got {shown(value)} (at {place_of(lowering)})"
+            )
+        return ref_of(value)
+
+    results = list(map(result, made)) if isinstance(made, tuple | list) else result(made)
+    return Expansion(maker.nodes, maker.sources, results)
+
+
 def build_of(
-    lowering: Callable[..., Any], signature: inspect.Signature, find: Finder
+    name: str, signature: inspect.Signature, expand: Callable[[dict[str, Any]], Expansion]
 ) -> Callable[..., Tensor | Sequence[Tensor]]:
     """The lowering as a built-in op's function: narrow floats compute in f32 and round once."""
 
     def build(**arguments: Any) -> Tensor | Sequence[Tensor]:
-        maker = _Lowering()
-        ops = _UsersOps(maker, find, place_of(lowering))
-        tensors = {name: x for name, x in arguments.items() if isinstance(x, Tensor)}
-        wide = {
-            name: Symbol(maker.adopt(builder.cast(x, x.dtype.working)), ops)
-            for name, x in tensors.items()
-        }
-        first = next((x.dtype for x in tensors.values() if x.dtype.is_float), F32)
-        try:
-            made = called(lowering, signature, arguments | wide, ops)
-        except Exception as error:
-            kind = "" if isinstance(error, RuleError | ValueError) else f"{type(error).__name__}: "
-            raise RuleError(f"{kind}{error} (at {place_of(lowering, error)})") from error
+        given = {key: x for key, x in arguments.items() if isinstance(x, Tensor)}
+        first = next((x.dtype for x in given.values() if x.dtype.is_float), F32)
+        refs = {key: Ref(key, TensorType(x.dtype.working, x.shape)) for key, x in given.items()}
+        expansion = expand(arguments | refs)
+        tensors = {key: builder.cast(x, x.dtype.working) for key, x in given.items()}
 
-        def result(value: object) -> Tensor:
-            if not isinstance(value, Symbol):
-                raise RuleError(
-                    f"its lowering must return tensors, got {shown(value)} "
-                    f"(at {place_of(lowering)})"
-                )
-            y = maker.tensors[ref_of(value).name]
+        def tensor(operand: Ref | Number) -> Tensor:
+            if isinstance(operand, Number):
+                return builder.full(operand.type, operand.value)
+            if operand.name in expansion.sources:
+                return builder.constant(operand.type, expansion.sources[operand.name].array("", 0))
+            return tensors[operand.name]
+
+        for node in expansion.nodes:
+            op = _find_op(name, node.op) or _ELEMENTWISE
+            built = op.build(**with_operands(node.arguments, tensor))
+            listed = [built] if isinstance(built, Tensor) else built
+            tensors.update((ref.name, x) for ref, x in zip(node.results, listed, strict=True))
+
+        def result(ref: Ref) -> Tensor:
+            y = tensor(ref)
             return builder.cast(y, first) if y.dtype == first.working else y
 
-        return list(map(result, made)) if isinstance(made, tuple | list) else result(made)
+        results = expansion.results
+        return result(results) if isinstance(results, Ref) else list(map(result, results))
 
     build.__signature__ = signature  # type: ignore[attr-defined]
     return build

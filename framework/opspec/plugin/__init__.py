@@ -15,6 +15,7 @@ from opspec.base.startup import never_collected
 from opspec.base.suffixes import MLIR_SUFFIXES
 from opspec.plugin import reports, request
 from opspec.plugin.collection import found_by
+from opspec.plugin.hosting import Hosting
 from opspec.plugin.summary import Summary
 from opspec.run import discovery
 from opspec.run.discovery import is_nameable, is_spec_file
@@ -29,6 +30,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     if config := pluginmanager.get_plugin("pytestconfig"):
         given = config.invocation_params
         reports.claim_reports(list(map(str, given.args)), given.dir)
+        pluginmanager.register(Hosting(config), "opspec-hosting")
     group = parser.getgroup(
         "opspec", "numerical specs (`opspec run` takes these without the prefix)"
     )

@@ -19,6 +19,9 @@ from opspec.plugin.items import BadFile, CaseItem
 from opspec.plugin.request import spec_folders
 from opspec.plugin.run import Run, as_usage_error
 from opspec.result.outcome import Outcome
+from opspec.run.hosting.definitions import DEFINITIONS
+from opspec.run.hosting.hosts import SNAPSHOTS
+from opspec.run.hosting.startup import supervising
 from opspec.run.known.mistakes import Proofreader
 from opspec.run.pool import Job, Runner
 from opspec.run.selection import dtypes_named, with_dtype
@@ -47,8 +50,10 @@ class SpecRun:
         self._jobs: dict[SpecItem, Job] = {}
         self._batches: dict[Job, list[Job]] = {}
         self._trials: dict[Job, Trial] = {}
+        self._changes: dict[Job, int] = {}  # how many there had been when its work began
         with as_usage_error():
             self.dtypes = dtypes_named(run.option("dtype"))
+            run.exits.enter_context(supervising())
             self.runner = run.exits.enter_context(Runner(run.options))
 
     @classmethod
@@ -126,9 +131,21 @@ class SpecRun:
                 self.runner.start(batch)
             else:
                 self._trials.update(self.runner.prepare(batch))
+            self._changes |= dict.fromkeys(batch, SNAPSHOTS.changes)
         if job in self._trials:
             self.runner.complete(job, self._trials.pop(job))
         return job
+
+    def is_out_of_date(self, job: Job, target: Target) -> bool:
+        """Whether a hook or a test has changed its users' code, or a setting, since it began."""
+        used = [DEFINITIONS[op] for op in job.ops if op in DEFINITIONS]
+        if DEFINITIONS:
+            from opspec.extension.kernels import kernel_for  # only a project with code needs it
+
+            kernel = kernel_for(target.kind, job.case.spec.path)
+            used += [kernel.definition] if kernel else []
+        SNAPSHOTS.refresh(used)
+        return bool(used) and SNAPSHOTS.changes != self._changes[job]
 
     @cached_property
     def _has_whole_batches(self) -> bool:
@@ -150,6 +167,7 @@ class SpecRun:
             self._batches |= {job: batch for batch in batches.values() for job in batch}
         else:
             self.runner.start(batches[0])
+            self._changes |= dict.fromkeys(batches[0], SNAPSHOTS.changes)
 
     def wait(self, job: Job) -> None:
         terminal = self.run.config.pluginmanager.get_plugin("terminalreporter")
@@ -230,6 +248,8 @@ class SpecItem(CaseItem):
 
     def outcome(self) -> Outcome:
         job = self._shared.job(self)
+        if self._shared.is_out_of_date(job, self.target):
+            return self._shared.runner.run(self.case, self.target)
         return job.outcomes.result()[job.targets.index(self.target)]
 
     def facts(self) -> dict[str, Any]:

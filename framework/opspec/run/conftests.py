@@ -14,6 +14,7 @@ from typing import Any
 
 from opspec.errors import OpspecError
 from opspec.run.discovery import CONFTESTS_RUN, whole_path
+from opspec.run.hosting.startup import CONFTEST_LOADS, Surroundings, running_code_of
 from opspec.run.selection import spec_files
 
 # In pytest's order: each file, and the tables or sections of it that configure pytest.
@@ -50,7 +51,7 @@ def load_conftests(paths: Sequence[Path]) -> None:
             and file not in CONFTESTS_RUN
             and str(file) not in imported
         ):
-            _load(file)
+            load_conftest(file)
 
 
 def find_project(paths: Sequence[Path]) -> Path:
@@ -97,10 +98,13 @@ def _pytest_settings(path: Path) -> Mapping[str, Any] | None:
         return {} if "pytest" in path.name else None
 
 
-def _load(file: Path) -> None:
+def load_conftest(file: Path) -> None:
     CONFTESTS_RUN.add(file)
+    surroundings = Surroundings.capture()
     try:
-        _import(file)
+        with running_code_of("conftest"):
+            _import(file)
+        CONFTEST_LOADS.append((file, surroundings))
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # pytest.importorskip raises no Exception
@@ -122,7 +126,8 @@ def _import(file: Path) -> None:
         module = importlib.import_module(".".join([*names, "conftest"]))
     else:
         _search_first(file.parent)
-        found = importlib.util.spec_from_file_location(f"opspec_conftest:{file}", file)
+        name = f"opspec_conftest:{file}".replace(".", "%2E")  # a dot would make it a package's
+        found = importlib.util.spec_from_file_location(name, file)
         assert found and found.loader
         sys.modules[found.name] = module = importlib.util.module_from_spec(found)
         try:

@@ -1,6 +1,7 @@
 """Runs many cases on every core: in processes, or in threads if they are few."""
 
 import contextlib
+import contextvars
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Self
@@ -9,6 +10,7 @@ from opspec.backends.processes import Stopped
 from opspec.backends.protocol import Target
 from opspec.result.outcome import Outcome
 from opspec.run.forks import Forks
+from opspec.run.hosting.hosts import SNAPSHOTS, prepare_run
 from opspec.run.lane import Job as Job
 from opspec.run.lane import Work
 from opspec.run.options import Options
@@ -30,6 +32,7 @@ class Runner(Work):
         self._exits.callback(self.sessions.close)
         self._crew: Threads | Forks | None = None
         self._has_threads = False
+        prepare_run(options.timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -56,9 +59,11 @@ class Runner(Work):
     def start(self, jobs: Sequence[Job]) -> None:
         """Works through the jobs in the background, roughly in order."""
         options = self.options
+        prepare_run(options.timeout)
         lanes = max(min(options.jobs, len(jobs)), 1)
         # A fork would hold open the pipes of what our threads have started.
         forks = lanes > 1 and len(jobs) > min(options.batch, _FEW) and not self._has_threads
+        forks = forks and SNAPSHOTS.allow_forks
         if forks and any(target.device.is_gpu for job in jobs for target in job.targets):
             lanes = min(lanes, _PROCESSES_ON_A_GPU)
         self.sessions.resources.threads = max(options.jobs // lanes, 1)
@@ -77,7 +82,8 @@ class Threads:
         self._changed = threading.Condition()
         self._is_stopped = False
         for lane in range(lanes):
-            threading.Thread(target=self._follow, args=[lane], daemon=True).start()
+            context = contextvars.copy_context()  # it says who has asked for the work
+            threading.Thread(target=context.run, args=[self._follow, lane], daemon=True).start()
 
     @property
     def preparing(self) -> int:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, SupportsIndex
 
 import ml_dtypes
 import numpy as np
@@ -19,6 +19,11 @@ class DType:
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """Each is one object, also when it comes from another process."""
+        is_named = dtype_named(self.name) is self
+        return (dtype_named, (self.name,)) if is_named else super().__reduce_ex__(protocol)
 
     def __hash__(self) -> int:
         return hash(self.name)

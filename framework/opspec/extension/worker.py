@@ -1,0 +1,104 @@
+"""What a worker runs for users' kernels and ops: see `serving.py`.
+
+It repeats the start-up of the process that it works for, and then adopts what still differs.
+"""
+
+import importlib
+import importlib.util
+import pickle
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from opspec.backends.remote import Packed
+from opspec.errors import OpspecError
+from opspec.extension.kernel_calls import Call, Mistake, bind_kernel
+from opspec.run.conftests import load_conftest
+from opspec.run.discovery import CONFTESTS_RUN
+from opspec.run.hosting.definitions import CODE, Origin
+from opspec.run.hosting.startup import become_worker
+from opspec.run.hosting.states import Adopter, State, Unadoptable
+from opspec.spec.packages import load_op_packages
+from opspec_lowering.graph.errors import RuleError
+
+Loaded = tuple[State, Any]
+_troubles: list[str] = []  # of pytest's start-up
+
+
+def host(serve: Callable[[], None], start: str, threads: str) -> None:
+    become_worker()
+    if start:
+        from opspec.extension.replay import replay_pytest  # a command does not load pytest
+
+        pytest_start, targets = pickle.loads(bytes.fromhex(start))
+        _troubles.append(replay_pytest(pytest_start, targets, serve))
+    serve()
+
+
+class Handler:
+    def __init__(self, start: str, threads: str) -> None:
+        self._adopter = Adopter()
+        self._state: State | None = None
+        warnings.resetwarnings()  # pytest's -W is for tests
+
+    def load(self, payload: Loaded) -> tuple[Loaded, str]:
+        """With the reason, if the user's files do not load here."""
+        state, held = payload
+        try:
+            _load_files(state)
+            if isinstance(held, Call) and held.arrays == "torch":
+                importlib.import_module("torch")
+        except Exception as error:
+            return payload, f"its files did not load there: {error}"
+        return payload, "".join(_troubles)
+
+    def adopt(self, loaded: tuple[Loaded, str], pickles: Mapping[int, bytes]) -> list[int] | str:
+        """The facts whose values it needs, or the reason that it cannot have this state."""
+        (state, _), trouble = loaded
+        if trouble or state is self._state:
+            return trouble or []
+        self._state = None
+        try:
+            wanted = self._adopter.adopt(state, pickles)
+        except Unadoptable as name:
+            return (
+                f"{name} is different there, and cannot be sent. Set it as conftest.py is "
+                "imported or in a hook such as pytest_configure, which a worker repeats"
+            )
+        self._state = None if wanted else state
+        return wanted
+
+    def call(self, loaded: tuple[Loaded, str], step: Any, *arguments: Any) -> tuple[Any, Any]:
+        (state, held), _ = loaded
+        try:
+            return step(CODE[state.key], held, *arguments), None
+        except (OpspecError, RuleError, Mistake) as error:
+            return None, error
+
+    def timed(self, loaded: tuple[Loaded, str], inputs: list[Packed]) -> Callable[[], Any]:
+        (state, held), _ = loaded
+        return bind_kernel(CODE[state.key], held, inputs)
+
+
+def _load_files(state: State) -> None:
+    for file, surroundings in state.conftests:
+        if file not in CONFTESTS_RUN and file.is_file():
+            surroundings.enter()
+            load_conftest(file)
+    if state.key not in CODE:
+        state.surroundings.enter()
+        load_op_packages()
+    if state.key not in CODE and state.origin:
+        _import(state.origin)
+
+
+def _import(origin: Origin) -> None:
+    if origin.name:
+        sys.path.append(str(origin.file.parents[origin.name.count(".")]))
+        importlib.import_module(origin.name)
+        return
+    found = importlib.util.spec_from_file_location(origin.file.stem, origin.file)
+    assert found and found.loader
+    sys.modules[found.name] = module = importlib.util.module_from_spec(found)
+    found.loader.exec_module(module)

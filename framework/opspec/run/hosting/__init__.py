@@ -1,0 +1,1 @@
+"""Runs users' code in workers that have the modules and the settings of this process."""

@@ -1,0 +1,130 @@
+"""Hands a user's function to a worker that has this process's state, or refuses to run it."""
+
+import atexit
+import contextlib
+import os
+import pickle
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from opspec.backends.failure import Failure
+from opspec.backends.processes import Processes
+from opspec.backends.protocol import Resources
+from opspec.backends.workers import Service, Worker, Workers
+from opspec.base.cache import Cache
+from opspec.errors import OpspecError
+from opspec.run.hosting.definitions import DEFINITIONS, Definition
+from opspec.run.hosting.startup import PYTEST_STARTS, current_supervision
+from opspec.run.hosting.states import Snapshot
+
+_SCRIPT = Path(__file__).parents[2] / "extension" / "worker.py"
+# Beyond --timeout, for a worker's imports and for pytest's collection.
+_START_SECONDS = 120.0
+
+
+class Snapshots:
+    """Those of a supervised run. Lanes work ahead of pytest, and must not see a test's patches."""
+
+    def __init__(self) -> None:
+        self.changes = 0  # a result from before the last change may be out of date
+        self._held: dict[Definition, Snapshot] = {}
+
+    def get(self, definition: Definition) -> Snapshot:
+        if not current_supervision():
+            return Snapshot(definition)
+        if definition not in self._held:
+            self.refresh([definition])
+        return self._held[definition]
+
+    def refresh(self, definitions: Iterable[Definition]) -> None:
+        for each in definitions:
+            snapshot = Snapshot(each)
+            if each not in self._held or self._held[each].digest != snapshot.digest:
+                self._held[each] = snapshot
+                self.changes += 1
+
+    @property
+    def allow_forks(self) -> bool:
+        """A fork cannot read a GPU's memory, should a worker ask for it."""
+        return not any(each.holds_gpu_memory for each in self._held.values())
+
+
+SNAPSHOTS = Snapshots()
+
+
+def prepare_run(seconds: float) -> None:
+    """In the main thread, before lanes start: they may not look at users' objects themselves."""
+    if supervision := current_supervision():
+        supervision.seconds = seconds
+        SNAPSHOTS.refresh(list(DEFINITIONS.values()))
+
+
+def service_for(definition: Definition, who: str, on_gpu: bool = False) -> Service:
+    """`who` is what a report calls the code. Each has its own workers."""
+    needs_pytest = PYTEST_STARTS and (current_supervision() or definition.author == "pytest")
+    targets = {each.target for each in list(DEFINITIONS.values()) if each.author != "test"}
+    start = pickle.dumps((PYTEST_STARTS[-1], sorted(targets - {""}))).hex() if needs_pytest else ""
+    return Service(_SCRIPT, [start], who, on_gpu=on_gpu, who=who, start_seconds=_START_SECONDS)
+
+
+class _Kept:
+    """Workers that outlast a runner: those of ops, and those of `case.run`."""
+
+    def __init__(self) -> None:
+        self._forget()
+        os.register_at_fork(after_in_child=self._forget)
+        atexit.register(self._close)
+
+    def _forget(self) -> None:
+        self._processes, self._lock = Processes(), threading.Lock()
+        self._workers: dict[str, Workers] = {}
+
+    def get(self, service: Service, seconds: float) -> Workers:
+        resources = Resources(Cache(Path(os.devnull)), self._processes, seconds)
+        with self._lock:
+            return self._workers.setdefault(repr((service, seconds)), Workers(service, resources))
+
+    def _close(self) -> None:
+        self._processes.stop()
+        for workers in list(self._workers.values()):
+            workers.close()
+
+
+kept_workers = _Kept().get
+
+
+@contextlib.contextmanager
+def hosting(
+    workers: Workers,
+    definition: Definition,
+    snapshot: Snapshot,
+    key: str = "",
+    held: object = None,
+    fresh: bool = False,
+) -> Iterator[Worker]:
+    """A worker in the snapshot's state, which has loaded `held` under `key`.
+
+    Raises OpspecError if there can be none, and Failure.
+    """
+    with contextlib.ExitStack() as stack:
+        if not snapshot.refusal:
+            holding = workers.holding(snapshot.digest + key, lambda: (snapshot.state, held), fresh)
+            try:
+                worker = stack.enter_context(holding)
+                snapshot.refusal = _send_state(worker, snapshot)
+            except Failure as failure:
+                if failure.status != "timeout":
+                    raise
+                snapshot.refusal = "it does not get through the start-up that this process had"
+        if snapshot.refusal:
+            raise OpspecError(f"refusing to run {definition.title} in a worker: {snapshot.refusal}")
+        yield worker
+
+
+def _send_state(worker: Worker, snapshot: Snapshot) -> str:
+    """Gives the reason if the worker cannot have it."""
+    pickles: dict[int, bytes] = {}
+    while isinstance(wanted := worker.ask("adopt", pickles), list) and wanted:
+        pickles = {fact: snapshot.pickle_value(fact) for fact in wanted}
+    return wanted or ""

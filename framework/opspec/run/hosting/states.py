@@ -1,0 +1,184 @@
+"""The state that a user's function depends on: taken in one process, and adopted in another.
+
+A worker that has repeated our start-up has nearly all of it. What remains is what start-up does
+not repeat, such as a temporary folder or random weights, and what has been changed since.
+"""
+
+import contextlib
+import functools
+import pickle
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opspec.base.cache import digest_of
+from opspec.run.hosting.definitions import CODE, Definition, Origin
+from opspec.run.hosting.facts import MISSING, Fact, list_facts, read_part
+from opspec.run.hosting.marks import is_tensor, mark_of
+from opspec.run.hosting.startup import CONFTEST_LOADS, Surroundings
+from opspec.run.hosting.torch_settings import read_torch_settings, write_torch_settings
+
+# In place of a pickle.
+_UNSENDABLE, _KEEP_YOURS = b"", b"address"
+
+
+@dataclass(frozen=True)
+class State:
+    key: str
+    origin: Origin | None
+    conftests: list[tuple[Path, Surroundings]]
+    surroundings: Surroundings
+    torch_settings: Mapping[str, Any]
+    facts: list[Fact]
+
+
+class Snapshot:
+    """A state, with the values that a worker may ask for."""
+
+    def __init__(self, definition: Definition) -> None:
+        facts, self._values = list_facts(CODE, definition.key)
+        self.state = State(
+            definition.key,
+            definition.origin,
+            list(CONFTEST_LOADS),
+            Surroundings.capture(),
+            read_torch_settings(),
+            facts,
+        )
+        self.digest = digest_of(repr(self.state).encode(errors="backslashreplace"))
+        self.refusal = ""  # why no worker can have it, once that is known
+        self.answers: dict[bytes, Any] = {}  # of calls that would give the same again
+
+    @property
+    def holds_gpu_memory(self) -> bool:
+        return any(is_tensor(each) and each.device.type != "cpu" for each in self._values)
+
+    def pickle_value(self, fact: int) -> bytes:
+        import cloudpickle  # most runs send nothing
+
+        if _is_address(value := self._values[fact]):
+            return _KEEP_YOURS
+        try:
+            pickled: bytes = cloudpickle.dumps(value)
+        except Exception:
+            return _UNSENDABLE
+        return pickled
+
+
+def _is_address(value: object) -> bool:
+    """Such as a C library's handle, which means nothing in another process."""
+    if type(value) is not int or value < 1 << 22 or (value < 1 << 32 and value % (1 << 16) == 0):
+        return False
+    import psutil
+
+    regions = (each.addr.split("-") for each in psutil.Process().memory_maps(grouped=False))
+    return any(int(start, 16) <= value < int(end, 16) for start, end in regions)
+
+
+class Unadoptable(Exception):
+    """Its text is the name of what differs."""
+
+
+class Adopter:
+    """A worker's side. It takes each value once, so what a kernel then does to it lasts."""
+
+    def __init__(self) -> None:
+        self._surroundings: Surroundings | None = None
+        self._torch_settings: Mapping[str, Any] = {}
+        # By an object's id and its part: the mark that was taken, and the object, to keep that id.
+        self._taken: dict[tuple[int, str, Any], tuple[Any, object]] = {}
+
+    def adopt(self, state: State, pickles: Mapping[int, bytes]) -> list[int]:
+        """Gives the facts whose values it has yet to be sent. Raises Unadoptable."""
+        if state.surroundings != self._surroundings:
+            state.surroundings.enter()
+            self._surroundings = state.surroundings
+        if state.torch_settings != self._torch_settings and "torch" in sys.modules:
+            write_torch_settings(state.torch_settings)
+            self._torch_settings = state.torch_settings
+        owners: dict[int, Any] = {-1: CODE}
+        wanted = []
+        for index, fact in enumerate(state.facts):
+            if fact.owner not in owners:
+                continue
+            owner, is_list = owners[fact.owner], fact.access == "keys"
+            part = id(owner), fact.access, None if is_list else fact.key
+            taken = (fact.key if is_list else fact.mark), owner
+            is_taken = part in self._taken and self._taken[part][0] == taken[0]
+            value = None if is_list else read_part(owner, fact.access, fact.key)
+            if is_list:
+                _drop_other_keys(owner, list(owner) if is_taken else fact.key)
+            elif _fits(value, fact):
+                owners[index] = value
+            elif value is MISSING and fact.access in ("link", "import"):
+                continue
+            elif not is_taken and index not in pickles:
+                wanted.append(index)
+                continue
+            elif not is_taken:
+                _take_value(state.facts, index, owners, pickles[index])
+            self._taken[part] = taken
+        return wanted
+
+
+def _fits(value: Any, fact: Fact) -> bool:
+    return value is not MISSING and (not fact.mark or mark_of(value) == fact.mark)
+
+
+def _drop_other_keys(entries: dict[Any, Any], keys: Any) -> None:
+    for key in entries.keys() - keys:
+        if isinstance(key, str):
+            del entries[key]
+
+
+def _take_value(facts: list[Fact], index: int, owners: dict[int, Any], pickled: bytes) -> None:
+    if pickled == _KEEP_YOURS:
+        return
+    fact = facts[index]
+    own = read_part(owners[fact.owner], fact.access, fact.key)
+    with contextlib.suppress(Exception):  # whatever the cause, the value is then still another
+        value = pickle.loads(pickled)
+        if not _copy_into(own, value):
+            _write_part(facts, index, owners, value)
+    if _fits(now := read_part(owners[fact.owner], fact.access, fact.key), fact):
+        owners[index] = now
+    elif not (own is MISSING and fact.access == "entry"):  # a cache, which it will fill itself
+        raise Unadoptable(fact.name)
+
+
+def _copy_into(own: Any, value: Any) -> bool:
+    """An array stays where it is if it can, since views and pointers may refer to it."""
+    if type(own) is not type(value) or not (isinstance(own, np.ndarray) or is_tensor(own)):
+        return False
+    if (own.dtype, own.shape, own.device) != (value.dtype, value.shape, value.device):
+        return False
+    try:
+        (own.data if is_tensor(own) else own)[...] = value
+    except (ValueError, RuntimeError):  # it is read-only, or broadcast
+        return False
+    return True
+
+
+def _write_part(facts: list[Fact], index: int, owners: dict[int, Any], value: Any) -> None:
+    """An owner that cannot be changed is replaced in its own owner."""
+    fact = facts[index]
+    owner = owners[fact.owner]
+    if isinstance(owner, tuple):
+        items = [*owner[: fact.key], value, *owner[fact.key + 1 :]]
+        owners[fact.owner] = getattr(owner, "_make", type(owner))(items)
+        _write_part(facts, fact.owner, owners, owners[fact.owner])
+    elif type(owner) is functools.partial:
+        parts: dict[str, Any] = {"func": owner.func, "args": owner.args, "keywords": owner.keywords}
+        parts[fact.key] = value
+        owners[fact.owner] = functools.partial(parts["func"], *parts["args"], **parts["keywords"])
+        _write_part(facts, fact.owner, owners, owners[fact.owner])
+    elif fact.access == "cell":
+        owner.__closure__[fact.key].cell_contents = value
+    elif fact.access == "attribute":
+        (setattr if isinstance(owner, type) else object.__setattr__)(owner, fact.key, value)
+    else:
+        owner[fact.key] = value
