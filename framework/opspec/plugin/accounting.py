@@ -50,6 +50,8 @@ def _find_waivers(config: pytest.Config, results: Sequence[Result]) -> Iterator[
     count = found["tests"] - found["other_shards"] - sum(found["asked"].values())
     if count > 0:
         yield f"{_name_selection(config) or 'a plugin'} left out {count_tests(count)}"
+        if found["asked"] and found["emptied_targets"]:
+            yield f"no test was left on {', '.join(found['emptied_targets'])}"
     if count := sum(each.overwrote for each in results):
         yield f"{count_tests(count)} changed an input, as the liberty overwrite allows"
 

@@ -22,6 +22,7 @@ class Found(TypedDict):
     other_shards: int  # those of them that are selected, and another shard's
     dealt: str  # a digest of what all shards share
     asked: dict[str, int]  # those that are to run, by target
+    emptied_targets: list[str]  # those on which -k and its like left no test
     lacking_devices: dict[str, str]  # by target, why a device that is required is not there
     idle_kernels: list[str]  # a sentence for each
     unchosen: list[Sweep]  # the specs of which the level selects no case
@@ -41,6 +42,7 @@ def found_by(config: pytest.Config) -> Found:
             other_shards=0,
             dealt="",
             asked={},
+            emptied_targets=[],
             lacking_devices={},
             idle_kernels=[],
             unchosen=[],

@@ -1,5 +1,6 @@
 """From what pytest reported to a run's results."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cache
@@ -45,6 +46,9 @@ def make_results(
     notes: Sequence[str],
 ) -> Results:
     words = option_words(config)
+    for name, flag in (("keyword", "-k"), ("markexpr", "-m")):
+        if expression := config.getoption(name):
+            words.append((name, f"{flag} {shlex.quote(expression)}"))
     run = RunRecord(
         opspec=version("opspec"),
         started=datetime.fromtimestamp(int(started), UTC),

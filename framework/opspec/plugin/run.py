@@ -111,9 +111,11 @@ class Run:
         keys = {item.case_key for item in items if isinstance(item, CaseItem)}
         if len(keys) > limits.CASES:
             raise pytest.UsageError(f"the run has more than the limit of {limits.CASES:,} cases")
+        named = {item.target.name for item in items if isinstance(item, CaseItem)}
         yield
         ours = [item for item in items if isinstance(item, CaseItem)]
         found = found_by(self.config)
+        found["emptied_targets"] = sorted(named - {item.target.name for item in ours})
         if self.options.require_device:
             targets = (item.target for item in ours if item.target.device.is_missing)
             found["lacking_devices"] = {each.name: each.device.description for each in targets}
