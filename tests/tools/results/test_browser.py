@@ -370,3 +370,45 @@ def test_with_no_script_both_pages_say_what_failed(browser, address, comparison)
             assert report in text and "opspec run 'norm" in text
             page.locator(".causes summary").first.click()
             assert "norm.yaml::norm[f16-N3-vulkan]" in page.locator("body").inner_text()
+
+
+SPECS = {
+    "cast": "inputs: {x: 'f32[4]'}\ngraph: {y: 'convert(x, f16)'}",
+    "plain": "inputs: {x: 'f32[4]'}\ngraph: {y: x + x}",
+    "swept": "sweep: {T: [f32, f16], U: [f16, i8]}\n"
+    "inputs: {x: 'T[4]'}\ngraph: {y: 'convert(x, U)'}",
+}
+
+
+def write_specs(project):
+    for name, text in SPECS.items():
+        project.write(f"specs/{name}.yaml", text)
+
+
+def test_the_dtype_filter_selects_what_the_option_does(tab, quick):
+    write_specs(quick)
+    quick.opspec("run", "specs", "--html", "report.html")
+    tab.goto((quick.path / "report.html").as_uri())
+    for dtype, count in {"f16": 4, "f32": 4, "i8": 2}.items():
+        lines = quick.opspec(
+            "run", "specs", "--dtype", dtype, "--collect-only", "-q"
+        ).output.splitlines()
+        selected = [line.partition("::")[2] for line in lines if "::" in line]
+        tab.get_by_label("dtype").select_option(dtype)
+        assert sorted(names(tab)) == sorted(selected) and len(selected) == count
+
+
+def test_both_pages_start_with_what_a_run_left_out(tab, quick):
+    write_specs(quick)
+    run = ("run", "specs", "--target", "cpu,vmvx", "-k", "plain and cpu")
+    assert quick.opspec(*run, "--json", "old.json").status == 0
+    assert quick.opspec(*run, "--json", "new.json", "--html", "report.html").status == 0
+    assert quick.opspec("compare", "old.json", "new.json", "--html", "changes.html").status == 0
+    tab.set_viewport_size({"width": 390, "height": 800})
+    pages = {"report": "Green, but -k left out 11 tests", "changes": "in what was judged"}
+    for name, headline in pages.items():
+        tab.goto((quick.path / f"{name}.html").as_uri())
+        in_view(tab.get_by_role("heading", name=headline))
+        expect(tab.locator("header")).not_to_have_class("passed")
+        for text in ("-k left out 11 tests", "no test was left on vmvx", "-k 'plain and cpu'"):
+            in_view(tab.locator("header").get_by_text(text).first)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from opspec.result.account import Account
 from opspec.result.outcome import Status
 from opspec.tools.results.changes import compare
 from opspec.tools.results.heat_maps import LEGEND, data_uri
@@ -48,7 +49,10 @@ def test_every_outcome_is_counted_and_only_a_pass_as_one():
     [
         ([result()], {}, "Green: nothing failed 1 passed"),
         ([result(), result("known", n=1)], {}, "Green: nothing failed that is not listed 1 passed"),
-        ([result("compiled")], {}, "Green, but no test passed"),
+        ([result("known")], {}, "Green, but no test passed"),
+        ([result(), result("compiled", target="cuda")], {}, "but only compiled, and not run: cuda"),
+        ([result()], {"shard": (1, 2)}, "Green, but this is only shard 1/2"),
+        ([result()], {"shard": (1, 1)}, "Green: nothing failed"),
         ([result()], {"ending": "cut short: Ctrl-C"}, "Red: the run is not complete Cut short"),
         ([result()], {"exit_status": 1}, "Red: exit status 1"),
         ([], {}, "No case ran"),
@@ -56,6 +60,28 @@ def test_every_outcome_is_counted_and_only_a_pass_as_one():
 )
 def test_it_starts_with_the_colour_of_the_run(results, fields, head):
     assert head in text_of(*results, **fields)[:130]
+
+
+def test_a_red_run_also_says_what_was_left_out():
+    account = Account({"cpu": 3}, {"cpu": {"crash": 1}}, waivers=["--dtype left out 5 tests"])
+    text = text_of(result("crash"), account=account, shard=(2, 4))
+    assert "judged 1 of 3 tests this is only shard 2/4 --dtype left out 5 tests" in text
+    assert "2 with no result" in text
+
+
+@pytest.mark.parametrize(
+    ("is_allowed", "colour", "texts"),
+    [
+        (False, "failed", ["1 vanished", "if that is meant, add --allow-vanished"]),
+        (True, "weak", ["Nothing broke in what was judged", "as --allow-vanished lets them"]),
+    ],
+)
+def test_a_comparison_with_vanished_tests_is_never_plain_green(is_allowed, colour, texts):
+    changes = compare(run_of(result(), result(n=1)), run_of(result()), allow_vanished=is_allowed)
+    page = Page(comparison_page(changes))
+    assert ("header", {"class": colour}) in page.tags
+    assert ("ul", {"class": f"causes {colour}"}) in page.tags
+    assert all(text in page.text for text in [*texts, "judged 1 of 2 tests"])
 
 
 def test_the_matrix_puts_failures_first_and_shows_the_most_used():

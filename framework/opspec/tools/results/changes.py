@@ -54,6 +54,10 @@ class RunChanges:
         return sum(section.count for section in self.sections if section.name == name)
 
     @property
+    def fails_on_vanished(self) -> bool:
+        return len(self.account.faults) > bool(self.broke)
+
+    @property
     def exit_status(self) -> int:
         return self.account.exit_status("compare")
 

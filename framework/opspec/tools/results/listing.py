@@ -28,7 +28,6 @@ _HEADINGS = {
     "mended": Heading("mended", "passed", is_old=True),
     "use much more of their tolerance": Heading("closer", "weak"),
     "appeared": Heading("appeared", "compiled"),
-    "vanished": Heading("vanished", "weak", is_old=True),
 }
 
 
@@ -54,7 +53,10 @@ class Listing:
         }
 
 
-def heading_of(section: Section) -> Heading:
+def heading_of(section: Section, comparison: RunChanges) -> Heading:
+    if section.name == "vanished":
+        colour = "failed" if comparison.fails_on_vanished else "weak"
+        return Heading("vanished", colour, is_old=True)
     return _HEADINGS.get(section.name) or Heading(section.name, "weak")
 
 
@@ -90,9 +92,10 @@ def list_run(results: Sequence[Result], causes: Sequence[Group]) -> Listing:
 
 
 def list_changes(comparison: RunChanges) -> Listing:
-    rows = []
+    rows, outcomes = [], {}
     for section in comparison.sections:
-        heading = heading_of(section)
+        heading = heading_of(section, comparison)
+        outcomes[heading.outcome] = section.name
         for group in section.groups:
             key = cause_key(group)
             title = group.title if section.name in ("broke", "changed") else ""
@@ -109,7 +112,6 @@ def list_changes(comparison: RunChanges) -> Listing:
                         isOld=heading.is_old,
                     )
                 )
-    outcomes = {heading_of(section).outcome: section.name for section in comparison.sections}
     return Listing(rows, outcomes, [g for section in comparison.sections for g in section.groups])
 
 

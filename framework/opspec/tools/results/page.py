@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 import jinja2
 
+from opspec.result.account import Account
 from opspec.result.format import Results
 from opspec.tools.results import heat_maps, listing, tallies
 from opspec.tools.results.causes import Grouper, grouped
@@ -17,12 +18,14 @@ def run_page(run: Results) -> str:
     causes = {kind: grouper.by_cause(kinds.get(kind, [])) for kind in ("failed", "known")}
     by_target = grouped((each for each in run.results if each.target), lambda each: each.target)
     targets = {name: target for each in run.runs for name, target in each.targets.items()}
+    account = account_for(run)
     return _render(
         "run.html.jinja",
         runs=run.runs,
-        account=account_for(run),
-        gaps=list(map(str, account_for(run).gaps)),
-        exit_status=max(each.exit_status for each in run.runs),
+        account=account,
+        gaps=list(map(str, account.gaps)),
+        reservations=_list_reservations(run, account),
+        exit_status=max(account.exit_status("run"), *(each.exit_status for each in run.runs)),
         total=tallies.count_outcomes(run.results),
         causes=causes,
         targets={
@@ -45,6 +48,13 @@ def comparison_page(comparison: RunChanges) -> str:
         notes=[note for note in comparison.notes if note not in compilers],  # each run names those
         listing=listing.list_changes(comparison),
     )
+
+
+def _list_reservations(run: Results, account: Account) -> list[str]:
+    """Why a green says less than it seems to."""
+    shard = run.runs[0].shard if len(run.runs) == 1 else None
+    parts = [f"this is only shard {shard[0]}/{shard[1]}"] if shard and shard[1] > 1 else []
+    return parts + account.reservations
 
 
 def _render(template: str, **values: Any) -> str:
