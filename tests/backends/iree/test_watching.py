@@ -1,6 +1,7 @@
 """On every path into IREE's runtime, inputs are read back and fresh memory is poisoned."""
 
 import dataclasses
+import os
 
 import numpy as np
 import pytest
@@ -102,3 +103,13 @@ def test_a_sum_that_starts_from_fresh_memory_fails_where_that_is_zero(tmp_path):
     for marks, status in [(False, "passed"), (True, "wrong_result")]:
         with Runner(Options(jobs=1, data="given", output_buffers=marks)) as runner:
             assert runner.run(spec_of(text).cases()[0], target).status == status
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("OPSPEC_TEST_IREE" not in os.environ, reason="set it to a release, such as 3.0")
+def test_another_release_is_watched_too():
+    target = target_named("cpu", toolchain=find_toolchain(os.environ["OPSPEC_TEST_IREE"]))
+    part, inputs = call_careless(target)
+    assert (part[4:], inputs[0]) == ([POISON_BYTE] * 5, [2, 4, 6, 8])
+    with Runner(Options(jobs=1)) as runner:  # it allocates nothing
+        assert runner.run(spec_of(TIED).cases()[0], target).status == "passed"

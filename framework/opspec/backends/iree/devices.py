@@ -120,8 +120,9 @@ class Devices:
         data, function = call.module.data, call.module.function
         counts = len(call.arguments()), len(call.inputs), len(call.outputs)
         reader = self._compile_shim(shims.write_reader(data, function, *counts))
-        modules = [self._compile_shim(shims.write_poisoner(data))] if call.poisons else []
-        modules += [_prepare_module(call), shims.bind_reader(reader, data, function)]
+        modules = [_prepare_module(call), shims.bind_reader(reader, data, function)]
+        if call.poisons and shims.allocates(data):
+            modules.insert(0, shims.bind_poisoner(self._compile_shim(shims.write_poisoner(data))))
         with tempfile.TemporaryDirectory(prefix="opspec-") as scratch:
             folder = Path(scratch)
             files = [folder / f"output{n}.bin" for n in range(len(call.outputs) + len(call.inputs))]

@@ -7,25 +7,38 @@ only what is returned. `worker.py` has a poisoner in Python, as an export runs w
 
 import struct
 
-from opspec.backends.failure import Failure
+from opspec.backends.failure import Failure, Unsupported
 from opspec.backends.poison import POISON_BYTE
 
 _ALLOCA = b"hal.device.queue.alloca"
-_POISONING_ALLOCA = b"psn.device.queue.alloca"  # of the same length, so that no offset moves
+_POISONING_ALLOCA = b"psn.device.queue.alloca"
 # The calling convention of that import before IREE 3.4, which widened some arguments.
 _OLD_ALLOCA = b"0rIrriiiI_r"
+# Those releases put an i64 that follows three i32 into other registers than compiled code reads
+# it from. So the poisoner is compiled to take the size in halves, and then declares it whole.
+_OLD_ALLOCA_IN_HALVES = b"0rIrriiiii_r"
+_JOIN_HALVES = """\
+%low64 = vm.ext.i32.i64.u %low : i32 -> i64
+    %high64 = vm.ext.i32.i64.u %high : i32 -> i64
+    %shift = vm.const.i32 32
+    %shifted = vm.shl.i64 %high64, %shift : i64
+    %size = vm.or.i64 %shifted, %low64 : i64"""
 _REF = "!vm.ref<?>"
 # So that one reader serves all functions of a signature, this is overwritten after compiling.
 _PLACEHOLDER = "callee." + "x" * 1000
 
 
+def allocates(module: bytes) -> bool:
+    return _encode_string(_ALLOCA) in module
+
+
 def redirect_allocations(module: bytes) -> bytes:
     """The module, importing the poisoner's allocation in place of the HAL's."""
-    return module.replace(_encode_string(_ALLOCA), _encode_string(_POISONING_ALLOCA), 1)
+    return _replace_string(module, _ALLOCA, _POISONING_ALLOCA)
 
 
 def write_poisoner(module: bytes) -> str:
-    """Its source, for the HAL that this module was compiled for."""
+    """Its source, for the HAL that this module, which `allocates`, was compiled for."""
     is_old = _encode_string(_OLD_ALLOCA) in module
     wide, flags = ("i32", []) if is_old else ("i64", ["%flags"])
     queue = [_REF, "i64", _REF, _REF]
@@ -33,13 +46,19 @@ def write_poisoner(module: bytes) -> str:
     fill = [*queue, _REF, "i64", "i64", "i64", "i32", "i64"]
     request = ["%pool", "%types", "%usage", "%size", *flags]
     names = ["%device", "%queue", "%wait", "%signal", *request]
+    taken = (
+        ([*alloca[:-1], "i32", "i32"], [*names[:-1], "%low", "%high"])
+        if is_old
+        else (alloca, names)
+    )
     return f"""\
 vm.module public @psn {{
   vm.import private @hal.fence.create({_declare([_REF, wide])}) -> {_REF}
   vm.import private @hal.device.queue.alloca({_declare(alloca)}) -> {_REF}
   vm.import private @hal.device.queue.fill({_declare(fill)})
   vm.export @alloca as("device.queue.alloca")
-  vm.func private @alloca({_declare(alloca, names)}) -> {_REF} {{
+  vm.func private @alloca({_declare(*taken)}) -> {_REF} {{
+    {_JOIN_HALVES * is_old}
     %plain = vm.const.{wide} 0
     %zero = vm.const.i64 0
     %one = vm.const.i32 1
@@ -54,6 +73,11 @@ vm.module public @psn {{
   }}
 }}
 """
+
+
+def bind_poisoner(poisoner: bytes) -> bytes:
+    """The compiled poisoner, ready to be loaded."""
+    return _replace_string(poisoner, _OLD_ALLOCA_IN_HALVES, _OLD_ALLOCA)
 
 
 def write_reader(module: bytes, function: str, arguments: int, inputs: int, results: int) -> str:
@@ -80,11 +104,16 @@ vm.module public @opspec_reader {{
 
 def bind_reader(reader: bytes, module: bytes, function: str) -> bytes:
     """The compiled reader, calling this function of this module. Raises Failure."""
-    old = _encode_string(_PLACEHOLDER.encode())
-    new = _encode_string(_read_name(module) + b"." + function.encode())
-    if len(new) > len(old):
-        raise Failure("unsupported", "run", "the function's name is over 1,000 bytes long")
-    return reader.replace(old, new.ljust(len(old), b"\0"))
+    name = _read_name(module) + b"." + function.encode()
+    if len(name) > len(_PLACEHOLDER):
+        raise Unsupported("the function's name is over 1,000 bytes long")
+    return _replace_string(reader, _PLACEHOLDER.encode(), name)
+
+
+def _replace_string(module: bytes, old: bytes, new: bytes) -> bytes:
+    """With one that is no longer, so that no offset moves."""
+    stored = _encode_string(old)
+    return module.replace(stored, _encode_string(new).ljust(len(stored), b"\0"))
 
 
 def _read_name(module: bytes) -> bytes:

@@ -133,7 +133,9 @@ class Handler:
     def load(self, payload: Any) -> Loaded:
         source, constants, names, dynamic_axes, output_bytes, options, examples = payload
         module = module_of(source, constants, self._device)
-        watched = {names.get(at, at): (getattr(module, at), constants[at]) for at in constants}
+        watched = {
+            names[at]: (getattr(module, at), constants[at]) for at in names if at in constants
+        }
         if options is None:
             return Loaded(module, False, (), watched, output_bytes)
         compiled = compile_module(module, options)
