@@ -261,7 +261,9 @@ def test_the_dtype_filter_goes_by_every_dtype_and_a_cell_by_its_column(tab, save
         assert listed() == numbers
 
 
-def test_the_focus_stays_on_a_row_and_comes_back_to_a_link(page):
+@pytest.mark.parametrize("width", [390, 1300])
+def test_the_focus_stays_on_a_row_and_comes_back_to_a_link(page, width):
+    page.set_viewport_size({"width": width, "height": 800})
     cell, cause = (page.get_by_role("link", name=n) for n in ("14 failed", "undefined symbol"))
     for link in (cell, cause, page.get_by_role("link", name="16 failed")):
         link.press("Enter")
