@@ -17,6 +17,7 @@ from opspec.tools.reduce.faults import every_fault, suspected
 from opspec.tools.reduce.suspects import TESTS, Evidence
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.linalg.ops import OPS
+from runs import run_of
 from support import ROOT, program_of
 
 LAVAPIPE = Target(
@@ -77,7 +78,7 @@ def test_the_patterns_name_only_what_exists():
 
 
 def test_each_shipped_entry_has_a_fault_that_users_are_told_of():
-    run, unnamed = LastRun([]), []
+    run, unnamed = LastRun(run_of(), ROOT), []
     for entry in (e for path in (ROOT / "specs").rglob(FILE_NAME) for e in read_entries(path)):
         if entry.vias or entry.release_key == "release":
             continue  # the faults are those that our lowering meets in IREE

@@ -20,7 +20,7 @@ from opspec.run.sessions import Sessions
 from opspec.tools.export.folders import is_unchanged
 from opspec.tools.export.manifest import FILE_NAME, CompiledFor, DataSet, read_manifest
 from opspec.verdict.comparison import Expectation
-from opspec.verdict.datasets.naming import named
+from opspec.verdict.datasets.naming import REDRAWN, named
 from opspec.verdict.judgement import Standard
 from opspec_lowering.graph import Array, Location, TensorType
 from opspec_lowering.graph.packing import carrier, from_carrier
@@ -104,7 +104,7 @@ class ExportedCase:
 
         execution = Execution(target, options, load)
         for data in data_sets:
-            if execution.goes_on:
+            if execution.needs_second_call if data.data_set == REDRAWN else execution.goes_on:
                 execution.take(self._exam(data))
         return execution.finish(self._exam(data_sets[0]), lambda: manifest.longest_loop)
 

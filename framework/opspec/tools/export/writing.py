@@ -1,9 +1,8 @@
 """Writes a case's folder: whole or not at all, and the same bytes each time."""
 
 import io
-import itertools
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -133,8 +132,15 @@ def _data_sets(
     """Each data set under each target's liberties. The first has the plain file names."""
     allowing = list(dict.fromkeys(_allowed(target, runner) for target in targets))
     given, written, version = Judge(program), [], targets[0].backend.version
-    further = given.further(allowing) if runner.options.data == "all" else ()
-    for judge in itertools.chain([given], further):
+
+    def choose_data_sets() -> Iterator[Judge]:
+        yield given
+        if runner.options.data == "all":
+            yield from given.further(allowing)
+            if len(written) == len(allowing):  # there is only the given data
+                yield from given.redraw(allowing)
+
+    for judge in choose_data_sets():
         name = judge.program.data_set
         inputs = _tensor_files(folder, _prefix(name) + "input", judge.program.inputs)
         for allow in allowing:
