@@ -40,6 +40,7 @@ def bench(project, monkeypatch):
         ([3, 2, 1.1], STEADY, 0, "1.10x slower"),
         ([2, 1.3, 2, 2], STEADY, 1, "1 of 1 slower by more than 20%: a[pretended]"),
         ([1.3] * 4, SHAKY, 0, "over 20% but within the noise"),
+        ([2] * 4, SHAKY, 1, "1 of 1 slower by more than 20%"),
     ],
 )
 def test_a_case_fails_only_if_it_is_slow_each_time(bench, factors, samples, status, said):
@@ -51,6 +52,28 @@ def test_specs_of_one_name_keep_their_own_times(bench, project):
     project.write("sub/a.yaml", RIGHT)
     bench([1, 10], "--json=old.json")
     assert bench([2] * 4 + [10], *GATE).exit_code == 1
+
+
+def test_a_shaky_baseline_does_not_open_the_gate(bench):
+    bench([1], "--json=old.json", samples=[0.5] * 3 + [1.0] * 3 + [1.5] * 3)
+    assert bench([2.1] * 4, *GATE).exit_code == 1
+
+
+def test_the_baseline_is_never_written_over(bench, project):
+    before = (project.path / "old.json").read_text()
+    ended = bench([9] * 4, *GATE, "--json=old.json")
+    assert ended.exit_code == 1 and "is one of the command's inputs" in ended.output
+    assert (project.path / "old.json").read_text() == before
+
+
+def test_an_earlier_time_that_gets_no_new_one_fails_unless_an_option_says_so(bench, project):
+    gone = project.write("b.yaml", RIGHT)
+    bench([1, 1], "--json=old.json")
+    gone.unlink()
+    ended = bench([1], *GATE)
+    assert ended.exit_code == 1 and "got no new one: b on pretended" in ended.output
+    assert bench([1], *GATE, "--allow-vanished").exit_code == 0
+    assert bench([1], *GATE, "-k", "a").exit_code == 0
 
 
 def test_a_gate_that_compares_nothing_is_refused(bench, project):

@@ -1,0 +1,4 @@
+inputs:
+  x: f32[2, 3]
+graph:
+  y: x @ x
