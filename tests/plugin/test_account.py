@@ -21,7 +21,7 @@ def assert_every_report_says(project, ended, status, words):
     (run,) = read_results(project.path / "r.json").runs
     assert (ended.status, run.exit_status) == (status, status), ended.output
     texts += [ended.output, "\n".join(run.account.format_lines())]
-    assert all(words in text for text in texts), texts
+    assert all(words.lower() in text.lower() for text in texts), texts
     assert bool(list(xml.parse(project.path / "r.xml").iter("failure"))) == bool(status)
 
 

@@ -80,7 +80,7 @@ def test_it_is_reproducible_and_overwrites_nothing_unasked(exported):
 def test_it_runs_without_the_compiler(exported, project, monkeypatch):
     project.write("site/sitecustomize.py", "import sys\nsys.modules['iree.compiler'] = None\n")
     monkeypatch.setenv("PYTHONPATH", str(project.path / "site"))
-    result = project.opspec("run", exported.parent, "-p", "no:cacheprovider")
+    result = project.opspec("run", exported.parent, "--no-require-device", "-p", "no:cacheprovider")
     assert result.parseoutcomes() == {"passed": 1, "compiled": 1}
     for command in ("lower", "run"):
         result = project.opspec(command, exported / "spec.yaml")

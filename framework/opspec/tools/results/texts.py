@@ -27,7 +27,8 @@ def as_text(comparison: RunChanges) -> str:
         for head, group in zip(heads, section.groups[:_MOST_GROUPS], strict=False):
             lines += [head, *(f"        {test}" for test in _tests(group, comparison))]
         lines += heads[_MOST_GROUPS:]
-    ending = [*comparison.account.format_lines(), comparison.totals, comparison.verdict]
+    account = (line for line in comparison.account.format_lines() if line != comparison.verdict)
+    ending = [*account, comparison.totals, comparison.verdict]
     return "\n".join([*lines, "", *filter(None, ending)]).strip("\n")
 
 
@@ -35,7 +36,8 @@ def as_markdown(comparison: RunChanges) -> str:
     parts = [MARKDOWN_MARK, f"## {comparison.verdict}", comparison.totals]
     parts += [f"**Incomplete:** {_code(doubt)}" for doubt in comparison.doubts]
     account = comparison.account
-    notes = [account.totals, *account.reservations, *account.faults, *comparison.notes]
+    faults = (each for each in account.faults if each != comparison.verdict)
+    notes = [account.totals, *account.reservations, *faults, *comparison.notes]
     parts.append("\n".join(f"- {_code(note)}" for note in notes))
     for section in comparison.sections:
         parts.append(f"### {section.count:,} {section.name}")
