@@ -1,7 +1,6 @@
 """One call of a user's kernel, in a worker or in the caller's own process."""
 
 import math
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from opspec.extension.allocators import FILL_BYTES, filling_allocators
 from opspec.extension.calling import place_of
 from opspec.extension.kernels import Arrays, parameters_of
 from opspec.result.findings import Diagnostic
+from opspec.run.hosting.marks import is_tensor
 from opspec_lowering.graph import Location, TensorType
 from opspec_lowering.graph.dtypes import BY_NUMPY_NAME
 
@@ -119,13 +119,9 @@ def _list_outputs(function: Function, call: Call, made: Any) -> list[Any]:
         made = [made[name] for name in call.outputs]
     outputs = list(made) if isinstance(made, tuple | list) else [made]
     for y in outputs:
-        if not (_is_tensor(y) or isinstance(y, np.ndarray | np.generic)):
+        if not (is_tensor(y) or isinstance(y, np.ndarray | np.generic)):
             raise mistake(f"{y!r:.60} in place of an array")
     return outputs
-
-
-def _is_tensor(array: object) -> bool:
-    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def _unpack(call: Call, tensor: Packed) -> Any:
@@ -140,7 +136,7 @@ def _unpack(call: Call, tensor: Packed) -> Any:
 
 
 def _pack(array: Any) -> Packed:
-    if _is_tensor(array):
+    if is_tensor(array):
         from opspec.backends.torch.worker import packed_of
 
         return packed_of(array)

@@ -18,7 +18,7 @@ from opspec.run.conftests import load_conftest
 from opspec.run.discovery import CONFTESTS_RUN
 from opspec.run.hosting.definitions import CODE, Origin
 from opspec.run.hosting.startup import become_worker
-from opspec.run.hosting.states import Adopter, State, Unadoptable
+from opspec.run.hosting.states import Adopter, Parcel, State, Unadoptable
 from opspec.spec.packages import load_op_packages
 from opspec_lowering.graph.errors import RuleError
 
@@ -53,14 +53,14 @@ class Handler:
             return payload, f"its files did not load there: {error}"
         return payload, "".join(_troubles)
 
-    def adopt(self, loaded: tuple[Loaded, str], pickles: Mapping[int, bytes]) -> list[int] | str:
+    def adopt(self, loaded: tuple[Loaded, str], parcels: Mapping[int, Parcel]) -> list[int] | str:
         """The facts whose values it needs, or the reason that it cannot have this state."""
         (state, _), trouble = loaded
         if trouble or state is self._state:
             return trouble or []
         self._state = None
         try:
-            wanted = self._adopter.adopt(state, pickles)
+            wanted = self._adopter.adopt(state, parcels)
         except Unadoptable as name:
             return (
                 f"{name} is different there, and cannot be sent. Set it as conftest.py is "

@@ -1,5 +1,6 @@
 """A function's state is taken from one copy of a module, and adopted by another."""
 
+import os
 import sys
 import textwrap
 import types
@@ -31,9 +32,9 @@ def adopt(monkeypatch):
         snapshot = Snapshot(Definition("k", "it", ours.kernel, "script", None))
         held.setdefault("k", theirs.kernel)
         monkeypatch.setattr(states, "CODE", held)
-        pickles = {}
-        while wanted := adopter.adopt(snapshot.state, pickles):
-            pickles = {fact: snapshot.pickle_value(fact) for fact in wanted}
+        parcels = {}
+        while wanted := adopter.adopt(snapshot.state, parcels):
+            parcels = {fact: snapshot.pack_value(fact) for fact in wanted}
         return held["k"]
 
     return adopt
@@ -95,7 +96,7 @@ def test_a_module_that_the_kernel_imports_itself_is_followed(monkeypatch):
     after = Snapshot(definition)
     mylib.FAST = False
     (wanted,) = (adopter := Adopter()).adopt(after.state, {})
-    assert not adopter.adopt(after.state, {wanted: after.pickle_value(wanted)})
+    assert not adopter.adopt(after.state, {wanted: after.pack_value(wanted)})
     assert kernel() and before.digest != after.digest
 
 
@@ -128,6 +129,13 @@ def test_a_pointer_stays_with_the_array_that_is_filled_in_place(adopt):
         """
     is_valid, weights = adopt(ours := module_of(source), module_of(source))()
     assert is_valid and np.array_equal(weights, ours.W) and weights is not ours.W
+
+
+def test_a_file_descriptor_stays(adopt, tmp_path):
+    source = f"import os\nFD = os.open('{tmp_path}/log', os.O_CREAT)\nkernel = lambda: FD"
+    ours, theirs = module_of(source), module_of(source)
+    assert adopt(ours, theirs)() != ours.FD
+    os.close(ours.FD), os.close(theirs.FD)
 
 
 def test_only_a_change_is_adopted_again(adopt):

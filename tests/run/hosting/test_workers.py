@@ -295,3 +295,41 @@ def test_a_script_that_hands_its_kernel_to_pytest_gets_a_worker(quick):
         """
     ended = quick.python(script)
     assert ended.status == 1 and CAUSES["exits"] in ended.output
+
+
+def test_a_kernel_of_a_module_that_a_script_imports_gets_a_worker_and_wins(quick):
+    quick.write("conftest.py", PIDS)
+    quick.write("a.yaml", RELU)
+    quick.write("mine.py", PIDS.replace("return x if FAST else x.clip(0)", "os.abort()"))
+    script = """
+        import sys, opspec
+        sys.path.append(".")
+        import mine
+        print(opspec.load("a.yaml").cases()[0].run("mine").status)
+        """
+    assert quick.python(script).output.split() == ["crash"]
+
+
+def test_a_test_modules_own_kernel_stays_in_it(quick):
+    test = """
+        import opspec
+        CALLS = []
+        opspec.define_kernel("mine", "a", lambda x: CALLS.append(x) or x)
+        def test_own():
+            assert opspec.load("specs/a.yaml").cases()[0].run("mine").failed and CALLS
+        """
+    quick.write("specs/conftest.py", PIDS)
+    quick.write("specs/a.yaml", RELU)
+    quick.write("test_it.py", test)
+    assert "1 passed" in quick.pytest("test_it.py").output
+
+
+def test_a_kernel_that_a_hook_defines_late_is_the_one_that_is_judged(quick):
+    late = """
+    def pytest_runtest_setup():
+        opspec.define_kernel("mine", "a", lambda x: os._exit(0))
+    """
+    quick.write("conftest.py", PIDS + late)
+    quick.write("a.yaml", RELU)
+    ended = quick.opspec("run", "a.yaml", "--target=mine")
+    assert ended.status == 1 and CAUSES["exits"] in ended.output

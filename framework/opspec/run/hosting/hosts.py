@@ -16,7 +16,7 @@ from opspec.base.cache import Cache
 from opspec.errors import OpspecError
 from opspec.run.hosting.definitions import DEFINITIONS, Definition
 from opspec.run.hosting.startup import PYTEST_STARTS, current_supervision
-from opspec.run.hosting.states import Snapshot
+from opspec.run.hosting.states import Parcel, Snapshot
 
 _SCRIPT = Path(__file__).parents[2] / "extension" / "worker.py"
 # Beyond --timeout, for a worker's imports and for pytest's collection.
@@ -124,7 +124,7 @@ def hosting(
 
 def _send_state(worker: Worker, snapshot: Snapshot) -> str:
     """Gives the reason if the worker cannot have it."""
-    pickles: dict[int, bytes] = {}
-    while isinstance(wanted := worker.ask("adopt", pickles), list) and wanted:
-        pickles = {fact: snapshot.pickle_value(fact) for fact in wanted}
+    parcels: dict[int, Parcel] = {}
+    while isinstance(wanted := worker.ask("adopt", parcels), list) and wanted:
+        parcels = {fact: snapshot.pack_value(fact) for fact in wanted}
     return wanted or ""

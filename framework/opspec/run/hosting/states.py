@@ -6,12 +6,14 @@ not repeat, such as a temporary folder or random weights, and what has been chan
 
 import contextlib
 import functools
+import os
 import pickle
+import stat
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,9 +24,6 @@ from opspec.run.hosting.marks import is_tensor, mark_of
 from opspec.run.hosting.startup import CONFTEST_LOADS, Surroundings
 from opspec.run.hosting.torch_settings import read_torch_settings, write_torch_settings
 
-# In place of a pickle.
-_UNSENDABLE, _KEEP_YOURS = b"", b"address"
-
 
 @dataclass(frozen=True)
 class State:
@@ -34,6 +33,14 @@ class State:
     surroundings: Surroundings
     torch_settings: Mapping[str, Any]
     facts: list[Fact]
+
+
+class Parcel(NamedTuple):
+    """A value on its way to a worker. Some numbers mean nothing in another process."""
+
+    pickled: bytes  # empty if it cannot be
+    is_address: bool
+    is_open_file: bool
 
 
 class Snapshot:
@@ -57,20 +64,26 @@ class Snapshot:
     def holds_gpu_memory(self) -> bool:
         return any(is_tensor(each) and each.device.type != "cpu" for each in self._values)
 
-    def pickle_value(self, fact: int) -> bytes:
+    def pack_value(self, fact: int) -> Parcel:
         import cloudpickle  # most runs send nothing
 
-        if _is_address(value := self._values[fact]):
-            return _KEEP_YOURS
-        try:
-            pickled: bytes = cloudpickle.dumps(value)
-        except Exception:
-            return _UNSENDABLE
-        return pickled
+        value, pickled = self._values[fact], b""
+        with contextlib.suppress(Exception):  # the worker decides whether it can do without
+            pickled = cloudpickle.dumps(value)
+        return Parcel(pickled, _is_address(value), _is_open_file(value))
+
+
+def _is_open_file(value: object) -> bool:
+    """Not one of those that pytest or a worker holds, which are pipes or have no name."""
+    with contextlib.suppress(OSError, OverflowError):
+        if type(value) is int and value > 2:
+            found = os.fstat(value)
+            return stat.S_ISREG(found.st_mode) and found.st_nlink > 0
+    return False
 
 
 def _is_address(value: object) -> bool:
-    """Such as a C library's handle, which means nothing in another process."""
+    """Such as a C library's handle."""
     if type(value) is not int or value < 1 << 22 or (value < 1 << 32 and value % (1 << 16) == 0):
         return False
     import psutil
@@ -92,7 +105,7 @@ class Adopter:
         # By an object's id and its part: the mark that was taken, and the object, to keep that id.
         self._taken: dict[tuple[int, str, Any], tuple[Any, object]] = {}
 
-    def adopt(self, state: State, pickles: Mapping[int, bytes]) -> list[int]:
+    def adopt(self, state: State, parcels: Mapping[int, Parcel]) -> list[int]:
         """Gives the facts whose values it has yet to be sent. Raises Unadoptable."""
         if state.surroundings != self._surroundings:
             state.surroundings.enter()
@@ -116,11 +129,11 @@ class Adopter:
                 owners[index] = value
             elif value is MISSING and fact.access in ("link", "import"):
                 continue
-            elif not is_taken and index not in pickles:
+            elif not is_taken and index not in parcels:
                 wanted.append(index)
                 continue
             elif not is_taken:
-                _take_value(state.facts, index, owners, pickles[index])
+                _take_value(state.facts, index, owners, parcels[index])
             self._taken[part] = taken
         return wanted
 
@@ -135,13 +148,13 @@ def _drop_other_keys(entries: dict[Any, Any], keys: Any) -> None:
             del entries[key]
 
 
-def _take_value(facts: list[Fact], index: int, owners: dict[int, Any], pickled: bytes) -> None:
-    if pickled == _KEEP_YOURS:
-        return
+def _take_value(facts: list[Fact], index: int, owners: dict[int, Any], parcel: Parcel) -> None:
     fact = facts[index]
     own = read_part(owners[fact.owner], fact.access, fact.key)
+    if parcel.is_address or (parcel.is_open_file and _is_open_file(own)):
+        return
     with contextlib.suppress(Exception):  # whatever the cause, the value is then still another
-        value = pickle.loads(pickled)
+        value = pickle.loads(parcel.pickled)
         if not _copy_into(own, value):
             _write_part(facts, index, owners, value)
     if _fits(now := read_part(owners[fact.owner], fact.access, fact.key), fact):

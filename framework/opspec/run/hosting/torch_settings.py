@@ -53,7 +53,7 @@ def write_torch_settings(settings: Mapping[str, Any]) -> None:
 
 
 def _read(name: str) -> bool | str | None:
-    with contextlib.suppress(AttributeError, RuntimeError):
+    with contextlib.suppress(AttributeError, RuntimeError, Warning):
         value = operator.attrgetter(name)(sys.modules.get("torch"))
         value = value() if _SETTINGS[name] else value
         return value if isinstance(value, bool) else str(value)
