@@ -12,9 +12,10 @@ from opspec.backends.poison import POISON_BYTE
 
 _ALLOCA = b"hal.device.queue.alloca"
 _POISONING_ALLOCA = b"psn.device.queue.alloca"
-# The calling convention of that import before IREE 3.4, which widened some arguments.
+# That import's calling convention, from IREE 3.4 on and before.
+_NEW_ALLOCA = b"0rIrrIiiII_r"
 _OLD_ALLOCA = b"0rIrriiiI_r"
-# Those releases put an i64 that follows three i32 into other registers than compiled code reads
+# The old releases put an i64 that follows three i32 into other registers than compiled code reads
 # it from. So the poisoner is compiled to take the size in halves, and then declares it whole.
 _OLD_ALLOCA_IN_HALVES = b"0rIrriiiii_r"
 _JOIN_HALVES = """\
@@ -29,12 +30,14 @@ _PLACEHOLDER = "callee." + "x" * 1000
 
 
 def allocates(module: bytes) -> bool:
-    return _encode_string(_ALLOCA) in module
+    """Whether it does, through a HAL that the poisoner knows."""
+    is_known = any(_encode_string(each) in module for each in (_NEW_ALLOCA, _OLD_ALLOCA))
+    return is_known and _encode_string(_ALLOCA) in module
 
 
 def redirect_allocations(module: bytes) -> bytes:
     """The module, importing the poisoner's allocation in place of the HAL's."""
-    return _replace_string(module, _ALLOCA, _POISONING_ALLOCA)
+    return _replace_string(module, _ALLOCA, _POISONING_ALLOCA) if allocates(module) else module
 
 
 def write_poisoner(module: bytes) -> str:
