@@ -38,3 +38,9 @@ failures:
     stage: compile
     message: timeout
     reason: iree-compile does not finish a Pad that wraps.
+  - spec: ./native.yaml
+    iree: 3.14
+    where: op == written and T == f32
+    stage: compare
+    message: wrote to its input x,
+    reason: A scatter whose `outs` is an argument is done in the caller's buffer.

@@ -18,6 +18,12 @@ failures:
     node: under_smallest_normal
     stage: compare
     telling: true
+  - reason: a native scatter into an input is done in the caller's buffer
+    target: *native
+    iree: 3.14
+    node: op(scatter_elements, scatter_nd) and sets(lowering, native)
+    stage: compare
+    message: wrote to its input
   - reason: f4e2m1fn just under the smallest normal rounds to 0
     target: *all
     iree: 3.14
