@@ -43,16 +43,22 @@ class InductorCache:
 
     @property
     def environment(self) -> dict[str, str]:
-        return {_FOLDER: str(self.shared)} if self.shared else self.build_empty_environment()
+        return {_FOLDER: str(self.shared or self._make_scratch() / "own")}
 
     def build_empty_environment(self) -> dict[str, str]:
         """One in which Inductor finds nothing from an earlier run."""
+        # Its precompiled headers are in one place, wherever its cache is.
+        return {
+            _FOLDER: str(self._make_scratch() / "empty"),
+            "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0",
+        }
+
+    def _make_scratch(self) -> Path:
         with self._lock:
             self._scratch = self._scratch or tempfile.TemporaryDirectory(
                 prefix="opspec-", ignore_cleanup_errors=True
             )
-        # Its precompiled headers are in the temporary folder, wherever its cache is.
-        return {_FOLDER: f"{self._scratch.name}/inductor", "TMPDIR": self._scratch.name}
+        return Path(self._scratch.name)
 
     def discard(self) -> None:
         if self.shared:
