@@ -74,8 +74,8 @@ failures:
     where: op == best_at and T == f32 and axis == 1
     stage: compare
     wrong:
-      y with negative: 20%, off by 1
-    reason: On CUDA, the first row's indices stay 0 when all of its values are negative.
+      y with negative: 20%, off by 1e8
+    reason: On CUDA, the first row's indices are never written when all of its values are negative.
   - spec: floats
     target: cpu
     iree: '3.14'

@@ -131,7 +131,7 @@ def _data_sets(
 ) -> list[DataSet]:
     """Each data set under each target's liberties. The first has the plain file names."""
     allowing = list(dict.fromkeys(_allowed(target, runner) for target in targets))
-    given, written, version = Judge(program), [], targets[0].backend.version
+    given, written, version = Judge(program), list[DataSet](), targets[0].backend.version
 
     def choose_data_sets() -> Iterator[Judge]:
         yield given
