@@ -222,3 +222,35 @@ def test_a_failures_facts_are_fields_of_the_results(quick):
     assert (changed["kind"], changed["input"], changed["count"]) == ("changed_input", "x", 3)
     (read,) = read_results(quick.path / "r.json").results
     assert read.attempts[0].message == result["message"]
+
+
+def test_specs_that_are_not_there_are_not_passed_over(quick):
+    quick.write("specs/a.yaml", REJECTED)
+    quick.write("empty/notes.txt", "")
+    ended = quick.opspec("run", "specs", "empty", *REPORTS)
+    assert_every_report_says(quick, ended, 1, "no spec was found in empty")
+    (quick.path / "specs/.#a.yaml").symlink_to("an editor's lock")
+    assert quick.opspec("run").status == 0
+    (quick.path / "specs/theirs").symlink_to("../submodule/specs")
+    assert_every_report_says(quick, quick.opspec("run", *REPORTS), 1, "specs/theirs is a link to")
+    assert quick.pytest("specs").status == 1
+
+
+def test_a_run_of_the_last_failures_says_so(quick):
+    quick.write("specs/a.yaml", REJECTED)
+    quick.write("specs/b.yaml", "graph: [")
+    quick.opspec("run")
+    quick.write("specs/b.yaml", REJECTED)
+    assert_every_report_says(quick, quick.opspec("run", "--lf", *REPORTS), 0, "--lf")
+
+
+def test_the_pages_of_a_run_and_of_a_comparison_do_not_replace_each_other(quick):
+    quick.write("specs/a.yaml", REJECTED)
+    quick.opspec("run", *REPORTS)
+    compare = ("compare", "r.json", "r.json", "--html")
+    assert [quick.opspec(*compare, name).status for name in ("r.html", "c.html", "c.html")] == [
+        2,
+        0,
+        0,
+    ]
+    assert quick.opspec("run", "--html=c.html").status == 4

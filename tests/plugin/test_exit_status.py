@@ -77,7 +77,7 @@ def test_testpaths_leaves_out_no_spec_and_hides_no_bad_target(quick):
         (["run", "--target="], "--target needs a value"),
         (["run", "--level", ""], "--level needs a value"),
         (["run", "--collect-only", "--html=page.html"], "--html has no effect"),
-        (["run", "--html", "specs/a.yaml"], "is not a page of opspec's, so it is left alone"),
+        (["run", "--html", "specs/a.yaml"], "is not a run's page, so it is left alone"),
         (["run", "--allow", "tf23"], "did you mean 'tf32'?"),
         (["export", "specs", "-o", "out", "--dtype", ""], "needs a value"),
         (["check", "specs", "-k", "other"], "nothing was checked"),

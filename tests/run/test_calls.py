@@ -118,3 +118,28 @@ def test_a_new_entry_excuses_only_its_own_fault(quick, listed, others):
     assert status(listed) == 1
     assert quick.opspec("known-failures", "update", "--reason=why").status == 0
     assert [status(how) for how in (listed, *others)] == [0] + [1] * len(others)
+
+
+def test_a_second_call_counts_only_in_the_same_process(quick):
+    quick.write("specs/a.yaml", ONE_SET)
+    quick.write("specs/known-failures.yaml", "failures: [{spec: a, target: todo, reason: why}]")
+    quick.write(
+        "conftest.py",
+        """
+        import opspec
+        first = {}
+        opspec.define_kernel("stale", "a", lambda x: first.setdefault(x.shape, x + 1))
+        opspec.define_kernel("todo", "a", lambda x: 1 // 0)  # which ends the worker
+        """,
+    )
+    assert "stale  1 wrong result" in quick.opspec("run", "--target=stale,todo", "--jobs=1").output
+
+
+def test_bench_judges_a_call_after_the_timed_ones(quick):
+    quick.write("specs/a.yaml", ONE_SET)
+    kernel = "lambda x: calls.append(0) or (x + 1) * (len(calls) < 4)"
+    quick.write(
+        "conftest.py", f"import opspec\ncalls = []\nopspec.define_kernel('k', 'a', {kernel})"
+    )
+    ended = quick.opspec("bench", "specs", "--target=k", "--seconds=0.01", "--jobs=1")
+    assert ended.status == 1 and "not timed: wrong result" in ended.output

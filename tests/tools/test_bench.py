@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from faulty import Answers, Pretended
 from opspec.backends import registry
 from opspec.cli import main
+from opspec.tools.bench import read_timings
 from support import RIGHT
 
 STEADY, SHAKY = [1.0] * 9, [0.5, 0.6, 0.7, 0.9, 1.0, 1.1, 1.4, 1.6, 2.0]
@@ -82,3 +83,9 @@ def test_a_gate_that_compares_nothing_is_refused(bench, project):
     (project.path / "a.yaml").rename(project.path / "b.yaml")
     ended = bench([1], *GATE)
     assert ended.exit_code == 1 and "nothing was compared" in ended.output
+
+
+def test_a_run_that_saves_no_times_keeps_the_old_ones_and_marks_them(bench, project):
+    assert bench([], "--json=old.json", "--target=unknown").exit_code == 1
+    kept = read_timings(project.path / "old.json")
+    assert len(kept.results) == 1 and kept.account.exit_status("bench") == 1

@@ -113,6 +113,7 @@ class Returned:
     # What every input's buffer holds afterwards, by name. One that is unchanged, bit for bit, may
     # be the very array that was given. A constant that is passed as a tensor is here if it changed.
     inputs: Mapping[str, Array]
+    process: int = 0  # the id of the worker that made the call, if there can be several
 
 
 class Executable(ABC):

@@ -46,7 +46,7 @@ def unpacked(tensors: list[Packed], outputs: Mapping[str, Ref]) -> list[Array]:
 
 
 def read_answer(
-    answer: Answer, inputs: Mapping[str, Array], outputs: Mapping[str, Ref]
+    answer: Answer, inputs: Mapping[str, Array], outputs: Mapping[str, Ref], process: int
 ) -> Returned:
     """Raises Failure."""
     results, buffers, constants = answer
@@ -55,7 +55,7 @@ def read_answer(
         if tensor is not None:
             data, dtype, shape = tensor
             held[name] = np.frombuffer(data, dtype).reshape(shape)
-    return Returned(unpacked(results, outputs), held)
+    return Returned(unpacked(results, outputs), held, process)
 
 
 @dataclass
@@ -66,15 +66,17 @@ class Remote(Executable):
     outputs: Mapping[str, Ref]
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
-        return read_answer(self._ask("call", fresh, packed(inputs.values())), inputs, self.outputs)
+        answer, process = self._ask("call", fresh, packed(inputs.values()))
+        return read_answer(answer, inputs, self.outputs, process)
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
-        times: list[float] = self._ask("time", False, packed(inputs.values()), samples, seconds)
+        times: list[float] = self._ask("time", False, packed(inputs.values()), samples, seconds)[0]
         return times
 
-    def _ask(self, method: str, fresh: bool, *arguments: object) -> Any:
+    def _ask(self, method: str, fresh: bool, *arguments: object) -> tuple[Any, int]:
+        """The answer, and the id of the worker that gave it."""
         with self.workers.holding(self.key, self.payload, fresh) as worker:
-            return worker.ask(method, *arguments)
+            return worker.ask(method, *arguments), worker.pid
 
 
 class RemoteSession(Session):

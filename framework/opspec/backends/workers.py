@@ -118,6 +118,10 @@ class Worker:
         self._child = self._interpreter.child
         self._interpreter.tell([str(service.script), *service.arguments, str(resources.threads)])
 
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
     def ask(self, method: str, *arguments: object) -> Any:
         """Calls the handler's method on what was loaded. Raises Failure."""
         return self._exchange(method, list(arguments), "run")

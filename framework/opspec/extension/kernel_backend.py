@@ -187,17 +187,17 @@ class _Here(Executable):
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
         try:
-            answer = self._answer(packed(inputs.values()), fresh)
+            answer, process = self._answer(packed(inputs.values()), fresh)
         except Mistake as mistake:
             raise Failure(mistake.status, "run", mistake.finding) from None
-        return read_answer(answer, inputs, self._outputs)
+        return read_answer(answer, inputs, self._outputs, process)
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
         timed = bind_kernel(self._kernel.function, self._call, packed(inputs.values()))
         return times_of(timed, samples, seconds)
 
-    def _answer(self, inputs: list[Packed], fresh: bool) -> Answer:
-        return call_kernel(self._kernel.function, self._call, inputs)
+    def _answer(self, inputs: list[Packed], fresh: bool) -> tuple[Answer, int]:
+        return call_kernel(self._kernel.function, self._call, inputs), 0
 
 
 class _InWorker(_Here):
@@ -213,10 +213,10 @@ class _InWorker(_Here):
             times: list[float] = worker.ask("time", packed(inputs.values()), samples, seconds)
         return times
 
-    def _answer(self, inputs: list[Packed], fresh: bool) -> Answer:
+    def _answer(self, inputs: list[Packed], fresh: bool) -> tuple[Answer, int]:
         with self._hosting(fresh) as worker:
             reply: tuple[Answer, Mistake | None] = worker.ask("call", call_kernel, inputs)
             answer, mistake = reply
             if mistake:
                 raise mistake  # here, so that the worker ends: its device is not to be trusted
-        return answer
+        return answer, worker.pid

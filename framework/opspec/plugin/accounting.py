@@ -9,6 +9,7 @@ from opspec.plugin.collection import found_by
 from opspec.result.account import Account, Gap, count_tests
 from opspec.result.format import Result
 from opspec.result.status import is_judged
+from opspec.run.discovery import describe_voids
 
 _SELECTING = {"keyword": "-k", "markexpr": "-m", "deselect": "--deselect", "lf": "--lf"}
 
@@ -25,6 +26,7 @@ def make_account(
             account.ask(each.target)
     account.gaps += filter(None, [_find_early_end(session, finished, stop)])
     account.gaps += (Gap("not judged", why) for why in found["idle_kernels"])
+    account.gaps += (Gap("not judged", why) for why in _find_voids(config) if account.asked)
     is_shard = bool(found["dealt"])
     reasons = {each.target: each.headline for each in results if not is_judged(each.status)}
     account.close(reasons, found["lacking_devices"], is_shard)
@@ -43,6 +45,16 @@ def blame_pytest(session: pytest.Session) -> Gap:
     return Gap("failed", "pytest's own output says why", status=int(session.exitstatus))
 
 
+def _find_voids(config: pytest.Config) -> Iterator[str]:
+    named, folders = request.named_paths(config), request.spec_folders(config)
+    if request.takes_every_yaml(config):
+        return describe_voids(named)
+    inside = [path for path in named if any(map(path.is_relative_to, folders))]
+    return describe_voids(
+        inside, [each for each in folders if any(map(each.is_relative_to, named))]
+    )
+
+
 def _find_waivers(config: pytest.Config, results: Sequence[Result]) -> Iterator[str]:
     found = found_by(config)
     if count := found["other_dtypes"]:
@@ -52,6 +64,8 @@ def _find_waivers(config: pytest.Config, results: Sequence[Result]) -> Iterator[
         yield f"{_name_selection(config) or 'a plugin'} left out {count_tests(count)}"
         if found["asked"] and found["emptied_targets"]:
             yield f"no test was left on {', '.join(found['emptied_targets'])}"
+    elif config.getoption("lf", None) and found["asked"]:  # it leaves tests uncollected
+        yield "--lf asked only for the tests that failed last time, if any did"
     if count := sum(each.overwrote for each in results):
         yield f"{count_tests(count)} changed an input, as the liberty overwrite allows"
 

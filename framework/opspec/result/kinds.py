@@ -12,7 +12,9 @@ MERGED_RESULTS = Kind(
         r'"opspec-results"(?s:.*)"ending": "not merged',
     ),
 )
-PAGE = Kind("a page of opspec's", ("<title>opspec: ",))
+_COMPARING = "[^<]*(broke|vanished)"
+PAGE = Kind("a run's page", (f"<title>opspec: (?!{_COMPARING})",))
+COMPARISON_PAGE = Kind("a comparison's page", (f"<title>opspec: {_COMPARING}",))
 JUNIT = Kind("a JUnit report", (r"\A\s*(<\?xml[^>]*>\s*)?<testsuites?\b",))
 OUR_JUNIT = Kind("a JUnit report of specs", (r'\A<\?xml(?s:.*)<property name="opspec\.',))
 MARKDOWN_MARK = "<!-- opspec compare -->"

@@ -1,9 +1,10 @@
 """Tells specs and exports from other files. Every pytest run imports this, so it stays light."""
 
+import contextlib
 import fnmatch
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from opspec.base.suffixes import MLIR_SUFFIXES
@@ -52,6 +53,27 @@ def files_under(folder: Path) -> Iterator[Path]:
             yield path
         elif path.is_dir() and is_searched(path):
             yield from files_under(path)
+
+
+def describe_voids(named: Sequence[Path], searched: Sequence[Path] = ()) -> Iterator[str]:
+    """Where specs were to be and are not: `named` folders with none, and links to nothing."""
+    for folder in filter(Path.is_dir, dict.fromkeys([*named, *searched])):
+        with contextlib.suppress(OSError):  # collecting it has failed too
+            for link in _find_broken_links(folder):
+                yield f"{os.path.relpath(link)} is a link to {link.readlink()}, which is not there"
+            has_any = (is_spec_file(e) or is_export_anchor(e) for e in files_under(folder))
+            if folder in named and len(named) > 1 and not any(has_any):
+                yield f"no spec was found in {os.path.relpath(folder)}"
+
+
+def _find_broken_links(folder: Path) -> Iterator[Path]:
+    """Those that are named as a spec or a folder would be."""
+    for path in sorted(folder.iterdir()):
+        if path.is_dir() and is_searched(path):
+            yield from _find_broken_links(path)
+        elif not path.exists() and path.is_symlink():
+            is_folder = not path.suffix and not path.name.startswith(".")
+            yield from [path] * (is_spec_file(path) or is_folder)
 
 
 def is_searched(folder: Path) -> bool:

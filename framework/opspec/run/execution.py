@@ -5,6 +5,7 @@ Every call of a kernel that counts towards a verdict goes through `Execution._ca
 
 import dataclasses
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,8 @@ from opspec.run.buffers import (
 )
 from opspec.run.options import Options
 from opspec.verdict.datasets.naming import named
+
+_MOST_REPEATS = 8
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Execution:
         self._parts: list[Outcome] = []
         self._seconds = 0.0
         self._first_outputs: Tensors = {}  # kept until there is a second call
-        self._calls = 0
+        self._calls = Counter[int]()  # by process
 
     @property
     def goes_on(self) -> bool:
@@ -66,7 +69,7 @@ class Execution:
     @property
     def needs_second_call(self) -> bool:
         """Whether it has passed on one call, which a kernel that keeps state may do by luck."""
-        return self._calls == 1 and self._parts[-1].status == "passed"
+        return self._calls.total() == 1 and self._parts[-1].status == "passed"
 
     def take(self, exam: Exam) -> None:
         start = time.perf_counter()
@@ -75,9 +78,15 @@ class Execution:
         self._seconds += time.perf_counter() - start
 
     def finish(self, first: Exam, longest_loop: Callable[[], int]) -> Outcome:
-        """The outcome over all data sets. If there was only the `first`, it is run again."""
-        if self.needs_second_call:
-            self._repeat(first)
+        """The outcome over all data sets. The `first` is run again if a pass needs that.
+
+        A kernel shows its state only to a second call in the same process, and a worker may have
+        been replaced between two data sets.
+        """
+        for _ in range(_MOST_REPEATS):
+            has_passed = all(each.status == "passed" for each in self._parts)
+            if has_passed and max(self._calls.values(), default=0) == 1:
+                self._repeat(first)
         outcome, target = combine_attempts(self._parts), self.target
         if outcome.wrong and (remark := target.backend.remark(target, longest_loop())):
             outcome = outcome.with_findings(findings.Remark(remark))
@@ -87,14 +96,14 @@ class Execution:
         right, passed = self._first_outputs, self._parts[0].verdict
 
         def judge(outputs: Tensors, prefilled: bool, diagnose: bool) -> Verdict:
-            if passed is not None and not find_unequal_bits(right, outputs):
+            if passed is not None and right and not find_unequal_bits(right, outputs):
                 return passed  # which saves deriving the reference again
             return exam.verdict(outputs, prefilled, diagnose)
 
         self.take(dataclasses.replace(exam, verdict=judge))
         again = self._parts.pop()
         context = (findings.SecondCall(),) if again.failed else ()
-        self._parts = [dataclasses.replace(again, findings=(*context, *again.findings))]
+        self._parts[0] = dataclasses.replace(again, findings=(*context, *again.findings))
 
     def _confirm(self, exam: Exam, diagnose: bool) -> Outcome:
         is_shared = bool(self._executable and self._executable.is_shared)
@@ -138,8 +147,8 @@ class Execution:
         if unread := inputs.keys() - returned.inputs.keys():
             raise RuntimeError(f"{self.target.backend} did not read back {', '.join(unread)}")
         outputs = dict(zip(exam.outputs, returned.outputs, strict=True))
-        self._calls += 1
-        self._first_outputs = outputs if self._calls == 1 else {}
+        self._calls[returned.process] += 1
+        self._first_outputs = outputs if self._calls.total() == 1 else {}
         verdict = exam.verdict(outputs, executable.prefills, diagnose)
         before = {**exam.constants(), **inputs}
         return outputs, _judge_buffers(exam, verdict, before, returned.inputs, outputs)

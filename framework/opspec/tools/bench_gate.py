@@ -31,6 +31,11 @@ class Gate:
         self._timings.append(timing)
         return timing, before
 
+    def retract(self, timing: Timing) -> None:
+        """For the time of a kernel that then turned out wrong."""
+        self._timings.remove(timing)
+        self._pairs = [pair for pair in self._pairs if pair[1] is not timing]
+
     def find_expected(
         self, paths: Sequence[Path], targets: Collection[str], only: Sequence[SweptCase] | None
     ) -> list[Timing]:

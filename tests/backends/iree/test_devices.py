@@ -34,6 +34,6 @@ def test_an_unwritten_element_fails_even_where_zero_is_right(target_name, dtype,
         data = session.compiler.compile(SHORT_COPY.replace("T", DTYPES[dtype].mlir), target)
         types = [program.graph.outputs["y"].type]
         call = Call(Module(data, digest_of(data)), [program.inputs["x"]], types)
-        (y,), _ = session.devices.run(target.device.uri, call)
+        (y,), *_ = session.devices.run(target.device.uri, call)
     report = str(standard_for(program).judge({"y": y}, prefilled=True))
     assert "1 of 9 elements is wrong" in report and words in report

@@ -43,7 +43,7 @@ def call_careless(target, **options):
         data = session.compiler.compile(CARELESS, target)
         module, types = Module(data, digest_of(data), "careless"), [(4,), (9,)]
         call = Call(module, [x, y], [TensorType(I8, shape) for shape in types], False, **options)
-        (_, part), inputs = session.devices.run(target.device.uri, call)
+        (_, part), inputs, _ = session.devices.run(target.device.uri, call)
     return part.tolist(), [each.tolist() for each in inputs]
 
 

@@ -333,3 +333,71 @@ def test_a_kernel_that_a_hook_defines_late_is_the_one_that_is_judged(quick):
     quick.write("a.yaml", RELU)
     ended = quick.opspec("run", "a.yaml", "--target=mine")
     assert ended.status == 1 and CAUSES["exits"] in ended.output
+
+
+LIBRARY = """
+    import enum
+
+    class Mode(enum.Enum):
+        FAST = 1
+
+    TUNED, BY_MODE, STATS, scale, _lazy = {("f32", 8): 1}, {Mode.FAST: 1}, {}, 1, None
+
+    def set_lazy(value):
+        global _lazy
+        _lazy = value
+
+    def clip(x): return x.clip(0)
+    def tuned(x): return clip(x) * TUNED["f32", 8]
+    def by_mode(x): return clip(x) * BY_MODE[Mode.FAST]
+
+    def logged(x):
+        STATS["scale"] = scale
+        return clip(x) * scale
+
+    def lazy(x):
+        if _lazy is None:
+            set_lazy(1)
+        return clip(x) * _lazy
+    """
+DEFINES = """
+    import lib, opspec
+
+    for each in (lib.tuned, lib.by_mode, lib.logged, lib.lazy):
+        opspec.define_kernel(each.__name__, "a", each)
+    """
+
+
+def test_a_late_setting_reaches_the_kernel_wherever_it_is_kept(quick):
+    hook = """
+    def pytest_runtest_setup():
+        lib.TUNED["f32", 8] = lib.BY_MODE[lib.Mode.FAST] = lib.scale = 3
+        lib.set_lazy(3)
+    """
+    quick.write("lib.py", LIBRARY)
+    quick.write("conftest.py", DEFINES + hook)
+    quick.write("specs/a.yaml", RELU)
+    output = quick.opspec("run", "--target=tuned,by_mode,logged,lazy", "--jobs=1").output
+    assert output.count(" 1 wrong result  (") == 4, output
+
+
+def test_a_kept_worker_does_not_hold_on_to_a_tests_patch(quick):
+    tests = """
+    import lib, opspec
+
+    def run():
+        return opspec.load("specs/a.yaml").cases()[0].run("tuned").status
+
+    def test_patched(monkeypatch):
+        monkeypatch.setattr(lib, "clip", lambda x: x)
+        assert run() == "wrong_result"
+
+    def test_plain():
+        assert run() == "passed"
+    """
+    quick.write("lib.py", LIBRARY)
+    quick.write("conftest.py", DEFINES)
+    quick.write("specs/a.yaml", RELU)
+    quick.write("test_a.py", tests)
+    ended = quick.pytest("test_a.py")
+    assert " 2 passed" in ended.output, ended.output

@@ -64,14 +64,14 @@ class Devices:
         if self._toolchain.choice is None:
             self._workers_on(uri).start_one()
 
-    def run(self, uri: str, call: Call) -> tuple[list[Array], list[Array]]:
-        """The outputs, and what the inputs' buffers hold afterwards. Raises Failure."""
+    def run(self, uri: str, call: Call) -> tuple[list[Array], list[Array], int]:
+        """The outputs, what the inputs then hold, and the worker's id, if any. Raises Failure."""
         run = self._run_in_worker if self._toolchain.choice is None else self._run_tool
-        results, buffers = run(uri, call)
+        (results, buffers), process = run(uri, call)
         if len(results) != len(call.outputs):
             raise Failure("crash", "run", f"{len(results)} results for {len(call.outputs)} outputs")
         outputs = [_typed(*each, type_) for each, type_ in zip(results, call.outputs, strict=True)]
-        return outputs, list(map(_read_input, call.inputs, buffers))
+        return outputs, list(map(_read_input, call.inputs, buffers)), process
 
     def time(self, uri: str, call: Call, samples: int, seconds: float) -> list[float]:
         """Samples of the seconds that a call takes, with its data already on the device."""
@@ -101,7 +101,7 @@ class Devices:
             self._workers.setdefault(uri, Workers(service, self._resources))
         return self._workers[uri]
 
-    def _run_in_worker(self, uri: str, call: Call) -> _Raw:
+    def _run_in_worker(self, uri: str, call: Call) -> tuple[_Raw, int]:
         module, workers = call.module, self._workers_on(uri)
         key = f"{module.digest} {call.poisons}"
         with workers.holding(key, lambda: _prepare_module(call), call.in_new_process) as worker:
@@ -113,9 +113,9 @@ class Devices:
                 len(call.inputs),
                 call.takes_any_input,
             )
-        return raw
+        return raw, worker.pid
 
-    def _run_tool(self, uri: str, call: Call) -> _Raw:
+    def _run_tool(self, uri: str, call: Call) -> tuple[_Raw, int]:
         """Another IREE's modules need its own runtime, and its stock tool is the stable way in."""
         data, function = call.module.data, call.module.function
         counts = len(call.arguments()), len(call.inputs), len(call.outputs)
@@ -133,7 +133,7 @@ class Devices:
             self._stock(self._toolchain.runner, uri, call, folder, options)
             held = [np.fromfile(file, np.uint8) for file in files]
         shapes = [carrier(type_).shape for type_ in call.outputs]
-        return list(zip(shapes, held, strict=False)), held[len(shapes) :]
+        return (list(zip(shapes, held, strict=False)), held[len(shapes) :]), 0
 
     def _stock(self, tool: Path, uri: str, call: Call, folder: Path, options: list[str]) -> bytes:
         command = [str(tool), f"--device={uri}"]

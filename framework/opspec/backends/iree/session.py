@@ -42,8 +42,9 @@ class CompiledFunction(Executable):
     poisons: bool = True
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
-        outputs, held = self.devices.run(str(self.target.device.uri), self._call(inputs, fresh))
-        return Returned(outputs, dict(zip(inputs, held, strict=True)))
+        uri = str(self.target.device.uri)
+        outputs, held, process = self.devices.run(uri, self._call(inputs, fresh))
+        return Returned(outputs, dict(zip(inputs, held, strict=True)), process)
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
         return self.devices.time(str(self.target.device.uri), self._call(inputs), samples, seconds)

@@ -76,7 +76,7 @@ class CachedCompile(Remote):
     cache: InductorCache
     find_workers: Callable[[Mapping[str, str]], Workers]
 
-    def _ask(self, method: str, fresh: bool, *arguments: object) -> Any:
+    def _ask(self, method: str, fresh: bool, *arguments: object) -> tuple[Any, int]:
         try:
             return super()._ask(method, fresh, *arguments)
         except Failure as failure:

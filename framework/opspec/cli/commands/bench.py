@@ -1,6 +1,7 @@
 """opspec bench"""
 
 import contextlib
+import dataclasses
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -28,7 +29,9 @@ from opspec.result.account import Account, Gap
 from opspec.result.outcome import Outcome
 from opspec.result.status import name_status
 from opspec.run.conftests import find_project
+from opspec.run.discovery import describe_voids
 from opspec.run.pool import Runner
+from opspec.run.trial import Trial
 from opspec.spec.loading import SweptCase
 from opspec.tools.bench import Timing, Timings, measure, read_timings
 from opspec.tools.bench_gate import Gate
@@ -76,6 +79,8 @@ def command(
         raise click.UsageError("--fail-over needs --compare, with the times to hold to")
     inputs = [*paths, *filter(None, [compare])]
     saved = output and Output(output, kinds.TIMINGS, "--json", inputs)
+    if saved:
+        _mark_outdated(saved)
     earlier = read_timings(compare) if compare else Timings(iree="", results=[])
     selected = select_cases(paths, keyword, level, seed, dtype)
     cases = [case for case in selected if not case.spec.expect_error]
@@ -83,7 +88,7 @@ def command(
     account = Account({target.name: len(cases) for target in targets})
     specs, project = {case.spec.path for case in selected}, [find_project(paths)]
     idle = describe_idle_kernels({each.kind for each in targets}, specs, project)
-    account.gaps += (Gap("not judged", why) for why in idle)
+    account.gaps += (Gap("not judged", why) for why in (*idle, *describe_voids(paths)))
     timings = Timings(iree=targets[0].backend.version, account=account, results=[])
     gate, reasons = Gate(earlier, timings.results, fail_over), {}
     width = max((len(case.id_on(target.name)) for case in cases for target in targets), default=0)
@@ -126,7 +131,11 @@ def _time(
     if outcome.status == "passed":
         try:
             timed = gate.time(case, target.name, partial(measure, case, target, runner, seconds))
-            return _columns(*timed), outcome
+            # What the timed calls gave is not kept, so the next call stands for them.
+            again = Trial(case, [target], dataclasses.replace(runner.options, data="given"))
+            if outcome := runner.finish(again)[0]:
+                return _columns(*timed), outcome
+            gate.retract(timed[0])
         except Failure as failure:
             outcome = failure.outcome
     why = ": ".join(filter(None, [name_status(outcome.status), outcome.headline]))
@@ -149,7 +158,14 @@ def _columns(timing: Timing, earlier: Timing | None) -> str:
     return f"{text}  {change}{elsewhere}{'' if beyond_noise else ', within the noise'}"
 
 
+def _mark_outdated(output: Output) -> None:
+    """If this run dies or times nothing, the earlier times stay, and say that they are not its."""
+    if not output.is_stream and output.path.exists() and output.path.stat().st_size:
+        gap = Gap("cut short", "the last run saved no times, and these are an earlier run's")
+        earlier = read_timings(output.path).model_copy(update={"account": Account(gaps=[gap])})
+        _save(earlier, output)
+
+
 def _save(timings: Timings, output: Output) -> None:
-    """With no times, an earlier file stays: it is a baseline, and says nothing of this run."""
     if timings.results:
         output.write(timings.model_dump_json(indent=2) + "\n")

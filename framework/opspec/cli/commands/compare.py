@@ -12,7 +12,9 @@ from opspec.tools.results.texts import as_markdown, as_text
 
 
 @click.command(
-    "compare", cls=ReportingCommand, kinds={"markdown": kinds.COMPARISON, "html": kinds.PAGE}
+    "compare",
+    cls=ReportingCommand,
+    kinds={"markdown": kinds.COMPARISON, "html": kinds.COMPARISON_PAGE},
 )
 @click.argument("old", type=REPORT)
 @click.argument("new", type=REPORT)

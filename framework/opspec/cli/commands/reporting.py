@@ -45,8 +45,12 @@ class ReportingCommand(click.Command):
             raise
 
     def invoke(self, ctx: click.Context) -> Any:
-        ctx.params["reports"] = self._claim_reports(ctx.params)
-        return super().invoke(ctx)
+        try:
+            ctx.params["reports"] = self._claim_reports(ctx.params)
+            return super().invoke(ctx)
+        except OpspecError as error:  # 1 would say that something broke
+            click.echo(error, err=True)
+            ctx.exit(click.UsageError.exit_code)
 
     def _claim_reports(self, parameters: dict[str, Any], more: Iterable[Path] = ()) -> Reports:
         """Takes their paths out of the parameters. Every other path is an input."""
@@ -59,6 +63,6 @@ class ReportingCommand(click.Command):
             if isinstance(path, Path)
         }
         require_distinct(reports.values())
-        for output in reports.values() if inputs else ():  # with none, it may be meant as one
+        for output in reports.values():
             output.discard()
         return reports

@@ -13,9 +13,9 @@ import itertools
 import sys
 import types
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
-from opspec.run.hosting.marks import MOST_ITEMS, is_scalar, mark_of
+from opspec.run.hosting.marks import MOST_ITEMS, is_plain_key, is_scalar, mark_of
 
 MISSING = object()
 _ROOT_NAME = "its function"
@@ -28,6 +28,7 @@ _NOT_FOLLOWED = {*sys.stdlib_module_names, "opspec", "opspec_lowering", "pytest"
 # sent if it lacks it, as packages load their parts when first used. `keys` lists those of a dict.
 Access = Literal["attribute", "cell", "item", "entry", "link", "import", "keys"]
 Source = Literal["user", "package", "other"]
+Place = Literal["variable", "attribute", "item"]  # what an assignment is to
 
 
 class Fact(NamedTuple):
@@ -88,17 +89,23 @@ def _is_users_class(kind: type) -> bool:
 
 
 @functools.lru_cache(4096)
-def _scan_code(code: types.CodeType) -> tuple[set[str], set[str]]:
+def _scan_code(code: types.CodeType) -> tuple[set[str], set[tuple[Place, str]]]:
     """The names and words that it uses, and those of them that it assigns."""
     used = {*code.co_names, *(each for each in code.co_consts if isinstance(each, str))}
-    assigned = set()
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    assigned: set[tuple[Place, str]] = set()
     for before, step in itertools.pairwise(dis.get_instructions(code)):
+        is_local = before.opname.startswith("LOAD_FAST")
         if step.opname == "STORE_SUBSCR" and before.opname == "LOAD_CONST":
-            assigned.add(str(before.argval))
-        elif step.opname in ("STORE_GLOBAL", "STORE_ATTR") or (
+            assigned.add(("item", str(before.argval)))
+        elif step.opname == "STORE_ATTR":
+            assigned.add(("attribute", step.argval))
+            assigned.update([] if is_local else [("variable", step.argval)])  # it may be a module's
+        elif step.opname == "STORE_GLOBAL" or (
             step.opname == "STORE_DEREF" and step.argval in code.co_freevars
         ):
-            assigned.add(step.argval)
+            is_setter = is_local and before.argval in parameters  # then its callers choose
+            assigned.update([] if is_setter else [("variable", step.argval)])
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
             inner_used, inner_assigned = _scan_code(inner)
@@ -126,11 +133,11 @@ class _Walk:
         self.values: list[Any] = []
         self._names = names
         self._package_names: set[str] = set()
-        self._assigned: set[str] = set()
+        self._assigned: dict[Place, set[str]] = {place: set() for place in get_args(Place)}
 
     @property
     def names_known(self) -> int:
-        return len(self._names) + len(self._package_names) + len(self._assigned)
+        return sum(map(len, (self._names, self._package_names, *self._assigned.values())))
 
     def visit_all(self, root: dict[str, Any]) -> None:
         self.facts, self.values = [], []
@@ -162,7 +169,7 @@ class _Walk:
             yield _Part("attribute", "__dict__", "", _source_of(vars(value)))
         elif issubclass(kind, type):
             if _is_users_class(value):
-                used = sorted(self._names & vars(value).keys() - self._assigned)
+                used = sorted(self._names & vars(value).keys() - self._assigned["attribute"])
                 yield from (_Part("attribute", key, f"{value.__name__}.{key}") for key in used)
                 yield _Part("attribute", "__mro__", name)
         else:
@@ -174,9 +181,9 @@ class _Walk:
         if not isinstance(value, dict):
             yield from (_Part("item", n, f"{name}[{n}]") for n in range(len(value)))
             return
-        keys = [key for key in list(value) if type(key) in (str, int, bool, float)]
-        yield _Part("keys", (*keys, *sorted(self._assigned)), name)
-        yield from (_Part("entry", k, f"{name}[{k!r}]") for k in keys if k not in self._assigned)
+        keys, assigned = list(filter(is_plain_key, list(value))), self._assigned["item"]
+        yield _Part("keys", (*keys, *sorted(assigned)), name)
+        yield from (_Part("entry", k, f"{name}[{k!r}]") for k in keys if k not in assigned)
 
     def _parts_of_function(self, function: types.FunctionType, name: str) -> Iterator[_Part]:
         source, code = _source_of(function.__globals__), function.__code__
@@ -188,14 +195,15 @@ class _Walk:
         if source != "user":
             return
         self._names |= used
-        self._assigned |= assigned
+        for kind, key in assigned:
+            self._assigned[kind].add(key)
         for module in sorted(_list_imports(code) & sys.modules.keys()):
             yield _Part("import", module, module)
         yield _Part("attribute", "__dict__", name, "instance")
         for key in ("__defaults__", "__kwdefaults__"):
             yield _Part("attribute", key, f"{name}.{key}")
         for place, key in enumerate(code.co_freevars):
-            if key not in self._assigned:
+            if key not in self._assigned["variable"]:
                 yield _Part("cell", place, f"{key} in {function.__qualname__}")
 
     def _parts_of_object(self, value: Any, name: str) -> Iterator[_Part]:
@@ -214,7 +222,8 @@ class _Walk:
         if is_users:
             yield _Part("attribute", "__class__", name)
             slots = sorted(
-                self._names.intersection(getattr(kind, "__slots__", ())) - self._assigned
+                self._names.intersection(getattr(kind, "__slots__", ()))
+                - self._assigned["attribute"]
             )
             yield from (_Part("attribute", key, f"{name}.{key}") for key in slots)
         if has_dict and (is_users or is_torchs or kind in _BAGS):
@@ -230,14 +239,15 @@ class _Walk:
             keys = self._names & names.keys()
             if at.scope == "module":
                 keys |= {key for key in names if key in _OF_TORCH_MODULES or key[0] != "_"}
-            yield from (_Part("entry", k, f"{at.name}.{k}") for k in sorted(keys - self._assigned))
+            keys -= self._assigned["attribute"]
+            yield from (_Part("entry", k, f"{at.name}.{k}") for k in sorted(keys))
             return
         module = str(names.get("__name__")).partition(":")[0].removeprefix("opspec_")
         keys = self._names & names.keys() if at.scope == "user" else set()
         if at.scope == "package":
             keys = {k for k in self._package_names & names.keys() if _is_setting(names[k])}
             keys |= {k for k in self._names & names.keys() if _is_public_part(names[k])}
-        for key in sorted(keys - self._assigned):
+        for key in sorted(keys - self._assigned["variable"]):
             if not key.startswith("__" if at.scope == "user" else "_"):
                 is_link = at.scope == "package" and not _is_setting(names[key])
                 yield _Part("link" if is_link else "item", key, f"{module}.{key}")

@@ -107,19 +107,30 @@ def hosting(
 
     Raises OpspecError if there can be none, and Failure.
     """
-    with contextlib.ExitStack() as stack:
-        if not snapshot.refusal:
-            holding = workers.holding(snapshot.digest + key, lambda: (snapshot.state, held), fresh)
+    # A used worker may be unable to return to this state, as after a test's patch. A new one can.
+    for is_last, is_fresh in ((False, fresh), (True, True)):
+        if snapshot.refusal:
+            break
+        holding = workers.holding(snapshot.digest + key, lambda: (snapshot.state, held), is_fresh)
+        with contextlib.suppress(_Refused), contextlib.ExitStack() as stack:
             try:
                 worker = stack.enter_context(holding)
-                snapshot.refusal = _send_state(worker, snapshot)
+                refusal = _send_state(worker, snapshot)
             except Failure as failure:
                 if failure.status != "timeout":
                     raise
-                snapshot.refusal = "it does not get through the start-up that this process had"
-        if snapshot.refusal:
-            raise OpspecError(f"refusing to run {definition.title} in a worker: {snapshot.refusal}")
-        yield worker
+                refusal = "it does not get through the start-up that this process had"
+                is_last = True
+            if refusal:
+                snapshot.refusal = refusal if is_last else ""
+                raise _Refused
+            yield worker
+            return
+    raise OpspecError(f"refusing to run {definition.title} in a worker: {snapshot.refusal}")
+
+
+class _Refused(Exception):
+    """Ends the worker that cannot have a state."""
 
 
 def _send_state(worker: Worker, snapshot: Snapshot) -> str:

@@ -30,6 +30,17 @@ def is_scalar(value: object) -> bool:
     return is_torchs or issubclass(kind, _SCALARS)
 
 
+def is_plain_key(key: object) -> bool:
+    """Whether any process can find a dict's entry by a copy of it."""
+    if type(key) is tuple:
+        return all(map(is_plain_key, key))
+    return is_scalar(key) and type(key).__module__.partition(".")[0] in (
+        "builtins",
+        "numpy",
+        "torch",
+    )
+
+
 def is_tensor(value: object) -> bool:
     return issubclass(type(value), getattr(sys.modules.get("torch"), "Tensor", ()))
 
@@ -58,8 +69,10 @@ def _describe(value: Any, depth: int) -> str:
 
 
 def _describe_container(value: Any, depth: int) -> str:
-    is_set = isinstance(value, set | frozenset)
-    if depth > _DEEPEST or not (depth or is_set or len(value) > MOST_ITEMS):
+    is_whole = isinstance(value, set | frozenset) or len(value) > MOST_ITEMS
+    if isinstance(value, dict) and not all(map(is_plain_key, list(value))):
+        is_whole |= all(map(is_scalar, list(value.values())))  # a table of settings, and no cache
+    if depth > _DEEPEST or not (depth or is_whole):
         return "" if isinstance(value, dict) else str(len(value))
     items = list(value.items() if isinstance(value, dict) else value)
     marks = [mark_of(each, depth + 1) for each in items]
