@@ -101,7 +101,7 @@ def test_bench_times_only_what_passed_and_compares(invoke, project):
     assert "GFLOP/s" in second.stdout and (
         "x slower" in second.stdout or "x faster" in second.stdout
     )
-    assert "is not the output of" in invoke("bench", "dot.yaml", "--json", "dot.yaml").stderr
+    assert "left alone" in invoke("bench", "dot.yaml", "--json", "dot.yaml").stderr
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ import pytest
 from disasters import contents
 from support import REJECTED, RIGHT, WRONG
 
+OLD_PAGE = "<title>opspec: no failures</title></html>"
+
 
 def users(found):
     """Less pytest's cache, and the draft of it that a killed pytest leaves."""
@@ -51,12 +53,12 @@ def test_each_export_is_old_or_new_and_the_retry_works(forks, quick, force, seed
 @pytest.mark.slow
 def test_a_runs_page_is_old_or_new_and_the_retry_works(forks, quick):
     quick.write("specs/wrong.yaml", WRONG)
-    page = quick.write("page.html", "the last report")
+    page = quick.write("page.html", OLD_PAGE)
     old = contents(quick.path)
     with forks.on(quick.path, "run", "--html=page.html") as disasters:
         for struck in disasters.each(count=2):
             assert struck.status and "Traceback" not in struck.output, struck.output
-            assert page.read_text() == "the last report" or page.read_text().endswith("</html>")
+            assert not page.exists() or page.read_text().endswith("</html>")
             assert (quick.path / "specs/wrong.yaml").read_text() == WRONG
             assert not disasters.survivors()
             retry = disasters.run()
@@ -66,14 +68,15 @@ def test_a_runs_page_is_old_or_new_and_the_retry_works(forks, quick):
             assert "<title>opspec: 1 failed<" in page.read_text()
 
 
-def test_a_full_disk_keeps_the_last_page_and_fails_a_run_that_passed(forks, quick):
+def test_a_full_disk_leaves_no_green_page_and_fails_a_run_that_passed(forks, quick):
     quick.write("specs/a.yaml", REJECTED)
-    page = quick.write("page.html", "the last report")
+    page = quick.write("page.html", OLD_PAGE)
     arguments = ["run", "--html=page.html", "-p", "no:cacheprovider"]
     with forks.on(quick.path, *arguments) as disasters:
         for struck in disasters.each(["full"]):
             assert struck.status == 4 and struck.blames_the_disk
-            assert page.read_text() == "the last report" and not drafts(contents(quick.path))
+            assert not page.exists() or "<h1>Red" in page.read_text()
+            assert not drafts(contents(quick.path))
 
 
 def test_a_full_disk_keeps_an_earlier_reduction_whole(forks, quick):

@@ -89,7 +89,8 @@ def test_earlier_times_outlive_a_bench_that_cannot_save(tmp_path):
     with Disasters(tmp_path, *arguments, preload=["opspec.cli.commands.bench"]) as disasters:
         for struck in disasters.each(count=1, seed=1):
             assert struck.status < 0 or "cannot write t.json" in struck.output
-            assert Path("t.json").read_bytes() == old["t.json"]
+            kept = json.loads(Path("t.json").read_text())["results"]
+            assert kept == json.loads(old["t.json"])["results"]
             assert disasters.run().status == 0
             assert contents(tmp_path).keys() == old.keys()
             assert json.loads(Path("t.json").read_text())["results"]

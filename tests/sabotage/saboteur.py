@@ -116,8 +116,8 @@ def break_inductor():
 
 def break_stock_tool(tool, arguments):
     """In place of iree-run-module, whose last output is an input that was read back."""
-    if HOW == "exit":
-        return
+    if HOW in ("exit", "exception"):
+        sys.exit(0 if HOW == "exit" else "sabotaged")
     status = subprocess.call([tool, *arguments])
     if files := [Path(w.partition("@")[2]) for w in arguments if w.startswith("--output=@")]:
         kept = Path("last.bin")

@@ -18,7 +18,7 @@ from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.dtypes import I8
-from support import needs_device, program_of, spec_of, target_named
+from support import ROOT, needs_device, program_of, spec_of, target_named
 
 # It doubles %x where that lies, and writes only the start of its second result.
 CARELESS = """
@@ -113,3 +113,12 @@ def test_another_release_is_watched_too():
     assert (part[4:], inputs[0]) == ([POISON_BYTE] * 5, [2, 4, 6, 8])
     with Runner(Options(jobs=1)) as runner:  # it allocates nothing
         assert runner.run(spec_of(TIED).cases()[0], target).status == "passed"
+
+
+@pytest.mark.parametrize("stock", [False, True])
+def test_an_allocation_that_signals_no_fence_is_not_raced_by_its_poison(quick, stock):
+    """IREE makes one in this spec's loops, and uses the buffer at once."""
+    if stock:
+        toolchain(quick.path / "build")
+    spec = ROOT / "specs/control/examples.yaml"
+    assert quick.opspec("run", spec, "--twice", *["--iree=build"] * stock).status == 0

@@ -59,7 +59,7 @@ def test_stored_tensors_count_by_their_names_before_their_numbers(tmp_path):
     folder = save_folder(tmp_path / "m", model, ([], [f32(3)]))
     save(folder / "test_data_set_0/input_0.pb", numpy_helper.from_array(f32(2), "b"))
     save(folder / "test_data_set_0/input_1.pb", numpy_helper.from_array(f32(5), "a"))
-    assert conflicts(imported(folder)) == [""]
+    assert conflicts(imported(folder)) == [()]
 
 
 @pytest.mark.parametrize("size", [5, 200])
@@ -91,7 +91,7 @@ def test_only_shapes_are_folded(tmp_path):
     spec = imported(save_folder(tmp_path / "m", model, data))
     assert list(spec.cases()[0].program().inputs) == ["x", "fill", "low"]
     assert "Folded inputs: pads." in keys_of(spec)["description"]
-    assert conflicts(spec) == [""]
+    assert conflicts(spec) == [()]
 
 
 def test_the_square_in_an_exported_layer_norm_runs_on_negative_numbers(tmp_path):
@@ -194,7 +194,7 @@ def test_any_onnx_name_becomes_a_name_of_its_own(tmp_path):
     model.graph.input[0].name, model.graph.output[0].name = names[0], names[-1]
     spec = imported(save_folder(tmp_path / "m", model, ([f32(1)], [f32(len(names))])))
     assert len(keys_of(spec)["graph"]) == len(names) - 1
-    assert conflicts(spec) == [""]
+    assert conflicts(spec) == [()]
 
 
 def test_outputs_may_be_inputs_constants_or_the_same_tensor(tmp_path):
@@ -207,7 +207,7 @@ def test_outputs_may_be_inputs_constants_or_the_same_tensor(tmp_path):
         save_folder(tmp_path / "m", model, ([f32(1)], [f32(n) for n in (1, 4, -1, -1)]))
     )
     assert len(spec.expect) == 4
-    assert conflicts(spec) == [""]
+    assert conflicts(spec) == [()]
 
 
 def test_each_missing_op_is_named_and_the_other_models_go_on(tmp_path):

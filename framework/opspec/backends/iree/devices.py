@@ -4,7 +4,7 @@ import functools
 import json
 import tempfile
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +67,9 @@ class Devices:
     def run(self, uri: str, call: Call) -> tuple[list[Array], list[Array], int]:
         """The outputs, what the inputs then hold, and the worker's id, if any. Raises Failure."""
         run = self._run_in_worker if self._toolchain.choice is None else self._run_tool
+        # Waiting would hide a race among its own steps, and its outputs are marked in any event.
+        if _waits_for_fills(uri) and call.output_buffers:
+            call = replace(call, poisons=False)
         (results, buffers), process = run(uri, call)
         if len(results) != len(call.outputs):
             raise Failure("crash", "run", f"{len(results)} results for {len(call.outputs)} outputs")
@@ -93,7 +96,7 @@ class Devices:
         if uri not in self._workers:
             service = Service(
                 Path(__file__).with_name("worker.py"),
-                [uri, str(POISON_BYTE)],
+                [uri, str(POISON_BYTE), "wait" * _waits_for_fills(uri)],
                 "IREE's runtime",
                 on_gpu=not uri.startswith("local"),
                 spins=uri.startswith("vulkan"),  # on lavapipe
@@ -122,7 +125,8 @@ class Devices:
         reader = self._compile_shim(shims.write_reader(data, function, *counts))
         modules = [_prepare_module(call), shims.bind_reader(reader, data, function)]
         if call.poisons and shims.allocates(data):
-            modules.insert(0, shims.bind_poisoner(self._compile_shim(shims.write_poisoner(data))))
+            poisoner = self._compile_shim(shims.write_poisoner(data, _waits_for_fills(uri)))
+            modules.insert(0, shims.bind_poisoner(poisoner))
         with tempfile.TemporaryDirectory(prefix="opspec-") as scratch:
             folder = Path(scratch)
             files = [folder / f"output{n}.bin" for n in range(len(call.outputs) + len(call.inputs))]
@@ -148,6 +152,11 @@ class Devices:
             log = done.stderr.decode(errors="replace").strip()[-1000:]
             raise Failure("crash", "run", Died(tool.name, done.returncode, log))
         return done.stdout
+
+
+def _waits_for_fills(uri: str) -> bool:
+    """With fills of poison in its queue, IREE's Vulkan driver now and then loses lavapipe."""
+    return uri.startswith("vulkan")
 
 
 def _prepare_module(call: Call) -> bytes:

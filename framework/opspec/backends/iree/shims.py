@@ -24,6 +24,7 @@ _JOIN_HALVES = """\
     %shift = vm.const.i32 32
     %shifted = vm.shl.i64 %high64, %shift : i64
     %size = vm.or.i64 %shifted, %low64 : i64"""
+_DEFERRED = 17  # the status of a fence that is not reached. To await one differs between releases.
 _REF = "!vm.ref<?>"
 # So that one reader serves all functions of a signature, this is overwritten after compiling.
 _PLACEHOLDER = "callee." + "x" * 1000
@@ -40,8 +41,11 @@ def redirect_allocations(module: bytes) -> bytes:
     return _replace_string(module, _ALLOCA, _POISONING_ALLOCA) if allocates(module) else module
 
 
-def write_poisoner(module: bytes) -> str:
-    """Its source, for the HAL that this module, which `allocates`, was compiled for."""
+def write_poisoner(module: bytes, waits: bool) -> str:
+    """Its source, for the HAL that this module, which `allocates`, was compiled for.
+
+    It waits for a fill if `waits` says so, or if there is no fence by which later work would.
+    """
     is_old = _encode_string(_OLD_ALLOCA) in module
     wide, flags = ("i32", []) if is_old else ("i64", ["%flags"])
     queue = [_REF, "i64", _REF, _REF]
@@ -54,9 +58,18 @@ def write_poisoner(module: bytes) -> str:
         if is_old
         else (alloca, names)
     )
+
+    def write_fill(signal: str) -> str:
+        arguments = (
+            f"%device, %queue, %ready, {signal}, %buffer, %zero, %size, %poison, %one, %zero"
+        )
+        return f"vm.call @hal.device.queue.fill({arguments}) : ({', '.join(fill)}) -> ()"
+
     return f"""\
 vm.module public @psn {{
   vm.import private @hal.fence.create({_declare([_REF, wide])}) -> {_REF}
+  vm.import private @hal.fence.signal(%fence: {_REF})
+  vm.import private @hal.fence.query(%fence: {_REF}) -> i32
   vm.import private @hal.device.queue.alloca({_declare(alloca)}) -> {_REF}
   vm.import private @hal.device.queue.fill({_declare(fill)})
   vm.export @alloca as("device.queue.alloca")
@@ -69,9 +82,26 @@ vm.module public @psn {{
     %ready = vm.call @hal.fence.create(%device, %plain) : ({_REF}, {wide}) -> {_REF}
     %buffer = vm.call @hal.device.queue.alloca(%device, %queue, %wait, %ready, {", ".join(request)})
         : ({", ".join(alloca)}) -> {_REF}
-    vm.call @hal.device.queue.fill(
-        %device, %queue, %ready, %signal, %buffer, %zero, %size, %poison, %one, %zero)
-        : ({", ".join(fill)}) -> ()
+    %has_fence = vm.cmp.nz.ref %signal : {_REF}
+    {"vm.br ^wait" if waits else "vm.cond_br %has_fence, ^queue, ^wait"}
+  ^queue:
+    {write_fill("%signal")}
+    vm.br ^done
+  ^wait:
+    %filled = vm.call @hal.fence.create(%device, %plain) : ({_REF}, {wide}) -> {_REF}
+    {write_fill("%filled")}
+    vm.br ^poll
+  ^poll:
+    %status = vm.call @hal.fence.query(%filled) : ({_REF}) -> i32
+    %deferred = vm.const.i32 {_DEFERRED}
+    %is_pending = vm.cmp.eq.i32 %status, %deferred : i32
+    vm.cond_br %is_pending, ^poll, ^reached
+  ^reached:
+    vm.cond_br %has_fence, ^signal, ^done
+  ^signal:
+    vm.call @hal.fence.signal(%signal) : ({_REF}) -> ()
+    vm.br ^done
+  ^done:
     vm.return %buffer : {_REF}
   }}
 }}

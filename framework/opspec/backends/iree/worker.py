@@ -14,11 +14,11 @@ _INPUTS_REMEMBERED = 4096
 
 
 class Handler:
-    def __init__(self, uri: str, poison: str, threads: str) -> None:
+    def __init__(self, uri: str, poison: str, waits: str, threads: str) -> None:
         os.environ.setdefault("LP_NUM_THREADS", threads)  # lavapipe's
         rt.flags.parse_flags(f"--task_topology_group_count={threads}")
         self._config = rt.Config(device=rt.get_device(uri))
-        self._poisoner = _make_poisoner(self._config, int(poison))
+        self._poisoner = _make_poisoner(self._config, int(poison), bool(waits))
         self._is_gpu = not uri.startswith("local")
         self._callers: dict[int, object] = {}  # by an input's checksum, the last case to get it
         if uri.startswith("vulkan") and sys.platform == "linux":
@@ -115,7 +115,7 @@ class Handler:
         return staging.map().asarray([size], np.dtype(np.uint8)).copy()
 
 
-def _make_poisoner(config: Any, poison: int) -> Any:
+def _make_poisoner(config: Any, poison: int, waits: bool) -> Any:
     """The module `psn` of `shims.py`, whose allocation is the HAL's and then a fill."""
     hal = next(module for module in config.default_vm_modules if module.name == "hal")
     context = rt.VmContext(config.vm_instance, [hal])
@@ -131,7 +131,14 @@ def _make_poisoner(config: Any, poison: int) -> Any:
         _pool, _types, _usage, size, _flags = request
         ready = call_hal("fence.create", device, 0)
         buffer = call_hal("device.queue.alloca", device, queue, wait, ready, *request)
-        call_hal("device.queue.fill", device, queue, ready, signal, buffer, 0, size, poison, 1, 0)
+        has_fence = signal.isinstance(rt.HalFence)  # without one, nothing later would wait
+        is_queued = has_fence and not waits
+        filled = signal if is_queued else call_hal("fence.create", device, 0)
+        call_hal("device.queue.fill", device, queue, ready, filled, buffer, 0, size, poison, 1, 0)
+        if not is_queued:
+            filled.deref(rt.HalFence).wait()
+        if has_fence and not is_queued:
+            call_hal("fence.signal", signal)
         return buffer
 
     interface = rt.PyModuleInterface("psn", lambda _: None)
