@@ -85,13 +85,6 @@ failures:
     wrong:
       y: 100%, off by 0.03
     reason: It adds f16 in f32, and drops the Cast to f16 together with its own Cast back.
-  - spec: rounded_operand
-    target: inductor
-    release: '2.13'
-    stage: compare
-    wrong:
-      y: 100%, off by 0.03
-    reason: Inductor drops the rounding, unless emulate_precision_casts is set. Eager PyTorch is right.
   - spec: f64_shrink
     target: onnxruntime
     release: '1.32'

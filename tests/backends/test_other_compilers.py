@@ -115,7 +115,7 @@ def test_where_onnx_means_something_else_no_result_is_wrong(x, y, status):
 
 def test_a_liberty_is_taken_only_with_the_ops_that_need_it():
     target, text = target_named("onnxruntime"), "inputs:\n  x: f32[3]\ngraph:\n  y: {}(x)\n"
-    assert target.liberties(program_of(text.format("sigmoid")).graph) == {"fast_math"}
+    assert target.liberties(program_of(text.format("sigmoid")).graph) == {"fast_math@sigmoid"}
     assert not target.liberties(program_of(text.format("erf")).graph)
 
 

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Literal, Self
 from opspec.backends.failure import Unsupported
 from opspec.backends.processes import Processes
 from opspec.base.cache import Cache
-from opspec.program.liberties import STRICT, Liberties
+from opspec.program.liberties import STRICT, Liberties, limit_to_op
 from opspec.program.record import Program
 from opspec.result.status import Stage
 from opspec.spec.loading import SweptCase
@@ -61,7 +61,7 @@ class Target:
     backend: "Backend"
     fusions: frozenset[str] | None = None  # of an op's stages, those that it takes; None for all
     allow: Liberties = STRICT  # those that its system takes by default, and the user's
-    # More that its system takes, each only in a graph with one of these ops. They have wildcards.
+    # More that its system takes, each only in the nodes of these ops. They have wildcards.
     allow_with: tuple[tuple[str, tuple[str, ...]], ...] = ()
     via: Via = "linalg"
     family: str = ""  # the user's target whose `sweep` gave this one
@@ -70,9 +70,11 @@ class Target:
     def liberties(self, graph: Graph) -> Liberties:
         ops = {node.op for node, _ in runs(graph.nodes)}
         return self.allow.union(
-            liberty
+            limit_to_op(liberty, op)
             for liberty, names in self.allow_with
-            if any(fnmatch.filter(ops, n) for n in names)
+            for name in names
+            # An MLIR file has no nodes, but its evaluator names its steps after our ops.
+            for op in fnmatch.filter(ops or names, name)
         )
 
 

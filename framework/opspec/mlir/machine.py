@@ -248,7 +248,7 @@ class Machine:
         return [self.whole(next(given)) if n == DYNAMIC else n for n in integers(op.get(key))]
 
     def output(self, x: Value) -> Output:
-        return Output(x.bounded, None, self._samples.typical_share(_ref(x), x.bounded))
+        return self._walk.output(_ref(x), x.bounded, self._samples)
 
     def _walked(
         self, kind: str, formula: Callable[..., Bounded], operands: Sequence[Value], rounds: bool

@@ -197,11 +197,10 @@ def _read_outcome(report: pytest.TestReport) -> Outcome:
 @cache
 def _describe_target(target: Target) -> TargetFacts:
     backend = target.backend
-    further = (
-        f"{name} with {'/'.join(ops)}"
-        for name, ops in target.allow_with
-        if name not in target.allow
-    )
+    ops: dict[str, tuple[str, ...]] = {}
+    for name, more in target.allow_with:
+        ops[name] = ops.get(name, ()) + more
+    further = (f"{name} with {'/'.join(ops[name])}" for name in ops if name not in target.allow)
     return TargetFacts(
         compiler=str(backend),
         system=backend.title,

@@ -66,15 +66,16 @@ def added_again(builder: GraphBuilder, node: Node, refs: Mapping[str, Ref]) -> t
     """The node, on the tensors that now stand for its operands."""
     op = OPS[node.op]
     arguments = with_operands(node.arguments, lambda x: refs[x.name] if isinstance(x, Ref) else x)
-    if names := body_parameters(op):
 
-        def function(body: Graph) -> Callable[..., tuple[Ref, ...]]:
-            return lambda *given: replayed(builder, body, given)
+    def function(body: Graph) -> Callable[..., tuple[Ref, ...]]:
+        return lambda *given: replayed(builder, body, given)
 
-        bodies = {name: function(arguments[name]) for name in names}
-        add_with_bodies(builder, op, arguments | bodies, node.location)
-    else:
-        builder.add(op, _with_common_dtype(op, arguments), node.location)
+    with builder.marking(node.step):
+        if names := body_parameters(op):
+            bodies = {name: function(arguments[name]) for name in names}
+            add_with_bodies(builder, op, arguments | bodies, node.location)
+        else:
+            builder.add(op, _with_common_dtype(op, arguments), node.location)
     return builder.nodes[-1].results
 
 

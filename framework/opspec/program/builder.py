@@ -14,7 +14,7 @@ from opspec.program import data, limits
 from opspec.program.calls import within_limits, written_for
 from opspec.program.data import Load, Source
 from opspec.program.rounding import nearest
-from opspec_lowering.graph import Graph, Location, Node, Number, Ref, TensorType
+from opspec_lowering.graph import GradientStep, Graph, Location, Node, Number, Ref, TensorType
 from opspec_lowering.graph.attributes import PLAIN_KINDS, TYPE, shown
 from opspec_lowering.graph.dtypes import BOOL, F32, I32, I64, U64, DType, promote
 from opspec_lowering.graph.errors import RuleError, require, suggestion
@@ -40,6 +40,7 @@ class GraphBuilder:
         self.nodes: list[Node] = []
         self.folder = folder
         self.path: list[str] = []  # what made-up names start with
+        self.step: GradientStep | None = None  # what new nodes are marked with
         self._taken = set(taken)
         self._made: Counter[str] = Counter()
 
@@ -86,7 +87,7 @@ class GraphBuilder:
         if is_dynamic(value):
             return Number(value, TensorType(dtype))
         if dtype.is_float:
-            return Number(float(nearest(np.array(float(value)), dtype)), TensorType(dtype))
+            return _float_number(float(value), dtype)
         return Number(int(value), TensorType(dtype))
 
     def tensor(self, value: Any, at: Location, dtype: DType | None = None, name: str = "") -> Ref:
@@ -132,7 +133,7 @@ class GraphBuilder:
         listed = list(map(within_limits, types if isinstance(types, list) else [types]))
         require(len(names) in (0, len(listed)), f"it gives {len(listed)} results")
         results = tuple(map(Ref, names or [self.fresh() for _ in listed], listed))
-        self.nodes.append(Node(op.name, arguments, results, at))
+        self.nodes.append(Node(op.name, arguments, results, at, self.step))
         return results if isinstance(types, list) else results[0]
 
     @contextmanager
@@ -143,6 +144,15 @@ class GraphBuilder:
             yield self.nodes
         finally:
             self.nodes = outer
+
+    @contextmanager
+    def marking(self, step: GradientStep | None) -> Iterator[None]:
+        """The nodes that are added meanwhile get this mark."""
+        outer, self.step = self.step, step
+        try:
+            yield
+        finally:
+            self.step = outer
 
     def rename_last(self, names: Sequence[str]) -> tuple[Ref, ...]:
         """Names the last node's results, which nothing reads yet."""
@@ -217,6 +227,11 @@ class GraphBuilder:
         ):
             return value
         raise NotATensor(name, value)
+
+
+def _float_number(number: float, dtype: DType) -> Number:
+    held, wide = (float(nearest(np.array(number), each)) for each in (dtype, dtype.working))
+    return Number(held, TensorType(dtype), number if abs(held - wide) > 0 else None)
 
 
 def _common_dtype(operands: Sequence[Any]) -> DType:

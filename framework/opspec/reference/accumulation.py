@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from opspec.program.liberties import SPLIT_SUMS
 from opspec.program.rounding import binade, nearest
+from opspec.reference import fp8_sums
 from opspec.reference.bounded import (
     UNIFORM,
     ZERO,
@@ -18,13 +20,14 @@ from opspec.reference.bounded import (
     finite_size,
     is_zero,
     plus,
+    rounded,
     unsure,
     within,
 )
 from opspec.reference.orders import LONG, likely_peak
-from opspec.reference.precision import SIGMAS, precision, rules
+from opspec.reference.precision import SIGMAS, allows, precision, rules
 from opspec_lowering.graph import Array
-from opspec_lowering.graph.dtypes import DType
+from opspec_lowering.graph.dtypes import F16, F32, DType
 
 # Up to this many terms, SIGMAS deviations of noise cover the roundings even if all lean one way.
 SHORT = 24
@@ -34,6 +37,8 @@ _VERY_LONG = 4096
 _GRIDS = 12
 # A lean is a bound, not a deviation: this makes SIGMAS deviations twice as much.
 _LEAN_SIGMA = 2 / SIGMAS
+# A library splits a sum into at most this many parts, of at least this many terms.
+_MOST_PARTS, LEAST_PART = 32, 64
 
 # From the partial sum that the roundings go by, how far they may lean one way.
 Lean = Callable[[Array], Array]
@@ -49,6 +54,8 @@ class Terms:
     norm: Array | None  # √Σterm² of a long sum. It is overwritten
     lean: Lean
     truncates: bool = False
+    least_part: int = LEAST_PART
+    fp8_truncation: fp8_sums.Truncation | None = None
 
 
 def accumulated(
@@ -61,9 +68,15 @@ def accumulated(
     alike = all(repetitive(x.value, x.dtype, resolution) for x in operands)
     accumulator = Accumulator(total, terms.length, alike, terms.truncates)
     addend = np.abs(start.value, dtype=sizes.dtype) if start else ZERO
-    coarsest = max(total.epsilon, (rules().steps or total).epsilon)
+    before_bias, parts = start and rules().steps, _split_parts(terms, total)
+    coarsest = max(each.epsilon for each in (total, before_bias, parts and rules().half) if each)
+    coarsest = max(coarsest, fp8_sums.EPSILON if terms.fp8_truncation else 0)
     most = float(np.max(sizes, initial=0) + np.max(addend, initial=0))
-    if not errors and most < 1 / coarsest and all(map(whole, [*operands, *filter(None, [start])])):
+    fits = most < 1 / coarsest
+    if not fits and coarsest >= F16.epsilon:  # 16 bits have no room to spare
+        of_one_sign = np.max((sizes + np.abs(value)) / 2 + addend, initial=0)
+        fits = bool(of_one_sign <= 2 / coarsest)
+    if not errors and fits and all(map(whole, [*operands, *filter(None, [start])])):
         accumulator = dataclasses.replace(accumulator, exact_up_to=most)
         return Bounded(value + start.value if start else value, total, accumulator=accumulator)
     all_terms = float(np.sum(sizes)) if terms.length > _VERY_LONG else math.inf
@@ -74,20 +87,25 @@ def accumulated(
     overflows = ~(worst + addend <= total.highest) & finite
     if total.highest < 1e38 or not finite.all() or overflows.any():
         worst[overflows | ~finite] = 0
+    norm = terms.norm.copy() if terms.fp8_truncation and terms.norm is not None else None
     if terms.norm is None or terms.length <= LONG:
         peak = worst.copy()
     else:
         peak = likely_peak(value, worst, terms.norm, [x.value for x in operands])
         np.copyto(peak, worst, where=np.isnan(peak))
     lean = terms.lean(peak)
+    if terms.fp8_truncation:
+        errors = [*errors, terms.fp8_truncation(value, peak, norm)]
+    if before_bias and (rounding := rounded(Bounded(value, total), before_bias).error):
+        errors = [*errors, rounding]
     if start:
         lean = lean + _lost_beside(addend, value, accumulator)
         worst += finite_size(addend)
         peak += finite_size(addend) * math.sqrt(3)
         value += start.value
     steps = terms.length + 2 + 4 * (total.epsilon > operands[0].dtype.epsilon) + bool(start)
-    if narrow := rules().steps:
-        errors = [*errors, _partial_sums(peak, narrow, min(steps, rules().roundings_in_sums))]
+    if parts and (half := rules().half):
+        errors = [*errors, _partial_sums(peak, half, parts)]
     own = _noise(worst, peak, (worst > 0) | (value != 0) & finite, steps, accumulator, lean)
     if all_terms < math.inf and float(np.sum(own.radius)) * terms.length > all_terms / 2:
         rules().coarse_sums.append(terms.length)
@@ -120,6 +138,18 @@ def _noise(
         return Error(radius, scatter, ZERO)
     radius += lean
     return Error(radius, scatter, np.asarray(lean * _LEAN_SIGMA, radius.dtype))
+
+
+def accumulator_dtype(total: DType) -> DType:
+    """The narrowest that a kernel may add up in, where the op says `total`."""
+    half = rules().half
+    return half if half and total == F32 and allows("narrow_sums") else total
+
+
+def _split_parts(terms: Terms, total: DType) -> int:
+    """How often a split sum may round to the operands' dtype."""
+    parts = min(terms.length // terms.least_part, _MOST_PARTS)
+    return parts if parts > 1 and total == F32 and rules().half and allows(SPLIT_SUMS) else 0
 
 
 def _partial_sums(peak: Array, dtype: DType, steps: int) -> Error:
@@ -192,12 +222,15 @@ def residue(
     return lost
 
 
-def absorbed(factors: Array, length: int, total: DType) -> float:
-    """The share of an operand that is in elements too small to change a typical sum."""
+def absorbed(factors: Array, length: int, total: DType, reach: float = 1.0) -> float:
+    """The share of an operand that is in elements too small to change a typical sum.
+
+    `reach` is the share of Σ|term| that such a sum gets to.
+    """
     everything = float(factors.sum()) if length > SHORT else 0.0
     if not 0 < everything < math.inf:
         return 0.0
-    least = precision(total).unit_roundoff * length * everything / factors.size
+    least = precision(total).unit_roundoff * length * reach * everything / factors.size
     return float(factors.sum(where=factors < least)) / everything
 
 

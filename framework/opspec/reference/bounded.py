@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from opspec.program.rounding import binade, nearest
-from opspec.reference.precision import SIGMAS, precision, rules
+from opspec.reference.precision import SIGMAS, may_truncate, precision, rules
 from opspec.reference.ties import Ties
 from opspec_lowering.graph import Array, Shape
 from opspec_lowering.graph.dtypes import F32, F64, DType
@@ -172,6 +172,7 @@ def _rounded(
 ) -> Bounded:
     before = x.error or Error(ZERO, ZERO, ZERO, frozenset())
     approximate = bool(np.any(ulps) or np.any(absolute))
+    independent = independent and not may_truncate(dtype)  # truncations all lean one way
     value, old_radius, old_sigma, ulps, absolute = (
         np.broadcast_to(each, x.shape).reshape(-1)
         for each in (
@@ -229,6 +230,8 @@ def _rounding_error(
     own: Array = binade(reach, lowest) * row.unit_roundoff
     if budget is not None:
         own = own * (1 + 2 * budget[0]) + budget[1]
+    elif may_truncate(dtype):
+        own *= 2
     if row.flushes_subnormals:
         # In f64 the reference may itself have rounded up to the smallest normal.
         below = np.less_equal if dtype == F64 else np.less

@@ -11,16 +11,27 @@ from functools import partial
 import numpy as np
 
 from opspec.errors import SpecError
-from opspec.program.liberties import STRICT, Liberties
+from opspec.program.liberties import SPLIT_SUMS, STRICT, Liberties, liberties_in_op
 from opspec.program.tolerance import Tolerance
 from opspec.reference import ops
 from opspec.reference.bounded import Bounded
-from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS, SCATTERS, SUMS, by_kind
+from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS, SUMS, by_kind
 from opspec.reference.loops import unrolled
+from opspec.reference.ops.activations import erf_in_gelu
 from opspec.reference.overflow import either, stored
-from opspec.reference.precision import Rules, allows, overridden, precision, rules, under
+from opspec.reference.precision import (
+    Rules,
+    allows,
+    overridden,
+    precision,
+    rules,
+    rules_with,
+    under,
+)
 from opspec.reference.registry import REFERENCES
+from opspec.reference.roundings import OptionalRoundings, bound_number, convert_or_skip
 from opspec.reference.sampling import Apply, Samples
+from opspec.reference.sums import with_rounding
 from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType, with_operands
 
 for _family in pkgutil.iter_modules(ops.__path__):
@@ -30,9 +41,9 @@ for _family in pkgutil.iter_modules(ops.__path__):
 _SAMPLES, _FEWER_SAMPLES, _LARGE = 16, 8, 1 << 23
 # With more results than this that may overflow, the rest are only tried all together.
 _OVERFLOWS_TRIED = 4
-# Under `narrow`, how often a sum may round its total: once for each part of a split sum, or at
-# every step if it is kept in the result. More would leave nothing to judge.
-_NARROW_PARTS, _NARROW_STEPS = 32, 1024
+# In 16 bits or fewer, these leave each element so much noise that only all together show a gain.
+# That takes samples, for which a tensor with more elements than this has no room.
+_NOISY, _MOST_NOISY = frozenset({"narrow_sums", SPLIT_SUMS, "winograd"}), 1 << 20
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,7 @@ class Output:
     infinities: Array | None = None
     # The most that the RMS of the errors may be, each over its radius.
     typical_share: float | None = None
+    gain_share: float | None = None  # the most of that RMS that may lie along the values
 
 
 @dataclass(frozen=True)
@@ -108,6 +120,7 @@ class Walk:
         self.sampled = sampled
         self.doubtful: list[str] = []
         self.coarse_sum = 0
+        self._is_noisy = False
         self._roundoff = 0.0  # the coarsest so far
         self._longest = 1  # of the sums so far
 
@@ -115,15 +128,24 @@ class Walk:
         self, node: Node, apply: Apply, operands: Mapping[str, Bounded], samples: Samples
     ) -> Sequence[Bounded]:
         node = by_kind(node)
-        with under(dataclasses.replace(_rules_for(node), coarse_sums=[])) as active:
+        with under(dataclasses.replace(_rules_for(node), coarse_sums=[], bearing=set())) as active:
             made = apply(operands)
             if node.op in PRODUCTS | SUMS:
                 self.coarse_sum = max([self.coarse_sum, *active.coarse_sums])
             if self.sampled:
                 made = samples.tightened(node, apply, operands, made)
-        if self._watches and self._is_loose(node, operands.values(), made[0]):
+        rules().bearing.update(active.bearing)
+        taken = active.bearing & active.allow
+        is_noisy = bool("fp8_sums" in taken or (active.half and taken & _NOISY))
+        self._is_noisy |= is_noisy
+        needs_samples = is_noisy and made[0].value.size <= _MOST_NOISY
+        if self._watches and (needs_samples or self._is_loose(node, operands.values(), made[0])):
             raise _Loose
         return made
+
+    def output(self, ref: Ref, y: Bounded, samples: Samples) -> Output:
+        gain_share = samples.gain_share(ref, y) if self._is_noisy else None
+        return Output(y, None, samples.typical_share(ref, y), gain_share)
 
     def kept(self, name: str, y: Bounded) -> Bounded:
         """A result as later nodes see it."""
@@ -136,7 +158,8 @@ class Walk:
         if y.error is None or not y.value.size:
             return False
         if y.dtype.is_float:
-            self._roundoff = max(self._roundoff, precision(y.dtype).unit_roundoff)
+            held = node.step.dtype if node.step and node.step.dtype.bits == 16 else y.dtype
+            self._roundoff = max(self._roundoff, precision(held).unit_roundoff)
         self._longest = max(self._longest, y.accumulator.length if y.accumulator else 1)
         inexact = [x for x in operands if x.error]
         if not ((node.op in MIXING and inexact) or (node.op in CANCELLING and len(inexact) > 1)):
@@ -167,6 +190,7 @@ def _outputs(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, O
     nodes, last_use = _needed(unrolled(graph))
     wanted = {ref.name for ref in graph.outputs.values()}
     samples = samples_for(max((ref.type.size for node in nodes for ref in node.results), default=0))
+    optional = OptionalRoundings(nodes, wanted)
     live: dict[str, Bounded] = {}
     results: dict[str, Output] = {}
 
@@ -175,10 +199,10 @@ def _outputs(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, O
 
     for node in nodes:
         operands = {x.name: operand(x) for x in node.operands if isinstance(x, Ref)}
-        made = walk.step(node, partial(_applied, node), operands, samples)
+        made = walk.step(node, partial(_applied, node, optional), operands, samples)
         for ref, y in zip(node.results, made, strict=True):
             if ref.name in wanted:
-                results[ref.name] = Output(y, None, samples.typical_share(ref, y))
+                results[ref.name] = walk.output(ref, y, samples)
             if ref.name in last_use:
                 live[ref.name] = walk.kept(ref.name, y)
         for name in (*operands, *(ref.name for ref in node.results)):
@@ -204,28 +228,34 @@ def _needed(graph: Graph) -> tuple[list[Node], dict[str, Node]]:
 
 
 def _rules_for(node: Node) -> Rules:
-    """With how the node's steps may round under `narrow`."""
+    """With the liberties that hold in this node, and the dtypes that they let it round to."""
     types = (x.type for x in (*node.operands, *node.results))
     dtypes = [each.dtype for each in types if each.dtype.is_float and not each.dtype.is_storage]
     if any(dtype.bits < 32 for dtype in dtypes):
         allows("flush")  # it changes the table
-    if not (dtypes and dtypes[0].bits < 32 and allows("narrow")):
-        return dataclasses.replace(rules(), steps=None)
-    if node.op in SCATTERS | {"cumsum"}:
-        roundings = _NARROW_STEPS
-    else:
-        roundings = _NARROW_PARTS if node.op in PRODUCTS | SUMS else 1
-    return dataclasses.replace(rules(), steps=dtypes[0], roundings_in_sums=roundings)
+    own = node.step.dtype if node.step else next(iter(dtypes), None)
+    half = own if own and own.bits == 16 else None
+    if own and own.bits < 16:  # no kernel rounds to fp8 on the way to a wider result
+        own = None if node.step else dtypes[-1]
+    with under(rules_with(liberties_in_op(rules().allow, node.op))) as active:
+        steps = own if own and own.bits < 32 and allows("narrow") else None
+    return dataclasses.replace(active, steps=steps, half=half, is_gradient=bool(node.step))
 
 
-def _applied(node: Node, operands: Mapping[str, Bounded]) -> Sequence[Bounded]:
+def _applied(
+    node: Node, optional: OptionalRoundings, operands: Mapping[str, Bounded]
+) -> Sequence[Bounded]:
     def operand(ref: Ref | Number) -> Bounded:
-        if isinstance(ref, Ref):
-            return operands[ref.name]
-        return Bounded(np.array(ref.value, ref.type.dtype.numpy), ref.type.dtype, given=True)
+        return operands[ref.name] if isinstance(ref, Ref) else bound_number(ref, node.step)
 
-    made = REFERENCES[node.op](**with_operands(node.arguments, operand))
+    arguments = with_operands(node.arguments, operand)
+    if optional.may_skip(node):
+        return [convert_or_skip(arguments["x"], node.results[0].type.dtype)]
+    is_gelus = node.op == "erf" and node.step and node.step.op == "gelu"
+    made = (erf_in_gelu if is_gelus else REFERENCES[node.op])(**arguments)
     results = [made] if isinstance(made, Bounded) else made
+    if storage := optional.storage_of(node):
+        results = [with_rounding(y, storage) for y in results]
     for ref, y in zip(node.results, results, strict=True):
         _require_type(node, ref, y)
     return results

@@ -19,6 +19,19 @@ SCATTERS = frozenset({"scatter_elements", "scatter_nd"})
 RANKING = frozenset({"argmax", "argmin", "hardmax", "top_k", "sort", "argsort"})
 COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
 ROUNDINGS = frozenset({"floor", "ceil", "round", "trunc"})
+# Each element of the result is one of an operand's, wherever its place says.
+MOVES = GATHERS | {
+    *("transpose", "reshape", "broadcast", "unsqueeze", "squeeze", "flatten", "flip", "tile"),
+    *("depth_to_space", "space_to_depth", "split", "stack", "concat", "barrier", "getitem", "pad"),
+    *("relayout", "upsample", "tril", "triu", "scan", "cond"),
+}
+# The values choose among an operand's elements or whole numbers, so nothing is rounded.
+SELECTIONS = (
+    RANKING
+    | ROUNDINGS
+    | {"where", "maximum", "minimum", "clip", "relu", "reduce_max", "reduce_min", "max_pool"}
+    | {"negative", "abs", "sign", "eye", "iota", "one_hot"}
+)
 
 # Their result is finite wherever their operands are, however uncertain those are.
 WITHOUT_POLES = CENTRING | GATHERS | SCATTERS | {"rms_norm", "attention", "reduce_log_sum_exp"}

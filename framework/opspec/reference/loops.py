@@ -36,7 +36,8 @@ class _Unrolling:
 
         for node in graph.nodes:
             results = tuple(Ref(prefix + y.name, y.type) for y in node.results)
-            own = Node(node.op, with_operands(node.arguments, operand), results, node.location)
+            given = with_operands(node.arguments, operand)
+            own = dataclasses.replace(node, arguments=given, results=results)
             refs.update(zip((y.name for y in node.results), results, strict=True))
             if not bodies(node):
                 self.nodes.append(own)

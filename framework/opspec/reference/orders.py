@@ -16,7 +16,7 @@ from opspec_lowering.graph import Array
 # Below this many terms, a walk is not much smaller than the worst case.
 LONG = 64
 # A walk's largest partial sum, for its root sum of squares, as the error model counts it.
-_WALK = 1.5
+WALK = 1.5
 _EXAMINED = 1 << 17  # elements along each axis
 # A spectrum's bin is a pattern if it has this many times the mean power. Chance gives e^-24.
 _SIGNIFICANT = 24
@@ -37,7 +37,7 @@ def likely_peak(value: Array, worst: Array, norm: Array, operands: Sequence[Arra
     peak = np.asarray(np.abs(value, dtype=norm.dtype))
     if patterned:
         np.maximum(peak, worst * patterned, out=peak)
-    peak += norm * (_WALK * math.sqrt(runs))
+    peak += norm * (WALK * math.sqrt(runs))
     np.minimum(peak, worst, out=peak)
     # One large term may come first, and then every partial sum is as large as it.
     np.minimum(norm, worst, out=norm)

@@ -39,9 +39,14 @@ def _default(dtype: DType) -> Precision:
 
 DEFAULTS = {dtype: _default(dtype) for dtype in DTYPES.values() if dtype.is_float}
 # Vulkan's promises, which CUDA's fast intrinsics also keep.
-_FAST_MATH = {
+_FAST_MATH: dict[DType, dict[str, Any]] = {
     F32: {"divide_ulps": 2.5, "math_ulps": 16.0},
-    F16: {"divide_ulps": 2.5, "math_ulps": 4.0, "math_absolute": 2.0**-6},
+    F16: {
+        "divide_ulps": 2.5,
+        "math_ulps": 4.0,
+        "math_absolute": 2.0**-6,
+        "flushes_subnormals": True,
+    },
 }
 _FIELDS = {field.name for field in dataclasses.fields(Precision)}
 
@@ -52,14 +57,16 @@ class Rules:
 
     table: Mapping[DType, Precision]
     allow: Liberties = STRICT
+    tolerances: Mapping[str, Tolerance] = field(default_factory=dict)  # that the table is from
     # Filled in along the way: the liberties that would make a difference to this graph.
     bearing: set[str] = field(default_factory=set)
     # Filled in too: the lengths of the sums whose roundings may come to more than a term.
     coarse_sums: list[int] = field(default_factory=list)
     # Under `narrow`, the dtype that the steps of the op at hand may round to.
     steps: DType | None = None
-    # And how often a sum in it may round its total to that.
-    roundings_in_sums: int = 1
+    # The 16-bit dtype of that op's operands, even where a gradient's rule has widened them.
+    half: DType | None = None
+    is_gradient: bool = False  # whether that op is a step of such a rule
     # Whether only values are wanted, which spares most of the work.
     values_only: bool = False
 
@@ -86,6 +93,11 @@ def allows(liberty: str) -> bool:
     return liberty in rules().allow
 
 
+def may_truncate(dtype: DType) -> bool:
+    """Whether a result may be rounded toward zero. Vulkan leaves the direction to the device."""
+    return dtype in _FAST_MATH and allows("fast_math")
+
+
 @contextmanager
 def under(changed: Rules) -> Iterator[Rules]:
     token = _rules.set(changed)
@@ -98,6 +110,18 @@ def under(changed: Rules) -> Iterator[Rules]:
 def overridden(
     tolerances: Mapping[str, Tolerance], allow: Liberties = STRICT
 ) -> AbstractContextManager[Rules]:
+    return under(Rules(_table(tolerances, allow), allow, tolerances))
+
+
+def rules_with(allow: Liberties) -> Rules:
+    """Those in force, with these liberties in place of theirs."""
+    active = rules()
+    if allow == active.allow:
+        return active
+    return dataclasses.replace(active, table=_table(active.tolerances, allow), allow=allow)
+
+
+def _table(tolerances: Mapping[str, Tolerance], allow: Liberties) -> dict[DType, Precision]:
     table = {}
     for dtype, row in DEFAULTS.items():
         changes: dict[str, Any] = {"flushes_subnormals": True} if "flush" in allow else {}
@@ -106,4 +130,4 @@ def overridden(
         if dtype.name in tolerances:
             changes |= tolerances[dtype.name].given(_FIELDS)
         table[dtype] = dataclasses.replace(row, **changes) if changes else row
-    return under(Rules(table, allow))
+    return table

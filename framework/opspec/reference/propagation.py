@@ -11,6 +11,7 @@ from opspec.reference.bounded import (
     Bounded,
     Error,
     combined,
+    finite_size,
     flushable,
     is_zero,
     narrowed,
@@ -21,9 +22,9 @@ from opspec.reference.bounded import (
     unsure,
     within,
 )
-from opspec.reference.precision import allows, precision
+from opspec.reference.precision import allows, precision, rules
 from opspec_lowering.graph import Array
-from opspec_lowering.graph.dtypes import F64, DType
+from opspec_lowering.graph.dtypes import F16, F32, F64, DType
 
 Formula = Callable[..., Any]
 Slopes = Callable[..., Sequence[Array | float]]
@@ -152,12 +153,30 @@ def approximated(
     """
     result = y
     allows("fast_math")  # it changes the table
-    for dtype in dict.fromkeys([y.dtype.working, y.dtype]):
+    for dtype in dict.fromkeys([y.dtype.working, _function_dtype(y)]):
         row = precision(dtype)
         ulps = row.divide_ulps if divides else row.math_ulps
         if ulps or row.math_absolute or dtype == y.dtype.working:
             result = rounded(result, dtype, ulps * budget, row.math_absolute * absolute)
+    if y.dtype == F32:
+        return Bounded(result.value, F32, result.error)
     return narrowed(result, y.dtype)
+
+
+def _function_dtype(y: Bounded) -> DType:
+    """The narrowest in which a kernel may have computed a function."""
+    return (y.dtype == F32 and rules().steps) or y.dtype
+
+
+def with_f16_exp_error(y: Bounded, exponent: Array, size: Array | float | None = None) -> Bounded:
+    """Under `fast_math`, an f16 exp(x) may be 1 + 2·|x| ulps off, as Vulkan has it.
+
+    The function moves by `size` for a relative change of that exponential, or else by its value.
+    """
+    if _function_dtype(y) != F16 or not allows("fast_math"):
+        return y
+    loss = (1 + 2 * np.abs(exponent)) * F16.epsilon * (y.value if size is None else size)
+    return plus(y, within(np.where(np.isfinite(y.value), finite_size(loss), 0)))
 
 
 def hurried(y: Bounded, relative: float = 0.0, absolute: Array | float = 0.0) -> Bounded:

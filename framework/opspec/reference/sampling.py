@@ -15,6 +15,7 @@ import numpy as np
 
 from opspec.program.rounding import nearest
 from opspec.reference.bounded import UNIFORM, ZERO, Bounded, Error, is_zero, quadrature
+from opspec.reference.gains import share_along
 from opspec.reference.kinds import (
     CANCELLING,
     MIXING,
@@ -38,6 +39,8 @@ _SURPRISE = 3.0
 # The samples disprove a carried deviation if, pooled, they spread this many times as far.
 _DISPROOF = 1.25
 _LEAST_POOLED = 16  # elements
+# However many elements there are, an eighth of a deviation may be a gain that no model has.
+_LEAST_GAIN = 1 / SIGMAS**2
 
 
 class Samples:
@@ -106,6 +109,14 @@ class Samples:
         # Twice the mean, as a rounding is at most √3 deviations even if all elements share it.
         limit = 2 * float(np.mean(shares)) + SIGMAS * float(np.std(shares))
         return limit if 0 < limit < 1 else None
+
+    def gain_share(self, ref: Ref, y: Bounded) -> float | None:
+        """The most of that RMS that may lie along the values, as the errors of a gain do."""
+        if ref.name not in self.held or not y.dtype.is_float:
+            return None
+        shares = [share_along(sample, y.value, y.radius) for sample in self.held[ref.name]]
+        # The samples take only a part of each drift as a gain, and it may be one in full.
+        return 2 * SIGMAS * math.sqrt(np.mean(np.square(shares))) + _LEAST_GAIN
 
 
 def _may_cancel(node: Node, moving: Mapping[str, Bounded]) -> bool:

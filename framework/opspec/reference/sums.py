@@ -6,11 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from opspec.program.rounding import binade
+from opspec.reference import fp8_sums
 from opspec.reference.accumulation import (
+    LEAST_PART,
     SHORT,
     Terms,
     absorbed,
     accumulated,
+    accumulator_dtype,
     product_lean,
     repetitive,
     residue,
@@ -21,6 +24,7 @@ from opspec.reference.bounded import (
     Bounded,
     Error,
     clipped,
+    finite_size,
     flushable,
     is_zero,
     plus,
@@ -34,7 +38,7 @@ from opspec.reference.ops.conversion import convert
 from opspec.reference.orders import LONG
 from opspec.reference.precision import SIGMAS, allows, rules
 from opspec_lowering.graph import Array
-from opspec_lowering.graph.dtypes import F32, F64, I32, DType
+from opspec_lowering.graph.dtypes import F32, F64, FP8, I32, DType
 
 # Each keeps its arguments' NumPy dtype.
 Linear = Callable[[Array], Array]
@@ -55,14 +59,20 @@ def accumulation(dtype: DType, accumulate: DType | None, out: DType | None) -> t
 def finished(total: Bounded, out: DType) -> Bounded:
     """A sum's one rounding, from its accumulator to its result."""
     if total.dtype == out:
-        return total
+        steps = rules().steps
+        return with_rounding(total, steps) if steps and out == F32 else total
     if total.dtype.is_float and out.is_float and out.bits <= total.dtype.bits:
-        if rules().values_only:
-            return Bounded(total.value, out)
-        alike = repetitive(total.value, total.dtype, 2 * out.epsilon)
-        y = rounded(total, out, independent=not alike)
-        return dataclasses.replace(y, accumulator=total.accumulator)
+        return dataclasses.replace(with_rounding(total, out), dtype=out)
     return convert(total, out)
+
+
+def with_rounding(x: Bounded, dtype: DType) -> Bounded:
+    """x in its own dtype, after a kernel may have kept it in a narrower one."""
+    if rules().values_only:
+        return x
+    alike = repetitive(x.value, x.dtype, 2 * dtype.epsilon)
+    error = rounded(x, dtype, independent=not alike).error
+    return Bounded(x.value, x.dtype, error, accumulator=x.accumulator)
 
 
 def summed(
@@ -91,12 +101,13 @@ def summed(
         )
     terms = np.abs(x.value)
     sizes = np.array(add(terms))
-    norm = _norm(add, [terms.copy()], sizes, length)
+    norm, held = _norm(add, [terms.copy()], sizes, length), accumulator_dtype(total)
 
     def lean(peak: Array) -> Array:
-        return residue(add, terms, peak, length, total)
+        return residue(add, terms, peak, length, held)
 
-    y = accumulated(value, Terms([x], length, sizes, norm, lean), total, errors)
+    y = accumulated(value, Terms([x], length, sizes, norm, lean), held, errors)
+    y = dataclasses.replace(y, dtype=total)
     if np.isinf(value).any():  # finite terms may overflow to the other infinity, which makes NaN
         finite = np.where(np.isfinite(terms), x.value, 0)
         up, down = (add(np.maximum(sign * finite, 0)) > total.highest for sign in (1, -1))
@@ -105,9 +116,19 @@ def summed(
 
 
 def contracted(
-    dot: Bilinear, x: Bounded, w: Bounded, length: int, total: DType, bias: Bounded | None = None
+    dot: Bilinear,
+    x: Bounded,
+    w: Bounded,
+    length: int,
+    total: DType,
+    bias: Bounded | None = None,
+    *,
+    least_part: int = LEAST_PART,
 ) -> Bounded:
-    """`dot` sums up to `length` products for each result. The bias broadcasts to the result."""
+    """`dot` sums up to `length` products for each result. The bias broadcasts to the result.
+
+    A kernel that splits the sum makes parts of `least_part` products or more.
+    """
     bias = convert(bias, total) if bias else None
     if not total.is_float:
         return _integer_contraction(dot, x, w, length, total, bias)
@@ -116,15 +137,18 @@ def contracted(
     if rules().values_only:
         return Bounded(value + bias.value if bias else value, total)
     x, w = rectifiable(x), rectifiable(w)
-    is_tf32 = x.dtype == F32 and allows("tf32")
+    # A gradient's rule widens 16-bit operands, which a kernel gives to its matrix unit as they are.
+    is_widened = x.dtype == F32 and rules().is_gradient and rules().half is not None
+    is_tf32 = x.dtype == F32 and not is_widened and allows("tf32")
     if is_tf32:
         x, w = _cut_to_tf32(x), _cut_to_tf32(w)
-    truncates = (x.dtype.bits < total.bits == 32 or is_tf32) and length > SHORT
+    held = accumulator_dtype(total)
+    truncates = held == F32 and (x.dtype.bits < 32 or is_widened or is_tf32) and length > SHORT
     # Only the magnitude of Σ|x·w| matters, and f32 holds it wherever the accumulator does.
     coarse = np.float64 if F64 in (total, x.dtype) else np.float32
     factors = [np.abs(each.value, dtype=coarse) for each in (x, w)]
     sizes = np.array(dot(*factors), copy=None)
-    share = 2 * sum(absorbed(each, length, total) for each in factors)
+    share = 2 * sum(absorbed(each, length, held) for each in factors)
     norm = _norm(dot, factors, sizes, length)
     del factors
     errors = _through(dot, x, w) + _through(lambda b, a: dot(a, b), w, x)
@@ -134,10 +158,21 @@ def contracted(
             sigma = quadrature(shared.scatter, shared.drift)
             errors.append(Error(shared.radius, ZERO, sigma, shared.sources))
 
-    def lean(peak: Array) -> Array:
-        return product_lean(peak, share, truncates, length, total)
+    all_terms = float(finite_size(sizes).sum(dtype=np.float64)) if held != total else 0.0
 
-    y = accumulated(value, Terms([x, w], length, sizes, norm, lean, truncates), total, errors, bias)
+    def lean(peak: Array) -> Array:
+        if all_terms:  # for 16 bits, `share` is too coarse: it takes the terms to be of one sign
+            reach = float(peak.sum(dtype=np.float64)) / all_terms
+            lost = 2 * sum(absorbed(np.abs(each.value), length, held, reach) for each in (x, w))
+            # What is lost cancels as much as the terms themselves do.
+            return product_lean(peak, lost * min(reach, 1), truncates, length, held)
+        return product_lean(peak, share, truncates, length, held)
+
+    truncation = None
+    if held == F32 and x.dtype in FP8 and w.dtype in FP8 and allows("fp8_sums"):
+        truncation = fp8_sums.truncation_of(dot, x, w, sizes)
+    terms = Terms([x, w], length, sizes, norm, lean, truncates, least_part, truncation)
+    y = dataclasses.replace(accumulated(value, terms, held, errors, bias), dtype=total)
     if y.error:  # each result mixes its operands' errors in its own way
         y = dataclasses.replace(y, error=Error(y.error.radius, y.error.scatter, y.error.drift))
     if _has_unsure(x):

@@ -69,9 +69,10 @@ class WrongValues(_Finding):
     error: float
     type: str = ""
     source: str = ""  # of the expected values, if that is not the reference
-    # `rms` is a spec's own rule. `together` is for errors that are too large only as a whole.
-    rule: Literal["each", "rms", "together"] = "each"
-    measured: float = 0.0  # by those two rules
+    # `rms` is a spec's own rule. `together` is for errors that are too large only as a whole,
+    # and `gain` for those that are in proportion to the values.
+    rule: Literal["each", "rms", "together", "gain"] = "each"
+    measured: float = 0.0  # by those rules
     limit: float = 0.0
     region: str = ""  # where the wrong elements are, if that is not everywhere
     pattern: Pattern = ""
@@ -181,7 +182,6 @@ class WouldPass(_Finding):
     """Under these liberties the result would be right."""
 
     liberties: dict[str, str]  # each with what a kernel may then do
-    is_further: bool = False  # whether other liberties were named before
     kind: Literal["would_pass"] = "would_pass"
     role = "note"
 

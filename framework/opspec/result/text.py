@@ -90,8 +90,8 @@ def _format_aside(aside: f.Aside) -> str:
         case f.PassedAlone():
             doubt = "the kernel may race, or read stale memory"
             return f"it passed when compiled alone and run again: {doubt}"
-        case f.WouldPass(liberties, is_further):
-            head = f"it would {'also ' * is_further}pass with --allow {','.join(liberties)}"
+        case f.WouldPass(liberties):
+            head = f"it would pass with --allow {','.join(liberties)}"
             return f"{head}: the kernel may then {', and '.join(liberties.values())}"
         case f.Overwrote(inputs):
             return f"the kernel wrote to {', '.join(inputs)}, as the liberty overwrite allows"
@@ -119,6 +119,12 @@ def _format_head(wrong: f.WrongValues) -> str:
             f"{subject}: no one element is wrong, but together they are: they use "
             f"{wrong.measured:.0%} of their tolerance (RMS), and roundings explain at most "
             f"{wrong.limit:.0%}"
+        )
+    if wrong.rule == "gain":
+        return (
+            f"{subject}: no one element is wrong, but together they are {abs(wrong.measured):.2%} "
+            f"too {'large' if wrong.measured > 0 else 'small'}, and roundings explain at most "
+            f"{wrong.limit:.2%}"
         )
     verb = "is" if wrong.count == 1 else "are"
     head = f"{subject}: {wrong.count:,} of {wrong.size:,} elements {verb} wrong{against}"

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from opspec.backends.failure import Failure
 from opspec.backends.protocol import Executable, Target
 from opspec.errors import SpecError
-from opspec.program.liberties import LIBERTIES
 from opspec.result import findings
 from opspec.result.findings import Finding
 from opspec.result.outcome import Outcome, Verdict, combine_attempts
@@ -24,7 +23,9 @@ from opspec.run.buffers import (
 )
 from opspec.run.options import Options
 from opspec.verdict.datasets.naming import named
+from opspec.verdict.hints import Hint
 
+_INEXCUSABLE = {findings.NotInPlace, findings.UnequalBits, findings.PassedAlone}
 _MOST_REPEATS = 8
 
 
@@ -35,13 +36,15 @@ class Exam:
     data_set: str
     inputs: Callable[[], Tensors]
     outputs: Sequence[str]
-    # Of the outputs, whether their buffers were marked, and whether to explain a failure.
-    verdict: Callable[[Tensors, bool, bool], Verdict]
+    # Of the outputs, and whether their buffers were marked.
+    verdict: Callable[[Tensors, bool], Verdict]
     # A mistake in the spec that shows without a device.
     conflict: Callable[[], Sequence[Finding]] = tuple
     in_place: Mapping[str, str] = dataclasses.field(default_factory=dict)  # as the graph has it
     constants: Callable[[], Tensors] = dict
     may_overwrite: bool = False  # by the liberty `overwrite`
+    # Gives wrong outputs to a hint. An export has no reference to try other liberties with.
+    add_to_hint: Callable[[Hint, Tensors], None] = lambda hint, _: hint.give_up()
 
 
 class Execution:
@@ -60,6 +63,8 @@ class Execution:
         self._seconds = 0.0
         self._first_outputs: Tensors = {}  # kept until there is a second call
         self._calls = Counter[int]()  # by process
+        self._hint = Hint()
+        self._wrong_outputs: Tensors = {}  # of the last call
 
     @property
     def goes_on(self) -> bool:
@@ -73,7 +78,8 @@ class Execution:
 
     def take(self, exam: Exam) -> None:
         start = time.perf_counter()
-        outcome = self._confirm(exam, diagnose=not any(each.failed for each in self._parts))
+        outcome = self._confirm(exam)
+        self._tell_hint(exam, outcome)
         self._parts.append(dataclasses.replace(outcome, data_set=exam.data_set))
         self._seconds += time.perf_counter() - start
 
@@ -88,50 +94,64 @@ class Execution:
             if has_passed and max(self._calls.values(), default=0) == 1:
                 self._repeat(first)
         outcome, target = combine_attempts(self._parts), self.target
+        outcome = outcome.with_findings(*self._hint.find_note())
         if outcome.wrong and (remark := target.backend.remark(target, longest_loop())):
             outcome = outcome.with_findings(findings.Remark(remark))
         return dataclasses.replace(outcome, seconds=self._seconds)
 
+    def _tell_hint(self, exam: Exam, outcome: Outcome) -> None:
+        """A hint must be true of the whole case, so it hears of every failure."""
+        outputs, self._wrong_outputs = self._wrong_outputs, {}
+        kinds = set(map(type, outcome.findings))
+        is_inconclusive = outputs and not outcome.wrong and not self._parts  # with the given data
+        if outcome.stage != "compare" or kinds & _INEXCUSABLE or is_inconclusive:
+            self._hint.give_up()
+            return
+        if findings.ChangedInput in kinds:
+            self._hint.add_changed_input()
+        if outcome.wrong:
+            exam.add_to_hint(self._hint, outputs)
+
     def _repeat(self, exam: Exam) -> None:
         right, passed = self._first_outputs, self._parts[0].verdict
 
-        def judge(outputs: Tensors, prefilled: bool, diagnose: bool) -> Verdict:
+        def judge(outputs: Tensors, prefilled: bool) -> Verdict:
             if passed is not None and right and not find_unequal_bits(right, outputs):
                 return passed  # which saves deriving the reference again
-            return exam.verdict(outputs, prefilled, diagnose)
+            return exam.verdict(outputs, prefilled)
 
         self.take(dataclasses.replace(exam, verdict=judge))
         again = self._parts.pop()
         context = (findings.SecondCall(),) if again.failed else ()
         self._parts[0] = dataclasses.replace(again, findings=(*context, *again.findings))
 
-    def _confirm(self, exam: Exam, diagnose: bool) -> Outcome:
+    def _confirm(self, exam: Exam) -> Outcome:
         is_shared = bool(self._executable and self._executable.is_shared)
-        outcome = self._attempt(exam, diagnose and not is_shared)
+        outcome = self._attempt(exam)
         if not is_shared or outcome.status not in ("wrong_result", "crash", "timeout"):
             return outcome
         # A crash may be a neighbour's. A wrong number is not.
         self._executable = None
-        alone = self._attempt(exam, diagnose)
+        alone = self._attempt(exam)
         if self._parts and not alone.failed:  # it may fail only from its second call on
-            alone = self._attempt(exam, diagnose)
+            alone = self._attempt(exam)
         if alone.failed or outcome.status != "wrong_result":
             return alone
         # A kernel that reads stale memory may have found its first run's values there.
-        alone = self._attempt(exam, diagnose, fresh=True)
+        alone = self._attempt(exam, fresh=True)
         if alone.status == "wrong_result":
             return alone
         return outcome.with_findings(findings.PassedAlone())
 
-    def _attempt(self, exam: Exam, diagnose: bool, fresh: bool = False) -> Outcome:
+    def _attempt(self, exam: Exam, fresh: bool = False) -> Outcome:
         try:
             executable = self._executable = self._executable or self._compile_alone()
             if self.target.device.uri is None:
                 return self._only_compiled(exam)
-            outputs, outcome = self._call(executable, exam, diagnose, fresh)
+            outputs, outcome = self._call(executable, exam, fresh)
             if outcome.failed or not self._options.twice:
                 return outcome
-            again, outcome = self._call(executable, exam, diagnose, fresh)
+            again, outcome = self._call(executable, exam, fresh)
             unequal = tuple(find_unequal_bits(outputs, again))
             return Outcome("wrong_result", "compare", unequal) if unequal else outcome
         except Failure as failure:
@@ -139,9 +159,7 @@ class Execution:
         except SpecError as error:
             return Outcome.from_error(error)
 
-    def _call(
-        self, executable: Executable, exam: Exam, diagnose: bool, fresh: bool
-    ) -> tuple[Tensors, Outcome]:
+    def _call(self, executable: Executable, exam: Exam, fresh: bool) -> tuple[Tensors, Outcome]:
         inputs = exam.inputs()
         returned = executable.call(inputs, fresh)
         if unread := inputs.keys() - returned.inputs.keys():
@@ -149,7 +167,8 @@ class Execution:
         outputs = dict(zip(exam.outputs, returned.outputs, strict=True))
         self._calls[returned.process] += 1
         self._first_outputs = outputs if self._calls.total() == 1 else {}
-        verdict = exam.verdict(outputs, executable.prefills, diagnose)
+        verdict = exam.verdict(outputs, executable.prefills)
+        self._wrong_outputs = {} if verdict.ok else outputs
         before = {**exam.constants(), **inputs}
         return outputs, _judge_buffers(exam, verdict, before, returned.inputs, outputs)
 
@@ -175,9 +194,6 @@ def _judge_buffers(
         return outcome
     if not faults:
         return outcome.with_findings(findings.Overwrote(tuple(each.input for each in changed)))
-    if verdict.ok and faults == changed:
-        faults.append(findings.WouldPass({"overwrite": LIBERTIES["overwrite"]}))
-    # A hint about the values alone would not be true of the whole call.
     kept = [each for each in verdict.findings if isinstance(each, findings.WrongValues)]
     verdict = dataclasses.replace(verdict, status="wrong_result", findings=(*kept, *faults))
     return Outcome.from_verdict(named(verdict, exam.data_set))

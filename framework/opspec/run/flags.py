@@ -30,7 +30,8 @@ FLAGS: dict[str, dict[str, Any]] = {
         "action": "append",
         "default": [],
         "metavar": "LIST",
-        "help": "liberties for the kernels: tf32, narrow, flush, fast_math, winograd, overwrite",
+        "help": "liberties for the kernels: tf32, narrow, excess_precision, narrow_sums, "
+        "fp8_sums, flush, fast_math, winograd, overwrite",
     },
     "shard": {"metavar": "I/N", "help": "only the I-th of N stable parts of the cases"},
     "iree": {

@@ -172,11 +172,12 @@ def make_exam(judge: Judge, allow: Liberties) -> Exam:
         program.data_set,
         lambda: program.inputs,
         list(program.graph.outputs),
-        lambda outputs, prefilled, diagnose: judge.verdict(outputs, allow, prefilled, diagnose),
+        lambda outputs, prefilled: judge.verdict(outputs, allow, prefilled, diagnose=False),
         lambda: (
             judge.standard(allow).conflict if program.expect or checked_outputs(program) else ()
         ),
         program.graph.in_place,
         lambda: program.constants,
         "overwrite" in allow | program.allow,
+        add_to_hint=lambda hint, outputs: hint.add(judge, outputs, allow),
     )

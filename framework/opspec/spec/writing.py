@@ -150,7 +150,7 @@ def node_text(node: Node, taken: Collection[str] = (), extents: Extents = _NO_EX
             return f"[{', '.join(text(name, item) for item in value)}]"
         if isinstance(value, Number):
             # It was written bare, so it gets the same dtype when it is written bare again.
-            return value_text(bool(value.value) if value.type.dtype == BOOL else value.value)
+            return value_text(bool(value.value) if value.type.dtype == BOOL else value.written)
         kind = parameters[name].kind
         is_word = (
             kind and isinstance(value, str) and (kind.choices or kind in (LAYOUT, PLAIN_LAYOUT))

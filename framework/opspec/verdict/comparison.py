@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from opspec.program.rounding import nearest, spacing
+from opspec.reference.gains import share_along
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.dtypes import DType
 
@@ -32,6 +33,8 @@ class Expectation:
     infinities: Array | None = None
     # The most that the RMS of the errors may be, each over its allowance.
     typical_share: float | None = None
+    # Beside that, the most of this RMS that may lie along the values, as the errors of a gain do.
+    gain_share: float | None = None
     # About what that RMS is on a device whose errors are as large as the model takes them to be.
     usual_share: float | None = None
     data_size: float = 1.0  # how large the case's data is, for an output that cancels to nothing
@@ -77,6 +80,9 @@ def compare(expectation: Expectation, got: Array) -> Comparison:
     used = float(usage.max(initial=0))
     if expectation.typical_share and used <= 1:
         used = max(used, typical_usage(expectation, usage) / expectation.typical_share)
+        if expectation.gain_share:
+            along = share_along(got, expectation.value, expectation.allowed)
+            used = max(used, along / expectation.gain_share)
     return Comparison(expectation, got, usage, used)
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from opspec.reference.gains import fit_gain
 from opspec.result.findings import (
     LARGEST_FIGURE,
     Diagnostic,
@@ -47,6 +48,10 @@ def find_wrong_values(comparison: Comparison, prefilled: bool = False) -> WrongV
     elif not count:
         typical, most = typical_usage(expectation, comparison.usage), expectation.typical_share
         worst = _pick_worst(comparison, _WORST)
+        if expectation.gain_share and typical <= (most or 0):
+            gain, signal = fit_gain(comparison.got, expectation.value, expectation.allowed)
+            limit = expectation.gain_share / signal
+            return replace(found, rule="gain", measured=gain, limit=limit, worst=worst)
         return replace(found, rule="together", measured=typical, limit=most or 0, worst=worst)
     else:
         found = replace(found, region=where(wrong, expectation.layout))

@@ -7,29 +7,26 @@ import numpy as np
 
 from opspec.errors import SpecError
 from opspec.program.data import Source
-from opspec.program.liberties import LIBERTIES, STRICT, Liberties
+from opspec.program.liberties import STRICT, Liberties, with_split_sums
 from opspec.program.record import Program
 from opspec.program.rounding import nearest, spacing
 from opspec.program.tolerance import Tolerance
 from opspec.reference.bounded import ZERO, Bounded, finite_size
 from opspec.reference.evaluation import Evaluation, Output, evaluate
-from opspec.result.findings import WouldPass
 from opspec.result.outcome import GIVEN, Verdict
 from opspec.verdict import mlir
 from opspec.verdict.comparison import Expectation, compare
 from opspec.verdict.datasets.choosing import further_sources
 from opspec.verdict.datasets.naming import REDRAWN, named
 from opspec.verdict.datasets.redrawing import redraw_sources
+from opspec.verdict.hints import Hint
 from opspec.verdict.judgement import Standard
 from opspec.verdict.report import find_conflict
 from opspec.verdict.strength import rms_size, weakness
 from opspec_lowering.graph import Array, Graph, Ref
 
 _RULES = {"scale", "atol", "rtol", "rms"}
-# A case with more output elements has no room for the standards that explain a failure.
-_KEPT = 1 << 20
 _ENOUGH = 64  # elements, for their errors to say anything together
-_ALIKE = 8  # the most that one liberty's slack may be of another's, for both to be named
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,62 +103,41 @@ class Judge:
         diagnose: bool = True,
     ) -> Verdict:
         """A failure names its data set and, with `diagnose`, the liberties that would excuse it."""
-        standard = self.standard(allow)
-        verdict = named(standard.judge(outputs, prefilled), self.program.data_set)
+        verdict = named(self.judge_outputs(outputs, allow, prefilled), self.program.data_set)
         if verdict.status == "inconclusive" and allow - self.program.allow:
             # A kernel that does not take its liberties can still be shown right without them.
             strict = self.verdict(outputs, prefilled=prefilled, diagnose=False)
             return strict if strict.ok else verdict
         if verdict.status != "wrong_result" or not diagnose:
             return verdict
-        notes = [
-            WouldPass({name: LIBERTIES[name] for name in names}, is_further=number > 0)
-            for number, names in enumerate(self._excuses(outputs, allow | self.program.allow))
-        ]
-        return dataclasses.replace(verdict, findings=(*verdict.findings, *notes))
+        hint = Hint()
+        hint.add(self, outputs, allow)
+        return dataclasses.replace(verdict, findings=(*verdict.findings, *hint.find_note()))
 
-    def _excuses(self, outputs: Mapping[str, Array], allow: Liberties) -> list[list[str]]:
-        """The single liberties that loosen about the least, or else as few as do together."""
+    def judge_outputs(
+        self, outputs: Mapping[str, Array], allow: Liberties, prefilled: bool = False
+    ) -> Verdict:
+        """A long sum that is wholly in 16 bits leaves nothing to judge, but one in chunks may."""
+        verdict, allow = self.standard(allow).judge(outputs, prefilled), allow | self.program.allow
+        if verdict.status != "inconclusive" or (chunked := with_split_sums(allow)) == allow:
+            return verdict
+        in_chunks = self._made(chunked).judge(outputs, prefilled)
+        return in_chunks if in_chunks.ok else verdict
 
-        def under(names: list[str]) -> Standard:
-            size = sum(ref.type.size for ref in self.program.graph.outputs.values())
-            return (self.standard if size <= _KEPT else self._made)(allow.union(names))
+    @property
+    def bearing(self) -> Liberties:
+        """Those that would make a difference to the standards made so far."""
+        return frozenset(self._bearing)
 
-        def slack(names: list[str]) -> float | None:
-            standard = under(names)
-            if not standard.judge(outputs).ok:
-                return None
-            return sum(float(finite_size(each.allowed).sum()) for each in standard.expectations)
-
-        names = [name for name in LIBERTIES if name in self._bearing - allow]
-        checks = self.standard(allow).expectations
-        if not names or any(_has_stray_nan(each, outputs[each.name]) for each in checks):
-            return []
-        together = under(names).judge(outputs)
-        if together.status == "wrong_result":
-            return []  # as for most failures, which so cost one more evaluation and no more
-        alone = {name: figure for name in names if (figure := slack([name])) is not None}
-        if alone:
-            return [[name] for name in alone if alone[name] <= _ALIKE * min(alone.values())]
-        if not together.ok:
-            return []
-        for name in reversed(names):
-            if len(names) > 2 and slack(rest := [n for n in names if n != name]) is not None:
-                names = rest
-        return [names]
+    def without_standards(self) -> "Judge":
+        """The same judge, before it has made any."""
+        return Judge(self.program, self._derive)
 
     def _made(self, allow: Liberties) -> Standard:
         derived = self._derive(self.program, allow)
         self._bearing |= derived.bearing
         self._overflows |= derived.may_overflow
         return derived.standard
-
-
-def _has_stray_nan(expectation: Expectation, got: Array) -> bool:
-    """No liberty explains one, so none need be tried."""
-    bounded = np.isfinite(expectation.value) & np.isfinite(expectation.allowed)
-    with np.errstate(invalid="ignore"):  # a signalling NaN
-        return bool((np.isnan(got) & bounded).any())
 
 
 def standard_for(program: Program, allow: Liberties = STRICT) -> Standard:
@@ -258,6 +234,7 @@ def _expectation(name: str, output: Output, rule: Tolerance) -> Expectation:
             admits=y.admits,
             infinities=output.infinities,
             typical_share=output.typical_share,
+            gain_share=output.gain_share,
             usual_share=_usual_share(y) if rule.scale is None and rule.rms is None else None,
         )
     value = Bounded(nearest(y.value, y.dtype), y.dtype).value

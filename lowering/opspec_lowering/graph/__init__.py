@@ -60,6 +60,21 @@ class Number:
 
     value: int | float
     type: TensorType
+    # Beside a narrow float, the number as it was written, if the rounding changed it.
+    unrounded: float | None = None
+
+    @property
+    def written(self) -> int | float:
+        return self.value if self.unrounded is None else self.unrounded
+
+
+@dataclass(frozen=True)
+class GradientStep:
+    """Marks a node that `grad` wrote. Only the reference reads it."""
+
+    op: str  # whose gradient it is a step of
+    dtype: DType  # that op's 16-bit float, or else its narrowest
+    may_round: bool = True  # whether a kernel may keep this node's result in that dtype
 
 
 @dataclass(frozen=True)
@@ -69,6 +84,7 @@ class Node:
     arguments: Mapping[str, Any]
     results: tuple[Ref, ...]
     location: Location
+    step: GradientStep | None = None
 
     @property
     def operands(self) -> Iterator[Ref | Number]:

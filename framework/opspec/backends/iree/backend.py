@@ -11,6 +11,7 @@ from opspec.backends.iree.reproducer import steps
 from opspec.backends.iree.session import IreeSession, mlir_of
 from opspec.backends.iree.targets import target_for
 from opspec.backends.iree.toolchain import Toolchain, find_toolchain
+from opspec.backends.liberties import OF_IREES_FRONT_ENDS
 from opspec.backends.protocol import Backend, Request, Resources, Target, Task
 from opspec.errors import OpspecError
 from opspec.result.status import Stage
@@ -62,8 +63,8 @@ class Iree(Backend):
             return target_for(request, self.toolchain, self)
         require_extra(request.via, f"--via {request.via}", request.via)
         target = target_for(request, self.toolchain, IreeFrontEnd(self.toolchain))
-        # The front ends compute each step of a 16-bit op in 16 bits.
-        return dataclasses.replace(target, via=request.via, allow=target.allow | {"narrow"})
+        allow, in_ops = target.allow | {"narrow"}, target.allow_with + OF_IREES_FRONT_ENDS
+        return dataclasses.replace(target, via=request.via, allow=allow, allow_with=in_ops)
 
     def session(self, resources: Resources) -> IreeSession:
         return IreeSession(self.toolchain, resources)

@@ -9,6 +9,7 @@ from opspec.backends.iree import gpus, probes
 from opspec.backends.iree.absence import why_absent
 from opspec.backends.iree.recipes import expanded, flag_name
 from opspec.backends.iree.toolchain import Toolchain
+from opspec.backends.liberties import OF_GFX90A
 from opspec.backends.protocol import Backend, Device, Request, Target
 from opspec.errors import OpspecError
 
@@ -41,7 +42,9 @@ def target_for(request: Request, toolchain: Toolchain, backend: Backend) -> Targ
     else:
         device = Device(None, f"the target {name} names no device", is_wanted=False)
     chosen = _overriding(_overriding([*flags, *_FAITHFUL], request.own_flags), request.run_flags)
-    target = Target(name, kind, architecture, chosen, device, backend)
+    is_gfx90a = architecture in ("gfx90a", *gpus.ROCM_PRODUCTS["gfx90a"])
+    taken = OF_GFX90A if is_gfx90a else ()
+    target = Target(name, kind, architecture, chosen, device, backend, allow_with=taken)
     is_stock = request.kind and not request.variant and not extra
     may_lack_ours = toolchain.release and toolchain.untested
     if (may_lack_ours or not is_stock) and (why := _refusal(target, toolchain)):

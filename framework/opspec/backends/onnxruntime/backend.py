@@ -16,6 +16,7 @@ from packaging.version import Version
 from opspec.backends.emitting import emitted, require_extra, settings_of
 from opspec.backends.failure import Unsupported
 from opspec.backends.host import host_cpu
+from opspec.backends.liberties import liberties_of_onnx_runtime
 from opspec.backends.onnxruntime.flags import Flags, find_fault, parse_flags
 from opspec.backends.processes import run_tool
 from opspec.backends.protocol import Backend, Device, Request, Resources, Target, Task
@@ -40,8 +41,6 @@ CPU = "CPUExecutionProvider"
 _OPSETS = {"1.15": 19, "1.17": 20, "1.18": 21, "1.22": 22, "1.23": 23}
 _FIRST_FOR_NUMPY_2, _FIRST_TO_BIND_ANY_DTYPE = Version("1.19"), Version("1.20")
 _NO_FALLBACK = "session.disable_cpu_ep_fallback"
-_EVERYWHERE = (("fast_math", ("sigmoid", "swish", "activation")),)
-_OF_A_GPU = (("winograd", ("conv*",)),)
 
 
 @dataclass(frozen=True)
@@ -103,10 +102,9 @@ class OnnxRuntime(Backend):
             raise OpspecError(f"{self} refuses the flags of {request.name}: {fault}")
         device = Device(provider, host_cpu() if provider == CPU else provider, provider != CPU)
         plain = Target(request.name, request.kind, variant, flags, device, self)
-        if provider == CPU:
-            return dataclasses.replace(plain, allow_with=_EVERYWHERE)
-        allow = liberties_named("tf32,narrow")
-        return dataclasses.replace(plain, allow=allow, allow_with=_EVERYWHERE + _OF_A_GPU)
+        allow = liberties_named(() if provider == CPU else "tf32,narrow")
+        taken = liberties_of_onnx_runtime(provider != CPU)
+        return dataclasses.replace(plain, allow=allow, allow_with=taken)
 
     def _provider(self, word: str) -> str:
         first = f"import sys; sys.path.insert(0, {str(self.folder)!r})\n" if self.release else ""

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from opspec.backends.emitting import emitted, require_extra, settings_of
 from opspec.backends.host import host_cpu
+from opspec.backends.liberties import liberties_of_torch
 from opspec.backends.processes import run_tool
 from opspec.backends.protocol import Backend, Device, Request, Resources, Target, Task
 from opspec.backends.remote import Packed, Remote, RemoteSession, packed
@@ -23,7 +24,6 @@ from opspec.backends.workers import Service, Workers
 from opspec.base.cache import digest_of
 from opspec.base.markdown import fenced
 from opspec.errors import OpspecError
-from opspec.program.liberties import liberties_named
 from opspec.program.record import Program
 from opspec.result.status import Stage
 from opspec_lowering.graph import Array
@@ -32,8 +32,6 @@ from opspec_lowering.graph.errors import suggestion
 if TYPE_CHECKING:
     from opspec_lowering.torch import Script
 
-_ON_THE_CPU = (("narrow", ("conv*", "*softmax", "instance_norm", "attention")),)
-_OF_CUDNN = (("tf32", ("conv*",)), ("winograd", ("conv*",)))
 _NAME_OF_DEVICE = """\
 import sys, torch
 device = torch.zeros(1, device=sys.argv[1]).device
@@ -85,9 +83,8 @@ class PyTorch(Backend):
         plain = Target(request.name, request.kind, family, flags, device, self)
         if flags:
             _check_options(plain)
-        if uri == "cpu":
-            return dataclasses.replace(plain, allow_with=_ON_THE_CPU)
-        return dataclasses.replace(plain, allow=liberties_named("narrow"), allow_with=_OF_CUDNN)
+        taken = liberties_of_torch(request.kind == "inductor", family != "cpu", flags)
+        return dataclasses.replace(plain, allow_with=taken)
 
     def session(self, resources: Resources) -> "PyTorchSession":
         return PyTorchSession(resources)

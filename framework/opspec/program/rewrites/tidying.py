@@ -40,4 +40,6 @@ def tidied(builder: GraphBuilder, add: Callable[[], Ref | tuple[Ref, ...]]) -> A
 
 
 def _meaning(node: Node) -> str:
-    return repr((node.op, node.arguments, [y.type for y in node.results]))
+    step = node.step  # two steps may stand for each other unless they round differently
+    rounding = (step.dtype, step.may_round) if step and step.dtype.bits < 32 else None
+    return repr((node.op, node.arguments, [y.type for y in node.results], rounding))

@@ -21,7 +21,7 @@ from opspec.reference.ops.arithmetic import (
 from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import FAST, erf, exp, exp_budget, tanh
 from opspec.reference.ops.logic import greater, less, where
-from opspec.reference.propagation import approximated, hurried, mapped
+from opspec.reference.propagation import approximated, hurried, mapped, with_f16_exp_error
 from opspec.reference.registry import reference
 from opspec_lowering.graph.dtypes import F32
 
@@ -81,14 +81,19 @@ def gelu(x: Bounded, approximate: str) -> Bounded:
         cubic = multiply(wide, _plus(1, _times(0.044715, square(wide))))
         curve = tanh(_times(math.sqrt(2 / math.pi), cubic))
     else:
-        # Kernels use Abramowitz and Stegun's formula, whose error is absolute.
-        curve = approximated(erf(_times(math.sqrt(0.5), wide)), 0, absolute=0.5)
+        curve = erf_in_gelu(_times(math.sqrt(0.5), wide))
     return narrowed(multiply(_times(0.5, wide), _plus(1, curve)), x.dtype)
+
+
+def erf_in_gelu(x: Bounded) -> Bounded:
+    """Kernels use Abramowitz and Stegun's formula, whose error is absolute."""
+    return approximated(erf(x), 0, absolute=0.5)
 
 
 @reference
 def sigmoid(x: Bounded) -> Bounded:
     y = hurried(mapped(lambda a: 1 / (1 + np.exp(-a)), x), absolute=FAST / 2)  # through tanh
+    y = with_f16_exp_error(y, x.value, y.value * (1 - y.value))
     return approximated(y, 0.5 + exp_budget(np.minimum(x.value, 0)))
 
 

@@ -15,7 +15,14 @@ from opspec.reference.bounded import (
     widened,
     within,
 )
-from opspec.reference.propagation import Formula, approximated, arithmetic, mapped, stepped
+from opspec.reference.propagation import (
+    Formula,
+    approximated,
+    arithmetic,
+    mapped,
+    stepped,
+    with_f16_exp_error,
+)
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array
 
@@ -123,7 +130,9 @@ def pow_(a: Bounded, b: Bounded) -> Bounded:
     a = flushable(a)
     y = mapped(np.power, a, b)
     pole = (b.value < 0) & (np.abs(a.value) <= a.radius) & (a.radius > 0)
-    return approximated(unsure(y, pole), power_budget(a.value, b.value))
+    budget = power_budget(a.value, b.value)
+    # exp2(b·log2 a), where the logarithm's 3 ulps and the product's 1 grow with the exponent too.
+    return approximated(with_f16_exp_error(unsure(y, pole), 8 * (budget - 1)), budget)
 
 
 @reference

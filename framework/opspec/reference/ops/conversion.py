@@ -14,6 +14,7 @@ from opspec.reference.bounded import (
     within,
 )
 from opspec.reference.ops.logic import nonzero
+from opspec.reference.precision import may_truncate
 from opspec.reference.propagation import mapped, stepped
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array
@@ -105,6 +106,10 @@ def _to_float(x: Bounded, dtype: DType, saturate: bool) -> Bounded:
         drift = np.where(coarse | np.isinf(y.radius), y.error.drift, drift)
         scatter = np.where(coarse, 0, x.error.scatter)
         y = Bounded(y.value, dtype, Error(y.error.radius, scatter, drift, x.error.sources))
+    if may_truncate(dtype):
+        is_exact = (y.value == x.value) & (x.radius == 0)
+        step = spacing(np.abs(x.value) + x.radius, dtype)
+        y = plus(y, within(np.where(is_exact | ~np.isfinite(y.value), 0, step)))
     return flushable(y)
 
 

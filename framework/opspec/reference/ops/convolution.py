@@ -143,7 +143,8 @@ def convolved(
     bias: Bounded | None = None,
 ) -> Bounded:
     """As `contracted`, for one of the walk's directions."""
-    y = contracted(dot, x, w, length, total, _along_channels(bias, walk))
+    # A part may be one tap, as when columns are added back into an image.
+    y = contracted(dot, x, w, length, total, _along_channels(bias, walk), least_part=1)
     transforms = x.dtype.is_float and math.prod(walk.window) > 1 and allows("winograd")
     if not transforms or rules().values_only or not (x.value.size and w.value.size):
         return y

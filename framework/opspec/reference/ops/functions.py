@@ -10,7 +10,14 @@ import math
 import numpy as np
 
 from opspec.reference.bounded import Bounded, flushable, unsure
-from opspec.reference.propagation import Formula, approximated, hurried, mapped, stepped
+from opspec.reference.propagation import (
+    Formula,
+    approximated,
+    hurried,
+    mapped,
+    stepped,
+    with_f16_exp_error,
+)
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array
 
@@ -25,7 +32,7 @@ FAST, _TAIL = 2.0**-11, 2.0**-20
 
 @reference
 def exp(x: Bounded) -> Bounded:
-    return approximated(mapped(np.exp, x), exp_budget(x.value))
+    return approximated(with_f16_exp_error(mapped(np.exp, x), x.value), exp_budget(x.value))
 
 
 def exp_budget(x: Array) -> Array:
@@ -36,14 +43,13 @@ def exp_budget(x: Array) -> Array:
 @reference
 def exp2(x: Bounded) -> Bounded:
     # exp(x·ln 2), so one more rounded product.
-    return approximated(mapped(np.exp2, x), exp_budget(2 * x.value))
+    return approximated(with_f16_exp_error(mapped(np.exp2, x), x.value), exp_budget(2 * x.value))
 
 
 @reference
 def expm1(x: Bounded) -> Bounded:
-    return approximated(
-        hurried(mapped(np.expm1, x), absolute=_TAIL), exp_budget(np.maximum(x.value, 0))
-    )
+    y = with_f16_exp_error(mapped(np.expm1, x), x.value, np.exp(x.value))
+    return approximated(hurried(y, absolute=_TAIL), exp_budget(np.maximum(x.value, 0)))
 
 
 # Vulkan promises only an absolute error for a logarithm near 1.
@@ -146,18 +152,20 @@ def arctan2(y: Bounded, x: Bounded) -> Bounded:
 @reference
 def sinh(x: Bounded) -> Bounded:
     # (exp(x) - exp(-x)) / 2
-    return approximated(mapped(np.sinh, x), exp_budget(x.value), absolute=0.5)
+    y = with_f16_exp_error(mapped(np.sinh, x), x.value, np.cosh(x.value))
+    return approximated(y, exp_budget(x.value), absolute=0.5)
 
 
 @reference
 def cosh(x: Bounded) -> Bounded:
     # It turns at 0, but it is convex, so an interval's far end is still the furthest.
-    return approximated(mapped(np.cosh, x), exp_budget(x.value))
+    return approximated(with_f16_exp_error(mapped(np.cosh, x), x.value), exp_budget(x.value))
 
 
 @reference
 def tanh(x: Bounded) -> Bounded:
-    return approximated(hurried(mapped(np.tanh, x), FAST, _TAIL))
+    y = with_f16_exp_error(mapped(np.tanh, x), x.value, np.cosh(x.value) ** -2)  # sinh / cosh
+    return approximated(hurried(y, FAST, _TAIL))
 
 
 @reference

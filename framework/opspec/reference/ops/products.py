@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from opspec.reference.accumulation import accumulator_dtype
 from opspec.reference.bounded import (
     UNIFORM,
     ZERO,
@@ -13,6 +14,7 @@ from opspec.reference.bounded import (
     Error,
     clipped,
     constant,
+    finite_size,
     flushable,
     plus,
     unsure,
@@ -20,12 +22,14 @@ from opspec.reference.bounded import (
 )
 from opspec.reference.ops.arithmetic import add, multiply, subtract
 from opspec.reference.ops.conversion import convert
-from opspec.reference.precision import precision
+from opspec.reference.precision import SIGMAS, precision, rules
 from opspec.reference.propagation import moved
 from opspec.reference.registry import reference
 from opspec.reference.sums import accumulation, contracted, finished, summed
 from opspec_lowering.graph import Array
-from opspec_lowering.graph.dtypes import I32, DType
+from opspec_lowering.graph.dtypes import F32, I32, DType
+
+_SIGN_DRAWS = 8
 
 
 @reference
@@ -104,11 +108,39 @@ def _chained(evaluate: Callable[..., Array], operands: Sequence[Bounded], terms:
             y = plus(y, within(np.where(np.isnan(moves), np.inf, moves)))
     if not total.is_float:
         return y
-    row, sizes, steps = precision(total), evaluate(*reaches), terms + len(operands)
+    sizes, steps = evaluate(*reaches), terms + len(operands)
+    if total == F32 and (narrow := rules().steps) and not rules().values_only:
+        y = plus(y, _partial_products(evaluate, operands, y.value, sizes, narrow))
+    row = precision(accumulator_dtype(total))
     unit = np.where(sizes <= total.highest, sizes * row.unit_roundoff + row.smallest_normal, 0)
     y = plus(y, clipped(Error(unit * steps, ZERO, unit * math.sqrt(steps) * UNIFORM)))
     # Which of inf and NaN comes out depends on the order.
     return unsure(y, ~(sizes <= total.highest) & ~np.isnan(sizes))
+
+
+def _partial_products(
+    evaluate: Callable[..., Array],
+    operands: Sequence[Bounded],
+    value: Array,
+    sizes: Array,
+    dtype: DType,
+) -> Error:
+    """Of rounding each product of some operands before the next is multiplied in.
+
+    Those errors add in squares, each times an element of the next operand. Random signs on that
+    operand give the size of this sum, with no need to hold the partial product.
+    """
+    random, values = np.random.default_rng(0), [x.value for x in operands]
+    squares = evaluate(*map(np.square, values))
+    for n, x in enumerate(values):
+        signs = (random.choice([-1.0, 1.0], x.shape) for _ in range(_SIGN_DRAWS))
+        draws = (evaluate(*values[:n], x * each, *values[n + 1 :]) ** 2 for each in signs)
+        squares = np.maximum(squares, sum(draws) / _SIGN_DRAWS)
+    roundings, unit = len(operands) - 2, precision(dtype).unit_roundoff
+    scatter = finite_size(np.sqrt(squares * roundings)) * (unit * UNIFORM)
+    alike = finite_size(value) * (unit * roundings)  # equal partial products round alike
+    radius = np.minimum(finite_size(sizes) * (unit * roundings), SIGMAS * scatter + alike)
+    return Error(radius, scatter, alike / SIGMAS)
 
 
 def transposed(x: Bounded) -> Bounded:

@@ -54,7 +54,7 @@ class Subject:
 
     @property
     def allow(self) -> Liberties:
-        return self.runner.options.allow | self.target.allow
+        return self.runner.options.allow | self.target.liberties(self.judge.program.graph)
 
     @cached_property
     def judge(self) -> Judge:
@@ -67,9 +67,7 @@ class Subject:
     def attempt(self, task: Task) -> Outcome:
         """With the same data, and compiled alone."""
         session, exam = self.runner.sessions.of(task.target), make_exam(self.judge, self.allow)
-        plain = dataclasses.replace(
-            exam, verdict=lambda outputs, marked, _: exam.verdict(outputs, marked, False)
-        )
+        plain = dataclasses.replace(exam, add_to_hint=lambda hint, _: hint.give_up())
         execution = Execution(task.target, self.runner.options, lambda: session.compile(task))
         execution.take(plain)
         return execution.finish(plain, int)

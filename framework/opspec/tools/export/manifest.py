@@ -49,6 +49,7 @@ class StoredCheck(pydantic.BaseModel):
     layout: str
     infinities: str | None = None  # an .npy file of the infinity that each may be instead, or 0
     typical_share: float | None = None  # the most for the RMS of the errors over their tolerance
+    gain_share: float | None = None  # the most of that RMS that may lie along the values
     data_size: float = 1.0
 
 

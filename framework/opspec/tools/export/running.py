@@ -145,6 +145,7 @@ class ExportedCase:
                 admits=from_arrays(np.load(self._verified(check.ties))) if check.ties else None,
                 infinities=np.load(self._verified(check.infinities)) if check.infinities else None,
                 typical_share=check.typical_share,
+                gain_share=check.gain_share,
                 data_size=check.data_size,
             )
             for check in data.checks

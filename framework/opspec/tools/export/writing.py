@@ -44,7 +44,7 @@ from opspec_lowering.graph.packing import to_carrier
 from opspec_lowering.linalg.module import Style
 
 _FLAG_FILE = "run_module_io_flags.txt"
-_PLAIN_FIELDS = ("rms", "source", "layout", "typical_share", "data_size")
+_PLAIN_FIELDS = ("rms", "source", "layout", "typical_share", "gain_share", "data_size")
 _DRIVERS = {"cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
 
 
@@ -122,15 +122,15 @@ def _model(program: Program, target: Target, runner: Runner) -> str:
         raise OpspecError(f"no MLIR via {target.via}: {failure}") from None
 
 
-def _allowed(target: Target, runner: Runner) -> Liberties:
-    return runner.options.allow | target.allow
+def _allowed(program: Program, target: Target, runner: Runner) -> Liberties:
+    return runner.options.allow | target.liberties(program.graph)
 
 
 def _data_sets(
     folder: Path, program: Program, targets: Sequence[Target], runner: Runner
 ) -> list[DataSet]:
     """Each data set under each target's liberties. The first has the plain file names."""
-    allowing = list(dict.fromkeys(_allowed(target, runner) for target in targets))
+    allowing = list(dict.fromkeys(_allowed(program, target, runner) for target in targets))
     given, written, version = Judge(program), list[DataSet](), targets[0].backend.version
 
     def choose_data_sets() -> Iterator[Judge]:
@@ -242,7 +242,7 @@ def _compiled(
         flags=list(target.flags),
         device=own.device if own else None,
         file=f"{_stem(target)}.vmfb",
-        allow=sorted(_allowed(target, runner)),
+        allow=sorted(_allowed(case.program(), target, runner)),
         known_failures=[
             Known(**{name: getattr(each, name) for name in Known.model_fields})
             for each in runner.known(target).lists_on_any_device(case, target)

@@ -3,13 +3,17 @@
 A rule takes `ops`, the gradient `dz` of the node's result, that result `z`, and by name those of
 the node's arguments that it knows. It gives each float operand's gradient by parameter, or None for
 zero. A gradient may be in any float dtype, and in any shape that broadcasts with its operand's.
+
+The verdict follows a rule step by step, and lets a kernel keep each step's result in the op's own
+dtype. So a rule takes the steps that kernels take, and puts under `unrounded` what they keep wide.
 """
 
 import importlib
 import inspect
 import pkgutil
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,7 +27,7 @@ from opspec.program.rewrites.registry import (
     type_of,
 )
 from opspec.program.symbols import ref_of
-from opspec_lowering.graph import Node, Number, Ref, with_operands
+from opspec_lowering.graph import GradientStep, Node, Number, Ref, with_operands
 from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.graph.extents import is_same_shape
 from opspec_lowering.linalg.ops import OPS
@@ -90,9 +94,23 @@ def pulled_back(
         accumulate(ref_of(y), dy)
     for node in reversed(on_the_way):
         if any(y.name in totals for y in node.results):
-            for pair in _operand_gradients(ops, node, totals, active):
-                accumulate(*pair)
+            with ops.builder.marking(_step_of(node)):
+                for pair in _operand_gradients(ops, node, totals, active):
+                    accumulate(*pair)
     return [totals.get(ref_of(x).name) for x in wanted]
+
+
+def _step_of(node: Node) -> GradientStep:
+    """The mark for the nodes of this node's gradient."""
+    dtypes = (x.type.dtype for x in (*node.operands, *node.results) if x.type.dtype.is_float)
+    dtype = min(dtypes, key=lambda each: (each.bits != 16, each.bits))
+    return node.step or GradientStep(node.op, dtype)
+
+
+def unrounded(ops: BuiltInOps) -> AbstractContextManager[None]:
+    """For the steps that a kernel must compute in f32, unless it has the liberty `narrow`."""
+    step = ops.builder.step
+    return ops.builder.marking(step and replace(step, may_round=False))
 
 
 def differentiated(
@@ -133,7 +151,7 @@ def _applied(
         return converted(ops, x, dtype.working.name) if own.wide and dtype.is_float else x
 
     def term(x: Ref | Number) -> Term:
-        return x.value if isinstance(x, Number) and own.numbers else prepared(ops.symbol(x))
+        return x.written if isinstance(x, Number) and own.numbers else prepared(ops.symbol(x))
 
     known = inspect.signature(own.function).parameters
     takes_all = any(each.kind is each.VAR_KEYWORD for each in known.values())

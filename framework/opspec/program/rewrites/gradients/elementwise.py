@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from opspec.program.rewrites.gradients.backward import Gradients, converted, rule
+from opspec.program.rewrites.gradients.backward import Gradients, converted, rule, unrounded
 from opspec.program.rewrites.registry import BuiltInOps, Term
 
 
@@ -33,12 +33,14 @@ def _elu_slope(ops: BuiltInOps, x: Term, z: Term, alpha: float) -> Term:
 
 def _digamma(ops: BuiltInOps, x: Term, z: Term) -> Term:
     """Its asymptotic series 10 steps further on, and mirrored for a negative x."""
-    right = ops.where(x > 0, x, 1 - x)
-    far = right + 10
-    small = 1 / (far * far)
-    series = small * (1 / 12 - small * (1 / 120 - small * (1 / 252 - small * (1 / 240))))
-    y = ops.log(far) - 0.5 / far - series - sum(1 / (right + n) for n in range(10))
-    return y - ops.where(x > 0, 0, math.pi / ops.tan(math.pi * ops.where(x > 0, 0.25, x)))
+    with unrounded(ops):
+        right = ops.where(x > 0, x, 1 - x)
+        far = right + 10
+        small = 1 / (far * far)
+        series = small * (1 / 12 - small * (1 / 120 - small * (1 / 252 - small * (1 / 240))))
+        y = ops.log(far) - 0.5 / far - series - sum(1 / (right + n) for n in range(10))
+        mirror = ops.where(x > 0, 0, math.pi / ops.tan(math.pi * ops.where(x > 0, 0.25, x)))
+    return y - mirror
 
 
 # Of x, the result z and the op's attributes.

@@ -1,10 +1,18 @@
-"""Normalisations, written in simpler ops for their gradients."""
+"""Gradients of normalisations."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
-from opspec.program.rewrites.gradients.backward import converted, rule, sliced
+from opspec.program.rewrites.gradients.backward import (
+    Gradients,
+    converted,
+    differentiated,
+    reshaped,
+    rule,
+    sliced,
+    unrounded,
+)
 from opspec.program.rewrites.registry import BuiltInOps, Term
 from opspec_lowering.graph.windows import layout_for
 
@@ -13,12 +21,37 @@ def _axis(x: Term, layout: str | None, letter: str) -> int:
     return layout_for(len(x.shape), layout).index(letter) if layout else "NC".index(letter)
 
 
-def _over_rms(ops: BuiltInOps, x: Term, axes: Sequence[int], epsilon: float) -> Term:
-    return x * ops.rsqrt(ops.reduce_mean(ops.square(x), axes, keepdims=True) + epsilon)
+def _norm_gradients(
+    ops: BuiltInOps,
+    dz: Term,
+    x: Term,
+    axes: Sequence[int],
+    epsilon: float,
+    affine: Callable[[Term], Term],
+    centres: bool = True,
+    **parameters: Term,
+) -> Gradients:
+    """From the mean and the reciprocal deviation, which kernels save in the forward pass.
 
+    `affine` takes the normalised x to the result, and reads the `parameters`.
+    """
 
-def _standardised(ops: BuiltInOps, x: Term, axes: Sequence[int], epsilon: float) -> Term:
-    return _over_rms(ops, x - ops.reduce_mean(x, axes, keepdims=True), axes, epsilon)
+    def mean(t: Term) -> Term:
+        return ops.reduce_mean(t, axes, keepdims=True)
+
+    def centre() -> Term:
+        return x - mean(x) if centres else x
+
+    centred = centre()
+    with unrounded(ops):
+        variance = mean(ops.square(centred)) + epsilon
+    reciprocal = ops.rsqrt(variance)
+    normal = centred * reciprocal
+    given = {name: each for name, each in parameters.items() if each is not None}
+    g, *others = differentiated(ops, lambda: affine(normal), [dz], [normal, *given.values()])
+    along = normal * mean(g * normal)
+    dx = (differentiated(ops, centre, [g], [x])[0] - along) * reciprocal
+    return {"x": dx, **dict(zip(given, others, strict=True))}
 
 
 def _affine(ops: BuiltInOps, y: Term, scale: Term, bias: Term = None) -> Term:
@@ -34,17 +67,26 @@ def _per_channel(ops: BuiltInOps, x: Term, layout: str | None, *parameters: Term
     ]
 
 
-@rule(wide=True, forward=True)
+@rule(wide=True)
 def layer_norm(
-    ops: BuiltInOps, x: Term, scale: Term, bias: Term, axis: int, epsilon: float
-) -> Term:
+    ops: BuiltInOps, dz: Term, z: Term, x: Term, scale: Term, bias: Term, axis: int, epsilon: float
+) -> Gradients:
+    def affine(y: Term) -> Term:
+        return _affine(ops, y, scale, bias)
+
     axes = list(range(len(x.shape)))[axis:]
-    return _affine(ops, _standardised(ops, x, axes, epsilon), scale, bias)
+    return _norm_gradients(ops, dz, x, axes, epsilon, affine, scale=scale, bias=bias)
 
 
-@rule(wide=True, forward=True)
-def rms_norm(ops: BuiltInOps, x: Term, scale: Term, axis: int, epsilon: float) -> Term:
-    return _affine(ops, _over_rms(ops, x, list(range(len(x.shape)))[axis:], epsilon), scale)
+@rule(wide=True)
+def rms_norm(
+    ops: BuiltInOps, dz: Term, z: Term, x: Term, scale: Term, axis: int, epsilon: float
+) -> Gradients:
+    def affine(y: Term) -> Term:
+        return _affine(ops, y, scale)
+
+    axes = list(range(len(x.shape)))[axis:]
+    return _norm_gradients(ops, dz, x, axes, epsilon, affine, centres=False, scale=scale)
 
 
 @rule(wide=True, forward=True)
@@ -62,31 +104,47 @@ def batch_norm(
     return (x - mean) * ops.rsqrt(variance + epsilon) * scale + bias
 
 
-@rule(wide=True, forward=True)
+@rule(wide=True)
 def group_norm(
     ops: BuiltInOps,
+    dz: Term,
+    z: Term,
     x: Term,
     scale: Term,
     bias: Term,
     groups: int,
     epsilon: float,
     layout: str | None,
-) -> Term:
+) -> Gradients:
+    def affine(y: Term) -> Term:
+        return _affine(ops, ops.reshape(y, x.shape), *_per_channel(ops, x, layout, scale, bias))
+
     batch, channel = _axis(x, layout, "N"), _axis(x, layout, "C")
     split = [*x.shape[:channel], groups, x.shape[channel] // groups, *x.shape[channel + 1 :]]
     kept = (channel, batch + 1 if batch > channel else batch)
     axes = [axis for axis in range(len(split)) if axis not in kept]
-    y = ops.reshape(_standardised(ops, ops.reshape(x, split), axes, epsilon), x.shape)
-    return _affine(ops, y, *_per_channel(ops, x, layout, scale, bias))
+    grouped = ops.reshape(x, split)
+    found = _norm_gradients(ops, dz, grouped, axes, epsilon, affine, scale=scale, bias=bias)
+    return {**found, "x": reshaped(ops, found["x"], x.shape)}
 
 
-@rule(wide=True, forward=True)
+@rule(wide=True)
 def instance_norm(
-    ops: BuiltInOps, x: Term, scale: Term, bias: Term, epsilon: float, layout: str | None
-) -> Term:
+    ops: BuiltInOps,
+    dz: Term,
+    z: Term,
+    x: Term,
+    scale: Term,
+    bias: Term,
+    epsilon: float,
+    layout: str | None,
+) -> Gradients:
+    def affine(y: Term) -> Term:
+        return _affine(ops, y, *_per_channel(ops, x, layout, scale, bias))
+
     kept = (_axis(x, layout, "N"), _axis(x, layout, "C"))
-    y = _standardised(ops, x, [axis for axis in range(len(x.shape)) if axis not in kept], epsilon)
-    return _affine(ops, y, *_per_channel(ops, x, layout, scale, bias))
+    axes = [axis for axis in range(len(x.shape)) if axis not in kept]
+    return _norm_gradients(ops, dz, x, axes, epsilon, affine, scale=scale, bias=bias)
 
 
 @rule(wide=True, forward=True)

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from opspec.program.rewrites.gradients.backward import (
     Gradients,
     converted,
+    differentiated,
     reshaped,
     rule,
     sliced,
+    unrounded,
 )
 from opspec.program.rewrites.registry import BuiltInOps, Term, type_of
 from opspec_lowering.graph import TensorType
@@ -91,9 +93,11 @@ def einsum(
     return {"operands": found}
 
 
-@rule(wide=True, forward=True)
+@rule(wide=True)
 def attention(
     ops: BuiltInOps,
+    dz: Term,
+    z: Term,
     q: Term,
     k: Term,
     v: Term,
@@ -103,24 +107,57 @@ def attention(
     offset: Term,
     window: int | None,
     softcap: float | None,
-) -> Term:
-    k, v = _for_each_head(ops, k, q), _for_each_head(ops, v, q)
-    factor = ops.rsqrt(ops.convert(q.shape[-1], q.dtype)) if scale is None else scale
-    scores = ops.matmul(q, _transposed(ops, k)) * factor
-    scores = scores if softcap is None else softcap * ops.tanh(scores / softcap)
-    seen = _in_sight(ops, TensorType(I32, scores.shape[-2:]), causal, offset, window)
+) -> Gradients:
+    """As flash kernels compute it: from the output, and from the log-sum-exp of the forward pass's
+    scores. They compute the scores again, and may then scale an operand first."""
+    keys, values = _for_each_head(ops, k, q), _for_each_head(ops, v, q)
+    with unrounded(ops):
+        factor = ops.rsqrt(ops.convert(q.shape[-1], q.dtype)) if scale is None else scale
+    scaled = q * factor
+    seen = _in_sight(ops, TensorType(I32, (q.shape[-2], k.shape[-2])), causal, offset, window)
+    with unrounded(ops):
+        first = ops.matmul(q, _transposed(ops, keys)) * factor
+        again = ops.matmul(scaled, _transposed(ops, keys))
+        if softcap is not None:
+            curve = ops.tanh(again / softcap)
+            first, again = softcap * ops.tanh(first / softcap), softcap * curve
+        may_be_blind = any(each is not None for each in (mask, offset, window))
+        powers, total = _exponentials(ops, first, again, mask, seen, may_be_blind)
+    weights = powers / total
+    d_weights = ops.matmul(dz, _transposed(ops, values))
+    d_masked = weights * (d_weights - ops.reduce_sum(dz * z, -1, keepdims=True))
+    d_scores = d_masked if softcap is None else d_masked * (1 - curve * curve)
+
+    def over_heads(x: Term, gradient: Term) -> Term:
+        return differentiated(ops, lambda: _for_each_head(ops, x, q), [gradient], [x])[0]
+
+    return {
+        "q": ops.matmul(d_scores, keys) * factor,
+        "k": over_heads(k, ops.matmul(_transposed(ops, d_scores), scaled)),
+        "v": over_heads(v, ops.matmul(_transposed(ops, weights), dz)),
+        "mask": d_masked,
+    }
+
+
+def _exponentials(
+    ops: BuiltInOps, first: Term, again: Term, mask: Term, seen: Term, may_be_blind: bool
+) -> tuple[Term, Term]:
+    """The numerators of a softmax of the scores `again`, and its divisor from the `first` ones.
+
+    The log-sum-exp stays in two parts, since a mask's lowest float would absorb the logarithm.
+    """
     if mask is not None and mask.dtype != "bool":
-        scores += converted(ops, mask, q.dtype)
-        mask = converted(ops, mask, q.dtype) > -math.inf
+        addend = converted(ops, mask, first.dtype)
+        first, again, mask = first + addend, again + addend, addend > -math.inf
     if mask is not None:
         seen = mask if seen is None else ops.logical_and(seen, mask)
-    if seen is None:
-        return ops.matmul(ops.softmax(scores), v)
-    scores = ops.where(seen, scores, -math.inf)
-    if mask is None and offset is None and window is None:
-        return ops.matmul(ops.softmax(scores), v)
-    sees = ops.reduce_any(ops.broadcast(seen, scores.shape), -1, keepdims=True)
-    return ops.matmul(ops.where(sees, ops.softmax(ops.where(sees, scores, 0)), 0), v)
+    if seen is not None:
+        first, again = (ops.where(seen, scores, -math.inf) for scores in (first, again))
+    if may_be_blind:  # a query that sees no key has weights of 0
+        sees = ops.reduce_any(ops.broadcast(seen, first.shape), -1, keepdims=True)
+        first = ops.where(sees, first, 0)
+    top = ops.reduce_max(first, -1, keepdims=True)
+    return ops.exp(again - top), ops.reduce_sum(ops.exp(first - top), -1, keepdims=True)
 
 
 def _for_each_head(ops: BuiltInOps, x: Term, q: Term) -> Term:

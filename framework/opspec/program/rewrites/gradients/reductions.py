@@ -107,7 +107,8 @@ def cumsum(
 
 @rule(wide=True)
 def softmax(ops: BuiltInOps, dz: Term, z: Term, axis: int) -> Gradients:
-    return {"x": z * (dz - ops.reduce_sum(dz * z, axis, keepdims=True))}
+    shares = dz * z  # PyTorch's GPU kernel gets these already rounded
+    return {"x": shares - z * ops.reduce_sum(shares, axis, keepdims=True)}
 
 
 @rule(wide=True)

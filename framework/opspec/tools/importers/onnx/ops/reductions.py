@@ -4,7 +4,7 @@ import re
 
 from opspec.tools.importers.onnx.draft import DraftTensor
 from opspec.tools.importers.onnx.node import OnnxNode, Term, call, translates
-from opspec_lowering.graph.dtypes import F32
+from opspec_lowering.graph.dtypes import F32, F64
 
 _REDUCTIONS = ("Sum", "Mean", "Prod", "Max", "Min", "L1", "L2", "SumSquare", "LogSum", "LogSumExp")
 _ON_FLOATS = ("ReduceL2", "ReduceLogSum", "ReduceLogSumExp")
@@ -25,7 +25,9 @@ def reduce(node: OnnxNode) -> Term:
     unlisted: list[int] | None = [] if node["noop_with_empty_axes"] else None
     axes, keepdims = node.setting("axes") or unlisted, bool(node["keepdims"])
     if node.op in _ON_FLOATS and not x.dtype.is_float:
-        return call("convert", call(op, call("convert", x, F32), axes, keepdims=keepdims), x.dtype)
+        # A norm is as large as its integers, which f32 holds only up to 2^24.
+        real = call("convert", x, F64 if node.op == "ReduceL2" else F32)
+        return call("convert", call(op, real, axes, keepdims=keepdims), x.dtype)
     return call(op, x, axes, keepdims=keepdims)
 
 

@@ -1,0 +1,25 @@
+"""How much a result's errors look like a gain."""
+
+import math
+
+import numpy as np
+
+from opspec_lowering.graph import Array
+
+
+def share_along(got: Array, value: Array, radius: Array) -> float:
+    """The RMS of the part of the errors that is in proportion to the values, over each radius."""
+    gain, signal = fit_gain(got, value, radius)
+    return abs(gain) * signal
+
+
+def fit_gain(got: Array, value: Array, radius: Array) -> tuple[float, float]:
+    """The relative error that fits all elements best, and the values' RMS over their radii."""
+    got, radius = got.astype(np.float64), np.broadcast_to(radius, value.shape)
+    judged = np.isfinite(radius) & (radius > 0) & np.isfinite(value) & np.isfinite(got)
+    value, radius = value[judged], radius[judged]
+    errors, signal = (got[judged] - value) / radius, value / radius
+    power = float(signal @ signal)
+    if not 0 < power < math.inf:
+        return 0.0, 0.0
+    return float(errors @ signal) / power, math.sqrt(power / signal.size)

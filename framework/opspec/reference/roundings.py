@@ -1,0 +1,103 @@
+"""Roundings that a kernel may make or leave out: in a gradient, of a cast, and of a bare number."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from opspec.program.rounding import nearest
+from opspec.reference.bounded import Bounded, finite_size, flushable, plus, within
+from opspec.reference.kinds import MOVES, SELECTIONS, by_kind
+from opspec.reference.ops.conversion import convert
+from opspec.reference.precision import allows, rules
+from opspec.reference.sums import with_rounding
+from opspec_lowering.graph import GradientStep, Node, Number, Ref
+from opspec_lowering.graph.dtypes import F32, DType
+
+
+class OptionalRoundings:
+    """Where a graph has them. That depends on what reads each result."""
+
+    def __init__(self, nodes: Sequence[Node], outputs: Collection[str]) -> None:
+        self._outputs = outputs
+        self._readers: dict[str, list[Node]] = defaultdict(list)
+        for node in map(by_kind, nodes):
+            for operand in node.operands:
+                if isinstance(operand, Ref):
+                    self._readers[operand.name].append(node)
+
+    def may_skip(self, node: Node) -> bool:
+        """Whether the node is a narrowing `convert` that a kernel need not make."""
+        if not _narrows(by_kind(node)):
+            return False
+        if node.step:  # the spec did not ask for it
+            return True
+        result = node.results[0]
+        is_excess = result.type.dtype.bits == 16 and self._only_feeds_arithmetic(result)
+        return is_excess and allows("excess_precision")
+
+    def storage_of(self, node: Node) -> DType | None:
+        """The dtype in which a kernel may keep the f32 result of a gradient's step."""
+        dtype, result = _storage(node.step), node.results[0]
+        if not dtype or result.type.dtype != F32 or node.op in MOVES | SELECTIONS | {"convert"}:
+            return None
+        if rules().steps:  # under `narrow`, each op has rounded its last step
+            return None
+        # To round again to the same dtype changes nothing.
+        is_last = all(
+            reader.op == "convert" and reader.results[0].type.dtype == dtype
+            for reader in self._readers[result.name]
+        )
+        return None if is_last and result.name not in self._outputs else dtype
+
+    def _only_feeds_arithmetic(self, start: Ref) -> bool:
+        pending, seen = [start.name], {start.name}
+        while pending:
+            name = pending.pop()
+            if name in self._outputs:
+                return False
+            for reader in self._readers[name]:
+                dtypes = [y.type.dtype for y in reader.results]
+                is_float = all(each.is_float and each.bits >= 16 for each in dtypes)
+                if not is_float or reader.op in ("bitcast", "barrier"):
+                    return False
+                if reader.op in MOVES | {"convert"}:
+                    pending += {y.name for y in reader.results} - seen
+                    seen.update(pending)
+        return True
+
+
+def _narrows(node: Node) -> bool:
+    if node.op != "convert" or node.arguments["saturate"]:
+        return False
+    old, new = node.arguments["x"].type.dtype, node.results[0].type.dtype
+    return bool(new.is_float and not new.is_storage and new.bits < 32 and old.bits >= 16)
+
+
+def _storage(step: GradientStep | None) -> DType | None:
+    if step is None or step.dtype.bits != 16:
+        return None
+    return step.dtype if step.may_round or rules().steps else None
+
+
+def convert_or_skip(x: Bounded, dtype: DType) -> Bounded:
+    """What lies between the value and its rounding."""
+    if x.dtype == dtype:
+        return x
+    y = with_rounding(flushable(x) if x.dtype.is_float else convert(x, F32), dtype)
+    return Bounded(y.value, dtype, y.error)
+
+
+def bound_number(number: Number, step: GradientStep | None) -> Bounded:
+    """Beside a narrow float, a kernel may round it to that dtype or keep it in f32."""
+    dtype = number.type.dtype
+    x = Bounded(np.array(number.value, dtype.numpy), dtype, given=True)
+    if number.unrounded is not None:
+        other = nearest(np.array(number.unrounded), F32)
+    elif dtype == F32 and (storage := _storage(step)):
+        other = nearest(x.value, storage)
+    else:
+        return x
+    gap = finite_size(other.astype(np.float64) - x.value)
+    # With an f32 number the op rounds to f32 first, and may so land on a tie.
+    return plus(x, within(gap + np.abs(x.value) * 2 * F32.epsilon)) if gap else x
