@@ -3,6 +3,7 @@
 import activations
 import attention
 import convolutions
+import gradients
 import indexing
 import networks
 import norms
@@ -16,7 +17,7 @@ from tensors import DTYPES
 
 # The slowest come first, so that the processes end together.
 FAMILIES = (
-    *(networks, attention, products, convolutions, norms, softmaxes),
+    *(networks, attention, gradients, products, convolutions, norms, softmaxes),
     *(sums, indexing, resizes, activations, pools, quantization),
 )
 PROBLEMS = {

@@ -33,7 +33,9 @@ class RefusedError(Exception):
 def right_kernels(problem: Problem, devices: tuple[str, ...]) -> Iterator[Kernel]:
     for device in devices:
         yield from torch_kernels(problem, device)
-    if problem.dtype != "bf16":  # ONNX Runtime does next to no bf16 arithmetic on the CPU
+    if (
+        problem.onnx and problem.dtype != "bf16"
+    ):  # ONNX Runtime does next to no bf16 arithmetic on the CPU
         yield Kernel("ONNX Runtime", "default", partial(in_onnx_runtime, problem))
     for way in ("plain", *problem.ways):
         yield Kernel("NumPy", way, partial(problem.in_numpy, Arithmetic(problem.dtype, way)))

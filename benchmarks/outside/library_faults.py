@@ -25,6 +25,11 @@ FAULTS = (
         "torch.topk promises no order; PyTorch's stable sort of the same data passes",
     ),
     Fault(
+        "NaN in cuDNN's gradient of attention",
+        *("PyTorch cuda", "default|cudnn_attention", "backward attention plain.*", "negative.*"),
+        "With scores of -120, dq is NaN for 64 keys and not for 128. Flash attention's is right",
+    ),
+    Fault(
         "The zero point is added before rounding",
         *("PyTorch.*", "default", "quantize.*", ".*"),
         "quantize_per_tensor rounds x / scale + zero, so an odd zero sends a half the other way",

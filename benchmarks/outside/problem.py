@@ -1,5 +1,6 @@
 """One spec, and every way in which the benchmark computes it."""
 
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,8 @@ from tensors import Array, Drawn
 
 import opspec
 
+SPLIT_SEED = 1
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -22,7 +25,7 @@ class Problem:
     inputs: Mapping[str, str | Drawn]
     graph: str | Mapping[str, str]
     torch: Callable[..., Any]
-    onnx: str  # nodes in ONNX's text form, one a line
+    onnx: str  # nodes in ONNX's text form, one a line; empty if it has none
     numpy: Callable[..., Any]
     mistakes: tuple[str, ...]  # each is `kind` or `kind: detail`
     ways: tuple[str, ...] = ()  # the right ones beside the plain one
@@ -34,6 +37,11 @@ class Problem:
     @property
     def name(self) -> str:
         return f"{self.title} {self.dtype}"
+
+    @property
+    def is_held_out(self) -> bool:
+        """About a quarter are, each in all of its dtypes. No bound may be tuned on them."""
+        return zlib.crc32(self.title.encode(), SPLIT_SEED) % 4 == 0
 
     @property
     def is_bare(self) -> bool:

@@ -27,3 +27,6 @@ class Result:
     detail: str = ""
     warned: bool = False
     report: str = ""
+    # Whether torch.testing.assert_close accepts it with the given data, and with every data set.
+    is_close: bool = True
+    is_always_close: bool = True

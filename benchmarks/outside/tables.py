@@ -1,10 +1,11 @@
 """Prints the results: totals first, then each one that needs a look."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from library_faults import FAULTS
 
 import result
-from library_faults import FAULTS
 from result import Result
 
 
@@ -77,3 +78,32 @@ def print_wrong(results: Sequence[Result]) -> None:
         print(f"Caught of {title}: {caught} of {len(among)} ({caught / max(len(among), 1):.1%})")
     listing("Beyond a right kernel's error, passed with a warning", results, result.WARNED)
     listing("True misses: beyond a right kernel's error, and no warning", results, result.MISSED)
+
+
+def print_shares(parts: Mapping[str, Sequence[Result]]) -> None:
+    """What opspec and `torch.testing.assert_close` reject of each part's results."""
+
+    def share(rejected: Iterable[bool]) -> str:
+        marks = list(rejected)
+        return f"{sum(marks):,} ({sum(marks) / len(marks):.1%})"
+
+    judges = "opspec | with the named liberty | assert_close | with every data set"
+    print(f"\n| Rejected of | Count | {judges} |\n" + "|---" * 6 + "|")
+    for name, results in parts.items():
+        for right in (False, True):
+            among = [r for r in results if r.right == right and r.outcome != result.NOT_RUN]
+            if not among:
+                continue
+            fails = [
+                r.outcome != result.PASSED if right else r.outcome == result.CAUGHT for r in among
+            ]
+            excused = (r.outcome == result.LIBERTY for r in among)
+            cells = [
+                f"{name}, {'right' if right else 'wrong'}",
+                f"{len(among):,}",
+                share(fails),
+                share(f and not e for f, e in zip(fails, excused, strict=True)) if right else "",
+                share(not r.is_close for r in among),
+                share(not r.is_always_close for r in among),
+            ]
+            print(f"| {' | '.join(cells)} |")
