@@ -245,3 +245,12 @@ def test_a_long_loop_stays_a_loop_and_its_branch_a_branch(tmp_path):
         n for n in imported(tmp_path / "m.onnx").cases()[0].program().graph.nodes if n.op == "scan"
     ]
     assert [inner.op for inner in node.arguments["body"].nodes] == ["cond"]
+
+
+def test_the_norm_of_integers_keeps_the_digits_that_f32_lacks(tmp_path):
+    model = model_of("(int32[2] x) => (int32[1] y) { y = ReduceL2(x) }")
+    x, y = np.int32([300_000_007, 400_000_011]), np.int32([500_000_013])
+    assert (y[0] - 1) ** 2.0 < np.square(x, dtype=np.float64).sum() < (y[0] + 1) ** 2.0
+    (case,) = imported(save_folder(tmp_path / "norm", model, ([x], [y]))).cases()
+    derived = standard_for(case.program()).expectations[0]
+    assert abs(derived.value[0] - y[0]) <= 1 and derived.allowed.max() <= 1
