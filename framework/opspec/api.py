@@ -22,6 +22,7 @@ from opspec.run.settings import Settings, find_settings
 from opspec.run.targets import resolve_targets
 from opspec.run.trial import program_of
 from opspec.spec import loading
+from opspec.verdict.gaps import excuse_gaps, is_minor, judge_gaps, pool_gaps
 from opspec.verdict.judgement import refuse_outputs
 from opspec.verdict.standards import Judge
 from opspec_lowering.graph import Array
@@ -125,10 +126,12 @@ class Case:
                     f"{name} should be {type_}, got {dtype or array.dtype}{list(array.shape)}"
                 )
         verdict = self._judge.verdict(arrays, liberties)
-        if self.data_set != GIVEN and verdict.status == "inconclusive":
-            # It was chosen without these liberties, and a run would leave it out.
-            unused = f"under these liberties the data set '{self.data_set}' proves nothing"
-            return Verdict("passed", verdict.used, (unused,), checked=verdict.checked)
+        if self.data_set != GIVEN:
+            return excuse_gaps(verdict)
+        # The further data sets may fill a gap, but the caller may not go on to them.
+        if verdict.status == "inconclusive" and all(map(is_minor, verdict._gaps)):
+            further = [each.standard(liberties).gaps for each in self._judge.further([liberties])]
+            return judge_gaps(verdict, pool_gaps([verdict._gaps, *further]))
         return verdict
 
     def run(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import opspec
-from support import ROOT, case_of
+from support import ROOT, case_of, is_not_wrong
 
 F32 = np.float32
 
@@ -18,7 +18,7 @@ def case(call, seed=0, **inputs):
 
 
 def passes(subject, y):
-    return subject.check({"y": np.asarray(y).astype(subject.expected["y"].dtype)}).ok
+    return is_not_wrong(subject.check({"y": np.asarray(y).astype(subject.expected["y"].dtype)}))
 
 
 def welford(x):

@@ -7,7 +7,7 @@ from onnx import TensorProto, helper
 
 from opspec.reference.ops import convolution
 from random_convolutions import problem
-from support import case_of
+from support import case_of, is_not_wrong
 
 
 def plain(stored, layout, shape):
@@ -132,5 +132,5 @@ def test_an_infinite_weight_may_meet_the_zeros_of_a_transposed_convolution():
           y: conv_transpose(x, w, stride=2)
     """)
     for between in (0, np.nan):
-        assert case.check({"y": np.float32([[[np.inf, between, np.inf], [2, 0, 3]]])}).ok
-    assert not case.check({"y": np.float32([[[np.inf, 0, np.inf], [2, np.nan, 3]]])}).ok
+        assert is_not_wrong(case.check({"y": np.float32([[[np.inf, between, np.inf], [2, 0, 3]]])}))
+    assert not is_not_wrong(case.check({"y": np.float32([[[np.inf, 0, np.inf], [2, np.nan, 3]]])}))

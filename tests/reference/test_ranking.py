@@ -8,7 +8,7 @@ import pytest
 from opspec.reference.bounded import Bounded, within
 from opspec.reference.ops.ranking import top_k
 from opspec_lowering.graph.dtypes import F32
-from support import case_of
+from support import case_of, is_not_wrong
 
 # The products at 0 and 3 are equal, but each is rounded, so either may come out ahead.
 NEAR_TIE = """
@@ -22,7 +22,7 @@ graph:
 
 def accepted(call, candidates, dtype=np.int64):
     case = case_of(NEAR_TIE.format(call))
-    return [y for y in candidates if case.check({"y": np.array(y, dtype)}).ok]
+    return [y for y in candidates if is_not_wrong(case.check({"y": np.array(y, dtype)}))]
 
 
 def test_argmax_accepts_either_of_a_near_tie_and_nothing_between():

@@ -7,7 +7,7 @@ import kernels
 from kernels import F32
 from opspec.reference import kinds
 from opspec.reference.registry import REFERENCES
-from opspec.verdict.datasets import choosing
+from opspec.verdict.datasets import choosing, goals, probing
 from support import case_of
 
 
@@ -92,10 +92,9 @@ def test_the_first_is_the_case_itself_and_the_rest_are_seeded():
     ("inputs", "y", "more"),
     [
         ("x: uniform(f32[8, 64], 0, 1)", "softmax(x, -1)", ""),
-        ("x: f32[8, 64]", "softmax(x, -1)", "tolerance: {f32: {atol: 1e-6}}"),
         ("x: f32[8]", "x + x", ""),
     ],
-    ids=["data that the spec chose", "a pass rule that was tuned to it", "nothing to show"],
+    ids=["a range with no room for more", "nothing to show"],
 )
 def test_some_cases_have_only_their_own_data(inputs, y, more):
     assert len(case_with(inputs, y, more).datasets()) == 1
@@ -115,12 +114,13 @@ def test_no_data_set_divides_by_zero_or_writes_one_place_twice():
 def test_the_tables_that_choose_data_and_bounds_name_only_real_ops():
     tables = [
         table
-        for module in (kinds, choosing)
+        for module in (kinds, choosing, goals, probing)
         for name, table in vars(module).items()
-        if isinstance(table, set | frozenset) and name != "_TUNING"
+        if isinstance(table, set | frozenset)
     ]
     assert len(tables) > 10
     assert set().union(*tables) - REFERENCES.keys() == set()
+    assert goals.GOALS.keys() - REFERENCES.keys() == {"switch", "loop"}  # only MLIR has these
 
 
 @pytest.mark.parametrize("op", ["argmax", "reduce_max"])

@@ -26,7 +26,6 @@ def warnings_of(x, y, more=""):
         ("uniform(f32[9], 1, 2)", "relu(-x)", "an all-zero y would pass too"),
         ("uniform(f32[9], 1, 2)", "x < 0", "an all-zero y would pass too"),
         ("f32[0]", "x + x", "y is empty"),
-        ("uniform(f32[9], -2, -1)", "sqrt(x)", "the reference for y is NaN in 9 of 9 elements"),
         ("edges(f32[40])", "sqrt(x)", "5% of y is unchecked (2 of 40 elements)"),
         ("bf16[900]", "x + 80 - 80", "of y the tolerance is over a quarter of the value"),
         ("full(f32[9], 2)", "x * x", "the reference for y is 4.0 everywhere"),
@@ -53,10 +52,6 @@ def test_other_passes_do_not(x, y, more):
     assert not warnings_of(x, y, more)
 
 
-def test_a_loose_tolerance_warns_too():
-    assert "all-zero" in warnings_of("f32[9]", "x + x", "tolerance: {f32: {atol: 2}}")
-
-
 @pytest.mark.parametrize(
     ("x", "y", "more", "why"),
     [
@@ -66,6 +61,8 @@ def test_a_loose_tolerance_warns_too():
         ("f32[99]", "x * 0.3 < x * 0.3", "", "near-tie"),
         ("bf16[9, 9]", "argmax(x + 4096, axis=1)", "", "near-tie"),
         ("f32[99]", "x + x", "tolerance: {f32: {atol: 30}}", "100% of y is unchecked"),
+        ("f32[9]", "x + x", "tolerance: {f32: {atol: 2}}", "all zeros would pass"),
+        ("uniform(f32[9], -2, -1)", "sqrt(x)", "", "NaN throughout"),
     ],
 )
 def test_an_output_that_could_hold_nearly_anything_is_inconclusive(x, y, more, why):
@@ -137,7 +134,7 @@ def test_each_kind_of_tolerance(tolerance, inside, outside):
         ("f32: {math_absolute: 1e-3}", "full(f32, 1)", "log(x)", np.float32(4e-4)),
         ("f32: {divide_ulps: 100}", "full(f32, 3)", "1 / x", np.float32(1 / 3 + 2e-6)),
         ("f16: {math_ulps: 3}", "full(f16, 0)", "exp(x)", np.float16(1.002)),
-        ("f16: {flushes_subnormals: true}", "full(f16, 1e-6)", "x * 1000", np.float16(0)),
+        ("f16: {flushes_subnormals: true}", "values(f16[2], [1e-6, 1])", "x * 1000", [0, 1e3]),
     ],
 )
 def test_a_spec_can_change_the_table(row, x, y, got):

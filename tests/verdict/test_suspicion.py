@@ -31,7 +31,7 @@ def test_truncation_that_fits_the_tolerance_is_pointed_out():
 @pytest.mark.parametrize(
     ("x", "warns"),
     [
-        ("uniform(f32[4, 100000], 0, 1)", True),
+        ("uniform(f32[4, 100000], 0.1, 0.9)", True),
         ("uniform(f32[4, 5000], 0, 1)", False),
         ("f32[4, 100000]", False),
     ],

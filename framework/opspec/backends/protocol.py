@@ -131,6 +131,10 @@ class Executable(ABC):
         With `fresh` it runs in a new process, where no earlier call has left anything in memory.
         """
 
+    def with_output_types(self, types: Sequence[TensorType]) -> "Executable":
+        """For a call of an MLIR file with other dynamic extents than it was compiled beside."""
+        raise Unsupported("this target cannot run a module with other extents")
+
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
         """The seconds that a call takes, in samples of about `seconds` each. Raises Failure."""
         raise Unsupported("this target cannot time a kernel")

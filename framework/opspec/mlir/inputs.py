@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from opspec.errors import SpecError
-from opspec.mlir.machine import Mismatch, Need
+from opspec.mlir.machine import Mismatch, Need, Trace
 from opspec.mlir.meaning import Meaning
 from opspec.mlir.types import Type
 from opspec.program.data import Source
@@ -67,9 +67,18 @@ def from_signature(arguments: Mapping[str, Type], extent: int = _EXTENTS[0]) -> 
     return sources
 
 
+def dynamic_axes(arguments: Mapping[str, Type]) -> list[tuple[str, int]]:
+    return [
+        (name, axis)
+        for name, type_ in arguments.items()
+        for axis, extent in enumerate(type_.extents or ())
+        if extent is None
+    ]
+
+
 def with_extents(
     meaning: Meaning, arguments: Mapping[str, Type], seed: int
-) -> tuple[Sources, list[Bounded]]:
+) -> tuple[Sources, list[Bounded], Trace]:
     """As `suited`, after choosing a value for each `?`."""
     errors = []
     is_dynamic = any(None in (type_.extents or ()) for type_ in arguments.values())
@@ -117,8 +126,8 @@ def _agreeing(
     return sources | {name: Source("default", replace(own, shape=shape))}
 
 
-def suited(meaning: Meaning, sources: Sources, seed: int) -> tuple[Sources, list[Bounded]]:
-    """Narrows the inputs that are bare types to what their readers need. Also gives the results."""
+def suited(meaning: Meaning, sources: Sources, seed: int) -> tuple[Sources, list[Bounded], Trace]:
+    """Narrows the inputs that are bare types to what their readers need. Also gives that run."""
     bare = {name for name, source in sources.items() if source.generator == "default"}
     # Wide integers first could be a loop's bound, or a tensor's extent.
     trial = {name: _between(sources[name], 1, 2) for name in bare if _is_integer(sources[name])}
@@ -130,7 +139,7 @@ def suited(meaning: Meaning, sources: Sources, seed: int) -> tuple[Sources, list
         if (not trial and changed == sources) or turn == _ROUNDS - 1:
             break
         sources, trial = changed, {}
-    return sources, results
+    return sources, results, trace
 
 
 def _is_integer(source: Source) -> bool:

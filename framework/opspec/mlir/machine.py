@@ -50,6 +50,8 @@ class Value:
 
 Scope = dict[str, Value]
 Meaning = Callable[["Machine", Op, list[Value]], Value | Sequence[Value]]
+# Is shown each step: its op, the reference's op that is alike, operands, result and attributes.
+Watch = Callable[[Op, str, Sequence[Value], Value, Mapping[str, float]], None]
 MEANINGS: dict[str, Meaning] = {}
 _Function = TypeVar("_Function", bound=Meaning)
 
@@ -91,6 +93,8 @@ class Trace:
     needs: list[Need] = field(default_factory=list)
     readers: dict[str, set[str]] = field(default_factory=dict)  # for each op, the inputs behind it
     undefined: dict[str, None] = field(default_factory=dict)  # located causes of poison
+    # The inputs behind a size, an index, a loop's bound or a promise not to overflow.
+    narrow: set[str] = field(default_factory=set)
 
 
 class Machine:
@@ -98,6 +102,7 @@ class Machine:
         """`steps` is how much work loops may take."""
         self.module = module
         self.trace = Trace()
+        self.watch: Watch | None = None
         self.scope: Scope = {}
         self.cells: Scope = {}  # globals, and the tensors that a dispatch stores to
         self.loops: Shape = ()  # of the linalg op whose body is running
@@ -181,8 +186,21 @@ class Machine:
         zeros = Bounded(np.broadcast_to(np.zeros(()), shape), dtype)
         return self.value(replace(unsure(zeros, np.array(True)), given=True))
 
-    def step(self, kind: str, formula: Callable[..., Bounded], *operands: Value) -> Value:
+    def step(
+        self, kind: str, formula: Callable[..., Bounded], *operands: Value, **attributes: float
+    ) -> Value:
         """One result that `formula` computes. `kind` is the reference's op that is alike."""
+        y = self._compute(kind, formula, operands)
+        self.show(kind, operands, y, **attributes)
+        return y
+
+    def show(self, kind: str, operands: Sequence[Value], y: Value, **attributes: float) -> None:
+        if self.watch:
+            self.watch(self.op, kind, operands, y, attributes)
+
+    def _compute(
+        self, kind: str, formula: Callable[..., Bounded], operands: Sequence[Value]
+    ) -> Value:
         origins = origins_of(operands)
         self.trace.readers.setdefault(kind, set()).update(origins)
         if not any(x.bounded.error or x.dtype.is_float for x in operands):
@@ -236,6 +254,7 @@ class Machine:
 
     def deciding(self, x: Value) -> Array:
         """Of a value that decides what runs next. If a device may decide otherwise, all is open."""
+        self.trace.narrow |= x.origins
         if x.bounded.radius.any() and not self.may_diverge:
             self.may_diverge = (
                 f"{self.op.location}: {self.op.name} goes by a value that is in doubt"

@@ -11,7 +11,7 @@ import numpy as np
 from opspec.errors import SpecError
 from opspec.mlir import ops, reading  # noqa: F401 (registers them)
 from opspec.mlir.literals import wrapped
-from opspec.mlir.machine import MEANINGS, Machine, Trace, Value
+from opspec.mlir.machine import MEANINGS, Machine, Trace, Value, Watch
 from opspec.mlir.ops.control import called
 from opspec.mlir.ops.integers import unsigned
 from opspec.mlir.syntax import ENTRY, Module, Op
@@ -62,10 +62,16 @@ class Meaning:
 
         return dataclasses.replace(evaluated(walked, tolerances, allow), causes=tuple(causes))
 
-    def explore(self, inputs: Mapping[str, Array], steps: int) -> tuple[list[Bounded], Trace]:
+    def explore(
+        self,
+        inputs: Mapping[str, Array],
+        steps: int,
+        walk: Walk | None = None,
+        watch: Watch | None = None,
+    ) -> tuple[list[Bounded], Trace]:
         """The results with no bound worth reading, and what was met on the way."""
         with np.errstate(all="ignore"), under(dataclasses.replace(rules(), values_only=True)):
-            m, results = self._run(inputs, Walk(sampled=False, watches=False), steps)
+            m, results = self._run(inputs, walk or Walk(sampled=False, watches=False), steps, watch)
         return [y.bounded for y in results], m.trace
 
     @property
@@ -73,9 +79,10 @@ class Meaning:
         return self.module.symbols[ENTRY]
 
     def _run(
-        self, inputs: Mapping[str, Array], walk: Walk, steps: int
+        self, inputs: Mapping[str, Array], walk: Walk, steps: int, watch: Watch | None = None
     ) -> tuple[Machine, list[Value]]:
         m = Machine(self.module, walk, samples_for(largest_tensor(self.module.root)), steps)
+        m.watch = watch
         with m.at(self.function):
             try:
                 for op in self.module.root.body.ops:

@@ -103,6 +103,9 @@ def alone(function: Function, given: Mapping[str, Source], seed: int, at: Locati
             f"  the spec: ({', '.join(str(each.type) for each in given.values())})",
         )
     arguments = {f"arg{n}": type_ for n, type_ in enumerate(boundary.arguments)}
+    bare = tuple(n for n in given or arguments if not given or given[n].generator == "default")
+    open_extents = () if given else tuple(inputs.dynamic_axes(arguments))
+    record = dataclasses.replace(record, bare_inputs=bare, open_extents=open_extents)
     if (
         not given
         and function.is_alone
@@ -141,9 +144,9 @@ def _data(
         try:
             meaning = meaning_of(record.text_with_locations, record.file)
             if given:
-                sources, values = inputs.suited(meaning, sources, seed)
+                sources, values, _ = inputs.suited(meaning, sources, seed)
             else:
-                sources, values = inputs.with_extents(meaning, arguments, seed)
+                sources, values, _ = inputs.with_extents(meaning, arguments, seed)
             return sources, [y.shape for y in values]
         except SpecError:
             if not is_static or is_open:

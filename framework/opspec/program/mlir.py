@@ -29,6 +29,10 @@ class UsersMlir:
     checks: tuple[Check, ...] = ()
     takes_output_buffers: bool = False
     quotes_its_inputs: bool = False  # whether the given data is from a command in its comments
+    # The inputs whose values nobody stated, though their sources may have been narrowed.
+    bare_inputs: tuple[str, ...] = ()
+    # The `?` extents that no spec has chosen, each as an input and an axis.
+    open_extents: tuple[tuple[str, int], ...] = ()
     largest: int = 0  # the elements of its largest tensor
     # Where `source` has been saved on its own, if it has.
     saved_as: str = ""

@@ -11,7 +11,7 @@ from opspec.program.liberties import STRICT, Liberties
 from opspec.program.mlir import UsersMlir
 from opspec.program.tolerance import Tolerance
 from opspec.result.outcome import GIVEN
-from opspec_lowering.graph import Array, Graph, Location, Ref
+from opspec_lowering.graph import Array, Graph, Location, Ref, Shape, TensorType
 from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.linalg.module import Style, lower
 
@@ -35,19 +35,37 @@ class Program:
 
     @cached_property
     def inputs(self) -> dict[str, Array]:
-        return self._arrays(self.graph.inputs)
+        drawn = self._arrays([ref for ref in self.graph.inputs if ref.name not in self._shared])
+        drawn |= self._shared
+        return {ref.name: drawn[ref.name] for ref in self.graph.inputs}
+
+    @cached_property
+    def _shared(self) -> dict[str, Array]:
+        """The inputs that a further data set has in common with the given one."""
+        return {}
 
     @cached_property
     def constants(self) -> dict[str, Array]:
         return self._arrays(self.graph.constants)
 
-    def with_data_set(self, name: str, sources: Mapping[str, Source]) -> "Program":
-        """With these inputs replaced. It shares the other tensors, and `expect` no longer holds."""
-        other = dataclasses.replace(
-            self, sources={**self.sources, **sources}, expect={}, data_set=name
-        )
-        drawn = {key: self.array(key, source) for key, source in sources.items()}
-        vars(other).update(inputs=self.inputs | drawn, constants=self.constants)
+    def with_data_set(
+        self, name: str, sources: Mapping[str, Source], shapes: Mapping[str, Shape] | None = None
+    ) -> "Program":
+        """With these inputs replaced. It shares the other tensors, and `expect` no longer holds.
+
+        With the outputs' `shapes`, the inputs may have other extents too.
+        """
+        sources, graph = {**self.sources, **sources}, self.graph
+        if shapes is not None:
+            inputs = tuple(Ref(x.name, sources[x.name].type) for x in graph.inputs)
+            outputs = {
+                key: Ref(y.name, TensorType(y.type.dtype, shapes[key]))
+                for key, y in graph.outputs.items()
+            }
+            graph = dataclasses.replace(graph, inputs=inputs, outputs=outputs)
+        other = dataclasses.replace(self, graph=graph, sources=sources, expect={}, data_set=name)
+        kept = {key: x for key, x in self.inputs.items() if sources[key] is self.sources[key]}
+        vars(other).update(_shared=kept, constants=self.constants)
         return other
 
     def mlir(self, style: Style) -> str:

@@ -97,10 +97,12 @@ def evaluated(
         return Evaluation(outputs, frozenset(active.bearing), bool(doubtful), walk.coarse_sum)
 
 
-def values_of(graph: Graph, data: Mapping[str, Array]) -> dict[str, Bounded]:
-    """Each output, with no bound worth reading."""
+def values_of(
+    graph: Graph, data: Mapping[str, Array], walk: "Walk | None" = None
+) -> dict[str, Bounded]:
+    """Each output, with no bound worth reading. A `walk` of one's own sees every node."""
     with np.errstate(all="ignore"), under(dataclasses.replace(rules(), values_only=True)):
-        outputs = _outputs(graph, data, Walk(sampled=False, watches=False))
+        outputs = _outputs(graph, data, walk or Walk(sampled=False, watches=False))
     return {name: y.bounded for name, y in outputs.items()}
 
 

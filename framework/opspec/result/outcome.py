@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from opspec.errors import SpecError
-from opspec.result.findings import AlsoFails, Diagnostic, Finding, Overwrote, WrongValues
+from opspec.result.findings import AlsoFails, Diagnostic, Finding, Overwrote, Unchecked, WrongValues
 from opspec.result.status import Stage, Status, is_failure, name_status
 from opspec.result.text import format_findings, format_headline
 
@@ -24,6 +24,14 @@ class HeatMap:
 
 
 @dataclass(frozen=True)
+class Gap:
+    """The elements of an output that a data set leaves unchecked."""
+
+    finding: Unchecked
+    elements: int = field(repr=False)  # a bit for each
+
+
+@dataclass(frozen=True)
 class Verdict:
     """`ok`, or `str(verdict)` says what is wrong or why the result is inconclusive.
 
@@ -37,6 +45,7 @@ class Verdict:
     checked: float = 1.0
     findings: tuple[Finding, ...] = field(default=(), repr=False)
     heat_maps: tuple[HeatMap, ...] = field(default=(), repr=False)
+    _gaps: tuple[Gap, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def ok(self) -> bool:

@@ -23,7 +23,9 @@ from opspec.run.buffers import (
 )
 from opspec.run.options import Options
 from opspec.verdict.datasets.naming import named
+from opspec.verdict.gaps import excuse_gaps, judge_gaps, pool_gaps
 from opspec.verdict.hints import Hint
+from opspec_lowering.graph import TensorType
 
 _INEXCUSABLE = {findings.NotInPlace, findings.UnequalBits, findings.PassedAlone}
 _MOST_REPEATS = 8
@@ -43,6 +45,7 @@ class Exam:
     in_place: Mapping[str, str] = dataclasses.field(default_factory=dict)  # as the graph has it
     constants: Callable[[], Tensors] = dict
     may_overwrite: bool = False  # by the liberty `overwrite`
+    output_types: Sequence[TensorType] = ()  # if it has other extents than the given data
     # Gives wrong outputs to a hint. An export has no reference to try other liberties with.
     add_to_hint: Callable[[Hint, Tensors], None] = lambda hint, _: hint.give_up()
 
@@ -90,10 +93,10 @@ class Execution:
         been replaced between two data sets.
         """
         for _ in range(_MOST_REPEATS):
-            has_passed = all(each.status == "passed" for each in self._parts)
+            has_passed = all(each.status == "passed" for each in _settle_gaps(self._parts))
             if has_passed and max(self._calls.values(), default=0) == 1:
                 self._repeat(first)
-        outcome, target = combine_attempts(self._parts), self.target
+        outcome, target = combine_attempts(_settle_gaps(self._parts)), self.target
         outcome = outcome.with_findings(*self._hint.find_note())
         if outcome.wrong and (remark := target.backend.remark(target, longest_loop())):
             outcome = outcome.with_findings(findings.Remark(remark))
@@ -161,6 +164,8 @@ class Execution:
 
     def _call(self, executable: Executable, exam: Exam, fresh: bool) -> tuple[Tensors, Outcome]:
         inputs = exam.inputs()
+        if exam.output_types:
+            executable = executable.with_output_types(exam.output_types)
         returned = executable.call(inputs, fresh)
         if unread := inputs.keys() - returned.inputs.keys():
             raise RuntimeError(f"{self.target.backend} did not read back {', '.join(unread)}")
@@ -181,6 +186,23 @@ class Execution:
         return Outcome("compiled", "compile", (findings.NoDevice(device.description, False),))
 
 
+def _settle_gaps(parts: Sequence[Outcome]) -> list[Outcome]:
+    """An output is inconclusive only over all data sets together. The first of them says so."""
+    gaps = [each.verdict._gaps for each in parts if each.verdict is not None]
+    settled: list[Outcome] = []
+    for part in parts:
+        if (verdict := part.verdict) is not None and part.status in ("passed", "inconclusive"):
+            verdict = excuse_gaps(verdict) if settled else judge_gaps(verdict, pool_gaps(gaps))
+            notes = (each for each in part.findings if each.role == "note")
+            part = dataclasses.replace(
+                part, status=verdict.status, findings=(*verdict.findings, *notes)
+            )
+        # An outcome travels between processes, and a gap may be as large as its output.
+        light = None if verdict is None else dataclasses.replace(verdict, _gaps=())
+        settled.append(dataclasses.replace(part, verdict=light))
+    return settled
+
+
 def _judge_buffers(
     exam: Exam, verdict: Verdict, before: Tensors, after: Tensors, outputs: Tensors
 ) -> Outcome:
@@ -188,7 +210,7 @@ def _judge_buffers(
     outcome = Outcome.from_verdict(verdict)
     changed = find_changed_inputs(before, after, exam.in_place)
     faults: list[Finding] = [] if exam.may_overwrite else [*changed]
-    if verdict.ok:
+    if verdict.status in ("passed", "inconclusive"):
         faults += find_misplaced_outputs(outputs, after, exam.in_place)
     if verdict.status == "bad_spec" or not (faults or changed):
         return outcome

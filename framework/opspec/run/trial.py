@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 
 from opspec.backends.failure import Unsupported
 from opspec.backends.processes import working_on
@@ -20,6 +21,8 @@ from opspec.run.rejection import rejection
 from opspec.run.selection import dtypes_of
 from opspec.run.sessions import Sessions
 from opspec.spec.loading import SweptCase
+from opspec.verdict.datasets.further import Choose, choose_data_sets
+from opspec.verdict.datasets.naming import RESIZED
 from opspec.verdict.mlir import checked_outputs
 from opspec.verdict.standards import Derive, Judge, derive, layered
 from opspec_lowering.graph import Node
@@ -105,7 +108,7 @@ class Trial:
         executions = [self._execution(target, sessions) for target in self.targets]
         references = self._references(sessions)
         deriving = references.derive if references else self.derive
-        self._take_all(executions, deriving)
+        self._take_all(executions, deriving, references.choose if references else choose_data_sets)
         outcomes = [self._finish(Judge(self.program, deriving), each) for each in executions]
         if references:
             references.save()
@@ -120,16 +123,15 @@ class Trial:
         except SpecError:  # its data cannot be read, as each outcome will say
             return None
 
-    def _take_all(self, going: Sequence[Execution], derive: Derive) -> None:
+    def _take_all(self, going: Sequence[Execution], derive: Derive, choose: Choose) -> None:
         """A data set goes through every target before the next is made, so only one is held."""
         given = Judge(self.program, derive)
         for execution in going:
             self._take(given, execution)
-        del given
+        given.drop_standards()
         if self._options.data == "all":
-            self._take_further(Judge(self.program, derive).further, going)
-            once = [each for each in going if each.needs_second_call]
-            self._take_further(Judge(self.program, derive).redraw, once)
+            self._take_further(partial(given.further, choose=choose), going)
+            self._take_further(given.redraw, [each for each in going if each.needs_second_call])
 
     def _take_further(
         self, judges: Callable[[Collection[Liberties]], Iterator[Judge]], going: Sequence[Execution]
@@ -179,5 +181,6 @@ def make_exam(judge: Judge, allow: Liberties) -> Exam:
         program.graph.in_place,
         lambda: program.constants,
         "overwrite" in allow | program.allow,
+        [y.type for y in program.graph.outputs.values()] if program.data_set in RESIZED else (),
         add_to_hint=lambda hint, outputs: hint.add(judge, outputs, allow),
     )

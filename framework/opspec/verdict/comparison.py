@@ -38,6 +38,7 @@ class Expectation:
     # About what that RMS is on a device whose errors are as large as the model takes them to be.
     usual_share: float | None = None
     data_size: float = 1.0  # how large the case's data is, for an output that cancels to nothing
+    allowed_suffices: bool = False  # whether, beside `rms`, it is enough to be within `allowed`
 
     @property
     def type(self) -> TensorType:
@@ -76,7 +77,7 @@ def compare(expectation: Expectation, got: Array) -> Comparison:
         if expectation.admits:
             usage[~np.broadcast_to(expectation.admits(got), shape)] = np.inf
         if expectation.rms is not None:
-            return Comparison(expectation, got, usage, _rms_usage(expectation, got))
+            return Comparison(expectation, got, usage, _rms_usage(expectation, got, usage))
     used = float(usage.max(initial=0))
     if expectation.typical_share and used <= 1:
         used = max(used, typical_usage(expectation, usage) / expectation.typical_share)
@@ -129,9 +130,10 @@ def rms_error(value: Array, got: Array) -> float:
     return math.inf if math.isnan(error) else error
 
 
-def _rms_usage(expectation: Expectation, got: Array) -> float:
+def _rms_usage(expectation: Expectation, got: Array, usage: Array) -> float:
     error = rms_error(expectation.rounded, got)
-    return error / expectation.rms if expectation.rms else math.inf * error if error else 0.0
+    used = error / expectation.rms if expectation.rms else math.inf * error if error else 0.0
+    return min(used, float(usage.max(initial=0))) if expectation.allowed_suffices else used
 
 
 def compare_all(

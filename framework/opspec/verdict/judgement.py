@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from opspec.result.findings import Diagnostic, Finding
-from opspec.result.outcome import HeatMap, Verdict
+from opspec.result.outcome import Gap, HeatMap, Verdict
 from opspec.verdict.comparison import Comparison, Expectation, compare_all
+from opspec.verdict.gaps import count_unchecked, judge_gaps
 from opspec.verdict.report import find_wrong_values
 from opspec.verdict.strength import Coverage, coverage, suspicion
 from opspec_lowering.graph import Array
@@ -36,14 +37,13 @@ class Standard:
         cause = "; ".join(self.causes[:3])
         return [dataclasses.replace(coverage(each), cause=cause) for each in checks.values()]
 
-    @property
-    def checked(self) -> float:
-        size = sum(each.size for each in self.coverages)
-        return 1 - sum(each.unchecked for each in self.coverages) / max(size, 1)
+    @cached_property
+    def gaps(self) -> tuple[Gap, ...]:
+        return tuple(gap for each in self.coverages if (gap := each.gap).elements)
 
     @property
-    def is_inconclusive(self) -> bool:
-        return any(each.is_inconclusive for each in self.coverages)
+    def checked(self) -> float:
+        return 1 - count_unchecked(self.gaps) / max(sum(each.size for each in self.coverages), 1)
 
     def judge(self, outputs: Mapping[str, Array], prefilled: bool = False) -> Verdict:
         """`prefilled` says that the outputs' buffers held `prefill` before the call."""
@@ -58,12 +58,9 @@ class Standard:
         if failed:
             wrong = tuple(find_wrong_values(each, prefilled) for each in failed.values())
             maps = tuple(map(_heat_map, failed.values()))
-            return Verdict("wrong_result", used, (), self.checked, wrong, maps)
-        if blind := tuple(each.finding for each in self.coverages if each.is_inconclusive):
-            return Verdict("inconclusive", used, (), self.checked, blind)
-        partial = (str(each) for each in self.coverages if each.unchecked)
-        suspect = filter(None, map(suspicion, comparisons))
-        return Verdict("passed", used, (*self.warnings, *partial, *suspect), self.checked)
+            return Verdict("wrong_result", used, (), self.checked, wrong, maps, self.gaps)
+        warnings = (*self.warnings, *filter(None, map(suspicion, comparisons)))
+        return judge_gaps(Verdict("passed", used, warnings, self.checked), self.gaps)
 
 
 def refuse_outputs(why: str) -> Verdict:

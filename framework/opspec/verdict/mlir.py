@@ -16,6 +16,7 @@ from opspec.result.findings import Diagnostic, Finding
 from opspec.verdict.comparison import Expectation, compare
 from opspec.verdict.datasets import drawing
 from opspec.verdict.report import find_conflict
+from opspec_lowering.graph import Shape
 
 _SOURCE = "the check"
 # For each further data set: the ops whose inputs it replaces, and how it draws them.
@@ -35,7 +36,7 @@ def evaluation_of(program: Program, allow: Liberties) -> Evaluation:
     return meaning_in(program).evaluate(program.inputs, outputs, program.tolerance, allow)
 
 
-def further_sources(program: Program) -> Iterator[tuple[str, Mapping[str, Source]]]:
+def choose_for_mlir(program: Program) -> Iterator[tuple[str, Mapping[str, Source]]]:
     from opspec.mlir.meaning import meaning_in
 
     assert program.mlir_file
@@ -51,6 +52,17 @@ def further_sources(program: Program) -> Iterator[tuple[str, Mapping[str, Source
         read = set[str]().union(*(readers.get(op, ()) for op in ops))
         if chosen := {n: drawing.drawn(data_set, t, *draw) for n, t in bare.items() if n in read}:
             yield data_set, chosen
+
+
+def resize(program: Program) -> Iterator[tuple[Mapping[str, Source], Mapping[str, Shape]]]:
+    """Inputs with other dynamic extents, and the outputs' shapes with them."""
+    from opspec.mlir.extents import Resizing
+    from opspec.mlir.meaning import meaning_in
+
+    assert program.mlir_file
+    types, axes = {x.name: x.type for x in program.graph.inputs}, program.mlir_file.open_extents
+    for sources, shapes in Resizing(meaning_in(program), types, axes, program.seed).resize():
+        yield sources, dict(zip(program.graph.outputs, shapes, strict=True))
 
 
 def checked_outputs(program: Program) -> set[str]:

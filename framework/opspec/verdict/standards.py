@@ -1,24 +1,29 @@
 """From a program to the standard that its outputs are judged by."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from opspec.errors import SpecError
-from opspec.program.data import Source
 from opspec.program.liberties import STRICT, Liberties, with_split_sums
 from opspec.program.record import Program
 from opspec.program.rounding import nearest, spacing
 from opspec.program.tolerance import Tolerance
 from opspec.reference.bounded import ZERO, Bounded, finite_size
 from opspec.reference.evaluation import Evaluation, Output, evaluate
-from opspec.result.outcome import GIVEN, Verdict
+from opspec.result.outcome import GIVEN, Gap, Verdict
 from opspec.verdict import mlir
 from opspec.verdict.comparison import Expectation, compare
-from opspec.verdict.datasets.choosing import further_sources
-from opspec.verdict.datasets.naming import REDRAWN, named
-from opspec.verdict.datasets.redrawing import redraw_sources
+from opspec.verdict.datasets.further import (
+    Choose,
+    DataSet,
+    choose_by_readers,
+    choose_data_sets,
+    choose_redraws,
+)
+from opspec.verdict.datasets.naming import REDRAWN, RETRIES, SUPPLEMENTARY, named
+from opspec.verdict.gaps import count_unchecked, is_too_large, pool_gaps
 from opspec.verdict.hints import Hint
 from opspec.verdict.judgement import Standard
 from opspec.verdict.report import find_conflict
@@ -60,6 +65,7 @@ class Judge:
         self.program = program
         self._derive = derive
         self._standards: dict[Liberties, Standard] = {}
+        self._gaps: dict[Liberties, Sequence[Gap]] = {}
         self._bearing: set[str] = set()
         self._overflows = False
 
@@ -68,22 +74,50 @@ class Judge:
         allow |= self.program.allow
         if allow not in self._standards:
             self._standards[allow] = self._made(allow)
+            self._gaps[allow] = self._standards[allow].gaps
         return self._standards[allow]
 
-    def further(self, allowing: Collection[Liberties] = (STRICT,)) -> Iterator["Judge"]:
-        """One for each further data set that is usable under any of these sets of liberties."""
-        return self._usable(further_sources(self.program), allowing)
+    def further(
+        self, allowing: Collection[Liberties] = (STRICT,), choose: Choose = choose_data_sets
+    ) -> Iterator["Judge"]:
+        """One for each further data set that is usable under any of these sets of liberties.
+
+        While too much is unchecked in all of them together, the given data is drawn again.
+        """
+        gaps = {allow: self._find_gaps(allow) for allow in allowing}
+
+        def pool(judge: Judge) -> dict[Liberties, Sequence[Gap]]:
+            usable = filter(judge.is_usable, allowing)
+            return gaps | {a: pool_gaps([gaps[a], judge._find_gaps(a)]) for a in usable}
+
+        for judge in self._usable(choose(self.program), allowing):
+            gaps = pool(judge)
+            yield judge
+        for data_set in choose_redraws(self.program, RETRIES):
+            if not any(is_too_large(gap) for each in gaps.values() for gap in each):
+                break
+            for judge in self._usable([data_set], allowing):
+                before, gaps = gaps, pool(judge)
+                if any(count_unchecked(gaps[a]) < count_unchecked(before[a]) for a in allowing):
+                    yield judge
 
     def redraw(self, allowing: Collection[Liberties]) -> Iterator["Judge"]:
         """At most one, with new inputs, for the second call of a case with one data set."""
-        sources = redraw_sources(self.program)
-        return self._usable([(REDRAWN, sources)] if sources else [], allowing)
+        return self._usable(choose_redraws(self.program, [REDRAWN]), allowing)
+
+    def drop_standards(self) -> None:
+        """Frees their memory. `further` does not need them again."""
+        self._standards.clear()
+
+    def _find_gaps(self, allow: Liberties) -> Sequence[Gap]:
+        known = self._gaps.get(allow | self.program.allow)
+        return self.standard(allow).gaps if known is None else known
 
     def _usable(
-        self, data_sets: Iterable[tuple[str, Mapping[str, Source]]], allowing: Collection[Liberties]
+        self, data_sets: Iterable[DataSet], allowing: Collection[Liberties]
     ) -> Iterator["Judge"]:
-        for name, sources in data_sets:
-            judge = Judge(self.program.with_data_set(name, sources), self._derive)
+        for data_set in data_sets:
+            judge = Judge(data_set.put_into(self.program), self._derive)
             try:
                 is_usable = any(map(judge.is_usable, allowing))
             except SpecError:  # a user's op may refuse data that its author did not choose
@@ -93,7 +127,10 @@ class Judge:
 
     def is_usable(self, allow: Liberties) -> bool:
         """Whether a further data set has a verdict to give, and keeps within its dtypes' range."""
-        return not self.standard(allow).is_inconclusive and not self._overflows
+        # One that was made for a single op need not suit the outputs that other ops give.
+        enough = any if self.program.data_set in SUPPLEMENTARY else all
+        is_checked = enough(each.is_mostly_checked for each in self.standard(allow).coverages)
+        return is_checked and not self._overflows
 
     def verdict(
         self,
@@ -107,7 +144,8 @@ class Judge:
         if verdict.status == "inconclusive" and allow - self.program.allow:
             # A kernel that does not take its liberties can still be shown right without them.
             strict = self.verdict(outputs, prefilled=prefilled, diagnose=False)
-            return strict if strict.ok else verdict
+            is_better = strict.status == "inconclusive" and strict.checked > verdict.checked
+            return strict if strict.ok or is_better else verdict
         if verdict.status != "wrong_result" or not diagnose:
             return verdict
         hint = Hint()
@@ -157,8 +195,10 @@ def standard_of(program: Program, evaluation: Evaluation) -> Standard:
     expectations, literals, warnings, conflicts = [], [], [], []
     for name, ref in program.graph.outputs.items():
         rule = program.tolerance.get(ref.type.dtype.name, Tolerance())
+        # Other indices change no value's size, so the rule fits them as it does the given data.
+        expect = _expectation if program.data_set in (GIVEN, "indices") else _rule_or_derived
         expectation = dataclasses.replace(
-            _expectation(name, evaluation.outputs.pop(name), rule),
+            expect(name, evaluation.outputs.pop(name), rule),
             layout=_layout(program.graph, ref),
             location=str(program.locations.get(name, program.graph.location)),
             data_size=data_size,
@@ -186,11 +226,13 @@ def standard_of(program: Program, evaluation: Evaluation) -> Standard:
 
 
 def _hidden_term(program: Program, length: int) -> str:
-    if not length or {"whole", "sparse"} & {program.data_set, *dict(further_sources(program))}:
+    if not length or program.data_set != GIVEN:
+        return ""
+    if any(each.name.startswith(("whole", "sparse")) for each in choose_by_readers(program)):
         return ""
     return (
         f"a sum of {length:,} terms could lose one unseen, as its roundings may come to as much; "
-        "with its inputs written as bare types, it is also tried with exact data"
+        "it is also tried with exact data if its inputs may hold small whole numbers"
     )
 
 
@@ -239,6 +281,19 @@ def _expectation(name: str, output: Output, rule: Tolerance) -> Expectation:
         )
     value = Bounded(nearest(y.value, y.dtype), y.dtype).value
     return Expectation(name, y.dtype, value, _allclose(value, rule))
+
+
+def _rule_or_derived(name: str, output: Output, rule: Tolerance) -> Expectation:
+    """A pass rule was chosen for the given data's sizes, so with others either one is enough."""
+    own = _expectation(name, output, rule)
+    if not rule.given(_RULES):
+        return own
+    derived = _expectation(name, output, Tolerance())
+    if rule.rms is not None:
+        return dataclasses.replace(own, allowed_suffices=True)
+    rounding = finite_size(own.value * 1.0 - derived.value)
+    allowed = np.maximum(derived.allowed, own.allowed + rounding)
+    return dataclasses.replace(derived, allowed=allowed, typical_share=None, usual_share=None)
 
 
 def _usual_share(y: Bounded) -> float | None:

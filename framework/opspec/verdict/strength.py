@@ -7,7 +7,8 @@ import numpy as np
 
 from opspec.program.rounding import spacing
 from opspec.result.findings import Unchecked
-from opspec.result.text import format_finding, format_percent
+from opspec.result.outcome import Gap
+from opspec.result.text import format_percent
 from opspec.verdict.comparison import Comparison, Expectation, compare, typical_usage
 from opspec_lowering.graph import Array
 
@@ -21,6 +22,10 @@ _MOST, _SOME = 1 / 2, 1 / 20
 _SUSPECT = 2.5
 # Truncation loses half an ulp on average. This much, in at least so many values, looks like it.
 _LEAN, _FEWEST = 0.35, 16
+_TIGHTEN = (
+    "shorten the chain or the sum, use a wider dtype or accumulator, "
+    "or list an earlier node in `outputs`"
+)
 
 
 @dataclass(frozen=True)
@@ -30,21 +35,21 @@ class Coverage:
     size: int
     unchecked: int  # elements in which a grossly wrong value would pass
     unbounded: int  # those of them that may hold anything at all
+    elements: int = 0  # a bit for each that is unchecked
+    # If a kernel that computes nothing would pass: why, and what to do.
+    stub: tuple[str, str] | None = None
     cause: str = ""  # where the program itself leaves elements undefined
 
     @property
-    def is_inconclusive(self) -> bool:
-        return self.unchecked > self.size * _MOST
+    def is_mostly_checked(self) -> bool:
+        return self.unchecked <= self.size * _MOST
 
     @property
-    def finding(self) -> Unchecked:
-        return Unchecked(
-            self.name, self.size, self.unchecked, self.why, self.advice, location=self.location
-        )
-
-    def __str__(self) -> str:
-        """As a warning, which has neither a place nor advice."""
-        return format_finding(Unchecked(self.name, self.size, self.unchecked, self.why))
+    def gap(self) -> Gap:
+        count, words, elements = self.unchecked, (self.why, self.advice), self.elements
+        if self.stub and self.is_mostly_checked:
+            count, words, elements = self.size, self.stub, _pack(np.ones(self.size, bool))
+        return Gap(Unchecked(self.name, self.size, count, *words, location=self.location), elements)
 
     @property
     def why(self) -> str:
@@ -61,10 +66,7 @@ class Coverage:
             return "mend the function, or choose its data in a spec that has `mlir:` and `inputs:`"
         if 2 * self.unbounded >= self.unchecked:
             return "choose data that keeps them in range, such as uniform(TYPE, 0.5, 2)"
-        return (
-            "shorten the chain or the sum, use a wider dtype or accumulator, "
-            "or list an earlier node in `outputs`"
-        )
+        return _TIGHTEN
 
 
 def coverage(checks: list[Expectation]) -> Coverage:
@@ -73,10 +75,38 @@ def coverage(checks: list[Expectation]) -> Coverage:
     for check in checks:
         unchecked, unbounded = unchecked & _unchecked(check), unbounded & np.isinf(check.allowed)
     free, open_ended = (
-        int(np.count_nonzero(np.broadcast_to(each, first.value.shape))) if each.any() else 0
+        _pack(np.broadcast_to(each, first.value.shape)) if each.any() else 0
         for each in (unchecked, unbounded & unchecked)
     )
-    return Coverage(first.name, first.location, first.value.size, free, open_ended)
+    counts = first.value.size, free.bit_count(), open_ended.bit_count()
+    stub = _find_stub(first) if len(checks) == 1 and first.value.size else None
+    return Coverage(first.name, first.location, *counts, free, stub)
+
+
+def _pack(marks: Array) -> int:
+    return int.from_bytes(np.packbits(marks).tobytes())
+
+
+def _find_stub(expectation: Expectation) -> tuple[str, str] | None:
+    if not expectation.dtype.is_float:
+        return None
+    if np.isnan(expectation.value.flat[0]) and np.isnan(expectation.value).all():
+        why = "the reference is NaN throughout, as an output that was never written is"
+        return why, "choose data inside each op's domain, or say with `expect` that NaN is meant"
+    # Zero is no wrong result where the reference is zero, or cancels to nothing.
+    if _passes_zeros(expectation) and rms_size(_sampled(expectation)[0]) >= _typical_size(
+        expectation
+    ):
+        return "its tolerance is so wide that all zeros would pass", _TIGHTEN
+    return None
+
+
+def _passes_zeros(expectation: Expectation) -> bool:
+    value, corner = expectation.value, tuple(slice(0, 8) for _ in expectation.value.shape)
+    allowed = np.broadcast_to(expectation.allowed, value.shape)
+    if expectation.rms is None and (np.abs(value[corner] * 1.0) > 2 * allowed[corner]).any():
+        return False
+    return compare(expectation, np.zeros(value.shape, expectation.dtype.numpy)).ok
 
 
 def _unchecked(expectation: Expectation) -> Array:
@@ -185,10 +215,7 @@ def weakness(expectation: Expectation, special_inputs: bool) -> str:
             kind = "NaN" if odd == value.size and np.isnan(value).all() else "not finite"
             share = f"{odd:,} of {value.size:,} elements ({format_percent(odd / value.size)})"
             return f"the reference for {name} is {kind} in {share}"
-    corner = tuple(slice(0, 8) for _ in value.shape)
-    allowed = np.broadcast_to(expectation.allowed, value.shape)
-    unlikely = expectation.rms is None and (np.abs(value[corner] * 1.0) > 2 * allowed[corner]).any()
-    if not unlikely and compare(expectation, np.zeros(value.shape, expectation.dtype.numpy)).ok:
+    if _passes_zeros(expectation):
         return f"an all-zero {name} would pass too"
     if value.size > 1 and value.min() == value.max():
         return (

@@ -60,11 +60,31 @@ def outcome_of(suite, outcome, **options):
         ("y: 12%, y with whole: 50%", wrong(), True),
         ("y: 12%, y with whole: up to 50%", ended(wrong(), whole=RIGHT), True),
         ("y with any: 12%", ended(wrong(), whole=wrong(), ties=wrong()), True),
+        # Data sets that an entry need not name: it covers them while they may show its fault.
+        ("y: 12%", ended(wrong(), whole_all=wrong(900, 30)), True),
+        ("y: '12%, off by 0.5'", ended(wrong(), large=wrong(nan=120), sides=RIGHT), True),
+        ("y: 12%", ended(wrong(), large=wrong(900, nan=900)), False),
+        ("y: '12%, off by 0.01'", ended(wrong(error=0.01), large=wrong(nan=120)), False),
+        ("y: '12%, off by 1e-4'", ended(wrong(error=1e-4), large=wrong(error=0.02)), True),
+        ("y: '12%, off by 1e-4'", ended(wrong(error=1e-4), large=wrong(error=2)), False),
+        ("y: 12%", ended(wrong(), small=wrong(), large=wrong(900)), False),
+        ("y: 12%", ended(wrong(), large=wrong(outputs="yz")), False),
+        ("y: 12%, y with large: 20%", ended(wrong(), large=wrong()), False),
+        ("y with any: 12%", ended(wrong(), large=RIGHT, sides=wrong(200)), True),
+        ("y: up to 12%", ended(RIGHT, extremes=wrong(100)), True),
+        ("y: up to 12%", ended(RIGHT, extremes=wrong(200)), False),
     ],
 )
 def test_a_pin_allows_only_what_it_says(suite, pin, outcome, is_known):
     suite.know(f"spec: a, wrong: {{{pin}}}")
     assert outcome_of(suite, outcome).status == ("known_failure" if is_known else outcome.status)
+
+
+def test_an_entry_with_data_also_covers_what_a_supplementary_data_set_shows(suite):
+    suite.know("spec: a, data: wide")
+    assert outcome_of(suite, ended(wide=wrong(), large=wrong(500))).status == "known_failure"
+    assert outcome_of(suite, ended(wide=wrong(), ties=wrong())).status == "wrong_result"
+    assert outcome_of(suite, ended(wide=wrong(), large=CRASH)).status == "crash"
 
 
 def test_the_report_sets_the_figures_against_the_pin(suite):

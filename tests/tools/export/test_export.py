@@ -12,7 +12,7 @@ import pytest
 import opspec
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.tools.export.running import ExportedCase
-from support import ROOT, code_blocks
+from support import ROOT, code_blocks, is_not_wrong
 
 SPEC = """
 seed: 4
@@ -136,8 +136,8 @@ def test_it_admits_the_same_choices_among_near_ties_as_its_spec(quick):
 
     def admitted(name, choices):
         results = [case.expected | {name: np.array(c, case.expected[name].dtype)} for c in choices]
-        verdicts = [standard.judge(result).ok for result in results]
-        assert verdicts == [case.check(result).ok for result in results]
+        verdicts = [is_not_wrong(standard.judge(result)) for result in results]
+        assert verdicts == [is_not_wrong(case.check(result)) for result in results]
         return list(itertools.compress(choices, verdicts))
 
     assert admitted("first", range(4)) == admitted("last", range(4)) == [0, 2]

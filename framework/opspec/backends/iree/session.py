@@ -46,6 +46,9 @@ class CompiledFunction(Executable):
         outputs, held, process = self.devices.run(uri, self._call(inputs, fresh))
         return Returned(outputs, dict(zip(inputs, held, strict=True)), process)
 
+    def with_output_types(self, types: Sequence[TensorType]) -> "CompiledFunction":
+        return replace(self, outputs=types)
+
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
         return self.devices.time(str(self.target.device.uri), self._call(inputs), samples, seconds)
 

@@ -21,7 +21,7 @@ from opspec.tools.explain.explanation import explain
 from opspec.tools.explain.outputs import open_outputs, save
 from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.examiner import symptom_of
-from opspec.verdict.datasets.redrawing import find_sources
+from opspec.verdict.datasets.further import with_data_set
 
 
 @click.command("explain")
@@ -66,7 +66,7 @@ def command(
             how = outcome.message or outcome.status
             raise OpspecError(f"{name} shows no fault, so there is nothing to explain: {how}")
         if (data_set := outcome.data_set) != GIVEN:
-            program = program.with_data_set(data_set, find_sources(program, data_set))
+            program = with_data_set(program, data_set)
             name += f" with the data set '{data_set}'"
         click.echo(headline := f"{name}: {symptom_of(outcome)} on {target.backend}")
         task = Task(program, target, runner.options.fusion, case=case)

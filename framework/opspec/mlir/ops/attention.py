@@ -44,7 +44,7 @@ def _attention(m: Machine, op: Op, operands: list[Value]) -> Value:
         return finished(y, operands[-1].dtype)
 
     order = [*batch, *rows, *columns]
-    y = reshaped(m, m.step("attention", formula, *given), [loops[n] for n in order])
+    y = reshaped(m, m.step("attention", formula, *given, scale=scale), [loops[n] for n in order])
     return m.move(lambda a: a.transpose([order.index(n or 0) for n in maps[-1].plain]), y)
 
 

@@ -51,6 +51,7 @@ def through_blocks(m: Machine, blocks: Sequence[Block], arguments: Sequence[Valu
                 taken = 0
                 if last.name == "cf.cond_br":
                     (condition,), *branches = segments(last, arguments)
+                    m.show("cond", [condition], condition)
                     taken = 1 - m.whole(condition)
                     arguments = branches[taken]
             block = by_label[last.successors[taken]]
@@ -114,6 +115,7 @@ def _merged(m: Machine, taken: Value, new: Sequence[Value], old: Sequence[Value]
 @means("scf.if")
 def _if(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
     (condition,) = operands
+    m.show("cond", operands, condition)
 
     def branch(number: int) -> list[Value]:
         return m.run(op.regions[number][0], []) if op.regions[number] else []
@@ -127,6 +129,7 @@ def _if(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
 @means("scf.index_switch")
 def _switch(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
     cases, chosen = integers(op.get("cases")), m.whole(operands[0])
+    m.show("switch", operands, m.exact(np.array(cases)))
     return m.run(op.regions[cases.index(chosen) + 1 if chosen in cases else 0][0], [])
 
 
@@ -136,6 +139,7 @@ def _for(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
     require((stride.array > 0).all(), "its step must be positive")
     turns = (stop.array.astype(float) - index.array) / stride.array
     m.needs(stop, 1, _MOST_TURNS, turns > 1 << 10)
+    m.show("loop", operands[:3], m.exact(int(np.ceil(turns).max(initial=0))))
     with m.looping(int(turns.max(initial=0))) as turn:
         while m.deciding(going := m.step("less", less, index, stop)).any():
             turn()
@@ -149,6 +153,7 @@ def _for(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
 def _while(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
     (before,), (after,) = op.regions
     going, results = m.exact(np.array(True), BOOL), list[Value]()
+    turns = 0
     with m.looping() as turn:
         while True:
             turn()
@@ -156,7 +161,9 @@ def _while(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
             results = passed if going.array.all() else _merged(m, going, passed, results)
             going = m.exact(going.array & m.deciding(condition), BOOL)
             if not going.array.any():
+                m.show("loop", [condition], m.exact(turns))
                 return results
+            turns += 1
             operands = _where(m, going.array, lambda: m.run(after, results))  # noqa: B023
 
 

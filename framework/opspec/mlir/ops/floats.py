@@ -146,6 +146,7 @@ def _select(m: Machine, op: Op, operands: list[Value]) -> Value:
 
 
 def selected(m: Machine, condition: Value, a: Value, b: Value) -> Value:
+    m.show("where", [condition], condition)
     if condition.shape == () and condition.bounded.error is None:
         return a if condition.array else b
     return m.step("where", logic.where, replace(condition, origins=frozenset()), a, b)

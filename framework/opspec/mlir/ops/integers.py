@@ -1,5 +1,6 @@
 """arith and math on integers, and the casts that they take part in."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -7,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from opspec.mlir.literals import integers, wrapped
-from opspec.mlir.machine import Machine, Value, means
+from opspec.mlir.machine import Machine, Value, means, origins_of
 from opspec.mlir.ops.floats import to_float
 from opspec.mlir.syntax import Op
 from opspec.mlir.types import Type, type_of
@@ -107,6 +108,8 @@ _ORDERS = (logic.less, logic.less_equal, logic.greater, logic.greater_equal)
 def _plain(m: Machine, op: Op, operands: list[Value]) -> Value:
     name, type_ = op.name.partition(".")[2], type_of(op.result_types[0])
     read, kind, formula = _ALL[name]
+    if re.search("nsw|nuw", op.get("overflowFlags")):
+        m.trace.narrow |= origins_of(operands)
     if type_.held == BOOL and name in _ON_TRUTHS:
         return m.step(kind, _ON_TRUTHS[name], *operands)
     return m.step(kind, lambda *xs: held(formula(*(read(x, type_) for x in xs)), type_), *operands)
@@ -167,6 +170,8 @@ def _cmpi(m: Machine, op: Op, operands: list[Value]) -> Value:
 def _resized(m: Machine, op: Op, operands: list[Value]) -> Value:
     source, result = type_of(op.operand_types[0]), type_of(op.result_types[0])
     read = unsigned if op.name.endswith("ui") else signed
+    if result.element == "index":  # it may have only 32 bits on the device
+        m.trace.narrow |= operands[0].origins
     return m.step("convert", lambda x: held(read(x, source), result), *operands)
 
 

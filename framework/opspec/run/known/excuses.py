@@ -16,7 +16,9 @@ from opspec.result.findings import (
 from opspec.result.outcome import Attempt, Outcome
 from opspec.result.status import name_status
 from opspec.result.text import format_findings
+from opspec.run.known.likeness import may_have_one_cause
 from opspec.run.known.pins import Pin, list_aliases
+from opspec.verdict.datasets.naming import SUPPLEMENTARY
 
 
 class Excuse(Protocol):
@@ -56,14 +58,40 @@ def was_reached(entry: Excuse, attempts: Sequence[Attempt]) -> bool:
 def covered(entry: Excuse, attempts: Sequence[Attempt]) -> list[Attempt]:
     """The failures that the entry accounts for."""
     failures = _described(entry, attempts)
-    if not entry.wrong:
-        return failures
-    pin = Pin(entry.wrong, entry.data)
-    if _lack(entry, attempts):
-        return []
-    return [
-        each for each in failures if each.wrong and not any(pin.excess(each.data_set, each.wrong))
+    if entry.wrong:
+        pin = Pin(entry.wrong, entry.data)
+        if _lack(entry, attempts):
+            return []
+        failures = [e for e in failures if e.wrong and not any(pin.excess(e.data_set, e.wrong))]
+    others = (each for each in attempts if each.failed and _is_left_open(entry, each.data_set))
+    return failures + [
+        each
+        for each in others
+        if each not in failures and _is_same_fault(entry, each, failures, attempts)
     ]
+
+
+def _is_left_open(entry: Excuse, data_set: str) -> bool:
+    """Whether the entry's silence about a data set does not mean that it passes."""
+    is_named = data_set in entry.data or Pin(entry.wrong, entry.data).names(data_set)
+    return data_set in SUPPLEMENTARY and not is_named
+
+
+def _is_same_fault(
+    entry: Excuse, failure: Attempt, known: Sequence[Attempt], attempts: Sequence[Attempt]
+) -> bool:
+    """`known` are the failures that the entry describes."""
+    alike = [e for e in known if e.status == failure.status and _kinds(failure) <= _kinds(e)]
+    if not entry.wrong:
+        return bool(alike) and (bool(failure.wrong) or _fits(entry, failure))
+    if not failure.wrong or not (alike or _fits(entry, failure)):
+        return False
+    pin, pinned = Pin(entry.wrong, entry.data), [seen for each in alike for seen in each.wrong]
+    others = [seen for each in attempts if each is not failure for seen in each.wrong]
+    return all(
+        pin.allows_anywhere(seen) or may_have_one_cause(seen, pinned, others)
+        for seen in failure.wrong
+    )
 
 
 def uncovered(entries: Sequence[Excuse], attempts: Sequence[Attempt]) -> list[Attempt]:
@@ -147,6 +175,7 @@ def _fits(entry: Excuse, failure: Attempt) -> bool:
 def _lack(entry: Excuse, attempts: Sequence[Attempt]) -> list[str]:
     pin = Pin(entry.wrong, entry.data)
     judged = [each for each in attempts if each.wrong or each.status == "passed"]
+    judged = [each for each in judged if not _is_left_open(entry, each.data_set)]
     return [] if entry.intermittent else [t for e in judged for t in pin.lack(e.data_set, e.wrong)]
 
 

@@ -124,6 +124,16 @@ class Pin:
                 key = key_text([seen.output], [data_set])
                 yield f"{key}: {seen_text(seen)}; the entry {pinned}"
 
+    def names(self, data_set: str) -> bool:
+        return any(data_set in (line.data or self._usual) for line in self._lines)
+
+    def allows_anywhere(self, seen: WrongValues) -> bool:
+        """Whether a line allows it, for whichever data set."""
+        return any(
+            line.allows(seen) and any(fnmatchcase(seen.output, name) for name in line.outputs)
+            for line in self._lines
+        )
+
     def lack(self, data_set: str, wrong: Sequence[WrongValues]) -> Iterator[str]:
         """Each output that should be wrong, and is not."""
         for line in self._lines_for(data_set):

@@ -20,7 +20,7 @@ from opspec.run.sessions import Sessions
 from opspec.tools.export.folders import is_unchanged
 from opspec.tools.export.manifest import FILE_NAME, CompiledFor, DataSet, read_manifest
 from opspec.verdict.comparison import Expectation
-from opspec.verdict.datasets.naming import REDRAWN, named
+from opspec.verdict.datasets.naming import REDRAWN, RESIZED, named
 from opspec.verdict.judgement import Standard
 from opspec_lowering.graph import Array, Location, TensorType
 from opspec_lowering.graph.packing import carrier, from_carrier
@@ -127,6 +127,7 @@ class ExportedCase:
             verdict,
             in_place=self.manifest.in_place,
             may_overwrite="overwrite" in (*data.allow, *self.manifest.own_liberties),
+            output_types=[each.type for each in data.outputs] if data.data_set in RESIZED else (),
         )
 
     def standard_of(self, data: DataSet) -> Standard:
@@ -147,6 +148,7 @@ class ExportedCase:
                 typical_share=check.typical_share,
                 gain_share=check.gain_share,
                 data_size=check.data_size,
+                allowed_suffices=check.allowed_suffices,
             )
             for check in data.checks
         ]

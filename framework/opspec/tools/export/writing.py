@@ -44,7 +44,15 @@ from opspec_lowering.graph.packing import to_carrier
 from opspec_lowering.linalg.module import Style
 
 _FLAG_FILE = "run_module_io_flags.txt"
-_PLAIN_FIELDS = ("rms", "source", "layout", "typical_share", "gain_share", "data_size")
+_PLAIN_FIELDS = (
+    "rms",
+    "source",
+    "layout",
+    "typical_share",
+    "gain_share",
+    "data_size",
+    "allowed_suffices",
+)
 _DRIVERS = {"cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
 
 

@@ -14,7 +14,8 @@ from opspec.program.data import Source
 from opspec.program.record import Program
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import values_of
-from opspec.verdict.datasets.redrawing import find_sources
+from opspec.result.outcome import GIVEN
+from opspec.verdict.datasets.further import with_data_set
 from opspec_lowering.graph import Array, Node, Ref, TensorType
 from opspec_lowering.graph.attributes import BODY
 from opspec_lowering.graph.extents import is_dynamic
@@ -141,11 +142,13 @@ def reference_values(program: Program) -> dict[str, Array]:
 
 def with_data_of(program: Program, data_set: str, folder: Path) -> Program:
     """With a further data set as its given data."""
+    other = with_data_set(program, data_set)
     held = {
-        name: holding(program.array(name, source), source.type, folder)
-        for name, source in find_sources(program, data_set).items()
+        name: holding(other.inputs[name], source.type, folder)
+        for name, source in other.sources.items()
+        if source is not program.sources[name]
     }
-    return dataclasses.replace(program, sources={**program.sources, **held}, expect={})
+    return dataclasses.replace(other, sources={**program.sources, **held}, data_set=GIVEN)
 
 
 def holding(array: Array, type_: TensorType, folder: Path) -> Source:

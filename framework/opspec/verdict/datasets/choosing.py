@@ -1,4 +1,4 @@
-"""Which further data a case gets. The ops that read an input choose it."""
+"""The further data that the ops which read an input ask for."""
 
 import dataclasses
 import math
@@ -12,31 +12,25 @@ from opspec.program.data import Source
 from opspec.program.record import Program
 from opspec.reference import kinds
 from opspec.reference.loops import unrolled
-from opspec.result.outcome import GIVEN
-from opspec.verdict import mlir
 from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import Drawn, drawn
-from opspec.verdict.datasets.naming import DATA_SETS
+from opspec.verdict.datasets.goals import NORMS, SATURATING, SOFTMAXES
+from opspec.verdict.datasets.naming import BY_READERS
 from opspec_lowering.graph import Array, Node, Number, Ref, TensorType
 from opspec_lowering.graph.dtypes import E8M0, DType
 
-_MOVES = {
+MOVES = {
     *("transpose", "reshape", "broadcast", "unsqueeze", "squeeze", "flatten", "flip", "tile"),
     *("depth_to_space", "space_to_depth", "split", "stack", "concat", "barrier", "getitem", "pad"),
     *("relayout", "upsample", "tril", "triu", "convert"),
 }
 # What comes out of these is still much like what went in.
-_KEEPING = _MOVES | kinds.GATHERS | {"add", "subtract", "multiply", "negative", "where", "relu"}
+_KEEPING = MOVES | kinds.GATHERS | {"add", "subtract", "multiply", "negative", "where", "relu"}
 _DIVISIONS = {"divide", "floor_divide", "mod", "fmod"}
-_SATURATING = {
-    *("elu", "selu", "celu", "gelu", "sigmoid", "hard_sigmoid", "swish", "hard_swish", "softplus"),
-    *("softsign", "mish", "activation", "clip", "tanh", "erf", "thresholded_relu", "shrink"),
-}
-_NORMS = kinds.CENTRING | {"rms_norm"}
+_SATURATING = SATURATING | {"clip", "thresholded_relu", "shrink"}
 # Past this, exp overflows or underflows in f32, subnormals and all.
 _EXP_RANGE = 120.0
 _FEW_TERMS = 48
-_TUNING = {"scale", "atol", "rtol", "rms", "unit_roundoff"}
 
 
 @dataclass(frozen=True)
@@ -61,15 +55,10 @@ class Reading:
         return drawn(data_set, self.program.sources[self.input.name].type, draw, *arguments)
 
 
-def further_sources(program: Program) -> Iterator[tuple[str, Mapping[str, Source]]]:
+def choose_for_graph(program: Program) -> Iterator[tuple[str, Mapping[str, Source]]]:
     """Each data set's name, and the inputs that it replaces: those written as a bare type."""
-    if program.data_set != GIVEN:
-        return
-    if not program.has_graph:
-        yield from mlir.further_sources(program)
-        return
     program = dataclasses.replace(program, graph=unrolled(program.graph, most_steps=1))
-    sets: dict[str, dict[str, Source]] = {name: {} for name in DATA_SETS}
+    sets: dict[str, dict[str, Source]] = {name: {} for name in BY_READERS}
     bare = [ref for ref in program.graph.inputs if _is_bare(program, ref)]
     by_input = {ref: list(_readings(program, ref)) for ref in bare}
     # For each node, the inputs that its terms are made of.
@@ -84,11 +73,7 @@ def further_sources(program: Program) -> Iterator[tuple[str, Mapping[str, Source
             for source in _wishes(reading, factors.get(id(reading.node), set())):
                 if not (divides and source.generator in ("sparse", "ties", "indices")):
                     sets[source.generator].setdefault(ref.name, source)
-    # A pass rule of the user's own was chosen for the given data's sizes and roundings.
-    tuned = any(t.given(_TUNING) for t in program.tolerance.values())
-    for name, sources in sets.items():
-        if sources and (name == "indices" or not tuned):
-            yield name, sets["indices"] | sources
+    yield from ((name, sources) for name, sources in sets.items() if sources)
 
 
 def _is_bare(program: Program, ref: Ref) -> bool:
@@ -112,7 +97,7 @@ def _keeps(node: Node, parameter: str, dtype: DType) -> bool:
     if node.op == "divide":
         return parameter == "a" and dtype.is_float
     alike = node.results[0].type.dtype.is_float == dtype.is_float
-    passes = node.op in (_KEEPING if dtype.is_float else _MOVES)
+    passes = node.op in (_KEEPING if dtype.is_float else MOVES)
     return passes and alike and parameter not in ("indices", "c")
 
 
@@ -260,7 +245,7 @@ def _is_whole(program: Program, operand: Ref | Number) -> bool:
 
 def _exponents(reading: Reading) -> Iterator[Drawn]:
     node = reading.node
-    if node.op in ("softmax", "log_softmax", "reduce_log_sum_exp"):
+    if node.op in SOFTMAXES:
         yield _peaked(reading, 2, drawing.between, -_EXP_RANGE, _EXP_RANGE)
         yield reading.draw("negative", drawing.between, -_EXP_RANGE - 6, -_EXP_RANGE)
     elif node.op == "attention" and reading.parameter in ("q", "k"):
@@ -280,7 +265,7 @@ def _statistics(reading: Reading) -> Iterator[Drawn]:
     is_written_out = node.op in ("reduce_mean", "reduce_sum_square") and any(
         each.op in ("sqrt", "rsqrt") for each in reading.program.graph.nodes
     )
-    if reading.parameter == "x" and (node.op in _NORMS or is_written_out):
+    if reading.parameter == "x" and (node.op in NORMS or is_written_out):
         # As far out as the dtype still has room for some spread.
         mean = min(512.0, 1 / (4 * dtype.epsilon) if is_written_out else 1 / dtype.epsilon)
         if dtype.bits == 16 and node.op in kinds.CENTRING:  # its statistics are in f32

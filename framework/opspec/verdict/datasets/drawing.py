@@ -135,3 +135,18 @@ def distinct_indices(random: Generator, shape: Shape, extent: int, axis: int) ->
 def distinct_positions(random: Generator, shape: Shape, extents: tuple[int, ...]) -> Array:
     flat = random.choice(math.prod(extents), math.prod(shape[:-1]), replace=False)
     return np.stack(np.unravel_index(flat, extents), -1).reshape(shape)
+
+
+def extremes(random: Generator, shape: Shape, low: int, high: int) -> Array:
+    """Integers of every size from `low` to `high`, with both ends if there is room for them."""
+    wide, size = np.uint64 if low >= 0 else np.int64, math.prod(shape)
+    values = random.integers(low, high, size, wide, endpoint=True)
+    bits = max(-low, high).bit_length()
+    shorter = values >> random.integers(bits, size=size).astype(wide)
+    is_shortened = (random.random(size) < 1 / 2) & (shorter >= low) & (shorter <= high)
+    values = np.where(is_shortened, shorter, values)
+    # As divisors these two are left to `edges`: the lowest over -1 overflows.
+    values[(values == 0) | (values == -1)] = high
+    ends = np.array([high, low or high], wide)[:size]
+    values[random.choice(size, ends.size, replace=False)] = ends
+    return values.reshape(shape)

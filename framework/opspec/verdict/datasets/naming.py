@@ -5,10 +5,8 @@ import dataclasses
 from opspec.result.findings import FurtherData
 from opspec.result.outcome import GIVEN, Verdict
 
-REDRAWN = "redrawn"
-# The further ones, in the order in which they run.
-DATA_SETS = {
-    "random": "generated values in place of those that an MLIR file's comments give",
+# Those that the ops which read an input ask for, in the order in which they run.
+BY_READERS = {
     "indices": "indices that are in range, and repeat",
     "whole": "small whole numbers, whose sums are exact",
     "sparse": "mostly zeros, so that one term shows in a long sum",
@@ -19,8 +17,42 @@ DATA_SETS = {
     "tiny": "a variance about as small as epsilon",
     "ties": "few distinct values",
     "halves": "values halfway between two results",
+}
+# The ending of one that also replaces inputs with a generator, or is for a spec with a pass rule.
+FOR_ALL = "_all"
+# Those that are searched for, by what arrives at an op: how many a case may have, and their point.
+SEARCHED = {
+    "finite": (2, "data that keeps the results finite"),
+    "turns": (3, "data with which a loop turns several times, or never"),
+    "large": (3, "values that are large where they arrive at an op"),
+    "low": (2, "values that are all on one side of zero where they arrive at an op"),
+    "small": (2, "values that are small where they arrive at an op"),
+    "shifted": (1, "a mean that is far larger than the spread where it arrives at an op"),
+    "sides": (8, "the other side of a clamp, a comparison or a branch"),
+    "edges": (2, "values that are equal where they are compared"),
+    "varied": (3, "data with which the results differ from each other"),
+}
+
+
+def numbered(name: str, count: int) -> list[str]:
+    return [name, *(f"{name}_{number}" for number in range(2, count + 1))]
+
+
+REDRAWN = "redrawn"  # for the second call of a case that has no other
+RETRIES = numbered("retry", 3)
+RESIZED = numbered("extents", 2)
+DATA_SETS = {
+    "random": "generated values in place of those that an MLIR file's comments give",
+    **BY_READERS,
+    **{name + FOR_ALL: about for name, about in BY_READERS.items()},
+    "extremes": "integers from their whole range",
+    **{name: about for kind, (n, about) in SEARCHED.items() for name in numbered(kind, n)},
+    **dict.fromkeys(RESIZED, "other sizes for the dynamic extents"),
+    **dict.fromkeys(RETRIES, "the spec's own kind of values, drawn again for what was unchecked"),
     REDRAWN: "the spec's own kind of values, drawn again for a second call",
 }
+# These come and go with the graph and the seed, so a known failure need not name them.
+SUPPLEMENTARY = DATA_SETS.keys() - {"random", *BY_READERS, REDRAWN}
 
 
 def named(verdict: Verdict, data_set: str) -> Verdict:

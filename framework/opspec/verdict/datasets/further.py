@@ -1,0 +1,136 @@
+"""All of a case's further data sets, in the order in which they run."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from opspec.errors import SpecError
+from opspec.program.data import Source
+from opspec.program.record import Program
+from opspec.reference import kinds
+from opspec.result.outcome import GIVEN
+from opspec.verdict import mlir
+from opspec.verdict.datasets import choosing
+from opspec.verdict.datasets.drawing import Drawn
+from opspec.verdict.datasets.naming import BY_READERS, FOR_ALL, REDRAWN, RESIZED, RETRIES
+from opspec.verdict.datasets.redrawing import redraw_sources
+from opspec.verdict.datasets.searching import Search
+from opspec.verdict.datasets.varying import Range, confine, free_inputs
+from opspec_lowering.graph import Shape
+
+_TUNING = {"scale", "atol", "rtol", "rms", "unit_roundoff"}
+# These keep their point when they are folded into a stated range. For the others, the search does.
+_FOLDABLE = {"whole", "sparse", "ties", "halves"}
+# Floats of any size do as well as any other here, so a graph of only these needs no search.
+_LINEAR = kinds.PRODUCTS | kinds.SUMS | choosing.MOVES - {"convert"}
+
+
+@dataclass(frozen=True)
+class DataSet:
+    name: str
+    sources: Mapping[str, Source]  # of the inputs that it replaces
+    shapes: Mapping[str, Shape] | None = None  # of the outputs, if it has other extents
+
+    def put_into(self, program: Program) -> Program:
+        return program.with_data_set(self.name, self.sources, self.shapes)
+
+
+Choose = Callable[[Program], list[DataSet]]
+
+
+def choose_data_sets(program: Program) -> list[DataSet]:
+    if program.data_set != GIVEN:
+        return []
+    chosen = list(choose_by_readers(program))
+    return [*chosen, *_search(program, chosen), *_resize(program)]
+
+
+def choose_redraws(program: Program, names: Sequence[str]) -> list[DataSet]:
+    redraws = (DataSet(name, redraw_sources(program, name)) for name in names)
+    return [each for each in redraws if each.sources and program.data_set == GIVEN]
+
+
+def with_data_set(program: Program, name: str) -> Program:
+    is_redrawn = name in (REDRAWN, *RETRIES)
+    chosen = choose_redraws(program, [name]) if is_redrawn else choose_data_sets(program)
+    return next(each for each in chosen if each.name == name).put_into(program)
+
+
+def choose_by_readers(program: Program) -> Iterator[DataSet]:
+    """First for the inputs that are bare types, and then for all that are free.
+
+    Known failures pin what a data set shows, so the first keep their data when a spec has both.
+    """
+    free, plain = free_inputs(program), _ask_readers(program)
+    bare = _as_bare_types(program, free)
+    wished = plain if bare.sources == program.sources else _ask_readers(bare)
+    if program.has_graph and any(t.given(_TUNING) for t in program.tolerance.values()):
+        plain = {name: sources for name, sources in plain.items() if name == "indices"}
+    for name, sources in plain.items():
+        yield DataSet(name, {**plain.get("indices", {}), **sources})
+    indices = {**_fit(wished.get("indices", {}), free), **plain.get("indices", {})}
+    for name, sources in wished.items():
+        fitted = {
+            n: s for n, s in _fit(sources, free).items() if n not in wished.get("indices", ())
+        }
+        fitted = indices if name == "indices" else fitted
+        if name in BY_READERS and fitted.keys() - plain.get(name, {}).keys():
+            yield DataSet(name + FOR_ALL, {**_start(plain), **indices, **fitted})
+
+
+def _ask_readers(program: Program) -> dict[str, Mapping[str, Source]]:
+    return dict((choosing.choose_for_graph if program.has_graph else mlir.choose_for_mlir)(program))
+
+
+def _start(sets: Mapping[str, Mapping[str, Source]]) -> dict[str, Source]:
+    """What other data is varied from, in place of the given data."""
+    return {**sets.get("random", {}), **sets.get("indices", {})}
+
+
+def _as_bare_types(program: Program, free: Mapping[str, Range]) -> Program:
+    """With each free input as a bare type, unless its range is too narrow for whole numbers."""
+    stated = free.keys() - set(program.mlir_file.bare_inputs if program.mlir_file else ())
+    roomy = [name for name in stated if free[name].high - free[name].low >= 1]
+    bare = {name: Source("default", program.sources[name].type) for name in roomy}
+    other = dataclasses.replace(program, sources={**program.sources, **bare})
+    vars(other).update(inputs=program.inputs, constants=program.constants)
+    return other
+
+
+def _fit(sources: Mapping[str, Source], free: Mapping[str, Range]) -> dict[str, Source]:
+    def has_room(kind: str, range_: Range) -> bool:
+        if not range_.is_stated:
+            return True
+        if range_.is_whole:  # its sums are exact already
+            return kind == "ties"
+        return kind in _FOLDABLE and (kind != "sparse" or range_.low <= 0 <= range_.high)
+
+    return {
+        name: confine(source, free[name])
+        for name, source in sources.items()
+        if isinstance(source, Drawn) and name in free and has_room(source.generator, free[name])
+    }
+
+
+def _search(program: Program, chosen: list[DataSet]) -> list[DataSet]:
+    sets = {each.name.removesuffix(FOR_ALL): each.sources for each in chosen}
+    free = {n: r for n, r in free_inputs(program).items() if n not in sets.get("indices", ())}
+    graph = program.graph
+    is_linear = program.has_graph and all(kinds.by_kind(n).op in _LINEAR for n in graph.nodes)
+    if not free or (is_linear and all(program.sources[n].type.dtype.is_float for n in free)):
+        return []
+    # Whole numbers grow with every layer, and behind a few of them often leave nothing to judge.
+    is_shallow = program.has_graph and sum(n.op in kinds.PRODUCTS for n in graph.nodes) < 2
+    others = [e.sources for e in chosen if is_shallow or not e.name.startswith(("whole", "sparse"))]
+    found = Search(program, free, _start(sets)).run(others)
+    return [DataSet(name, sources) for name, sources in found.items()]
+
+
+def _resize(program: Program) -> list[DataSet]:
+    if not (program.mlir_file and program.mlir_file.open_extents):
+        return []
+    try:
+        sizes = list(mlir.resize(program))
+    except SpecError:  # the given data has said so
+        return []
+    return [DataSet(name, *found) for name, found in zip(RESIZED, sizes, strict=False)]

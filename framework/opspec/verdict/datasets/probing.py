@@ -1,0 +1,186 @@
+"""Evaluates a program for its values alone, and notes what arrives at each op."""
+
+import dataclasses
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from opspec.errors import SpecError
+from opspec.program.record import Program
+from opspec.reference import kinds
+from opspec.reference.bounded import Bounded
+from opspec.reference.evaluation import Walk, values_of
+from opspec.reference.sampling import Apply, Samples
+from opspec.verdict.datasets.goals import Goal, Operand, Visit, goals_of, output_goals
+from opspec_lowering.graph import Array, Node, Number, Ref
+
+if TYPE_CHECKING:
+    from opspec.mlir.machine import Value
+    from opspec.mlir.syntax import Op
+
+_OP_OVERHEAD = 2048  # in elements
+_MLIR_STEPS = 10_000
+# Beyond this, devices promise nothing of sin and cos that is worth testing.
+_LARGEST_ANGLE = 64.0
+_DIVISIONS = {"divide", "floor_divide", "mod", "fmod"}
+_PERIODIC = {"sin", "cos", "tan"}
+
+GoalKey = tuple[Hashable, str, str]  # the op's place, and the goal's kind and label
+
+
+@dataclass
+class Probe:
+    """What one set of inputs reaches."""
+
+    goals: dict[GoalKey, Goal] = field(default_factory=dict)
+    # Where a value leaves the range of its dtype, or the domain of its op.
+    strays: set[Hashable] = field(default_factory=set)
+    # The inputs behind positions that must differ, which no other data may replace.
+    fixed: set[str] = field(default_factory=set)
+    # Those behind a size, an index or a loop's bound, which cannot take a dtype's whole range.
+    narrow: set[str] = field(default_factory=set)
+    work: int = 0  # about as long as this many elements take
+    has_results: bool = True  # not if the evaluation failed, or gave nothing but NaN
+
+    @property
+    def met(self) -> set[GoalKey]:
+        return {key for key, goal in self.goals.items() if goal.is_met and self.has_results}
+
+    def note_visit(self, place: Hashable, visit: Visit) -> None:
+        self.work += visit.result.value.size + _OP_OVERHEAD
+        if _strays(visit):
+            self.strays.add(place)
+
+    def note_goal(self, place: Hashable, goal: Goal) -> None:
+        """An op that runs many times need meet a goal only once."""
+        key = place, goal.kind, goal.label
+        if goal.is_met or key not in self.goals:
+            self.goals[key] = goal
+
+    def note_outputs(self, outputs: Mapping[str, Operand]) -> None:
+        for name, y in outputs.items():
+            for goal in output_goals(y):
+                self.note_goal(("output", name), goal)
+        self.has_results = not all(np.isnan(y.value).all() for y in outputs.values())
+
+
+def probe(program: Program, inputs: Mapping[str, Array]) -> Probe:
+    found = Probe()
+    try:
+        with np.errstate(all="ignore"):
+            (_probe_graph if program.has_graph else _probe_mlir)(program, inputs, found)
+    except SpecError:  # a loop that does not end, an assertion, or a user's op that refuses
+        found.strays.add("the whole program")
+        found.has_results = False
+    return found
+
+
+def _strays(visit: Visit) -> bool:
+    if not visit.operands or not visit.result.value.size:
+        return False
+    x, y = visit.operands[0], visit.result
+    if visit.op in _PERIODIC and (np.abs(x.value) > _LARGEST_ANGLE).any():
+        return True
+    if y.dtype.is_integer and visit.op in _DIVISIONS:
+        return not visit.operands[-1].value.all()
+    if y.dtype.is_integer and x.dtype.is_float and visit.op in ("convert", "quantize_linear"):
+        is_at_an_end = (y.value == y.dtype.highest) | (
+            (y.value == y.dtype.lowest) & (x.value <= -1)
+        )
+        return not visit.attributes.get("saturate") and bool(is_at_an_end.any())
+    if not y.dtype.is_float or np.abs(y.value).max() <= y.dtype.highest:
+        return False
+    # An infinity that is only passed on, as a mask's is, does no harm.
+    passes_one_on = any(np.isinf(each.value).any() for each in visit.operands)
+    return bool(np.isnan(y.value).any()) or not passes_one_on
+
+
+class _Walk(Walk):
+    """It overflows wherever a device may."""
+
+    def __init__(self) -> None:
+        super().__init__(sampled=False, watches=False)
+
+    def kept(self, name: str, y: Bounded) -> Bounded:
+        if not y.dtype.is_float or not (beyond := np.abs(y.value) > y.dtype.highest).any():
+            return y
+        return Bounded(np.where(beyond, y.value * np.inf, y.value), y.dtype)
+
+
+class _GraphWalk(_Walk):
+    def __init__(self, program: Program, found: Probe) -> None:
+        super().__init__()
+        self.origins = {ref.name: frozenset([ref.name]) for ref in program.graph.inputs}
+        self.goals: list[tuple[str, Goal]] = []
+        self.untaken: set[str] = set()  # what the names in a branch that is not taken start with
+        self._integers = {ref.name for ref in program.graph.inputs if ref.type.dtype.is_integer}
+        self._found = found
+
+    def step(
+        self, node: Node, apply: Apply, operands: Mapping[str, Bounded], samples: Samples
+    ) -> Sequence[Bounded]:
+        def operand(x: Ref | Number) -> Operand:
+            if isinstance(x, Number):
+                return Operand(np.array(x.value), x.type.dtype, frozenset())
+            origins = self.origins.get(x.name, frozenset())
+            return Operand(operands[x.name].value, x.type.dtype, origins)
+
+        made, given = super().step(node, apply, operands, samples), [*map(operand, node.operands)]
+        origins, name = frozenset().union(*(x.origins for x in given)), node.results[0].name
+        self.origins.update(dict.fromkeys((ref.name for ref in node.results), origins))
+        result = Operand(made[0].value, made[0].dtype, origins)
+        visit = Visit(kinds.by_kind(node).op, given, result, node.arguments)
+        self._found.note_visit(_place(name), visit)
+        self.goals += [(name, goal) for goal in goals_of(visit)]
+        if visit.op == "cond":  # both of its sides were evaluated
+            self.untaken.add(f"{name}/{'otherwise' if given[0].value.all() else 'then'}/")
+        if visit.op in kinds.SCATTERS and node.arguments["reduction"] == "none":
+            self._found.fixed |= operand(node.arguments["indices"]).origins & self._integers
+        return made
+
+
+def _place(name: str) -> str:
+    """The same for every step of a loop."""
+    return re.sub(r"/\d+(?=/)", "", name)
+
+
+def _probe_graph(program: Program, inputs: Mapping[str, Array], found: Probe) -> None:
+    walk = _GraphWalk(program, found)
+    outputs = values_of(program.graph, {**inputs, **program.constants}, walk)
+    untaken = tuple(walk.untaken)
+    for name, goal in walk.goals:
+        is_met = goal.is_met and not name.startswith(untaken)
+        found.note_goal(_place(name), dataclasses.replace(goal, is_met=is_met))
+    origins = {n: walk.origins.get(y.name, frozenset()) for n, y in program.graph.outputs.items()}
+    found.note_outputs({n: Operand(y.value, y.dtype, origins[n]) for n, y in outputs.items()})
+
+
+def _probe_mlir(program: Program, inputs: Mapping[str, Array], found: Probe) -> None:
+    from opspec.mlir.meaning import meaning_in  # most runs have no MLIR file
+
+    def watch(
+        op: "Op",
+        kind: str,
+        operands: Sequence["Value"],
+        y: "Value",
+        attributes: Mapping[str, float],
+    ) -> None:
+        result, *given = (Operand(x.array, x.dtype, x.origins) for x in (y, *operands))
+        visit = Visit(kind, given, result, attributes)
+        found.note_visit((op, kind), visit)
+        for goal in goals_of(visit):
+            found.note_goal((op, kind), goal)
+
+    results, trace = meaning_in(program).explore(inputs, _MLIR_STEPS, _Walk(), watch)
+    found.strays.update(trace.undefined)
+    found.narrow = trace.narrow
+    found.fixed.update(*(need.origins for need in trace.needs if need.distinct_in))
+    outputs = dict(zip(program.graph.outputs, results, strict=True))
+    found.note_outputs(
+        {n: Operand(y.value, y.dtype, frozenset(inputs)) for n, y in outputs.items()}
+    )
+    if any(y.shape != program.graph.outputs[name].type.shape for name, y in outputs.items()):
+        found.has_results = False

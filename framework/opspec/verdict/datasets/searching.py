@@ -1,0 +1,258 @@
+"""Scales, shifts and redraws the inputs until what arrives at each op stresses it."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from opspec.program.data import Source
+from opspec.program.record import Program
+from opspec.verdict.datasets import varying
+from opspec.verdict.datasets.goals import Goal
+from opspec.verdict.datasets.naming import SEARCHED, numbered
+from opspec.verdict.datasets.probing import GoalKey, Probe, probe
+from opspec.verdict.datasets.varying import Change, Changed, Range
+from opspec_lowering.graph import Array
+
+Sources = Mapping[str, Source]
+
+# The search ends after the first amount of work, in elements. A large program gets some probes
+# all the same, up to the second amount.
+_WORK, _FEWEST_PROBES, _MOST_WORK = 1 << 22, 24, 1 << 28
+_SINGLES = 6  # inputs that are tried one at a time, for a goal
+_FLAGS = 4  # scalars that are tried in every combination of 0 and 1
+# For each kind of goal, the changes to floats that may meet it, the likeliest first.
+_CHANGES: dict[str, tuple[Change, ...]] = {
+    "finite": (varying.make_positive, varying.scale_down, varying.make_negative),
+    "varied": (varying.scale_up, varying.scale_down, varying.make_positive, varying.make_negative),
+    "turns": (varying.scale_up, varying.scale_down, varying.make_positive, varying.make_negative),
+    "large": (varying.scale_up, varying.make_positive, varying.make_negative),
+    "low": (varying.make_negative, varying.make_positive),
+    "small": (varying.scale_down,),
+    "shifted": (varying.shift_up, varying.narrow_around),
+    "sides": (varying.scale_up, varying.scale_down, varying.make_positive, varying.make_negative),
+    "edges": (),
+}
+# And the ranges for integers and bools: masks, counts, flags and small numbers of either sign.
+_FEW = ((0, 1), (3, 6), (0, 0), (1, 1), (-8, 8), (1, 64), (-1 << 12, -1 << 7), (1 << 7, 1 << 12))
+_SPANS = {
+    **dict.fromkeys(("finite", "turns", "sides", "varied"), _FEW),
+    "large": ((-1 << 12, 1 << 12), (-1 << 24, 1 << 24)),
+    "low": ((-1 << 12, -105), (105, 1 << 12), (-64, -1)),
+    "small": ((-2, 2),),
+}
+# Data that meets one of these may open the way to ops that nothing reached before.
+_OPENING = ("finite", "varied", "turns", "sides")
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    sources: Sources  # of the inputs that it replaces
+    found: Probe
+
+
+class _Spent(Exception):
+    pass
+
+
+class Search:
+    def __init__(self, program: Program, free: Mapping[str, Range], start: Sources) -> None:
+        """Every data set has the sources of `start`, unless it replaces them."""
+        self._program = program
+        self._work = self._probes = 0
+        self._tried: dict[object, _Candidate] = {}
+        self._draws: dict[tuple[str, Source], Array] = {}
+        self._chosen: dict[str, _Candidate] = {}
+        self._start = self._try(start)
+        self._free = {name: r for name, r in free.items() if name not in self._start.found.fixed}
+        self._goals = dict(self._start.found.goals)
+        self._met = self._start.found.met
+
+    def run(self, others: Sequence[Sources]) -> dict[str, Sources]:
+        """Data sets for the goals that neither the given data nor the `others` meet."""
+        self._choose_extremes()
+        for sources in others:
+            if self._unmet() and self._is_sound(other := self._probe(sources)):
+                self._count(other)
+        self._work = self._probes = 0
+        bases = [self._start]
+        try:
+            for base in bases:
+                bases += self._search_from(base)
+        except _Spent:
+            pass
+        return {name: each.sources for name, each in self._chosen.items()}
+
+    def _choose_extremes(self) -> None:
+        given, narrow = self._program.inputs, self._start.found.narrow
+        short = {
+            name: each
+            for name, each in self._free.items()
+            if self._program.sources[name].type.dtype.is_integer
+            and name not in narrow
+            and not _spans(given[name], each)
+        }
+        groups = [short, *({name: short[name]} for name in list(short)[:_SINGLES])]
+        for group in filter(None, groups):
+            sources = {**self._start.sources, **varying.draw_extremes(self._program.sources, group)}
+            if self._is_sound(candidate := self._try(sources)):
+                self._chosen["extremes"] = candidate
+                self._count(candidate)
+                return
+
+    def _search_from(self, base: _Candidate) -> list[_Candidate]:
+        """Each goal gets its first try before any gets its second. Gives the further bases."""
+        keys = [key for key in self._unmet() if key in base.found.goals]
+        if not base.found.has_results:
+            keys = [key for key in keys if key[1] == "finite"]
+        opening = []
+        tries = ([(key, each) for each in self._tries(base, key)] for key in keys)
+        for key, attempt in filter(None, itertools.chain(*itertools.zip_longest(*tries))):
+            name = self._next_name(key[1])
+            if name and key not in self._met and (candidate := attempt()):
+                self._chosen[name] = candidate
+                self._count(candidate)
+                opening += [candidate] if key[1] in _OPENING else []
+        return opening
+
+    def _unmet(self) -> list[GoalKey]:
+        order = list(_CHANGES)
+        unmet = (key for key in self._goals if key not in self._met)
+        return sorted(unmet, key=lambda key: order.index(key[1]))
+
+    def _next_name(self, kind: str) -> str | None:
+        return next((n for n in numbered(kind, SEARCHED[kind][0]) if n not in self._chosen), None)
+
+    def _count(self, candidate: _Candidate) -> None:
+        self._goals |= candidate.found.goals
+        self._met |= candidate.found.met
+
+    def _tries(self, base: _Candidate, key: GoalKey) -> Iterator[Callable[[], _Candidate | None]]:
+        goal, types = base.found.goals[key], self._program.sources
+        names = [name for name in self._free if name in goal.origins]
+        floats = [name for name in names if types[name].type.dtype.is_float]
+        wholes = [name for name in names if name not in floats]
+        if goal.edge is not None:
+            for name in names[:_SINGLES]:
+                yield partial(self._meet, base, key, self._put_edge(base, name, goal))
+        spans = [
+            partial(self._meet, base, key, self._draw_between(dict.fromkeys(group, span)))
+            for span in _SPANS.get(goal.kind, ())
+            for group in sorted(_groups(wholes), key=len)
+        ]
+        changes = [
+            partial(self._bisect, base, key, group, change)
+            for change in _CHANGES[goal.kind]
+            for group in _groups(floats)
+        ]
+        yield from filter(None, itertools.chain(*itertools.zip_longest(spans, changes)))
+        if goal.kind in ("finite", "varied"):  # a mask may be a float
+            for name in floats[:_SINGLES]:
+                yield partial(self._meet, base, key, self._draw_between({name: (0, 1)}))
+        flags = [name for name in wholes if types[name].type.size == 1][:_FLAGS]
+        for values in itertools.product([(0, 0), (1, 1)], repeat=len(flags)) if flags else ():
+            drawn = self._draw_between(dict(zip(flags, values, strict=True)))
+            yield partial(self._meet, base, key, drawn)
+
+    def _put_edge(self, base: _Candidate, name: str, goal: Goal) -> Sources:
+        range_ = self._free[name]
+        if goal.edge is None or not max(range_.low, -(2**53)) <= goal.edge <= min(
+            range_.high, 2**53
+        ):
+            return {}
+        return {
+            name: varying.changed(self._source(base, name), range_, varying.put_edge, goal.edge)
+        }
+
+    def _draw_between(self, spans: Mapping[str, tuple[int, int]]) -> Sources:
+        sources, free = self._program.sources, self._free
+        drawn = {n: varying.draw_between(sources[n], free[n], *span) for n, span in spans.items()}
+        return {name: source for name, source in drawn.items() if source}
+
+    def _meet(self, base: _Candidate, key: GoalKey, sources: Sources) -> _Candidate | None:
+        candidate = self._spend({**base.sources, **sources})
+        return candidate if self._meets(candidate, key) else None
+
+    def _bisect(
+        self, base: _Candidate, key: GoalKey, group: Sequence[str], change: Change
+    ) -> _Candidate | None:
+        """A little more than the least amount of the change that meets the goal."""
+
+        def at(bits: int) -> _Candidate:
+            new = {
+                name: varying.changed(self._source(base, name), self._free[name], change, bits)
+                for name in group
+            }
+            return self._spend({**base.sources, **new})
+
+        def is_enough(bits: int) -> bool:
+            found = at(bits).found
+            return key in found.met or not found.strays <= self._start.found.strays
+
+        low, high = -1, self._most_bits(base, group, change)
+        if not is_enough(high):
+            return None
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if is_enough(middle) else (middle, high)
+        if not self._meets(at(high), key):
+            return None
+        # What is only just on the other side of an edge may be lost in the roundings.
+        return at(high + 1) if key[1] == "sides" and self._meets(at(high + 1), key) else at(high)
+
+    def _most_bits(self, base: _Candidate, group: Sequence[str], change: Change) -> int:
+        sources = {name: self._source(base, name) for name in group}
+        return min(
+            varying.most_bits(change, self._draw(name, source), source.type.dtype)
+            for name, source in sources.items()
+        )
+
+    def _meets(self, candidate: _Candidate, key: GoalKey) -> bool:
+        return self._is_sound(candidate) and key in candidate.found.met
+
+    def _is_sound(self, candidate: _Candidate) -> bool:
+        """Data that the user did not choose is not to test what happens outside an op's range."""
+        return candidate.found.has_results and candidate.found.strays <= self._start.found.strays
+
+    def _source(self, base: _Candidate, name: str) -> Source:
+        return base.sources.get(name, self._program.sources[name])
+
+    def _spend(self, sources: Sources) -> _Candidate:
+        is_new = frozenset(sources.items()) not in self._tried
+        if is_new and self._work > (_MOST_WORK if self._probes < _FEWEST_PROBES else _WORK):
+            raise _Spent
+        return self._try(sources)
+
+    def _try(self, sources: Sources) -> _Candidate:
+        if (key := frozenset(sources.items())) not in self._tried:
+            self._tried[key] = self._probe(sources)
+        return self._tried[key]
+
+    def _probe(self, sources: Sources) -> _Candidate:
+        arrays = {name: self._array(name, source) for name, source in sources.items()}
+        found = probe(self._program, self._program.inputs | arrays)
+        self._work += found.work + sum(array.size for array in arrays.values())
+        self._probes += 1
+        return _Candidate(sources, found)
+
+    def _array(self, name: str, source: Source) -> Array:
+        if isinstance(source, Changed):
+            return source.applied_to(self._draw(name, source.arguments[0]))
+        return self._program.array(name, source)
+
+    def _draw(self, name: str, source: Source) -> Array:
+        if (name, source) not in self._draws:
+            self._draws[name, source] = varying.redraw(source, name, self._program.seed)
+        return self._draws[name, source]
+
+
+def _groups(names: Sequence[str]) -> list[Sequence[str]]:
+    """The first input, which is most often the activations; then all; then each of the others."""
+    singles: list[Sequence[str]] = [[name] for name in names[:_SINGLES]]
+    return [singles[0], names, *singles[1:]] if len(names) > 1 else singles
+
+
+def _spans(values: Array, range_: Range) -> bool:
+    """Whether integers come near both ends of their range."""
+    near = (range_.high - range_.low) // 16
+    return int(values.min()) <= range_.low + near and int(values.max()) >= range_.high - near

@@ -1,0 +1,159 @@
+"""Which inputs may get other data, within what range, and the ways to vary one."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opspec.program.data import Source
+from opspec.program.record import Program
+from opspec.program.rounding import nearest
+from opspec.verdict.datasets import drawing
+from opspec.verdict.datasets.drawing import Draw, Drawn
+from opspec_lowering.graph import Array, Shape
+from opspec_lowering.graph.dtypes import DType
+
+_MOST_BITS = 24  # that data grows by. Much more could overflow inside an op, unseen
+
+
+@dataclass(frozen=True)
+class Range:
+    """What the spec lets an input hold."""
+
+    low: float
+    high: float
+    is_whole: bool
+    is_stated: bool  # if not, it is the dtype's
+
+    def clip(self, values: Array) -> Array:
+        return np.asarray(
+            np.clip(np.rint(values) if self.is_whole else values, self.low, self.high)
+        )
+
+
+def free_inputs(program: Program) -> dict[str, Range]:
+    """Those whose values were left to chance."""
+    chosen_by_us = program.mlir_file.bare_inputs if program.mlir_file else ()
+    free = {}
+    for ref in program.graph.inputs:
+        source, dtype = program.sources[ref.name], ref.type.dtype
+        if dtype.is_storage or not ref.type.size:
+            continue
+        if source.generator in ("default", "normal") or ref.name in chosen_by_us:
+            free[ref.name] = Range(dtype.lowest, dtype.highest, not dtype.is_float, False)
+        elif source.generator in ("uniform", "integers"):
+            low, high = source.arguments
+            if source.generator == "uniform" and not dtype.is_float:  # drawn, and rounded down
+                low, high = math.floor(low), math.ceil(high) - 1
+            low, high = max(low, dtype.lowest), min(high, dtype.highest)
+            if low < high:
+                is_whole = source.generator == "integers" or not dtype.is_float
+                free[ref.name] = Range(low, high, is_whole, True)
+    return free
+
+
+def confine(source: Drawn, range_: Range) -> Drawn:
+    """The same kind of data, inside a stated range."""
+    if not range_.is_stated:
+        return source
+    return drawing.drawn(source.generator, source.type, _folded, range_, *source.arguments)
+
+
+def _folded(random: Generator, shape: Shape, range_: Range, draw: Draw, *arguments: Any) -> Array:
+    """What is outside is moved in by a whole number if there is room, so that halves stay so."""
+    values, width = draw(random, shape, *arguments).astype(np.float64), range_.high - range_.low
+    folded = range_.low + (values - range_.low) % (math.floor(width) or width)
+    return range_.clip(np.where((values < range_.low) | (values > range_.high), folded, values))
+
+
+Change = Callable[[Array, float], Array]
+
+
+@dataclass(frozen=True, repr=False)
+class Changed(Source):
+    """Another draw from a source, with a change. Its `arguments` are the source, the range, the
+    change and its amount."""
+
+    def array(self, name: str, seed: int) -> Array:
+        return self.applied_to(redraw(self.arguments[0], name, seed))
+
+    def applied_to(self, drawn: Array) -> Array:
+        _, range_, change, amount = self.arguments
+        return np.asarray(nearest(range_.clip(change(drawn, amount)), self.type.dtype), order="C")
+
+
+def changed(source: Source, range_: Range, change: Change, amount: float) -> Changed:
+    return Changed("changed", source.type, (source, range_, change, amount))
+
+
+def redraw(source: Source, name: str, seed: int) -> Array:
+    """Other values than the given ones, so that a kernel which returns its last result fails."""
+    return source.array(f"{name}'", seed).astype(np.float64)
+
+
+def scale_up(values: Array, bits: float) -> Array:
+    return np.asarray(values * 2.0**bits)
+
+
+def scale_down(values: Array, bits: float) -> Array:
+    return np.asarray(values * 2.0**-bits)
+
+
+def _size(values: Array) -> float:
+    """The power of two nearest to their mean size."""
+    return 2.0 ** round(math.log2(float(np.abs(values).mean()) or 1))
+
+
+def make_positive(values: Array, bits: float) -> Array:
+    return np.asarray((np.abs(values) + _size(values)) * 2.0 ** (bits - 1))
+
+
+def make_negative(values: Array, bits: float) -> Array:
+    return -make_positive(values, bits)
+
+
+def shift_up(values: Array, bits: float) -> Array:
+    return np.asarray(values + _size(values) * 2.0**bits)
+
+
+def narrow_around(values: Array, bits: float) -> Array:
+    """For a stated range, which leaves no room to move out."""
+    return np.asarray(np.abs(values).max() / 2 + values * 2.0**-bits)
+
+
+def put_edge(values: Array, edge: float) -> Array:
+    """Every third element is the edge, from the first on."""
+    values = values.copy()
+    values.flat[::3] = edge
+    return values
+
+
+def most_bits(change: Change, values: Array, dtype: DType) -> int:
+    """How far a change may go before the input itself loses its digits."""
+    if change is scale_down:
+        return min(
+            max(int(math.log2(_size(values) / dtype.smallest_normal)) - 4, 0), 2 * _MOST_BITS
+        )
+    if change in (shift_up, narrow_around):
+        return min(max(int(-math.log2(dtype.epsilon)) - 1, 0), _MOST_BITS)
+    room = math.log2(dtype.highest) - math.log2(float(np.abs(values).max()) or 1)
+    return min(max(int(room), 0), _MOST_BITS)
+
+
+def draw_between(source: Source, range_: Range, low: float, high: float) -> Source | None:
+    """Whole numbers with both of these ends, as far as the range has any."""
+    low, high = math.ceil(max(low, range_.low)), math.floor(min(high, range_.high))
+    if low > high or max(-low, high) >= 2**53:
+        return None
+    return drawing.drawn(f"{low} to {high}", source.type, drawing.steps, low, high)
+
+
+def draw_extremes(sources: Mapping[str, Source], free: Mapping[str, Range]) -> dict[str, Source]:
+    """The whole range of each of these integer inputs."""
+    return {
+        name: drawing.drawn("extremes", sources[name].type, drawing.extremes, each.low, each.high)
+        for name, each in free.items()
+    }

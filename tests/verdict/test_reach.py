@@ -1,0 +1,370 @@
+"""Data is chosen by what arrives at each op, however far that is from an input."""
+
+import numpy as np
+import pytest
+
+import kernels
+import opspec
+from kernels import F32
+from support import case_of
+
+WEIGHTS = "constants: {w: 'normal(f32[32, 40], 0, 0.1)'}"
+BRANCHES = "define: {doubled(x): x * 2, kept(x): x, peaked(x): softmax(x * 0.1)}"
+
+
+def case_with(inputs, y, more=""):
+    return case_of(f"{more}\ninputs:\n  {inputs.replace('; ', chr(10) + '  ')}\ngraph:\n  y: {y}")
+
+
+@np.errstate(all="ignore")
+def failing_data(case, kernel):
+    """The data sets with which the kernel's result is wrong."""
+    cases = case.datasets()
+    (output,) = case.expected
+    verdicts = (c.check({output: kernel(*(c.inputs | c.constants).values())}) for c in cases)
+    return [c.data_set for c, v in zip(cases, verdicts, strict=True) if v.status == "wrong_result"]
+
+
+def no_maximum(x):
+    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+
+def over_rms(x, epsilon):
+    wide = F32(x)
+    return (wide / np.sqrt((wide * wide).mean(-1, keepdims=True) + F32(epsilon))).astype(x.dtype)
+
+
+def one_pass_norm(x):
+    mean = x.mean(-1, keepdims=True)
+    return (x - mean) / np.sqrt(np.mean(x * x, -1, keepdims=True) - mean * mean + F32(1e-5))
+
+
+def attend(softmax):
+    return lambda x, w: softmax((x @ w) @ (x @ w).T * F32(40**-0.5)) @ x
+
+
+def norm(x):
+    return F32(np.sqrt(np.sum(x.astype(float) ** 2)))
+
+
+def signed(x):
+    return x.view(f"i{x.itemsize}")
+
+
+def naive_tanh(x):
+    return np.expm1(2 * x) / (np.exp(2 * x) + 1)
+
+
+# Each has inputs, the output, more of the spec, a right kernel and a wrong one.
+MISTAKES = {
+    "a softmax behind a scale": (
+        *("x: f32[8, 32]", "softmax(x * 0.125)", ""),
+        lambda x: kernels.softmax(x / 8),
+        lambda x: no_maximum(x / 8),
+    ),
+    "a softmax behind weights": (
+        *("x: f32[8, 32]", "softmax(x @ w)", WEIGHTS),
+        lambda x, w: kernels.softmax(x @ w),
+        lambda x, w: no_maximum(x @ w),
+    ),
+    "a softmax behind a norm and its gain": (
+        *("x: f32[8, 32]; g: f32[32]", "softmax(rms_norm(x, g) @ w)", WEIGHTS),
+        lambda x, g, w: kernels.softmax(over_rms(x, 1e-5) * g @ w),
+        lambda x, g, w: no_maximum(over_rms(x, 1e-5) * g @ w),
+    ),
+    "a softmax that is written out": (
+        "x: f32[8, 32]",
+        "shares(exp(x @ w - reduce_max(x @ w, 1, keepdims=true)))",
+        WEIGHTS + "\ndefine: {shares(e): 'e / reduce_sum(e, 1, keepdims=true)'}",
+        lambda x, w: kernels.softmax(x @ w),
+        lambda x, w: no_maximum(x @ w),
+    ),
+    "attention behind weights": (
+        *("x: f32[8, 32]", "attention(x @ w, x @ w, x)", WEIGHTS),
+        attend(kernels.softmax),
+        attend(no_maximum),
+    ),
+    "a tanh that overflows": (
+        *("x: f32[8, 32]", "tanh(x @ w)", WEIGHTS),
+        lambda x, w: np.tanh(x @ w),
+        lambda x, w: naive_tanh(x @ w),
+    ),
+    "no upper bound": (
+        *("x: f32[8, 32]", "clip(x @ w, -10, 10)", WEIGHTS),
+        lambda x, w: np.clip(x @ w, -10, 10),
+        lambda x, w: np.maximum(x @ w, -10),
+    ),
+    "no lower bound, far away": (
+        *("x: f32[64]", "maximum(x + 500, -3000)", ""),
+        lambda x: np.maximum(x + 500, -3000),
+        lambda x: x + 500,
+    ),
+    "no floor under a norm": (
+        *("x: f32[4, 16]", "x / maximum(reduce_l2(x, 1, keepdims=true), 1e-12)", ""),
+        lambda x: F32(x / np.maximum(np.linalg.norm(x.astype(float), axis=1)[:, None], 1e-12)),
+        lambda x: F32(x / np.linalg.norm(x.astype(float), axis=1)[:, None]),
+    ),
+    "a relu that nothing reaches": (
+        *("x: f32[64]", "relu(x + 20)", ""),
+        lambda x: np.maximum(x + 20, 0),
+        lambda x: x + 20,
+    ),
+    "no epsilon beside a power": (
+        *("x: bf16[8, 64]", "x / sqrt(reduce_mean(x ** 2, axes=1, keepdims=true) + 1e-5)", ""),
+        lambda x: over_rms(x, 1e-5),
+        lambda x: over_rms(x, 0),
+    ),
+    "a one-pass variance behind a scale": (
+        *("x: f32[8, 64]", "layer_norm(x ** 3)", ""),
+        lambda x: kernels.layer_norm(x**3),
+        lambda x: one_pass_norm(x**3),
+    ),
+    "an edge on the wrong side": (
+        *("x: f32[64]", "where(x > 7.25, x, 0)", ""),
+        lambda x: np.where(x > 7.25, x, 0),
+        lambda x: np.where(x >= 7.25, x, 0),
+    ),
+    "a padding token": (
+        *("ids: i32[64]", "where(ids == 50256, 0, ids)", ""),
+        lambda ids: np.where(ids == 50256, 0, ids),
+        lambda ids: ids,
+    ),
+    "a branch that is not taken": (
+        *("x: f32[1024]", "cond(reduce_sum(x * x) > 1, doubled, kept, x)", BRANCHES),
+        lambda x: x * 2 if norm(x) > 1 else x,
+        lambda x: x * 2,
+    ),
+    "a branch behind two flags": (
+        *("x: f32[8]; a: bool; b: bool", "cond(a & ~b, doubled, kept, x)", BRANCHES),
+        lambda x, a, b: x * 2 if a and not b else x,
+        lambda x, a, b: x,
+    ),
+    "a softmax in a branch that is not taken": (
+        *("x: f32[4, 32]; n: i32", "cond(n == 3, peaked, kept, x)", BRANCHES),
+        lambda x, n: kernels.softmax(x * F32(0.1)) if n == 3 else x,
+        lambda x, n: no_maximum(x * F32(0.1)) if n == 3 else x,
+    ),
+    **{
+        f"logits that a mask of {dtype} drowns": (
+            *(f"x: f32[8, 32]; mask: {dtype}[8, 32]", "softmax(x + (1.0 - mask) * -1e9)", ""),
+            lambda x, mask: kernels.softmax(x + (1 - F32(mask)) * F32(-1e9)),
+            lambda x, mask: kernels.softmax(x * F32(1.01) + (1 - F32(mask)) * F32(-1e9)),
+        )
+        for dtype in ("i32", "f32")
+    },
+    "an all that is never true": (
+        *("x: f32[4, 64]", "reduce_all(x > 0, 1)", ""),
+        lambda x: (x > 0).all(1),
+        lambda x: np.zeros(4, bool),
+    ),
+    "a softmax of normal data": (
+        *("x: normal(f32[7, 128], 0, 1)", "softmax(x)", ""),
+        kernels.softmax,
+        no_maximum,
+    ),
+    "a softmax under a strict pass rule": (
+        *("x: f32[7, 128]", "softmax(x)", "tolerance: {f32: {scale: 0.9}}"),
+        kernels.softmax,
+        no_maximum,
+    ),
+    "a softmax under an rms rule": (
+        *("x: f32[7, 128]", "softmax(x)", "tolerance: {f32: {rms: 1e-6}}"),
+        kernels.softmax,
+        no_maximum,
+    ),
+    "a softmax under another dtype's rule": (
+        *("x: f32[7, 128]", "softmax(x)", "tolerance: {bf16: {atol: 1e-2, rtol: 1e-2}}"),
+        kernels.softmax,
+        no_maximum,
+    ),
+    "ties in a stated range": (
+        *("x: uniform(f32[8, 64], 10, 20)", "argmax(x, 1)", ""),
+        lambda x: x.argmax(1),
+        lambda x: 63 - x[:, ::-1].argmax(1),
+    ),
+    "no epsilon in a stated range": (
+        *("x: uniform(f32[8, 64], -50, 50)", "rms_norm(x)", ""),
+        lambda x: over_rms(x, 1e-5),
+        lambda x: over_rms(x, 1e-6),
+    ),
+    "an i64 in 48 bits": (
+        *("x: i64[64]", "x + 1", ""),
+        lambda x: x + 1,
+        lambda x: (x << 16 >> 16) + 1,
+    ),
+    **{
+        f"{dtype} read as signed": (
+            *(f"x: {dtype}[64]; z: {dtype}[64]", "maximum(x, z)", ""),
+            np.maximum,
+            lambda x, z: np.maximum(signed(x), signed(z)).view(x.dtype),
+        )
+        for dtype in ("u8", "u16", "u32", "u64")
+    },
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_further_data_shows_what_the_given_data_hides(name):
+    inputs, y, more, right, wrong = MISTAKES[name]
+    case = case_with(inputs, y, more)
+    assert not failing_data(case, right)
+    failing = failing_data(case, wrong)
+    assert failing and "given" not in failing
+
+
+@pytest.mark.parametrize(
+    ("x", "low", "high"),
+    [
+        ("uniform(f32[8, 64], 0.5, 200)", 0.5, 200),
+        ("uniform(f16[8, 64], -3, -0.25)", -3, -0.25),
+        ("integers(f32[8, 64], -300, 9)", -300, 9),
+        ("integers(i32[2, 3], 5, 1000000)", 5, 1000000),
+    ],
+)
+def test_further_data_stays_inside_a_stated_range(x, low, high):
+    y = "softmax(convert(x, f32)) + convert(x > 7, f32) + reduce_sum(layer_norm(round(x * 1.0)))"
+    _, *further = case_with(f"x: {x}", y).datasets()
+    assert further
+    for each in (case.inputs["x"] for case in further):
+        assert low <= each.min() <= each.max() <= high
+        assert "uniform" in x or (each == np.rint(each)).all()
+
+
+def test_values_that_the_spec_wrote_are_kept():
+    case = case_with("x: f32[2, 3]; t: values(f32[3], [1, 2, 3])", "softmax(x * t * 0.01)")
+    assert len(case.datasets()) > 1
+    assert all(each.inputs["t"].tolist() == [1, 2, 3] for each in case.datasets())
+
+
+def test_with_further_data_the_rule_or_the_derived_tolerance_is_enough():
+    def passes(tolerance, factor):
+        case = case_with("x: f32[7, 128]", "softmax(x)", f"tolerance: {{f32: {tolerance}}}")
+        cases = case.datasets()
+        return [c.check({"y": kernels.softmax(c.inputs["x"]) * F32(factor)}).ok for c in cases]
+
+    for too_strict in ("{scale: 0}", "{atol: 0}", "{rms: 0}"):
+        assert passes(too_strict, 1) == [False, True, True]
+    for loose in ("{scale: 10000}", "{rtol: 1e-3, atol: 1e-30}", "{rms: 1e-3}"):
+        assert all(passes(loose, 1.0005))
+        assert not any(passes(loose, 3))
+
+
+@pytest.fixture
+def function(tmp_path):
+    def load(text):
+        (tmp_path / "f.mlir").write_text(text)
+        return opspec.load(tmp_path / "f.mlir").cases()[0]
+
+    return load
+
+
+SOFTMAX = """
+  %e = tensor.empty() : tensor<4x64xf32>
+  %y = linalg.softmax dimension(1) ins(%s : tensor<4x64xf32>) outs(%e : tensor<4x64xf32>)
+    -> tensor<4x64xf32>
+"""
+WHILE = f"""
+func.func @main(%x: tensor<4x64xf32>, %n: tensor<i32>) -> tensor<4x64xf32> {{
+  %zero = stablehlo.constant dense<0> : tensor<i32>
+  %one = stablehlo.constant dense<1> : tensor<i32>
+  %r:3 = stablehlo.while(%i = %zero, %end = %n, %s = %x)
+    : tensor<i32>, tensor<i32>, tensor<4x64xf32>
+  cond {{
+    %go = stablehlo.compare LT, %i, %end, SIGNED : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    stablehlo.return %go : tensor<i1>
+  }} do {{
+    %j = stablehlo.add %i, %one : tensor<i32>
+    {SOFTMAX}
+    stablehlo.return %j, %end, %y : tensor<i32>, tensor<i32>, tensor<4x64xf32>
+  }}
+  return %r#2 : tensor<4x64xf32>
+}}"""
+MASKED = f"""
+func.func @main(%x: tensor<4x64xf32>, %mask: tensor<4x64xi32>) -> tensor<4x64xf32> {{
+  %one = arith.constant dense<1.0> : tensor<4x64xf32>
+  %low = arith.constant dense<-3.40282347E+38> : tensor<4x64xf32>
+  %m = arith.sitofp %mask : tensor<4x64xi32> to tensor<4x64xf32>
+  %i = arith.subf %one, %m : tensor<4x64xf32>
+  %b = arith.mulf %i, %low : tensor<4x64xf32>
+  %s = arith.addf %x, %b : tensor<4x64xf32>
+  {SOFTMAX}
+  return %y : tensor<4x64xf32>
+}}"""
+SWITCH = """
+func.func @main(%n: index, %x: f32) -> f32 {
+  %y = scf.index_switch %n -> f32
+  case 2 { %a = arith.negf %x : f32  scf.yield %a : f32 }
+  case 70 { %b = arith.addf %x, %x : f32  scf.yield %b : f32 }
+  default { scf.yield %x : f32 }
+  return %y : f32
+}"""
+UNSIGNED = """
+func.func @main(%a: tensor<64xi32>) -> tensor<64xf32> {
+  %y = arith.uitofp %a : tensor<64xi32> to tensor<64xf32>
+  return %y : tensor<64xf32>
+}"""
+MATMUL = """
+func.func @main(%a: tensor<?x?xf32>, %b: tensor<?x?xf32>, %c: tensor<?x?xf32>) -> tensor<?x?xf32> {
+  %start = arith.negf %c : tensor<?x?xf32>
+  %y = linalg.matmul ins(%a, %b : tensor<?x?xf32>, tensor<?x?xf32>) outs(%start : tensor<?x?xf32>)
+    -> tensor<?x?xf32>
+  return %y : tensor<?x?xf32>
+}"""
+IN_FOURS = """
+func.func @main(%a: tensor<?xf32>, %b: tensor<?xf32>) -> tensor<?xf32> {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %a, %c0 : tensor<?xf32>
+  %m = util.assume.int %n<udiv = 4> : index
+  %s = arith.addf %a, %b : tensor<?xf32>
+  %y = tensor.extract_slice %s[0][%m][1] : tensor<?xf32> to tensor<?xf32>
+  return %y : tensor<?xf32>
+}"""
+
+
+def repeated(softmax, most=100):
+    def kernel(x, n):
+        for _ in range(min(n, most)):
+            x = softmax(x)
+        return x
+
+    return kernel
+
+
+def masked(softmax):
+    return lambda x, mask: softmax(x + (1 - F32(mask)) * np.finfo(F32).min)
+
+
+@pytest.mark.parametrize(
+    ("text", "right", "wrong"),
+    [
+        (WHILE, repeated(kernels.softmax), repeated(kernels.softmax, most=1)),
+        (WHILE, repeated(kernels.softmax), repeated(no_maximum)),
+        (MASKED, masked(kernels.softmax), masked(lambda x: kernels.softmax(x) * F32(1.01))),
+        (MASKED, masked(kernels.softmax), masked(no_maximum)),
+        (SWITCH, lambda n, x: {2: -x, 70: 2 * x}.get(int(n), x), lambda n, x: -x if n == 2 else x),
+        (UNSIGNED, lambda a: F32(a.view(np.uint32)), F32),
+    ],
+    ids=["turns", "in a loop", "mask", "behind a mask", "switch", "top bit"],
+)
+def test_the_same_holds_for_an_mlir_file(function, text, right, wrong):
+    case = function(text)
+    assert not failing_data(case, right)
+    assert set(failing_data(case, wrong)) - {"given"}
+
+
+def test_dynamic_extents_differ_from_each_other_and_take_several_sizes(function):
+    case = function(MATMUL)
+    shapes = [[x.shape for x in each.inputs.values()] for each in case.datasets()]
+    sizes = list(dict.fromkeys((m, k, n) for (m, k), (_, n), _ in shapes))
+    assert sizes[0] == (12, 12, 12)
+    assert [len(set(each)) for each in sizes[1:]] == [3, 3]
+    assert not failing_data(case, lambda a, b, c: a @ b - c)
+    outcome = case.run()
+    assert outcome.status == "passed", outcome
+    assert {"extents", "extents_2"} <= {each.data_set for each in outcome.parts}
+
+
+def test_dynamic_extents_keep_what_the_function_assumes_of_them(function):
+    lengths = {tuple(map(len, each.inputs.values())) for each in function(IN_FOURS).datasets()}
+    assert len(lengths) == 3
+    assert all(a == b and a % 4 == 0 for a, b in lengths)
