@@ -191,8 +191,8 @@ failures:
     target: cpu
     iree: 3.14
     stage: compile
-    message: alignedConversionPrecondition
-    reason: iree-compile crashes on the widening of a 4-bit vector of rank 0.
+    message: killed by SIGSEGV
+    reason: iree-compile crashes on the widening of a 4-bit vector of rank 0, in alignedConversionPrecondition.
   - spec: [e8m0_widening, f4_below_smallest_normal]
     target: cuda
     iree: 3.14
