@@ -55,8 +55,54 @@ def naive_tanh(x):
     return np.expm1(2 * x) / (np.exp(2 * x) + 1)
 
 
+def masked_softmax(x, mask, peak_of=np.where):
+    shifted = x - peak_of(mask, x, -np.inf).max(-1, keepdims=True)
+    weights = np.exp(np.where(mask, shifted, -np.inf))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def rescale_by_tiles(x, mask):
+    """As a flash kernel with no guard does: a first tile that is all masked gives -Inf - -Inf."""
+    first = np.where(mask, x, -np.inf)[:, :16].max(-1, keepdims=True)
+    return masked_softmax(x, mask) * np.exp(first - first)
+
+
+def lose_last_term(x):
+    return F32(x[:, :-1]).sum(-1).astype(x.dtype)
+
+
 # Each has inputs, the output, more of the spec, a right kernel and a wrong one.
 MISTAKES = {
+    "a tile that is wholly masked": (
+        *("x: f32[4, 64]; m: bool[4, 64]", "softmax(where(m, x, -inf))", ""),
+        masked_softmax,
+        rescale_by_tiles,
+    ),
+    "a maximum over what is masked": (
+        *("x: f32[8, 64]; m: bool[8, 64]", "softmax(where(m, x, -inf))", ""),
+        masked_softmax,
+        lambda x, m: masked_softmax(x, m, lambda _, values, __: values),
+    ),
+    "no guard against Inf": (
+        *("x: f32[64]", "where(isfinite(x), x, 0)", ""),
+        lambda x: np.nan_to_num(x, posinf=0, neginf=0),
+        lambda x: x,
+    ),
+    "no guard against NaN": (
+        *("x: f16[64]", "where(isnan(x), 0, x)", ""),
+        np.nan_to_num,
+        lambda x: x,
+    ),
+    "no upper bound behind a norm": (
+        *("x: f32[4, 256]", "clip(layer_norm(x), 0, 6)", ""),
+        lambda x: np.clip(kernels.layer_norm(x), 0, 6),
+        lambda x: np.maximum(kernels.layer_norm(x), 0),
+    ),
+    "a lost term under narrow_sums": (
+        *("x: bf16[4, 4096]", "reduce_sum(x, axes=1)", "allow: [narrow_sums]"),
+        lambda x: np.add.accumulate(x, -1)[:, -1],
+        lose_last_term,
+    ),
     "a softmax behind a scale": (
         *("x: f32[8, 32]", "softmax(x * 0.125)", ""),
         lambda x: kernels.softmax(x / 8),
@@ -210,6 +256,20 @@ def test_further_data_shows_what_the_given_data_hides(name):
     assert not failing_data(case, right)
     failing = failing_data(case, wrong)
     assert failing and "given" not in failing
+
+
+def test_a_stated_range_gets_no_infinity():
+    case = case_with("x: uniform(f32[64], -1, 1)", "where(isfinite(x), x, 0)")
+    assert all(np.isfinite(each.inputs["x"]).all() for each in case.datasets())
+
+
+def test_data_for_an_f16_gradient_leaves_room_for_the_product_of_two_inputs():
+    case = case_of(
+        "inputs:\n  x: f16[6, 96]\n  w: f16[96]\n  dy: f16[6, 96]\n"
+        "graph:\n  y: rms_norm(x, w)\n  dx: grad(y, x, dy)\noutputs: [dx]"
+    )
+    (offset,) = (each.inputs for each in case.datasets() if each.data_set == "offset")
+    assert np.abs(F32(offset["dy"]) * offset["w"]).max() < np.finfo(np.float16).max
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,11 @@ def liberties_in_op(allow: Liberties, op: str) -> Liberties:
     return frozenset(name for name, _, only in parts if only in ("", op))
 
 
+def has_narrow_sums(allow: Liberties) -> bool:
+    """Whether they hold in any op."""
+    return any(each.partition("@")[0] == "narrow_sums" for each in allow)
+
+
 def with_split_sums(allow: Liberties) -> Liberties:
     """These, with `narrow_sums` cut down to its part."""
     return frozenset(each.replace("narrow_sums", SPLIT_SUMS) for each in allow)

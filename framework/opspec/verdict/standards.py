@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 import numpy as np
 
 from opspec.errors import SpecError
-from opspec.program.liberties import STRICT, Liberties, with_split_sums
+from opspec.program.liberties import STRICT, Liberties, has_narrow_sums, with_split_sums
 from opspec.program.record import Program
 from opspec.program.rounding import nearest, spacing
 from opspec.program.tolerance import Tolerance
@@ -22,7 +22,7 @@ from opspec.verdict.datasets.further import (
     choose_data_sets,
     choose_redraws,
 )
-from opspec.verdict.datasets.naming import REDRAWN, RETRIES, SUPPLEMENTARY, named
+from opspec.verdict.datasets.naming import FOR_NARROW_SUMS, REDRAWN, RETRIES, SUPPLEMENTARY, named
 from opspec.verdict.gaps import count_unchecked, is_too_large, pool_gaps
 from opspec.verdict.hints import Hint
 from opspec.verdict.judgement import Standard
@@ -127,6 +127,9 @@ class Judge:
 
     def is_usable(self, allow: Liberties) -> bool:
         """Whether a further data set has a verdict to give, and keeps within its dtypes' range."""
+        needs_liberty = self.program.data_set in FOR_NARROW_SUMS
+        if needs_liberty and not has_narrow_sums(allow | self.program.allow):
+            return False
         # One that was made for a single op need not suit the outputs that other ops give.
         enough = any if self.program.data_set in SUPPLEMENTARY else all
         is_checked = enough(each.is_mostly_checked for each in self.standard(allow).coverages)

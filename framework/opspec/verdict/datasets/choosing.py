@@ -71,7 +71,7 @@ def choose_for_graph(program: Program) -> Iterator[tuple[str, Mapping[str, Sourc
         # A scatter's need for distinct indices comes before a gather's wish for repeated ones.
         for reading in sorted(readings, key=lambda each: each.node.op not in kinds.SCATTERS):
             for source in _wishes(reading, factors.get(id(reading.node), set())):
-                if not (divides and source.generator in ("sparse", "ties", "indices")):
+                if not (divides and source.generator in ("sparse", "few", "ties", "indices")):
                     sets[source.generator].setdefault(ref.name, source)
     yield from ((name, sources) for name, sources in sets.items() if sources)
 
@@ -215,6 +215,11 @@ def _terms(reading: Reading, ours: set[str]) -> Iterator[Drawn]:
     length, total = _length(node), node.arguments.get("accumulate") or reading.dtype.working
     factors = [x for x in node.operands if x not in map(node.arguments.get, ("bias", "c"))]
     others = {x for x in factors if not _is_whole(program, x)}
+    is_first = reading.input.name == min(ours)
+    if reading.dtype.bits == 16 and length > _FEW_TERMS:
+        is_exact = reading.is_direct and len(ours) >= len(others)
+        terms = 1 / reading.dtype.epsilon if is_exact else _FEW_TERMS / 4
+        yield reading.draw("few", drawing.whole, 1, terms / length if is_first else 1)
     if node.op in kinds.PRODUCTS and len(ours) < len(others):
         # The other operand is the spec's, so no sum is exact, but one of few terms shows each.
         if math.sqrt(length) * result.dtype.epsilon > 1 / 32 or length > 4096:
@@ -226,7 +231,6 @@ def _terms(reading: Reading, ours: set[str]) -> Iterator[Drawn]:
     # The most terms of size 1 whose sum is exact in the accumulator, and fits the result.
     room = min(1 / total.epsilon / (4 * length), result.dtype.highest / grows)
     largest = next((n for n in (7, 3) if layers < 2 and (0.65 * n) ** power <= room), 1)
-    is_first = reading.input.name == min(ours)
     if node.op in ("reduce_sum", "reduce_mean") and reading.is_direct and total.bits > 16 < length:
         axes = node.arguments["axes"] or range(reading.input.type.rank)
         yield reading.draw("whole", drawing.cancelling, largest, tuple(axes))
@@ -268,6 +272,8 @@ def _statistics(reading: Reading) -> Iterator[Drawn]:
     if reading.parameter == "x" and (node.op in NORMS or is_written_out):
         # As far out as the dtype still has room for some spread.
         mean = min(512.0, 1 / (4 * dtype.epsilon) if is_written_out else 1 / dtype.epsilon)
+        if node.step:  # a backward kernel may keep the product of two such inputs in their dtype
+            mean = min(mean, math.sqrt(dtype.highest) // 8 + 1)
         if dtype.bits == 16 and node.op in kinds.CENTRING:  # its statistics are in f32
             yield reading.draw("offset", drawing.nearly_constant, min(768, 1.5 / dtype.epsilon))
         else:

@@ -90,6 +90,21 @@ def whole(random: Generator, shape: Shape, largest: int, density: float = 1.0) -
     return np.asarray(values, np.float32)
 
 
+def runs(random: Generator, shape: Shape) -> Array:
+    """Each row is true in one run, which is never empty and never all of it.
+
+    The first rows keep their last quarter, all but their last element, and their first quarter.
+    """
+    length, rows = int(shape[-1]), math.prod(shape[:-1])
+    starts = random.integers(0, length, rows)
+    ends = starts + np.ceil((length - 1) ** random.random(rows))
+    starts[:3] = [length - length // 4, 0, 0][:rows]
+    ends[:3] = [length, length - 1, length // 4][:rows]
+    positions = np.arange(length)
+    kept = (starts[:, None] <= positions) & (positions < ends[:, None])
+    return kept.astype(np.int64).reshape(shape)
+
+
 def cancelling(random: Generator, shape: Shape, largest: int, axes: tuple[int, ...]) -> Array:
     """Whole numbers whose sums over the axes are small, and so exact in a narrow result too."""
     ends = range(-len(axes), 0)

@@ -10,9 +10,9 @@ from opspec.program.record import Program
 from opspec.reference import kinds
 from opspec.result.outcome import GIVEN
 from opspec.verdict import mlir
-from opspec.verdict.datasets import choosing
+from opspec.verdict.datasets import choosing, drawing
 from opspec.verdict.datasets.drawing import Drawn
-from opspec.verdict.datasets.naming import BY_READERS, FOR_ALL, REDRAWN, RESIZED, RETRIES
+from opspec.verdict.datasets.naming import BY_READERS, FOR_ALL, MASKS, REDRAWN, RESIZED, RETRIES
 from opspec.verdict.datasets.redrawing import redraw_sources
 from opspec.verdict.datasets.searching import Search
 from opspec.verdict.datasets.varying import Range, confine, free_inputs
@@ -20,9 +20,10 @@ from opspec_lowering.graph import Shape
 
 _TUNING = {"scale", "atol", "rtol", "rms", "unit_roundoff"}
 # These keep their point when they are folded into a stated range. For the others, the search does.
-_FOLDABLE = {"whole", "sparse", "ties", "halves"}
+_FOLDABLE = {"whole", "sparse", "few", "ties", "halves"}
 # Floats of any size do as well as any other here, so a graph of only these needs no search.
 _LINEAR = kinds.PRODUCTS | kinds.SUMS | choosing.MOVES - {"convert"}
+_SHORTEST_MASK = 8  # in a shorter row, chance makes runs
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ def choose_data_sets(program: Program) -> list[DataSet]:
     if program.data_set != GIVEN:
         return []
     chosen = list(choose_by_readers(program))
-    return [*chosen, *_search(program, chosen), *_resize(program)]
+    chosen += _search(program, chosen)
+    return [*chosen, *_pad_masks(program, chosen), *_resize(program)]
 
 
 def choose_redraws(program: Program, names: Sequence[str]) -> list[DataSet]:
@@ -103,7 +105,8 @@ def _fit(sources: Mapping[str, Source], free: Mapping[str, Range]) -> dict[str, 
             return True
         if range_.is_whole:  # its sums are exact already
             return kind == "ties"
-        return kind in _FOLDABLE and (kind != "sparse" or range_.low <= 0 <= range_.high)
+        needs_zeros = kind in ("sparse", "few")
+        return kind in _FOLDABLE and (not needs_zeros or range_.low <= 0 <= range_.high)
 
     return {
         name: confine(source, free[name])
@@ -121,9 +124,25 @@ def _search(program: Program, chosen: list[DataSet]) -> list[DataSet]:
         return []
     # Whole numbers grow with every layer, and behind a few of them often leave nothing to judge.
     is_shallow = program.has_graph and sum(n.op in kinds.PRODUCTS for n in graph.nodes) < 2
-    others = [e.sources for e in chosen if is_shallow or not e.name.startswith(("whole", "sparse"))]
+    unsure = ("few",) if is_shallow else ("few", "whole", "sparse")
+    others = [each.sources for each in chosen if not each.name.startswith(unsure)]
     found = Search(program, free, _start(sets)).run(others)
     return [DataSet(name, sources) for name, sources in found.items()]
+
+
+def _pad_masks(program: Program, chosen: list[DataSet]) -> list[DataSet]:
+    """Random bools never hide a whole tile, nor all of a row's large values."""
+    masks = {
+        name: drawing.drawn("masks", type_, drawing.runs)
+        for name in free_inputs(program)
+        if (type_ := program.sources[name].type).dtype.kind == "bool"
+        and type_.rank
+        and int(type_.shape[-1]) >= _SHORTEST_MASK
+    }
+    sets = {each.name.removesuffix(FOR_ALL): each.sources for each in chosen}
+    bases = [_start(sets), *[sets[name] for name in ("wide", "large") if name in sets][:1]]
+    named = zip(MASKS, bases, strict=False)
+    return [DataSet(name, {**base, **masks}) for name, base in named if masks]
 
 
 def _resize(program: Program) -> list[DataSet]:

@@ -210,6 +210,11 @@ def _comparison(visit: Visit) -> Iterator[Goal]:
         yield Goal("edges", "equal", (a.value == b.value).any(), edge=edge)
 
 
+def _finiteness(visit: Visit) -> Iterator[Goal]:
+    for goal in _truths(visit.result.value):
+        yield replace(goal, edge=math.nan if visit.op == "isnan" else math.inf)
+
+
 def _choice(visit: Visit) -> Iterator[Goal]:
     if (condition := visit.operands[0]).origins:
         yield from _truths(condition.value, condition.origins)
@@ -253,6 +258,7 @@ GOALS: dict[str, Callable[[Visit], Iterator[Goal]]] = {
     **dict.fromkeys(("clip", "maximum", "minimum"), _selection),
     **dict.fromkeys(_BENT_AT_ZERO | {"thresholded_relu", "shrink"}, _bend),
     **dict.fromkeys(kinds.COMPARISONS, _comparison),
+    **dict.fromkeys(("isnan", "isinf", "isfinite"), _finiteness),
     **dict.fromkeys(("where", "cond"), _choice),
     **dict.fromkeys(("reduce_any", "reduce_all"), lambda visit: _truths(visit.result.value)),
     **dict.fromkeys(kinds.ROUNDINGS | {"convert", "quantize_linear"}, _rounding),

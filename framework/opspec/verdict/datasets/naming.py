@@ -10,6 +10,7 @@ BY_READERS = {
     "indices": "indices that are in range, and repeat",
     "whole": "small whole numbers, whose sums are exact",
     "sparse": "mostly zeros, so that one term shows in a long sum",
+    "few": "so few terms that their sum is exact in 16 bits",
     "wide": "values from small to large",
     "negative": "values that are all far below zero",
     "positive": "values that are all far above zero",
@@ -41,18 +42,21 @@ def numbered(name: str, count: int) -> list[str]:
 REDRAWN = "redrawn"  # for the second call of a case that has no other
 RETRIES = numbered("retry", 3)
 RESIZED = numbered("extents", 2)
+MASKS = numbered("masks", 2)
+FOR_NARROW_SUMS = {"few", "few" + FOR_ALL}  # a kernel with wide sums gets `whole`
 DATA_SETS = {
     "random": "generated values in place of those that an MLIR file's comments give",
     **BY_READERS,
     **{name + FOR_ALL: about for name, about in BY_READERS.items()},
     "extremes": "integers from their whole range",
     **{name: about for kind, (n, about) in SEARCHED.items() for name in numbered(kind, n)},
+    **dict.fromkeys(MASKS, "masks with long runs, as padding has"),
     **dict.fromkeys(RESIZED, "other sizes for the dynamic extents"),
     **dict.fromkeys(RETRIES, "the spec's own kind of values, drawn again for what was unchecked"),
     REDRAWN: "the spec's own kind of values, drawn again for a second call",
 }
 # These come and go with the graph and the seed, so a known failure need not name them.
-SUPPLEMENTARY = DATA_SETS.keys() - {"random", *BY_READERS, REDRAWN}
+SUPPLEMENTARY = DATA_SETS.keys() - {"random", *BY_READERS, REDRAWN} | FOR_NARROW_SUMS
 
 
 def named(verdict: Verdict, data_set: str) -> Verdict:

@@ -30,7 +30,10 @@ _CHANGES: dict[str, tuple[Change, ...]] = {
     "low": (varying.make_negative, varying.make_positive),
     "small": (varying.scale_down,),
     "shifted": (varying.shift_up, varying.narrow_around),
-    "sides": (varying.scale_up, varying.scale_down, varying.make_positive, varying.make_negative),
+    "sides": (
+        *(varying.scale_up, varying.scale_down, varying.make_positive, varying.make_negative),
+        varying.put_outliers,
+    ),
     "edges": (),
 }
 # And the ranges for integers and bools: masks, counts, flags and small numbers of either sign.
@@ -155,13 +158,16 @@ class Search:
             yield partial(self._meet, base, key, drawn)
 
     def _put_edge(self, base: _Candidate, name: str, goal: Goal) -> Sources:
-        range_ = self._free[name]
-        if goal.edge is None or not max(range_.low, -(2**53)) <= goal.edge <= min(
-            range_.high, 2**53
-        ):
+        if goal.edge is None or not self._free[name].holds(goal.edge):
             return {}
+        return self._change(base, [name], varying.put_edge, goal.edge)
+
+    def _change(
+        self, base: _Candidate, group: Sequence[str], change: Change, amount: float
+    ) -> Sources:
         return {
-            name: varying.changed(self._source(base, name), range_, varying.put_edge, goal.edge)
+            name: varying.changed(self._source(base, name), self._free[name], change, amount)
+            for name in group
         }
 
     def _draw_between(self, spans: Mapping[str, tuple[int, int]]) -> Sources:
@@ -179,11 +185,7 @@ class Search:
         """A little more than the least amount of the change that meets the goal."""
 
         def at(bits: int) -> _Candidate:
-            new = {
-                name: varying.changed(self._source(base, name), self._free[name], change, bits)
-                for name in group
-            }
-            return self._spend({**base.sources, **new})
+            return self._spend({**base.sources, **self._change(base, group, change, bits)})
 
         def is_enough(bits: int) -> bool:
             found = at(bits).found

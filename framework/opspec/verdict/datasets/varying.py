@@ -17,6 +17,7 @@ from opspec_lowering.graph import Array, Shape
 from opspec_lowering.graph.dtypes import DType
 
 _MOST_BITS = 24  # that data grows by. Much more could overflow inside an op, unseen
+_OUTLIER_STEP = 59  # rare enough to stay beyond 6 deviations, and often enough to count as a side
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,14 @@ class Range:
     is_whole: bool
     is_stated: bool  # if not, it is the dtype's
 
+    def holds(self, value: float) -> bool:
+        if not math.isfinite(value):
+            return not (self.is_stated or self.is_whole)
+        return max(self.low, -(2**53)) <= value <= min(self.high, 2**53)
+
     def clip(self, values: Array) -> Array:
-        return np.asarray(
-            np.clip(np.rint(values) if self.is_whole else values, self.low, self.high)
-        )
+        clipped = np.clip(np.rint(values) if self.is_whole else values, self.low, self.high)
+        return np.where(np.isinf(values), values, clipped) if self.holds(math.inf) else clipped
 
 
 def free_inputs(program: Program) -> dict[str, Range]:
@@ -128,6 +133,13 @@ def put_edge(values: Array, edge: float) -> Array:
     """Every third element is the edge, from the first on."""
     values = values.copy()
     values.flat[::3] = edge
+    return values
+
+
+def put_outliers(values: Array, bits: float) -> Array:
+    """A norm undoes a scale and a shift, but not one large value in a row."""
+    values = values.copy()
+    values.flat[::_OUTLIER_STEP] = _size(values) * 2.0**bits
     return values
 
 
