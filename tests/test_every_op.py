@@ -15,7 +15,8 @@ from opspec.program.rounding import nearest
 from opspec.reference.evaluation import REFERENCES
 from opspec.run.selection import spec_files
 from opspec.spec.loading import ParsedSpec
-from opspec.verdict.standards import standard_for
+from opspec.verdict.gaps import is_too_large, pool_gaps
+from opspec.verdict.standards import Judge, standard_for
 from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.graph.packing import carrier, from_carrier, to_carrier
@@ -111,8 +112,11 @@ def verdict_on_the_lowering(program):
 def test_the_lowering_means_what_the_reference_says(name):
     assert name in coverage()[2], "see test_op_is_complete"
     for program in coverage()[2][name].values():
-        verdict = verdict_on_the_lowering(program)
-        assert verdict.ok, verdict
+        verdicts = [verdict_on_the_lowering(program)]
+        if verdicts[0].status == "inconclusive":  # as in a run, further data must fill the gaps
+            verdicts += [verdict_on_the_lowering(j.program) for j in Judge(program).further()]
+        assert {each.status for each in verdicts} <= {"passed", "inconclusive"}, verdicts
+        assert not any(map(is_too_large, pool_gaps([each._gaps for each in verdicts])))
 
 
 def test_the_manual_lists_the_ops_as_they_are():

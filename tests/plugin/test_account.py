@@ -221,7 +221,8 @@ def test_a_failures_facts_are_fields_of_the_results(quick):
     assert (values["kind"], values["output"], values["pattern"]) == ("wrong_values", "y", "zero")
     assert (changed["kind"], changed["input"], changed["count"]) == ("changed_input", "x", 3)
     (read,) = read_results(quick.path / "r.json").results
-    assert read.attempts[0].message == result["message"]
+    note = "note: it also fails with the data: extremes"
+    assert f"{read.attempts[0].message}\n{note}" == result["message"]
 
 
 def test_specs_that_are_not_there_are_not_passed_over(quick):

@@ -56,7 +56,8 @@ def test_shards_and_workers_give_the_results_of_one_run(quick):
         ("specs/bad.yaml::bad", "bad_spec", "bad_spec"),
     ]
     known = one.results[3]
-    assert (known.reason, known.message) == ("It races.", "some elements are wrong")
+    assert known.reason == "It races."
+    assert known.message == "some elements are wrong\nnote: it also fails with the data: extremes"
     assert known.intermittent and known.entries == ["specs/known-failures.yaml:1"]
     assert known.ops == ["add"]
 

@@ -98,7 +98,9 @@ def ends_well(text):
             public = opspec.Case(case, Settings())
             assert "func.func @main" in public.mlir()
             verdict = public.check(public.expected)
-            assert verdict.ok, f"the reference fails its own verdict:\n{text}\n{verdict}"
+            # Some graphs leave nothing to judge, as `x // x` does: each element is at a jump.
+            is_accepted = verdict.status in ("passed", "inconclusive")
+            assert is_accepted, f"the reference fails its own verdict:\n{text}\n{verdict}"
     except opspec.SpecError as error:
         assert re.match(r"spec\.yaml:\d+:\d+: \S", str(error))
         assert "fault in the op" not in str(error), text
