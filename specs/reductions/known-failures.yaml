@@ -75,7 +75,10 @@ failures:
     stage: compare
     wrong:
       y with negative: 20%, off by 1e8
-    reason: On CUDA, the first row's indices are never written when all of its values are negative.
+    intermittent: true
+    reason: >-
+      The same race of top_k with the fill of its outputs. Where the fill loses and all of the first
+      row's values are negative, its indices are never written.
   - spec: floats
     target: cpu
     iree: '3.14'

@@ -136,7 +136,7 @@ def test_three_compilers_share_a_summary_a_page_and_known_failures(quick):
     quick.write("wrong.yaml", WRONG)
     run = "run", "wrong.yaml", "--target=vmvx,onnxruntime,imported", "--html=page.html"
     output = quick.opspec(*run).output
-    assert "3 failed" in output and "; via onnx; allows narrow)" in output
+    assert "3 failed" in output and "; via onnx; allows narrow, narrow_sums with" in output
     assert "allows fast_math with" in output
     assert "IREE 3.14.0, ONNX Runtime 1." in (quick.path / "page.html").read_text("utf-8")
     assert quick.opspec("known-failures", "update", "--reason=inexact").status == 0
