@@ -25,10 +25,12 @@ class Drawn(Source):
         dtype, shape = self.type.dtype, tuple(map(int, self.type.shape))
         digest = hashlib.sha256(repr((seed, name, self.generator, shape)).encode()).digest()
         draw, *arguments = self.arguments
-        values = draw(np.random.default_rng(int.from_bytes(digest)), shape, *arguments)
+        values = np.asarray(draw(np.random.default_rng(int.from_bytes(digest)), shape, *arguments))
         if dtype.is_float or dtype.bits < 64:
-            with np.errstate(over="ignore"):  # the limits may be beyond the values' own dtype
-                values = np.clip(values, dtype.lowest, dtype.highest)
+            # The limits may be beyond the values' own dtype. NumPy 2.0 refuses that if unsigned.
+            lowest = 0 if values.dtype.kind == "u" else dtype.lowest
+            with np.errstate(over="ignore"):
+                values = np.clip(values, lowest, dtype.highest)
         return np.asarray(nearest(np.asarray(values), dtype), order="C")
 
 
