@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
 from opspec.backends.failure import Unsupported
+from opspec.backends.liberties import ByOp
 from opspec.backends.processes import Processes
 from opspec.base.cache import Cache
 from opspec.program.liberties import STRICT, Liberties, limit_to_op
@@ -62,7 +63,7 @@ class Target:
     fusions: frozenset[str] | None = None  # of an op's stages, those that it takes; None for all
     allow: Liberties = STRICT  # those that its system takes by default, and the user's
     # More that its system takes, each only in the nodes of these ops. They have wildcards.
-    allow_with: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    allow_with: ByOp = ()
     via: Via = "linalg"
     family: str = ""  # the user's target whose `sweep` gave this one
     sweep: tuple[tuple[str, str], ...] = ()  # each swept flag, and its value here

@@ -13,6 +13,7 @@ import pytest
 
 from opspec.base.startup import never_collected
 from opspec.base.suffixes import MLIR_SUFFIXES
+from opspec.base.text import clean_text
 from opspec.plugin import reports, request
 from opspec.plugin.collection import found_by
 from opspec.plugin.hosting import Hosting
@@ -20,6 +21,7 @@ from opspec.plugin.summary import Summary
 from opspec.run import discovery
 from opspec.run.discovery import is_nameable, is_spec_file
 from opspec.run.flags import FLAGS
+from opspec.run.hosting.startup import WORKER_VARIABLE
 
 _MISUSE = pytest.StashKey[pytest.UsageError]()
 _FOLDERS = pytest.StashKey[set[Path]]()
@@ -66,7 +68,7 @@ def pytest_configure(config: pytest.Config) -> None:
         config.option.force_short_summary = True  # or in CI, pytest prints each report twice
     if config.args_source == config.ArgsSource.TESTPATHS:
         config.args = [*config.args, *_left_out_of_testpaths(config)]
-    if hasattr(config, "workerinput") or "OPSPEC_WORKER" in os.environ:
+    if hasattr(config, "workerinput") or WORKER_VARIABLE in os.environ:
         return
     config.pluginmanager.register(Summary(config), "opspec-summary")
 
@@ -170,7 +172,7 @@ def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | 
                 "a spec needs IREE's compiler (an export does not): pip install iree-base-compiler"
             )
             raise pytest.UsageError(why) from None
-        if (name := str(file_path).encode(errors="backslashreplace").decode()) != str(file_path):
+        if (name := clean_text(str(file_path))) != str(file_path):
             raise pytest.UsageError(f"pytest cannot record a path that is not UTF-8; rename {name}")
         return SpecFile.from_parent(parent, path=file_path)
     asked = named or session.isinitpath(file_path.parent)

@@ -11,11 +11,12 @@ from typing import Any
 import pytest
 
 from opspec.backends.protocol import Target
+from opspec.base.text import clean_text
 from opspec.errors import OpspecError, SpecError, WeakPassWarning
 from opspec.plugin.collection import Sweep
 from opspec.plugin.junit import list_properties
 from opspec.result.findings import Diagnostic
-from opspec.result.format import HeatMapRecord, Result, TargetFacts, clean_text
+from opspec.result.format import HeatMapRecord, Result, TargetFacts
 from opspec.result.outcome import HeatMap, Outcome
 from opspec.result.status import name_status
 from opspec.spec.loading import shown_path

@@ -11,6 +11,7 @@ from opspec.base.outputs import Output
 from opspec.errors import OpspecError
 from opspec.result import kinds
 from opspec.result.account import Account, Gap
+from opspec.run.hosting.startup import WORKER_VARIABLE
 
 if TYPE_CHECKING:
     from opspec.result.format import Results
@@ -39,7 +40,7 @@ def claim_reports(words: Sequence[str], folder: Path) -> None:
     """
     if not any(word.startswith(("--opspec-json", "--opspec-html", "--junit")) for word in words):
         return
-    if "OPSPEC_WORKER" in os.environ or _LISTING & set(words):
+    if WORKER_VARIABLE in os.environ or _LISTING & set(words):
         return
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--opspec-json", dest="json", nargs="?")

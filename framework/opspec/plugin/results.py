@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from opspec.base.text import clean_text
 from opspec.plugin.collection import found_by
 from opspec.plugin.request import option_words, shard_of
 from opspec.result.account import Account
-from opspec.result.format import Result, Results, RunRecord, TargetFacts, clean_text
+from opspec.result.format import Result, Results, RunRecord, TargetFacts
 from opspec.result.status import is_failure, is_judged
 from opspec.spec.loading import shown_path
 

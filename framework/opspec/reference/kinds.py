@@ -19,12 +19,15 @@ SCATTERS = frozenset({"scatter_elements", "scatter_nd"})
 RANKING = frozenset({"argmax", "argmin", "hardmax", "top_k", "sort", "argsort"})
 COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
 ROUNDINGS = frozenset({"floor", "ceil", "round", "trunc"})
+DIVISIONS = frozenset({"divide", "floor_divide", "mod", "fmod"})
+# No value has a say in where an element goes.
+REARRANGEMENTS = frozenset(
+    {"transpose", "reshape", "broadcast", "unsqueeze", "squeeze", "flatten", "flip", "tile"}
+    | {"depth_to_space", "space_to_depth", "split", "stack", "concat", "barrier", "getitem", "pad"}
+    | {"relayout", "upsample", "tril", "triu"}
+)
 # Each element of the result is one of an operand's, wherever its place says.
-MOVES = GATHERS | {
-    *("transpose", "reshape", "broadcast", "unsqueeze", "squeeze", "flatten", "flip", "tile"),
-    *("depth_to_space", "space_to_depth", "split", "stack", "concat", "barrier", "getitem", "pad"),
-    *("relayout", "upsample", "tril", "triu", "scan", "cond"),
-}
+MOVES = REARRANGEMENTS | GATHERS | {"scan", "cond"}
 # The values choose among an operand's elements or whole numbers, so nothing is rounded.
 SELECTIONS = (
     RANKING

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
+from opspec.base.text import clean_text
 from opspec.result.status import Status, is_failure, is_judged, name_status
 
 Command = Literal["run", "fuzz", "bench", "merge", "compare"]
@@ -47,8 +48,7 @@ class Gap:
     status: int = 0  # the exit status, where the cause has one of its own, as Ctrl-C does
 
     def __post_init__(self) -> None:
-        # A file's name need not be UTF-8.
-        object.__setattr__(self, "why", self.why.encode(errors="backslashreplace").decode())
+        object.__setattr__(self, "why", clean_text(self.why))
 
     def __str__(self) -> str:
         return ": ".join(filter(None, [self.label, self.why]))

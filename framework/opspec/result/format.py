@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field
 
+from opspec.base.text import clean_text
 from opspec.errors import OpspecError
 from opspec.result.account import Account, Gap
 from opspec.result.findings import Overwrote
@@ -102,11 +103,6 @@ def _dump_attempts(attempts: list[Attempt]) -> list[dict[str, Any]]:
 
     plain = (Attempt(each.status, each.stage, each.findings, each.data_set) for each in attempts)
     return [dataclasses.asdict(each, dict_factory=make_record) for each in plain]
-
-
-def clean_text(text: str) -> str:
-    """A file's name need not be UTF-8."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 class Result(_Record):

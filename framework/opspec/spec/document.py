@@ -14,6 +14,7 @@ import yaml
 from pydantic_core import ValidationError
 
 from opspec.base.models import Model, UnknownKey
+from opspec.base.text import clean_text
 from opspec.errors import SpecError
 from opspec.program import limits
 from opspec_lowering.graph import Location
@@ -78,7 +79,7 @@ def read_file(path: Path, name: str) -> Entry:
 
 def read_text(text: str, name: str) -> Entry:
     # A file's name need not be UTF-8, but the locations in MLIR and in reports must be.
-    name = name.encode(errors="backslashreplace").decode()
+    name = clean_text(name)
     try:
         # Web pages and word processors turn spaces into no-break ones.
         return _Reader(text.replace("\xa0", " "), name).document()

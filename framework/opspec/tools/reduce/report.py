@@ -11,6 +11,7 @@ from opspec.base.markdown import fenced
 from opspec.base.outputs import write_together
 from opspec.program.record import Program
 from opspec.result.findings import drop_location
+from opspec.result.status import name_status
 from opspec.result.text import format_findings
 from opspec.spec.writing import dump, node_text, self_contained, spec_text, value_text
 from opspec.tools.explain.explanation import Explanation, explain
@@ -135,7 +136,7 @@ def _report(reduction: Reduction, spec: Path, verify: bool, explanation: Explana
     names = op_names(program) if program.mlir_file else [node.op for node in program.graph.nodes]
     ops = ", ".join(dict.fromkeys(names))
     message = format_findings(map(drop_location, outcome.findings))
-    parts = [f"# [{target.name}] {outcome.status.replace('_', ' ').capitalize()} in {ops}"]
+    parts = [f"# [{target.name}] {name_status(outcome.status).capitalize()} in {ops}"]
     parts += ["## What happened", fenced(message), " ".join(conclusions(reduction))]
     if outcome.stage != "spec" and (steps := _steps(reduction, spec, verify)):
         parts += ["## Steps to reproduce", *steps]

@@ -19,14 +19,9 @@ from opspec.verdict.datasets.naming import BY_READERS
 from opspec_lowering.graph import Array, Node, Number, Ref, TensorType
 from opspec_lowering.graph.dtypes import E8M0, DType
 
-MOVES = {
-    *("transpose", "reshape", "broadcast", "unsqueeze", "squeeze", "flatten", "flip", "tile"),
-    *("depth_to_space", "space_to_depth", "split", "stack", "concat", "barrier", "getitem", "pad"),
-    *("relayout", "upsample", "tril", "triu", "convert"),
-}
+_MOVES = kinds.REARRANGEMENTS | {"convert"}
 # What comes out of these is still much like what went in.
-_KEEPING = MOVES | kinds.GATHERS | {"add", "subtract", "multiply", "negative", "where", "relu"}
-_DIVISIONS = {"divide", "floor_divide", "mod", "fmod"}
+_KEEPING = _MOVES | kinds.GATHERS | {"add", "subtract", "multiply", "negative", "where", "relu"}
 _SATURATING = SATURATING | {"clip", "thresholded_relu", "shrink"}
 # Past this, exp overflows or underflows in f32, subnormals and all.
 _EXP_RANGE = 120.0
@@ -67,7 +62,7 @@ def choose_for_graph(program: Program) -> Iterator[tuple[str, Mapping[str, Sourc
         if each.parameter not in ("bias", "c", "indices"):
             factors.setdefault(id(each.node), set()).add(each.input.name)
     for ref, readings in by_input.items():
-        divides = any(r.node.op in _DIVISIONS and r.parameter == "b" for r in readings)
+        divides = any(r.node.op in kinds.DIVISIONS and r.parameter == "b" for r in readings)
         # A scatter's need for distinct indices comes before a gather's wish for repeated ones.
         for reading in sorted(readings, key=lambda each: each.node.op not in kinds.SCATTERS):
             for source in _wishes(reading, factors.get(id(reading.node), set())):
@@ -97,7 +92,7 @@ def _keeps(node: Node, parameter: str, dtype: DType) -> bool:
     if node.op == "divide":
         return parameter == "a" and dtype.is_float
     alike = node.results[0].type.dtype.is_float == dtype.is_float
-    passes = node.op in (_KEEPING if dtype.is_float else MOVES)
+    passes = node.op in (_KEEPING if dtype.is_float else _MOVES)
     return passes and alike and parameter not in ("indices", "c")
 
 

@@ -22,7 +22,7 @@ _TUNING = {"scale", "atol", "rtol", "rms", "unit_roundoff"}
 # These keep their point when they are folded into a stated range. For the others, the search does.
 _FOLDABLE = {"whole", "sparse", "few", "ties", "halves"}
 # Floats of any size do as well as any other here, so a graph of only these needs no search.
-_LINEAR = kinds.PRODUCTS | kinds.SUMS | choosing.MOVES - {"convert"}
+_LINEAR = kinds.PRODUCTS | kinds.SUMS | kinds.REARRANGEMENTS
 _SHORTEST_MASK = 8  # in a shorter row, chance makes runs
 
 

@@ -25,7 +25,6 @@ _OP_OVERHEAD = 2048  # in elements
 _MLIR_STEPS = 10_000
 # Beyond this, devices promise nothing of sin and cos that is worth testing.
 _LARGEST_ANGLE = 64.0
-_DIVISIONS = {"divide", "floor_divide", "mod", "fmod"}
 _PERIODIC = {"sin", "cos", "tan"}
 
 GoalKey = tuple[Hashable, str, str]  # the op's place, and the goal's kind and label
@@ -84,7 +83,7 @@ def _strays(visit: Visit) -> bool:
     x, y = visit.operands[0], visit.result
     if visit.op in _PERIODIC and (np.abs(x.value) > _LARGEST_ANGLE).any():
         return True
-    if y.dtype.is_integer and visit.op in _DIVISIONS:
+    if y.dtype.is_integer and visit.op in kinds.DIVISIONS:
         return not visit.operands[-1].value.all()
     if y.dtype.is_integer and x.dtype.is_float and visit.op in ("convert", "quantize_linear"):
         is_at_an_end = (y.value == y.dtype.highest) | (
