@@ -1,4 +1,4 @@
-"""Counts the MIGraphX verify tests whose ops all have a counterpart in docs/migraphx.md."""
+"""Counts the MIGraphX verify tests whose ops all have a counterpart in docs/importing.md."""
 
 import csv
 import re
@@ -9,14 +9,14 @@ import click
 
 from opspec.program.rewrites import CALLABLE
 
-PAGE = Path(__file__).parent.parent / "docs" / "migraphx.md"
+PAGE = Path(__file__).parent.parent / "docs" / "importing.md"
 # What a test can need besides its ops, and a spec cannot say as the test does.
 FOREIGN_FEATURES = {"strides", "graph_pass", "compile_options", "packed_4bit"}
 
 
 def mapped_ops() -> set[str]:
     """MIGraphX's names in the page's table, once each of ours is found in the registry."""
-    section = PAGE.read_text(encoding="utf-8").partition("\n## Ops\n")[2].partition("\n## ")[0]
+    section = PAGE.read_text(encoding="utf-8").partition("\n### MIGraphX's ops\n")[2]
     mapped: set[str] = set()
     for row in (line for line in section.splitlines() if line.startswith("| `")):
         theirs, ours = (re.findall(r"`(\w+)`", cell) for cell in row.split("|")[1:3])

@@ -49,7 +49,7 @@ def test_a_package_on_pytests_pythonpath_offers_ops_and_targets(project):
 
 
 def test_the_manuals_example_passes_and_fails_with_a_wrong_reference(project):
-    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/graphs.md").read_text(encoding="utf-8").partition("## Custom ops")[2]
     code, spec = (code_blocks(page, kind)[0] for kind in ("python", "yaml"))
     project.write("conftest.py", code + code.replace("cube_root", "off").replace("np.cbrt", "abs"))
     project.write("specs/root.yaml", spec)

@@ -9,12 +9,11 @@ from manual import PAGES, RUN, blocks_of
 from opspec.run.known.entries import read_entries
 from support import ROOT
 
-# The spec in extending.md needs its op, so test_extension.py runs it.
 YAML = [
     pytest.param(page, block, id=f"{page.stem}-{index}")
     for page in PAGES
     for index, block in enumerate(each for each in blocks_of(page) if each.language == "yaml")
-    if page.stem != "extending" and "tested by" not in block.marks
+    if "tested by" not in block.marks
 ]
 A_GRAPH = "inputs: {x: f32}\ngraph: {y: relu(x)}\n"
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -46,14 +45,29 @@ def test_no_block_is_left_untried(page):
 
 
 def anchors_of(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
+    headings = re.findall(r"^#+ (.*)", prose, re.M)
     return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
-@every_page
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.stem)
 def test_every_link_leads_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         linked = page.parent / name if name else page
         assert linked.exists(), name
         assert not anchor or anchor in anchors_of(linked), f"{name}#{anchor}"
+
+
+def test_every_page_that_the_source_names_exists():
+    folders = ("framework", "lowering", "specs", "benchmarks", "tests")
+    for path in (each for folder in folders for each in (ROOT / folder).rglob("*")):
+        if path.suffix in {".py", ".yaml", ".html", ".js"}:
+            for name, anchor in re.findall(r"(docs/[\w-]+\.md)#?([\w-]*)", path.read_text("utf-8")):
+                assert (ROOT / name).exists(), f"{path}: {name}"
+                assert not anchor or anchor in anchors_of(ROOT / name), f"{path}: {name}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    index = (ROOT / "README.md").read_text(encoding="utf-8").partition("\n## Manual\n")[2]
+    assert set(re.findall(r"\(docs/([\w-]+\.md)", index)) == {page.name for page in PAGES[1:]}

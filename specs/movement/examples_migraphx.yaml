@@ -1,4 +1,4 @@
-description: The MIGraphX ops that are compositions here, as docs/migraphx.md writes them.
+description: The MIGraphX ops that are compositions here, as docs/importing.md writes them.
 tags: [movement, examples]
 inputs:
   x: values(f32[2, 3], [[0, 5, 0], [7, 0, 9]])

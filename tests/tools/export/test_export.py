@@ -105,7 +105,7 @@ def test_a_damaged_export_says_so(exported, quick, name, damage, words):
 
 
 def test_the_manuals_example_calls_an_exported_module(exported):
-    code = code_blocks((ROOT / "docs/export.md").read_text(), "python")[0]
+    code = code_blocks((ROOT / "docs/iree.md").read_text(), "python")[0]
     scope = {}
     exec(re.sub(r'Path\(".*?"\)', f"Path({str(exported)!r})", code), scope)
     manifest = json.loads((exported / "manifest.json").read_text())
