@@ -6,7 +6,7 @@ import pytest
 from opspec.reference.bounded import Bounded, within
 from opspec.reference.ops import activations, arithmetic, functions
 from opspec_lowering.graph.dtypes import F32, U8
-from support import case_of
+from support import case_of, is_not_wrong
 
 UNARY = {
     **{
@@ -58,6 +58,44 @@ def test_quantization_by_a_power_of_two_must_round_ties_to_even():
     case = case_of("inputs:\n  x: values(f32[3], [1, 3, 5])\ngraph:\n  y: quantize_linear(x, 2, 7)")
     assert case.check({"y": np.int32([7, 9, 9])}).ok
     assert not case.check({"y": np.int32([8, 9, 10])}).ok
+
+
+@pytest.mark.parametrize("dtype", ["f64", "f32", "f16", "bf16"])
+@pytest.mark.parametrize(
+    ("scaled", "inputs"),
+    [
+        ("x * 4", [0.125, 0.625, -25.125]),
+        ("x * 10", [0.25, 1.25, -6.25]),
+        ("x / 8", [4, 20, -804]),
+        ("clip(x * 0.5 + 2, -127, 127)", [1, 5, -205]),
+    ],
+)
+def test_a_tie_behind_exact_arithmetic_must_go_to_even(dtype, scaled, inputs):
+    case = case_of(f"""
+        inputs: {{x: 'values({dtype}[3], {inputs})'}}
+        graph: {{y: 'convert(round({scaled}), i8)'}}
+        """)
+    even = case.expected["y"]
+    assert not (even % 2).any()
+    assert case.check({"y": even}).ok
+    for away in np.diag(np.sign(inputs)).astype(np.int8):
+        assert case.check({"y": even + away}).status == "wrong_result"
+
+
+def test_a_tie_of_a_cast_behind_a_product_must_go_to_even():
+    case = case_of("""
+        inputs: {x: 'values(f32[1], [0.06640625])'}
+        graph: {y: 'convert(convert(x * 4, f8e4m3fn), f32)'}
+        """)
+    assert case.check({"y": np.float32([0.25])}).ok
+    assert not case.check({"y": np.float32([0.28125])}).ok
+
+
+@pytest.mark.parametrize(("dtype", "scaled"), [("f32", "x * 5 / 10"), ("f64", "x * 0.1 * 5")])
+def test_a_tie_stays_open_behind_a_reciprocal_or_a_product_that_rounds(dtype, scaled):
+    case = case_of(f"inputs: {{x: 'values({dtype}[1], [5])'}}\ngraph: {{y: 'round({scaled})'}}")
+    for side in (2, 3):
+        assert is_not_wrong(case.check({"y": np.array([side], case.inputs["x"].dtype)}))
 
 
 def test_an_integer_in_doubt_may_wrap():

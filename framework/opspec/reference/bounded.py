@@ -237,15 +237,31 @@ def _rounding_error(
         below = np.less_equal if dtype == F64 else np.less
         small = below(magnitude - radius, row.smallest_normal)
         own[small] = np.maximum(own[small], row.smallest_normal)
-    if budget is None:  # small whole numbers are exact, in whatever order they are reached
-        whole = (radius == 0) & (magnitude <= 2 / dtype.epsilon) & (np.rint(value) == value)
-        own[whole] = 0
-        # Attention masks add the lowest float, which absorbs the rest and so cannot overflow.
-        if (extreme := magnitude == dtype.highest).any():
-            own[extreme & (radius < own / 2)] = 0
+    unmoved = radius == 0 if budget is None else (radius == 0) & (budget[0] + budget[1] == 0)
+    if unmoved.any():
+        own[unmoved & is_round_number(magnitude, dtype)] = 0
+    # Attention masks add the lowest float, which absorbs the rest and so cannot overflow.
+    if budget is None and (extreme := magnitude == dtype.highest).any():
+        own[extreme & (radius < own / 2)] = 0
     own[~np.isfinite(magnitude)] = 0
     own[np.isnan(own)] = np.inf
     return own
+
+
+def is_round_number(values: Array, dtype: DType) -> Array:
+    """Where a value is a whole number or a half that `dtype` holds, or fills half its digits.
+
+    Such a result is exact in whatever order it is reached, and every tie of a later rounding is
+    one. Other results fit the dtype by chance, and need not in a kernel that reorders its steps.
+    """
+    size = np.abs(values)
+    digits = 1 - round(math.log2(dtype.epsilon))
+    spare_bits = np.uint64((1 << 52 - digits // 2) - 1)
+    is_short = np.asarray(size).view(np.uint64) & spare_bits == 0
+    is_short &= (size > precision(dtype).smallest_normal) & (size < dtype.highest)
+    is_whole = (size <= 2.0**digits) & (np.rint(size) == size)
+    is_half = (size < 2.0 ** (digits - 1)) & (size - np.floor(size) == 0.5)
+    return np.asarray(is_short | is_whole | is_half)
 
 
 def rectifiable(x: Bounded) -> Bounded:

@@ -13,6 +13,7 @@ from opspec.reference.bounded import (
     combined,
     finite_size,
     flushable,
+    is_round_number,
     is_zero,
     narrowed,
     plus,
@@ -136,10 +137,11 @@ def stepped(formula: Formula, *operands: Bounded, dtype: DType | None = None) ->
 def arithmetic(formula: Formula, *operands: Bounded, slopes: Slopes | None = None) -> Bounded:
     """One correctly rounded operation, or an exact one on integers."""
     y = mapped(formula, *operands, slopes=slopes)
-    if y.dtype == F64 and (whole := (np.rint(y.value) == y.value) & np.isfinite(y.value)).any():
+    if y.dtype == F64 and formula is np.multiply:
         # 0.1·10 is whole only once the reference has rounded it, which an FMA does not do.
-        inexact = whole & (sum(np.rint(x.value) != x.value for x in operands) > 0)
-        if formula is np.multiply and inexact.any():
+        inexact = is_round_number(y.value, F64)
+        inexact = inexact & (sum(~is_round_number(x.value, F64) for x in operands) > 0)
+        if inexact.any():
             y = plus(y, within(np.where(inexact, np.abs(y.value) * 2.0**-54, 0)))
     return rounded(y, y.dtype) if y.dtype.is_float else y
 

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from opspec.program.rounding import binade
 from opspec.reference.accumulation import started_from
 from opspec.reference.bounded import (
     Bounded,
@@ -15,6 +16,7 @@ from opspec.reference.bounded import (
     widened,
     within,
 )
+from opspec.reference.precision import allows
 from opspec.reference.propagation import (
     Formula,
     approximated,
@@ -78,7 +80,16 @@ def divide(a: Bounded, b: Bounded) -> Bounded:
     if vast.any():
         y = plus(y, within(np.where(vast & np.isfinite(y.value), np.abs(y.value), 0)))
         y = unsure(y, vast & np.isinf(y.value))  # Inf·0
-    return approximated(y, divides=True)
+    if a.radius.all() or not (exact := has_exact_reciprocal(b)).any() or allows("fast_math"):
+        return approximated(y, divides=True)
+    return approximated(y, np.where(exact & (y.radius == 0), 0.0, 1.0), divides=True)
+
+
+def has_exact_reciprocal(x: Bounded) -> Array:
+    """Where x is a power of two. To divide by one is exact even through its reciprocal."""
+    size = np.abs(x.value)
+    is_ordinary = (size > 2.0**-64) & (size < 2.0**64)
+    return np.asarray(is_ordinary & (binade(size, 0) == size) & (x.radius == 0))
 
 
 def _truncated(x: Array, y: Array) -> Array:

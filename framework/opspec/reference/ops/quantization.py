@@ -3,7 +3,7 @@
 import numpy as np
 
 from opspec.reference.bounded import Bounded, narrowed, unsure, widened
-from opspec.reference.ops.arithmetic import add, divide, multiply, subtract
+from opspec.reference.ops.arithmetic import add, divide, has_exact_reciprocal, multiply, subtract
 from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import round_
 from opspec.reference.ops.logic import where
@@ -68,9 +68,8 @@ def scaled_matmul(
 
 def _quotient(x: Bounded, scale: Bounded) -> Bounded:
     """Dividing by a power of two is exact, so there a tie must go to the even side."""
-    ordinary = (np.abs(scale.value) > 2.0**-64) & (np.abs(scale.value) < 2.0**64)
-    exact = ordinary & (np.abs(np.frexp(scale.value)[0]) == 0.5) & (scale.radius == 0)
-    return where(Bounded(exact, BOOL), mapped(np.divide, x, scale), divide(x, scale))
+    is_exact = Bounded(has_exact_reciprocal(scale), BOOL)
+    return where(is_exact, mapped(np.divide, x, scale), divide(x, scale))
 
 
 def _spread(parameter: Bounded, shape: Shape, axis: int, block_size: int) -> Bounded:
