@@ -8,8 +8,9 @@ import opspec
 from opspec.cli import main
 from support import case_of, error_of
 
-THIRDS = "inputs:\n  x: values(f32[2], [3, 600])\ngraph:\n  y: x * 0.25 + 0.125\n"
-RIGHT = np.array([0.875, 150.125], np.float32)
+# The first result has too many digits to count as exact.
+THIRDS = f"inputs:\n  x: values(f32[2], [{3 + 2**-14}, 600])\ngraph:\n  y: x * 0.25 + 0.125\n"
+RIGHT = np.array([0.875 + 2**-16, 150.125], np.float32)
 FP8_CHAIN = "relu(matmul(" * 4 + "x" + ", x * 0.3))" * 4
 
 
@@ -81,7 +82,7 @@ def test_an_output_that_cancels_to_nothing_is_still_judged():
 
 
 def test_nothing_passes_when_expect_and_the_reference_disagree():
-    case = case_of(THIRDS + "expect:\n  y: values(f32[2], [0.875, 150])")
+    case = case_of(THIRDS + f"expect:\n  y: values(f32[2], [{float(RIGHT[0])}, 150])")
     for y in (RIGHT, np.array([0.875, 150], np.float32)):
         verdict = case.check({"y": y})
         assert not verdict.ok
