@@ -26,7 +26,7 @@ from opspec.run.known.excuses import Attempt, attempts_of, covered, is_for_incon
 from opspec.run.known.matching import KnownFailures, names_spec
 from opspec.run.known.pinning import Sighting, pin_for
 from opspec.run.known.results import LastRun, is_seeded
-from opspec.run.pool import Job
+from opspec.run.lane import Job
 from opspec.run.selection import matching
 from opspec.run.targets import open_backend
 from opspec.run.trial import Trial

@@ -22,7 +22,7 @@ from opspec.cli.commands.common import EXISTING, keyword_option, options, select
 from opspec.cli.commands.running import open_runner
 from opspec.errors import SpecError
 from opspec.program.record import Program
-from opspec.run.pool import Job
+from opspec.run.lane import Job
 from opspec.spec.loading import SweptCase
 from opspec.verdict.comparison import compare, rms_error
 from opspec.verdict.standards import standard_for

@@ -7,8 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from opspec.backends.interpreters import tune_malloc
-from opspec.backends.poison import POISON_BYTE
+from opspec.backends.poison import POISON_BYTE, tune_malloc
 from opspec_lowering.graph.dtypes import DTYPES
 
 REUSE = """

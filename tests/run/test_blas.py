@@ -15,7 +15,8 @@ import threadpoolctl
 import opspec
 from opspec.run.blas import blas_threads
 from opspec.run.options import Options
-from opspec.run.pool import Job, Runner
+from opspec.run.lane import Job
+from opspec.run.pool import Runner
 from support import spec_of, target_named
 
 def now():

@@ -9,8 +9,9 @@ import pytest
 
 from faulty import cpu_with
 from opspec.errors import OpspecError
+from opspec.run.lane import Job
 from opspec.run.options import Options
-from opspec.run.pool import Job, Runner
+from opspec.run.pool import Runner
 from opspec.spec.loading import SweptCase
 from support import spec_of
 

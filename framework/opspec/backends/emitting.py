@@ -8,6 +8,7 @@ from opspec.backends.failure import Unsupported
 from opspec.backends.protocol import Request
 from opspec.errors import OpspecError
 from opspec.program.record import Program
+from opspec_lowering import translation
 from opspec_lowering.graph import Array, Graph
 
 Emitted = TypeVar("Emitted")
@@ -25,8 +26,6 @@ def require_extra(extra: str, user: str, *modules: str) -> None:
 
 def emitted(program: Program, emit: Callable[[Graph, Mapping[str, Array]], Emitted]) -> Emitted:
     """Raises Unsupported."""
-    from opspec_lowering import translation
-
     # Further data sets replace only an input that is written as a bare type.
     fixed = (name for name in program.inputs if program.sources[name].generator != "default")
     data = {name: program.inputs[name] for name in fixed} | program.constants

@@ -5,12 +5,13 @@ For workers: it imports nothing of opspec's. Wrap the call, once its inputs are 
     with poisoned_memory(device, output_bytes):
         outputs = kernel(*inputs)
 
-glibc poisons no block from its per-thread cache, so `interpreters.py` starts workers without one.
+glibc poisons no block from its per-thread cache, so a worker needs `tune_malloc`.
 """
 
 import contextlib
 import ctypes
 import functools
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -25,6 +26,12 @@ _NUMPY_CACHE_BYTES, _NUMPY_CACHE_DEPTH = 1024, 7
 # PyTorch has a pool for requests up to this size, and another for the rest.
 _TORCH_SMALL_BYTES = 1 << 20
 _TORCH_SPARE_BYTES = 16 << 20
+
+
+def tune_malloc() -> dict[str, str]:
+    """The variables with which a process starts with no per-thread cache."""
+    tunables = [os.environ.get("GLIBC_TUNABLES"), "glibc.malloc.tcache_count=0"]
+    return {"GLIBC_TUNABLES": ":".join(filter(None, tunables))}
 
 
 @contextlib.contextmanager

@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+
 from opspec.backends.failure import Failure
 from opspec.backends.notices import say
 from opspec.base.guards import Child, kill_group, reap_child, start_guarded
@@ -41,8 +43,6 @@ class _Wait:
     def count(self) -> None:
         passed, self._clock = (now := time.monotonic()) - self._clock, now
         if self.spares_the_starved:
-            import psutil  # a run with nothing to compile starts sooner without it
-
             with contextlib.suppress(psutil.Error):
                 process = psutil.Process(self.child.pid)
                 before, self._worked = self._worked, sum(process.cpu_times()[:2])
@@ -71,13 +71,6 @@ class Processes:
                 raise OpspecError(f"cannot start {command[0]}: {error.strerror}") from None
             self._guards[child] = guard
         return child
-
-    def adopt(self, child: Child, owner: "Processes") -> None:
-        with self._lock:
-            self._guards[child] = owner._guards.pop(child)
-        if self.stopped:
-            self.end(child)
-            raise Stopped
 
     def end(self, child: Child) -> None:
         self._kill(child)

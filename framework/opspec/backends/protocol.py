@@ -183,7 +183,6 @@ class Backend(ABC):
     release_option: ClassVar[str] = ""
     # False if it has code for certain specs, so that only their shapes and data may change.
     takes_any_graph: ClassVar[bool] = True
-    worker_modules: ClassVar[tuple[str, ...]] = ()  # which a worker may import ahead of its work
 
     @property
     @abstractmethod

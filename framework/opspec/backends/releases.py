@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import filelock
+
 from opspec.backends.processes import run_tool
 from opspec.base import files
 from opspec.base.cache import cache_folder
@@ -30,8 +32,6 @@ class Shelf:
         folder = cache_folder() / self.name / release
         if folder.is_dir():
             return folder
-        import filelock  # most runs start sooner without it
-
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with filelock.FileLock(f"{folder}.lock"):

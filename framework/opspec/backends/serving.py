@@ -1,15 +1,14 @@
 """A worker's main program. It imports nothing of opspec's.
 
-It reads pickles on stdin: names of modules to import ahead, then a script with the arguments of
-its `Handler`, and then requests to that handler. It answers each request on stdout. An error
-becomes the answer, with its `status` if it has one. The request `time` is for a handler whose
-`timed(loaded, tensors)` gives a function that makes one call.
+It reads pickles on stdin: a script with the arguments of its `Handler`, and then requests to that
+handler. It answers each request on stdout. An error becomes the answer, with its `status` if it
+has one. The request `time` is for a handler whose `timed(loaded, tensors)` gives a function that
+makes one call.
 
 A script may also have `host(serve, *arguments)`, which calls `serve()` from within something else.
 """
 
 import contextlib
-import importlib
 import io
 import os
 import pickle
@@ -55,10 +54,7 @@ def _take_streams() -> tuple[io.BufferedReader, BinaryIO]:
 
 def main() -> None:
     requests, answers = _take_streams()
-    while isinstance(order := pickle.load(requests), str):
-        with contextlib.suppress(ImportError):  # a script that needs it will say so
-            importlib.import_module(order)
-    script, *arguments = order
+    script, *arguments = pickle.load(requests)
     run_script = cache(lambda: runpy.run_path(script))
     make_handler = cache(lambda: run_script()["Handler"](*arguments))
 

@@ -1,8 +1,11 @@
 """Long-lived child processes that kernels run in, since a bad kernel takes its process with it."""
 
 import contextlib
+import io
+import os
 import pickle
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,12 +14,14 @@ from pathlib import Path
 from typing import Any, get_args
 
 from opspec.backends.failure import Failure, FailureStatus
-from opspec.backends.interpreters import interpreter
 from opspec.backends.protocol import Resources
+from opspec.base.pipes import Log, Pipes
 from opspec.result.findings import Died
 from opspec.result.status import Stage
 
 _LOADS_KEPT = 4
+_LOG_BYTES = 1 << 14
+_GRACE_SECONDS = 0.1
 # Each holds a context on the GPU, and more of them would only wait for it.
 _WORKERS_PER_GPU = 8
 
@@ -114,9 +119,17 @@ class Worker:
         self.busy = False
         self.last_used = 0.0
         self.loaded: list[str] = []  # keys, the most recently used last
-        self._interpreter = interpreter(resources.processes, service.environment)
-        self._child = self._interpreter.child
-        self._interpreter.tell([str(service.script), *service.arguments, str(resources.threads)])
+        # By path and with -P: it needs nothing from the working folder.
+        self._child = resources.processes.start(
+            [sys.executable, "-P", Path(__file__).with_name("serving.py")],
+            {"OPENBLAS_NUM_THREADS": "1", **os.environ, **service.environment},
+        )
+        self._log = Log(_LOG_BYTES)
+        self._pipes = Pipes(self._child, self._log.add, _GRACE_SECONDS)
+        self._answers = io.BufferedReader(self._pipes)
+        order = [str(service.script), *service.arguments, str(resources.threads)]
+        with contextlib.suppress(OSError):  # it has died, as the first request will show
+            pickle.dump(order, self._pipes)
 
     @property
     def pid(self) -> int:
@@ -143,7 +156,7 @@ class Worker:
             self._paused = paused
 
     def end(self) -> None:
-        self._interpreter.end()
+        self._resources.processes.end(self._child)
 
     def _exchange(self, method: str, values: list[object], stage: Stage) -> Any:
         child, resources = self._child, self._resources
@@ -151,14 +164,15 @@ class Worker:
         seconds = resources.timeout + self._start_seconds
         with resources.processes.deadline(child, seconds, stage, who):
             try:
-                succeeded, answer = self._interpreter.ask((method, self.loaded[-1], values))
+                pickle.dump((method, self.loaded[-1], values), self._pipes, protocol=5)
+                succeeded, answer = pickle.load(self._answers)
             except (OSError, EOFError, pickle.UnpicklingError):
-                code = self._interpreter.pipes.wait_for_exit()
-                log = bytes(self._interpreter.log).decode(errors="replace").strip()[-1000:]
+                code = self._pipes.wait_for_exit()
+                log = bytes(self._log).decode(errors="replace").strip()[-1000:]
                 raise Failure("crash", stage, Died(f"{who}'s process", code, log)) from None
         if self._start_seconds:
             self._start_seconds = 0.0
-            self._interpreter.log.clear()  # what its start printed explains no later crash
+            self._log.clear()  # what its start printed explains no later crash
         if succeeded:
             return answer
         status: Any

@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
+import filelock
 import platformdirs
 
 from opspec.base.sizes import parse_size
@@ -102,8 +103,6 @@ class Cache:
 
     def claim(self, key: str, held: contextlib.ExitStack, wait: bool) -> bool:
         """Whether this thread should compile `key`, rather than leave it to one that is."""
-        import filelock  # a run with nothing to compile starts sooner without it
-
         try:
             lock = filelock.FileLock(self.folder / "locks" / key)
             held.enter_context(lock.acquire(blocking=wait, poll_interval=0.1))

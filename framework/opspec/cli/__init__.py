@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from opspec.base.startup import never_collected
 from opspec.cli import commands
 from opspec.errors import OpspecError
 from opspec.run.hosting.startup import supervising
@@ -33,8 +32,7 @@ class _Commands(click.Group):
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
         name = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
         try:
-            with never_collected():
-                module = importlib.import_module(f"opspec.cli.commands.{name}")
+            module = importlib.import_module(f"opspec.cli.commands.{name}")
         except ModuleNotFoundError as error:
             if not (error.name or "").startswith("iree"):
                 raise

@@ -1,9 +1,7 @@
 """The pytest plugin. Every pytest run loads it, so the rest is imported only for a spec."""
 
 import argparse
-import contextlib
 import os
-import sys
 from collections.abc import Generator
 from pathlib import Path
 from types import ModuleType
@@ -11,7 +9,6 @@ from typing import Any
 
 import pytest
 
-from opspec.base.startup import never_collected
 from opspec.base.suffixes import MLIR_SUFFIXES
 from opspec.base.text import clean_text
 from opspec.plugin import reports, request
@@ -38,9 +35,6 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     )
     for name, settings in FLAGS.items():
         group.addoption(f"--opspec-{name}", **settings)
-    group.addoption(
-        "--opspec-everywhere", action="store_true", help="take every YAML file as a spec"
-    )
     group.addoption("--opspec-command", action="store_true", help=argparse.SUPPRESS)  # `opspec run`
     parser.addini(
         "opspec_paths", "folders whose YAML files are specs", type="args", default=["specs"]
@@ -163,8 +157,7 @@ def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | 
     named = session.isinitpath(file_path)
     if (named and is_nameable(file_path)) or _is_claimed(file_path, parent.config):
         try:
-            with _loading(parent.config):
-                from opspec.plugin.specs import SpecFile
+            from opspec.plugin.specs import SpecFile
         except ModuleNotFoundError as error:
             if not (error.name or "").startswith("iree"):
                 raise
@@ -190,12 +183,6 @@ def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | 
     ):
         found_by(parent.config)["stray_mlir"].append(os.path.relpath(file_path))
     return None
-
-
-def _loading(config: pytest.Config) -> contextlib.AbstractContextManager[None]:
-    """Under a plain `pytest`, the garbage collector is not ours to change."""
-    is_ours = config.getoption("opspec_command") and "opspec.plugin.specs" not in sys.modules
-    return never_collected() if is_ours else contextlib.nullcontext()
 
 
 def _sends_batches(config: pytest.Config) -> bool:

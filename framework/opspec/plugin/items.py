@@ -20,6 +20,7 @@ from opspec.result.format import HeatMapRecord, Result, TargetFacts
 from opspec.result.outcome import HeatMap, Outcome
 from opspec.result.status import name_status
 from opspec.spec.loading import shown_path
+from opspec.tools.results.heat_maps import data_uri
 
 # A known failure's traceback is never shown, and would cost more than the test.
 _XFailed = pytest.xfail.Exception
@@ -217,8 +218,6 @@ def _describe_target(target: Target) -> TargetFacts:
 
 
 def _draw_heat_map(heat_map: HeatMap) -> HeatMapRecord:
-    from opspec.tools.results.heat_maps import data_uri  # a run with no report needs no Pillow
-
     cells = heat_map.cells
     return HeatMapRecord(
         output=heat_map.title,

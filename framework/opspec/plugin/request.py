@@ -62,8 +62,7 @@ def spec_folders(config: pytest.Config) -> list[Path]:
 
 def takes_every_yaml(config: pytest.Config) -> bool:
     """With no path, `opspec run` goes by pytest's rule: a project has other YAML too."""
-    named = config.getoption("opspec_command") and config.args_source == config.ArgsSource.ARGS
-    return bool(named or config.getoption("opspec_everywhere"))
+    return config.getoption("opspec_command") and config.args_source == config.ArgsSource.ARGS
 
 
 def asks_for_specs(config: pytest.Config, found_any: bool) -> bool:

@@ -7,14 +7,17 @@ import warnings
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from opspec.backends.protocol import Target
 from opspec.errors import KnownFailureWarning, OpspecError
+from opspec.extension.idle import describe_idle_kernels
+from opspec.extension.kernels import kernel_for
 from opspec.plugin.collection import Sweep, found_by
 from opspec.plugin.distribution import batch_numbers
+from opspec.plugin.failures import FailureFolders
 from opspec.plugin.items import BadFile, CaseItem
 from opspec.plugin.request import spec_folders
 from opspec.plugin.run import Run, as_usage_error
@@ -23,17 +26,16 @@ from opspec.run.hosting.definitions import DEFINITIONS
 from opspec.run.hosting.hosts import SNAPSHOTS
 from opspec.run.hosting.startup import supervising
 from opspec.run.known.mistakes import Proofreader
-from opspec.run.pool import Job, Runner
+from opspec.run.lane import Job
+from opspec.run.pool import Runner
 from opspec.run.selection import dtypes_named, with_dtype
 from opspec.run.targets import resolve_targets
 from opspec.run.trial import Trial
 from opspec.spec.loading import ParsedSpec, SweptCase
 from opspec.spec.writing import value_text
+from opspec.tools.reduce.faults import suspected
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import suggestion
-
-if TYPE_CHECKING:
-    from opspec.plugin.failures import FailureFolders
 
 
 class SpecRun:
@@ -87,9 +89,7 @@ class SpecRun:
                 at = slip.location
                 warnings.warn_explicit(slip.message, KnownFailureWarning, at.file, at.line)
 
-    def failure_folders(self, session: pytest.Session) -> "FailureFolders":
-        from opspec.plugin.failures import FailureFolders  # most runs never need it
-
+    def failure_folders(self, session: pytest.Session) -> FailureFolders:
         if self._folders is None:
             tests = ((i.case, i.target) for i in session.items if isinstance(i, SpecItem))
             self._folders = FailureFolders(self.run.config, self.runner, tests)
@@ -107,8 +107,6 @@ class SpecRun:
         found["stray_mlir"] = [f for f in found["stray_mlir"] if Path(f).resolve() not in named]
         targets = (each for some in self._targets.values() for each in some)
         if kinds := {each.kind for each in targets if not each.backend.takes_any_graph}:
-            from opspec.extension.idle import describe_idle_kernels
-
             project = [config.rootpath, *spec_folders(config)]
             found["idle_kernels"] = list(describe_idle_kernels(kinds, self.specs, project))
 
@@ -140,8 +138,6 @@ class SpecRun:
         """Whether a hook or a test has changed its users' code, or a setting, since it began."""
         used = [DEFINITIONS[op] for op in job.ops if op in DEFINITIONS]
         if DEFINITIONS:
-            from opspec.extension.kernels import kernel_for  # only a project with code needs it
-
             kernel = kernel_for(target.kind, job.case.spec.path)
             used += [kernel.definition] if kernel else []
         SNAPSHOTS.refresh(used)
@@ -278,7 +274,5 @@ class SpecItem(CaseItem):
         ]
 
     def _suspicions(self, outcome: Outcome) -> list[str]:
-        from opspec.tools.reduce.faults import suspected  # most runs never need it
-
         names = suspected(self.case.program(), self.target, outcome, self.target.backend.version)
         return [f"note: it may be a known fault: {name}" for name in names]

@@ -13,6 +13,7 @@ import ml_dtypes
 import numpy as np
 
 import opspec_lowering
+from opspec.base.models import Model
 from opspec.program.record import Program
 from opspec_lowering.graph import Array, Location
 from opspec_lowering.graph.dtypes import DType
@@ -56,6 +57,8 @@ def _fields(record: Any) -> dict[str, Any]:
 
 @cache
 def _field_names(kind: Any) -> list[str]:
+    if issubclass(kind, Model):
+        return list(kind.model_fields)
     return (
         [each.name for each in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
     )

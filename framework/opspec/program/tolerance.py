@@ -1,13 +1,15 @@
 """What a user may change about how a dtype's results are judged."""
 
 from collections.abc import Container
-from typing import Any
+from typing import Any, Self
 
-from opspec.base.models import Model, key
+from pydantic import Field, model_validator
+
+from opspec.base.models import Model
 
 
 def _amount(description: str | None = None) -> Any:
-    return key(None, description, ge=0, allow_inf_nan=False)
+    return Field(None, description=description, ge=0, allow_inf_nan=False)
 
 
 class Tolerance(Model):
@@ -24,10 +26,12 @@ class Tolerance(Model):
     math_ulps: float | None = _amount()
     math_absolute: float | None = _amount()
 
-    def __post_init__(self) -> None:
+    @model_validator(mode="after")
+    def _check_one_rule(self) -> Self:
         allclose = self.atol is not None or self.rtol is not None
         if allclose + (self.scale is not None) + (self.rms is not None) > 1:
             raise ValueError("choose one of {scale}, {atol, rtol} and {rms}")
+        return self
 
     def given(self, among: Container[str] | None = None) -> dict[str, Any]:
         """The figures that are set."""

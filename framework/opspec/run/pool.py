@@ -11,8 +11,7 @@ from opspec.backends.protocol import Target
 from opspec.result.outcome import Outcome
 from opspec.run.forks import Forks
 from opspec.run.hosting.hosts import SNAPSHOTS, prepare_run
-from opspec.run.lane import Job as Job
-from opspec.run.lane import Work
+from opspec.run.lane import Job, Work
 from opspec.run.options import Options
 from opspec.run.schedule import Schedule
 from opspec.run.trial import Trial

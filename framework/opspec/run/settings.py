@@ -1,14 +1,16 @@
 """A project's settings: `[tool.opspec]` in its pyproject.toml."""
 
-import dataclasses
 import re
+import tomllib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from pydantic import AfterValidator
+
 from opspec.backends.registry import kinds
-from opspec.base.models import Model, key
+from opspec.base.models import Model
 from opspec.errors import SpecError
 from opspec.run.discovery import whole_path
 from opspec.run.flag_sweeps import Value, checked_sweep
@@ -27,17 +29,17 @@ def _stage_fusion(name: str) -> str:
 
 class TargetSettings(Model):
     base: str | None = None  # a built-in target to start from
-    flags: list[str] = key([])
-    sweep: Annotated[dict[str, list[Value]], checked_sweep] = key({})
+    flags: list[str] = []
+    sweep: Annotated[dict[str, list[Value]], AfterValidator(checked_sweep)] = {}
     device: str | None = None
-    fusions: list[Annotated[str, _stage_fusion]] | None = None
-    allow: Allowed = key([])
+    fusions: list[Annotated[str, AfterValidator(_stage_fusion)]] | None = None
+    allow: Allowed = []
     via: Literal["linalg", "onnx", "torch"] | None = None
 
 
 class Settings(Model):
-    targets: dict[str, TargetSettings] = key({})
-    tolerance: Tolerances = key({})
+    targets: dict[str, TargetSettings] = {}
+    tolerance: Tolerances = {}
 
 
 def find_settings(*starts: Path) -> Settings:
@@ -53,7 +55,7 @@ def find_settings(*starts: Path) -> Settings:
     for name, target in (item for each in outer for item in each.targets.items()):
         if name.lower() not in (*kinds(), *map(str.lower, targets)):
             targets[name] = target
-    return dataclasses.replace(nearest, targets=targets)
+    return nearest.model_copy(update={"targets": targets})
 
 
 def settings_by_folder() -> Callable[[Path], Settings]:
@@ -62,8 +64,6 @@ def settings_by_folder() -> Callable[[Path], Settings]:
 
 
 def _table(path: Path) -> Entry | None:
-    import tomllib  # many projects have no settings
-
     try:
         text = path.read_text(encoding="utf-8-sig")
         table = tomllib.loads(text).get("tool", {}).get("opspec")

@@ -69,7 +69,7 @@ def _with_values(
     if both := [flag for flag in own.sweep if flag.lstrip("-") in fixed]:
         raise OpspecError(f"{name} sweeps {both[0]}, so neither its flags nor --flag may set it")
     base = own.base or (name if name in kinds() else None)
-    return dataclasses.replace(own, base=base, flags=[*own.flags, *flags_of(values)])
+    return own.model_copy(update={"base": base, "flags": [*own.flags, *flags_of(values)]})
 
 
 def _resolved(

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic_core import ValidationError
+from pydantic import ValidationError
 
 from opspec.base.models import Model, UnknownKey
 from opspec.base.text import clean_text
@@ -193,7 +193,7 @@ _EXPECTED = {
 
 def validated(model: type[Record], root: Entry) -> Record:
     try:
-        return model.of(root.plain())
+        return model.model_validate(root.plain())
     except ValidationError as error:
         # Of a union's complaints, the one that got furthest is about what the user meant.
         problems = [(*_follow(root, each["loc"]), each) for each in error.errors()]

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any
 
-from opspec.base.models import Model, UnknownKey, key
+from pydantic import AfterValidator, Field
+
+from opspec.base.models import Model, UnknownKey
 from opspec.errors import OpspecError
 from opspec.program.liberties import LIBERTIES, liberties_named
 from opspec.program.tolerance import Tolerance
@@ -36,15 +38,15 @@ def _liberties(written: list[str] | str) -> list[str]:
         raise ValueError(str(error)) from None
 
 
-Allowed = Annotated[list[str] | str, _liberties]
-Tolerances = Annotated[dict[str, Tolerance], _by_dtype_name]
+Allowed = Annotated[list[str] | str, AfterValidator(_liberties)]
+Tolerances = Annotated[dict[str, Tolerance], AfterValidator(_by_dtype_name)]
 Conditions = list[str | bool] | str | bool
 Grid = dict[str, list[Any]]
 
 
 class LevelKeys(Model):
-    pick: str = key("all", "all, first(n), pairwise or random(n)")
-    where: Conditions = key([], "Conditions that this level's cases also meet")
+    pick: str = Field("all", description="all, first(n), pairwise or random(n)")
+    where: Conditions = Field([], description="Conditions that this level's cases also meet")
 
 
 class SpecKeys(Model):
@@ -52,26 +54,28 @@ class SpecKeys(Model):
 
     misplaced = _NOT_IN_SPECS
 
-    version: int = key(FORMAT_VERSION, "The format version", ge=1)
+    version: int = Field(FORMAT_VERSION, description="The format version", ge=1)
     description: str | float = ""
-    tags: list[str] | str = key([], "Words for pytest's -m")
-    include: list[str] | str = key([], "Files whose `define` entries this one calls")
-    define: dict[str, dict[str, Any] | str] = key(
-        {}, "name(parameters) -> a subgraph; its last entry is its result"
+    tags: list[str] | str = Field([], description="Words for pytest's -m")
+    include: list[str] | str = Field([], description="Files whose `define` entries this one calls")
+    define: dict[str, dict[str, Any] | str] = Field(
+        {}, description="name(parameters) -> a subgraph; its last entry is its result"
     )
-    sweep: Grid | list[Grid] = key([], "Variable -> values, crossed; or a list of such")
-    let: dict[str, Any] = key({}, "Variable -> value or expression, in order")
-    where: Conditions = key([], "A point that fails one of these is not a case")
-    levels: dict[str, LevelKeys] = key({}, "Name -> which cases a run takes")
-    inputs: dict[str, str] = key({}, "Name -> tensor; the function's arguments")
-    constants: dict[str, str] = key({}, "Name -> tensor; compiled into the module")
-    graph: dict[str, Any] = key({}, "Name -> expression, in order")
-    mlir: str = key("", "A file that IREE compiles in place of the graph's lowering")
-    function: str = key("", "Which of that file's functions")
-    outputs: list[str] | str = key([], "The last entry of graph if absent")
-    in_place: dict[str, str] = key({}, "Output -> the input whose buffer it goes in")
-    expect: dict[str, str] = key({}, "Output -> tensor that it must agree with")
-    expect_error: str | None = key(None, "A pattern that the rejection must match")
-    tolerance: Tolerances = key({}, "Output dtype -> pass rule")
-    allow: Allowed = key([], f"Liberties for the kernel: {', '.join(LIBERTIES)}")
-    seed: int = key(0, "Changes the generated data")
+    sweep: Grid | list[Grid] = Field(
+        [], description="Variable -> values, crossed; or a list of such"
+    )
+    let: dict[str, Any] = Field({}, description="Variable -> value or expression, in order")
+    where: Conditions = Field([], description="A point that fails one of these is not a case")
+    levels: dict[str, LevelKeys] = Field({}, description="Name -> which cases a run takes")
+    inputs: dict[str, str] = Field({}, description="Name -> tensor; the function's arguments")
+    constants: dict[str, str] = Field({}, description="Name -> tensor; compiled into the module")
+    graph: dict[str, Any] = Field({}, description="Name -> expression, in order")
+    mlir: str = Field("", description="A file that IREE compiles in place of the graph's lowering")
+    function: str = Field("", description="Which of that file's functions")
+    outputs: list[str] | str = Field([], description="The last entry of graph if absent")
+    in_place: dict[str, str] = Field({}, description="Output -> the input whose buffer it goes in")
+    expect: dict[str, str] = Field({}, description="Output -> tensor that it must agree with")
+    expect_error: str | None = Field(None, description="A pattern that the rejection must match")
+    tolerance: Tolerances = Field({}, description="Output dtype -> pass rule")
+    allow: Allowed = Field([], description=f"Liberties for the kernel: {', '.join(LIBERTIES)}")
+    seed: int = Field(0, description="Changes the generated data")

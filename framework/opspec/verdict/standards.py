@@ -256,7 +256,7 @@ def layered(
     merged = dict(project)
     for name, own in spec.items():
         replaced = dict.fromkeys(_RULES if own.given(_RULES) else ())
-        merged[name] = dataclasses.replace(merged.get(name, Tolerance()), **replaced | own.given())
+        merged[name] = merged.get(name, Tolerance()).model_copy(update=replaced | own.given())
     return merged
 
 

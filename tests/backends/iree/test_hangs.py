@@ -16,8 +16,9 @@ from opspec.backends.iree.toolchain import find_toolchain
 from opspec.backends.processes import Processes, _Wait
 from opspec.extension import _origins
 from opspec.reference.registry import REFERENCES
+from opspec.run.lane import Job
 from opspec.run.options import Options
-from opspec.run.pool import Job, Runner
+from opspec.run.pool import Runner
 from opspec.run.trial import Trial
 from opspec_lowering.linalg.ops import OPS
 from support import spec_of, target_named

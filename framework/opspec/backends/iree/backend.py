@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from opspec.backends.emitting import require_extra
+from opspec.backends.iree.front_ends import FrontEndSession, imported
 from opspec.backends.iree.reproducer import steps
 from opspec.backends.iree.session import IreeSession, mlir_of
 from opspec.backends.iree.targets import target_for
@@ -14,6 +15,7 @@ from opspec.backends.iree.toolchain import Toolchain, find_toolchain
 from opspec.backends.liberties import OF_IREES_FRONT_ENDS
 from opspec.backends.protocol import Backend, Request, Resources, Target, Task
 from opspec.errors import OpspecError
+from opspec.mlir.reading import also_read_with
 from opspec.result.status import Stage
 from opspec_lowering.graph import Array
 from opspec_lowering.linalg.style import FUSIONS, Fusion
@@ -30,14 +32,11 @@ class Iree(Backend):
     title = "IREE"
     compiles_mlir = True
     release_option = "iree"
-    worker_modules = ("iree.runtime",)
 
     @classmethod
     def open(cls, release: str | None) -> Self:
         toolchain = find_toolchain(release)
         if release and toolchain.compiler:
-            from opspec.mlir.reading import also_read_with
-
             also_read_with(toolchain.compiler.parent)
         return cls(toolchain)
 
@@ -91,21 +90,17 @@ class Iree(Backend):
 
 @dataclass(frozen=True)
 class IreeFrontEnd(Iree):
-    """For the targets that have a `via`. Other runs start sooner without its modules."""
+    """For the targets that have a `via`."""
 
     compiles_mlir = False
 
     def session(self, resources: Resources) -> IreeSession:
-        from opspec.backends.iree.front_ends import FrontEndSession
-
         return FrontEndSession(self.toolchain, resources)
 
     def fusions(self, target: Target) -> tuple[Fusion, ...]:
         return ("auto",)
 
     def source(self, task: Task) -> str:
-        from opspec.backends.iree.front_ends import imported
-
         return imported(task.program, task.target.via)
 
     def reproducer(

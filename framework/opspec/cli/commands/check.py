@@ -7,13 +7,15 @@ import click
 
 from opspec.cli.commands.common import (
     keyword_option,
-    load_conftests,
     options,
     paths_argument,
     require_level,
 )
 from opspec.errors import OpspecError, SpecError
+from opspec.run.conftests import load_conftests
 from opspec.run.discovery import KNOWN_FAILURES
+from opspec.run.known.entries import read_entries
+from opspec.run.known.mistakes import Proofreader
 from opspec.run.rejection import rejection
 from opspec.run.selection import dtypes_named, matching, spec_files, with_dtype
 from opspec.run.settings import settings_by_folder
@@ -57,10 +59,6 @@ def command(
 
 
 def _slips_in(lists: Sequence[Path]) -> Iterator[str]:
-    # Entries speak of targets and verdicts, which a spec alone does not need.
-    from opspec.run.known.entries import read_entries
-    from opspec.run.known.mistakes import Proofreader
-
     proofreader = Proofreader()
     for path in lists:
         try:

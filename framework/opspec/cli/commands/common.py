@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from opspec.errors import OpspecError
-from opspec.run.conftests import load_conftests as load_conftests
+from opspec.run.conftests import load_conftests
 from opspec.run.flags import FLAGS
 from opspec.run.selection import dtypes_named, matching, spec_files, with_dtype
 from opspec.spec.loading import ParsedSpec, SweptCase

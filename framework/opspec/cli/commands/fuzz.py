@@ -11,13 +11,14 @@ import click
 from tqdm import tqdm
 
 from opspec.base import files
-from opspec.cli.commands.common import load_conftests, options
+from opspec.cli.commands.common import options
 from opspec.cli.commands.reporting import end_command
 from opspec.cli.commands.running import find_lacking_devices, open_runner, require_device_option
 from opspec.errors import OpspecError
 from opspec.program.rewrites import CALLABLE
 from opspec.result.account import Account, Gap
 from opspec.result.status import name_status
+from opspec.run.conftests import load_conftests
 from opspec.run.selection import dtypes_named
 from opspec.tools.fuzz.campaign import Campaign
 from opspec.tools.fuzz.causes import Cause

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from opspec.base.files import write_files
-from opspec.cli.commands.common import load_conftests
 from opspec.errors import OpspecError
 from opspec.result.last_run import LAST_RUN, decode_last_run
+from opspec.run.conftests import load_conftests
 from opspec.run.known.results import LastRun
 from opspec.run.known.update import plan
 from opspec.run.known.writing import taking_turns

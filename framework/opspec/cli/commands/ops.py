@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from opspec.cli.commands.common import load_conftests
 from opspec.errors import OpspecError
 from opspec.program.rewrites import CALLABLE, REWRITES
+from opspec.run.conftests import load_conftests
 from opspec.spec.packages import load_op_packages
 from opspec.spec.writing import value_text
 from opspec_lowering.graph.errors import suggestion

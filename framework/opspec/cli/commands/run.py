@@ -1,17 +1,16 @@
 """opspec run"""
 
-import contextlib
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
+import pytest
 
-from opspec.backends.interpreters import preload, spare_interpreter
 from opspec.base.escapes import ending_as_on_ctrl_c
-from opspec.base.startup import never_collected
-from opspec.errors import OpspecError
 from opspec.plugin.reports import claim_reports
 from opspec.run.flags import FLAGS
+from opspec_lowering.graph.errors import suggestion
 
 
 class _Run(click.Command):
@@ -37,17 +36,11 @@ def command(arguments: Sequence[str]) -> None:
     """
     ours = ["-p", "opspec", "-o", "python_files=.none", "--opspec-command"]
     claim_reports([*ours, *pytest_arguments(arguments)], Path.cwd())
-    with ending_as_on_ctrl_c(), spare_interpreter():
-        # Loaded here, they escape the garbage collector and pytest's rewriting of asserts.
-        with never_collected():
-            import pytest
+    with ending_as_on_ctrl_c():
+        # Only once no old report can stand for this run; and before pytest would rewrite it.
+        import opspec.plugin.specs  # noqa: F401
 
-            import opspec.plugin.specs  # noqa: F401
-            from opspec.backends import registry
-
-            with contextlib.suppress(OpspecError):  # the run reports it
-                preload(*registry.backend_of(registry.DEFAULT_KIND).worker_modules)
-
+        gc.freeze()  # else pytest searches all our modules for garbage, several times, as it ends
         status = pytest.main([*ours, *pytest_arguments(arguments)])
     if status == pytest.ExitCode.USAGE_ERROR:
         for hint in filter(None, map(_hint, arguments)):
@@ -57,8 +50,6 @@ def command(arguments: Sequence[str]) -> None:
 
 def _hint(argument: str) -> str:
     """For an option that pytest may have refused."""
-    from opspec_lowering.graph.errors import suggestion  # its package loads NumPy
-
     name = argument.partition("=")[0]
     if name.startswith("--iree-"):
         return f"{name} is a compiler flag; pass it as --flag={argument}"

@@ -15,7 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
+import psutil
 
 from opspec.base.cache import digest_of
 from opspec.run.hosting.definitions import CODE, Definition, Origin
@@ -65,8 +67,6 @@ class Snapshot:
         return any(is_tensor(each) and each.device.type != "cpu" for each in self._values)
 
     def pack_value(self, fact: int) -> Parcel:
-        import cloudpickle  # most runs send nothing
-
         value, pickled = self._values[fact], b""
         with contextlib.suppress(Exception):  # the worker decides whether it can do without
             pickled = cloudpickle.dumps(value)
@@ -86,8 +86,6 @@ def _is_address(value: object) -> bool:
     """Such as a C library's handle."""
     if type(value) is not int or value < 1 << 22 or (value < 1 << 32 and value % (1 << 16) == 0):
         return False
-    import psutil
-
     regions = (each.addr.split("-") for each in psutil.Process().memory_maps(grouped=False))
     return any(int(start, 16) <= value < int(end, 16) for start, end in regions)
 

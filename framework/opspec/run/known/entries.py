@@ -5,19 +5,18 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from opspec.backends.protocol import Via
-from opspec.base.models import Model, key
+from opspec.base.models import Model
 from opspec.run.known.pins import data_set_named, read_line
 from opspec.spec.document import Entry, read_file, read_text, validated
 from opspec.spec.expressions import Expression, parse
 from opspec.spec.loading import shown_path
 from opspec_lowering.graph import Location
 from opspec_lowering.linalg.style import Fusion
-
-if TYPE_CHECKING:
-    from packaging.specifiers import SpecifierSet
 
 FILE_NAME = "known-failures.yaml"
 FORMAT_VERSION = 1
@@ -29,21 +28,21 @@ class WrittenEntry(Model):
     device: str = ""
     iree: str | float = ""
     release: str | float = ""
-    via: list[Via] | Via = key([])
-    fusion: list[Fusion] | Fusion = key([])
-    flags: list[str] | str = key([])
+    via: list[Via] | Via = []
+    fusion: list[Fusion] | Fusion = []
+    flags: list[str] | str = []
     where: list[str | bool] | str | bool = True
-    data: list[str] | str = key([])
+    data: list[str] | str = []
     stage: Literal["compile", "run", "compare"] | None = None
     message: str = ""
-    wrong: dict[str, str | float] = key({})
+    wrong: dict[str, str | float] = {}
     intermittent: bool = False
     reason: str
 
 
 class _File(Model):
     version: int = FORMAT_VERSION
-    failures: list[WrittenEntry] = key([])
+    failures: list[WrittenEntry] = []
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +52,7 @@ class KnownFailure:
     specs: tuple[str, ...]
     targets: tuple[str, ...]
     device: re.Pattern[str]
-    iree: "SpecifierSet"  # or of `release`
+    iree: SpecifierSet  # or of `release`
     vias: tuple[str, ...]
     fusions: tuple[str, ...]
     flags: tuple[str, ...]
@@ -159,9 +158,7 @@ def _pin(record: WrittenEntry, entry: Entry) -> dict[str, str]:
     return {key: line.text for key, line in lines.items()}
 
 
-def _versions(whole: Entry, record: WrittenEntry) -> "SpecifierSet":
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet  # slow to import
-
+def _versions(whole: Entry, record: WrittenEntry) -> SpecifierSet:
     if not (record.iree or record.release):
         return SpecifierSet()
     if record.iree and record.release:

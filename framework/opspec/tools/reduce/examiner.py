@@ -16,8 +16,9 @@ from opspec.program.record import Program
 from opspec.result.findings import Diagnostic
 from opspec.result.gist import gist
 from opspec.result.outcome import Outcome
+from opspec.run.lane import Job
 from opspec.run.options import Options
-from opspec.run.pool import Job, Runner
+from opspec.run.pool import Runner
 from opspec.run.trial import Trial
 from opspec.spec.loading import ParsedSpec, SweptCase
 from opspec.spec.writing import spec_text
