@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from opspec.spec.loading import ParsedSpec
+from opspec.frontends.yaml.spec import YamlSpec
 from opspec.verdict.standards import standard_for
 
 DTYPES = ("f32", "f16", "bf16", "f8e4m3fn")
@@ -38,7 +38,7 @@ class Network:
         lines = [f"sweep: {{T: [{', '.join(DTYPES)}]}}", "inputs:"]
         lines += [*(f"  {each}" for each in self.inputs), "graph:"]
         lines += [f"  {each}" for each in self.graph]
-        return ParsedSpec(Path("network.yaml"), "\n".join(lines)).cases()
+        return YamlSpec(Path("network.yaml"), "\n".join(lines)).cases()
 
 
 def chain(layers):

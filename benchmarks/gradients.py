@@ -15,9 +15,9 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from gradient_checks import disagreement_with_differences, values, with_gradients
+from opspec.frontends.yaml.spec import YamlSpec
+from opspec.frontends.yaml.writing import spec_text
 from opspec.program.rewrites.gradients.backward import rules
-from opspec.spec.loading import ParsedSpec
-from opspec.spec.writing import spec_text
 from opspec.tools.fuzz.graphs import Generator
 from opspec.verdict.standards import standard_for
 from opspec_lowering.graph.dtypes import DTYPES
@@ -76,7 +76,7 @@ graph:
   y: {cell}(x, w, r, direction=bidirectional{more})[0]
   dx, dw, dr: grad(y, [x, w, r], dy)
 """
-        program = ParsedSpec(Path("layer.yaml"), text).cases()[0].program()
+        program = YamlSpec(Path("layer.yaml"), text).cases()[0].program()
         x, w, r, dy = (torch.tensor(a, requires_grad=True) for a in program.inputs.values())
         weights = {}
         for (number, end), (kind, ours) in itertools.product(

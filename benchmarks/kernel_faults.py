@@ -11,10 +11,10 @@ from pathlib import Path
 import click
 import numpy as np
 
+from opspec.frontends.yaml.spec import YamlSpec
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import values_of
 from opspec.run.selection import spec_files
-from opspec.spec.loading import ParsedSpec
 from opspec.verdict.standards import Judge
 from opspec_lowering.graph import Ref
 
@@ -83,7 +83,7 @@ FAULTS = {
 
 def cases_in(paths):
     for path in spec_files(paths):
-        for case in ParsedSpec(path).cases("all"):
+        for case in YamlSpec(path).cases("all"):
             if case.variables.get("size") != "full" and not case.spec.expect:
                 yield case
 

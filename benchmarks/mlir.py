@@ -3,9 +3,9 @@
 import time
 from pathlib import Path
 
+from opspec.frontends.yaml.spec import YamlSpec
 from opspec.mlir.meaning import meaning_of
 from opspec.reference.evaluation import evaluate
-from opspec.spec.loading import ParsedSpec
 from opspec_lowering.linalg.style import Style
 
 CASES = {
@@ -42,7 +42,7 @@ def main():
     print("| Case | Graph, s | MLIR, s | Ratio |\n|---|---|---|---|")
     for name, (x, w, expression) in CASES.items():
         text = f"inputs:\n  x: {x}\n  w: {w}\ngraph:\n  y: {expression}\n"
-        program = ParsedSpec(Path("spec.yaml"), text).cases()[0].program()
+        program = YamlSpec(Path("spec.yaml"), text).cases()[0].program()
         meaning = meaning_of(program.mlir(Style()), "model.mlir")
         outputs = {"y": program.graph.outputs["y"].type}
         graph = seconds(evaluate, program.graph, program.inputs, {})

@@ -15,7 +15,7 @@ from onnx.backend.test.case.node import collect_testcases
 from tqdm import tqdm
 
 from opspec.cli.commands.running import open_runner
-from opspec.spec.loading import ParsedSpec
+from opspec.frontends.yaml.spec import YamlSpec
 from opspec.tools.importers.onnx.importing import import_models
 from opspec.tools.importers.onnx.variants import Choices
 from opspec.verdict.standards import standard_for
@@ -107,7 +107,7 @@ def main(listed, targets, work, jobs):
         build(folders, wanted)
         models = list(import_models([folders], specs, Choices()))
         cases = [
-            case for model in models for path in model.specs for case in ParsedSpec(path).cases()
+            case for model in models for path in model.specs for case in YamlSpec(path).cases()
         ]
         refused = defaultdict(list)
         for model in (each for each in models if each.reasons):

@@ -20,17 +20,17 @@ from opspec.backends.protocol import Device, Executable, Returned, Target
 from opspec.base import files
 from opspec.cli.commands.common import keyword_option, load_conftests, options
 from opspec.cli.commands.running import open_runner
-from opspec.run.known.editing import edited
+from opspec.program.case import Case
 from opspec.run.known.entries import FILE_NAME, read_entries
 from opspec.run.known.excuses import Attempt, attempts_of, covered, is_for_inconclusive
 from opspec.run.known.matching import KnownFailures, names_spec
-from opspec.run.known.pinning import Sighting, pin_for
-from opspec.run.known.results import LastRun, is_seeded
 from opspec.run.lane import Job
 from opspec.run.selection import matching
 from opspec.run.targets import open_backend
 from opspec.run.trial import Trial
-from opspec.spec.loading import SweptCase
+from opspec.tools.known_failures.editing import edited
+from opspec.tools.known_failures.pinning import Sighting, pin_for
+from opspec.tools.known_failures.results import LastRun, is_seeded
 from opspec.verdict.report import prefill
 from opspec_lowering.graph.dtypes import dtype_of
 
@@ -162,7 +162,7 @@ class Faulty(Executable):
 
     prefills = True
 
-    def __init__(self, case: SweptCase, target, runner, swap=None, spoil=None):
+    def __init__(self, case: Case, target, runner, swap=None, spoil=None):
         self._trial = Trial(case, [target], runner.options)
         self._runner, self._spoil = runner, spoil
         self._target, self.results = target, []

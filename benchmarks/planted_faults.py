@@ -21,9 +21,9 @@ from opspec.backends.iree.session import is_batchable
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_cases
 from opspec.cli.commands.running import open_runner
 from opspec.errors import SpecError
-from opspec.program.record import Program
+from opspec.program.case import Case
+from opspec.program.program import Program
 from opspec.run.lane import Job
-from opspec.spec.loading import SweptCase
 from opspec.verdict.comparison import compare, rms_error
 from opspec.verdict.standards import standard_for
 
@@ -66,7 +66,7 @@ RULES = {
 class Mutant:
     """Stands in for a case."""
 
-    case: SweptCase
+    case: Case
     mutated: Program
 
     def __getattr__(self, name):

@@ -22,9 +22,9 @@ import torch.nn.functional as F
 import yaml
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
-from opspec.spec.loading import ParsedSpec
 from opspec.verdict.hints import Hint
 from opspec.verdict.standards import Judge
 from opspec_lowering.graph.dtypes import DTYPES
@@ -199,9 +199,7 @@ def all_checks(device, side):
 
 
 def program_of(spec):
-    return (
-        ParsedSpec(Path("check.yaml"), yaml.safe_dump(spec, sort_keys=False)).cases()[0].program()
-    )
+    return YamlSpec(Path("check.yaml"), yaml.safe_dump(spec, sort_keys=False)).cases()[0].program()
 
 
 def outputs_of(check, program, device):

@@ -24,10 +24,10 @@ import psutil
 
 from opspec.backends.iree.devices import signature
 from opspec.backends.iree.toolchain import find_toolchain
+from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.options import cores
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
-from opspec.spec.loading import ParsedSpec
 from opspec.verdict.standards import standard_for
 from opspec_lowering.linalg.module import Style
 
@@ -136,7 +136,7 @@ def stock_tools(folder: Path, specs: Sequence[Path], target_name: str, sample: s
     toolchain = find_toolchain()
     target = resolve_targets([target_name], Settings())[0]
     jobs = []
-    cases = [case for path in specs for case in ParsedSpec(path).cases()]
+    cases = [case for path in specs for case in YamlSpec(path).cases()]
     for number, case in enumerate(cases[sample]):
         program, stem = case.program(), folder / str(number)
         Path(f"{stem}.mlir").write_text(program.mlir(Style(locations=False)))
@@ -242,7 +242,7 @@ def best(work: Callable[[], object]) -> float:
 
 
 def reference(folder: Path, given: argparse.Namespace) -> None:
-    program = ParsedSpec(folder / "conv3d.yaml", CONV3D).cases()[0].program()
+    program = YamlSpec(folder / "conv3d.yaml", CONV3D).cases()[0].program()
     ours = best(lambda: standard_for(program))
     # The same 906 million multiplications in a shape that is best for BLAS.
     a, b = np.random.default_rng(0).random((2, 1024, 864))
@@ -267,7 +267,7 @@ def scale(folder: Path, given: argparse.Namespace) -> None:
 
 def memory(folder: Path, given: argparse.Namespace) -> None:
     (path := folder / "large.yaml").write_text(GIBIBYTE)
-    graph = ParsedSpec(path).cases()[0].program().graph
+    graph = YamlSpec(path).cases()[0].program().graph
     tensors = 8 * sum(ref.type.size for ref in (*graph.inputs, *graph.outputs.values()))
     cost = pytest_run(folder, 1, path.name, "--opspec-max-memory=20G", memory=True)
     print(f"a conv with a 1 GiB input: {cost.peak_bytes / 2**30:.1f} GiB at the peak")

@@ -14,6 +14,8 @@ import click
 
 from opspec.backends.protocol import Target
 from opspec.errors import OpspecError
+from opspec.frontends.yaml.spec import YamlSpec
+from opspec.program.case import Case
 from opspec.program.liberties import STRICT
 from opspec.result.outcome import Outcome
 from opspec.run.options import Options
@@ -21,7 +23,6 @@ from opspec.run.pool import Runner
 from opspec.run.settings import find_settings
 from opspec.run.targets import resolve_targets
 from opspec.run.trial import Trial
-from opspec.spec.loading import ParsedSpec, SweptCase
 from opspec.verdict.standards import derive
 
 NETWORKS = Path(__file__).parent.parent / "specs/unet/networks.yaml"
@@ -44,9 +45,9 @@ ZEROED = "full(T[*shape(skip)], 0) if name == 'dec_conv3a' else skip"
 WANTED = {"fused": "passed", "split": "passed", "skip zeroed": "wrong_result"}
 
 
-def cases(path: Path, size: int, skip: str) -> Sequence[SweptCase]:
+def cases(path: Path, size: int, skip: str) -> Sequence[Case]:
     path.write_text(SPEC.format(size=size, skip=skip), encoding="utf-8")
-    return ParsedSpec(path).cases()
+    return YamlSpec(path).cases()
 
 
 def outcomes(

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from onnx import numpy_helper
 
 from opspec.cli import main
-from opspec.spec.loading import ParsedSpec
+from opspec.frontends.yaml.spec import YamlSpec
 
 
 def model_of(graph, opset=21, **initializers):
@@ -47,7 +47,7 @@ def imported(source, *options):
     folder = source.parent / "specs"
     result = run_import(source, "-o", folder, *options)
     assert result.exit_code == 0, result.output
-    return ParsedSpec(folder / f"{source.stem}.yaml")
+    return YamlSpec(folder / f"{source.stem}.yaml")
 
 
 def refusal(source, *options):

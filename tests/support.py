@@ -11,11 +11,11 @@ import pytest
 
 import opspec
 from opspec.backends.iree.backend import Iree
+from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.options import Options
 from opspec.run.pool import Runner
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
-from opspec.spec.loading import ParsedSpec
 
 ROOT = Path(__file__).parent.parent
 # What a run or an export imports late.
@@ -36,7 +36,7 @@ def code_blocks(markdown, language):
 
 
 def spec_of(text, path="spec.yaml"):
-    return ParsedSpec(Path(path), textwrap.dedent(text))
+    return YamlSpec(Path(path), textwrap.dedent(text))
 
 
 def program_of(text):

@@ -7,9 +7,9 @@ import pytest
 
 import faulty
 from opspec.backends.protocol import Request, Returned
+from opspec.frontends.yaml.writing import spec_text
 from opspec.run.options import Options
 from opspec.run.pool import Runner
-from opspec.spec.writing import spec_text
 from support import assert_passes, error_of, program_of, spec_of
 
 SPEC = """inputs:

@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 
 from opspec.backends.protocol import Via
 from opspec.errors import OpspecError
+from opspec.frontends.opening import open_spec
+from opspec.program import case as program_case
 from opspec.program.liberties import liberties_named
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.result.outcome import GIVEN, Outcome, Verdict
 from opspec.run.conftests import load_conftests
 from opspec.run.hosting.startup import leaving_to_caller
@@ -21,7 +23,6 @@ from opspec.run.pool import Runner
 from opspec.run.settings import Settings, find_settings
 from opspec.run.targets import resolve_targets
 from opspec.run.trial import program_of
-from opspec.spec import loading
 from opspec.verdict.gaps import excuse_gaps, is_minor, judge_gaps, pool_gaps
 from opspec.verdict.judgement import refuse_outputs
 from opspec.verdict.standards import Judge
@@ -38,13 +39,13 @@ def load(path: str | os.PathLike[str]) -> "Spec":
     """
     if Path(path).is_file():
         load_conftests([Path(path)])
-    return Spec(loading.ParsedSpec(Path(path)))
+    return Spec(open_spec(Path(path)))
 
 
 class Spec:
     """A spec file, from `load`."""
 
-    def __init__(self, spec: loading.ParsedSpec) -> None:
+    def __init__(self, spec: program_case.Spec) -> None:
         self._spec = spec
 
     def cases(self, level: str | None = None, seed: int = 0) -> list["Case"]:
@@ -60,7 +61,7 @@ class Spec:
 class Case:
     """One point of a spec's sweep. Its data and reference are made when first asked for."""
 
-    def __init__(self, case: loading.SweptCase, settings: Settings) -> None:
+    def __init__(self, case: program_case.Case, settings: Settings) -> None:
         self._case = case
         self._settings = settings
 

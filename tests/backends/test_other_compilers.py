@@ -11,13 +11,13 @@ import pytest
 import opspec
 from opspec.backends.protocol import Task
 from opspec.errors import OpspecError
+from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.options import Options
 from opspec.run.pool import Runner
 from opspec.run.selection import spec_files
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
 from opspec.run.trial import Trial
-from opspec.spec.loading import ParsedSpec
 from support import (
     RIGHT,
     ROOT,
@@ -52,7 +52,7 @@ def source_of(text, target, via="linalg"):
 
 @pytest.mark.parametrize("target", ["onnxruntime", TORCH])
 def test_the_edges_of_our_ops_hold(target):
-    cases = [case for path in EXAMPLES for case in ParsedSpec(path).cases()]
+    cases = [case for path in EXAMPLES for case in YamlSpec(path).cases()]
     with Runner(Options(jobs=1, data="given")) as runner:
         outcomes = [row[0] for row in runner.run_all(cases, [target_named(target)])]
     assert not [str(each) for each in outcomes if each.failed]

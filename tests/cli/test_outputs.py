@@ -121,7 +121,7 @@ def server(tmp_path_factory):
     """Its folder has the inputs of every row."""
     names = ("bench", "compare", "explain", "fuzz", "merge")
     modules = [*RUN_MODULES, *(f"opspec.cli.commands.{name}" for name in names)]
-    modules += ["opspec.tools.importers.onnx.importing", "opspec.mlir.programs"]
+    modules += ["opspec.tools.importers.onnx.importing", "opspec.frontends.mlir.programs"]
     with Disasters(folder := tmp_path_factory.mktemp("inputs"), preload=modules) as started:
         project = QuickProject(started, folder)
         texts = {"right.yaml": RIGHT, "wrong.yaml": WRONG, "of_mlir.yaml": OF_MLIR, "f.mlir": EXP}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opspec
-from opspec.spec.writing import spec_text
+from opspec.frontends.yaml.writing import spec_text
 from opspec_lowering.linalg.module import Style
 from support import ROOT, assert_passes, case_of, error_of, program_of, spec_of
 

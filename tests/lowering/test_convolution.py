@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import opspec
-from opspec.spec.writing import spec_text
+from opspec.frontends.yaml.writing import spec_text
 from random_convolutions import problem
 from support import ROOT, assert_passes, case_of, error_of, program_of
 

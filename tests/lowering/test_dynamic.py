@@ -2,9 +2,9 @@ import pytest
 
 import opspec
 from opspec.backends.iree.compiler import Compiler
+from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.options import Options
 from opspec.run.pool import Runner
-from opspec.spec.loading import ParsedSpec
 from opspec_lowering.graph.extents import Dynamic, is_same, quotient
 from opspec_lowering.linalg.module import FUSIONS, Style
 from support import ROOT, assert_passes, error_of, spec_of, target_named
@@ -82,7 +82,7 @@ def test_every_size_gives_the_same_module(expression):
 
 @pytest.mark.parametrize("fusion", FUSIONS)
 def test_the_shipped_spec_has_one_module_a_subject(fusion):
-    spec = ParsedSpec(ROOT / "specs/language/dynamic.yaml")
+    spec = YamlSpec(ROOT / "specs/language/dynamic.yaml")
     subjects = {case.variables["subject"] for case in spec.cases()}
     assert len(modules(spec, fusion)) == len(subjects) < len(spec.cases())
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import opspec
+from opspec.frontends.yaml.writing import spec_text
 from opspec.run.selection import spec_files
-from opspec.spec.writing import spec_text
 from support import ROOT, assert_passes, case_of, program_of
 
 DEFINITIONS = """\

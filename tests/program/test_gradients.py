@@ -6,9 +6,9 @@ import pytest
 
 import opspec
 from gradient_checks import disagreement_with_differences, with_gradients
+from opspec.frontends.yaml.writing import spec_text
 from opspec.program.rewrites import CALLABLE
 from opspec.program.rewrites.gradients.backward import rules
-from opspec.spec.writing import spec_text
 from opspec.tools.fuzz.graphs import _Draft
 from opspec_lowering.graph.dtypes import F64
 from support import ROOT, case_of, program_of

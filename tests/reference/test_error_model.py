@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 
 from emulation import DEVICES
-from opspec.spec.loading import ParsedSpec
+from opspec.frontends.yaml.spec import YamlSpec
 from opspec.verdict.standards import standard_for
 from opspec_lowering.graph.dtypes import BF16, F16, F32, F64
 from support import ROOT, case_of, is_not_wrong, spec_of
 
-CORRELATED = [
-    c for p in sorted(ROOT.glob("specs/correlated/*.yaml")) for c in ParsedSpec(p).cases()
-]
+CORRELATED = [c for p in sorted(ROOT.glob("specs/correlated/*.yaml")) for c in YamlSpec(p).cases()]
 ALL = "f32, f16, bf16"
 # name: dtypes, inputs, the output
 HARD = {

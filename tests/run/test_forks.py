@@ -9,10 +9,10 @@ import pytest
 
 from faulty import cpu_with
 from opspec.errors import OpspecError
+from opspec.program.case import Case
 from opspec.run.lane import Job
 from opspec.run.options import Options
 from opspec.run.pool import Runner
-from opspec.spec.loading import SweptCase
 from support import spec_of
 
 SPEC = "sweep:\n  n: [1, 2, 3, 4, 5, 6]\ninputs:\n  x: i32[n]\ngraph:\n  y: x + x\n"
@@ -44,9 +44,9 @@ def test_a_process_that_dies_in_a_case_costs_that_case():
 
 
 def test_a_process_that_dies_in_a_batch_costs_the_case_that_killed_it(monkeypatch):
-    trace = SweptCase.program
+    trace = Case.program
     monkeypatch.setattr(
-        SweptCase, "program", lambda case: die() if case.variables["n"] == 3 else trace(case)
+        Case, "program", lambda case: die() if case.variables["n"] == 3 else trace(case)
     )
     assert_only_the_third_crashed(ends(jobs_with(bool)))
 

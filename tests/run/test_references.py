@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from opspec.program import fingerprint
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.reference.registry import REFERENCES
 from opspec.verdict import standards
 from support import outcomes_of, program_of

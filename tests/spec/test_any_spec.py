@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import opspec
+from opspec.language.helpers import HELPERS
 from opspec.program.data import GENERATORS
 from opspec.run.settings import Settings
-from opspec.spec.helpers import HELPERS
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.linalg.ops import OPS
 from opspec_lowering.linalg.registry import REQUIRED

@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opspec.spec.loading import ParsedSpec
-from opspec.spec.writing import self_contained, spec_text
+from opspec.frontends.yaml.spec import YamlSpec
+from opspec.frontends.yaml.writing import self_contained, spec_text
 from opspec.tools.fuzz.graphs import Generator
 from opspec_lowering.linalg.module import Style
 from opspec_lowering.linalg.ops import OPS
@@ -13,7 +13,7 @@ from support import program_of
 
 def assert_round_trips(program, folder=Path()):
     text = spec_text(program, folder)
-    again = ParsedSpec(folder / "again.yaml", text).cases()[0].program()
+    again = YamlSpec(folder / "again.yaml", text).cases()[0].program()
     assert again.mlir(Style(locations=False)) == program.mlir(Style(locations=False)), text
     assert list(again.graph.outputs) == list(program.graph.outputs)
     for name, array in program.inputs.items():
@@ -57,7 +57,7 @@ def test_attributes_are_as_short_as_people_write_them():
 def test_loaded_data_moves_with_the_spec(tmp_path):
     np.save(tmp_path / "x.npy", np.array([1.5, -2, 3], np.float32))
     text = "inputs:\n  x: load('x.npy', dtype=bf16)\ngraph:\n  y: -x"
-    program = ParsedSpec(tmp_path / "s.yaml", text).cases()[0].program()
+    program = YamlSpec(tmp_path / "s.yaml", text).cases()[0].program()
     moved = self_contained(program, tmp_path / "data.npz")
     (tmp_path / "x.npy").unlink()
     assert "data.npz" in assert_round_trips(moved, tmp_path)

@@ -11,12 +11,12 @@ import kernels
 import opspec
 from kernels import F32
 from opspec.backends.protocol import Executable, Returned
+from opspec.frontends.yaml import writing
 from opspec.program.liberties import STRICT
 from opspec.result.findings import WouldPass
 from opspec.run.execution import Execution
 from opspec.run.options import Options
 from opspec.run.trial import make_exam
-from opspec.spec import writing
 from support import case_of, error_of, target_named
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 from opspec.backends.failure import Unsupported
 from opspec.backends.protocol import Request
 from opspec.errors import OpspecError
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec_lowering import translation
 from opspec_lowering.graph import Array, Graph
 

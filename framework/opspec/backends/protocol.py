@@ -14,10 +14,10 @@ from opspec.backends.failure import Unsupported
 from opspec.backends.liberties import ByOp
 from opspec.backends.processes import Processes
 from opspec.base.cache import Cache
+from opspec.program.case import Case
 from opspec.program.liberties import STRICT, Liberties, limit_to_op
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.result.status import Stage
-from opspec.spec.loading import SweptCase
 from opspec_lowering.graph import Array, Graph, TensorType
 from opspec_lowering.graph.subgraphs import runs
 from opspec_lowering.linalg.style import Fusion
@@ -89,7 +89,7 @@ class Task:
     # Whether to pass in a marked buffer for each output, where the back end can. Without, IREE
     # runs the function as its stock tools would, in memory that is not poisoned.
     output_buffers: bool = True
-    case: SweptCase | None = None  # where the program came from
+    case: Case | None = None  # where the program came from
 
     @property
     def takes_output_buffers(self) -> bool:
@@ -219,7 +219,7 @@ class Backend(ABC):
         """The values of `--fusion` that mean something on this target."""
         return ("auto",)
 
-    def for_smaller_forms(self, case: SweptCase) -> Self:
+    def for_smaller_forms(self, case: Case) -> Self:
         """For tasks that the reducer makes from this case."""
         return self
 

@@ -11,10 +11,10 @@ from opspec.errors import OpspecError
 from opspec.extension.judging import reference_of
 from opspec.extension.lowering import build_of
 from opspec.extension.op_calls import call_lowering
+from opspec.program.packages import importing
 from opspec.reference import evaluation  # noqa: F401  the built-in references must come first
 from opspec.reference.registry import REFERENCES
 from opspec.run.hosting.definitions import add_definition
-from opspec.spec.packages import importing
 from opspec_lowering.graph.attributes import PLAIN_KINDS, Kind
 from opspec_lowering.graph.dtypes import DType, dtype_named
 from opspec_lowering.linalg.builder import Tensor

@@ -21,12 +21,12 @@ from opspec.errors import OpspecError
 from opspec.extension.calling import place_of, plain
 from opspec.extension.kernel_calls import Call, Mistake, bind_kernel, call_kernel
 from opspec.extension.kernels import KERNELS, Kernel, kernel_for, parameters_of
-from opspec.program.record import Program
+from opspec.program.case import Case
+from opspec.program.program import Program
 from opspec.result.findings import Diagnostic
 from opspec.result.status import Stage
 from opspec.run.hosting.hosts import SNAPSHOTS, hosting, kept_workers, service_for
 from opspec.run.hosting.startup import current_supervision
-from opspec.spec.loading import SweptCase
 from opspec_lowering.graph import Array, Node, Ref, with_operands
 
 # These follow from the tensors' shapes, so a kernel needs no telling when they shrink.
@@ -36,7 +36,7 @@ _OF_SHAPES = ("shape", "type")
 @dataclass(frozen=True)
 class OwnKernels(Backend):
     # For the reducer: the case that each task is a smaller form of.
-    original: SweptCase | None = None
+    original: Case | None = None
 
     title = "your kernel"
     takes_any_graph = False
@@ -74,7 +74,7 @@ class OwnKernels(Backend):
     def session(self, resources: Resources) -> "KernelSession":
         return KernelSession(self, resources)
 
-    def for_smaller_forms(self, case: SweptCase) -> Self:
+    def for_smaller_forms(self, case: Case) -> Self:
         return dataclasses.replace(self, original=case)
 
     def bound(self, task: Task) -> tuple[Kernel, dict[str, Any]]:

@@ -14,12 +14,12 @@ from typing import Any
 from opspec.backends.remote import Packed
 from opspec.errors import OpspecError
 from opspec.extension.kernel_calls import Call, Mistake, bind_kernel
+from opspec.program.packages import load_op_packages
 from opspec.run.conftests import load_conftest
 from opspec.run.discovery import CONFTESTS_RUN
 from opspec.run.hosting.definitions import CODE, Origin
 from opspec.run.hosting.startup import become_worker
 from opspec.run.hosting.states import Adopter, Parcel, State, Unadoptable
-from opspec.spec.packages import load_op_packages
 from opspec_lowering.graph.errors import RuleError
 
 Loaded = tuple[State, Any]

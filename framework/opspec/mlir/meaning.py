@@ -18,7 +18,7 @@ from opspec.mlir.syntax import ENTRY, Module, Op
 from opspec.mlir.types import largest_tensor, type_of
 from opspec.program import limits
 from opspec.program.liberties import STRICT, Liberties
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.program.tolerance import Tolerance
 from opspec.reference.bounded import Bounded
 from opspec.reference.evaluation import Evaluation, Output, Walk, evaluated, samples_for

@@ -13,12 +13,13 @@ import pytest
 
 from opspec.backends.protocol import Target
 from opspec.base import files
+from opspec.base.names import show_path
 from opspec.base.sizes import format_size
 from opspec.errors import OpspecError
+from opspec.program.case import Case
 from opspec.result.outcome import Outcome
 from opspec.run.pool import Runner
 from opspec.run.trial import memory_needed
-from opspec.spec.loading import SweptCase, shown_path
 from opspec.tools.export.folders import why_kept
 from opspec.tools.export.writing import export_case, folder_name
 
@@ -29,7 +30,7 @@ _FOLDER_MEMORY = 1 << 30
 
 class FailureFolders:
     def __init__(
-        self, config: pytest.Config, runner: Runner, tests: Iterable[tuple[SweptCase, Target]]
+        self, config: pytest.Config, runner: Runner, tests: Iterable[tuple[Case, Target]]
     ) -> None:
         self._config = config
         self._runner = runner
@@ -38,7 +39,7 @@ class FailureFolders:
         self._specs = {case.spec for case, _ in tests}
         self._count = 0
 
-    def keep(self, case: SweptCase, target: Target, outcome: Outcome) -> str:
+    def keep(self, case: Case, target: Target, outcome: Outcome) -> str:
         """The folder, or why there is none."""
         self._count += 1
         needed = memory_needed(program := case.program())
@@ -54,9 +55,9 @@ class FailureFolders:
             export_case(case, [target], self._runner, folder, replace=True)
         except OpspecError as error:
             return f"not kept: {error}"
-        return shown_path(folder)
+        return show_path(folder)
 
-    def _folder(self, case: SweptCase, target: Target) -> Path:
+    def _folder(self, case: Case, target: Target) -> Path:
         name = _name(case, target)
         if self._uses[name.lower()] > 1:
             test = f"{case.spec.path}::{case.id_on(target.name)}"
@@ -68,7 +69,7 @@ class FailureFolders:
         inputs = self._spec_files | {path.resolve() for path in case.find_input_files()}
         if folder := next((each for each in folders if not why_kept(each, inputs)), None):
             return folder
-        raise OpspecError(f"{shown_path(self._parent)} has too many edited folders of this case")
+        raise OpspecError(f"{show_path(self._parent)} has too many edited folders of this case")
 
     @cached_property
     def _spec_files(self) -> set[Path]:
@@ -86,5 +87,5 @@ class FailureFolders:
             return Path(tempfile.mkdtemp("-opspec"))
 
 
-def _name(case: SweptCase, target: Target) -> str:
+def _name(case: Case, target: Target) -> str:
     return "-".join([folder_name(case), re.sub(r"\W", "-", target.name)])

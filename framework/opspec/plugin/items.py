@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from opspec.backends.protocol import Target
+from opspec.base.names import show_path
 from opspec.base.text import clean_text
 from opspec.errors import OpspecError, SpecError, WeakPassWarning
 from opspec.plugin.collection import Sweep
@@ -19,7 +20,6 @@ from opspec.result.findings import Diagnostic
 from opspec.result.format import HeatMapRecord, Result, TargetFacts
 from opspec.result.outcome import HeatMap, Outcome
 from opspec.result.status import name_status
-from opspec.spec.loading import shown_path
 from opspec.tools.results.heat_maps import data_uri
 
 # A known failure's traceback is never shown, and would cost more than the test.
@@ -51,7 +51,7 @@ class BadFile(SpecTest):
         outcome = Outcome("bad_spec", "spec", (Diagnostic(str(error)),))
         outcome = Outcome.from_error(error) if isinstance(error, SpecError) else outcome
         if report.when == "call":
-            _send(report, Result.from_outcome(outcome, spec=shown_path(self.path), name=self.name))
+            _send(report, Result.from_outcome(outcome, spec=show_path(self.path), name=self.name))
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> str:
         return f"bad {getattr(self.parent, 'opspec_kind', 'file')}\n{self._error}"
@@ -134,7 +134,7 @@ class CaseItem(SpecTest):
             case=self.case_id,
             target=self.target.name,
             heat_maps=list(map(_draw_heat_map, maps)),
-            entries=[f"{shown_path(Path(file))}:{line}" for file, line in outcome.entries],
+            entries=[f"{show_path(Path(file))}:{line}" for file, line in outcome.entries],
             rerun=clean_text(self._rerun) if may_fail else "",
             **self.facts(),
         )

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from opspec.base.names import show_path
 from opspec.base.text import clean_text
 from opspec.plugin.collection import found_by
 from opspec.plugin.request import option_words, shard_of
 from opspec.result.account import Account
 from opspec.result.format import Result, Results, RunRecord, TargetFacts
 from opspec.result.status import is_failure, is_judged
-from opspec.spec.loading import shown_path
 
 # These change how or where a run goes, and none of its outcomes.
 _INCIDENTAL = ("shard", "html", "json", "jobs", "batch", "no-cache", "max-memory")
@@ -100,7 +100,7 @@ def _limit_heat_maps(results: Sequence[Result]) -> Iterator[Result]:
 def _make_other(config: pytest.Config, report: pytest.TestReport | pytest.CollectReport) -> Result:
     path, _, name = report.nodeid.partition("::")
     return Result(
-        spec=clean_text(shown_path(Path(config.rootpath, path))),
+        spec=clean_text(show_path(Path(config.rootpath, path))),
         name=clean_text(name),
         status="failed",
         found="failed",

@@ -15,24 +15,25 @@ from opspec.backends.protocol import Target
 from opspec.errors import KnownFailureWarning, OpspecError
 from opspec.extension.idle import describe_idle_kernels
 from opspec.extension.kernels import kernel_for
+from opspec.frontends.opening import open_spec
+from opspec.language.printing import value_text
 from opspec.plugin.collection import Sweep, found_by
 from opspec.plugin.distribution import batch_numbers
 from opspec.plugin.failures import FailureFolders
 from opspec.plugin.items import BadFile, CaseItem
 from opspec.plugin.request import spec_folders
 from opspec.plugin.run import Run, as_usage_error
+from opspec.program.case import Case, Spec
 from opspec.result.outcome import Outcome
 from opspec.run.hosting.definitions import DEFINITIONS
 from opspec.run.hosting.hosts import SNAPSHOTS
 from opspec.run.hosting.startup import supervising
-from opspec.run.known.mistakes import Proofreader
 from opspec.run.lane import Job
 from opspec.run.pool import Runner
 from opspec.run.selection import dtypes_named, with_dtype
 from opspec.run.targets import resolve_targets
 from opspec.run.trial import Trial
-from opspec.spec.loading import ParsedSpec, SweptCase
-from opspec.spec.writing import value_text
+from opspec.tools.known_failures.mistakes import Proofreader
 from opspec.tools.reduce.faults import suspected
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import suggestion
@@ -81,7 +82,7 @@ class SpecRun:
                 )
         return self._targets[key]
 
-    def proofread(self, spec: ParsedSpec) -> None:
+    def proofread(self, spec: Spec) -> None:
         """Warns of slips in the known failures that name it."""
         with contextlib.suppress(OpspecError):  # a file that cannot be read fails the cases
             known = self.runner.known(self.targets_of(spec.path)[0])
@@ -151,7 +152,7 @@ class SpecRun:
         run = self.run
         ids = [item.nodeid for item in items]
         numbers = batch_numbers(ids, run.workers, run.options.batch) if run.workers else {}
-        groups: dict[tuple[int, SweptCase], list[SpecItem]] = {}
+        groups: dict[tuple[int, Case], list[SpecItem]] = {}
         for item in items:
             groups.setdefault((numbers.get(item.nodeid, 0), item.case), []).append(item)
         batches: dict[int, list[Job]] = {}
@@ -185,7 +186,7 @@ def _draw(terminal: Any, text: str) -> None:
     print(text, end="", flush=True)
 
 
-def _measure_sweep(spec: ParsedSpec) -> Sweep:
+def _measure_sweep(spec: Spec) -> Sweep:
     census = spec.census
     return Sweep(
         file=spec.location.file,
@@ -208,7 +209,7 @@ class SpecFile(pytest.File):
         self.add_marker("opspec")
         shared.specs.add(self.path)
         try:
-            spec = ParsedSpec(self.path)
+            spec = open_spec(self.path)
             shared.levels |= spec.levels.keys()
             of_level = spec.cases(run.option("level"), run.option("seed"))
             cases = with_dtype(of_level, shared.dtypes)
@@ -220,8 +221,8 @@ class SpecFile(pytest.File):
         if spec.has_cases and not of_level:
             found["unchosen"].append(_measure_sweep(spec))
         found["other_dtypes"] += (len(of_level) - len(cases)) * len(self._targets)
-        if spec.keys.mlir:
-            shared.named_mlir.add((self.path.parent / spec.keys.mlir).resolve())
+        if spec.mlir_path:
+            shared.named_mlir.add(spec.mlir_path.resolve())
         shared.proofread(spec)
         for tag in spec.tags:
             self.config.addinivalue_line("markers", f"{tag}: a tag of a spec")
@@ -233,7 +234,7 @@ class SpecFile(pytest.File):
 
 
 class SpecItem(CaseItem):
-    def __init__(self, *, shared: SpecRun, case: SweptCase, **arguments: Any) -> None:
+    def __init__(self, *, shared: SpecRun, case: Case, **arguments: Any) -> None:
         super().__init__(options=shared.run.rerun_options, case_id=case.id, **arguments)
         self._shared = shared
         self.case = case

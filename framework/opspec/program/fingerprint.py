@@ -14,7 +14,7 @@ import numpy as np
 
 import opspec_lowering
 from opspec.base.models import Model
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec_lowering.graph import Array, Location
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.extents import Dynamic

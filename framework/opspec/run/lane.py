@@ -10,6 +10,7 @@ from opspec.backends.processes import Stopped
 from opspec.backends.protocol import Target
 from opspec.base.escapes import as_exception, is_ctrl_c
 from opspec.errors import OpspecError
+from opspec.program.case import Case
 from opspec.result.outcome import Outcome
 from opspec.run.blas import blas_threads
 from opspec.run.known.matching import KnownFailures
@@ -17,14 +18,13 @@ from opspec.run.options import Options, cores
 from opspec.run.schedule import Prepare, Step
 from opspec.run.sessions import Sessions
 from opspec.run.trial import Trial
-from opspec.spec.loading import SweptCase
 
 
 @dataclass(eq=False, slots=True)
 class Job:
     """A case and its targets. They go together so that the reference is computed once."""
 
-    case: SweptCase
+    case: Case
     targets: Sequence[Target]
     outcomes: Future[list[Outcome]] = field(default_factory=Future)
     dtype: str = ""  # of the first output, once the case is traced

@@ -8,6 +8,7 @@ from typing import Self
 
 from opspec.backends.processes import Stopped
 from opspec.backends.protocol import Target
+from opspec.program.case import Case
 from opspec.result.outcome import Outcome
 from opspec.run.forks import Forks
 from opspec.run.hosting.hosts import SNAPSHOTS, prepare_run
@@ -15,7 +16,6 @@ from opspec.run.lane import Job, Work
 from opspec.run.options import Options
 from opspec.run.schedule import Schedule
 from opspec.run.trial import Trial
-from opspec.spec.loading import SweptCase
 
 # Each holds a context on the GPU. Further cores go to the compiler's own threads.
 _PROCESSES_ON_A_GPU = 16
@@ -44,12 +44,10 @@ class Runner(Work):
         """How many cases are in the batches now with the compiler."""
         return self._crew.preparing if self._crew else 0
 
-    def run(self, case: SweptCase, target: Target) -> Outcome:
+    def run(self, case: Case, target: Target) -> Outcome:
         return self.finish(Trial(case, [target], self.options))[0]
 
-    def run_all(
-        self, cases: Sequence[SweptCase], targets: Sequence[Target]
-    ) -> Iterator[list[Outcome]]:
+    def run_all(self, cases: Sequence[Case], targets: Sequence[Target]) -> Iterator[list[Outcome]]:
         """Each case's outcomes, one for each target, in order and as soon as they are known."""
         jobs = [Job(case, targets) for case in cases]
         self.start(jobs)

@@ -8,7 +8,7 @@ from typing import TypeVar
 from opspec.base.cache import Cache
 from opspec.program import fingerprint
 from opspec.program.liberties import Liberties
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.reference.kinds import is_users
 from opspec.verdict.datasets.further import DataSet, choose_data_sets
 from opspec.verdict.standards import Derivation, derive

@@ -1,11 +1,11 @@
 """What a case comes to before anything is compiled."""
 
 from opspec.errors import SpecError
+from opspec.program.case import Case
 from opspec.result.outcome import Outcome, diagnose_error
-from opspec.spec.loading import SweptCase
 
 
-def rejection(case: SweptCase, error: SpecError | None) -> Outcome | None:
+def rejection(case: Case, error: SpecError | None) -> Outcome | None:
     """The outcome that tracing the graph settles, if it settles one."""
     pattern = case.spec.expect_error
     if pattern is None:

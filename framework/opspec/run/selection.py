@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from opspec.errors import OpspecError, SpecError
-from opspec.program.record import Program
+from opspec.language.evaluation import Evaluator
+from opspec.language.expressions import parse_text
+from opspec.program.case import Case
+from opspec.program.program import Program
 from opspec.run.discovery import files_under, is_spec_file
-from opspec.spec.evaluation import Evaluator
-from opspec.spec.expressions import parse_text
-from opspec.spec.loading import SweptCase
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.dtypes import DTYPES, DType, dtype_named
 from opspec_lowering.graph.errors import suggestion
@@ -34,7 +34,7 @@ def dtypes_named(lists: Sequence[str]) -> set[DType]:
     return dtypes
 
 
-def dtypes_of(case: SweptCase, program: Program | None = None) -> list[str]:
+def dtypes_of(case: Case, program: Program | None = None) -> list[str]:
     """The dtypes that a case sweeps or, if it sweeps none, those of all its tensors.
 
     A case that cannot be traced has none. Pass its `program` to save tracing it again.
@@ -51,20 +51,18 @@ def dtypes_of(case: SweptCase, program: Program | None = None) -> list[str]:
     return list(dict.fromkeys(dtype.name for dtype in dtypes))
 
 
-def with_dtype(cases: Sequence[SweptCase], dtypes: Collection[DType]) -> list[SweptCase]:
+def with_dtype(cases: Sequence[Case], dtypes: Collection[DType]) -> list[Case]:
     """The cases that have one of these dtypes. A mistake has none, and is never filtered away."""
     wanted = {dtype.name for dtype in dtypes}
 
-    def is_selected(case: SweptCase) -> bool:
+    def is_selected(case: Case) -> bool:
         own = dtypes_of(case)
         return not own or not wanted.isdisjoint(own)
 
     return [case for case in cases if not wanted or is_selected(case)]
 
 
-def matching(
-    cases: Sequence[SweptCase], pattern: str | None, targets: Sequence[str] = ()
-) -> list[SweptCase]:
+def matching(cases: Sequence[Case], pattern: str | None, targets: Sequence[str] = ()) -> list[Case]:
     """As pytest's -k, except that a whole id, or a whole part of one, wins over a substring."""
     if not pattern:
         return list(cases)
@@ -90,7 +88,7 @@ def matching(
         words.append(match[0].lower())
         return f"word{len(words) - 1}"
 
-    def holds(case: SweptCase) -> bool:
+    def holds(case: Case) -> bool:
         found = (word in (parts[case] if word in whole else texts[case]) for word in words)
         return Evaluator({f"word{n}": each for n, each in enumerate(found)}).holds(expression)
 

@@ -12,10 +12,10 @@ from pydantic import AfterValidator
 from opspec.backends.registry import kinds
 from opspec.base.models import Model
 from opspec.errors import SpecError
+from opspec.language.document import Entry, validated
+from opspec.language.keys import Allowed, Tolerances
 from opspec.run.discovery import whole_path
 from opspec.run.flag_sweeps import Value, checked_sweep
-from opspec.spec.document import Entry, validated
-from opspec.spec.schema import Allowed, Tolerances
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.linalg.ops import stage_fusions

@@ -9,8 +9,9 @@ from opspec.backends.failure import Unsupported
 from opspec.backends.processes import working_on
 from opspec.backends.protocol import Executable, Target, Task
 from opspec.errors import SpecError
+from opspec.program.case import Case
 from opspec.program.liberties import Liberties
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.reference import kinds
 from opspec.result.findings import TooLarge
 from opspec.result.outcome import Outcome
@@ -20,7 +21,6 @@ from opspec.run.references import References
 from opspec.run.rejection import rejection
 from opspec.run.selection import dtypes_of
 from opspec.run.sessions import Sessions
-from opspec.spec.loading import SweptCase
 from opspec.verdict.datasets.further import Choose, choose_data_sets
 from opspec.verdict.datasets.naming import RESIZED
 from opspec.verdict.mlir import checked_outputs
@@ -33,7 +33,7 @@ _ALONG_AN_AXIS = (
 )
 
 
-def program_of(case: SweptCase, options: Options) -> Program:
+def program_of(case: Case, options: Options) -> Program:
     """With the project's tolerances under the spec's. Raises SpecError."""
     program = case.program()
     if not (project := options.settings_of(case.spec.path).tolerance):
@@ -70,7 +70,7 @@ def longest_loop(program: Program) -> int:
 
 
 class Trial:
-    def __init__(self, case: SweptCase, targets: Sequence[Target], options: Options) -> None:
+    def __init__(self, case: Case, targets: Sequence[Target], options: Options) -> None:
         self.case = case
         self.targets = targets
         self.executables: dict[str, Executable] = {}  # by target: those that a batch gave

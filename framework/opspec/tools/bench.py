@@ -9,10 +9,10 @@ import pydantic
 
 from opspec.backends.protocol import Target
 from opspec.errors import OpspecError
+from opspec.program.case import Case
 from opspec.result.account import Account
 from opspec.run.pool import Runner
 from opspec.run.trial import Trial
-from opspec.spec.loading import SweptCase
 from opspec_lowering.graph import Graph, Node
 from opspec_lowering.graph.subgraphs import runs
 
@@ -72,7 +72,7 @@ def read_timings(path: Path) -> Timings:
     raise OpspecError(f"{path} is not the output of `opspec bench --json`: {why}")
 
 
-def measure(case: SweptCase, target: Target, runner: Runner, seconds: float) -> Timing:
+def measure(case: Case, target: Target, runner: Runner, seconds: float) -> Timing:
     """Raises Failure."""
     trial = Trial(case, [target], runner.options)
     executable = runner.sessions.of(target).compile(trial.task(target))

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
+from opspec.program.case import Case
 from opspec.result.account import Account, Gap, count_tests
-from opspec.spec.loading import SweptCase
 from opspec.tools.bench import Timing, Timings
 from opspec_lowering.graph.errors import abridged
 
@@ -19,7 +19,7 @@ class Gate:
         self._pairs: list[tuple[str, Timing, Timing]] = []  # a test's name, time and earlier time
 
     def time(
-        self, case: SweptCase, target: str, measure: Callable[[], Timing]
+        self, case: Case, target: str, measure: Callable[[], Timing]
     ) -> tuple[Timing, Timing | None]:
         """Its time, and its earlier one. Raises Failure."""
         before = self._earlier.find(case.spec.location.file, case.id, target)
@@ -37,7 +37,7 @@ class Gate:
         self._pairs = [pair for pair in self._pairs if pair[1] is not timing]
 
     def find_expected(
-        self, paths: Sequence[Path], targets: Collection[str], only: Sequence[SweptCase] | None
+        self, paths: Sequence[Path], targets: Collection[str], only: Sequence[Case] | None
     ) -> list[Timing]:
         """The earlier times under these paths and on these targets, or those of `only`."""
         if only is not None:

@@ -15,13 +15,13 @@ from opspec.backends.iree.toolchain import NEWEST_TESTED, find_toolchain, releas
 from opspec.backends.onnxruntime.backend import OnnxRuntime
 from opspec.backends.protocol import Backend, Target, Via
 from opspec.errors import OpspecError
+from opspec.program.case import Case
 from opspec.result.outcome import Outcome
 from opspec.result.status import is_judged, name_status
 from opspec.run.options import Options
 from opspec.run.pool import Runner
 from opspec.run.settings import Settings
 from opspec.run.targets import backend_named, resolve_targets
-from opspec.spec.loading import SweptCase
 from opspec.tools.reduce.examiner import Symptom, symptom_of
 
 _MOST_RELEASES = 200
@@ -102,7 +102,7 @@ def _follows(old: str, new: str) -> bool:
 
 def results_on(
     release: str,
-    cases: Sequence[SweptCase],
+    cases: Sequence[Case],
     names: Sequence[str],
     flags: Sequence[str],
     options: Options,

@@ -9,7 +9,7 @@ import numpy as np
 from opspec.program import limits
 from opspec.program.data import Source
 from opspec.program.liberties import Liberties
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.reference.bounded import Bounded, finite_size
 from opspec.reference.evaluation import Evaluation
 from opspec.result.findings import Diagnostic, Finding

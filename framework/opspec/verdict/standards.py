@@ -7,7 +7,7 @@ import numpy as np
 
 from opspec.errors import SpecError
 from opspec.program.liberties import STRICT, Liberties, has_narrow_sums, with_split_sums
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.program.rounding import nearest, spacing
 from opspec.program.tolerance import Tolerance
 from opspec.reference.bounded import ZERO, Bounded, finite_size

@@ -11,13 +11,13 @@ from faulty import Pretended, outcome_saying
 from opspec.backends.host import host_cpu
 from opspec.backends.protocol import Device, Target
 from opspec.cli import main
+from opspec.frontends.yaml.spec import YamlSpec
 from opspec.result.findings import Died, TimedOut
 from opspec.result.format import Result
 from opspec.result.last_run import LAST_RUN, encode_last_run
 from opspec.result.outcome import Outcome
 from opspec.run.known.matching import KnownFailures
 from opspec.run.selection import spec_files
-from opspec.spec.loading import ParsedSpec
 from runs import run_of
 
 SPEC = """
@@ -63,7 +63,7 @@ class Suite:
         flags = tuple(word.removeprefix("--flag=") for word in options if "--flag=" in word)
         options = [*options, *[f"--level={level}"] * bool(level)]
         known, outcomes, records = KnownFailures(iree, fusion), {}, []
-        cases = [c for path in spec_files([Path()]) for c in ParsedSpec(path).cases(level, seed)]
+        cases = [c for path in spec_files([Path()]) for c in YamlSpec(path).cases(level, seed)]
         for case, name in ((case, name) for case in cases for name in targets):
             test = case.id_on(name)
             if (chosen := status(test) if callable(status) else status) in (None, False, ""):

@@ -4,12 +4,12 @@ import pytest
 
 import faulty
 from opspec.backends.iree.toolchain import find_toolchain
+from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.known.entries import FILE_NAME, read_entries
 from opspec.run.known.excuses import is_for_inconclusive
-from opspec.run.known.mistakes import Proofreader
 from opspec.run.options import Options
 from opspec.run.pool import Runner
-from opspec.spec.loading import ParsedSpec
+from opspec.tools.known_failures.mistakes import Proofreader
 from support import ROOT, needs_device, target_named
 
 ENTRIES = [e for path in (ROOT / "specs").rglob(FILE_NAME) for e in read_entries(path)]
@@ -41,7 +41,7 @@ def test_every_wrong_result_is_pinned():
     ],
 )
 def test_a_second_fault_is_red(tmp_path, spec, case, target, edit):
-    (case,) = (c for c in ParsedSpec(ROOT / f"specs/{spec}.yaml").cases("all") if c.id == case)
+    (case,) = (c for c in YamlSpec(ROOT / f"specs/{spec}.yaml").cases("all") if c.id == case)
 
     def outcome(toolchain):
         with Runner(Options(jobs=1)) as runner:
@@ -58,7 +58,7 @@ def test_a_second_fault_is_red(tmp_path, spec, case, target, edit):
 @pytest.mark.parametrize("spec", ["narrow_native_attention", "concat_of_computed_bools"])
 def test_a_crash_is_known_where_its_backtrace_has_no_names(monkeypatch, spec):
     monkeypatch.setenv("LLVM_DISABLE_SYMBOLIZATION", "1")  # as with no llvm-symbolizer
-    (case,) = ParsedSpec(ROOT / f"specs/fuzzed/{spec}.yaml").cases()
+    (case,) = YamlSpec(ROOT / f"specs/fuzzed/{spec}.yaml").cases()
     with Runner(Options(jobs=1)) as runner:
         outcome = runner.run(case, target_named("cuda"))
     if not outcome.entries:

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from opspec.run.known.entries import read_entries
-from opspec.run.known.mistakes import Proofreader
+from opspec.tools.known_failures.mistakes import Proofreader
 
 BOTH = ["cpu", "vulkan"]
 

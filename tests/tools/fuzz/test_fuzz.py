@@ -7,10 +7,10 @@ from click.testing import CliRunner
 
 from faulty import SWAPS_MAXIMUM, cpu_with, examiner, nodes, toolchain
 from opspec.cli import main
+from opspec.frontends.yaml.spec import YamlSpec
+from opspec.frontends.yaml.writing import spec_text
 from opspec.program.rewrites import CALLABLE
 from opspec.reference.registry import REFERENCES
-from opspec.spec.loading import ParsedSpec
-from opspec.spec.writing import spec_text
 from opspec.tools.fuzz.campaign import Campaign
 from opspec.tools.fuzz.graphs import Generator
 from opspec.tools.reduce.suspects import Evidence
@@ -36,7 +36,7 @@ def fuzzed(tmp_path):
 
 
 def findings(campaign):
-    programs = (ParsedSpec(c.path).cases()[0].program() for c in campaign.causes if c.is_new)
+    programs = (YamlSpec(c.path).cases()[0].program() for c in campaign.causes if c.is_new)
     return sorted([node.op for node in program.graph.nodes] for program in programs)
 
 

@@ -12,7 +12,7 @@ from opspec.cli import main
 from opspec.run.known.entries import FILE_NAME, read_entries
 from opspec.run.known.excuses import is_on_device
 from opspec.run.known.matching import is_on_target, meets_conditions, names_spec
-from opspec.run.known.results import LastRun
+from opspec.tools.known_failures.results import LastRun
 from opspec.tools.reduce.faults import every_fault, suspected
 from opspec.tools.reduce.suspects import TESTS, Evidence
 from opspec_lowering.graph.dtypes import DTYPES

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from faulty import WRONG, cpu_with, examiner, nodes, outcome_saying
-from opspec.spec.loading import ParsedSpec
-from opspec.spec.writing import node_text, spec_text
+from opspec.frontends.yaml.spec import YamlSpec
+from opspec.frontends.yaml.writing import node_text, spec_text
 from opspec.tools.reduce import report
 from opspec.tools.reduce.editing import reference_values
 from opspec.tools.reduce.examiner import Setup, symptom_of
@@ -179,7 +179,7 @@ def test_the_best_so_far_is_written_when_the_time_is_up(started, tmp_path):
     reduction.on_progress = expire
     reduction.run()
     report.save(reduction, tmp_path / "out" / "best.yaml", "", [], verify=False)
-    written = ParsedSpec(tmp_path / "out" / "best.yaml").cases()[0].program()
+    written = YamlSpec(tmp_path / "out" / "best.yaml").cases()[0].program()
     assert not reduction.is_minimal
     assert 2 < len(written.graph.nodes) < 20
     assert reverses_a_slice(written, "auto")

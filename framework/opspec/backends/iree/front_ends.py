@@ -23,7 +23,7 @@ from opspec.backends.programs import digest_files
 from opspec.backends.protocol import Executable, Resources, Target, Task, Via
 from opspec.backends.torch.backend import packed_constants, script_bytes, script_of
 from opspec.base.cache import Cache, Module, digest_of
-from opspec.program.record import Program
+from opspec.program.program import Program
 
 _NEWEST_OPSET = 22  # the front end has neither Attention nor RMSNormalization
 _LEFT_OVER = re.compile(r"failed to legalize operation 'torch\.")

@@ -24,7 +24,7 @@ from opspec.backends.workers import Service, Workers
 from opspec.base.cache import digest_of
 from opspec.base.markdown import fenced
 from opspec.errors import OpspecError
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.result.status import Stage
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import suggestion

@@ -24,6 +24,7 @@ from opspec.cli.commands.common import (
 from opspec.cli.commands.reporting import REPORT, end_command
 from opspec.cli.commands.running import find_lacking_devices, open_runner, require_device_option
 from opspec.extension.idle import describe_idle_kernels
+from opspec.program.case import Case
 from opspec.result import kinds
 from opspec.result.account import Account, Gap
 from opspec.result.outcome import Outcome
@@ -32,7 +33,6 @@ from opspec.run.conftests import find_project
 from opspec.run.discovery import describe_voids
 from opspec.run.pool import Runner
 from opspec.run.trial import Trial
-from opspec.spec.loading import SweptCase
 from opspec.tools.bench import Timing, Timings, measure, read_timings
 from opspec.tools.bench_gate import Gate
 
@@ -111,8 +111,8 @@ def command(
 
 
 def _check_all(
-    runner: Runner, cases: Sequence[SweptCase], targets: Sequence[Target]
-) -> list[tuple[SweptCase, Target, Outcome]]:
+    runner: Runner, cases: Sequence[Case], targets: Sequence[Target]
+) -> list[tuple[Case, Target, Outcome]]:
     """All the checking comes first, so that nothing else is running while a kernel is timed."""
     checking = tqdm(runner.run_all(cases, targets), "checking", len(cases), False, disable=None)
     checked = [
@@ -125,7 +125,7 @@ def _check_all(
 
 
 def _time(
-    runner: Runner, case: SweptCase, target: Target, outcome: Outcome, seconds: float, gate: Gate
+    runner: Runner, case: Case, target: Target, outcome: Outcome, seconds: float, gate: Gate
 ) -> tuple[str, Outcome]:
     """The test's line, and how it has ended now."""
     if outcome.status == "passed":

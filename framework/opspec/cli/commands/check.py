@@ -12,14 +12,15 @@ from opspec.cli.commands.common import (
     require_level,
 )
 from opspec.errors import OpspecError, SpecError
+from opspec.frontends.opening import open_spec
+from opspec.program.case import Case, Spec
 from opspec.run.conftests import load_conftests
 from opspec.run.discovery import KNOWN_FAILURES
 from opspec.run.known.entries import read_entries
-from opspec.run.known.mistakes import Proofreader
 from opspec.run.rejection import rejection
 from opspec.run.selection import dtypes_named, matching, spec_files, with_dtype
 from opspec.run.settings import settings_by_folder
-from opspec.spec.loading import ParsedSpec, SweptCase
+from opspec.tools.known_failures.mistakes import Proofreader
 from opspec_lowering.graph.errors import counted
 
 
@@ -42,7 +43,7 @@ def command(
     for path in files:
         try:
             settings_in(path.parent)
-            specs.append(spec := ParsedSpec(path))
+            specs.append(spec := open_spec(path))
             cases = matching(with_dtype(spec.cases(level), dtypes), keyword)
             chosen += len(cases)
             problems += _listed(spec, cases)
@@ -67,7 +68,7 @@ def _slips_in(lists: Sequence[Path]) -> Iterator[str]:
             yield str(error)
 
 
-def _listed(spec: ParsedSpec, cases: Sequence[SweptCase]) -> list[str]:
+def _listed(spec: Spec, cases: Sequence[Case]) -> list[str]:
     """Prints the cases, and gives each distinct problem once."""
     problems: dict[str, list[str]] = {}
     for case in cases:

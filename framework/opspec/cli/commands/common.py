@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 import click
 
 from opspec.errors import OpspecError
+from opspec.frontends.opening import open_spec
+from opspec.program.case import Case, Spec
 from opspec.run.conftests import load_conftests
 from opspec.run.flags import FLAGS
 from opspec.run.selection import dtypes_named, matching, spec_files, with_dtype
-from opspec.spec.loading import ParsedSpec, SweptCase
 from opspec_lowering.graph.errors import abridged, suggestion
 
 
@@ -65,7 +66,7 @@ def _not_empty(_: click.Context, __: click.Parameter, value: Any) -> Any:
     return value
 
 
-def require_level(level: str | None, specs: Sequence[ParsedSpec]) -> None:
+def require_level(level: str | None, specs: Sequence[Spec]) -> None:
     levels = sorted({"default", "all"}.union(*(spec.levels for spec in specs)))
     if level and specs and level not in levels:
         hint = suggestion(level, levels) or f"; they have {', '.join(levels)}"
@@ -78,10 +79,10 @@ def select_cases(
     level: str | None = None,
     seed: int = 0,
     dtype: Sequence[str] = (),
-) -> list[SweptCase]:
+) -> list[Case]:
     """At least one case, or an error that says why not."""
     load_conftests(paths)
-    specs = [ParsedSpec(path) for path in spec_files(paths)]
+    specs = [open_spec(path) for path in spec_files(paths)]
     require_level(level, specs)
     cases = [case for spec in specs for case in spec.cases(level, seed)]
     chosen = matching(with_dtype(cases, dtypes_named(dtype)), keyword)
@@ -93,12 +94,12 @@ def select_cases(
     return chosen
 
 
-def select_case(path: Path, keyword: str | None, level: str | None, seed: int) -> SweptCase:
+def select_case(path: Path, keyword: str | None, level: str | None, seed: int) -> Case:
     first, *more = cases = select_cases([path], keyword, level, seed)
     if more:
         raise OpspecError(f"choose one of the {len(cases)} cases with -k: {_some(cases)}")
     return first
 
 
-def _some(cases: Sequence[SweptCase]) -> str:
+def _some(cases: Sequence[Case]) -> str:
     return abridged([case.id for case in cases], 8)

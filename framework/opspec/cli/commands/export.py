@@ -14,9 +14,9 @@ from opspec.base.sizes import format_size
 from opspec.cli.commands.common import keyword_option, options, paths_argument, select_cases
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
+from opspec.program.case import Case
 from opspec.run.targets import resolve_targets
 from opspec.run.trial import memory_needed
-from opspec.spec.loading import SweptCase
 from opspec.tools.export.folders import require_replaceable
 from opspec.tools.export.manifest import FILE_NAME
 from opspec.tools.export.writing import export_case, folder_name, same_export
@@ -68,7 +68,7 @@ def command(
         for spec in dict.fromkeys(case.spec for case in cases)
     }
 
-    def export(case: SweptCase) -> list[str]:
+    def export(case: Case) -> list[str]:
         folder = output / folder_name(case)
         if needs[case] > limit:
             return [f"{case.id} needs about {format_size(needs[case])} of memory; not exported"]
@@ -98,7 +98,7 @@ def command(
         raise OpspecError("\n".join(problems))
 
 
-def _taken(cases: Sequence[SweptCase], output: Path, force: bool) -> dict[SweptCase, Path]:
+def _taken(cases: Sequence[Case], output: Path, force: bool) -> dict[Case, Path]:
     """Refuses what it can before any work. What it gives may be from an export that was stopped."""
     for name, count in Counter(folder_name(case).lower() for case in cases).items():
         if count > 1:

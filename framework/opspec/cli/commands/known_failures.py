@@ -9,9 +9,9 @@ from opspec.base.files import write_files
 from opspec.errors import OpspecError
 from opspec.result.last_run import LAST_RUN, decode_last_run
 from opspec.run.conftests import load_conftests
-from opspec.run.known.results import LastRun
-from opspec.run.known.update import plan
-from opspec.run.known.writing import taking_turns
+from opspec.tools.known_failures.results import LastRun
+from opspec.tools.known_failures.update import plan
+from opspec.tools.known_failures.writing import taking_turns
 
 
 @click.group("known-failures")

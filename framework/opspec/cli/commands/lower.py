@@ -11,10 +11,10 @@ from opspec.backends.protocol import Task, Via
 from opspec.base.sizes import format_size
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_cases
 from opspec.errors import OpspecError
-from opspec.program.record import Program
+from opspec.program.case import Case
+from opspec.program.program import Program
 from opspec.run.settings import find_settings
 from opspec.run.targets import resolve_targets
-from opspec.spec.loading import SweptCase
 from opspec_lowering.linalg.module import Fusion, Style
 
 _COPIES = 6  # of a constant's bytes: the array, MLIR's attribute, and its hex in C++ and in Python
@@ -67,7 +67,7 @@ def command(
         click.echo(_OTHER_FORM)
 
 
-def _source(case: SweptCase, task: Task) -> str:
+def _source(case: Case, task: Task) -> str:
     try:
         return task.target.backend.source(task)
     except Failure as failure:

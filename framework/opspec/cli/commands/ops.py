@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 from opspec.errors import OpspecError
+from opspec.language.printing import value_text
+from opspec.program.packages import load_op_packages
 from opspec.program.rewrites import CALLABLE, REWRITES
 from opspec.run.conftests import load_conftests
-from opspec.spec.packages import load_op_packages
-from opspec.spec.writing import value_text
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.linalg.forms import forms_of, native_form_of
 from opspec_lowering.linalg.registry import REQUIRED, Op, Parameter

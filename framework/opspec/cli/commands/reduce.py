@@ -16,11 +16,11 @@ from opspec.base.outputs import require_free
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_case
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
+from opspec.frontends.yaml.writing import self_contained, spec_text
+from opspec.program.case import Case
 from opspec.result.outcome import GIVEN, Outcome
 from opspec.run.pool import Runner
 from opspec.run.trial import program_of
-from opspec.spec.loading import SweptCase
-from opspec.spec.writing import self_contained, spec_text
 from opspec.tools.reduce import report
 from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.editing import with_data_of
@@ -64,7 +64,7 @@ def command(
     if output.suffix.lower() not in (".yaml", ".yml"):
         raise OpspecError(f"-o takes a name that ends in .yaml, got {output}")
     inputs = case.find_input_files()
-    require_free(open_outputs(output, bool(case.spec.keys.mlir), inputs), force)
+    require_free(open_outputs(output, bool(case.spec.mlir_path), inputs), force)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         runner,
@@ -101,7 +101,7 @@ def command(
         raise SystemExit(_INTERRUPTED)
 
 
-def _first_outcome(runner: Runner, case: SweptCase, setup: Setup) -> Outcome:
+def _first_outcome(runner: Runner, case: Case, setup: Setup) -> Outcome:
     try:
         return runner.run(case, setup.target)
     except Exception as error:  # a fault of ours or of a user's op can be reduced too
@@ -109,7 +109,7 @@ def _first_outcome(runner: Runner, case: SweptCase, setup: Setup) -> Outcome:
 
 
 def _failure(
-    examiner: Examiner, case: SweptCase, name: str, setup: Setup, first: Outcome
+    examiner: Examiner, case: Case, name: str, setup: Setup, first: Outcome
 ) -> tuple[Outcome, bool]:
     """How the case fails, and whether it does so only at times."""
     outcomes = [first] if first.data_set == GIVEN else examiner.outcomes([case], setup)
@@ -123,7 +123,7 @@ def _failure(
     if symptom_of(outcome) is None:
         how = outcome.message or outcome.status
         raise OpspecError(f"{name} does not fail, so there is nothing to reduce: {how}")
-    is_the_specs = outcome.verdict is not None or case.spec.expect_error or case.spec.keys.mlir
+    is_the_specs = outcome.verdict is not None or case.spec.expect_error or case.spec.mlir_path
     if outcome.status == "bad_spec" and is_the_specs:
         raise OpspecError(f"{name} fails by a mistake in the spec:\n{outcome.message}")
     return outcome, len(set(map(symptom_of, outcomes))) > 1
@@ -153,7 +153,7 @@ def _search(reduction: Reduction) -> bool:
 
 def _conclude(
     reduction: Reduction,
-    case: SweptCase,
+    case: Case,
     written: Sequence[Path],
     flags: Sequence[str],
     finished: bool,

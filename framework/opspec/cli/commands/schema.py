@@ -4,8 +4,8 @@ import json
 
 import click
 
+from opspec.frontends.yaml.schema import SpecKeys
 from opspec.result.format import Results
-from opspec.spec.schema import SpecKeys
 
 
 @click.command("schema")

@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from opspec.cli.commands.common import EXISTING
+from opspec.frontends.opening import open_spec
 from opspec.program.tolerance import Tolerance
 from opspec.reference.precision import Precision, overridden, precision
 from opspec.run.settings import find_settings
-from opspec.spec.loading import ParsedSpec
 from opspec.verdict.standards import layered
 from opspec_lowering.graph.dtypes import DTYPES
 
@@ -19,7 +19,7 @@ from opspec_lowering.graph.dtypes import DTYPES
 def command(spec: Path | None) -> None:
     """Show each dtype's pass rule and precision: the project's, with SPEC's over them."""
     near = spec.parent if spec and spec.is_file() else spec or Path.cwd()
-    own = ParsedSpec(spec).keys.tolerance if spec and spec.is_file() else {}
+    own = open_spec(spec).tolerance if spec and spec.is_file() else {}
     tolerances = layered(find_settings(near, Path.cwd()).tolerance, own)
     columns = [field.name for field in dataclasses.fields(Precision)]
     rows = [["dtype", "rule", *columns]]

@@ -11,10 +11,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from opspec.backends.protocol import Via
 from opspec.base.models import Model
+from opspec.base.names import show_path
+from opspec.language.document import Entry, read_file, read_text, validated
+from opspec.language.expressions import Expression, parse
 from opspec.run.known.pins import data_set_named, read_line
-from opspec.spec.document import Entry, read_file, read_text, validated
-from opspec.spec.expressions import Expression, parse
-from opspec.spec.loading import shown_path
 from opspec_lowering.graph import Location
 from opspec_lowering.linalg.style import Fusion
 
@@ -91,7 +91,7 @@ def _conjuncts(node: ast.expr) -> list[ast.expr]:
 
 def read_entries(path: Path, text: str | None = None) -> list[KnownFailure]:
     """Reads the file, or `text` as if it stood there."""
-    name = shown_path(path)
+    name = show_path(path)
     root = read_file(path, name) if text is None else read_text(text, name)
     if root.value is None:
         return []

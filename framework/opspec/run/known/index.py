@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from opspec.program.case import Case
 from opspec.run.known.entries import KnownFailure
-from opspec.spec.loading import SweptCase
 
 
 class Index:
@@ -22,7 +22,7 @@ class Index:
             for values in itertools.product(*demanded.values()):
                 table.setdefault(values, []).append(position)
 
-    def candidates(self, case: SweptCase) -> list[KnownFailure]:
+    def candidates(self, case: Case) -> list[KnownFailure]:
         if not self._entries:
             return []
         has = {"case": case.id} | case.variables

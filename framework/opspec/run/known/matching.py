@@ -7,15 +7,15 @@ from pathlib import Path
 
 from opspec.backends.protocol import Target
 from opspec.errors import SpecError
+from opspec.language.evaluation import Evaluator
+from opspec.language.expressions import Expression
+from opspec.language.helpers import HELPERS
+from opspec.program.case import Case
 from opspec.result.findings import OtherFailureKnown, StaleEntry
 from opspec.result.outcome import Outcome
 from opspec.run.known.entries import FILE_NAME, KnownFailure, read_entries
 from opspec.run.known.excuses import accept_failure, excused, is_on_device, was_reached
 from opspec.run.known.index import Index
-from opspec.spec.evaluation import Evaluator
-from opspec.spec.expressions import Expression
-from opspec.spec.helpers import HELPERS
-from opspec.spec.loading import SweptCase
 from opspec_lowering.graph.dtypes import dtype_named
 
 # A developer's own build is newer than every release.
@@ -31,16 +31,16 @@ class KnownFailures:
         self.for_spec = cache(self._naming)
         self._index = cache(lambda spec: Index(self.for_spec(spec)))
 
-    def lists(self, case: SweptCase, target: Target) -> list[KnownFailure]:
+    def lists(self, case: Case, target: Target) -> list[KnownFailure]:
         """The entries for this case. Raises SpecError."""
         entries = self.lists_on_any_device(case, target)
         return [each for each in entries if is_on_device(each, target.device.description)]
 
-    def lists_on_any_device(self, case: SweptCase, target: Target) -> list[KnownFailure]:
+    def lists_on_any_device(self, case: Case, target: Target) -> list[KnownFailure]:
         entries = self._index(case.spec.path).candidates(case)
         return [each for each in entries if self._covers(each, case, target)]
 
-    def applied(self, case: SweptCase, target: Target, outcome: Outcome) -> Outcome:
+    def applied(self, case: Case, target: Target, outcome: Outcome) -> Outcome:
         if outcome.stage == "spec" or outcome.status == "no_device":
             return outcome
         try:
@@ -82,7 +82,7 @@ class KnownFailures:
         entries = (entry for folder in path.parents for entry in self._in_folder(folder))
         return [entry for entry in entries if names_spec(entry, path)]
 
-    def _covers(self, entry: KnownFailure, case: SweptCase, target: Target) -> bool:
+    def _covers(self, entry: KnownFailure, case: Case, target: Target) -> bool:
         return bool(
             is_on_target(entry, target)
             and is_for_release(entry, self._version)
@@ -125,15 +125,13 @@ def is_for_several_specs(entry: KnownFailure) -> bool:
     return len(entry.specs) > 1 or any(mark in entry.specs[0] for mark in "*?[")
 
 
-def meets_conditions(entry: KnownFailure, case: SweptCase, target: str) -> bool:
+def meets_conditions(entry: KnownFailure, case: Case, target: str) -> bool:
     """Raises SpecError."""
     if not entry.where:
         return True
     spec = spec_path(entry.folder, case.spec.path.resolve())
     names = {"seed": case.seed, "spec": spec, "target": target, "case": case.id} | case.variables
-    sweep = case.spec.keys.sweep
-    grids = sweep if isinstance(sweep, list) else [sweep]
-    swept = {name.strip() for grid in grids for key in grid for name in key.split(",")}
+    swept = case.spec.swept_names
 
     def holds(condition: Expression) -> bool:
         # A name of another grid, or of another spec, is no mistake. It stands as a word, which
@@ -141,7 +139,7 @@ def meets_conditions(entry: KnownFailure, case: SweptCase, target: str) -> bool:
         foreign = condition.names if is_for_several_specs(entry) else condition.names & swept
         foreign -= names.keys()
         try:
-            return Evaluator(names, case.grid.words | foreign).holds(condition)
+            return Evaluator(names, case.words | foreign).holds(condition)
         except SpecError as error:
             if any(name not in HELPERS and not dtype_named(name) for name in foreign):
                 return False

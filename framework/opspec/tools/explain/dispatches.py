@@ -5,7 +5,14 @@ from dataclasses import replace
 from opspec.backends.failure import Failure
 from opspec.backends.protocol import Task
 from opspec.errors import SpecError
-from opspec.mlir.editing import Writer, with_blocks, with_entry, with_returned, with_set, with_top
+from opspec.frontends.mlir.editing import (
+    Writer,
+    with_blocks,
+    with_entry,
+    with_returned,
+    with_set,
+    with_top,
+)
 from opspec.mlir.literals import integers
 from opspec.mlir.meaning import Meaning
 from opspec.mlir.ops.dispatches import entry_point
@@ -13,7 +20,7 @@ from opspec.mlir.syntax import ENTRY, Module, Op
 from opspec.mlir.types import type_of
 from opspec.program import limits
 from opspec.program.mlir import UsersMlir
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.result.outcome import Outcome
 from opspec.result.text import format_headline
 from opspec.tools.explain.passes import arguments_of

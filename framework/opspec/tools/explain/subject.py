@@ -14,7 +14,7 @@ from opspec.errors import SpecError
 from opspec.mlir import reading
 from opspec.mlir.syntax import Module
 from opspec.program.liberties import Liberties
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.result.outcome import Outcome
 from opspec.run.execution import Execution
 from opspec.run.pool import Runner

@@ -13,18 +13,19 @@ from opspec.backends.iree.devices import signature
 from opspec.backends.iree.session import IreeSession
 from opspec.backends.protocol import Target, Task
 from opspec.base import files
+from opspec.base.names import make_safe
 from opspec.errors import OpspecError
+from opspec.frontends.yaml.spec import YamlSpec
+from opspec.frontends.yaml.writing import self_contained, spec_text
+from opspec.program.case import Case
 from opspec.program.liberties import Liberties
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.program.rounding import spacing
 from opspec.reference.ties import Ties, as_arrays
 from opspec.result.outcome import GIVEN
 from opspec.result.text import format_findings
 from opspec.run.pool import Runner
 from opspec.run.trial import longest_loop, program_of
-from opspec.spec.ids import safe
-from opspec.spec.loading import ParsedSpec, SweptCase
-from opspec.spec.writing import self_contained, spec_text
 from opspec.tools.export.folders import require_replaceable, why_kept
 from opspec.tools.export.manifest import (
     FILE_NAME,
@@ -56,13 +57,13 @@ _PLAIN_FIELDS = (
 _DRIVERS = {"cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
 
 
-def folder_name(case: SweptCase) -> str:
+def folder_name(case: Case) -> str:
     name = "-".join(filter(None, [case.spec.name, case.label]))
-    return name if len(name) <= 200 else safe(f"{name} ")
+    return name if len(name) <= 200 else make_safe(f"{name} ")
 
 
 def export_case(
-    case: SweptCase, targets: Sequence[Target], runner: Runner, folder: Path, replace: bool = False
+    case: Case, targets: Sequence[Target], runner: Runner, folder: Path, replace: bool = False
 ) -> Manifest:
     """A target that does not compile is recorded in the manifest, with the error."""
     with files.building(folder, require_replaceable if replace else None) as draft:
@@ -70,7 +71,7 @@ def export_case(
 
 
 def same_export(
-    case: SweptCase, targets: Sequence[Target], runner: Runner, folder: Path
+    case: Case, targets: Sequence[Target], runner: Runner, folder: Path
 ) -> Manifest | None:
     """The manifest, if the folder holds just what `export_case` would write."""
     if why_kept(folder):
@@ -84,7 +85,7 @@ def same_export(
     return manifest if is_same else None
 
 
-def _fill(folder: Path, case: SweptCase, targets: Sequence[Target], runner: Runner) -> Manifest:
+def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -> Manifest:
     for target in targets:
         if not isinstance(target.backend, Iree):
             raise OpspecError(f"an export is for IREE's stock tools, and {target.name} is not IREE")
@@ -93,7 +94,7 @@ def _fill(folder: Path, case: SweptCase, targets: Sequence[Target], runner: Runn
     text = spec_text(self_contained(program, folder / "data.npz"), folder, f"The case {case.id}.")
     (folder / "spec.yaml").write_text(text, encoding="utf-8")
     # From the written spec, so that the locations are its lines and name no other place.
-    written = ParsedSpec(folder / "spec.yaml", text, file="spec.yaml").cases()[0].program()
+    written = YamlSpec(folder / "spec.yaml", text, file="spec.yaml").cases()[0].program()
     models = [_model(written, target, runner) for target in targets]
     sources = [
         "model.mlir" if model == models[0] else f"model.{_stem(target)}.mlir"
@@ -239,9 +240,7 @@ def _thresholds(expectations: Sequence[Expectation], version: str) -> list[str]:
     return [f"--expected_{name}_threshold={most * 1.001:.4g}" for name, most in widest.items()]
 
 
-def _compiled(
-    folder: Path, case: SweptCase, model: str, target: Target, runner: Runner
-) -> CompiledFor:
+def _compiled(folder: Path, case: Case, model: str, target: Target, runner: Runner) -> CompiledFor:
     own = runner.options.settings_of(case.spec.path).targets.get(target.name)
     record = CompiledFor(
         name=target.name,

@@ -13,13 +13,13 @@ from pathlib import Path
 from opspec.backends.protocol import Target
 from opspec.base import files
 from opspec.errors import OpspecError
-from opspec.program.record import Program
+from opspec.frontends.opening import open_spec
+from opspec.frontends.yaml.writing import spec_text
+from opspec.program.program import Program
 from opspec.result.account import Account
 from opspec.result.outcome import Outcome
 from opspec.result.status import Status
 from opspec.run.selection import spec_files
-from opspec.spec.loading import ParsedSpec
-from opspec.spec.writing import spec_text
 from opspec.tools.fuzz.causes import Cause, resembling, trait_of, without
 from opspec.tools.fuzz.graphs import Generator
 from opspec.tools.reduce import report
@@ -86,7 +86,7 @@ class Campaign:
         for path in spec_files([self.output]) if self.output.is_dir() else ():
             self.on_progress(f"running {path.name}")
             try:
-                (case,) = ParsedSpec(path).cases()
+                (case,) = open_spec(path).cases()
                 program = case.program()
             except Exception:  # not a finding that can stand for a cause
                 continue

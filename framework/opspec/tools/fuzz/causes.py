@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opspec.program.data import Source
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.result.outcome import Outcome
 from opspec.tools.reduce.editing import attributes, cut, holding, reads, upstream
 from opspec.tools.reduce.examiner import Symptom, symptom_of

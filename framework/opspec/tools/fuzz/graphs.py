@@ -9,7 +9,7 @@ import numpy as np
 
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.program.rewrites import CALLABLE
 from opspec.program.rewrites.gradients.backward import rules
 from opspec.program.rewrites.registry import BuiltInOps, is_built_in, listed

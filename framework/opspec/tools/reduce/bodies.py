@@ -5,7 +5,7 @@ from pathlib import Path
 
 from opspec.program.bodies import replayed
 from opspec.program.builder import GraphBuilder
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.tools.reduce.editing import changed, edited, reads, upstream
 from opspec.tools.reduce.passes import Moves
 from opspec_lowering.graph import Graph, Node, Ref, with_operands

@@ -11,7 +11,7 @@ import numpy as np
 from opspec.program.bodies import added_again
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import values_of
 from opspec.result.outcome import GIVEN

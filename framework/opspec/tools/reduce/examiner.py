@@ -12,7 +12,10 @@ from pathlib import Path
 from typing import Self
 
 from opspec.backends.protocol import Target, Task
-from opspec.program.record import Program
+from opspec.frontends.yaml.spec import YamlSpec
+from opspec.frontends.yaml.writing import spec_text
+from opspec.program.case import Case
+from opspec.program.program import Program
 from opspec.result.findings import Diagnostic
 from opspec.result.gist import gist
 from opspec.result.outcome import Outcome
@@ -20,8 +23,6 @@ from opspec.run.lane import Job
 from opspec.run.options import Options
 from opspec.run.pool import Runner
 from opspec.run.trial import Trial
-from opspec.spec.loading import ParsedSpec, SweptCase
-from opspec.spec.writing import spec_text
 from opspec_lowering.linalg.module import Fusion
 
 
@@ -58,8 +59,8 @@ def internal_error(error: BaseException) -> Outcome:
     return Outcome("crash", "spec", (Diagnostic(text),))
 
 
-def case_of(text: str, folder: Path) -> SweptCase:
-    return ParsedSpec(folder / "spec.yaml", text, file="spec.yaml").cases()[0]
+def case_of(text: str, folder: Path) -> Case:
+    return YamlSpec(folder / "spec.yaml", text, file="spec.yaml").cases()[0]
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Examiner:
 
     def outcomes(
         self,
-        cases: Sequence[SweptCase],
+        cases: Sequence[Case],
         setup: Setup,
         deadline: float = math.inf,
         enough: Callable[[Outcome], bool] = lambda _: False,
@@ -101,7 +102,7 @@ class Examiner:
         """In order, up to the first that is `enough` or further. Raises OutOfTime."""
         runner = self.runner(setup.fusion)
 
-        def run(part: Sequence[SweptCase]) -> list[Outcome]:
+        def run(part: Sequence[Case]) -> list[Outcome]:
             jobs = [Job(case, [setup.target]) for case in part]
             trials, done = dict(runner.prepare(jobs)), []
             for job in jobs:

@@ -10,13 +10,13 @@ from functools import cache
 from pathlib import Path
 
 from opspec.backends.protocol import Target
-from opspec.program.record import Program
+from opspec.language.document import read_file, validated
+from opspec.language.expressions import parse
+from opspec.program.program import Program
 from opspec.result.outcome import Outcome
 from opspec.run.known.entries import FILE_NAME, KnownFailure, WrittenEntry, entry_of
 from opspec.run.known.excuses import covered, is_on_device
 from opspec.run.known.matching import is_for_release, is_on_target
-from opspec.spec.document import read_file, validated
-from opspec.spec.expressions import parse
 from opspec.tools.reduce.suspects import Evidence
 from opspec_lowering.graph import Node
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from opspec.mlir.editing import (
+from opspec.frontends.mlir.editing import (
     Typed,
     isolated,
     mapped,

@@ -8,17 +8,18 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from opspec.errors import SpecError
-from opspec.mlir import inputs, programs, reading
-from opspec.mlir.boundary import adapted
-from opspec.mlir.functions import Function, functions_in
+from opspec.frontends.mlir.boundary import adapted
+from opspec.frontends.mlir.functions import Function, functions_in
+from opspec.frontends.mlir.programs import build_program
+from opspec.frontends.yaml.writing import self_contained, spec_text
+from opspec.mlir import inputs, reading
 from opspec.mlir.meaning import meaning_in, meaning_of
 from opspec.mlir.syntax import ENTRY, Module
 from opspec.mlir.types import Type, type_of
 from opspec.program import limits
 from opspec.program.data import Source
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.program.rounding import nearest
-from opspec.spec.writing import self_contained, spec_text
 from opspec.tools.reduce.editing import holding
 from opspec.tools.reduce.examiner import OutOfTime, case_of
 from opspec.tools.reduce.mlir_moves import MOVES, Edit, Move, returning
@@ -159,7 +160,7 @@ class MlirReduction(Reduction):
             text = reading.printed(module, _FILE)[0]
             (function,) = functions_in(text, _FILE).values()
             given = {f"arg{number}": source for number, source in enumerate(sources)}
-            program = programs.alone(function, given, best.seed, best.graph.location)
+            program = build_program(function, given, best.seed, best.graph.location)
             program = dataclasses.replace(program, tolerance=best.tolerance, allow=best.allow)
             if self.outcome.stage != "compile" and _undefined(program) and not _undefined(best):
                 return None

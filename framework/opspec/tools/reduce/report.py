@@ -9,11 +9,12 @@ from opspec.backends.protocol import Task
 from opspec.base import files
 from opspec.base.markdown import fenced
 from opspec.base.outputs import write_together
-from opspec.program.record import Program
+from opspec.frontends.yaml.writing import dump, node_text, self_contained, spec_text
+from opspec.language.printing import value_text
+from opspec.program.program import Program
 from opspec.result.findings import drop_location
 from opspec.result.status import name_status
 from opspec.result.text import format_findings
-from opspec.spec.writing import dump, node_text, self_contained, spec_text, value_text
 from opspec.tools.explain.explanation import Explanation, explain
 from opspec.tools.reduce.examiner import symptom_of
 from opspec.tools.reduce.faults import suspected

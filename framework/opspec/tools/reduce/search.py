@@ -8,10 +8,10 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from opspec.program.record import Program
+from opspec.frontends.yaml.writing import spec_text
+from opspec.program.case import Case
+from opspec.program.program import Program
 from opspec.result.outcome import Outcome
-from opspec.spec.loading import SweptCase
-from opspec.spec.writing import spec_text
 from opspec.tools.reduce import bodies, passes, shapes
 from opspec.tools.reduce.examiner import Examiner, OutOfTime, Setup, case_of, symptom_of
 from opspec.tools.reduce.faults import pitfalls
@@ -51,7 +51,7 @@ REPEATS = 3
 class _Candidate:
     move: Hashable
     text: str
-    case: SweptCase
+    case: Case
     program: Program
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.run.trial import longest_loop
 from opspec.tools.reduce.editing import attributes, reads, reference_values
 from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opspec.program.data import Source
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.reference import kinds
 from opspec.reference.loops import unrolled
 from opspec.verdict.datasets import drawing

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from opspec.errors import SpecError
 from opspec.program.data import Source
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.reference import kinds
 from opspec.result.outcome import GIVEN
 from opspec.verdict import mlir

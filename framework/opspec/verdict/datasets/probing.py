@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from opspec.errors import SpecError
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.reference import kinds
 from opspec.reference.bounded import Bounded
 from opspec.reference.evaluation import Walk, values_of

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from opspec.program.data import Source
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.verdict.datasets.naming import RETRIES
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.dtypes import F64

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from opspec.program.data import Source
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.verdict.datasets import varying
 from opspec.verdict.datasets.goals import Goal
 from opspec.verdict.datasets.naming import SEARCHED, numbered

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from opspec.program.data import Source
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec.program.rounding import nearest
 from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import Draw, Drawn

@@ -11,7 +11,7 @@ import click
 from opspec.base import files
 from opspec.base.outputs import Kind, Output
 from opspec.errors import OpspecError, SpecError
-from opspec.spec.loading import ParsedSpec
+from opspec.frontends.yaml.spec import YamlSpec
 from opspec.tools.importers.miopen.log import Command, commands_in
 from opspec.tools.importers.miopen.problem import BadCommand, Problem, problem_of
 from opspec.tools.importers.miopen.shrinking import shrunk
@@ -83,7 +83,7 @@ def _imported(
     path = folder / f"{name_of(original)}.yaml"
     text = spec_text(shrunk(original, max_macs) if max_macs else original, original, found.text)
     try:
-        ParsedSpec(path, text).cases()[0].program()
+        YamlSpec(path, text).cases()[0].program()
     except SpecError as error:
         raise BadCommand(error.message) from None
     with files.locked(folder), files.naming_errors(path):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from opspec.spec.writing import dump
+from opspec.frontends.yaml.writing import dump
 from opspec.tools.importers.miopen.problem import Ints, Problem, crossed
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.graph.layouts import Storage

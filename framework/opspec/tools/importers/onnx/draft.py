@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from opspec.errors import SpecError
+from opspec.frontends.yaml.definitions import Definition, Statement, statements
+from opspec.frontends.yaml.tracing import Tracer
+from opspec.language.document import Entry
+from opspec.language.expressions import LITERALS
+from opspec.language.printing import value_text
 from opspec.program import limits
-from opspec.spec.definitions import Definition, Statement, statements
-from opspec.spec.document import Entry
-from opspec.spec.expressions import LITERALS
-from opspec.spec.tracing import Tracer
-from opspec.spec.writing import value_text
 from opspec.tools.importers.onnx.errors import Refusal, require
 from opspec_lowering.graph import Array, Location, Ref, Shape, TensorType
 from opspec_lowering.graph.dtypes import DType, dtype_named, dtype_of

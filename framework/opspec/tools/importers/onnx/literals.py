@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opspec.spec.writing import value_text
+from opspec.language.printing import value_text
 from opspec.tools.importers.onnx.draft import type_of
 from opspec_lowering.graph import Array
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 import onnx
 
+from opspec.language.printing import value_text
 from opspec.program.rewrites import CALLABLE
-from opspec.spec.writing import value_text
 from opspec.tools.importers.onnx.draft import Draft, DraftTensor, type_text
 from opspec.tools.importers.onnx.errors import Refusal, require
 from opspec.tools.importers.onnx.files import array_of

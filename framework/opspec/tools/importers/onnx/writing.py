@@ -12,8 +12,8 @@ import numpy as np
 from opspec.base import files
 from opspec.base.outputs import Kind, Output, holds_only_arrays, write_together
 from opspec.errors import SpecError
-from opspec.spec.loading import ParsedSpec
-from opspec.spec.writing import dump
+from opspec.frontends.yaml.spec import YamlSpec
+from opspec.frontends.yaml.writing import dump
 from opspec.tools.importers.onnx.draft import DraftEntry, type_of
 from opspec.tools.importers.onnx.errors import Refusal, require
 from opspec.tools.importers.onnx.literals import literal_text
@@ -83,7 +83,7 @@ def _stage(spec: SpecFiles, scratch: Path, folder: Path) -> None:
         with files.naming_errors(folder / data_name), (scratch / data_name).open("wb") as file:
             np.savez(file, **spec.arrays)
     try:
-        for case in ParsedSpec(scratch / text_name).cases():
+        for case in YamlSpec(scratch / text_name).cases():
             case.program()
     except SpecError as error:
         raise Refusal(f"its spec is not valid: {error.message}") from None

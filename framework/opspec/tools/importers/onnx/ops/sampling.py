@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from opspec.spec.writing import value_text
+from opspec.language.printing import value_text
 from opspec.tools.importers.onnx.draft import DraftTensor, type_text
 from opspec.tools.importers.onnx.errors import require
 from opspec.tools.importers.onnx.node import (

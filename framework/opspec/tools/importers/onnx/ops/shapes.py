@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opspec.spec.writing import value_text
+from opspec.language.printing import value_text
 from opspec.tools.importers.onnx.draft import DraftTensor, Foldable, type_of, type_text
 from opspec.tools.importers.onnx.errors import Refusal, require
 from opspec.tools.importers.onnx.files import dtype_for

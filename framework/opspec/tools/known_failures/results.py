@@ -6,13 +6,15 @@ from collections.abc import Callable, Sized
 from functools import cache
 from pathlib import Path
 
+from opspec.base.names import show_path
 from opspec.errors import OpspecError, SpecError
+from opspec.frontends.opening import open_spec
 from opspec.program import limits
+from opspec.program.case import Case
 from opspec.result.format import Result, Results
 from opspec.run.known.entries import FILE_NAME
 from opspec.run.known.matching import is_named, spec_path
 from opspec.run.selection import spec_files
-from opspec.spec.loading import ParsedSpec, SweptCase, shown_path
 
 _FIXED_DATA = ("values", "full", "edges", "load")
 
@@ -28,7 +30,7 @@ class LastRun:
         self.seed = int(self.option("seed") or 0)
         self.flags = [value for name, _, value in self._options if name == "flag"]
         self._resolve: Callable[[str], Path] = cache(lambda name: (folder / name).resolve())
-        self._spec = cache(ParsedSpec)
+        self._spec = cache(open_spec)
         self._level = cache(self._cases_by_id)
         self.every_case = cache(self._every_case)
         self.specs_under = cache(lambda folder: list(spec_files([folder])))
@@ -50,14 +52,14 @@ class LastRun:
         """Empty if the run had the default."""
         return ",".join(value for given, _, value in self._options if given == name)
 
-    def cases(self, spec: Path) -> dict[str, SweptCase]:
+    def cases(self, spec: Path) -> dict[str, Case]:
         """All of the run's level, whether they ran or not. Raises SpecError."""
         return self._level(spec, self.option("level") or "default")
 
-    def _cases_by_id(self, spec: Path, level: str) -> dict[str, SweptCase]:
+    def _cases_by_id(self, spec: Path, level: str) -> dict[str, Case]:
         return {case.id: case for case in self._spec(spec).cases(level, self.seed)}
 
-    def _every_case(self, spec: Path) -> list[SweptCase]:
+    def _every_case(self, spec: Path) -> list[Case]:
         """Those of every level that can be run. Raises SpecError."""
         levels = [
             *self._spec(spec).levels,
@@ -104,7 +106,7 @@ class LastRun:
                 raise changed(path)
 
 
-def is_seeded(case: SweptCase) -> bool:
+def is_seeded(case: Case) -> bool:
     """Whether another seed would change its given data."""
     return any(source.generator not in _FIXED_DATA for source in case.program().sources.values())
 
@@ -115,4 +117,4 @@ def nearest_list(spec: Path) -> Path:
 
 
 def changed(path: Path) -> OpspecError:
-    return OpspecError(f"{shown_path(path)} has changed since the last run; run the specs again")
+    return OpspecError(f"{show_path(path)} has changed since the last run; run the specs again")

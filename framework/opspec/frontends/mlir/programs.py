@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from opspec.errors import SpecError
+from opspec.frontends.mlir.functions import Function
 from opspec.mlir import inputs
-from opspec.mlir.functions import Function
 from opspec.mlir.meaning import meaning_of
 from opspec.mlir.types import Type
 from opspec.program import limits
 from opspec.program.data import Source
 from opspec.program.mlir import UsersMlir
-from opspec.program.record import Program
+from opspec.program.program import Program
 from opspec_lowering.graph import Graph, Location, Ref, Shape, TensorType
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import suggestion
@@ -23,7 +23,7 @@ from opspec_lowering.graph.packing import carrier
 _TRIED_ELEMENTS = 1 << 24
 
 
-def substituted(text: str, file: str, variables: Mapping[str, Any]) -> str:
+def substitute_variables(text: str, file: str, variables: Mapping[str, Any]) -> str:
     """With each `${NAME}` replaced. A list is a shape where an `x` follows it."""
 
     def value(found: re.Match[str]) -> str:
@@ -35,13 +35,13 @@ def substituted(text: str, file: str, variables: Mapping[str, Any]) -> str:
             raise SpecError(at, f"unknown variable '{found[1]}'{suggestion(found[1], variables)}")
         held = variables[found[1]]
         if isinstance(held, tuple) and found[2]:
-            return "".join(f"{_spelt(each, at)}x" for each in held)
-        return _spelt(held, at) + found[2]
+            return "".join(f"{_spell(each, at)}x" for each in held)
+        return _spell(held, at) + found[2]
 
     return re.sub(r"\$\{(\w+)\}(x?)", value, text)
 
 
-def _spelt(value: Any, at: Location) -> str:
+def _spell(value: Any, at: Location) -> str:
     match value:
         case DType():
             return value.mlir
@@ -54,7 +54,7 @@ def _spelt(value: Any, at: Location) -> str:
         case float():
             return f"{value:.17e}" if "." not in repr(value) else repr(value)
         case tuple():
-            return f"[{', '.join(_spelt(each, at) for each in value)}]"
+            return f"[{', '.join(_spell(each, at) for each in value)}]"
         case str() if re.fullmatch(r"[\w.?+-]*", value):
             return value
     raise SpecError(
@@ -62,8 +62,8 @@ def _spelt(value: Any, at: Location) -> str:
     )
 
 
-def beside(program: Program, function: Function, at: Location) -> Program:
-    """The graph stays the reference."""
+def attach_function(program: Program, function: Function, at: Location) -> Program:
+    """The program with this function to compile. Its graph stays the reference."""
     boundary, graph = function.boundary, program.graph
     ours = [[carrier(ref.type) for ref in refs] for refs in (graph.inputs, graph.outputs.values())]
     theirs = [boundary.arguments, list(boundary.results.values())]
@@ -91,8 +91,10 @@ def _signature(arguments: Iterable[object], results: Iterable[object]) -> str:
     return f"({', '.join(map(str, arguments))}) -> ({', '.join(map(str, results))})"
 
 
-def alone(function: Function, given: Mapping[str, Source], seed: int, at: Location) -> Program:
-    """`given` are a spec's `inputs`, if it has any."""
+def build_program(
+    function: Function, given: Mapping[str, Source], seed: int, at: Location
+) -> Program:
+    """One whose reference is the function's own meaning. `given` are a spec's `inputs`."""
     boundary = function.boundary
     record = dataclasses.replace(function.record, is_reference=True)
     if given and not _all_fit([each.type for each in given.values()], boundary.arguments):
@@ -113,7 +115,7 @@ def alone(function: Function, given: Mapping[str, Source], seed: int, at: Locati
     ):
         given = dict(zip(arguments, found, strict=True))
         record = dataclasses.replace(record, quotes_its_inputs=True)
-    sources, shapes = _data(function, record, dict(given), arguments, seed)
+    sources, shapes = _choose_inputs(function, record, dict(given), arguments, seed)
     outputs = {}
     for (name, type_), shape in zip(boundary.results.items(), shapes, strict=True):
         assert type_.dtype
@@ -123,7 +125,7 @@ def alone(function: Function, given: Mapping[str, Source], seed: int, at: Locati
     return Program(graph, sources, seed=seed, locations=boundary.locations, mlir_file=record)
 
 
-def _data(
+def _choose_inputs(
     function: Function,
     record: UsersMlir,
     given: inputs.Sources,

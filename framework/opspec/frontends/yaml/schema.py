@@ -1,15 +1,12 @@
 """The keys of a spec. The JSON Schema for editors is generated from these records."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from opspec.base.models import Model, UnknownKey
-from opspec.errors import OpspecError
-from opspec.program.liberties import LIBERTIES, liberties_named
-from opspec.program.tolerance import Tolerance
-from opspec_lowering.graph.dtypes import DTYPES, dtype_named
-from opspec_lowering.graph.errors import suggestion
+from opspec.base.models import Model
+from opspec.language.keys import Allowed, Tolerances
+from opspec.program.liberties import LIBERTIES
 
 FORMAT_VERSION = 1
 _NOT_IN_SPECS = {
@@ -19,27 +16,6 @@ _NOT_IN_SPECS = {
 }
 
 
-def _by_dtype_name(tolerances: dict[str, Tolerance]) -> dict[str, Tolerance]:
-    named = {}
-    for word, tolerance in tolerances.items():
-        dtype = dtype_named(word)
-        if dtype is None:
-            raise UnknownKey(word, f"'{word}' is not a dtype{suggestion(word, DTYPES)}")
-        if dtype.name in named:
-            raise UnknownKey(word, f"{dtype} has a tolerance already")
-        named[dtype.name] = tolerance
-    return named
-
-
-def _liberties(written: list[str] | str) -> list[str]:
-    try:
-        return sorted(liberties_named(written))
-    except OpspecError as error:
-        raise ValueError(str(error)) from None
-
-
-Allowed = Annotated[list[str] | str, AfterValidator(_liberties)]
-Tolerances = Annotated[dict[str, Tolerance], AfterValidator(_by_dtype_name)]
 Conditions = list[str | bool] | str | bool
 Grid = dict[str, list[Any]]
 

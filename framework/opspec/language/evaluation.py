@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from opspec.errors import SpecError
+from opspec.language.expressions import LITERALS, Expression
+from opspec.language.helpers import HELPERS, call_plain, tensor_type
 from opspec.program import limits
 from opspec.program.data import GENERATORS, Load, Source
 from opspec.program.rewrites import CALLABLE
-from opspec.spec.expressions import LITERALS, Expression
-from opspec.spec.helpers import HELPERS, call_plain, tensor_type
 from opspec_lowering.graph import Location, Ref
 from opspec_lowering.graph.attributes import LAYOUT, Kind, shown
 from opspec_lowering.graph.dtypes import DTYPES, DType, dtype_named

@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
+from opspec.base.names import show_path
 from opspec.errors import OpspecError, SpecError
+from opspec.language.document import Entry
 from opspec.run.known.entries import KnownFailure, read_entries
-from opspec.spec.document import Entry
-from opspec.spec.loading import shown_path
 
 Keys = Mapping[str, Any]
 _Edit = tuple[int, int, str]  # the text that replaces a range
@@ -34,7 +34,7 @@ def edited(path: Path, text: str, changes: Mapping[int, Keys | None], added: Seq
         after = None
     if repr(_sorted(after or [])) != repr(_sorted(wanted)) or after is None:
         raise OpspecError(
-            f"{shown_path(path)}: cannot change these entries without changing others; "
+            f"{show_path(path)}: cannot change these entries without changing others; "
             "write each under its own `-`, with no anchor that another entry uses"
         )
     return mark + text

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from opspec.errors import SpecError
+from opspec.frontends.yaml.definitions import Definition, Statement
+from opspec.frontends.yaml.sweep import used_early
+from opspec.language.evaluation import Evaluator, is_tensor
+from opspec.language.helpers import HELPERS
 from opspec.program import limits
 from opspec.program.bodies import body_parameters
 from opspec.program.builder import GraphBuilder, NotATensor
 from opspec.program.calls import bind, written_for
 from opspec.program.data import Load, Source
 from opspec.program.rewrites import CALLABLE, add_call
-from opspec.spec.definitions import Definition, Statement
-from opspec.spec.evaluation import Evaluator, is_tensor
-from opspec.spec.helpers import HELPERS
-from opspec.spec.sweep import used_early
 from opspec_lowering.graph import Location, Ref
 from opspec_lowering.graph.attributes import Kind, shown
 from opspec_lowering.graph.errors import RuleError, require

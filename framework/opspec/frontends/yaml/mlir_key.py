@@ -1,19 +1,17 @@
-"""A spec's `mlir:` and `function:`. The evaluator is imported only for a spec that has them."""
+"""A spec's `mlir:` and `function:`."""
 
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from opspec.frontends.mlir.functions import FUNCTION, Function, functions_in
+from opspec.frontends.mlir.programs import attach_function, build_program, substitute_variables
+from opspec.language.document import Entry
+from opspec.mlir.reading import read_file
 from opspec.program.data import Source
-from opspec.program.record import Program
-from opspec.spec.document import Entry
+from opspec.program.program import Program
 from opspec_lowering.graph.errors import abridged, suggestion
-
-if TYPE_CHECKING:
-    from opspec.mlir.functions import Function
-
-FUNCTION = "function"  # the key, and the variable that tells a file's functions apart
 
 
 class MlirKey:
@@ -23,37 +21,29 @@ class MlirKey:
         self._chosen: Entry | None = root.value.get(FUNCTION)
         self.path, self._file = path, file
 
-    def names(self, variables: Mapping[str, Any]) -> list[str]:
-        """Of the public functions."""
+    def list_functions(self, variables: Mapping[str, Any]) -> list[str]:
+        """The names of the public ones."""
         return list(self._functions(variables))
 
-    def beside(self, program: Program, variables: Mapping[str, Any]) -> Program:
-        from opspec.mlir import programs
+    def attach(self, program: Program, variables: Mapping[str, Any]) -> Program:
+        return attach_function(program, self._function(variables), self._entry.location)
 
-        return programs.beside(program, self._function(variables), self._entry.location)
-
-    def alone(
+    def build(
         self, variables: Mapping[str, Any], given: Mapping[str, Source], seed: int
     ) -> Program:
-        from opspec.mlir import programs
-
-        return programs.alone(self._function(variables), given, seed, self._entry.location)
+        return build_program(self._function(variables), given, seed, self._entry.location)
 
     @cached_property
     def _text(self) -> str:
-        from opspec.mlir.reading import read_file
-
-        if not self.path.exists() and self._file != self._entry.location.file:
+        if not self.path.exists():
             raise self._entry.error(f"there is no file {self._file}")
         return read_file(self.path, self._file)
 
-    def _functions(self, variables: Mapping[str, Any]) -> dict[str, "Function"]:
-        from opspec.mlir import functions, programs
+    def _functions(self, variables: Mapping[str, Any]) -> dict[str, Function]:
+        text = substitute_variables(self._text, self._file, variables)
+        return functions_in(text, self._file)
 
-        text = programs.substituted(self._text, self._file, variables)
-        return functions.functions_in(text, self._file)
-
-    def _function(self, variables: Mapping[str, Any]) -> "Function":
+    def _function(self, variables: Mapping[str, Any]) -> Function:
         found = self._functions(variables)
         listed = f"; it has {abridged(list(found), 8)}"
         if self._chosen is None and len(found) == 1:

@@ -8,8 +8,8 @@ from functools import reduce
 from operator import and_, or_
 from typing import Any
 
-from opspec.spec.loading import SweptCase
-from opspec.spec.writing import value_text
+from opspec.language.printing import value_text
+from opspec.program.case import Case
 from opspec_lowering.graph.dtypes import dtype_named
 
 _MOST_VARIABLES = 3  # in one term; with more, the cases' ids read better
@@ -21,7 +21,7 @@ _NOT_WORDS = ("seed", "spec", "target", "case", "true", "false", "inf", "nan", "
 _Term = dict[str, list[Any]]
 
 
-def condition_for(chosen: Collection[str], cases: Sequence[SweptCase], is_sample: bool) -> str:
+def condition_for(chosen: Collection[str], cases: Sequence[Case], is_sample: bool) -> str:
     """`chosen` are ids of `cases`, which may be a sample of the sweep. Empty if they are all."""
     sets = _Sets(cases, chosen)
     if not sets.others:
@@ -61,7 +61,7 @@ def among(name: str, values: Sequence[str]) -> str:
 class _Sets:
     """Sets of cases, as the bits of an integer."""
 
-    def __init__(self, cases: Sequence[SweptCase], chosen: Collection[str]) -> None:
+    def __init__(self, cases: Sequence[Case], chosen: Collection[str]) -> None:
         self.chosen = sum(1 << n for n, case in enumerate(cases) if case.id in chosen)
         self.others = (1 << len(cases)) - 1 - self.chosen
         self._having: dict[str, dict[Any, int]] = {}
@@ -76,7 +76,7 @@ class _Sets:
         unions = (reduce(or_, map(self._having[n].__getitem__, vs)) for n, vs in term.items())
         return reduce(and_, unions, -1)
 
-    def terms_around(self, case: SweptCase, left: int) -> Iterator[_Term]:
+    def terms_around(self, case: Case, left: int) -> Iterator[_Term]:
         """Those that hold for this case and for none of the others, the shortest first."""
         own = {name: value for name, value in case.swept.items() if _is_comparable(value)}
         for size in range(1, _MOST_VARIABLES + 1):

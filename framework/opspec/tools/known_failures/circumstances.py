@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from opspec.result.format import Result
 from opspec.result.outcome import GIVEN
 from opspec.run.known.entries import KnownFailure
-from opspec.run.known.results import LastRun
+from opspec.tools.known_failures.results import LastRun
 
 
 def unlike(entry: KnownFailure, run: LastRun, results: Sequence[Result]) -> str:

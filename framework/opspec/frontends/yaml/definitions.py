@@ -5,12 +5,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from opspec.frontends.yaml.schema import FORMAT_VERSION, SpecKeys
+from opspec.language.document import Entry, read_file, validated
+from opspec.language.expressions import LITERALS, Expression, names_in, parse, parse_text
+from opspec.language.helpers import HELPERS
 from opspec.program import limits
 from opspec.program.data import GENERATORS
-from opspec.spec.document import Entry, read_file, validated
-from opspec.spec.expressions import LITERALS, Expression, names_in, parse, parse_text
-from opspec.spec.helpers import HELPERS
-from opspec.spec.schema import FORMAT_VERSION, SpecKeys
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.graph.errors import suggestion
 

@@ -21,9 +21,9 @@ from opspec.result.format import Result
 from opspec.result.outcome import GIVEN, Attempt
 from opspec.result.status import name_status
 from opspec.result.text import format_death, format_headline
-from opspec.run.known.conditions import among, condition_for
-from opspec.run.known.pinning import Sighting, is_like, pin_for
-from opspec.run.known.results import LastRun
+from opspec.tools.known_failures.conditions import among, condition_for
+from opspec.tools.known_failures.pinning import Sighting, is_like, pin_for
+from opspec.tools.known_failures.results import LastRun
 
 _LONGEST_MESSAGE = 100
 _SHORTEST_MESSAGE = 16

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from opspec.errors import SpecError
+from opspec.language.document import Entry
+from opspec.language.evaluation import Evaluator
+from opspec.language.expressions import Expression, names_in, parse
 from opspec.program.rewrites import CALLABLE
-from opspec.spec.document import Entry
-from opspec.spec.evaluation import Evaluator
-from opspec.spec.expressions import Expression, names_in, parse
 from opspec_lowering.graph.attributes import shown
 from opspec_lowering.graph.dtypes import dtype_named
 

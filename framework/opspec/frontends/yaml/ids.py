@@ -1,12 +1,11 @@
 """Case ids: the values of the variables that vary, in characters that pytest's -k takes."""
 
-import hashlib
 import itertools
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from opspec.spec.sweep import Grid
+from opspec.base.names import digest_briefly, make_safe
+from opspec.frontends.yaml.sweep import Grid
 
 _LONGEST_LIST = 5
 _LONGEST_TEXT = 32
@@ -29,12 +28,6 @@ class Labeller:
 
     def label(self, swept: Mapping[str, Any]) -> str:
         return "-".join(_part(name, swept[name]) for name in self._shown if name in swept)
-
-
-def safe(text: str) -> str:
-    """Text that -k and every file system take. Different texts stay different."""
-    cleaned = re.sub(r"[^\w.+-]", "_", text, flags=re.ASCII)
-    return text if cleaned == text else f"{cleaned[:_LONGEST_TEXT]}_{_digest(text)}"
 
 
 def _columns(grid: Grid) -> dict[str, tuple[Any, ...]]:
@@ -62,10 +55,6 @@ def _is_long(value: Any) -> bool:
     return many or len(_text(value)) > _LONGEST_TEXT
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
-
-
 def _text(value: Any) -> str:
     if isinstance(value, tuple):
         nested = any(isinstance(item, tuple) for item in value)
@@ -76,8 +65,8 @@ def _text(value: Any) -> str:
 
 def _part(name: str, value: Any) -> str:
     if _is_long(value):
-        return safe(f"{name}_{_digest(repr(value))}")
+        return make_safe(f"{name}_{digest_briefly(repr(value))}")
     if not isinstance(value, int | float | tuple | None):
-        return safe(str(value))
+        return make_safe(str(value))
     text = _text(value)
-    return safe(name + ("" if text[0] in "0123456789-" and name[-1].isalpha() else "_") + text)
+    return make_safe(name + ("" if text[0] in "0123456789-" and name[-1].isalpha() else "_") + text)

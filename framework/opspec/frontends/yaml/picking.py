@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from opspec.errors import SpecError
+from opspec.frontends.yaml.sweep import Formula, Grid, Point
+from opspec.language.document import Entry
+from opspec.language.expressions import Expression, parse
 from opspec.program import limits
-from opspec.spec.document import Entry
-from opspec.spec.expressions import Expression, parse
-from opspec.spec.sweep import Formula, Grid, Point
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.errors import RuleError, require, suggestion
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import yaml
 
+from opspec.language.expressions import LITERALS
+from opspec.language.printing import NO_EXTENTS, Extents, value_text
 from opspec.program.data import Source
-from opspec.program.record import Program
-from opspec.spec.expressions import LITERALS
+from opspec.program.program import Program
 from opspec_lowering.graph import Graph, Node, Number, Ref, TensorType, with_operands
 from opspec_lowering.graph.attributes import LAYOUT, PLAIN_LAYOUT
 from opspec_lowering.graph.dtypes import BOOL, F16
@@ -24,9 +25,6 @@ from opspec_lowering.linalg.registry import REQUIRED, Parameter
 
 _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "matmul": "@"}
 _SYMBOLS |= {"less": "<", "greater": ">", "less_equal": "<=", "greater_equal": ">="}
-# How to spell the dynamic extents of earlier results, by identity: as numbers they are just ints.
-Extents = Mapping[int, str]
-_NO_EXTENTS: Extents = {}
 
 
 def spec_text(program: Program, folder: Path, description: str = "") -> str:
@@ -139,7 +137,7 @@ def source_text(source: Source, folder: Path) -> str:
     return f"{source.generator}({', '.join([str(source.type), *map(value_text, arguments)])})"
 
 
-def node_text(node: Node, taken: Collection[str] = (), extents: Extents = _NO_EXTENTS) -> str:
+def node_text(node: Node, taken: Collection[str] = (), extents: Extents = NO_EXTENTS) -> str:
     """`taken` are the tensors' names, which would hide an attribute's bare word."""
     parameters = OPS[node.op].parameters
     given = {n: v for n, v in node.arguments.items() if not _is_same(v, parameters[n].default)}
@@ -194,41 +192,6 @@ def _lists_one(node: Node) -> bool:
         listed = isinstance(OPS[node.op].result_types(node.arguments), list)
         return listed and len(node.results) == 1
     return False
-
-
-def value_text(value: Any, extents: Extents = _NO_EXTENTS) -> str:
-    """A value as an expression."""
-    match value:
-        case bool():
-            return str(value).lower()
-        case int() if is_dynamic(value):
-            return extents.get(id(value)) or _extent_text(value, extents)
-        case TensorType() if value.shape:
-            return f"{value.dtype}{value_text(value.shape, extents)}"
-        case Ref():
-            return value.name
-        case Graph():
-            return "..."
-        case tuple() | list():
-            return f"[{', '.join(value_text(item, extents) for item in value)}]"
-        case slice():
-            ends = [
-                "" if n is None else value_text(n, extents)
-                for n in (value.start, value.stop, value.step)
-            ]
-            return ":".join(ends).removesuffix(":")
-    return "..." if value is ... else repr(value)
-
-
-def _extent_text(extent: Any, extents: Extents) -> str:
-    if not extent.origin:
-        return f"dynamic({int(extent)})"
-    how, left, right = extent.origin
-    if how == "dim":
-        return f"shape({left})[{right}]"
-    symbol = {"add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod": "%"}.get(how)
-    a, b = value_text(left, extents), value_text(right, extents)
-    return f"({a} {symbol} {b})" if symbol else f"{how}({a}, {b})"
 
 
 def self_contained(program: Program, data_file: Path) -> Program:

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from opspec.errors import SpecError
+from opspec.frontends.mlir.boundary import Boundary, adapted
+from opspec.frontends.mlir.editing import isolated, public_functions
 from opspec.mlir import reading
-from opspec.mlir.boundary import Boundary, adapted
-from opspec.mlir.editing import isolated, public_functions
 from opspec.mlir.syntax import ENTRY, Module
 from opspec.mlir.types import largest_tensor
 from opspec.program import limits
 from opspec.program.mlir import UsersMlir
 from opspec_lowering.graph import Location
+
+FUNCTION = "function"  # the variable that tells the cases of a file's functions apart
 
 
 @dataclass(frozen=True)

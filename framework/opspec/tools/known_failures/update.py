@@ -6,19 +6,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from opspec.base.names import show_path
 from opspec.errors import OpspecError
 from opspec.result.format import Result
 from opspec.run.discovery import is_nameable
-from opspec.run.known.adding import Unlisted, new_entries
-from opspec.run.known.circumstances import unlike
-from opspec.run.known.editing import Keys, as_written, edited
 from opspec.run.known.entries import KnownFailure, read_entries
 from opspec.run.known.excuses import covered, uncovered
 from opspec.run.known.matching import meets_conditions, names_spec
-from opspec.run.known.narrowing import is_stale, narrowed
-from opspec.run.known.pinning import Sighting, pin_for
-from opspec.run.known.results import LastRun, changed, nearest_list
-from opspec.spec.loading import shown_path
+from opspec.tools.known_failures.adding import Unlisted, new_entries
+from opspec.tools.known_failures.circumstances import unlike
+from opspec.tools.known_failures.editing import Keys, as_written, edited
+from opspec.tools.known_failures.narrowing import is_stale, narrowed
+from opspec.tools.known_failures.pinning import Sighting, pin_for
+from opspec.tools.known_failures.results import LastRun, changed, nearest_list
 from opspec_lowering.graph.errors import counted
 
 _LISTABLE = ("wrong_result", "inconclusive", "compile_error", "crash", "timeout")
@@ -71,7 +71,7 @@ class _Planner:
                     added += (as_written(entry, keys) for keys in parts[1:])
             for keys, count in new_entries(unlisted.get(path, ()), run, path.parent, self._reason):
                 what = _shown({k: v for k, v in keys.items() if k != "reason"})
-                update.done.append(f"{shown_path(path)}: added for {_tests(count)}: {what}")
+                update.done.append(f"{show_path(path)}: added for {_tests(count)}: {what}")
                 added.append(keys)
             if changes or added:
                 text = path.read_bytes().decode() if path.is_file() else ""
@@ -94,7 +94,7 @@ class _Planner:
                 failures = [e for e in uncovered(entries, result.attempts) if e.status in _LISTABLE]
                 unlisted.setdefault(nearest(spec), []).append(Unlisted(result, failures))
             elif why or result.status in _LISTABLE:
-                what = f"{shown_path(spec)}::{result.case}, as {why or 'an export'}"
+                what = f"{show_path(spec)}::{result.case}, as {why or 'an export'}"
                 self._update.warnings.append(f"not listed: {what} takes no entry")
         return unlisted
 

@@ -11,16 +11,17 @@ from typing import Any
 
 from opspec.backends.registry import kinds
 from opspec.errors import OpspecError, SpecError
+from opspec.frontends.opening import open_spec
+from opspec.language.evaluation import Evaluator
+from opspec.language.expressions import Expression
+from opspec.language.printing import value_text
+from opspec.program.case import Case, Spec
 from opspec.run.known.entries import KnownFailure
 from opspec.run.known.matching import TEST_NAMES, is_named, meets_conditions, names_spec, spec_path
 from opspec.run.known.pins import read_line
 from opspec.run.selection import spec_files
 from opspec.run.settings import Settings, settings_by_folder
 from opspec.run.targets import swept_targets, target_names
-from opspec.spec.evaluation import Evaluator
-from opspec.spec.expressions import Expression
-from opspec.spec.loading import ParsedSpec, SweptCase
-from opspec.spec.writing import value_text
 from opspec_lowering.graph.errors import abridged, suggestion
 
 _MOST_POINTS = 5_000  # that are tried for a `let`'s values, or a spec's ids
@@ -52,7 +53,7 @@ class Proofreader:
                     )
             yield from self._in_entry(entry, evaluate=True)
 
-    def for_spec(self, entries: Iterable[KnownFailure], spec: ParsedSpec) -> Iterator[SpecError]:
+    def for_spec(self, entries: Iterable[KnownFailure], spec: Spec) -> Iterator[SpecError]:
         """Each entry's once. Its other specs are read only if this one leaves a doubt."""
         for entry in entries:
             if entry not in self._reported and any(self._scope(entry.folder, spec).slips(entry)):
@@ -66,19 +67,19 @@ class Proofreader:
             scope = self._scope(entry.folder, *specs)
             yield from list(scope.slips(entry)) or (scope.errors(entry) if evaluate else ())
 
-    def _new_scope(self, folder: Path, *specs: ParsedSpec) -> "_Scope":
+    def _new_scope(self, folder: Path, *specs: Spec) -> "_Scope":
         own = (self._settings_in(spec.path.parent).targets for spec in specs)
         return _Scope(folder, specs, Settings(targets={k: v for t in own for k, v in t.items()}))
 
 
-def _readable(path: Path) -> ParsedSpec | None:
+def _readable(path: Path) -> Spec | None:
     try:
-        return ParsedSpec(path)
+        return open_spec(path)
     except SpecError:
         return None
 
 
-def _cases(spec: ParsedSpec, level: str = "default") -> list[SweptCase]:
+def _cases(spec: Spec, level: str = "default") -> Sequence[Case]:
     try:
         return spec.cases(level)
     except SpecError:
@@ -88,12 +89,11 @@ def _cases(spec: ParsedSpec, level: str = "default") -> list[SweptCase]:
 class _Scope:
     """What an entry in this folder that names these specs can speak of."""
 
-    def __init__(self, folder: Path, specs: Sequence[ParsedSpec], settings: Settings) -> None:
+    def __init__(self, folder: Path, specs: Sequence[Spec], settings: Settings) -> None:
         self._folder = folder
         self._specs = specs
         self._settings = settings
-        self._grids = [grid for spec in specs for grid in spec._grids]
-        self._variables = {name for grid in self._grids for name in grid.names}
+        self._variables = {name for spec in specs for name in spec.variable_names}
         self._known = self._variables | TEST_NAMES
         self._values = cache(self._values_of)
 
@@ -106,7 +106,7 @@ class _Scope:
             yield error
 
     @cached_property
-    def _sample(self) -> list[SweptCase]:
+    def _sample(self) -> list[Case]:
         each = map(_cases, self._specs)
         return [case for cases in each for case in cases[:: len(cases) // _MOST_EVALUATED + 1]]
 
@@ -121,7 +121,7 @@ class _Scope:
 
     @cached_property
     def _words(self) -> frozenset[str]:
-        return frozenset().union(*(grid.words for grid in self._grids))
+        return frozenset().union(*(spec.words for spec in self._specs))
 
     def _constant(self, node: ast.expr, within: Expression) -> Any:
         """Raises SpecError."""
@@ -192,19 +192,16 @@ class _Scope:
     def _values_of(self, name: str) -> list[Any] | None:
         """None if there are too many to try."""
         if name in self._variables:
-            each = [grid.values(name, _MOST_POINTS) for grid in self._grids if name in grid.names]
+            each = [spec.list_values(name, _MOST_POINTS) for spec in self._specs]
             return None if None in each else [value for some in each for value in some or ()]
         if name == "spec":
             return [spec_path(self._folder, spec.path.resolve()) for spec in self._specs]
-        if name == "case" and sum(grid.size for grid in self._grids) <= _MOST_POINTS:
+        if name == "case" and sum(spec.census.points for spec in self._specs) <= _MOST_POINTS:
             return [case.id for spec in self._specs for case in _cases(spec, "all")]
         return None
 
     def _unknown_outputs(self, entry: KnownFailure) -> Iterator[SpecError]:
-        statements = (
-            s for each in self._specs for s in (*each.inputs, *each.constants, *each.graph)
-        )
-        names = {name for statement in statements for name in statement.names}
+        names = {name for spec in self._specs for name in spec.tensor_names}
         for key, line in entry.written.mapping("wrong").items():
             for output in read_line(key, line.text).outputs:
                 if not any(fnmatchcase(name, output) for name in names):

@@ -8,20 +8,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opspec.base.suffixes import MLIR_SUFFIXES
+from opspec.base.names import make_safe, show_path
 from opspec.errors import SpecError
+from opspec.frontends.mlir.functions import FUNCTION
+from opspec.frontends.yaml import picking
+from opspec.frontends.yaml.definitions import checked, read_definitions, statements
+from opspec.frontends.yaml.ids import Labeller
+from opspec.frontends.yaml.mlir_key import MlirKey
+from opspec.frontends.yaml.picking import Level, Region
+from opspec.frontends.yaml.sweep import Grid, Point, read_grids
+from opspec.frontends.yaml.tracing import Tracer
+from opspec.language.document import Entry, read_file, read_text
+from opspec.language.expressions import parse
 from opspec.program import limits
-from opspec.program.record import Program
-from opspec.spec import picking
-from opspec.spec.definitions import checked, read_definitions, statements
-from opspec.spec.document import Entry, read_file, read_text
-from opspec.spec.expressions import parse
-from opspec.spec.ids import Labeller, safe
-from opspec.spec.mlir_key import FUNCTION, MlirKey
-from opspec.spec.packages import load_op_packages
-from opspec.spec.picking import Level, Region
-from opspec.spec.sweep import Grid, Point, read_grids
-from opspec.spec.tracing import Tracer
+from opspec.program.case import Case, Census, Spec, combine_seeds
+from opspec.program.packages import load_op_packages
+from opspec.program.program import Program
 from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.attributes import shown
 from opspec_lowering.graph.errors import suggestion
@@ -31,29 +33,21 @@ from opspec_lowering.graph.extents import is_same_shape
 _RESERVED_TAGS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
 
 
-@dataclass(frozen=True)
-class Census:
-    points: int
-    invalid: int  # fail the spec's `where`
-    exact: bool
-
-
-class ParsedSpec:
+class YamlSpec(Spec):
     def __init__(self, path: Path, text: str | None = None, file: str = "") -> None:
         """Reads the file at `path`, or `text` as if it stood there. Messages call it `file`."""
         load_op_packages()
-        self.path = path.absolute()
-        self.name = safe(path.stem.removesuffix(".opspec"))
-        file = file or shown_path(path)
-        self._is_bare = text is None and path.suffix.lower() in MLIR_SUFFIXES
-        text = "mlir: itself" if self._is_bare else text
+        file = file or show_path(path)
         self._root = root = read_file(path, file) if text is None else read_text(text, file)
+        super().__init__(path, root.location)
         self.keys = checked(root)
+        self.tolerance = self.keys.tolerance
         self.definitions = read_definitions(root, self.path)
         self.inputs, self.constants, self.graph, self.expect = (
             statements(root.mapping(key)) for key in ("inputs", "constants", "graph", "expect")
         )
         self._mlir = self._mlir_key(file)
+        self.mlir_path = self._mlir.path if self._mlir else None
         self._functions = 1  # that are each a case at every point
         self.has_cases = bool(self.graph or self._mlir)
         shared = {"version", "description", "include", "define"}
@@ -66,6 +60,7 @@ class ParsedSpec:
         self.expect_error = _pattern(root.value["expect_error"]) if self.keys.expect_error else None
         self._grids = read_grids(root)
         self._where = [parse(entry) for entry in root.several("where")]
+        self.levels: Mapping[str, Level]
         self.levels = {name: picking.read_level(e) for name, e in root.mapping("levels").items()}
         sweep = root.value.get("sweep", root)
         self._everything = Level(sweep.key or sweep.location)
@@ -82,25 +77,42 @@ class ParsedSpec:
             raise root.value["in_place"].key_error("`in_place` needs a `graph` to name its tensors")
         if not self.graph and "outputs" in root.value:
             raise root.value["outputs"].key_error("with no `graph`, every result is an output")
-        if self._is_bare:
-            return MlirKey(root, self.path, root.location.file)
         path = self.path.parent / self.keys.mlir
         return MlirKey(root, path, os.path.normpath(Path(file).parent / self.keys.mlir))
 
     @property
     def input_files(self) -> set[Path]:
-        """The spec itself, the files that its definitions come from, and its MLIR file."""
         mlir = [self._mlir.path] if self._mlir else []
         return {self.path, *mlir, *(each.file for each in self.definitions.values())}
+
+    @property
+    def variable_names(self) -> set[str]:
+        return {name for grid in self._grids for name in grid.names}
+
+    @cached_property
+    def swept_names(self) -> set[str]:
+        return {name for grid in self._grids for axis in grid.axes for name in axis.names}
+
+    @property
+    def words(self) -> frozenset[str]:
+        return frozenset().union(*(grid.words for grid in self._grids))
+
+    @property
+    def tensor_names(self) -> set[str]:
+        return {n for each in (*self.inputs, *self.constants, *self.graph) for n in each.names}
+
+    def list_values(self, variable: str, most: int) -> list[Any] | None:
+        each = [grid.values(variable, most) for grid in self._grids if variable in grid.names]
+        return None if None in each else [value for some in each for value in some or ()]
 
     def cases(self, level: str | None = None, seed: int = 0) -> list["SweptCase"]:
         if not self.has_cases:
             return []
-        levels = {"default": self._everything, "all": self._everything} | self.levels
+        levels = {"default": self._everything, "all": self._everything, **self.levels}
         chosen = levels.get(level or "default", levels["default"])
         labeller, cases = Labeller(self._grids), dict[str, SweptCase]()
         for grid, point in picking.pick(self._grids, self._where, chosen, self.keys.seed):
-            case = SweptCase(self, labeller.label(grid.swept(point)), grid, point, seed)
+            case = SweptCase(self, labeller.label(grid.swept(point)), seed, grid, point)
             if cases.setdefault(case.label, case).swept != case.swept and (
                 repr(cases[case.label].swept) != repr(case.swept)
             ):
@@ -114,12 +126,14 @@ class ParsedSpec:
     def _for_each_function(self, cases: list["SweptCase"]) -> list["SweptCase"]:
         if self.graph or not self._mlir or not cases or self.keys.function:
             return cases
-        names = self._mlir.names(cases[0].variables)
+        names = self._mlir.list_functions(cases[0].variables)
         self._functions = len(names)
-        if len(names) == 1 and not self._is_bare:
+        if len(names) == 1:
             return cases
         return [
-            replace(case, label="-".join(filter(None, [safe(name), case.label])), function=name)
+            replace(
+                case, label="-".join(filter(None, [make_safe(name), case.label])), function=name
+            )
             for name in names
             for case in cases
         ]
@@ -132,23 +146,24 @@ class ParsedSpec:
         )
         return Census(points * self._functions, (points - sum(valid)) * self._functions, all(exact))
 
-    def program(self, variables: Mapping[str, Any], words: frozenset[str], seed: int) -> Program:
-        written = (n for each in (*self.inputs, *self.constants, *self.graph) for n in each.names)
-        tracer = Tracer(variables, words, self.definitions, self.path.parent, written)
+    def build_program(
+        self, variables: Mapping[str, Any], words: frozenset[str], seed: int
+    ) -> Program:
+        tracer = Tracer(variables, words, self.definitions, self.path.parent, self.tensor_names)
         for statement in self.inputs:
             tracer.declare(statement, is_input=True)
         for statement in self.constants:
             tracer.declare(statement, is_input=False)
-        both = self.keys.seed + (seed << 32)  # one number, so that a written-out case can hold it
+        both = combine_seeds(self.keys.seed, seed)
         if self._mlir and not self.graph:
-            program = self._mlir.alone(variables, tracer.builder.sources, both)
+            program = self._mlir.build(variables, tracer.builder.sources, both)
         else:
             tracer.run(self.graph)
             graph = tracer.builder.graph(self._outputs(tracer.names), self.location)
             graph = replace(graph, in_place=self._in_place(graph))
             locations = {name: each.entry.location for each in self.graph for name in each.names}
             program = Program(graph, tracer.builder.sources, seed=both, locations=locations)
-            program = self._mlir.beside(program, variables) if self._mlir else program
+            program = self._mlir.attach(program, variables) if self._mlir else program
         outputs, expect = program.graph.outputs, {}
         for statement in self.expect:
             name, source = statement.names[0], tracer.source(statement)
@@ -197,23 +212,13 @@ class ParsedSpec:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class SweptCase:
-    """One point of a spec. It holds no data, so a run can keep many."""
+class SweptCase(Case):
+    """One point of a sweep."""
 
-    spec: ParsedSpec
-    label: str
+    spec: YamlSpec
     grid: Grid
     point: Point
-    seed: int
     function: str = ""  # of an MLIR file whose functions are each a case
-
-    @property
-    def id(self) -> str:
-        return f"{self.spec.name}[{self.label}]" if self.label else self.spec.name
-
-    def id_on(self, target: str) -> str:
-        label = f"{self.label}-{target}" if self.label else target
-        return f"{self.spec.name}[{label}]"
 
     @property
     def swept(self) -> dict[str, Any]:
@@ -224,29 +229,15 @@ class SweptCase:
         return self.grid.variables(self.point) | self._function
 
     @property
+    def words(self) -> frozenset[str]:
+        return self.grid.words
+
+    @property
     def _function(self) -> dict[str, str]:
         return {FUNCTION: self.function} if self.function else {}
 
     def program(self) -> Program:
-        """Traces the graph anew. Raises SpecError."""
-        return self.spec.program(self.variables, self.grid.words, self.seed)
-
-    def find_input_files(self) -> set[Path]:
-        """Those of its spec, and those that it loads. It traces the graph, as `program` does."""
-        program = self.program()
-        sources = [*program.sources.values(), *program.expect.values()]
-        loaded = {Path(each.arguments[0]) for each in sources if each.generator == "load"}
-        return self.spec.input_files | loaded
-
-
-Spec = ParsedSpec
-Case = SweptCase
-
-
-def shown_path(path: Path) -> str:
-    """Relative to the working folder where it is inside it."""
-    whole = Path(os.path.normpath(path.absolute()))
-    return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)
+        return self.spec.build_program(self.variables, self.words, self.seed)
 
 
 def _tag(entry: Entry) -> str:

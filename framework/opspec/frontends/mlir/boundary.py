@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from opspec.errors import SpecError
-from opspec.mlir.editing import (
+from opspec.frontends.mlir.editing import (
     Typed,
     Writer,
     argument_attributes,

@@ -10,16 +10,16 @@ from packaging.specifiers import SpecifierSet
 
 from opspec.backends.registry import kinds
 from opspec.errors import SpecError
+from opspec.program.case import Case
 from opspec.result.format import Result
 from opspec.result.outcome import Attempt
-from opspec.run.known.adding import one_or_list
-from opspec.run.known.conditions import among, condition_for
-from opspec.run.known.editing import Keys
 from opspec.run.known.entries import KnownFailure
 from opspec.run.known.excuses import covered, is_for_inconclusive, was_reached
 from opspec.run.known.matching import is_named, meets_conditions, names_spec, spec_path
-from opspec.run.known.results import LastRun
-from opspec.spec.loading import SweptCase
+from opspec.tools.known_failures.adding import one_or_list
+from opspec.tools.known_failures.conditions import among, condition_for
+from opspec.tools.known_failures.editing import Keys
+from opspec.tools.known_failures.results import LastRun
 
 _STAGES = ("spec", "compile", "run", "compare")
 
@@ -175,7 +175,7 @@ class _Scope:
             return False
         return ids <= self._stale.get((spec, target), set())
 
-    def _covered(self, spec: Path, target: str) -> list[SweptCase]:
+    def _covered(self, spec: Path, target: str) -> list[Case]:
         cases = self._run.every_case(spec)
         return [case for case in cases if meets_conditions(self._entry, case, target)]
 

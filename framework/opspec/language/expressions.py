@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from opspec.errors import SpecError
+from opspec.language.document import Entry
 from opspec.program import limits
-from opspec.spec.document import Entry
 from opspec_lowering.graph import Location
 
 LITERALS = {"true": True, "false": False, "inf": float("inf"), "nan": float("nan"), "none": None}

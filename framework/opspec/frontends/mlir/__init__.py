@@ -1,0 +1,1 @@
+"""The functions of a user's MLIR file as programs."""

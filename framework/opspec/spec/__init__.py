@@ -1,1 +1,0 @@
-"""YAML with positions, then expressions, then the sweep, then a case's graph."""

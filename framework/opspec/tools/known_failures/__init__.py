@@ -1,0 +1,1 @@
+"""Proofreads the lists of known failures, and updates them from the last run."""
