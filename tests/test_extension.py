@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opspec
-from opspec import extension
+from opspec.extension.ops.define import _origins
 from opspec.reference.registry import REFERENCES
 from opspec_lowering.linalg.ops import OPS
 from support import ROOT, assert_passes, case_of, code_blocks, error_of
@@ -19,7 +19,7 @@ MODULE = """
 
 @pytest.fixture(autouse=True)
 def own_ops_are_forgotten():
-    saved = [(table, dict(table)) for table in (OPS, REFERENCES, extension._origins)]
+    saved = [(table, dict(table)) for table in (OPS, REFERENCES, _origins)]
     yield
     for table, before in saved:
         table.clear()

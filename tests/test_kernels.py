@@ -7,7 +7,7 @@ import pytest
 
 import opspec
 from opspec.backends import registry
-from opspec.extension import kernels
+from opspec.extension.kernels.registry import KERNELS
 from support import needs_extra
 
 SPEC = """
@@ -60,7 +60,7 @@ def define(monkeypatch, tmp_path):
         return case.run("mine")
 
     yield outcome
-    kernels.KERNELS.clear()
+    KERNELS.clear()
 
 
 def test_each_mistake_is_its_cases_failure(quick):

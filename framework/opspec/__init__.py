@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from opspec.api import Case, Spec, load
     from opspec.errors import OpspecError, SpecError, WeakPassWarning
-    from opspec.extension import define_op
-    from opspec.extension.kernels import define_kernel
+    from opspec.extension.kernels.define import define_kernel
+    from opspec.extension.ops.define import define_op
     from opspec.result.outcome import Outcome, Verdict
 
 __all__ = [
@@ -35,8 +35,8 @@ def __getattr__(name: str) -> Any:
         "Case": "api",
         "Spec": "api",
         "load": "api",
-        "define_kernel": "extension.kernels",
-        "define_op": "extension",
+        "define_kernel": "extension.kernels.define",
+        "define_op": "extension.ops.define",
         "Outcome": "result.outcome",
         "Verdict": "result.outcome",
     }

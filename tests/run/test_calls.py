@@ -5,7 +5,7 @@ import pytest
 
 import opspec
 from opspec.backends import registry
-from opspec.extension import kernels
+from opspec.extension.kernels.registry import KERNELS
 
 ONE_SET = "inputs:\n  x: f32[64]\ngraph:\n  y: x + 1\n"
 FIXED = ONE_SET.replace("f32[64]", "values(f32[3], [1, 2, 3])")
@@ -40,7 +40,7 @@ def run(monkeypatch, tmp_path):
         return opspec.load(tmp_path / "a.yaml").cases()[0].run("mine", **options)
 
     yield outcome
-    kernels.KERNELS.clear()
+    KERNELS.clear()
 
 
 def overwrite(x):

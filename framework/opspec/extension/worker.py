@@ -13,7 +13,8 @@ from typing import Any
 
 from opspec.backends.remote import Packed
 from opspec.errors import OpspecError
-from opspec.extension.kernel_calls import Call, Mistake, bind_kernel
+from opspec.extension.kernels.calls import Call, Mistake, bind_kernel
+from opspec.extension.ops.define import define_op
 from opspec.program.packages import load_op_packages
 from opspec.run.conftests import load_conftest
 from opspec.run.discovery import CONFTESTS_RUN
@@ -23,16 +24,16 @@ from opspec.run.hosting.states import Adopter, Parcel, State, Unadoptable
 from opspec_lowering.graph.errors import RuleError
 
 Loaded = tuple[State, Any]
-_troubles: list[str] = []  # of pytest's start-up
+_startup_errors: list[str] = []  # of pytest's start-up
 
 
 def host(serve: Callable[[], None], start: str, threads: str) -> None:
     become_worker()
     if start:
-        from opspec.extension.replay import replay_pytest  # a command does not load pytest
+        from opspec.extension.pytest_replay import replay_pytest  # a command does not load pytest
 
         pytest_start, targets = pickle.loads(bytes.fromhex(start))
-        _troubles.append(replay_pytest(pytest_start, targets, serve))
+        _startup_errors.append(replay_pytest(pytest_start, targets, serve))
     serve()
 
 
@@ -40,6 +41,7 @@ class Handler:
     def __init__(self, start: str, threads: str) -> None:
         self._adopter = Adopter()
         self._state: State | None = None
+        self._ops: dict[str, dict[str, Any]] = {}  # the arguments that define_op last had
         warnings.resetwarnings()  # pytest's -W is for tests
 
     def load(self, payload: Loaded) -> tuple[Loaded, str]:
@@ -51,7 +53,7 @@ class Handler:
                 importlib.import_module("torch")
         except Exception as error:
             return payload, f"its files did not load there: {error}"
-        return payload, "".join(_troubles)
+        return payload, "".join(_startup_errors)
 
     def adopt(self, loaded: tuple[Loaded, str], parcels: Mapping[int, Parcel]) -> list[int] | str:
         """The facts whose values it needs, or the reason that it cannot have this state."""
@@ -71,6 +73,7 @@ class Handler:
 
     def call(self, loaded: tuple[Loaded, str], step: Any, *arguments: Any) -> tuple[Any, Any]:
         (state, held), _ = loaded
+        self._define_received_ops()
         try:
             return step(CODE[state.key], held, *arguments), None
         except (OpspecError, RuleError, Mistake) as error:
@@ -79,6 +82,13 @@ class Handler:
     def timed(self, loaded: tuple[Loaded, str], inputs: list[Packed]) -> Callable[[], Any]:
         (state, held), _ = loaded
         return bind_kernel(CODE[state.key], held, inputs)
+
+    def _define_received_ops(self) -> None:
+        """It may have been sent an op that its own start-up lacked, or defined otherwise."""
+        for name, functions in list(CODE.items()):
+            if isinstance(functions, dict) and self._ops.get(name) != functions:
+                define_op(name, **functions)
+                self._ops[name] = dict(functions)
 
 
 def _load_files(state: State) -> None:
@@ -90,10 +100,10 @@ def _load_files(state: State) -> None:
         state.surroundings.enter()
         load_op_packages()
     if state.key not in CODE and state.origin:
-        _import(state.origin)
+        _import_origin(state.origin)
 
 
-def _import(origin: Origin) -> None:
+def _import_origin(origin: Origin) -> None:
     if origin.name:
         sys.path.append(str(origin.file.parents[origin.name.count(".")]))
         importlib.import_module(origin.name)

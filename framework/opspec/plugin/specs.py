@@ -13,8 +13,8 @@ import pytest
 
 from opspec.backends.protocol import Target
 from opspec.errors import KnownFailureWarning, OpspecError
-from opspec.extension.idle import describe_idle_kernels
-from opspec.extension.kernels import kernel_for
+from opspec.extension.kernels.registry import find_kernel
+from opspec.extension.kernels.unused import describe_unused_kernels
 from opspec.frontends.opening import open_spec
 from opspec.language.printing import value_text
 from opspec.plugin.collection import Sweep, found_by
@@ -109,7 +109,7 @@ class SpecRun:
         targets = (each for some in self._targets.values() for each in some)
         if kinds := {each.kind for each in targets if not each.backend.takes_any_graph}:
             project = [config.rootpath, *spec_folders(config)]
-            found["idle_kernels"] = list(describe_idle_kernels(kinds, self.specs, project))
+            found["idle_kernels"] = list(describe_unused_kernels(kinds, self.specs, project))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
@@ -139,7 +139,7 @@ class SpecRun:
         """Whether a hook or a test has changed its users' code, or a setting, since it began."""
         used = [DEFINITIONS[op] for op in job.ops if op in DEFINITIONS]
         if DEFINITIONS:
-            kernel = kernel_for(target.kind, job.case.spec.path)
+            kernel = find_kernel(target.kind, job.case.spec.path)
             used += [kernel.definition] if kernel else []
         SNAPSHOTS.refresh(used)
         return bool(used) and SNAPSHOTS.changes != self._changes[job]

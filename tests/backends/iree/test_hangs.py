@@ -14,7 +14,7 @@ import opspec
 from faulty import toolchain
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.backends.processes import Processes, _Wait
-from opspec.extension import _origins
+from opspec.extension.ops.define import _origins
 from opspec.reference.registry import REFERENCES
 from opspec.run.lane import Job
 from opspec.run.options import Options

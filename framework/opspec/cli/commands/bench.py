@@ -23,7 +23,7 @@ from opspec.cli.commands.common import (
 )
 from opspec.cli.commands.reporting import REPORT, end_command
 from opspec.cli.commands.running import find_lacking_devices, open_runner, require_device_option
-from opspec.extension.idle import describe_idle_kernels
+from opspec.extension.kernels.unused import describe_unused_kernels
 from opspec.program.case import Case
 from opspec.result import kinds
 from opspec.result.account import Account, Gap
@@ -87,7 +87,7 @@ def command(
     runner, targets = open_runner(paths[0], **rest)
     account = Account({target.name: len(cases) for target in targets})
     specs, project = {case.spec.path for case in selected}, [find_project(paths)]
-    idle = describe_idle_kernels({each.kind for each in targets}, specs, project)
+    idle = describe_unused_kernels({each.kind for each in targets}, specs, project)
     account.gaps += (Gap("not judged", why) for why in (*idle, *describe_voids(paths)))
     timings = Timings(iree=targets[0].backend.version, account=account, results=[])
     gate, reasons = Gate(earlier, timings.results, fail_over), {}

@@ -11,8 +11,8 @@ from opspec.backends.poison import POISON_BYTE, poisoned_memory
 from opspec.backends.remote import Answer, Packed
 from opspec.base.escapes import is_ctrl_c
 from opspec.extension.allocators import FILL_BYTES, filling_allocators
-from opspec.extension.calling import place_of
-from opspec.extension.kernels import Arrays, parameters_of
+from opspec.extension.kernels.registry import Arrays, select_parameters
+from opspec.extension.user_code import locate_function
 from opspec.result.findings import Diagnostic
 from opspec.run.hosting.marks import is_tensor
 from opspec_lowering.graph import Location, TensorType
@@ -56,7 +56,7 @@ def call_kernel(function: Function, call: Call, inputs: list[Packed]) -> Answer:
             continue
         if count := np.count_nonzero(suspects.get(place, True) & (np.frombuffer(data, "u1") == 0)):
             what = f"never wrote {count:,} of the {len(data):,} elements of {output}"
-            raise Mistake("wrong_result", place_of(function), what)
+            raise Mistake("wrong_result", locate_function(function), what)
     return answer
 
 
@@ -72,7 +72,7 @@ def _call_once(function: Function, call: Call, inputs: list[Packed], poison: int
         if is_ctrl_c(error):
             raise
         what = f"raised {type(error).__name__}: {error}"[:1000]
-        raise Mistake("crash", place_of(function, error), what) from None
+        raise Mistake("crash", locate_function(function, error), what) from None
     outputs = [_pack(y) for y in _list_outputs(function, call, made)]
     changed = {name: now for name, x in buffers.items() if (now := _pack(x)) != given[name]}
     constants = {name: changed[name] for name in call.constants if name in changed}
@@ -87,7 +87,7 @@ def bind_kernel(function: Function, call: Call, inputs: list[Packed]) -> Callabl
 
 def _select_tensors(function: Function, call: Call, inputs: list[Packed]) -> dict[str, Packed]:
     tensors = {**dict(zip(call.inputs, inputs, strict=True)), **call.constants}
-    taken = parameters_of(function, [*tensors, *call.variables])
+    taken = select_parameters(function, [*tensors, *call.variables])
     return {name: tensors[name] for name in taken if name in tensors}
 
 
@@ -111,7 +111,7 @@ def _bind(function: Function, call: Call, buffers: Mapping[str, Any]) -> Callabl
 
 def _list_outputs(function: Function, call: Call, made: Any) -> list[Any]:
     def mistake(what: str) -> Mistake:
-        return Mistake("wrong_result", place_of(function), f"returned {what}")
+        return Mistake("wrong_result", locate_function(function), f"returned {what}")
 
     if isinstance(made, Mapping):
         if set(made) != set(call.outputs):

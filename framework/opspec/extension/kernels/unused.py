@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from opspec.extension.calling import place_of
-from opspec.extension.kernels import KERNELS
+from opspec.extension.kernels.registry import KERNELS
+from opspec.extension.user_code import locate_function
 from opspec.run.discovery import files_under, has_a_graph
 from opspec_lowering.graph.errors import suggestion
 
 
-def describe_idle_kernels(
+def describe_unused_kernels(
     kinds: Collection[str], selected: Collection[Path], project: Iterable[Path]
 ) -> Iterator[str]:
     """A sentence for each kernel of these targets that matches no spec, selected or not.
@@ -26,7 +26,8 @@ def describe_idle_kernels(
         if not any(map(kernel.implements, specs)):
             hint = suggestion(kernel.spec, (spec.stem for spec in (*selected, *specs)))
             what = f"{kernel.target} has a kernel for '{kernel.spec}'"
-            yield f"{place_of(kernel.function)}: {what}, and the project has no such spec{hint}"
+            place = locate_function(kernel.function)
+            yield f"{place}: {what}, and the project has no such spec{hint}"
 
 
 def _find_specs(folder: Path) -> list[Path]:

@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from opspec.backends import registry
-from opspec.extension.kernel_backend import OwnKernels
+from opspec.extension.kernels.backend import OwnKernels
 from opspec.run.hosting.startup import PytestStart
 
 # Those that would start more processes, wait for a person, or empty what the run is writing.

@@ -1,4 +1,4 @@
-"""Users' kernels as a back end."""
+"""The back end behind `define_kernel`'s targets. It compiles nothing, and calls the function."""
 
 import dataclasses
 import pickle
@@ -18,9 +18,9 @@ from opspec.backends.workers import Workers
 from opspec.base.cache import digest_of
 from opspec.base.markdown import fenced
 from opspec.errors import OpspecError
-from opspec.extension.calling import place_of, plain
-from opspec.extension.kernel_calls import Call, Mistake, bind_kernel, call_kernel
-from opspec.extension.kernels import KERNELS, Kernel, kernel_for, parameters_of
+from opspec.extension.kernels.calls import Call, Mistake, bind_kernel, call_kernel
+from opspec.extension.kernels.registry import KERNELS, Kernel, find_kernel, select_parameters
+from opspec.extension.user_code import locate_function, to_plain_value
 from opspec.program.case import Case
 from opspec.program.program import Program
 from opspec.result.findings import Diagnostic
@@ -77,36 +77,39 @@ class OwnKernels(Backend):
     def for_smaller_forms(self, case: Case) -> Self:
         return dataclasses.replace(self, original=case)
 
-    def bound(self, task: Task) -> tuple[Kernel, dict[str, Any]]:
+    def bind_task(self, task: Task) -> tuple[Kernel, dict[str, Any]]:
         """The task's kernel, and the variables that it takes. Raises Failure."""
         case, graph = self.original or task.case, task.program.graph
-        kernel = case and kernel_for(task.target.kind, case.spec.path)
+        kernel = case and find_kernel(task.target.kind, case.spec.path)
         if not case or not kernel:
             raise Unsupported(f"no define_kernel gives {task.target.kind} a kernel for this spec")
         tensors = [ref.name for ref in (*graph.inputs, *graph.constants)]
         try:
-            taken = parameters_of(kernel.function, list(dict.fromkeys([*tensors, *case.variables])))
+            taken = select_parameters(
+                kernel.function, list(dict.fromkeys([*tensors, *case.variables]))
+            )
         except TypeError as error:
-            said = Diagnostic(str(error), location=str(place_of(kernel.function)))
+            said = Diagnostic(str(error), location=str(locate_function(kernel.function)))
             raise Failure("crash", "run", said) from None
         variables = {name: case.variables[name] for name in taken if name not in tensors}
         if self.original:
-            variables = _shrunk(variables, self.original.program(), task.program)
+            variables = _shrink_variables(variables, self.original.program(), task.program)
         return kernel, variables
 
     def variables(self, task: Task) -> Mapping[str, Any]:
-        return self.bound(task)[1]
+        return self.bind_task(task)[1]
 
     def reproducer(
         self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
     ) -> list[str]:
-        kernel, variables = self.bound(task)
+        kernel, variables = self.bind_task(task)
         tensors = task.program.inputs | task.program.constants
-        taken = parameters_of(kernel.function, [*tensors, *variables])
+        taken = select_parameters(kernel.function, [*tensors, *variables])
+        plain = {name: to_plain_value(value) for name, value in variables.items()}
         is_torch = kernel.arrays == "torch"
         lines = ["inputs = {name: tensor(array) for name, array in inputs.items()}"] * is_torch
         lines += [
-            f"outputs = kernel(**inputs, **{ {k: plain(v) for k, v in variables.items()} })",
+            f"outputs = kernel(**inputs, **{plain})",
             "if isinstance(outputs, dict):",
             "    outputs = [outputs[name] for name in expected]",
             "outputs = outputs if isinstance(outputs, (tuple, list)) else [outputs]",
@@ -120,36 +123,39 @@ class OwnKernels(Backend):
             "\n".join([*lines, COMPARISON]),
         )
         return [
-            f"With the function at {place_of(kernel.function)} as `kernel`:",
+            f"With the function at {locate_function(kernel.function)} as `kernel`:",
             fenced(code, "python"),
         ]
 
 
-def _shrunk(variables: Mapping[str, Any], old: Program, new: Program) -> dict[str, Any]:
-    """A variable that was an extent follows it. The kernel knows of no other change."""
-    if list(map(_form, old.graph.nodes)) != list(map(_form, new.graph.nodes)):
+def _shrink_variables(variables: Mapping[str, Any], old: Program, new: Program) -> dict[str, Any]:
+    """The variables for a reduced case: one that equalled an extent shrinks with that extent.
+
+    Raises Unsupported if more than the shapes changed, since the kernel is for one graph.
+    """
+    if list(map(_strip_shapes, old.graph.nodes)) != list(map(_strip_shapes, new.graph.nodes)):
         raise Unsupported("the kernel is for another graph")
     extents: dict[int, set[int]] = {}
-    for before, after in zip(_tensors(old), _tensors(new), strict=True):
+    for before, after in zip(_list_tensors(old), _list_tensors(new), strict=True):
         for was, now in zip(before.type.shape, after.type.shape, strict=True):
             extents.setdefault(int(was), set()).add(int(now))
 
-    def followed(value: Any) -> Any:
+    def follow_extents(value: Any) -> Any:
         if isinstance(value, tuple):
-            return tuple(map(followed, value))
+            return tuple(map(follow_extents, value))
         sizes = extents.get(value, {value}) if type(value) is int else [value]
         if len(sizes) > 1:
             raise Unsupported("a variable would need two values")
         return next(iter(sizes))
 
-    return {name: followed(value) for name, value in variables.items()}
+    return {name: follow_extents(value) for name, value in variables.items()}
 
 
-def _tensors(program: Program) -> list[Ref]:
+def _list_tensors(program: Program) -> list[Ref]:
     return [*program.graph.inputs, *program.graph.constants]
 
 
-def _form(node: Node) -> object:
+def _strip_shapes(node: Node) -> object:
     arguments = with_operands(node.arguments, lambda each: getattr(each, "value", each.type.rank))
     return node.op, {name: each for name, each in arguments.items() if name not in _OF_SHAPES}
 
@@ -160,7 +166,7 @@ class KernelSession(RemoteSession):
         self._backend = backend
 
     def compile(self, task: Task) -> Executable:
-        kernel, variables = self._backend.bound(task)
+        kernel, variables = self._backend.bind_task(task)
         program, graph = task.program, task.program.graph
         refs = (*graph.inputs, *graph.constants, *graph.outputs.values())
         if kernel.arrays == "torch" and any(ref.type.dtype.bits < 8 for ref in refs):
@@ -170,24 +176,26 @@ class KernelSession(RemoteSession):
             kernel.device,
             [ref.name for ref in graph.inputs],
             dict(zip(program.constants, packed(program.constants.values()), strict=True)),
-            {name: plain(value) for name, value in variables.items()},
+            {name: to_plain_value(value) for name, value in variables.items()},
             {name: ref.type for name, ref in graph.outputs.items()},
         )
         if kernel.runs_here:
-            return _Here(kernel, call, graph.outputs)
+            return _InProcessKernel(kernel, call, graph.outputs)
         service = service_for(kernel.definition, "the kernel", kernel.device != "cpu")
         if current_supervision():
-            return _InWorker(kernel, call, graph.outputs, self.workers(service))
-        return _InWorker(kernel, call, graph.outputs, kept_workers(service, self.resources.timeout))
+            return _WorkerKernel(kernel, call, graph.outputs, self.workers(service))
+        return _WorkerKernel(
+            kernel, call, graph.outputs, kept_workers(service, self.resources.timeout)
+        )
 
 
-class _Here(Executable):
+class _InProcessKernel(Executable):
     def __init__(self, kernel: Kernel, call: Call, outputs: Mapping[str, Ref]) -> None:
         self._kernel, self._call, self._outputs = kernel, call, outputs
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
         try:
-            answer, process = self._answer(packed(inputs.values()), fresh)
+            answer, process = self._run(packed(inputs.values()), fresh)
         except Mistake as mistake:
             raise Failure(mistake.status, "run", mistake.finding) from None
         return read_answer(answer, inputs, self._outputs, process)
@@ -196,11 +204,11 @@ class _Here(Executable):
         timed = bind_kernel(self._kernel.function, self._call, packed(inputs.values()))
         return times_of(timed, samples, seconds)
 
-    def _answer(self, inputs: list[Packed], fresh: bool) -> tuple[Answer, int]:
+    def _run(self, inputs: list[Packed], fresh: bool) -> tuple[Answer, int]:
         return call_kernel(self._kernel.function, self._call, inputs), 0
 
 
-class _InWorker(_Here):
+class _WorkerKernel(_InProcessKernel):
     def __init__(
         self, kernel: Kernel, call: Call, outputs: Mapping[str, Ref], workers: Workers
     ) -> None:
@@ -213,7 +221,7 @@ class _InWorker(_Here):
             times: list[float] = worker.ask("time", packed(inputs.values()), samples, seconds)
         return times
 
-    def _answer(self, inputs: list[Packed], fresh: bool) -> tuple[Answer, int]:
+    def _run(self, inputs: list[Packed], fresh: bool) -> tuple[Answer, int]:
         with self._hosting(fresh) as worker:
             reply: tuple[Answer, Mistake | None] = worker.ask("call", call_kernel, inputs)
             answer, mistake = reply

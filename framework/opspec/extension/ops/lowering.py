@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opspec.extension.calling import called, place_of
+from opspec.extension.user_code import call_user_function, locate_function
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.symbols import Ops, Symbol, ref_of
@@ -49,26 +49,25 @@ def _find_op(within: str, name: str) -> Op | None:
 def expand_op(lowering: Callable[..., Any], name: str, arguments: Mapping[str, Any]) -> Expansion:
     """Calls the lowering. Each tensor among the arguments is a Ref. Raises RuleError."""
     maker = GraphBuilder(taken=arguments)
-    ops = _UsersOps(maker, lambda other: _find_op(name, other), place_of(lowering))
+    ops = _UsersOps(maker, lambda other: _find_op(name, other), locate_function(lowering))
     symbols = with_operands(arguments, lambda x: Symbol(x, ops) if isinstance(x, Ref) else x)
     try:
-        made = called(lowering, inspect.signature(OPS[name].build), symbols, ops)
+        made = call_user_function(lowering, inspect.signature(OPS[name].build), symbols, ops)
     except Exception as error:
         kind = "" if isinstance(error, RuleError | ValueError) else f"{type(error).__name__}: "
-        raise RuleError(f"{kind}{error} (at {place_of(lowering, error)})") from error
+        raise RuleError(f"{kind}{error} (at {locate_function(lowering, error)})") from error
 
     def result(value: object) -> Ref:
         if not isinstance(value, Symbol):
-            raise RuleError(
-                f"its lowering must return tensors, got {shown(value)} (at {place_of(lowering)})"
-            )
+            place = locate_function(lowering)
+            raise RuleError(f"its lowering must return tensors, got {shown(value)} (at {place})")
         return ref_of(value)
 
     results = list(map(result, made)) if isinstance(made, tuple | list) else result(made)
     return Expansion(maker.nodes, maker.sources, results)
 
 
-def build_of(
+def make_builder(
     name: str, signature: inspect.Signature, expand: Callable[[dict[str, Any]], Expansion]
 ) -> Callable[..., Tensor | Sequence[Tensor]]:
     """The lowering as a built-in op's function: narrow floats compute in f32 and round once."""

@@ -1,4 +1,4 @@
-"""Calls into a user's code."""
+"""Calls a function of the user's, and finds the source line to blame when it fails."""
 
 import inspect
 import traceback
@@ -10,14 +10,14 @@ from opspec_lowering.graph import Location
 from opspec_lowering.graph.dtypes import DType
 
 
-def called(
+def call_user_function(
     function: Callable[..., Any],
     signature: inspect.Signature,
     arguments: Mapping[str, Any],
     *first: object,
 ) -> Any:
-    """With the op's tensors by position and its attributes by name."""
-    bound = signature.bind(**{name: plain(value) for name, value in arguments.items()})
+    """Passes an op's tensors by position, after `first`, and its attributes by name."""
+    bound = signature.bind(**{name: to_plain_value(value) for name, value in arguments.items()})
     try:
         return function(*first, *bound.args, **bound.kwargs)
     except BaseException as error:
@@ -26,13 +26,14 @@ def called(
         raise as_exception(error) from None
 
 
-def plain(value: Any) -> Any:
+def to_plain_value(value: Any) -> Any:
+    """Users' functions get a dtype as its name."""
     if isinstance(value, tuple):
-        return tuple(map(plain, value))
+        return tuple(map(to_plain_value, value))
     return value.name if isinstance(value, DType) else value
 
 
-def place_of(function: Callable[..., Any], error: BaseException | None = None) -> Location:
+def locate_function(function: Callable[..., Any], error: BaseException | None = None) -> Location:
     """The last line of the function's file that the error passed, else where the function is."""
     code = getattr(function, "__code__", None)
     if code is None:

@@ -1,4 +1,4 @@
-"""Calls an op's lowering, reference or magnitude: in a worker, unless the caller is a user's."""
+"""Calls a custom op's lowering, reference or magnitude: in a worker during a run, else here."""
 
 import inspect
 import pickle
@@ -9,17 +9,16 @@ import numpy as np
 
 from opspec.backends.failure import Failure
 from opspec.errors import SpecError
-from opspec.extension.calling import called, place_of
-from opspec.extension.lowering import Expansion, expand_op
-from opspec.run.hosting.definitions import CODE, Definition
+from opspec.extension.ops.lowering import Expansion, expand_op
+from opspec.extension.user_code import call_user_function, locate_function
+from opspec.run.hosting.definitions import Definition
 from opspec.run.hosting.hosts import SNAPSHOTS, hosting, kept_workers, service_for
-from opspec.run.hosting.startup import current_supervision, is_worker
+from opspec.run.hosting.startup import current_supervision
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.linalg.ops import OPS
 
 Functions = Mapping[str, Any]  # `define_op`'s arguments, by name
-_defined: dict[str, Functions] = {}
 
 
 def call_lowering(op: Definition, arguments: Mapping[str, Any]) -> Expansion:
@@ -32,7 +31,7 @@ def call_lowering(op: Definition, arguments: Mapping[str, Any]) -> Expansion:
         try:
             answers[request] = _ask_worker(op, _expand, op.key, arguments)
         except Failure as failure:
-            raise RuleError(f"{failure} (at {place_of(op.code['lowering'])})") from None
+            raise RuleError(f"{failure} (at {locate_function(op.code['lowering'])})") from None
     expansion: Expansion = answers[request]
     return expansion
 
@@ -45,7 +44,7 @@ def call_numpy(op: Definition, what: str, arguments: Mapping[str, Any]) -> list[
         arrays: list[Array] = _ask_worker(op, _compute, op.key, what, arguments)
     except Failure as failure:  # no target is to blame, so no known failure may excuse it
         why = f"the {what} of '{op.key}' failed: {failure}"
-        raise SpecError(place_of(op.code[what]), why) from None
+        raise SpecError(locate_function(op.code[what]), why) from None
     return arrays
 
 
@@ -60,37 +59,25 @@ def _ask_worker(op: Definition, step: Callable[..., Any], *arguments: object) ->
     return result
 
 
-def _define_adopted_ops() -> None:
-    """A worker may have been sent an op that its own start-up lacked, or had otherwise."""
-    from opspec.extension import define_op
-
-    for name, functions in list(CODE.items()) if is_worker() else ():
-        if isinstance(functions, dict) and _defined.get(name) != functions:
-            define_op(name, **functions)
-            _defined[name] = dict(functions)
-
-
 def _expand(functions: Functions, _: None, name: str, arguments: Mapping[str, Any]) -> Expansion:
-    _define_adopted_ops()
     return expand_op(functions["lowering"], name, arguments)
 
 
 def _compute(
     functions: Functions, _: None, name: str, what: str, arguments: Mapping[str, Any]
 ) -> list[Array]:
-    _define_adopted_ops()
     function = functions[what]
     # Copies, since later nodes read the same arrays and the function may work in place.
     own = {key: x.copy() if isinstance(x, np.ndarray) else x for key, x in arguments.items()}
     try:
         with np.errstate(all="ignore"):
-            made = called(function, inspect.signature(OPS[name].build), own)
+            made = call_user_function(function, inspect.signature(OPS[name].build), own)
         arrays = [np.asarray(y) for y in (made if isinstance(made, tuple | list) else [made])]
         if any(y.dtype.kind in "OSUc" for y in arrays):
             raise TypeError(f"it must return arrays of real numbers, got {made!r:.100}")
     except Exception as error:
         raise SpecError(
-            place_of(function, error),
+            locate_function(function, error),
             f"the {what} of '{name}' failed: {type(error).__name__}: {error}",
         ) from error
     return arrays

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from opspec.errors import SpecError
-from opspec.extension.calling import place_of
-from opspec.extension.op_calls import call_numpy
+from opspec.extension.ops.calls import call_numpy
+from opspec.extension.user_code import locate_function
 from opspec.program.rounding import spacing
 from opspec.reference.bounded import Bounded, flushable, narrowed, rounded, within
 from opspec.reference.registry import Reference
@@ -22,7 +22,7 @@ _TRIALS = 16
 _MARGIN = 4.0
 
 
-def reference_of(op: Op, definition: Definition, ulps: float) -> Reference:
+def make_reference(op: Op, definition: Definition, ulps: float) -> Reference:
     function = definition.code["reference"]
 
     def reference(**arguments: Any) -> list[Bounded]:
@@ -35,8 +35,8 @@ def reference_of(op: Op, definition: Definition, ulps: float) -> Reference:
             made = call_numpy(definition, "reference", {**arguments, **values})
             if [y.shape for y in made] != [type_.shape for type_ in types]:
                 raise SpecError(
-                    place_of(function),
-                    f"the reference of '{op.name}' gives {_shapes(made)}, "
+                    locate_function(function),
+                    f"the reference of '{op.name}' gives {_format_shapes(made)}, "
                     f"but its lowering gives {', '.join(map(str, types))}",
                 )
             return made
@@ -44,25 +44,29 @@ def reference_of(op: Op, definition: Definition, ulps: float) -> Reference:
         exact = {name: x.value for name, x in operands.items()}
         values = results(exact)
         reaches = [np.zeros(y.shape) for y in values]
-        for trial in _trials(operands):
+        for trial in _perturb_operands(operands):
             for reach, y, moved in zip(reaches, values, results(exact | trial), strict=True):
-                np.maximum(reach, _MARGIN * _distance(y, moved), out=reach)
+                np.maximum(reach, _MARGIN * _measure_distance(y, moved), out=reach)
         if any(x.error and not x.dtype.is_float and x.radius.any() for x in operands.values()):
             reaches = [np.full(y.shape, np.inf) for y in values]
-        sizes = _magnitudes(definition, arguments | exact, values)
+        sizes = _compute_magnitudes(definition, arguments | exact, values)
         return [
-            _bounded(_held(op, function, y, type_.dtype), type_.dtype, reach, size, ulps)
+            _add_error_bound(
+                _require_fits(op, function, y, type_.dtype), type_.dtype, reach, size, ulps
+            )
             for y, type_, reach, size in zip(values, types, reaches, sizes, strict=True)
         ]
 
     return reference
 
 
-def _shapes(arrays: list[Array]) -> str:
+def _format_shapes(arrays: list[Array]) -> str:
     return "shape " + ", ".join(str(list(y.shape)) for y in arrays)
 
 
-def _magnitudes(op: Definition, arguments: Mapping[str, Any], values: list[Array]) -> list[Array]:
+def _compute_magnitudes(
+    op: Definition, arguments: Mapping[str, Any], values: list[Array]
+) -> list[Array]:
     magnitude = op.code["magnitude"]
     if not callable(magnitude):
         return [np.array(magnitude)] * len(values)
@@ -71,13 +75,13 @@ def _magnitudes(op: Definition, arguments: Mapping[str, Any], values: list[Array
         return [np.broadcast_to(size, y.shape) for size, y in zip(sizes, values, strict=True)]
     except ValueError:
         raise SpecError(
-            place_of(magnitude),
-            f"the magnitude of '{op.key}' gives {_shapes(sizes)}, "
-            f"which does not broadcast to its result's {_shapes(values)}",
+            locate_function(magnitude),
+            f"the magnitude of '{op.key}' gives {_format_shapes(sizes)}, "
+            f"which does not broadcast to its result's {_format_shapes(values)}",
         ) from None
 
 
-def _trials(operands: Mapping[str, Bounded]) -> Iterator[dict[str, Array]]:
+def _perturb_operands(operands: Mapping[str, Bounded]) -> Iterator[dict[str, Array]]:
     """The inexact operands, with each element at one end of its interval."""
     inexact = {name: x for name, x in operands.items() if x.error and x.dtype.is_float}
     random = np.random.default_rng(0)
@@ -90,24 +94,24 @@ def _trials(operands: Mapping[str, Bounded]) -> Iterator[dict[str, Array]]:
         yield moved
 
 
-def _distance(a: Array, b: Array) -> Array:
+def _measure_distance(a: Array, b: Array) -> Array:
     gap = np.abs(a.astype(np.float64) - b)
     same = (a == b) | (np.isnan(a) & np.isnan(b))
     return np.where(same, 0, np.where(np.isnan(gap), np.inf, gap))
 
 
-def _held(op: Op, function: Callable[..., Any], y: Array, dtype: DType) -> Array:
+def _require_fits(op: Op, function: Callable[..., Any], y: Array, dtype: DType) -> Array:
     """Integers wrap, as the lowering's do. Anything else that the dtype would lose is a mistake."""
     wraps = dtype.is_integer and y.dtype.kind in "iu"
     if not (dtype.is_float or wraps or np.array_equal(y.astype(dtype.numpy), y)):
         raise SpecError(
-            place_of(function),
+            locate_function(function),
             f"the reference of '{op.name}' gives values that its lowering's {dtype} cannot hold",
         )
     return y
 
 
-def _bounded(value: Array, dtype: DType, reach: Array, size: Array, ulps: float) -> Bounded:
+def _add_error_bound(value: Array, dtype: DType, reach: Array, size: Array, ulps: float) -> Bounded:
     y = Bounded(value, dtype.working, within(reach) if reach.any() else None)
     if not dtype.is_float:
         return y

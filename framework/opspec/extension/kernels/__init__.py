@@ -1,0 +1,1 @@
+"""Custom kernels: a Python function as the implementation of a spec, on a target of its own."""

@@ -1,0 +1,69 @@
+"""The kernels that have been defined, and which of them implements a spec."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from opspec.run.hosting.definitions import Definition
+from opspec.run.hosting.startup import current_supervision, is_worker
+from opspec.run.known.matching import is_named
+
+Arrays = Literal["numpy", "torch"]
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    target: str
+    spec: str
+    function: Callable[..., Any]
+    arrays: Arrays
+    device: str
+    folder: Path
+    definition: Definition
+
+    @property
+    def runs_here(self) -> bool:
+        """Whether it stays in this process, where the caller's debugger can reach it."""
+        return is_worker() or (not current_supervision() and self.definition.is_callers)
+
+    def implements(self, spec: Path) -> bool:
+        path = spec.resolve()
+        path = path.with_name(path.name.replace(".reduced.", "."))
+        folder = self.folder if path.is_relative_to(self.folder) else path.parent
+        return is_named(self.spec, folder, path)
+
+
+KERNELS: list[Kernel] = []
+
+
+def find_kernel(target: str, spec: Path) -> Kernel | None:
+    """The last one defined in the nearest conftest.py, unless the calling script defined one."""
+    found = [each for each in KERNELS if each.target == target and each.implements(spec)]
+    if is_supervised := bool(current_supervision()):
+        found = [each for each in found if each.definition.author != "test"]
+
+    def rank(kernel: Kernel) -> tuple[bool, int]:
+        is_own = not is_supervised and (kernel.runs_here or not kernel.definition.is_from_startup)
+        is_above = spec.resolve().is_relative_to(kernel.folder)
+        return is_own, len(kernel.folder.parts) if is_above and not is_own else 0
+
+    return max(reversed(found), key=rank, default=None)
+
+
+def select_parameters(function: Callable[..., Any], offered: list[str]) -> list[str]:
+    """The offered names that the function has parameters for. Raises TypeError if it needs more."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # a builtin with no signature
+        raise TypeError("it has no named parameters; wrap it in a lambda") from None
+    named = [
+        each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    ]
+    for each in named:
+        if each.default is each.empty and each.name not in offered:
+            raise TypeError(f"it takes '{each.name}', and the spec has {', '.join(offered)}")
+    if any(each.kind == each.VAR_KEYWORD for each in parameters):
+        return offered
+    return [each.name for each in named if each.name in offered]
