@@ -1,6 +1,7 @@
 """What can be said of the manual without running its commands, which follow_manual.py does."""
 
 import re
+import runpy
 
 import pytest
 
@@ -71,3 +72,11 @@ def test_every_page_that_the_source_names_exists():
 def test_the_readme_lists_every_page():
     index = (ROOT / "README.md").read_text(encoding="utf-8").partition("\n## Manual\n")[2]
     assert set(re.findall(r"\(docs/([\w-]+\.md)", index)) == {page.name for page in PAGES[1:]}
+
+
+def test_the_findings_are_those_of_the_specs():
+    current = runpy.run_path(str(ROOT / "benchmarks/findings_table.py"))["make_page"]()
+    for spec in ROOT.glob("specs/fuzzed/*.yaml"):
+        assert spec.name == "known-failures.yaml" or f"/{spec.name})" in current, spec
+    written = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
+    assert written == current, "run: python benchmarks/findings_table.py > docs/findings.md"

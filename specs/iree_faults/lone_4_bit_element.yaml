@@ -1,4 +1,4 @@
-description: One 4-bit zero point for a whole tensor, as in ONNX's tests of DequantizeLinear.
+description: One 4-bit zero point for a whole tensor, as in ONNX's tests of DequantizeLinear. Found by opspec fuzz.
 tags: [iree_faults]
 inputs:
   x: i4[8]

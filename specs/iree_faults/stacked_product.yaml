@@ -1,4 +1,4 @@
-description: A stack of small matrices times one matrix.
+description: A stack of small matrices times one matrix. Found by opspec fuzz.
 tags: [iree_faults]
 inputs:
   x: f32[2, 6, 1]

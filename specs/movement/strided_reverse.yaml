@@ -1,4 +1,4 @@
-description: Every second element of a vector, backwards.
+description: Every second element of a vector, backwards. Found by opspec fuzz.
 tags: [movement]
 inputs:
   x: i32[2, 3]
