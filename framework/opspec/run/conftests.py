@@ -3,30 +3,18 @@
 import importlib
 import importlib.util
 import itertools
-import os
-import shlex
 import sys
 import traceback
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+
+import pytest
 
 from opspec.errors import OpspecError
 from opspec.run.discovery import CONFTESTS_RUN, whole_path
 from opspec.run.hosting.startup import CONFTEST_LOADS, Surroundings, running_code_of
 from opspec.run.selection import spec_files
-
-# In pytest's order: each file, and the tables or sections of it that configure pytest.
-_CONFIGURATIONS = {
-    "pytest.toml": "pytest",
-    ".pytest.toml": "pytest",
-    "pytest.ini": "pytest",
-    ".pytest.ini": "pytest",
-    "pyproject.toml": "tool.pytest",
-    "tox.ini": "pytest",
-    "setup.cfg": "tool:pytest",
-}
 
 
 def load_conftests(paths: Sequence[Path]) -> None:
@@ -38,10 +26,7 @@ def load_conftests(paths: Sequence[Path]) -> None:
     found = [f / "conftest.py" for f in dict.fromkeys(folders) if (f / "conftest.py").is_file()]
     if CONFTESTS_RUN.issuperset(found):
         return
-    root, settings = _root(named)
-    python_path = settings.get("pythonpath", [])
-    for entry in shlex.split(python_path) if isinstance(python_path, str) else python_path:
-        _search_first(root / entry)
+    root = find_project(named)
     imported = {
         getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()]
     }
@@ -55,47 +40,19 @@ def load_conftests(paths: Sequence[Path]) -> None:
 
 
 def find_project(paths: Sequence[Path]) -> Path:
-    """pytest's root directory for these paths."""
-    return _root([path if path.is_dir() else path.parent for path in map(whole_path, paths)])[0]
-
-
-def _root(folders: Sequence[Path]) -> tuple[Path, Mapping[str, Any]]:
-    """pytest's root directory for these folders, and its settings there."""
-    common = Path(os.path.commonpath(folders))
-    if found := _configured([common]):
-        return found
-    for folder in (common, *common.parents):
-        if (folder / "setup.py").is_file():
-            return folder, {}
-    shared = Path(os.path.commonpath([Path.cwd(), common]))
-    return _configured(folders) or (shared if shared.parents else common, {})
-
-
-def _configured(starts: Sequence[Path]) -> tuple[Path, Mapping[str, Any]] | None:
-    folders = [folder for start in starts for folder in (start, *start.parents)]
-    for folder, name in itertools.product(folders, _CONFIGURATIONS):
-        if (folder / name).is_file() and (settings := _pytest_settings(folder / name)) is not None:
-            return folder, settings
-    return next(((each, {}) for each in folders if (each / "pyproject.toml").is_file()), None)
-
-
-def _pytest_settings(path: Path) -> Mapping[str, Any] | None:
-    import configparser  # with no conftest.py, a command needs neither
-    import tomllib
-
-    table: Any
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        if path.suffix == ".toml":
-            table = tomllib.loads(text)
-        else:
-            table = configparser.RawConfigParser(strict=False)
-            table.read_string(text)
-        for key in _CONFIGURATIONS[path.name].split("."):
-            table = table[key]
-        return dict(table.get("ini_options", table))
-    except (OSError, ValueError, KeyError, TypeError, configparser.Error):
-        return {} if "pytest" in path.name else None
+    """pytest's root directory for these paths. Its `pythonpath` setting also takes effect."""
+    # pytest only reads its configuration: it loads no conftest.py and no plugin, and hooks nothing.
+    quiet = ["--noconftest", "--assert=plain", "-p", "no:capture", "-o", "required_plugins="]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+        patch.delenv("PYTEST_PLUGINS", raising=False)
+        try:
+            words = [*quiet, *(str(whole_path(path)) for path in paths)]
+            root = pytest.Config.fromdictargs({}, words).rootpath
+        except pytest.UsageError as error:
+            raise OpspecError(str(error)) from None
+    sys.path[:] = dict.fromkeys(sys.path)  # each call has added `pythonpath` again
+    return root
 
 
 def load_conftest(file: Path) -> None:

@@ -86,8 +86,9 @@ def command(
     cases = [case for case in selected if not case.spec.expect_error]
     runner, targets = open_runner(paths[0], **rest)
     account = Account({target.name: len(cases) for target in targets})
-    specs, project = {case.spec.path for case in selected}, [find_project(paths)]
-    idle = describe_unused_kernels({each.kind for each in targets}, specs, project)
+    own = {each.kind for each in targets if not each.backend.takes_any_graph}
+    specs, project = {case.spec.path for case in selected}, [find_project(paths)] if own else []
+    idle = describe_unused_kernels(own, specs, project)
     account.gaps += (Gap("not judged", why) for why in (*idle, *describe_voids(paths)))
     timings = Timings(iree=targets[0].backend.version, account=account, results=[])
     gate, reasons = Gate(earlier, timings.results, fail_over), {}
