@@ -80,7 +80,7 @@ def test_the_patterns_name_only_what_exists():
 def test_each_shipped_entry_has_a_fault_that_users_are_told_of():
     run, unnamed = LastRun(run_of(), ROOT), []
     for entry in (e for path in (ROOT / "specs").rglob(FILE_NAME) for e in read_entries(path)):
-        if entry.vias or entry.release_key == "release":
+        if entry.vias or (entry.release and not entry.is_only_for_iree):
             continue  # the faults are those that our lowering meets in IREE
         target = next(
             each

@@ -52,7 +52,8 @@ class KnownFailure:
     specs: tuple[str, ...]
     targets: tuple[str, ...]
     device: re.Pattern[str]
-    iree: SpecifierSet  # or of `release`
+    release: SpecifierSet
+    is_only_for_iree: bool  # its release is written as `iree:`
     vias: tuple[str, ...]
     fusions: tuple[str, ...]
     flags: tuple[str, ...]
@@ -71,7 +72,7 @@ class KnownFailure:
 
     @property
     def release_key(self) -> str:
-        return "release" if "release" in self.written.value else "iree"
+        return "iree" if self.is_only_for_iree else "release"
 
     @cached_property
     def demands(self) -> list[ast.expr]:
@@ -122,7 +123,8 @@ def entry_of(path: Path, record: WrittenEntry, entry: Entry) -> KnownFailure:
         specs=texts("spec"),
         targets=tuple(text.lower() for text in texts("target")) or ("*",),
         device=pattern("device"),
-        iree=_versions(entry, record),
+        release=_versions(entry, record),
+        is_only_for_iree=bool(record.iree),
         vias=texts("via"),
         fusions=texts("fusion"),
         flags=texts("flags"),

@@ -24,8 +24,8 @@ TEST_NAMES = frozenset({"seed", "spec", "target", "case"})  # in `where`, beside
 
 
 class KnownFailures:
-    def __init__(self, iree_version: str, fusion: str) -> None:
-        self._version = iree_version
+    def __init__(self, version: str, fusion: str) -> None:
+        self._version = version
         self._fusion = fusion
         self._in_folder = cache(self._read)
         self.for_spec = cache(self._naming)
@@ -92,13 +92,13 @@ class KnownFailures:
         )
 
 
-def is_for_release(entry: KnownFailure, iree_version: str) -> bool:
-    version = _UNRELEASED if iree_version == "unknown" else iree_version
-    return entry.iree.contains(version, prereleases=True)
+def is_for_release(entry: KnownFailure, version: str) -> bool:
+    version = _UNRELEASED if version == "unknown" else version
+    return entry.release.contains(version, prereleases=True)
 
 
 def is_on_target(entry: KnownFailure, target: Target) -> bool:
-    if entry.iree and entry.release_key == "iree" and target.backend.release_option != "iree":
+    if entry.is_only_for_iree and target.backend.release_option != "iree":
         return False
     if entry.vias and target.via not in entry.vias:
         return False

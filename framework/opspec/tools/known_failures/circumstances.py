@@ -25,9 +25,9 @@ def _differences(entry: KnownFailure, run: LastRun, results: Sequence[Result]) -
         yield f"--fusion={run.fusion}"
     # A developer's build has a release's number, but not its faults.
     iree = run.option("iree")
-    if iree and not (entry.iree and iree[0].isdigit() and "/" not in iree):
+    if iree and not (entry.release and iree[0].isdigit() and "/" not in iree):
         yield f"--iree={iree}"
-    elif entry.iree and not run.release_of(results[0]):
+    elif entry.release and not run.release_of(results[0]):
         yield "an IREE with no version"
     if _is_for_other_seeds(entry, run.seed):
         yield f"--seed={run.seed}"

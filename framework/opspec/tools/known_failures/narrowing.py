@@ -69,9 +69,9 @@ def _splits(
     via = run.targets[results[0].target].via
     if vias := [name for name in entry.vias if name != via]:
         yield "via", via, one_or_list(vias)
-    if entry.iree:
+    if entry.release:
         written, release = entry.texts(entry.release_key)[0].strip(), run.release_of(results[0])
-        rest = f"{entry.iree if written[0].isdigit() else written},!={release}.*"
+        rest = f"{entry.release if written[0].isdigit() else written},!={release}.*"
         releases = (f"{major}.{minor}.0" for major in range(10) for minor in range(100))
         if any(map(SpecifierSet(rest).contains, releases)):
             yield entry.release_key, release, rest
