@@ -12,16 +12,13 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field
 
+from opspec.base.formats import read_json
 from opspec.base.text import clean_text
-from opspec.errors import OpspecError
 from opspec.result.account import Account, Gap
 from opspec.result.findings import Overwrote
 from opspec.result.migration import add_later_keys
 from opspec.result.outcome import Attempt, Outcome, combine_attempts
 from opspec.result.status import Stage, Status, is_failure
-
-FORMAT_NAME = "opspec-results"
-FORMAT_VERSION = 1
 
 
 class _Record(pydantic.BaseModel):
@@ -257,27 +254,4 @@ def _natural(name: str) -> str:
 
 
 def read_results(path: Path) -> Results:
-    try:
-        written = json.loads(path.read_bytes())
-        if not isinstance(written, dict) or written.get("format") != FORMAT_NAME:
-            is_bench = isinstance(written, dict) and written.get("format") == "opspec-bench"
-            hint = "; compare times with `opspec bench --compare`" if is_bench else ""
-            raise OpspecError(f"{path} is not the output of `opspec run --json`{hint}")
-        if isinstance(version := written.get("version"), int) and version > FORMAT_VERSION:
-            raise OpspecError(
-                f"{path} is in format version {version}, and this opspec reads "
-                f"{FORMAT_VERSION}; upgrade opspec"
-            )
-        return Results.model_validate(add_later_keys(written))
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(str(part) for part in first["loc"] if "[" not in str(part))
-        why = ": ".join(filter(None, [where, first["msg"].removeprefix("Value error, ")]))
-        raise OpspecError(f"{path} is damaged: {why}") from None
-    except json.JSONDecodeError as error:
-        why = error.msg.removesuffix(" at") if error.doc.strip() else "it is empty"
-        raise OpspecError(f"{path}:{error.lineno}: it is damaged, or is not JSON: {why}") from None
-    except (ValueError, RecursionError) as error:
-        raise OpspecError(f"{path} is damaged, or is not JSON: {error}") from None
-    except OSError as error:
-        raise OpspecError(f"cannot read {path}: {error.strerror}") from None
+    return read_json(path, Results, add_later_keys)

@@ -10,7 +10,7 @@ _NODE = re.compile(r"^(\w+) '\w+':")
 _LONGEST_LINE = 1000  # the patterns take quadratic time
 
 
-def add_later_keys(written: dict[str, Any]) -> dict[str, Any]:
+def add_later_keys(written: dict[str, Any]) -> None:
     """Changes it in place. What is damaged is left as it is, for the models to describe."""
     with contextlib.suppress(AttributeError, LookupError, TypeError):
         for number, run in enumerate(written["runs"]):
@@ -20,7 +20,6 @@ def add_later_keys(written: dict[str, Any]) -> dict[str, Any]:
                 run["account"] = _make_account(run, results)
                 for each in results:
                     each["headline"] = _find_headline(each["found"], each.get("message", ""))
-    return written
 
 
 def _make_account(run: dict[str, Any], results: list[dict[str, Any]]) -> dict[str, Any]:

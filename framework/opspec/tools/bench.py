@@ -8,7 +8,7 @@ from typing import Literal
 import pydantic
 
 from opspec.backends.protocol import Target
-from opspec.errors import OpspecError
+from opspec.base.formats import read_json
 from opspec.program.case import Case
 from opspec.result.account import Account
 from opspec.run.pool import Runner
@@ -62,14 +62,7 @@ class Timings(pydantic.BaseModel):
 
 
 def read_timings(path: Path) -> Timings:
-    try:
-        return Timings.model_validate_json(path.read_text(encoding="utf-8-sig"))
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        why = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
-    except (OSError, ValueError) as error:
-        why = str(error)
-    raise OpspecError(f"{path} is not the output of `opspec bench --json`: {why}")
+    return read_json(path, Timings)
 
 
 def measure(case: Case, target: Target, runner: Runner, seconds: float) -> Timing:

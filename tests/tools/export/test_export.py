@@ -91,7 +91,7 @@ def test_it_runs_without_the_compiler(exported, project, monkeypatch):
     ("name", "damage", "words"),
     [
         ("input_0.bin", lambda data: data[:-4] + bytes(4), "input_0.bin has changed"),
-        ("manifest.json", lambda data: data[:99], "cannot read the manifest"),
+        ("manifest.json", lambda data: data[:99], "damaged"),
         ("manifest.json", lambda data: data.replace(b'"version": 1', b'"version": 9'), "upgrade"),
     ],
 )

@@ -1,22 +1,20 @@
 """manifest.json: what an exported folder holds."""
 
 import hashlib
-import json
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pydantic
 import yaml
 
-from opspec.errors import SpecError
+from opspec.base.formats import read_json
 from opspec.result.outcome import GIVEN
 from opspec.run.known.pins import Pin
-from opspec_lowering.graph import Location, TensorType
+from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.dtypes import DTYPES
 
 FILE_NAME = "manifest.json"
-FORMAT_VERSION = 1
 
 
 class TensorFile(pydantic.BaseModel):
@@ -97,7 +95,7 @@ class CompiledFor(pydantic.BaseModel):
 
 class Manifest(DataSet):
     format: Literal["opspec-export"] = "opspec-export"
-    version: int = FORMAT_VERSION
+    version: Literal[1] = 1
     case: str
     iree: str
     function: str = "main"
@@ -123,25 +121,8 @@ def _read_ties(spec: Path) -> dict[str, str]:
 
 
 def read_manifest(path: Path) -> Manifest:
-    try:
-        written = json.loads(path.read_text(encoding="utf-8-sig"))
-        if isinstance(written, dict) and written.get("version") != FORMAT_VERSION:
-            raise ValueError(
-                f"it is in format version {written.get('version')}, and this opspec reads "
-                f"{FORMAT_VERSION}; upgrade opspec"
-            )
-        manifest = Manifest.model_validate(written)
+    def add_ties(written: dict[str, Any]) -> None:
         if "in_place" not in written:
-            manifest.in_place = _read_ties(path.with_name("spec.yaml"))
-        return manifest
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        why = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-        raise SpecError(Location(str(path)), f"cannot read the manifest: {why}") from None
-    except OSError as error:
-        raise SpecError(
-            Location(str(path)), f"cannot read the manifest: {error.strerror}"
-        ) from None
-    except (ValueError, RecursionError) as error:
-        at = Location(str(path), getattr(error, "lineno", 1), getattr(error, "colno", 1))
-        raise SpecError(at, f"cannot read the manifest: {error}") from None
+            written["in_place"] = _read_ties(path.with_name("spec.yaml"))
+
+    return read_json(path, Manifest, add_ties)
