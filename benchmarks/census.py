@@ -19,7 +19,9 @@ def mapped_ops() -> set[str]:
     section = PAGE.read_text(encoding="utf-8").partition("\n### MIGraphX's ops\n")[2]
     mapped: set[str] = set()
     for row in (line for line in section.splitlines() if line.startswith("| `")):
-        theirs, ours = (re.findall(r"`(\w+)`", cell) for cell in row.split("|")[1:3])
+        left, right = row.split("|")[1:3]
+        theirs = re.findall(r"`(\w+)`", left)
+        ours = theirs if right.strip() == "=" else re.findall(r"`(\w+)`", right)
         if not ours or set(ours) - CALLABLE.keys():
             raise click.ClickException(
                 f"{PAGE.name} maps {theirs} to {ours}, which are not all ops"
