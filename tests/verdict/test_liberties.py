@@ -245,6 +245,24 @@ def test_a_bare_number_may_be_rounded_or_kept_in_f32(dtype, y, formula):
     assert verdicts == [True, True, False]
 
 
+@pytest.mark.parametrize(
+    ("y", "formula"),
+    [
+        ("x * 65536", lambda x: x * 65536),
+        ("x / 100000", lambda x: x / 100000),
+        ("65536 * x * 0.3", lambda x: x * 65536 * 0.3),
+        ("65536 * x * 0.3", lambda x: F32(np.float16(x * 65536)) * 0.3),
+        ("grad(x * 65536, x, x)", lambda x: x * 65536),
+    ],
+)
+def test_a_bare_number_may_be_beyond_the_range_of_f16(y, formula):
+    case = case_of(spec_text("x: uniform(f16[256], -0.5, 0.5)", y))
+    right = formula(F32(case.inputs["x"]))
+    assert case.expected["y"].dtype == np.float16
+    assert case.check({"y": np.float16(right)}).ok
+    assert case.check({"y": np.float16(right * 1.02)}).status == "wrong_result"
+
+
 def test_a_bare_number_is_written_back_as_it_was(tmp_path):
     program = case_of(spec_text("x: bf16[4]", "x / 0.9"))._program
     assert "x / 0.9\n" in writing.spec_text(program, tmp_path)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
@@ -104,7 +104,23 @@ class GraphBuilder:
         self, op: Op, arguments: Sequence[Any], keywords: Mapping[str, Any], at: Location
     ) -> Any:
         """A call as it is written. Gives a Ref, or a tuple of them for an op that gives a list."""
-        return self.add(op, self.completed(op, written_for(op, arguments, keywords), at), at)
+        given = written_for(op, arguments, keywords)
+        promoted = {name: x for name, x in given.items() if op.parameters[name].promoted}
+        if narrow := _find_outgrown_dtype(promoted.values()):
+            return self._apply_in_f32(op, given, promoted, narrow, at)
+        return self.add(op, self.completed(op, given, at), at)
+
+    def _apply_in_f32(
+        self, op: Op, given: dict[str, Any], promoted: dict[str, Any], narrow: DType, at: Location
+    ) -> Ref:
+        """As PyTorch computes `x * 65536` for an x in f16: only the result must fit that dtype."""
+        tensors = {name: x for name, x in promoted.items() if isinstance(x, Ref)}
+        wide = {name: self.apply(OPS["convert"], [x, F32], {}, at) for name, x in tensors.items()}
+        y: Ref = self.add(op, self.completed(op, given | wide, at), at)
+        if y.type.dtype == F32:
+            with self.marking(self.step or GradientStep(op.name, narrow)):  # fused code may skip it
+                y = self.apply(OPS["convert"], [y, narrow], {}, at)
+        return y
 
     def completed(self, op: Op, given: dict[str, Any], at: Location) -> dict[str, Any]:
         """Every parameter's value as a node holds it."""
@@ -232,6 +248,17 @@ class GraphBuilder:
 def _float_number(number: float, dtype: DType) -> Number:
     held, wide = (float(nearest(np.array(number), each)) for each in (dtype, dtype.working))
     return Number(held, TensorType(dtype), number if abs(held - wide) > 0 else None)
+
+
+def _find_outgrown_dtype(operands: Collection[Any]) -> DType | None:
+    """The tensors' narrow float dtype, if a bare number beside them fits only f32."""
+    tensors = [each for each in operands if isinstance(each, Ref)]
+    dtype = _common_dtype(tensors)
+    if not dtype.is_float or dtype.is_storage or dtype.bits >= 32:
+        return None
+    sizes = (abs(each) for each in operands if isinstance(each, int | float))
+    large = np.array([size for size in sizes if dtype.highest < size <= F32.highest], np.float64)
+    return dtype if large.size and not np.isfinite(nearest(large, dtype)).all() else None
 
 
 def _common_dtype(operands: Sequence[Any]) -> DType:

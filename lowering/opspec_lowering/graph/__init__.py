@@ -70,7 +70,7 @@ class Number:
 
 @dataclass(frozen=True)
 class GradientStep:
-    """Marks a node that `grad` wrote. Only the reference reads it."""
+    """For the reference alone: marks a node that `grad` wrote, or a rounding the builder added."""
 
     op: str  # whose gradient it is a step of
     dtype: DType  # that op's 16-bit float, or else its narrowest
