@@ -1,5 +1,6 @@
 """Evaluates a spec's tensors and graph at one point, recording each op as a node."""
 
+import ast
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,16 +10,19 @@ from opspec.errors import SpecError
 from opspec.frontends.yaml.definitions import Definition, Statement
 from opspec.frontends.yaml.sweep import used_early
 from opspec.language.evaluation import Evaluator, is_tensor
-from opspec.language.helpers import HELPERS
+from opspec.language.expressions import Expression
+from opspec.language.helpers import HELPERS, call_plain
 from opspec.program import limits
 from opspec.program.bodies import body_parameters
 from opspec.program.builder import GraphBuilder, NotATensor
 from opspec.program.calls import bind, written_for
 from opspec.program.data import Load, Source
 from opspec.program.rewrites import CALLABLE, add_call
-from opspec_lowering.graph import Location, Ref
-from opspec_lowering.graph.attributes import Kind, shown
+from opspec_lowering.graph import GradientStep, Location, Ref
+from opspec_lowering.graph.attributes import DTYPE, PLAIN_KINDS, Kind, shown
 from opspec_lowering.graph.errors import RuleError, require
+
+GRADIENT_STEP = "gradient_step"
 
 
 class Tracer(Evaluator):
@@ -108,11 +112,27 @@ class Tracer(Evaluator):
             self.spend(len(made) if isinstance(made, tuple) else 1)
             return made
 
+    def _call(self, node: ast.Call, within: Expression) -> Any:
+        """`gradient_step` marks the nodes of its first argument, so it evaluates that one last."""
+        name = getattr(node.func, "id", "")
+        if name != GRADIENT_STEP or name in self.callables():
+            return super()._call(node, within)
+        require(node.args, f"{name} takes an expression, an op's name and a dtype")
+        arguments = self._items(node.args[1:], within, None)
+        keywords = {str(each.arg): self._value(each.value, within, None) for each in node.keywords}
+        with self.builder.marking(call_plain(name, _read_gradient_step, arguments, keywords)):
+            return self._value(node.args[0], within, None)
+
     def _function(self, name: Any, at: Location) -> Any:
         """For a body: the definition or op of this name. Anything else is for the op to refuse."""
         if not isinstance(name, str) or name not in self.callables():
             return name
-        return lambda *arguments: self.call(name, list(arguments), {}, at)
+
+        def trace_body(*arguments: Any) -> Any:
+            with self.builder.marking(None):  # a loop's mark is not that of the nodes in it
+                return self.call(name, list(arguments), {}, at)
+
+        return trace_body
 
     @contextmanager
     def _blaming(self, name: str) -> Iterator[None]:
@@ -168,3 +188,11 @@ class Tracer(Evaluator):
             raise SpecError(error.location, rule, error.subject) from None
         finally:
             self.names, self.builder.folder = outer
+
+
+def _read_gradient_step(op: Any, dtype: Any, may_round: Any = True) -> GradientStep:
+    step = GradientStep(
+        PLAIN_KINDS[str]("op", op), DTYPE("dtype", dtype), PLAIN_KINDS[bool]("may_round", may_round)
+    )
+    require(step.dtype.is_float, f"dtype must be a float, got {dtype}")
+    return step

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import yaml
 
+from opspec.frontends.yaml.tracing import GRADIENT_STEP
 from opspec.language.expressions import LITERALS
 from opspec.language.printing import NO_EXTENTS, Extents, value_text
 from opspec.program.data import Source
 from opspec.program.program import Program
-from opspec_lowering.graph import Graph, Node, Number, Ref, TensorType, with_operands
+from opspec_lowering.graph import GradientStep, Graph, Node, Number, Ref, TensorType, with_operands
 from opspec_lowering.graph.attributes import LAYOUT, PLAIN_LAYOUT
 from opspec_lowering.graph.dtypes import BOOL, F16
 from opspec_lowering.graph.extents import is_dynamic
@@ -73,7 +74,7 @@ class _Writer:
             named = {key: self._defined(key, body, node) for key, body in bodies(node).items()}
             written = dataclasses.replace(node, arguments={**node.arguments, **named})
             names = ", ".join(ref.name for ref in node.results)
-            entries[names] = node_text(written, self._taken, extents)
+            entries[names] = _mark_step(node_text(written, self._taken, extents), node.step)
             for ref in node.results:
                 for axis, extent in enumerate(ref.type.shape):
                     if is_dynamic(extent):
@@ -95,7 +96,11 @@ class _Writer:
             return Ref(names[x.name], x.type) if isinstance(x, Ref) else x
 
         nodes = [
-            Node(n.op, with_operands(n.arguments, renamed), (*map(renamed, n.results),), n.location)
+            dataclasses.replace(
+                n,
+                arguments=with_operands(n.arguments, renamed),
+                results=(*map(renamed, n.results),),
+            )
             for n in body.nodes
         ]
         entries, results = self.entries(nodes), [*map(renamed, body.outputs.values())]
@@ -108,6 +113,14 @@ class _Writer:
         name = next(n for k in itertools.count(1) if (n := f"{stem}{k}") not in self._taken)
         self._taken.add(name)
         return name
+
+
+def _mark_step(text: str, step: GradientStep | None) -> str:
+    """So that a backward graph is judged as it was when `grad` wrote it."""
+    if step is None:
+        return text
+    wide = "" if step.may_round else ", may_round=false"
+    return f"{GRADIENT_STEP}({text}, {step.op!r}, {step.dtype}{wide})"
 
 
 class _Dumper(yaml.SafeDumper):
