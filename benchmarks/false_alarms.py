@@ -22,10 +22,10 @@ SPECS = Path(__file__).parent.parent / "specs"
 @click.option("--first-seed", default=0, type=click.IntRange(0))
 @keyword_option
 @options("target", "level", "dtype", "iree", "flag", "fusion", "jobs", "timeout")
-def main(paths, seeds, first_seed, keyword, target, level, dtype, iree, flag, **settings):
+def main(paths, seeds, first_seed, keyword, level, dtype, **settings):
     paths = paths or [SPECS]
     counts, largest, failures = defaultdict(Counter), {}, 0
-    runner, targets = open_runner(paths[0], target, iree, flag, **settings)
+    runner, targets = open_runner(paths[0], **settings)
     with runner:
         for seed in range(first_seed, first_seed + seeds):
             # A seed changes a module only through its constants, so the rest come from the cache.

@@ -71,7 +71,7 @@ def report_reference(cases):
 
 
 def report_target(cases, target, jobs, total, work):
-    runner, targets = open_runner(work, [target], None, [], jobs=jobs, known_failures=False)
+    runner, targets = open_runner(work, target=[target], jobs=jobs, known_failures=False)
     with runner:
         results = tqdm(runner.run_all(cases, targets), target, len(cases), disable=None)
         outcomes = {case: each[0] for case, each in zip(cases, results, strict=True)}

@@ -121,7 +121,7 @@ def record(output, seeds, first_seed, keyword, **run):
                     records.append(
                         {"case": name_of(job.case), "seed": seed, "status": outcome.status}
                         | {"target": [target.name, target.kind, target.architecture]}
-                        | {"device": target.device.description, "fusion": runner.options.fusion}
+                        | {"device": target.device.description, "fusion": target.fusion}
                         | {"iree": targets[0].backend.version}
                         | {"attempts": list(map(dataclasses.asdict, attempts_of(outcome)))}
                     )
@@ -139,9 +139,9 @@ def write(figures):
     for each in (r for path in figures for r in json.loads(gzip.decompress(path.read_bytes()))):
         case = dataclasses.replace(cases[each["case"]], seed=each["seed"])
         target = Target(*each["target"], (), Device("", each["device"]), open_backend())
-        key = each["iree"], each["fusion"]
+        target, key = dataclasses.replace(target, fusion=each["fusion"]), each["iree"]
         attempts = list(map(Attempt.from_record, each["attempts"]))
-        for entry in entries_for(lists.setdefault(key, KnownFailures(*key)), case, target):
+        for entry in entries_for(lists.setdefault(key, KnownFailures(key)), case, target):
             failures = [] if entry.wrong else covered(entry, attempts)
             if failures and all(attempt.wrong for attempt in failures):
                 passes = [attempt for attempt in attempts if not attempt.failed]

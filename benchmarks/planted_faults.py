@@ -150,9 +150,10 @@ class Experiment:
         jobs = {Job(mutant, [self.target]): rest for mutant, *rest in self.waiting}
         self.waiting = []
         ran = 0
-        for job, trial in self.runner.prepare(list(jobs)):
+        self.runner.prepare(list(jobs))
+        for job in (job for job in jobs if job.trial):
             try:
-                self.plant(*jobs[job], self.run(trial))
+                self.plant(*jobs[job], self.run(job.trial))
                 ran += 1
             except (Failure, SpecError) as error:
                 fault, case, *_ = jobs[job]
@@ -225,11 +226,11 @@ def main(paths, max_elements, compiles, every, misses, keyword, level, dtype, se
             experiment = Experiment(runner, target, compiles)
             for start in tqdm(range(0, len(cases), BATCH), leave=False, disable=None):
                 jobs = [Job(case, [target]) for case in cases[start : start + BATCH]]
-                prepared = runner.prepare(jobs)
+                runner.prepare(jobs)
                 for job in (job for job in jobs if job.outcomes.done()):
                     job.outcomes.result()  # raises what kept it from being prepared
-                while prepared:
-                    experiment.try_case(prepared.pop(0)[1])
+                while jobs:
+                    experiment.try_case(jobs.pop(0).trial)
                 if len(experiment.waiting) >= BATCH or start + BATCH >= len(cases):
                     experiment.try_mutants()
             version, device = targets[0].backend.version, target.device.description

@@ -90,11 +90,11 @@ def dispatches_in(text, target, *flags):
     return None if done.returncode else (set(bodies), done.stdout.count("flow.dispatch @"))
 
 
-def sample(paths, every, target, fusion):
+def sample(paths, every, target):
     """One case in so many, and the first for each op. Gives their MLIR by its digest."""
     texts, ops = {}, set()
     for case in select_cases(paths):
-        trial = Trial(case, [target], Options(fusion=fusion))
+        trial = Trial(case, [target], Options())
         if trial.settled is not None or not is_batchable(trial.task(target)):
             continue
         own = {node.op for node in trial.program.graph.nodes}
@@ -111,8 +111,8 @@ def sample(paths, every, target, fusion):
 @options("target", "fusion")
 def dispatches(paths, every, target, fusion):
     """Compares each batch's dispatches with those that its cases get alone."""
-    (target,) = resolve_targets(target, Settings())
-    texts, ops = sample(paths or [ROOT / "specs"], every, target, fusion)
+    (target,) = resolve_targets(target, Settings(), fusion=fusion)
+    texts, ops = sample(paths or [ROOT / "specs"], every, target)
 
     def difference(keys):
         batch = batch_of({key: texts[key] for key in keys}, target.flags, share_functions=True)

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -63,7 +64,7 @@ def outcomes(
             sound_network = derive(case.program(), STRICT)
             trials = (
                 Trial(case, targets, Options(data="given")),
-                Trial(case, targets, Options(data="given", fusion="split")),
+                Trial(case, [replace(t, fusion="split") for t in targets], Options(data="given")),
                 Trial(zeroed, targets, Options(data="given")),
             )
             for variant, trial in zip(WANTED, trials, strict=True):

@@ -58,7 +58,7 @@ class Pretended(Backend, Session):
 
     def compile(self, task):
         self.programs.append(task.program)
-        fault = self.fault(task.program, task.fusion)
+        fault = self.fault(task.program, task.target.fusion)
         if isinstance(fault, Outcome) or fault:
             outcome = fault if isinstance(fault, Outcome) else WRONG
             raise Failure(outcome.status, outcome.stage, *outcome.findings)

@@ -66,11 +66,11 @@ def target_named(name, flags=(), toolchain=None):
     return dataclasses.replace(target, backend=Iree(toolchain)) if toolchain else target
 
 
-def outcomes_of(*texts, target="cpu", **options):
+def outcomes_of(*texts, target="cpu", fusion="auto", **options):
     """Each case's outcome by its id. Many cases in one call share their compiles."""
     cases = [case for n, text in enumerate(texts) for case in spec_of(text, f"s{n}.yaml").cases()]
     with Runner(Options(**options)) as runner:
-        results = runner.run_all(cases, [target_named(target)])
+        results = runner.run_all(cases, [dataclasses.replace(target_named(target), fusion=fusion)])
         return {case.id: outcomes[0] for case, outcomes in zip(cases, results, strict=True)}
 
 

@@ -4,12 +4,11 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opspec.backends.protocol import Via
 from opspec.errors import OpspecError
 from opspec.frontends.opening import open_spec
 from opspec.program import case as program_case
@@ -17,11 +16,11 @@ from opspec.program.liberties import liberties_named
 from opspec.program.program import Program
 from opspec.result.outcome import GIVEN, Outcome, Verdict
 from opspec.run.conftests import load_conftests
+from opspec.run.flags import Via
 from opspec.run.hosting.startup import leaving_to_caller
-from opspec.run.options import Options
+from opspec.run.options import Options, make_options
 from opspec.run.pool import Runner
 from opspec.run.settings import Settings, find_settings
-from opspec.run.targets import resolve_targets
 from opspec.run.trial import program_of
 from opspec.verdict.gaps import excuse_gaps, is_minor, judge_gaps, pool_gaps
 from opspec.verdict.judgement import refuse_outputs
@@ -146,12 +145,18 @@ class Case:
         via: Via = "linalg",
     ) -> Outcome:
         """Compiles and runs it, as `opspec run` would with these options."""
-        if via not in get_args(Via):
-            raise OpspecError(f"via must be one of {', '.join(get_args(Via))}, got {via!r}")
-        resolved, *more = resolve_targets([target], self._settings, flags, iree, via)
+        options = make_options(
+            self._settings,
+            target=[target],
+            flag=flags,
+            iree=iree,
+            via=via,
+            fusion=fusion,
+            allow=allow,
+        )
+        resolved, *more = options.resolve_targets()
         if more:
             raise OpspecError(f"run takes one target, got '{target}'")
-        options = Options(self._settings, _checked(fusion), allow=liberties_named(allow))
         with leaving_to_caller(), Runner(options) as runner:
             return runner.run(self._case, resolved)
 

@@ -26,7 +26,11 @@ def load(text, target=None, fusion="auto"):
     """A worker's handler in this process, what it loaded, and the inputs for it."""
     target, program = target or target_named("onnxruntime"), program_of(text)
     with Runner(Options()) as runner:
-        payload = runner.sessions.of(target).compile(Task(program, target, fusion)).payload()
+        payload = (
+            runner.sessions.of(target)
+            .compile(Task(program, dataclasses.replace(target, fusion=fusion)))
+            .payload()
+        )
     handler = worker.Handler(CPU, "1")
     return handler, handler.load(payload), packed(program.inputs.values())
 

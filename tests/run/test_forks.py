@@ -9,7 +9,6 @@ import pytest
 
 from faulty import cpu_with
 from opspec.errors import OpspecError
-from opspec.program.case import Case
 from opspec.run.lane import Job
 from opspec.run.options import Options
 from opspec.run.pool import Runner
@@ -44,9 +43,10 @@ def test_a_process_that_dies_in_a_case_costs_that_case():
 
 
 def test_a_process_that_dies_in_a_batch_costs_the_case_that_killed_it(monkeypatch):
-    trace = Case.program
+    kind = type(spec_of(SPEC).cases()[0])
+    trace = kind.program
     monkeypatch.setattr(
-        Case, "program", lambda case: die() if case.variables["n"] == 3 else trace(case)
+        kind, "program", lambda case: die() if case.variables["n"] == 3 else trace(case)
     )
     assert_only_the_third_crashed(ends(jobs_with(bool)))
 

@@ -8,7 +8,7 @@ import fnmatch
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 from opspec.backends.failure import Unsupported
 from opspec.backends.liberties import ByOp
@@ -20,10 +20,6 @@ from opspec.program.program import Program
 from opspec.result.status import Stage
 from opspec_lowering.graph import Array, Graph, TensorType
 from opspec_lowering.graph.subgraphs import runs
-from opspec_lowering.linalg.style import Fusion
-
-# How a graph reaches IREE: by our lowering, or through one of its own front ends.
-Via = Literal["linalg", "onnx", "torch"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,7 @@ class Request:
     own_flags: tuple[str, ...] = ()  # of a user's target
     run_flags: tuple[str, ...] = ()  # of --flag
     device: str | None = None
-    via: Via = "linalg"
+    via: str = "linalg"  # the value of --via, or of a user's target's `via`
 
 
 @dataclass(frozen=True)
@@ -60,11 +56,14 @@ class Target:
     flags: tuple[str, ...]
     device: Device
     backend: "Backend"
-    fusions: frozenset[str] | None = None  # of an op's stages, those that it takes; None for all
+    # Of the fusions between one op's stages, those that it takes; None for all.
+    stage_fusions: frozenset[str] | None = None
     allow: Liberties = STRICT  # those that its system takes by default, and the user's
     # More that its system takes, each only in the nodes of these ops. They have wildcards.
     allow_with: ByOp = ()
-    via: Via = "linalg"
+    # The values of --via and --fusion. What they mean is up to the back end.
+    via: str = "linalg"
+    fusion: str = "auto"
     family: str = ""  # the user's target whose `sweep` gave this one
     sweep: tuple[tuple[str, str], ...] = ()  # each swept flag, and its value here
 
@@ -85,7 +84,6 @@ class Task:
 
     program: Program
     target: Target
-    fusion: Fusion = "auto"
     # Whether to pass in a marked buffer for each output, where the back end can. Without, IREE
     # runs the function as its stock tools would, in memory that is not poisoned.
     output_buffers: bool = True
@@ -215,7 +213,7 @@ class Backend(ABC):
     @abstractmethod
     def session(self, resources: Resources) -> Session: ...
 
-    def fusions(self, target: Target) -> tuple[Fusion, ...]:
+    def fusions(self, target: Target) -> tuple[str, ...]:
         """The values of `--fusion` that mean something on this target."""
         return ("auto",)
 

@@ -1,7 +1,6 @@
 """One pytest run's options, and its hooks around specs and exports alike."""
 
 import contextlib
-import dataclasses
 from collections import Counter
 from collections.abc import Generator, Iterator
 from functools import cache, cached_property
@@ -11,21 +10,23 @@ from typing import Any
 import pytest
 
 from opspec.backends.notices import pinned_to_stderr
-from opspec.base.sizes import parse_size
 from opspec.errors import OpspecError
 from opspec.plugin.collection import found_by
 from opspec.plugin.items import CaseItem, SpecTest
 from opspec.plugin.request import option_words, shard_of
 from opspec.plugin.sharding import deal_cases, digest_deal
 from opspec.program import limits
-from opspec.program.liberties import liberties_named
 from opspec.run.blas import blas_threads
-from opspec.run.options import Options, cores, default_memory
+from opspec.run.options import Options, cores, make_options
 from opspec.run.settings import Settings, find_settings
 from opspec.run.targets import open_backend
 
 # The test's id stands for those that select.
 _NOT_RERUN = ("target", "dtype", "shard", "html", "json")
+_AS_THEY_ARE = (
+    *("target", "flag", "iree", "via", "fusion", "allow", "data", "twice"),
+    *("batch", "timeout", "max_memory"),
+)
 
 
 @contextlib.contextmanager
@@ -68,27 +69,19 @@ class Run:
         return int(getattr(self.config, "workerinput", {}).get("workercount", 0))
 
     def _options(self) -> Options:
-        given = {name: self.option(name) for name in ("jobs", "batch", "timeout")}
-        for name, value in given.items():
-            if value is not None and not 0 < value < 1e6:
-                raise OpspecError(f"--{name} must be above 0 and below a million, got {value}")
         # Workers from -n share this machine. Others are taken to have one each.
         sharing = max(
             self.workers if getattr(self.config, "workerinput", {}).get("opspec_local") else 1, 1
         )
-        memory = self.option("max_memory")
-        options = Options(
-            by_folder=cache(self._settings_in),
-            fusion=self.option("fusion"),
-            jobs=max(cores() // sharing, 1),
+        given = {name: self.option(name) for name in _AS_THEY_ARE}
+        return make_options(
+            Settings(),
+            cache(self._settings_in),
+            jobs=max(cores() // sharing, 1) if self.option("jobs") is None else self.option("jobs"),
             cache=not self.option("no_cache"),
-            max_memory=parse_size(memory, "--max-memory") if memory else default_memory(),
             require_device=not self.option("no_require_device"),
-            twice=self.option("twice"),
-            data=self.option("data"),
-            allow=liberties_named(self.option("allow")),
+            **given,
         )
-        return dataclasses.replace(options, **{k: v for k, v in given.items() if v is not None})
 
     def _settings_in(self, folder: Path) -> Settings:
         config = self.config

@@ -31,8 +31,6 @@ from opspec.run.hosting.startup import supervising
 from opspec.run.lane import Job
 from opspec.run.pool import Runner
 from opspec.run.selection import dtypes_named, with_dtype
-from opspec.run.targets import resolve_targets
-from opspec.run.trial import Trial
 from opspec.tools.known_failures.mistakes import Proofreader
 from opspec.tools.reduce.faults import suspected
 from opspec_lowering.graph.dtypes import DType
@@ -52,7 +50,6 @@ class SpecRun:
         self._proofreader = Proofreader()
         self._jobs: dict[SpecItem, Job] = {}
         self._batches: dict[Job, list[Job]] = {}
-        self._trials: dict[Job, Trial] = {}
         self._changes: dict[Job, int] = {}  # how many there had been when its work began
         with as_usage_error():
             self.dtypes = dtypes_named(run.option("dtype"))
@@ -73,13 +70,7 @@ class SpecRun:
         with as_usage_error():
             settings = run.options.settings_of(spec)
             if (key := repr(settings.targets)) not in self._targets:
-                self._targets[key] = resolve_targets(
-                    run.option("target"),
-                    settings,
-                    run.option("flag"),
-                    run.option("iree"),
-                    run.option("via"),
-                )
+                self._targets[key] = run.options.targets.resolve(settings)
         return self._targets[key]
 
     def proofread(self, spec: Spec) -> None:
@@ -129,10 +120,10 @@ class SpecRun:
             if self._has_whole_batches:
                 self.runner.start(batch)
             else:
-                self._trials.update(self.runner.prepare(batch))
+                self.runner.prepare(batch)
             self._changes |= dict.fromkeys(batch, SNAPSHOTS.changes)
-        if job in self._trials:
-            self.runner.complete(job, self._trials.pop(job))
+        if self.run.workers and not self._has_whole_batches:
+            self.runner.complete(job)
         return job
 
     def is_out_of_date(self, job: Job, target: Target) -> bool:

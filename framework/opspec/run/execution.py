@@ -67,6 +67,8 @@ class Execution:
         self._first_outputs: Tensors = {}  # kept until there is a second call
         self._calls = Counter[int]()  # by process
         self._hint = Hint()
+        if not options.hints:
+            self._hint.give_up()
         self._wrong_outputs: Tensors = {}  # of the last call
 
     @property

@@ -1,8 +1,10 @@
 """Our options. pytest has each as `--opspec-NAME`, and `opspec run` as `--NAME`."""
 
-from typing import Any
+from typing import Any, Literal, get_args
 
 DEFAULT_BATCH = 128
+# How a graph reaches IREE: by our lowering, or through one of its own front ends.
+Via = Literal["linalg", "onnx", "torch"]
 
 FLAGS: dict[str, dict[str, Any]] = {
     "target": {
@@ -45,7 +47,7 @@ FLAGS: dict[str, dict[str, Any]] = {
         "help": "a linalg op a node; a barrier after each; or elementwise runs in one generic",
     },
     "via": {
-        "choices": ["linalg", "onnx", "torch"],
+        "choices": list(get_args(Via)),
         "type": str.lower,
         "default": "linalg",
         "help": "how a graph reaches IREE: by our lowering, or its ONNX or PyTorch front end",

@@ -27,7 +27,6 @@ from opspec.result.text import format_death
 from opspec.run.blas import blas_threads
 from opspec.run.lane import Job, Work
 from opspec.run.schedule import Prepare, Schedule, Step
-from opspec.run.trial import Trial
 
 Channel: TypeAlias = "Connection[Any, Any]"
 
@@ -77,6 +76,10 @@ class Forks:
         )
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
+
+    @property
+    def is_working(self) -> bool:
+        return self._listener.is_alive()
 
     def stop(self) -> None:
         if self._listener.is_alive():
@@ -178,13 +181,15 @@ class _Keeper:
 def _follow(work: Work, jobs: Sequence[Job], keeper: Channel) -> None:
     """A lane's life."""
     work.sessions = sessions = work.sessions.for_a_fork()
-    trials: dict[Job, Trial] = {}
+    batch: Sequence[int] = ()
     with blas_threads(sessions.resources.threads), contextlib.suppress(EOFError, BrokenPipeError):
         step: Step | None
         while step := keeper.recv():
             if isinstance(step, Prepare):
-                trials.clear()  # any that are left were taken by other lanes
-            ready = work.take(step, jobs, trials)
+                for number in batch:  # any that are left were taken by other lanes
+                    jobs[number].trial = None
+                batch = step.cases
+            ready = work.take(step, jobs)
             cases = step.cases if isinstance(step, Prepare) else [step.case]
             ended = [_Ended.of(n, jobs[n]) for n in cases if jobs[n].outcomes.done()]
             keeper.send((ready, sessions.resources.cache.grew, pickle.dumps(ended)))

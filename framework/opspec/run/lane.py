@@ -30,6 +30,8 @@ class Job:
     dtype: str = ""  # of the first output, once the case is traced
     dtypes: Sequence[str] = ()
     ops: Sequence[str] = ()
+    trial: Trial | None = None  # from when this process has prepared it until it has run
+    is_cancelled: bool = False  # then a thread that has not begun it never will
 
 
 class Work:
@@ -38,72 +40,66 @@ class Work:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.sessions = Sessions(options)
-        self._known = cache(lambda version: KnownFailures(version, options.fusion))
+        self._known = cache(KnownFailures)
 
     def known(self, target: Target) -> KnownFailures:
         return self._known(target.backend.version)
 
-    def take(self, step: Step, jobs: Sequence[Job], trials: dict[Job, Trial]) -> dict[int, int]:
-        """Gives the memory that each case needs which is now ready, and so in `trials`."""
+    def take(self, step: Step, jobs: Sequence[Job]) -> dict[int, int]:
+        """Does a step of a schedule. Gives the memory that each case needs which is now ready."""
         if isinstance(step, Prepare):
-            trials.update(prepared := dict(self.prepare([jobs[n] for n in step.cases])))
-            return {n: prepared[jobs[n]].memory for n in step.cases if jobs[n] in prepared}
-        job = jobs[step.case]
-        if job not in trials:  # another process prepared it, and left its module in the cache
-            trials.update(self.prepare([job], together=True))
-        if job in trials:
-            self.complete(job, trials.pop(job))
+            self.prepare([jobs[n] for n in step.cases if not jobs[n].is_cancelled])
+            return {n: trial.memory for n in step.cases if (trial := jobs[n].trial)}
+        if (job := jobs[step.case]).is_cancelled:
+            return {}
+        if not job.trial:  # another process prepared it, and left its module in the cache
+            self.prepare([job], together=True)
+        self.complete(job)
         return {}
 
-    def prepare(self, jobs: Sequence[Job], together: bool = False) -> list[tuple[Job, Trial]]:
-        """Traces the jobs and compiles them together. One that raises gets the error instead."""
-        for target in dict.fromkeys(target for job in jobs for target in job.targets):
+    def prepare(self, jobs: Sequence[Job], together: bool = False) -> None:
+        """Builds the programs and compiles them together. A job that raises gets the error."""
+        targets = dict.fromkeys(target for job in jobs for target in job.targets)
+        for target in targets:
             with contextlib.suppress(Exception):  # it will raise again, for each case
                 self.sessions.of(target).expect(target)
-        prepared: dict[Job, Trial] = {}
         for job in jobs:
             with _failing(job):
-                prepared[job] = trial = Trial(job.case, job.targets, self.options)
+                job.trial = trial = Trial(job.case, job.targets, self.options)
                 job.dtype, job.dtypes, job.ops = trial.dtype, trial.dtypes, trial.ops
-        if together or len(jobs) > 1:
-            for target in dict.fromkeys(target for job in prepared for target in job.targets):
-                self._compile_together(target, prepared)
-        return list(prepared.items())
+        for target in targets if together or len(jobs) > 1 else ():
+            self._compile_together(target, jobs)
 
-    def complete(self, job: Job, trial: Trial) -> None:
-        with _failing(job):
-            job.outcomes.set_result(self.finish(trial))
+    def complete(self, job: Job) -> None:
+        """Runs and judges a job that has been prepared and has not run."""
+        trial, job.trial = job.trial, None
+        if trial:
+            with _failing(job):
+                job.outcomes.set_result(self.finish(trial))
 
     def finish(self, trial: Trial) -> list[Outcome]:
         threads = self.sessions.resources.threads
         with blas_threads(threads) if threads < cores() else contextlib.nullcontext():
             outcomes = trial.outcomes(self.sessions)
-        if not self.options.known_failures:
+        if not trial.options.known_failures:
             return outcomes
         pairs = zip(trial.targets, outcomes, strict=True)
         return [self.known(target).applied(trial.case, target, each) for target, each in pairs]
 
-    def _compile_together(self, target: Target, prepared: dict[Job, Trial]) -> None:
+    def _compile_together(self, target: Target, jobs: Sequence[Job]) -> None:
         tasks = {}
-        for job, trial in list(prepared.items()):
+        for job in jobs:
             with _failing(job):
-                if (
-                    target in job.targets
-                    and trial.settled is None
-                    and not self._is_listed(job, target)
-                ):
+                trial = job.trial if target in job.targets else None
+                if trial and trial.settled is None and not self._is_listed(job, target):
                     tasks[trial] = trial.task(target)
-            if job.outcomes.done():
-                del prepared[job]
         if not tasks:
             return
-        with _failing(*prepared):
+        with _failing(*(job for job in jobs if job.trial)):
             executables = self.sessions.of(target).compile_together(list(tasks.values()))
             for trial, executable in zip(tasks, executables, strict=True):
                 if executable:
                     trial.executables[target.name] = executable
-            return
-        prepared.clear()
 
     def _is_listed(self, job: Job, target: Target) -> bool:
         """Then it would spoil a batch, or be compiled again to confirm its failure."""
@@ -127,4 +123,5 @@ def _failing(*jobs: Job) -> Iterator[None]:
         if is_ctrl_c(error):
             raise
         for job in jobs:
+            job.trial = None
             job.outcomes.set_exception(as_exception(error))

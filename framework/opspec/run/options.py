@@ -1,17 +1,19 @@
 """What a run can be told, whether by pytest, a command or a script."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
-from opspec.program.liberties import STRICT, Liberties
-from opspec.run.flags import DEFAULT_BATCH
+from opspec.backends.protocol import Target
+from opspec.base.sizes import parse_size
+from opspec.errors import OpspecError
+from opspec.program.liberties import STRICT, Liberties, liberties_named
+from opspec.run.flags import DEFAULT_BATCH, FLAGS
 from opspec.run.settings import Settings
-
-if TYPE_CHECKING:
-    from opspec_lowering.linalg.module import Fusion
+from opspec.run.targets import resolve_targets
+from opspec_lowering.graph import Graph
 
 
 def cores() -> int:
@@ -27,9 +29,24 @@ def default_memory() -> int:
 
 
 @dataclass(frozen=True)
+class TargetChoice:
+    """The options that say which targets to run on, and how cases are compiled for them."""
+
+    names: Sequence[str] = ()
+    flags: Sequence[str] = ()
+    iree: str | None = None
+    via: str = "linalg"
+    fusion: str = "auto"
+
+    def resolve(self, settings: Settings) -> list[Target]:
+        """Raises OpspecError for a target on which no case could run."""
+        return resolve_targets(self.names, settings, self.flags, self.iree, self.via, self.fusion)
+
+
+@dataclass(frozen=True)
 class Options:
     settings: Settings = field(default_factory=Settings)
-    fusion: "Fusion" = "auto"
+    targets: TargetChoice = TargetChoice()
     jobs: int = field(default_factory=cores)
     batch: int = DEFAULT_BATCH  # the most cases in one module
     cache: bool = True
@@ -39,6 +56,7 @@ class Options:
     twice: bool = False
     output_buffers: bool = True  # marked ones, so that an element that is never written shows
     known_failures: bool = True
+    hints: bool = True  # whether to find the liberties under which a wrong result would pass
     data: Literal["all", "given"] = "all"
     allow: Liberties = STRICT
     # Gives the settings of the specs in a folder, where they are not all to have `settings`.
@@ -46,3 +64,46 @@ class Options:
 
     def settings_of(self, spec: Path) -> Settings:
         return self.by_folder(spec.parent) if self.by_folder else self.settings
+
+    def resolve_targets(self, spec: Path | None = None) -> list[Target]:
+        """As the project of this spec defines them, or else the run's own."""
+        return self.targets.resolve(self.settings_of(spec) if spec else self.settings)
+
+    def liberties(self, target: Target, graph: Graph) -> Liberties:
+        """What a kernel of this graph may take on this target, beside its spec's own `allow`."""
+        return self.allow | target.liberties(graph)
+
+
+def make_options(
+    settings: Settings,
+    by_folder: Callable[[Path], Settings] | None = None,
+    *,
+    target: Sequence[str] = (),
+    flag: Sequence[str] = (),
+    iree: str | None = None,
+    via: str = "linalg",
+    fusion: str = "auto",
+    allow: Iterable[str] | str = (),
+    jobs: int | None = None,
+    batch: int | None = None,
+    timeout: float | None = None,
+    max_memory: str | None = None,
+    **fields: Any,
+) -> Options:
+    """From the values that a user gave, under their names on the command line.
+
+    None stands for the default. `fields` are those of Options that need no reading.
+    Raises OpspecError.
+    """
+    for name, value in {"via": via, "fusion": fusion}.items():
+        if value not in (choices := FLAGS[name]["choices"]):
+            raise OpspecError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+    for name, number in {"jobs": jobs, "batch": batch, "timeout": timeout}.items():
+        if number is not None:
+            if not 0 < number < 1e6:
+                raise OpspecError(f"--{name} must be above 0 and below a million, got {number}")
+            fields[name] = number
+    if max_memory:
+        fields["max_memory"] = parse_size(max_memory, "--max-memory")
+    targets = TargetChoice(target, flag, iree, via, fusion)
+    return Options(settings, targets, allow=liberties_named(allow), by_folder=by_folder, **fields)

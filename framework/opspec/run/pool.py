@@ -2,13 +2,21 @@
 
 import contextlib
 import contextvars
+import dataclasses
+import math
 import threading
-from collections.abc import Iterator, Sequence
-from typing import Self
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
 
 from opspec.backends.processes import Stopped
 from opspec.backends.protocol import Target
 from opspec.program.case import Case
+from opspec.result.findings import Diagnostic
 from opspec.result.outcome import Outcome
 from opspec.run.forks import Forks
 from opspec.run.hosting.hosts import SNAPSHOTS, prepare_run
@@ -27,9 +35,7 @@ class Runner(Work):
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._exits = contextlib.ExitStack()
-        self._exits.callback(self.sessions.close)
-        self._crew: Threads | Forks | None = None
+        self._crews: list[Threads | Forks] = []
         self._has_threads = False
         prepare_run(options.timeout)
 
@@ -37,15 +43,18 @@ class Runner(Work):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._exits.close()
+        with contextlib.closing(self.sessions):
+            for crew in self._crews:
+                crew.stop()
 
     @property
     def compiling(self) -> int:
         """How many cases are in the batches now with the compiler."""
-        return self._crew.preparing if self._crew else 0
+        return sum(crew.preparing for crew in self._crews)
 
-    def run(self, case: Case, target: Target) -> Outcome:
-        return self.finish(Trial(case, [target], self.options))[0]
+    def run(self, case: Case, target: Target, **changes: Any) -> Outcome:
+        """One case, compiled alone and in this thread. `changes` are to the options for it."""
+        return self.finish(Trial(case, [target], dataclasses.replace(self.options, **changes)))[0]
 
     def run_all(self, cases: Sequence[Case], targets: Sequence[Target]) -> Iterator[list[Outcome]]:
         """Each case's outcomes, one for each target, in order and as soon as they are known."""
@@ -53,21 +62,71 @@ class Runner(Work):
         self.start(jobs)
         return (job.outcomes.result() for job in jobs)
 
-    def start(self, jobs: Sequence[Job]) -> None:
+    def run_until(
+        self,
+        cases: Sequence[Case],
+        target: Target,
+        is_enough: Callable[[Outcome], bool] = lambda _: False,
+        deadline: float = math.inf,
+    ) -> list[Outcome]:
+        """For a search: the outcomes in order, up to the first that is enough.
+
+        An exception in opspec or an op counts as that case's crash. Raises TimeoutError at the
+        deadline, which is a time of `time.monotonic`.
+        """
+        jobs, outcomes = [Job(case, [target]) for case in cases], []
+
+        def cancel_from(position: int) -> None:
+            for job in jobs[position:]:
+                job.is_cancelled = True
+
+        def stop_if_enough(position: int, ended: Future[list[Outcome]]) -> None:
+            """It is called in the job's own thread, before that can begin another."""
+            if is_enough(_read_outcome(ended)):
+                cancel_from(position + 1)
+
+        for position, job in enumerate(jobs):
+            job.outcomes.add_done_callback(partial(stop_if_enough, position))
+        self.start(jobs, may_fork=False)  # threads keep their workers from one call to the next
+        try:
+            for job in jobs:
+                seconds = None if deadline == math.inf else deadline - time.monotonic()
+                outcomes.append(_read_outcome(job.outcomes, seconds))
+                if is_enough(outcomes[-1]):
+                    break
+        finally:
+            cancel_from(0)
+        return outcomes
+
+    def start(self, jobs: Sequence[Job], may_fork: bool = True) -> None:
         """Works through the jobs in the background, roughly in order."""
         options = self.options
         prepare_run(options.timeout)
         lanes = max(min(options.jobs, len(jobs)), 1)
         # A fork would hold open the pipes of what our threads have started.
         forks = lanes > 1 and len(jobs) > min(options.batch, _FEW) and not self._has_threads
-        forks = forks and SNAPSHOTS.allow_forks
+        forks = forks and may_fork and SNAPSHOTS.allow_forks
         if forks and any(target.device.is_gpu for job in jobs for target in job.targets):
             lanes = min(lanes, _PROCESSES_ON_A_GPU)
         self.sessions.resources.threads = max(options.jobs // lanes, 1)
         schedule = Schedule(len(jobs), options.batch, lanes, options.max_memory)
         self._has_threads |= not forks
-        self._crew = (Forks if forks else Threads)(self, jobs, schedule, lanes)
-        self._exits.callback(self._crew.stop)
+        self._crews = [crew for crew in self._crews if crew.is_working]
+        self._crews.append((Forks if forks else Threads)(self, jobs, schedule, lanes))
+
+
+def _read_outcome(outcomes: Future[list[Outcome]], seconds: float | None = None) -> Outcome:
+    error = outcomes.exception(seconds)
+    return report_exception(error) if error else outcomes.result()[0]
+
+
+def report_exception(error: BaseException) -> Outcome:
+    """A fault of opspec's or of a user's op, as a crash that can be reduced like any other."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{type(error).__name__} in {frame.name} ({Path(frame.filename).name})"
+    trace = "".join(traceback.format_exception(error, limit=-4))
+    text = f"an exception in opspec or an op\n{where}\n{trace}".strip()
+    return Outcome("crash", "spec", (Diagnostic(text),))
 
 
 class Threads:
@@ -75,7 +134,6 @@ class Threads:
 
     def __init__(self, work: Work, jobs: Sequence[Job], schedule: Schedule, lanes: int) -> None:
         self._work, self._jobs, self._schedule = work, jobs, schedule
-        self._trials: dict[Job, Trial] = {}
         self._changed = threading.Condition()
         self._is_stopped = False
         for lane in range(lanes):
@@ -86,6 +144,11 @@ class Threads:
     def preparing(self) -> int:
         with self._changed:
             return self._schedule.preparing
+
+    @property
+    def is_working(self) -> bool:
+        with self._changed:
+            return self._schedule.has_more
 
     def stop(self) -> None:
         with self._changed:
@@ -103,7 +166,7 @@ class Threads:
                         self._changed.wait()
                     else:
                         return
-                ready = self._work.take(step, self._jobs, self._trials)
+                ready = self._work.take(step, self._jobs)
                 with self._changed:
                     schedule.done(lane, ready)
                     self._changed.notify_all()

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
@@ -16,6 +16,7 @@ from opspec.language.document import Entry, validated
 from opspec.language.keys import Allowed, Tolerances
 from opspec.run.discovery import whole_path
 from opspec.run.flag_sweeps import Value, checked_sweep
+from opspec.run.flags import Via
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.linalg.ops import stage_fusions
@@ -34,7 +35,7 @@ class TargetSettings(Model):
     device: str | None = None
     fusions: list[Annotated[str, AfterValidator(_stage_fusion)]] | None = None
     allow: Allowed = []
-    via: Literal["linalg", "onnx", "torch"] | None = None
+    via: Via | None = None
 
 
 class Settings(Model):

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from opspec.backends.protocol import Backend, Request, Target, Via
+from opspec.backends.protocol import Backend, Request, Target
 from opspec.backends.registry import DEFAULT_KIND, backend_of, kinds
 from opspec.errors import OpspecError
 from opspec.run.flag_sweeps import Combination, combinations, flags_of
@@ -44,7 +44,8 @@ def resolve_targets(
     settings: Settings,
     flags: Sequence[str] = (),
     iree: str | None = None,
-    via: Via = "linalg",
+    via: str = "linalg",
+    fusion: str = "auto",
 ) -> list[Target]:
     """With no names, the default. Raises OpspecError for a target on which no case could run."""
     swept, targets = swept_targets(settings), []
@@ -59,7 +60,7 @@ def resolve_targets(
         targets.append(dataclasses.replace(target, family=family, sweep=values))
     if via != "linalg" and not any(each.backend.release_option == "iree" for each in targets):
         raise OpspecError(f"--via is for IREE's targets, and has no effect on {', '.join(chosen)}")
-    return targets
+    return [dataclasses.replace(each, fusion=fusion) for each in targets]
 
 
 def _with_values(
@@ -73,7 +74,7 @@ def _with_values(
 
 
 def _resolved(
-    name: str, own: TargetSettings | None, flags: Sequence[str], iree: str | None, via: Via
+    name: str, own: TargetSettings | None, flags: Sequence[str], iree: str | None, via: str
 ) -> Target:
     kind, variant, release = _base(name, own)
     own = own or TargetSettings()
@@ -83,8 +84,8 @@ def _resolved(
     target = open_backend(kind, iree, release).target(request)
     if own.via not in (None, target.via):
         raise OpspecError(f"the target {name} has `via`, which only IREE's targets take")
-    fusions = target.fusions if own.fusions is None else frozenset(own.fusions)
-    return dataclasses.replace(target, fusions=fusions, allow=target.allow.union(own.allow))
+    fusions = target.stage_fusions if own.fusions is None else frozenset(own.fusions)
+    return dataclasses.replace(target, stage_fusions=fusions, allow=target.allow.union(own.allow))
 
 
 def _base(name: str, own: TargetSettings | None) -> tuple[str, str, str | None]:

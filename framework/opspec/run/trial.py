@@ -79,12 +79,12 @@ class Trial:
         self.dtype = ""
         self.dtypes: list[str] = []
         self.ops: list[str] = []
-        self._options = options
+        self.options = options
         self.settled = self._trace()
 
     def _trace(self) -> Outcome | None:
         try:
-            self.program = program_of(self.case, self._options)
+            self.program = program_of(self.case, self.options)
         except SpecError as error:
             return rejection(self.case, error)
         self.dtype = next(iter(self.program.graph.outputs.values())).type.dtype.name
@@ -92,15 +92,14 @@ class Trial:
         self.ops = sorted({node.op for node in self.program.graph.nodes})
         if (settled := rejection(self.case, None)) is not None:
             return settled
-        needed, limit = memory_needed(self.program), self._options.max_memory
+        needed, limit = memory_needed(self.program), self.options.max_memory
         if needed > limit:
             return Outcome("too_large", "spec", (TooLarge(needed, limit),))
         self.memory = needed
         return None
 
     def task(self, target: Target) -> Task:
-        options = self._options
-        return Task(self.program, target, options.fusion, options.output_buffers, self.case)
+        return Task(self.program, target, self.options.output_buffers, self.case)
 
     def outcomes(self, sessions: Sessions) -> list[Outcome]:
         if self.settled is not None:
@@ -116,7 +115,7 @@ class Trial:
 
     def _references(self, sessions: Sessions) -> References | None:
         runs = any(target.device.uri for target in self.targets)
-        if not (runs and self._options.cache and self.derive is derive):
+        if not (runs and self.options.cache and self.derive is derive):
             return None
         try:
             return References(self.program, sessions.resources.cache)
@@ -129,7 +128,7 @@ class Trial:
         for execution in going:
             self._take(given, execution)
         given.drop_standards()
-        if self._options.data == "all":
+        if self.options.data == "all":
             self._take_further(partial(given.further, choose=choose), going)
             self._take_further(given.redraw, [each for each in going if each.needs_second_call])
 
@@ -149,14 +148,14 @@ class Trial:
         def compile_alone() -> Executable:
             if self.program.mlir_file and not target.backend.compiles_mlir:
                 raise Unsupported(f"this target of {target.backend.title} takes no MLIR file")
-            if (fusion := self._options.fusion) not in target.backend.fusions(target):
-                raise Unsupported(f"--fusion {fusion} means nothing on this target")
+            if target.fusion not in target.backend.fusions(target):
+                raise Unsupported(f"--fusion {target.fusion} means nothing on this target")
             return sessions.of(target).compile(self.task(target))
 
-        return Execution(target, self._options, compile_alone, self.executables.get(target.name))
+        return Execution(target, self.options, compile_alone, self.executables.get(target.name))
 
     def _allowed(self, target: Target) -> Liberties:
-        return self._options.allow | target.liberties(self.program.graph)
+        return self.options.liberties(target, self.program.graph)
 
     def _take(self, judge: Judge, execution: Execution) -> None:
         with working_on(self.case.id_on(execution.target.name)):

@@ -13,7 +13,7 @@ from typing import Literal
 from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.toolchain import NEWEST_TESTED, find_toolchain, release_named
 from opspec.backends.onnxruntime.backend import OnnxRuntime
-from opspec.backends.protocol import Backend, Target, Via
+from opspec.backends.protocol import Backend, Target
 from opspec.errors import OpspecError
 from opspec.program.case import Case
 from opspec.result.outcome import Outcome
@@ -21,7 +21,7 @@ from opspec.result.status import is_judged, name_status
 from opspec.run.options import Options
 from opspec.run.pool import Runner
 from opspec.run.settings import Settings
-from opspec.run.targets import backend_named, resolve_targets
+from opspec.run.targets import backend_named
 from opspec.tools.reduce.examiner import Symptom, symptom_of
 
 _MOST_RELEASES = 200
@@ -101,17 +101,12 @@ def _follows(old: str, new: str) -> bool:
 
 
 def results_on(
-    release: str,
-    cases: Sequence[Case],
-    names: Sequence[str],
-    flags: Sequence[str],
-    options: Options,
-    via: Via = "linalg",
+    release: str, cases: Sequence[Case], names: Sequence[str], options: Options
 ) -> list[ReleaseResult]:
     """For each case in turn, one for each target."""
     try:
-        targets = _targets(release, names, options.settings, flags, via)
-        with Runner(dataclasses.replace(options, known_failures=False)) as runner:
+        targets = _targets(release, names, options)
+        with Runner(options) as runner:
             outcomes = [each for row in runner.run_all(cases, targets) for each in row]
     except OpspecError as error:
         why = " ".join(str(error).split())
@@ -121,12 +116,10 @@ def results_on(
     return [_result(release, outcome) for outcome in outcomes]
 
 
-def _targets(
-    release: str, names: Sequence[str], settings: Settings, flags: Sequence[str], via: Via
-) -> list[Target]:
-    if compiler_of(names, settings) is Iree:
-        return resolve_targets(names, settings, flags, _choice(release), via)
-    targets = resolve_targets(names, settings, flags, via=via)
+def _targets(release: str, names: Sequence[str], options: Options) -> list[Target]:
+    if compiler_of(names, options.settings) is Iree:
+        return dataclasses.replace(options.targets, iree=_choice(release)).resolve(options.settings)
+    targets = options.resolve_targets()
     if f"{targets[0].backend.version}.".startswith(f"{release}."):
         return targets
     return [dataclasses.replace(each, backend=OnnxRuntime.open(release)) for each in targets]

@@ -1,5 +1,6 @@
 """Runs in which the test, not IREE, says which cases fail."""
 
+import dataclasses
 import json
 import textwrap
 from pathlib import Path
@@ -62,7 +63,7 @@ class Suite:
         """`status` is one or an outcome, or gives one for each test's id: None if it is not run."""
         flags = tuple(word.removeprefix("--flag=") for word in options if "--flag=" in word)
         options = [*options, *[f"--level={level}"] * bool(level)]
-        known, outcomes, records = KnownFailures(iree, fusion), {}, []
+        known, outcomes, records = KnownFailures(iree), {}, []
         cases = [c for path in spec_files([Path()]) for c in YamlSpec(path).cases(level, seed)]
         for case, name in ((case, name) for case in cases for name in targets):
             test = case.id_on(name)
@@ -70,6 +71,7 @@ class Suite:
                 continue
             backend, architecture, device = TARGETS[name]
             target = Target(name, backend, architecture, flags, device, Pretended(version=iree))
+            target = dataclasses.replace(target, fusion=fusion)
             ended = OUTCOMES[chosen] if isinstance(chosen, str) else chosen
             outcomes[test] = outcome = known.applied(case, target, ended)
             names = {"spec": str(case.spec.path), "name": test, "case": case.id, "target": name}

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import numpy as np
@@ -8,7 +9,7 @@ from opspec.frontends.yaml.spec import YamlSpec
 from opspec.frontends.yaml.writing import node_text, spec_text
 from opspec.tools.reduce import report
 from opspec.tools.reduce.editing import reference_values
-from opspec.tools.reduce.examiner import Setup, symptom_of
+from opspec.tools.reduce.examiner import symptom_of
 from opspec.tools.reduce.search import Reduction
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.graph.subgraphs import runs
@@ -20,10 +21,10 @@ BURIED = (ROOT / "specs/regressions/reversed_slice_buried.yaml").read_text()
 @pytest.fixture
 def started(tmp_path):
     def start(text, fault, fusion="auto"):
-        program, setup = program_of(text), Setup(cpu_with(fault), fusion)
-        outcome = examiner().without_buffers(program, setup, tmp_path)
+        program, target = program_of(text), dataclasses.replace(cpu_with(fault), fusion=fusion)
+        outcome = examiner().without_buffers(program, target, tmp_path)
         assert outcome.failed
-        return Reduction(examiner(), setup, program, outcome, tmp_path)
+        return Reduction(examiner(), target, program, outcome, tmp_path)
 
     return start
 
@@ -157,9 +158,7 @@ def test_it_does_not_slip_into_a_fault_that_iree_is_known_for(reduced):
 def test_no_attempt_is_made_twice(started):
     reduction = started(BURIED, reverses_a_slice)
     reduction.run()
-    tried = [
-        spec_text(program, reduction.folder) for program in reduction.setup.target.backend.programs
-    ]
+    tried = [spec_text(program, reduction.folder) for program in reduction.target.backend.programs]
     assert len(set(tried)) == len(tried) == reduction.attempts + 1  # and the original
 
 
@@ -187,8 +186,8 @@ def test_the_best_so_far_is_written_when_the_time_is_up(started, tmp_path):
 
 def test_a_fault_that_needs_no_special_style_is_reported_without_it(reduced):
     text = "{inputs: {x: 'f32[9]'}, graph: {y: -x}}"
-    assert reduced(text, lambda *_: True, "split").setup.fusion == "auto"
-    assert reduced(text, lambda _, fusion: fusion == "split", "split").setup.fusion == "split"
+    assert reduced(text, lambda *_: True, "split").target.fusion == "auto"
+    assert reduced(text, lambda _, fusion: fusion == "split", "split").target.fusion == "split"
 
 
 def test_a_symptom_ignores_places_types_and_numbers():

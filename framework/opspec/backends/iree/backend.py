@@ -18,7 +18,7 @@ from opspec.errors import OpspecError
 from opspec.mlir.reading import also_read_with
 from opspec.result.status import Stage
 from opspec_lowering.graph import Array
-from opspec_lowering.linalg.style import FUSIONS, Fusion
+from opspec_lowering.linalg.style import FUSIONS
 
 _LAVAPIPE_TURNS = 65_535
 # One thread may work through several elements, and the cap is on all of its loops together.
@@ -68,7 +68,7 @@ class Iree(Backend):
     def session(self, resources: Resources) -> IreeSession:
         return IreeSession(self.toolchain, resources)
 
-    def fusions(self, target: Target) -> tuple[Fusion, ...]:
+    def fusions(self, target: Target) -> tuple[str, ...]:
         return FUSIONS
 
     def source(self, task: Task) -> str:
@@ -97,7 +97,7 @@ class IreeFrontEnd(Iree):
     def session(self, resources: Resources) -> IreeSession:
         return FrontEndSession(self.toolchain, resources)
 
-    def fusions(self, target: Target) -> tuple[Fusion, ...]:
+    def fusions(self, target: Target) -> tuple[str, ...]:
         return ("auto",)
 
     def source(self, task: Task) -> str:

@@ -20,7 +20,7 @@ from opspec.backends.iree.diagnostics import Rejected
 from opspec.backends.iree.session import CompiledFunction, IreeSession, is_batchable
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.programs import digest_files
-from opspec.backends.protocol import Executable, Resources, Target, Task, Via
+from opspec.backends.protocol import Executable, Resources, Target, Task
 from opspec.backends.torch.backend import packed_constants, script_bytes, script_of
 from opspec.base.cache import Cache, Module, digest_of
 from opspec.program.program import Program
@@ -65,7 +65,7 @@ class FrontEndSession(IreeSession):
 
     def compile_together(self, tasks: Sequence[Task]) -> list[Executable | None]:
         keys, texts = {}, {}
-        for task in (each for each in tasks if is_batchable(each) and each.fusion == "auto"):
+        for task in (each for each in tasks if is_batchable(each) and each.target.fusion == "auto"):
             with contextlib.suppress(Exception):  # it will raise again, alone
                 text = imported(task.program, task.target.via, self._cache)
                 keys[task] = self.compiler.key(text, task.target)
@@ -77,7 +77,7 @@ class FrontEndSession(IreeSession):
         ]
 
 
-def imported(program: Program, via: Via, notes: Cache | None = None) -> str:
+def imported(program: Program, via: str, notes: Cache | None = None) -> str:
     """The function `main`, then its constants. Raises Failure."""
     given, make = _from_onnx(program) if via == "onnx" else _from_torch(program)
     versions = [importlib.metadata.version(name) for name in (via, "iree-base-compiler")]

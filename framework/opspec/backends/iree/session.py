@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import cast
 
 from opspec.backends.failure import Failure
 from opspec.backends.iree.compiler import Compiler
@@ -14,7 +15,7 @@ from opspec.base.cache import Module, digest_of
 from opspec.program import fingerprint
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.subgraphs import bodies
-from opspec_lowering.linalg.style import Style
+from opspec_lowering.linalg.style import Fusion, Style
 
 # Past these, a case's own compile time outweighs the fixed cost that a batch would share.
 _BATCHABLE_CONSTANT_BYTES = 1 << 20
@@ -26,7 +27,8 @@ def mlir_of(task: Task, locations: bool = False) -> str:
 
 
 def _style(task: Task, locations: bool = False) -> Style:
-    return Style(task.fusion, task.target.fusions, locations, task.output_buffers)
+    fusion = cast(Fusion, task.target.fusion)
+    return Style(fusion, task.target.stage_fusions, locations, task.output_buffers)
 
 
 @dataclass

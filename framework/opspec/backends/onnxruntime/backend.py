@@ -31,7 +31,6 @@ from opspec.result.status import Stage
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.graph.extents import is_dynamic
-from opspec_lowering.linalg.style import Fusion
 
 if TYPE_CHECKING:
     import onnx
@@ -83,7 +82,7 @@ class OnnxRuntime(Backend):
     def choice(self) -> str | None:
         return self.release
 
-    def fusions(self, target: Target) -> tuple[Fusion, ...]:
+    def fusions(self, target: Target) -> tuple[str, ...]:
         return ("auto", "split")
 
     def is_from(self, release: Version) -> bool:
@@ -142,7 +141,7 @@ class OnnxRuntime(Backend):
 
 def flags_for(task: Task) -> Flags:
     flags = parse_flags(task.target.flags)
-    if task.fusion == "split":
+    if task.target.fusion == "split":
         flags = flags._replace(level="ORT_DISABLE_ALL")
     if task.target.device.uri != CPU and not _has_shape_arithmetic(task):
         flags.entries.setdefault(_NO_FALLBACK, "1")

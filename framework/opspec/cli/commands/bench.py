@@ -1,7 +1,6 @@
 """opspec bench"""
 
 import contextlib
-import dataclasses
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -32,7 +31,6 @@ from opspec.result.status import name_status
 from opspec.run.conftests import find_project
 from opspec.run.discovery import describe_voids
 from opspec.run.pool import Runner
-from opspec.run.trial import Trial
 from opspec.tools.bench import Timing, Timings, measure, read_timings
 from opspec.tools.bench_gate import Gate
 
@@ -133,8 +131,7 @@ def _time(
         try:
             timed = gate.time(case, target.name, partial(measure, case, target, runner, seconds))
             # What the timed calls gave is not kept, so the next call stands for them.
-            again = Trial(case, [target], dataclasses.replace(runner.options, data="given"))
-            if outcome := runner.finish(again)[0]:
+            if outcome := runner.run(case, target, data="given"):
                 return _columns(*timed), outcome
             gate.retract(timed[0])
         except Failure as failure:

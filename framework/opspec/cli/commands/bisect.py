@@ -7,11 +7,9 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from opspec.backends.protocol import Via
 from opspec.cli.commands.common import keyword_option, options, paths_argument, select_cases
+from opspec.cli.commands.running import read_options
 from opspec.errors import OpspecError
-from opspec.run.options import Options
-from opspec.run.settings import find_settings
 from opspec.run.targets import target_names
 from opspec.tools.bisect import (
     changes,
@@ -38,22 +36,18 @@ def command(
     releases: str | None,
     level: str | None,
     seed: int,
-    target: Sequence[str],
-    flag: Sequence[str],
-    via: Via,
     **rest: Any,
 ) -> None:
     """Show in which releases of IREE or ONNX Runtime a case broke and in which it was mended."""
     cases = select_cases(paths, keyword, level, seed)
-    settings = find_settings(paths[0], Path.cwd())
-    given = Options(settings, **{name: value for name, value in rest.items() if value is not None})
+    given = read_options(paths[0], known_failures=False, **rest)
     # Each release judges the flags for itself: the installed one may have dropped some.
-    names, columns = target_names(target or ["cpu"], settings), []
-    compiler = compiler_of(names, settings)
+    names, columns = target_names(given.targets.names or ["cpu"], given.settings), []
+    compiler = compiler_of(names, given.settings)
     chosen = default_releases(compiler) if releases is None else releases_named(releases)
     for release in (bar := tqdm(chosen, unit="release", leave=False, disable=None)):
         bar.set_description(f"{compiler.title} {release}")
-        columns.append(results_on(release, cases, names, flag, given, via))
+        columns.append(results_on(release, cases, names, given))
     ids = (case.id_on(name) for case in cases for name in names)
     for name, results in zip(ids, zip(*columns, strict=True), strict=True):
         click.echo(f"{name}: {', '.join(changes(results))}")

@@ -69,7 +69,7 @@ def command(
             program = with_data_set(program, data_set)
             name += f" with the data set '{data_set}'"
         click.echo(headline := f"{name}: {symptom_of(outcome)} on {target.backend}")
-        task = Task(program, target, runner.options.fusion, case=case)
+        task = Task(program, target, case=case)
         explanation = explain(runner, task, outcome, rest["flag"], deadline)
     text = "\n\n".join(explanation.paragraphs())
     click.echo(f"\n{text}\n")

@@ -15,7 +15,6 @@ from opspec.cli.commands.common import keyword_option, options, paths_argument, 
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
 from opspec.program.case import Case
-from opspec.run.targets import resolve_targets
 from opspec.run.trial import memory_needed
 from opspec.tools.export.folders import require_replaceable
 from opspec.tools.export.manifest import FILE_NAME
@@ -57,16 +56,8 @@ def command(
     runner, _ = open_runner(cases[0].spec.path, **rest)
     limit = runner.options.max_memory
     needs = {case: memory_needed(case.program()) for case in cases}
-    targets = {
-        spec: resolve_targets(
-            rest["target"],
-            runner.options.settings_of(spec.path),
-            rest["flag"],
-            rest["iree"],
-            rest["via"],
-        )
-        for spec in dict.fromkeys(case.spec for case in cases)
-    }
+    specs = dict.fromkeys(case.spec for case in cases)
+    targets = {spec: runner.options.resolve_targets(spec.path) for spec in specs}
 
     def export(case: Case) -> list[str]:
         folder = output / folder_name(case)

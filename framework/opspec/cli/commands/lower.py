@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from opspec.backends.failure import Failure
-from opspec.backends.protocol import Task, Via
+from opspec.backends.protocol import Task
 from opspec.base.sizes import format_size
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_cases
 from opspec.errors import OpspecError
@@ -38,7 +38,7 @@ def command(
     seed: int,
     fusion: Fusion,
     target: tuple[str, ...],
-    via: Via,
+    via: str,
     no_locations: bool,
     output_arguments: bool,
 ) -> None:
@@ -49,16 +49,16 @@ def command(
     """
     cases = select_cases([spec], keyword, level, seed)
     settings = find_settings(spec, Path.cwd())
-    chosen, *more = resolve_targets(target, settings, via=via)
+    chosen, *more = resolve_targets(target, settings, via=via, fusion=fusion)
     if more:
         raise OpspecError(f"lower takes one target, got {', '.join(target)}")
-    style = Style(fusion, chosen.fusions, not no_locations, output_arguments)
+    style = Style(fusion, chosen.stage_fusions, not no_locations, output_arguments)
     is_iree = chosen.backend.release_option == "iree"
     is_ours, comment = is_iree and chosen.via == "linalg", "//" if is_iree else "#"
     cases = [case for case in cases if not case.spec.expect_error] or cases
     for position, case in enumerate(cases):
         _require_memory(case.id, program := case.program())
-        text = program.mlir(style) if is_ours else _source(case, Task(program, chosen, fusion))
+        text = program.mlir(style) if is_ours else _source(case, Task(program, chosen))
         # The marker is the one that --split-input-file cuts at.
         click.echo(
             (f"{comment} -----\n" if position else "") + f"{comment} {case.id}\n{text}", nl=False

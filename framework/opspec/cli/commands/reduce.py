@@ -12,6 +12,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from opspec.backends.protocol import Target
 from opspec.base.outputs import require_free
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_case
 from opspec.cli.commands.running import open_runner
@@ -19,12 +20,12 @@ from opspec.errors import OpspecError
 from opspec.frontends.yaml.writing import self_contained, spec_text
 from opspec.program.case import Case
 from opspec.result.outcome import GIVEN, Outcome
-from opspec.run.pool import Runner
+from opspec.run.pool import Runner, report_exception
 from opspec.run.trial import program_of
 from opspec.tools.reduce import report
 from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.editing import with_data_of
-from opspec.tools.reduce.examiner import Examiner, Setup, case_of, internal_error, symptom_of
+from opspec.tools.reduce.examiner import Examiner, case_of, symptom_of
 from opspec.tools.reduce.mlir_search import MlirReduction
 from opspec.tools.reduce.outputs import open_outputs
 from opspec.tools.reduce.search import REPEATS, Reduction
@@ -74,10 +75,10 @@ def command(
         if len(targets) > 1:
             raise OpspecError(f"reduce takes one target, got {', '.join(t.name for t in targets)}")
         backend = targets[0].backend.for_smaller_forms(case)
-        setup = Setup(dataclasses.replace(targets[0], backend=backend), runner.options.fusion)
+        target = dataclasses.replace(targets[0], backend=backend)
         program = program_of(case, runner.options)
-        name, start_case = case.id_on(setup.target.name), case
-        first = _first_outcome(runner, case, setup)
+        name, start_case = case.id_on(target.name), case
+        first = _first_outcome(runner, case, target)
         data = "" if first.data_set == GIVEN else f" with the data set '{first.data_set}'"
         if data:
             name += data
@@ -86,10 +87,10 @@ def command(
             program = self_contained(program, Path(scratch, "start.npz"))
         if data:
             start_case = case_of(spec_text(program, Path(scratch)), Path(scratch))
-        outcome, is_flaky = _failure(examiner, start_case, name, setup, first)
+        outcome, is_flaky = _failure(examiner, start_case, name, target, first)
         click.echo(f"{name}: {symptom_of(outcome)}")
         kind = MlirReduction if program.mlir_file else Reduction
-        reduction = kind(examiner, setup, program, outcome, Path(scratch), deadline)
+        reduction = kind(examiner, target, program, outcome, Path(scratch), deadline)
         reduction.is_flaky = is_flaky
         finished = _search(reduction)
         origin = f"Reduced from {case.id}{data}."
@@ -101,20 +102,20 @@ def command(
         raise SystemExit(_INTERRUPTED)
 
 
-def _first_outcome(runner: Runner, case: Case, setup: Setup) -> Outcome:
+def _first_outcome(runner: Runner, case: Case, target: Target) -> Outcome:
     try:
-        return runner.run(case, setup.target)
+        return runner.run(case, target)
     except Exception as error:  # a fault of ours or of a user's op can be reduced too
-        return internal_error(error)
+        return report_exception(error)
 
 
 def _failure(
-    examiner: Examiner, case: Case, name: str, setup: Setup, first: Outcome
+    examiner: Examiner, case: Case, name: str, target: Target, first: Outcome
 ) -> tuple[Outcome, bool]:
     """How the case fails, and whether it does so only at times."""
-    outcomes = [first] if first.data_set == GIVEN else examiner.outcomes([case], setup)
+    outcomes = [first] if first.data_set == GIVEN else examiner.outcomes([case], target)
     if outcomes[0].stage in ("run", "compare") and outcomes[0].status != "timeout":
-        outcomes += [examiner.outcomes([case], setup)[0] for _ in range(REPEATS - 1)]
+        outcomes += [examiner.outcomes([case], target)[0] for _ in range(REPEATS - 1)]
     outcome = next((each for each in outcomes if each.failed), outcomes[0])
     if outcome.status == "inconclusive":
         raise OpspecError(

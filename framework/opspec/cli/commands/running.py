@@ -1,4 +1,4 @@
-"""For the commands that run cases. The others start faster without these imports."""
+"""For the commands that run cases."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,12 +6,10 @@ from typing import Any
 
 import click
 
-from opspec.backends.protocol import Target, Via
-from opspec.program.liberties import liberties_named
-from opspec.run.options import Options
+from opspec.backends.protocol import Target
+from opspec.run.options import Options, make_options
 from opspec.run.pool import Runner
 from opspec.run.settings import find_settings, settings_by_folder
-from opspec.run.targets import resolve_targets
 
 require_device_option = click.option(
     "--require-device/--no-require-device",
@@ -25,17 +23,12 @@ def find_lacking_devices(targets: Sequence[Target], is_required: bool) -> dict[s
     return {t.name: t.device.description for t in targets if is_required and t.device.is_missing}
 
 
-def open_runner(
-    near: Path,
-    target: Sequence[str],
-    iree: str | None,
-    flag: Sequence[str],
-    via: Via = "linalg",
-    **given: Any,
-) -> tuple[Runner, list[Target]]:
-    """`given` are fields of Options, where None stands for the default."""
-    settings = find_settings(near, Path.cwd())
-    targets = resolve_targets(target, settings, flag, iree, via)
-    chosen = {name: value for name, value in given.items() if value is not None}
-    chosen["allow"] = liberties_named(given.get("allow", ()))
-    return Runner(Options(settings, by_folder=settings_by_folder(), **chosen)), targets
+def read_options(near: Path, **given: Any) -> Options:
+    """With the settings of the project at `near`. `given` is as for `make_options`."""
+    return make_options(find_settings(near, Path.cwd()), settings_by_folder(), **given)
+
+
+def open_runner(near: Path, **given: Any) -> tuple[Runner, list[Target]]:
+    options = read_options(near, **given)
+    targets = options.resolve_targets()
+    return Runner(options), targets

@@ -9,11 +9,11 @@ from typing import Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from opspec.backends.protocol import Via
 from opspec.base.models import Model
 from opspec.base.names import show_path
 from opspec.language.document import Entry, read_file, read_text, validated
 from opspec.language.expressions import Expression, parse
+from opspec.run.flags import Via
 from opspec.run.known.pins import data_set_named, read_line
 from opspec_lowering.graph import Location
 from opspec_lowering.linalg.style import Fusion

@@ -24,9 +24,8 @@ TEST_NAMES = frozenset({"seed", "spec", "target", "case"})  # in `where`, beside
 
 
 class KnownFailures:
-    def __init__(self, version: str, fusion: str) -> None:
+    def __init__(self, version: str) -> None:
         self._version = version
-        self._fusion = fusion
         self._in_folder = cache(self._read)
         self.for_spec = cache(self._naming)
         self._index = cache(lambda spec: Index(self.for_spec(spec)))
@@ -86,7 +85,7 @@ class KnownFailures:
         return bool(
             is_on_target(entry, target)
             and is_for_release(entry, self._version)
-            and self._fusion in (entry.fusions or [self._fusion])
+            and target.fusion in (entry.fusions or [target.fusion])
             and set(entry.flags) <= set(target.flags)
             and meets_conditions(entry, case, target.name)
         )

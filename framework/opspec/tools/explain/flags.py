@@ -46,7 +46,9 @@ def _without(subject: Subject, flag: str, given: Sequence[str]) -> Task:
     if flag in given:
         try:
             settings, release = subject.runner.options.settings, target.backend.choice
-            (other,) = resolve_targets([target.name], settings, rest, release)
+            (other,) = resolve_targets(
+                [target.name], settings, rest, release, target.via, target.fusion
+            )
             return dataclasses.replace(subject.task, target=other)
         except OpspecError:
             pass  # the other flags need it, which the compiler will say

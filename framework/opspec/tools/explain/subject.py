@@ -13,12 +13,11 @@ from opspec.backends.protocol import Target, Task
 from opspec.errors import SpecError
 from opspec.mlir import reading
 from opspec.mlir.syntax import Module
+from opspec.program.case import make_case
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
 from opspec.result.outcome import Outcome
-from opspec.run.execution import Execution
 from opspec.run.pool import Runner
-from opspec.run.trial import make_exam
 from opspec.tools.reduce.examiner import symptom_of
 from opspec.verdict.standards import Judge
 
@@ -54,7 +53,7 @@ class Subject:
 
     @property
     def allow(self) -> Liberties:
-        return self.runner.options.allow | self.target.liberties(self.judge.program.graph)
+        return self.runner.options.liberties(self.target, self.program.graph)
 
     @cached_property
     def judge(self) -> Judge:
@@ -66,11 +65,15 @@ class Subject:
 
     def attempt(self, task: Task) -> Outcome:
         """With the same data, and compiled alone."""
-        session, exam = self.runner.sessions.of(task.target), make_exam(self.judge, self.allow)
-        plain = dataclasses.replace(exam, add_to_hint=lambda hint, _: hint.give_up())
-        execution = Execution(task.target, self.runner.options, lambda: session.compile(task))
-        execution.take(plain)
-        return execution.finish(plain, int)
+        return self.runner.run(
+            make_case(task.program),
+            task.target,
+            output_buffers=task.output_buffers,
+            data="given",
+            known_failures=False,
+            hints=False,
+            by_folder=None,
+        )
 
     def is_same(self, outcome: Outcome) -> bool:
         return symptom_of(outcome) == symptom_of(self.outcome)

@@ -10,7 +10,7 @@ import numpy as np
 from opspec.backends.failure import Failure
 from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.devices import signature
-from opspec.backends.iree.session import IreeSession
+from opspec.backends.iree.session import IreeSession, mlir_of
 from opspec.backends.protocol import Target, Task
 from opspec.base import files
 from opspec.base.names import make_safe
@@ -42,7 +42,6 @@ from opspec.verdict.standards import Judge
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import dtype_of
 from opspec_lowering.graph.packing import to_carrier
-from opspec_lowering.linalg.module import Style
 
 _FLAG_FILE = "run_module_io_flags.txt"
 _PLAIN_FIELDS = (
@@ -95,7 +94,7 @@ def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -
     (folder / "spec.yaml").write_text(text, encoding="utf-8")
     # From the written spec, so that the locations are its lines and name no other place.
     written = YamlSpec(folder / "spec.yaml", text, file="spec.yaml").cases()[0].program()
-    models = [_model(written, target, runner) for target in targets]
+    models = [_model(written, target) for target in targets]
     sources = [
         "model.mlir" if model == models[0] else f"model.{_stem(target)}.mlir"
         for model, target in zip(models, targets, strict=True)
@@ -122,24 +121,22 @@ def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -
     return manifest
 
 
-def _model(program: Program, target: Target, runner: Runner) -> str:
+def _model(program: Program, target: Target) -> str:
     if target.via == "linalg":
-        return program.mlir(Style(runner.options.fusion, target.fusions))
+        return mlir_of(Task(program, target, output_buffers=False), locations=True)
     try:
         return target.backend.source(Task(program, target))
     except Failure as failure:
         raise OpspecError(f"no MLIR via {target.via}: {failure}") from None
 
 
-def _allowed(program: Program, target: Target, runner: Runner) -> Liberties:
-    return runner.options.allow | target.liberties(program.graph)
-
-
 def _data_sets(
     folder: Path, program: Program, targets: Sequence[Target], runner: Runner
 ) -> list[DataSet]:
     """Each data set under each target's liberties. The first has the plain file names."""
-    allowing = list(dict.fromkeys(_allowed(program, target, runner) for target in targets))
+    allowing = list(
+        dict.fromkeys(runner.options.liberties(target, program.graph) for target in targets)
+    )
     given, written, version = Judge(program), list[DataSet](), targets[0].backend.version
 
     def choose_data_sets() -> Iterator[Judge]:
@@ -249,7 +246,7 @@ def _compiled(folder: Path, case: Case, model: str, target: Target, runner: Runn
         flags=list(target.flags),
         device=own.device if own else None,
         file=f"{_stem(target)}.vmfb",
-        allow=sorted(_allowed(case.program(), target, runner)),
+        allow=sorted(runner.options.liberties(target, case.program().graph)),
         known_failures=[
             Known(**{name: getattr(each, name) for name in Known.model_fields})
             for each in runner.known(target).lists_on_any_device(case, target)

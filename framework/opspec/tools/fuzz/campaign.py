@@ -7,7 +7,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opspec.backends.protocol import Target
@@ -23,7 +23,7 @@ from opspec.run.selection import spec_files
 from opspec.tools.fuzz.causes import Cause, resembling, trait_of, without
 from opspec.tools.fuzz.graphs import Generator
 from opspec.tools.reduce import report
-from opspec.tools.reduce.examiner import Examiner, OutOfTime, Setup, Symptom, case_of, symptom_of
+from opspec.tools.reduce.examiner import Examiner, OutOfTime, Symptom, case_of, symptom_of
 from opspec.tools.reduce.faults import faults_of
 from opspec.tools.reduce.outputs import ReductionFiles
 from opspec.tools.reduce.search import Reduction
@@ -69,12 +69,12 @@ class Campaign:
                     own = (number for number in chunk if number % len(self.fusions) == turn)
                     programs = list(filter(None, map(self._generated, own)))
                     for target in self.targets:
-                        self._batch(programs, self._setup(target, fusion))
+                        self._batch(programs, self._with_fusion(target, fusion))
 
-    def _setup(self, target: Target, fusion: Fusion) -> Setup:
+    def _with_fusion(self, target: Target, fusion: Fusion) -> Target:
         """Other compilers keep to their defaults, unless one style was asked for."""
         has_all = set(self.fusions) <= set(target.backend.fusions(target))
-        return Setup(target, fusion if has_all or len(self.fusions) == 1 else "auto")
+        return replace(target, fusion=fusion if has_all or len(self.fusions) == 1 else "auto")
 
     def _generated(self, number: int) -> Program | None:
         if time.monotonic() > self.deadline:
@@ -91,34 +91,34 @@ class Campaign:
             except Exception:  # not a finding that can stand for a cause
                 continue
             for target in self.targets if program.graph.nodes else ():
-                setups = dict.fromkeys(self._setup(target, fusion) for fusion in self.fusions)
-                outcomes = (self.examiner.outcomes([case], s, self.deadline)[0] for s in setups)
+                styles = dict.fromkeys(self._with_fusion(target, fusion) for fusion in self.fusions)
+                outcomes = (self.examiner.outcomes([case], s, self.deadline)[0] for s in styles)
                 if symptom := next(filter(None, map(symptom_of, outcomes)), None):
                     self._note(program, target, symptom, path)
 
     def _outcomes(
-        self, programs: Sequence[Program], setup: Setup, overtime: float = 0
+        self, programs: Sequence[Program], target: Target, overtime: float = 0
     ) -> list[Outcome]:
         if time.monotonic() > self.deadline + overtime:
             raise OutOfTime
         cases = [case_of(spec_text(program, self.scratch), self.scratch) for program in programs]
-        return self.examiner.outcomes(cases, setup, self.deadline + overtime)
+        return self.examiner.outcomes(cases, target, self.deadline + overtime)
 
-    def _batch(self, generated: Sequence[Program], setup: Setup) -> None:
-        self.on_progress(f"running on {setup.target.name}")
-        programs = list(filter(None, (self._steered(each, setup.target) for each in generated)))
-        outcomes = self._outcomes(programs, setup)
+    def _batch(self, generated: Sequence[Program], target: Target) -> None:
+        self.on_progress(f"running on {target.name}")
+        programs = list(filter(None, (self._steered(each, target) for each in generated)))
+        outcomes = self._outcomes(programs, target)
         self.statuses.update(outcome.status for outcome in outcomes)
-        self.account.ask(setup.target.name, len(outcomes))
+        self.account.ask(target.name, len(outcomes))
         for status in (outcome.status for outcome in outcomes):
             # Nobody asked for this very graph, but it must not count as one that was judged.
             is_open = status in ("inconclusive", "too_large")
-            self.account.record(setup.target.name, "skipped" if is_open else status)
+            self.account.record(target.name, "skipped" if is_open else status)
         failures = [pair for pair in zip(programs, outcomes, strict=True) if symptom_of(pair[1])]
         failures.sort(key=lambda pair: pair[1].status != "wrong_result")  # the worst kind first
         self.unexamined += len(failures)
         for program, outcome in failures:
-            self._explain(program, outcome, setup)
+            self._explain(program, outcome, target)
             self.unexamined -= 1
 
     def _steered(self, program: Program, target: Target) -> Program | None:
@@ -136,22 +136,22 @@ class Campaign:
             evidence = Evidence(rest)
         return evidence.program
 
-    def _explain(self, program: Program, outcome: Outcome, setup: Setup) -> None:
+    def _explain(self, program: Program, outcome: Outcome, target: Target) -> None:
         """Blames a cause if the failure goes with its suspects. What is left over is new."""
         while symptom := symptom_of(outcome):
-            if cause := self._by_message(symptom, setup.target):
+            if cause := self._by_message(symptom, target):
                 cause.failures += 1
                 return
             evidence = Evidence(program)
-            fitting = (c for c in self.causes if c.target == setup.target.name and c.fits(outcome))
+            fitting = (c for c in self.causes if c.target == target.name and c.fits(outcome))
             cause = next((each for each in fitting if each.suspects(evidence)), None)
             if cause is None:
-                return self._reduce(program, outcome, setup)
+                return self._reduce(program, outcome, target)
             rest = without(evidence, cause.suspects(evidence), self.scratch)
             if rest is None:
                 outcome = Outcome("passed", "compare")
             else:
-                (outcome,) = self._outcomes([rest], setup, _SECONDS_TO_FINISH)
+                (outcome,) = self._outcomes([rest], target, _SECONDS_TO_FINISH)
             cause.failures += symptom_of(outcome) != symptom
             program = rest or program
         return None
@@ -164,9 +164,9 @@ class Campaign:
                 return cause
         return None
 
-    def _reduce(self, program: Program, outcome: Outcome, setup: Setup) -> None:
+    def _reduce(self, program: Program, outcome: Outcome, target: Target) -> None:
         deadline = min(self.deadline, time.monotonic() + _SECONDS_A_REDUCTION)
-        reduction = Reduction(self.examiner, setup, program, outcome, self.scratch, deadline)
+        reduction = Reduction(self.examiner, target, program, outcome, self.scratch, deadline)
         reduction.on_progress = lambda r, _: self.on_progress(
             f"reducing {report.size_text(r.best)}"
         )
@@ -182,7 +182,7 @@ class Campaign:
         self._keep(reduction, verify=time.monotonic() < self.deadline)
 
     def _keep(self, reduction: Reduction, verify: bool) -> None:
-        program, target = reduction.best, reduction.setup.target
+        program, target = reduction.best, reduction.target
         symptom = symptom_of(reduction.outcome)
         assert symptom
         same = symptom, target.name, list(map(trait_of, program.graph.nodes))

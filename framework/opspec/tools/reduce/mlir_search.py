@@ -74,7 +74,7 @@ class MlirReduction(Reduction):
 
     def examine(self) -> None:
         if self.outcome.status != "timeout":
-            repeats = [self._again(self.setup) for _ in range(REPEATS)]
+            repeats = [self._again(self.target) for _ in range(REPEATS)]
             self.is_flaky |= not all(map(self.is_same, repeats))
 
     def _run(self) -> None:
@@ -180,7 +180,7 @@ class MlirReduction(Reduction):
         self._tried.add(key)
         program = self_contained(program, self.folder / f"{next(self._numbers)}.npz")
         case = case_of(spec_text(program, self.folder), self.folder)
-        (outcome,) = self.examiner.outcomes([case], self.setup, self.deadline)
+        (outcome,) = self.examiner.outcomes([case], self.target, self.deadline)
         self.attempts += 1
         if self.is_same(outcome):
             self.best, self.outcome = program, outcome

@@ -40,12 +40,12 @@ def size_text(program: Program) -> str:
 
 def options_text(reduction: Reduction, flags: Sequence[str]) -> str:
     """What `opspec run` needs to show the failure."""
-    setup, backend = reduction.setup, reduction.setup.target.backend
-    words = ["--target", setup.target.name]
+    target, backend = reduction.target, reduction.target.backend
+    words = ["--target", target.name]
     if backend.release_option and backend.choice:
         words += [f"--{backend.release_option}", backend.choice]
-    words += ["--fusion", setup.fusion] if setup.fusion != "auto" else []
-    words += ["--via", setup.target.via] if setup.target.via != "linalg" else []
+    words += ["--fusion", target.fusion] if target.fusion != "auto" else []
+    words += ["--via", target.via] if target.via != "linalg" else []
     if allow := reduction.examiner.options.allow:
         words += ["--allow", ",".join(sorted(allow))]
     return shlex.join([*words, *(f"--flag={flag}" for flag in flags)])
@@ -56,7 +56,7 @@ def conclusions(reduction: Reduction) -> list[str]:
     lines = []
     if isinstance(reduction, MlirReduction):
         lines += [_NEEDS_GRAPH] if reduction.needs_graph else []
-    elif len(program.graph.outputs) == 1 and reduction.setup.target.backend.takes_any_graph:
+    elif len(program.graph.outputs) == 1 and reduction.target.backend.takes_any_graph:
         last = program.graph.nodes[-1]
         which = "The first node that goes wrong" if reduction.is_minimal else "The last node left"
         lines.append(f"{which} is `{last.results[0].name}: {node_text(last)}`.")
@@ -64,8 +64,8 @@ def conclusions(reduction: Reduction) -> list[str]:
         lines.append(_fusion_text(reduction))
     if reduction.is_flaky:
         lines.append("It is flaky: the same program did not fail in the same way in every run.")
-    version = reduction.setup.target.backend.version
-    for name in suspected(program, reduction.setup.target, outcome, version):
+    version = reduction.target.backend.version
+    for name in suspected(program, reduction.target, outcome, version):
         lines.append(f"It may be a known fault: {name}.")
     return lines
 
@@ -93,7 +93,7 @@ def save(
     `verify` spends a few compiles to make the report's MLIR plainer, and to explain the failure.
     """
     description = (
-        f"{origin} Fails on {reduction.setup.target.backend} with "
+        f"{origin} Fails on {reduction.target.backend} with "
         f"{options_text(reduction, flags)} ({symptom_of(reduction.outcome)})."
     )
     outputs = open_outputs(path, bool(reduction.best.mlir_file), inputs)
@@ -116,24 +116,24 @@ def save(
 
 def _let(reduction: Reduction) -> str:
     """The variables that a user's kernel takes."""
-    target = reduction.setup.target
+    target = reduction.target
     variables = target.backend.variables(Task(reduction.best, target))
     return dump({"let": {k: value_text(v) for k, v in variables.items()}}) if variables else ""
 
 
 def _explanation(reduction: Reduction, flags: Sequence[str]) -> Explanation | None:
-    setup, outcome = reduction.setup, reduction.outcome
-    if not setup.target.backend.compiles_mlir or outcome.stage == "spec" or reduction.is_flaky:
+    target, outcome = reduction.target, reduction.outcome
+    if not target.backend.compiles_mlir or outcome.stage == "spec" or reduction.is_flaky:
         return None
-    task = Task(reduction.best, setup.target, setup.fusion)
+    task = Task(reduction.best, target)
     try:
-        return explain(reduction.examiner.runner(setup.fusion), task, outcome, flags)
+        return explain(reduction.examiner, task, outcome, flags)
     except KeyboardInterrupt:  # what the search found is still worth writing
         return None
 
 
 def _report(reduction: Reduction, spec: Path, verify: bool, explanation: Explanation | None) -> str:
-    program, outcome, target = reduction.best, reduction.outcome, reduction.setup.target
+    program, outcome, target = reduction.best, reduction.outcome, reduction.target
     names = op_names(program) if program.mlir_file else [node.op for node in program.graph.nodes]
     ops = ", ".join(dict.fromkeys(names))
     message = format_findings(map(drop_location, outcome.findings))
@@ -150,20 +150,20 @@ def _report(reduction: Reduction, spec: Path, verify: bool, explanation: Explana
 
 
 def _steps(reduction: Reduction, spec: Path, verify: bool) -> list[str]:
-    program, setup = reduction.best, reduction.setup
-    has_buffers = setup.target.backend.release_option == "iree" and setup.target.via == "linalg"
+    program, target = reduction.best, reduction.target
+    has_buffers = target.backend.release_option == "iree" and target.via == "linalg"
     verify = verify and has_buffers and not program.mlir_file
     plain = verify and reduction.outcome.status != "timeout"
     plain = plain and reduction.is_same(
-        reduction.examiner.without_buffers(program, setup, reduction.folder)
+        reduction.examiner.without_buffers(program, target, reduction.folder)
     )
 
     def expected() -> dict[str, Array]:
         derived = standard_for(program).expectations[: len(program.graph.outputs)]
         return {each.name: each.rounded for each in derived}
 
-    task = Task(program, setup.target, setup.fusion, output_buffers=not plain)
-    steps = setup.target.backend.reproducer(task, reduction.outcome.stage, expected, spec.name)
+    task = Task(program, target, output_buffers=not plain)
+    steps = target.backend.reproducer(task, reduction.outcome.stage, expected, spec.name)
     if steps and verify and not plain:
         steps.append("The results' buffers are passed in; a run without them did not fail so.")
     return steps

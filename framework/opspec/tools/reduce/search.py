@@ -8,14 +8,14 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from opspec.backends.protocol import Target
 from opspec.frontends.yaml.writing import spec_text
 from opspec.program.case import Case
 from opspec.program.program import Program
 from opspec.result.outcome import Outcome
 from opspec.tools.reduce import bodies, passes, shapes
-from opspec.tools.reduce.examiner import Examiner, OutOfTime, Setup, case_of, symptom_of
+from opspec.tools.reduce.examiner import Examiner, OutOfTime, case_of, source_of, symptom_of
 from opspec.tools.reduce.faults import pitfalls
-from opspec_lowering.linalg.module import Fusion
 
 _PASSES: tuple[passes.Pass, ...] = (
     passes.drop_extras,
@@ -60,7 +60,7 @@ class Reduction:
     """The search and its state. Whenever it stops, `best` is a program that failed."""
 
     examiner: Examiner
-    setup: Setup
+    target: Target
     best: Program
     outcome: Outcome  # of `best`
     folder: Path  # for data files
@@ -69,7 +69,7 @@ class Reduction:
     attempts: int = 0
     is_minimal: bool = False
     is_flaky: bool = False
-    by_fusion: dict[Fusion, Outcome] = field(default_factory=dict)
+    by_fusion: dict[str, Outcome] = field(default_factory=dict)
     _tried: set[str] = field(default_factory=set)
 
     def run(self) -> None:
@@ -77,7 +77,7 @@ class Reduction:
         chosen = [
             each for each in _PASSES if self.outcome.stage != "compile" or each not in _ABOUT_DATA
         ]
-        if not self.setup.target.backend.takes_any_graph:
+        if not self.target.backend.takes_any_graph:
             chosen = [each for each in chosen if each in _KEEPING_THE_GRAPH]
         try:
             while sum(map(self._exhaust, chosen)):
@@ -89,23 +89,23 @@ class Reduction:
     def examine(self) -> None:
         """Whether the result fails every time, and in which fusion styles."""
         if self.outcome.status != "timeout":
-            repeats = [self._again(self.setup) for _ in range(REPEATS)]
+            repeats = [self._again(self.target) for _ in range(REPEATS)]
             self.is_flaky |= not all(map(self.is_same, repeats))
-        for fusion in self.setup.target.backend.fusions(self.setup.target):
-            setup = dataclasses.replace(self.setup, fusion=fusion)
-            same = self.outcome.stage == "spec" or setup.source(self.best) == self.setup.source(
-                self.best
+        for fusion in self.target.backend.fusions(self.target):
+            target = dataclasses.replace(self.target, fusion=fusion)
+            same = self.outcome.stage == "spec" or (
+                source_of(self.best, target) == source_of(self.best, self.target)
             )
-            self.by_fusion[fusion] = self.outcome if same else self._again(setup)
+            self.by_fusion[fusion] = self.outcome if same else self._again(target)
         if self.is_same(self.by_fusion["auto"]):
-            self.setup = dataclasses.replace(self.setup, fusion="auto")
+            self.target = dataclasses.replace(self.target, fusion="auto")
 
     def is_same(self, outcome: Outcome) -> bool:
         return symptom_of(outcome) == symptom_of(self.outcome)
 
-    def _again(self, setup: Setup) -> Outcome:
+    def _again(self, target: Target) -> Outcome:
         case = case_of(spec_text(self.best, self.folder), self.folder)
-        return self.examiner.outcomes([case], setup)[0]
+        return self.examiner.outcomes([case], target)[0]
 
     def _exhaust(self, moves: passes.Pass) -> bool:
         """Whether the pass helped."""
@@ -123,7 +123,7 @@ class Reduction:
             while batch:
                 cases = [each.case for each in batch]
                 for outcome in self.examiner.outcomes(
-                    cases, self.setup, self.deadline, self.is_same
+                    cases, self.target, self.deadline, self.is_same
                 ):
                     candidate = batch.pop(0)
                     self.attempts += 1
@@ -159,6 +159,6 @@ class Reduction:
 
     def _slips(self, program: Program) -> bool:
         """Whether it may fail for a known reason that the program so far does not have."""
-        kind = self.setup.target, self.outcome
+        kind = self.target, self.outcome
         faults = pitfalls(program, *kind)
         return bool(faults and faults - pitfalls(self.best, *kind))
