@@ -1,0 +1,174 @@
+"""Reading and writing at indices that are tensors."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opspec.frontends.torch.aten.call import Call, Term, dtype_of, is_number
+from opspec.frontends.torch.aten.elementwise import find_common_dtype
+from opspec.frontends.torch.aten.table import aten
+from opspec_lowering.graph import Shape
+from opspec_lowering.graph.dtypes import BOOL, I64, U8
+from opspec_lowering.graph.errors import require
+
+_REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
+_REDUCTIONS |= {"add": "add", "multiply": "mul"}
+
+
+@aten("embedding")
+def embedding(t: Call, table: Term, ids: Term, padding: int, by_frequency: bool, *_: Any) -> Term:
+    y = t.ops.gather(table, ids)
+
+    def as_trained() -> Term:
+        """The padding's row gets no gradient, and a row's may be the mean over its uses."""
+        share = t.cast(ids != padding)
+        if by_frequency:
+            flat = t.reshape(ids, [math.prod(ids.shape)])
+            share = share / t.ops.reduce_sum(t.cast(t.ops.unsqueeze(ids, -1) == flat), -1)
+        return y * t.ops.unsqueeze(share, -1)
+
+    return t.with_gradient_of(y, as_trained) if padding >= 0 or by_frequency else y
+
+
+@aten("index_select")
+def index_select(t: Call, x: Term, axis: int, indices: Term) -> Term:
+    return t.ops.gather(t.with_an_axis(x), indices, axis)
+
+
+@aten("gather")
+def gather(t: Call, x: Term, axis: int, indices: Term, *_: Any) -> Term:
+    x, indices = t.with_an_axis(x), t.with_an_axis(indices)
+    return t.ops.gather_elements(x, indices, axis)
+
+
+@aten("one_hot")
+def one_hot(t: Call, indices: Term, *_: Any) -> Term:
+    return t.ops.one_hot(indices, t.shape[-1], dtype=t.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class _Positions:
+    """The tensors in `x[:, i, j]`, as `gather_nd` and `scatter_nd` take them."""
+
+    order: list[int]  # of x's axes, with those that are indexed first
+    rows: Term  # [*shape, indexed axes]
+    shape: Shape  # that the indices broadcast to
+    rest: Shape  # the extents of the other axes
+    start: int  # how many of those PyTorch puts before `shape`
+
+    @classmethod
+    def of(cls, t: Call, x: Term, indices: Sequence[Term]) -> "_Positions":
+        given = {axis: each for axis, each in enumerate(indices) if each is not None}
+        require(not any(map(_is_mask, given.values())), _MASK_PICKS)
+        shape = np.broadcast_shapes(*(each.shape for each in given.values()))
+        rows = t.ops.stack([t.broadcast(t.cast(each, I64), shape) for each in given.values()], -1)
+        others = [axis for axis in range(len(x.shape)) if axis not in given]
+        are_adjacent = max(given) - min(given) < len(given)
+        rest = tuple(x.shape[axis] for axis in others)
+        return cls([*given, *others], rows, shape, rest, min(given) if are_adjacent else 0)
+
+    @property
+    def result_order(self) -> list[int]:
+        """From the axes of `gather_nd`'s result to those of PyTorch's."""
+        axes, count = list(range(len(self.shape) + len(self.rest))), len(self.shape)
+        return [*axes[count : count + self.start], *axes[:count], *axes[count + self.start :]]
+
+
+_MASK_PICKS = "how many elements a mask picks depends on the data; write it with torch.where"
+
+
+def _is_mask(index: Term) -> bool:
+    return dtype_of(index) in (BOOL, U8)
+
+
+def _invert(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+@aten("index.Tensor", "_unsafe_index.Tensor")
+def index(t: Call, x: Term, indices: Sequence[Term]) -> Term:
+    (axis, first), *more = ((n, each) for n, each in enumerate(indices) if each is not None)
+    if not more and not _is_mask(first):
+        return t.ops.gather(x, first, axis)
+    at = _Positions.of(t, x, indices)
+    return t.transpose(t.ops.gather_nd(t.transpose(x, at.order), at.rows), at.result_order)
+
+
+@aten("index_put", "_unsafe_index_put")
+def index_put(t: Call, x: Term, indices: Sequence[Term], values: Term, accumulate: bool) -> Term:
+    (axis, first), *more = ((n, each) for n, each in enumerate(indices) if each is not None)
+    values = t.cast(values)
+    if not more and _is_mask(first):
+        after = len(x.shape) - axis - len(first.shape)
+        require(math.prod(values.shape[: max(len(values.shape) - after, 0)]) == 1, _MASK_PICKS)
+        values = t.reshape(values, values.shape[max(len(values.shape) - after, 0) :])
+        mask = t.reshape(first, [*first.shape, *[1] * after])
+        return t.ops.where(mask, x + values if accumulate else values, x)
+    at = _Positions.of(t, x, indices)
+    shape = [(*at.shape, *at.rest)[n] for n in at.result_order]
+    values = t.reshape(values, values.shape[max(len(values.shape) - len(shape), 0) :])
+    updates = t.transpose(t.broadcast(values, shape), _invert(at.result_order))
+    reduction = "add" if accumulate else "none"
+    y = t.ops.scatter_nd(t.transpose(x, at.order), at.rows, updates, reduction)
+    return t.transpose(y, _invert(at.order))
+
+
+def _scatter(t: Call, x: Term, axis: int, indices: Term, source: Term, reduction: str) -> Term:
+    if not math.prod(indices.shape):
+        return x
+    x, indices = t.with_an_axis(x), t.with_an_axis(indices)
+    if is_number(source):
+        updates = t.full(source, dtype_of(x), indices.shape)
+    else:
+        updates = t.with_an_axis(source)
+        for each, extent in enumerate(indices.shape):
+            updates = t.along(updates, each, slice(extent))
+    return t.ops.scatter_elements(x, indices, updates, axis, reduction)
+
+
+@aten("scatter.src", "scatter.value")
+def scatter(t: Call, x: Term, axis: int, indices: Term, source: Term) -> Term:
+    return _scatter(t, x, axis, indices, source, "none")
+
+
+@aten("scatter_add")
+def scatter_add(t: Call, x: Term, axis: int, indices: Term, source: Term) -> Term:
+    return _scatter(t, x, axis, indices, source, "add")
+
+
+@aten("scatter_reduce.two", "scatter.reduce", "scatter.value_reduce")
+def scatter_reduce(
+    t: Call, x: Term, axis: int, indices: Term, source: Term, how: str, include_self: bool = True
+) -> Term:
+    reduction = _REDUCTIONS[how]
+    if not include_self:
+        low, high = (-math.inf, math.inf) if t.dtype.is_float else (t.dtype.lowest, t.dtype.highest)
+        neutral = {"add": 0, "mul": 1, "max": low, "min": high}[reduction]
+        is_hit = _scatter(t, t.full(0, I64, x.shape), axis, indices, 1, "add") > 0
+        x = t.ops.where(is_hit, neutral, x)
+    y = _scatter(t, x, axis, indices, source, reduction)
+    if how != "mean":
+        return y
+    counts = _scatter(t, t.full(include_self, I64, x.shape), axis, indices, 1, "add")
+    counts = t.cast(t.ops.maximum(counts, 1))
+    return y / counts if t.dtype.is_float else t.ops.floor_divide(y, counts)
+
+
+@aten("searchsorted.Tensor", "searchsorted.Scalar")
+def search_sorted(
+    t: Call, rows: Term, x: Term, is_i32: bool, right: bool, side: str | None, sorter: Term
+) -> Term:
+    """The place is a count of the smaller elements, so their order does not matter."""
+    dtype = find_common_dtype(rows, x)
+    x = t.ops.unsqueeze(t.tensor(x, dtype), -1)
+    rows = t.cast(rows if len(rows.shape) == 1 else t.ops.unsqueeze(rows, -2), dtype)
+    is_after = rows > x if right or side == "right" else rows >= x
+    return t.ops.reduce_sum(t.cast(t.ops.logical_not(is_after)), -1)
+
+
+@aten("bucketize.Tensor", "bucketize.Scalar")
+def bucketize(t: Call, x: Term, boundaries: Term, is_i32: bool, right: bool) -> Term:
+    return search_sorted(t, boundaries, x, is_i32, right, None, None)

@@ -1,0 +1,150 @@
+"""Runs torch.export on a function, and has PyTorch decompose the ops that the table lacks."""
+
+import contextlib
+import functools
+import inspect
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch._decomp
+from torch.utils import _pytree as pytree
+
+from opspec.errors import OpspecError, SpecError
+from opspec.frontends.torch.aten import TABLE
+from opspec.frontends.torch.origins import OriginRecorder, locate_error
+from opspec.frontends.torch.tensors import TorchTensor
+from opspec_lowering.graph import Location
+
+
+@dataclass(frozen=True)
+class Exported:
+    program: Any  # an ExportedProgram, with no op that works in place
+    tensors: dict[str, TorchTensor]  # the user's own, by placeholder
+    updates: dict[str, Any]  # by placeholder, the node that is its new value
+    outputs: list[Any]  # a node for each tensor among the results
+    results: list[Any]  # the leaves of the result, whose tensors are fake
+    result_tree: Any
+
+
+def find_module(function: Any) -> Any:
+    """The module whose parameters and buffers are this callable's own, or None."""
+    while not isinstance(function, torch.nn.Module) or hasattr(function, "_orig_mod"):
+        links = ("_orig_mod", "func", "__self__", "__wrapped__")
+        inner = [getattr(function, link) for link in links if hasattr(function, link)]
+        if not inner:
+            return None
+        function = inner[0]
+    return function
+
+
+def name_op(op: Any) -> str:
+    """As the table has it."""
+    return str(op.name()).removeprefix("aten::").replace("::", ".")
+
+
+def export_function(
+    function: Callable[..., Any], leaves: Sequence[Any], tree: Any, at: Location
+) -> Exported:
+    """`leaves` and `tree` are those of `(args, kwargs)`. Raises OpspecError."""
+    given = list({id(x): x for x in leaves if isinstance(x, torch.Tensor)}.values())
+    modules = {id(each): each for each in _list_modules(function, leaves)}.values()
+    paths = {id(m): path for each in reversed(modules) for path, m in each.named_modules()}
+    returned: list[Any] = []
+
+    class Flat(torch.nn.Module):  # type: ignore[misc]
+        def forward(self, *tensors: TorchTensor) -> tuple[TorchTensor, ...]:
+            fakes = dict(zip(map(id, given), tensors, strict=True))
+            args, kwargs = pytree.tree_unflatten([fakes.get(id(x), x) for x in leaves], tree)
+            with OriginRecorder(paths, at):
+                returned[:] = pytree.tree_flatten(function(*args, **kwargs))
+            return tuple(y for y in returned[0] if isinstance(y, torch.Tensor))
+
+    flat = Flat()
+    # As its children they get fake parameters, and have their attributes put back afterwards.
+    flat.held = torch.nn.ModuleList(modules)
+    # Each has a storage of its own, since export refuses to update arguments that share one.
+    blanks = [x.new_empty_strided(x.shape, x.stride()) for x in map(torch.Tensor.detach, given)]
+    try:
+        with _quiet():
+            program = torch.export.export(flat, tuple(blanks), strict=False)
+            program = program.run_decompositions(dict(_choose_decompositions()))
+    except OpspecError:
+        raise
+    except Exception as error:
+        said = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
+        raise SpecError(
+            locate_error(error) or at, f"torch.export cannot trace this: {said}"
+        ) from error
+    tensors, updates, outputs = _read_signature(program, flat, given)
+    return Exported(program, tensors, updates, outputs, *returned)
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Export warns of its own workings, and logs a traceback beside the error that it raises."""
+    level = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)
+
+
+def _list_modules(function: Any, leaves: Sequence[Any]) -> Iterator[Any]:
+    """Its own first, then those that it is given or reads by name."""
+    near = [find_module(function), *leaves]
+    while isinstance(function, functools.partial):
+        near += [*function.args, *function.keywords.values()]
+        function = function.func
+    if inspect.isfunction(function := inspect.unwrap(function)):
+        named = inspect.getclosurevars(function)
+        near += [*named.nonlocals.values(), *named.globals.values()]
+    return (each for each in near if isinstance(each, torch.nn.Module))
+
+
+def _read_signature(
+    program: Any, flat: Any, given: Sequence[TorchTensor]
+) -> tuple[dict[str, TorchTensor], dict[str, Any], list[Any]]:
+    held = dict(program.constants)
+    held |= dict(flat.named_parameters(remove_duplicate=False))
+    held |= dict(flat.named_buffers(remove_duplicate=False))
+    arguments, tensors, placeholders = iter(given), {}, {}
+    for each in program.graph_signature.input_specs:
+        is_given = each.kind.name == "USER_INPUT"
+        tensors[each.arg.name] = next(arguments) if is_given else held.get(each.target)
+        placeholders[each.target or each.arg.name] = each.arg.name
+    nodes = program.graph.output_node().args[0]
+    ends = list(zip(program.graph_signature.output_specs, nodes, strict=True))
+    updates = {placeholders[each.target]: node for each, node in ends if each.target}
+    return tensors, updates, [node for each, node in ends if each.kind.name == "USER_OUTPUT"]
+
+
+@functools.cache
+def _choose_decompositions() -> dict[Any, Callable[..., Any]]:
+    """Those that lead to Core ATen, and PyTorch's others for the ops that are left."""
+    further = {
+        op: function
+        for op, function in torch._decomp.decomposition_table.items()
+        if isinstance(op, torch._ops.OpOverload)
+        and not op._schema.is_mutable
+        and torch.Tag.nondeterministic_seeded not in op.tags
+    }
+    chosen = {}
+    for op, function in (further | torch.export.default_decompositions().materialize()).items():
+        entry = TABLE.get(name_op(op))
+        if entry is None:
+            chosen[op] = function
+        elif entry.takes:
+            chosen[op] = functools.partial(_decompose_unless, entry.takes, function)
+    return chosen
+
+
+def _decompose_unless(
+    takes: Callable[..., bool], decompose: Callable[..., Any], *args: Any, **kwargs: Any
+) -> Any:
+    return NotImplemented if takes(*args) else decompose(*args, **kwargs)

@@ -1,0 +1,60 @@
+"""The backward pass of a traced function, along the ways that autograd takes."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from opspec.errors import SpecError
+from opspec.frontends.torch.aten.call import Call, Detours
+from opspec.program.builder import GraphBuilder
+from opspec.program.rewrites.gradients.backward import pulled_back
+from opspec.program.rewrites.registry import BuiltInOps
+from opspec.program.rewrites.tidying import tidied
+from opspec.program.symbols import ref_of
+from opspec_lowering.graph import Location, Node, Ref
+from opspec_lowering.graph.errors import RuleError
+
+
+def follow_detours(nodes: Sequence[Node], detours: Detours) -> list[Node]:
+    """The nodes as the backward pass is to see them."""
+    seen = []
+    for node in nodes:
+        name = node.results[0].name
+        if name not in detours:
+            seen.append(node)
+        elif other := detours[name]:
+            seen.append(dataclasses.replace(node, arguments={**node.arguments, "x": other}))
+    return seen
+
+
+def find_differentiable(nodes: Sequence[Node], wanted: Sequence[Ref]) -> set[Ref]:
+    """The tensors that autograd would say require a gradient."""
+    active = set(wanted)
+    for node in nodes:
+        if any(x in active for x in node.operands):
+            active.update(y for y in node.results if y.type.dtype.is_float)
+    return active
+
+
+def add_gradients(
+    builder: GraphBuilder,
+    nodes: Sequence[Node],
+    seeds: Sequence[tuple[Ref, Ref]],
+    wanted: Sequence[Ref],
+    at: Location,
+) -> tuple[Ref, ...]:
+    """From results and their cotangents. A tensor that no result depends on gets zeros."""
+    ops = BuiltInOps(builder, at)
+
+    def add() -> tuple[Ref, ...]:
+        pairs = [(ops.symbol(y), ops.symbol(dy)) for y, dy in seeds]
+        found = pulled_back(ops, nodes, pairs, [*map(ops.symbol, wanted)])
+        return tuple(
+            ref_of(Call(ops, ()).full(0, x.type.dtype, x.type.shape) if dx is None else dx)
+            for x, dx in zip(wanted, found, strict=True)
+        )
+
+    try:
+        gradients: tuple[Ref, ...] = tidied(builder, add)
+    except RuleError as error:
+        raise SpecError(at, str(error)) from None
+    return gradients

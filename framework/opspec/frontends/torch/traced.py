@@ -1,0 +1,40 @@
+"""A traced function: its program, and where each of the function's tensors is in the graph."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from opspec.program.program import Program
+
+Kind = Literal["argument", "parameter", "buffer"]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A tensor that the function is given, or that its module holds."""
+
+    name: str  # of the graph's input or constant
+    label: str  # as the user knows it: `x`, `xs[1]`, `norm.weight`
+    kind: Kind
+    update: str | None = None  # the output that is its new value, if the function changes it
+    gradient: str | None = None  # the output that is its gradient
+    is_index: bool = False  # integers that only say where to read or add, so they may repeat
+    is_nonnegative: bool = False  # as a variance is, whose root is taken
+
+
+@dataclass(frozen=True)
+class Output:
+    """Stands for a tensor among the function's results."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Traced:
+    program: Program
+    # By place in `tree_leaves((args, kwargs))`. A tensor that is given twice has one slot.
+    arguments: Mapping[int, Slot]
+    state: Mapping[str, Slot]  # as `named_parameters` and then `named_buffers` name them
+    results: Sequence[Any]  # for each leaf of the result, an Output or its plain value
+    result_tree: Any  # a TreeSpec
+    cotangents: Mapping[str, str]  # by output, the input that is its cotangent

@@ -1,0 +1,262 @@
+"""From a function and its arguments to a program."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from opspec.errors import SpecError
+from opspec.frontends.torch import gradients, uses
+from opspec.frontends.torch.exporting import Exported, export_function, find_module
+from opspec.frontends.torch.naming import Names, label_arguments, list_paths
+from opspec.frontends.torch.origins import READS_A_VALUE, Origin, locate_caller
+from opspec.frontends.torch.tensors import TorchTensor, to_array
+from opspec.frontends.torch.traced import Kind, Output, Slot, Traced
+from opspec.frontends.torch.walking import Walker
+from opspec.program.builder import GraphBuilder
+from opspec.program.data import Source
+from opspec.program.held import hold_array
+from opspec.program.program import Program
+from opspec_lowering.graph import Graph, Location, Node, Ref, with_operands
+from opspec_lowering.graph.errors import RuleError, require
+
+StateAs = Literal["inputs", "constants"]
+_PLAIN = (bool, int, float, complex, str, bytes, type(None), torch.dtype, torch.device, torch.Size)
+_FROM_OUTSIDE = (
+    "a tensor that is neither an argument, nor a parameter or a buffer of the reference. Pass it "
+    "as an argument, or make the reference a module that holds it"
+)
+
+
+def trace_program(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    grad: bool = False,
+    state_as: StateAs = "inputs",
+) -> Traced:
+    """The given data is the arguments' own. Nothing of the caller's is changed.
+
+    `state_as` says what a module's parameters and buffers become. Raises SpecError.
+    """
+    at = locate_caller()
+    try:
+        require(callable(function), f"expected a function or a module, got {_describe(function)}")
+        is_tuple = isinstance(args, tuple | list)
+        require(is_tuple, f"args must be a tuple, such as (x,); got {_describe(args)}")
+        is_dict = isinstance(kwargs, Mapping | None)
+        require(is_dict, f"kwargs must be a dict, got {_describe(kwargs)}")
+        return _Tracer(at, grad).trace(function, tuple(args), dict(kwargs or {}), state_as)
+    except RuleError as error:
+        raise SpecError(at, str(error)) from None
+
+
+class _Tracer:
+    """Tensors are known by their identity. Its methods raise RuleError."""
+
+    def __init__(self, at: Location, grad: bool) -> None:
+        self._at, self._grad = at, grad
+        self._builder, self._names = GraphBuilder(), Names()
+        self._walker = Walker(self._builder, Origin(at), grad)
+        self._tensors: dict[int, TorchTensor] = {}  # those that have a slot
+        self._slots: dict[int, Slot] = {}
+        self._refs: dict[int, Ref] = {}
+        self._outputs: dict[str, Ref] = {}
+
+    def trace(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], state_as: StateAs
+    ) -> Traced:
+        leaves, tree = pytree.tree_flatten((args, kwargs))
+        labels = label_arguments(function, args, kwargs)
+        given = {n: x for n, x in enumerate(leaves) if isinstance(x, torch.Tensor)}
+        for n, x in given.items():
+            self._declare(x, labels[n], "argument", "inputs")
+        state = _list_state(find_module(function))
+        for label, kind, x in state:
+            self._declare(x, label, kind, state_as)
+        with torch.inference_mode(False), torch.set_grad_enabled(True):
+            exported = export_function(function, leaves, tree, self._at)
+        results = self._add_forward(exported)
+        self._note_uses()
+        cotangents = self._add_backward(results) if self._grad else {}
+        require(self._outputs, "the function returns no tensor and changes none")
+        return Traced(
+            self._finish(),
+            {n: self._slots[id(x)] for n, x in given.items()},
+            {label: self._slots[id(x)] for label, _, x in state},
+            results,
+            exported.result_tree,
+            cotangents,
+        )
+
+    def _declare(self, x: TorchTensor, label: str, kind: Kind, role: StateAs) -> None:
+        if id(x) in self._slots:
+            return
+        try:
+            source = hold_array(to_array(x))
+        except RuleError as error:
+            raise RuleError(f"{label}: {error}") from None
+        declare = self._builder.input if role == "inputs" else self._builder.constant
+        self._tensors[id(x)], self._refs[id(x)] = x, declare(self._names.add(label), source)
+        self._slots[id(x)] = Slot(self._refs[id(x)].name, label, kind)
+
+    def _read(self, x: TorchTensor, placeholder: str) -> Ref:
+        if id(x) not in self._refs:
+            require(isinstance(x, torch.Tensor), f"the function reads {_describe(x)}")
+            needs = f"a gradient is required of {_FROM_OUTSIDE}"
+            require(not (self._grad and x.requires_grad), needs)
+            label = placeholder.partition("_")[2].removeprefix("held_").lstrip("0123456789")
+            name = self._names.add(label.replace("lifted_tensor", "constant"))
+            self._refs[id(x)] = self._builder.constant(name, hold_array(to_array(x)))
+        return self._refs[id(x)]
+
+    def _add_output(self, label: str, y: Ref) -> str:
+        name = self._names.add(label)
+        self._outputs[name] = y
+        return name
+
+    def _change_slot(self, key: int, **changes: Any) -> None:
+        self._slots[key] = dataclasses.replace(self._slots[key], **changes)
+
+    def _add_forward(self, exported: Exported) -> list[Any]:
+        """Gives the leaves of the result."""
+        made = iter(
+            self._walker.walk(
+                exported.program.graph_module,
+                lambda name: self._read(exported.tensors[name], name),
+                [*exported.outputs, *exported.updates.values()],
+            )
+        )
+        paths = list_paths(pytree.tree_unflatten(exported.results, exported.result_tree))
+        results = [
+            Output(self._add_output(f"out{path}", next(made)))
+            if isinstance(y, torch.Tensor)
+            else _require_plain(y)
+            for y, path in zip(exported.results, paths, strict=True)
+        ]
+        for placeholder, y in zip(exported.updates, made, strict=True):
+            key = id(exported.tensors[placeholder])
+            require(key in self._slots, f"the function changes {_FROM_OUTSIDE}")
+            # Batch norm in inference is said to write its statistics back as they were.
+            if y != self._refs[key]:
+                self._require_apart(key)
+                self._change_slot(key, update=self._add_output(f"new {self._slots[key].name}", y))
+        return results
+
+    def _require_apart(self, key: int) -> None:
+        for other, x in self._tensors.items():
+            if other != key and _overlap(self._tensors[key], x):
+                changed, second = self._slots[key].label, self._slots[other].label
+                raise RuleError(
+                    f"the function changes {changed}, which shares memory with {second}; "
+                    "pass a clone of one of them"
+                )
+
+    def _note_uses(self) -> None:
+        nodes = _prune(self._builder.nodes, self._outputs.values())
+        for key, x in self._tensors.items():
+            ref = self._refs[key]
+            self._change_slot(
+                key,
+                is_index=uses.is_only_an_index(nodes, ref),
+                is_nonnegative=uses.is_under_a_root(nodes, ref) and not (to_array(x) < 0).any(),
+            )
+
+    def _add_backward(self, results: Sequence[Any]) -> dict[str, str]:
+        """Gives the cotangents."""
+        keys = [key for key, x in self._tensors.items() if x.requires_grad]
+        require(keys, "grad=True, but no argument or parameter requires a gradient")
+        wanted = [self._refs[key] for key in keys]
+        nodes = gradients.follow_detours(self._builder.nodes, self._walker.detours or {})
+        active = gradients.find_differentiable(nodes, wanted)
+        seeds = {}
+        for name in (each.name for each in results if isinstance(each, Output)):
+            if (y := self._outputs[name]) in active:
+                source = Source("default", y.type)
+                seeds[name] = y, self._builder.input(self._names.add(f"grad {name}"), source)
+        require(seeds, "grad=True, but no result depends on a tensor that requires a gradient")
+        found = gradients.add_gradients(self._builder, nodes, [*seeds.values()], wanted, self._at)
+        for key, dx in zip(keys, found, strict=True):
+            self._change_slot(key, gradient=self._add_output(f"grad {self._slots[key].name}", dx))
+        return {name: dy.name for name, (_, dy) in seeds.items()}
+
+    def _finish(self) -> Program:
+        """Without the marks of detours and what nothing reads, and with the outputs' own names."""
+        builder, marks = self._builder, self._walker.detours or {}
+        same: dict[str, Ref] = {}
+        for node in (each for each in builder.nodes if each.results[0].name in marks):
+            same[node.results[0].name] = same.get(node.arguments["x"].name, node.arguments["x"])
+        outputs = {name: same.get(y.name, y) for name, y in self._outputs.items()}
+        names = {y: name for name, y in reversed(outputs.items()) if y.name not in builder.sources}
+
+        def rename(x: Any) -> Any:
+            x = same.get(x.name, x) if isinstance(x, Ref) else x
+            return Ref(names[x], x.type) if x in names else x
+
+        nodes = [
+            dataclasses.replace(
+                node,
+                arguments=with_operands(node.arguments, rename),
+                results=tuple(map(rename, node.results)),
+            )
+            for node in builder.nodes
+            if node.results[0].name not in marks
+        ]
+        outputs = {name: rename(y) for name, y in outputs.items()}
+        nodes = _prune(nodes, outputs.values())
+        kept = {*outputs.values(), *(x for node in nodes for x in node.operands)}
+        constants = tuple(x for x in builder.constants if x in kept)
+        graph = Graph(tuple(builder.inputs), constants, tuple(nodes), outputs, self._at)
+        sources = {x.name: builder.sources[x.name] for x in (*graph.inputs, *constants)}
+        places = {y: node.location for node in nodes for y in node.results}
+        locations = {name: places.get(y, self._at) for name, y in outputs.items()}
+        return Program(graph, sources, locations=locations)
+
+
+def _list_state(module: Any) -> list[tuple[str, Kind, TorchTensor]]:
+    if module is None:
+        return []
+    kinds: dict[Kind, Any] = {"parameter": module.named_parameters, "buffer": module.named_buffers}
+    return [(label, kind, x) for kind, find in kinds.items() for label, x in find()]
+
+
+def _prune(nodes: Sequence[Node], outputs: Iterable[Ref]) -> list[Node]:
+    needed, kept = set(outputs), []
+    for node in reversed(nodes):
+        if needed.intersection(node.results):
+            kept.append(node)
+            needed.update(x for x in node.operands if isinstance(x, Ref))
+    return kept[::-1]
+
+
+def _require_plain(result: Any) -> Any:
+    require(not isinstance(result, torch.SymInt | torch.SymFloat | torch.SymBool), READS_A_VALUE)
+    require(
+        isinstance(result, _PLAIN),
+        f"the function returns {_describe(result)}, in which opspec cannot see the tensors; "
+        "return them in tuples, lists or dicts",
+    )
+    return result
+
+
+def _overlap(a: TorchTensor, b: TorchTensor) -> bool:
+    """Whether they have a byte in common. Slices of one tensor may interleave and have none."""
+    if a.device != b.device or a.untyped_storage().data_ptr() != b.untyped_storage().data_ptr():
+        return False
+    room = np.empty(a.untyped_storage().nbytes(), np.uint8)
+    first, second = (
+        np.lib.stride_tricks.as_strided(
+            room[x.storage_offset() * x.element_size() :],
+            (*x.shape, x.element_size()),
+            (*(stride * x.element_size() for stride in x.stride()), 1),
+        )
+        for x in (a, b)
+    )
+    return bool(np.shares_memory(first, second))
+
+
+def _describe(value: Any) -> str:
+    return f"a {type(value).__name__}"
