@@ -7,7 +7,7 @@ from faulty import CPU
 from opspec.backends.protocol import Executable, Returned
 from opspec.run.execution import Exam, Execution
 from opspec.run.options import Options
-from support import case_of
+from support import case_of, needs_extra
 
 SPEC = """
 sweep:
@@ -78,3 +78,14 @@ def test_twice_demands_equal_bits():
     once, twice = outcome(False), outcome(True)
     assert (once.status, twice.status) == ("passed", "wrong_result")
     assert "5 of 5 elements differ between two runs" in twice.message
+
+
+@needs_extra("torch")
+def test_check_takes_tensors_in_bf16(tmp_path):
+    import torch
+
+    (tmp_path / "a.yaml").write_text("inputs:\n  x: bf16[4, 8]\ngraph:\n  y: transpose(x) * 3\n")
+    (case,) = opspec.load(tmp_path / "a.yaml").cases()
+    x = torch.tensor(case.inputs["x"].astype("f4"), dtype=torch.bfloat16, requires_grad=True)
+    assert case.check({"y": x.T * 3}).ok
+    assert case.check({"y": x.T * 4}).status == "wrong_result"

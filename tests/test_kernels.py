@@ -1,5 +1,6 @@
 """`define_kernel`: a user's function as a target."""
 
+import ctypes
 import re
 
 import numpy as np
@@ -175,3 +176,89 @@ def test_an_element_that_is_never_written_fails(define, arrays, size, dtype, val
 def test_the_callers_memory_is_not_poisoned_afterwards(define):
     assert define(lambda: 1 / 0).status == "crash"
     assert not np.empty(64 << 20, np.uint8)[::4096].any()
+
+
+DOUBLE = "inputs:\n  x: f32[4, 8]\ngraph:\n  y: x * 2\n"
+
+
+def poke(array, index):
+    """Writes a float where C code with a wrong index would."""
+    start = array.ctypes.data if isinstance(array, np.ndarray) else array.data_ptr()
+    ctypes.c_float.from_address(start + 4 * index).value = 1.0
+
+
+@pytest.mark.parametrize("arrays", ARRAYS)
+@pytest.mark.parametrize(
+    ("tensor", "index", "message"),
+    [
+        ("x", 32, "wrote 1 element past the end of x"),
+        ("x", -1, "wrote 1 element before the start of x"),
+        ("y", 32, "wrote 1 element past the end of y"),
+    ],
+)
+def test_a_write_outside_a_tensor_fails(define, arrays, tensor, index, message):
+    def kernel(x):
+        y = np.empty_like(x) if arrays == "numpy" else x.new_empty(4, 8)
+        y[:] = x * 2
+        poke({"x": x, "y": y}[tensor], index)
+        return y
+
+    assert message in define(kernel, DOUBLE, arrays=arrays).message
+
+
+def test_a_read_past_the_end_fails_though_it_is_multiplied_by_zero(define):
+    def kernel(x):
+        return x * 2 + 0 * ctypes.c_float.from_address(x.ctypes.data + x.nbytes).value
+
+    assert define(kernel, DOUBLE).status == "wrong_result"
+
+
+@pytest.mark.parametrize("key", [id, lambda x: x.ctypes.data, np.shape])
+def test_a_result_that_is_cached_fails(define, key):
+    cache = {}
+    assert define(lambda x: cache.setdefault(key(x), x * 2), DOUBLE).status == "wrong_result"
+
+
+def test_a_kernel_that_is_right_for_ten_calls_fails(define):
+    results = []
+
+    def kernel(x):
+        results.append(x * 2 if len(results) < 10 else results[-1])
+        return results[-1]
+
+    assert define(kernel, DOUBLE).status == "wrong_result"
+
+
+@needs_extra("torch")
+def test_a_module_runs_with_the_specs_tensors_and_is_left_as_it_was(define):
+    import torch
+
+    spec = "inputs: {x: 'f32[5, 8]'}\nconstants: {w: 'f32[3, 8]', b: 'f32[3]'}\n"
+    spec += "graph:\n  y: x @ transpose(w) + b\n"
+    linear = torch.nn.Linear(8, 3)
+    weight, values = linear.weight, linear.weight.detach().clone()
+    assert define(linear, spec).status == "passed"
+    assert linear.weight is weight and torch.equal(weight, values)
+    assert define(torch.nn.Linear(8, 3, bias=False), spec).status == "wrong_result"
+    assert (
+        "no tensor for weight f32[4, 8], bias f32[4]" in define(torch.nn.Linear(8, 4), spec).message
+    )
+
+
+@needs_extra("torch")
+def test_an_op_takes_the_tensors_in_order_and_is_guarded_inside(define):
+    import torch
+
+    @torch.library.custom_op("kernel_tests::into", mutates_args=["out"])
+    def into(out: torch.Tensor, source: torch.Tensor) -> None:
+        out.copy_(source * 2)
+
+    @torch.library.custom_op("kernel_tests::overrun", mutates_args=())
+    def overrun(source: torch.Tensor) -> torch.Tensor:
+        y = torch.empty_like(source).copy_(source * 2)
+        poke(y, 33)
+        return y
+
+    assert define(torch.ops.aten.mv).status == "passed"
+    assert define(torch.ops.kernel_tests.into, DOUBLE).status == "passed"
+    assert "past the end of y" in define(overrun, DOUBLE).message

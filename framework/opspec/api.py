@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from opspec.errors import OpspecError
 from opspec.frontends.opening import open_spec
+from opspec.harness.arrays import to_numpy
 from opspec.program import case as program_case
 from opspec.program.liberties import liberties_named
 from opspec.program.program import Program
@@ -111,6 +111,7 @@ class Case:
     def check(self, outputs: Mapping[str, ArrayLike], allow: Iterable[str] | str = ()) -> Verdict:
         """Judges an implementation's outputs. A float may come in any float dtype.
 
+        They may be arrays of NumPy, PyTorch or JAX, on any device.
         `allow` names liberties that it may take, beside the spec's own.
         """
         liberties = liberties_named(allow)
@@ -118,7 +119,7 @@ class Case:
         if not isinstance(outputs, Mapping) or outputs.keys() != wanted.keys():
             got = list(outputs) if isinstance(outputs, Mapping) else type(outputs).__name__
             return refuse_outputs(f"check needs a dict with the outputs {list(wanted)}, got {got}")
-        arrays = {name: np.asarray(outputs[name]) for name in wanted}
+        arrays = {name: to_numpy(outputs[name]) for name in wanted}
         for name, array in arrays.items():
             dtype, type_ = dtype_of(array), wanted[name]
             if array.shape != type_.shape or not dtype or dtype.is_float != type_.dtype.is_float:

@@ -6,6 +6,7 @@ import pytest
 import opspec
 from opspec.backends import registry
 from opspec.extension.kernels.registry import KERNELS
+from opspec.harness.calls import LEAST_CALLS
 
 ONE_SET = "inputs:\n  x: f32[64]\ngraph:\n  y: x + 1\n"
 FIXED = ONE_SET.replace("f32[64]", "values(f32[3], [1, 2, 3])")
@@ -55,10 +56,10 @@ def test_an_outcome_is_true_only_for_a_pass(run):
 
 
 @pytest.mark.parametrize(("spec", "distinct"), [(ONE_SET, 2), (FIXED, 1)])
-def test_a_kernel_is_called_twice_with_new_inputs_where_they_can_be_drawn(run, spec, distinct):
+def test_a_kernel_is_called_again_with_new_inputs_where_they_can_be_drawn(run, spec, distinct):
     calls = []
     assert run(lambda x: calls.append(x.tobytes()) or x + 1, spec)
-    assert (len(calls), len(set(calls))) == (2, distinct)
+    assert (len(calls), len(set(calls))) == (LEAST_CALLS, distinct)
 
 
 @pytest.mark.parametrize(("spec", "words"), [(ONE_SET, "'redrawn'"), (FIXED, "on a second call")])

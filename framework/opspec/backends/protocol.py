@@ -122,6 +122,8 @@ class Executable(ABC):
     is_shared: bool = False
     # Whether each output's buffer holds `prefill` before a call.
     prefills: bool = False
+    # With further data, a pass takes at least this many calls. For code that could count them.
+    least_calls: int = 0
 
     @abstractmethod
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:

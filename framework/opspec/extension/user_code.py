@@ -1,12 +1,10 @@
-"""Calls a function of the user's, and finds the source line to blame when it fails."""
+"""Calls a function of the user's with plain Python values."""
 
 import inspect
-import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from opspec.base.escapes import as_exception, is_ctrl_c
-from opspec_lowering.graph import Location
 from opspec_lowering.graph.dtypes import DType
 
 
@@ -31,13 +29,3 @@ def to_plain_value(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(to_plain_value, value))
     return value.name if isinstance(value, DType) else value
-
-
-def locate_function(function: Callable[..., Any], error: BaseException | None = None) -> Location:
-    """The last line of the function's file that the error passed, else where the function is."""
-    code = getattr(function, "__code__", None)
-    if code is None:
-        return Location(getattr(function, "__name__", type(function).__name__))
-    frames = traceback.extract_tb(error.__traceback__) if error else []
-    lines = [frame.lineno for frame in frames if frame.filename == code.co_filename]
-    return Location(code.co_filename, lines[-1] if lines and lines[-1] else code.co_firstlineno)

@@ -13,8 +13,9 @@ from typing import Any
 
 from opspec.backends.remote import Packed
 from opspec.errors import OpspecError
-from opspec.extension.kernels.calls import Call, Mistake, bind_kernel
+from opspec.extension.kernels.calls import Call, bind_kernel
 from opspec.extension.ops.define import define_op
+from opspec.harness.calls import KernelFault
 from opspec.program.packages import load_op_packages
 from opspec.run.conftests import load_conftest
 from opspec.run.discovery import CONFTESTS_RUN
@@ -49,7 +50,7 @@ class Handler:
         state, held = payload
         try:
             _load_files(state)
-            if isinstance(held, Call) and held.arrays == "torch":
+            if isinstance(held, Call) and held.device:
                 importlib.import_module("torch")
         except Exception as error:
             return payload, f"its files did not load there: {error}"
@@ -76,7 +77,7 @@ class Handler:
         self._define_received_ops()
         try:
             return step(CODE[state.key], held, *arguments), None
-        except (OpspecError, RuleError, Mistake) as error:
+        except (OpspecError, RuleError, KernelFault) as error:
             return None, error
 
     def timed(self, loaded: tuple[Loaded, str], inputs: list[Packed]) -> Callable[[], Any]:

@@ -104,6 +104,17 @@ class ChangedInput(_Finding):
 
 
 @dataclass(frozen=True)
+class WroteOutside(_Finding):
+    """The call wrote this many elements before a tensor, in the gaps of its strides, and after."""
+
+    tensor: str
+    before: int
+    between: int
+    after: int
+    kind: Literal["wrote_outside"] = "wrote_outside"
+
+
+@dataclass(frozen=True)
 class NotInPlace(_Finding):
     """An output is not in the buffer of the input that `in_place` ties it to."""
 
@@ -178,10 +189,30 @@ class PassedAlone(_Finding):
 
 
 @dataclass(frozen=True)
+class EagerIsWrong(_Finding):
+    """In `opspec.check`: the reference's own eager result fails too, under every liberty."""
+
+    kind: Literal["eager_is_wrong"] = "eager_is_wrong"
+    role = "context"
+
+
+@dataclass(frozen=True)
+class Inherited(_Finding):
+    """In `opspec.check`: the kernel has a liberty because the reference's eager result needs it."""
+
+    liberty: str
+    meaning: str  # what a kernel may then do
+    ops: tuple[str, ...]  # in which it holds
+    kind: Literal["inherited"] = "inherited"
+    role = "note"
+
+
+@dataclass(frozen=True)
 class WouldPass(_Finding):
     """Under these liberties the result would be right."""
 
     liberties: dict[str, str]  # each with what a kernel may then do
+    is_argument: bool = False  # whether they are given to a Python function, not to a command
     kind: Literal["would_pass"] = "would_pass"
     role = "note"
 
@@ -229,6 +260,7 @@ Fault = (
     | WrongValues
     | Unchecked
     | ChangedInput
+    | WroteOutside
     | NotInPlace
     | UnequalBits
     | TooLarge
@@ -239,6 +271,8 @@ Aside = (
     FurtherData
     | SecondCall
     | PassedAlone
+    | EagerIsWrong
+    | Inherited
     | WouldPass
     | Overwrote
     | AlsoFails

@@ -57,6 +57,11 @@ def _format_fault(fault: f.Fault) -> str:
         case f.Unchecked(output, size, count, why, advice):
             head = f"{format_percent(count / size)} of {output} is unchecked"
             return f"{head} ({count:,} of {size:,} elements): {why}\n  {advice}".rstrip()
+        case f.WroteOutside(tensor, before, between, after):
+            sides = {"before the start": before, "between the elements": between}
+            sides["past the end"] = after
+            places = [f"{n:,} element{'s' * (n > 1)} {side}" for side, n in sides.items() if n]
+            return f"the kernel wrote {' and '.join(places)} of {tensor}"
         case f.TooLarge(needed, limit):
             return f"needs about {format_size(needed)}, over --max-memory {format_size(limit)}"
         case f.NoDevice(why, is_required=True):
@@ -90,8 +95,18 @@ def _format_aside(aside: f.Aside) -> str:
         case f.PassedAlone():
             doubt = "the kernel may race, or read stale memory"
             return f"it passed when compiled alone and run again: {doubt}"
-        case f.WouldPass(liberties):
-            head = f"it would pass with --allow {','.join(liberties)}"
+        case f.EagerIsWrong():
+            return (
+                "PyTorch is itself wrong here: the reference, run eagerly, fails on the same data"
+            )
+        case f.Inherited(liberty, meaning, ops):
+            head = f"the reference's eager result needs {liberty} in {', '.join(ops)}"
+            return f"{head}, so the kernel too may {meaning}"
+        case f.WouldPass(liberties, is_argument):
+            names = ",".join(liberties)
+            head = "it would pass with " + (
+                f'allow="{names}"' if is_argument else f"--allow {names}"
+            )
             return f"{head}: the kernel may then {', and '.join(liberties.values())}"
         case f.Overwrote(inputs):
             return f"the kernel wrote to {', '.join(inputs)}, as the liberty overwrite allows"

@@ -4,6 +4,7 @@ Every call of a kernel that counts towards a verdict goes through `Execution._ca
 """
 
 import dataclasses
+import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -65,6 +66,8 @@ class Execution:
         self._parts: list[Outcome] = []
         self._seconds = 0.0
         self._first_outputs: Tensors = {}  # kept until there is a second call
+        # For `least_calls`: the first and the latest data set, each with its outputs.
+        self._kept: list[tuple[Exam, Tensors]] = []
         self._calls = Counter[int]()  # by process
         self._hint = Hint()
         if not options.hints:
@@ -97,7 +100,8 @@ class Execution:
         for _ in range(_MOST_REPEATS):
             has_passed = all(each.status == "passed" for each in _settle_gaps(self._parts))
             if has_passed and max(self._calls.values(), default=0) == 1:
-                self._repeat(first)
+                self._repeat(first, self._first_outputs)
+        self._take_turns()
         outcome, target = combine_attempts(_settle_gaps(self._parts)), self.target
         outcome = outcome.with_findings(*self._hint.find_note())
         if outcome.wrong and (remark := target.backend.remark(target, longest_loop())):
@@ -117,8 +121,17 @@ class Execution:
         if outcome.wrong:
             exam.add_to_hint(self._hint, outputs)
 
-    def _repeat(self, exam: Exam) -> None:
-        right, passed = self._first_outputs, self._parts[0].verdict
+    def _take_turns(self) -> None:
+        """Calls on two data sets in turn, so that no call's result will do for the next."""
+        least = self._executable.least_calls if self._executable else 0
+        turns = itertools.cycle(list(self._kept) if self._options.data == "all" else ())
+        for exam, right in itertools.islice(turns, max(least - self._calls.total(), 0)):
+            if all(each.status in ("passed", "inconclusive") for each in self._parts):
+                self._repeat(exam, right)
+
+    def _repeat(self, exam: Exam, right: Tensors) -> None:
+        place = [each.data_set for each in self._parts].index(exam.data_set)
+        passed = self._parts[place].verdict
 
         def judge(outputs: Tensors, prefilled: bool) -> Verdict:
             if passed is not None and right and not find_unequal_bits(right, outputs):
@@ -128,7 +141,7 @@ class Execution:
         self.take(dataclasses.replace(exam, verdict=judge))
         again = self._parts.pop()
         context = (findings.SecondCall(),) if again.failed else ()
-        self._parts[0] = dataclasses.replace(again, findings=(*context, *again.findings))
+        self._parts[place] = dataclasses.replace(again, findings=(*context, *again.findings))
 
     def _confirm(self, exam: Exam) -> Outcome:
         is_shared = bool(self._executable and self._executable.is_shared)
@@ -174,6 +187,8 @@ class Execution:
         outputs = dict(zip(exam.outputs, returned.outputs, strict=True))
         self._calls[returned.process] += 1
         self._first_outputs = outputs if self._calls.total() == 1 else {}
+        if executable.least_calls:
+            self._kept = [*self._kept[:1], (exam, outputs)]
         verdict = exam.verdict(outputs, executable.prefills)
         self._wrong_outputs = {} if verdict.ok else outputs
         before = {**exam.constants(), **inputs}

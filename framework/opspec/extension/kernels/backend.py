@@ -1,6 +1,7 @@
 """The back end behind `define_kernel`'s targets. It compiles nothing, and calls the function."""
 
 import dataclasses
+import importlib
 import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -18,16 +19,19 @@ from opspec.backends.workers import Workers
 from opspec.base.cache import digest_of
 from opspec.base.markdown import fenced
 from opspec.errors import OpspecError
-from opspec.extension.kernels.calls import Call, Mistake, bind_kernel, call_kernel
-from opspec.extension.kernels.registry import KERNELS, Kernel, find_kernel, select_parameters
-from opspec.extension.user_code import locate_function, to_plain_value
+from opspec.extension.kernels.binding import Binding, bind_names
+from opspec.extension.kernels.calls import Call, bind_kernel, call_kernel
+from opspec.extension.kernels.registry import KERNELS, Kernel, find_kernel
+from opspec.extension.user_code import to_plain_value
+from opspec.harness.calls import LEAST_CALLS, KernelFault
+from opspec.harness.sources import locate_function
 from opspec.program.case import Case
 from opspec.program.program import Program
 from opspec.result.findings import Diagnostic
 from opspec.result.status import Stage
 from opspec.run.hosting.hosts import SNAPSHOTS, hosting, kept_workers, service_for
 from opspec.run.hosting.startup import current_supervision
-from opspec_lowering.graph import Array, Node, Ref, with_operands
+from opspec_lowering.graph import Array, Graph, Node, Ref, with_operands
 
 # These follow from the tensors' shapes, so a kernel needs no telling when they shrink.
 _OF_SHAPES = ("shape", "type")
@@ -77,48 +81,47 @@ class OwnKernels(Backend):
     def for_smaller_forms(self, case: Case) -> Self:
         return dataclasses.replace(self, original=case)
 
-    def bind_task(self, task: Task) -> tuple[Kernel, dict[str, Any]]:
-        """The task's kernel, and the variables that it takes. Raises Failure."""
+    def bind_task(self, task: Task) -> tuple[Kernel, Binding, dict[str, Any]]:
+        """The task's kernel, how it is called, and the variables that it takes. Raises Failure."""
         case, graph = self.original or task.case, task.program.graph
         kernel = case and find_kernel(task.target.kind, case.spec.path)
         if not case or not kernel:
             raise Unsupported(f"no define_kernel gives {task.target.kind} a kernel for this spec")
-        tensors = [ref.name for ref in (*graph.inputs, *graph.constants)]
         try:
-            taken = select_parameters(
-                kernel.function, list(dict.fromkeys([*tensors, *case.variables]))
-            )
+            binding = bind_names(kernel.function, graph, case.variables)
         except TypeError as error:
             said = Diagnostic(str(error), location=str(locate_function(kernel.function)))
             raise Failure("crash", "run", said) from None
-        variables = {name: case.variables[name] for name in taken if name not in tensors}
+        tensors = {ref.name for ref in _list_tensors(task.program)}
+        variables = {name: case.variables[name] for name in binding.names if name not in tensors}
         if self.original:
             variables = _shrink_variables(variables, self.original.program(), task.program)
-        return kernel, variables
+        return kernel, binding, variables
 
     def variables(self, task: Task) -> Mapping[str, Any]:
-        return self.bind_task(task)[1]
+        return self.bind_task(task)[2]
 
     def reproducer(
         self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
     ) -> list[str]:
-        kernel, variables = self.bind_task(task)
+        kernel, binding, variables = self.bind_task(task)
         tensors = task.program.inputs | task.program.constants
-        taken = select_parameters(kernel.function, [*tensors, *variables])
         plain = {name: to_plain_value(value) for name, value in variables.items()}
         is_torch = kernel.arrays == "torch"
         lines = ["inputs = {name: tensor(array) for name, array in inputs.items()}"] * is_torch
         lines += [
-            f"outputs = kernel(**inputs, **{plain})",
+            *_write_call(binding, plain, task.program.graph),
             "if isinstance(outputs, dict):",
             "    outputs = [outputs[name] for name in expected]",
             "outputs = outputs if isinstance(outputs, (tuple, list)) else [outputs]",
         ]
-        lines += ["outputs = [each.cpu().double().numpy() for each in outputs]"] * is_torch
+        lines += ["outputs = [each.detach().cpu().double().numpy() for each in outputs]"] * is_torch
         code = script(
             "import torch" if is_torch else "",
             f"device = {kernel.device!r}\n\n{TENSOR_CODE}" if is_torch else "",
-            arrays_code("inputs", {name: tensors[name] for name in taken if name in tensors}),
+            arrays_code(
+                "inputs", {name: tensors[name] for name in binding.names if name in tensors}
+            ),
             arrays_code("expected", expected()),
             "\n".join([*lines, COMPARISON]),
         )
@@ -126,6 +129,29 @@ class OwnKernels(Backend):
             f"With the function at {locate_function(kernel.function)} as `kernel`:",
             fenced(code, "python"),
         ]
+
+
+def _write_call(binding: Binding, variables: Mapping[str, Any], graph: Graph) -> list[str]:
+    """The lines of a reproducer that call the kernel."""
+
+    def write(name: str) -> str:
+        return repr(variables[name]) if name in variables else f"inputs[{name!r}]"
+
+    arguments = list(map(write, binding.positional))
+    arguments += [f"{parameter}={write(name)}" for parameter, name in binding.keywords.items()]
+    lines = []
+    for parameter, name in binding.outputs.items():
+        shape, dtype = (
+            list(map(int, graph.outputs[name].type.shape)),
+            graph.outputs[name].type.dtype,
+        )
+        lines += [f"{parameter} = torch.empty({shape}, dtype=torch.{dtype.numpy}, device=device)"]
+        arguments += [f"{parameter}={parameter}"]
+    if binding.state:
+        state = ", ".join(f"{own!r}: {write(name)}" for own, name in binding.state.items())
+        lines += [f"kernel.load_state_dict({{{state}}}, strict=False, assign=True)"]
+    lines += [f"outputs = kernel({', '.join(arguments)})"]
+    return lines + [f"outputs = [{', '.join(binding.outputs)}]"] * bool(binding.outputs)
 
 
 def _shrink_variables(variables: Mapping[str, Any], old: Program, new: Program) -> dict[str, Any]:
@@ -166,20 +192,24 @@ class KernelSession(RemoteSession):
         self._backend = backend
 
     def compile(self, task: Task) -> Executable:
-        kernel, variables = self._backend.bind_task(task)
+        kernel, binding, variables = self._backend.bind_task(task)
         program, graph = task.program, task.program.graph
         refs = (*graph.inputs, *graph.constants, *graph.outputs.values())
         if kernel.arrays == "torch" and any(ref.type.dtype.bits < 8 for ref in refs):
             raise Unsupported("PyTorch has no tensors of single 4-bit elements")
         call = Call(
-            kernel.arrays,
-            kernel.device,
+            kernel.device if kernel.arrays == "torch" else None,
+            binding,
+            {ref.name: ref.type for ref in _list_tensors(program)},
             [ref.name for ref in graph.inputs],
             dict(zip(program.constants, packed(program.constants.values()), strict=True)),
             {name: to_plain_value(value) for name, value in variables.items()},
             {name: ref.type for name, ref in graph.outputs.items()},
+            graph.in_place,
         )
         if kernel.runs_here:
+            if call.device:
+                importlib.import_module("torch")
             return _InProcessKernel(kernel, call, graph.outputs)
         service = service_for(kernel.definition, "the kernel", kernel.device != "cpu")
         if current_supervision():
@@ -190,14 +220,16 @@ class KernelSession(RemoteSession):
 
 
 class _InProcessKernel(Executable):
+    least_calls = LEAST_CALLS
+
     def __init__(self, kernel: Kernel, call: Call, outputs: Mapping[str, Ref]) -> None:
         self._kernel, self._call, self._outputs = kernel, call, outputs
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
         try:
             answer, process = self._run(packed(inputs.values()), fresh)
-        except Mistake as mistake:
-            raise Failure(mistake.status, "run", mistake.finding) from None
+        except KernelFault as fault:
+            raise Failure(fault.status, "run", *fault.findings) from None
         return read_answer(answer, inputs, self._outputs, process)
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
@@ -223,8 +255,8 @@ class _WorkerKernel(_InProcessKernel):
 
     def _run(self, inputs: list[Packed], fresh: bool) -> tuple[Answer, int]:
         with self._hosting(fresh) as worker:
-            reply: tuple[Answer, Mistake | None] = worker.ask("call", call_kernel, inputs)
-            answer, mistake = reply
-            if mistake:
-                raise mistake  # here, so that the worker ends: its device is not to be trusted
+            reply: tuple[Answer, KernelFault | None] = worker.ask("call", call_kernel, inputs)
+            answer, fault = reply
+            if fault:
+                raise fault  # here, so that the worker ends: its device is not to be trusted
         return answer, worker.pid

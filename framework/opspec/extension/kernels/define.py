@@ -10,7 +10,9 @@ from typing import Any
 from opspec.backends import registry
 from opspec.errors import OpspecError
 from opspec.extension.kernels.backend import OwnKernels
+from opspec.extension.kernels.binding import is_torch_op
 from opspec.extension.kernels.registry import KERNELS, Arrays, Kernel
+from opspec.harness.modules import is_module
 from opspec.run.hosting.definitions import DEFINITIONS, add_definition, find_origin
 
 
@@ -26,6 +28,9 @@ def define_kernel(
 
     It gets, by name, the inputs, constants and variables that it has parameters for. It returns
     the output, or the outputs as a tuple or a dict. `arrays="torch"` gives it tensors on `device`.
+
+    It may also be a `torch.nn.Module`, whose parameters and buffers become the spec's tensors, or
+    an op of `torch.ops`. Those take tensors, and take them in order where the names differ.
     """
     if not (isinstance(target, str) and re.fullmatch(r"[A-Za-z0-9_][\w.+-]*", target, re.ASCII)):
         raise OpspecError(f"a target's name is letters, digits and _ . + -, got {target!r}")
@@ -38,6 +43,8 @@ def define_kernel(
         raise OpspecError(f"the kernel for '{spec}' must be a function, got {function!r}")
     if arrays not in ("numpy", "torch"):
         raise OpspecError(f"arrays must be 'numpy' or 'torch', got {arrays!r}")
+    if is_module(function) or is_torch_op(function):
+        arrays = "torch"
     if arrays == "numpy" and device != "cpu":
         raise OpspecError(f"NumPy has no device {device!r}; give arrays='torch'")
     origin = find_origin()

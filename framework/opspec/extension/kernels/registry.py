@@ -1,6 +1,5 @@
 """The kernels that have been defined, and which of them implements a spec."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,20 +49,3 @@ def find_kernel(target: str, spec: Path) -> Kernel | None:
         return is_own, len(kernel.folder.parts) if is_above and not is_own else 0
 
     return max(reversed(found), key=rank, default=None)
-
-
-def select_parameters(function: Callable[..., Any], offered: list[str]) -> list[str]:
-    """The offered names that the function has parameters for. Raises TypeError if it needs more."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except ValueError:  # a builtin with no signature
-        raise TypeError("it has no named parameters; wrap it in a lambda") from None
-    named = [
-        each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-    ]
-    for each in named:
-        if each.default is each.empty and each.name not in offered:
-            raise TypeError(f"it takes '{each.name}', and the spec has {', '.join(offered)}")
-    if any(each.kind == each.VAR_KEYWORD for each in parameters):
-        return offered
-    return [each.name for each in named if each.name in offered]

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from opspec.extension.kernels.registry import KERNELS
-from opspec.extension.user_code import locate_function
+from opspec.harness.sources import locate_function
 from opspec.run.discovery import files_under, has_a_graph
 from opspec_lowering.graph.errors import suggestion
 

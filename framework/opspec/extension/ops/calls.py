@@ -10,7 +10,8 @@ import numpy as np
 from opspec.backends.failure import Failure
 from opspec.errors import SpecError
 from opspec.extension.ops.lowering import Expansion, expand_op
-from opspec.extension.user_code import call_user_function, locate_function
+from opspec.extension.user_code import call_user_function
+from opspec.harness.sources import locate_function
 from opspec.run.hosting.definitions import Definition
 from opspec.run.hosting.hosts import SNAPSHOTS, hosting, kept_workers, service_for
 from opspec.run.hosting.startup import current_supervision

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opspec.extension.user_code import call_user_function, locate_function
+from opspec.extension.user_code import call_user_function
+from opspec.harness.sources import locate_function
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.symbols import Ops, Symbol, ref_of

@@ -7,7 +7,7 @@ import numpy as np
 
 from opspec.errors import SpecError
 from opspec.extension.ops.calls import call_numpy
-from opspec.extension.user_code import locate_function
+from opspec.harness.sources import locate_function
 from opspec.program.rounding import spacing
 from opspec.reference.bounded import Bounded, flushable, narrowed, rounded, within
 from opspec.reference.registry import Reference

@@ -1,4 +1,4 @@
-"""Has NumPy and PyTorch fill the memory that they hand out.
+"""Has NumPy and PyTorch fill the memory that they hand out, and NumPy put a guard band after it.
 
 `poisoned_memory` has malloc do so, but small blocks come from caches that malloc's filling never
 reaches: NumPy's own, and in a process that is no worker, the C library's.
@@ -14,8 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy._core.multiarray import get_handler_name
 
 from opspec.backends.poison import POISON_BYTE
+from opspec.harness.bands import ALLOCATION_BYTE
+from opspec.result.findings import WroteOutside
+from opspec_lowering.graph import Array
 
 # What poisoned memory holds: ours, and those of PyTorch's junk.
 FILL_BYTES = (POISON_BYTE, 0xEF, 0xBE, 0xED, 0x7F)
@@ -23,6 +27,13 @@ FILL_BYTES = (POISON_BYTE, 0xEF, 0xBE, 0xED, 0x7F)
 _SET_HANDLER, _DEFAULT_HANDLER = 304, 306
 _CAPSULE_NAME = b"mem_handler"
 _Malloc = ctypes.PYFUNCTYPE(c_void_p, c_void_p, c_size_t)
+_Calloc = ctypes.PYFUNCTYPE(c_void_p, c_void_p, c_size_t, c_size_t)
+_Realloc = ctypes.PYFUNCTYPE(c_void_p, c_void_p, c_void_p, c_size_t)
+_HANDLER_NAME = "opspec"
+# Narrow, since every array gets one. None comes before an array, which NumPy frees by its address.
+_BAND_BYTES = 4096
+# The size of the last array that began at each address, in this call.
+_sizes: dict[int, int] = {}
 
 
 class _Handler(ctypes.Structure):
@@ -51,18 +62,33 @@ _set_handler = ctypes.PYFUNCTYPE(py_object, py_object)(_TABLE[_SET_HANDLER])
 
 @functools.cache
 def _build_handler(byte: int) -> object:
-    """The default one, but for its malloc."""
+    """The default one, with poison and a band added to each block."""
     default = py_object.from_address(_TABLE[_DEFAULT_HANDLER]).value
     original = _Handler.from_address(_open_capsule(default, _CAPSULE_NAME))
-    handler, malloc = _Handler.from_buffer_copy(original), _Malloc(original.malloc)
+    handler = _Handler.from_buffer_copy(original)
+    malloc, calloc = _Malloc(original.malloc), _Calloc(original.calloc)
+    realloc = _Realloc(original.realloc)
+
+    def add_band(block: int | None, size: int) -> int | None:
+        if block:
+            ctypes.memset(block + size, ALLOCATION_BYTE, _BAND_BYTES)
+            _sizes[block] = size
+        return block
 
     def allocate(context: int, size: int) -> int | None:
-        block = malloc(context, size)
-        return ctypes.memset(block, byte, size) if block else None
+        block = malloc(context, size + _BAND_BYTES)
+        return add_band(block and ctypes.memset(block, byte, size), size)
 
-    callback = _Malloc(allocate)
-    handler.malloc = ctypes.cast(callback, c_void_p)
-    _keep_for_ever((handler, callback, _CAPSULE_NAME))  # an array may be freed as Python ends
+    def allocate_zeros(context: int, count: int, size: int) -> int | None:
+        return add_band(calloc(context, count * size + _BAND_BYTES, 1), count * size)
+
+    def resize(context: int, block: int, size: int) -> int | None:
+        return add_band(realloc(context, block, size + _BAND_BYTES), size)
+
+    callbacks = _Malloc(allocate), _Calloc(allocate_zeros), _Realloc(resize)
+    handler.malloc, handler.calloc, handler.realloc = (ctypes.cast(f, c_void_p) for f in callbacks)
+    handler.name = _HANDLER_NAME.encode()
+    _keep_for_ever((handler, callbacks, _CAPSULE_NAME))  # an array may be freed as Python ends
     return _new_capsule(ctypes.addressof(handler), _CAPSULE_NAME, None)
 
 
@@ -80,6 +106,7 @@ def _find_torch_switch(byte: int) -> ctypes.c_bool:
 @contextlib.contextmanager
 def filling_allocators(byte: int) -> Iterator[None]:
     switch = _find_torch_switch(byte) if "torch" in sys.modules else ctypes.c_bool()
+    _sizes.clear()
     handler = _set_handler(_build_handler(byte))
     switch.value = True
     try:
@@ -87,3 +114,15 @@ def filling_allocators(byte: int) -> Iterator[None]:
     finally:
         switch.value = False
         _set_handler(handler)
+
+
+def find_numpy_strays(name: str, output: Array) -> list[WroteOutside]:
+    """Of an array that the last `filling_allocators` block made: the writes past its end."""
+    owner = output.base if isinstance(output.base, np.ndarray) else output
+    start, size = owner.ctypes.data, owner.nbytes
+    is_ours = owner.flags.owndata and get_handler_name(owner) == _HANDLER_NAME
+    if not is_ours or _sizes.get(start) != size:
+        return []
+    band = np.frombuffer(ctypes.string_at(start + size, _BAND_BYTES), np.uint8)
+    count = np.count_nonzero((band != ALLOCATION_BYTE).reshape(-1, output.itemsize).any(1))
+    return [WroteOutside(name, 0, 0, int(count))] if count else []
