@@ -16,7 +16,7 @@ import torch
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from gradient_checks import disagreement_with_differences, values, with_gradients
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.frontends.yaml.writing import spec_text
+from opspec.frontends.yaml.writing import format_spec
 from opspec.program.rewrites.gradients.backward import rules
 from opspec.tools.fuzz.graphs import Generator
 from opspec.verdict.standards import standard_for
@@ -104,7 +104,7 @@ def main(graphs, dtype, seed):
             outcomes[found] += 1
             ops.update(node.op for node in program.graph.nodes)
             if found != "agree":
-                print(f"# {found}\n{spec_text(program, Path())}")
+                print(f"# {found}\n{format_spec(program, Path())}")
         if outcomes.total() == graphs:
             break
     print(f"{outcomes['agree']} of {graphs} graphs in {dtype} agree; they hold {len(ops)} ops")

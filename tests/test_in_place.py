@@ -7,7 +7,7 @@ import pytest
 
 import faulty
 from opspec.backends.protocol import Request, Returned
-from opspec.frontends.yaml.writing import spec_text
+from opspec.frontends.yaml.writing import format_spec
 from opspec.run.options import Options
 from opspec.run.pool import Runner
 from support import assert_passes, error_of, program_of, spec_of
@@ -48,7 +48,7 @@ def test_iree_writes_into_the_buffer_beside_other_outputs():
 
 
 def test_a_written_spec_keeps_the_tie():
-    assert program_of(spec_text(program_of(TIED), Path())).graph.in_place == {"y": "cache"}
+    assert program_of(format_spec(program_of(TIED), Path())).graph.in_place == {"y": "cache"}
 
 
 @dataclasses.dataclass

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opspec
-from opspec.frontends.yaml.writing import spec_text
+from opspec.frontends.yaml.writing import format_spec
 from opspec_lowering.linalg.module import Style
 from support import ROOT, assert_passes, case_of, error_of, program_of, spec_of
 
@@ -98,14 +98,14 @@ def test_weights_come_from_a_file_in_the_dtype_of_the_data(tmp_path):
     """
     program = spec_of(text, tmp_path / "spec.yaml").cases()[0].program()
     (tmp_path / "copy").mkdir()
-    (tmp_path / "copy/spec.yaml").write_text(spec_text(program, tmp_path / "copy"))
+    (tmp_path / "copy/spec.yaml").write_text(format_spec(program, tmp_path / "copy"))
     y = opspec.load(tmp_path / "copy/spec.yaml").cases()[0].expected["y"]
     assert (y.dtype, y.item()) == (np.float16, 6.5)
 
 
 def test_a_block_survives_being_written_out():
     program = program_of(block("'enc', activation=relu, fusion=pool, filter_layout=NCHW8c8n"))
-    again = program_of(spec_text(program, Path()))
+    again = program_of(format_spec(program, Path()))
     assert again.graph.nodes[0].arguments == program.graph.nodes[0].arguments
 
 

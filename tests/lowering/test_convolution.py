@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import opspec
-from opspec.frontends.yaml.writing import spec_text
+from opspec.frontends.yaml.writing import format_spec
 from random_convolutions import problem
 from support import ROOT, assert_passes, case_of, error_of, program_of
 
@@ -101,7 +101,7 @@ def random_specs(count):
 
 def test_random_convolutions_lower_and_survive_being_written_out():
     for text in random_specs(96):
-        again = spec_text(program_of(text), Path())
+        again = format_spec(program_of(text), Path())
         assert (
             program_of(again).graph.nodes[-1].arguments
             == program_of(text).graph.nodes[-1].arguments

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import opspec
-from opspec.frontends.yaml.writing import spec_text
+from opspec.frontends.yaml.writing import format_spec
 from opspec.run.selection import spec_files
 from support import ROOT, assert_passes, case_of, program_of
 
@@ -119,8 +119,8 @@ def test_a_body_may_hold_constants_and_dynamic_extents_and_may_never_run():
     ids=lambda _: "",
 )
 def test_bodies_are_written_out_as_definitions(text, tmp_path):
-    written = spec_text(program_of(text), tmp_path)
-    assert spec_text(program_of(written), tmp_path) == written
+    written = format_spec(program_of(text), tmp_path)
+    assert format_spec(program_of(written), tmp_path) == written
     first, again = case_of(text).expected, case_of(written).expected
     assert all(np.array_equal(first[name], again[name]) for name in first)
 

@@ -6,7 +6,7 @@ import pytest
 
 import opspec
 from gradient_checks import disagreement_with_differences, with_gradients
-from opspec.frontends.yaml.writing import spec_text
+from opspec.frontends.yaml.writing import format_spec
 from opspec.program.rewrites import CALLABLE
 from opspec.program.rewrites.gradients.backward import rules
 from opspec.tools.fuzz.graphs import _Draft
@@ -30,7 +30,7 @@ def test_each_rule_agrees_with_finite_differences(op, tmp_path):
     programs = drawn(op)
     for _ in range(2 if len(CALLABLE[op].parameters) > 3 else 1):
         program = next(programs)
-        assert not disagreement_with_differences(program), spec_text(program, tmp_path)
+        assert not disagreement_with_differences(program), format_spec(program, tmp_path)
 
 
 def graph(expression, **inputs):

@@ -265,7 +265,7 @@ def test_a_bare_number_may_be_beyond_the_range_of_f16(y, formula):
 
 def test_a_bare_number_is_written_back_as_it_was(tmp_path):
     program = case_of(spec_text("x: bf16[4]", "x / 0.9"))._program
-    assert "x / 0.9\n" in writing.spec_text(program, tmp_path)
+    assert "x / 0.9\n" in writing.format_spec(program, tmp_path)
 
 
 def test_a_targets_liberty_holds_only_in_the_ops_that_take_it():

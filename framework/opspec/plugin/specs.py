@@ -16,7 +16,7 @@ from opspec.errors import KnownFailureWarning, OpspecError
 from opspec.extension.kernels.registry import find_kernel
 from opspec.extension.kernels.unused import describe_unused_kernels
 from opspec.frontends.opening import open_spec
-from opspec.language.printing import value_text
+from opspec.language.printing import format_value
 from opspec.plugin.collection import Sweep, found_by
 from opspec.plugin.distribution import batch_numbers
 from opspec.plugin.failures import FailureFolders
@@ -244,7 +244,7 @@ class SpecItem(CaseItem):
         swept, job = self.case.swept, self._shared.job(self)
         dtypes = [value.name for value in swept.values() if isinstance(value, DType)]
         return {
-            "variables": {name: value_text(value) for name, value in swept.items()},
+            "variables": {name: format_value(value) for name, value in swept.items()},
             "dtype": dtypes[0] if dtypes else job.dtype,
             "dtypes": list(job.dtypes),
             "ops": list(job.ops),

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from faulty import SWAPS_MAXIMUM, cpu_with, examiner, nodes, toolchain
 from opspec.cli import main
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.frontends.yaml.writing import spec_text
+from opspec.frontends.yaml.writing import format_spec
 from opspec.program.rewrites import CALLABLE
 from opspec.reference.registry import REFERENCES
 from opspec.tools.fuzz.campaign import Campaign
@@ -43,7 +43,7 @@ def findings(campaign):
 def test_a_graph_depends_on_the_seed_and_its_number_only():
     def texts(seed, numbers):
         generator = Generator(seed)
-        return [spec_text(generator.program(number), Path()) for number in numbers]
+        return [format_spec(generator.program(number), Path()) for number in numbers]
 
     assert texts(3, [0, 2, 4]) == texts(3, [4, 2, 0])[::-1]
     assert texts(3, [0, 2, 4]) != texts(4, [0, 2, 4])

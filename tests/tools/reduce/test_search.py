@@ -6,7 +6,7 @@ import pytest
 
 from faulty import WRONG, cpu_with, examiner, nodes, outcome_saying
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.frontends.yaml.writing import node_text, spec_text
+from opspec.frontends.yaml.writing import format_node, format_spec
 from opspec.tools.reduce import report
 from opspec.tools.reduce.editing import reference_values
 from opspec.tools.reduce.examiner import symptom_of
@@ -44,7 +44,7 @@ def reduced(started):
 def lines(reduction):
     program = reduction.best
     types = [str(source.type) for source in program.sources.values()]
-    return types + [node_text(node) for node in program.graph.nodes]
+    return types + [format_node(node) for node in program.graph.nodes]
 
 
 def reverses_a_slice(program, fusion):
@@ -158,7 +158,9 @@ def test_it_does_not_slip_into_a_fault_that_iree_is_known_for(reduced):
 def test_no_attempt_is_made_twice(started):
     reduction = started(BURIED, reverses_a_slice)
     reduction.run()
-    tried = [spec_text(program, reduction.folder) for program in reduction.target.backend.programs]
+    tried = [
+        format_spec(program, reduction.folder) for program in reduction.target.backend.programs
+    ]
     assert len(set(tried)) == len(tried) == reduction.attempts + 1  # and the original
 
 

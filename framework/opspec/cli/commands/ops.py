@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from opspec.errors import OpspecError
-from opspec.language.printing import value_text
+from opspec.language.printing import format_value
 from opspec.program.packages import load_op_packages
 from opspec.program.rewrites import CALLABLE, REWRITES
 from opspec.run.conftests import load_conftests
@@ -44,7 +44,7 @@ def signature(op: Op) -> str:
             return f"{parameter.name}=[{', '.join(default)}]"
         while isinstance(default, tuple) and len(set(default)) == 1:
             default = default[0]  # one number stands for every axis
-        text = default if isinstance(default, str) and default else value_text(default).lower()
+        text = default if isinstance(default, str) and default else format_value(default).lower()
         return parameter.name if default is REQUIRED else f"{parameter.name}={text}"
 
     return f"{op.name}({', '.join(map(written, op.parameters.values()))})"

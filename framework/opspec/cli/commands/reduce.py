@@ -17,7 +17,7 @@ from opspec.base.outputs import require_free
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_case
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
-from opspec.frontends.yaml.writing import self_contained, spec_text
+from opspec.frontends.yaml.writing import format_spec, self_contained
 from opspec.program.case import Case
 from opspec.result.outcome import GIVEN, Outcome
 from opspec.run.pool import Runner, report_exception
@@ -86,7 +86,7 @@ def command(
         if program.mlir_file:
             program = self_contained(program, Path(scratch, "start.npz"))
         if data:
-            start_case = case_of(spec_text(program, Path(scratch)), Path(scratch))
+            start_case = case_of(format_spec(program, Path(scratch)), Path(scratch))
         outcome, is_flaky = _failure(examiner, start_case, name, target, first)
         click.echo(f"{name}: {symptom_of(outcome)}")
         kind = MlirReduction if program.mlir_file else Reduction

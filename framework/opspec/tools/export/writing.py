@@ -16,7 +16,7 @@ from opspec.base import files
 from opspec.base.names import make_safe
 from opspec.errors import OpspecError
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.frontends.yaml.writing import self_contained, spec_text
+from opspec.frontends.yaml.writing import write_spec
 from opspec.program.case import Case
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
@@ -90,8 +90,7 @@ def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -
             raise OpspecError(f"an export is for IREE's stock tools, and {target.name} is not IREE")
     program = program_of(case, runner.options)
     given, *further = _data_sets(folder, program, targets, runner)
-    text = spec_text(self_contained(program, folder / "data.npz"), folder, f"The case {case.id}.")
-    (folder / "spec.yaml").write_text(text, encoding="utf-8")
+    text = write_spec(program, folder / "spec.yaml", f"The case {case.id}.", folder / "data.npz")
     # From the written spec, so that the locations are its lines and name no other place.
     written = YamlSpec(folder / "spec.yaml", text, file="spec.yaml").cases()[0].program()
     models = [_model(written, target) for target in targets]

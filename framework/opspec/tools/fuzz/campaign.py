@@ -14,7 +14,7 @@ from opspec.backends.protocol import Target
 from opspec.base import files
 from opspec.errors import OpspecError
 from opspec.frontends.opening import open_spec
-from opspec.frontends.yaml.writing import spec_text
+from opspec.frontends.yaml.writing import format_spec
 from opspec.program.program import Program
 from opspec.result.account import Account
 from opspec.result.outcome import Outcome
@@ -101,7 +101,7 @@ class Campaign:
     ) -> list[Outcome]:
         if time.monotonic() > self.deadline + overtime:
             raise OutOfTime
-        cases = [case_of(spec_text(program, self.scratch), self.scratch) for program in programs]
+        cases = [case_of(format_spec(program, self.scratch), self.scratch) for program in programs]
         return self.examiner.outcomes(cases, target, self.deadline + overtime)
 
     def _batch(self, generated: Sequence[Program], target: Target) -> None:
@@ -190,7 +190,7 @@ class Campaign:
             seen.failures += 1
             return
         words = [symptom.status, *list(dict.fromkeys(n.op for n in program.graph.nodes))[-3:]]
-        identity = f"{target.name} {symptom} {spec_text(program, self.scratch)}"
+        identity = f"{target.name} {symptom} {format_spec(program, self.scratch)}"
         digest = hashlib.sha256(identity.encode()).hexdigest()
         paths = (self.output / f"{'-'.join(words)}-{digest[:n]}.yaml" for n in range(4, 64))
         state = "" if reduction.is_minimal else " It is not fully reduced."

@@ -8,7 +8,7 @@ from functools import reduce
 from operator import and_, or_
 from typing import Any
 
-from opspec.language.printing import value_text
+from opspec.language.printing import format_value
 from opspec.program.case import Case
 from opspec_lowering.graph.dtypes import dtype_named
 
@@ -97,13 +97,13 @@ class _Sets:
 
 
 def _is_comparable(value: Any) -> bool:
-    text = value_text(value)
+    text = format_value(value)
     return len(text) <= _LONGEST_VALUE and not re.search(r"\bnan\b", text)
 
 
 def _text(value: Any, variables: Collection[str]) -> str:
     """A word goes without quotes where nothing else has its name."""
     if not isinstance(value, str) or not value.isidentifier() or keyword.iskeyword(value):
-        return value_text(value)
+        return format_value(value)
     is_taken = value in variables or value.lower() in _NOT_WORDS or dtype_named(value)
     return repr(value) if is_taken else value

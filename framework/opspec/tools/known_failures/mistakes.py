@@ -14,7 +14,7 @@ from opspec.errors import OpspecError, SpecError
 from opspec.frontends.opening import open_spec
 from opspec.language.evaluation import Evaluator
 from opspec.language.expressions import Expression
-from opspec.language.printing import value_text
+from opspec.language.printing import format_value
 from opspec.program.case import Case, Spec
 from opspec.run.known.entries import KnownFailure
 from opspec.run.known.matching import TEST_NAMES, is_named, meets_conditions, names_spec, spec_path
@@ -209,7 +209,7 @@ class _Scope:
 
 
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else value_text(value)
+    return value if isinstance(value, str) else format_value(value)
 
 
 def _compared(tree: ast.expr) -> Iterator[tuple[str, ast.expr]]:

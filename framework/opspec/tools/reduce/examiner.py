@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opspec.backends.protocol import Target, Task
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.frontends.yaml.writing import spec_text
+from opspec.frontends.yaml.writing import format_spec
 from opspec.program.case import Case
 from opspec.program.program import Program
 from opspec.result.gist import gist
@@ -73,4 +73,4 @@ class Examiner(Runner):
 
     def without_buffers(self, program: Program, target: Target, folder: Path) -> Outcome:
         """As an ordinary function that returns its results, which is how a report should be."""
-        return self.run(case_of(spec_text(program, folder), folder), target, output_buffers=False)
+        return self.run(case_of(format_spec(program, folder), folder), target, output_buffers=False)

@@ -11,7 +11,7 @@ from opspec.errors import SpecError
 from opspec.frontends.mlir.boundary import adapted
 from opspec.frontends.mlir.functions import Function, functions_in
 from opspec.frontends.mlir.programs import build_program
-from opspec.frontends.yaml.writing import self_contained, spec_text
+from opspec.frontends.yaml.writing import format_spec, self_contained
 from opspec.mlir import inputs, reading
 from opspec.mlir.meaning import meaning_in, meaning_of
 from opspec.mlir.syntax import ENTRY, Module
@@ -179,7 +179,7 @@ class MlirReduction(Reduction):
             return False
         self._tried.add(key)
         program = self_contained(program, self.folder / f"{next(self._numbers)}.npz")
-        case = case_of(spec_text(program, self.folder), self.folder)
+        case = case_of(format_spec(program, self.folder), self.folder)
         (outcome,) = self.examiner.outcomes([case], self.target, self.deadline)
         self.attempts += 1
         if self.is_same(outcome):

@@ -9,8 +9,8 @@ from opspec.backends.protocol import Task
 from opspec.base import files
 from opspec.base.markdown import fenced
 from opspec.base.outputs import write_together
-from opspec.frontends.yaml.writing import dump, node_text, self_contained, spec_text
-from opspec.language.printing import value_text
+from opspec.frontends.yaml.writing import dump_keys, format_node, format_spec, self_contained
+from opspec.language.printing import format_value
 from opspec.program.program import Program
 from opspec.result.findings import drop_location
 from opspec.result.status import name_status
@@ -59,7 +59,7 @@ def conclusions(reduction: Reduction) -> list[str]:
     elif len(program.graph.outputs) == 1 and reduction.target.backend.takes_any_graph:
         last = program.graph.nodes[-1]
         which = "The first node that goes wrong" if reduction.is_minimal else "The last node left"
-        lines.append(f"{which} is `{last.results[0].name}: {node_text(last)}`.")
+        lines.append(f"{which} is `{last.results[0].name}: {format_node(last)}`.")
     if len(reduction.by_fusion) > 1 and outcome.stage != "spec":
         lines.append(_fusion_text(reduction))
     if reduction.is_flaky:
@@ -99,7 +99,7 @@ def save(
     outputs = open_outputs(path, bool(reduction.best.mlir_file), inputs)
     with files.scratch_in(path.parent, path) as scratch, files.naming_errors(path):
         data, mlir, spec, report = ReductionFiles.beside(scratch.absolute() / path.name)
-        text = spec_text(self_contained(reduction.best, data), spec.parent, description)
+        text = format_spec(self_contained(reduction.best, data), spec.parent, description)
         if mlir.exists():
             header = MLIR_HEADER.encode()
             mlir.write_bytes(header + mlir.read_bytes().removeprefix(header))
@@ -118,7 +118,9 @@ def _let(reduction: Reduction) -> str:
     """The variables that a user's kernel takes."""
     target = reduction.target
     variables = target.backend.variables(Task(reduction.best, target))
-    return dump({"let": {k: value_text(v) for k, v in variables.items()}}) if variables else ""
+    return (
+        dump_keys({"let": {k: format_value(v) for k, v in variables.items()}}) if variables else ""
+    )
 
 
 def _explanation(reduction: Reduction, flags: Sequence[str]) -> Explanation | None:

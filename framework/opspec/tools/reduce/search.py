@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opspec.backends.protocol import Target
-from opspec.frontends.yaml.writing import spec_text
+from opspec.frontends.yaml.writing import format_spec
 from opspec.program.case import Case
 from opspec.program.program import Program
 from opspec.result.outcome import Outcome
@@ -104,7 +104,7 @@ class Reduction:
         return symptom_of(outcome) == symptom_of(self.outcome)
 
     def _again(self, target: Target) -> Outcome:
-        case = case_of(spec_text(self.best, self.folder), self.folder)
+        case = case_of(format_spec(self.best, self.folder), self.folder)
         return self.examiner.outcomes([case], target)[0]
 
     def _exhaust(self, moves: passes.Pass) -> bool:
@@ -145,7 +145,7 @@ class Reduction:
                 continue
             if passes.complexity(program) >= bar:
                 continue
-            text = spec_text(program, self.folder)
+            text = format_spec(program, self.folder)
             if text in self._tried or text in offered:
                 continue
             offered.add(text)

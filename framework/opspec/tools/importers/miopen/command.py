@@ -15,7 +15,7 @@ from opspec.frontends.yaml.spec import YamlSpec
 from opspec.tools.importers.miopen.log import Command, commands_in
 from opspec.tools.importers.miopen.problem import BadCommand, Problem, problem_of
 from opspec.tools.importers.miopen.shrinking import shrunk
-from opspec.tools.importers.miopen.writing import name_of, spec_text
+from opspec.tools.importers.miopen.writing import format_spec, name_of
 
 _SPEC = Kind("a spec from an import", (r"\A(#.*\n)*description: .*\ntags: \[miopen\]\ninputs:$",))
 
@@ -81,7 +81,7 @@ def _imported(
     if original in problems:
         return "duplicate"
     path = folder / f"{name_of(original)}.yaml"
-    text = spec_text(shrunk(original, max_macs) if max_macs else original, original, found.text)
+    text = format_spec(shrunk(original, max_macs) if max_macs else original, original, found.text)
     try:
         YamlSpec(path, text).cases()[0].program()
     except SpecError as error:

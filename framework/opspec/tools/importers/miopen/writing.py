@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from opspec.frontends.yaml.writing import dump
+from opspec.frontends.yaml.writing import dump_keys
 from opspec.tools.importers.miopen.problem import Ints, Problem, crossed
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.graph.layouts import Storage
@@ -29,7 +29,7 @@ def name_of(problem: Problem) -> str:
     return "_".join(filter(None, [*steps, *sizes, *p.directions]))
 
 
-def spec_text(problem: Problem, original: Problem, line: str) -> str:
+def format_spec(problem: Problem, original: Problem, line: str) -> str:
     """`problem` is `original`, or that made smaller."""
     notes = list(problem.notes)
     if problem != original:
@@ -41,7 +41,7 @@ def spec_text(problem: Problem, original: Problem, line: str) -> str:
         {"inputs": spec.inputs, "graph": spec.graph, "outputs": [] if is_one else spec.outputs},
     ]
     comments = "".join(f"# {''.join(filter(str.isprintable, note))}\n" for note in notes)
-    return comments + "".join(map(dump, parts))
+    return comments + "".join(map(dump_keys, parts))
 
 
 class _Spec:

@@ -14,7 +14,7 @@ from opspec.frontends.yaml.definitions import Definition, Statement, statements
 from opspec.frontends.yaml.tracing import Tracer
 from opspec.language.document import Entry
 from opspec.language.expressions import LITERALS
-from opspec.language.printing import value_text
+from opspec.language.printing import format_value
 from opspec.program import limits
 from opspec.tools.importers.onnx.errors import Refusal, require
 from opspec_lowering.graph import Array, Location, Ref, Shape, TensorType
@@ -234,4 +234,4 @@ def type_of(array: Array) -> TensorType:
 
 
 def type_text(dtype: DType, shape: Sequence[Any]) -> str:
-    return f"{dtype}{value_text(list(shape))}" if len(shape) else str(dtype)
+    return f"{dtype}{format_value(list(shape))}" if len(shape) else str(dtype)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opspec.language.printing import value_text
+from opspec.language.printing import format_value
 from opspec.tools.importers.onnx.draft import type_of
 from opspec_lowering.graph import Array
 
@@ -13,7 +13,7 @@ def number_text(scalar: Array) -> str:
     """The shortest text that gives the same value in its dtype."""
     dtype = type_of(scalar).dtype
     if not dtype.is_float:
-        return value_text(scalar.item())
+        return format_value(scalar.item())
     exact = float(scalar)
     short = float(str(scalar.astype(dtype.working.numpy)[()]))
     return repr(short if float(np.array(short).astype(dtype.numpy)) == exact else exact)

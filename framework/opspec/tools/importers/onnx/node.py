@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import onnx
 
-from opspec.language.printing import value_text
+from opspec.language.printing import format_value
 from opspec.program.rewrites import CALLABLE
 from opspec.tools.importers.onnx.draft import Draft, DraftTensor, type_text
 from opspec.tools.importers.onnx.errors import Refusal, require
@@ -164,10 +164,10 @@ def call(op: str, *arguments: Any, **keywords: Any) -> str:
         if isinstance(value, TensorType):
             return type_text(value.dtype, value.shape)
         if parameters[name].kind:
-            return value_text(value)
+            return format_value(value)
         if isinstance(value, list):
             return f"[{', '.join(text(name, each) for each in value)}]"
-        return str(value) if isinstance(value, Term) else value_text(value)
+        return str(value) if isinstance(value, Term) else format_value(value)
 
     def is_default(name: str, value: Any) -> bool:
         kind = parameters[name].kind
@@ -187,7 +187,7 @@ def converted(term: Term, source: DType, target: DType) -> Term:
 
 
 def reshaped(x: DraftTensor, shape: Sequence[int]) -> Term:
-    return x if value_text(x.shape) == value_text(shape) else call("reshape", x, shape)
+    return x if format_value(x.shape) == format_value(shape) else call("reshape", x, shape)
 
 
 def along(x: DraftTensor, axis: int, rank: int) -> Term:
@@ -196,4 +196,4 @@ def along(x: DraftTensor, axis: int, rank: int) -> Term:
 
 
 def sliced(x: Term, axis: int, item: int | slice) -> str:
-    return f"{x}{value_text([*[slice(None)] * axis, item])}"
+    return f"{x}{format_value([*[slice(None)] * axis, item])}"

@@ -13,7 +13,7 @@ from opspec.base import files
 from opspec.base.outputs import Kind, Output, holds_only_arrays, write_together
 from opspec.errors import SpecError
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.frontends.yaml.writing import dump
+from opspec.frontends.yaml.writing import dump_keys
 from opspec.tools.importers.onnx.draft import DraftEntry, type_of
 from opspec.tools.importers.onnx.errors import Refusal, require
 from opspec.tools.importers.onnx.literals import literal_text
@@ -114,7 +114,7 @@ def _spec(name: str, source: str, variants: Sequence[Variant]) -> SpecFiles:
 
     folded = ", ".join(sorted(draft.folded))
     graph = _entries(draft.lines)
-    spec.text = dump(
+    spec.text = dump_keys(
         {
             "description": f"Imported from {source}."
             + (f" Folded inputs: {folded}." if folded else ""),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from opspec.language.printing import value_text
+from opspec.language.printing import format_value
 from opspec.tools.importers.onnx.draft import DraftTensor, type_text
 from opspec.tools.importers.onnx.errors import require
 from opspec.tools.importers.onnx.node import (
@@ -86,7 +86,7 @@ def grid_sample(node: OnnxNode) -> Term:
     count, aligned = len(image), node["align_corners"]
     points = node.let("points", call("reshape", grid, [batch, 1, -1, *[1] * count, count]))
     positions = []
-    for axis, n in enumerate(map(value_text, image)):
+    for axis, n in enumerate(map(format_value, image)):
         unit = f"({points}[..., {count - 1 - axis}] + 1)"
         at = f"{unit} * ({n} - 1) / 2" if aligned else f"({unit} * {n} - 1) / 2"
         positions.append(node.let("at", at))
@@ -139,7 +139,7 @@ def _sampled(
     for axis, extent in enumerate(image):
         index, weight = _taps(node, mode, padding, positions[axis], axis, extent)
         earlier = f"({places})" if axis > 1 else places
-        places = f"{earlier} * {value_text(extent)} + {index}" if axis else str(index)
+        places = f"{earlier} * {format_value(extent)} + {index}" if axis else str(index)
         weights += weight
     at = node.let("places", places)
     spread = call(
@@ -173,7 +173,7 @@ def _taps(
     if padding == "reflection":
         period = max(2 * (extent - 1) if aligned else 2 * extent, 1)
         phase = node.let("phase", call("mod", index, period))
-        mirrored = f"{value_text(period if aligned else period - 1)} - {phase}"
+        mirrored = f"{format_value(period if aligned else period - 1)} - {phase}"
         return node.let("index", call("minimum", phase, mirrored)), weights
     inside = node.let("index", call("clip", index, 0, extent - 1))
     if padding == "zeros":

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opspec.language.printing import value_text
+from opspec.language.printing import format_value
 from opspec.tools.importers.onnx.draft import DraftTensor, Foldable, type_of, type_text
 from opspec.tools.importers.onnx.errors import Refusal, require
 from opspec.tools.importers.onnx.files import dtype_for
@@ -36,9 +36,9 @@ def constant(node: OnnxNode) -> Term:
 def shape(node: OnnxNode) -> Term:
     extents = node.x.shape[node["start"] : node["end"]]
     if node.op == "Size":
-        text, array = f"full(i64, {value_text(_product(extents))})", _product(extents)
+        text, array = f"full(i64, {format_value(_product(extents))})", _product(extents)
         return DraftTensor(node.result(text).ref, Foldable(lambda: extents_array(array)))
-    text = f"values(i64[{len(extents)}], {value_text(extents)})"
+    text = f"values(i64[{len(extents)}], {format_value(extents)})"
     return DraftTensor(node.result(text).ref, Foldable(lambda: extents_array(extents)))
 
 
@@ -146,7 +146,7 @@ def slice_(node: OnnxNode) -> Term:
         )
     while index and index[-1] == slice(None):
         index.pop()
-    return f"{node.x}{value_text(index)}" if index else node.x
+    return f"{node.x}{format_value(index)}" if index else node.x
 
 
 @translates("DepthToSpace", "SpaceToDepth")

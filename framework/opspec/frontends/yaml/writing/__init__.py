@@ -1,0 +1,218 @@
+"""Prints a program as a spec for a person to read. Its one case has the same graph and data."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from opspec.base import files
+from opspec.base.outputs import Kind, Output, holds_only_arrays, write_together
+from opspec.frontends.yaml.writing.calls import format_node
+from opspec.frontends.yaml.writing.graphs import (
+    EXPRESSION_WIDTH,
+    GraphWriter,
+    count_reads,
+    is_made_up,
+)
+from opspec.frontends.yaml.writing.tensors import (
+    DataFile,
+    format_path,
+    format_source,
+    list_elements,
+)
+from opspec.language.names import UniqueNames, is_name, make_dotted_name
+from opspec.program.data import Source
+from opspec.program.program import Program
+from opspec_lowering.graph import Ref
+from opspec_lowering.graph.dtypes import F16
+
+__all__ = [
+    "DATA_FILE",
+    "DataFile",
+    "dump_keys",
+    "format_node",
+    "format_spec",
+    "list_keys",
+    "save_spec",
+    "self_contained",
+    "write_spec",
+]
+
+# Weights are often kept under their spec's name, so a file of ours is told by its arrays' names.
+# Release 0.1 called an import's arrays `input.` and `constant.`.
+_PREFIXES = ("data.", "expect.", "input.", "constant.")
+DATA_FILE = Kind("a spec's data", (), lambda path: holds_only_arrays(path, _PREFIXES))
+_SAVED = "# Saved by opspec.\n"
+_SAVED_SPEC = Kind("a saved spec", (rf"\A{_SAVED}",))
+_SAVED_MLIR = Kind("a saved spec's MLIR", (r"\A// Saved by opspec\.$",))
+_STORED = ("held", "load")
+_LITERAL = ("full", "values")
+
+
+def format_spec(program: Program, folder: Path, description: str = "") -> str:
+    """For a file in `folder`. It names the files that the program loads, where they are now."""
+    return dump_keys({"description": description, **list_keys(program, folder)})
+
+
+def write_spec(
+    program: Program, path: Path, description: str = "", data_file: Path | None = None
+) -> str:
+    """Writes a spec that needs nothing outside its folder, and gives its text.
+
+    Held and loaded tensors go into `data_file`, which is in that folder, and is NAME.npz unless
+    given. The program's own MLIR, if it has any, goes beside that. All are overwritten.
+    """
+    data = DataFile(data_file or path.with_suffix(".npz"))
+    if own := program.mlir_file:
+        copy = data.path.with_suffix(".mlir")
+        copy.write_text(own.source.lstrip("\n"), encoding="utf-8")
+        own = dataclasses.replace(own, saved_as=str(copy))
+        program = dataclasses.replace(program, mlir_file=own)
+    text = dump_keys({"description": description, **list_keys(program, path.parent, data)})
+    data.save()
+    path.write_text(text, encoding="utf-8")
+    return text
+
+
+def save_spec(program: Program, path: Path, description: str = "") -> None:
+    """As `write_spec`, for a path of the user's: it writes all of its files or none, and replaces
+    only those of an earlier call. Raises OpspecError."""
+    with files.scratch_in(path.parent, path) as scratch, files.naming_errors(path):
+        draft = scratch / path.name
+        text = write_spec(program, draft, description)
+        contents: dict[Output, files.Content] = {}
+        if (data := draft.with_suffix(".npz")).exists():
+            contents[Output(path.with_suffix(".npz"), DATA_FILE, "save")] = data
+        if program.mlir_file:
+            mark = _SAVED.replace("#", "//")
+            mlir = draft.with_suffix(".mlir").read_text("utf-8").removeprefix(mark)
+            contents[Output(path.with_suffix(".mlir"), _SAVED_MLIR, "save")] = mark + mlir
+        write_together(contents | {Output(path, _SAVED_SPEC, "save"): _SAVED + text})
+
+
+def list_keys(
+    program: Program,
+    folder: Path,
+    data: DataFile | None = None,
+    input_types: Mapping[str, str] | None = None,
+) -> dict[str, Any]:
+    """The keys of a program's spec, for `dump_keys`.
+
+    Held and loaded tensors are added to `data`. `input_types` are other spellings of some inputs'
+    types, such as `f32[dynamic(batch), 8]` in a spec that sweeps `batch`.
+    """
+    graph = program.graph
+    sources = {name: list_elements(source) for name, source in program.sources.items()}
+    names = UniqueNames(graph.outputs)
+    texts = _spell_sources(program, sources, names)
+
+    def format_tensor(key: str, name: str, source: Source) -> str:
+        if data and source.generator in _STORED:
+            return data.add_array(key, program.array(name, source), source.type.dtype)
+        if source.generator == "held":
+            raise ValueError(f"'{name}' is too large to list; use write_spec")
+        return format_source(source, folder, (input_types or {}).get(name))
+
+    def declare(refs: tuple[Ref, ...]) -> dict[str, str]:
+        return {
+            texts[ref.name]: format_tensor(f"data.{texts[ref.name]}", ref.name, sources[ref.name])
+            for ref in refs
+            if texts[ref.name] in names.taken
+        }
+
+    for name, ref in graph.outputs.items():
+        if name == ref.name or (is_made_up(ref.name) and ref.name not in graph.outputs):
+            texts.setdefault(ref.name, name)
+    definitions: dict[str, dict[str, str]] = {}
+    keys: dict[str, Any] = {"seed": program.seed, "define": definitions}
+    keys |= {"inputs": declare(graph.inputs), "constants": declare(graph.constants)}
+    if own := program.mlir_file:
+        keys |= {"mlir": format_path(own.saved_as or own.file, folder), "function": own.function}
+    if program.has_graph:
+        writer = GraphWriter(graph, texts, names, definitions)
+        entries = writer.write_entries()
+        spelt = {name: writer.spell(ref) for name, ref in graph.outputs.items()}
+        entries |= {name: text for name, text in spelt.items() if name != text}
+        outputs = list(graph.outputs)
+        entries = entries or {names.claim(f"{outputs[0]}_"): outputs[0]}
+        keys |= {"graph": entries, "outputs": ", ".join(outputs) != list(entries)[-1] and outputs}
+    return keys | {
+        "in_place": {y: texts[x] for y, x in graph.in_place.items()},
+        "expect": {
+            name: format_tensor(f"expect.{name}", name, list_elements(source))
+            for name, source in program.expect.items()
+        },
+        "allow": sorted(program.allow),
+        "tolerance": {dtype: each.given() for dtype, each in program.tolerance.items()},
+    }
+
+
+def _spell_sources(
+    program: Program, sources: Mapping[str, Source], names: UniqueNames
+) -> dict[str, str]:
+    """Each input's and constant's name, or for a short literal that is read once, the literal.
+
+    Generated data depends on the name, so a name is changed only if the data is fixed.
+    """
+    graph, reads = program.graph, count_reads(program.graph)
+    outputs = {ref.name for ref in graph.outputs.values()}
+    fixed = {name for name, each in sources.items() if each.generator in (*_STORED, *_LITERAL)}
+    unnamed = {ref.name for ref in graph.constants if ref.name in fixed and is_made_up(ref.name)}
+    unnamed -= graph.outputs.keys()
+    texts = {name: name for name in sources if name not in unnamed and is_name(name)}
+    names.taken.update(texts)
+    for ref in (each for each in (*graph.inputs, *graph.constants) if each.name not in texts):
+        source = sources[ref.name]
+        if ref.name not in unnamed:
+            texts[ref.name] = names.claim(make_dotted_name(ref.name))
+            continue
+        may_nest = source.generator in _LITERAL and reads[ref.name] == 1 and ref.name not in outputs
+        literal = format_source(source, Path()) if may_nest else ""
+        is_short = 0 < len(literal) <= EXPRESSION_WIDTH // 2
+        texts[ref.name] = literal if is_short else names.claim_numbered("constant")
+    return texts
+
+
+class _Dumper(yaml.SafeDumper):
+    """Lays a spec out as people do: mappings in blocks, lists on one line."""
+
+
+_Dumper.add_representer(
+    list, lambda dumper, items: dumper.represent_sequence("tag:yaml.org,2002:seq", items, True)
+)
+
+
+def dump_keys(keys: Mapping[str, Any]) -> str:
+    """A spec's text, less the keys that are empty."""
+    kept = {key: value for key, value in keys.items() if value}
+    return yaml.dump(kept, Dumper=_Dumper, sort_keys=False, width=1 << 30, allow_unicode=True)
+
+
+def self_contained(program: Program, data_file: Path) -> Program:
+    """Copies what the program loads, if anything, into one .npz file, and loads it from there.
+
+    Its MLIR file, if it has one, goes beside that.
+    """
+    arrays: dict[str, Any] = {}
+
+    def moved(sources: Mapping[str, Source], prefix: str) -> dict[str, Source]:
+        copies = dict(sources)
+        for name, source in sources.items():
+            if source.generator == "load":
+                array, dtype = program.array(name, source), source.type.dtype
+                # NumPy's formats have neither bf16 nor fp8; f32 holds them exactly.
+                arrays[prefix + name] = array if dtype == F16 else array.astype(dtype.working.numpy)
+                copies[name] = Source("load", source.type, (data_file, prefix + name))
+        return copies
+
+    sources, expect = moved(program.sources, "data."), moved(program.expect, "expect.")
+    if arrays:
+        np.savez(data_file, **arrays)
+    if own := program.mlir_file:
+        path = data_file.with_suffix(".mlir")
+        path.write_text(own.source.lstrip("\n"), encoding="utf-8")
+        own = dataclasses.replace(own, saved_as=str(path))
+    return dataclasses.replace(program, sources=sources, expect=expect, mlir_file=own)

@@ -1,0 +1,132 @@
+"""One node as an expression, with no more arguments than a person would write."""
+
+import ast
+import contextlib
+from collections.abc import Callable, Collection
+from typing import Any
+
+from opspec.language.expressions import LITERALS
+from opspec.language.printing import NO_EXTENTS, Extents, format_value
+from opspec_lowering.graph import Node, Number, Ref
+from opspec_lowering.graph.attributes import LAYOUT, PLAIN_LAYOUT
+from opspec_lowering.graph.dtypes import BOOL
+from opspec_lowering.graph.extents import is_dynamic
+from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.linalg.registry import REQUIRED, Parameter
+
+_ARITHMETIC: dict[str, type[ast.operator]]
+_ARITHMETIC = {"add": ast.Add, "subtract": ast.Sub, "multiply": ast.Mult, "divide": ast.Div}
+_ARITHMETIC |= {"matmul": ast.MatMult, "pow": ast.Pow}
+_COMPARISONS: dict[str, type[ast.cmpop]]
+_COMPARISONS = {"less": ast.Lt, "greater": ast.Gt, "less_equal": ast.LtE, "greater_equal": ast.GtE}
+_COMPARISONS |= {"equal": ast.Eq, "not_equal": ast.NotEq}
+
+
+def make_atom(text: str) -> ast.expr:
+    """Text that `ast.unparse` prints as it is. That function knows where brackets are needed."""
+    return ast.UnaryOp(ast.USub(), ast.Name(text[1:])) if text[0] == "-" else ast.Name(text)
+
+
+def format_node(node: Node) -> str:
+    return ast.unparse(express_node(node, lambda ref: make_atom(ref.name)))
+
+
+def express_node(
+    node: Node,
+    express_tensor: Callable[[Ref], ast.expr],
+    names: Collection[str] = (),
+    extents: Extents = NO_EXTENTS,
+) -> ast.expr:
+    """`names` are those of the spec's tensors, which would hide an attribute's bare word."""
+    parameters = OPS[node.op].parameters
+
+    def express(parameter: Parameter, value: Any) -> ast.expr:
+        if isinstance(value, ast.expr):  # the name of a body's definition
+            return value
+        if isinstance(value, Ref):
+            return express_tensor(value)
+        if isinstance(value, Number):
+            # It was written bare, so it gets the same dtype when it is written bare again.
+            number = bool(value.value) if value.type.dtype == BOOL else value.written
+            return make_atom(format_value(number, extents))
+        if parameter.several and value is not None:
+            return ast.List([express(parameter, item) for item in value])
+        if _is_word(parameter, value) and value not in names:
+            return make_atom(value)
+        return make_atom(format_value(_shorten_list(parameter, value), extents))
+
+    if node.op == "getitem":
+        index = ", ".join(format_value(item, extents) for item in node.arguments["index"])
+        return ast.Subscript(
+            express(parameters["x"], node.arguments["x"]), ast.Name(index or "...")
+        )
+    given = {
+        name: express(parameter, node.arguments[name])
+        for name, parameter in parameters.items()
+        if not _is_same(node.arguments[name], parameter.default)
+    }
+    return _express_as_operator(node, list(given.values())) or _express_as_call(node, given)
+
+
+def _express_as_operator(node: Node, given: list[ast.expr]) -> ast.expr | None:
+    operands = list(node.operands)
+    if len(given) != len(operands) or not any(isinstance(each, Ref) for each in operands):
+        return None
+    match given:
+        case [x] if node.op == "negative":
+            return ast.UnaryOp(ast.USub(), x)
+        case [a, b] if node.op in _ARITHMETIC:
+            return ast.BinOp(a, _ARITHMETIC[node.op](), b)
+        case [a, b] if node.op in _COMPARISONS:
+            return ast.Compare(a, [_COMPARISONS[node.op]()], [b])
+    return None
+
+
+def _express_as_call(node: Node, given: dict[str, ast.expr]) -> ast.expr:
+    positional = []
+    for name, parameter in OPS[node.op].parameters.items():
+        if name not in given or (parameter.kind and parameter.default is not REQUIRED):
+            break
+        positional.append(given.pop(name))
+    call = ast.Call(ast.Name(node.op), positional, [ast.keyword(*each) for each in given.items()])
+    return ast.Subscript(call, ast.Constant(0)) if _gives_list_of_one(node) else call
+
+
+def _is_word(parameter: Parameter, value: Any) -> bool:
+    """Whether it may stand without quotes, as `NHWC` and `same_upper` do."""
+    kind = parameter.kind
+    if not (kind and isinstance(value, str) and value.isidentifier()) or value in LITERALS:
+        return False
+    return bool(kind.choices) or kind in (LAYOUT, PLAIN_LAYOUT)
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    """Stricter than ==, which takes -0.0 for 0.0 and a dynamic extent for its value."""
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(_is_same, a, b))
+    if a != b or is_dynamic(a) or is_dynamic(b):
+        return False
+    return str(a).startswith("-") == str(b).startswith("-")
+
+
+def _shorten_list(parameter: Parameter, value: Any) -> Any:
+    """Such as 1 for [[1, 1]], or [0, 3] for [[0, 0], [3, 3]], if the attribute reads it alike."""
+
+    def collapse(items: Any) -> Any:
+        while isinstance(items, tuple) and items and all(_is_same(n, items[0]) for n in items):
+            items = items[0]
+        return items
+
+    if not (parameter.kind and isinstance(value, tuple)) or parameter.name in ("shape", "sizes"):
+        return value
+    rows = tuple(map(collapse, value))
+    forms = [collapse(value), rows if all(isinstance(row, int) for row in rows) else value]
+    return next((form for form in forms if _is_same(parameter.kind.read(form), value)), value)
+
+
+def _gives_list_of_one(node: Node) -> bool:
+    if len(node.results) != 1:
+        return False
+    with contextlib.suppress(Exception):  # a node whose rule raises is written to show just that
+        return isinstance(OPS[node.op].result_types(node.arguments), list)
+    return False
