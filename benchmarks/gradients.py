@@ -18,7 +18,7 @@ from gradient_checks import disagreement_with_differences, values, with_gradient
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.frontends.yaml.writing import format_spec
 from opspec.program.rewrites.gradients.backward import rules
-from opspec.tools.fuzz.graphs import Generator
+from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec.verdict.standards import standard_for
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.torch import to_torch
@@ -97,9 +97,9 @@ graph:
 @click.option("--seed", default=0)
 def main(graphs, dtype, seed):
     warnings.simplefilter("ignore")
-    generator = Generator(seed, sorted(rules().keys() - {"scan", "cond"}), [DTYPES[dtype]])
+    generator = GraphGenerator(seed, sorted(rules().keys() - {"scan", "cond"}), [DTYPES[dtype]])
     outcomes, ops = Counter(), set()
-    for program in filter(None, map(generator.program, itertools.count())):
+    for program in filter(None, map(generator.generate, itertools.count())):
         if found := outcome(program, DTYPES[dtype]):
             outcomes[found] += 1
             ops.update(node.op for node in program.graph.nodes)

@@ -18,7 +18,7 @@ from opspec.backends.protocol import (
 )
 from opspec.result.outcome import Outcome
 from opspec.run.options import Options
-from opspec.tools.reduce.examiner import Examiner
+from opspec.tools.reduce.runner import ProgramRunner
 from opspec.verdict.standards import standard_for
 
 
@@ -82,8 +82,8 @@ def cpu_with(fault):
     return Pretended(fault).target(Request("cpu", "cpu"))
 
 
-def examiner():
-    return Examiner(Options(jobs=1))
+def make_runner():
+    return ProgramRunner(Options(jobs=1))
 
 
 CPU = cpu_with(lambda *_: False)

@@ -8,7 +8,7 @@ from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.rewrites import REWRITES, add_call
 from opspec.reference.evaluation import values_of
-from opspec.tools.reduce.editing import reads, upstream
+from opspec.tools.reduce.editing import list_reads, prune_nodes
 
 
 def with_gradients(program):
@@ -19,7 +19,7 @@ def with_gradients(program):
     if not floats:
         return None
     name, y = floats[-1]
-    read = {x.name for node in upstream(graph.nodes, [y.name]) for x in reads(node)}
+    read = {x.name for node in prune_nodes(graph.nodes, [y.name]) for x in list_reads(node)}
     xs = [x for x in (*graph.inputs, *graph.constants) if x.name in read and x.type.dtype.is_float]
     if not xs:
         return None

@@ -11,7 +11,7 @@ from opspec.frontends.yaml.writing import format_spec, save_spec, write_spec
 from opspec.program.builder import GraphBuilder
 from opspec.program.held import hold_array
 from opspec.program.program import Program
-from opspec.tools.fuzz.graphs import Generator
+from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.subgraphs import runs
 from opspec_lowering.linalg.module import Style
@@ -33,8 +33,8 @@ def assert_round_trips(program, folder=Path()):
 
 
 def test_fuzzed_graphs_keep_their_mlir_and_data():
-    generator = Generator(7)
-    for program in filter(None, map(generator.program, range(1, 2 * len(OPS), 2))):
+    generator = GraphGenerator(7)
+    for program in filter(None, map(generator.generate, range(1, 2 * len(OPS), 2))):
         assert_round_trips(program)
 
 
@@ -119,8 +119,8 @@ def test_a_long_expression_is_cut_into_lines_and_no_name_of_the_users_is_taken()
 
 
 def test_fuzzed_graphs_with_made_up_names_keep_their_order():
-    generator = Generator(11)
-    for program in filter(None, map(generator.program, range(2, 2 * len(OPS), 6))):
+    generator = GraphGenerator(11)
+    for program in filter(None, map(generator.generate, range(2, 2 * len(OPS), 6))):
         text = format_spec(program, Path())
         inner = {y.name for node in program.graph.nodes for y in node.results}
         inner -= program.graph.outputs.keys()

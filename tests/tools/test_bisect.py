@@ -4,8 +4,8 @@ from click.testing import CliRunner
 from faulty import SWAPS_MAXIMUM, toolchain
 from opspec.cli import main
 from opspec.errors import OpspecError
+from opspec.result.symptom import Symptom
 from opspec.tools.bisect import ReleaseResult, changes, releases_named, spans
-from opspec.tools.reduce.examiner import Symptom
 
 STATES = {
     "p": ("passed", "", None),

@@ -32,7 +32,7 @@ from opspec.run.lane import Job
 from opspec.run.pool import Runner
 from opspec.run.selection import dtypes_named, with_dtype
 from opspec.tools.known_failures.mistakes import Proofreader
-from opspec.tools.reduce.faults import suspected
+from opspec.tools.reduce.faults import suggest_known_faults
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import suggestion
 
@@ -266,5 +266,7 @@ class SpecItem(CaseItem):
         ]
 
     def _suspicions(self, outcome: Outcome) -> list[str]:
-        names = suspected(self.case.program(), self.target, outcome, self.target.backend.version)
+        names = suggest_known_faults(
+            self.case.program(), self.target, outcome, self.target.backend.version
+        )
         return [f"note: it may be a known fault: {name}" for name in names]

@@ -24,6 +24,7 @@ from opspec_lowering.linalg.ops import OPS
 _FRAMEWORK, _LOWERING = Path(__file__).parent.parent, Path(opspec_lowering.__file__).parent
 # They bear on the MLIR only through the constants, whose values are digested.
 _ONLY_FOR_JUDGING = ("sources", "expect", "tolerance", "seed", "locations", "allow", "data_set")
+_LISTED = ("values", "load", "held")  # the same elements may come from any of these
 _PLAIN = {str, int, bool, type(None), bytes, DType}
 _IMPORTED = time.time()
 _OUR_MAKERS = ("opspec_lowering.", "opspec.program.")
@@ -44,6 +45,18 @@ def of_reference(program: Program) -> str | None:
     literals = {name: program.array(name, source) for name, source in program.expect.items()}
     parts = _fields(program), program.constants, literals
     return _digest(program, parts, ("program", "reference", "verdict"), locations=True)
+
+
+def digest_program(program: Program) -> str:
+    """Equal for programs that run and are judged alike, wherever each was written."""
+    sources = [*program.sources.items(), *program.expect.items()]
+    data = [
+        (name, program.array(name, each) if each.generator in _LISTED else each)
+        for name, each in sources
+    ]
+    mlir = program.mlir_file and program.mlir_file.text
+    parts = program.graph, data, program.seed, program.tolerance, program.allow, mlir
+    return hashlib.sha256(_text(parts, locations=False).encode()).hexdigest()
 
 
 def of_arrays(arrays: Mapping[str, Array]) -> str:

@@ -18,11 +18,11 @@ from opspec.errors import OpspecError
 from opspec.program.case import Case
 from opspec.result.outcome import Outcome
 from opspec.result.status import is_judged, name_status
+from opspec.result.symptom import Symptom, classify_failure
 from opspec.run.options import Options
 from opspec.run.pool import Runner
 from opspec.run.settings import Settings
 from opspec.run.targets import backend_named
-from opspec.tools.reduce.examiner import Symptom, symptom_of
 
 _MOST_RELEASES = 200
 _INSTALLED = "installed"  # stands for a build that has no release's number
@@ -135,7 +135,7 @@ def _result(release: str, outcome: Outcome) -> ReleaseResult:
     if not is_judged(outcome.status):
         return ReleaseResult(release, "untested", f"not tested: {outcome.message}")
     text = f"{name_status(outcome.status)}: {outcome.headline[:120]}"
-    return ReleaseResult(release, "failed", text, symptom_of(outcome))
+    return ReleaseResult(release, "failed", text, classify_failure(outcome))
 
 
 def spans(results: Sequence[ReleaseResult]) -> list[tuple[str, str]]:

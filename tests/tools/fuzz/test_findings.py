@@ -7,19 +7,19 @@ CAMPAIGN = """
 import math, sys
 from pathlib import Path
 sys.path.insert(0, {tests!r})
-from faulty import cpu_with, examiner, nodes
+from faulty import cpu_with, make_runner, nodes
 from opspec.tools.fuzz.campaign import Campaign
-from opspec.tools.fuzz.graphs import Generator
+from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec_lowering.graph.dtypes import F32
-cpu, generator = cpu_with(lambda p, _: nodes(p, "tanh")), Generator(0, ["tanh"], [F32])
-setup = examiner(), generator, [cpu]
-Campaign(*setup, ["auto"], Path("findings"), Path({scratch!r}), math.inf).run(1)
+cpu, generator = cpu_with(lambda p, _: nodes(p, "tanh")), GraphGenerator(0, ["tanh"], [F32])
+setup = make_runner(), generator, [cpu]
+Campaign(*setup, ["auto"], Path("findings"), math.inf).run(1)
 """
 
 
 def test_a_finding_is_whole_or_absent_and_is_found_again(tmp_path):
     (folder := tmp_path / "work").mkdir()
-    code = CAMPAIGN.format(tests=str(ROOT / "tests"), scratch=str(tmp_path))
+    code = CAMPAIGN.format(tests=str(ROOT / "tests"))
     with Disasters(folder, code=code, preload=["opspec.cli.commands.fuzz"]) as disasters:
         assert disasters.run().status == 0
         whole = contents(folder)

@@ -5,15 +5,15 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from faulty import SWAPS_MAXIMUM, cpu_with, examiner, nodes, toolchain
+from faulty import SWAPS_MAXIMUM, cpu_with, make_runner, nodes, toolchain
 from opspec.cli import main
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.frontends.yaml.writing import format_spec
 from opspec.program.rewrites import CALLABLE
 from opspec.reference.registry import REFERENCES
 from opspec.tools.fuzz.campaign import Campaign
-from opspec.tools.fuzz.graphs import Generator
-from opspec.tools.reduce.suspects import Evidence
+from opspec.tools.fuzz.graphs import GraphGenerator
+from opspec.tools.reduce.suspects import ProgramFacts
 from opspec_lowering.graph.dtypes import F32, I8, I16
 from opspec_lowering.graph.errors import require
 from opspec_lowering.linalg.builder import Tensor
@@ -25,10 +25,8 @@ from opspec_lowering.linalg.registry import Op
 @pytest.fixture
 def fuzzed(tmp_path):
     def fuzz(fault, ops, graphs=72, seed=0, dtypes=(F32,)):
-        generator, output = Generator(seed, ops, dtypes), tmp_path / "findings"
-        campaign = Campaign(
-            examiner(), generator, [cpu_with(fault)], FUSIONS, output, tmp_path, math.inf
-        )
+        generator, output = GraphGenerator(seed, ops, dtypes), tmp_path / "findings"
+        campaign = Campaign(make_runner(), generator, [cpu_with(fault)], FUSIONS, output, math.inf)
         campaign.run(graphs)
         return campaign
 
@@ -42,22 +40,22 @@ def findings(campaign):
 
 def test_a_graph_depends_on_the_seed_and_its_number_only():
     def texts(seed, numbers):
-        generator = Generator(seed)
-        return [format_spec(generator.program(number), Path()) for number in numbers]
+        generator = GraphGenerator(seed)
+        return [format_spec(generator.generate(number), Path()) for number in numbers]
 
     assert texts(3, [0, 2, 4]) == texts(3, [4, 2, 0])[::-1]
     assert texts(3, [0, 2, 4]) != texts(4, [0, 2, 4])
 
 
 def test_every_op_and_every_conv_lowering_is_built():
-    generator = Generator(0)
+    generator = GraphGenerator(0)
     for number in range(4 * len(OPS)):
-        generator.program(number)
+        generator.generate(number)
         if len(+generator.built) >= len(CALLABLE):
             break
     assert set(+generator.built) == set(CALLABLE)
     unseen = set(OPS["conv"].parameters["lowering"].kind.choices)
-    for program in filter(None, map(Generator(0, ["conv"]).program, range(200))):
+    for program in filter(None, map(GraphGenerator(0, ["conv"]).generate, range(200))):
         unseen -= {node.arguments["lowering"] for node in nodes(program, "conv")}
         if not unseen:
             break
@@ -87,7 +85,9 @@ def test_graphs_that_reduce_to_the_same_are_one_finding(fuzzed):
 
 def test_a_known_fault_is_counted_and_hides_no_other(fuzzed):
     def fault(program, _):
-        bases = (Evidence(program).value(node.arguments["a"]) for node in nodes(program, "pow"))
+        bases = (
+            ProgramFacts(program).get_value(node.arguments["a"]) for node in nodes(program, "pow")
+        )
         negative = any((base < 0).any() for base in bases)
         return negative or (nodes(program, "pow") and nodes(program, "erf"))
 
@@ -101,8 +101,8 @@ def test_the_failures_in_hand_are_examined_when_the_time_is_up(tmp_path):
         campaign.deadline = time.monotonic() - 1
 
     target = cpu_with(lambda program, _: nodes(program, "flip") or nodes(program, "tanh"))
-    generator = Generator(0, ["flip", "tanh", "add"], [F32])
-    setup = examiner(), generator, [target], ["auto"], tmp_path / "findings", tmp_path
+    generator = GraphGenerator(0, ["flip", "tanh", "add"], [F32])
+    setup = make_runner(), generator, [target], ["auto"], tmp_path / "findings"
     (campaign := Campaign(*setup, math.inf, on_finding=run_out)).run(100)
     assert campaign.statuses.total() == 12 and not campaign.unexamined
     assert sum(cause.failures for cause in campaign.causes) >= campaign.statuses["wrong_result"] > 4
@@ -133,7 +133,7 @@ def test_a_users_ops_are_picked_up_and_their_faults_found(fuzzed, monkeypatch):
     assert len(reports) == 2
     assert any("IndexError in _raises" in text for text in reports)
     assert any("its shape rule gives" in text for text in reports)
-    assert "picky" in campaign.generator.never_built()
+    assert "picky" in campaign.generator.list_never_built()
 
 
 def test_the_command_finds_a_planted_miscompile(project):

@@ -13,8 +13,8 @@ from opspec.run.known.entries import FILE_NAME, read_entries
 from opspec.run.known.excuses import is_on_device
 from opspec.run.known.matching import is_on_target, meets_conditions, names_spec
 from opspec.tools.known_failures.results import LastRun
-from opspec.tools.reduce.faults import every_fault, suspected
-from opspec.tools.reduce.suspects import TESTS, Evidence
+from opspec.tools.reduce.faults import load_known_faults, suggest_known_faults
+from opspec.tools.reduce.suspects import TESTS, ProgramFacts
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.linalg.ops import OPS
 from runs import run_of
@@ -65,7 +65,7 @@ ODD = outcome_saying("compile_error", "compile", "'vector.step' op is odd")
 def test_a_fault_is_suspected_only_where_it_was_seen(graph, target, outcome, iree, named):
     inputs = "{x: 'f32[4, 4]', h: 'f16[4, 4]', long: 'f32[70000]'}"
     program = program_of(f"inputs: {inputs}\ngraph:\n  y: {graph}")
-    names = suspected(program, target, outcome, iree)
+    names = suggest_known_faults(program, target, outcome, iree)
     assert [named in name for name in names] == [True] * bool(named)
 
 
@@ -73,7 +73,7 @@ def test_the_patterns_name_only_what_exists():
     words = {*TESTS, "read_by", *OPS, *(op.family for op in OPS.values()), *DTYPES, "fp8"}
     words |= {name for op in OPS.values() for name in op.parameters}
     words |= {"im2col", "native", "powf", "remf"}
-    parts = (part for f in every_fault() for each in f.patterns for part in ast.walk(each))
+    parts = (part for f in load_known_faults() for each in f.patterns for part in ast.walk(each))
     assert {part.id for part in parts if isinstance(part, ast.Name)} <= words
 
 
@@ -91,9 +91,11 @@ def test_each_shipped_entry_has_a_fault_that_users_are_told_of():
         cases = (case for spec in specs for case in run.every_case(spec))
         case = next((each for each in cases if meets_conditions(entry, each, target.name)), None)
         if case and not entry.intermittent:
-            evidence = Evidence(case.program())
-            faults = (f for f in every_fault() if f.is_on(target) and f.entry.stage == entry.stage)
-            if not any(fault.suspects(evidence) for fault in faults):
+            facts = ProgramFacts(case.program())
+            faults = (
+                f for f in load_known_faults() if f.is_on(target) and f.entry.stage == entry.stage
+            )
+            if not any(fault.find_suspects(facts) for fault in faults):
                 unnamed.append(f"{entry.location}: {case.id}")
     assert not unnamed
 

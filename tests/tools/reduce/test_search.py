@@ -4,12 +4,13 @@ import itertools
 import numpy as np
 import pytest
 
-from faulty import WRONG, cpu_with, examiner, nodes, outcome_saying
+from faulty import WRONG, cpu_with, make_runner, nodes, outcome_saying
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.frontends.yaml.writing import format_node, format_spec
+from opspec.frontends.yaml.writing import format_node
+from opspec.program.fingerprint import digest_program
+from opspec.result.symptom import classify_failure
 from opspec.tools.reduce import report
-from opspec.tools.reduce.editing import reference_values
-from opspec.tools.reduce.examiner import symptom_of
+from opspec.tools.reduce.editing import compute_values
 from opspec.tools.reduce.search import Reduction
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.graph.subgraphs import runs
@@ -19,12 +20,12 @@ BURIED = (ROOT / "specs/regressions/reversed_slice_buried.yaml").read_text()
 
 
 @pytest.fixture
-def started(tmp_path):
+def started():
     def start(text, fault, fusion="auto"):
         program, target = program_of(text), dataclasses.replace(cpu_with(fault), fusion=fusion)
-        outcome = examiner().without_buffers(program, target, tmp_path)
+        outcome = make_runner().run_program(program, target)
         assert outcome.failed
-        return Reduction(examiner(), target, program, outcome, tmp_path)
+        return Reduction(make_runner(), target, program, outcome)
 
     return start
 
@@ -33,8 +34,9 @@ def started(tmp_path):
 def reduced(started):
     def reduce(*arguments):
         reduction = started(*arguments)
-        reduction.run()
-        reduction.examine()
+        reduction.shrink()
+        reduction.check_flakiness()
+        reduction.try_fusions()
         assert reduction.is_minimal
         return reduction
 
@@ -63,9 +65,9 @@ def reverses_a_slice(program, fusion):
 
 def test_a_fault_buried_in_twenty_nodes(reduced):
     reduction = reduced(BURIED, reverses_a_slice)
-    assert report.size_text(reduction.best) == "2 nodes, 3 elements"
+    assert reduction.format_size() == "2 nodes, 3 elements"
     assert reduction.attempts < 100
-    first, fusion = report.conclusions(reduction)
+    first, fusion = report.list_conclusions(reduction)
     assert first.startswith("The first node that goes wrong is `mirrored: kept[")
     assert fusion.startswith("It needs fusion: it fails with --fusion auto and merged")
 
@@ -76,7 +78,7 @@ def test_extents_shrink_together_across_operands(reduced):
         lambda p, _: any(n.arguments["a"].type.shape[-1] >= 37 for n in nodes(p, "matmul")),
     )
     assert lines(reduction) == ["f32[37]", "f32[37]", "a @ b"]
-    assert "does not need fusion" in report.conclusions(reduction)[1]
+    assert "does not need fusion" in report.list_conclusions(reduction)[1]
 
 
 def test_extents_shrink_together_with_attributes(reduced):
@@ -99,21 +101,21 @@ def test_a_reshape_keeps_fitting(reduced):
         "{inputs: {x: 'f32[12, 35]'}, graph: {y: 'reshape(x, [20, 21])'}}",
         lambda p, _: any(n.results[0].type.shape[0] % 5 == 0 for n in nodes(p, "reshape")),
     )
-    assert report.size_text(reduction.best) == "1 node, 5 elements"
+    assert reduction.format_size() == "1 node, 5 elements"
 
 
 def test_the_one_value_that_matters_is_kept(reduced):
     text = "{inputs: {x: 'f32[40, 50]'}, graph: {t: x * 3, y: floor(t)}}"
-    rare = np.float32(reference_values(program_of(text))["t"][23, 31])
+    rare = np.float32(compute_values(program_of(text))["t"][23, 31])
 
     def fault(program, _):
-        values = reference_values(program)
+        values = compute_values(program)
         operands = (values[node.arguments["x"].name] for node in nodes(program, "floor"))
         return any((np.float32(each) == rare).any() for each in operands)
 
-    best = reduced(text, fault).best
-    assert report.size_text(best) == "1 node, 1 element"
-    assert best.inputs["t"] == rare
+    reduction = reduced(text, fault)
+    assert reduction.format_size() == "1 node, 1 element"
+    assert reduction.best.inputs["t"] == rare
 
 
 def test_only_what_the_fault_needs_stays_dynamic_or_narrow(reduced):
@@ -147,7 +149,7 @@ def test_another_kind_of_failure_is_not_followed(reduced):
 
 def test_it_does_not_slip_into_a_fault_that_iree_is_known_for(reduced):
     def fault(program, _):
-        values = reference_values(program)
+        values = compute_values(program)
         negative = any((values[n.arguments["a"].name] < 0).any() for n in nodes(program, "pow"))
         return negative or (nodes(program, "pow") and nodes(program, "exp"))
 
@@ -157,17 +159,15 @@ def test_it_does_not_slip_into_a_fault_that_iree_is_known_for(reduced):
 
 def test_no_attempt_is_made_twice(started):
     reduction = started(BURIED, reverses_a_slice)
-    reduction.run()
-    tried = [
-        format_spec(program, reduction.folder) for program in reduction.target.backend.programs
-    ]
+    reduction.shrink()
+    tried = [digest_program(program) for program in reduction.target.backend.programs]
     assert len(set(tried)) == len(tried) == reduction.attempts + 1  # and the original
 
 
 def test_a_failure_that_comes_and_goes_is_called_flaky(reduced):
     turns = itertools.cycle([True, False])
     reduction = reduced("{inputs: {x: 'f32[9]'}, graph: {y: -x}}", lambda *_: next(turns))
-    assert any("flaky" in line for line in report.conclusions(reduction))
+    assert any("flaky" in line for line in report.list_conclusions(reduction))
 
 
 def test_the_best_so_far_is_written_when_the_time_is_up(started, tmp_path):
@@ -178,8 +178,8 @@ def test_the_best_so_far_is_written_when_the_time_is_up(started, tmp_path):
             state.deadline = 0
 
     reduction.on_progress = expire
-    reduction.run()
-    report.save(reduction, tmp_path / "out" / "best.yaml", "", [], verify=False)
+    reduction.shrink()
+    report.save_reduction(reduction, tmp_path / "out" / "best.yaml", "", [], verify=False)
     written = YamlSpec(tmp_path / "out" / "best.yaml").cases()[0].program()
     assert not reduction.is_minimal
     assert 2 < len(written.graph.nodes) < 20
@@ -194,12 +194,12 @@ def test_a_fault_that_needs_no_special_style_is_reported_without_it(reduced):
 
 def test_a_symptom_ignores_places_types_and_numbers():
     def rejected(message):
-        return symptom_of(outcome_saying("compile_error", "compile", message))
+        return classify_failure(outcome_saying("compile_error", "compile", message))
 
     one = rejected("a.yaml:3:9: error: 'tensor.pad' op size 12 of 'tensor<3x?xbf16>' is odd\nmore")
     assert one == rejected("<stdin>:1:1: error: 'tensor.pad' op size -1 of 'tensor<f32>' is odd")
     assert one != rejected("a.yaml:3:9: error: 'tensor.cast' op size 12 of 'tensor<f32>' is odd")
-    assert one != symptom_of(WRONG)
+    assert one != classify_failure(WRONG)
 
 
 LOOPED = """

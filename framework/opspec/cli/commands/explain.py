@@ -16,11 +16,11 @@ from opspec.cli.commands.common import EXISTING, keyword_option, options, select
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
 from opspec.result.outcome import GIVEN
+from opspec.result.symptom import classify_failure
 from opspec.run.trial import program_of
 from opspec.tools.explain.explanation import explain
 from opspec.tools.explain.outputs import open_outputs, save
 from opspec.tools.reduce.budget import parse_duration
-from opspec.tools.reduce.examiner import symptom_of
 from opspec.verdict.datasets.further import with_data_set
 
 
@@ -62,13 +62,13 @@ def command(
         outcome = runner.run(case, target)
         if outcome.status == "bad_spec":
             raise OpspecError(outcome.message)
-        if symptom_of(outcome) is None:
+        if classify_failure(outcome) is None:
             how = outcome.message or outcome.status
             raise OpspecError(f"{name} shows no fault, so there is nothing to explain: {how}")
         if (data_set := outcome.data_set) != GIVEN:
             program = with_data_set(program, data_set)
             name += f" with the data set '{data_set}'"
-        click.echo(headline := f"{name}: {symptom_of(outcome)} on {target.backend}")
+        click.echo(headline := f"{name}: {classify_failure(outcome)} on {target.backend}")
         task = Task(program, target, case=case)
         explanation = explain(runner, task, outcome, rest["flag"], deadline)
     text = "\n\n".join(explanation.paragraphs())

@@ -1,7 +1,6 @@
 """opspec fuzz"""
 
 import signal
-import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,9 +21,9 @@ from opspec.run.conftests import load_conftests
 from opspec.run.selection import dtypes_named
 from opspec.tools.fuzz.campaign import Campaign
 from opspec.tools.fuzz.causes import Cause
-from opspec.tools.fuzz.graphs import Generator
+from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec.tools.reduce.budget import parse_duration
-from opspec.tools.reduce.examiner import Examiner
+from opspec.tools.reduce.runner import ProgramRunner
 from opspec_lowering.graph.errors import counted, suggestion
 from opspec_lowering.linalg.module import FUSIONS, Fusion
 
@@ -69,7 +68,7 @@ def command(
     seconds = parse_duration(budget)
     files.require_writable(output / "finding.yaml")
     load_conftests([Path.cwd(), output])
-    generator = Generator(seed, _ops_named(ops), sorted(dtypes_named(dtype), key=str))
+    generator = GraphGenerator(seed, _find_ops(ops), sorted(dtypes_named(dtype), key=str))
     runner, targets = open_runner(Path.cwd(), **rest)
     for target in (each for each in targets if not each.backend.takes_any_graph):
         raise OpspecError(f"{target.name} has kernels for certain specs; vary those with --seed")
@@ -80,22 +79,14 @@ def command(
     start, interrupted = time.monotonic(), False
     with (
         runner,
-        files.scratch_in(Path(tempfile.gettempdir())) as scratch,
-        Examiner(runner.options) as examiner,
+        ProgramRunner(runner.options) as programs,
         tqdm(bar_format="{desc} [{elapsed}]", leave=False, disable=None) as bar,
     ):
         for target in (each for each in targets if each.device.uri is None):
             bar.write(f"{target.name} is only compiled for: {target.device.description}")
         fusions = [fusion] if fusion else FUSIONS
         campaign = Campaign(
-            examiner,
-            generator,
-            targets,
-            fusions,
-            output,
-            scratch,
-            start + seconds,
-            rest["flag"],
+            programs, generator, targets, fusions, output, start + seconds, rest["flag"]
         )
 
         def show(doing: str) -> None:
@@ -104,14 +95,14 @@ def command(
 
         def announce(cause: Cause) -> None:
             with bar.external_write_mode():
-                click.echo(f"{time.monotonic() - start:4.0f} s  {_cause_text(cause)}")
+                click.echo(f"{time.monotonic() - start:4.0f} s  {_format_cause(cause)}")
 
         campaign.on_progress, campaign.on_finding = show, announce
         try:
             campaign.run(graphs)
         except KeyboardInterrupt:
             interrupted = True
-    _summarize(campaign, time.monotonic() - start)
+    _print_summary(campaign, time.monotonic() - start)
     end_command("fuzz", _close_account(campaign, interrupted))
 
 
@@ -129,7 +120,7 @@ def _close_account(campaign: Campaign, interrupted: bool) -> Account:
     return account
 
 
-def _ops_named(lists: Sequence[str]) -> list[str]:
+def _find_ops(lists: Sequence[str]) -> list[str]:
     words = [part.strip().lower() for text in lists for part in text.split(",") if part.strip()]
     known = {*CALLABLE, *(op.family for op in CALLABLE.values())}
     for word in words:
@@ -138,11 +129,11 @@ def _ops_named(lists: Sequence[str]) -> list[str]:
     return [name for name, op in CALLABLE.items() if name in words or op.family in words]
 
 
-def _cause_text(cause: Cause) -> str:
+def _format_cause(cause: Cause) -> str:
     return ": ".join(filter(None, [str(cause.path or ""), cause.target, cause.title]))
 
 
-def _summarize(campaign: Campaign, seconds: float) -> None:
+def _print_summary(campaign: Campaign, seconds: float) -> None:
     groups: dict[str, list[Cause]] = {}
     for cause in sorted(campaign.causes, key=lambda cause: (not cause.is_new, not cause.path)):
         if cause.failures or cause.avoided:
@@ -152,7 +143,7 @@ def _summarize(campaign: Campaign, seconds: float) -> None:
         click.echo(f"\n{heading}:")
         for cause in causes:
             avoided = f" (then left out of {cause.avoided} graphs)" if cause.avoided else ""
-            click.echo(f"{cause.failures:6}  {_cause_text(cause)}{avoided}")
+            click.echo(f"{cause.failures:6}  {_format_cause(cause)}{avoided}")
     generator = campaign.generator
     counts = (f"{n:,} {name_status(status)}" for status, n in campaign.statuses.most_common())
     click.echo(
@@ -160,5 +151,5 @@ def _summarize(campaign: Campaign, seconds: float) -> None:
         f"{', '.join(dict.fromkeys(str(each.backend) for each in campaign.targets))} "
         f"in {seconds:.0f} s: {', '.join(counts) or 'none'}"
     )
-    if never := generator.never_built():
+    if never := generator.list_never_built():
         click.echo(f"Could not build a valid call of: {', '.join(never)}")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from opspec.backends.iree.recipes import flag_name
 from opspec.backends.protocol import Task
 from opspec.errors import OpspecError
+from opspec.result.symptom import classify_failure
 from opspec.run.targets import resolve_targets
 from opspec.tools.explain.subject import Finding, Subject
-from opspec.tools.reduce.examiner import symptom_of
 
 # Without these there is nothing to compile for.
 _CHOOSING = (
@@ -30,7 +30,7 @@ def needed_flags(subject: Subject, given: Sequence[str], deadline: float) -> Fin
         if time.monotonic() > deadline:
             untried.append(flag)
         elif not subject.is_same(outcome := subject.attempt(_without(subject, flag, given))):
-            other = f"ends otherwise ({symptom_of(outcome) or outcome.status})"
+            other = f"ends otherwise ({classify_failure(outcome) or outcome.status})"
             how = {"passed": "passes", "compiled": "compiles"}.get(outcome.status, other)
             lines.append(f"It needs the flag `{flag}`: without that it {how}.")
     if untried:

@@ -17,8 +17,8 @@ from opspec.program.case import make_case
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
 from opspec.result.outcome import Outcome
+from opspec.result.symptom import classify_failure
 from opspec.run.pool import Runner
-from opspec.tools.reduce.examiner import symptom_of
 from opspec.verdict.standards import Judge
 
 MODEL = "model.mlir"
@@ -76,7 +76,7 @@ class Subject:
         )
 
     def is_same(self, outcome: Outcome) -> bool:
-        return symptom_of(outcome) == symptom_of(self.outcome)
+        return classify_failure(outcome) == classify_failure(self.outcome)
 
     def plainest(self) -> "Subject":
         """As a function that returns its results, if that fails too."""

@@ -1,33 +1,35 @@
 """Runs random graphs, and turns those that fail into one reduced spec for each cause."""
 
 import contextlib
+import dataclasses
 import hashlib
 import itertools
 import os
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from opspec.backends.protocol import Target
 from opspec.base import files
 from opspec.errors import OpspecError
 from opspec.frontends.opening import open_spec
-from opspec.frontends.yaml.writing import format_spec
+from opspec.program.fingerprint import digest_program
 from opspec.program.program import Program
 from opspec.result.account import Account
 from opspec.result.outcome import Outcome
 from opspec.result.status import Status
+from opspec.result.symptom import Symptom, classify_failure
 from opspec.run.selection import spec_files
-from opspec.tools.fuzz.causes import Cause, resembling, trait_of, without
-from opspec.tools.fuzz.graphs import Generator
+from opspec.tools.fuzz.causes import Cause, abstract_node, cut_suspects, make_suspect_finder
+from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec.tools.reduce import report
-from opspec.tools.reduce.examiner import Examiner, OutOfTime, Symptom, case_of, symptom_of
-from opspec.tools.reduce.faults import faults_of
+from opspec.tools.reduce.faults import list_known_faults
 from opspec.tools.reduce.outputs import ReductionFiles
+from opspec.tools.reduce.runner import ProgramRunner, require_time
 from opspec.tools.reduce.search import Reduction
-from opspec.tools.reduce.suspects import Evidence
+from opspec.tools.reduce.suspects import ProgramFacts
 from opspec_lowering.linalg.module import Fusion
 
 _GRAPHS_A_BATCH = 12
@@ -38,12 +40,13 @@ _SECONDS_TO_FINISH = 30
 
 @dataclass
 class Campaign:
-    examiner: Examiner
-    generator: Generator
+    """One run of the fuzzer, and the causes of failure that it knows so far."""
+
+    runner: ProgramRunner
+    generator: GraphGenerator
     targets: Sequence[Target]
     fusions: Sequence[Fusion]
     output: Path
-    scratch: Path
     deadline: float
     flags: Sequence[str] = ()  # the user's own, for the specs' descriptions
     on_progress: Callable[[str], None] = lambda _: None
@@ -58,30 +61,31 @@ class Campaign:
         files.remove_abandoned(self.output)
         for target in self.targets:
             self.account.ask(target.name, 0)
-            known = (f for f in faults_of(target, target.backend.version) if f.is_telling)
-            self.causes += (Cause(f.name, target.name, f.suspects, fault=f) for f in known)
+            known = (f for f in list_known_faults(target, target.backend.version) if f.is_telling)
+            self.causes += (Cause(f.name, target.name, f.find_suspects, fault=f) for f in known)
         numbers = iter(itertools.count() if graphs is None else range(graphs))
-        size = _GRAPHS_A_BATCH * self.examiner.options.jobs * len(self.fusions)
-        with contextlib.suppress(OutOfTime):
-            self._recall()
+        size = _GRAPHS_A_BATCH * self.runner.options.jobs * len(self.fusions)
+        with contextlib.suppress(TimeoutError):
+            self._recall_findings()
             while chunk := list(itertools.islice(numbers, size)):
                 for turn, fusion in enumerate(self.fusions):
                     own = (number for number in chunk if number % len(self.fusions) == turn)
-                    programs = list(filter(None, map(self._generated, own)))
+                    programs = list(filter(None, map(self._generate, own)))
                     for target in self.targets:
-                        self._batch(programs, self._with_fusion(target, fusion))
+                        self._run_batch(programs, self._with_fusion(target, fusion))
 
     def _with_fusion(self, target: Target, fusion: Fusion) -> Target:
         """Other compilers keep to their defaults, unless one style was asked for."""
         has_all = set(self.fusions) <= set(target.backend.fusions(target))
-        return replace(target, fusion=fusion if has_all or len(self.fusions) == 1 else "auto")
+        return dataclasses.replace(
+            target, fusion=fusion if has_all or len(self.fusions) == 1 else "auto"
+        )
 
-    def _generated(self, number: int) -> Program | None:
-        if time.monotonic() > self.deadline:
-            raise OutOfTime
-        return self.generator.program(number)
+    def _generate(self, number: int) -> Program | None:
+        require_time(self.deadline)
+        return self.generator.generate(number)
 
-    def _recall(self) -> None:
+    def _recall_findings(self) -> None:
         """Each spec in the output folder that still fails is a cause that need not be found."""
         for path in spec_files([self.output]) if self.output.is_dir() else ():
             self.on_progress(f"running {path.name}")
@@ -92,71 +96,70 @@ class Campaign:
                 continue
             for target in self.targets if program.graph.nodes else ():
                 styles = dict.fromkeys(self._with_fusion(target, fusion) for fusion in self.fusions)
-                outcomes = (self.examiner.outcomes([case], s, self.deadline)[0] for s in styles)
-                if symptom := next(filter(None, map(symptom_of, outcomes)), None):
-                    self._note(program, target, symptom, path)
+                outcomes = (self.runner.run_program(program, s, self.deadline) for s in styles)
+                if symptom := next(filter(None, map(classify_failure, outcomes)), None):
+                    self._add_cause(program, target, symptom, path)
 
-    def _outcomes(
+    def _run_programs(
         self, programs: Sequence[Program], target: Target, overtime: float = 0
     ) -> list[Outcome]:
-        if time.monotonic() > self.deadline + overtime:
-            raise OutOfTime
-        cases = [case_of(format_spec(program, self.scratch), self.scratch) for program in programs]
-        return self.examiner.outcomes(cases, target, self.deadline + overtime)
+        return self.runner.run_programs(programs, target, deadline=self.deadline + overtime)
 
-    def _batch(self, generated: Sequence[Program], target: Target) -> None:
+    def _run_batch(self, generated: Sequence[Program], target: Target) -> None:
         self.on_progress(f"running on {target.name}")
-        programs = list(filter(None, (self._steered(each, target) for each in generated)))
-        outcomes = self._outcomes(programs, target)
+        programs = list(filter(None, (self._avoid_causes(each, target) for each in generated)))
+        outcomes = self._run_programs(programs, target)
         self.statuses.update(outcome.status for outcome in outcomes)
         self.account.ask(target.name, len(outcomes))
         for status in (outcome.status for outcome in outcomes):
             # Nobody asked for this very graph, but it must not count as one that was judged.
             is_open = status in ("inconclusive", "too_large")
             self.account.record(target.name, "skipped" if is_open else status)
-        failures = [pair for pair in zip(programs, outcomes, strict=True) if symptom_of(pair[1])]
+        failures = [
+            pair for pair in zip(programs, outcomes, strict=True) if classify_failure(pair[1])
+        ]
         failures.sort(key=lambda pair: pair[1].status != "wrong_result")  # the worst kind first
         self.unexamined += len(failures)
         for program, outcome in failures:
-            self._explain(program, outcome, target)
+            self._blame_failure(program, outcome, target)
             self.unexamined -= 1
 
-    def _steered(self, program: Program, target: Target) -> Program | None:
+    def _avoid_causes(self, program: Program, target: Target) -> Program | None:
         """Without the nodes that are all but sure to fail for a cause that has been seen."""
-        evidence = Evidence(program)
+        facts = ProgramFacts(program)
         for cause in (each for each in self.causes if each.target == target.name):
-            if not (suspects := cause.suspects(evidence)):
+            if not (suspects := cause.find_suspects(facts)):
                 continue
             if not cause.is_predictable:
                 cause.exposed += 1
                 continue
             cause.avoided += 1
-            if not (rest := without(evidence, suspects, self.scratch)):
+            if not (rest := cut_suspects(facts, suspects)):
                 return None
-            evidence = Evidence(rest)
-        return evidence.program
+            facts = ProgramFacts(rest)
+        return facts.program
 
-    def _explain(self, program: Program, outcome: Outcome, target: Target) -> None:
+    def _blame_failure(self, program: Program, outcome: Outcome, target: Target) -> None:
         """Blames a cause if the failure goes with its suspects. What is left over is new."""
-        while symptom := symptom_of(outcome):
-            if cause := self._by_message(symptom, target):
+        while symptom := classify_failure(outcome):
+            if cause := self._find_by_symptom(symptom, target):
                 cause.failures += 1
                 return
-            evidence = Evidence(program)
+            facts = ProgramFacts(program)
             fitting = (c for c in self.causes if c.target == target.name and c.fits(outcome))
-            cause = next((each for each in fitting if each.suspects(evidence)), None)
+            cause = next((each for each in fitting if each.find_suspects(facts)), None)
             if cause is None:
-                return self._reduce(program, outcome, target)
-            rest = without(evidence, cause.suspects(evidence), self.scratch)
+                return self._reduce_failure(program, outcome, target)
+            rest = cut_suspects(facts, cause.find_suspects(facts))
             if rest is None:
                 outcome = Outcome("passed", "compare")
             else:
-                (outcome,) = self._outcomes([rest], target, _SECONDS_TO_FINISH)
-            cause.failures += symptom_of(outcome) != symptom
+                (outcome,) = self._run_programs([rest], target, _SECONDS_TO_FINISH)
+            cause.failures += classify_failure(outcome) != symptom
             program = rest or program
         return None
 
-    def _by_message(self, symptom: Symptom, target: Target) -> Cause | None:
+    def _find_by_symptom(self, symptom: Symptom, target: Target) -> Cause | None:
         """A diagnostic names its cause; a wrong result or a signal does not."""
         for cause in self.causes:
             says_why = symptom.status == "compile_error" and cause.target == target.name
@@ -164,33 +167,34 @@ class Campaign:
                 return cause
         return None
 
-    def _reduce(self, program: Program, outcome: Outcome, target: Target) -> None:
+    def _reduce_failure(self, program: Program, outcome: Outcome, target: Target) -> None:
         deadline = min(self.deadline, time.monotonic() + _SECONDS_A_REDUCTION)
-        reduction = Reduction(self.examiner, target, program, outcome, self.scratch, deadline)
-        reduction.on_progress = lambda r, _: self.on_progress(
-            f"reducing {report.size_text(r.best)}"
-        )
+        reduction = Reduction(self.runner, target, program, outcome, deadline)
+        reduction.on_progress = lambda r, _: self.on_progress(f"reducing {r.format_size()}")
         try:
             if time.monotonic() < self.deadline:
-                reduction.run()
+                reduction.shrink()
             if time.monotonic() < self.deadline:
-                reduction.examine()
+                reduction.check_flakiness()
+                reduction.try_fusions()
         except KeyboardInterrupt:
-            self._keep(reduction, verify=False)
+            self._save_finding(reduction, verify=False)
             self.unexamined -= 1
             raise
-        self._keep(reduction, verify=time.monotonic() < self.deadline)
+        self._save_finding(reduction, verify=time.monotonic() < self.deadline)
 
-    def _keep(self, reduction: Reduction, verify: bool) -> None:
+    def _save_finding(self, reduction: Reduction, verify: bool) -> None:
         program, target = reduction.best, reduction.target
-        symptom = symptom_of(reduction.outcome)
+        symptom = classify_failure(reduction.outcome)
         assert symptom
-        same = symptom, target.name, list(map(trait_of, program.graph.nodes))
-        if seen := next((c for c in self.causes if (c.symptom, c.target, c.traits) == same), None):
+        same = symptom, target.name, list(map(abstract_node, program.graph.nodes))
+        if seen := next(
+            (c for c in self.causes if (c.symptom, c.target, c.patterns) == same), None
+        ):
             seen.failures += 1
             return
         words = [symptom.status, *list(dict.fromkeys(n.op for n in program.graph.nodes))[-3:]]
-        identity = f"{target.name} {symptom} {format_spec(program, self.scratch)}"
+        identity = f"{target.name} {symptom} {digest_program(program)}"
         digest = hashlib.sha256(identity.encode()).hexdigest()
         paths = (self.output / f"{'-'.join(words)}-{digest[:n]}.yaml" for n in range(4, 64))
         state = "" if reduction.is_minimal else " It is not fully reduced."
@@ -198,12 +202,17 @@ class Campaign:
             free = (p for p in paths if not any(map(os.path.lexists, ReductionFiles.beside(p))))
             if (path := next(free, None)) is None:
                 raise OpspecError(f"{self.output} has too many copies of one finding")
-            report.save(reduction, path, f"Found by opspec fuzz.{state}", self.flags, verify)
-        cause = self._note(program, target, symptom, path)
+            origin = f"Found by opspec fuzz.{state}"
+            saved = report.save_reduction(reduction, path, origin, self.flags, verify)
+        cause = self._add_cause(program, target, symptom, path)
+        cause.title = f"{cause.title}. {saved.doubt}" if saved.doubt else cause.title
         cause.is_new, cause.failures, cause.exposed = True, 1, 1
         self.on_finding(cause)
 
-    def _note(self, program: Program, target: Target, symptom: Symptom, path: Path) -> Cause:
-        suspects, traits = resembling(program), list(map(trait_of, program.graph.nodes))
-        self.causes.append(Cause(str(symptom), target.name, suspects, symptom, path, traits))
+    def _add_cause(self, program: Program, target: Target, symptom: Symptom, path: Path) -> Cause:
+        suspects, patterns = (
+            make_suspect_finder(program),
+            list(map(abstract_node, program.graph.nodes)),
+        )
+        self.causes.append(Cause(str(symptom), target.name, suspects, symptom, path, patterns))
         return self.causes[-1]

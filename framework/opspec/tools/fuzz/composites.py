@@ -6,7 +6,7 @@ from typing import Any
 
 from opspec.program.rewrites.registry import BuiltInOps, Term
 from opspec.tools.fuzz.drawing import Draw
-from opspec.tools.reduce.editing import reads, upstream
+from opspec.tools.reduce.editing import list_reads, prune_nodes
 from opspec_lowering.graph.dtypes import BOOL, I32
 from opspec_lowering.graph.errors import require
 
@@ -77,8 +77,10 @@ def _recurrent(draw: Draw, ops: BuiltInOps, op: str, gates: int) -> Term:
 
 
 def _grad(draw: Draw, ops: BuiltInOps) -> Term:
-    nodes = upstream(ops.builder.nodes, [draw.x.name])
-    floats = [*dict.fromkeys(x for node in nodes for x in reads(node) if x.type.dtype.is_float)]
+    nodes = prune_nodes(ops.builder.nodes, [draw.x.name])
+    floats = [
+        *dict.fromkeys(x for node in nodes for x in list_reads(node) if x.type.dtype.is_float)
+    ]
     require(floats, "needs a result of floats")
     xs = draw.shuffled(floats)[: draw.one(1, 2, 3)]
     return ops.grad(ops.symbol(draw.x), [*map(ops.symbol, xs)], _new(draw, ops, *draw.x.type.shape))

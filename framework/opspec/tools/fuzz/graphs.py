@@ -19,7 +19,7 @@ from opspec.reference.evaluation import evaluate
 from opspec.tools.fuzz.composites import COMPOSITES
 from opspec.tools.fuzz.drawing import Draw, arguments_for
 from opspec.tools.fuzz.recipes import RECIPES
-from opspec.tools.reduce.editing import edited, reads
+from opspec.tools.reduce.editing import list_reads, rebuild_program
 from opspec_lowering.graph import Array, Graph, Location, Node, Ref, TensorType
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import RuleError
@@ -41,7 +41,7 @@ _FAVOURITES = (
 )
 
 
-class Generator:
+class GraphGenerator:
     """A graph depends only on the seed, its number, the registry and the ops and dtypes given."""
 
     def __init__(self, seed: int, ops: Sequence[str] = (), dtypes: Sequence[DType] = ()) -> None:
@@ -53,7 +53,7 @@ class Generator:
         self._family_sizes = Counter(CALLABLE[name].family for name in self._ops)
         self.built: Counter[str] = Counter()
 
-    def program(self, number: int) -> Program | None:
+    def generate(self, number: int) -> Program | None:
         """If an op raises while it is tried, the program ends in that node and will raise too."""
         random = Random(f"{self._seed} {number}")
         draft = _Draft(random, self._dtypes)
@@ -71,7 +71,7 @@ class Generator:
             name = self._op(random)
         return draft.finished()
 
-    def never_built(self) -> list[str]:
+    def list_never_built(self) -> list[str]:
         """The ops that are in no graph so far, and that new inputs do not suit either."""
 
         def can_be_built(name: str) -> bool:
@@ -137,7 +137,7 @@ class _Draft:
         arguments = arguments_for(op, draw, RECIPES[op.name](draw) if op.name in RECIPES else {})
         name = f"t{len(self.nodes) + 1}"
         node = Node(op.name, arguments, (Ref(name, draw.x.type),), _HERE)
-        if any(ref.type.size > _MOST_ELEMENTS for ref in reads(node)):
+        if any(ref.type.size > _MOST_ELEMENTS for ref in list_reads(node)):
             return False
         builder = GraphBuilder()
         try:
@@ -145,7 +145,7 @@ class _Draft:
         except RuleError:
             raise
         except Exception:
-            inputs = {ref.name: Source("default", ref.type) for ref in reads(node)}
+            inputs = {ref.name: Source("default", ref.type) for ref in list_reads(node)}
             raise _Raised(self._program([node], inputs)) from None
         types = [ref.type for ref in builder.nodes[-1].results]
         if any(t.size > _MOST_ELEMENTS or t.rank > _MOST_RANK for t in types):
@@ -190,11 +190,11 @@ class _Draft:
         if not self.nodes:
             return None
         random, program = self._random, self._program(self.nodes, self._sources)
-        read = {ref.name for node in self.nodes for ref in reads(node)}
+        read = {ref.name for node in self.nodes for ref in list_reads(node)}
         results = (ref.name for node in self.nodes for ref in node.results)
         outputs = {name: name for name in results if name not in read or random.random() < 0.1}
         constants = [name for name in list(self._sources)[1:] if random.random() < 0.15]
-        static = edited(program, outputs=outputs, constants=constants)
+        static = rebuild_program(program, outputs=outputs, constants=constants)
         if not static or random.random() > 0.1:
             return static
         dynamic = {}
@@ -205,4 +205,4 @@ class _Draft:
             dynamic[ref.name] = dataclasses.replace(
                 self._sources[ref.name], type=TensorType(ref.type.dtype, shape)
             )
-        return edited(static, sources=dynamic) or static
+        return rebuild_program(static, sources=dynamic) or static

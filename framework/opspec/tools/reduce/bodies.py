@@ -1,19 +1,18 @@
 """Moves on loops and branches."""
 
 import dataclasses
-from pathlib import Path
 
 from opspec.program.bodies import replayed
 from opspec.program.builder import GraphBuilder
 from opspec.program.program import Program
-from opspec.tools.reduce.editing import changed, edited, reads, upstream
-from opspec.tools.reduce.passes import Moves
+from opspec.tools.reduce.editing import list_reads, prune_nodes, rebuild_program, with_arguments
+from opspec.tools.reduce.kind import Moves
 from opspec_lowering.graph import Graph, Node, Ref, with_operands
 from opspec_lowering.graph.subgraphs import bodies, steps_of
 from opspec_lowering.linalg.ops import OPS
 
 
-def open_bodies(program: Program, _: Path) -> Moves:
+def open_bodies(program: Program) -> Moves:
     """Ends the graph with a loop's first step, or with one side of a branch."""
     nodes = program.graph.nodes
     taken = [*program.sources, *(ref.name for node in nodes for ref in node.results)]
@@ -23,26 +22,26 @@ def open_bodies(program: Program, _: Path) -> Moves:
             state, xs, args = (node.arguments.get(key) or () for key in ("state", "xs", "args"))
             items = [builder.apply(OPS["getitem"], [x, 0], {}, node.location) for x in xs]
             outputs = {y.name: y.name for y in replayed(builder, body, [*state, *items, *args])}
-            opened = edited(program, [*nodes[:at], *builder.nodes], outputs=outputs)
+            opened = rebuild_program(program, [*nodes[:at], *builder.nodes], outputs=outputs)
             yield (node.results[0].name, name), opened
 
 
-def bypass_inner_nodes(program: Program, _: Path) -> Moves:
+def bypass_inner_nodes(program: Program) -> Moves:
     nodes = program.graph.nodes
     for at, node in enumerate(nodes):
         for name, body in bodies(node).items():
             for position, inner in enumerate(body.nodes):
-                for number, operand in enumerate(reads(inner)):
-                    simpler = changed(node, **{name: _bypassed(body, inner, operand)})
+                for number, operand in enumerate(list_reads(inner)):
+                    simpler = with_arguments(node, **{name: _bypass_node(body, inner, operand)})
                     move = (node.results[0].name, name, position, inner.op, number)
-                    yield move, edited(program, [*nodes[:at], simpler, *nodes[at + 1 :]])
+                    yield move, rebuild_program(program, [*nodes[:at], simpler, *nodes[at + 1 :]])
 
 
-def _bypassed(body: Graph, gone: Node, operand: Ref) -> Graph:
+def _bypass_node(body: Graph, gone: Node, operand: Ref) -> Graph:
     def swap(x: object) -> object:
         return operand if x == gone.results[0] else x
 
-    nodes = [changed(node, **with_operands(node.arguments, swap)) for node in body.nodes]
+    nodes = [with_arguments(node, **with_operands(node.arguments, swap)) for node in body.nodes]
     outputs = with_operands(body.outputs, swap)
-    kept = upstream(nodes, [ref.name for ref in outputs.values()])
+    kept = prune_nodes(nodes, [ref.name for ref in outputs.values()])
     return dataclasses.replace(body, nodes=tuple(kept), outputs=outputs)

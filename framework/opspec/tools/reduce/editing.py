@@ -1,16 +1,15 @@
 """Changes to a program. The ops' own shape rules say whether the result is still valid."""
 
 import dataclasses
-import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from opspec.program.bodies import added_again
 from opspec.program.builder import GraphBuilder
-from opspec.program.data import Source
+from opspec.program.data import GENERATORS, Source
+from opspec.program.held import hold_array
 from opspec.program.program import Program
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import values_of
@@ -18,18 +17,19 @@ from opspec.result.outcome import GIVEN
 from opspec.verdict.datasets.further import with_data_set
 from opspec_lowering.graph import Array, Node, Ref, TensorType
 from opspec_lowering.graph.attributes import BODY
+from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.linalg.ops import OPS
 
 _LISTED_ELEMENTS = 256
 
 
-def reads(node: Node) -> list[Ref]:
+def list_reads(node: Node) -> list[Ref]:
     return [operand for operand in node.operands if isinstance(operand, Ref)]
 
 
-def attributes(node: Node) -> dict[str, Any]:
-    """Those that are not at their default."""
+def get_attributes(node: Node) -> dict[str, Any]:
+    """The node's attributes that are not at their default."""
     parameters = OPS[node.op].parameters
     return {
         name: value
@@ -38,38 +38,49 @@ def attributes(node: Node) -> dict[str, Any]:
     }
 
 
-def changed(node: Node, **arguments: Any) -> Node:
+def list_dtypes(program: Program) -> list[DType]:
+    """Those that a spec would spell out: of its data, its attributes and its gradients' steps."""
+    values: list[Any] = [source.type for source in program.sources.values()]
+    for node in program.graph.nodes:
+        values += [*get_attributes(node).values(), node.step]
+    return [v for v in (getattr(each, "dtype", each) for each in values) if isinstance(v, DType)]
+
+
+def with_arguments(node: Node, **arguments: Any) -> Node:
     return dataclasses.replace(node, arguments={**node.arguments, **arguments})
 
 
-def upstream(nodes: Sequence[Node], names: Collection[str]) -> list[Node]:
+def prune_nodes(nodes: Sequence[Node], names: Collection[str]) -> list[Node]:
     """The nodes that these tensors are computed by, in order."""
     needed, kept = set(names), []
     for node in reversed(nodes):
         if any(ref.name in needed for ref in node.results):
             kept.append(node)
-            needed.update(ref.name for ref in reads(node))
+            needed.update(ref.name for ref in list_reads(node))
     return kept[::-1]
 
 
-def edited(
+def rebuild_program(
     program: Program,
     nodes: Sequence[Node] | None = None,
     sources: Mapping[str, Source] | None = None,
     outputs: Mapping[str, str] | None = None,
     constants: Collection[str] | None = None,
 ) -> Program | None:
-    """With every type worked out anew and all that is unused dropped; None if a rule is broken.
+    """Works out every type anew, and drops all that is unused. None if a rule is broken.
 
-    `sources` add to the program's or replace them, and `outputs` give each output's tensor."""
+    `sources` add to the program's or replace them, and `outputs` give each output's tensor.
+    """
     graph, sources = program.graph, {**program.sources, **(sources or {})}
     outputs = outputs or {name: ref.name for name, ref in graph.outputs.items()}
     constants = {ref.name for ref in graph.constants} if constants is None else constants
-    kept = upstream(graph.nodes if nodes is None else nodes, outputs.values())
-    used = {ref.name for node in kept for ref in reads(node)} | set(outputs.values())
+    kept = prune_nodes(graph.nodes if nodes is None else nodes, outputs.values())
+    used = {ref.name for node in kept for ref in list_reads(node)} | set(outputs.values())
     sources = {name: source for name, source in sources.items() if name in used}
     builder = GraphBuilder([*sources, *(ref.name for node in kept for ref in node.results)])
     try:
+        for source in sources.values():
+            _check_source(source)
         refs = {
             name: (builder.constant if name in constants else builder.input)(name, source)
             for name, source in sources.items()
@@ -89,48 +100,57 @@ def edited(
     }
     graph, sources = dataclasses.replace(graph, in_place=in_place), builder.sources
     expect = {name: source for name, source in program.expect.items() if name in outputs}
+    if not kept or any(source.type != graph.outputs[y].type for y, source in expect.items()):
+        return None
     return dataclasses.replace(program, graph=graph, sources=sources, expect=expect)
 
 
-def cut(
+def _check_source(source: Source) -> None:
+    """Raises RuleError where its numbers do not fit its type, as a spec's would."""
+    if source.generator in ("values", "full", "integers"):
+        arguments = (source.arguments,) if source.generator == "values" else source.arguments
+        GENERATORS[source.generator](source.type, *arguments)
+
+
+def replace_with_inputs(
     program: Program,
     gone: Sequence[Node],
     source: Callable[[Ref], Source],
     outputs: Mapping[str, str] | None = None,
 ) -> Program | None:
-    """With inputs in place of these nodes' results."""
+    """Puts inputs in place of these nodes' results, with the data that `source` gives each."""
     results = {ref.name: ref for node in gone for ref in node.results}
     nodes = [node for node in program.graph.nodes if node.results[0].name not in results]
-    used = {ref.name for node in nodes for ref in reads(node)}
+    used = {ref.name for node in nodes for ref in list_reads(node)}
     used |= set(outputs.values() if outputs else (r.name for r in program.graph.outputs.values()))
     sources = {name: source(ref) for name, ref in results.items() if name in used}
-    return edited(program, nodes, sources, outputs)
+    return rebuild_program(program, nodes, sources, outputs)
 
 
-def with_integers(value: Any, replace: Callable[[int], int]) -> Any:
+def map_integers(value: Any, replace: Callable[[int], int]) -> Any:
     """An attribute with each whole number in it replaced, from left to right."""
     if isinstance(value, tuple):
-        return tuple(with_integers(item, replace) for item in value)
+        return tuple(map_integers(item, replace) for item in value)
     if isinstance(value, slice):
-        return slice(*with_integers((value.start, value.stop, value.step), replace))
+        return slice(*map_integers((value.start, value.stop, value.step), replace))
     if isinstance(value, TensorType):
-        return TensorType(value.dtype, with_integers(value.shape, replace))
+        return TensorType(value.dtype, map_integers(value.shape, replace))
     return replace(value) if isinstance(value, int) and not isinstance(value, bool) else value
 
 
-def integers_in(value: Any) -> list[int]:
+def list_integers(value: Any) -> list[int]:
     found: list[int] = []
 
     def note(number: int) -> int:
         found.append(number)
         return number
 
-    with_integers(value, note)
+    map_integers(value, note)
     return found
 
 
-def reference_values(program: Program) -> dict[str, Array]:
-    """Every tensor, a node's result not yet rounded. Only the data if the reference fails."""
+def compute_values(program: Program) -> dict[str, Array]:
+    """Every tensor by the reference, not yet rounded. Only the data if the reference fails."""
     data = program.inputs | program.constants
     results = {ref.name: ref for node in program.graph.nodes for ref in node.results}
     try:
@@ -140,24 +160,22 @@ def reference_values(program: Program) -> dict[str, Array]:
         return data
 
 
-def with_data_of(program: Program, data_set: str, folder: Path) -> Program:
-    """With a further data set as its given data."""
+def pin_data_set(program: Program, data_set: str) -> Program:
+    """The program with a further data set as its given data."""
     other = with_data_set(program, data_set)
     held = {
-        name: holding(other.inputs[name], source.type, folder)
+        name: store_array(other.inputs[name], source.type)
         for name, source in other.sources.items()
         if source is not program.sources[name]
     }
     return dataclasses.replace(other, sources={**program.sources, **held}, data_set=GIVEN)
 
 
-def holding(array: Array, type_: TensorType, folder: Path) -> Source:
-    """A source of these very elements: listed if they are few, else in a file in the folder."""
-    dtype = type_.dtype
+def store_array(array: Array, type_: TensorType) -> Source:
+    """A source of these very elements, rounded to the dtype. If they are few, it lists them."""
     with np.errstate(all="ignore"):
-        stored = np.asarray(nearest(array, dtype)).astype(dtype.working.numpy)
+        stored = np.asarray(nearest(array, type_.dtype))
     if stored.size <= _LISTED_ELEMENTS or any(map(is_dynamic, type_.shape)):
-        return Source("values", type_, tuple(stored.reshape(-1).tolist()))
-    digest = hashlib.sha256(repr(type_).encode() + stored.tobytes()).hexdigest()
-    np.save(path := folder / f"{digest[:16]}.npy", stored.reshape(type_.shape))
-    return Source("load", type_, (path, None))
+        listed = stored.astype(type_.dtype.working.numpy).reshape(-1).tolist()
+        return Source("values", type_, tuple(listed))
+    return hold_array(stored.reshape(type_.shape))

@@ -17,7 +17,7 @@ from opspec.result.outcome import Outcome
 from opspec.run.known.entries import FILE_NAME, KnownFailure, WrittenEntry, entry_of
 from opspec.run.known.excuses import covered, is_on_device
 from opspec.run.known.matching import is_for_release, is_on_target
-from opspec.tools.reduce.suspects import Evidence
+from opspec.tools.reduce.suspects import ProgramFacts
 from opspec_lowering.graph import Node
 
 
@@ -28,18 +28,18 @@ class _WrittenFault(WrittenEntry):
 
 
 @dataclass(frozen=True)
-class Fault:
+class KnownFault:
     entry: KnownFailure
-    patterns: tuple[ast.expr, ...]
-    is_telling: bool
+    patterns: tuple[ast.expr, ...]  # that a node must fit to be a suspect
+    is_telling: bool  # whether a node that fits them is all but sure to fail
 
     @property
     def name(self) -> str:
         return self.entry.reason
 
-    def suspects(self, evidence: Evidence) -> list[Node]:
-        nodes = evidence.program.graph.nodes
-        return [node for node in nodes if all(evidence.fits(node, each) for each in self.patterns)]
+    def find_suspects(self, facts: ProgramFacts) -> list[Node]:
+        nodes = facts.program.graph.nodes
+        return [node for node in nodes if all(facts.fits(node, each) for each in self.patterns)]
 
     def fits(self, outcome: Outcome) -> bool:
         return bool(covered(self.entry, outcome.attempts))
@@ -50,30 +50,34 @@ class Fault:
 
 
 @cache
-def every_fault() -> list[Fault]:
+def load_known_faults() -> list[KnownFault]:
     path, faults = Path(__file__).with_name(FILE_NAME), []
     for written in read_file(path, str(path)).several("failures"):
         record = validated(_WrittenFault, written)
         patterns = tuple(parse(each).tree for each in written.several("node"))
-        faults.append(Fault(entry_of(path, record, written), patterns, record.telling))
+        faults.append(KnownFault(entry_of(path, record, written), patterns, record.telling))
     return faults
 
 
-def faults_of(target: Target, iree_version: str) -> list[Fault]:
-    return [f for f in every_fault() if f.is_on(target) and is_for_release(f.entry, iree_version)]
+def list_known_faults(target: Target, iree_version: str) -> list[KnownFault]:
+    return [
+        f for f in load_known_faults() if f.is_on(target) and is_for_release(f.entry, iree_version)
+    ]
 
 
-def suspected(program: Program, target: Target, outcome: Outcome, iree_version: str) -> list[str]:
+def suggest_known_faults(
+    program: Program, target: Target, outcome: Outcome, iree_version: str
+) -> list[str]:
     """The known faults that could make the program fail in this way."""
-    return _shown(program, outcome, faults_of(target, iree_version))
+    return _name_matches(program, outcome, list_known_faults(target, iree_version))
 
 
-def pitfalls(program: Program, target: Target, outcome: Outcome) -> set[str]:
-    """Those that a reducer could slip into. Any release may have them; avoiding is cheap."""
-    faults = [fault for fault in every_fault() if fault.is_telling and fault.is_on(target)]
-    return set(_shown(program, outcome, faults))
+def find_pitfalls(program: Program, target: Target, outcome: Outcome) -> set[str]:
+    """The known faults that a reducer could slip into, of any release: to avoid them is cheap."""
+    faults = [fault for fault in load_known_faults() if fault.is_telling and fault.is_on(target)]
+    return set(_name_matches(program, outcome, faults))
 
 
-def _shown(program: Program, outcome: Outcome, faults: list[Fault]) -> list[str]:
-    evidence = Evidence(program)
-    return list(dict.fromkeys(f.name for f in faults if f.fits(outcome) and f.suspects(evidence)))
+def _name_matches(program: Program, outcome: Outcome, faults: list[KnownFault]) -> list[str]:
+    facts = ProgramFacts(program)
+    return list(dict.fromkeys(f.name for f in faults if f.fits(outcome) and f.find_suspects(facts)))

@@ -1,7 +1,7 @@
 """The ways to make an MLIR function smaller. Whether the result is valid is for MLIR to say."""
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -29,74 +29,73 @@ _PLAIN = ("tensor.empty", "linalg.fill", "arith.constant", "stablehlo.constant",
 class Edit:
     key: Hashable  # the same for the same move on a later module, so that it is not tried again
     module: Module
-    # The new arguments that stand for a value, which may be given the data that it had.
-    cut: Sequence[Typed] = field(default=())
+    # Each new argument that stands for a value, and so may be given the data that it had.
+    cut: Mapping[str, Typed] = field(default_factory=dict)
 
 
-Move = Callable[[Module], Iterator[Edit]]
-
-
-def _main(module: Module) -> Op:
+def _get_main(module: Module) -> Op:
     return module.symbols[ENTRY]
 
 
 def _is_straight(module: Module) -> bool:
-    return len(_main(module).regions[0]) == 1
+    return len(_get_main(module).regions[0]) == 1
 
 
-def _key(op: Op, *more: Hashable) -> Hashable:
+def _make_key(op: Op, *more: Hashable) -> Hashable:
     return op.name, op.operand_types, op.result_types, *more
 
 
-def _pruned(op: Op) -> Op:
+def _prune_regions(op: Op) -> Op:
     """Without the ops in its regions that nothing reads."""
 
-    def live(block: Block) -> Block:
+    def prune_block(block: Block) -> Block:
         if not block.ops or op.name == "builtin.module":
             return block
         return replace(block, ops=(*block.cone(block.ops[-1].uses, effects=True), block.ops[-1]))
 
-    return replace(op, regions=tuple((live(*r),) if len(r) == 1 else r for r in op.regions))
+    return replace(op, regions=tuple((prune_block(*r),) if len(r) == 1 else r for r in op.regions))
 
 
 def with_body(module: Module, body: Block) -> Module:
-    """Less the ops, arguments and functions that it no longer needs."""
-    body = mapped(replace(_main(module), regions=((body,),)), _pruned).body
+    """The module with this body, less the ops, arguments and functions that it no longer needs."""
+    body = mapped(replace(_get_main(module), regions=((body,),)), _prune_regions).body
     used = {name for op in body.ops for name in op.uses}
     body = replace(body, arguments={n: t for n, t in body.arguments.items() if n in used})
-    return isolated(with_entry(module, with_blocks(_main(module), [body])), ENTRY)
+    return isolated(with_entry(module, with_blocks(_get_main(module), [body])), ENTRY)
 
 
-def _unchecked(body: Block, kept: Op | None = None) -> Block:
+def _drop_checks(body: Block, kept: Op | None = None) -> Block:
     ops = (op for op in body.ops if not op.name.startswith("check.") or op is kept)
     return replace(body, ops=tuple(ops))
 
 
-def returning(module: Module, values: Sequence[Typed]) -> Module:
-    return with_body(module, with_returned(_unchecked(_main(module).body), [], values))
+def with_results(module: Module, values: Sequence[Typed]) -> Module:
+    return with_body(module, with_returned(_drop_checks(_get_main(module).body), [], values))
 
 
 def drop_unused(module: Module) -> Iterator[Edit]:
     if _is_straight(module):
-        yield Edit("unused", with_body(module, _main(module).body))
+        yield Edit("unused", with_body(module, _get_main(module).body))
 
 
 def drop_results(module: Module) -> Iterator[Edit]:
-    body = _main(module).body
+    body = _get_main(module).body
     results = list(zip(body.yielded, body.ops[-1].operand_types, strict=True))
     checks = [op for op in body.ops if op.name.startswith("check.")]
     if not _is_straight(module) or len(results) + len(checks) < 2:
         return
     for number, result in enumerate(results):
-        yield Edit((number, *results), returning(module, [result]))
+        yield Edit((number, *results), with_results(module, [result]))
     for number, op in enumerate(checks):
-        yield Edit(_key(op, number), with_body(module, with_returned(_unchecked(body, op), [], [])))
+        yield Edit(
+            _make_key(op, number), with_body(module, with_returned(_drop_checks(body, op), [], []))
+        )
 
 
-def _computed(module: Module) -> list[tuple[Op, list[Typed]]]:
+def _list_tensor_ops(module: Module) -> list[tuple[Op, list[Typed]]]:
     """The ops that make tensors which could be passed or returned, each with those."""
     found = []
-    for op in _main(module).body.ops if _is_straight(module) else ():
+    for op in _get_main(module).body.ops if _is_straight(module) else ():
         types = list(map(type_of, op.result_types))
         if (
             types
@@ -107,46 +106,46 @@ def _computed(module: Module) -> list[tuple[Op, list[Typed]]]:
     return found
 
 
-def _spread(count: int) -> list[int]:
+def _order_by_halving(count: int) -> list[int]:
     """Positions in the order of a search that halves: the middle, the quarters, and so on."""
     return sorted(range(count), key=lambda n: (-((n + 1) & -(n + 1)), n))
 
 
 def end_earlier(module: Module) -> Iterator[Edit]:
-    found = _computed(module)
-    for op, values in map(found.__getitem__, _spread(len(found))):
-        yield Edit(_key(op, op.location), returning(module, values))
+    found = _list_tensor_ops(module)
+    for op, values in map(found.__getitem__, _order_by_halving(len(found))):
+        yield Edit(_make_key(op, op.location), with_results(module, values))
 
 
 def cut_ops(module: Module) -> Iterator[Edit]:
-    body, found = _main(module).body, _computed(module)
-    for op, values in map(found[::-1].__getitem__, _spread(len(found))):
+    body, found = _get_main(module).body, _list_tensor_ops(module)
+    for op, values in map(found[::-1].__getitem__, _order_by_halving(len(found))):
         names = {name: f"%cut{number}" for number, (name, _) in enumerate(values)}
-        rest = tuple(
-            renamed(each, partial(_looked_up, names)) for each in body.ops if each is not op
-        )
+        rest = tuple(renamed(each, partial(_rename, names)) for each in body.ops if each is not op)
         arguments = {**body.arguments, **{names[name]: type_ for name, type_ in values}}
         edited = with_body(module, Block(body.label, arguments, rest))
-        yield Edit(_key(op, op.location), edited, values)
+        yield Edit(
+            _make_key(op, op.location), edited, dict(zip(names.values(), values, strict=True))
+        )
 
 
-def _looked_up(names: Mapping[str, str], name: str) -> str:
+def _rename(names: Mapping[str, str], name: str) -> str:
     return names.get(name, name)
 
 
 def bypass_ops(module: Module) -> Iterator[Edit]:
     """An operand of the result's type takes the result's place, in a body too."""
-    main = _main(module)
+    main = _get_main(module)
     for op in reversed(list(main.nested())) if _is_straight(module) else ():
         operands = zip(op.operands, op.operand_types, strict=True)
         fitting = [name for name, type_ in operands if (type_,) == op.result_types]
         for position, name in enumerate(dict.fromkeys(fitting)):
             yield Edit(
-                _key(op, op.location, position), with_body(module, _bypassed(main, op, name))
+                _make_key(op, op.location, position), with_body(module, _bypass_op(main, op, name))
             )
 
 
-def _bypassed(main: Op, op: Op, name: str) -> Block:
+def _bypass_op(main: Op, op: Op, name: str) -> Block:
     def change(each: Op) -> Op:
         return replace(each, operands=tuple(name if n in op.results else n for n in each.operands))
 
@@ -161,15 +160,15 @@ def shrink_extents(module: Module) -> Iterator[Edit]:
     has_constants = any(op.result_types == ("index",) and not op.operands for op in ops)
     for extent in extents:
         for smaller in sorted({n for n in (1, 2, 4, extent // 2, extent - 1) if 0 < n < extent}):
-            for changes in _ties(extents, extent, smaller):
+            for changes in _list_tied_changes(extents, extent, smaller):
                 for constants in (True, False) if has_constants else (False,):
                     root = mapped(
-                        module.root, partial(_resized, changes=changes, constants=constants)
+                        module.root, partial(_resize_op, changes=changes, constants=constants)
                     )
                     yield Edit((*changes.items(), constants), replace(module, root=root))
 
 
-def _ties(extents: Sequence[int], extent: int, smaller: int) -> list[dict[int, int]]:
+def _list_tied_changes(extents: Sequence[int], extent: int, smaller: int) -> list[dict[int, int]]:
     """By a stride, which makes multiples, and by a window, which adds a little."""
 
     def with_near(changes: Mapping[int, int]) -> dict[int, int]:
@@ -182,36 +181,29 @@ def _ties(extents: Sequence[int], extent: int, smaller: int) -> list[dict[int, i
     return [each for number, each in enumerate(ways) if each not in ways[:number]]
 
 
-def _resized(op: Op, changes: Mapping[int, int], constants: bool) -> Op:
-    def numbers(text: str, table: Mapping[int, int] = changes) -> str:
+def _resize_op(op: Op, changes: Mapping[int, int], constants: bool) -> Op:
+    def resize_numbers(text: str, table: Mapping[int, int] = changes) -> str:
         return re.sub(r"(?<![\w.-])\d+|(?<=x)\d+", lambda n: str(table.get(int(n[0]), n[0])), text)
 
-    def shapes(text: str) -> str:
-        return _SHAPED.sub(lambda found: numbers(found[0]), text)
+    def resize_shapes(text: str) -> str:
+        return _SHAPED.sub(lambda found: resize_numbers(found[0]), text)
 
-    op = with_texts(op, shapes)
-    properties = {k: numbers(t) if _SIZES.search(k) else t for k, t in op.properties.items()}
+    op = with_texts(op, resize_shapes)
+    properties = {k: resize_numbers(t) if _SIZES.search(k) else t for k, t in op.properties.items()}
     if constants and op.name == "arith.constant" and op.result_types == ("index",):
         lasts = {old - 1: new - 1 for old, new in changes.items()}
-        properties["value"] = numbers(op.get("value"), {**lasts, **changes})
+        properties["value"] = resize_numbers(op.get("value"), {**lasts, **changes})
     regions = tuple(
-        tuple(replace(b, arguments={n: shapes(t) for n, t in b.arguments.items()}) for b in region)
+        tuple(
+            replace(b, arguments={n: resize_shapes(t) for n, t in b.arguments.items()})
+            for b in region
+        )
         for region in op.regions
     )
     return replace(
         op,
-        operand_types=tuple(map(shapes, op.operand_types)),
-        result_types=tuple(map(shapes, op.result_types)),
+        operand_types=tuple(map(resize_shapes, op.operand_types)),
+        result_types=tuple(map(resize_shapes, op.result_types)),
         properties=properties,
         regions=regions,
     )
-
-
-MOVES: tuple[Move, ...] = (
-    drop_unused,
-    drop_results,
-    end_earlier,
-    cut_ops,
-    shrink_extents,
-    bypass_ops,
-)

@@ -1,57 +1,31 @@
-"""Applies the passes until none of them helps."""
+"""The reducer's loop: it applies the passes of a program's kind until none of them helps."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
-import time
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import cached_property
+from typing import NamedTuple
 
-from opspec.backends.protocol import Target
-from opspec.frontends.yaml.writing import format_spec
-from opspec.program.case import Case
+from opspec.backends.protocol import Target, Task
+from opspec.program.fingerprint import digest_program
 from opspec.program.program import Program
 from opspec.result.outcome import Outcome
-from opspec.tools.reduce import bodies, passes, shapes
-from opspec.tools.reduce.examiner import Examiner, OutOfTime, case_of, source_of, symptom_of
-from opspec.tools.reduce.faults import pitfalls
+from opspec.result.symptom import classify_failure
+from opspec.tools.reduce.graph_kind import GraphKind
+from opspec.tools.reduce.kind import Pass, ProgramKind
+from opspec.tools.reduce.mlir_kind import MlirKind
+from opspec.tools.reduce.runner import ProgramRunner, require_time
 
-_PASSES: tuple[passes.Pass, ...] = (
-    passes.drop_extras,
-    passes.drop_outputs,
-    passes.end_much_earlier,
-    passes.cut_nodes,
-    passes.cut_nodes_keeping_data,
-    passes.end_earlier,
-    passes.bypass_nodes,
-    bodies.open_bodies,
-    bodies.bypass_inner_nodes,
-    passes.simplify_ops,
-    passes.simplify_dtypes,
-    passes.simplify_attributes,
-    shapes.shrink_extents,
-    shapes.drop_axes,
-    shapes.crop_data,
-    passes.count_data,
-    passes.simplify_data,
-)
-_ABOUT_DATA = (passes.cut_nodes_keeping_data, shapes.crop_data, passes.count_data)
-_KEEPING_THE_GRAPH = (
-    shapes.shrink_extents,
-    shapes.crop_data,
-    passes.count_data,
-    passes.simplify_data,
-)
 _LARGEST_BATCH = 16
-REPEATS = 3
+_RUNS = 3  # of one program, to see whether its failure is flaky
 
 
-@dataclass(frozen=True)
-class _Candidate:
+class _Attempt(NamedTuple):
     move: Hashable
-    text: str
-    case: Case
+    digest: str
     program: Program
 
 
@@ -59,12 +33,12 @@ class _Candidate:
 class Reduction:
     """The search and its state. Whenever it stops, `best` is a program that failed."""
 
-    examiner: Examiner
+    runner: ProgramRunner
     target: Target
     best: Program
     outcome: Outcome  # of `best`
-    folder: Path  # for data files
     deadline: float = math.inf
+    # It is told the name of the pass before each batch of attempts.
     on_progress: Callable[["Reduction", str], None] = lambda *_: None
     attempts: int = 0
     is_minimal: bool = False
@@ -72,93 +46,105 @@ class Reduction:
     by_fusion: dict[str, Outcome] = field(default_factory=dict)
     _tried: set[str] = field(default_factory=set)
 
-    def run(self) -> None:
-        """Until no move helps or the time is up."""
-        chosen = [
-            each for each in _PASSES if self.outcome.stage != "compile" or each not in _ABOUT_DATA
-        ]
-        if not self.target.backend.takes_any_graph:
-            chosen = [each for each in chosen if each in _KEEPING_THE_GRAPH]
-        try:
-            while sum(map(self._exhaust, chosen)):
+    @cached_property
+    def kind(self) -> ProgramKind:
+        return MlirKind() if self.best.mlir_file else GraphKind()
+
+    def format_size(self) -> str:
+        return self.kind.format_size(self.best)
+
+    def shrink(self) -> None:
+        """Improves `best` until no move helps or the time is up."""
+        kind = self.kind
+        passes = kind.passes if self.target.backend.takes_any_graph else kind.shape_passes
+        if self.outcome.stage == "compile":
+            passes = [each for each in passes if each not in kind.data_passes]
+        with contextlib.suppress(TimeoutError):
+            while sum(map(self._exhaust_pass, passes)):
                 pass
             self.is_minimal = True
-        except OutOfTime:
-            pass
 
-    def examine(self) -> None:
-        """Whether the result fails every time, and in which fusion styles."""
-        if self.outcome.status != "timeout":
-            repeats = [self._again(self.target) for _ in range(REPEATS)]
-            self.is_flaky |= not all(map(self.is_same, repeats))
-        for fusion in self.target.backend.fusions(self.target):
-            target = dataclasses.replace(self.target, fusion=fusion)
-            same = self.outcome.stage == "spec" or (
-                source_of(self.best, target) == source_of(self.best, self.target)
+    def check_flakiness(self) -> None:
+        """Runs `best` again. If it has not failed so far, a run that fails becomes `outcome`."""
+        repeats = 0 if self.outcome.status == "timeout" else _RUNS - 1
+        outcomes = [
+            self.outcome,
+            *(self.runner.run_program(self.best, self.target) for _ in range(repeats)),
+        ]
+        self.outcome = next((each for each in outcomes if each.failed), self.outcome)
+        self.is_flaky |= not all(map(self.is_same_failure, outcomes))
+
+    def try_fusions(self) -> None:
+        """Runs `best` in each fusion style, and goes over to the default if it fails there too."""
+        target = self.target
+        if self.outcome.stage == "spec" or not self.kind.is_lowered:
+            return
+        source = _emit_source(self.best, target)
+        for fusion in target.backend.fusions(target):
+            other = dataclasses.replace(target, fusion=fusion)
+            is_new = _emit_source(self.best, other) != source
+            self.by_fusion[fusion] = (
+                self.runner.run_program(self.best, other) if is_new else self.outcome
             )
-            self.by_fusion[fusion] = self.outcome if same else self._again(target)
-        if self.is_same(self.by_fusion["auto"]):
+        if self.is_same_failure(self.by_fusion["auto"]):
             self.target = dataclasses.replace(self.target, fusion="auto")
 
-    def is_same(self, outcome: Outcome) -> bool:
-        return symptom_of(outcome) == symptom_of(self.outcome)
+    def is_same_failure(self, outcome: Outcome) -> bool:
+        return classify_failure(outcome) == classify_failure(self.outcome)
 
-    def _again(self, target: Target) -> Outcome:
-        case = case_of(format_spec(self.best, self.folder), self.folder)
-        return self.examiner.outcomes([case], target)[0]
-
-    def _exhaust(self, moves: passes.Pass) -> bool:
+    def _exhaust_pass(self, list_moves: Pass) -> bool:
         """Whether the pass helped."""
         refused: set[Hashable] = set()
         start = self.best
-        while self._improve(moves, refused):
+        while self._take_move(list_moves, refused):
             pass
         return self.best is not start
 
-    def _improve(self, moves: passes.Pass, refused: set[Hashable]) -> bool:
+    def _take_move(self, list_moves: Pass, refused: set[Hashable]) -> bool:
         """Takes the first candidate that fails. The longer none does, the more share a compile."""
-        candidates, size = self._candidates(moves, refused), 1
-        while batch := list(itertools.islice(candidates, size * self.examiner.options.jobs)):
-            self.on_progress(self, moves.__name__.replace("_", " "))
-            while batch:
-                cases = [each.case for each in batch]
-                for outcome in self.examiner.outcomes(
-                    cases, self.target, self.deadline, self.is_same
-                ):
-                    candidate = batch.pop(0)
-                    self.attempts += 1
-                    self._tried.add(candidate.text)
-                    if self.is_same(outcome) and not self._slips(candidate.program):
-                        self.best, self.outcome = candidate.program, outcome
-                        return True
-                    refused.add(candidate.move)
+        attempts, size = self._list_attempts(list_moves, refused), 1
+        while batch := list(itertools.islice(attempts, size * self.runner.options.jobs)):
+            self.on_progress(self, list_moves.__name__.replace("_", " "))
+            programs = [each.program for each in batch]
+            outcomes = self.runner.run_programs(
+                programs, self.target, self.is_same_failure, self.deadline
+            )
+            for attempt, outcome in zip(batch, outcomes, strict=False):
+                self.attempts += 1
+                self._tried.add(attempt.digest)
+                if self.is_same_failure(outcome):
+                    self.best, self.outcome = attempt.program, outcome
+                    return True
+                refused.add(attempt.move)
             # A batch that does not compile is compiled again in parts, which saves nothing.
-            size = 1 if self.outcome.stage == "compile" else min(size * 2, _LARGEST_BATCH)
+            if self.kind.is_lowered and self.outcome.stage != "compile":
+                size = min(size * 2, _LARGEST_BATCH)
         return False
 
-    def _candidates(self, moves: passes.Pass, refused: set[Hashable]) -> Iterator[_Candidate]:
-        bar, offered = passes.complexity(self.best), set()
-        for move, program in moves(self.best, self.folder):
-            if time.monotonic() > self.deadline:
-                raise OutOfTime
-            if move in refused or not program or not program.graph.nodes:
+    def _list_attempts(self, list_moves: Pass, refused: set[Hashable]) -> Iterator[_Attempt]:
+        """The candidates that are valid, simpler than `best`, and new."""
+        bar, offered = self.kind.measure(self.best), set()
+        for move, candidate in list_moves(self.best):
+            require_time(self.deadline)
+            if move in refused:
                 continue
-            if passes.complexity(program) >= bar:
+            program = candidate() if callable(candidate) else candidate
+            if not program or self.kind.measure(program) >= bar:
                 continue
-            text = format_spec(program, self.folder)
-            if text in self._tried or text in offered:
+            if (digest := digest_program(program)) in self._tried or digest in offered:
                 continue
-            offered.add(text)
-            try:  # what counts is the spec as it will be written
-                case = case_of(text, self.folder)
-                traced = case.program()
-            except Exception:
-                continue
-            if passes.complexity(traced) < bar:
-                yield _Candidate(move, text, case, traced)
+            offered.add(digest)
+            if self._has_new_pitfall(program):
+                refused.add(move)
+            else:
+                yield _Attempt(move, digest, program)
 
-    def _slips(self, program: Program) -> bool:
-        """Whether it may fail for a known reason that the program so far does not have."""
-        kind = self.target, self.outcome
-        faults = pitfalls(program, *kind)
-        return bool(faults and faults - pitfalls(self.best, *kind))
+    def _has_new_pitfall(self, program: Program) -> bool:
+        """Whether it may fail for a known reason that `best` does not have."""
+        failure = self.target, self.outcome
+        pitfalls = self.kind.find_pitfalls(program, *failure)
+        return bool(pitfalls and pitfalls - self.kind.find_pitfalls(self.best, *failure))
+
+
+def _emit_source(program: Program, target: Target) -> str:
+    return target.backend.source(Task(program, target, output_buffers=False))

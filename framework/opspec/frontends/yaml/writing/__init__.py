@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
 from opspec.base import files
@@ -27,7 +26,6 @@ from opspec.language.names import UniqueNames, is_name, make_dotted_name
 from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec_lowering.graph import Ref
-from opspec_lowering.graph.dtypes import F16
 
 __all__ = [
     "DATA_FILE",
@@ -37,7 +35,6 @@ __all__ = [
     "format_spec",
     "list_keys",
     "save_spec",
-    "self_contained",
     "write_spec",
 ]
 
@@ -189,30 +186,3 @@ def dump_keys(keys: Mapping[str, Any]) -> str:
     """A spec's text, less the keys that are empty."""
     kept = {key: value for key, value in keys.items() if value}
     return yaml.dump(kept, Dumper=_Dumper, sort_keys=False, width=1 << 30, allow_unicode=True)
-
-
-def self_contained(program: Program, data_file: Path) -> Program:
-    """Copies what the program loads, if anything, into one .npz file, and loads it from there.
-
-    Its MLIR file, if it has one, goes beside that.
-    """
-    arrays: dict[str, Any] = {}
-
-    def moved(sources: Mapping[str, Source], prefix: str) -> dict[str, Source]:
-        copies = dict(sources)
-        for name, source in sources.items():
-            if source.generator == "load":
-                array, dtype = program.array(name, source), source.type.dtype
-                # NumPy's formats have neither bf16 nor fp8; f32 holds them exactly.
-                arrays[prefix + name] = array if dtype == F16 else array.astype(dtype.working.numpy)
-                copies[name] = Source("load", source.type, (data_file, prefix + name))
-        return copies
-
-    sources, expect = moved(program.sources, "data."), moved(program.expect, "expect.")
-    if arrays:
-        np.savez(data_file, **arrays)
-    if own := program.mlir_file:
-        path = data_file.with_suffix(".mlir")
-        path.write_text(own.source.lstrip("\n"), encoding="utf-8")
-        own = dataclasses.replace(own, saved_as=str(path))
-    return dataclasses.replace(program, sources=sources, expect=expect, mlir_file=own)

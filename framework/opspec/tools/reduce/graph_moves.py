@@ -1,0 +1,238 @@
+"""Moves on a graph's nodes, attributes, dtypes and data."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from opspec.program.data import Source
+from opspec.program.program import Program
+from opspec.tools.reduce.editing import (
+    compute_values,
+    get_attributes,
+    list_dtypes,
+    list_reads,
+    map_integers,
+    rebuild_program,
+    replace_with_inputs,
+    store_array,
+    with_arguments,
+)
+from opspec.tools.reduce.kind import Moves
+from opspec_lowering.graph import Node, Ref, TensorType, with_operands
+from opspec_lowering.graph.dtypes import F32, I32, DType
+from opspec_lowering.graph.windows import channels_first, reordered
+from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.linalg.registry import REQUIRED
+
+_COUNTED_ELEMENTS = 64
+# Where any op of a kind would do, these stand in, so that one fault reduces to one program.
+PLAIN_OPS = ("abs", "add", "less", "reduce_sum")
+
+
+def drop_extras(program: Program) -> Moves:
+    yield "expect", rebuild_program(dataclasses.replace(program, expect={}))
+    yield "unused", rebuild_program(program)
+    yield "constants", rebuild_program(program, constants=())
+    for name in [None, *program.sources]:  # every dynamic extent, then one tensor's
+        sources = {
+            each: dataclasses.replace(source, type=map_integers(source.type, int))
+            for each, source in program.sources.items()
+            if name in (None, each)
+        }
+        nodes = [
+            with_arguments(
+                node, **{k: map_integers(v, int) for k, v in get_attributes(node).items()}
+            )
+            for node in program.graph.nodes
+        ]
+        yield ("static", name), rebuild_program(program, None if name else nodes, sources)
+
+
+def drop_outputs(program: Program) -> Moves:
+    outputs = {name: ref.name for name, ref in program.graph.outputs.items()}
+    for name in outputs if len(outputs) > 1 else ():
+        yield ("only", name), rebuild_program(program, outputs={name: outputs[name]})
+    for name in outputs if len(outputs) > 2 else ():
+        yield (
+            name,
+            rebuild_program(program, outputs={k: v for k, v in outputs.items() if k != name}),
+        )
+
+
+def _end_at(program: Program, nodes: Sequence[Node]) -> Moves:
+    for ref in (ref for node in nodes for ref in node.results):
+        yield ref.name, rebuild_program(program, outputs={ref.name: ref.name})
+
+
+def end_much_earlier(program: Program) -> Moves:
+    """A binary search for the first node that goes wrong."""
+    nodes = program.graph.nodes
+    steps = range(1, len(nodes).bit_length())
+    return _end_at(program, [nodes[-1 - (len(nodes) >> step)] for step in steps])
+
+
+def end_earlier(program: Program) -> Moves:
+    return _end_at(program, program.graph.nodes)
+
+
+def _list_cuts(program: Program, source: Callable[[Ref], Source]) -> Moves:
+    nodes = program.graph.nodes
+    for kept in (1 << power for power in range((len(nodes) - 1).bit_length())):
+        yield (nodes[-1].results[0].name, kept), replace_with_inputs(program, nodes[:-kept], source)
+    for node in reversed(nodes[:-1]):
+        yield node.results[0].name, replace_with_inputs(program, [node], source)
+
+
+def cut_nodes(program: Program) -> Moves:
+    return _list_cuts(program, lambda ref: Source("default", ref.type))
+
+
+def cut_nodes_keeping_data(program: Program) -> Moves:
+    values = compute_values(program)
+
+    @cache
+    def source(ref: Ref) -> Source:
+        known = ref.name in values
+        return store_array(values[ref.name], ref.type) if known else Source("default", ref.type)
+
+    return _list_cuts(program, source)
+
+
+def bypass_nodes(program: Program) -> Moves:
+    """Gives a node's readers one of its operands instead."""
+    graph = program.graph
+
+    def bypass(old: Ref, new: Ref) -> Program | None:
+        def swap(operand: Any) -> Any:
+            return new if operand == old else operand
+
+        nodes = [
+            with_arguments(node, **with_operands(node.arguments, swap)) for node in graph.nodes
+        ]
+        outputs = {swap(ref).name: swap(ref).name for ref in graph.outputs.values()}
+        return rebuild_program(program, nodes, outputs=outputs)
+
+    for node in graph.nodes:
+        for operand in dict.fromkeys(list_reads(node)):
+            yield (node.results[0].name, operand.name), bypass(node.results[0], operand)
+
+
+def simplify_ops(program: Program) -> Moves:
+    """Puts one of the plain ops in a node's place."""
+    nodes = program.graph.nodes
+    for (at, node), plain in itertools.product(enumerate(nodes), PLAIN_OPS):
+        parameters = OPS[plain].parameters
+        operands = [name for name, parameter in parameters.items() if parameter.kind is None]
+        arguments = {name: node.arguments.get(name, p.default) for name, p in parameters.items()}
+        if len(list(node.operands)) >= len(operands) and list_reads(node):
+            arguments |= zip(operands, node.operands, strict=False)
+            simpler = dataclasses.replace(node, op=plain, arguments=arguments)
+            new = rebuild_program(program, [*nodes[:at], simpler, *nodes[at + 1 :]])
+            kept = new.graph.nodes if new else ()
+            same_type = any(each.results == node.results for each in kept)
+            if same_type or (plain == "abs" and node is nodes[-1]):
+                yield (node.results[0].name, plain), new
+
+
+def simplify_attributes(program: Program) -> Moves:
+    nodes = program.graph.nodes
+    for at, node in enumerate(nodes):
+        for name, parameter in OPS[node.op].parameters.items():
+            value = node.arguments[name]
+            defaults = [] if parameter.default is REQUIRED else [parameter.default]
+            for simpler in (*defaults, *_list_simpler_values(value, parameter.several)):
+                if simpler != value:
+                    replaced = [
+                        *nodes[:at],
+                        with_arguments(node, **{name: simpler}),
+                        *nodes[at + 1 :],
+                    ]
+                    yield (
+                        (node.results[0].name, name, repr(simpler)),
+                        rebuild_program(program, replaced),
+                    )
+        if layouts := {name: None for name in get_attributes(node) if name.endswith("layout")}:
+            replaced = [*nodes[:at], with_arguments(node, **layouts), *nodes[at + 1 :]]
+            yield (
+                node.results[0].name,
+                rebuild_program(program, replaced, _make_channels_first(program, node)),
+            )
+
+
+def _list_simpler_values(value: Any, several: bool) -> Iterator[Any]:
+    if not isinstance(value, tuple):
+        return
+    for at, item in enumerate(value):
+        if several or item is None or at == len(value) - 1:
+            yield (*value[:at], *value[at + 1 :]) or value
+        if not several:
+            yield (item,)
+        if isinstance(item, slice):
+            start, stop, step = item.start, item.stop, item.step
+            for ends in ((None,), (None, None, step), (None, stop, step), (start, None, step)):
+                yield (*value[:at], slice(*ends), *value[at + 1 :])
+            yield (*value[:at], slice(start, stop), *value[at + 1 :])
+
+
+def _make_channels_first(program: Program, node: Node) -> dict[str, Source]:
+    """New sources for those of the node's operands that have a layout."""
+    sources = {}
+    for name, ref in node.arguments.items():
+        own = {"w": "filter_layout", "dy": "out_layout"}.get(name, "layout")
+        layout = node.arguments.get(own) or node.arguments.get("layout")
+        is_source = isinstance(ref, Ref) and ref.name in program.sources
+        if is_source and layout and len(layout) == ref.type.rank:
+            shape = reordered(ref.type.shape, layout, channels_first(layout))
+            sources[ref.name] = Source("default", TensorType(ref.type.dtype, tuple(shape)))
+    return sources
+
+
+def simplify_dtypes(program: Program) -> Moves:
+    present = list(dict.fromkeys(list_dtypes(program)))
+
+    def replace_dtypes(old: Sequence[DType], new: DType) -> Program | None:
+        def swap(value: Any) -> Any:
+            if isinstance(value, TensorType):
+                return TensorType(swap(value.dtype), value.shape)
+            return new if isinstance(value, DType) and value in old else value
+
+        def swap_in_source(name: str, source: Source) -> Source:
+            if source.generator == "held" and source.type.dtype in old:
+                return store_array(program.array(name, source), swap(source.type))
+            return dataclasses.replace(source, type=swap(source.type))
+
+        def swap_in_node(node: Node) -> Node:
+            step = node.step and dataclasses.replace(node.step, dtype=swap(node.step.dtype))
+            swapped = {name: swap(value) for name, value in get_attributes(node).items()}
+            return dataclasses.replace(with_arguments(node, **swapped), step=step)
+
+        sources = {name: swap_in_source(name, each) for name, each in program.sources.items()}
+        return rebuild_program(program, [*map(swap_in_node, program.graph.nodes)], sources)
+
+    yield "all", replace_dtypes(present, F32)
+    for dtype in present:
+        for new in (F32,) if dtype.is_float else (F32, I32):
+            yield (dtype, new), replace_dtypes([dtype], new)
+
+
+def simplify_data(program: Program) -> Moves:
+    constants = {ref.name for ref in program.graph.constants}
+    for name, source in program.sources.items():
+        yield (
+            (name, "default"),
+            rebuild_program(program, sources={name: Source("default", source.type)}),
+        )
+        if source.generator in ("load", "held") and source.type.size <= _COUNTED_ELEMENTS:
+            listed = store_array(program.array(name, source), source.type)
+            yield (name, "listed"), rebuild_program(program, sources={name: listed})
+        yield name, rebuild_program(program, constants=constants - {name})
+
+
+def count_data(program: Program) -> Moves:
+    """1, 2, 3, ..., where a wrong index can be read off the result."""
+    for name, source in program.sources.items():
+        if source.type.size <= _COUNTED_ELEMENTS:
+            counting = Source("values", source.type, tuple(range(1, source.type.size + 1)))
+            yield name, rebuild_program(program, sources={name: counting})

@@ -1,0 +1,169 @@
+"""How a program that has an MLIR file is reduced: as MLIR, and by that file's own meaning."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from opspec.backends.protocol import Target
+from opspec.errors import SpecError
+from opspec.frontends.mlir.boundary import adapted
+from opspec.frontends.mlir.functions import Function, functions_in
+from opspec.frontends.mlir.programs import build_program
+from opspec.mlir import inputs, reading
+from opspec.mlir.meaning import meaning_in, meaning_of
+from opspec.mlir.syntax import ENTRY, Module
+from opspec.mlir.types import Type, type_of
+from opspec.program import limits
+from opspec.program.data import Source
+from opspec.program.program import Program
+from opspec.program.rounding import nearest
+from opspec.result.outcome import Outcome
+from opspec.tools.reduce import mlir_moves
+from opspec.tools.reduce.editing import store_array
+from opspec.tools.reduce.kind import Complexity, Moves, Pass, ProgramKind
+from opspec.tools.reduce.mlir_moves import Edit
+from opspec_lowering.graph import Array, TensorType
+
+_FILE = "reduced.mlir"
+_NEEDS_GRAPH = (
+    "The device does what the MLIR file means after IREE's input conversion, so the file is left "
+    "whole: either that conversion is at fault, or the file does not mean what the graph says."
+)
+
+
+def _get_function(program: Program) -> Function:
+    own = program.mlir_file
+    assert own
+    return Function(own.file, own.source, own.function)
+
+
+def _get_module(program: Program) -> Module:
+    return _get_function(program).isolated
+
+
+def _name_inputs(program: Program) -> dict[str, str]:
+    """The input that each of the function's arguments is."""
+    arguments = _get_module(program).symbols[ENTRY].body.arguments
+    return dict(zip(arguments, (ref.name for ref in program.graph.inputs), strict=False))
+
+
+def _build_candidate(old: Program, module: Module, sources: Sequence[Source]) -> Program | None:
+    """None unless the module verifies, and takes these inputs."""
+    try:
+        (function,) = functions_in(reading.printed(module, _FILE)[0], _FILE).values()
+        given = {f"arg{number}": source for number, source in enumerate(sources)}
+        program = build_program(function, given, old.seed, old.graph.location)
+    except SpecError:
+        return None
+    return dataclasses.replace(program, tolerance=old.tolerance, allow=old.allow)
+
+
+def _apply_edit(program: Program, edit: Edit, keeps_data: bool) -> Program | None:
+    """Each argument keeps its data, cut to size. A new one gets fresh data, or its op's values."""
+    names = _name_inputs(program)
+    sources = {argument: program.sources[name] for argument, name in names.items()}
+    arrays = {argument: program.inputs[name] for argument, name in names.items()}
+    try:
+        types = adapted(edit.module).arguments
+        arrays |= _compute_cut_values(program, edit, arrays) if keeps_data else {}
+    except SpecError:
+        return None
+    declared = zip(edit.module.symbols[ENTRY].body.arguments, types, strict=False)
+    fitted = [_fit_source(type_, sources.get(name), arrays.get(name)) for name, type_ in declared]
+    return _build_candidate(program, edit.module, fitted)
+
+
+def _compute_cut_values(
+    program: Program, edit: Edit, arrays: Mapping[str, Array]
+) -> dict[str, Array]:
+    upstream = mlir_moves.with_results(_get_module(program), list(edit.cut.values()))
+    text = Function(_FILE, upstream.text(False), ENTRY).record.text
+    given = {name: arrays[name] for name in upstream.symbols[ENTRY].body.arguments}
+    results, _ = meaning_of(text, _FILE).explore(given, limits.MLIR_STEPS)
+    return {name: nearest(y.value, y.dtype) for name, y in zip(edit.cut, results, strict=False)}
+
+
+def _fit_source(type_: Type, source: Source | None, array: Array | None) -> Source:
+    if source and inputs.fits(source.type, type_):
+        return source
+    if array is None:
+        return inputs.from_signature({"": type_})[""]
+    assert type_.dtype
+    extents = zip(type_.extents or (), array.shape, strict=True)
+    shape = tuple(own if n is None else n for n, own in extents)
+    tensor = TensorType(source.type.dtype if source else type_.dtype, shape)
+    if source and source.generator in ("default", "integers"):  # indices get their range anew
+        return Source("default", tensor)
+    return store_array(array[tuple(map(slice, shape))], tensor)
+
+
+def _make_pass(find_edits: Callable[[Module], Iterator[Edit]], keeps_data: bool = False) -> Pass:
+    @functools.wraps(find_edits)
+    def list_moves(program: Program) -> Moves:
+        # Beside a graph, there is nothing that a smaller function could be judged by.
+        for edit in () if program.has_graph else find_edits(_get_module(program)):
+            yield edit.key, functools.partial(_apply_edit, program, edit, keeps_data)
+
+    return list_moves
+
+
+def isolate_function(program: Program) -> Moves:
+    """Drops the file's other functions, and the graph that the function stands beside."""
+    sources = [program.sources[ref.name] for ref in program.graph.inputs]
+    yield "alone", _build_candidate(program, _get_module(program), sources)
+
+
+def simplify_data(program: Program) -> Moves:
+    if not program.has_graph:
+        sources = [Source("default", ref.type) for ref in program.graph.inputs]
+        yield "default", _build_candidate(program, _get_module(program), sources)
+
+
+class MlirKind(ProgramKind):
+    op_noun = "op"
+    is_lowered = False
+    data_passes = (_make_pass(mlir_moves.cut_ops, keeps_data=True),)
+    passes = (
+        isolate_function,
+        _make_pass(mlir_moves.drop_unused),
+        _make_pass(mlir_moves.drop_results),
+        _make_pass(mlir_moves.end_earlier),
+        _make_pass(mlir_moves.cut_ops),
+        *data_passes,
+        _make_pass(mlir_moves.shrink_extents),
+        _make_pass(mlir_moves.bypass_ops),
+        simplify_data,
+    )
+
+    def count_ops(self, program: Program) -> int:
+        return sum(bool(op.results) for op in _get_module(program).root.nested())
+
+    def list_op_names(self, program: Program) -> list[str]:
+        body = _get_module(program).symbols[ENTRY].body
+        names = [op.name for op in body.ops if op.results and op.operands]
+        return [name for name in names if name not in ("linalg.fill", "tensor.dim")]
+
+    def measure_code(self, program: Program) -> Complexity:
+        function = _get_function(program)
+        types = (
+            type_of(text) for op in function.isolated.root.nested() for text in op.result_types
+        )
+        return Complexity(
+            extras=program.has_graph + (not function.is_alone),
+            ops=self.count_ops(program),
+            operands=len(program.graph.inputs),
+            elements=sum(math.prod(n or 1 for n in each.extents or ()) for each in types),
+        )
+
+    def find_pitfalls(self, program: Program, target: Target, outcome: Outcome) -> set[str]:
+        if outcome.stage == "compile":
+            return set()
+        try:
+            _, trace = meaning_in(program).explore(program.inputs, limits.MLIR_STEPS)
+        except SpecError:
+            return {"what the evaluator refuses"}
+        return {"poison, or a read out of range"} if trace.undefined else set()
+
+    def list_conclusions(self, program: Program, is_minimal: bool) -> list[str]:
+        return [_NEEDS_GRAPH] if program.has_graph and is_minimal else []
