@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_cases
 from opspec.cli.commands.running import open_runner
-from opspec.run.lane import Job
+from opspec.run.pipeline import Job
 
 SPECS = Path(__file__).parent.parent / "specs"
 

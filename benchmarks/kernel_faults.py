@@ -14,7 +14,7 @@ import numpy as np
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import values_of
-from opspec.run.selection import spec_files
+from opspec.run.selection import find_spec_files
 from opspec.verdict.standards import Judge
 from opspec_lowering.graph import Ref
 
@@ -82,7 +82,7 @@ FAULTS = {
 
 
 def cases_in(paths):
-    for path in spec_files(paths):
+    for path in find_spec_files(paths):
         for case in YamlSpec(path).cases("all"):
             if case.variables.get("size") != "full" and not case.spec.expect:
                 yield case

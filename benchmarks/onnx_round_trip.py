@@ -11,9 +11,9 @@ from pathlib import Path
 from onnx import numpy_helper
 
 import opspec
-from opspec.backends.emitting import emitted
+from opspec.backends.emitting import emit_graph
 from opspec.backends.failure import Unsupported
-from opspec.run.selection import spec_files
+from opspec.run.selection import find_spec_files
 from opspec.tools.importers.onnx.importing import import_models
 from opspec.tools.importers.onnx.variants import Choices
 from opspec_lowering.onnx import to_onnx
@@ -24,7 +24,7 @@ MOST_ELEMENTS = 100_000
 def round_trip(case: opspec.Case, folder: Path) -> str:
     """`same`, or else what happened."""
     try:
-        model = emitted(case._program, to_onnx)
+        model = emit_graph(case._program, to_onnx)
     except Unsupported:
         return "not emitted"
     data = folder / "model/test_data_set_0"
@@ -44,7 +44,7 @@ def round_trip(case: opspec.Case, folder: Path) -> str:
 
 def main(paths: list[str]) -> int:
     counts = Counter[str]()
-    for path in spec_files(list(map(Path, paths))):
+    for path in find_spec_files(list(map(Path, paths))):
         for case in opspec.load(path).cases():
             if case._case.spec.expect_error:
                 continue

@@ -16,20 +16,20 @@ from pathlib import Path
 import click
 import numpy as np
 
-from opspec.backends.protocol import Device, Executable, Returned, Target
+from opspec.backends.protocol import CallResult, Device, Executable, Target
 from opspec.base import files
 from opspec.cli.commands.common import keyword_option, load_conftests, options
 from opspec.cli.commands.running import open_runner
 from opspec.program.case import Case
+from opspec.run.known.coverage import Attempt, attempts_of, find_covered, is_for_inconclusive
 from opspec.run.known.entries import FILE_NAME, read_entries
-from opspec.run.known.excuses import Attempt, attempts_of, covered, is_for_inconclusive
 from opspec.run.known.matching import KnownFailures, names_spec
-from opspec.run.lane import Job
-from opspec.run.selection import matching
+from opspec.run.pipeline import Job
+from opspec.run.prepared import PreparedCase
+from opspec.run.selection import filter_by_keyword
 from opspec.run.targets import open_backend
-from opspec.run.trial import Trial
-from opspec.tools.known_failures.editing import edited
-from opspec.tools.known_failures.pinning import Sighting, pin_for
+from opspec.tools.known_failures.editing import edit_entries
+from opspec.tools.known_failures.pinning import Observation, make_pin
 from opspec.tools.known_failures.results import LastRun, is_seeded
 from opspec.verdict.report import prefill
 from opspec_lowering.graph.dtypes import dtype_of
@@ -79,11 +79,11 @@ def listed_cases(keyword=None):
         for spec in run.specs_under(SPECS)
         if any(spec.is_relative_to(e.folder) and names_spec(e, spec) for e in entries)
     ]
-    return matching([case for spec in specs for case in run.every_case(spec)], keyword)
+    return filter_by_keyword([case for spec in specs for case in run.every_case(spec)], keyword)
 
 
 def entries_for(known, case, target):
-    return list(filter(is_for_wrong_results, known.lists(case, target)))
+    return list(filter(is_for_wrong_results, known.find(case, target)))
 
 
 def name_of(case):
@@ -142,18 +142,18 @@ def write(figures):
         target, key = dataclasses.replace(target, fusion=each["fusion"]), each["iree"]
         attempts = list(map(Attempt.from_record, each["attempts"]))
         for entry in entries_for(lists.setdefault(key, KnownFailures(key)), case, target):
-            failures = [] if entry.wrong else covered(entry, attempts)
+            failures = [] if entry.wrong else find_covered(entry, attempts)
             if failures and all(attempt.wrong for attempt in failures):
                 passes = [attempt for attempt in attempts if not attempt.failed]
-                sightings[entry.place].append(Sighting([*failures, *passes], is_seeded(case)))
+                sightings[entry.place].append(Observation([*failures, *passes], is_seeded(case)))
     for path in SPECS.rglob(FILE_NAME):
         changes = {
-            number: {"wrong": pin_for(seen, entry.data, entry.intermittent)}
+            number: {"wrong": make_pin(seen, entry.data, entry.intermittent)}
             for number, entry in enumerate(read_entries(path))
             if (seen := sightings[entry.place])
         }
         if changes:
-            files.write_file(path, edited(path, path.read_text(), changes, []))
+            files.write_file(path, edit_entries(path, path.read_text(), changes, []))
             click.echo(f"{path.relative_to(SPECS.parent)}: {len(changes)} pinned")
 
 
@@ -163,7 +163,7 @@ class Faulty(Executable):
     prefills = True
 
     def __init__(self, case: Case, target, runner, swap=None, spoil=None):
-        self._trial = Trial(case, [target], runner.options)
+        self._trial = PreparedCase(case, [target], runner.options)
         self._runner, self._spoil = runner, spoil
         self._target, self.results = target, []
         self.text = target.backend.source(self._trial.task(target))
@@ -174,12 +174,12 @@ class Faulty(Executable):
     def _function(self):
         session, target = self._runner.sessions.of(self._target), self._target
         key = session.compiler.key(self.text, target)
-        module = session.compiler.alone(key, lambda: self.text, target)
+        module = session.compiler.compile_alone(key, lambda: self.text, target)
         return session.function(self._trial.task(target), module)
 
     def call(self, inputs, fresh=False):
         returned = self._function.call(inputs, fresh)
-        return Returned(self._spoiled(returned.outputs), returned.inputs)
+        return CallResult(self._spoiled(returned.outputs), returned.inputs)
 
     def _spoiled(self, results):
         if self._spoil:
@@ -191,7 +191,7 @@ class Faulty(Executable):
         trial, target = self._trial, self._target
         trial.executables[target.name] = self
         (outcome,) = trial.outcomes(self._runner.sessions)
-        return outcome, self._runner.known(target).applied(trial.case, target, outcome)
+        return outcome, self._runner.known(target).apply(trial.case, target, outcome)
 
     def differs_from(self, other):
         pairs = zip(self.results, other.results, strict=False)

@@ -23,7 +23,7 @@ from opspec.cli.commands.running import open_runner
 from opspec.errors import SpecError
 from opspec.program.case import Case
 from opspec.program.program import Program
-from opspec.run.lane import Job
+from opspec.run.pipeline import Job
 from opspec.verdict.comparison import compare, rms_error
 from opspec.verdict.standards import standard_for
 
@@ -96,11 +96,11 @@ class Experiment:
         self.misses = []
         self.waiting = []  # mutants that need a module of their own
 
-    def run(self, trial, inputs=None):
+    def run(self, prepared, inputs=None):
         session, name = self.runner.sessions.of(self.target), self.target.name
-        executable = trial.executables.get(name) or session.compile(trial.task(self.target))
-        results = executable.call(inputs or trial.program.inputs).outputs
-        return dict(zip(trial.program.graph.outputs, results, strict=True))
+        executable = prepared.executables.get(name) or session.compile(prepared.task(self.target))
+        results = executable.call(inputs or prepared.program.inputs).outputs
+        return dict(zip(prepared.program.graph.outputs, results, strict=True))
 
     def count(self, fault, case, expectations, outputs):
         """Under the dtype of the first of the outputs; a rule that rejects any has caught it."""
@@ -120,14 +120,14 @@ class Experiment:
         else:
             self.left_out["faults that changed nothing"] += 1
 
-    def try_case(self, trial):
-        case, program = trial.case, trial.program
-        status = self.runner.finish(trial)[0].status
+    def try_case(self, prepared):
+        case, program = prepared.case, prepared.program
+        status = self.runner.finish(prepared)[0].status
         if status not in ("passed", "wrong_result"):
             self.left_out[f"cases ({status.replace('_', ' ')})"] += 1
             self.misses += [f"did not run: {case.id}: {status}"] * (status != "known_failure")
             return
-        right = self.run(trial)
+        right = self.run(prepared)
         derived = standard_for(program).expectations[: len(right)]  # `expect` does not help us
         floats = [each for each in derived if each.dtype.is_float and each.value.size]
         self.count("none", case, floats, right)
@@ -141,8 +141,8 @@ class Experiment:
                 continue
             copy, key = mutated(program, mutation), (fault, column(floats[0].dtype))
             if not mutation.nodes and mutation.data.keys() <= program.inputs.keys():
-                self.plant(fault, case, floats, right, self.run(trial, copy.inputs))
-            elif self.compiled[key] < self.compiles and is_batchable(trial.task(self.target)):
+                self.plant(fault, case, floats, right, self.run(prepared, copy.inputs))
+            elif self.compiled[key] < self.compiles and is_batchable(prepared.task(self.target)):
                 self.compiled[key] += 1
                 self.waiting.append((Mutant(case, copy), fault, case, floats, right))
 
@@ -151,9 +151,9 @@ class Experiment:
         self.waiting = []
         ran = 0
         self.runner.prepare(list(jobs))
-        for job in (job for job in jobs if job.trial):
+        for job in (job for job in jobs if job.prepared):
             try:
-                self.plant(*jobs[job], self.run(job.trial))
+                self.plant(*jobs[job], self.run(job.prepared))
                 ran += 1
             except (Failure, SpecError) as error:
                 fault, case, *_ = jobs[job]
@@ -230,7 +230,7 @@ def main(paths, max_elements, compiles, every, misses, keyword, level, dtype, se
                 for job in (job for job in jobs if job.outcomes.done()):
                     job.outcomes.result()  # raises what kept it from being prepared
                 while jobs:
-                    experiment.try_case(jobs.pop(0).trial)
+                    experiment.try_case(jobs.pop(0).prepared)
                 if len(experiment.waiting) >= BATCH or start + BATCH >= len(cases):
                     experiment.try_mutants()
             version, device = targets[0].backend.version, target.device.description

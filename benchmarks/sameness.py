@@ -13,14 +13,14 @@ from xml.etree import ElementTree
 
 import click
 
-from opspec.backends.iree.grouping import batch_of
-from opspec.backends.iree.session import is_batchable, mlir_of
-from opspec.base.cache import GROUP_PREFIX, digest_of
+from opspec.backends.iree.grouping import build_batch
+from opspec.backends.iree.session import emit_mlir, is_batchable
+from opspec.base.cache import GROUP_PREFIX, digest_bytes
 from opspec.cli.commands.common import EXISTING, options, select_cases
-from opspec.run.options import Options, cores
+from opspec.run.options import Options, count_cores
+from opspec.run.prepared import PreparedCase
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
-from opspec.run.trial import Trial
 from opspec_lowering.linalg.ops import OPS
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -94,13 +94,13 @@ def sample(paths, every, target):
     """One case in so many, and the first for each op. Gives their MLIR by its digest."""
     texts, ops = {}, set()
     for case in select_cases(paths):
-        trial = Trial(case, [target], Options())
+        trial = PreparedCase(case, [target], Options())
         if trial.settled is not None or not is_batchable(trial.task(target)):
             continue
         own = {node.op for node in trial.program.graph.nodes}
         if own - ops or zlib.crc32(case.id.encode()) % every == 0:
-            text = mlir_of(trial.task(target))
-            texts[digest_of(text.encode())] = text
+            text = emit_mlir(trial.task(target))
+            texts[digest_bytes(text.encode())] = text
             ops |= own
     return texts, ops
 
@@ -115,7 +115,7 @@ def dispatches(paths, every, target, fusion):
     texts, ops = sample(paths or [ROOT / "specs"], every, target)
 
     def difference(keys):
-        batch = batch_of({key: texts[key] for key in keys}, target.flags, share_functions=True)
+        batch = build_batch({key: texts[key] for key in keys}, target.flags, share_functions=True)
         together = dispatches_in("".join(batch.pieces), target, *batch.flags)
         apart = set().union(*(alone[key][0] for key in keys)), sum(alone[key][1] for key in keys)
         if together == apart and batch.functions[0].startswith(GROUP_PREFIX):
@@ -124,7 +124,7 @@ def dispatches(paths, every, target, fusion):
         parts = difference(keys[:half]) + difference(keys[half:]) if half else []
         return parts or ["".join(texts[key] for key in keys)]
 
-    with ThreadPoolExecutor(cores()) as pool:
+    with ThreadPoolExecutor(count_cores()) as pool:
         found = pool.map(lambda text: dispatches_in(text, target), texts.values())
         alone = {key: each for key, each in zip(texts, found, strict=True) if each}
         keys = list(alone)

@@ -22,10 +22,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from opspec.backends.iree.devices import signature
+from opspec.backends.iree.devices import format_signature
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.run.options import cores
+from opspec.run.options import count_cores
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
 from opspec.verdict.standards import standard_for
@@ -143,10 +143,10 @@ def stock_tools(folder: Path, specs: Sequence[Path], target_name: str, sample: s
         run = [toolchain.runner, f"--module={stem}.vmfb", f"--device={target.device.uri}"]
         for ref in program.graph.inputs:
             program.inputs[ref.name].tofile(f"{stem}.{ref.name}")
-            run.append(f"--input={signature(ref.type)}=@{stem}.{ref.name}")
+            run.append(f"--input={format_signature(ref.type)}=@{stem}.{ref.name}")
         expectation = standard_for(program).expectations[0]
         expectation.rounded.tofile(f"{stem}.y")
-        run.append(f"--expected_output={signature(expectation.type)}=@{stem}.y")
+        run.append(f"--expected_output={format_signature(expectation.type)}=@{stem}.y")
         jobs.append([[toolchain.compiler, f"{stem}.mlir", *target.flags, f"-o={stem}.vmfb"], run])
 
     def both(commands: list[list[object]]) -> None:
@@ -154,7 +154,7 @@ def stock_tools(folder: Path, specs: Sequence[Path], target_name: str, sample: s
             subprocess.run(list(map(str, command)), check=True, capture_output=True)
 
     start = time.perf_counter()
-    with ThreadPoolExecutor(cores()) as pool:
+    with ThreadPoolExecutor(count_cores()) as pool:
         list(pool.map(both, jobs))
     return (time.perf_counter() - start) * len(cases) / len(jobs)
 
@@ -181,16 +181,18 @@ def stock(folder: Path, given: argparse.Namespace) -> None:
     scaled = f" (from one case in {given.every})" if given.every > 1 else ""
     print(f"  stock tools: {baseline:.1f} s{scaled}; {ratios[0]:.1f}x and {ratios[1]:.1f}x")
     print("  each round, with an empty cache:", ", ".join(f"{each[3]:.1f}x" for each in rounds))
-    if cores() > 2 and given.target == "cpu":
+    if count_cores() > 2 and given.target == "cpu":
         two = warm(option, "--opspec-jobs=2")
-        print(f"  warm with 2 jobs: {two:.2f} s; {cores()} jobs are {two / again:.1f}x faster")
+        print(
+            f"  warm with 2 jobs: {two:.2f} s; {count_cores()} jobs are {two / again:.1f}x faster"
+        )
         # Its name keeps it out of the runs that do not ask for it.
         (folder / "empty.py").write_text(EMPTY_TESTS.replace("COUNT", str(count)))
         floor = warm("empty.py")
         print(f"  as many empty tests: {floor:.2f} s, so pytest leaves room for {two / floor:.1f}x")
         every, few = (
             pytest_run(folder, count, option, f"--opspec-seed={jobs}", f"--opspec-jobs={jobs}")
-            for jobs in (cores(), 2)
+            for jobs in (count_cores(), 2)
         )
         times = f"{every.seconds:.2f} s, and {few.seconds:.2f} s with 2 jobs"
         print(f"  a new seed, so new references: {times}; {few.seconds / every.seconds:.1f}x")
@@ -327,7 +329,7 @@ def main() -> None:
     if not given.against and set(chosen) & set(paired):
         parser.error("`small` and `shipped` need --against")
     sys.stdout.reconfigure(line_buffering=True)
-    print(f"{cores()} cores, {given.target}, IREE {find_toolchain().version}")
+    print(f"{count_cores()} cores, {given.target}, IREE {find_toolchain().version}")
     for part in chosen:
         with tempfile.TemporaryDirectory() as scratch:
             part(Path(scratch), given)

@@ -20,10 +20,10 @@ from opspec.program.case import Case
 from opspec.program.liberties import STRICT
 from opspec.result.outcome import Outcome
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.prepared import PreparedCase
+from opspec.run.runner import Runner
 from opspec.run.settings import find_settings
 from opspec.run.targets import resolve_targets
-from opspec.run.trial import Trial
 from opspec.verdict.standards import derive
 
 NETWORKS = Path(__file__).parent.parent / "specs/unet/networks.yaml"
@@ -63,9 +63,11 @@ def outcomes(
         for case, zeroed in zip(sound, faulty, strict=True):
             sound_network = derive(case.program(), STRICT)
             trials = (
-                Trial(case, targets, Options(data="given")),
-                Trial(case, [replace(t, fusion="split") for t in targets], Options(data="given")),
-                Trial(zeroed, targets, Options(data="given")),
+                PreparedCase(case, targets, Options(data="given")),
+                PreparedCase(
+                    case, [replace(t, fusion="split") for t in targets], Options(data="given")
+                ),
+                PreparedCase(zeroed, targets, Options(data="given")),
             )
             for variant, trial in zip(WANTED, trials, strict=True):
                 trial.derive = lambda *_, derived=sound_network: derived

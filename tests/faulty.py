@@ -8,13 +8,13 @@ from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.backends.protocol import (
     Backend,
+    CallResult,
+    CompileTask,
     Device,
     Executable,
-    Request,
-    Returned,
     Session,
     Target,
-    Task,
+    TargetRequest,
 )
 from opspec.result.outcome import Outcome
 from opspec.run.options import Options
@@ -67,7 +67,7 @@ class Pretended(Backend, Session):
 
 @dataclass
 class Answers(Executable):
-    task: Task
+    task: CompileTask
 
     def call(self, inputs, fresh=False):
         program = self.task.program.with_data_set("given", {})
@@ -75,11 +75,11 @@ class Answers(Executable):
         derived = standard_for(program).expectations[: len(program.graph.outputs)]
         outputs = dict(zip(program.graph.outputs, (each.rounded for each in derived), strict=True))
         tied = {x: outputs[y] for y, x in program.graph.in_place.items()}
-        return Returned(list(outputs.values()), {**inputs, **tied})
+        return CallResult(list(outputs.values()), {**inputs, **tied})
 
 
 def cpu_with(fault):
-    return Pretended(fault).target(Request("cpu", "cpu"))
+    return Pretended(fault).target(TargetRequest("cpu", "cpu"))
 
 
 def make_runner():

@@ -13,7 +13,7 @@ import opspec
 from opspec.backends.iree.backend import Iree
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
 

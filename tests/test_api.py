@@ -4,9 +4,9 @@ import pytest
 
 import opspec
 from faulty import CPU
-from opspec.backends.protocol import Executable, Returned
-from opspec.run.execution import Exam, Execution
+from opspec.backends.protocol import CallResult, Executable
 from opspec.run.options import Options
+from opspec.run.target_run import DataSetCheck, TargetRun
 from support import case_of, needs_extra
 
 SPEC = """
@@ -67,11 +67,11 @@ def test_twice_demands_equal_bits():
             self.results = [right, np.nextafter(right, 9)]
 
         def call(self, inputs, fresh=False):
-            return Returned([self.results.pop()], inputs)
+            return CallResult([self.results.pop()], inputs)
 
     def outcome(twice):
-        execution = Execution(CPU, Options(twice=twice), Wavering)
-        exam = Exam("given", dict, ["y"], lambda outputs, *_: case.check(outputs))
+        execution = TargetRun(CPU, Options(twice=twice), Wavering)
+        exam = DataSetCheck("given", dict, ["y"], lambda outputs, *_: case.check(outputs))
         execution.take(exam)
         return execution.finish(exam, int)
 

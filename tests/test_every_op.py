@@ -14,7 +14,7 @@ from opspec.frontends.yaml.spec import YamlSpec
 from opspec.program.rewrites import REWRITES
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import REFERENCES
-from opspec.run.selection import spec_files
+from opspec.run.selection import find_spec_files
 from opspec.verdict.gaps import is_too_large, pool_gaps
 from opspec.verdict.standards import Judge, standard_for
 from opspec_lowering.graph import Graph, Ref
@@ -46,7 +46,9 @@ def coverage():
     """The ops that default cases use on generated data, with a node for each `lowering`, and those
     that literal values pin. Also the smallest such case for each op and `lowering`."""
     swept, pinned, smallest = {}, set(), {}
-    for case in (case for path in spec_files([ROOT / "specs"]) for case in YamlSpec(path).cases()):
+    for case in (
+        case for path in find_spec_files([ROOT / "specs"]) for case in YamlSpec(path).cases()
+    ):
         with contextlib.suppress(SpecError):
             program = case.program()
             literal = (n for n, source in program.expect.items() if source.generator == "values")

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import faulty
-from opspec.backends.protocol import Request, Returned
+from opspec.backends.protocol import CallResult, TargetRequest
 from opspec.frontends.yaml.writing import format_spec
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from support import assert_passes, error_of, program_of, spec_of
 
 SPEC = """inputs:
@@ -57,14 +57,14 @@ class Writes(faulty.Answers):
 
     def call(self, inputs, fresh=False):
         outputs = super().call(inputs).outputs
-        return Returned(outputs, self.after(inputs, outputs[1]))
+        return CallResult(outputs, self.after(inputs, outputs[1]))
 
 
 def outcome_with(after):
     backend = faulty.Pretended()
     backend.compile = lambda task: Writes(task, after)
     with Runner(Options(jobs=1, data="given")) as runner:
-        return runner.run(spec_of(TIED).cases()[0], backend.target(Request("cpu", "cpu")))
+        return runner.run(spec_of(TIED).cases()[0], backend.target(TargetRequest("cpu", "cpu")))
 
 
 @pytest.mark.parametrize(

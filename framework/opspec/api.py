@@ -17,11 +17,11 @@ from opspec.program.program import Program
 from opspec.result.outcome import GIVEN, Outcome, Verdict
 from opspec.run.conftests import load_conftests
 from opspec.run.flags import Via
-from opspec.run.hosting.startup import leaving_to_caller
 from opspec.run.options import Options, make_options
-from opspec.run.pool import Runner
+from opspec.run.prepared import build_program
+from opspec.run.runner import Runner
 from opspec.run.settings import Settings, find_settings
-from opspec.run.trial import program_of
+from opspec.run.user_code.startup import run_user_code_in_caller
 from opspec.verdict.gaps import excuse_gaps, is_minor, judge_gaps, pool_gaps
 from opspec.verdict.judgement import refuse_outputs
 from opspec.verdict.standards import Judge
@@ -158,7 +158,7 @@ class Case:
         resolved, *more = options.resolve_targets()
         if more:
             raise OpspecError(f"run takes one target, got '{target}'")
-        with leaving_to_caller(), Runner(options) as runner:
+        with run_user_code_in_caller(), Runner(options) as runner:
             return runner.run(self._case, resolved)
 
     @property
@@ -167,7 +167,7 @@ class Case:
 
     @cached_property
     def _judge(self) -> Judge:
-        return Judge(program_of(self._case, Options(self._settings)))
+        return Judge(build_program(self._case, Options(self._settings)))
 
 
 def _checked(fusion: Fusion) -> Fusion:

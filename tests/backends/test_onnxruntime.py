@@ -10,11 +10,11 @@ import pytest
 
 from opspec.backends.onnxruntime import worker
 from opspec.backends.poison import POISON_BYTE
-from opspec.backends.protocol import Device, Task
-from opspec.backends.remote import packed
+from opspec.backends.protocol import CompileTask, Device
+from opspec.backends.remote import pack_arrays
 from opspec.errors import OpspecError
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from support import RIGHT, case_of, program_of, target_named
 
 REAL_SESSION = onnxruntime.InferenceSession
@@ -28,11 +28,11 @@ def load(text, target=None, fusion="auto"):
     with Runner(Options()) as runner:
         payload = (
             runner.sessions.of(target)
-            .compile(Task(program, dataclasses.replace(target, fusion=fusion)))
+            .compile(CompileTask(program, dataclasses.replace(target, fusion=fusion)))
             .payload()
         )
     handler = worker.Handler(CPU, "1")
-    return handler, handler.load(payload), packed(program.inputs.values())
+    return handler, handler.load(payload), pack_arrays(program.inputs.values())
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,15 @@ import sys
 import pytest
 
 import opspec
-from opspec.backends.protocol import Task
+from opspec.backends.protocol import CompileTask
 from opspec.errors import OpspecError
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.options import Options
-from opspec.run.pool import Runner
-from opspec.run.selection import spec_files
+from opspec.run.prepared import PreparedCase
+from opspec.run.runner import Runner
+from opspec.run.selection import find_spec_files
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
-from opspec.run.trial import Trial
 from support import (
     RIGHT,
     ROOT,
@@ -33,7 +33,7 @@ from support import (
 
 TORCH = pytest.param("torch", marks=needs_extra("torch"))
 # Literal values at the edges where these systems' ops mean something else.
-EXAMPLES = [path for path in spec_files([ROOT / "specs"]) if path.name.startswith("examples")]
+EXAMPLES = [path for path in find_spec_files([ROOT / "specs"]) if path.name.startswith("examples")]
 LAYER = """
 inputs:
   x: f32[dynamic(3), 4]
@@ -47,7 +47,7 @@ graph:
 
 def source_of(text, target, via="linalg"):
     (resolved,) = resolve_targets([target], Settings(), via=via)
-    return resolved.backend.source(Task(program_of(text), resolved))
+    return resolved.backend.source(CompileTask(program_of(text), resolved))
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", TORCH])
@@ -122,7 +122,7 @@ def test_a_liberty_is_taken_only_with_the_ops_that_need_it():
 @pytest.mark.parametrize("target", ["onnxruntime", TORCH])
 def test_a_reports_script_needs_only_that_system(target, tmp_path):
     case, resolved = case_of(LAYER), target_named(target)
-    task = Task(program_of(LAYER), resolved)
+    task = CompileTask(program_of(LAYER), resolved)
     steps = resolved.backend.reproducer(task, "compare", lambda: {"y": case.expected["y"] + 2}, "")
     (script,) = code_blocks("\n".join(steps), "python")
     assert "opspec" not in script
@@ -154,7 +154,9 @@ def test_targets_share_each_reference(monkeypatch):
     counts = []
     for names in (["onnxruntime"], ["onnxruntime", "onnxruntime:cpu", "vmvx"]):
         with Runner(options := Options(cache=False)) as runner:
-            trial = Trial(spec_of(LAYER).cases()[0], resolve_targets(names, Settings()), options)
+            trial = PreparedCase(
+                spec_of(LAYER).cases()[0], resolve_targets(names, Settings()), options
+            )
             assert {each.status for each in runner.finish(trial)} == {"passed"}
         counts.append(len(calls))
     assert counts[1] == 2 * counts[0] > 0

@@ -12,13 +12,13 @@ from opspec_lowering.graph.dtypes import DTYPES
 
 REUSE = """
 import {library}
-from opspec.backends.poison import poisoned_memory
+from opspec.backends.poison import poison_memory
 
 for size in (1, 8, 100, 1000, 1024, 5000, 1 << 20):
     for _ in range(3):
         stale = [{library}.ones(size, dtype={library}.uint8) for _ in range(9)]
         del stale
-        with poisoned_memory("cpu", [size]):
+        with poison_memory("cpu", [size]):
             fresh = {library}.empty(size, dtype={library}.uint8)
         assert fresh.min() == fresh.max() == {poison}, size
 """

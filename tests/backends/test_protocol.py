@@ -9,8 +9,8 @@ CONFTEST = """
 import pathlib
 from opspec.backends import registry
 from opspec.backends.failure import Unsupported
-from opspec.backends.protocol import Backend, Device, Executable, Returned, Session, Target
-from opspec.backends.workers import Service, Workers
+from opspec.backends.protocol import Backend, Device, Executable, CallResult, Session, Target
+from opspec.backends.workers import WorkerKind, WorkerPool
 
 class Doubler(Backend):
     title = "Doubler"
@@ -26,7 +26,7 @@ class Doubler(Backend):
         return Target(request.name, request.kind, "", (), Device("numpy", "NumPy"), self)
 
     def session(self, resources):
-        return Doubling(Workers(Service(pathlib.Path("handler.py").absolute()), resources))
+        return Doubling(WorkerPool(WorkerKind(pathlib.Path("handler.py").absolute()), resources))
 
 class Doubling(Session, Executable):
     def __init__(self, workers):
@@ -38,8 +38,8 @@ class Doubling(Session, Executable):
         return self
 
     def call(self, inputs, fresh=False):
-        with self.workers.holding("twice", lambda: 2, fresh) as worker:
-            return Returned([worker.ask("call", inputs["x"])], inputs)
+        with self.workers.acquire("twice", lambda: 2, fresh) as worker:
+            return CallResult([worker.ask("call", inputs["x"])], inputs)
 
 registry.register("doubler", Doubler)
 """

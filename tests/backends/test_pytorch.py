@@ -9,11 +9,11 @@ import pytest
 
 from opspec.backends.failure import Failure
 from opspec.backends.poison import POISON_BYTE
-from opspec.backends.protocol import Task
+from opspec.backends.protocol import CompileTask
 from opspec.backends.torch import backend, inductor
 from opspec.errors import OpspecError
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from support import RIGHT, assert_passes, needs_extra, outcomes_of, program_of, target_named
 
 pytestmark = [needs_extra("torch"), pytest.mark.slow]
@@ -38,10 +38,12 @@ def runner():
 def compile_edited(runner, monkeypatch, name, text, body, head=""):
     """The spec's module, with another body for `forward`."""
     program, target = program_of(text), target_named(name)
-    script = backend.script_of(program)
+    script = backend.emit_script(program)
     source = head + script.source.partition("        t1 =")[0] + f"        {body}\n"
-    monkeypatch.setattr(backend, "script_of", lambda _: dataclasses.replace(script, source=source))
-    return runner.sessions.of(target).compile(Task(program, target)), program
+    monkeypatch.setattr(
+        backend, "emit_script", lambda _: dataclasses.replace(script, source=source)
+    )
+    return runner.sessions.of(target).compile(CompileTask(program, target)), program
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -62,7 +62,7 @@ def test_the_mode_and_a_link_are_kept(tmp_path):
     (link := tmp_path / "link").symlink_to("real")
     files.write_file(link, "a\r\nb")
     assert (link.is_symlink(), real.read_bytes()) == (True, b"a\r\nb")
-    with files.scratch_in(tmp_path) as scratch:
+    with files.open_scratch_folder(tmp_path) as scratch:
         for path in (link, real):
             (scratch / "ready").write_text(path.name)
             files.write_file(path, scratch / "ready")
@@ -73,7 +73,7 @@ def test_the_mode_and_a_link_are_kept(tmp_path):
 def test_what_is_new_has_the_usual_mode(tmp_path):
     (tmp_path / "plain").mkdir()
     (tmp_path / "plain/file").touch()
-    with files.building(tmp_path / "built") as new:
+    with files.build_folder(tmp_path / "built") as new:
         files.write_file(new / "file", b"")
     for name in (".", "file"):
         assert len({(tmp_path / each / name).stat().st_mode for each in ("plain", "built")}) == 1
@@ -112,7 +112,7 @@ def test_a_read_only_file_is_neither_replaced_nor_removed(tmp_path, monkeypatch)
 
 
 def test_a_draft_in_use_is_not_taken_for_abandoned(tmp_path):
-    with files.scratch_in(tmp_path) as scratch, files.locked(tmp_path):
+    with files.open_scratch_folder(tmp_path) as scratch, files.lock_folder(tmp_path):
         (scratch / "work").touch()
         before = contents(tmp_path)
         files.remove_abandoned(tmp_path)
@@ -121,7 +121,10 @@ def test_a_draft_in_use_is_not_taken_for_abandoned(tmp_path):
 
 
 def test_a_folder_that_fills_meanwhile_is_left_alone(tmp_path):
-    with pytest.raises(OpspecError, match="out exists"), files.building(tmp_path / "out") as new:
+    with (
+        pytest.raises(OpspecError, match="out exists"),
+        files.build_folder(tmp_path / "out") as new,
+    ):
         (new / "a").touch()
         files.write_file(tmp_path / "out/mine", "mine")
     assert contents(tmp_path) == {"out": None, "out/mine": b"mine"}
@@ -131,11 +134,11 @@ def test_writers_at_once_do_not_disturb_each_other(tmp_path):
     (count := tmp_path / "count").write_text("0")
 
     def write(number):
-        with files.building(tmp_path / "out", lambda old: None) as new:
+        with files.build_folder(tmp_path / "out", lambda old: None) as new:
             for name in "ab":
                 (new / name).write_text(str(number))
                 files.write_file(tmp_path / "last", str(number))
-        with files.locked(tmp_path):
+        with files.lock_folder(tmp_path):
             files.write_file(count, str(int(count.read_text()) + 1))
 
     with ThreadPoolExecutor(8) as pool:

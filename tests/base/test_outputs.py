@@ -9,9 +9,9 @@ import pytest
 
 from disasters import contents
 from opspec import OpspecError
-from opspec.base.outputs import Kind, Output, require_distinct
+from opspec.base.outputs import FileKind, Output, require_distinct
 
-NOTE = Kind("a note", (r"\A# note$", "^old note"))
+NOTE = FileKind("a note", (r"\A# note$", "^old note"))
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import pytest
 from opspec.backends.failure import Failure
 from opspec.backends.processes import Processes
 from opspec.base import pipes
-from opspec.base.guards import guarded_child
+from opspec.base.guards import open_guarded_child
 from opspec.base.pipes import Log, Pipes
 from support import ROOT
 
@@ -54,7 +54,7 @@ def test_a_death_is_seen_though_another_process_holds_the_pipes():
 
 
 def test_a_guarded_child_takes_what_it_started_with_it():
-    with guarded_child(["sh", "-c", "sleep 99 & echo $!; wait"]) as child:
+    with open_guarded_child(["sh", "-c", "sleep 99 & echo $!; wait"]) as child:
         grandchild = psutil.Process(int(child.stdout.readline()))
         with pytest.raises(TimeoutError):
             Pipes(child, sys.stderr.buffer.write, seconds=0.1).communicate(b"")

@@ -4,7 +4,7 @@ import opspec
 from opspec.backends.iree.compiler import Compiler
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from opspec_lowering.graph.extents import Dynamic, is_same, quotient
 from opspec_lowering.linalg.module import FUSIONS, Style
 from support import ROOT, assert_passes, error_of, spec_of, target_named

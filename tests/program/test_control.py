@@ -3,7 +3,7 @@ import pytest
 
 import opspec
 from opspec.frontends.yaml.writing import format_spec
-from opspec.run.selection import spec_files
+from opspec.run.selection import find_spec_files
 from support import ROOT, assert_passes, case_of, program_of
 
 DEFINITIONS = """\
@@ -114,7 +114,7 @@ def test_a_body_may_hold_constants_and_dynamic_extents_and_may_never_run():
     "text",
     [
         ODD.replace("STEPS", "2"),
-        *(path.read_text() for path in spec_files([ROOT / "specs/control"])),
+        *(path.read_text() for path in find_spec_files([ROOT / "specs/control"])),
     ],
     ids=lambda _: "",
 )

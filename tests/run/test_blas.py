@@ -8,15 +8,15 @@ import sys
 import markupsafe._speedups
 import pytest
 
-from opspec.run.options import cores
+from opspec.run.options import count_cores
 
 SHARES = """
 import threadpoolctl
 import opspec
-from opspec.run.blas import blas_threads
+from opspec.run.blas import limit_blas_threads
 from opspec.run.options import Options
-from opspec.run.lane import Job
-from opspec.run.pool import Runner
+from opspec.run.pipeline import Job
+from opspec.run.runner import Runner
 from support import spec_of, target_named
 
 def now():
@@ -35,7 +35,7 @@ seen, before = [], now()
 assert before == {2}
 opspec.define_op("own", lambda ops, x: ops.abs(x), lambda x: seen.append(now()) or abs(x))
 assert during_a_run() == {1}
-with blas_threads(None):
+with limit_blas_threads(None):
     assert during_a_run() == before
 assert now() == before
 """
@@ -53,8 +53,8 @@ faulthandler.dump_traceback_later(60, exit=True)
 sys.setswitchinterval(1e-5)
 threading.Thread(target=load_and_unload, daemon=True).start()
 for _ in range(30):
-    blas._libraries.cache_clear()
-    with blas.blas_threads(1):
+    blas._find_libraries.cache_clear()
+    with blas.limit_blas_threads(1):
         pass
 """
 
@@ -66,7 +66,7 @@ def assert_succeeds(*code_and_arguments):
     assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.skipif(cores() < 2, reason="one core leaves nothing to limit")
+@pytest.mark.skipif(count_cores() < 2, reason="one core leaves nothing to limit")
 def test_a_reference_has_its_share_of_threads_unless_someone_needs_them_back(monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")  # conftest.py's 1 would hide the limit
     assert_succeeds(SHARES)

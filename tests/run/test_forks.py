@@ -9,9 +9,9 @@ import pytest
 
 from faulty import cpu_with
 from opspec.errors import OpspecError
-from opspec.run.lane import Job
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.pipeline import Job
+from opspec.run.runner import Runner
 from support import spec_of
 
 SPEC = "sweep:\n  n: [1, 2, 3, 4, 5, 6]\ninputs:\n  x: i32[n]\ngraph:\n  y: x + x\n"

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opspec.run.schedule import Finish, Prepare, Schedule, batches
+from opspec.run.schedule import Finish, Prepare, Schedule, deal_batches
 
 
 def prepared(schedule, lane, memory=1):
@@ -11,20 +11,20 @@ def prepared(schedule, lane, memory=1):
 
 
 def test_batches_come_in_whole_rounds():
-    assert list(map(len, batches(130, 64, 2))) == [32, 33, 32, 33]
-    assert batches(2, 64, 16) == [[0], [1]]
-    assert batches(0, 64, 1) == []
+    assert list(map(len, deal_batches(130, 64, 2))) == [32, 33, 32, 33]
+    assert deal_batches(2, 64, 16) == [[0], [1]]
+    assert deal_batches(0, 64, 1) == []
 
 
 @given(st.integers(0, 600), st.integers(1, 130), st.integers(1, 17))
 def test_each_case_is_in_one_batch_and_none_is_too_large(cases, most, lanes):
-    dealt = batches(cases, most, lanes)
+    dealt = deal_batches(cases, most, lanes)
     assert sorted(n for batch in dealt for n in batch) == list(range(cases))
     assert all(0 < len(batch) <= most and batch == sorted(batch) for batch in dealt)
 
 
 def test_a_rounds_batches_share_a_costly_spec_and_few_share_a_small_one():
-    dealt = batches(2000, 128, 16)
+    dealt = deal_batches(2000, 128, 16)
     assert {sum(n < 500 for n in batch) for batch in dealt} <= set(range(25, 40))
     assert sum(any(700 <= n < 710 for n in batch) for batch in dealt) <= 2
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from opspec.run.selection import dtypes_named, dtypes_of, with_dtype
+from opspec.run.selection import filter_by_dtype, list_case_dtypes, parse_dtypes
 from support import spec_of
 
 X = "inputs: {x: 'f32[4]'}\n"
@@ -27,12 +27,12 @@ graph: {y: 'cond(reduce_max(x) > 0, rounded, exp, x)'}
 )
 def test_a_case_goes_by_its_swept_dtypes_or_else_by_every_tensor(text, dtypes):
     (case,) = spec_of(text).cases()
-    assert dtypes_of(case) == dtypes_of(case, case.program()) == dtypes
+    assert list_case_dtypes(case) == list_case_dtypes(case, case.program()) == dtypes
     for name in ("f32", "f16", "bf16", "i8", "bool"):
-        assert with_dtype([case], dtypes_named([name])) == [case] * (name in dtypes)
+        assert filter_by_dtype([case], parse_dtypes([name])) == [case] * (name in dtypes)
 
 
 def test_a_mistake_is_never_filtered_away():
     (case,) = spec_of(X + "graph: {y: 'reshape(x, [3])'}").cases()
-    assert dtypes_of(case) == []
-    assert with_dtype([case], dtypes_named(["i8"])) == [case]
+    assert list_case_dtypes(case) == []
+    assert filter_by_dtype([case], parse_dtypes(["i8"])) == [case]

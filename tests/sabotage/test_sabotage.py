@@ -246,7 +246,7 @@ def test_the_table_has_every_way_in_back_end_and_command():
     routes = ROUTES.values()
     backends = {each.__name__ for each in classes if issubclass(each, Backend)} - {"Backend"}
     assert backends == {route.backend for route in routes}
-    assert set(registry._installed()) <= {route.target for route in routes}
+    assert set(registry._find_entry_points()) <= {route.target for route in routes}
 
     collected = {each.opspec_kind for each in classes if issubclass(each, pytest.File)}
     endings = (".yaml", *MLIR_SUFFIXES, ".onnx", ".py", ".pt2", ".json", ".vmfb", ".safetensors")

@@ -5,7 +5,7 @@ from faulty import SWAPS_MAXIMUM, toolchain
 from opspec.cli import main
 from opspec.errors import OpspecError
 from opspec.result.symptom import Symptom
-from opspec.tools.bisect import ReleaseResult, changes, releases_named, spans
+from opspec.tools.bisect import ReleaseResult, describe_changes, group_releases, parse_releases
 
 STATES = {
     "p": ("passed", "", None),
@@ -32,7 +32,7 @@ STATES = {
 )
 def test_every_change_is_named(row, said):
     results = [ReleaseResult(f"3.{minor}", *STATES[letter]) for minor, letter in enumerate(row)]
-    assert ", ".join(changes(results)) == said
+    assert ", ".join(describe_changes(results)) == said
 
 
 @pytest.mark.parametrize(
@@ -47,22 +47,22 @@ def test_every_change_is_named(row, said):
     ],
 )
 def test_nothing_is_said_of_releases_that_did_not_run(releases, row, said, named):
-    pairs = zip(releases_named(releases), row, strict=True)
+    pairs = zip(parse_releases(releases), row, strict=True)
     results = [ReleaseResult(release, *STATES[letter]) for release, letter in pairs]
-    assert changes(results) == [said]
-    assert [span for span, _ in spans(results)] == named
+    assert describe_changes(results) == [said]
+    assert [span for span, _ in group_releases(results)] == named
 
 
 def test_ranges_count_in_minor_versions():
-    assert releases_named("3.8..3.11, ../build") == ["3.8", "3.9", "3.10", "3.11", "../build"]
-    assert releases_named("3.7.1 .. 3.9.0,3.8") == ["3.7.1", "3.8", "3.9.0"]
-    assert releases_named("3.13..3.15.0rc20261201") == ["3.13", "3.14", "3.15.0rc20261201"]
+    assert parse_releases("3.8..3.11, ../build") == ["3.8", "3.9", "3.10", "3.11", "../build"]
+    assert parse_releases("3.7.1 .. 3.9.0,3.8") == ["3.7.1", "3.8", "3.9.0"]
+    assert parse_releases("3.13..3.15.0rc20261201") == ["3.13", "3.14", "3.15.0rc20261201"]
 
 
 @pytest.mark.parametrize("text", ["3.10..3.9", "3.0..4.1", "3.0..", "..3.4", " , "])
 def test_bad_ranges(text):
     with pytest.raises(OpspecError, match=r"3\.0\.\.3\.14"):
-        releases_named(text)
+        parse_releases(text)
 
 
 def test_builds_are_run_in_order_whatever_is_listed_as_known(project):

@@ -10,13 +10,13 @@ import pytest
 import kernels
 import opspec
 from kernels import F32
-from opspec.backends.protocol import Executable, Returned
+from opspec.backends.protocol import CallResult, Executable
 from opspec.frontends.yaml import writing
 from opspec.program.liberties import STRICT
 from opspec.result.findings import WouldPass
-from opspec.run.execution import Execution
 from opspec.run.options import Options
-from opspec.run.trial import make_exam
+from opspec.run.prepared import make_check
+from opspec.run.target_run import TargetRun
 from support import case_of, error_of, target_named
 
 
@@ -291,10 +291,10 @@ def hint_of_a_run(case, kernel):
 
     class Kernel(Executable):
         def call(self, inputs, fresh=False):
-            return Returned([kernel(**inputs)], inputs)
+            return CallResult([kernel(**inputs)], inputs)
 
-    execution = Execution(target_named("cpu"), Options(), Kernel)
-    exams = [make_exam(each._judge, STRICT) for each in case.datasets()]
+    execution = TargetRun(target_named("cpu"), Options(), Kernel)
+    exams = [make_check(each._judge, STRICT) for each in case.datasets()]
     for exam in exams:
         execution.take(exam)
     outcome = execution.finish(exams[0], int)

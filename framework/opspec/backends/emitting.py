@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from opspec.backends.failure import Unsupported
-from opspec.backends.protocol import Request
+from opspec.backends.protocol import TargetRequest
 from opspec.errors import OpspecError
 from opspec.program.program import Program
 from opspec_lowering import translation
@@ -24,7 +24,7 @@ def require_extra(extra: str, user: str, *modules: str) -> None:
             raise MissingExtra(f"{user} needs {module}: pip install 'opspec[{extra}]'")
 
 
-def emitted(program: Program, emit: Callable[[Graph, Mapping[str, Array]], Emitted]) -> Emitted:
+def emit_graph(program: Program, emit: Callable[[Graph, Mapping[str, Array]], Emitted]) -> Emitted:
     """Raises Unsupported."""
     # Further data sets replace only an input that is written as a bare type.
     fixed = (name for name in program.inputs if program.sources[name].generator != "default")
@@ -35,7 +35,7 @@ def emitted(program: Program, emit: Callable[[Graph, Mapping[str, Array]], Emitt
         raise Unsupported(str(lack)) from None
 
 
-def settings_of(request: Request) -> tuple[str, ...]:
+def read_key_value_flags(request: TargetRequest) -> tuple[str, ...]:
     """A target's flags, for a system that takes them as KEY=VALUE."""
     flags = (*request.own_flags, *request.run_flags)
     for flag in flags:

@@ -22,7 +22,7 @@ OF_IREES_FRONT_ENDS: ByOp = (
 OF_GFX90A: ByOp = (("flush", (*_MATRIX_PRODUCTS, *_CONVOLUTIONS, "attention")),)
 
 
-def liberties_of_torch(is_compiled: bool, is_gpu: bool, flags: Sequence[str]) -> ByOp:
+def list_torch_liberties(is_compiled: bool, is_gpu: bool, flags: Sequence[str]) -> ByOp:
     taken: list[InOps] = [("narrow", ("conv", "conv_block", "conv_transpose"))]  # before the bias
     taken += [(SPLIT_SUMS, _BACKWARD_CONVOLUTIONS)]
     if is_gpu:
@@ -38,7 +38,7 @@ def liberties_of_torch(is_compiled: bool, is_gpu: bool, flags: Sequence[str]) ->
     return tuple(taken)
 
 
-def liberties_of_onnx_runtime(is_gpu: bool) -> ByOp:
+def list_onnx_runtime_liberties(is_gpu: bool) -> ByOp:
     # Its logistic function is accurate only in absolute terms.
     taken: list[InOps] = [("fast_math", ("sigmoid", "swish", "activation"))]
     if is_gpu:

@@ -2,7 +2,7 @@
 
 For workers: it imports nothing of opspec's. Wrap the call, once its inputs are in place:
 
-    with poisoned_memory(device, output_bytes):
+    with poison_memory(device, output_bytes):
         outputs = kernel(*inputs)
 
 glibc poisons no block from its per-thread cache, so a worker needs `tune_malloc`.
@@ -35,7 +35,7 @@ def tune_malloc() -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def poisoned_memory(
+def poison_memory(
     device: str = "cpu", output_bytes: Sequence[int] = (), byte: int = POISON_BYTE
 ) -> Iterator[None]:
     """Poisons what the block gets from malloc, from NumPy, and from PyTorch on this device.

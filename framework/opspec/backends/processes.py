@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from opspec.backends.failure import Failure
-from opspec.backends.notices import say
+from opspec.backends.notices import print_notice
 from opspec.base.guards import Child, kill_group, reap_child, start_guarded
 from opspec.base.pipes import Log, Pipes, TooMuchOutput
 from opspec.errors import OpspecError
@@ -117,7 +117,7 @@ class Processes:
         waited, silent = wait.waited, min(wait.seconds / 2, _SILENT_SECONDS)
         if waited >= silent and wait.subject:
             limit = f"gives up at {wait.seconds:g} s"
-            say(f"{wait.subject} has waited {silent:g} s for {wait.who}, and {limit}")
+            print_notice(f"{wait.subject} has waited {silent:g} s for {wait.who}, and {limit}")
             wait.subject = ""
         with self._lock:
             if waited < wait.seconds or wait not in self._waits:
@@ -173,7 +173,7 @@ def run_tool(
 
 
 @contextlib.contextmanager
-def working_on(subject: str) -> Iterator[None]:
+def announce_waits_for(subject: str) -> Iterator[None]:
     """Names what this thread's children are for, so that a long wait for one is announced."""
     token = _subject.set(subject)
     try:

@@ -1,7 +1,7 @@
 """All that the rest of opspec knows of a compiler.
 
-A `Backend` makes targets and sessions. A `Session` makes an `Executable` of each `Task`, and an
-executable turns inputs into outputs. Nothing here judges a result.
+A `Backend` makes targets and sessions. A `Session` compiles each `CompileTask` to an `Executable`,
+which turns inputs into outputs. Nothing here judges a result.
 """
 
 import fnmatch
@@ -23,7 +23,7 @@ from opspec_lowering.graph.subgraphs import runs
 
 
 @dataclass(frozen=True)
-class Request:
+class TargetRequest:
     """A target as the user asked for it: `KIND:VARIANT`, and what settings and options add."""
 
     name: str  # as in a test's id
@@ -79,7 +79,7 @@ class Target:
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class CompileTask:
     """A program to compile for a target. Its data sets all run through the one executable."""
 
     program: Program
@@ -107,7 +107,7 @@ class Resources:
 
 
 @dataclass(frozen=True)
-class Returned:
+class CallResult:
     """What one call left behind."""
 
     outputs: list[Array]  # in order, each of its declared shape and dtype
@@ -126,7 +126,7 @@ class Executable(ABC):
     least_calls: int = 0
 
     @abstractmethod
-    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
+    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> CallResult:
         """Calls it once, on copies of the inputs. Raises Failure.
 
         With `fresh` it runs in a new process, where no earlier call has left anything in memory.
@@ -148,13 +148,13 @@ class Session(ABC):
         """Cases for this target are on their way. What is slow to start may start now."""
 
     @abstractmethod
-    def compile(self, task: Task) -> Executable:
+    def compile(self, task: CompileTask) -> Executable:
         """With no other case. Raises Failure, or SpecError for a mistake of the spec's.
 
         A back end that cannot write an output into an input's buffer raises Unsupported here.
         """
 
-    def compile_together(self, tasks: Sequence[Task]) -> list[Executable | None]:
+    def compile_together(self, tasks: Sequence[CompileTask]) -> list[Executable | None]:
         """For tasks of one target, where that is faster. Each None is left to `compile`.
 
         So is a task that raises: an error from here fails them all.
@@ -209,7 +209,7 @@ class Backend(ABC):
         """Raises OpspecError for what cannot follow `KIND:`. Needs no compiler and no device."""
 
     @abstractmethod
-    def target(self, request: Request) -> Target:
+    def target(self, request: TargetRequest) -> Target:
         """Raises OpspecError if no case could run on it."""
 
     @abstractmethod
@@ -223,16 +223,20 @@ class Backend(ABC):
         """For tasks that the reducer makes from this case."""
         return self
 
-    def variables(self, task: Task) -> Mapping[str, Any]:
+    def variables(self, task: CompileTask) -> Mapping[str, Any]:
         """Those that the spec of such a task must have."""
         return {}
 
-    def source(self, task: Task) -> str:
+    def source(self, task: CompileTask) -> str:
         """What the compiler is given, as text that names no place in a spec; else empty."""
         return ""
 
     def reproducer(
-        self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+        self,
+        task: CompileTask,
+        stage: Stage,
+        expected: Callable[[], Mapping[str, Array]],
+        spec: str,
     ) -> list[str]:
         """Paragraphs of Markdown that show a failure at this stage with the stock tools alone.
 

@@ -3,7 +3,7 @@
 from importlib.metadata import EntryPoint
 from typing import TYPE_CHECKING
 
-from opspec.base.installed import entry_points_in
+from opspec.base.installed import find_entry_points
 from opspec.errors import OpspecError
 
 if TYPE_CHECKING:
@@ -19,17 +19,17 @@ def register(kind: str, backend: type["Backend"]) -> None:
     _registered[kind] = backend
 
 
-def kinds() -> list[str]:
+def list_kinds() -> list[str]:
     """Imports no back end."""
-    return list(dict.fromkeys([DEFAULT_KIND, *sorted(_installed()), *_registered]))
+    return list(dict.fromkeys([DEFAULT_KIND, *sorted(_find_entry_points()), *_registered]))
 
 
-def backend_of(kind: str) -> type["Backend"]:
+def load_backend(kind: str) -> type["Backend"]:
     if kind in _registered:
         return _registered[kind]
-    if kind not in _installed():
+    if kind not in _find_entry_points():
         raise OpspecError(f"no installed package has the target '{kind}'; install opspec again")
-    entry = _installed()[kind]
+    entry = _find_entry_points()[kind]
     try:
         backend: type[Backend] = entry.load()
     except ImportError as error:
@@ -39,5 +39,5 @@ def backend_of(kind: str) -> type["Backend"]:
     return backend
 
 
-def _installed() -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points_in(GROUP)}
+def _find_entry_points() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in find_entry_points(GROUP)}

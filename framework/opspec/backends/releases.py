@@ -11,25 +11,25 @@ import filelock
 
 from opspec.backends.processes import run_tool
 from opspec.base import files
-from opspec.base.cache import cache_folder
+from opspec.base.cache import find_cache_folder
 from opspec.errors import OpspecError
 
 _INSTALL_SECONDS = 3600
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ReleaseStore:
     """The releases of one compiler, a folder each."""
 
     title: str
     name: str  # of its folder in the cache
     packages: tuple[str, ...]
 
-    def fetched(
+    def fetch_release(
         self, release: str, wanted: Sequence[str], options: Sequence[str] = (), hint: str = ""
     ) -> Path:
         """`wanted` are requirements and `options` are pip's. A failure ends with the `hint`."""
-        folder = cache_folder() / self.name / release
+        folder = find_cache_folder() / self.name / release
         if folder.is_dir():
             return folder
         try:
@@ -45,7 +45,7 @@ class Shelf:
     def _install(self, folder: Path, arguments: Sequence[str], hint: str) -> None:
         print(f"opspec: installing {self.title} {folder.name} into {folder}", file=sys.stderr)
         options = ["--no-input", "--no-deps", "--no-compile", "--only-binary=:all:"]
-        with files.building(folder) as draft:
+        with files.build_folder(folder) as draft:
             command = [sys.executable, "-m", "pip", "install", *options, f"--target={draft}"]
             done = run_tool([*command, *arguments], _INSTALL_SECONDS)
             if done.returncode:
@@ -76,9 +76,9 @@ class Shelf:
         return not folder.is_symlink() and all(any(folder.glob(each)) for each in records)
 
 
-IREE = Shelf("IREE", "iree", ("iree_base_compiler", "iree_base_runtime"))
-ONNX_RUNTIME = Shelf("ONNX Runtime", "onnxruntime", ("onnxruntime",))
-SHELVES = (IREE, ONNX_RUNTIME)
+IREE = ReleaseStore("IREE", "iree", ("iree_base_compiler", "iree_base_runtime"))
+ONNX_RUNTIME = ReleaseStore("ONNX Runtime", "onnxruntime", ("onnxruntime",))
+RELEASE_STORES = (IREE, ONNX_RUNTIME)
 
 
 def _holds_only_its_own(folder: Path) -> bool:

@@ -13,8 +13,8 @@ import numpy as np
 
 from opspec.backends.failure import Failure
 from opspec.backends.poison import POISON_BYTE
-from opspec.backends.protocol import Executable, Resources, Returned, Session
-from opspec.backends.workers import Service, Workers
+from opspec.backends.protocol import CallResult, Executable, Resources, Session
+from opspec.backends.workers import WorkerKind, WorkerPool
 from opspec_lowering.graph import Array, Ref
 from opspec_lowering.graph.dtypes import BOOL, BY_NUMPY_NAME
 
@@ -24,11 +24,11 @@ Packed = tuple[bytes, str, tuple[int, ...]]
 Answer = tuple[list[Packed], list[Packed | None], Mapping[str, Packed]]
 
 
-def packed(arrays: Iterable[Array]) -> list[Packed]:
+def pack_arrays(arrays: Iterable[Array]) -> list[Packed]:
     return [(array.tobytes(), array.dtype.name, array.shape) for array in arrays]
 
 
-def unpacked(tensors: list[Packed], outputs: Mapping[str, Ref]) -> list[Array]:
+def unpack_outputs(tensors: list[Packed], outputs: Mapping[str, Ref]) -> list[Array]:
     """Raises Failure unless they have the outputs' types."""
     if len(tensors) != len(outputs):
         why = f"the outputs are {', '.join(outputs)}, and it gave {len(tensors)}"
@@ -47,7 +47,7 @@ def unpacked(tensors: list[Packed], outputs: Mapping[str, Ref]) -> list[Array]:
 
 def read_answer(
     answer: Answer, inputs: Mapping[str, Array], outputs: Mapping[str, Ref], process: int
-) -> Returned:
+) -> CallResult:
     """Raises Failure."""
     results, buffers, constants = answer
     held = dict(inputs)
@@ -55,39 +55,41 @@ def read_answer(
         if tensor is not None:
             data, dtype, shape = tensor
             held[name] = np.frombuffer(data, dtype).reshape(shape)
-    return Returned(unpacked(results, outputs), held, process)
+    return CallResult(unpack_outputs(results, outputs), held, process)
 
 
 @dataclass
-class Remote(Executable):
-    workers: Workers
+class RemoteExecutable(Executable):
+    workers: WorkerPool
     key: str
     payload: Callable[[], object]
     outputs: Mapping[str, Ref]
 
-    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
-        answer, process = self._ask("call", fresh, packed(inputs.values()))
+    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> CallResult:
+        answer, process = self._ask("call", fresh, pack_arrays(inputs.values()))
         return read_answer(answer, inputs, self.outputs, process)
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
-        times: list[float] = self._ask("time", False, packed(inputs.values()), samples, seconds)[0]
+        times: list[float] = self._ask(
+            "time", False, pack_arrays(inputs.values()), samples, seconds
+        )[0]
         return times
 
     def _ask(self, method: str, fresh: bool, *arguments: object) -> tuple[Any, int]:
         """The answer, and the id of the worker that gave it."""
-        with self.workers.holding(self.key, self.payload, fresh) as worker:
+        with self.workers.acquire(self.key, self.payload, fresh) as worker:
             return worker.ask(method, *arguments), worker.pid
 
 
 class RemoteSession(Session):
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
-        self._workers: dict[str, Workers] = {}
+        self._workers: dict[str, WorkerPool] = {}
         self._lock = threading.Lock()
 
-    def workers(self, service: Service) -> Workers:
+    def workers(self, kind: WorkerKind) -> WorkerPool:
         with self._lock:
-            return self._workers.setdefault(repr(service), Workers(service, self.resources))
+            return self._workers.setdefault(repr(kind), WorkerPool(kind, self.resources))
 
     def close(self) -> None:
         for workers in self._workers.values():

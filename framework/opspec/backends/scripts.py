@@ -18,7 +18,7 @@ for (name, wanted), got in zip(expected.items(), outputs):
 """
 
 
-def array_code(array: Array) -> str:
+def format_array(array: Array) -> str:
     module = "np" if array.dtype.isbuiltin == 1 else "ml_dtypes"
     dtype = f"{module}.{array.dtype.name}" if array.dtype != bool else "bool"
     if array.size > _LISTED_ELEMENTS:
@@ -32,12 +32,12 @@ def array_code(array: Array) -> str:
     return flat if array.ndim == 1 else f"{flat}.reshape({list(array.shape)})"
 
 
-def arrays_code(variable: str, arrays: Mapping[str, Array]) -> str:
-    items = "".join(f"\n    {name!r}: {array_code(array)}," for name, array in arrays.items())
+def format_arrays(variable: str, arrays: Mapping[str, Array]) -> str:
+    items = "".join(f"\n    {name!r}: {format_array(array)}," for name, array in arrays.items())
     return f"{variable} = {{{items}\n}}" if items else f"{variable} = {{}}"
 
 
-def script(imports: str, *parts: str) -> str:
+def assemble_script(imports: str, *parts: str) -> str:
     body = "\n\n".join(part.rstrip() for part in parts if part)
     needed = [name for name in ("base64", "zlib", "ml_dtypes") if f"{name}." in body]
     head = "".join(f"import {name}\n" for name in [*needed, "numpy as np"])

@@ -89,7 +89,7 @@ def _answer_requests(
                 held[key] = handler.load(values.pop())
                 answer: tuple[Any, ...] = True, None
             elif method == "time":
-                answer = True, times_of(handler.timed(held[key], values[0]), *values[1:])
+                answer = True, time_calls(handler.timed(held[key], values[0]), *values[1:])
             else:
                 answer = True, getattr(handler, method)(held[key], *values)
         except Exception as error:
@@ -99,7 +99,7 @@ def _answer_requests(
         del answer, values
 
 
-def times_of(call: Callable[[], object], samples: int, seconds: float) -> list[float]:
+def time_calls(call: Callable[[], object], samples: int, seconds: float) -> list[float]:
     call()
     count = max(round(seconds / timeit.timeit(call, number=1)), 1)
     return [each / count for each in timeit.repeat(call, repeat=samples, number=count)]

@@ -27,7 +27,7 @@ _WORKERS_PER_GPU = 8
 
 
 @dataclass(frozen=True)
-class Service:
+class WorkerKind:
     """What a worker runs: a script with a class `Handler`, as `serving.py` describes.
 
     `Handler.load(payload)` gives an object, which each other method gets as its first argument.
@@ -44,22 +44,22 @@ class Service:
     start_seconds: float = 0.0  # that a new worker may take, beyond the timeout
 
 
-class Workers:
-    """Those of one service, started when first needed and again after one fails."""
+class WorkerPool:
+    """Those of one kind, started when first needed and again after one fails."""
 
-    def __init__(self, service: Service, resources: Resources) -> None:
-        self._service = service
+    def __init__(self, kind: WorkerKind, resources: Resources) -> None:
+        self._kind = kind
         self._resources = resources
         self._workers: list[Worker] = []
         self._changed = threading.Condition()
 
     @contextlib.contextmanager
-    def holding(
+    def acquire(
         self, key: str, payload: Callable[[], object], fresh: bool = False
     ) -> Iterator["Worker"]:
         """A worker for this thread alone, which has loaded the payload. Raises Failure."""
         with self._changed:
-            while (worker := self._free_worker(key, fresh)) is None:
+            while (worker := self._find_free_worker(key, fresh)) is None:
                 self._changed.wait()
             worker.busy = True
             must_load = worker.reserve(key)
@@ -69,7 +69,7 @@ class Workers:
             if must_load:
                 worker.load(payload())
             yield worker
-            worker.pause(self._service.spins)
+            worker.pause(self._kind.spins)
             is_spent = fresh
         except Failure as failure:
             if failure.status in ("unsupported", "compile_error"):  # it answered, and ran nothing
@@ -88,46 +88,46 @@ class Workers:
     def start_one(self) -> None:
         """Ahead of the first call, so that it loads while a case is traced and compiled."""
         with self._changed:
-            if not self._workers and not self._service.spins:
-                self._workers.append(Worker(self._service, self._resources))
+            if not self._workers and not self._kind.spins:
+                self._workers.append(Worker(self._kind, self._resources))
 
     def close(self) -> None:
         for worker in list(self._workers):
             if not worker.busy:
                 worker.end()
 
-    def _free_worker(self, key: str, fresh: bool) -> "Worker | None":
+    def _find_free_worker(self, key: str, fresh: bool) -> "Worker | None":
         self._resources.processes.check()
-        workers, on_gpu = self._workers, self._service.on_gpu
+        workers, on_gpu = self._workers, self._kind.on_gpu
         holders = [worker for worker in workers if key in worker.loaded and not fresh]
         idle = [worker for worker in workers if not worker.busy]
         # A GPU's driver compiles a module again as it loads, which takes longer than to wait.
         if holders and (on_gpu or any(worker in idle for worker in holders)):
             return next((worker for worker in holders if worker in idle), None)
         if fresh or not (idle or (on_gpu and len(workers) >= _WORKERS_PER_GPU)):
-            workers.append(Worker(self._service, self._resources))
+            workers.append(Worker(self._kind, self._resources))
             return workers[-1]
         return min(idle, key=lambda worker: worker.last_used, default=None)
 
 
 class Worker:
-    def __init__(self, service: Service, resources: Resources) -> None:
-        self._service = service
+    def __init__(self, kind: WorkerKind, resources: Resources) -> None:
+        self._kind = kind
         self._resources = resources
         self._paused = False
-        self._start_seconds = service.start_seconds
+        self._start_seconds = kind.start_seconds
         self.busy = False
         self.last_used = 0.0
         self.loaded: list[str] = []  # keys, the most recently used last
         # By path and with -P: it needs nothing from the working folder.
         self._child = resources.processes.start(
             [sys.executable, "-P", Path(__file__).with_name("serving.py")],
-            {"OPENBLAS_NUM_THREADS": "1", **os.environ, **service.environment},
+            {"OPENBLAS_NUM_THREADS": "1", **os.environ, **kind.environment},
         )
         self._log = Log(_LOG_BYTES)
         self._pipes = Pipes(self._child, self._log.add, _GRACE_SECONDS)
         self._answers = io.BufferedReader(self._pipes)
-        order = [str(service.script), *service.arguments, str(resources.threads)]
+        order = [str(kind.script), *kind.arguments, str(resources.threads)]
         with contextlib.suppress(OSError):  # it has died, as the first request will show
             pickle.dump(order, self._pipes)
 
@@ -140,7 +140,7 @@ class Worker:
         return self._exchange(method, list(arguments), "run")
 
     def load(self, payload: object) -> None:
-        self._exchange("load", [payload, self.loaded[:-1]], self._service.load_stage)
+        self._exchange("load", [payload, self.loaded[:-1]], self._kind.load_stage)
 
     def reserve(self, key: str) -> bool:
         """Counts the key as loaded, and says whether it has yet to be."""
@@ -160,7 +160,7 @@ class Worker:
 
     def _exchange(self, method: str, values: list[object], stage: Stage) -> Any:
         child, resources = self._child, self._resources
-        who = "the compiler" if stage == "compile" else self._service.who
+        who = "the compiler" if stage == "compile" else self._kind.who
         seconds = resources.timeout + self._start_seconds
         with resources.processes.deadline(child, seconds, stage, who):
             try:
@@ -180,4 +180,4 @@ class Worker:
         if status in get_args(FailureStatus):
             raise Failure(status, "spec" if status == "unsupported" else stage, text[:1000])
         status = "compile_error" if stage == "compile" else "crash"
-        raise Failure(status, stage, f"{self._service.title} failed: {text[:1000]}")
+        raise Failure(status, stage, f"{self._kind.title} failed: {text[:1000]}")

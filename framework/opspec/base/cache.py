@@ -43,15 +43,15 @@ class Module:
         return self.function == "main"
 
 
-def digest_of(data: bytes) -> str:
+def digest_bytes(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def cache_folder() -> Path:
+def find_cache_folder() -> Path:
     return Path(os.environ.get("OPSPEC_CACHE_DIR") or platformdirs.user_cache_dir("opspec"))
 
 
-def size_cap() -> int:
+def read_size_cap() -> int:
     text = os.environ.get("OPSPEC_CACHE_SIZE")
     return parse_size(text, "OPSPEC_CACHE_SIZE") if text else 2 << 30
 
@@ -65,7 +65,9 @@ class Cache:
     def get(self, key: str) -> Module | None:
         try:
             digest, function = (self.folder / "entries" / key).read_text().split()
-            if function not in ("main", function_name(key)) and not _GROUP.fullmatch(function):
+            if function not in ("main", name_batch_function(key)) and not _GROUP.fullmatch(
+                function
+            ):
                 return None
             return Module(self._data(digest), digest, function, key)
         except (OSError, ValueError):
@@ -84,10 +86,10 @@ class Cache:
             digest, _, text = (self.folder / "notes" / key).read_text().partition("\n")
         except (OSError, ValueError):
             return None
-        return text if digest == digest_of(text.encode()) else None
+        return text if digest == digest_bytes(text.encode()) else None
 
     def put_note(self, key: str, text: str) -> None:
-        self._write("notes", key, f"{digest_of(text.encode())}\n{text}".encode())
+        self._write("notes", key, f"{digest_bytes(text.encode())}\n{text}".encode())
 
     def references(self, key: str) -> bytes | None:
         try:
@@ -96,10 +98,10 @@ class Cache:
             return None
         with contextlib.suppress(OSError):
             os.utime(path)
-        return content[65:] if content[:65] == f"{digest_of(content[65:])}\n".encode() else None
+        return content[65:] if content[:65] == f"{digest_bytes(content[65:])}\n".encode() else None
 
     def put_references(self, key: str, data: bytes) -> None:
-        self._write("references", key, f"{digest_of(data)}\n".encode() + data)
+        self._write("references", key, f"{digest_bytes(data)}\n".encode() + data)
 
     def claim(self, key: str, held: contextlib.ExitStack, wait: bool) -> bool:
         """Whether this thread should compile `key`, rather than leave it to one that is."""
@@ -114,12 +116,14 @@ class Cache:
 
     def usage(self) -> tuple[int, int]:
         """How many compiled cases there are, and the bytes on disk."""
-        files = list(self._files())
+        files = list(self._list_files())
         return sum(path.parent.name == "entries" for _, _, path in files), sum(f[1] for f in files)
 
     def prune(self, cap: int) -> None:
         """Drops what was used longest ago, down to the cap."""
-        files = sorted(self._files(), key=lambda file: (file[2].parent.name == "entries", file[0]))
+        files = sorted(
+            self._list_files(), key=lambda file: (file[2].parent.name == "entries", file[0])
+        )
         excess, stale = sum(size for _, size, _ in files) - cap, time.time() - 3600
         for used, size, path in files:
             is_passing = path.parent.name == "locks" or path.suffix == ".part"
@@ -129,19 +133,19 @@ class Cache:
             self._drop_orphans()
 
     def clear(self) -> None:
-        emptied = {path.parent for _, _, path in self._files() if _discard(path)}
+        emptied = {path.parent for _, _, path in self._list_files() if _discard(path)}
         for folder in emptied:
             with contextlib.suppress(OSError):
                 folder.rmdir()
 
     def _drop_orphans(self) -> None:
-        for _, _, entry in self._files(["entries"]):
+        for _, _, entry in self._list_files(["entries"]):
             with contextlib.suppress(OSError, ValueError):
                 is_whole = entry.suffix != ".part"
                 if is_whole and not (self.folder / "modules" / entry.read_text()[:64]).exists():
                     _discard(entry)
 
-    def _files(self, parts: Iterable[str] = _PARTS) -> Iterator[tuple[float, int, Path]]:
+    def _list_files(self, parts: Iterable[str] = _PARTS) -> Iterator[tuple[float, int, Path]]:
         """Those that are named as ours are."""
         for path in (path for part in parts for path in (self.folder / part).glob("*")):
             with contextlib.suppress(OSError):
@@ -152,7 +156,7 @@ class Cache:
     def _read_module(self, digest: str) -> bytes:
         path = self.folder / "modules" / digest
         data = path.read_bytes()
-        if digest_of(data) != digest:
+        if digest_bytes(data) != digest:
             raise ValueError
         with contextlib.suppress(OSError):
             os.utime(path)
@@ -193,10 +197,10 @@ def _is_ours(path: Path) -> bool:
             case "entries":
                 return bool(_ENTRY.fullmatch(file.read(200)))
             case "notes" | "references":
-                return file.readline(65) == f"{digest_of(file.read())}\n".encode()
+                return file.readline(65) == f"{digest_bytes(file.read())}\n".encode()
     return not path.stat().st_size
 
 
-def function_name(key: str) -> str:
+def name_batch_function(key: str) -> str:
     """A case's name inside a batch."""
     return f"case_{key[:20]}"

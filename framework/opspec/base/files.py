@@ -32,16 +32,16 @@ def write_files(contents: Mapping[Path, Content]) -> None:
     with contextlib.ExitStack() as drafts:
         ready = []
         for path, content in contents.items():
-            with naming_errors(path):
+            with report_write_errors(path):
                 if path.exists() and not path.is_file():  # a device or a pipe must stay what it is
                     path.write_bytes(encode(content))
                     continue
                 target = _find_target(path)
-                draft = drafts.enter_context(_draft_in(target.parent))
+                draft = drafts.enter_context(_open_draft(target.parent))
                 _fill_draft(draft, content, target)
                 ready.append((path, draft, target))
         for path, draft, target in ready:
-            with naming_errors(path):
+            with report_write_errors(path):
                 draft.replace(target)
 
 
@@ -52,7 +52,7 @@ def encode(content: Content) -> bytes:
 
 
 @contextlib.contextmanager
-def building(folder: Path, check_old: Callable[[Path], None] | None = None) -> Iterator[Path]:
+def build_folder(folder: Path, check_old: Callable[[Path], None] | None = None) -> Iterator[Path]:
     """An empty folder that takes the place of `folder` if the block ends well.
 
     A folder that is there and not empty is refused, unless `check_old` is given. That is called
@@ -68,9 +68,9 @@ def building(folder: Path, check_old: Callable[[Path], None] | None = None) -> I
         check_old(folder)
         return True
 
-    with naming_errors(folder):
+    with report_write_errors(folder):
         target = _find_target(folder)
-        with scratch_in(target.parent, folder) as new:
+        with open_scratch_folder(target.parent, folder) as new:
             with _hold_lock(target.parent / _FOLDER_LOCK):
                 is_taken()
             yield new
@@ -83,27 +83,27 @@ def building(folder: Path, check_old: Callable[[Path], None] | None = None) -> I
 
 
 @contextlib.contextmanager
-def scratch_in(parent: Path, purpose: Path | None = None) -> Iterator[Path]:
+def open_scratch_folder(parent: Path, purpose: Path | None = None) -> Iterator[Path]:
     """A temporary folder. If its process is killed, the next writer in `parent` removes it.
 
     `purpose` is the path that an error names.
     """
     with contextlib.ExitStack() as held:
-        with naming_errors(purpose or parent):
-            draft = held.enter_context(_draft_in(parent))
+        with report_write_errors(purpose or parent):
+            draft = held.enter_context(_open_draft(parent))
             draft.mkdir(0o700)
             (scratch := draft / "new").mkdir()
         yield scratch
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def lock_folder(folder: Path) -> Iterator[None]:
     """Takes turns with other processes, for reading a file and then replacing it.
 
-    It makes the folder. It does not nest, and `building` takes it on the parent.
+    It makes the folder. It does not nest, and `build_folder` takes it on the parent.
     """
     with contextlib.ExitStack() as held:
-        with naming_errors(folder):
+        with report_write_errors(folder):
             folder.mkdir(parents=True, exist_ok=True)
             if os.access(folder, os.W_OK):  # else there is only reading
                 held.enter_context(_hold_lock(folder / _FOLDER_LOCK))
@@ -112,7 +112,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 def require_writable(path: Path) -> None:
     """For use before long work, so that its result is not lost."""
-    with naming_errors(path):
+    with report_write_errors(path):
         folder = next(each for each in _find_target(path).parents if each.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise OpspecError(f"cannot write {path}: {folder} is not a folder that can be written to")
@@ -126,7 +126,7 @@ def remove_file(path: Path) -> None:
 def remove_folder(folder: Path) -> None:
     """Takes it away in one step. The caller must have shown that all in it is ours."""
     draft = _name_draft(folder.parent)  # with no lock, so that it works on a full disk
-    with naming_errors(folder):
+    with report_write_errors(folder):
         folder.replace(draft)
     shutil.rmtree(draft, ignore_errors=True)
 
@@ -146,7 +146,7 @@ def remove_abandoned(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def naming_errors(path: Path) -> Iterator[None]:
+def report_write_errors(path: Path) -> Iterator[None]:
     """Turns an OSError into a message about writing `path`."""
     try:
         yield
@@ -200,7 +200,7 @@ def _hold_lock(path: Path, wait: bool = True) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _draft_in(parent: Path) -> Iterator[Path]:
+def _open_draft(parent: Path) -> Iterator[Path]:
     """A free name for a file or a folder. What has that name at the end is removed."""
     if parent.is_file():  # mkdir would say only that it exists
         raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))

@@ -60,7 +60,7 @@ def reap_child(child: Child) -> None:
 
 
 @contextlib.contextmanager
-def guarded_child(command: Sequence[str | Path]) -> Iterator[Child]:
+def open_guarded_child(command: Sequence[str | Path]) -> Iterator[Child]:
     """It ends with the block, and so does all that it started. Raises OSError."""
     child, guard = start_guarded(command)
     try:

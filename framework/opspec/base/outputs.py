@@ -23,7 +23,7 @@ _DESCRIPTOR_FOLDERS = (Path("/dev/fd"), Path("/proc/self/fd"))
 
 
 @dataclass(frozen=True)
-class Kind:
+class FileKind:
     """A kind of file that opspec writes, and how one is told from a stranger's."""
 
     name: str  # for messages, such as "a run's results"
@@ -43,10 +43,12 @@ class Kind:
 class Output:
     """A file that a command will write. Make it before the work, so that a refusal comes first."""
 
-    def __init__(self, path: Path, kind: Kind, option: str, inputs: Iterable[Path] = ()) -> None:
+    def __init__(
+        self, path: Path, kind: FileKind, option: str, inputs: Iterable[Path] = ()
+    ) -> None:
         self.path, self.kind, self.option = path, kind, option
         self._inputs = tuple(inputs)
-        with files.naming_errors(path):
+        with files.report_write_errors(path):
             self.is_stream = _is_stream(path)
             # As after `>> ci.log`, or in a job's summary that the step has begun.
             self.appends = self.is_stream and path.is_file() and path.stat().st_size > 0
@@ -54,7 +56,7 @@ class Output:
 
     def check(self) -> None:
         """Raises OpspecError if what is at the path now must not be replaced."""
-        with files.naming_errors(self.path):
+        with files.report_write_errors(self.path):
             # The writer takes `missing/../a` for `a`, where the system finds nothing.
             found = self.path if self.is_stream else Path(os.path.realpath(self.path))
             if found.is_dir():
@@ -64,9 +66,9 @@ class Output:
             if self.is_stream and not found.is_file():
                 return
             if any(is_same_file(found, each) for each in self._inputs):
-                raise self._refusal("is one of the command's inputs")
+                raise self._make_refusal("is one of the command's inputs")
             if not (self.is_stream or _is_empty(found) or self.kind.includes(found)):
-                raise self._refusal(f"is not {self.kind.name}")
+                raise self._make_refusal(f"is not {self.kind.name}")
 
     def write(self, text: str) -> None:
         """Writes whole or not at all, but to a stream."""
@@ -88,10 +90,10 @@ class Output:
             self.check()
         except OpspecError:
             return
-        with files.naming_errors(self.path):
+        with files.report_write_errors(self.path):
             files.remove_file(self.path)
 
-    def _refusal(self, why: str) -> OpspecError:
+    def _make_refusal(self, why: str) -> OpspecError:
         return OpspecError(f"{self.option}: {self.path} {why}, so it is left alone")
 
 
@@ -101,7 +103,7 @@ def write_together(contents: Mapping[Output, files.Content]) -> None:
         output.check()
     files.write_files({out.path: content for out, content in contents.items() if not out.appends})
     for output in (each for each in contents if each.appends):
-        with files.naming_errors(output.path), _open_to_append(output.path) as file:
+        with files.report_write_errors(output.path), _open_to_append(output.path) as file:
             file.write(files.encode(contents[output]))
 
 
@@ -140,7 +142,7 @@ def holds_only_arrays(path: Path, prefixes: tuple[str, ...]) -> bool:
     return all(name.removesuffix(".npy").startswith(prefixes) for name in names)
 
 
-def was_written_with(path: Path, companion: Path, kind: Kind) -> bool:
+def was_written_with(path: Path, companion: Path, kind: FileKind) -> bool:
     """Whether `companion` is of this kind, and was written right after `path`."""
     if not kind.includes(companion):
         return False

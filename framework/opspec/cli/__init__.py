@@ -12,7 +12,7 @@ import click
 
 from opspec.cli import commands
 from opspec.errors import OpspecError
-from opspec.run.hosting.startup import supervising
+from opspec.run.user_code.startup import run_user_code_in_workers
 
 _NOT_COMMANDS = {"common", "reporting", "running"}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM)
@@ -36,7 +36,7 @@ class _Commands(click.Group):
         except ModuleNotFoundError as error:
             if not (error.name or "").startswith("iree"):
                 raise
-            return _needing_compiler(cmd_name)
+            return _make_refusing_command(cmd_name)
         command: click.Command = module.command
         return command
 
@@ -45,7 +45,7 @@ class _Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            with supervising():
+            with run_user_code_in_workers():
                 return super().invoke(ctx)
         except OpspecError as error:
             message = str(error)
@@ -68,7 +68,7 @@ def _drop_unwritable_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _needing_compiler(name: str) -> click.Command:
+def _make_refusing_command(name: str) -> click.Command:
     @click.command(
         name, help="Needs IREE's compiler.", context_settings={"ignore_unknown_options": True}
     )

@@ -12,7 +12,7 @@ import pytest
 
 from opspec.backends import registry
 from opspec.extension.kernels.backend import OwnKernels
-from opspec.run.hosting.startup import PytestStart
+from opspec.run.user_code.startup import PytestStart
 
 # Those that would start more processes, wait for a person, or empty what the run is writing.
 _OPTIONS = {
@@ -26,7 +26,7 @@ def replay_pytest(start: PytestStart, targets: list[str], serve: Callable[[], No
     """Returns only if pytest ends early, and then says how."""
     for name in targets:  # a script that calls pytest may have defined their kernels
         registry.register(name, OwnKernels)
-    start.surroundings.enter()
+    start.context.enter()
     replay = _Replay(start, serve)
     try:
         status = pytest.main(list(start.arguments), [*start.plugins, replay])

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from opspec.base.escapes import as_exception, is_ctrl_c
+from opspec.base.interrupts import as_exception, is_ctrl_c
 from opspec_lowering.graph.dtypes import DType
 
 

@@ -19,9 +19,9 @@ from opspec.harness.calls import KernelFault
 from opspec.program.packages import load_op_packages
 from opspec.run.conftests import load_conftest
 from opspec.run.discovery import CONFTESTS_RUN
-from opspec.run.hosting.definitions import CODE, Origin
-from opspec.run.hosting.startup import become_worker
-from opspec.run.hosting.states import Adopter, Parcel, State, Unadoptable
+from opspec.run.user_code.definitions import CODE, Origin
+from opspec.run.user_code.startup import become_worker
+from opspec.run.user_code.states import Adopter, PackedValue, State, Unadoptable
 from opspec_lowering.graph.errors import RuleError
 
 Loaded = tuple[State, Any]
@@ -56,7 +56,9 @@ class Handler:
             return payload, f"its files did not load there: {error}"
         return payload, "".join(_startup_errors)
 
-    def adopt(self, loaded: tuple[Loaded, str], parcels: Mapping[int, Parcel]) -> list[int] | str:
+    def adopt(
+        self, loaded: tuple[Loaded, str], parcels: Mapping[int, PackedValue]
+    ) -> list[int] | str:
         """The facts whose values it needs, or the reason that it cannot have this state."""
         (state, _), trouble = loaded
         if trouble or state is self._state:
@@ -98,7 +100,7 @@ def _load_files(state: State) -> None:
             surroundings.enter()
             load_conftest(file)
     if state.key not in CODE:
-        state.surroundings.enter()
+        state.context.enter()
         load_op_packages()
     if state.key not in CODE and state.origin:
         _import_origin(state.origin)

@@ -1,6 +1,6 @@
 """Has NumPy and PyTorch fill the memory that they hand out, and NumPy put a guard band after it.
 
-`poisoned_memory` has malloc do so, but small blocks come from caches that malloc's filling never
+`poison_memory` has malloc do so, but small blocks come from caches that malloc's filling never
 reaches: NumPy's own, and in a process that is no worker, the C library's.
 """
 

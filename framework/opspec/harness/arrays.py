@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from opspec.run.hosting.marks import is_tensor
+from opspec.run.user_code.fingerprints import is_tensor
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import BY_NUMPY_NAME
 
@@ -19,7 +19,7 @@ def to_numpy(array: Any) -> Array:
     """It may share the array's memory. JAX's bf16 and fp8 are those of ml_dtypes already."""
     if not is_tensor(array):
         return np.asarray(array)
-    from opspec.backends.torch.worker import packed_of
+    from opspec.backends.torch.worker import pack_tensor
 
-    data, name, shape = packed_of(array)
+    data, name, shape = pack_tensor(array)
     return np.frombuffer(data, name).reshape(shape)

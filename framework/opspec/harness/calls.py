@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opspec.backends.failure import FailureStatus
-from opspec.backends.poison import POISON_BYTE, poisoned_memory
-from opspec.base.escapes import is_ctrl_c
+from opspec.backends.poison import POISON_BYTE, poison_memory
+from opspec.base.interrupts import is_ctrl_c
 from opspec.harness.allocators import FILL_BYTES, filling_allocators, find_numpy_strays
 from opspec.harness.arguments import GuardedArguments
 from opspec.harness.arrays import name_dtype, to_numpy
 from opspec.harness.bands import HUGE_BYTE, NAN_BYTE
 from opspec.harness.sources import locate_function
 from opspec.result.findings import Diagnostic, Finding, WroteOutside
-from opspec.run.hosting.marks import is_tensor
+from opspec.run.user_code.fingerprints import is_tensor
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.dtypes import BOOL
 
@@ -106,7 +106,7 @@ def _call_once(
     tensors = arguments.load(values, fill)
     wait_for_devices(arguments.devices)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(poisoned_memory(device, sizes, poison))
+        stack.enter_context(poison_memory(device, sizes, poison))
         stack.enter_context(filling_allocators(poison))
         if arguments.devices:
             from opspec.harness.torch_allocations import GuardedAllocations  # imports PyTorch

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
-from opspec.run.hosting.marks import is_tensor
+from opspec.run.user_code.fingerprints import is_tensor
 
 
 def is_module(value: object) -> bool:

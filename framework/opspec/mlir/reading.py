@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from opspec.base.guards import guarded_child
+from opspec.base.guards import open_guarded_child
 from opspec.base.pipes import Log, Pipes, TooMuchOutput
 from opspec.errors import SpecError
 from opspec.mlir.parsing import STDIN, parse
@@ -116,7 +116,7 @@ def _run(tool: Path, data: bytes, file: str, *flags: str) -> str:
     command = [str(tool), "-", "--mlir-disable-threading", *flags]
     errors = Log()
     try:
-        with guarded_child(command) as child:
+        with open_guarded_child(command) as child:
             output = Pipes(child, errors.add, seconds=_SECONDS).communicate(data)
     except TooMuchOutput as error:
         raise SpecError(Location(file), f"{tool.name} {error} for it") from None

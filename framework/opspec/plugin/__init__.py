@@ -12,13 +12,13 @@ import pytest
 from opspec.base.suffixes import MLIR_SUFFIXES
 from opspec.base.text import clean_text
 from opspec.plugin import reports, request
-from opspec.plugin.collection import found_by
-from opspec.plugin.hosting import Hosting
+from opspec.plugin.collection import get_collection_facts
 from opspec.plugin.summary import Summary
+from opspec.plugin.user_code import StartupRecorder
 from opspec.run import discovery
 from opspec.run.discovery import is_nameable, is_spec_file
 from opspec.run.flags import FLAGS
-from opspec.run.hosting.startup import WORKER_VARIABLE
+from opspec.run.user_code.startup import WORKER_VARIABLE
 
 _MISUSE = pytest.StashKey[pytest.UsageError]()
 _FOLDERS = pytest.StashKey[set[Path]]()
@@ -29,7 +29,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     if config := pluginmanager.get_plugin("pytestconfig"):
         given = config.invocation_params
         reports.claim_reports(list(map(str, given.args)), given.dir)
-        pluginmanager.register(Hosting(config), "opspec-hosting")
+        pluginmanager.register(StartupRecorder(config), "opspec-hosting")
     group = parser.getgroup(
         "opspec", "numerical specs (`opspec run` takes these without the prefix)"
     )
@@ -61,25 +61,25 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("opspec_command") and config.option.verbose < 2:
         config.option.force_short_summary = True  # or in CI, pytest prints each report twice
     if config.args_source == config.ArgsSource.TESTPATHS:
-        config.args = [*config.args, *_left_out_of_testpaths(config)]
+        config.args = [*config.args, *_find_unlisted_spec_folders(config)]
     if hasattr(config, "workerinput") or WORKER_VARIABLE in os.environ:
         return
     config.pluginmanager.register(Summary(config), "opspec-summary")
 
 
-def _left_out_of_testpaths(config: pytest.Config) -> list[str]:
+def _find_unlisted_spec_folders(config: pytest.Config) -> list[str]:
     """The folders of specs that `testpaths` says nothing of. Some other `specs` is left alone."""
     return [
         os.path.relpath(folder)
-        for folder in request.spec_folders(config)
+        for folder in request.list_spec_folders(config)
         if folder.is_dir()
         and not _overlaps(folder, config)
-        and any(map(discovery.has_a_graph, discovery.files_under(folder)))
+        and any(map(discovery.has_a_graph, discovery.walk_files(folder)))
     ]
 
 
 def _overlaps(folder: Path, config: pytest.Config) -> bool:
-    named = request.named_paths(config)
+    named = request.list_named_paths(config)
     return any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in named)
 
 
@@ -87,7 +87,9 @@ def _in_spec_folder(path: Path, config: pytest.Config) -> bool:
     # pytest also offers the files beside a folder that was named, and they were not asked for.
     is_everywhere = request.takes_every_yaml(config)
     if _FOLDERS not in config.stash:
-        folders = request.named_paths(config) if is_everywhere else request.spec_folders(config)
+        folders = (
+            request.list_named_paths(config) if is_everywhere else request.list_spec_folders(config)
+        )
         config.stash[_FOLDERS] = set(folders)
     return not config.stash[_FOLDERS].isdisjoint(path.parents)
 
@@ -117,7 +119,7 @@ def _is_claimed(path: Path, config: pytest.Config) -> bool:
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     try:
-        return None if _MISUSE in parent.config.stash else _collector(file_path, parent)
+        return None if _MISUSE in parent.config.stash else _make_collector(file_path, parent)
     except pytest.UsageError as error:  # from here, pytest would show it with a traceback
         parent.config.stash[_MISUSE] = error
         return None
@@ -133,7 +135,7 @@ def pytest_collection(session: pytest.Session) -> Generator[None, object, object
 
 
 def pytest_collectstart(collector: pytest.Collector) -> None:
-    found = found_by(collector.config)
+    found = get_collection_facts(collector.config)
     kind = getattr(collector, "opspec_kind", None)
     found["specs"] += kind == "spec"
     found["exports"] += kind == "export"
@@ -143,7 +145,7 @@ def pytest_collectstart(collector: pytest.Collector) -> None:
 def pytest_collection_modifyitems(
     session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
 ) -> Generator[None, None, None]:
-    found = found_by(config)
+    found = get_collection_facts(config)
     if _MISUSE not in config.stash and not session.testsfailed:
         request.refuse_idle_options(config, bool(found["specs"]), bool(found["exports"]))
     found["tests"] = sum(hasattr(item, "case_key") for item in items)
@@ -152,7 +154,7 @@ def pytest_collection_modifyitems(
         config.workeroutput["opspec"] = found
 
 
-def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+def _make_collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     session = parent.session
     named = session.isinitpath(file_path)
     if (named and is_nameable(file_path)) or _is_claimed(file_path, parent.config):
@@ -179,18 +181,18 @@ def _collector(file_path: Path, parent: pytest.Collector) -> pytest.Collector | 
     if (
         is_mlir
         and _in_spec_folder(file_path, parent.config)
-        and not discovery.export_anchor(file_path.parent)
+        and not discovery.find_export_anchor(file_path.parent)
     ):
-        found_by(parent.config)["stray_mlir"].append(os.path.relpath(file_path))
+        get_collection_facts(parent.config)["stray_mlir"].append(os.path.relpath(file_path))
     return None
 
 
 def _sends_batches(config: pytest.Config) -> bool:
     """Whether xdist should send each batch to one worker. Runs with no specs keep its own way."""
-    folders = filter(Path.is_dir, request.spec_folders(config))
+    folders = filter(Path.is_dir, request.list_spec_folders(config))
     has_specs = (
         request.takes_every_yaml(config)
-        or any(map(is_nameable, request.named_paths(config)))
+        or any(map(is_nameable, request.list_named_paths(config)))
         or any(_overlaps(folder, config) for folder in folders)
     )
     return has_specs and config.getvalue("dist") == "load"

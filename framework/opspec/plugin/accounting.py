@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pytest
 
 from opspec.plugin import request
-from opspec.plugin.collection import found_by
+from opspec.plugin.collection import get_collection_facts
 from opspec.result.account import Account, Gap, count_tests
 from opspec.result.format import Result
 from opspec.result.status import is_judged
@@ -18,7 +18,7 @@ def make_account(
     session: pytest.Session, results: Sequence[Result], finished: int, stop: str
 ) -> Account:
     """`finished` counts all tests. `stop` is the message of what ended the run, if anything did."""
-    config, found = session.config, found_by(session.config)
+    config, found = session.config, get_collection_facts(session.config)
     account = Account(dict(found["asked"]), waivers=list(_find_waivers(config, results)))
     for each in results:
         account.record(each.target, each.status)
@@ -46,7 +46,7 @@ def blame_pytest(session: pytest.Session) -> Gap:
 
 
 def _find_voids(config: pytest.Config) -> Iterator[str]:
-    named, folders = request.named_paths(config), request.spec_folders(config)
+    named, folders = request.list_named_paths(config), request.list_spec_folders(config)
     if request.takes_every_yaml(config):
         return describe_voids(named)
     inside = [path for path in named if any(map(path.is_relative_to, folders))]
@@ -56,9 +56,9 @@ def _find_voids(config: pytest.Config) -> Iterator[str]:
 
 
 def _find_waivers(config: pytest.Config, results: Sequence[Result]) -> Iterator[str]:
-    found = found_by(config)
+    found = get_collection_facts(config)
     if count := found["other_dtypes"]:
-        yield f"{request.spelt(config, 'dtype')} left out {count_tests(count)}"
+        yield f"{request.spell_option(config, 'dtype')} left out {count_tests(count)}"
     count = found["tests"] - found["other_shards"] - sum(found["asked"].values())
     if count > 0:
         yield f"{_name_selection(config) or 'a plugin'} left out {count_tests(count)}"
@@ -89,7 +89,7 @@ def _find_early_end(session: pytest.Session, finished: int, stop: str) -> Gap | 
 
 def _find_empty_selection(session: pytest.Session) -> Gap | None:
     """None if the run was for other tests."""
-    config, found = session.config, found_by(session.config)
+    config, found = session.config, get_collection_facts(session.config)
     asked = request.asks_for_specs(config, bool(found["specs"] or found["exports"]))
     # The last failures may all have been other tests.
     if not asked or (config.getoption("lf", None) and session.testscollected):
@@ -98,12 +98,12 @@ def _find_empty_selection(session: pytest.Session) -> Gap | None:
 
 
 def _explain_empty_selection(config: pytest.Config) -> str:
-    found = found_by(config)
+    found = get_collection_facts(config)
     if found["tests"]:
         used = _name_selection(config)
         return f"every case was deselected{f' by {used}' if used else ''}"
     if not found["specs"]:
-        return request.no_spec_text(config)
+        return request.explain_no_spec(config)
     if found["other_dtypes"]:
         return f"no case has the dtype {', '.join(config.getoption('opspec_dtype'))}"
     if found["unchosen"]:

@@ -14,7 +14,7 @@ class Sweep(TypedDict):
     invalid_is_exact: bool
 
 
-class Found(TypedDict):
+class CollectionFacts(TypedDict):
     specs: int
     exports: int
     other_dtypes: int  # the tests that --dtype left out
@@ -29,12 +29,12 @@ class Found(TypedDict):
     stray_mlir: list[str]  # files in the folders of specs that no spec names
 
 
-_FOUND = pytest.StashKey[Found]()
+_FOUND = pytest.StashKey[CollectionFacts]()
 
 
-def found_by(config: pytest.Config) -> Found:
+def get_collection_facts(config: pytest.Config) -> CollectionFacts:
     if _FOUND not in config.stash:
-        config.stash[_FOUND] = Found(
+        config.stash[_FOUND] = CollectionFacts(
             specs=0,
             exports=0,
             other_dtypes=0,

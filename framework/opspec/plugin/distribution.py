@@ -8,7 +8,7 @@ from collections.abc import Sequence
 _SPEC_TEST = re.compile(r"(.*\.ya?ml::.*\[.*?)[^-\[]*\]", re.IGNORECASE)
 
 
-def batch_numbers(test_ids: Sequence[str], workers: int, most: int) -> dict[str, int]:
+def assign_batches(test_ids: Sequence[str], workers: int, most: int) -> dict[str, int]:
     """Each spec test's batch. A case's targets stay together."""
     cases: dict[str, list[str]] = {}
     for test_id in test_ids:

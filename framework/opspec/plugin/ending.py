@@ -10,7 +10,7 @@ from opspec.base.outputs import Output
 from opspec.errors import OpspecError
 from opspec.plugin import reports, request
 from opspec.plugin.accounting import blame_pytest, make_account
-from opspec.plugin.collection import Sweep, found_by
+from opspec.plugin.collection import Sweep, get_collection_facts
 from opspec.plugin.junit import JUnitPlugin
 from opspec.plugin.results import make_results, read_reports
 from opspec.result.account import Gap
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _NOUNS = {"json": "results", "html": "report"}
 
 
-class Ending:
+class RunReporter:
     def __init__(
         self,
         session: pytest.Session,
@@ -96,7 +96,10 @@ class Ending:
     @property
     def notes(self) -> list[str]:
         """What was found, and is in no test."""
-        found, level = found_by(self._config), self._config.getoption("opspec_level") or "default"
+        found, level = (
+            get_collection_facts(self._config),
+            self._config.getoption("opspec_level") or "default",
+        )
         notes = [
             f"{format_sweep(e, 0)}: the level '{level}' selects none" for e in found["unchosen"]
         ]

@@ -18,10 +18,10 @@ from opspec.base.sizes import format_size
 from opspec.errors import OpspecError
 from opspec.program.case import Case
 from opspec.result.outcome import Outcome
-from opspec.run.pool import Runner
-from opspec.run.trial import memory_needed
-from opspec.tools.export.folders import why_kept
-from opspec.tools.export.writing import export_case, folder_name
+from opspec.run.prepared import estimate_memory
+from opspec.run.runner import Runner
+from opspec.tools.export.folders import explain_keeping
+from opspec.tools.export.writing import export_case, name_folder
 
 # A broken compiler fails everything, and each folder costs a compile and its data on disk.
 _FOLDERS_KEPT = 20
@@ -35,14 +35,14 @@ class FailureFolders:
         self._config = config
         self._runner = runner
         tests = list(tests)
-        self._uses = Counter(_name(case, target).lower() for case, target in tests)
+        self._uses = Counter(_name_folder(case, target).lower() for case, target in tests)
         self._specs = {case.spec for case, _ in tests}
         self._count = 0
 
     def keep(self, case: Case, target: Target, outcome: Outcome) -> str:
         """The folder, or why there is none."""
         self._count += 1
-        needed = memory_needed(program := case.program())
+        needed = estimate_memory(program := case.program())
         # The reference of an MLIR file would go round the same loop as the kernel.
         hangs = outcome.status == "timeout" and (
             outcome.stage == "compile" or not program.has_graph
@@ -51,14 +51,14 @@ class FailureFolders:
             why = f", as it needs {format_size(needed)}" if needed > _FOLDER_MEMORY else ""
             return f"not kept{why}; `opspec export` writes them"
         try:
-            folder = self._folder(case, target)
+            folder = self._choose_folder(case, target)
             export_case(case, [target], self._runner, folder, replace=True)
         except OpspecError as error:
             return f"not kept: {error}"
         return show_path(folder)
 
-    def _folder(self, case: Case, target: Target) -> Path:
-        name = _name(case, target)
+    def _choose_folder(self, case: Case, target: Target) -> Path:
+        name = _name_folder(case, target)
         if self._uses[name.lower()] > 1:
             test = f"{case.spec.path}::{case.id_on(target.name)}"
             name += f"-{hashlib.sha256(test.encode()).hexdigest()[:6]}"
@@ -67,7 +67,7 @@ class FailureFolders:
         folders = (self._parent / each for each in itertools.islice(names, 100))
         # A run may be of the spec in an earlier failure's folder.
         inputs = self._spec_files | {path.resolve() for path in case.find_input_files()}
-        if folder := next((each for each in folders if not why_kept(each, inputs)), None):
+        if folder := next((each for each in folders if not explain_keeping(each, inputs)), None):
             return folder
         raise OpspecError(f"{show_path(self._parent)} has too many edited folders of this case")
 
@@ -83,9 +83,9 @@ class FailureFolders:
                 return cache.mkdir("opspec-failures")
         except OSError:
             pass
-        with files.naming_errors(Path("a temporary folder")):
+        with files.report_write_errors(Path("a temporary folder")):
             return Path(tempfile.mkdtemp("-opspec"))
 
 
-def _name(case: Case, target: Target) -> str:
-    return "-".join([folder_name(case), re.sub(r"\W", "-", target.name)])
+def _name_folder(case: Case, target: Target) -> str:
+    return "-".join([name_folder(case), re.sub(r"\W", "-", target.name)])

@@ -20,7 +20,7 @@ from opspec.result.findings import Diagnostic
 from opspec.result.format import HeatMapRecord, Result, TargetFacts
 from opspec.result.outcome import HeatMap, Outcome
 from opspec.result.status import name_status
-from opspec.tools.results.heat_maps import data_uri
+from opspec.tools.results.heat_maps import encode_image
 
 # A known failure's traceback is never shown, and would cost more than the test.
 _XFailed = pytest.xfail.Exception
@@ -222,7 +222,7 @@ def _draw_heat_map(heat_map: HeatMap) -> HeatMapRecord:
     return HeatMapRecord(
         output=heat_map.title,
         axes=heat_map.axes,
-        image=data_uri(cells),
+        image=encode_image(cells),
         rows=len(cells),
         columns=len(cells[0]),
     )

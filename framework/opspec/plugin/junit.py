@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from opspec.base.files import naming_errors
+from opspec.base.files import report_write_errors
 from opspec.result.account import Account
 
 if TYPE_CHECKING:
@@ -62,7 +62,10 @@ class JUnitPlugin:
     def render(self, account: Account) -> str:
         """Raises OpspecError."""
         before = self._plugin.logfile
-        with naming_errors(self.path), tempfile.TemporaryDirectory(prefix="opspec-") as folder:
+        with (
+            report_write_errors(self.path),
+            tempfile.TemporaryDirectory(prefix="opspec-") as folder,
+        ):
             self._plugin.logfile = draft = str(Path(folder, "junit.xml"))
             try:
                 self._plugin.pytest_sessionfinish()

@@ -11,7 +11,7 @@ from opspec.base.outputs import Output
 from opspec.errors import OpspecError
 from opspec.result import kinds
 from opspec.result.account import Account, Gap
-from opspec.run.hosting.startup import WORKER_VARIABLE
+from opspec.run.user_code.startup import WORKER_VARIABLE
 
 if TYPE_CHECKING:
     from opspec.result.format import Results
@@ -77,6 +77,6 @@ def mark_unfinished(form: str, output: Output) -> None:
 def render_results(form: str, results: "Results") -> str:
     if form == "json":
         return results.text()
-    from opspec.tools.results.page import run_page
+    from opspec.tools.results.page import render_run_page
 
-    return run_page(results)
+    return render_run_page(results)

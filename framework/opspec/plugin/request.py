@@ -9,7 +9,7 @@ import pytest
 from opspec.base.outputs import Output, require_distinct
 from opspec.errors import OpspecError
 from opspec.plugin.reports import mark_unfinished, open_report
-from opspec.run.discovery import export_anchor, is_nameable, whole_path
+from opspec.run.discovery import find_export_anchor, is_nameable, make_absolute
 from opspec.run.flags import FLAGS
 
 # An export would be reported as if it had been built or judged with these.
@@ -17,13 +17,13 @@ _BUILT_IN = ("flag", "seed", "fusion", "allow", "via")
 ONLY_FOR_SPECS = (*_BUILT_IN, "level", "dtype", "batch", "no-cache", "max-memory")
 
 
-def typed_options(config: pytest.Config) -> list[str]:
+def list_typed_options(config: pytest.Config) -> list[str]:
     """Ours on the command line. Those in `addopts` stand for every run, and ask for nothing."""
     words = {str(word).partition("=")[0] for word in config.invocation_params.args}
     return [name for name in FLAGS if f"--opspec-{name}" in words]
 
 
-def option_words(config: pytest.Config) -> list[tuple[str, str]]:
+def list_option_words(config: pytest.Config) -> list[tuple[str, str]]:
     """The name and the word of each of our options that was set, and of each -W."""
     words = []
     for name, flag in FLAGS.items():
@@ -36,7 +36,7 @@ def option_words(config: pytest.Config) -> list[tuple[str, str]]:
     return words + [("W", f"-W{each}") for each in config.getoption("pythonwarnings", None) or ()]
 
 
-def shard_of(config: pytest.Config) -> tuple[int, int] | None:
+def parse_shard(config: pytest.Config) -> tuple[int, int] | None:
     if (text := config.getoption("opspec_shard")) is None:
         return None
     match = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", text)
@@ -47,17 +47,19 @@ def shard_of(config: pytest.Config) -> tuple[int, int] | None:
     return int(match[1]), int(match[2])
 
 
-def spelt(config: pytest.Config, name: str) -> str:
+def spell_option(config: pytest.Config, name: str) -> str:
     return f"--{name}" if config.getoption("opspec_command") else f"--opspec-{name}"
 
 
-def named_paths(config: pytest.Config) -> list[Path]:
-    return [whole_path(config.invocation_params.dir / a.partition("::")[0]) for a in config.args]
+def list_named_paths(config: pytest.Config) -> list[Path]:
+    return [make_absolute(config.invocation_params.dir / a.partition("::")[0]) for a in config.args]
 
 
-def spec_folders(config: pytest.Config) -> list[Path]:
+def list_spec_folders(config: pytest.Config) -> list[Path]:
     roots = dict.fromkeys([config.rootpath, config.invocation_params.dir])
-    return [whole_path(root / folder) for root in roots for folder in config.getini("opspec_paths")]
+    return [
+        make_absolute(root / folder) for root in roots for folder in config.getini("opspec_paths")
+    ]
 
 
 def takes_every_yaml(config: pytest.Config) -> bool:
@@ -66,15 +68,15 @@ def takes_every_yaml(config: pytest.Config) -> bool:
 
 
 def asks_for_specs(config: pytest.Config, found_any: bool) -> bool:
-    if config.getoption("opspec_command") or typed_options(config):
+    if config.getoption("opspec_command") or list_typed_options(config):
         return True
     if config.args_source != config.ArgsSource.ARGS:
         return False
     return found_any and any(
         is_nameable(path)
-        or export_anchor(path)
-        or any(map(path.is_relative_to, spec_folders(config)))
-        for path in named_paths(config)
+        or find_export_anchor(path)
+        or any(map(path.is_relative_to, list_spec_folders(config)))
+        for path in list_named_paths(config)
     )
 
 
@@ -89,9 +91,9 @@ def open_reports(config: pytest.Config) -> dict[str, Output]:
     try:
         for form in ("json", "html"):
             if name := config.getoption(f"opspec_{form}"):
-                option = spelt(config, form)
-                outputs[form] = open_report(form, folder / name, option, named_paths(config))
-                if only_lists(config) and form in typed_options(config):
+                option = spell_option(config, form)
+                outputs[form] = open_report(form, folder / name, option, list_named_paths(config))
+                if only_lists(config) and form in list_typed_options(config):
                     raise OpspecError(f"{option} has no effect when no test is run")
         if config.getoption("xmlpath", None) and (outputs or _names_specs(config)):
             outputs["junitxml"] = open_junit(config)
@@ -107,39 +109,39 @@ def open_junit(config: pytest.Config) -> Output:
     """Raises OpspecError."""
     name = os.path.expanduser(os.path.expandvars(config.getoption("xmlpath")))  # noqa: PTH111
     path = config.invocation_params.dir / name
-    return open_report("junitxml", path, "--junitxml", named_paths(config))
+    return open_report("junitxml", path, "--junitxml", list_named_paths(config))
 
 
 def _names_specs(config: pytest.Config) -> bool:
     """With no look at the files. The report's own path counts, as it may be a slip for a spec's."""
-    paths = [*named_paths(config), Path(config.getoption("xmlpath"))]
+    paths = [*list_named_paths(config), Path(config.getoption("xmlpath"))]
     return asks_for_specs(config, False) or any(map(is_nameable, paths))
 
 
 def refuse_empty_options(config: pytest.Config) -> None:
     """Most likely a shell variable was not set."""
-    for name in typed_options(config):
+    for name in list_typed_options(config):
         value = config.getoption(f"opspec_{name.replace('-', '_')}", None)
         for each in value if isinstance(value, list) else [value]:
             if isinstance(each, str) and not each.strip(", "):
-                raise pytest.UsageError(f"{spelt(config, name)} needs a value")
+                raise pytest.UsageError(f"{spell_option(config, name)} needs a value")
 
 
 def refuse_idle_options(config: pytest.Config, has_specs: bool, has_exports: bool) -> None:
-    typed = typed_options(config)
+    typed = list_typed_options(config)
     if has_exports:
         idle = [name for name in typed if name in (_BUILT_IN if has_specs else ONLY_FOR_SPECS)]
         why = "on an export, which runs as it was built; export it again, or run its spec.yaml"
     elif has_specs or config.getoption("lf", None) or config.getoption("opspec_command"):
         return
     else:
-        idle, why = typed, f"here: {no_spec_text(config)}"
+        idle, why = typed, f"here: {explain_no_spec(config)}"
     if idle:
-        names = ", ".join(spelt(config, name) for name in idle)
+        names = ", ".join(spell_option(config, name) for name in idle)
         raise pytest.UsageError(f"{names} {'has' if len(idle) == 1 else 'have'} no effect {why}")
 
 
-def no_spec_text(config: pytest.Config) -> str:
+def explain_no_spec(config: pytest.Config) -> str:
     text = f"no spec was found in {', '.join(config.args)}"
     if takes_every_yaml(config):
         return text

@@ -11,8 +11,8 @@ import pytest
 
 from opspec.base.names import show_path
 from opspec.base.text import clean_text
-from opspec.plugin.collection import found_by
-from opspec.plugin.request import option_words, shard_of
+from opspec.plugin.collection import get_collection_facts
+from opspec.plugin.request import list_option_words, parse_shard
 from opspec.result.account import Account
 from opspec.result.format import Result, Results, RunRecord, TargetFacts
 from opspec.result.status import is_failure, is_judged
@@ -30,11 +30,11 @@ def read_reports(
     read_target = cache(TargetFacts.model_validate_json)
     for report in reports:
         if sent := getattr(report, "opspec", None):
-            results.append(_as_reported(Result.model_validate_json(sent["result"]), report))
+            results.append(_follow_report(Result.model_validate_json(sent["result"]), report))
             if sent["target"]:
                 targets[results[-1].target] = read_target(sent["target"])
         else:
-            others[report.nodeid] = _make_other(config, report)
+            others[report.nodeid] = _make_foreign_result(config, report)
     return [*_limit_heat_maps(results), *others.values()], dict(sorted(targets.items()))
 
 
@@ -46,7 +46,7 @@ def make_results(
     targets: dict[str, TargetFacts],
     notes: Sequence[str],
 ) -> Results:
-    words = option_words(config)
+    words = list_option_words(config)
     for name, flag in (("keyword", "-k"), ("markexpr", "-m")):
         if expression := config.getoption(name):
             words.append((name, f"{flag} {shlex.quote(expression)}"))
@@ -56,7 +56,7 @@ def make_results(
         seconds=round(datetime.now(UTC).timestamp() - started, 3),
         options=[clean_text(word) for name, word in words if name not in _INCIDENTAL],
         shard=_find_shard(config),
-        dealt=found_by(config)["dealt"],
+        dealt=get_collection_facts(config)["dealt"],
         targets=targets,
         account=account,
         exit_status=account.exit_status("run"),
@@ -69,12 +69,12 @@ def make_results(
 
 def _find_shard(config: pytest.Config) -> tuple[int, int] | None:
     try:
-        return shard_of(config)
+        return parse_shard(config)
     except pytest.UsageError:  # the run's account says so
         return None
 
 
-def _as_reported(result: Result, report: pytest.TestReport | pytest.CollectReport) -> Result:
+def _follow_report(result: Result, report: pytest.TestReport | pytest.CollectReport) -> Result:
     """`-W error`, `--runxfail` and an xfail mark all change what an outcome comes to."""
     if report.failed and not result.is_red:
         text = clean_text(str(report.longrepr))
@@ -97,7 +97,9 @@ def _limit_heat_maps(results: Sequence[Result]) -> Iterator[Result]:
         yield each.model_copy(update={"heat_maps": []}) if left < 0 and each.heat_maps else each
 
 
-def _make_other(config: pytest.Config, report: pytest.TestReport | pytest.CollectReport) -> Result:
+def _make_foreign_result(
+    config: pytest.Config, report: pytest.TestReport | pytest.CollectReport
+) -> Result:
     path, _, name = report.nodeid.partition("::")
     return Result(
         spec=clean_text(show_path(Path(config.rootpath, path))),

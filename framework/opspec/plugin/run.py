@@ -9,15 +9,15 @@ from typing import Any
 
 import pytest
 
-from opspec.backends.notices import pinned_to_stderr
+from opspec.backends.notices import pin_to_stderr
 from opspec.errors import OpspecError
-from opspec.plugin.collection import found_by
+from opspec.plugin.collection import get_collection_facts
 from opspec.plugin.items import CaseItem, SpecTest
-from opspec.plugin.request import option_words, shard_of
+from opspec.plugin.request import list_option_words, parse_shard
 from opspec.plugin.sharding import deal_cases, digest_deal
 from opspec.program import limits
-from opspec.run.blas import blas_threads
-from opspec.run.options import Options, cores, make_options
+from opspec.run.blas import limit_blas_threads
+from opspec.run.options import Options, count_cores, make_options
 from opspec.run.settings import Settings, find_settings
 from opspec.run.targets import open_backend
 
@@ -46,11 +46,11 @@ class Run:
         config.add_cleanup(self.exits.close)
         capture = config.pluginmanager.get_plugin("capturemanager")
         with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
-            self.exits.enter_context(pinned_to_stderr())
+            self.exits.enter_context(pin_to_stderr())
         with as_usage_error():
             open_backend(iree=self.option("iree"))  # a bad --iree is the run's error, and no test's
-            self.options = self._options()
-        self._shard = shard_of(config)
+            self.options = self._make_options()
+        self._shard = parse_shard(config)
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Run":
@@ -68,7 +68,7 @@ class Run:
         """How many xdist workers there are; 0 outside one."""
         return int(getattr(self.config, "workerinput", {}).get("workercount", 0))
 
-    def _options(self) -> Options:
+    def _make_options(self) -> Options:
         # Workers from -n share this machine. Others are taken to have one each.
         sharing = max(
             self.workers if getattr(self.config, "workerinput", {}).get("opspec_local") else 1, 1
@@ -76,14 +76,16 @@ class Run:
         given = {name: self.option(name) for name in _AS_THEY_ARE}
         return make_options(
             Settings(),
-            cache(self._settings_in),
-            jobs=max(cores() // sharing, 1) if self.option("jobs") is None else self.option("jobs"),
+            cache(self._find_settings),
+            jobs=max(count_cores() // sharing, 1)
+            if self.option("jobs") is None
+            else self.option("jobs"),
             cache=not self.option("no_cache"),
             require_device=not self.option("no_require_device"),
             **given,
         )
 
-    def _settings_in(self, folder: Path) -> Settings:
+    def _find_settings(self, folder: Path) -> Settings:
         config = self.config
         is_chosen = config.getoption("inifilename") or config.getoption("rootdir")
         first = (
@@ -94,7 +96,7 @@ class Run:
     @cached_property
     def rerun_options(self) -> list[tuple[str, str]]:
         """The name and the word of each option that was set and may bear on a test's outcome."""
-        return [pair for pair in option_words(self.config) if pair[0] not in _NOT_RERUN]
+        return [pair for pair in list_option_words(self.config) if pair[0] not in _NOT_RERUN]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(
@@ -107,7 +109,7 @@ class Run:
         named = {item.target.name for item in items if isinstance(item, CaseItem)}
         yield
         ours = [item for item in items if isinstance(item, CaseItem)]
-        found = found_by(self.config)
+        found = get_collection_facts(self.config)
         found["emptied_targets"] = sorted(named - {item.target.name for item in ours})
         if self.options.require_device:
             targets = (item.target for item in ours if item.target.device.is_missing)
@@ -122,12 +124,12 @@ class Run:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         asked = Counter(item.target.name for item in session.items if isinstance(item, CaseItem))
-        found_by(self.config)["asked"] = dict(asked)
+        get_collection_facts(self.config)["asked"] = dict(asked)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         if not isinstance(item, CaseItem):
-            with blas_threads(None):  # later specs may be at work in the background
+            with limit_blas_threads(None):  # later specs may be at work in the background
                 return (yield)
         item.wait()  # here, where pytest is not capturing the terminal
         return (yield)

@@ -5,7 +5,7 @@ from typing import Any
 
 from xdist.scheduler import LoadScopeScheduling
 
-from opspec.plugin.distribution import batch_numbers
+from opspec.plugin.distribution import assign_batches
 from opspec.run.flags import DEFAULT_BATCH
 
 
@@ -13,7 +13,7 @@ class BatchScheduling(LoadScopeScheduling):  # type: ignore[misc]
     @cached_property
     def _numbers(self) -> dict[str, int]:
         most = self.config.getoption("opspec_batch") or DEFAULT_BATCH
-        return batch_numbers(self.collection, self.numnodes, most)
+        return assign_batches(self.collection, self.numnodes, most)
 
     def remove_node(self, node: Any) -> str | None:
         """xdist reports the test that killed a worker, and would then run it again as well."""

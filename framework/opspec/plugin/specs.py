@@ -17,21 +17,21 @@ from opspec.extension.kernels.registry import find_kernel
 from opspec.extension.kernels.unused import describe_unused_kernels
 from opspec.frontends.opening import open_spec
 from opspec.language.printing import format_value
-from opspec.plugin.collection import Sweep, found_by
-from opspec.plugin.distribution import batch_numbers
+from opspec.plugin.collection import Sweep, get_collection_facts
+from opspec.plugin.distribution import assign_batches
 from opspec.plugin.failures import FailureFolders
 from opspec.plugin.items import BadFile, CaseItem
-from opspec.plugin.request import spec_folders
+from opspec.plugin.request import list_spec_folders
 from opspec.plugin.run import Run, as_usage_error
 from opspec.program.case import Case, Spec
 from opspec.result.outcome import Outcome
-from opspec.run.hosting.definitions import DEFINITIONS
-from opspec.run.hosting.hosts import SNAPSHOTS
-from opspec.run.hosting.startup import supervising
-from opspec.run.lane import Job
-from opspec.run.pool import Runner
-from opspec.run.selection import dtypes_named, with_dtype
-from opspec.tools.known_failures.mistakes import Proofreader
+from opspec.run.pipeline import Job
+from opspec.run.runner import Runner
+from opspec.run.selection import filter_by_dtype, parse_dtypes
+from opspec.run.user_code.definitions import DEFINITIONS
+from opspec.run.user_code.startup import run_user_code_in_workers
+from opspec.run.user_code.workers import SNAPSHOTS
+from opspec.tools.known_failures.mistakes import EntryLinter
 from opspec.tools.reduce.faults import suggest_known_faults
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import suggestion
@@ -47,13 +47,13 @@ class SpecRun:
         self.named_mlir: set[Path] = set()  # the files that those name
         self._targets: dict[str, list[Target]] = {}
         self._folders: FailureFolders | None = None
-        self._proofreader = Proofreader()
+        self._linter = EntryLinter()
         self._jobs: dict[SpecItem, Job] = {}
         self._batches: dict[Job, list[Job]] = {}
         self._changes: dict[Job, int] = {}  # how many there had been when its work began
         with as_usage_error():
-            self.dtypes = dtypes_named(run.option("dtype"))
-            run.exits.enter_context(supervising())
+            self.dtypes = parse_dtypes(run.option("dtype"))
+            run.exits.enter_context(run_user_code_in_workers())
             self.runner = run.exits.enter_context(Runner(run.options))
 
     @classmethod
@@ -64,7 +64,7 @@ class SpecRun:
         assert isinstance(shared, cls)
         return shared
 
-    def targets_of(self, spec: Path) -> list[Target]:
+    def resolve_targets(self, spec: Path) -> list[Target]:
         """As the spec's own project defines them."""
         run = self.run
         with as_usage_error():
@@ -73,15 +73,15 @@ class SpecRun:
                 self._targets[key] = run.options.targets.resolve(settings)
         return self._targets[key]
 
-    def proofread(self, spec: Spec) -> None:
+    def lint_known_failures(self, spec: Spec) -> None:
         """Warns of slips in the known failures that name it."""
         with contextlib.suppress(OpspecError):  # a file that cannot be read fails the cases
-            known = self.runner.known(self.targets_of(spec.path)[0])
-            for slip in self._proofreader.for_spec(known.for_spec(spec.path), spec):
+            known = self.runner.known(self.resolve_targets(spec.path)[0])
+            for slip in self._linter.for_spec(known.for_spec(spec.path), spec):
                 at = slip.location
                 warnings.warn_explicit(slip.message, KnownFailureWarning, at.file, at.line)
 
-    def failure_folders(self, session: pytest.Session) -> FailureFolders:
+    def get_failure_folders(self, session: pytest.Session) -> FailureFolders:
         if self._folders is None:
             tests = ((i.case, i.target) for i in session.items if isinstance(i, SpecItem))
             self._folders = FailureFolders(self.run.config, self.runner, tests)
@@ -94,19 +94,19 @@ class SpecRun:
             raise pytest.UsageError(f"none of these specs has the level '{level}'{hint}")
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        config, found = self.run.config, found_by(self.run.config)
+        config, found = self.run.config, get_collection_facts(self.run.config)
         named = self.named_mlir | {path.resolve() for path in self.specs}
         found["stray_mlir"] = [f for f in found["stray_mlir"] if Path(f).resolve() not in named]
         targets = (each for some in self._targets.values() for each in some)
         if kinds := {each.kind for each in targets if not each.backend.takes_any_graph}:
-            project = [config.rootpath, *spec_folders(config)]
+            project = [config.rootpath, *list_spec_folders(config)]
             found["idle_kernels"] = list(describe_unused_kernels(kinds, self.specs, project))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         self.run.exits.close()  # at once after -x or Ctrl-C, not after the summary
 
-    def job(self, item: "SpecItem") -> Job:
+    def start_job(self, item: "SpecItem") -> Job:
         """Work starts here, from the items that are left after -k and --lf."""
         if item not in self._jobs:
             selected = [each for each in item.session.items if isinstance(each, SpecItem)]
@@ -142,7 +142,7 @@ class SpecRun:
     def _plan(self, items: Sequence["SpecItem"]) -> None:
         run = self.run
         ids = [item.nodeid for item in items]
-        numbers = batch_numbers(ids, run.workers, run.options.batch) if run.workers else {}
+        numbers = assign_batches(ids, run.workers, run.options.batch) if run.workers else {}
         groups: dict[tuple[int, Case], list[SpecItem]] = {}
         for item in items:
             groups.setdefault((numbers.get(item.nodeid, 0), item.case), []).append(item)
@@ -193,7 +193,7 @@ class SpecFile(pytest.File):
     def __init__(self, **pytest_arguments: Any) -> None:
         super().__init__(**pytest_arguments)
         self._shared = SpecRun.of(self.config)
-        self._targets = self._shared.targets_of(self.path)
+        self._targets = self._shared.resolve_targets(self.path)
 
     def collect(self) -> Iterator[pytest.Item]:
         shared, run = self._shared, self._shared.run
@@ -203,18 +203,18 @@ class SpecFile(pytest.File):
             spec = open_spec(self.path)
             shared.levels |= spec.levels.keys()
             of_level = spec.cases(run.option("level"), run.option("seed"))
-            cases = with_dtype(of_level, shared.dtypes)
+            cases = filter_by_dtype(of_level, shared.dtypes)
         except OpspecError as error:
             shared.levels.add(run.option("level") or "all")
             yield BadFile.from_parent(self, name=self.path.stem, error=error)
             return
-        found = found_by(self.config)
+        found = get_collection_facts(self.config)
         if spec.has_cases and not of_level:
             found["unchosen"].append(_measure_sweep(spec))
         found["other_dtypes"] += (len(of_level) - len(cases)) * len(self._targets)
         if spec.mlir_path:
             shared.named_mlir.add(spec.mlir_path.resolve())
-        shared.proofread(spec)
+        shared.lint_known_failures(spec)
         for tag in spec.tags:
             self.config.addinivalue_line("markers", f"{tag}: a tag of a spec")
             self.add_marker(tag)
@@ -232,16 +232,16 @@ class SpecItem(CaseItem):
         self.line = case.spec.location.line
 
     def wait(self) -> None:
-        self._shared.wait(self._shared.job(self))
+        self._shared.wait(self._shared.start_job(self))
 
     def outcome(self) -> Outcome:
-        job = self._shared.job(self)
+        job = self._shared.start_job(self)
         if self._shared.is_out_of_date(job, self.target):
             return self._shared.runner.run(self.case, self.target)
         return job.outcomes.result()[job.targets.index(self.target)]
 
     def facts(self) -> dict[str, Any]:
-        swept, job = self.case.swept, self._shared.job(self)
+        swept, job = self.case.swept, self._shared.start_job(self)
         dtypes = [value.name for value in swept.values() if isinstance(value, DType)]
         return {
             "variables": {name: format_value(value) for name, value in swept.items()},
@@ -258,14 +258,14 @@ class SpecItem(CaseItem):
         if outcome.status not in ("wrong_result", "compile_error", "crash", "timeout"):
             return []
         if self.target.backend.release_option != "iree":  # the files are for IREE's stock tools
-            return self._suspicions(outcome)
-        folders = self._shared.failure_folders(self.session)
+            return self._list_suspected_faults(outcome)
+        folders = self._shared.get_failure_folders(self.session)
         return [
-            *self._suspicions(outcome),
+            *self._list_suspected_faults(outcome),
             f"files: {folders.keep(self.case, self.target, outcome)}",
         ]
 
-    def _suspicions(self, outcome: Outcome) -> list[str]:
+    def _list_suspected_faults(self, outcome: Outcome) -> list[str]:
         names = suggest_known_faults(
             self.case.program(), self.target, outcome, self.target.backend.version
         )

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from opspec.plugin import request
-from opspec.plugin.collection import found_by
+from opspec.plugin.collection import get_collection_facts
 
 if TYPE_CHECKING:
     from pytest import TerminalReporter
 
-    from opspec.plugin.ending import Ending
+    from opspec.plugin.ending import RunReporter
 
 
 class Summary:
@@ -26,7 +26,7 @@ class Summary:
         self._finished = 0
         self._stop = ""
         self._started = time.time()
-        self._ending: Ending | None = None
+        self._ending: RunReporter | None = None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._finished += report.when in ("teardown", "???")  # xdist's word, if a worker dies
@@ -60,16 +60,16 @@ class Summary:
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         if found := getattr(node, "workeroutput", {}).get("opspec"):
-            found_by(self._config).update(found)
+            get_collection_facts(self._config).update(found)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         """Around the hooks that would write JUnit, and that write the terminal's summary."""
         if request.only_lists(self._config) or not self._is_ours:
             return (yield)
-        from opspec.plugin.ending import Ending
+        from opspec.plugin.ending import RunReporter
 
-        self._ending = ending = Ending(
+        self._ending = ending = RunReporter(
             session, self._started, self._reports, self._finished, self._stop, self._outputs
         )
         ending.settle()
@@ -83,7 +83,7 @@ class Summary:
 
     @property
     def _is_ours(self) -> bool:
-        found = found_by(self._config)
+        found = get_collection_facts(self._config)
         has_any = bool(found["specs"] or found["exports"])
         has_any |= any(hasattr(report, "opspec") for report in self._reports)
         return has_any or bool(self._outputs) or request.asks_for_specs(self._config, has_any)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from opspec.plugin.collection import Sweep
-from opspec.plugin.ending import Ending, format_sweep
+from opspec.plugin.ending import RunReporter, format_sweep
 from opspec.result.format import Results
 from opspec.result.status import is_judged, name_status
 from opspec.tools.results.causes import Grouper
-from opspec.tools.results.texts import group_lines
+from opspec.tools.results.texts import format_groups
 
 if TYPE_CHECKING:
     from pytest import TerminalReporter
@@ -18,7 +18,7 @@ _MOST_CAUSES = 20
 _MOST_SWEEPS, _LARGEST_SWEEPS = 12, 5
 
 
-def print_summary(terminal: "TerminalReporter", ending: Ending) -> None:
+def print_summary(terminal: "TerminalReporter", ending: RunReporter) -> None:
     results, account = ending.results, ending.account
     targets = results.runs[0].targets.values()
     lines = [*_format_sweeps(results, ending.sweeps), *ending.notes, *_format_targets(results)]
@@ -45,7 +45,7 @@ def _format_causes(results: Results) -> list[str]:
     if len(targets) < 2 and not any(target.family for target in targets):
         return []
     groups = Grouper(results).by_cause(red)
-    return ["failures, by likely cause:", *group_lines(groups, _MOST_CAUSES)]
+    return ["failures, by likely cause:", *format_groups(groups, _MOST_CAUSES)]
 
 
 def _format_targets(results: Results) -> list[str]:

@@ -4,7 +4,7 @@ import importlib
 from contextvars import ContextVar
 from functools import cache
 
-from opspec.base.installed import entry_points_in
+from opspec.base.installed import find_entry_points
 from opspec.errors import OpspecError
 
 GROUP = "opspec.ops"
@@ -14,7 +14,7 @@ importing = ContextVar("importing", default="")
 
 @cache
 def load_op_packages() -> None:
-    for entry in entry_points_in(GROUP):
+    for entry in find_entry_points(GROUP):
         token = importing.set(entry.module)
         try:
             importlib.import_module(entry.module)

@@ -205,7 +205,9 @@ class Results(_Record):
 
     @classmethod
     def of(cls, runs: list[RunRecord], results: list[Result]) -> Self:
-        ordered = sorted(results, key=lambda each: (each.spec, _natural(each.name), each.name))
+        ordered = sorted(
+            results, key=lambda each: (each.spec, _make_natural_key(each.name), each.name)
+        )
         return cls(format="opspec-results", version=1, runs=runs, results=ordered)
 
     @classmethod
@@ -248,7 +250,7 @@ class Results(_Record):
         return f'{head[:-2]},\n "results": [\n{lines}\n ]\n}}\n'
 
 
-def _natural(name: str) -> str:
+def _make_natural_key(name: str) -> str:
     """Puts N2 before N10."""
     return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 

@@ -26,7 +26,7 @@ class _Limit:
         self._undo = contextlib.ExitStack()
 
     @contextlib.contextmanager
-    def requested(self, most: int | None) -> Iterator[None]:
+    def request(self, most: int | None) -> Iterator[None]:
         """With None, the block has the process's own setting, whatever other threads ask for."""
         try:
             with self._lock:
@@ -48,13 +48,13 @@ class _Limit:
         if most:
             # threadpoolctl lets only the thread that set OpenBLAS's limit lift it.
             owner = self._undo.enter_context(ThreadPoolExecutor(1))
-            limiter = owner.submit(_libraries().limit, limits=most).result()
+            limiter = owner.submit(_find_libraries().limit, limits=most).result()
             self._undo.callback(owner.submit, limiter.restore_original_limits)
 
 
 @cache
-def _libraries() -> Any:
+def _find_libraries() -> Any:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
-blas_threads = _Limit().requested
+limit_blas_threads = _Limit().request

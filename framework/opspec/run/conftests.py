@@ -12,16 +12,16 @@ from pathlib import Path
 import pytest
 
 from opspec.errors import OpspecError
-from opspec.run.discovery import CONFTESTS_RUN, whole_path
-from opspec.run.hosting.startup import CONFTEST_LOADS, Surroundings, running_code_of
-from opspec.run.selection import spec_files
+from opspec.run.discovery import CONFTESTS_RUN, make_absolute
+from opspec.run.selection import find_spec_files
+from opspec.run.user_code.startup import CONFTEST_LOADS, ProcessContext, attribute_code_to
 
 
 def load_conftests(paths: Sequence[Path]) -> None:
     """Those from pytest's root directory down to these paths, and to each spec under them."""
-    paths = [whole_path(path) for path in paths]
+    paths = [make_absolute(path) for path in paths]
     named = [path if path.is_dir() else path.parent for path in paths]
-    below = (spec.parent for spec in spec_files(paths))
+    below = (spec.parent for spec in find_spec_files(paths))
     folders = (f for each in dict.fromkeys([*named, *below]) for f in (*each.parents[::-1], each))
     found = [f / "conftest.py" for f in dict.fromkeys(folders) if (f / "conftest.py").is_file()]
     if CONFTESTS_RUN.issuperset(found):
@@ -47,7 +47,7 @@ def find_project(paths: Sequence[Path]) -> Path:
         patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         patch.delenv("PYTEST_PLUGINS", raising=False)
         try:
-            words = [*quiet, *(str(whole_path(path)) for path in paths)]
+            words = [*quiet, *(str(make_absolute(path)) for path in paths)]
             root = pytest.Config.fromdictargs({}, words).rootpath
         except pytest.UsageError as error:
             raise OpspecError(str(error)) from None
@@ -57,11 +57,11 @@ def find_project(paths: Sequence[Path]) -> Path:
 
 def load_conftest(file: Path) -> None:
     CONFTESTS_RUN.add(file)
-    surroundings = Surroundings.capture()
+    context = ProcessContext.capture()
     try:
-        with running_code_of("conftest"):
+        with attribute_code_to("conftest"):
             _import(file)
-        CONFTEST_LOADS.append((file, surroundings))
+        CONFTEST_LOADS.append((file, context))
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # pytest.importorskip raises no Exception

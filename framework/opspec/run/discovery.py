@@ -18,22 +18,22 @@ BUILD_FOLDERS = ("build", "dist")
 CONFTESTS_RUN: set[Path] = set()
 
 
-def export_anchor(folder: Path) -> Path | None:
+def find_export_anchor(folder: Path) -> Path | None:
     """The file that stands for the export in this folder, even for one that lost a file."""
     manifest, flags = folder / _MANIFEST, folder / _FLAG_FILE
     if manifest.is_file():
-        return manifest if flags.is_file() or b'"opspec-export"' in _start(manifest) else None
+        return manifest if flags.is_file() or b'"opspec-export"' in _read_start(manifest) else None
     rest = (flags, folder / "spec.yaml", folder / "model.mlir", folder / "run.sh")
     return flags if all(map(Path.is_file, rest)) else None
 
 
 def is_export_anchor(path: Path) -> bool:
-    return path.name in (_MANIFEST, _FLAG_FILE) and path == export_anchor(path.parent)
+    return path.name in (_MANIFEST, _FLAG_FILE) and path == find_export_anchor(path.parent)
 
 
 def is_spec_file(path: Path) -> bool:
     """Hidden files and an export's own copy of its spec count only if asked for by name."""
-    is_copy = path.name == "spec.yaml" and export_anchor(path.parent)
+    is_copy = path.name == "spec.yaml" and find_export_anchor(path.parent)
     return is_yaml(path) and not path.name.startswith(".") and not is_copy
 
 
@@ -46,13 +46,13 @@ def is_yaml(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml") and path.name != KNOWN_FAILURES
 
 
-def files_under(folder: Path) -> Iterator[Path]:
+def walk_files(folder: Path) -> Iterator[Path]:
     """In order of name, through links, and in the folders that are searched for specs."""
     for path in sorted(folder.iterdir()):
         if path.is_file():
             yield path
         elif path.is_dir() and is_searched(path):
-            yield from files_under(path)
+            yield from walk_files(path)
 
 
 def describe_voids(named: Sequence[Path], searched: Sequence[Path] = ()) -> Iterator[str]:
@@ -61,7 +61,7 @@ def describe_voids(named: Sequence[Path], searched: Sequence[Path] = ()) -> Iter
         with contextlib.suppress(OSError):  # collecting it has failed too
             for link in _find_broken_links(folder):
                 yield f"{os.path.relpath(link)} is a link to {link.readlink()}, which is not there"
-            has_any = (is_spec_file(e) or is_export_anchor(e) for e in files_under(folder))
+            has_any = (is_spec_file(e) or is_export_anchor(e) for e in walk_files(folder))
             if folder in named and len(named) > 1 and not any(has_any):
                 yield f"no spec was found in {os.path.relpath(folder)}"
 
@@ -83,11 +83,11 @@ def is_searched(folder: Path) -> bool:
         return False
     if any(os.path.isfile(folder / each) for each in ("pyvenv.cfg", "conda-meta/history")):  # noqa: PTH113
         return False
-    above = whole_path(folder).parents if folder.is_symlink() else ()
+    above = make_absolute(folder).parents if folder.is_symlink() else ()
     return not any(each.resolve().is_relative_to(folder.resolve()) for each in above)  # a loop
 
 
-def whole_path(path: Path) -> Path:
+def make_absolute(path: Path) -> Path:
     """As pytest makes it: with no `..`, and with its links as they are."""
     return Path(os.path.abspath(path))  # noqa: PTH100
 
@@ -95,15 +95,17 @@ def whole_path(path: Path) -> Path:
 def _builds_something(folder: Path) -> bool:
     if (folder / "setup.py").is_file() or (folder / "CMakeLists.txt").is_file():
         return True
-    return bool(re.search(rb"\[(project|build-system)\]", _start(folder / "pyproject.toml")))
+    return bool(re.search(rb"\[(project|build-system)\]", _read_start(folder / "pyproject.toml")))
 
 
 def has_a_graph(path: Path) -> bool:
     """A quick guess at whether a YAML file is a spec."""
-    return is_spec_file(path) and bool(re.search(rb"(?m)(\bgraph|^mlir)[\"']?\s*:", _start(path)))
+    return is_spec_file(path) and bool(
+        re.search(rb"(?m)(\bgraph|^mlir)[\"']?\s*:", _read_start(path))
+    )
 
 
-def _start(path: Path) -> bytes:
+def _read_start(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             return file.read(1 << 21)

@@ -10,35 +10,37 @@ Combination = tuple[tuple[str, str], ...]  # each flag with its value; empty to 
 _MOST_COMBINATIONS = 256
 
 
-def checked_sweep(sweep: dict[str, list[Value]]) -> dict[str, list[Value]]:
+def check_sweep(sweep: dict[str, list[Value]]) -> dict[str, list[Value]]:
     """Raises ValueError."""
     for flag, values in sweep.items():
         if not re.fullmatch(r"--?\w[\w.-]*", flag):
             raise ValueError(f"a key is a flag with no value, such as --iree-opt-level: '{flag}'")
         if not values:
             raise ValueError(f"{flag} needs at least one value")
-        if len({_word(value).lower() for value in values}) < len(values):
+        if len({_name_value(value).lower() for value in values}) < len(values):
             raise ValueError(f"two values of {flag} would give their targets the same name")
     if (count := math.prod(map(len, sweep.values()))) > _MOST_COMBINATIONS:
         raise ValueError(f"{count:,} combinations are more than the limit of {_MOST_COMBINATIONS}")
     return sweep
 
 
-def combinations(name: str, sweep: Mapping[str, Sequence[Value]]) -> dict[str, Combination]:
+def list_combinations(name: str, sweep: Mapping[str, Sequence[Value]]) -> dict[str, Combination]:
     """By their targets' names, such as `tuned+O3+true`, which a new value does not change."""
     return {
-        "+".join([name, *map(_word, values)]): tuple(zip(sweep, map(_text, values), strict=True))
+        "+".join([name, *map(_name_value, values)]): tuple(
+            zip(sweep, map(_format_value, values), strict=True)
+        )
         for values in (itertools.product(*sweep.values()) if sweep else ())
     }
 
 
-def flags_of(combination: Combination) -> list[str]:
+def format_flags(combination: Combination) -> list[str]:
     return [f"{flag}={value}" for flag, value in combination if value]
 
 
-def _text(value: Value) -> str:
+def _format_value(value: Value) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _word(value: Value) -> str:
-    return re.sub(r"[^\w.-]", "_", _text(value)) or "unset"
+def _name_value(value: Value) -> str:
+    return re.sub(r"[^\w.-]", "_", _format_value(value)) or "unset"

@@ -1,8 +1,8 @@
 """Lanes as processes, so that tracing, lowering, references and verdicts use every core.
 
-They are forks, which start at once and know the jobs and the user's ops. The run forks one keeper,
-and the keeper forks the lanes. It has no threads, so it can safely replace a lane that dies, and
-it hands out steps without waiting for the interpreter that pytest is busy in.
+They are forks, which start at once and know the jobs and the user's ops. The run forks one
+coordinator, which forks the lanes. It has no threads, so it can safely replace a lane that dies,
+and it hands out steps without waiting for the interpreter that pytest is busy in.
 """
 
 import contextlib
@@ -19,20 +19,20 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, TypeAlias
 
-from opspec.base.escapes import error_named
+from opspec.base.interrupts import make_named_error
 from opspec.errors import OpspecError
 from opspec.result.findings import Died
 from opspec.result.outcome import Outcome
 from opspec.result.text import format_death
-from opspec.run.blas import blas_threads
-from opspec.run.lane import Job, Work
+from opspec.run.blas import limit_blas_threads
+from opspec.run.pipeline import Job, Pipeline
 from opspec.run.schedule import Prepare, Schedule, Step
 
 Channel: TypeAlias = "Connection[Any, Any]"
 
 
 @dataclass(frozen=True)
-class _Ended:
+class _JobReport:
     """A job's future, as data."""
 
     case: int
@@ -43,7 +43,7 @@ class _Ended:
     error: OpspecError | tuple[str, str, str] | None = None  # or a name, a text and a traceback
 
     @classmethod
-    def of(cls, case: int, job: Job) -> "_Ended":
+    def of(cls, case: int, job: Job) -> "_JobReport":
         if not (error := job.outcomes.exception()):
             return cls(case, job.dtype, job.dtypes, job.ops, job.outcomes.result())
         if type(error).__module__ == OpspecError.__module__ and isinstance(error, OpspecError):
@@ -53,7 +53,7 @@ class _Ended:
             case, job.dtype, job.dtypes, job.ops, error=(type(error).__name__, str(error), trace)
         )
 
-    def settle(self, job: Job) -> None:
+    def apply_to(self, job: Job) -> None:
         job.dtype, job.dtypes, job.ops = self.dtype, self.dtypes, self.ops
         if self.error is None:
             job.outcomes.set_result(self.outcomes or [])
@@ -61,18 +61,20 @@ class _Ended:
             job.outcomes.set_exception(self.error)
         else:
             name, text, trace = self.error
-            (error := error_named(name, text)).add_note(trace)
+            (error := make_named_error(name, text)).add_note(trace)
             job.outcomes.set_exception(error)
 
 
-class Forks:
+class ProcessLanes:
     """The run's side."""
 
-    def __init__(self, work: Work, jobs: Sequence[Job], schedule: Schedule, lanes: int) -> None:
+    def __init__(
+        self, pipeline: Pipeline, jobs: Sequence[Job], schedule: Schedule, lanes: int
+    ) -> None:
         self.preparing = 0
-        self._cache, self._jobs = work.sessions.resources.cache, jobs
-        self._pid, self._channel = _forked(
-            lambda run: _Keeper(work, jobs, schedule, run).keep(lanes)
+        self._cache, self._jobs = pipeline.sessions.resources.cache, jobs
+        self._pid, self._channel = _fork(
+            lambda run: _Coordinator(pipeline, jobs, schedule, run).coordinate(lanes)
         )
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -94,22 +96,24 @@ class Forks:
                 self.preparing, grew, news = self._channel.recv()
                 self._cache.grew |= grew
                 for ended in (each for pickled in news for each in pickle.loads(pickled)):
-                    ended.settle(self._jobs[ended.case])
+                    ended.apply_to(self._jobs[ended.case])
         how = format_death(_reap(self._pid))
         for job in self._jobs:
             if not job.outcomes.done():
                 job.outcomes.set_exception(OpspecError(f"the run's own process {how}"))
 
 
-class _Keeper:
-    def __init__(self, work: Work, jobs: Sequence[Job], schedule: Schedule, run: Channel) -> None:
-        self._work, self._jobs, self._schedule, self._run = work, jobs, schedule, run
+class _Coordinator:
+    def __init__(
+        self, pipeline: Pipeline, jobs: Sequence[Job], schedule: Schedule, run: Channel
+    ) -> None:
+        self._pipeline, self._jobs, self._schedule, self._run = pipeline, jobs, schedule, run
         self._lanes: dict[Channel, tuple[int, int]] = {}  # each one's number and process
         self._idle: list[Channel] = []
         self._news: list[bytes] = []
         self._grew = False
 
-    def keep(self, lanes: int) -> None:
+    def coordinate(self, lanes: int) -> None:
         os.setpgid(0, 0)  # Ctrl-C reaches the run alone, and is no case's crash
         gc.freeze()  # else each lane's collector would touch, and so copy, all that it inherits
         try:
@@ -121,7 +125,7 @@ class _Keeper:
                 if self._run in ready:  # it has had enough, or is gone
                     return
                 for channel in [each for each in self._lanes if each in ready]:
-                    self._hear(channel)
+                    self._receive(channel)
                 self._hand_out()
                 self._run.send((self._schedule.preparing, self._grew, self._news))
                 self._news = []
@@ -131,27 +135,27 @@ class _Keeper:
             self._kill_lanes()
 
     def _start(self, lane: int) -> None:
-        def follow(keeper: Channel) -> None:
+        def follow(coordinator: Channel) -> None:
             for channel in (self._run, *self._lanes):
                 channel.close()
-            _follow(self._work, self._jobs, keeper)
+            _run_lane(self._pipeline, self._jobs, coordinator)
 
-        pid, channel = _forked(follow)
+        pid, channel = _fork(follow)
         self._lanes[channel] = lane, pid
         self._idle.append(channel)
 
-    def _hear(self, channel: Channel) -> None:
+    def _receive(self, channel: Channel) -> None:
         try:
             ready, grew, pickled = channel.recv()
         except (EOFError, OSError):
-            self._bury(channel)
+            self._replace_dead_lane(channel)
             return
         self._schedule.done(self._lanes[channel][0], ready)
         self._idle.append(channel)
         self._news.append(pickled)
         self._grew |= grew
 
-    def _bury(self, channel: Channel) -> None:
+    def _replace_dead_lane(self, channel: Channel) -> None:
         lane, pid = self._lanes.pop(channel)
         self._idle = [each for each in self._idle if each is not channel]
         channel.close()
@@ -159,7 +163,7 @@ class _Keeper:
         if (case := self._schedule.lost(lane)) is not None:
             died = Died("the process that traced, lowered and judged this case", code)
             outcomes = [Outcome("crash", "spec", (died,))] * len(self._jobs[case].targets)
-            self._news.append(pickle.dumps([_Ended(case, "", (), (), outcomes)]))
+            self._news.append(pickle.dumps([_JobReport(case, "", (), (), outcomes)]))
         if self._schedule.has_more:
             self._start(lane)
 
@@ -178,25 +182,28 @@ class _Keeper:
             _reap(pid)
 
 
-def _follow(work: Work, jobs: Sequence[Job], keeper: Channel) -> None:
+def _run_lane(pipeline: Pipeline, jobs: Sequence[Job], coordinator: Channel) -> None:
     """A lane's life."""
-    work.sessions = sessions = work.sessions.for_a_fork()
+    pipeline.sessions = sessions = pipeline.sessions.copy_for_fork()
     batch: Sequence[int] = ()
-    with blas_threads(sessions.resources.threads), contextlib.suppress(EOFError, BrokenPipeError):
+    with (
+        limit_blas_threads(sessions.resources.threads),
+        contextlib.suppress(EOFError, BrokenPipeError),
+    ):
         step: Step | None
-        while step := keeper.recv():
+        while step := coordinator.recv():
             if isinstance(step, Prepare):
                 for number in batch:  # any that are left were taken by other lanes
-                    jobs[number].trial = None
+                    jobs[number].prepared = None
                 batch = step.cases
-            ready = work.take(step, jobs)
+            ready = pipeline.take(step, jobs)
             cases = step.cases if isinstance(step, Prepare) else [step.case]
-            ended = [_Ended.of(n, jobs[n]) for n in cases if jobs[n].outcomes.done()]
-            keeper.send((ready, sessions.resources.cache.grew, pickle.dumps(ended)))
+            ended = [_JobReport.of(n, jobs[n]) for n in cases if jobs[n].outcomes.done()]
+            coordinator.send((ready, sessions.resources.cache.grew, pickle.dumps(ended)))
     sessions.close()
 
 
-def _forked(life: Callable[[Channel], None]) -> tuple[int, Channel]:
+def _fork(life: Callable[[Channel], None]) -> tuple[int, Channel]:
     ours, theirs = Pipe()
     _flush()
     try:

@@ -16,11 +16,11 @@ from opspec.run.targets import resolve_targets
 from opspec_lowering.graph import Graph
 
 
-def cores() -> int:
+def count_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def default_memory() -> int:
+def choose_max_memory() -> int:
     """Half of what the machine, or the container that we are in, has."""
     limit = Path("/sys/fs/cgroup/memory.max")
     text = limit.read_text().strip() if limit.is_file() else ""
@@ -47,11 +47,11 @@ class TargetChoice:
 class Options:
     settings: Settings = field(default_factory=Settings)
     targets: TargetChoice = TargetChoice()
-    jobs: int = field(default_factory=cores)
+    jobs: int = field(default_factory=count_cores)
     batch: int = DEFAULT_BATCH  # the most cases in one module
     cache: bool = True
     timeout: float = 300.0
-    max_memory: int = field(default_factory=default_memory)
+    max_memory: int = field(default_factory=choose_max_memory)
     require_device: bool = False
     twice: bool = False
     output_buffers: bool = True  # marked ones, so that an element that is never written shows

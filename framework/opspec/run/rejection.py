@@ -5,7 +5,7 @@ from opspec.program.case import Case
 from opspec.result.outcome import Outcome, diagnose_error
 
 
-def rejection(case: Case, error: SpecError | None) -> Outcome | None:
+def judge_rejection(case: Case, error: SpecError | None) -> Outcome | None:
     """The outcome that tracing the graph settles, if it settles one."""
     pattern = case.spec.expect_error
     if pattern is None:

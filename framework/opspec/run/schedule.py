@@ -30,7 +30,7 @@ class Finish:
 Step = Prepare | Finish
 
 
-def batches(cases: int, most: int, lanes: int) -> list[Sequence[int]]:
+def deal_batches(cases: int, most: int, lanes: int) -> list[Sequence[int]]:
     """A whole number of rounds, so that no lane waits for the last batch.
 
     A round's cases are dealt out in runs. So its batches cost about the same, and the results come
@@ -49,7 +49,7 @@ def batches(cases: int, most: int, lanes: int) -> list[Sequence[int]]:
 
 class Schedule:
     def __init__(self, cases: int, most: int, lanes: int, max_memory: int) -> None:
-        self._batches = deque(batches(cases, most, lanes))
+        self._batches = deque(deal_batches(cases, most, lanes))
         self._ready = [deque[int]() for _ in range(lanes)]
         self._doing: dict[int, Step] = {}
         self._memory: dict[int, int] = {}  # that each ready or running case needs

@@ -9,22 +9,22 @@ from opspec.language.evaluation import Evaluator
 from opspec.language.expressions import parse_text
 from opspec.program.case import Case
 from opspec.program.program import Program
-from opspec.run.discovery import files_under, is_spec_file
+from opspec.run.discovery import is_spec_file, walk_files
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.dtypes import DTYPES, DType, dtype_named
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.graph.subgraphs import runs
 
 
-def spec_files(paths: Sequence[Path]) -> Iterator[Path]:
+def find_spec_files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
         try:
-            yield from filter(is_spec_file, files_under(path)) if path.is_dir() else [path]
+            yield from filter(is_spec_file, walk_files(path)) if path.is_dir() else [path]
         except OSError as error:
             raise OpspecError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
-def dtypes_named(lists: Sequence[str]) -> set[DType]:
+def parse_dtypes(lists: Sequence[str]) -> set[DType]:
     dtypes = set()
     for word in filter(None, (part.strip() for text in lists for part in text.split(","))):
         dtype = dtype_named(word)
@@ -34,7 +34,7 @@ def dtypes_named(lists: Sequence[str]) -> set[DType]:
     return dtypes
 
 
-def dtypes_of(case: Case, program: Program | None = None) -> list[str]:
+def list_case_dtypes(case: Case, program: Program | None = None) -> list[str]:
     """The dtypes that a case sweeps or, if it sweeps none, those of all its tensors.
 
     A case that cannot be traced has none. Pass its `program` to save tracing it again.
@@ -51,18 +51,20 @@ def dtypes_of(case: Case, program: Program | None = None) -> list[str]:
     return list(dict.fromkeys(dtype.name for dtype in dtypes))
 
 
-def with_dtype(cases: Sequence[Case], dtypes: Collection[DType]) -> list[Case]:
+def filter_by_dtype(cases: Sequence[Case], dtypes: Collection[DType]) -> list[Case]:
     """The cases that have one of these dtypes. A mistake has none, and is never filtered away."""
     wanted = {dtype.name for dtype in dtypes}
 
     def is_selected(case: Case) -> bool:
-        own = dtypes_of(case)
+        own = list_case_dtypes(case)
         return not own or not wanted.isdisjoint(own)
 
     return [case for case in cases if not wanted or is_selected(case)]
 
 
-def matching(cases: Sequence[Case], pattern: str | None, targets: Sequence[str] = ()) -> list[Case]:
+def filter_by_keyword(
+    cases: Sequence[Case], pattern: str | None, targets: Sequence[str] = ()
+) -> list[Case]:
     """As pytest's -k, except that a whole id, or a whole part of one, wins over a substring."""
     if not pattern:
         return list(cases)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opspec.backends.processes import Processes
 from opspec.backends.protocol import Backend, Resources, Session, Target
-from opspec.base.cache import Cache, cache_folder, size_cap
+from opspec.base.cache import Cache, find_cache_folder, read_size_cap
 from opspec.run.options import Options
 
 
@@ -15,17 +15,17 @@ class Sessions:
     def __init__(self, options: Options, lent: Path | None = None) -> None:
         """`lent` is the cache's folder, if another process looks after it."""
         self._options = options
-        self._cap = size_cap()
+        self._cap = read_size_cap()
         self._exits = contextlib.ExitStack()
         self._prunes = options.cache and not lent
-        folder = lent or cache_folder()
+        folder = lent or find_cache_folder()
         if not lent and not options.cache:
             folder = Path(self._exits.enter_context(tempfile.TemporaryDirectory()))
         self.resources = Resources(Cache(folder), Processes(), options.timeout, options.jobs)
         self._open: dict[Backend, Session] = {}
         self._lock = threading.Lock()
 
-    def for_a_fork(self) -> "Sessions":
+    def copy_for_fork(self) -> "Sessions":
         """With the same cache, and children of its own."""
         sessions = Sessions(self._options, self.resources.cache.folder)
         sessions.resources.threads = self.resources.threads

@@ -9,20 +9,20 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from opspec.backends.registry import kinds
+from opspec.backends.registry import list_kinds
 from opspec.base.models import Model
 from opspec.errors import SpecError
 from opspec.language.document import Entry, validated
 from opspec.language.keys import Allowed, Tolerances
-from opspec.run.discovery import whole_path
-from opspec.run.flag_sweeps import Value, checked_sweep
+from opspec.run.discovery import make_absolute
+from opspec.run.flag_sweeps import Value, check_sweep
 from opspec.run.flags import Via
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.linalg.ops import stage_fusions
 
 
-def _stage_fusion(name: str) -> str:
+def _check_stage_fusion(name: str) -> str:
     if name not in (known := stage_fusions()):
         raise ValueError(f"'{name}' is not one of {', '.join(known)}{suggestion(name, known)}")
     return name
@@ -31,9 +31,9 @@ def _stage_fusion(name: str) -> str:
 class TargetSettings(Model):
     base: str | None = None  # a built-in target to start from
     flags: list[str] = []
-    sweep: Annotated[dict[str, list[Value]], AfterValidator(checked_sweep)] = {}
+    sweep: Annotated[dict[str, list[Value]], AfterValidator(check_sweep)] = {}
     device: str | None = None
-    fusions: list[Annotated[str, AfterValidator(_stage_fusion)]] | None = None
+    fusions: list[Annotated[str, AfterValidator(_check_stage_fusion)]] | None = None
     allow: Allowed = []
     via: Via | None = None
 
@@ -48,23 +48,23 @@ def find_settings(*starts: Path) -> Settings:
 
     The others on the way only lend it targets under new names, which loosen nothing unasked.
     """
-    folders = (f for start in map(whole_path, starts) for f in (start, *start.parents))
+    folders = (f for start in map(make_absolute, starts) for f in (start, *start.parents))
     paths = filter(Path.is_file, (folder / "pyproject.toml" for folder in dict.fromkeys(folders)))
-    tables = (_table(path) for path in paths if b"opspec" in path.read_bytes())
+    tables = (_read_table(path) for path in paths if b"opspec" in path.read_bytes())
     nearest, *outer = [validated(Settings, table) for table in tables if table] or [Settings()]
     targets = dict(nearest.targets)
     for name, target in (item for each in outer for item in each.targets.items()):
-        if name.lower() not in (*kinds(), *map(str.lower, targets)):
+        if name.lower() not in (*list_kinds(), *map(str.lower, targets)):
             targets[name] = target
     return nearest.model_copy(update={"targets": targets})
 
 
-def settings_by_folder() -> Callable[[Path], Settings]:
+def make_settings_finder() -> Callable[[Path], Settings]:
     """For one run: the settings of the specs in a folder, read once."""
     return cache(lambda folder: find_settings(folder, Path.cwd()))
 
 
-def _table(path: Path) -> Entry | None:
+def _read_table(path: Path) -> Entry | None:
     try:
         text = path.read_text(encoding="utf-8-sig")
         table = tomllib.loads(text).get("tool", {}).get("opspec")

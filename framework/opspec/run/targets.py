@@ -4,35 +4,35 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from opspec.backends.protocol import Backend, Request, Target
-from opspec.backends.registry import DEFAULT_KIND, backend_of, kinds
+from opspec.backends.protocol import Backend, Target, TargetRequest
+from opspec.backends.registry import DEFAULT_KIND, list_kinds, load_backend
 from opspec.errors import OpspecError
-from opspec.run.flag_sweeps import Combination, combinations, flags_of
+from opspec.run.flag_sweeps import Combination, format_flags, list_combinations
 from opspec.run.settings import Settings, TargetSettings
 from opspec_lowering.graph.errors import suggestion
 
 
-def target_names(names: Sequence[str], settings: Settings) -> list[str]:
+def expand_target_names(names: Sequence[str], settings: Settings) -> list[str]:
     """Each of `names` may be a list with commas. Needs no compiler and no device."""
-    swept = swept_targets(settings)
+    swept = list_swept_targets(settings)
     own = {name.lower(): name for name in (*swept, *settings.targets)}
     words = filter(None, (part.strip().lower() for name in names for part in name.split(",")))
     found = [own.get(word, word) for word in dict.fromkeys(words)]
     if not found:
-        raise OpspecError(f"--target needs a name: {', '.join([*kinds(), *settings.targets])}")
+        raise OpspecError(f"--target needs a name: {', '.join([*list_kinds(), *settings.targets])}")
     for name in found:
         if name.lower() not in own:
-            _parts(name, list(own.values()))
+            _split_name(name, list(own.values()))
     members = ([each for each in swept if swept[each][0] == name] or [name] for name in found)
     return list(dict.fromkeys(each for names in members for each in names))
 
 
-def swept_targets(settings: Settings) -> dict[str, tuple[str, Combination]]:
+def list_swept_targets(settings: Settings) -> dict[str, tuple[str, Combination]]:
     """By name, each target that a `sweep` gives: the one that has the sweep, and its values."""
     swept = {
         member: (name, combination)
         for name, own in settings.targets.items()
-        for member, combination in combinations(name, own.sweep).items()
+        for member, combination in list_combinations(name, own.sweep).items()
     }
     if taken := set(map(str.lower, swept)) & set(map(str.lower, settings.targets)):
         raise OpspecError(f"the target '{min(taken)}' has the name of one that a sweep gives")
@@ -48,37 +48,37 @@ def resolve_targets(
     fusion: str = "auto",
 ) -> list[Target]:
     """With no names, the default. Raises OpspecError for a target on which no case could run."""
-    swept, targets = swept_targets(settings), []
-    chosen = target_names(names or [DEFAULT_KIND], settings)
+    swept, targets = list_swept_targets(settings), []
+    chosen = expand_target_names(names or [DEFAULT_KIND], settings)
     for name in chosen:
         if name not in swept:
-            targets.append(_resolved(name, settings.targets.get(name), flags, iree, via))
+            targets.append(_resolve_target(name, settings.targets.get(name), flags, iree, via))
             continue
         family, values = swept[name]
-        own = _with_values(family, settings.targets[family], values, flags)
-        target = _resolved(name, own, flags, iree, via)
+        own = _apply_sweep_values(family, settings.targets[family], values, flags)
+        target = _resolve_target(name, own, flags, iree, via)
         targets.append(dataclasses.replace(target, family=family, sweep=values))
     if via != "linalg" and not any(each.backend.release_option == "iree" for each in targets):
         raise OpspecError(f"--via is for IREE's targets, and has no effect on {', '.join(chosen)}")
     return [dataclasses.replace(each, fusion=fusion) for each in targets]
 
 
-def _with_values(
+def _apply_sweep_values(
     name: str, own: TargetSettings, values: Combination, flags: Sequence[str]
 ) -> TargetSettings:
     fixed = {flag.partition("=")[0].lstrip("-") for flag in (*own.flags, *flags)}
     if both := [flag for flag in own.sweep if flag.lstrip("-") in fixed]:
         raise OpspecError(f"{name} sweeps {both[0]}, so neither its flags nor --flag may set it")
-    base = own.base or (name if name in kinds() else None)
-    return own.model_copy(update={"base": base, "flags": [*own.flags, *flags_of(values)]})
+    base = own.base or (name if name in list_kinds() else None)
+    return own.model_copy(update={"base": base, "flags": [*own.flags, *format_flags(values)]})
 
 
-def _resolved(
+def _resolve_target(
     name: str, own: TargetSettings | None, flags: Sequence[str], iree: str | None, via: str
 ) -> Target:
-    kind, variant, release = _base(name, own)
+    kind, variant, release = _split_base(name, own)
     own = own or TargetSettings()
-    request = Request(
+    request = TargetRequest(
         name, kind, variant, tuple(own.flags), tuple(flags), own.device, own.via or via
     )
     target = open_backend(kind, iree, release).target(request)
@@ -88,37 +88,37 @@ def _resolved(
     return dataclasses.replace(target, stage_fusions=fusions, allow=target.allow.union(own.allow))
 
 
-def _base(name: str, own: TargetSettings | None) -> tuple[str, str, str | None]:
+def _split_base(name: str, own: TargetSettings | None) -> tuple[str, str, str | None]:
     base = name
     if own:
         if not re.fullmatch(r"[\w.+-]+", name):
             raise OpspecError(f"a target's name is letters, digits and _ . + -, got '{name}'")
-        base = own.base or (name if name in kinds() else "")
-    return _parts(base.lower()) if base else ("", "", None)
+        base = own.base or (name if name in list_kinds() else "")
+    return _split_name(base.lower()) if base else ("", "", None)
 
 
-def backend_named(name: str, settings: Settings) -> type[Backend]:
-    name, _ = swept_targets(settings).get(name, (name, ()))
-    return backend_of(_base(name, settings.targets.get(name))[0] or DEFAULT_KIND)
+def find_backend(name: str, settings: Settings) -> type[Backend]:
+    name, _ = list_swept_targets(settings).get(name, (name, ()))
+    return load_backend(_split_base(name, settings.targets.get(name))[0] or DEFAULT_KIND)
 
 
 def open_backend(kind: str = "", iree: str | None = None, release: str | None = None) -> Backend:
     """`iree` is that option's value, and `release` what follows the @ in a target's name."""
-    backend = backend_of(kind or DEFAULT_KIND)
+    backend = load_backend(kind or DEFAULT_KIND)
     return backend.open(iree if backend.release_option == "iree" else release)
 
 
-def _parts(name: str, others: Sequence[str] = ()) -> tuple[str, str, str | None]:
+def _split_name(name: str, others: Sequence[str] = ()) -> tuple[str, str, str | None]:
     """Those of `KIND:VARIANT@RELEASE`."""
     start, at, release = name.partition("@")
     kind, _, variant = start.partition(":")
-    if kind not in kinds():
-        known = [*kinds(), *others]
+    if kind not in list_kinds():
+        known = [*list_kinds(), *others]
         hint = suggestion({"hip": "rocm"}.get(kind, kind), known)
         raise OpspecError(
             f"unknown target '{name}'{hint or '; the targets are ' + ', '.join(known)}"
         )
-    backend = backend_of(kind)
+    backend = load_backend(kind)
     if at and backend.release_option:
         raise OpspecError(f"'{name}': --{backend.release_option} chooses {backend.title}'s release")
     backend.check_variant(kind, variant)

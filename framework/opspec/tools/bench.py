@@ -11,8 +11,8 @@ from opspec.backends.protocol import Target
 from opspec.base.formats import read_json
 from opspec.program.case import Case
 from opspec.result.account import Account
-from opspec.run.pool import Runner
-from opspec.run.trial import Trial
+from opspec.run.prepared import PreparedCase
+from opspec.run.runner import Runner
 from opspec_lowering.graph import Graph, Node
 from opspec_lowering.graph.subgraphs import runs
 
@@ -65,13 +65,13 @@ def read_timings(path: Path) -> Timings:
     return read_json(path, Timings)
 
 
-def measure(case: Case, target: Target, runner: Runner, seconds: float) -> Timing:
+def time_kernel(case: Case, target: Target, runner: Runner, seconds: float) -> Timing:
     """Raises Failure."""
-    trial = Trial(case, [target], runner.options)
-    executable = runner.sessions.of(target).compile(trial.task(target))
-    samples = executable.time(trial.program.inputs, _SAMPLES, seconds / _SAMPLES)
+    prepared = PreparedCase(case, [target], runner.options)
+    executable = runner.sessions.of(target).compile(prepared.task(target))
+    samples = executable.time(prepared.program.inputs, _SAMPLES, seconds / _SAMPLES)
     low, median, high = statistics.quantiles(samples)
-    graph = trial.program.graph
+    graph = prepared.program.graph
     return Timing(
         spec=case.spec.location.file,
         case=case.id,
@@ -79,18 +79,18 @@ def measure(case: Case, target: Target, runner: Runner, seconds: float) -> Timin
         device=target.device.description,
         seconds=median,
         spread=(high - low) / median,
-        flops=flops(graph),
+        flops=count_flops(graph),
         bytes=sum(
             r.type.nbytes for r in (*graph.inputs, *graph.constants, *graph.outputs.values())
         ),
     )
 
 
-def flops(graph: Graph) -> int:
-    return 2 * sum(_multiplications(node) * times for node, times in runs(graph.nodes))
+def count_flops(graph: Graph) -> int:
+    return 2 * sum(_count_multiplications(node) * times for node, times in runs(graph.nodes))
 
 
-def _multiplications(node: Node) -> int:
+def _count_multiplications(node: Node) -> int:
     given, result = node.arguments, node.results[0].type
 
     def positions(shape: tuple[int, ...], layout: str | None) -> int:

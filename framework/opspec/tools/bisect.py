@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from opspec.backends.iree.backend import Iree
-from opspec.backends.iree.toolchain import NEWEST_TESTED, find_toolchain, release_named
+from opspec.backends.iree.toolchain import NEWEST_TESTED, find_toolchain, parse_release
 from opspec.backends.onnxruntime.backend import OnnxRuntime
 from opspec.backends.protocol import Backend, Target
 from opspec.errors import OpspecError
@@ -20,9 +20,9 @@ from opspec.result.outcome import Outcome
 from opspec.result.status import is_judged, name_status
 from opspec.result.symptom import Symptom, classify_failure
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from opspec.run.settings import Settings
-from opspec.run.targets import backend_named
+from opspec.run.targets import find_backend
 
 _MOST_RELEASES = 200
 _INSTALLED = "installed"  # stands for a build that has no release's number
@@ -38,7 +38,7 @@ class ReleaseResult:
     symptom: Symptom | None = None
 
 
-def releases_named(text: str) -> list[str]:
+def parse_releases(text: str) -> list[str]:
     """From a list with commas of releases, ranges of them such as 3.0..3.14, and folders."""
     releases = []
     for part in filter(None, map(str.strip, text.split(","))):
@@ -59,9 +59,9 @@ def releases_named(text: str) -> list[str]:
     return list(dict.fromkeys(releases))
 
 
-def compiler_of(names: Sequence[str], settings: Settings) -> type[Backend]:
+def find_compiler(names: Sequence[str], settings: Settings) -> type[Backend]:
     """The one whose releases these targets would be run on."""
-    found = {backend_named(name, settings) for name in names}
+    found = {find_backend(name, settings) for name in names}
     if len(found) > 1 or not found <= {Iree, OnnxRuntime}:
         raise OpspecError("bisect takes targets of IREE, or else of ONNX Runtime")
     if any("@" in name for name in names):
@@ -69,43 +69,43 @@ def compiler_of(names: Sequence[str], settings: Settings) -> type[Backend]:
     return found.pop()
 
 
-def default_releases(compiler: type[Backend] = Iree) -> list[str]:
+def list_default_releases(compiler: type[Backend] = Iree) -> list[str]:
     """From the oldest to the installed one, which for IREE may be a nightly or a build."""
     if compiler is OnnxRuntime:
         newest = OnnxRuntime.open(None).version.rpartition(".")[0]
-        return releases_named(f"{OnnxRuntime.oldest}..{newest}")
+        return parse_releases(f"{OnnxRuntime.oldest}..{newest}")
     own = find_toolchain().release
     if own is None or own.major != NEWEST_TESTED.major:
-        tested = releases_named(f"3.0..{NEWEST_TESTED.major}.{NEWEST_TESTED.minor}")
+        tested = parse_releases(f"3.0..{NEWEST_TESTED.major}.{NEWEST_TESTED.minor}")
         return [*tested, str(own or _INSTALLED)]
     short = f"{own.major}.{own.minor}"
-    return releases_named(f"3.0..{short if own == release_named(short) else own}")
+    return parse_releases(f"3.0..{short if own == parse_release(short) else own}")
 
 
-def _choice(release: str) -> str | None:
+def _choose_iree(release: str) -> str | None:
     """As `--iree` takes it, or None for the installed one."""
     installed = find_toolchain()
     is_own = (
-        release_named(release) == installed.release if installed.release else release == _INSTALLED
+        parse_release(release) == installed.release if installed.release else release == _INSTALLED
     )
     return None if is_own else release
 
 
 def _follows(old: str, new: str) -> bool:
     """Whether they are releases with none between them that a range would hold."""
-    before, after = release_named(old), release_named(new)
+    before, after = parse_release(old), parse_release(new)
     if not before or not after or before.is_prerelease or after.is_prerelease:
         return False
     major, minor, patch = before.release
     return after.release in ((major, minor + 1, 0), (major, minor, patch + 1))
 
 
-def results_on(
+def run_on_release(
     release: str, cases: Sequence[Case], names: Sequence[str], options: Options
 ) -> list[ReleaseResult]:
     """For each case in turn, one for each target."""
     try:
-        targets = _targets(release, names, options)
+        targets = _resolve_targets(release, names, options)
         with Runner(options) as runner:
             outcomes = [each for row in runner.run_all(cases, targets) for each in row]
     except OpspecError as error:
@@ -113,19 +113,21 @@ def results_on(
         return [ReleaseResult(release, "untested", f"not tested: {why}")] * (
             len(cases) * len(names)
         )
-    return [_result(release, outcome) for outcome in outcomes]
+    return [_classify_outcome(release, outcome) for outcome in outcomes]
 
 
-def _targets(release: str, names: Sequence[str], options: Options) -> list[Target]:
-    if compiler_of(names, options.settings) is Iree:
-        return dataclasses.replace(options.targets, iree=_choice(release)).resolve(options.settings)
+def _resolve_targets(release: str, names: Sequence[str], options: Options) -> list[Target]:
+    if find_compiler(names, options.settings) is Iree:
+        return dataclasses.replace(options.targets, iree=_choose_iree(release)).resolve(
+            options.settings
+        )
     targets = options.resolve_targets()
     if f"{targets[0].backend.version}.".startswith(f"{release}."):
         return targets
     return [dataclasses.replace(each, backend=OnnxRuntime.open(release)) for each in targets]
 
 
-def _result(release: str, outcome: Outcome) -> ReleaseResult:
+def _classify_outcome(release: str, outcome: Outcome) -> ReleaseResult:
     if outcome.status == "bad_spec":
         raise OpspecError(outcome.message)
     if outcome.status == "passed":
@@ -138,7 +140,7 @@ def _result(release: str, outcome: Outcome) -> ReleaseResult:
     return ReleaseResult(release, "failed", text, classify_failure(outcome))
 
 
-def spans(results: Sequence[ReleaseResult]) -> list[tuple[str, str]]:
+def group_releases(results: Sequence[ReleaseResult]) -> list[tuple[str, str]]:
     """Each run of releases that end alike, and how they end. "A to B" means that all were run."""
     rows = []
     for _, group in itertools.groupby(results, lambda result: result.symptom or result.text):
@@ -156,11 +158,11 @@ def spans(results: Sequence[ReleaseResult]) -> list[tuple[str, str]]:
 
 def _has_gap(old: ReleaseResult, new: ReleaseResult) -> bool:
     """Between two folders there is no release to miss."""
-    are_folders = not release_named(old.release) and not release_named(new.release)
+    are_folders = not parse_release(old.release) and not parse_release(new.release)
     return not are_folders and not _follows(old.release, new.release)
 
 
-def changes(results: Sequence[ReleaseResult]) -> list[str]:
+def describe_changes(results: Sequence[ReleaseResult]) -> list[str]:
     """In words. Code that only compiled says nothing of a failure that needs a device."""
     ran = any(r.state == "passed" or (r.symptom and r.symptom.stage != "compile") for r in results)
     silent = ("untested", "compiled") if ran else ("untested",)

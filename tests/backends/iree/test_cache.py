@@ -6,10 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from disasters import Disasters, contents
-from opspec.base.cache import Cache, Module, digest_of
+from opspec.base.cache import Cache, Module, digest_bytes
 from opspec.cli import main
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from support import spec_of, target_named
 
 SPEC = "sweep:\n  n: [2, 3]\ninputs:\n  x: i32[n]\ngraph:\n  y: x + x\n"
@@ -67,7 +67,7 @@ def test_the_cap_drops_the_oldest(folder):
     keys = [letter * 64 for letter in "abc"]
     for key in keys:
         data = key[0].encode() * 100_000
-        cache.put({key: Module(data, digest_of(data))})
+        cache.put({key: Module(data, digest_bytes(data))})
     cache.prune(250_000)
     assert [key for key in keys if Cache(folder).get(key)] == keys[1:]
     assert cache.usage()[0] == 2

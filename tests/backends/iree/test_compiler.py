@@ -1,4 +1,4 @@
-from opspec.backends.iree.compiler import Rejected
+from opspec.backends.iree.diagnostics import CompilerRejection
 
 STACK_DUMP = """Stack dump:
 0.	Program arguments: iree-compile -
@@ -11,7 +11,7 @@ STACK_DUMP = """Stack dump:
 
 
 def test_a_crash_is_told_by_its_first_frame_in_the_compiler():
-    assert Rejected(-11, STACK_DUMP).message.splitlines() == [
+    assert CompilerRejection(-11, STACK_DUMP).message.splitlines() == [
         "iree-compile was killed by SIGSEGV",
         "mlir::RewriterBase::replaceOp(mlir::Operation*) Rewrite.cpp:0:0",
     ]

@@ -7,12 +7,12 @@ import pytest
 from click.testing import CliRunner
 
 from faulty import toolchain
-from opspec.backends.iree.recipes import recipe
+from opspec.backends.iree.recipes import digest_recipe
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.cli import main
 from opspec.errors import OpspecError
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from support import spec_of, target_named
 
 SPEC = "sweep:\n  n: [2, 3]\ninputs:\n  x: i32[n]\ngraph:\n  y: x + x\n"
@@ -70,7 +70,7 @@ def test_a_file_is_in_the_key_however_it_is_named(project, flags):
     def after(text):
         project.write("lib/deep/a.mlir", text)
         project.write("with space.mlir", text)
-        return recipe(find_toolchain(), flags)
+        return digest_recipe(find_toolchain(), flags)
 
     project.write("outer.txt", "\ufeff@inner.txt\r\n")
     project.write("inner.txt", "--a\n--iree-codegen-tuning-spec-path='with space.mlir'\n")
@@ -81,15 +81,15 @@ def test_a_flag_file_and_the_linker_are_in_the_key(project, monkeypatch):
     keys = set()
     for level in "12":
         project.write("flags.txt", f"--iree-opt-level=O{level}")
-        keys.add(recipe(find_toolchain(), ["@flags.txt"]))
+        keys.add(digest_recipe(find_toolchain(), ["@flags.txt"]))
     monkeypatch.setenv("IREE_LLVM_EMBEDDED_LINKER_PATH", "ld")
-    assert len(keys | {recipe(find_toolchain(), ["@flags.txt"])}) == 3
+    assert len(keys | {digest_recipe(find_toolchain(), ["@flags.txt"])}) == 3
 
 
 def test_a_folder_named_like_a_value_is_not_in_the_key(project):
-    before = recipe(find_toolchain(), ["--iree-hal-target-device=cuda"])
+    before = digest_recipe(find_toolchain(), ["--iree-hal-target-device=cuda"])
     project.write("cuda/kernel.cu", "")
-    assert recipe(find_toolchain(), ["--iree-hal-target-device=cuda"]) == before
+    assert digest_recipe(find_toolchain(), ["--iree-hal-target-device=cuda"]) == before
 
 
 def test_a_flag_that_dumps_dumps_in_every_run_and_only_the_cases(project):

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from opspec.backends.iree.grouping import batch_of, may_share_functions, without_unused_dialects
-from opspec.base.cache import digest_of
+from opspec.backends.iree.grouping import build_batch, list_lean_flags, may_share_functions
+from opspec.base.cache import digest_bytes
 from opspec_lowering.linalg.module import Style
 from support import ROOT, spec_of, target_named
 
@@ -35,14 +35,14 @@ def test_leaving_out_unused_dialects_changes_no_byte_of_a_batch(name):
     cases = spec_of(spec).cases()
     texts = [case.program().mlir(Style(locations=False, output_buffers=True)) for case in cases]
     target = target_named(name)
-    keyed = {digest_of(text.encode()): text for text in texts}
-    batch = batch_of(keyed, target.flags, share_functions=True)
+    keyed = {digest_bytes(text.encode()): text for text in texts}
+    batch = build_batch(keyed, target.flags, share_functions=True)
 
     def module(flags):
         command = [target.backend.toolchain.compiler, "-", *target.flags, *flags]
         text = "".join(batch.pieces).encode()
         return subprocess.run(command, input=text, capture_output=True, check=True).stdout
 
-    lean = without_unused_dialects(target.flags)
+    lean = list_lean_flags(target.flags)
     assert set(lean) <= set(batch.flags)
     assert module(batch.flags) == module([flag for flag in batch.flags if flag not in lean])

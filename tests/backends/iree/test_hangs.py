@@ -16,10 +16,10 @@ from opspec.backends.iree.toolchain import find_toolchain
 from opspec.backends.processes import Processes, _Wait
 from opspec.extension.ops.define import _origins
 from opspec.reference.registry import REFERENCES
-from opspec.run.lane import Job
 from opspec.run.options import Options
-from opspec.run.pool import Runner
-from opspec.run.trial import Trial
+from opspec.run.pipeline import Job
+from opspec.run.prepared import PreparedCase
+from opspec.run.runner import Runner
 from opspec_lowering.linalg.ops import OPS
 from support import spec_of, target_named
 
@@ -130,8 +130,8 @@ def test_a_paused_worker_ends_with_opspec_though_a_fork_lives_on(project):
 import os, pathlib, time, psutil
 from opspec.backends.processes import Processes
 from opspec.backends.protocol import Resources
-from opspec.backends.workers import Service, Worker
-Worker(Service(pathlib.Path("unread.py")), Resources(None, Processes(), 1)).pause(True)
+from opspec.backends.workers import WorkerKind, Worker
+Worker(WorkerKind(pathlib.Path("unread.py")), Resources(None, Processes(), 1)).pause(True)
 ours = psutil.Process().children()
 if not os.fork():
     psutil.wait_procs(ours, timeout=60)
@@ -182,14 +182,14 @@ def test_whatever_a_users_op_raises_fails_its_case_at_its_line(define_own, part,
     assert outcome.failed and said in outcome.message and f"{__file__}:" in outcome.message
 
 
-@pytest.mark.parametrize("step", ["_trace", "task", "outcomes"])
+@pytest.mark.parametrize("step", ["_build", "task", "outcomes"])
 def test_an_exit_at_any_step_of_a_case_spares_the_others(monkeypatch, step):
-    real = getattr(Trial, step)
+    real = getattr(PreparedCase, step)
 
     def exiting(self, *arguments, **options):
         return sys.exit(3) if self.case.variables["n"] == 2 else real(self, *arguments, **options)
 
-    monkeypatch.setattr(Trial, step, exiting)
+    monkeypatch.setattr(PreparedCase, step, exiting)
     first, second = finished("sweep:\n  n: [2, 3]\ninputs:\n  x: i32[n]\ngraph:\n  y: x + x\n")
     assert repr(first.exception()) == "SystemExit('3')"
     assert second.result()[0].status == "passed"

@@ -13,7 +13,7 @@ from opspec.backends.iree.targets import find_device
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.errors import OpspecError
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from opspec.run.settings import Settings, TargetSettings
 from opspec.run.targets import resolve_targets
 from support import spec_of, target_named

@@ -8,10 +8,10 @@ import pytest
 
 from faulty import toolchain
 from opspec.backends.iree.identity import identify_compiler
-from opspec.backends.iree.recipes import recipe
+from opspec.backends.iree.recipes import digest_recipe
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from support import RIGHT, spec_of, target_named
 
 needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
@@ -97,9 +97,9 @@ def test_a_launcher_in_c_has_no_identity(tmp_path):
 
 @pytest.mark.parametrize("variable", ["IREE_ANY", "LLVM_ANY", "MLIR_ANY"])
 def test_its_variables_are_in_the_key(monkeypatch, variable):
-    before = recipe(find_toolchain(), [])
+    before = digest_recipe(find_toolchain(), [])
     monkeypatch.setenv(variable, "1")
-    assert recipe(find_toolchain(), []) not in (before, None)
+    assert digest_recipe(find_toolchain(), []) not in (before, None)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_its_variables_are_in_the_key(monkeypatch, variable):
     ],
 )
 def test_a_flag_that_loads_or_starts_more_turns_the_cache_off(flag):
-    assert recipe(find_toolchain(), [flag]) is None
+    assert digest_recipe(find_toolchain(), [flag]) is None
 
 
 def status_with(chain=None):

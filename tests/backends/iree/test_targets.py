@@ -8,7 +8,7 @@ import opspec
 from opspec.backends.iree import gpus
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from opspec.run.settings import find_settings
 from opspec_lowering.linalg.module import Style
 from support import ROOT, assert_passes, case_of, needs_device, spec_of, target_named
@@ -23,7 +23,7 @@ def dump(*devices):
 
 
 def chosen(text, uri=None):
-    return gpus.meant_by(uri, gpus.gpus_in(text))[0]
+    return gpus.select_gpus(uri, gpus.parse_gpus(text))[0]
 
 
 def vulkan(vendor, subgroup, kind="discrete-gpu", features=""):
@@ -48,14 +48,14 @@ def vulkan(vendor, subgroup, kind="discrete-gpu", features=""):
     ],
 )
 def test_the_architecture_comes_from_the_device(backend, report, architecture):
-    assert gpus.architecture_of(backend, chosen(dump(report))) == architecture
+    assert gpus.choose_architecture(backend, chosen(dump(report))) == architecture
 
 
 def test_hardware_comes_before_software_unless_a_device_is_named():
     both = dump(vulkan(0x10005, 8, "cpu"), vulkan(0x10DE, 32, features="shaderFloat16=no"))
     assert chosen(both).name == "GPU 1"
     assert chosen(both, "d://0").name == chosen(both, "d://0x").name == "GPU 0"
-    assert "Float16" not in gpus.vulkan_features(chosen(both))
+    assert "Float16" not in gpus.list_vulkan_features(chosen(both))
 
 
 def test_code_for_another_gpu_is_not_run():
@@ -102,7 +102,7 @@ def test_an_amd_target_runs_only_on_the_gpus_that_it_is_for(name, subgroup, leas
 
 def test_a_misfit_names_the_subgroup_size():
     lavapipe = chosen(dump(vulkan(0x10005, 8)))
-    assert "subgroups of 8, not 32" in gpus.misfit("vulkan", "rdna3", lavapipe)
+    assert "subgroups of 8, not 32" in gpus.explain_misfit("vulkan", "rdna3", lavapipe)
 
 
 @needs_device("vulkan")

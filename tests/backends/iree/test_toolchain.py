@@ -15,7 +15,7 @@ from opspec.backends import releases
 from opspec.backends.iree import toolchain as toolchains
 from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.toolchain import find_toolchain
-from opspec.backends.protocol import Request
+from opspec.backends.protocol import TargetRequest
 from opspec.cli import main
 from opspec.errors import OpspecError
 from opspec.tools import bisect
@@ -114,7 +114,7 @@ def test_a_newer_iree_that_lacks_a_flag_of_ours(tmp_path):
     assert installed.has_flag("--iree-rocm-target")
     assert not installed.has_flag("--iree-llvmgpu-enable-small-float-emulation")
     with pytest.raises(OpspecError, match="refuses the flags of cpu: Unknown command line"):
-        Iree(installed).target(Request("cpu", "cpu"))
+        Iree(installed).target(TargetRequest("cpu", "cpu"))
 
 
 def test_a_runs_summary_says_that_its_iree_is_untested(project):
@@ -132,7 +132,7 @@ def test_nightlies_and_newer_releases_are_accepted_and_said_to_be_untested(tmp_p
     ranges = [Requirement(line).specifier for line in iree_requirements()]
     assert [each.contains(release, prereleases=True) for each in ranges] == [True, True]
     listed = CliRunner().invoke(main, ["targets", "cpu", "--iree", packaged(tmp_path, release)])
-    assert listed.stdout.startswith(f"IREE {toolchains.version_in(release)} is untested")
+    assert listed.stdout.startswith(f"IREE {toolchains.parse_version(release)} is untested")
 
 
 def test_a_tested_release_has_no_warning_and_a_build_has(tmp_path):
@@ -155,10 +155,10 @@ def test_bisect_ends_at_the_installed_iree_and_does_not_fetch_it(
     pip, monkeypatch, tmp_path, release, last
 ):
     installed = find_toolchain(packaged(tmp_path / "site", release))
-    monkeypatch.setattr(toolchains, "_installed", lambda: installed)
-    releases = bisect.default_releases()
+    monkeypatch.setattr(toolchains, "_find_installed", lambda: installed)
+    releases = bisect.list_default_releases()
     assert (releases[0], releases[-2:]) == ("3.0", last)
-    assert bisect._choice(releases[-1]) is None and not pip
+    assert bisect._choose_iree(releases[-1]) is None and not pip
 
 
 def test_a_build_folder_is_asked_for_its_version_and_flags(tmp_path):

@@ -10,10 +10,10 @@ from faulty import toolchain
 from opspec.backends.iree.devices import Call
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.backends.poison import POISON_BYTE
-from opspec.backends.protocol import Task
-from opspec.base.cache import Module, digest_of
+from opspec.backends.protocol import CompileTask
+from opspec.base.cache import Module, digest_bytes
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
 from opspec_lowering.graph import TensorType
@@ -41,7 +41,7 @@ def call_careless(target, **options):
     with Runner(Options()) as runner:
         session = runner.sessions.of(target)
         data = session.compiler.compile(CARELESS, target)
-        module, types = Module(data, digest_of(data), "careless"), [(4,), (9,)]
+        module, types = Module(data, digest_bytes(data), "careless"), [(4,), (9,)]
         call = Call(module, [x, y], [TensorType(I8, shape) for shape in types], False, **options)
         (_, part), inputs, _ = session.devices.run(target.device.uri, call)
     return part.tolist(), [each.tolist() for each in inputs]
@@ -74,7 +74,7 @@ def test_the_stock_tool_still_passes_fences_to_a_function_that_takes_them():
 def test_each_case_of_a_batch_returns_its_own_inputs(is_stock):
     target = with_stock_tool(target_named("vmvx")) if is_stock else target_named("vmvx")
     text = "inputs:\n  x: {0}[3, 2]\n  z: bool[5]\ngraph:\n  y: convert(x, i32)\n"
-    tasks = [Task(program_of(text.format(dtype)), target) for dtype in ("i8", "u4", "i16")]
+    tasks = [CompileTask(program_of(text.format(dtype)), target) for dtype in ("i8", "u4", "i16")]
     with Runner(Options(cache=False)) as runner:
         executables = runner.sessions.of(target).compile_together(tasks)
         for task, executable in zip(tasks, executables, strict=True):

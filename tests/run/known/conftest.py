@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from faulty import Pretended, outcome_saying
-from opspec.backends.host import host_cpu
+from opspec.backends.host import read_cpu_info
 from opspec.backends.protocol import Device, Target
 from opspec.cli import main
 from opspec.frontends.yaml.spec import YamlSpec
@@ -18,7 +18,7 @@ from opspec.result.format import Result
 from opspec.result.last_run import LAST_RUN, encode_last_run
 from opspec.result.outcome import Outcome
 from opspec.run.known.matching import KnownFailures
-from opspec.run.selection import spec_files
+from opspec.run.selection import find_spec_files
 from runs import run_of
 
 SPEC = """
@@ -36,11 +36,11 @@ OUTCOMES = {
     "bad_spec": outcome_saying("bad_spec", "spec", "unknown name"),
 }
 TARGETS = {
-    "cpu": ("cpu", "host", Device("local-task", host_cpu())),
-    "cpu:generic": ("cpu", "generic", Device("local-task", host_cpu())),
+    "cpu": ("cpu", "host", Device("local-task", read_cpu_info())),
+    "cpu:generic": ("cpu", "generic", Device("local-task", read_cpu_info())),
     "vulkan": ("vulkan", "", Device("vulkan", "llvmpipe (LLVM 15.0.6, 256 bits)")),
     "rocm": ("rocm", "gfx942", Device(None, "no rocm device")),
-    "mine": ("cpu", "host", Device("local-task", host_cpu())),
+    "mine": ("cpu", "host", Device("local-task", read_cpu_info())),
 }
 
 
@@ -64,7 +64,7 @@ class Suite:
         flags = tuple(word.removeprefix("--flag=") for word in options if "--flag=" in word)
         options = [*options, *[f"--level={level}"] * bool(level)]
         known, outcomes, records = KnownFailures(iree), {}, []
-        cases = [c for path in spec_files([Path()]) for c in YamlSpec(path).cases(level, seed)]
+        cases = [c for path in find_spec_files([Path()]) for c in YamlSpec(path).cases(level, seed)]
         for case, name in ((case, name) for case in cases for name in targets):
             test = case.id_on(name)
             if (chosen := status(test) if callable(status) else status) in (None, False, ""):
@@ -73,7 +73,7 @@ class Suite:
             target = Target(name, backend, architecture, flags, device, Pretended(version=iree))
             target = dataclasses.replace(target, fusion=fusion)
             ended = OUTCOMES[chosen] if isinstance(chosen, str) else chosen
-            outcomes[test] = outcome = known.applied(case, target, ended)
+            outcomes[test] = outcome = known.apply(case, target, ended)
             names = {"spec": str(case.spec.path), "name": test, "case": case.id, "target": name}
             entries = [f"{file}:{line}" for file, line in outcome.entries]
             records.append(Result.from_outcome(outcome, **names, entries=entries))

@@ -73,7 +73,7 @@ def test_a_new_run_finishes_an_update_that_was_killed_between_two_files(suite, t
 def test_updates_at_once_add_an_entry_once(suite, tmp_path):
     suite.run("crash")
     command = [sys.executable, "-m", "opspec", *UPDATE]
-    with files.locked(tmp_path):
+    with files.lock_folder(tmp_path):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         both = [subprocess.Popen(command, **pipes) for _ in range(2)]
     outputs = sorted(each.communicate()[0] for each in both)

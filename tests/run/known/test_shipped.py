@@ -5,18 +5,18 @@ import pytest
 import faulty
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.frontends.yaml.spec import YamlSpec
+from opspec.run.known.coverage import is_for_inconclusive
 from opspec.run.known.entries import FILE_NAME, read_entries
-from opspec.run.known.excuses import is_for_inconclusive
 from opspec.run.options import Options
-from opspec.run.pool import Runner
-from opspec.tools.known_failures.mistakes import Proofreader
+from opspec.run.runner import Runner
+from opspec.tools.known_failures.mistakes import EntryLinter
 from support import ROOT, needs_device, target_named
 
 ENTRIES = [e for path in (ROOT / "specs").rglob(FILE_NAME) for e in read_entries(path)]
 
 
 def test_no_entry_has_a_slip():
-    assert not list(map(str, Proofreader().in_file(ENTRIES)))
+    assert not list(map(str, EntryLinter().lint_file(ENTRIES)))
 
 
 def test_every_wrong_result_is_pinned():

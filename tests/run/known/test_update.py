@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from opspec.run.known.entries import read_entries
-from opspec.tools.known_failures.mistakes import Proofreader
+from opspec.tools.known_failures.mistakes import EntryLinter
 
 BOTH = ["cpu", "vulkan"]
 
@@ -290,7 +290,7 @@ def test_any_run_is_green_after_its_update(suite, seed):
         targets = draw.sample(["cpu", "cpu:generic", "vulkan"], 2)
         suite.settle(status, targets=targets, level=draw.choice(["default", "all"]))
     if suite.file.exists():
-        assert not list(Proofreader().in_file(read_entries(suite.file.resolve())))
+        assert not list(EntryLinter().lint_file(read_entries(suite.file.resolve())))
 
 
 def test_the_command_reads_what_pytest_recorded(project):

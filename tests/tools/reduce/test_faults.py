@@ -9,8 +9,8 @@ from click.testing import CliRunner
 from faulty import CPU, WRONG, outcome_saying
 from opspec.backends.protocol import Device, Target
 from opspec.cli import main
+from opspec.run.known.coverage import is_on_device
 from opspec.run.known.entries import FILE_NAME, read_entries
-from opspec.run.known.excuses import is_on_device
 from opspec.run.known.matching import is_on_target, meets_conditions, names_spec
 from opspec.tools.known_failures.results import LastRun
 from opspec.tools.reduce.faults import load_known_faults, suggest_known_faults

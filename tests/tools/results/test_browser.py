@@ -6,8 +6,8 @@ from urllib.parse import urlencode
 import pytest
 
 from opspec.tools.results.changes import compare_files
-from opspec.tools.results.heat_maps import data_uri
-from opspec.tools.results.page import comparison_page, run_page
+from opspec.tools.results.heat_maps import encode_image
+from opspec.tools.results.page import render_comparison_page, render_run_page
 from opspec_lowering.graph.dtypes import DTYPES
 from runs import result, run_of
 
@@ -20,7 +20,7 @@ HOSTILE = "</script><img src=x onerror='document.title=1'>"
 
 
 def failure(n):
-    maps = [{**MAP, "image": data_uri([[0, 50]])}]
+    maps = [{**MAP, "image": encode_image([[0, 50]])}]
     fields = {"message": f"report {n}", "rerun": f"opspec run 'norm {n}'", "heat_maps": maps}
     return result("wrong_result", "norm.yaml", "f16", "vulkan", n, **fields)
 
@@ -55,7 +55,7 @@ def save(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def address(save):
-    return save(run_page(RUN))
+    return save(render_run_page(RUN))
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,9 @@ def comparison(save, tmp_path_factory):
     new = run_of(*new, compiler="IREE 3.15.0", started="2026-01-02T03:00:00Z")
     (folder / "monday.json").write_text(old.text())
     (folder / "tuesday.json").write_text(new.text())
-    return save(comparison_page(compare_files(folder / "monday.json", folder / "tuesday.json")))
+    return save(
+        render_comparison_page(compare_files(folder / "monday.json", folder / "tuesday.json"))
+    )
 
 
 @pytest.fixture(scope="module")
@@ -172,7 +174,7 @@ def test_the_address_has_just_the_tests_that_are_open(page):
 
 
 def test_a_link_opens_a_test_however_far_down_it_is(tab, save):
-    address = save(run_page(run_of(*(result(n=n) for n in range(1500)))))
+    address = save(render_run_page(run_of(*(result(n=n) for n in range(1500)))))
     for name in ("a[f32-N450-cpu]", "a[f32-N1499-cpu]"):
         tab.goto(f"{address}#{urlencode({'test': f'a.yaml::{name}'})}")
         in_view(row(tab, name))
@@ -194,7 +196,7 @@ def test_a_link_kept_from_another_night_never_leads_to_another_failure(page, sav
     row(page, "norm[f16-N2-vulkan]").click()
     test = page.url.partition("#")[2]
     mended = [result("passed", "norm.yaml", "f16", "vulkan", n) for n in (1, 2)]
-    tomorrow = save(run_page(run_of(*mended, result("crash", message="SIGSEGV"))))
+    tomorrow = save(render_run_page(run_of(*mended, result("crash", message="SIGSEGV"))))
     page.goto(f"{tomorrow}#{cause}")
     in_view(page.locator("#notes p", has_text="not in this page"))
     assert not open_names(page)
@@ -248,7 +250,7 @@ def test_the_dtype_filter_goes_by_every_dtype_and_a_cell_by_its_column(tab, save
         result(dtype="f16", n=4),  # as an earlier release wrote it
         result("bad_spec", dtype="", n=5, name="a[N5-cpu]"),
     )
-    tab.goto(save(run_page(run)))
+    tab.goto(save(render_run_page(run)))
 
     def listed():
         return sorted(int(name.partition("N")[2][0]) for name in names(tab))
@@ -288,7 +290,7 @@ def test_every_red_cell_is_in_view_and_a_tap_low_in_it_is_its_own(tab, save, wid
     results = [result("crash", spec, dtype, name=f"red[{dtype}]") for dtype in dtypes]
     results += [result("passed", spec, dtype, "vulkan") for dtype in dtypes]
     tab.set_viewport_size({"width": width, "height": 1000})
-    tab.goto(save(run_page(run_of(*results))))
+    tab.goto(save(render_run_page(run_of(*results))))
     cells = tab.locator("#matrix td.failed")
     expect(cells).to_have_count(count)
     for cell in cells.all():

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from opspec.cli import main
 from opspec.result.format import read_results
 from opspec.tools.results.changes import compare
-from opspec.tools.results.texts import as_markdown
+from opspec.tools.results.texts import format_markdown
 from runs import result, run_of
 
 OTHER = result(spec="other.yaml")
@@ -146,7 +146,7 @@ def test_a_file_may_be_saved_in_another_way(tmp_path, encoding):
 def test_users_text_stays_text_in_markdown():
     text = "`` <img src=x>\n```\n# heading"
     now = result("compile_error", spec=text, message=text)
-    markdown = as_markdown(compare(run_of(OTHER), run_of(OTHER, now)))
+    markdown = format_markdown(compare(run_of(OTHER), run_of(OTHER, now)))
     outside = re.sub(r"(?s)(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", "", markdown)
     assert "<img" in markdown and "<img" not in outside and "heading" not in outside
 

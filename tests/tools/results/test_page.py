@@ -12,8 +12,8 @@ from PIL import Image
 from opspec.result.account import Account
 from opspec.result.outcome import Status
 from opspec.tools.results.changes import compare
-from opspec.tools.results.heat_maps import LEGEND, data_uri
-from opspec.tools.results.page import comparison_page, run_page
+from opspec.tools.results.heat_maps import LEGEND, encode_image
+from opspec.tools.results.page import render_comparison_page, render_run_page
 from runs import result, run_of
 from support import case_of
 
@@ -33,7 +33,7 @@ class Page(HTMLParser):
 
 
 def text_of(*results, **fields):
-    return Page(run_page(run_of(*results, **fields))).text
+    return Page(render_run_page(run_of(*results, **fields))).text
 
 
 def test_every_outcome_is_counted_and_only_a_pass_as_one():
@@ -78,7 +78,7 @@ def test_a_red_run_also_says_what_was_left_out():
 )
 def test_a_comparison_with_vanished_tests_is_never_plain_green(is_allowed, colour, texts):
     changes = compare(run_of(result(), result(n=1)), run_of(result()), allow_vanished=is_allowed)
-    page = Page(comparison_page(changes))
+    page = Page(render_comparison_page(changes))
     assert ("header", {"class": colour}) in page.tags
     assert ("ul", {"class": f"causes {colour}"}) in page.tags
     assert all(text in page.text for text in [*texts, "judged 1 of 2 tests"])
@@ -95,7 +95,7 @@ def test_users_text_stays_text_and_nothing_is_loaded():
     text = '"><img src=x></script><!--{{ 1 }}'
     fields = dict.fromkeys(["spec", "dtype", "target", "message", "rerun", "reason"], text)
     run = run_of(*(result(s, n=n, **fields) for n, s in enumerate(get_args(Status))), notes=[text])
-    for html in (run_page(run), comparison_page(compare(run_of(), run))):
+    for html in (render_run_page(run), render_comparison_page(compare(run_of(), run))):
         page = Page(html)
         links = [keys[key] for _, keys in page.tags for key in ("src", "href") if key in keys]
         assert all(link.startswith(("#", "data:")) for link in links)
@@ -104,7 +104,7 @@ def test_users_text_stays_text_and_nothing_is_loaded():
 
 
 def test_a_heat_map_changes_colour_just_past_the_tolerance():
-    png = base64.b64decode(data_uri([[0, 1, 1.01], [5, 50, 1e9]]).partition(",")[2])
+    png = base64.b64decode(encode_image([[0, 1, 1.01], [5, 50, 1e9]]).partition(",")[2])
     pixels = Image.open(io.BytesIO(png)).convert("RGB").tobytes()
     assert pixels.hex() == "".join(LEGEND.values()).replace("#", "")
 

@@ -24,12 +24,12 @@ _HIDING = {
 }
 
 
-def why_absent(toolchain: Toolchain, driver: str) -> str:
+def explain_missing_device(toolchain: Toolchain, driver: str) -> str:
     listing = list_gpus(toolchain.runner, driver)
     if listing.gpus:
         there = (f"{driver}://{n} is {gpu.title}" for n, gpu in enumerate(listing.gpus))
         return ", ".join(there)
-    reason = _reason(listing.complaint)
+    reason = _extract_reason(listing.complaint)
     if toolchain.choice and (seen := list_gpus(find_toolchain().runner, driver).gpus):
         if not reason and all(gpu.name.startswith("llvmpipe") for gpu in seen):
             return "IREE before 3.12 hides lavapipe; use a GPU or a later release"
@@ -37,20 +37,20 @@ def why_absent(toolchain: Toolchain, driver: str) -> str:
         return "; ".join(filter(None, [reason, blind]))
     cure = _CURES.get(driver, "check its driver")
     if driver == "hip":
-        cure = _hip_library_cure() if "libamdhip64" in listing.complaint else _HIP_WITHOUT_GPU
+        cure = _advise_on_hip_library() if "libamdhip64" in listing.complaint else _HIP_WITHOUT_GPU
     hiding = [name for name in _HIDING.get(driver, ()) if name in os.environ]
     settings = [f"{name} is '{os.environ[name]}'" for name in hiding]
     return "; ".join([reason or "the driver lists none", cure, *settings])
 
 
-def _reason(complaint: str) -> str:
+def _extract_reason(complaint: str) -> str:
     """The innermost of IREE's nested statuses, less its place in IREE's source and its advice."""
     innermost = re.split(r"\S+:\d+: [A-Z_]+; ", complaint)[-1]
     noise = r"^failed to load dynamic library \(.*?\): |[;:] please ensure.*|; +hipInit$"
     return re.sub(noise, "", " ".join(innermost.split()))[:300]
 
 
-def _hip_library_cure() -> str:
+def _advise_on_hip_library() -> str:
     """IREE looks for the bare name only, which ROCm's pip and runtime packages lack."""
     folders = [
         *map(Path, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))),

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Self
 
 from opspec.backends.emitting import require_extra
-from opspec.backends.iree.front_ends import FrontEndSession, imported
-from opspec.backends.iree.reproducer import steps
-from opspec.backends.iree.session import IreeSession, mlir_of
-from opspec.backends.iree.targets import target_for
+from opspec.backends.iree.front_ends import FrontEndSession, import_to_mlir
+from opspec.backends.iree.reproducer import write_steps
+from opspec.backends.iree.session import IreeSession, emit_mlir
+from opspec.backends.iree.targets import build_target
 from opspec.backends.iree.toolchain import Toolchain, find_toolchain
 from opspec.backends.liberties import OF_IREES_FRONT_ENDS
-from opspec.backends.protocol import Backend, Request, Resources, Target, Task
+from opspec.backends.protocol import Backend, CompileTask, Resources, Target, TargetRequest
 from opspec.errors import OpspecError
 from opspec.mlir.reading import also_read_with
 from opspec.result.status import Stage
@@ -57,11 +57,11 @@ class Iree(Backend):
     def untested(self) -> str:
         return self.toolchain.untested
 
-    def target(self, request: Request) -> Target:
+    def target(self, request: TargetRequest) -> Target:
         if request.via == "linalg":
-            return target_for(request, self.toolchain, self)
+            return build_target(request, self.toolchain, self)
         require_extra(request.via, f"--via {request.via}", request.via)
-        target = target_for(request, self.toolchain, IreeFrontEnd(self.toolchain))
+        target = build_target(request, self.toolchain, IreeFrontEnd(self.toolchain))
         allow, in_ops = target.allow | {"narrow"}, target.allow_with + OF_IREES_FRONT_ENDS
         return dataclasses.replace(target, via=request.via, allow=allow, allow_with=in_ops)
 
@@ -71,13 +71,17 @@ class Iree(Backend):
     def fusions(self, target: Target) -> tuple[str, ...]:
         return FUSIONS
 
-    def source(self, task: Task) -> str:
-        return mlir_of(task)
+    def source(self, task: CompileTask) -> str:
+        return emit_mlir(task)
 
     def reproducer(
-        self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+        self,
+        task: CompileTask,
+        stage: Stage,
+        expected: Callable[[], Mapping[str, Array]],
+        spec: str,
     ) -> list[str]:
-        return steps(task, self.source(task), stage, expected, spec)
+        return write_steps(task, self.source(task), stage, expected, spec)
 
     def remark(self, target: Target, longest_loop: int) -> str:
         if "llvmpipe" not in target.device.description or longest_loop <= _NEAR_THE_CAP:
@@ -100,11 +104,15 @@ class IreeFrontEnd(Iree):
     def fusions(self, target: Target) -> tuple[str, ...]:
         return ("auto",)
 
-    def source(self, task: Task) -> str:
-        return imported(task.program, task.target.via)
+    def source(self, task: CompileTask) -> str:
+        return import_to_mlir(task.program, task.target.via)
 
     def reproducer(
-        self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+        self,
+        task: CompileTask,
+        stage: Stage,
+        expected: Callable[[], Mapping[str, Array]],
+        spec: str,
     ) -> list[str]:
         plain = dataclasses.replace(task, output_buffers=False)
         return super().reproducer(plain, stage, expected, spec)

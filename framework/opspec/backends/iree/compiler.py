@@ -9,13 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from opspec.backends.failure import Failure
-from opspec.backends.iree.diagnostics import Rejected
-from opspec.backends.iree.grouping import batch_of, may_share_functions
-from opspec.backends.iree.recipes import recipe
+from opspec.backends.iree.diagnostics import CompilerRejection
+from opspec.backends.iree.grouping import build_batch, may_share_functions
+from opspec.backends.iree.recipes import digest_recipe
 from opspec.backends.iree.toolchain import Toolchain
-from opspec.backends.notices import say
+from opspec.backends.notices import print_notice
 from opspec.backends.protocol import Resources, Target
-from opspec.base.cache import Cache, Module, digest_of
+from opspec.base.cache import Cache, Module, digest_bytes
 
 _NO_CACHE = Cache(Path(os.devnull))  # nothing can be written there
 # With a heap in huge pages, the compiler takes 4% less time.
@@ -28,7 +28,7 @@ class Compiler:
         self._resources = resources
         self._store = resources.cache
         self._timeout = resources.timeout
-        self._recipe = functools.cache(functools.partial(recipe, toolchain))
+        self._recipe = functools.cache(functools.partial(digest_recipe, toolchain))
         self._hangs: dict[str, Failure] = {}  # by key, so that no hang is waited for again
         # Another release's modules run through its stock tool, which cannot pass a list.
         self.may_share_functions = not toolchain.choice
@@ -36,39 +36,43 @@ class Compiler:
 
     def key(self, function: str, target: Target) -> str:
         """`function` is without locations, so that a spec's lines may move."""
-        return self.key_for(digest_of(function.encode()), target)
+        return self.make_key(digest_bytes(function.encode()), target)
 
-    def key_for(self, digest: str, target: Target) -> str:
+    def make_key(self, digest: str, target: Target) -> str:
         """From the digest of the function's text."""
         flags = target.flags
         # The stock tool of a release that `--iree` names cannot run every form of a batch.
         made_with = self._recipe(flags) or flags, bool(self._toolchain.choice)
-        return digest_of(repr((made_with, digest)).encode())
+        return digest_bytes(repr((made_with, digest)).encode())
 
-    def together(
+    def compile_together(
         self, functions: Mapping[str, Callable[[], str]], target: Target
     ) -> dict[str, Module]:
         """By key, the modules of those functions that are cached or compile in a batch."""
         found: dict[str, Module] = {}
-        store = self._cache(target)
+        store = self._choose_cache(target)
         for wait in (False, True):  # first what nobody else is compiling, then what they left
             with contextlib.ExitStack() as held:
                 ours: dict[str, str] = {}
                 for key in sorted(functions):
                     module = store.get(key)
-                    if not module and not self._fails(key) and store.claim(key, held, wait):
+                    if (
+                        not module
+                        and not self._is_known_to_fail(key)
+                        and store.claim(key, held, wait)
+                    ):
                         module = store.get(key)  # it may have come while we waited
                         ours |= {} if module else {key: functions[key]()}
                     if module:
                         found[key] = module
-                found |= self._batch(ours, target)
+                found |= self._compile_batch(ours, target)
             done = found | ours if len(ours) > 1 else found
             functions = {key: text for key, text in functions.items() if key not in done}
         return found
 
-    def alone(self, key: str, function: Callable[[], str], target: Target) -> Module:
+    def compile_alone(self, key: str, function: Callable[[], str], target: Target) -> Module:
         """A module of this function only. Raises Failure."""
-        store = self._cache(target)
+        store = self._choose_cache(target)
         if (module := store.get(key)) and module.is_alone:
             return module
         with contextlib.ExitStack() as held:
@@ -84,8 +88,8 @@ class Compiler:
                     if failure.status == "timeout":
                         self._hangs[key] = failure
                     raise
-                module = Module(data, digest_of(data))
-                self._keep({key: module}, target)
+                module = Module(data, digest_bytes(data))
+                self._store_modules({key: module}, target)
         return module
 
     def compile(self, text: str, target: Target) -> bytes:
@@ -94,13 +98,13 @@ class Compiler:
     def compile_shim(self, text: str) -> bytes:
         """A module of `shims.py`. Raises Failure."""
         made_with = self._recipe(())
-        key = digest_of(repr((made_with, text)).encode())
+        key = digest_bytes(repr((made_with, text)).encode())
         if made_with and (cached := self._store.note(key)):
             return bytes.fromhex(cached)
         command = [str(self._toolchain.require_compiler()), "--compile-mode=vm", "-"]
         done = self._resources.processes.run(command, self._timeout, "compile", text.encode())
         if done.returncode or not done.stdout:
-            raise Rejected(done.returncode, done.stderr.decode(errors="replace"))
+            raise CompilerRejection(done.returncode, done.stderr.decode(errors="replace"))
         if made_with:
             self._store.put_note(key, done.stdout.hex())
         return done.stdout
@@ -114,34 +118,34 @@ class Compiler:
             command, seconds, "compile", text.encode(), lenient, {**_FASTER_MALLOC, **os.environ}
         )
         if done.returncode or not done.stdout:
-            raise Rejected(done.returncode, done.stderr.decode(errors="replace"))
+            raise CompilerRejection(done.returncode, done.stderr.decode(errors="replace"))
         return done.stdout
 
-    def _cache(self, target: Target) -> Cache:
+    def _choose_cache(self, target: Target) -> Cache:
         return self._store if self._recipe(target.flags) else _NO_CACHE
 
-    def _keep(self, modules: dict[str, Module], target: Target) -> None:
+    def _store_modules(self, modules: dict[str, Module], target: Target) -> None:
         self.compiled += len(modules)
         # A file that a flag names may have changed since the keys were made.
-        if recipe(self._toolchain, target.flags) == self._recipe(target.flags):
-            self._cache(target).put(modules)
+        if digest_recipe(self._toolchain, target.flags) == self._recipe(target.flags):
+            self._choose_cache(target).put(modules)
 
-    def _fails(self, key: str) -> bool:
+    def _is_known_to_fail(self, key: str) -> bool:
         """Only keeps a case out of batches: it is still compiled, alone, in every run."""
         return self._store.note(f"{key}.fails") is not None
 
-    def _batch(self, functions: Mapping[str, str], target: Target) -> dict[str, Module]:
+    def _compile_batch(self, functions: Mapping[str, str], target: Target) -> dict[str, Module]:
         if len(keys := list(functions)) < 2:
             return {}
         is_plain = self.may_share_functions and may_share_functions(target.flags)
-        batch = batch_of(functions, target.flags, share_functions=is_plain)
+        batch = build_batch(functions, target.flags, share_functions=is_plain)
         flags = [*target.flags, *batch.flags]
         # A batch cannot show which case hangs, so the whole timeout is kept for each case alone.
         patience = min(self._timeout * max(len(keys), 64) / 256, 40 + len(keys))
         try:
             data = self._compile("".join(batch.pieces), flags, patience, lenient=True)
-        except Rejected as rejection:
-            blamed = _blamed(rejection.log, keys, batch.pieces)
+        except CompilerRejection as rejection:
+            blamed = _find_blamed_functions(rejection.log, keys, batch.pieces)
             for key in blamed:
                 self._store.put_note(f"{key}.fails", "yes")
             half = len(keys) // 2
@@ -150,22 +154,26 @@ class Compiler:
                 if blamed
                 else [keys[:half], keys[half:]]
             )
-            retried = (self._batch({key: functions[key] for key in part}, target) for part in parts)
+            retried = (
+                self._compile_batch({key: functions[key] for key in part}, target) for part in parts
+            )
             return {key: module for each in retried for key, module in each.items()}
         except Failure:  # a hang, and halving would wait for it again at each step
             cases = f"{len(keys)} cases for {target.name}"
-            say(f"iree-compile did not finish {cases} in {patience:g} s, so it gets each alone")
+            print_notice(
+                f"iree-compile did not finish {cases} in {patience:g} s, so it gets each alone"
+            )
             return {}
-        digest = digest_of(data)
+        digest = digest_bytes(data)
         modules = {
             key: Module(data, digest, function, key)
             for key, function in zip(keys, batch.functions, strict=True)
         }
-        self._keep(modules, target)
+        self._store_modules(modules, target)
         return modules
 
 
-def _blamed(log: str, keys: Sequence[str], texts: Sequence[str]) -> set[str]:
+def _find_blamed_functions(log: str, keys: Sequence[str], texts: Sequence[str]) -> set[str]:
     """The functions of a batch that the errors point into."""
     ends = list(itertools.accumulate(text.count("\n") for text in texts))
     lines = {int(line) for line in re.findall(r"^<stdin>:(\d+):\d+: error", log, re.M)} - {0}

@@ -12,11 +12,11 @@ import numpy as np
 from opspec.backends.failure import Failure
 from opspec.backends.iree import shims
 from opspec.backends.iree.compiler import Compiler
-from opspec.backends.iree.grouping import selector
+from opspec.backends.iree.grouping import compute_selector
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.poison import POISON_BYTE
 from opspec.backends.protocol import Resources
-from opspec.backends.workers import Service, Workers
+from opspec.backends.workers import WorkerKind, WorkerPool
 from opspec.base.cache import GROUP_PREFIX, Module
 from opspec.result.findings import Died
 from opspec.verdict.report import SENTINEL_BYTE, prefill
@@ -47,7 +47,7 @@ class Call:
         return inputs + buffers * self.output_buffers
 
 
-def signature(type_: TensorType) -> str:
+def format_signature(type_: TensorType) -> str:
     """An argument's or result's type, as iree-run-module spells it."""
     type_ = carrier(type_)
     return "x".join([*map(str, map(int, type_.shape)), type_.dtype.mlir])
@@ -57,12 +57,12 @@ class Devices:
     def __init__(self, toolchain: Toolchain, resources: Resources) -> None:
         self._toolchain = toolchain
         self._resources = resources
-        self._workers: dict[str, Workers] = {}
+        self._workers: dict[str, WorkerPool] = {}
         self._compile_shim = functools.cache(Compiler(toolchain, resources).compile_shim)
 
     def expect(self, uri: str) -> None:
         if self._toolchain.choice is None:
-            self._workers_on(uri).start_one()
+            self._get_pool(uri).start_one()
 
     def run(self, uri: str, call: Call) -> tuple[list[Array], list[Array], int]:
         """The outputs, what the inputs then hold, and the worker's id, if any. Raises Failure."""
@@ -73,7 +73,9 @@ class Devices:
         (results, buffers), process = run(uri, call)
         if len(results) != len(call.outputs):
             raise Failure("crash", "run", f"{len(results)} results for {len(call.outputs)} outputs")
-        outputs = [_typed(*each, type_) for each, type_ in zip(results, call.outputs, strict=True)]
+        outputs = [
+            _decode_output(*each, type_) for each, type_ in zip(results, call.outputs, strict=True)
+        ]
         return outputs, list(map(_read_input, call.inputs, buffers)), process
 
     def time(self, uri: str, call: Call, samples: int, seconds: float) -> list[float]:
@@ -84,7 +86,7 @@ class Devices:
         with tempfile.TemporaryDirectory(prefix="opspec-") as scratch:
             folder, module = Path(scratch), call.module
             options += _write_modules(folder, [module.data], module.function)
-            report = json.loads(self._stock(tool, uri, call, folder, options))
+            report = json.loads(self._run_stock_tool(tool, uri, call, folder, options))
         runs = (run for run in report["benchmarks"] if run["run_type"] == "iteration")
         return [run["real_time"] * 1e-6 for run in runs]
 
@@ -92,26 +94,26 @@ class Devices:
         for workers in list(self._workers.values()):
             workers.close()
 
-    def _workers_on(self, uri: str) -> Workers:
+    def _get_pool(self, uri: str) -> WorkerPool:
         if uri not in self._workers:
-            service = Service(
+            service = WorkerKind(
                 Path(__file__).with_name("worker.py"),
                 [uri, str(POISON_BYTE), "wait" * _waits_for_fills(uri)],
                 "IREE's runtime",
                 on_gpu=not uri.startswith("local"),
                 spins=uri.startswith("vulkan"),  # on lavapipe
             )
-            self._workers.setdefault(uri, Workers(service, self._resources))
+            self._workers.setdefault(uri, WorkerPool(service, self._resources))
         return self._workers[uri]
 
     def _run_in_worker(self, uri: str, call: Call) -> tuple[_Raw, int]:
-        module, workers = call.module, self._workers_on(uri)
+        module, workers = call.module, self._get_pool(uri)
         key = f"{module.digest} {call.poisons}"
-        with workers.holding(key, lambda: _prepare_module(call), call.in_new_process) as worker:
+        with workers.acquire(key, lambda: _prepare_module(call), call.in_new_process) as worker:
             raw: _Raw = worker.ask(
                 "call",
                 module.function,
-                _selector(module),
+                _find_selector(module),
                 call.arguments(),
                 len(call.inputs),
                 call.takes_any_input,
@@ -134,19 +136,23 @@ class Devices:
                 file.touch()
             options = _write_modules(folder, modules, "main")
             options += [f"--output=@{file}" for file in files]
-            self._stock(self._toolchain.runner, uri, call, folder, options)
+            self._run_stock_tool(self._toolchain.runner, uri, call, folder, options)
             held = [np.fromfile(file, np.uint8) for file in files]
         shapes = [carrier(type_).shape for type_ in call.outputs]
         return (list(zip(shapes, held, strict=False)), held[len(shapes) :]), 0
 
-    def _stock(self, tool: Path, uri: str, call: Call, folder: Path, options: list[str]) -> bytes:
+    def _run_stock_tool(
+        self, tool: Path, uri: str, call: Call, folder: Path, options: list[str]
+    ) -> bytes:
         command = [str(tool), f"--device={uri}"]
         command += [f"--task_topology_group_count={self._resources.threads}"]
         for position, (array, shape) in enumerate(call.arguments()):
             (file := folder / f"{position}.bin").write_bytes(
                 np.broadcast_to(array, shape).tobytes()
             )
-            command += [f"--input={signature(TensorType(_type_of(array).dtype, shape))}=@{file}"]
+            command += [
+                f"--input={format_signature(TensorType(_find_type(array).dtype, shape))}=@{file}"
+            ]
         done = self._resources.processes.run(command + options, self._resources.timeout, "run")
         if done.returncode:
             log = done.stderr.decode(errors="replace").strip()[-1000:]
@@ -171,11 +177,11 @@ def _write_modules(folder: Path, modules: Sequence[bytes], function: str) -> lis
     return [*(f"--module={file}" for file in files), f"--function={function}"]
 
 
-def _selector(module: Module) -> int | None:
-    return selector(module.key) if module.function.startswith(GROUP_PREFIX) else None
+def _find_selector(module: Module) -> int | None:
+    return compute_selector(module.key) if module.function.startswith(GROUP_PREFIX) else None
 
 
-def _type_of(array: Array) -> TensorType:
+def _find_type(array: Array) -> TensorType:
     dtype = dtype_of(array)
     assert dtype
     return TensorType(dtype, array.shape)
@@ -184,16 +190,16 @@ def _type_of(array: Array) -> TensorType:
 def _read_input(given: Array, data: Array | None) -> Array:
     if data is None:
         return given
-    type_ = _type_of(given)
+    type_ = _find_type(given)
     stored = carrier(type_)
     if data.size != stored.nbytes:
         raise Failure("crash", "run", f"an input of {type_} came back as {data.size} bytes")
     return from_carrier(data.view(stored.dtype.numpy).reshape(stored.shape), type_)
 
 
-def _typed(shape: Sequence[int], data: Array, type_: TensorType) -> Array:
+def _decode_output(shape: Sequence[int], data: Array, type_: TensorType) -> Array:
     if type_.dtype.bits == 4:
-        return from_carrier(_typed(shape, data, carrier(type_)), type_)
+        return from_carrier(_decode_output(shape, data, carrier(type_)), type_)
     if tuple(shape) != type_.shape or data.size != type_.nbytes:
         got = f"{data.size} bytes in the shape {list(shape)}"
         raise Failure("wrong_result", "compare", f"an output should be {type_}, and is {got}")

@@ -8,18 +8,20 @@ from opspec.result.findings import Diagnostic, Died
 _DIAGNOSTIC_LINES = 8
 
 
-class Rejected(Failure):
+class CompilerRejection(Failure):
     """The compiler failed. `log` is all that it printed."""
 
     def __init__(self, code: int, log: str) -> None:
         if code < 0 or "Stack dump" in log or "LLVM ERROR" in log:
-            super().__init__("crash", "compile", Died("iree-compile", code, _crash_site(log)))
+            super().__init__("crash", "compile", Died("iree-compile", code, _find_crash_site(log)))
         else:
-            super().__init__("compile_error", "compile", *map(_locate, errors_in(log).splitlines()))
+            super().__init__(
+                "compile_error", "compile", *map(_locate, extract_errors(log).splitlines())
+            )
         self.log = log
 
 
-def errors_in(log: str) -> str:
+def extract_errors(log: str) -> str:
     """The errors without the dumps of IR, those at a line of the spec first."""
     lines = [line.strip() for line in log.splitlines()]
     errors = [line for line in lines if re.search(r"(^|: )error: ", line)]
@@ -35,7 +37,7 @@ def _locate(line: str) -> Diagnostic:
     return Diagnostic(found[2], location=found[1]) if found else Diagnostic(line)
 
 
-def _crash_site(log: str) -> str:
+def _find_crash_site(log: str) -> str:
     telling = re.findall(r"^.*(?:LLVM ERROR|Assertion|UNREACHABLE|error:).*", log, re.M)
     frames = re.findall(r"^ *#\d+ 0x\w+ (\S.*?)(?: \(/.*)?$", log, re.M)
     # The signal handler's frames and libc's nameless ones are the same in every crash.

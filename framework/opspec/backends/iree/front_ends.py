@@ -14,15 +14,15 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from opspec.backends.emitting import emitted
+from opspec.backends.binaries import digest_files
+from opspec.backends.emitting import emit_graph
 from opspec.backends.failure import Failure, Unsupported
-from opspec.backends.iree.diagnostics import Rejected
+from opspec.backends.iree.diagnostics import CompilerRejection
 from opspec.backends.iree.session import CompiledFunction, IreeSession, is_batchable
 from opspec.backends.iree.toolchain import Toolchain
-from opspec.backends.programs import digest_files
-from opspec.backends.protocol import Executable, Resources, Target, Task
-from opspec.backends.torch.backend import packed_constants, script_bytes, script_of
-from opspec.base.cache import Cache, Module, digest_of
+from opspec.backends.protocol import CompileTask, Executable, Resources, Target
+from opspec.backends.torch.backend import emit_script, pack_constants, serialize_script
+from opspec.base.cache import Cache, Module, digest_bytes
 from opspec.program.program import Program
 
 _NEWEST_OPSET = 22  # the front end has neither Attention nor RMSNormalization
@@ -39,55 +39,55 @@ class FrontEndSession(IreeSession):
         super().__init__(toolchain, resources)
         self.compiler.may_share_functions = False  # that needs the text of our own lowering
 
-    def compile(self, task: Task) -> CompiledFunction:
-        text = imported(task.program, task.target.via, self._cache)
+    def compile(self, task: CompileTask) -> CompiledFunction:
+        text = import_to_mlir(task.program, task.target.via, self._cache)
         try:
             key = self.compiler.key(text, task.target)
-            module = self.compiler.alone(key, lambda: text, task.target)
-        except Rejected as rejection:
+            module = self.compiler.compile_alone(key, lambda: text, task.target)
+        except CompilerRejection as rejection:
             if _LEFT_OVER.search(rejection.log):
-                ops = self._left_over(text, task.target)
+                ops = self._find_unlowered_ops(text, task.target)
                 raise Unsupported(f"IREE's front end does not lower this {ops}") from None
             raise
         return self.function(task, module)
 
-    def function(self, task: Task, module: Module) -> CompiledFunction:
+    def function(self, task: CompileTask, module: Module) -> CompiledFunction:
         return dataclasses.replace(super().function(task, module), prefills=False)
 
-    def _left_over(self, text: str, target: Target) -> str:
+    def _find_unlowered_ops(self, text: str, target: Target) -> str:
         """The error names the first op that is left, which is often a mere constant."""
         flags = (*target.flags, "--mlir-print-ir-after-failure")
         try:
             self.compiler.compile(text, dataclasses.replace(target, flags=flags))
-        except Rejected as rejection:
+        except CompilerRejection as rejection:
             return ", ".join(dict.fromkeys(_OP.findall(rejection.log))) or "op"
         return "op"
 
-    def compile_together(self, tasks: Sequence[Task]) -> list[Executable | None]:
+    def compile_together(self, tasks: Sequence[CompileTask]) -> list[Executable | None]:
         keys, texts = {}, {}
         for task in (each for each in tasks if is_batchable(each) and each.target.fusion == "auto"):
             with contextlib.suppress(Exception):  # it will raise again, alone
-                text = imported(task.program, task.target.via, self._cache)
+                text = import_to_mlir(task.program, task.target.via, self._cache)
                 keys[task] = self.compiler.key(text, task.target)
                 texts[keys[task]] = partial(str, text)
-        modules = self.compiler.together(texts, tasks[0].target)
+        modules = self.compiler.compile_together(texts, tasks[0].target)
         return [
             self.function(task, module) if (module := modules.get(keys.get(task, ""))) else None
             for task in tasks
         ]
 
 
-def imported(program: Program, via: str, notes: Cache | None = None) -> str:
+def import_to_mlir(program: Program, via: str, notes: Cache | None = None) -> str:
     """The function `main`, then its constants. Raises Failure."""
-    given, make = _from_onnx(program) if via == "onnx" else _from_torch(program)
+    given, make = _prepare_onnx_import(program) if via == "onnx" else _prepare_torch_import(program)
     versions = [importlib.metadata.version(name) for name in (via, "iree-base-compiler")]
     # An editable install keeps its version while its importers change.
-    key = digest_of(given + repr((versions, _digest_importers())).encode())
+    key = digest_bytes(given + repr((versions, _digest_importers())).encode())
     if notes and (noted := notes.note(key)):
         return noted
     try:
         with _importing, warnings.catch_warnings(action="ignore"):
-            text = _standing_alone(make(), key[:12])
+            text = _extract_function(make(), key[:12])
     except NotImplementedError as error:
         raise Unsupported(f"IREE's {via} importer: {str(error)[:300]}") from None
     except Exception as error:  # neither importer's errors have a base of their own
@@ -106,7 +106,7 @@ def _digest_importers() -> str | None:
     return digest_files([Path(__file__), *files])
 
 
-def _standing_alone(module: str, suffix: str) -> str:
+def _extract_function(module: str, suffix: str) -> str:
     """Out of its module, and with names for its constants that no other function has."""
     function, _, constants = module.removeprefix("module {\n").partition("\n}\n")
     names: dict[str, str] = {}
@@ -118,14 +118,14 @@ def _standing_alone(module: str, suffix: str) -> str:
     return function + "\n" + re.sub(r'(?m)(?<=^      )\S.*?(?=: "0x)', renamed, constants)
 
 
-def _from_onnx(program: Program) -> tuple[bytes, Callable[[], str]]:
+def _prepare_onnx_import(program: Program) -> tuple[bytes, Callable[[], str]]:
     import onnx
     from iree.compiler import ir
     from iree.compiler.extras import onnx_importer
 
     from opspec_lowering.onnx import to_onnx
 
-    model = emitted(program, partial(to_onnx, newest=_NEWEST_OPSET))
+    model = emit_graph(program, partial(to_onnx, newest=_NEWEST_OPSET))
 
     def make() -> str:
         """As `iree-import-onnx` does."""
@@ -138,16 +138,16 @@ def _from_onnx(program: Program) -> tuple[bytes, Callable[[], str]]:
     return model.SerializeToString(), make
 
 
-def _from_torch(program: Program) -> tuple[bytes, Callable[[], str]]:
+def _prepare_torch_import(program: Program) -> tuple[bytes, Callable[[], str]]:
     if program.graph.in_place:
         raise Unsupported("IREE's torch importer is not given outputs in place")
-    script = script_of(program)
+    script = emit_script(program)
 
     def make() -> str:
         import torch
         from iree.compiler.extras.fx_importer import FxImporter
 
-        from opspec.backends.torch.worker import module_of
+        from opspec.backends.torch.worker import build_module
 
         types = [ref.type for ref in program.graph.inputs]
         examples = tuple(
@@ -155,11 +155,11 @@ def _from_torch(program: Program) -> tuple[bytes, Callable[[], str]]:
             for each in types
         )
         dynamic = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in script.dynamic_axes]
-        module = module_of(script.source, packed_constants(script), "cpu")
+        module = build_module(script.source, pack_constants(script), "cpu")
         # It would tell of each extent of 1 that it makes static.
         logging.getLogger("torch._export.non_strict_utils").setLevel(logging.ERROR)
         exported = torch.export.export(module, examples, dynamic_shapes=dynamic)
-        exported, importer = exported.run_decompositions(_decompositions()), FxImporter()
+        exported, importer = exported.run_decompositions(_choose_decompositions()), FxImporter()
         _copy_listed_constants(exported)
         try:
             importer.import_frozen_program(exported)
@@ -170,7 +170,7 @@ def _from_torch(program: Program) -> tuple[bytes, Callable[[], str]]:
         importer.module_op.verify()
         return str(importer.module_op.get_asm(assume_verified=True))
 
-    return script_bytes(script, program), make
+    return serialize_script(script, program), make
 
 
 def _copy_listed_constants(exported: Any) -> None:
@@ -189,7 +189,7 @@ def _copy_listed_constants(exported: Any) -> None:
 
 
 @cache
-def _decompositions() -> dict[Any, Any]:
+def _choose_decompositions() -> dict[Any, Any]:
     """PyTorch's own, for the ops that the front end has no name for."""
     import torch
     from iree.compiler import ir

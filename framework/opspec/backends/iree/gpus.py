@@ -120,14 +120,14 @@ def list_gpus(runner: Path, driver: str) -> Listing:
         done = run_tool([runner, f"--dump_devices={driver}"])
     except OpspecError as error:
         return Listing((), str(error))
-    gpus = gpus_in(done.stdout.decode(errors="replace"))
+    gpus = parse_gpus(done.stdout.decode(errors="replace"))
     if done.returncode == 0:
         return Listing(gpus)
     log = done.stderr.decode(errors="replace").strip()
     return Listing(gpus, log or f"{runner.name} {format_death(done.returncode)}")
 
 
-def gpus_in(dump: str) -> list[Gpu]:
+def parse_gpus(dump: str) -> list[Gpu]:
     sections = re.findall(
         r"^# --device=(\S+)\n# +(.*?)\n(.*?)(?=^# --device=|\Z)", dump, re.M | re.S
     )
@@ -139,88 +139,88 @@ def gpus_in(dump: str) -> list[Gpu]:
     ]
 
 
-def meant_by(uri: str | None, gpus: Sequence[Gpu]) -> list[Gpu]:
+def select_gpus(uri: str | None, gpus: Sequence[Gpu]) -> list[Gpu]:
     """The one at `uri`, else all, with hardware before software."""
     if uri and (path := uri.partition("://")[2]):
         return [gpu for n, gpu in enumerate(gpus) if gpu.listed_as == uri or path == str(n)][:1]
     return sorted(gpus, key=lambda gpu: gpu.fact(r"type: (\w+)") == "cpu")
 
 
-def _vulkan_family(gpu: Gpu) -> _Family | None:
+def _find_vulkan_family(gpu: Gpu) -> _Family | None:
     wanted = int(gpu.fact(r"vendor_id: (\w+)") or "0", 16), gpu.subgroup_size
     return next((f for f in _VULKAN_FAMILIES if (f.vendor, f.subgroup_size) == wanted), None)
 
 
-def _families_of(architecture: str) -> list[_Family]:
+def _find_families(architecture: str) -> list[_Family]:
     return [family for family in _VULKAN_FAMILIES if re.match(family.names, architecture)]
 
 
-def vulkan_flags(architecture: str) -> list[str]:
+def list_vulkan_flags(architecture: str) -> list[str]:
     """What the drivers need, beyond the target and its features."""
-    vendors = [flag for family in _families_of(architecture) for flag in family.flags]
+    vendors = [flag for family in _find_families(architecture) for flag in family.flags]
     # IREE's driver replays recorded commands on an earlier call's buffers, now and then.
     return [*vendors, "--iree-hal-memoization=false"]
 
 
-def vulkan_features(gpu: Gpu | None) -> str:
+def list_vulkan_features(gpu: Gpu | None) -> str:
     has = (
         text for name, text in _VULKAN_FEATURES.items() if not gpu or f"{name}=no" not in gpu.report
     )
     return ",".join(["spirv:v1.6", "cap:Shader", *has])
 
 
-def vulkan_candidates(gpu: Gpu) -> list[str]:
+def list_vulkan_candidates(gpu: Gpu) -> list[str]:
     """Our choice, and then what else could be right on it."""
     alike = (f.architecture for f in _VULKAN_FAMILIES if gpu.subgroup_size in (0, f.subgroup_size))
-    return list(dict.fromkeys([architecture_of("vulkan", gpu), VULKAN_DEFAULT, *alike]))
+    return list(dict.fromkeys([choose_architecture("vulkan", gpu), VULKAN_DEFAULT, *alike]))
 
 
-def architecture_of(backend: str, gpu: Gpu) -> str:
+def choose_architecture(backend: str, gpu: Gpu) -> str:
     if backend == "rocm":
         return gpu.fact(r"gpu-arch-name: (\w+)")
     if backend == "cuda":
-        return f"sm_{max((n for n in _CUDA_KNOWN if n <= _capability(gpu)), default=60)}"
-    family = _vulkan_family(gpu)
+        return f"sm_{max((n for n in _CUDA_KNOWN if n <= _read_capability(gpu)), default=60)}"
+    family = _find_vulkan_family(gpu)
     return family.architecture if family else VULKAN_DEFAULT
 
 
 def runs_on(backend: str, architecture: str, gpu: Gpu) -> bool:
     """Whether code for this architecture can be trusted on this GPU."""
-    own = architecture_of(backend, gpu)
+    own = choose_architecture(backend, gpu)
     if architecture == own:
         return True
     if backend == "rocm":
         return architecture in ROCM_PRODUCTS.get(own, ())
     if backend == "cuda":
-        needed = _needed_capability(architecture)
-        return needed is not None and needed <= _capability(gpu)
-    return _own_family(gpu) in _families_of(architecture)
+        needed = _find_needed_capability(architecture)
+        return needed is not None and needed <= _read_capability(gpu)
+    return _find_native_family(gpu) in _find_families(architecture)
 
 
-def _needed_capability(architecture: str) -> int | None:
+def _find_needed_capability(architecture: str) -> int | None:
     if number := re.fullmatch(r"sm_(\d+)\w?", architecture):
         return int(number[1])
     return next((n for name, n in _CUDA_NAMES.items() if architecture.startswith(name)), None)
 
 
-def _own_family(gpu: Gpu) -> _Family | None:
+def _find_native_family(gpu: Gpu) -> _Family | None:
     """That of the targets that are made for it. For AMD the subgroup size does not tell."""
-    family = _vulkan_family(gpu)
+    family = _find_vulkan_family(gpu)
     if family is not _CDNA or _INSTINCT.search(gpu.name):
         return family
     # Since RDNA a Radeon can also work in subgroups of 32. IREE has no target for an older one.
     return _RDNA if gpu.fact(r"minSubgroupSize=(\d+)") in ("", "32") else None
 
 
-def misfit(backend: str, architecture: str, gpu: Gpu) -> str:
+def explain_misfit(backend: str, architecture: str, gpu: Gpu) -> str:
     """Why `runs_on` says no."""
-    takes = f"takes {backend}:{architecture_of(backend, gpu)}"
-    for family in _families_of(architecture) if backend == "vulkan" else ():
+    takes = f"takes {backend}:{choose_architecture(backend, gpu)}"
+    for family in _find_families(architecture) if backend == "vulkan" else ():
         if gpu.subgroup_size not in (0, family.subgroup_size):
             sizes = f"subgroups of {gpu.subgroup_size}, not {family.subgroup_size}"
             return f"{gpu.title} has {sizes}, and {takes}"
     return f"{gpu.title} {takes}"
 
 
-def _capability(gpu: Gpu) -> int:
+def _read_capability(gpu: Gpu) -> int:
     return int(gpu.fact(r"gpu-compute-capability: ([\d.]+)").replace(".", "") or 80)

@@ -9,8 +9,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from opspec.backends.iree.recipes import expanded, flag_name
-from opspec.base.cache import GROUP_PREFIX, function_name
+from opspec.backends.iree.recipes import expand_flag_files, flag_name
+from opspec.base.cache import GROUP_PREFIX, name_batch_function
 
 _CASES_A_FUNCTION = 32
 _VIEW = "!hal.buffer_view"
@@ -41,23 +41,27 @@ class Batch:
 
 
 def may_share_functions(flags: Sequence[str]) -> bool:
-    others = set(expanded(flags)) - {_KEEPS_F64, _RECORD_AT_EACH_CALL}
+    others = set(expand_flag_files(flags)) - {_KEEPS_F64, _RECORD_AT_EACH_CALL}
     return all(_HARMLESS.fullmatch(flag_name(word)) for word in others)
 
 
-def without_unused_dialects(flags: Sequence[str]) -> list[str]:
+def list_lean_flags(flags: Sequence[str]) -> list[str]:
     """Further flags for our own linalg. Each pass over each kernel walks every loaded op."""
-    words = " ".join(expanded(flags))
+    words = " ".join(expand_flag_files(flags))
     unused = (plugin for plugin, named in _GPU_PLUGINS.items() if not re.search(named, words))
     return ["--iree-input-type=none", *(f"--iree-plugin=-hal_target_{each}" for each in unused)]
 
 
-def batch_of(texts: Mapping[str, str], target_flags: Sequence[str], share_functions: bool) -> Batch:
+def build_batch(
+    texts: Mapping[str, str], target_flags: Sequence[str], share_functions: bool
+) -> Batch:
     """`texts` are by key: each is `func.func @main`, with no locations."""
-    lean = tuple(without_unused_dialects(target_flags)) if share_functions else ()
-    branches = [_branch(key, text) for key, text in texts.items()] if share_functions else [""]
+    lean = tuple(list_lean_flags(target_flags)) if share_functions else ()
+    branches = (
+        [_write_branch(key, text) for key, text in texts.items()] if share_functions else [""]
+    )
     if not all(branches):
-        names = list(map(function_name, texts))
+        names = list(map(name_batch_function, texts))
         pairs = zip(texts.values(), names, strict=True)
         return Batch([text.replace("@main(", f"@{name}(", 1) for text, name in pairs], names, lean)
     names = [f"{GROUP_PREFIX}{n // _CASES_A_FUNCTION}" for n in range(len(texts))]
@@ -69,12 +73,12 @@ def batch_of(texts: Mapping[str, str], target_flags: Sequence[str], share_functi
     return Batch(branches, names, (_RECORD_AT_EACH_CALL, *lean))
 
 
-def selector(key: str) -> int:
+def compute_selector(key: str) -> int:
     """The first argument that runs this case."""
     return int(key[:15], 16)
 
 
-def _branch(key: str, text: str) -> str:
+def _write_branch(key: str, text: str) -> str:
     """Empty unless the text is one function, with an output argument for each result."""
     if text.count("func.func") != 1 or not text.startswith("func.func @main("):
         return ""
@@ -88,7 +92,7 @@ def _branch(key: str, text: str) -> str:
         lines += [f"%at.{n} = arith.constant {n} : index"]
         lines += [f"%view.{n} = util.list.get %arguments[%at.{n}] : {_LIST}"]
     for n, (name, type_) in enumerate(inputs):
-        sized, extents = _sized(type_, f"%in.{n}")
+        sized, extents = _add_dynamic_extents(type_, f"%in.{n}")
         for extent, axis in extents:
             lines += [f"{extent} = hal.buffer_view.dim<%view.{n} : {_VIEW}>[{axis}] : index"]
         lines += [f'{name} = hal.tensor.import %view.{n} "input{n}" : {_VIEW} -> {sized}']
@@ -97,7 +101,7 @@ def _branch(key: str, text: str) -> str:
     for n, (result, (_, type_, _)) in enumerate(
         zip(results, arguments[len(inputs) :], strict=True)
     ):
-        sized, extents = _sized(type_, f"%out.{n}")
+        sized, extents = _add_dynamic_extents(type_, f"%out.{n}")
         for extent, axis in extents:
             lines += [f"{extent}.axis = arith.constant {axis} : index"]
             lines += [f"{extent} = tensor.dim {result}, {extent}.axis : {type_}"]
@@ -110,7 +114,7 @@ def _branch(key: str, text: str) -> str:
     lines += [
         f"util.list.set %results[%at.{n}], %result.{n} : {_LIST}" for n in range(len(results))
     ]
-    number = selector(key)
+    number = compute_selector(key)
     test = [
         f"%case.{number} = arith.constant {number} : i64",
         f"%is.{number} = arith.cmpi eq, %which, %case.{number} : i64",
@@ -118,7 +122,7 @@ def _branch(key: str, text: str) -> str:
     return "\n".join([*test, f"scf.if %is.{number} {{", *lines, "}\n"])
 
 
-def _sized(type_: str, stem: str) -> tuple[str, list[tuple[str, int]]]:
+def _add_dynamic_extents(type_: str, stem: str) -> tuple[str, list[tuple[str, int]]]:
     """The type with its dynamic extents after it, and the name and the axis of each."""
     axes = type_.removeprefix("tensor<").split("x")
     extents = [(f"{stem}.{axis}", axis) for axis, extent in enumerate(axes) if extent == "?"]

@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from opspec.backends.programs import digest_files, has_text, list_parts
-from opspec.base.cache import digest_of
+from opspec.backends.binaries import digest_files, has_text, list_parts
+from opspec.base.cache import digest_bytes
 
 _VARIABLES = ("IREE_", "LLVM_", "MLIR_", "LLD_", "LD_AUDIT")
 _RUNTIMES_VARIABLES = ("IREE_HIP_DYLIB_PATH", "IREE_PY_RUNTIME")
@@ -40,7 +40,7 @@ def identify_compiler(compiler: Path) -> str | None:
     data = [path for each in folders for path in sorted(each.glob("iree_platform_libs/**/*"))]
     data += [Path(path) for _, value in variables for path in value.split(os.pathsep)]
     contents = digest_files([*parts, *filter(os.path.isfile, data)])
-    return contents and digest_of(repr((contents, variables)).encode())
+    return contents and digest_bytes(repr((contents, variables)).encode())
 
 
 def _find_linkers(folders: Sequence[Path]) -> list[Path]:

@@ -6,16 +6,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opspec.backends.binaries import digest_files, list_parts
 from opspec.backends.failure import Failure
 from opspec.backends.iree.devices import Call, Devices
-from opspec.backends.iree.diagnostics import errors_in
+from opspec.backends.iree.diagnostics import extract_errors
 from opspec.backends.iree.gpus import Gpu
-from opspec.backends.iree.recipes import expanded, flag_name, named_paths, recipe, writes_files
+from opspec.backends.iree.recipes import (
+    digest_recipe,
+    expand_flag_files,
+    find_named_paths,
+    flag_name,
+    writes_files,
+)
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.processes import Processes, run_tool
-from opspec.backends.programs import digest_files, list_parts
 from opspec.backends.protocol import Resources
-from opspec.base.cache import Cache, Module, cache_folder, digest_of
+from opspec.base.cache import Cache, Module, digest_bytes, find_cache_folder
 from opspec.errors import OpspecError
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.dtypes import F32
@@ -45,22 +51,25 @@ _SECONDS = 120
 _DRIVER_VARIABLES = ("VK_", "MESA_", "LP_", "RADV_", "AMD_", "ANV_", "INTEL_")
 
 
-def refusal(toolchain: Toolchain, flags: Sequence[str], plain: Sequence[str]) -> str:
+def probe_flags(toolchain: Toolchain, flags: Sequence[str], plain: Sequence[str]) -> str:
     """Why no case could compile with `flags`; empty if some may.
 
     `plain` are the same backend's without what the user chose. If those fail too, the compiler is
     at fault, and the cases should show that.
     """
-    words = expanded(flags)
-    harmless = _without_dumps(words)
-    notes, key = Cache(cache_folder()), _key(_ADDITION, recipe(toolchain, harmless), words)
+    words = expand_flag_files(flags)
+    harmless = _drop_dump_flags(words)
+    notes, key = (
+        Cache(find_cache_folder()),
+        _make_key(_ADDITION, digest_recipe(toolchain, harmless), words),
+    )
     if key and (known := notes.note(key)) is not None:
         return known
-    why = _unparsed(toolchain, flags)
+    why = _check_command_line(toolchain, flags)
     # A file, such as a transform script, may be right for the user's cases and not for ours.
-    if not why and not any(path.is_file() for path in named_paths(harmless)):
-        why = _compiled(toolchain, harmless, _ADDITION)[1]
-        if why and _compiled(toolchain, plain, _ADDITION)[1]:
+    if not why and not any(path.is_file() for path in find_named_paths(harmless)):
+        why = _try_compile(toolchain, harmless, _ADDITION)[1]
+        if why and _try_compile(toolchain, plain, _ADDITION)[1]:
             return ""
     # Another failure may pass, as one from a full disk does.
     if key and (not why or "Unknown ROCM target" in why):
@@ -68,20 +77,20 @@ def refusal(toolchain: Toolchain, flags: Sequence[str], plain: Sequence[str]) ->
     return why
 
 
-def wrong_sum(toolchain: Toolchain, flags: Sequence[str], gpu: Gpu) -> str:
+def probe_sum(toolchain: Toolchain, flags: Sequence[str], gpu: Gpu) -> str:
     """What goes wrong when code made with `flags` adds on this GPU; empty if nothing does."""
     settings = sorted(item for item in os.environ.items() if item[0].startswith(_DRIVER_VARIABLES))
     runtime = (parts := list_parts(toolchain.runner)) and digest_files(parts)
-    notes = Cache(cache_folder())
-    key = runtime and _key(_SUMS, recipe(toolchain, flags), gpu, runtime, settings)
+    notes = Cache(find_cache_folder())
+    key = runtime and _make_key(_SUMS, digest_recipe(toolchain, flags), gpu, runtime, settings)
     if key and (known := notes.note(key)) is not None:
         return known
-    data, error = _compiled(toolchain, flags, _SUMS)
+    data, error = _try_compile(toolchain, flags, _SUMS)
     if error:
         return f"does not compile a sum ({error.splitlines()[0]})"
     # Small integers, whose sums are exact in any order.
     inputs = [(np.arange(4 * n, dtype=np.float32) % 7 + 1).reshape(4, n) for n in (64, 1024)]
-    call = Call(Module(data, digest_of(data)), inputs, [TensorType(F32, (4,))] * 2, False)
+    call = Call(Module(data, digest_bytes(data)), inputs, [TensorType(F32, (4,))] * 2, False)
     devices = Devices(toolchain, Resources(notes, Processes(), _SECONDS))
     try:
         got = np.concatenate(devices.run(gpu.uri, call)[0])
@@ -97,11 +106,11 @@ def wrong_sum(toolchain: Toolchain, flags: Sequence[str], gpu: Gpu) -> str:
     return why
 
 
-def _key(function: bytes, made_with: str | None, *facts: object) -> str | None:
-    return made_with and digest_of(repr((function, made_with, facts)).encode())
+def _make_key(function: bytes, made_with: str | None, *facts: object) -> str | None:
+    return made_with and digest_bytes(repr((function, made_with, facts)).encode())
 
 
-def _without_dumps(words: Sequence[str]) -> list[str]:
+def _drop_dump_flags(words: Sequence[str]) -> list[str]:
     """Our function must not land among the user's files."""
     kept, dropping = [], False
     for word in words:
@@ -110,9 +119,9 @@ def _without_dumps(words: Sequence[str]) -> list[str]:
     return kept
 
 
-def _unparsed(toolchain: Toolchain, flags: Sequence[str]) -> str:
+def _check_command_line(toolchain: Toolchain, flags: Sequence[str]) -> str:
     """What the compiler says of its command line. It gets no MLIR, so that it does no more."""
-    for word in expanded(flags):
+    for word in expand_flag_files(flags):
         if flag_name(word) == "o":
             return f"'{word}' would take the module away from opspec; `opspec export` keeps it"
         if word.startswith("@"):
@@ -120,12 +129,12 @@ def _unparsed(toolchain: Toolchain, flags: Sequence[str]) -> str:
     compiler = toolchain.require_compiler()
     log = run_tool([compiler, "-", *flags], _SECONDS, b"?").stderr.decode(errors="replace")
     if "Too many positional arguments" in log:
-        values = ", ".join(f"'{word}'" for word in expanded(flags) if not flag_name(word))
+        values = ", ".join(f"'{word}'" for word in expand_flag_files(flags) if not flag_name(word))
         return f"a flag starts with --, and has = before its value; got {values}"
     return " ".join(re.findall(r"^iree-compile: (.*?)(?: +Try: .*)?$", log, re.M))
 
 
-def _compiled(toolchain: Toolchain, flags: Sequence[str], function: bytes) -> tuple[bytes, str]:
+def _try_compile(toolchain: Toolchain, flags: Sequence[str], function: bytes) -> tuple[bytes, str]:
     """The module, and why there is none."""
     try:
         done = run_tool([toolchain.require_compiler(), "-", *flags], _SECONDS, function)
@@ -133,7 +142,7 @@ def _compiled(toolchain: Toolchain, flags: Sequence[str], function: bytes) -> tu
         return b"", str(error)
     log = done.stderr.decode(errors="replace")
     if done.returncode or not done.stdout:
-        first = errors_in(log).splitlines()[0]
+        first = extract_errors(log).splitlines()[0]
         return b"", re.sub(r"^(<stdin>:\d+:\d+: )?error: ", "", first)
     if b"\0" not in done.stdout:
         return b"", "the compiler prints text in place of a module"

@@ -7,9 +7,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from opspec.backends.host import host_cpu
+from opspec.backends.host import read_cpu_info
 from opspec.backends.iree.toolchain import Toolchain
-from opspec.base.cache import digest_of
+from opspec.base.cache import digest_bytes
 
 # What these do is not in the module, so a cached module is no substitute.
 _WRITING = re.compile(
@@ -25,25 +25,25 @@ _MOST_FILES = 2_000
 _MOST_BYTES = 256 << 20
 
 
-def recipe(toolchain: Toolchain, flags: Sequence[str]) -> str | None:
+def digest_recipe(toolchain: Toolchain, flags: Sequence[str]) -> str | None:
     """A digest of the compiler, the flags and the files that they name, as these are now.
 
     None if what these flags give must not come from the cache.
     """
-    words = expanded(flags)
+    words = expand_flag_files(flags)
     if any(writes_files(word) or _RUNNING.search(flag_name(word)) for word in words):
         return None
     # WebAssembly has a linker of its own.
     if (identity := toolchain.identity) is None or any("=wasm" in word for word in words):
         return None
     try:
-        contents = _contents(named_paths(words))
+        contents = _digest_contents(find_named_paths(words))
     except OSError:
         return None
     for_host = any(word.rpartition("=")[2] in ("host", "native") for word in words)
-    host = host_cpu("flags|Features") if for_host else ""
+    host = read_cpu_info("flags|Features") if for_host else ""
     parts = identity, words, host, contents
-    return None if contents is None else digest_of(repr(parts).encode())
+    return None if contents is None else digest_bytes(repr(parts).encode())
 
 
 def flag_name(word: str) -> str:
@@ -55,7 +55,7 @@ def writes_files(word: str) -> bool:
     return bool(_WRITING.search(flag_name(word)))
 
 
-def expanded(flags: Sequence[str], within: Sequence[str] = ()) -> list[str]:
+def expand_flag_files(flags: Sequence[str], within: Sequence[str] = ()) -> list[str]:
     """With each `@FILE` replaced by the flags in it. One that cannot be read stays."""
     words = []
     for flag in flags:
@@ -67,11 +67,11 @@ def expanded(flags: Sequence[str], within: Sequence[str] = ()) -> list[str]:
         except (OSError, ValueError):
             words.append(flag)
         else:
-            words += expanded(inner, [*within, flag])
+            words += expand_flag_files(inner, [*within, flag])
     return words
 
 
-def named_paths(words: Sequence[str]) -> list[Path]:
+def find_named_paths(words: Sequence[str]) -> list[Path]:
     """The files and folders that exist and that any part of a flag's value could mean."""
     paths, name = [], ""
     for word in words:
@@ -87,10 +87,10 @@ def named_paths(words: Sequence[str]) -> list[Path]:
     return paths
 
 
-def _contents(paths: Sequence[Path]) -> list[tuple[str, str]] | None:
+def _digest_contents(paths: Sequence[Path]) -> list[tuple[str, str]] | None:
     digests: list[tuple[str, str]] = []
     size = 0
-    for path in (each for named in paths for each in _tree(named)):
+    for path in (each for named in paths for each in _walk_tree(named)):
         digest = ""
         size += path.stat().st_size if path.is_file() else 0
         if len(digests) >= _MOST_FILES or size > _MOST_BYTES:
@@ -102,8 +102,8 @@ def _contents(paths: Sequence[Path]) -> list[tuple[str, str]] | None:
     return digests
 
 
-def _tree(path: Path) -> Iterator[Path]:
+def _walk_tree(path: Path) -> Iterator[Path]:
     """Through links, as the compiler would go."""
     yield path
     for inner in sorted(path.iterdir()) if path.is_dir() else ():
-        yield from _tree(inner)
+        yield from _walk_tree(inner)

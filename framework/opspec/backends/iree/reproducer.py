@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from opspec.backends.iree.devices import signature
-from opspec.backends.protocol import Task
-from opspec.base.markdown import fenced
+from opspec.backends.iree.devices import format_signature
+from opspec.backends.protocol import CompileTask
+from opspec.base.markdown import format_code_block
 from opspec.result.status import Stage
 from opspec.verdict.report import prefill
 from opspec_lowering.graph import Array, TensorType
@@ -16,16 +16,21 @@ from opspec_lowering.graph.packing import carrier, to_carrier
 _INLINE_ELEMENTS = 512
 
 
-def steps(
-    task: Task, mlir: str, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+def write_steps(
+    task: CompileTask,
+    mlir: str,
+    stage: Stage,
+    expected: Callable[[], Mapping[str, Array]],
+    spec: str,
 ) -> list[str]:
     program, target = task.program, task.target
-    commands = [_command("iree-compile model.mlir -o model.vmfb", target.flags)]
+    commands = [_format_command("iree-compile model.mlir -o model.vmfb", target.flags)]
     notes = []
     if stage != "compile":
         outputs = program.graph.outputs
         inputs = [
-            _tensor_text(ref.type, program.inputs[ref.name]) or f"{signature(ref.type)}=@{file}"
+            _format_tensor(ref.type, program.inputs[ref.name])
+            or f"{format_signature(ref.type)}=@{file}"
             for position, ref in enumerate(program.graph.inputs)
             for file in [f"input_{position}.bin"]
         ]
@@ -33,27 +38,33 @@ def steps(
             notes.append(f"`opspec export {spec} -o DIR` writes the input files.")
         untied = [ref for name, ref in outputs.items() if name not in program.graph.in_place]
         for ref in untied if task.takes_output_buffers else ():
-            inputs.append(f"{signature(ref.type)}={_elements(prefill(carrier(ref.type).dtype))}")
+            inputs.append(
+                f"{format_signature(ref.type)}={_format_elements(prefill(carrier(ref.type).dtype))}"
+            )
         driver = str(target.device.uri).partition("://")[0]  # the rest is this machine's
         start = f"iree-run-module --module=model.vmfb --device={driver}"
-        commands.append(_command(start, [f"--input={each}" for each in inputs]))
-        texts = [_tensor_text(outputs[name].type, array) for name, array in expected().items()]
+        commands.append(_format_command(start, [f"--input={each}" for each in inputs]))
+        texts = [_format_tensor(outputs[name].type, array) for name, array in expected().items()]
         if all(texts):
-            notes += ["Expected:", fenced("\n".join(texts))]
-    shown = [fenced(mlir, "mlir"), fenced("\n".join(commands), "sh")]
+            notes += ["Expected:", format_code_block("\n".join(texts))]
+    shown = [format_code_block(mlir, "mlir"), format_code_block("\n".join(commands), "sh")]
     return ["Save this as `model.mlir`:", *shown, *notes]
 
 
-def _command(start: str, arguments: Sequence[str]) -> str:
+def _format_command(start: str, arguments: Sequence[str]) -> str:
     return " \\\n  ".join([start, *map(shlex.quote, arguments)])
 
 
-def _tensor_text(type_: TensorType, array: Array) -> str:
+def _format_tensor(type_: TensorType, array: Array) -> str:
     """As iree-run-module reads it; nothing if it is too long to paste."""
-    return f"{signature(type_)}={_elements(array)}" if array.size <= _INLINE_ELEMENTS else ""
+    return (
+        f"{format_signature(type_)}={_format_elements(array)}"
+        if array.size <= _INLINE_ELEMENTS
+        else ""
+    )
 
 
-def _elements(array: Array) -> str:
+def _format_elements(array: Array) -> str:
     flat = to_carrier(array).reshape(-1)
     if flat.dtype.kind in "biu":  # MLIR's integers have no sign, and IREE reads them as signed
         return " ".join(map(str, flat.view(f"i{flat.itemsize}")))

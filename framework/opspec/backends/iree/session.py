@@ -10,8 +10,8 @@ from opspec.backends.failure import Failure
 from opspec.backends.iree.compiler import Compiler
 from opspec.backends.iree.devices import Call, Devices
 from opspec.backends.iree.toolchain import Toolchain
-from opspec.backends.protocol import Executable, Resources, Returned, Session, Target, Task
-from opspec.base.cache import Module, digest_of
+from opspec.backends.protocol import CallResult, CompileTask, Executable, Resources, Session, Target
+from opspec.base.cache import Module, digest_bytes
 from opspec.program import fingerprint
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.subgraphs import bodies
@@ -22,11 +22,11 @@ _BATCHABLE_CONSTANT_BYTES = 1 << 20
 _BATCHABLE_NODES = 64
 
 
-def mlir_of(task: Task, locations: bool = False) -> str:
-    return task.program.mlir(_style(task, locations))
+def emit_mlir(task: CompileTask, locations: bool = False) -> str:
+    return task.program.mlir(_make_style(task, locations))
 
 
-def _style(task: Task, locations: bool = False) -> Style:
+def _make_style(task: CompileTask, locations: bool = False) -> Style:
     fusion = cast(Fusion, task.target.fusion)
     return Style(fusion, task.target.stage_fusions, locations, task.output_buffers)
 
@@ -43,10 +43,10 @@ class CompiledFunction(Executable):
     tied: Collection[int] = ()  # the outputs that go into an input's buffer
     poisons: bool = True
 
-    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
+    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> CallResult:
         uri = str(self.target.device.uri)
         outputs, held, process = self.devices.run(uri, self._call(inputs, fresh))
-        return Returned(outputs, dict(zip(inputs, held, strict=True)), process)
+        return CallResult(outputs, dict(zip(inputs, held, strict=True)), process)
 
     def with_output_types(self, types: Sequence[TensorType]) -> "CompiledFunction":
         return replace(self, outputs=types)
@@ -77,10 +77,12 @@ class IreeSession(Session):
         if target.device.uri:
             self.devices.expect(target.device.uri)
 
-    def compile(self, task: Task) -> CompiledFunction:
-        key = self._key(task, lambda: mlir_of(task))
+    def compile(self, task: CompileTask) -> CompiledFunction:
+        key = self._key(task, lambda: emit_mlir(task))
         try:
-            module = self.compiler.alone(key, lambda: mlir_of(task, locations=True), task.target)
+            module = self.compiler.compile_alone(
+                key, lambda: emit_mlir(task, locations=True), task.target
+            )
         except Failure as failure:
             if own := task.program.mlir_file:
                 failure.findings = tuple(
@@ -90,14 +92,14 @@ class IreeSession(Session):
             raise
         return self.function(task, module)
 
-    def compile_together(self, tasks: Sequence[Task]) -> list[Executable | None]:
+    def compile_together(self, tasks: Sequence[CompileTask]) -> list[Executable | None]:
         keys, texts = {}, dict[str, Callable[[], str]]()
         for task in filter(is_batchable, tasks):
             with contextlib.suppress(Exception, SystemExit):  # it will raise again, alone
-                text = cache(partial(mlir_of, task))
+                text = cache(partial(emit_mlir, task))
                 keys[task] = self._key(task, text)
                 texts[keys[task]] = text
-        modules = self.compiler.together(texts, tasks[0].target)
+        modules = self.compiler.compile_together(texts, tasks[0].target)
         found = (modules.get(keys.get(task, "")) for task in tasks)
         pairs = zip(tasks, found, strict=True)
         return [self.function(task, module) if module else None for task, module in pairs]
@@ -106,23 +108,23 @@ class IreeSession(Session):
         self, module: bytes, function: str, outputs: Sequence[TensorType], target: Target
     ) -> CompiledFunction:
         return CompiledFunction(
-            self.devices, target, Module(module, digest_of(module), function), outputs
+            self.devices, target, Module(module, digest_bytes(module), function), outputs
         )
 
     def close(self) -> None:
         self.devices.close()
 
-    def _key(self, task: Task, text: Callable[[], str]) -> str:
+    def _key(self, task: CompileTask, text: Callable[[], str]) -> str:
         """It goes by the MLIR, whose digest is noted so that a hit needs no lowering."""
-        graph = fingerprint.of_lowering(task.program, _style(task))
+        graph = fingerprint.of_lowering(task.program, _make_style(task))
         digest = graph and self._cache.note(graph)
         if not digest:
-            digest = digest_of(text().encode())
+            digest = digest_bytes(text().encode())
             if graph:
                 self._cache.put_note(graph, digest)
-        return self.compiler.key_for(digest, task.target)
+        return self.compiler.make_key(digest, task.target)
 
-    def function(self, task: Task, module: Module) -> CompiledFunction:
+    def function(self, task: CompileTask, module: Module) -> CompiledFunction:
         graph = task.program.graph
         types = [ref.type for ref in graph.outputs.values()]
         tied = [n for n, name in enumerate(graph.outputs) if name in graph.in_place]
@@ -139,7 +141,7 @@ class IreeSession(Session):
         )
 
 
-def is_batchable(task: Task) -> bool:
+def is_batchable(task: CompileTask) -> bool:
     # A shared function has a wrapper of ours, and `in_place` is to test IREE's own.
     if task.program.mlir_file or task.program.graph.in_place:
         return False

@@ -4,13 +4,13 @@ import re
 import warnings
 from collections.abc import Sequence
 
-from opspec.backends.host import host_cpu
+from opspec.backends.host import read_cpu_info
 from opspec.backends.iree import gpus, probes
-from opspec.backends.iree.absence import why_absent
-from opspec.backends.iree.recipes import expanded, flag_name
+from opspec.backends.iree.absence import explain_missing_device
+from opspec.backends.iree.recipes import expand_flag_files, flag_name
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.liberties import OF_GFX90A
-from opspec.backends.protocol import Backend, Device, Request, Target
+from opspec.backends.protocol import Backend, Device, Target, TargetRequest
 from opspec.errors import OpspecError
 
 _KINDS = ("cpu", "vmvx", "vulkan", "rocm", "cuda")
@@ -29,25 +29,29 @@ _FAITHFUL = (
 )
 
 
-def target_for(request: Request, toolchain: Toolchain, backend: Backend) -> Target:
+def build_target(request: TargetRequest, toolchain: Toolchain, backend: Backend) -> Target:
     """Raises OpspecError for a target for which no case could compile, or give a right sum."""
     name, kind, uri = request.name, request.kind, request.device
     extra = (*request.own_flags, *request.run_flags)
     architecture, flags = "", list[str]()
     if kind:
-        architecture, device, flags = _built_in(kind, request.variant, toolchain, uri, extra)
+        architecture, device, flags = _resolve_built_in(
+            kind, request.variant, toolchain, uri, extra
+        )
     elif uri:
         kind = {"hip": "rocm", "local": "cpu"}.get(driver := re.split("[-:]", uri)[0], driver)
         device = find_device(kind, "", toolchain, uri)
     else:
         device = Device(None, f"the target {name} names no device", is_wanted=False)
-    chosen = _overriding(_overriding([*flags, *_FAITHFUL], request.own_flags), request.run_flags)
+    chosen = _override_flags(
+        _override_flags([*flags, *_FAITHFUL], request.own_flags), request.run_flags
+    )
     is_gfx90a = architecture in ("gfx90a", *gpus.ROCM_PRODUCTS["gfx90a"])
     taken = OF_GFX90A if is_gfx90a else ()
     target = Target(name, kind, architecture, chosen, device, backend, allow_with=taken)
     is_stock = request.kind and not request.variant and not extra
     may_lack_ours = toolchain.release and toolchain.untested
-    if (may_lack_ours or not is_stock) and (why := _refusal(target, toolchain)):
+    if (may_lack_ours or not is_stock) and (why := _probe_target(target, toolchain)):
         raise OpspecError(f"IREE {toolchain.version} refuses the flags of {name}: {why}")
     return target
 
@@ -56,86 +60,89 @@ def find_device(
     kind: str, architecture: str, toolchain: Toolchain, uri: str | None = None
 ) -> Device:
     """The device that code for this architecture runs on."""
-    driver = _driver(kind, uri)
+    driver = _choose_driver(kind, uri)
     if driver.startswith("local"):
-        return Device(uri or driver, host_cpu())
-    found = _gpus(kind, toolchain, uri)
+        return Device(uri or driver, read_cpu_info())
+    found = _find_gpus(kind, toolchain, uri)
     if not found:
-        return Device(None, f"no {uri or kind} device: {why_absent(toolchain, driver)}")
+        return Device(None, f"no {uri or kind} device: {explain_missing_device(toolchain, driver)}")
     fitting = [gpu for gpu in found if gpus.runs_on(kind, architecture, gpu)]
     if fitting or uri:
-        return _device((fitting or found)[0])
-    why = "; ".join(dict.fromkeys(gpus.misfit(kind, architecture, gpu) for gpu in found))
+        return _make_device((fitting or found)[0])
+    why = "; ".join(dict.fromkeys(gpus.explain_misfit(kind, architecture, gpu) for gpu in found))
     return Device(None, f"no device for {architecture}: {why}")
 
 
-def _driver(kind: str, uri: str | None) -> str:
+def _choose_driver(kind: str, uri: str | None) -> str:
     return uri.partition("://")[0] if uri else _DRIVERS.get(kind, "local-task")
 
 
-def _gpus(kind: str, toolchain: Toolchain, uri: str | None) -> list[gpus.Gpu]:
-    driver = _driver(kind, uri)
+def _find_gpus(kind: str, toolchain: Toolchain, uri: str | None) -> list[gpus.Gpu]:
+    driver = _choose_driver(kind, uri)
     if driver.startswith("local"):
         return []
-    return gpus.meant_by(uri, gpus.list_gpus(toolchain.runner, driver).gpus)
+    return gpus.select_gpus(uri, gpus.list_gpus(toolchain.runner, driver).gpus)
 
 
-def _device(gpu: gpus.Gpu) -> Device:
+def _make_device(gpu: gpus.Gpu) -> Device:
     return Device(gpu.uri, gpu.title, is_gpu=True)
 
 
-def _built_in(
+def _resolve_built_in(
     kind: str, architecture: str, toolchain: Toolchain, uri: str | None, extra: Sequence[str]
 ) -> tuple[str, Device, list[str]]:
     """The architecture, the device and the flags. `extra` are those that the user will add."""
-    found = _gpus(kind, toolchain, uri) if kind in _DRIVERS else []
+    found = _find_gpus(kind, toolchain, uri) if kind in _DRIVERS else []
     if architecture or not found:
         architecture = architecture or _WITHOUT_DEVICE.get(kind, "")
         device = find_device(kind, architecture, toolchain, uri)
-    elif (forced := _forced(kind, extra)) is not None:
+    elif (forced := _find_forced_architecture(kind, extra)) is not None:
         # It runs as asked, right or wrong. Only HIP refuses code for another of its GPUs.
         fitting = [gpu for gpu in found if kind == "rocm" and gpus.runs_on(kind, forced, gpu)]
         first = (fitting or found)[0]
-        architecture, device = gpus.architecture_of(kind, first), _device(first)
+        architecture, device = gpus.choose_architecture(kind, first), _make_device(first)
     elif kind == "rocm":
-        architecture, device = _rocm_choice(found, toolchain)
+        architecture, device = _choose_rocm_gpu(found, toolchain)
     elif kind == "vulkan":
-        architecture, device = _vulkan_choice(found[0], toolchain), _device(found[0])
+        architecture, device = (
+            _choose_vulkan_architecture(found[0], toolchain),
+            _make_device(found[0]),
+        )
     else:
-        architecture, device = gpus.architecture_of(kind, found[0]), _device(found[0])
+        architecture, device = gpus.choose_architecture(kind, found[0]), _make_device(found[0])
     gpu = next((each for each in found if each.uri == device.uri), None)
-    return architecture, device, _flags(kind, architecture, gpu, toolchain)
+    return architecture, device, _list_flags(kind, architecture, gpu, toolchain)
 
 
-def _forced(kind: str, flags: Sequence[str]) -> str | None:
-    forcing = [word for word in expanded(flags) if flag_name(word) in _FORCING[kind]]
+def _find_forced_architecture(kind: str, flags: Sequence[str]) -> str | None:
+    forcing = [word for word in expand_flag_files(flags) if flag_name(word) in _FORCING[kind]]
     return forcing[-1].partition("=")[2] if forcing else None
 
 
-def _rocm_choice(found: Sequence[gpus.Gpu], toolchain: Toolchain) -> tuple[str, Device]:
+def _choose_rocm_gpu(found: Sequence[gpus.Gpu], toolchain: Toolchain) -> tuple[str, Device]:
     """The first GPU that the compiler knows. A processor's own small one often comes before it."""
     unknown = []
     for gpu in found:
-        architecture = gpus.architecture_of("rocm", gpu)
-        flags = _flags("rocm", architecture, gpu, toolchain)
-        if not probes.refusal(toolchain, flags, _plain_flags("rocm", toolchain)):
-            return architecture, _device(gpu)
+        architecture = gpus.choose_architecture("rocm", gpu)
+        flags = _list_flags("rocm", architecture, gpu, toolchain)
+        if not probes.probe_flags(toolchain, flags, _list_default_flags("rocm", toolchain)):
+            return architecture, _make_device(gpu)
         unknown.append(f"{architecture} ({gpu.title})")
     why = f"IREE {toolchain.version} cannot compile for {' or '.join(dict.fromkeys(unknown))}"
     cure = "use --target vulkan, or HSA_OVERRIDE_GFX_VERSION to pass it off as a near relative"
     return _WITHOUT_DEVICE["rocm"], Device(None, f"no rocm device: {why}; {cure}")
 
 
-def _vulkan_choice(gpu: gpus.Gpu, toolchain: Toolchain) -> str:
+def _choose_vulkan_architecture(gpu: gpus.Gpu, toolchain: Toolchain) -> str:
     """The first architecture that gets a known sum right.
 
     With none it is an error, not a run that only compiles: that would be green for a compiler
     that cannot add.
     """
     faults: list[str] = []
-    for architecture in gpus.vulkan_candidates(gpu):
-        flags = [*_flags("vulkan", architecture, gpu, toolchain), *_FAITHFUL]
-        if fault := probes.wrong_sum(toolchain, flags, gpu):
+    for architecture in gpus.list_vulkan_candidates(gpu):
+        flags = [*_list_flags("vulkan", architecture, gpu, toolchain), *_FAITHFUL]
+        if fault := probes.probe_sum(toolchain, flags, gpu):
             faults.append(f"vulkan:{architecture} {fault}")
             continue
         if faults:
@@ -145,22 +152,24 @@ def _vulkan_choice(gpu: gpus.Gpu, toolchain: Toolchain) -> str:
     raise OpspecError(
         f"no Vulkan target of IREE {toolchain.version} is right on {gpu.title}: "
         f"{'; '.join(faults)}. To run all the same, name one: "
-        f"--target vulkan:{gpus.architecture_of('vulkan', gpu)}"
+        f"--target vulkan:{gpus.choose_architecture('vulkan', gpu)}"
     )
 
 
-def _refusal(target: Target, toolchain: Toolchain) -> str:
+def _probe_target(target: Target, toolchain: Toolchain) -> str:
     if toolchain.compiler is None:
         return ""
     kind = target.kind if target.kind in _KINDS else "cpu"
-    return probes.refusal(toolchain, target.flags, _plain_flags(kind, toolchain))
+    return probes.probe_flags(toolchain, target.flags, _list_default_flags(kind, toolchain))
 
 
-def _plain_flags(kind: str, toolchain: Toolchain) -> list[str]:
-    return _flags(kind, _WITHOUT_DEVICE.get(kind, ""), None, toolchain)
+def _list_default_flags(kind: str, toolchain: Toolchain) -> list[str]:
+    return _list_flags(kind, _WITHOUT_DEVICE.get(kind, ""), None, toolchain)
 
 
-def _flags(kind: str, architecture: str, gpu: gpus.Gpu | None, toolchain: Toolchain) -> list[str]:
+def _list_flags(
+    kind: str, architecture: str, gpu: gpus.Gpu | None, toolchain: Toolchain
+) -> list[str]:
     def where_known(*flags: str) -> list[str]:
         return [flag for flag in flags if toolchain.has_flag(flag.partition("=")[0])]
 
@@ -178,8 +187,8 @@ def _flags(kind: str, architecture: str, gpu: gpus.Gpu | None, toolchain: Toolch
         flags += (
             [f"--iree-vulkan-target={architecture}"] if architecture != gpus.VULKAN_DEFAULT else []
         )
-        features = f"--iree-vulkan-target-features={gpus.vulkan_features(gpu)}"
-        return flags + where_known(features, *gpus.vulkan_flags(architecture))
+        features = f"--iree-vulkan-target-features={gpus.list_vulkan_features(gpu)}"
+        return flags + where_known(features, *gpus.list_vulkan_flags(architecture))
     if kind == "cuda":
         return [*flags, f"--iree-cuda-target={architecture}"]
     flags += where_known(f"--iree-rocm-target={architecture}") or [
@@ -188,6 +197,6 @@ def _flags(kind: str, architecture: str, gpu: gpus.Gpu | None, toolchain: Toolch
     return flags + where_known("--iree-llvmgpu-enable-small-float-emulation")
 
 
-def _overriding(flags: Sequence[str], extra: Sequence[str]) -> tuple[str, ...]:
-    given = set(map(flag_name, expanded(extra))) - {""}
+def _override_flags(flags: Sequence[str], extra: Sequence[str]) -> tuple[str, ...]:
+    given = set(map(flag_name, expand_flag_files(extra))) - {""}
     return (*(flag for flag in flags if flag_name(flag) not in given), *extra)

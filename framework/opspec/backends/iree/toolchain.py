@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 from opspec.backends.iree.identity import identify_compiler
 from opspec.backends.processes import run_tool
 from opspec.backends.releases import IREE
-from opspec.base.cache import Cache, cache_folder
+from opspec.base.cache import Cache, find_cache_folder
 from opspec.errors import OpspecError
 
 _COMPILER = "compiler/_mlir_libs/iree-compile"
@@ -44,7 +44,7 @@ class Toolchain:
         if self.compiler is None:
             text = (self.runner.parent / "version.py").read_text()
         else:
-            text = self._asked("--version")
+            text = self._ask_compiler("--version")
         match = re.search(r'(?:compiler version |VERSION = ")(\d+\.\d+\.\d+)', text)
         return match[1] if match else "unknown"
 
@@ -57,7 +57,7 @@ class Toolchain:
         program, part = (self.compiler, "compiler") if self.compiler else (self.runner, "runtime")
         folders = [str(each.parent) for each in program.parents if each.name == "iree"][:1]
         packages = importlib.metadata.distributions(name=f"iree-base-{part}", path=folders)
-        return next((version_in(package.version) for package in packages), None)
+        return next((parse_version(package.version) for package in packages), None)
 
     @property
     def untested(self) -> str:
@@ -76,10 +76,10 @@ class Toolchain:
 
     @cached_property
     def _help(self) -> str:
-        return self._asked("--help-hidden")
+        return self._ask_compiler("--help-hidden")
 
-    def _asked(self, option: str) -> str:
-        notes, identity = Cache(cache_folder()), self.identity
+    def _ask_compiler(self, option: str) -> str:
+        notes, identity = Cache(find_cache_folder()), self.identity
         if identity and (known := notes.note(identity + option)) is not None:
             return known
         done = run_tool([self.require_compiler(), option])
@@ -89,7 +89,7 @@ class Toolchain:
         return text
 
 
-def version_in(text: str) -> Version | None:
+def parse_version(text: str) -> Version | None:
     """With three numbers, so that 3.10 is spelt as 3.10.0 is."""
     try:
         version = Version(text)
@@ -99,42 +99,42 @@ def version_in(text: str) -> Version | None:
     return Version(f"{version.major}.{version.minor}.{version.micro}{rest}")
 
 
-def release_named(choice: str) -> Version | None:
+def parse_release(choice: str) -> Version | None:
     """None if `--iree` would take it for a folder."""
-    return version_in(choice) if "." in choice and not Path(choice).is_dir() else None
+    return parse_version(choice) if "." in choice and not Path(choice).is_dir() else None
 
 
 def find_toolchain(choice: str | None = None) -> Toolchain:
     if choice is None:
-        return _installed()
-    if release := release_named(choice):
+        return _find_installed()
+    if release := parse_release(choice):
         if release.major < 3:
             raise OpspecError(f"--iree takes releases from 3.0 on, got {choice}")
-        return _in_folder(_fetched(release), str(release))
-    return _in_folder(Path(choice).expanduser().absolute(), choice)
+        return _find_in_folder(_fetch_release(release), str(release))
+    return _find_in_folder(Path(choice).expanduser().absolute(), choice)
 
 
 @cache
-def _installed() -> Toolchain:
+def _find_installed() -> Toolchain:
     package = importlib.util.find_spec("iree")
     folders = [Path(each) for each in package.submodule_search_locations or ()] if package else []
-    runner = _first([folder / _RUNNER for folder in folders])
+    runner = _find_first_file([folder / _RUNNER for folder in folders])
     if runner is None:
         raise OpspecError("IREE's runtime is missing: pip install iree-base-runtime")
-    return Toolchain(_first([folder / _COMPILER for folder in folders]), runner)
+    return Toolchain(_find_first_file([folder / _COMPILER for folder in folders]), runner)
 
 
-def _first(candidates: list[Path]) -> Path | None:
+def _find_first_file(candidates: list[Path]) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-def _in_folder(folder: Path, choice: str) -> Toolchain:
+def _find_in_folder(folder: Path, choice: str) -> Toolchain:
     def tool(packaged: str) -> Path:
         name = Path(packaged).name
         # A wheel's own programs first: the scripts in its bin/ would run our IREE instead.
         wheels = [folder / "iree", *folder.glob("lib/python*/site-packages/iree")]
         places = [each / packaged for each in wheels]
-        found = _first(places + [folder / inner / name for inner in ("", "tools", "bin")])
+        found = _find_first_file(places + [folder / inner / name for inner in ("", "tools", "bin")])
         if found is None:
             raise OpspecError(
                 f"--iree takes a release such as 3.10.0 or a folder; there is no {name} in {folder}"
@@ -144,9 +144,11 @@ def _in_folder(folder: Path, choice: str) -> Toolchain:
     return Toolchain(tool(_COMPILER), tool(_RUNNER), choice)
 
 
-def _fetched(release: Version) -> Path:
+def _fetch_release(release: Version) -> Path:
     packages = [f"iree-base-{part}=={release}" for part in ("compiler", "runtime")]
     hint = f"pip finds IREE's nightlies with PIP_FIND_LINKS={_NIGHTLIES}"
     # Only the programs are used, so the wheels need not be for this Python.
     options = ["--python-version=3.11"]
-    return IREE.fetched(str(release), packages, options, hint if release.is_prerelease else "")
+    return IREE.fetch_release(
+        str(release), packages, options, hint if release.is_prerelease else ""
+    )

@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING, Self
 
 from packaging.version import Version
 
-from opspec.backends.emitting import emitted, require_extra, settings_of
+from opspec.backends.emitting import emit_graph, read_key_value_flags, require_extra
 from opspec.backends.failure import Unsupported
-from opspec.backends.host import host_cpu
-from opspec.backends.liberties import liberties_of_onnx_runtime
+from opspec.backends.host import read_cpu_info
+from opspec.backends.liberties import list_onnx_runtime_liberties
 from opspec.backends.onnxruntime.flags import Flags, find_fault, parse_flags
 from opspec.backends.processes import run_tool
-from opspec.backends.protocol import Backend, Device, Request, Resources, Target, Task
+from opspec.backends.protocol import Backend, CompileTask, Device, Resources, Target, TargetRequest
 from opspec.backends.releases import ONNX_RUNTIME
-from opspec.backends.remote import Remote, RemoteSession
-from opspec.backends.workers import Service
-from opspec.base.cache import digest_of
-from opspec.base.markdown import fenced
+from opspec.backends.remote import RemoteExecutable, RemoteSession
+from opspec.backends.workers import WorkerKind
+from opspec.base.cache import digest_bytes
+from opspec.base.markdown import format_code_block
 from opspec.errors import OpspecError
 from opspec.program.liberties import liberties_named
 from opspec.result.status import Stage
@@ -65,7 +65,7 @@ class OnnxRuntime(Backend):
         wanted = [f"onnxruntime=={release}.*"]
         if Version(release) < _FIRST_FOR_NUMPY_2:
             wanted.append("numpy<2")
-        return cls(ONNX_RUNTIME.fetched(release, wanted), release)
+        return cls(ONNX_RUNTIME.fetch_release(release, wanted), release)
 
     @classmethod
     def check_variant(cls, kind: str, variant: str) -> None:
@@ -93,19 +93,19 @@ class OnnxRuntime(Backend):
         paths = filter(None, [str(self.folder), os.environ.get("PYTHONPATH")])
         return {"PYTHONPATH": os.pathsep.join(paths)} if self.release else {}
 
-    def target(self, request: Request) -> Target:
-        flags = settings_of(request)
+    def target(self, request: TargetRequest) -> Target:
+        flags = read_key_value_flags(request)
         variant = (request.variant or request.device or "cpu").lower()
-        provider = CPU if variant == "cpu" else self._provider(variant)
+        provider = CPU if variant == "cpu" else self._find_provider(variant)
         if fault := find_fault(flags, self.folder, provider != CPU):
             raise OpspecError(f"{self} refuses the flags of {request.name}: {fault}")
-        device = Device(provider, host_cpu() if provider == CPU else provider, provider != CPU)
+        device = Device(provider, read_cpu_info() if provider == CPU else provider, provider != CPU)
         plain = Target(request.name, request.kind, variant, flags, device, self)
         allow = liberties_named(() if provider == CPU else "tf32,narrow")
-        taken = liberties_of_onnx_runtime(provider != CPU)
+        taken = list_onnx_runtime_liberties(provider != CPU)
         return dataclasses.replace(plain, allow=allow, allow_with=taken)
 
-    def _provider(self, word: str) -> str:
+    def _find_provider(self, word: str) -> str:
         first = f"import sys; sys.path.insert(0, {str(self.folder)!r})\n" if self.release else ""
         code = f"{first}import onnxruntime; print(*onnxruntime.get_available_providers())"
         names = run_tool([sys.executable, "-P", "-c", code]).stdout.decode().split()
@@ -118,28 +118,35 @@ class OnnxRuntime(Backend):
     def session(self, resources: Resources) -> "OnnxRuntimeSession":
         return OnnxRuntimeSession(self, resources)
 
-    def model(self, task: Task) -> "onnx.ModelProto":
+    def model(self, task: CompileTask) -> "onnx.ModelProto":
         from opspec_lowering.onnx import to_onnx
 
         newest = max(opset for first, opset in _OPSETS.items() if self.is_from(Version(first)))
-        return emitted(task.program, partial(to_onnx, newest=newest))
+        return emit_graph(task.program, partial(to_onnx, newest=newest))
 
-    def source(self, task: Task) -> str:
-        from opspec.backends.onnxruntime.reproducer import model_code
+    def source(self, task: CompileTask) -> str:
+        from opspec.backends.onnxruntime.reproducer import format_model
 
-        return f"{model_code(self.model(task))}\n# {flags_for(task).level}\n"
+        return f"{format_model(self.model(task))}\n# {choose_flags(task).level}\n"
 
     def reproducer(
-        self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+        self,
+        task: CompileTask,
+        stage: Stage,
+        expected: Callable[[], Mapping[str, Array]],
+        spec: str,
     ) -> list[str]:
-        from opspec.backends.onnxruntime.reproducer import reproducer
+        from opspec.backends.onnxruntime.reproducer import write_reproducer
 
         wanted = {} if stage == "compile" else expected()
-        code = reproducer(task, self.model(task), flags_for(task), wanted)
-        return [f"With `pip install onnx onnxruntime=={self.version}`:", fenced(code, "python")]
+        code = write_reproducer(task, self.model(task), choose_flags(task), wanted)
+        return [
+            f"With `pip install onnx onnxruntime=={self.version}`:",
+            format_code_block(code, "python"),
+        ]
 
 
-def flags_for(task: Task) -> Flags:
+def choose_flags(task: CompileTask) -> Flags:
     flags = parse_flags(task.target.flags)
     if task.target.fusion == "split":
         flags = flags._replace(level="ORT_DISABLE_ALL")
@@ -148,12 +155,12 @@ def flags_for(task: Task) -> Flags:
     return flags
 
 
-def _has_shape_arithmetic(task: Task) -> bool:
+def _has_shape_arithmetic(task: CompileTask) -> bool:
     """A provider leaves that to the CPU, by design."""
     return any(is_dynamic(n) for ref in task.program.graph.inputs for n in ref.type.shape)
 
 
-def _list_extents(task: Task, model: "onnx.ModelProto") -> dict[str, int]:
+def _list_extents(task: CompileTask, model: "onnx.ModelProto") -> dict[str, int]:
     """The size of each dynamic extent, by its name in the model."""
     return {
         axis.dim_param: int(extent)
@@ -168,7 +175,7 @@ class OnnxRuntimeSession(RemoteSession):
         super().__init__(resources)
         self._backend = backend
 
-    def compile(self, task: Task) -> Remote:
+    def compile(self, task: CompileTask) -> RemoteExecutable:
         backend, graph, provider = self._backend, task.program.graph, str(task.target.device.uri)
         for ref in (*graph.inputs, *graph.outputs.values()):
             is_foreign = ref.type.dtype.numpy.isbuiltin != 1
@@ -184,11 +191,11 @@ class OnnxRuntimeSession(RemoteSession):
             )
         ]
         shapes = [tuple(map(int, ref.type.shape)) for ref in graph.outputs.values()]
-        flags = flags_for(task)
+        flags = choose_flags(task)
         must_probe = provider != CPU and _NO_FALLBACK not in flags.entries
         extents = _list_extents(task, model) if must_probe else {}
         payload = model.SerializeToString(), *flags, extents, types, shapes
-        service = Service(
+        service = WorkerKind(
             Path(__file__).with_name("worker.py"),
             [provider],
             backend.title,
@@ -196,5 +203,5 @@ class OnnxRuntimeSession(RemoteSession):
             on_gpu=provider != CPU,
             load_stage="compile",
         )
-        key = digest_of(payload[0] + repr(payload[1:]).encode())
-        return Remote(self.workers(service), key, lambda: payload, graph.outputs)
+        key = digest_bytes(payload[0] + repr(payload[1:]).encode())
+        return RemoteExecutable(self.workers(service), key, lambda: payload, graph.outputs)

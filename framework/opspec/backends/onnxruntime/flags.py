@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from opspec.backends.programs import has_text
+from opspec.backends.binaries import has_text
 from opspec_lowering.graph.errors import suggestion
 
 _LEVEL = "graph_optimization_level"

@@ -7,8 +7,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from opspec.backends.onnxruntime.flags import Flags
-from opspec.backends.protocol import Task
-from opspec.backends.scripts import COMPARISON, array_code, arrays_code, script
+from opspec.backends.protocol import CompileTask
+from opspec.backends.scripts import COMPARISON, assemble_script, format_array, format_arrays
 from opspec_lowering.graph import Array
 
 _IMPORTS = "import onnxruntime\nfrom onnx import TensorProto, helper, numpy_helper"
@@ -25,16 +25,16 @@ for bind, declared, arrays in (
 session.run_with_iobinding(binding)"""
 
 
-def model_code(model: onnx.ModelProto) -> str:
+def format_model(model: onnx.ModelProto) -> str:
     graph = model.graph
     constants = (
-        f"numpy_helper.from_array({array_code(numpy_helper.to_array(each))}, {each.name!r})"
+        f"numpy_helper.from_array({format_array(numpy_helper.to_array(each))}, {each.name!r})"
         for each in graph.initializer
     )
     lists = {
-        "nodes": map(_node_code, graph.node),
-        "inputs": map(_declaration, graph.input),
-        "outputs": map(_declaration, graph.output),
+        "nodes": map(_format_node, graph.node),
+        "inputs": map(_format_value_info, graph.input),
+        "outputs": map(_format_value_info, graph.output),
         "initializer": constants,
     }
     lines = ["graph = helper.make_graph(", '    name="main",']
@@ -45,7 +45,7 @@ def model_code(model: onnx.ModelProto) -> str:
     return "\n".join([*lines, ")", f"model = {made}"])
 
 
-def _node_code(node: onnx.NodeProto) -> str:
+def _format_node(node: onnx.NodeProto) -> str:
     words = [repr(node.op_type), repr(list(node.input)), repr(list(node.output))]
     for attribute in node.attribute:
         value = helper.get_attribute_value(attribute)
@@ -55,7 +55,7 @@ def _node_code(node: onnx.NodeProto) -> str:
     return f"helper.make_node({', '.join(words)})"
 
 
-def _declaration(value: onnx.ValueInfoProto) -> str:
+def _format_value_info(value: onnx.ValueInfoProto) -> str:
     tensor = value.type.tensor_type
     axes = tensor.shape.dim
     shape = [n.dim_value if n.HasField("dim_value") else n.dim_param or None for n in axes]
@@ -63,8 +63,8 @@ def _declaration(value: onnx.ValueInfoProto) -> str:
     return f"helper.make_tensor_value_info({value.name!r}, TensorProto.{dtype}, {shape})"
 
 
-def reproducer(
-    task: Task,
+def write_reproducer(
+    task: CompileTask,
     model: onnx.ModelProto,
     flags: Flags,
     expected: Mapping[str, Array],
@@ -78,10 +78,10 @@ def reproducer(
         *(f"options.add_session_config_entry({key!r}, {text!r})" for key, text in entries.items()),
         f"session = onnxruntime.InferenceSession(model.SerializeToString(), options, {providers})",
     ]
-    parts = [model_code(model), "\n".join(session)]
+    parts = [format_model(model), "\n".join(session)]
     if expected:
         inputs = task.program.inputs
         is_plain = all(each.dtype.isbuiltin == 1 for each in (*inputs.values(), *expected.values()))
-        parts += [arrays_code("inputs", inputs), arrays_code("expected", expected)]
+        parts += [format_arrays("inputs", inputs), format_arrays("expected", expected)]
         parts.append(f"{_RUN if is_plain else _RUN_ON_BITS}\n{COMPARISON}")
-    return script(_IMPORTS, *parts)
+    return assemble_script(_IMPORTS, *parts)

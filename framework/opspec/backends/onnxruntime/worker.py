@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnxruntime
 
-from opspec.backends.poison import POISON_BYTE, poisoned_memory
+from opspec.backends.poison import POISON_BYTE, poison_memory
 
 _NO_KERNEL = re.compile(r"NOT_IMPLEMENTED|fallback to CPU EP has been explicitly disabled")
 _NUMPYS_OWN = re.compile(r"bool|u?int\d+|float\d+")
@@ -37,7 +37,7 @@ class Model(NamedTuple):
     output_shapes: list[tuple[int, ...]]
 
 
-def _plain(error: Exception) -> Exception:
+def _translate_error(error: Exception) -> Exception:
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : ", "", str(error))
     return NoKernel(f"ONNX Runtime: {text}") if _NO_KERNEL.search(text) else RuntimeError(text)
 
@@ -70,11 +70,11 @@ class Handler:
     def _call(self, session: Any, model: Model, tensors: list[Any]) -> Any:
         try:
             run = _Run(session, model, tensors, "cuda" if self._provider in _ON_CUDA else "cpu")
-            with poisoned_memory("cpu", run.output_bytes):
+            with poison_memory("cpu", run.output_bytes):
                 outputs = run.call()
             results, inputs = run.read(outputs)
         except Exception as error:  # its errors have no base of their own
-            raise _plain(error) from None
+            raise _translate_error(error) from None
         pairs = zip(inputs, tensors, strict=True)
         return results, [None if now == before else now for now, before in pairs], {}
 
@@ -100,7 +100,7 @@ class Handler:
                 model.data, options, [self._provider], [model.provider_options], enable_fallback=0
             )
         except Exception as error:
-            raise _plain(error) from None
+            raise _translate_error(error) from None
         session.disable_fallback()
         if self._provider not in session.get_providers():
             raise RuntimeError(f"{self._provider} did not start")

@@ -12,17 +12,17 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from opspec.backends.emitting import emitted, require_extra, settings_of
-from opspec.backends.host import host_cpu
-from opspec.backends.liberties import liberties_of_torch
+from opspec.backends.emitting import emit_graph, read_key_value_flags, require_extra
+from opspec.backends.host import read_cpu_info
+from opspec.backends.liberties import list_torch_liberties
 from opspec.backends.processes import run_tool
-from opspec.backends.protocol import Backend, Device, Request, Resources, Target, Task
-from opspec.backends.remote import Packed, Remote, RemoteSession, packed
-from opspec.backends.scripts import COMPARISON, arrays_code, script
+from opspec.backends.protocol import Backend, CompileTask, Device, Resources, Target, TargetRequest
+from opspec.backends.remote import Packed, RemoteExecutable, RemoteSession, pack_arrays
+from opspec.backends.scripts import COMPARISON, assemble_script, format_arrays
 from opspec.backends.torch.inductor import CachedCompile, InductorCache
-from opspec.backends.workers import Service, Workers
-from opspec.base.cache import digest_of
-from opspec.base.markdown import fenced
+from opspec.backends.workers import WorkerKind, WorkerPool
+from opspec.base.cache import digest_bytes
+from opspec.base.markdown import format_code_block
 from opspec.errors import OpspecError
 from opspec.program.program import Program
 from opspec.result.status import Stage
@@ -74,28 +74,32 @@ class PyTorch(Backend):
         found = re.match(r"\d+\.\d+\.\d+", importlib.metadata.version("torch"))
         return found[0] if found else "unknown"
 
-    def target(self, request: Request) -> Target:
-        flags = settings_of(request)
+    def target(self, request: TargetRequest) -> Target:
+        flags = read_key_value_flags(request)
         if flags and request.kind == "torch":
             raise OpspecError(f"{request.name} compiles nothing, so it takes no flag: {flags[0]}")
         uri = request.device or request.variant or "cpu"
-        device, family = device_named(uri), uri.partition(":")[0]
+        device, family = find_device(uri), uri.partition(":")[0]
         plain = Target(request.name, request.kind, family, flags, device, self)
         if flags:
             _check_options(plain)
-        taken = liberties_of_torch(request.kind == "inductor", family != "cpu", flags)
+        taken = list_torch_liberties(request.kind == "inductor", family != "cpu", flags)
         return dataclasses.replace(plain, allow_with=taken)
 
     def session(self, resources: Resources) -> "PyTorchSession":
         return PyTorchSession(resources)
 
-    def source(self, task: Task) -> str:
-        return script_of(task.program).source
+    def source(self, task: CompileTask) -> str:
+        return emit_script(task.program).source
 
     def reproducer(
-        self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+        self,
+        task: CompileTask,
+        stage: Stage,
+        expected: Callable[[], Mapping[str, Array]],
+        spec: str,
     ) -> list[str]:
-        module, options = script_of(task.program), _options(task.target)
+        module, options = emit_script(task.program), _read_compile_options(task.target)
         lines = [
             "model = Model({name: tensor(array) for name, array in constants.items()})",
             "arguments = [tensor(array) for array in inputs.values()]",
@@ -109,27 +113,27 @@ class PyTorch(Backend):
             given = f", options={options}" if options else ""
             lines.append(f"model = torch.compile(model, fullgraph=True{given})  # compare without")
         lines.append("outputs = [each.cpu().double().numpy() for each in model(*arguments)]")
-        code = script(
+        code = assemble_script(
             "import torch\nimport torch.nn.functional as F",
             f"device = {task.target.device.uri!r}",
             module.source,
             TENSOR_CODE,
-            arrays_code("constants", module.constants),
-            arrays_code("inputs", task.program.inputs),
-            arrays_code("expected", expected()),
+            format_arrays("constants", module.constants),
+            format_arrays("inputs", task.program.inputs),
+            format_arrays("expected", expected()),
             "\n".join([*lines, COMPARISON]),
         )
         note = "PyTorch's tracker also asks for the output of `python -m torch.utils.collect_env`."
-        return [fenced(code, "python"), note]
+        return [format_code_block(code, "python"), note]
 
 
 @cache
-def device_named(uri: str) -> Device:
+def find_device(uri: str) -> Device:
     """Raises OpspecError if PyTorch cannot use it."""
     if uri == "cpu":
         # PyTorch has other kernels for it, with faults of their own.
-        has_avx512 = "avx512f" in host_cpu("flags").split()
-        return Device(uri, f"{host_cpu()} with AVX-512" if has_avx512 else host_cpu())
+        has_avx512 = "avx512f" in read_cpu_info("flags").split()
+        return Device(uri, f"{read_cpu_info()} with AVX-512" if has_avx512 else read_cpu_info())
     done = run_tool([sys.executable, "-P", "-c", _NAME_OF_DEVICE, uri], 300)
     if done.returncode:
         lines = done.stderr.decode(errors="replace").strip().splitlines()
@@ -138,22 +142,22 @@ def device_named(uri: str) -> Device:
     return Device(uri, done.stdout.decode().strip(), is_gpu=True)
 
 
-def script_of(program: Program) -> "Script":
+def emit_script(program: Program) -> "Script":
     from opspec_lowering.torch import to_torch
 
-    return emitted(program, to_torch)
+    return emit_graph(program, to_torch)
 
 
-def packed_constants(module: "Script") -> dict[str, Packed]:
-    return dict(zip(module.constants, packed(module.constants.values()), strict=True))
+def pack_constants(module: "Script") -> dict[str, Packed]:
+    return dict(zip(module.constants, pack_arrays(module.constants.values()), strict=True))
 
 
-def script_bytes(module: "Script", program: Program) -> bytes:
+def serialize_script(module: "Script", program: Program) -> bytes:
     """All that tells one module and its arguments' types from another."""
-    return pickle.dumps((module.source, packed_constants(module), repr(program.graph.inputs)))
+    return pickle.dumps((module.source, pack_constants(module), repr(program.graph.inputs)))
 
 
-def _options(target: Target) -> dict[str, Any] | None:
+def _read_compile_options(target: Target) -> dict[str, Any] | None:
     """Those of torch.compile; None for eager."""
 
     def value(text: str) -> Any:
@@ -168,7 +172,7 @@ def _options(target: Target) -> dict[str, Any] | None:
 
 def _check_options(target: Target) -> None:
     """Raises OpspecError for one that Inductor lacks, or for a value of another type."""
-    options = _options(target) or {}
+    options = _read_compile_options(target) or {}
     done = run_tool([sys.executable, "-P", "-c", _TRY_OPTIONS], 300, pickle.dumps(options))
     if lines := done.stdout.decode(errors="replace").splitlines():
         why, *known = lines
@@ -181,19 +185,19 @@ class PyTorchSession(RemoteSession):
         super().__init__(resources)
         self._cache = InductorCache(resources)
 
-    def compile(self, task: Task) -> Remote:
-        program, options = task.program, _options(task.target)
-        module, device = script_of(program), str(task.target.device.uri)
+    def compile(self, task: CompileTask) -> RemoteExecutable:
+        program, options = task.program, _read_compile_options(task.target)
+        module, device = emit_script(program), str(task.target.device.uri)
         outputs = program.graph.outputs
 
         def payload() -> object:
-            examples = [] if options is None else packed(program.inputs.values())
-            constants = packed_constants(module), module.graph_names
+            examples = [] if options is None else pack_arrays(program.inputs.values())
+            constants = pack_constants(module), module.graph_names
             sizes = [ref.type.nbytes for ref in outputs.values()]
             return module.source, *constants, module.dynamic_axes, sizes, options, examples
 
-        def find_workers(environment: Mapping[str, str]) -> Workers:
-            service = Service(
+        def find_workers(environment: Mapping[str, str]) -> WorkerPool:
+            service = WorkerKind(
                 Path(__file__).with_name("worker.py"),
                 [device],
                 "PyTorch",
@@ -203,9 +207,9 @@ class PyTorchSession(RemoteSession):
             )
             return self.workers(service)
 
-        key = digest_of(script_bytes(module, program) + repr(options).encode())
+        key = digest_bytes(serialize_script(module, program) + repr(options).encode())
         if options is None:
-            return Remote(find_workers({}), key, payload, outputs)
+            return RemoteExecutable(find_workers({}), key, payload, outputs)
         workers = find_workers(self._cache.environment)
         return CachedCompile(workers, key, payload, outputs, self._cache, find_workers)
 

@@ -12,13 +12,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from opspec.backends.binaries import digest_files, list_parts
 from opspec.backends.failure import Failure
 from opspec.backends.processes import run_tool
-from opspec.backends.programs import digest_files, list_parts
 from opspec.backends.protocol import Resources
-from opspec.backends.remote import Remote
-from opspec.backends.workers import Workers
-from opspec.base.cache import cache_folder, digest_of
+from opspec.backends.remote import RemoteExecutable
+from opspec.backends.workers import WorkerPool
+from opspec.base.cache import digest_bytes, find_cache_folder
 
 _FOLDER = "TORCHINDUCTOR_CACHE_DIR"
 _STARTED_BY_GCC = ("cc1plus", "as", "ld")
@@ -29,7 +29,7 @@ class InductorCache:
     """A folder inside Inductor's usual one for each C++ compiler and build of PyTorch."""
 
     def __init__(self, resources: Resources) -> None:
-        self._is_wanted = resources.cache.folder == cache_folder()  # or else --no-cache
+        self._is_wanted = resources.cache.folder == find_cache_folder()  # or else --no-cache
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._lock = threading.Lock()
 
@@ -70,11 +70,11 @@ class InductorCache:
 
 
 @dataclass
-class CachedCompile(Remote):
+class CachedCompile(RemoteExecutable):
     """A failure to compile counts only if it recurs with an empty cache."""
 
     cache: InductorCache
-    find_workers: Callable[[Mapping[str, str]], Workers]
+    find_workers: Callable[[Mapping[str, str]], WorkerPool]
 
     def _ask(self, method: str, fresh: bool, *arguments: object) -> tuple[Any, int]:
         try:
@@ -106,7 +106,7 @@ def _identify_tools() -> str | None:
                 return None
             files += parts
     contents = digest_files(files)
-    return contents and digest_of(repr((contents, [*map(os.environ.get, _OF_GCC)])).encode())
+    return contents and digest_bytes(repr((contents, [*map(os.environ.get, _OF_GCC)])).encode())
 
 
 def _get_user() -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from opspec.backends.poison import poisoned_memory
+from opspec.backends.poison import poison_memory
 
 _NO_KERNEL = re.compile(
     r"not implemented for|Promotion for .* not supported|does not support \w+ dtype"
@@ -32,14 +32,14 @@ class Declined(Exception):
         self.status = status
 
 
-def tensor_of(packed: Any, device: str) -> Any:
+def unpack_tensor(packed: Any, device: str) -> Any:
     data, name, shape = packed
     dtype = getattr(torch, name)
     bits = np.frombuffer(data, f"i{dtype.itemsize}").reshape(shape).copy()
     return torch.from_numpy(bits).view(dtype).to(device)
 
 
-def packed_of(tensor: Any) -> tuple[bytes, str, tuple[int, ...]]:
+def pack_tensor(tensor: Any) -> tuple[bytes, str, tuple[int, ...]]:
     bits = getattr(torch, f"int{8 * tensor.element_size()}")
     data = tensor.detach().cpu().view(bits).numpy().tobytes()
     return data, str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape)
@@ -47,24 +47,24 @@ def packed_of(tensor: Any) -> tuple[bytes, str, tuple[int, ...]]:
 
 def read_change(tensor: Any, original: Any) -> Any:
     """The tensor as it is now, packed; None if that is the original."""
-    held = packed_of(tensor)
+    held = pack_tensor(tensor)
     return None if held == original else held
 
 
-def module_of(source: str, constants: Any, device: str) -> Any:
+def build_module(source: str, constants: Any, device: str) -> Any:
     names: dict[str, Any] = {"torch": torch, "F": torch.nn.functional, "device": device}
     # Under a new name: the compiler makes an extent dynamic that it has seen change in one file.
     exec(compile(source, f"<model {next(_files)}>", "exec"), names)
-    return names["Model"]({name: tensor_of(each, device) for name, each in constants.items()})
+    return names["Model"]({name: unpack_tensor(each, device) for name, each in constants.items()})
 
 
-def wait_for(device: str) -> None:
+def synchronize_device(device: str) -> None:
     if device != "cpu":
         torch.get_device_module(device).synchronize()
 
 
 @contextlib.contextmanager
-def needing_kernels() -> Iterator[None]:
+def report_missing_kernels() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
@@ -73,13 +73,13 @@ def needing_kernels() -> Iterator[None]:
         raise
 
 
-def describe_idleness(what: str) -> str:
+def explain_no_compile(what: str) -> str:
     switches = [f"{name}={text}" for name, text in os.environ.items() if name.startswith(_SWITCHES)]
     return "; ".join([what, *(f"the environment has {each}" for each in switches)])
 
 
 @contextlib.contextmanager
-def requiring_inductor() -> Iterator[None]:
+def require_inductor() -> Iterator[None]:
     """Each graph that the block traces must come out of Inductor. Mere views make no graph."""
     from torch._inductor import compile_fx as inductor
 
@@ -95,7 +95,7 @@ def requiring_inductor() -> Iterator[None]:
     finally:
         inductor.compile_fx = compile_fx
     if counts["unique_graphs"] > before and not compiled:
-        why = describe_idleness("torch.compile gave the graph to another back end than Inductor")
+        why = explain_no_compile("torch.compile gave the graph to another back end than Inductor")
         raise Declined("compile_error", why)
 
 
@@ -108,7 +108,7 @@ def compile_module(module: Any, options: Any) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
         outputs, was_traced = forward(*arguments)
         if not was_traced:
-            why = describe_idleness("torch.compile compiled nothing, and ran eager PyTorch")
+            why = explain_no_compile("torch.compile compiled nothing, and ran eager PyTorch")
             raise Declined("compile_error", why)
         return outputs
 
@@ -132,7 +132,7 @@ class Handler:
 
     def load(self, payload: Any) -> Loaded:
         source, constants, names, dynamic_axes, output_bytes, options, examples = payload
-        module = module_of(source, constants, self._device)
+        module = build_module(source, constants, self._device)
         watched = {
             names[at]: (getattr(module, at), constants[at]) for at in names if at in constants
         }
@@ -140,13 +140,15 @@ class Handler:
             return Loaded(module, False, (), watched, output_bytes)
         compiled = compile_module(module, options)
         try:
-            with requiring_inductor():
-                compiled(*self._arguments(examples, dynamic_axes))
+            with require_inductor():
+                compiled(*self._unpack_arguments(examples, dynamic_axes))
         except Declined:
             raise
         except Exception as error:
-            with needing_kernels():  # what eager cannot do either is not the compiler's fault
-                module(*self._arguments(examples, ()))
+            with (
+                report_missing_kernels()
+            ):  # what eager cannot do either is not the compiler's fault
+                module(*self._unpack_arguments(examples, ()))
             is_break = isinstance(error, torch._dynamo.exc.Unsupported)
             text = str(error).partition("\n\nSet TORCH")[0]
             raise Declined(
@@ -156,21 +158,24 @@ class Handler:
         return Loaded(compiled, True, dynamic_axes, watched, output_bytes)
 
     def call(self, loaded: Loaded, tensors: list[Any]) -> Any:
-        arguments = self._arguments(tensors, loaded.dynamic_axes)
+        arguments = self._unpack_arguments(tensors, loaded.dynamic_axes)
         with (
-            requiring_inductor() if loaded.is_compiled else needing_kernels(),
-            poisoned_memory(self._device, loaded.output_bytes),
+            require_inductor() if loaded.is_compiled else report_missing_kernels(),
+            poison_memory(self._device, loaded.output_bytes),
         ):
             outputs = loaded.function(*arguments)
-        results, changes = list(map(packed_of, outputs)), list(map(read_change, arguments, tensors))
+        results, changes = (
+            list(map(pack_tensor, outputs)),
+            list(map(read_change, arguments, tensors)),
+        )
         return results, changes, self._restore_constants(loaded.constants)
 
     def timed(self, loaded: Loaded, tensors: list[Any]) -> Callable[[], Any]:
-        arguments = self._arguments(tensors, loaded.dynamic_axes)
+        arguments = self._unpack_arguments(tensors, loaded.dynamic_axes)
 
         def call() -> Any:
             outputs = loaded.function(*arguments)
-            wait_for(self._device)
+            synchronize_device(self._device)
             return outputs
 
         return call
@@ -181,11 +186,13 @@ class Handler:
         for name, (parameter, original) in constants.items():
             if held := read_change(parameter, original):
                 changed[name] = held
-                parameter.copy_(tensor_of(original, self._device))
+                parameter.copy_(unpack_tensor(original, self._device))
         return changed
 
-    def _arguments(self, tensors: list[Any], dynamic_axes: Sequence[Sequence[int]]) -> list[Any]:
-        arguments = [tensor_of(each, self._device) for each in tensors]
+    def _unpack_arguments(
+        self, tensors: list[Any], dynamic_axes: Sequence[Sequence[int]]
+    ) -> list[Any]:
+        arguments = [unpack_tensor(each, self._device) for each in tensors]
         for argument, axes in zip(arguments, dynamic_axes, strict=False):
             if axes:
                 torch._dynamo.maybe_mark_dynamic(argument, list(axes))

@@ -30,8 +30,8 @@ from opspec.result.outcome import Outcome
 from opspec.result.status import name_status
 from opspec.run.conftests import find_project
 from opspec.run.discovery import describe_voids
-from opspec.run.pool import Runner
-from opspec.tools.bench import Timing, Timings, measure, read_timings
+from opspec.run.runner import Runner
+from opspec.tools.bench import Timing, Timings, read_timings, time_kernel
 from opspec.tools.bench_gate import Gate
 
 
@@ -53,7 +53,7 @@ from opspec.tools.bench_gate import Gate
 @click.option(
     "--fail-over",
     metavar="N%",
-    callback=lambda _, __, text: None if text is None else _share(text),
+    callback=lambda _, __, text: None if text is None else _parse_percent(text),
     help="with --compare, fail if a case is slower by more than this and than the noise",
 )
 @click.option(
@@ -96,7 +96,7 @@ def command(
         if saved:
             finally_.callback(_save, timings, saved)
         for case, target, outcome in checked:
-            line, outcome = _time(runner, case, target, outcome, seconds, gate)
+            line, outcome = _time_case(runner, case, target, outcome, seconds, gate)
             click.echo(f"{case.id_on(target.name):{width}}  {line}")
             account.record(target.name, outcome.status)
             reasons[target.name] = outcome.headline
@@ -123,16 +123,18 @@ def _check_all(
     return checked
 
 
-def _time(
+def _time_case(
     runner: Runner, case: Case, target: Target, outcome: Outcome, seconds: float, gate: Gate
 ) -> tuple[str, Outcome]:
     """The test's line, and how it has ended now."""
     if outcome.status == "passed":
         try:
-            timed = gate.time(case, target.name, partial(measure, case, target, runner, seconds))
+            timed = gate.time(
+                case, target.name, partial(time_kernel, case, target, runner, seconds)
+            )
             # What the timed calls gave is not kept, so the next call stands for them.
             if outcome := runner.run(case, target, data="given"):
-                return _columns(*timed), outcome
+                return _format_timing(*timed), outcome
             gate.retract(timed[0])
         except Failure as failure:
             outcome = failure.outcome
@@ -140,13 +142,13 @@ def _time(
     return f"not timed: {why}", outcome
 
 
-def _share(text: str) -> float:
+def _parse_percent(text: str) -> float:
     if not (found := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*", text)):
         raise click.BadParameter(f"expected a percentage such as 10%, got '{text}'")
     return float(found[1]) / 100
 
 
-def _columns(timing: Timing, earlier: Timing | None) -> str:
+def _format_timing(timing: Timing, earlier: Timing | None) -> str:
     text = f"{timing.seconds * 1e3:10,.3f} ms  ±{timing.spread:<4.0%}  {timing.rate:>17}"
     if earlier is None:
         return text

@@ -10,14 +10,14 @@ from tqdm import tqdm
 from opspec.cli.commands.common import keyword_option, options, paths_argument, select_cases
 from opspec.cli.commands.running import read_options
 from opspec.errors import OpspecError
-from opspec.run.targets import target_names
+from opspec.run.targets import expand_target_names
 from opspec.tools.bisect import (
-    changes,
-    compiler_of,
-    default_releases,
-    releases_named,
-    results_on,
-    spans,
+    describe_changes,
+    find_compiler,
+    group_releases,
+    list_default_releases,
+    parse_releases,
+    run_on_release,
 )
 
 
@@ -42,16 +42,16 @@ def command(
     cases = select_cases(paths, keyword, level, seed)
     given = read_options(paths[0], known_failures=False, **rest)
     # Each release judges the flags for itself: the installed one may have dropped some.
-    names, columns = target_names(given.targets.names or ["cpu"], given.settings), []
-    compiler = compiler_of(names, given.settings)
-    chosen = default_releases(compiler) if releases is None else releases_named(releases)
+    names, columns = expand_target_names(given.targets.names or ["cpu"], given.settings), []
+    compiler = find_compiler(names, given.settings)
+    chosen = list_default_releases(compiler) if releases is None else parse_releases(releases)
     for release in (bar := tqdm(chosen, unit="release", leave=False, disable=None)):
         bar.set_description(f"{compiler.title} {release}")
-        columns.append(results_on(release, cases, names, given))
+        columns.append(run_on_release(release, cases, names, given))
     ids = (case.id_on(name) for case in cases for name in names)
     for name, results in zip(ids, zip(*columns, strict=True), strict=True):
-        click.echo(f"{name}: {', '.join(changes(results))}")
-        rows = spans(results)
+        click.echo(f"{name}: {', '.join(describe_changes(results))}")
+        rows = group_releases(results)
         width = max(len(span) for span, _ in rows)
         for span, text in rows:
             click.echo(f"  {span:{width}}  {text}")

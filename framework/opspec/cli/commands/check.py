@@ -17,10 +17,10 @@ from opspec.program.case import Case, Spec
 from opspec.run.conftests import load_conftests
 from opspec.run.discovery import KNOWN_FAILURES
 from opspec.run.known.entries import read_entries
-from opspec.run.rejection import rejection
-from opspec.run.selection import dtypes_named, matching, spec_files, with_dtype
-from opspec.run.settings import settings_by_folder
-from opspec.tools.known_failures.mistakes import Proofreader
+from opspec.run.rejection import judge_rejection
+from opspec.run.selection import filter_by_dtype, filter_by_keyword, find_spec_files, parse_dtypes
+from opspec.run.settings import make_settings_finder
+from opspec.tools.known_failures.mistakes import EntryLinter
 from opspec_lowering.graph.errors import counted
 
 
@@ -33,24 +33,24 @@ def command(
 ) -> None:
     """Validate specs and list their cases, compiling nothing."""
     load_conftests(paths)
-    files = [path for path in spec_files(paths) if path.name != KNOWN_FAILURES]
+    files = [path for path in find_spec_files(paths) if path.name != KNOWN_FAILURES]
     lists = {folder / KNOWN_FAILURES for path in files for folder in path.resolve().parents}
     lists |= {path.resolve() for path in paths if path.name == KNOWN_FAILURES}
     if not lists:
         raise OpspecError(f"no spec in {', '.join(map(str, paths))}")
     specs, problems, chosen = [], [], 0
-    dtypes, settings_in = dtypes_named(dtype), settings_by_folder()
+    dtypes, settings_in = parse_dtypes(dtype), make_settings_finder()
     for path in files:
         try:
             settings_in(path.parent)
             specs.append(spec := open_spec(path))
-            cases = matching(with_dtype(spec.cases(level), dtypes), keyword)
+            cases = filter_by_keyword(filter_by_dtype(spec.cases(level), dtypes), keyword)
             chosen += len(cases)
-            problems += _listed(spec, cases)
+            problems += _list_cases(spec, cases)
         except SpecError as error:
             problems.append(str(error))
     if found := sorted(filter(Path.is_file, lists)):
-        problems += _slips_in(found)
+        problems += _lint_known_failures(found)
     if problems:
         raise OpspecError("\n".join(dict.fromkeys(problems)))
     require_level(level, specs)
@@ -59,24 +59,24 @@ def command(
         raise OpspecError(f"nothing was checked: no case is left by {' and '.join(given)}")
 
 
-def _slips_in(lists: Sequence[Path]) -> Iterator[str]:
-    proofreader = Proofreader()
+def _lint_known_failures(lists: Sequence[Path]) -> Iterator[str]:
+    linter = EntryLinter()
     for path in lists:
         try:
-            yield from map(str, proofreader.in_file(read_entries(path)))
+            yield from map(str, linter.lint_file(read_entries(path)))
         except SpecError as error:
             yield str(error)
 
 
-def _listed(spec: Spec, cases: Sequence[Case]) -> list[str]:
+def _list_cases(spec: Spec, cases: Sequence[Case]) -> list[str]:
     """Prints the cases, and gives each distinct problem once."""
     problems: dict[str, list[str]] = {}
     for case in cases:
         try:
             case.program()
-            outcome = rejection(case, None)
+            outcome = judge_rejection(case, None)
         except SpecError as error:
-            outcome = rejection(case, error)
+            outcome = judge_rejection(case, error)
         is_bad = outcome is not None and outcome.failed
         if outcome is not None and is_bad:
             problems.setdefault(outcome.message, []).append(case.id)
@@ -88,10 +88,10 @@ def _listed(spec: Spec, cases: Sequence[Case]) -> list[str]:
             f"{'' if census.exact else 'about '}{census.invalid:,} invalid, {len(cases):,} chosen"
         )
     return [
-        message if ids == [spec.name] else f"{message}\n  in {_first_of(ids)}"
+        message if ids == [spec.name] else f"{message}\n  in {_abridge_ids(ids)}"
         for message, ids in problems.items()
     ]
 
 
-def _first_of(ids: Sequence[str]) -> str:
+def _abridge_ids(ids: Sequence[str]) -> str:
     return f"{ids[0]} and {len(ids) - 1} more" if ids[1:] else ids[0]

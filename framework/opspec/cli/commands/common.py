@@ -12,7 +12,7 @@ from opspec.frontends.opening import open_spec
 from opspec.program.case import Case, Spec
 from opspec.run.conftests import load_conftests
 from opspec.run.flags import FLAGS
-from opspec.run.selection import dtypes_named, matching, spec_files, with_dtype
+from opspec.run.selection import filter_by_dtype, filter_by_keyword, find_spec_files, parse_dtypes
 from opspec_lowering.graph.errors import abridged, suggestion
 
 
@@ -51,14 +51,14 @@ def options(*names: str) -> Callable[[Command], Command]:
                 multiple=flag.get("action") == "append",
                 metavar=flag.get("metavar"),
                 help=flag["help"],
-                callback=_not_empty,
+                callback=_refuse_empty_value,
             )(command)
         return command
 
     return decorate
 
 
-def _not_empty(_: click.Context, __: click.Parameter, value: Any) -> Any:
+def _refuse_empty_value(_: click.Context, __: click.Parameter, value: Any) -> Any:
     """Most likely a shell variable was not set."""
     for each in value if isinstance(value, tuple) else [value]:
         if isinstance(each, str) and not each.strip(", "):
@@ -82,12 +82,12 @@ def select_cases(
 ) -> list[Case]:
     """At least one case, or an error that says why not."""
     load_conftests(paths)
-    specs = [open_spec(path) for path in spec_files(paths)]
+    specs = [open_spec(path) for path in find_spec_files(paths)]
     require_level(level, specs)
     cases = [case for spec in specs for case in spec.cases(level, seed)]
-    chosen = matching(with_dtype(cases, dtypes_named(dtype)), keyword)
+    chosen = filter_by_keyword(filter_by_dtype(cases, parse_dtypes(dtype)), keyword)
     if not chosen:
-        listed = f"; the cases are {_some(cases)}" if cases else ""
+        listed = f"; the cases are {_abridge_ids(cases)}" if cases else ""
         raise OpspecError(
             f"no case{' matches' if cases else ''} in {', '.join(map(str, paths))}{listed}"
         )
@@ -97,9 +97,9 @@ def select_cases(
 def select_case(path: Path, keyword: str | None, level: str | None, seed: int) -> Case:
     first, *more = cases = select_cases([path], keyword, level, seed)
     if more:
-        raise OpspecError(f"choose one of the {len(cases)} cases with -k: {_some(cases)}")
+        raise OpspecError(f"choose one of the {len(cases)} cases with -k: {_abridge_ids(cases)}")
     return first
 
 
-def _some(cases: Sequence[Case]) -> str:
+def _abridge_ids(cases: Sequence[Case]) -> str:
     return abridged([case.id for case in cases], 8)

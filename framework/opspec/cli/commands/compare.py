@@ -7,8 +7,8 @@ import click
 from opspec.cli.commands.reporting import REPORT, ReportingCommand, Reports
 from opspec.result import kinds
 from opspec.tools.results.changes import compare_files
-from opspec.tools.results.page import comparison_page
-from opspec.tools.results.texts import as_markdown, as_text
+from opspec.tools.results.page import render_comparison_page
+from opspec.tools.results.texts import format_markdown, format_text
 
 
 @click.command(
@@ -33,6 +33,10 @@ def command(old: Path, new: Path, allow_vanished: bool, reports: Reports) -> Non
     """
     comparison = compare_files(old, new, allow_vanished)
     for form, output in reports.items():
-        output.write(as_markdown(comparison) if form == "markdown" else comparison_page(comparison))
-    click.echo(as_text(comparison))
+        output.write(
+            format_markdown(comparison)
+            if form == "markdown"
+            else render_comparison_page(comparison)
+        )
+    click.echo(format_text(comparison))
     raise SystemExit(comparison.exit_status)

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from opspec.backends.iree.backend import Iree
-from opspec.backends.protocol import Task
+from opspec.backends.protocol import CompileTask
 from opspec.base import files
 from opspec.base.outputs import require_free
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_case
@@ -17,7 +17,7 @@ from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
 from opspec.result.outcome import GIVEN
 from opspec.result.symptom import classify_failure
-from opspec.run.trial import program_of
+from opspec.run.prepared import build_program
 from opspec.tools.explain.explanation import explain
 from opspec.tools.explain.outputs import open_outputs, save
 from opspec.tools.reduce.budget import parse_duration
@@ -58,7 +58,7 @@ def command(
         if more or not isinstance(target.backend, Iree):
             names = ", ".join(each.name for each in (target, *more))
             raise OpspecError(f"explain takes one target of IREE's, got {names}")
-        program, name = program_of(case, runner.options), case.id_on(target.name)
+        program, name = build_program(case, runner.options), case.id_on(target.name)
         outcome = runner.run(case, target)
         if outcome.status == "bad_spec":
             raise OpspecError(outcome.message)
@@ -69,12 +69,12 @@ def command(
             program = with_data_set(program, data_set)
             name += f" with the data set '{data_set}'"
         click.echo(headline := f"{name}: {classify_failure(outcome)} on {target.backend}")
-        task = Task(program, target, case=case)
+        task = CompileTask(program, target, case=case)
         explanation = explain(runner, task, outcome, rest["flag"], deadline)
     text = "\n\n".join(explanation.paragraphs())
     click.echo(f"\n{text}\n")
     if not output:
-        with files.naming_errors(Path("a temporary folder")):
+        with files.report_write_errors(Path("a temporary folder")):
             output = Path(tempfile.mkdtemp("-opspec"))
         outputs = open_outputs(output)
     written = save(outputs, explanation.files, f"# {headline}\n\n{text}\n")

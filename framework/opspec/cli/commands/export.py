@@ -9,16 +9,16 @@ from typing import Any
 import click
 
 from opspec.base import files
-from opspec.base.escapes import ending_as_on_ctrl_c
+from opspec.base.interrupts import treat_signals_as_ctrl_c
 from opspec.base.sizes import format_size
 from opspec.cli.commands.common import keyword_option, options, paths_argument, select_cases
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
 from opspec.program.case import Case
-from opspec.run.trial import memory_needed
+from opspec.run.prepared import estimate_memory
 from opspec.tools.export.folders import require_replaceable
 from opspec.tools.export.manifest import FILE_NAME
-from opspec.tools.export.writing import export_case, folder_name, same_export
+from opspec.tools.export.writing import export_case, find_same_export, name_folder
 
 
 @click.command("export")
@@ -52,15 +52,15 @@ def command(
     ]
     if not cases:
         raise OpspecError("these cases expect an error, so there is nothing to export")
-    taken = _taken(cases, output, force)
+    taken = _find_existing_exports(cases, output, force)
     runner, _ = open_runner(cases[0].spec.path, **rest)
     limit = runner.options.max_memory
-    needs = {case: memory_needed(case.program()) for case in cases}
+    needs = {case: estimate_memory(case.program()) for case in cases}
     specs = dict.fromkeys(case.spec for case in cases)
     targets = {spec: runner.options.resolve_targets(spec.path) for spec in specs}
 
     def export(case: Case) -> list[str]:
-        folder = output / folder_name(case)
+        folder = output / name_folder(case)
         if needs[case] > limit:
             return [f"{case.id} needs about {format_size(needs[case])} of memory; not exported"]
         try:
@@ -75,13 +75,13 @@ def command(
         ]
 
     pool = ThreadPoolExecutor(max(min(runner.options.jobs, limit // max(*needs.values(), 1)), 1))
-    with ending_as_on_ctrl_c(), pool, runner:
+    with treat_signals_as_ctrl_c(), pool, runner:
         try:
             kept = {}
             for case, folder in taken.items():
-                kept[case] = same_export(case, targets[case.spec], runner, folder)
+                kept[case] = find_same_export(case, targets[case.spec], runner, folder)
                 if not kept[case]:
-                    raise _exists(folder)
+                    raise _make_exists_error(folder)
             problems = [problem for each in pool.map(export, cases) for problem in each]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
@@ -89,23 +89,23 @@ def command(
         raise OpspecError("\n".join(problems))
 
 
-def _taken(cases: Sequence[Case], output: Path, force: bool) -> dict[Case, Path]:
+def _find_existing_exports(cases: Sequence[Case], output: Path, force: bool) -> dict[Case, Path]:
     """Refuses what it can before any work. What it gives may be from an export that was stopped."""
-    for name, count in Counter(folder_name(case).lower() for case in cases).items():
+    for name, count in Counter(name_folder(case).lower() for case in cases).items():
         if count > 1:
             raise OpspecError(
                 f"{count} cases would share the folder {name}; export their specs apart"
             )
     files.remove_abandoned(output)
-    folders = {case: output / folder_name(case) for case in cases}
+    folders = {case: output / name_folder(case) for case in cases}
     inputs = {path.resolve() for case in cases for path in case.find_input_files()}
     for folder in folders.values():
         require_replaceable(folder, inputs)
     taken = {case: folder for case, folder in folders.items() if (folder / FILE_NAME).exists()}
     if not force and len(taken) == len(cases):
-        raise _exists(folders[cases[0]])
+        raise _make_exists_error(folders[cases[0]])
     return {} if force else taken
 
 
-def _exists(folder: Path) -> OpspecError:
+def _make_exists_error(folder: Path) -> OpspecError:
     return OpspecError(f"{folder} exists; --force replaces it")

@@ -18,7 +18,7 @@ from opspec.program.rewrites import CALLABLE
 from opspec.result.account import Account, Gap
 from opspec.result.status import name_status
 from opspec.run.conftests import load_conftests
-from opspec.run.selection import dtypes_named
+from opspec.run.selection import parse_dtypes
 from opspec.tools.fuzz.campaign import Campaign
 from opspec.tools.fuzz.causes import Cause
 from opspec.tools.fuzz.graphs import GraphGenerator
@@ -68,7 +68,7 @@ def command(
     seconds = parse_duration(budget)
     files.require_writable(output / "finding.yaml")
     load_conftests([Path.cwd(), output])
-    generator = GraphGenerator(seed, _find_ops(ops), sorted(dtypes_named(dtype), key=str))
+    generator = GraphGenerator(seed, _find_ops(ops), sorted(parse_dtypes(dtype), key=str))
     runner, targets = open_runner(Path.cwd(), **rest)
     for target in (each for each in targets if not each.backend.takes_any_graph):
         raise OpspecError(f"{target.name} has kernels for certain specs; vary those with --seed")

@@ -10,8 +10,8 @@ from opspec.errors import OpspecError
 from opspec.result.last_run import LAST_RUN, decode_last_run
 from opspec.run.conftests import load_conftests
 from opspec.tools.known_failures.results import LastRun
-from opspec.tools.known_failures.update import plan
-from opspec.tools.known_failures.writing import taking_turns
+from opspec.tools.known_failures.update import plan_update
+from opspec.tools.known_failures.writing import lock_lists
 
 
 @click.group("known-failures")
@@ -29,23 +29,23 @@ def command() -> None:
 )
 def update(reason: str, pin: bool, cache_dir: Path | None) -> None:
     """Add the last run's failures, and drop or narrow the entries that it showed to be stale."""
-    record = _record_file(cache_dir)
+    record = _find_last_run(cache_dir)
     try:
         written, recorded = record.stat().st_mtime_ns, record.read_bytes()
         run = LastRun(*decode_last_run(json.loads(recorded)))
     except (OSError, ValueError, LookupError, TypeError):
         raise OpspecError(f"cannot read the last run from {record}; run the specs again") from None
-    with taking_turns(run.lists()):
+    with lock_lists(run.lists()):
         run.require_unchanged_since(written)
         load_conftests(sorted(set(map(run.spec_of, run.results))))
-        changes = plan(run, reason, pin)
+        changes = plan_update(run, reason, pin)
         write_files(changes.texts)
     click.echo("\n".join(changes.done) or "nothing to change")
     for warning in dict.fromkeys(changes.warnings):
         click.echo(warning, err=True)
 
 
-def _record_file(cache: Path | None) -> Path:
+def _find_last_run(cache: Path | None) -> Path:
     here = Path.cwd()
     caches = [cache] if cache else [folder / ".pytest_cache" for folder in (here, *here.parents)]
     for path in (folder / "v" / LAST_RUN for folder in caches):

@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from opspec.backends.failure import Failure
-from opspec.backends.protocol import Task
+from opspec.backends.protocol import CompileTask
 from opspec.base.sizes import format_size
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_cases
 from opspec.errors import OpspecError
@@ -58,7 +58,7 @@ def command(
     cases = [case for case in cases if not case.spec.expect_error] or cases
     for position, case in enumerate(cases):
         _require_memory(case.id, program := case.program())
-        text = program.mlir(style) if is_ours else _source(case, Task(program, chosen))
+        text = program.mlir(style) if is_ours else _emit_source(case, CompileTask(program, chosen))
         # The marker is the one that --split-input-file cuts at.
         click.echo(
             (f"{comment} -----\n" if position else "") + f"{comment} {case.id}\n{text}", nl=False
@@ -67,7 +67,7 @@ def command(
         click.echo(_OTHER_FORM)
 
 
-def _source(case: Case, task: Task) -> str:
+def _emit_source(case: Case, task: CompileTask) -> str:
     try:
         return task.target.backend.source(task)
     except Failure as failure:

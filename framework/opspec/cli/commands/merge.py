@@ -9,8 +9,8 @@ import click
 from opspec.cli.commands.reporting import REPORT, ReportingCommand, Reports, end_command
 from opspec.result import kinds
 from opspec.result.status import name_status
-from opspec.tools.results.merging import account_for, merge_files
-from opspec.tools.results.page import run_page
+from opspec.tools.results.merging import make_account, merge_files
+from opspec.tools.results.page import render_run_page
 
 
 @click.command(
@@ -29,7 +29,7 @@ def command(paths: Sequence[Path], reports: Reports) -> None:
         raise click.UsageError("say what to write, with --json FILE or --html FILE")
     whole = merge_files(paths)
     for form, output in reports.items():
-        output.write(whole.text() if form == "json" else run_page(whole))
+        output.write(whole.text() if form == "json" else render_run_page(whole))
     if counts := Counter(name_status(each.status) for each in whole.results).most_common():
         click.echo(", ".join(f"{count:,} {status}" for status, count in counts))
-    end_command("merge", account_for(whole))
+    end_command("merge", make_account(whole))

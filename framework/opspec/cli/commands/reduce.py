@@ -19,8 +19,8 @@ from opspec.errors import OpspecError
 from opspec.program.case import Case
 from opspec.result.outcome import GIVEN, Outcome
 from opspec.result.symptom import classify_failure
-from opspec.run.pool import Runner, report_exception
-from opspec.run.trial import program_of
+from opspec.run.prepared import build_program
+from opspec.run.runner import Runner, report_exception
 from opspec.tools.reduce import report
 from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.editing import pin_data_set
@@ -70,7 +70,7 @@ def command(
             raise OpspecError(f"reduce takes one target, got {', '.join(t.name for t in targets)}")
         backend = targets[0].backend.for_smaller_forms(case)
         target = dataclasses.replace(targets[0], backend=backend)
-        program, data = program_of(case, runner.options), ""
+        program, data = build_program(case, runner.options), ""
         outcome = _run_case(runner, case, target)
         if outcome.data_set != GIVEN:
             data = f" with the data set '{outcome.data_set}'"

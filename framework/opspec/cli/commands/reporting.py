@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
-from opspec.base.outputs import Kind, Output, require_distinct
+from opspec.base.outputs import FileKind, Output, require_distinct
 from opspec.errors import OpspecError
 from opspec.result.account import Account, Command
 
@@ -29,7 +29,7 @@ class ReportingCommand(click.Command):
     `kinds` names its options that take a report. In place of those it is called with `reports`.
     """
 
-    def __init__(self, *arguments: Any, kinds: Mapping[str, Kind], **options: Any) -> None:
+    def __init__(self, *arguments: Any, kinds: Mapping[str, FileKind], **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._kinds = kinds
 

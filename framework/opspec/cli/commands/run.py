@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import pytest
 
-from opspec.base.escapes import ending_as_on_ctrl_c
+from opspec.base.interrupts import treat_signals_as_ctrl_c
 from opspec.plugin.reports import claim_reports
 from opspec.run.flags import FLAGS
 from opspec_lowering.graph.errors import suggestion
@@ -35,20 +35,20 @@ def command(arguments: Sequence[str]) -> None:
     All of pytest's options work too: -k, -m, -x, -n, --lf, --junitxml and the rest.
     """
     ours = ["-p", "opspec", "-o", "python_files=.none", "--opspec-command"]
-    claim_reports([*ours, *pytest_arguments(arguments)], Path.cwd())
-    with ending_as_on_ctrl_c():
+    claim_reports([*ours, *translate_arguments(arguments)], Path.cwd())
+    with treat_signals_as_ctrl_c():
         # Only once no old report can stand for this run; and before pytest would rewrite it.
         import opspec.plugin.specs  # noqa: F401
 
         gc.freeze()  # else pytest searches all our modules for garbage, several times, as it ends
-        status = pytest.main([*ours, *pytest_arguments(arguments)])
+        status = pytest.main([*ours, *translate_arguments(arguments)])
     if status == pytest.ExitCode.USAGE_ERROR:
-        for hint in filter(None, map(_hint, arguments)):
+        for hint in filter(None, map(_suggest_option, arguments)):
             click.echo(hint, err=True)
     raise SystemExit(int(status))
 
 
-def _hint(argument: str) -> str:
+def _suggest_option(argument: str) -> str:
     """For an option that pytest may have refused."""
     name = argument.partition("=")[0]
     if name.startswith("--iree-"):
@@ -59,7 +59,7 @@ def _hint(argument: str) -> str:
     return slip and f"opspec has no option {name}{slip}"
 
 
-def pytest_arguments(arguments: Sequence[str]) -> list[str]:
+def translate_arguments(arguments: Sequence[str]) -> list[str]:
     """Our options under their long names, each joined to its value, which may start with a dash."""
     translated, rest = [], iter(arguments)
     for argument in rest:

@@ -8,8 +8,8 @@ import click
 
 from opspec.backends.protocol import Target
 from opspec.run.options import Options, make_options
-from opspec.run.pool import Runner
-from opspec.run.settings import find_settings, settings_by_folder
+from opspec.run.runner import Runner
+from opspec.run.settings import find_settings, make_settings_finder
 
 require_device_option = click.option(
     "--require-device/--no-require-device",
@@ -25,7 +25,7 @@ def find_lacking_devices(targets: Sequence[Target], is_required: bool) -> dict[s
 
 def read_options(near: Path, **given: Any) -> Options:
     """With the settings of the project at `near`. `given` is as for `make_options`."""
-    return make_options(find_settings(near, Path.cwd()), settings_by_folder(), **given)
+    return make_options(find_settings(near, Path.cwd()), make_settings_finder(), **given)
 
 
 def open_runner(near: Path, **given: Any) -> tuple[Runner, list[Target]]:

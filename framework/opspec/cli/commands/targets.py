@@ -6,12 +6,12 @@ from pathlib import Path
 import click
 
 from opspec.backends.emitting import MissingExtra
-from opspec.backends.registry import kinds
+from opspec.backends.registry import list_kinds
 from opspec.errors import OpspecError
 from opspec.run.conftests import load_conftests
 from opspec.run.flags import FLAGS
 from opspec.run.settings import find_settings
-from opspec.run.targets import open_backend, resolve_targets, target_names
+from opspec.run.targets import expand_target_names, open_backend, resolve_targets
 
 
 @click.command("targets")
@@ -21,7 +21,7 @@ def command(names: Sequence[str], iree: str | None) -> None:
     """Show each target's device and flags, or what to install."""
     load_conftests([Path.cwd() / "specs" / "any.yaml"])  # for the user's own kernels
     default, settings = open_backend(iree=iree), find_settings(Path.cwd())
-    chosen = target_names(names or [*kinds(), *settings.targets], settings)
+    chosen = expand_target_names(names or [*list_kinds(), *settings.targets], settings)
     click.echo(default.untested or str(default))
     unusable = []
     for name in chosen:

@@ -27,17 +27,17 @@ def command(spec: Path | None) -> None:
         for name, dtype in DTYPES.items():
             if dtype.is_float or name in tolerances:
                 figures = dataclasses.astuple(precision(dtype)) if dtype.is_float else ()
-                cells = [*map(_shown, figures)] or ["-"] * len(columns)
-                rows.append([name, _rule(tolerances.get(name, Tolerance())), *cells])
+                cells = [*map(_format_figure, figures)] or ["-"] * len(columns)
+                rows.append([name, _format_rule(tolerances.get(name, Tolerance())), *cells])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def _rule(tolerance: Tolerance) -> str:
+def _format_rule(tolerance: Tolerance) -> str:
     given = tolerance.given({"scale", "atol", "rtol", "rms"})
     return ", ".join(f"{key} {value:g}" for key, value in given.items()) or "derived"
 
 
-def _shown(figure: float) -> str:
+def _format_figure(figure: float) -> str:
     return str(figure).lower() if isinstance(figure, bool) else f"{figure:.3g}"

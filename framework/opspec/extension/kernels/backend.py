@@ -10,14 +10,22 @@ from typing import Any, Self
 
 from opspec.backends.emitting import require_extra
 from opspec.backends.failure import Failure, Unsupported
-from opspec.backends.protocol import Backend, Executable, Request, Resources, Returned, Target, Task
-from opspec.backends.remote import Answer, Packed, RemoteSession, packed, read_answer
-from opspec.backends.scripts import COMPARISON, arrays_code, script
-from opspec.backends.serving import times_of
-from opspec.backends.torch.backend import TENSOR_CODE, device_named
-from opspec.backends.workers import Workers
-from opspec.base.cache import digest_of
-from opspec.base.markdown import fenced
+from opspec.backends.protocol import (
+    Backend,
+    CallResult,
+    CompileTask,
+    Executable,
+    Resources,
+    Target,
+    TargetRequest,
+)
+from opspec.backends.remote import Answer, Packed, RemoteSession, pack_arrays, read_answer
+from opspec.backends.scripts import COMPARISON, assemble_script, format_arrays
+from opspec.backends.serving import time_calls
+from opspec.backends.torch.backend import TENSOR_CODE, find_device
+from opspec.backends.workers import WorkerPool
+from opspec.base.cache import digest_bytes
+from opspec.base.markdown import format_code_block
 from opspec.errors import OpspecError
 from opspec.extension.kernels.binding import Binding, bind_names
 from opspec.extension.kernels.calls import Call, bind_kernel, call_kernel
@@ -29,8 +37,8 @@ from opspec.program.case import Case
 from opspec.program.program import Program
 from opspec.result.findings import Diagnostic
 from opspec.result.status import Stage
-from opspec.run.hosting.hosts import SNAPSHOTS, hosting, kept_workers, service_for
-from opspec.run.hosting.startup import current_supervision
+from opspec.run.user_code.startup import current_supervision
+from opspec.run.user_code.workers import SNAPSHOTS, acquire_worker, get_kept_pool, make_worker_kind
 from opspec_lowering.graph import Array, Graph, Node, Ref, with_operands
 
 # These follow from the tensors' shapes, so a kernel needs no telling when they shrink.
@@ -63,14 +71,14 @@ class OwnKernels(Backend):
     def __str__(self) -> str:
         return self.title
 
-    def target(self, request: Request) -> Target:
+    def target(self, request: TargetRequest) -> Target:
         if request.own_flags or request.run_flags:
             raise OpspecError(f"{request.name} is a kernel of your own, and takes no flag")
         own = [each for each in KERNELS if each.target == request.kind]
         if any(each.arrays == "torch" for each in own):
             require_extra("torch", f"the target {request.name}", "torch")
         devices = dict.fromkeys(each.device for each in own)
-        found = device_named(next(iter(devices), "cpu"))
+        found = find_device(next(iter(devices), "cpu"))
         if len(devices) > 1:
             found = dataclasses.replace(found, description=", ".join(devices))
         return Target(request.name, request.kind, "", (), found, self)
@@ -81,7 +89,7 @@ class OwnKernels(Backend):
     def for_smaller_forms(self, case: Case) -> Self:
         return dataclasses.replace(self, original=case)
 
-    def bind_task(self, task: Task) -> tuple[Kernel, Binding, dict[str, Any]]:
+    def bind_task(self, task: CompileTask) -> tuple[Kernel, Binding, dict[str, Any]]:
         """The task's kernel, how it is called, and the variables that it takes. Raises Failure."""
         case, graph = self.original or task.case, task.program.graph
         kernel = case and find_kernel(task.target.kind, case.spec.path)
@@ -98,11 +106,15 @@ class OwnKernels(Backend):
             variables = _shrink_variables(variables, self.original.program(), task.program)
         return kernel, binding, variables
 
-    def variables(self, task: Task) -> Mapping[str, Any]:
+    def variables(self, task: CompileTask) -> Mapping[str, Any]:
         return self.bind_task(task)[2]
 
     def reproducer(
-        self, task: Task, stage: Stage, expected: Callable[[], Mapping[str, Array]], spec: str
+        self,
+        task: CompileTask,
+        stage: Stage,
+        expected: Callable[[], Mapping[str, Array]],
+        spec: str,
     ) -> list[str]:
         kernel, binding, variables = self.bind_task(task)
         tensors = task.program.inputs | task.program.constants
@@ -116,18 +128,18 @@ class OwnKernels(Backend):
             "outputs = outputs if isinstance(outputs, (tuple, list)) else [outputs]",
         ]
         lines += ["outputs = [each.detach().cpu().double().numpy() for each in outputs]"] * is_torch
-        code = script(
+        code = assemble_script(
             "import torch" if is_torch else "",
             f"device = {kernel.device!r}\n\n{TENSOR_CODE}" if is_torch else "",
-            arrays_code(
+            format_arrays(
                 "inputs", {name: tensors[name] for name in binding.names if name in tensors}
             ),
-            arrays_code("expected", expected()),
+            format_arrays("expected", expected()),
             "\n".join([*lines, COMPARISON]),
         )
         return [
             f"With the function at {locate_function(kernel.function)} as `kernel`:",
-            fenced(code, "python"),
+            format_code_block(code, "python"),
         ]
 
 
@@ -191,7 +203,7 @@ class KernelSession(RemoteSession):
         super().__init__(resources)
         self._backend = backend
 
-    def compile(self, task: Task) -> Executable:
+    def compile(self, task: CompileTask) -> Executable:
         kernel, binding, variables = self._backend.bind_task(task)
         program, graph = task.program, task.program.graph
         refs = (*graph.inputs, *graph.constants, *graph.outputs.values())
@@ -202,7 +214,7 @@ class KernelSession(RemoteSession):
             binding,
             {ref.name: ref.type for ref in _list_tensors(program)},
             [ref.name for ref in graph.inputs],
-            dict(zip(program.constants, packed(program.constants.values()), strict=True)),
+            dict(zip(program.constants, pack_arrays(program.constants.values()), strict=True)),
             {name: to_plain_value(value) for name, value in variables.items()},
             {name: ref.type for name, ref in graph.outputs.items()},
             graph.in_place,
@@ -211,11 +223,11 @@ class KernelSession(RemoteSession):
             if call.device:
                 importlib.import_module("torch")
             return _InProcessKernel(kernel, call, graph.outputs)
-        service = service_for(kernel.definition, "the kernel", kernel.device != "cpu")
+        service = make_worker_kind(kernel.definition, "the kernel", kernel.device != "cpu")
         if current_supervision():
             return _WorkerKernel(kernel, call, graph.outputs, self.workers(service))
         return _WorkerKernel(
-            kernel, call, graph.outputs, kept_workers(service, self.resources.timeout)
+            kernel, call, graph.outputs, get_kept_pool(service, self.resources.timeout)
         )
 
 
@@ -225,16 +237,16 @@ class _InProcessKernel(Executable):
     def __init__(self, kernel: Kernel, call: Call, outputs: Mapping[str, Ref]) -> None:
         self._kernel, self._call, self._outputs = kernel, call, outputs
 
-    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> Returned:
+    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> CallResult:
         try:
-            answer, process = self._run(packed(inputs.values()), fresh)
+            answer, process = self._run(pack_arrays(inputs.values()), fresh)
         except KernelFault as fault:
             raise Failure(fault.status, "run", *fault.findings) from None
         return read_answer(answer, inputs, self._outputs, process)
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
-        timed = bind_kernel(self._kernel.function, self._call, packed(inputs.values()))
-        return times_of(timed, samples, seconds)
+        timed = bind_kernel(self._kernel.function, self._call, pack_arrays(inputs.values()))
+        return time_calls(timed, samples, seconds)
 
     def _run(self, inputs: list[Packed], fresh: bool) -> tuple[Answer, int]:
         return call_kernel(self._kernel.function, self._call, inputs), 0
@@ -242,15 +254,17 @@ class _InProcessKernel(Executable):
 
 class _WorkerKernel(_InProcessKernel):
     def __init__(
-        self, kernel: Kernel, call: Call, outputs: Mapping[str, Ref], workers: Workers
+        self, kernel: Kernel, call: Call, outputs: Mapping[str, Ref], workers: WorkerPool
     ) -> None:
         super().__init__(kernel, call, outputs)
-        definition, key = kernel.definition, digest_of(pickle.dumps(call))
-        self._hosting = partial(hosting, workers, definition, SNAPSHOTS.get(definition), key, call)
+        definition, key = kernel.definition, digest_bytes(pickle.dumps(call))
+        self._hosting = partial(
+            acquire_worker, workers, definition, SNAPSHOTS.get(definition), key, call
+        )
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
         with self._hosting() as worker:
-            times: list[float] = worker.ask("time", packed(inputs.values()), samples, seconds)
+            times: list[float] = worker.ask("time", pack_arrays(inputs.values()), samples, seconds)
         return times
 
     def _run(self, inputs: list[Packed], fresh: bool) -> tuple[Answer, int]:

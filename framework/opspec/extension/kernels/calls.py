@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opspec.backends.remote import Answer, Packed, packed
+from opspec.backends.remote import Answer, Packed, pack_arrays
 from opspec.extension.kernels.binding import Binding
 from opspec.harness.arguments import GuardedArguments, Layout
 from opspec.harness.calls import KernelFault, WrongReturn, call_guarded, wait_for_devices
@@ -42,7 +42,7 @@ def call_kernel(function: Function, call: Call, inputs: list[Packed]) -> Answer:
 
     values = _unpack_values(call, inputs)
     outputs, held = call_guarded(function, run, _place_arguments(call), values, call.outputs)
-    changed = dict(zip(held, packed(held.values()), strict=True))
+    changed = dict(zip(held, pack_arrays(held.values()), strict=True))
     return (
         [
             (y.tobytes(), call.outputs[name].dtype.numpy.name, y.shape)

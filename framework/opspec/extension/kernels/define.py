@@ -13,7 +13,7 @@ from opspec.extension.kernels.backend import OwnKernels
 from opspec.extension.kernels.binding import is_torch_op
 from opspec.extension.kernels.registry import KERNELS, Arrays, Kernel
 from opspec.harness.modules import is_module
-from opspec.run.hosting.definitions import DEFINITIONS, add_definition, find_origin
+from opspec.run.user_code.definitions import DEFINITIONS, add_definition, find_origin
 
 
 def define_kernel(
@@ -35,7 +35,7 @@ def define_kernel(
     if not (isinstance(target, str) and re.fullmatch(r"[A-Za-z0-9_][\w.+-]*", target, re.ASCII)):
         raise OpspecError(f"a target's name is letters, digits and _ . + -, got {target!r}")
     name = target.lower()
-    if name in registry.kinds() and registry.backend_of(name) is not OwnKernels:
+    if name in registry.list_kinds() and registry.load_backend(name) is not OwnKernels:
         raise OpspecError(f"'{target}' is a compiler's target; give your kernel's another name")
     if not (isinstance(spec, str) and spec):
         raise OpspecError(f"spec must be a spec's name, such as 'softmax', got {spec!r}")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from opspec.run.hosting.definitions import Definition
-from opspec.run.hosting.startup import current_supervision, is_worker
 from opspec.run.known.matching import is_named
+from opspec.run.user_code.definitions import Definition
+from opspec.run.user_code.startup import current_supervision, is_worker
 
 Arrays = Literal["numpy", "torch"]
 

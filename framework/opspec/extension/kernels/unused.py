@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opspec.extension.kernels.registry import KERNELS
 from opspec.harness.sources import locate_function
-from opspec.run.discovery import files_under, has_a_graph
+from opspec.run.discovery import has_a_graph, walk_files
 from opspec_lowering.graph.errors import suggestion
 
 
@@ -33,5 +33,5 @@ def describe_unused_kernels(
 def _find_specs(folder: Path) -> list[Path]:
     specs: list[Path] = []
     with contextlib.suppress(OSError):
-        specs.extend(filter(has_a_graph, files_under(folder)))
+        specs.extend(filter(has_a_graph, walk_files(folder)))
     return specs

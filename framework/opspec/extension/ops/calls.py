@@ -12,9 +12,9 @@ from opspec.errors import SpecError
 from opspec.extension.ops.lowering import Expansion, expand_op
 from opspec.extension.user_code import call_user_function
 from opspec.harness.sources import locate_function
-from opspec.run.hosting.definitions import Definition
-from opspec.run.hosting.hosts import SNAPSHOTS, hosting, kept_workers, service_for
-from opspec.run.hosting.startup import current_supervision
+from opspec.run.user_code.definitions import Definition
+from opspec.run.user_code.startup import current_supervision
+from opspec.run.user_code.workers import SNAPSHOTS, acquire_worker, get_kept_pool, make_worker_kind
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.linalg.ops import OPS
@@ -52,8 +52,8 @@ def call_numpy(op: Definition, what: str, arguments: Mapping[str, Any]) -> list[
 def _ask_worker(op: Definition, step: Callable[..., Any], *arguments: object) -> Any:
     supervision = current_supervision()
     assert supervision
-    workers = kept_workers(service_for(op, "the op"), supervision.seconds)
-    with hosting(workers, op, SNAPSHOTS.get(op)) as worker:
+    workers = get_kept_pool(make_worker_kind(op, "the op"), supervision.seconds)
+    with acquire_worker(workers, op, SNAPSHOTS.get(op)) as worker:
         result, error = worker.ask("call", step, *arguments)
     if error:
         raise error

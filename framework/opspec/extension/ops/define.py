@@ -14,7 +14,7 @@ from opspec.extension.ops.reference import make_reference
 from opspec.program.packages import importing
 from opspec.reference import evaluation  # noqa: F401  the built-in references must come first
 from opspec.reference.registry import REFERENCES
-from opspec.run.hosting.definitions import add_definition
+from opspec.run.user_code.definitions import add_definition
 from opspec_lowering.graph.attributes import PLAIN_KINDS, Kind
 from opspec_lowering.graph.dtypes import DType, dtype_named
 from opspec_lowering.linalg.builder import Tensor

@@ -11,7 +11,7 @@ from opspec.harness.sources import locate_function
 from opspec.program.rounding import spacing
 from opspec.reference.bounded import Bounded, flushable, narrowed, rounded, within
 from opspec.reference.registry import Reference
-from opspec.run.hosting.definitions import Definition
+from opspec.run.user_code.definitions import Definition
 from opspec_lowering.graph import Array, Ref, TensorType
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.linalg.registry import Op

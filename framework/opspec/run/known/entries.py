@@ -14,7 +14,7 @@ from opspec.base.names import show_path
 from opspec.language.document import Entry, read_file, read_text, validated
 from opspec.language.expressions import Expression, parse
 from opspec.run.flags import Via
-from opspec.run.known.pins import data_set_named, read_line
+from opspec.run.known.pins import parse_data_set, read_line
 from opspec_lowering.graph import Location
 from opspec_lowering.linalg.style import Fusion
 
@@ -77,16 +77,16 @@ class KnownFailure:
     @cached_property
     def demands(self) -> list[ast.expr]:
         """The parts of `where` that must each hold."""
-        return [part for condition in self.where for part in _conjuncts(condition.tree)]
+        return [part for condition in self.where for part in _split_conjunction(condition.tree)]
 
     def texts(self, key: str) -> list[str]:
         """A key's values as they are written."""
         return [item.text for item in self.written.several(key)]
 
 
-def _conjuncts(node: ast.expr) -> list[ast.expr]:
+def _split_conjunction(node: ast.expr) -> list[ast.expr]:
     if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
-        return [part for value in node.values for part in _conjuncts(value)]
+        return [part for value in node.values for part in _split_conjunction(value)]
     return [node]
 
 
@@ -100,10 +100,12 @@ def read_entries(path: Path, text: str | None = None) -> list[KnownFailure]:
     if version and isinstance(version.value, int) and version.value != FORMAT_VERSION:
         raise version.error(f"this opspec reads format version {FORMAT_VERSION}; upgrade opspec")
     records = validated(_File, root).failures
-    return [entry_of(path, *pair) for pair in zip(records, root.several("failures"), strict=True)]
+    return [
+        build_entry(path, *pair) for pair in zip(records, root.several("failures"), strict=True)
+    ]
 
 
-def entry_of(path: Path, record: WrittenEntry, entry: Entry) -> KnownFailure:
+def build_entry(path: Path, record: WrittenEntry, entry: Entry) -> KnownFailure:
     def texts(key: str) -> tuple[str, ...]:
         return tuple(item.text for item in entry.several(key))
 
@@ -123,30 +125,30 @@ def entry_of(path: Path, record: WrittenEntry, entry: Entry) -> KnownFailure:
         specs=texts("spec"),
         targets=tuple(text.lower() for text in texts("target")) or ("*",),
         device=pattern("device"),
-        release=_versions(entry, record),
+        release=_read_releases(entry, record),
         is_only_for_iree=bool(record.iree),
         vias=texts("via"),
         fusions=texts("fusion"),
         flags=texts("flags"),
         where=tuple(map(parse, entry.several("where"))),
-        data=tuple(map(_data_set, entry.several("data"))),
+        data=tuple(map(_read_data_set, entry.several("data"))),
         stage=record.stage,
         message=pattern("message"),
-        wrong=_pin(record, entry),
+        wrong=_read_pin(record, entry),
         intermittent=record.intermittent,
         reason=" ".join(record.reason.split()),
         written=entry,
     )
 
 
-def _data_set(entry: Entry) -> str:
+def _read_data_set(entry: Entry) -> str:
     try:
-        return data_set_named(entry.text)
+        return parse_data_set(entry.text)
     except ValueError as error:
         raise entry.error(str(error)) from None
 
 
-def _pin(record: WrittenEntry, entry: Entry) -> dict[str, str]:
+def _read_pin(record: WrittenEntry, entry: Entry) -> dict[str, str]:
     lines = entry.mapping("wrong")
     if "wrong" in entry.value and not lines:
         raise entry.value["wrong"].key_error("wrong needs an output, such as `y: 12%, off by 0.5`")
@@ -160,7 +162,7 @@ def _pin(record: WrittenEntry, entry: Entry) -> dict[str, str]:
     return {key: line.text for key, line in lines.items()}
 
 
-def _versions(whole: Entry, record: WrittenEntry) -> SpecifierSet:
+def _read_releases(whole: Entry, record: WrittenEntry) -> SpecifierSet:
     if not (record.iree or record.release):
         return SpecifierSet()
     if record.iree and record.release:

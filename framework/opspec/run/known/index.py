@@ -17,7 +17,7 @@ class Index:
         # Names -> their values -> the entries' positions.
         self._tables: dict[tuple[str, ...], dict[tuple[Any, ...], list[int]]] = {}
         for position, entry in enumerate(entries):
-            demanded = _demanded(entry)
+            demanded = _find_demanded_values(entry)
             table = self._tables.setdefault(tuple(demanded), {})
             for values in itertools.product(*demanded.values()):
                 table.setdefault(values, []).append(position)
@@ -35,7 +35,7 @@ class Index:
         return [self._entries[position] for position in sorted(positions)]
 
 
-def _demanded(entry: KnownFailure) -> dict[str, list[Any]]:
+def _find_demanded_values(entry: KnownFailure) -> dict[str, list[Any]]:
     """Only one name has several values, so that their product stays small."""
     single: dict[str, list[Any]] = {}
     several: dict[str, list[Any]] = {}

@@ -13,8 +13,8 @@ from opspec.language.helpers import HELPERS
 from opspec.program.case import Case
 from opspec.result.findings import OtherFailureKnown, StaleEntry
 from opspec.result.outcome import Outcome
+from opspec.run.known.coverage import accept_failure, is_on_device, match_outcome, was_reached
 from opspec.run.known.entries import FILE_NAME, KnownFailure, read_entries
-from opspec.run.known.excuses import accept_failure, excused, is_on_device, was_reached
 from opspec.run.known.index import Index
 from opspec_lowering.graph.dtypes import dtype_named
 
@@ -26,24 +26,24 @@ TEST_NAMES = frozenset({"seed", "spec", "target", "case"})  # in `where`, beside
 class KnownFailures:
     def __init__(self, version: str) -> None:
         self._version = version
-        self._in_folder = cache(self._read)
-        self.for_spec = cache(self._naming)
+        self._in_folder = cache(self._read_folder)
+        self.for_spec = cache(self._find_for_spec)
         self._index = cache(lambda spec: Index(self.for_spec(spec)))
 
-    def lists(self, case: Case, target: Target) -> list[KnownFailure]:
+    def find(self, case: Case, target: Target) -> list[KnownFailure]:
         """The entries for this case. Raises SpecError."""
-        entries = self.lists_on_any_device(case, target)
+        entries = self.find_on_any_device(case, target)
         return [each for each in entries if is_on_device(each, target.device.description)]
 
-    def lists_on_any_device(self, case: Case, target: Target) -> list[KnownFailure]:
+    def find_on_any_device(self, case: Case, target: Target) -> list[KnownFailure]:
         entries = self._index(case.spec.path).candidates(case)
         return [each for each in entries if self._covers(each, case, target)]
 
-    def applied(self, case: Case, target: Target, outcome: Outcome) -> Outcome:
+    def apply(self, case: Case, target: Target, outcome: Outcome) -> Outcome:
         if outcome.stage == "spec" or outcome.status == "no_device":
             return outcome
         try:
-            entries = self.lists(case, target)
+            entries = self.find(case, target)
         except SpecError as error:
             return Outcome.from_error(error)
         if outcome.status == "compiled":  # it says nothing of a failure that needs a device
@@ -66,17 +66,17 @@ class KnownFailures:
             return dataclasses.replace(
                 outcome, status="unexpected_pass", findings=(stale,), entries=places, parts=attempts
             )
-        entry, outcome = excused(entries, outcome)
+        entry, outcome = match_outcome(entries, outcome)
         if entry:
             places = tuple(dict.fromkeys([entry.place, *places]))  # the one that matched first
             return dataclasses.replace(accept_failure(outcome, entry), entries=places)
         outcome = outcome.with_findings(OtherFailureKnown(location=str(entries[0].location)))
         return dataclasses.replace(outcome, entries=places)
 
-    def _read(self, folder: Path) -> list[KnownFailure]:
+    def _read_folder(self, folder: Path) -> list[KnownFailure]:
         return read_entries(folder / FILE_NAME) if (folder / FILE_NAME).is_file() else []
 
-    def _naming(self, spec: Path) -> list[KnownFailure]:
+    def _find_for_spec(self, spec: Path) -> list[KnownFailure]:
         path = spec.resolve()
         entries = (entry for folder in path.parents for entry in self._in_folder(folder))
         return [entry for entry in entries if names_spec(entry, path)]
@@ -105,13 +105,13 @@ def is_on_target(entry: KnownFailure, target: Target) -> bool:
     return any(fnmatchcase(name.lower(), pattern) for name in names for pattern in entry.targets)
 
 
-def spec_path(folder: Path, spec: Path) -> str:
+def format_spec_path(folder: Path, spec: Path) -> str:
     return spec.relative_to(folder).as_posix()
 
 
 def is_named(pattern: str, folder: Path, spec: Path) -> bool:
     """By its path from the folder, with or without `./`, its file name, or that less the ending."""
-    path = spec_path(folder, spec)
+    path = format_spec_path(folder, spec)
     names = (path, f"./{path}", spec.name, spec.stem.removesuffix(".opspec"))
     return any(fnmatchcase(name, pattern) for name in names)
 
@@ -128,7 +128,7 @@ def meets_conditions(entry: KnownFailure, case: Case, target: str) -> bool:
     """Raises SpecError."""
     if not entry.where:
         return True
-    spec = spec_path(entry.folder, case.spec.path.resolve())
+    spec = format_spec_path(entry.folder, case.spec.path.resolve())
     names = {"seed": case.seed, "spec": spec, "target": target, "case": case.id} | case.variables
     swept = case.spec.swept_names
 

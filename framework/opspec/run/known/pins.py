@@ -54,7 +54,7 @@ class Line:
         )
 
 
-def data_set_named(word: str) -> str:
+def parse_data_set(word: str) -> str:
     """Raises ValueError."""
     names = [GIVEN, *DATA_SETS]
     if word.lower() not in names:
@@ -77,20 +77,20 @@ def read_line(key: str, text: str) -> Line:
     )
     if not all(re.fullmatch(r"\S+", name) for name in names):
         raise ValueError(f"expected outputs such as 'y' or 'y, z with whole', got '{key}'")
-    data = [ANY_DATA if w.lower() == ANY_DATA else data_set_named(w) for each in sets for w in each]
+    data = [ANY_DATA if w.lower() == ANY_DATA else parse_data_set(w) for each in sets for w in each]
     text = " ".join(text.split())
     if not (found := _AMOUNTS.fullmatch(text.lower())):
         raise ValueError(f"expected how wrong it is, such as {_EXAMPLES}, got '{text}'")
-    percent = _range(found[1], found[2], found[3], ABOUT_SHARE)
+    percent = _parse_range(found[1], found[2], found[3], ABOUT_SHARE)
     if float(found[3]) > 100:
         raise ValueError(f"no more than 100% of an output can be wrong, got '{text}'")
     error = None if found[7] else Range(0, math.inf)
     if found[6]:
-        error = _range(found[4], found[5], found[6], ABOUT_ERROR)
+        error = _parse_range(found[4], found[5], found[6], ABOUT_ERROR)
     return Line(tuple(names), tuple(data), percent, error, bool(found[7] or not found[6]), text)
 
 
-def _range(low: str | None, is_alone: str | None, high: str, about: float) -> Range:
+def _parse_range(low: str | None, is_alone: str | None, high: str, about: float) -> Range:
     if is_alone is not None:
         return Range(float(high) / about, float(high) * about)
     if float(low or 0) > float(high):
@@ -116,13 +116,13 @@ class Pin:
         for seen in wrong:
             lines = [
                 line
-                for line in self._lines_for(data_set)
+                for line in self._find_lines(data_set)
                 if any(fnmatchcase(seen.output, name) for name in line.outputs)
             ]
             if not any(line.allows(seen) for line in lines):
                 pinned = f"has {lines[0].text}" if lines else "has it right"
-                key = key_text([seen.output], [data_set])
-                yield f"{key}: {seen_text(seen)}; the entry {pinned}"
+                key = format_key([seen.output], [data_set])
+                yield f"{key}: {format_observed(seen)}; the entry {pinned}"
 
     def names(self, data_set: str) -> bool:
         return any(data_set in (line.data or self._usual) for line in self._lines)
@@ -136,31 +136,31 @@ class Pin:
 
     def lack(self, data_set: str, wrong: Sequence[WrongValues]) -> Iterator[str]:
         """Each output that should be wrong, and is not."""
-        for line in self._lines_for(data_set):
+        for line in self._find_lines(data_set):
             for name in line.outputs if line.percent.low else ():
                 if not any(fnmatchcase(seen.output, name) for seen in wrong):
-                    yield f"{key_text([name], [data_set])}: not wrong; the entry has {line.text}"
+                    yield f"{format_key([name], [data_set])}: not wrong; the entry has {line.text}"
 
-    def _lines_for(self, data_set: str) -> list[Line]:
+    def _find_lines(self, data_set: str) -> list[Line]:
         names = {*list_aliases(data_set), ANY_DATA}
         return [each for each in self._lines if names & {*(each.data or self._usual)}]
 
 
-def key_text(outputs: Sequence[str], data: Sequence[str], usual: Sequence[str] = (GIVEN,)) -> str:
+def format_key(outputs: Sequence[str], data: Sequence[str], usual: Sequence[str] = (GIVEN,)) -> str:
     return ", ".join(outputs) + (f" with {', '.join(data)}" if set(data) != set(usual) else "")
 
 
-def amounts_text(percent: str, error: str, not_finite: bool) -> str:
+def format_amounts(percent: str, error: str, not_finite: bool) -> str:
     kinds = ([f"off by {error}"] if error else []) + (["not finite"] if not_finite else [])
     return ", ".join(filter(None, [percent, " or ".join(kinds)]))
 
 
-def number_text(value: float, digits: int = 2) -> str:
+def format_number(value: float, digits: int = 2) -> str:
     return re.sub(r"e\+?(-?)0*", r"e\1", f"{float(f'{value:.{digits}g}'):.4g}")
 
 
-def seen_text(seen: WrongValues) -> str:
+def format_observed(seen: WrongValues) -> str:
     """A pin that would allow it, if put in the entry."""
-    error = number_text(seen.error) if seen.count > seen.not_finite else ""
-    percent = number_text(100 * seen.count / seen.size)
-    return amounts_text(f"{percent}%", error, seen.not_finite > 0)
+    error = format_number(seen.error) if seen.count > seen.not_finite else ""
+    percent = format_number(100 * seen.count / seen.size)
+    return format_amounts(f"{percent}%", error, seen.not_finite > 0)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from opspec.backends.failure import Failure
-from opspec.backends.protocol import Task
+from opspec.backends.protocol import CompileTask
 from opspec.errors import SpecError
 from opspec.frontends.mlir.editing import (
     Writer,
@@ -23,8 +23,8 @@ from opspec.program.mlir import UsersMlir
 from opspec.program.program import Program
 from opspec.result.outcome import Outcome
 from opspec.result.text import format_headline
-from opspec.tools.explain.passes import arguments_of
-from opspec.tools.explain.subject import MODEL, Finding, Subject
+from opspec.tools.explain.passes import make_arguments
+from opspec.tools.explain.subject import MODEL, Conclusion, FailingCase
 from opspec.verdict.standards import standard_of
 from opspec_lowering.graph import Graph, Ref, TensorType
 from opspec_lowering.graph.errors import counted
@@ -32,61 +32,63 @@ from opspec_lowering.graph.errors import counted
 _LATER = "so the fault is in what comes later: scheduling, memory or the runtime."
 
 
-def wrong_dispatch(subject: Subject, module: Module) -> Finding:
+def find_wrong_dispatch(failing: FailingCase, module: Module) -> Conclusion:
     """Runs the program again, with the results of every dispatch as its own."""
     every = [op for op in module.root.nested() if op.name == "flow.dispatch"]
     main = module.symbols[ENTRY]
     if not every:
-        return Finding(f"It has no dispatch, {_LATER}")
+        return Conclusion(f"It has no dispatch, {_LATER}")
     watched = [op for op in main.body.ops if op in every] if len(main.regions[0]) == 1 else []
     try:
-        wrong = _first_wrong(subject, module, watched) if watched else None
+        wrong = _find_first_wrong(failing, module, watched) if watched else None
     except (Failure, SpecError) as error:
         if len(every) == 1:
-            return _naming(subject, module, every[0], "is its only one.")
+            return _name_dispatch(failing, module, every[0], "is its only one.")
         why = (error.outcome if isinstance(error, Failure) else Outcome.from_error(error)).headline
-        return Finding(f"Its {len(every)} dispatches could not be judged one by one: {why}")
+        return Conclusion(f"Its {len(every)} dispatches could not be judged one by one: {why}")
     if wrong:
         op, report = wrong
         place = f"number {every.index(op) + 1} of {len(every)}" if every[1:] else "its only one"
-        return _naming(subject, module, op, f"({place}) computes wrong values: {report}")
+        return _name_dispatch(failing, module, op, f"({place}) computes wrong values: {report}")
     if len(watched) < len(every):
         hidden = counted(len(every) - len(watched), "kernel")
-        return Finding(
+        return Conclusion(
             f"No dispatch was seen to go wrong, but {hidden} in control flow went unseen."
         )
-    return Finding(f"Each dispatch is right when its results are kept, {_LATER}")
+    return Conclusion(f"Each dispatch is right when its results are kept, {_LATER}")
 
 
-def _naming(subject: Subject, module: Module, dispatch: Op, how: str) -> Finding:
+def _name_dispatch(failing: FailingCase, module: Module, dispatch: Op, how: str) -> Conclusion:
     executable, name = entry_point(dispatch)
     alone = with_top(module, [module.symbols[executable.removeprefix("@").strip('"')]])
     alone = replace(alone, root=replace(alone.root, attributes={}))
-    command = subject.command("--iree-hal-dump-executable-sources-to=dispatches")
-    return Finding(
-        f"The dispatch `{name}` {how}", {"dispatch.mlir": subject.readable(alone)}, command
+    command = failing.command("--iree-hal-dump-executable-sources-to=dispatches")
+    return Conclusion(
+        f"The dispatch `{name}` {how}", {"dispatch.mlir": failing.readable(alone)}, command
     )
 
 
-def _first_wrong(subject: Subject, module: Module, dispatches: list[Op]) -> tuple[Op, str] | None:
-    module, sources = _returning_all(module, dispatches)
-    meaning, arguments = Meaning(module), arguments_of(subject)
+def _find_first_wrong(
+    failing: FailingCase, module: Module, dispatches: list[Op]
+) -> tuple[Op, str] | None:
+    module, sources = _return_dispatch_results(module, dispatches)
+    meaning, arguments = Meaning(module), make_arguments(failing)
     values, _ = meaning.explore(arguments, limits.MLIR_STEPS)
     refs = [
         Ref(f"dispatch{number}", TensorType(type_of(text).dtype or y.dtype, y.shape))
         for number, ((_, text), y) in enumerate(zip(sources, values, strict=True))
     ]
-    outputs, text, own = {ref.name: ref for ref in refs}, module.text(False), subject.program
+    outputs, text, own = {ref.name: ref for ref in refs}, module.text(False), failing.program
     program = Program(
         Graph((), (), (), outputs, own.graph.location),
         {},
         mlir_file=UsersMlir(MODEL, text, ENTRY, text, text),
     )
-    target = replace(subject.target, flags=(*subject.target.flags, "--compile-from=flow"))
-    executable = subject.runner.sessions.of(target).compile(Task(program, target))
+    target = replace(failing.target, flags=(*failing.target.flags, "--compile-from=flow"))
+    executable = failing.runner.sessions.of(target).compile(CompileTask(program, target))
     results = executable.call(arguments).outputs
     types = {ref.name: ref.type for ref in refs}
-    evaluation = meaning.evaluate(arguments, types, own.tolerance, subject.allow | own.allow)
+    evaluation = meaning.evaluate(arguments, types, own.tolerance, failing.allow | own.allow)
     for (dispatch, _), ref, got in zip(sources, refs, results, strict=True):
         one = replace(program, graph=replace(program.graph, outputs={"its result": ref}))
         alone = replace(evaluation, outputs={"its result": evaluation.outputs[ref.name]})
@@ -98,7 +100,9 @@ def _first_wrong(subject: Subject, module: Module, dispatches: list[Op]) -> tupl
     return None
 
 
-def _returning_all(module: Module, dispatches: list[Op]) -> tuple[Module, list[tuple[Op, str]]]:
+def _return_dispatch_results(
+    module: Module, dispatches: list[Op]
+) -> tuple[Module, list[tuple[Op, str]]]:
     """Also, for each of its new results, the dispatch and the type."""
     main, writer, exported, sources = module.symbols[ENTRY], Writer(), [], []
     for op in dispatches:

@@ -8,7 +8,7 @@ from pathlib import Path
 from opspec.backends.failure import Failure
 from opspec.backends.processes import Processes
 from opspec.errors import OpspecError
-from opspec.tools.explain.subject import MODEL, Subject
+from opspec.tools.explain.subject import MODEL, FailingCase
 
 _HEADER = re.compile(rb"// -----// IR Dump (Before|After) \S+?( Failed)?(?:: | \()([\w-]*)")
 # It only runs other passes.
@@ -41,13 +41,13 @@ class Log:
     silent_seconds: float  # since it last printed anything
 
 
-def logged(subject: Subject, seconds: float, *flags: str) -> Log:
+def compile_with_dumps(failing: FailingCase, seconds: float, *flags: str) -> Log:
     """Compiles with these flags for printing, into a file, as the dumps may not fit in memory."""
-    folder, timed_out = subject.scratch, False
-    (folder / MODEL).write_text(subject.mlir, encoding="utf-8")
+    folder, timed_out = failing.scratch, False
+    (folder / MODEL).write_text(failing.mlir, encoding="utf-8")
     log = folder / f"{len(list(folder.glob('*.log')))}.log"
-    command = [str(subject.compiler), str(folder / MODEL), "--mlir-disable-threading"]
-    command += [*subject.target.flags, *flags]
+    command = [str(failing.compiler), str(folder / MODEL), "--mlir-disable-threading"]
+    command += [*failing.target.flags, *flags]
     with log.open("wb") as file:
 
         def keep(data: bytes) -> None:
@@ -61,10 +61,10 @@ def logged(subject: Subject, seconds: float, *flags: str) -> Log:
             Processes().run(command, seconds, "compile", on_log=keep)
         except Failure as failure:
             timed_out = failure.status == "timeout"
-    return Log(_dumps_in(log), timed_out, time.time() - log.stat().st_mtime)
+    return Log(_find_dumps(log), timed_out, time.time() - log.stat().st_mtime)
 
 
-def _dumps_in(log: Path) -> list[Dump]:
+def _find_dumps(log: Path) -> list[Dump]:
     headers, position = [], 0
     with log.open("rb") as file:
         for line in file:

@@ -7,24 +7,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from opspec.backends.protocol import Task
-from opspec.base.markdown import fenced
+from opspec.backends.protocol import CompileTask
+from opspec.base.markdown import format_code_block
 from opspec.result.outcome import Outcome
-from opspec.run.pool import Runner
-from opspec.tools.explain.dispatches import wrong_dispatch
-from opspec.tools.explain.failing import failing_pass
-from opspec.tools.explain.flags import needed_flags
+from opspec.run.runner import Runner
+from opspec.tools.explain.dispatches import find_wrong_dispatch
+from opspec.tools.explain.failing import find_failing_pass
+from opspec.tools.explain.flags import find_needed_flags
 from opspec.tools.explain.passes import Passes
-from opspec.tools.explain.subject import MODEL, Finding, Subject
+from opspec.tools.explain.subject import MODEL, Conclusion, FailingCase
 
 _SHOWN_LINES, _SHOWN_WIDTH = 60, 400
 
 
 @dataclass(frozen=True)
 class Explanation:
-    task: Task  # the form of the case that the findings are about
+    task: CompileTask  # the form of the case that the findings are about
     mlir: str
-    findings: list[Finding]
+    findings: list[Conclusion]
 
     @property
     def files(self) -> dict[str, str]:
@@ -39,34 +39,39 @@ class Explanation:
             if len(texts) == 2 and any(text.count("\n") > _SHOWN_LINES for text in texts.values()):
                 before, after = (text.splitlines() for text in texts.values())
                 change = difflib.unified_diff(before, after, "before", "after", lineterm="")
-                parts.append(fenced(_shortened("\n".join(change)), "diff"))
+                parts.append(format_code_block(_shorten_ir("\n".join(change)), "diff"))
             else:
                 parts += [
-                    fenced(f"// {n}\n{_shortened(text)}", "mlir") for n, text in texts.items()
+                    format_code_block(f"// {n}\n{_shorten_ir(text)}", "mlir")
+                    for n, text in texts.items()
                 ]
-            parts += [fenced(finding.command, "sh")] if finding.command else []
+            parts += [format_code_block(finding.command, "sh")] if finding.command else []
         return parts
 
 
-def _shortened(text: str) -> str:
+def _shorten_ir(text: str) -> str:
     lines = [line[:_SHOWN_WIDTH] + "..." * (len(line) > _SHOWN_WIDTH) for line in text.splitlines()]
     more = len(lines) - _SHOWN_LINES
     return "\n".join(lines[:_SHOWN_LINES] + ([f"// and {more:,} more lines"] if more > 0 else []))
 
 
 def explain(
-    runner: Runner, task: Task, outcome: Outcome, flags: Sequence[str], deadline: float = math.inf
+    runner: Runner,
+    task: CompileTask,
+    outcome: Outcome,
+    flags: Sequence[str],
+    deadline: float = math.inf,
 ) -> Explanation:
     """`task` has the data with which it failed, and `flags` are those of --flag."""
     with tempfile.TemporaryDirectory(prefix="opspec-") as scratch:
-        subject = Subject(runner, task, outcome, Path(scratch)).plainest()
+        failing = FailingCase(runner, task, outcome, Path(scratch)).simplify()
         if outcome.stage == "compile":
-            findings = [failing_pass(subject)]
+            findings = [find_failing_pass(failing)]
         else:
-            finding, module = Passes(subject).finding()
+            finding, module = Passes(failing).finding()
             findings = [finding]
             if module and outcome.status != "timeout":
-                findings.append(wrong_dispatch(subject, module))
+                findings.append(find_wrong_dispatch(failing, module))
         if outcome.status != "timeout":  # each try would be waited for in full
-            findings.append(needed_flags(subject, flags, deadline))
-        return Explanation(subject.task, subject.mlir, findings)
+            findings.append(find_needed_flags(failing, flags, deadline))
+        return Explanation(failing.task, failing.mlir, findings)

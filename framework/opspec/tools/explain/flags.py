@@ -5,11 +5,11 @@ import time
 from collections.abc import Sequence
 
 from opspec.backends.iree.recipes import flag_name
-from opspec.backends.protocol import Task
+from opspec.backends.protocol import CompileTask
 from opspec.errors import OpspecError
 from opspec.result.symptom import classify_failure
 from opspec.run.targets import resolve_targets
-from opspec.tools.explain.subject import Finding, Subject
+from opspec.tools.explain.subject import Conclusion, FailingCase
 
 # Without these there is nothing to compile for.
 _CHOOSING = (
@@ -18,38 +18,38 @@ _CHOOSING = (
 )
 
 
-def needed_flags(subject: Subject, given: Sequence[str], deadline: float) -> Finding:
+def find_needed_flags(failing: FailingCase, given: Sequence[str], deadline: float) -> Conclusion:
     """`given` are those of --flag."""
-    flags = subject.target.flags
+    flags = failing.target.flags
     optional = [flag for flag in flags if flag_name(flag) not in _CHOOSING or flag in given]
-    fewest = subject.with_flags([flag for flag in flags if flag not in optional])
-    if not optional or (not given and subject.is_same(subject.attempt(fewest))):
-        return Finding("It needs no flag but those that choose the target.")
+    fewest = failing.with_flags([flag for flag in flags if flag not in optional])
+    if not optional or (not given and failing.is_same(failing.attempt(fewest))):
+        return Conclusion("It needs no flag but those that choose the target.")
     lines, untried = [], []
     for flag in sorted(optional, key=lambda each: each not in given):
         if time.monotonic() > deadline:
             untried.append(flag)
-        elif not subject.is_same(outcome := subject.attempt(_without(subject, flag, given))):
+        elif not failing.is_same(outcome := failing.attempt(_drop_flag(failing, flag, given))):
             other = f"ends otherwise ({classify_failure(outcome) or outcome.status})"
             how = {"passed": "passes", "compiled": "compiles"}.get(outcome.status, other)
             lines.append(f"It needs the flag `{flag}`: without that it {how}.")
     if untried:
         lines.append(f"The time ran out (--time) before these were tried: {' '.join(untried)}.")
-    return Finding(
+    return Conclusion(
         " ".join(lines) or "It needs no one flag: it fails without each of them in turn."
     )
 
 
-def _without(subject: Subject, flag: str, given: Sequence[str]) -> Task:
+def _drop_flag(failing: FailingCase, flag: str, given: Sequence[str]) -> CompileTask:
     """A flag of the user's may have replaced one of the target's own, which then comes back."""
-    target, rest = subject.target, [each for each in given if each != flag]
+    target, rest = failing.target, [each for each in given if each != flag]
     if flag in given:
         try:
-            settings, release = subject.runner.options.settings, target.backend.choice
+            settings, release = failing.runner.options.settings, target.backend.choice
             (other,) = resolve_targets(
                 [target.name], settings, rest, release, target.via, target.fusion
             )
-            return dataclasses.replace(subject.task, target=other)
+            return dataclasses.replace(failing.task, target=other)
         except OpspecError:
             pass  # the other flags need it, which the compiler will say
-    return subject.with_flags([each for each in target.flags if each != flag])
+    return failing.with_flags([each for each in target.flags if each != flag])

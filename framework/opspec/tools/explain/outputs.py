@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from opspec.base import files
-from opspec.base.outputs import Kind, Output, was_written_with, write_together
+from opspec.base.outputs import FileKind, Output, was_written_with, write_together
 from opspec.tools.explain.subject import MODEL
 
 _REPORT_NAME = "explanation.md"
 _IR_NAMES = (MODEL, "before.mlir", "after.mlir", "dispatch.mlir")
 _IR_HEADER = "// Written by opspec explain.\n"
-_REPORT = Kind("an explanation", (r"\A# \S+\[.*\].*: .+ on IREE \S+.*\n\n",))
+_REPORT = FileKind("an explanation", (r"\A# \S+\[.*\].*: .+ on IREE \S+.*\n\n",))
 
 
 def _is_beside_its_report(ir: Path) -> bool:
@@ -18,7 +18,7 @@ def _is_beside_its_report(ir: Path) -> bool:
     return ir.name in _IR_NAMES and was_written_with(ir, ir.with_name(_REPORT_NAME), _REPORT)
 
 
-_IR = Kind("an explanation's IR", (rf"\A{_IR_HEADER}",), _is_beside_its_report)
+_IR = FileKind("an explanation's IR", (rf"\A{_IR_HEADER}",), _is_beside_its_report)
 
 
 def open_outputs(folder: Path, inputs: Collection[Path] = ()) -> list[Output]:
@@ -34,6 +34,6 @@ def save(outputs: Collection[Output], ir: Mapping[str, str], report: str) -> lis
     stale = [e.path for e in outputs if e.path.name not in texts and e.kind.includes(e.path)]
     write_together({each: texts[each.path.name] for each in outputs if each.path.name in texts})
     for path in stale:
-        with files.naming_errors(path):
+        with files.report_write_errors(path):
             files.remove_file(path)
     return list(texts)

@@ -13,8 +13,8 @@ from opspec.mlir.parsing import parse
 from opspec.mlir.syntax import ENTRY, Module
 from opspec.program.rounding import nearest
 from opspec.reference.bounded import Bounded
-from opspec.tools.explain.dumps import logged
-from opspec.tools.explain.subject import MODEL, Finding, Subject
+from opspec.tools.explain.dumps import compile_with_dumps
+from opspec.tools.explain.subject import MODEL, Conclusion, FailingCase
 from opspec.verdict.comparison import compare
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import abridged
@@ -24,12 +24,12 @@ _COARSER = 32  # times the tolerance, as after a pass that computes in a narrowe
 _ON_TENSORS = "--compile-to=flow"
 
 
-def arguments_of(subject: Subject) -> dict[str, Array]:
+def make_arguments(failing: FailingCase) -> dict[str, Array]:
     """The inputs, then something for each output buffer."""
-    outputs = subject.program.graph.outputs if subject.task.takes_output_buffers else {}
+    outputs = failing.program.graph.outputs if failing.task.takes_output_buffers else {}
     types = {f"buffer of {name}": ref.type for name, ref in outputs.items()}
     buffers = {n: np.zeros(tuple(map(int, t.shape)), t.dtype.numpy) for n, t in types.items()}
-    return subject.program.inputs | buffers
+    return failing.program.inputs | buffers
 
 
 @dataclass(frozen=True)
@@ -41,44 +41,46 @@ class _Reading:
 class Passes:
     """Stage 0 is the input, and stage n the IR after the nth pass that changed it."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+    def __init__(self, failing: FailingCase) -> None:
+        self._failing = failing
         flags = ("--mlir-print-ir-after-all", *_AFTER_CHANGES, "--mlir-print-op-generic")
-        log = logged(subject, subject.runner.options.timeout, _ON_TENSORS, *flags)
+        log = compile_with_dumps(failing, failing.runner.options.timeout, _ON_TENSORS, *flags)
         self._dumps, self._is_whole = log.dumps, not log.timed_out
         self._readings: dict[int, _Reading] = {}
 
-    def finding(self) -> tuple[Finding, Module | None]:
+    def finding(self) -> tuple[Conclusion, Module | None]:
         """Also the IR at the end of tensors, if that is still right."""
         stages = range(len(self._dumps) + 1)
         if (first := self._first) is None:
-            return Finding(f"No stage of the IR can be evaluated: {self._read(0).problem}"), None
+            return Conclusion(f"No stage of the IR can be evaluated: {self._read(0).problem}"), None
         if self._is_wrong(first):
-            return self._wrong_from_the_start(first), None
-        last = self._readable(stages[::-1])
+            return self._blame_input(first), None
+        last = self._find_readable(stages[::-1])
         assert last is not None
         if self._is_wrong(last):
-            return self._blame(*self._narrowed(first, last)), None
+            return self._blame(*self._bisect_stages(first, last)), None
         if last == stages[-1] and self._is_whole:
             text = (
                 "The program is right through dispatch creation, for as long as it is on tensors."
             )
-            return Finding(text), self._module(last)
+            return Conclusion(text), self._parse_stage(last)
         why = self._read(last + 1).problem if last < stages[-1] else "printing it took too long"
         where = f"after the pass `{self._name(last)}`" if last else "as it is given"
-        return Finding(f"The program is right {where}. Later IR was not evaluated: {why}"), None
+        return Conclusion(f"The program is right {where}. Later IR was not evaluated: {why}"), None
 
-    def _narrowed(self, right: int, wrong: int) -> tuple[int, int]:
+    def _bisect_stages(self, right: int, wrong: int) -> tuple[int, int]:
         """A program that has gone wrong is taken to stay so."""
         while True:
             middle = (right + wrong) / 2
-            stage = self._readable(sorted(range(right + 1, wrong), key=lambda n: abs(n - middle)))
+            stage = self._find_readable(
+                sorted(range(right + 1, wrong), key=lambda n: abs(n - middle))
+            )
             if stage is None:
                 return right, wrong
             right, wrong = (right, stage) if self._is_wrong(stage) else (stage, wrong)
 
-    def _blame(self, right: int, wrong: int) -> Finding:
-        subject = self._subject
+    def _blame(self, right: int, wrong: int) -> Conclusion:
+        failing = self._failing
         names = list(dict.fromkeys(map(self._name, range(right + 1, wrong + 1))))
         if wrong - right > 1:
             listed = abridged([f"`{name}`" for name in names], 8)
@@ -92,65 +94,65 @@ class Passes:
             if len(runs) > 1:
                 text += f" That is change {runs.index(wrong) + 1} of the {len(runs)} that it makes."
         files = {
-            name: subject.readable(self._module(stage)) if stage else subject.mlir
+            name: failing.readable(self._parse_stage(stage)) if stage else failing.mlir
             for name, stage in (("before.mlir", right), ("after.mlir", wrong))
         }
         printing = [f"--mlir-print-ir-{when}={','.join(names)}" for when in ("before", "after")]
-        command = subject.command(
+        command = failing.command(
             _ON_TENSORS, "--mlir-disable-threading", *printing, *_AFTER_CHANGES
         )
-        return Finding(text, files, command)
+        return Conclusion(text, files, command)
 
-    def _wrong_from_the_start(self, stage: int) -> Finding:
-        subject = self._subject
-        if stage == 0 and is_evaluable(self._module(0)):
-            return Finding("The MLIR itself does not mean what the graph says, before any pass.")
-        return Finding(
+    def _blame_input(self, stage: int) -> Conclusion:
+        failing = self._failing
+        if stage == 0 and is_evaluable(self._parse_stage(0)):
+            return Conclusion("The MLIR itself does not mean what the graph says, before any pass.")
+        return Conclusion(
             "The program is already wrong after IREE's input conversion: either the front end is "
             "at fault, or the MLIR does not mean what the graph says.",
-            command=subject.command("--compile-to=input").replace(" -o /dev/null", "", 1),
+            command=failing.command("--compile-to=input").replace(" -o /dev/null", "", 1),
         )
 
     @cached_property
     def _first(self) -> int | None:
-        return self._readable(range(len(self._dumps) + 1))
+        return self._find_readable(range(len(self._dumps) + 1))
 
-    def _readable(self, stages: Sequence[int]) -> int | None:
+    def _find_readable(self, stages: Sequence[int]) -> int | None:
         return next((n for n in stages if self._read(n).results is not None), None)
 
     def _name(self, stage: int) -> str:
         return self._dumps[stage - 1].name
 
-    def _module(self, stage: int) -> Module:
+    def _parse_stage(self, stage: int) -> Module:
         if stage == 0:
-            return reading.parsed(self._subject.mlir, MODEL)
+            return reading.parsed(self._failing.mlir, MODEL)
         text = self._dumps[stage - 1].text()
-        return parse(text, f"the IR after {self._name(stage)}", self._subject.compiler.parent)
+        return parse(text, f"the IR after {self._name(stage)}", self._failing.compiler.parent)
 
     def _read(self, stage: int) -> _Reading:
         if stage not in self._readings:
             try:
-                self._readings[stage] = _Reading(self._results(self._module(stage)))
+                self._readings[stage] = _Reading(self._evaluate(self._parse_stage(stage)))
             except SpecError as error:
                 self._readings[stage] = _Reading(None, error.message)
         return self._readings[stage]
 
-    def _results(self, module: Module) -> list[Bounded]:
-        subject, program = self._subject, self._subject.program
+    def _evaluate(self, module: Module) -> list[Bounded]:
+        failing, program = self._failing, self._failing.program
         if any(op.name.startswith(reading.FRONT_ENDS) for op in module.root.nested()):
             module = reading.converted(module.text(), MODEL)
         if ENTRY not in module.symbols:
             raise SpecError(module.root.location, f"it has no function @{ENTRY}")
         types = {name: ref.type for name, ref in program.graph.outputs.items()}
         evaluation = Meaning(module).evaluate(
-            arguments_of(subject), types, program.tolerance, subject.allow | program.allow
+            make_arguments(failing), types, program.tolerance, failing.allow | program.allow
         )
         return [y.bounded for y in evaluation.outputs.values()]
 
     def _is_wrong(self, stage: int) -> bool:
         """Whether no result fits both this IR and the reference, or its roundings have grown."""
         assert self._first is not None
-        expectations = self._subject.judge.standard(self._subject.allow).expectations
+        expectations = self._failing.judge.standard(self._failing.allow).expectations
         own, original = (self._read(n).results or [] for n in (stage, self._first))
         for expected, y, before in zip(expectations, own, original, strict=False):
             # What a pass has newly made undefined is no excuse.

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from opspec.backends.iree.backend import Iree
-from opspec.backends.iree.session import mlir_of
-from opspec.backends.protocol import Target, Task
+from opspec.backends.iree.session import emit_mlir
+from opspec.backends.protocol import CompileTask, Target
 from opspec.errors import SpecError
 from opspec.mlir import reading
 from opspec.mlir.syntax import Module
@@ -18,23 +18,23 @@ from opspec.program.liberties import Liberties
 from opspec.program.program import Program
 from opspec.result.outcome import Outcome
 from opspec.result.symptom import classify_failure
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from opspec.verdict.standards import Judge
 
 MODEL = "model.mlir"
 
 
 @dataclass(frozen=True)
-class Finding:
+class Conclusion:
     text: str
     files: Mapping[str, str] = field(default_factory=dict)  # the IR that shows it, by file name
     command: str = ""  # one of IREE's own that shows it
 
 
 @dataclass(frozen=True)
-class Subject:
+class FailingCase:
     runner: Runner
-    task: Task
+    task: CompileTask
     outcome: Outcome
     scratch: Path
 
@@ -61,9 +61,9 @@ class Subject:
 
     @cached_property
     def mlir(self) -> str:
-        return mlir_of(self.task)
+        return emit_mlir(self.task)
 
-    def attempt(self, task: Task) -> Outcome:
+    def attempt(self, task: CompileTask) -> Outcome:
         """With the same data, and compiled alone."""
         return self.runner.run(
             make_case(task.program),
@@ -78,7 +78,7 @@ class Subject:
     def is_same(self, outcome: Outcome) -> bool:
         return classify_failure(outcome) == classify_failure(self.outcome)
 
-    def plainest(self) -> "Subject":
+    def simplify(self) -> "FailingCase":
         """As a function that returns its results, if that fails too."""
         plain = dataclasses.replace(self.task, output_buffers=False)
         if plain.takes_output_buffers == self.task.takes_output_buffers:
@@ -98,7 +98,7 @@ class Subject:
         except SpecError:  # a pass may leave IR that does not verify, and a build may lack iree-opt
             return module.text(locations=False)
 
-    def with_flags(self, flags: Sequence[str]) -> Task:
+    def with_flags(self, flags: Sequence[str]) -> CompileTask:
         return dataclasses.replace(
             self.task, target=dataclasses.replace(self.target, flags=(*flags,))
         )

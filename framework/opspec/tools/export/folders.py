@@ -24,17 +24,17 @@ def is_unchanged(path: Path, sha256: str | None) -> bool:
 
 def require_replaceable(folder: Path, inputs: Container[Path] = ()) -> None:
     """Raises OpspecError unless all that is in it is as an export wrote it."""
-    if why := why_kept(folder, inputs):
+    if why := explain_keeping(folder, inputs):
         raise OpspecError(f"{folder} is left alone: {why}; move or delete that yourself")
 
 
-def why_kept(folder: Path, inputs: Container[Path] = ()) -> str:
+def explain_keeping(folder: Path, inputs: Container[Path] = ()) -> str:
     """Empty if nothing would be lost with it. `inputs` are the command's, with links resolved."""
     try:
         found = sorted(folder.iterdir()) if folder.exists() else []
         if read := [path.name for path in found if path.resolve() in inputs]:
-            return f"this command reads {_some(read)} from it"
-        sums = _recorded_checksums(folder) if found else {}
+            return f"this command reads {_abridge_names(read)} from it"
+        sums = _read_checksums(folder) if found else {}
         if sums is None:
             return "it is not an export"
         foreign = [
@@ -43,14 +43,14 @@ def why_kept(folder: Path, inputs: Container[Path] = ()) -> str:
             if path.is_symlink() or not path.is_file() or path.name not in (FILE_NAME, *sums)
         ]
         if foreign:
-            return f"opspec did not write {_some(foreign)}"
+            return f"opspec did not write {_abridge_names(foreign)}"
         changed = [p.name for p in found if p.name in sums and not is_unchanged(p, sums[p.name])]
     except OSError as error:
         return f"{error.filename}: {error.strerror}"
-    return f"{_some(changed)} changed after it was exported" if changed else ""
+    return f"{_abridge_names(changed)} changed after it was exported" if changed else ""
 
 
-def _recorded_checksums(folder: Path) -> dict[str, str] | None:
+def _read_checksums(folder: Path) -> dict[str, str] | None:
     """Of any version of the format. The manifest's own defaults would prove nothing."""
     try:
         written = json.loads((folder / FILE_NAME).read_bytes())
@@ -59,5 +59,5 @@ def _recorded_checksums(folder: Path) -> dict[str, str] | None:
         return None
 
 
-def _some(names: list[str]) -> str:
+def _abridge_names(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -25,7 +25,7 @@ class TensorFile(pydantic.BaseModel):
 
     @pydantic.field_validator("dtype")
     @classmethod
-    def _known(cls, name: str) -> str:
+    def _check_dtype(cls, name: str) -> str:
         if name not in DTYPES:
             raise ValueError("not a dtype")
         return name
@@ -63,7 +63,7 @@ class DataSet(pydantic.BaseModel):
     warnings: list[str]
 
 
-class Known(pydantic.BaseModel):
+class StoredKnownFailure(pydantic.BaseModel):
     """What is left to match of a known-failure entry that covered this case and target."""
 
     device: re.Pattern[str]
@@ -76,12 +76,12 @@ class Known(pydantic.BaseModel):
 
     @pydantic.field_validator("wrong")
     @classmethod
-    def _readable(cls, wrong: dict[str, str]) -> dict[str, str]:
+    def _check_pin(cls, wrong: dict[str, str]) -> dict[str, str]:
         Pin(wrong, ())
         return wrong
 
 
-class CompiledFor(pydantic.BaseModel):
+class StoredTarget(pydantic.BaseModel):
     name: str
     backend: str
     architecture: str
@@ -89,7 +89,7 @@ class CompiledFor(pydantic.BaseModel):
     device: str | None  # only where the user's own target names one
     file: str | None  # None if it did not compile
     error: str | None = None
-    known_failures: list[Known] = []
+    known_failures: list[StoredKnownFailure] = []
     allow: list[str] = []
 
 
@@ -103,7 +103,7 @@ class Manifest(DataSet):
     further: list[DataSet] = []
     in_place: dict[str, str] = {}  # each output that is written into an input's buffer
     own_liberties: list[str] = []  # those of the spec's `allow`
-    targets: list[CompiledFor] = pydantic.Field(min_length=1)
+    targets: list[StoredTarget] = pydantic.Field(min_length=1)
     sha256: dict[str, str]
 
 

@@ -13,12 +13,12 @@ from opspec.reference.ties import from_arrays
 from opspec.result.findings import Diagnostic
 from opspec.result.outcome import GIVEN, Outcome, Verdict
 from opspec.result.status import is_judged
-from opspec.run.execution import Exam, Execution
-from opspec.run.known.excuses import accept_failure, excused, is_on_device
+from opspec.run.known.coverage import accept_failure, is_on_device, match_outcome
 from opspec.run.options import Options
 from opspec.run.sessions import Sessions
+from opspec.run.target_run import DataSetCheck, TargetRun
 from opspec.tools.export.folders import is_unchanged
-from opspec.tools.export.manifest import FILE_NAME, CompiledFor, DataSet, read_manifest
+from opspec.tools.export.manifest import FILE_NAME, DataSet, StoredTarget, read_manifest
 from opspec.verdict.comparison import Expectation
 from opspec.verdict.datasets.naming import REDRAWN, RESIZED, named
 from opspec.verdict.judgement import Standard
@@ -38,9 +38,9 @@ class ExportedCase:
         for name in wanted:
             if not any(name in (each.name.lower(), each.backend) for each in held):
                 listed = ", ".join(each.name for each in held)
-                raise self._error(f"it was not exported for {name}, only for {listed}")
+                raise self._make_error(f"it was not exported for {name}, only for {listed}")
 
-        def device(each: CompiledFor) -> Device:
+        def device(each: StoredTarget) -> Device:
             if not each.backend:
                 return Device(None, f"the target {each.name} names no device", is_wanted=False)
             return find_device(each.backend, each.architecture, backend.toolchain, each.device)
@@ -60,30 +60,30 @@ class ExportedCase:
             return outcome
         device = target.device.description
         listed = [entry for entry in compiled.known_failures if is_on_device(entry, device)]
-        known, outcome = excused(listed, outcome)
+        known, outcome = match_outcome(listed, outcome)
         if known:
             return accept_failure(outcome, known)
         return outcome
 
     def _attempt(
-        self, compiled: CompiledFor, target: Target, sessions: Sessions, options: Options
+        self, compiled: StoredTarget, target: Target, sessions: Sessions, options: Options
     ) -> Outcome:
         try:
             # Also those that only stock tools read: a pass is taken to speak for the whole folder.
             for name in self.manifest.sha256:
-                self._verified(name)
+                self._verify_file(name)
             if compiled.file is None:
                 why = f"when it was exported:\n{compiled.error}"
                 return Outcome("compile_error", "compile", (Diagnostic(why),))
-            return self._run(compiled, self._verified(compiled.file), target, sessions, options)
+            return self._run(compiled, self._verify_file(compiled.file), target, sessions, options)
         except SpecError as error:
             return Outcome.from_error(error)
         except (OSError, ValueError, KeyError) as error:
-            return Outcome.from_error(self._error(f"it does not fit its files: {error}"))
+            return Outcome.from_error(self._make_error(f"it does not fit its files: {error}"))
 
     def _run(
         self,
-        compiled: CompiledFor,
+        compiled: StoredTarget,
         file: Path,
         target: Target,
         sessions: Sessions,
@@ -96,31 +96,31 @@ class ExportedCase:
             if (options.data == "all" or each.data_set == GIVEN) and each.allow == compiled.allow
         ]
         if not data_sets:
-            raise self._error(f"it has no data for the target {compiled.name}")
+            raise self._make_error(f"it has no data for the target {compiled.name}")
 
         def load() -> Executable:
             types = [each.type for each in manifest.outputs]
             return sessions.of(target).load(file.read_bytes(), manifest.function, types, target)
 
-        execution = Execution(target, options, load)
+        run = TargetRun(target, options, load)
         for data in data_sets:
-            if execution.needs_second_call if data.data_set == REDRAWN else execution.goes_on:
-                execution.take(self._exam(data))
-        return execution.finish(self._exam(data_sets[0]), lambda: manifest.longest_loop)
+            if run.needs_second_call if data.data_set == REDRAWN else run.wants_more_data:
+                run.take(self._make_check(data))
+        return run.finish(self._make_check(data_sets[0]), lambda: manifest.longest_loop)
 
-    def _exam(self, data: DataSet) -> Exam:
+    def _make_check(self, data: DataSet) -> DataSetCheck:
         def inputs() -> dict[str, Array]:
             return {each.name: read(each.file, each.type) for each in data.inputs}
 
         def read(file: str, type_: TensorType) -> Array:
             stored = carrier(type_)
-            flat = np.fromfile(self._verified(file), stored.dtype.numpy)
+            flat = np.fromfile(self._verify_file(file), stored.dtype.numpy)
             return from_carrier(flat.reshape(stored.shape), type_)
 
         def verdict(outputs: Mapping[str, Array], *_: bool) -> Verdict:
             return named(self.standard_of(data).judge(outputs), data.data_set)
 
-        return Exam(
+        return DataSetCheck(
             data.data_set,
             inputs,
             [each.name for each in data.outputs],
@@ -133,18 +133,20 @@ class ExportedCase:
     def standard_of(self, data: DataSet) -> Standard:
         dtypes = {each.name: each.type.dtype for each in data.outputs}
         if dtypes.keys() != {check.output for check in data.checks}:
-            raise self._error("each output needs a check")
+            raise self._make_error("each output needs a check")
         expectations = [
             Expectation(
                 check.output,
                 dtypes[check.output],
-                np.load(self._verified(check.reference)),
-                np.load(self._verified(check.tolerance)),
+                np.load(self._verify_file(check.reference)),
+                np.load(self._verify_file(check.tolerance)),
                 check.rms,
                 check.source,
                 check.layout,
-                admits=from_arrays(np.load(self._verified(check.ties))) if check.ties else None,
-                infinities=np.load(self._verified(check.infinities)) if check.infinities else None,
+                admits=from_arrays(np.load(self._verify_file(check.ties))) if check.ties else None,
+                infinities=np.load(self._verify_file(check.infinities))
+                if check.infinities
+                else None,
                 typical_share=check.typical_share,
                 gain_share=check.gain_share,
                 data_size=check.data_size,
@@ -154,14 +156,16 @@ class ExportedCase:
         ]
         return Standard(expectations, tuple(data.warnings))
 
-    def _verified(self, name: str) -> Path:
+    def _verify_file(self, name: str) -> Path:
         path = self.folder / Path(name).name
         if not path.is_file():
-            raise self._error(f"{name} is missing")
+            raise self._make_error(f"{name} is missing")
         if name not in self._sound and not is_unchanged(path, self.manifest.sha256.get(name)):
-            raise self._error(f"{name} has changed since it was exported: its checksum differs")
+            raise self._make_error(
+                f"{name} has changed since it was exported: its checksum differs"
+            )
         self._sound.add(name)
         return path
 
-    def _error(self, message: str) -> SpecError:
+    def _make_error(self, message: str) -> SpecError:
         return SpecError(Location(str(self.folder / FILE_NAME)), message)

@@ -9,9 +9,9 @@ import numpy as np
 
 from opspec.backends.failure import Failure
 from opspec.backends.iree.backend import Iree
-from opspec.backends.iree.devices import signature
-from opspec.backends.iree.session import IreeSession, mlir_of
-from opspec.backends.protocol import Target, Task
+from opspec.backends.iree.devices import format_signature
+from opspec.backends.iree.session import IreeSession, emit_mlir
+from opspec.backends.protocol import CompileTask, Target
 from opspec.base import files
 from opspec.base.names import make_safe
 from opspec.errors import OpspecError
@@ -24,16 +24,16 @@ from opspec.program.rounding import spacing
 from opspec.reference.ties import Ties, as_arrays
 from opspec.result.outcome import GIVEN
 from opspec.result.text import format_findings
-from opspec.run.pool import Runner
-from opspec.run.trial import longest_loop, program_of
-from opspec.tools.export.folders import require_replaceable, why_kept
+from opspec.run.prepared import build_program, estimate_longest_loop
+from opspec.run.runner import Runner
+from opspec.tools.export.folders import explain_keeping, require_replaceable
 from opspec.tools.export.manifest import (
     FILE_NAME,
-    CompiledFor,
     DataSet,
-    Known,
     Manifest,
     StoredCheck,
+    StoredKnownFailure,
+    StoredTarget,
     TensorFile,
     checksum,
 )
@@ -56,7 +56,7 @@ _PLAIN_FIELDS = (
 _DRIVERS = {"cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
 
 
-def folder_name(case: Case) -> str:
+def name_folder(case: Case) -> str:
     name = "-".join(filter(None, [case.spec.name, case.label]))
     return name if len(name) <= 200 else make_safe(f"{name} ")
 
@@ -65,18 +65,18 @@ def export_case(
     case: Case, targets: Sequence[Target], runner: Runner, folder: Path, replace: bool = False
 ) -> Manifest:
     """A target that does not compile is recorded in the manifest, with the error."""
-    with files.building(folder, require_replaceable if replace else None) as draft:
-        return _fill(draft, case, targets, runner)
+    with files.build_folder(folder, require_replaceable if replace else None) as draft:
+        return _fill_folder(draft, case, targets, runner)
 
 
-def same_export(
+def find_same_export(
     case: Case, targets: Sequence[Target], runner: Runner, folder: Path
 ) -> Manifest | None:
     """The manifest, if the folder holds just what `export_case` would write."""
-    if why_kept(folder):
+    if explain_keeping(folder):
         return None
-    with files.scratch_in(folder.parent) as draft, files.naming_errors(folder):
-        manifest = _fill(draft, case, targets, runner)
+    with files.open_scratch_folder(folder.parent) as draft, files.report_write_errors(folder):
+        manifest = _fill_folder(draft, case, targets, runner)
         names = [sorted(path.name for path in each.iterdir()) for each in (draft, folder)]
         is_same = names[0] == names[1] and checksum(draft / FILE_NAME) == checksum(
             folder / FILE_NAME
@@ -84,32 +84,32 @@ def same_export(
     return manifest if is_same else None
 
 
-def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -> Manifest:
+def _fill_folder(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -> Manifest:
     for target in targets:
         if not isinstance(target.backend, Iree):
             raise OpspecError(f"an export is for IREE's stock tools, and {target.name} is not IREE")
-    program = program_of(case, runner.options)
-    given, *further = _data_sets(folder, program, targets, runner)
+    program = build_program(case, runner.options)
+    given, *further = _write_data_sets(folder, program, targets, runner)
     text = write_spec(program, folder / "spec.yaml", f"The case {case.id}.", folder / "data.npz")
     # From the written spec, so that the locations are its lines and name no other place.
     written = YamlSpec(folder / "spec.yaml", text, file="spec.yaml").cases()[0].program()
-    models = [_model(written, target) for target in targets]
+    models = [_emit_model(written, target) for target in targets]
     sources = [
-        "model.mlir" if model == models[0] else f"model.{_stem(target)}.mlir"
+        "model.mlir" if model == models[0] else f"model.{_name_module(target)}.mlir"
         for model, target in zip(models, targets, strict=True)
     ]
     for source, model in zip(sources, models, strict=True):
         (folder / source).write_text(model, encoding="utf-8")
     compiled = [
-        _compiled(folder, case, *pair, runner) for pair in zip(models, targets, strict=True)
+        _write_module(folder, case, *pair, runner) for pair in zip(models, targets, strict=True)
     ]
-    (folder / "run.sh").write_text(_script(compiled, sources, [given, *further]))
+    (folder / "run.sh").write_text(_format_script(compiled, sources, [given, *further]))
     (folder / "run.sh").chmod(0o755)
     manifest = Manifest(
         case=case.id,
         iree=targets[0].backend.version,
         **dict(given),
-        longest_loop=longest_loop(program),
+        longest_loop=estimate_longest_loop(program),
         further=further,
         in_place=dict(program.graph.in_place),
         own_liberties=sorted(program.allow),
@@ -120,16 +120,16 @@ def _fill(folder: Path, case: Case, targets: Sequence[Target], runner: Runner) -
     return manifest
 
 
-def _model(program: Program, target: Target) -> str:
+def _emit_model(program: Program, target: Target) -> str:
     if target.via == "linalg":
-        return mlir_of(Task(program, target, output_buffers=False), locations=True)
+        return emit_mlir(CompileTask(program, target, output_buffers=False), locations=True)
     try:
-        return target.backend.source(Task(program, target))
+        return target.backend.source(CompileTask(program, target))
     except Failure as failure:
         raise OpspecError(f"no MLIR via {target.via}: {failure}") from None
 
 
-def _data_sets(
+def _write_data_sets(
     folder: Path, program: Program, targets: Sequence[Target], runner: Runner
 ) -> list[DataSet]:
     """Each data set under each target's liberties. The first has the plain file names."""
@@ -147,23 +147,23 @@ def _data_sets(
 
     for judge in choose_data_sets():
         name = judge.program.data_set
-        inputs = _tensor_files(folder, _prefix(name) + "input", judge.program.inputs)
+        inputs = _write_tensors(folder, _make_prefix(name) + "input", judge.program.inputs)
         for allow in allowing:
             if conflict := judge.standard(allow).conflict:
                 raise OpspecError(format_findings(conflict))
             if judge is given or judge.is_usable(allow):
-                prefix = _prefix(name, sorted(allow) if allow != allowing[0] else None)
-                written.append(_data_set(folder, prefix, judge, allow, inputs, version))
+                prefix = _make_prefix(name, sorted(allow) if allow != allowing[0] else None)
+                written.append(_write_data_set(folder, prefix, judge, allow, inputs, version))
     return written
 
 
-def _prefix(data_set: str, allow: Sequence[str] | None = None) -> str:
+def _make_prefix(data_set: str, allow: Sequence[str] | None = None) -> str:
     parts = [] if data_set == GIVEN else [data_set]
     parts += [] if allow is None else ["-".join(allow) or "strict"]
     return "".join(f"{part}." for part in parts)
 
 
-def _data_set(
+def _write_data_set(
     folder: Path,
     prefix: str,
     judge: Judge,
@@ -173,26 +173,29 @@ def _data_set(
 ) -> DataSet:
     standard = judge.standard(allow)
     derived = standard.expectations[: len(judge.program.graph.outputs)]
-    outputs = _tensor_files(folder, prefix + "output", {e.name: e.rounded for e in derived})
-    flags = [f"--input={signature(each.type)}=@{each.file}" for each in inputs]
-    flags += [f"--expected_output={signature(each.type)}=@{each.file}" for each in outputs]
-    flags += _thresholds(derived, version)
+    outputs = _write_tensors(folder, prefix + "output", {e.name: e.rounded for e in derived})
+    flags = [f"--input={format_signature(each.type)}=@{each.file}" for each in inputs]
+    flags += [f"--expected_output={format_signature(each.type)}=@{each.file}" for each in outputs]
+    flags += _list_threshold_flags(derived, version)
     (folder / (prefix + _FLAG_FILE)).write_text("".join(f"{flag}\n" for flag in flags))
     return DataSet(
         data_set=judge.program.data_set,
         allow=sorted(allow),
         inputs=inputs,
         outputs=outputs,
-        checks=[_check(folder, prefix, n, each) for n, each in enumerate(standard.expectations)],
+        checks=[
+            _write_expectation(folder, prefix, n, each)
+            for n, each in enumerate(standard.expectations)
+        ],
         warnings=list(standard.warnings),
     )
 
 
-def _stem(target: Target | CompiledFor) -> str:
+def _name_module(target: Target | StoredTarget) -> str:
     return target.name.replace(":", "-")
 
 
-def _tensor_files(folder: Path, stem: str, arrays: Mapping[str, Array]) -> list[TensorFile]:
+def _write_tensors(folder: Path, stem: str, arrays: Mapping[str, Array]) -> list[TensorFile]:
     written = []
     for position, (name, array) in enumerate(arrays.items()):
         file = f"{stem}_{position}.bin"
@@ -203,7 +206,9 @@ def _tensor_files(folder: Path, stem: str, arrays: Mapping[str, Array]) -> list[
     return written
 
 
-def _check(folder: Path, prefix: str, position: int, expectation: Expectation) -> StoredCheck:
+def _write_expectation(
+    folder: Path, prefix: str, position: int, expectation: Expectation
+) -> StoredCheck:
     reference, tolerance = f"{prefix}reference_{position}.npy", f"{prefix}tolerance_{position}.npy"
     _save(folder / reference, expectation.value.copy(order="C"))
     _save(folder / tolerance, np.broadcast_to(expectation.allowed, expectation.value.shape).copy())
@@ -223,7 +228,7 @@ def _save(path: Path, array: Array) -> None:
     path.write_bytes(content.getbuffer())
 
 
-def _thresholds(expectations: Sequence[Expectation], version: str) -> list[str]:
+def _list_threshold_flags(expectations: Sequence[Expectation], version: str) -> list[str]:
     """The stock runner has one threshold for each dtype, so it gets the widest element's."""
     has_bf16 = version == "unknown" or tuple(map(int, version.split("."))) >= (3, 12)
     widest: dict[str, float] = {}
@@ -236,19 +241,23 @@ def _thresholds(expectations: Sequence[Expectation], version: str) -> list[str]:
     return [f"--expected_{name}_threshold={most * 1.001:.4g}" for name, most in widest.items()]
 
 
-def _compiled(folder: Path, case: Case, model: str, target: Target, runner: Runner) -> CompiledFor:
+def _write_module(
+    folder: Path, case: Case, model: str, target: Target, runner: Runner
+) -> StoredTarget:
     own = runner.options.settings_of(case.spec.path).targets.get(target.name)
-    record = CompiledFor(
+    record = StoredTarget(
         name=target.name,
         backend=target.kind,
         architecture=target.architecture,
         flags=list(target.flags),
         device=own.device if own else None,
-        file=f"{_stem(target)}.vmfb",
+        file=f"{_name_module(target)}.vmfb",
         allow=sorted(runner.options.liberties(target, case.program().graph)),
         known_failures=[
-            Known(**{name: getattr(each, name) for name in Known.model_fields})
-            for each in runner.known(target).lists_on_any_device(case, target)
+            StoredKnownFailure(
+                **{name: getattr(each, name) for name in StoredKnownFailure.model_fields}
+            )
+            for each in runner.known(target).find_on_any_device(case, target)
         ],
     )
     session = runner.sessions.of(target)
@@ -260,7 +269,9 @@ def _compiled(folder: Path, case: Case, model: str, target: Target, runner: Runn
     return record
 
 
-def _script(targets: Sequence[CompiledFor], sources: Sequence[str], data: Sequence[DataSet]) -> str:
+def _format_script(
+    targets: Sequence[StoredTarget], sources: Sequence[str], data: Sequence[DataSet]
+) -> str:
     lines = [
         "#!/bin/sh",
         "# Compiles and runs this case with the IREE tools on PATH: ./run.sh [TARGET]",
@@ -273,7 +284,7 @@ def _script(targets: Sequence[CompiledFor], sources: Sequence[str], data: Sequen
     for target, source in zip(targets, sources, strict=True):
         device = target.device or _DRIVERS.get(target.backend, target.backend)
         prefixes = (
-            _prefix(each.data_set, each.allow if each.allow != data[0].allow else None)
+            _make_prefix(each.data_set, each.allow if each.allow != data[0].allow else None)
             for each in data
             if each.allow == target.allow
         )

@@ -21,7 +21,7 @@ from opspec.result.account import Account
 from opspec.result.outcome import Outcome
 from opspec.result.status import Status
 from opspec.result.symptom import Symptom, classify_failure
-from opspec.run.selection import spec_files
+from opspec.run.selection import find_spec_files
 from opspec.tools.fuzz.causes import Cause, abstract_node, cut_suspects, make_suspect_finder
 from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec.tools.reduce import report
@@ -87,7 +87,7 @@ class Campaign:
 
     def _recall_findings(self) -> None:
         """Each spec in the output folder that still fails is a cause that need not be found."""
-        for path in spec_files([self.output]) if self.output.is_dir() else ():
+        for path in find_spec_files([self.output]) if self.output.is_dir() else ():
             self.on_progress(f"running {path.name}")
             try:
                 (case,) = open_spec(path).cases()
@@ -198,7 +198,7 @@ class Campaign:
         digest = hashlib.sha256(identity.encode()).hexdigest()
         paths = (self.output / f"{'-'.join(words)}-{digest[:n]}.yaml" for n in range(4, 64))
         state = "" if reduction.is_minimal else " It is not fully reduced."
-        with files.locked(self.output):
+        with files.lock_folder(self.output):
             free = (p for p in paths if not any(map(os.path.lexists, ReductionFiles.beside(p))))
             if (path := next(free, None)) is None:
                 raise OpspecError(f"{self.output} has too many copies of one finding")

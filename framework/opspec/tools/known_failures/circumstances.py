@@ -9,12 +9,14 @@ from opspec.run.known.entries import KnownFailure
 from opspec.tools.known_failures.results import LastRun
 
 
-def unlike(entry: KnownFailure, run: LastRun, results: Sequence[Result]) -> str:
+def describe_other_conditions(entry: KnownFailure, run: LastRun, results: Sequence[Result]) -> str:
     """What the run had that the entry does not ask for, and that could hide its failure."""
-    return " ".join(_differences(entry, run, results))
+    return " ".join(_list_differences(entry, run, results))
 
 
-def _differences(entry: KnownFailure, run: LastRun, results: Sequence[Result]) -> Iterator[str]:
+def _list_differences(
+    entry: KnownFailure, run: LastRun, results: Sequence[Result]
+) -> Iterator[str]:
     via = run.targets[results[0].target].via
     if len({(run.release_of(each), run.targets[each.target].via) for each in results}) > 1:
         yield "several releases or front ends"

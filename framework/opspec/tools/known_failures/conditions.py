@@ -21,7 +21,7 @@ _NOT_WORDS = ("seed", "spec", "target", "case", "true", "false", "inf", "nan", "
 _Term = dict[str, list[Any]]
 
 
-def condition_for(chosen: Collection[str], cases: Sequence[Case], is_sample: bool) -> str:
+def find_condition(chosen: Collection[str], cases: Sequence[Case], is_sample: bool) -> str:
     """`chosen` are ids of `cases`, which may be a sample of the sweep. Empty if they are all."""
     sets = _Sets(cases, chosen)
     if not sets.others:
@@ -45,16 +45,19 @@ def condition_for(chosen: Collection[str], cases: Sequence[Case], is_sample: boo
     ids = [repr(cases[number].id) for number in loose if not covered >> number & 1]
     taken = {name for case in cases[:1] for name in case.variables} | sets.names
     parts = [
-        " and ".join(among(name, [_text(v, taken) for v in values]) for name, values in t.items())
+        " and ".join(
+            format_membership(name, [_format_value(v, taken) for v in values])
+            for name, values in t.items()
+        )
         for t in terms
     ]
-    parts += [among("case", ids)] if ids else []
+    parts += [format_membership("case", ids)] if ids else []
     return " or ".join(
         f"({part})" if len(parts) > 1 and " and " in part else part for part in parts
     )
 
 
-def among(name: str, values: Sequence[str]) -> str:
+def format_membership(name: str, values: Sequence[str]) -> str:
     return f"{name} == {values[0]}" if len(values) == 1 else f"{name} in [{', '.join(values)}]"
 
 
@@ -83,9 +86,9 @@ class _Sets:
             for names in itertools.combinations(own, size):
                 term = {name: [own[name]] for name in names}
                 if not self.of(term) & self.others:
-                    yield self._widened(term, left)
+                    yield self._widen(term, left)
 
-    def _widened(self, term: _Term, left: int) -> _Term:
+    def _widen(self, term: _Term, left: int) -> _Term:
         for name in term:
             rest = self.of({other: values for other, values in term.items() if other != name})
             term[name] = [
@@ -101,7 +104,7 @@ def _is_comparable(value: Any) -> bool:
     return len(text) <= _LONGEST_VALUE and not re.search(r"\bnan\b", text)
 
 
-def _text(value: Any, variables: Collection[str]) -> str:
+def _format_value(value: Any, variables: Collection[str]) -> str:
     """A word goes without quotes where nothing else has its name."""
     if not isinstance(value, str) or not value.isidentifier() or keyword.iskeyword(value):
         return format_value(value)

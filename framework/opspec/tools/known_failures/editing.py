@@ -19,7 +19,9 @@ _Edit = tuple[int, int, str]  # the text that replaces a range
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")  # YAML's
 
 
-def edited(path: Path, text: str, changes: Mapping[int, Keys | None], added: Sequence[Keys]) -> str:
+def edit_entries(
+    path: Path, text: str, changes: Mapping[int, Keys | None], added: Sequence[Keys]
+) -> str:
     """`changes` has, by an entry's position, its new values, or None to drop it."""
     mark = "\ufeff" * text.startswith("\ufeff")
     text = text.removeprefix(mark)
@@ -32,7 +34,7 @@ def edited(path: Path, text: str, changes: Mapping[int, Keys | None], added: Seq
         after = [entry.written.plain() for entry in read_entries(path, text)]
     except SpecError:
         after = None
-    if repr(_sorted(after or [])) != repr(_sorted(wanted)) or after is None:
+    if repr(_sort_keys(after or [])) != repr(_sort_keys(wanted)) or after is None:
         raise OpspecError(
             f"{show_path(path)}: cannot change these entries without changing others; "
             "write each under its own `-`, with no anchor that another entry uses"
@@ -40,7 +42,7 @@ def edited(path: Path, text: str, changes: Mapping[int, Keys | None], added: Seq
     return mark + text
 
 
-def as_written(entry: KnownFailure, changes: Keys) -> Keys:
+def copy_keys(entry: KnownFailure, changes: Keys) -> Keys:
     """A copy's keys. A number stays text, since 3.10 is not 3.1."""
 
     def copied(node: Entry) -> Any:
@@ -54,7 +56,7 @@ def as_written(entry: KnownFailure, changes: Keys) -> Keys:
     return dict(sorted(keys.items(), key=lambda pair: pair[0] == "reason"))
 
 
-def _sorted(entries: Sequence[Keys]) -> list[list[tuple[str, Any]]]:
+def _sort_keys(entries: Sequence[Keys]) -> list[list[tuple[str, Any]]]:
     return [sorted(keys.items()) for keys in entries]
 
 
@@ -92,20 +94,22 @@ class _Document:
                 start, end = self._line_start(self._dash(item)), self._line_end(item.end)
                 yield start, end, self._comment_lines(start, end, item)
             else:
-                yield from (e for pair in keys.items() for e in self._setting(item, *pair))
+                yield from (e for pair in keys.items() for e in self._set_key(item, *pair))
         if not added:
             return
         if items:
-            yield self._appending(added, items[-1].end, self._column(self._dash(items[0])))
+            yield self._append_entries(added, items[-1].end, self._column(self._dash(items[0])))
         elif key and listed:
             yield key.end, listed.end, ":"  # in place of `[]` or `null`
-            yield self._appending(added, listed.end, self._column(key.start) + 2)
+            yield self._append_entries(added, listed.end, self._column(key.start) + 2)
         else:
-            yield self._appending(added, self._root.end if self._root else len(self._text), 2, True)
+            yield self._append_entries(
+                added, self._root.end if self._root else len(self._text), 2, True
+            )
 
-    def _setting(self, item: _Node, name: str, value: Any) -> Iterator[_Edit]:
+    def _set_key(self, item: _Node, name: str, value: Any) -> Iterator[_Edit]:
         pairs = item.pairs()
-        line = _dumped({name: value}, flow=item.is_flow)
+        line = _dump_keys({name: value}, flow=item.is_flow)
         line = line[1:-1] if item.is_flow else line
         if name in pairs:
             key, old = pairs[name]
@@ -117,7 +121,7 @@ class _Document:
             gap = ", " if item.is_flow else self._newline + " " * self._column(last)
             yield last, last, line.replace("\n", gap) + gap
 
-    def _appending(
+    def _append_entries(
         self, added: Sequence[Keys], after: int, column: int, key: bool = False
     ) -> _Edit:
         at = self._line_end(after)
@@ -128,7 +132,7 @@ class _Document:
         if key:
             lines.append("failures:")
         for keys in added:
-            for number, line in enumerate(_dumped(keys).split("\n")):
+            for number, line in enumerate(_dump_keys(keys).split("\n")):
                 lines.append(" " * column + ("  " if number else "- ") + line)
         return at, at, "".join(line + self._newline for line in lines)
 
@@ -199,7 +203,7 @@ _Dumper.add_representer(
 )
 
 
-def _dumped(keys: Keys, flow: bool = False) -> str:
+def _dump_keys(keys: Keys, flow: bool = False) -> str:
     text = yaml.dump(
         keys,
         Dumper=_Dumper,

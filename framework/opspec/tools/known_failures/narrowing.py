@@ -8,16 +8,16 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
-from opspec.backends.registry import kinds
+from opspec.backends.registry import list_kinds
 from opspec.errors import SpecError
 from opspec.program.case import Case
 from opspec.result.format import Result
 from opspec.result.outcome import Attempt
+from opspec.run.known.coverage import find_covered, is_for_inconclusive, was_reached
 from opspec.run.known.entries import KnownFailure
-from opspec.run.known.excuses import covered, is_for_inconclusive, was_reached
-from opspec.run.known.matching import is_named, meets_conditions, names_spec, spec_path
+from opspec.run.known.matching import format_spec_path, is_named, meets_conditions, names_spec
 from opspec.tools.known_failures.adding import one_or_list
-from opspec.tools.known_failures.conditions import among, condition_for
+from opspec.tools.known_failures.conditions import find_condition, format_membership
 from opspec.tools.known_failures.editing import Keys
 from opspec.tools.known_failures.results import LastRun
 
@@ -26,7 +26,7 @@ _STAGES = ("spec", "compile", "run", "compare")
 
 def is_stale(entry: KnownFailure, result: Result) -> bool:
     """Whether a case that the entry covers got as far as its failure, and did not show it."""
-    if entry.intermittent or covered(entry, result.attempts):
+    if entry.intermittent or find_covered(entry, result.attempts):
         return False
     if result.status == "unexpected_pass":
         return True
@@ -46,21 +46,21 @@ def is_stale(entry: KnownFailure, result: Result) -> bool:
     return all(map(disproves, attempts))
 
 
-def narrowed(entry: KnownFailure, results: Sequence[Result], run: LastRun) -> list[Keys]:
+def narrow_entry(entry: KnownFailure, results: Sequence[Result], run: LastRun) -> list[Keys]:
     """The changed keys of each entry that takes its place. `results` are those that it bears on.
 
     What it lists and the run did not try, such as another fusion, goes on in an entry of its own.
     """
     parts: list[Keys] = []
     tried: dict[str, Any] = {}
-    for key, own, others in _splits(entry, results, run):
+    for key, own, others in _list_splits(entry, results, run):
         parts.append(tried | {key: others})
         tried[key] = own
-    rest = _rest(entry, _Scope(entry, results, run))
+    rest = _narrow_rest(entry, _Scope(entry, results, run))
     return parts if rest is None else [*parts, tried | rest]
 
 
-def _splits(
+def _list_splits(
     entry: KnownFailure, results: Sequence[Result], run: LastRun
 ) -> Iterator[tuple[str, Any, Any]]:
     """A key, its value for this run, and its value for the others that it lists."""
@@ -83,7 +83,7 @@ def _splits(
             yield "device", "|".join(met), "|".join(name for name in names if name not in met)
 
 
-def _rest(entry: KnownFailure, scope: "_Scope") -> dict[str, Any] | None:
+def _narrow_rest(entry: KnownFailure, scope: "_Scope") -> dict[str, Any] | None:
     """The keys to change, or None if nothing is left."""
     targets = [
         text for text in entry.texts("target") or ["*"] if not scope.is_target_done(text.lower())
@@ -137,7 +137,7 @@ class _Scope:
         for (spec, target), ids in self._stale.items():
             if spec in left and target in targets:
                 is_sample = self._run.is_sample(spec, self._run.every_case(spec))
-                where = condition_for(ids, self._covered(spec, target), is_sample)
+                where = find_condition(ids, self._find_covered_cases(spec, target), is_sample)
                 by_target.setdefault((spec, where), []).append(target)
         by_spec: dict[tuple[str, tuple[str, ...]], list[Path]] = {}
         for (spec, where), names in by_target.items():
@@ -145,16 +145,22 @@ class _Scope:
         conditions = []
         for (where, chosen), paths in by_spec.items():
             everywhere = list(chosen) == targets and all(map(self._was_run, patterns))
-            parts = [among("spec", [repr(spec_path(folder, path)) for path in paths])]
+            parts = [
+                format_membership("spec", [repr(format_spec_path(folder, path)) for path in paths])
+            ]
             parts *= len(paths) < len(left)
-            parts += [] if everywhere else [among("target", [repr(name) for name in chosen])]
+            parts += (
+                [] if everywhere else [format_membership("target", [repr(name) for name in chosen])]
+            )
             parts += [f"({where})" if parts and " or " in where else where] if where else []
-            conditions.append(" and ".join(parts or [among("target", list(map(repr, chosen)))]))
+            conditions.append(
+                " and ".join(parts or [format_membership("target", list(map(repr, chosen)))])
+            )
         return conditions
 
     def _was_run(self, pattern: str) -> bool:
         """`cpu:generic`, or a user's target with flags of its own, does not stand for `cpu`."""
-        return any(t in kinds() or t.lower() == pattern for t in self._targets_of(pattern))
+        return any(t in list_kinds() or t.lower() == pattern for t in self._targets_of(pattern))
 
     def _targets_of(self, pattern: str) -> list[str]:
         """Those of the run that the pattern is sure to stand for."""
@@ -165,17 +171,17 @@ class _Scope:
     def _may_name(self, pattern: str, target: str) -> bool:
         """A pattern may also match a target's base or architecture, which no record has."""
         backend = target.partition(":")[0]
-        is_plain = backend in kinds() and not pattern.startswith((f"{backend}:", "*"))
+        is_plain = backend in list_kinds() and not pattern.startswith((f"{backend}:", "*"))
         return _names_target(pattern, target) or not is_plain
 
     def _is_done(self, spec: Path, target: str) -> bool:
         try:
-            ids = {case.id for case in self._covered(spec, target)}
+            ids = {case.id for case in self._find_covered_cases(spec, target)}
         except SpecError:
             return False
         return ids <= self._stale.get((spec, target), set())
 
-    def _covered(self, spec: Path, target: str) -> list[Case]:
+    def _find_covered_cases(self, spec: Path, target: str) -> list[Case]:
         cases = self._run.every_case(spec)
         return [case for case in cases if meets_conditions(self._entry, case, target)]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from opspec.result.findings import WrongValues
 from opspec.result.outcome import GIVEN, Attempt
-from opspec.run.known.pins import amounts_text, key_text, number_text
+from opspec.run.known.pins import format_amounts, format_key, format_number
 
 _DEVIATIONS = 5.0  # of a count, if each element were wrong by chance; two runs differ by 1.4
 _LEAST_ROOM = 0.15  # of a count, since neighbours are often wrong together
@@ -17,7 +17,7 @@ _LIKE_SHARE, _LIKE_ERROR = 2.0, 16.0
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Observation:
     """One test's attempts that a pin is to describe, with those that passed."""
 
     attempts: Sequence[Attempt]
@@ -32,7 +32,7 @@ class Sighting:
         return tuple((*k, w.not_finite > 0, w.count > w.not_finite) for k, w in self.wrong.items())
 
 
-def is_like(one: Sighting, other: Sighting) -> bool:
+def is_like(one: Observation, other: Observation) -> bool:
     """Whether a pin for both would be nearly as narrow as each one's own."""
 
     def near(a: float, b: float, factor: float) -> bool:
@@ -45,11 +45,11 @@ def is_like(one: Sighting, other: Sighting) -> bool:
     )
 
 
-def pin_for(
-    sightings: Sequence[Sighting], data: Sequence[str] = (), intermittent: bool = False
+def make_pin(
+    observations: Sequence[Observation], data: Sequence[str] = (), intermittent: bool = False
 ) -> dict[str, str]:
     """The `wrong` of an entry that has this `data`."""
-    figures = [(each, each.wrong) for each in sightings]
+    figures = [(each, each.wrong) for each in observations]
     sets: dict[tuple[str, str], list[str]] = {}
     for output, data_set in dict.fromkeys(key for _, wrong in figures for key in wrong):
         seen = [
@@ -58,33 +58,35 @@ def pin_for(
             if any(attempt.data_set == data_set for attempt in each.attempts)
         ]
         may_be_right = intermittent or not all(each for each, _ in seen)
-        text = _amounts([(each, varies) for each, varies in seen if each], may_be_right)
+        text = _format_amounts([(each, varies) for each, varies in seen if each], may_be_right)
         sets.setdefault((output, text), []).append(data_set)
     outputs: dict[tuple[tuple[str, ...], str], list[str]] = {}
     for (output, text), names in sets.items():
         outputs.setdefault((tuple(names), text), []).append(output)
-    return {key_text(o, names, data or [GIVEN]): text for (names, text), o in outputs.items()}
+    return {format_key(o, names, data or [GIVEN]): text for (names, text), o in outputs.items()}
 
 
-def _amounts(seen: Sequence[tuple[WrongValues, bool]], may_be_right: bool) -> str:
-    percents = [value for pair in seen for value in _percents(*pair)] + (
+def _format_amounts(seen: Sequence[tuple[WrongValues, bool]], may_be_right: bool) -> str:
+    percents = [value for pair in seen for value in _widen_percent(*pair)] + (
         [0.0] if may_be_right else []
     )
-    errors = [v for pair in seen if pair[0].count > pair[0].not_finite for v in _errors(*pair)]
+    errors = [v for pair in seen if pair[0].count > pair[0].not_finite for v in _widen_error(*pair)]
     if len(set(errors)) > 1:  # a figure that stands alone has this room already
         errors += [each.error * factor for each, _ in seen if each.error for factor in (0.5, 2)]
-    error = _range_text(errors, 1) if errors else ""
-    return amounts_text(_range_text(percents, 2, "%"), error, any(w.not_finite for w, _ in seen))
+    error = _format_range(errors, 1) if errors else ""
+    return format_amounts(
+        _format_range(percents, 2, "%"), error, any(w.not_finite for w, _ in seen)
+    )
 
 
-def _percents(seen: WrongValues, varies: bool) -> Iterable[float]:
+def _widen_percent(seen: WrongValues, varies: bool) -> Iterable[float]:
     chance = (seen.count + 1) / (seen.size + 2)
     room = max(_DEVIATIONS * math.sqrt(seen.size * chance * (1 - chance)), _LEAST_ROOM * seen.count)
     low, high = seen.count - room * varies, min(seen.count + room * varies, seen.size)
     return 100 * low / seen.size * (low >= 1), 100 * high / seen.size
 
 
-def _errors(seen: WrongValues, varies: bool) -> Iterable[float]:
+def _widen_error(seen: WrongValues, varies: bool) -> Iterable[float]:
     if not varies:
         return [seen.error]
     if seen.size < _FEW:
@@ -93,12 +95,12 @@ def _errors(seen: WrongValues, varies: bool) -> Iterable[float]:
     return (seen.error / 10, seen.error * 10) if is_steady else (0, seen.error * 30)
 
 
-def _range_text(values: Sequence[float], digits: int, unit: str = "") -> str:
+def _format_range(values: Sequence[float], digits: int, unit: str = "") -> str:
     def rounded(value: float, direction: Callable[[float], int]) -> str:
         step = 10.0 ** max(math.floor(math.log10(value)) + 1 - digits, -300)
-        return number_text(direction(round(value / step, 9)) * step, digits) + unit
+        return format_number(direction(round(value / step, 9)) * step, digits) + unit
 
     low, high = min(values), max(values)
     if low == high:
-        return number_text(high) + unit
+        return format_number(high) + unit
     return f"{rounded(low, math.floor) if low else 'up'} to {rounded(high, math.ceil)}"

@@ -13,8 +13,8 @@ from opspec.program import limits
 from opspec.program.case import Case
 from opspec.result.format import Result, Results
 from opspec.run.known.entries import FILE_NAME
-from opspec.run.known.matching import is_named, spec_path
-from opspec.run.selection import spec_files
+from opspec.run.known.matching import format_spec_path, is_named
+from opspec.run.selection import find_spec_files
 
 _FIXED_DATA = ("values", "full", "edges", "load")
 
@@ -33,7 +33,7 @@ class LastRun:
         self._spec = cache(open_spec)
         self._level = cache(self._cases_by_id)
         self.every_case = cache(self._every_case)
-        self.specs_under = cache(lambda folder: list(spec_files([folder])))
+        self.specs_under = cache(lambda folder: list(find_spec_files([folder])))
 
     def spec_of(self, result: Result) -> Path:
         return self._resolve(result.spec)
@@ -87,13 +87,13 @@ class LastRun:
         name = glob.escape(spec.stem.removesuffix(".opspec"))
         rivals = (other for other in self.specs_under(folder) if other != spec)
         is_shared = any(is_named(name, folder, other) for other in rivals)
-        return "./" + glob.escape(spec_path(folder, spec)) if is_shared else name
+        return "./" + glob.escape(format_spec_path(folder, spec)) if is_shared else name
 
     def lists(self) -> set[Path]:
         """The files that an update could write."""
         listed = {file for result in self.results for file, _ in self.entries_of(result)}
         specs = {self.spec_of(result) for result in self.results if result.status != "passed"}
-        return listed | set(map(nearest_list, specs))
+        return listed | set(map(find_nearest_list, specs))
 
     def require_unchanged_since(self, nanoseconds: int) -> None:
         """Its ids and line numbers mean nothing in files that were edited afterwards."""
@@ -103,7 +103,7 @@ class LastRun:
         above = {folder / FILE_NAME for path in needed for folder in path.parents}
         for path in sorted(needed | set(filter(Path.is_file, above))):
             if not path.is_file() or path.stat().st_mtime_ns > nanoseconds:
-                raise changed(path)
+                raise make_changed_error(path)
 
 
 def is_seeded(case: Case) -> bool:
@@ -111,10 +111,10 @@ def is_seeded(case: Case) -> bool:
     return any(source.generator not in _FIXED_DATA for source in case.program().sources.values())
 
 
-def nearest_list(spec: Path) -> Path:
+def find_nearest_list(spec: Path) -> Path:
     files = (folder / FILE_NAME for folder in spec.parents)
     return next(filter(Path.is_file, files), spec.with_name(FILE_NAME))
 
 
-def changed(path: Path) -> OpspecError:
+def make_changed_error(path: Path) -> OpspecError:
     return OpspecError(f"{show_path(path)} has changed since the last run; run the specs again")

@@ -10,15 +10,15 @@ from opspec.base.names import show_path
 from opspec.errors import OpspecError
 from opspec.result.format import Result
 from opspec.run.discovery import is_nameable
+from opspec.run.known.coverage import find_covered, find_uncovered
 from opspec.run.known.entries import KnownFailure, read_entries
-from opspec.run.known.excuses import covered, uncovered
 from opspec.run.known.matching import meets_conditions, names_spec
-from opspec.tools.known_failures.adding import Unlisted, new_entries
-from opspec.tools.known_failures.circumstances import unlike
-from opspec.tools.known_failures.editing import Keys, as_written, edited
-from opspec.tools.known_failures.narrowing import is_stale, narrowed
-from opspec.tools.known_failures.pinning import Sighting, pin_for
-from opspec.tools.known_failures.results import LastRun, changed, nearest_list
+from opspec.tools.known_failures.adding import Unlisted, make_entries
+from opspec.tools.known_failures.circumstances import describe_other_conditions
+from opspec.tools.known_failures.editing import Keys, copy_keys, edit_entries
+from opspec.tools.known_failures.narrowing import is_stale, narrow_entry
+from opspec.tools.known_failures.pinning import Observation, make_pin
+from opspec.tools.known_failures.results import LastRun, find_nearest_list, make_changed_error
 from opspec_lowering.graph.errors import counted
 
 _LISTABLE = ("wrong_result", "inconclusive", "compile_error", "crash", "timeout")
@@ -36,7 +36,7 @@ class Update:
     warnings: list[str] = field(default_factory=list)
 
 
-def plan(run: LastRun, reason: str, pin: bool = False) -> Update:
+def plan_update(run: LastRun, reason: str, pin: bool = False) -> Update:
     """Writes nothing, so that an error leaves every file as it was."""
     return _Planner(run, " ".join(reason.split()), pin).update()
 
@@ -53,9 +53,9 @@ class _Planner:
 
     def update(self) -> Update:
         run, update = self._run, self._update
-        unlisted = self._unlisted()
+        unlisted = self._find_unlisted()
         if unlisted and not self._reason:
-            tests = _tests(sum(map(len, unlisted.values())))
+            tests = _count_tests(sum(map(len, unlisted.values())))
             raise OpspecError(f"{tests} failed in the last run; say why with --reason TEXT")
         loose = [f"--{n}={run.option(n)}" for n in ("allow", "data", "timeout") if run.option(n)]
         if unlisted and loose:
@@ -66,22 +66,22 @@ class _Planner:
             changes: dict[int, Keys | None] = {}
             added: list[Keys] = []
             for number, entry in enumerate(self._entries(path)):
-                if (parts := self._successors(entry)) is not None:
+                if (parts := self._replace_entry(entry)) is not None:
                     changes[number] = parts[0] if parts else None
-                    added += (as_written(entry, keys) for keys in parts[1:])
-            for keys, count in new_entries(unlisted.get(path, ()), run, path.parent, self._reason):
-                what = _shown({k: v for k, v in keys.items() if k != "reason"})
-                update.done.append(f"{show_path(path)}: added for {_tests(count)}: {what}")
+                    added += (copy_keys(entry, keys) for keys in parts[1:])
+            for keys, count in make_entries(unlisted.get(path, ()), run, path.parent, self._reason):
+                what = _format_keys({k: v for k, v in keys.items() if k != "reason"})
+                update.done.append(f"{show_path(path)}: added for {_count_tests(count)}: {what}")
                 added.append(keys)
             if changes or added:
                 text = path.read_bytes().decode() if path.is_file() else ""
-                update.texts[path] = edited(path, text, changes, added)
+                update.texts[path] = edit_entries(path, text, changes, added)
         return update
 
-    def _unlisted(self) -> dict[Path, list[Unlisted]]:
+    def _find_unlisted(self) -> dict[Path, list[Unlisted]]:
         """By the file that is to list them. On the way, it notes what each entry bears on."""
         unlisted: dict[Path, list[Unlisted]] = {}
-        nearest = cache(nearest_list)
+        nearest = cache(find_nearest_list)
         for result in self._run.results:
             spec = self._run.spec_of(result)
             entries = [self._entry_at(*place) for place in self._run.entries_of(result)]
@@ -90,8 +90,10 @@ class _Planner:
             why = _NOT_LISTED.get(result.status)
             if result.status in _LISTABLE and is_nameable(spec):
                 if result.case not in self._run.cases(spec):
-                    raise changed(spec)  # while the run was under way
-                failures = [e for e in uncovered(entries, result.attempts) if e.status in _LISTABLE]
+                    raise make_changed_error(spec)  # while the run was under way
+                failures = [
+                    e for e in find_uncovered(entries, result.attempts) if e.status in _LISTABLE
+                ]
                 unlisted.setdefault(nearest(spec), []).append(Unlisted(result, failures))
             elif why or result.status in _LISTABLE:
                 what = f"{show_path(spec)}::{result.case}, as {why or 'an export'}"
@@ -100,48 +102,50 @@ class _Planner:
 
     def _entry_at(self, path: Path, line: int) -> KnownFailure:
         if line not in self._by_line(path):
-            raise changed(path)
+            raise make_changed_error(path)
         entry: KnownFailure = self._by_line(path)[line]
         return entry
 
-    def _successors(self, entry: KnownFailure) -> list[Keys] | None:
+    def _replace_entry(self, entry: KnownFailure) -> list[Keys] | None:
         """The changed keys of each entry that takes its place, or None if it stays as it is."""
         run, results = self._run, self._bearing.get(entry, [])
         stale = [result for result in results if is_stale(entry, result)]
-        sightings = [] if stale or entry.wrong else self._sightings(entry, results)
-        if not stale and not sightings:
+        observations = [] if stale or entry.wrong else self._list_observations(entry, results)
+        if not stale and not observations:
             return None
         if not stale and not self._pin:
             hint = "accepts any wrong result; --pin narrows it to those of this run"
             self._update.warnings.append(f"{entry.location}: {hint}")
             return None
-        if other := unlike(entry, run, results):
+        if other := describe_other_conditions(entry, run, results):
             self._update.warnings.append(f"{entry.location}: kept, since the run had {other}")
             return None
         if not _still_covers(entry, results, run):
-            raise changed(Path(entry.place[0]))  # while the run was under way
+            raise make_changed_error(Path(entry.place[0]))  # while the run was under way
         if not stale:
-            keys = {"wrong": pin_for(sightings, entry.data, entry.intermittent)}
-            self._update.done.append(f"{entry.location}: pinned to {_shown(keys)}")
+            keys = {"wrong": make_pin(observations, entry.data, entry.intermittent)}
+            self._update.done.append(f"{entry.location}: pinned to {_format_keys(keys)}")
             return [keys]
-        parts = narrowed(entry, results, run)
-        what = "narrowed to " + " and to ".join(map(_shown, parts))
+        parts = narrow_entry(entry, results, run)
+        what = "narrowed to " + " and to ".join(map(_format_keys, parts))
         what = what if parts else f"dropped ({entry.reason})"
-        self._update.done.append(f"{entry.location}: stale in {_tests(len(stale))}; {what}")
+        self._update.done.append(f"{entry.location}: stale in {_count_tests(len(stale))}; {what}")
         return parts
 
-    def _sightings(self, entry: KnownFailure, results: Sequence[Result]) -> list[Sighting]:
+    def _list_observations(
+        self, entry: KnownFailure, results: Sequence[Result]
+    ) -> list[Observation]:
         """None unless a pin can describe all that the entry accounted for."""
-        sightings = []
+        observations = []
         for result in results:
-            failures = covered(entry, result.attempts)
+            failures = find_covered(entry, result.attempts)
             if not all(each.wrong for each in failures):
                 return []
             if failures:
                 passes = [each for each in result.attempts if not each.failed]
                 is_seeded = self._pin and self._run.is_seeded(result)
-                sightings.append(Sighting([*failures, *passes], is_seeded))
-        return sightings
+                observations.append(Observation([*failures, *passes], is_seeded))
+        return observations
 
 
 def _still_covers(entry: KnownFailure, results: Sequence[Result], run: LastRun) -> bool:
@@ -153,14 +157,14 @@ def _still_covers(entry: KnownFailure, results: Sequence[Result], run: LastRun) 
     )
 
 
-def _tests(count: int) -> str:
+def _count_tests(count: int) -> str:
     return counted(count, "test")
 
 
-def _shown(keys: Keys) -> str:
+def _format_keys(keys: Keys) -> str:
     def text(value: Any) -> str:
         if isinstance(value, dict):
-            return f"{{{_shown(value)}}}"
+            return f"{{{_format_keys(value)}}}"
         return f"[{', '.join(map(str, value))}]" if isinstance(value, list) else str(value)
 
     return "; ".join(f"{key}: {text(value)}" for key, value in keys.items())

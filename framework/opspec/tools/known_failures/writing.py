@@ -8,10 +8,10 @@ from opspec.base import files
 
 
 @contextlib.contextmanager
-def taking_turns(paths: Iterable[Path]) -> Iterator[None]:
+def lock_lists(paths: Iterable[Path]) -> Iterator[None]:
     """Waits for other updates of these files. The order of the locks is the same for all."""
     with contextlib.ExitStack() as held:
         for folder in sorted(filter(Path.is_dir, {path.resolve().parent for path in paths})):
-            held.enter_context(files.locked(folder))
+            held.enter_context(files.lock_folder(folder))
             files.remove_abandoned(folder)
         yield

@@ -14,8 +14,8 @@ from opspec.language.document import read_file, validated
 from opspec.language.expressions import parse
 from opspec.program.program import Program
 from opspec.result.outcome import Outcome
-from opspec.run.known.entries import FILE_NAME, KnownFailure, WrittenEntry, entry_of
-from opspec.run.known.excuses import covered, is_on_device
+from opspec.run.known.coverage import find_covered, is_on_device
+from opspec.run.known.entries import FILE_NAME, KnownFailure, WrittenEntry, build_entry
 from opspec.run.known.matching import is_for_release, is_on_target
 from opspec.tools.reduce.suspects import ProgramFacts
 from opspec_lowering.graph import Node
@@ -42,7 +42,7 @@ class KnownFault:
         return [node for node in nodes if all(facts.fits(node, each) for each in self.patterns)]
 
     def fits(self, outcome: Outcome) -> bool:
-        return bool(covered(self.entry, outcome.attempts))
+        return bool(find_covered(self.entry, outcome.attempts))
 
     def is_on(self, target: Target) -> bool:
         device = target.device.description
@@ -55,7 +55,7 @@ def load_known_faults() -> list[KnownFault]:
     for written in read_file(path, str(path)).several("failures"):
         record = validated(_WrittenFault, written)
         patterns = tuple(parse(each).tree for each in written.several("node"))
-        faults.append(KnownFault(entry_of(path, record, written), patterns, record.telling))
+        faults.append(KnownFault(build_entry(path, record, written), patterns, record.telling))
     return faults
 
 

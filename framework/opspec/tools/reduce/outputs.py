@@ -4,16 +4,18 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from opspec.base.outputs import Kind, Output, holds_only_arrays, was_written_with
+from opspec.base.outputs import FileKind, Output, holds_only_arrays, was_written_with
 
 MLIR_HEADER = "// Written by opspec reduce.\n"
 _DESCRIPTION = (
     r"\Adescription: .?(Reduced from |Found by opspec fuzz\.).* Fails on .* with --target "
 )
-_SPEC = Kind("a reduced spec", (_DESCRIPTION,))
-_SPEC_OF_MLIR = Kind("a reduced spec", (_DESCRIPTION + r"[\s\S]*^mlir: ",))
-_REPORT = Kind("a reduction's report", (r"\A# \[.+\] .+ in .*\n\n## What happened$",))
-_DATA = Kind("a reduction's data", (), lambda path: holds_only_arrays(path, ("data.", "expect.")))
+_SPEC = FileKind("a reduced spec", (_DESCRIPTION,))
+_SPEC_OF_MLIR = FileKind("a reduced spec", (_DESCRIPTION + r"[\s\S]*^mlir: ",))
+_REPORT = FileKind("a reduction's report", (r"\A# \[.+\] .+ in .*\n\n## What happened$",))
+_DATA = FileKind(
+    "a reduction's data", (), lambda path: holds_only_arrays(path, ("data.", "expect."))
+)
 
 
 def _is_beside_its_spec(mlir: Path) -> bool:
@@ -22,7 +24,7 @@ def _is_beside_its_spec(mlir: Path) -> bool:
     return any(was_written_with(mlir, spec, _SPEC_OF_MLIR) for spec in specs)
 
 
-_MLIR = Kind("a reduced MLIR file", (rf"\A{MLIR_HEADER}",), _is_beside_its_spec)
+_MLIR = FileKind("a reduced MLIR file", (rf"\A{MLIR_HEADER}",), _is_beside_its_spec)
 
 
 class ReductionFiles(NamedTuple):

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from opspec.backends.protocol import Task
+from opspec.backends.protocol import CompileTask
 from opspec.base import files
-from opspec.base.markdown import fenced
+from opspec.base.markdown import format_code_block
 from opspec.base.outputs import write_together
 from opspec.errors import SpecError
 from opspec.frontends.opening import open_spec
@@ -21,7 +21,7 @@ from opspec.result.outcome import Outcome
 from opspec.result.status import name_status
 from opspec.result.symptom import classify_failure
 from opspec.result.text import format_findings
-from opspec.run.pool import report_exception
+from opspec.run.runner import report_exception
 from opspec.tools.explain.explanation import Explanation, explain
 from opspec.tools.reduce.faults import suggest_known_faults
 from opspec.tools.reduce.outputs import MLIR_HEADER, ReductionFiles, open_outputs
@@ -95,7 +95,7 @@ def save_reduction(
         f"{format_options(reduction, flags)} ({classify_failure(reduction.outcome)})."
     )
     outputs = open_outputs(path, bool(reduction.best.mlir_file), inputs)
-    with files.scratch_in(path.parent, path) as scratch, files.naming_errors(path):
+    with files.open_scratch_folder(path.parent, path) as scratch, files.report_write_errors(path):
         data, mlir, spec, report = ReductionFiles.beside(scratch.absolute() / path.name)
         text = write_spec(reduction.best, spec, description, data)
         if mlir.exists():
@@ -140,7 +140,7 @@ def _check_spec(reduction: Reduction, spec: Path) -> str:
 def _format_variables(reduction: Reduction) -> str:
     """The variables that a user's kernel takes."""
     target = reduction.target
-    variables = target.backend.variables(Task(reduction.best, target))
+    variables = target.backend.variables(CompileTask(reduction.best, target))
     return (
         dump_keys({"let": {k: format_value(v) for k, v in variables.items()}}) if variables else ""
     )
@@ -150,7 +150,7 @@ def _explain_failure(reduction: Reduction, flags: Sequence[str]) -> Explanation 
     target, outcome = reduction.target, reduction.outcome
     if not target.backend.compiles_mlir or outcome.stage == "spec" or reduction.is_flaky:
         return None
-    task = Task(reduction.best, target)
+    task = CompileTask(reduction.best, target)
     try:
         return explain(reduction.runner, task, outcome, flags)
     except KeyboardInterrupt:  # what the search found is still worth writing
@@ -164,11 +164,15 @@ def _format_report(
     ops = ", ".join(dict.fromkeys(reduction.kind.list_op_names(program)))
     message = format_findings(map(drop_location, outcome.findings))
     parts = [f"# [{target.name}] {name_status(outcome.status).capitalize()} in {ops}"]
-    parts += ["## What happened", fenced(message), " ".join(list_conclusions(reduction))]
+    parts += ["## What happened", format_code_block(message), " ".join(list_conclusions(reduction))]
     if outcome.stage != "spec" and (steps := _list_steps(reduction, spec, verify)):
         parts += ["## Steps to reproduce", *steps]
     parts += ["## Where it arises", *explanation.paragraphs()] if explanation else []
-    parts += ["## As an opspec spec", fenced(spec.read_text(encoding="utf-8"), "yaml"), doubt]
+    parts += [
+        "## As an opspec spec",
+        format_code_block(spec.read_text(encoding="utf-8"), "yaml"),
+        doubt,
+    ]
     device = target.device.description
     versions = [str(target.backend), device, platform.platform()]
     parts += ["## Versions", "\n".join(f"- {each}" for each in versions)]
@@ -188,7 +192,7 @@ def _list_steps(reduction: Reduction, spec: Path, verify: bool) -> list[str]:
         derived = standard_for(program).expectations[: len(program.graph.outputs)]
         return {each.name: each.rounded for each in derived}
 
-    task = Task(program, target, output_buffers=not plain)
+    task = CompileTask(program, target, output_buffers=not plain)
     steps = target.backend.reproducer(task, reduction.outcome.stage, compute_expected, spec.name)
     if steps and verify and not plain:
         steps.append("The results' buffers are passed in; a run without them did not fail so.")

@@ -11,7 +11,7 @@ from opspec.program.case import Case, make_case
 from opspec.program.program import Program
 from opspec.result.outcome import Outcome
 from opspec.run.options import Options
-from opspec.run.pool import Runner
+from opspec.run.runner import Runner
 from opspec_lowering.linalg.ops import OPS
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from opspec.backends.protocol import Target, Task
+from opspec.backends.protocol import CompileTask, Target
 from opspec.program.fingerprint import digest_program
 from opspec.program.program import Program
 from opspec.result.outcome import Outcome
@@ -147,4 +147,4 @@ class Reduction:
 
 
 def _emit_source(program: Program, target: Target) -> str:
-    return target.backend.source(Task(program, target, output_buffers=False))
+    return target.backend.source(CompileTask(program, target, output_buffers=False))

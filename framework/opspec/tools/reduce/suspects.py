@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from opspec.program.program import Program
-from opspec.run.trial import longest_loop
+from opspec.run.prepared import estimate_longest_loop
 from opspec.tools.reduce.editing import compute_values, get_attributes, list_reads
 from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType
 from opspec_lowering.graph.dtypes import DTYPES, F64, FP8
@@ -51,7 +51,7 @@ class ProgramFacts:
 
     @cached_property
     def turns(self) -> int:
-        return longest_loop(self.program)
+        return estimate_longest_loop(self.program)
 
     def get_value(self, operand: Ref | Number) -> Array:
         if isinstance(operand, Number):

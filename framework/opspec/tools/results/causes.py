@@ -34,7 +34,9 @@ class _Trait(NamedTuple):
     dtype: str = ""
 
 
-def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
+def group_results(
+    results: Iterable[Result], key: Callable[[Result], Key]
+) -> dict[Key, list[Result]]:
     groups: dict[Key, list[Result]] = {}
     for each in results:
         groups.setdefault(key(each), []).append(each)
@@ -52,35 +54,37 @@ class Grouper:
         wrong = [each for each in failures if each.status == "wrong_result"]
         blamed = {
             each.id: title
-            for target, own in grouped(wrong, lambda each: each.target).items()
+            for target, own in group_results(wrong, lambda each: each.target).items()
             for title, members in _blame(own, self._judged.get(target, own))
             for each in members
         }
-        causes = grouped(failures, lambda each: blamed.get(each.id) or _kind(each))
-        return self._groups(
-            (blamed.get(members[0].id) or _shared_title(members), members)
+        causes = group_results(
+            failures, lambda each: blamed.get(each.id) or _classify_failure(each)
+        )
+        return self._make_groups(
+            (blamed.get(members[0].id) or _make_shared_title(members), members)
             for members in causes.values()
         )
 
     def by_title(self, results: Sequence[Result], title: Callable[[Result], str]) -> list[Group]:
-        return self._groups(grouped(results, title).items())
+        return self._make_groups(group_results(results, title).items())
 
-    def _groups(self, titled: Iterable[tuple[str, list[Result]]]) -> list[Group]:
+    def _make_groups(self, titled: Iterable[tuple[str, list[Result]]]) -> list[Group]:
         groups = [
-            Group(title, part, self._where(part, title, flags))
+            Group(title, part, self._describe_members(part, title, flags))
             for title, members in titled
-            for flags, part in self._by_swept_flags(members).items()
+            for flags, part in self._split_by_swept_flags(members).items()
         ]
         return sorted(groups, key=lambda group: (-len(group.results), group.title, group.where))
 
     @cached_property
     def _judged(self) -> dict[str, list[Result]]:
         judged = (each for each in self._run.results if each.status in ("passed", "wrong_result"))
-        return grouped(judged, lambda each: each.target)
+        return group_results(judged, lambda each: each.target)
 
     @cached_property
     def _by_spec(self) -> dict[str, list[Result]]:
-        return grouped(self._run.results, lambda each: each.spec)
+        return group_results(self._run.results, lambda each: each.spec)
 
     @cached_property
     def _families(self) -> dict[str, dict[str, dict[str, str]]]:
@@ -95,27 +99,33 @@ class Grouper:
         target = self._run.target_of(result)
         return target.family if target else ""
 
-    def _by_swept_flags(self, members: Sequence[Result]) -> dict[str, list[Result]]:
+    def _split_by_swept_flags(self, members: Sequence[Result]) -> dict[str, list[Result]]:
         """Cases that fail with other flags most likely meet other faults."""
         parts: dict[str, list[Result]] = {}
-        cases = grouped(members, lambda each: (self._family(each), each.spec, each.case))
+        cases = group_results(members, lambda each: (self._family(each), each.spec, each.case))
         for (family, *_), own in cases.items():
-            text = _shared_flags({r.target for r in own}, self._families[family]) if family else ""
+            text = (
+                _describe_shared_flags({r.target for r in own}, self._families[family])
+                if family
+                else ""
+            )
             parts.setdefault(text, []).extend(own)
         return parts
 
-    def _where(self, members: Sequence[Result], title: str, flags: str) -> str:
-        targets = _some((self._family(each) or each.target for each in members), "targets")
+    def _describe_members(self, members: Sequence[Result], title: str, flags: str) -> str:
+        targets = _abridge_names((self._family(each) or each.target for each in members), "targets")
         parts = [targets and " ".join(filter(None, ["on", targets, flags]))]
-        parts.append(_some((each.dtype for each in members), "dtypes"))
+        parts.append(_abridge_names((each.dtype for each in members), "dtypes"))
         specs = sorted({each.spec for each in members})
         if len(specs) == 1:
-            parts += ([specs[0]] if specs[0] not in title else []) + [self._shared_values(members)]
+            parts += ([specs[0]] if specs[0] not in title else []) + [
+                self._describe_shared_values(members)
+            ]
         else:
             parts.append(f"{specs[0]} and {len(specs) - 1:,} more")
         return "; ".join(filter(None, parts))
 
-    def _shared_values(self, members: Sequence[Result]) -> str:
+    def _describe_shared_values(self, members: Sequence[Result]) -> str:
         """Those that some other case of their spec lacks."""
         first, others = members[0], self._by_spec[members[0].spec]
         shared = [
@@ -128,12 +138,12 @@ class Grouper:
         return abridged(shared, _MOST_NAMED)
 
 
-def _some(names: Iterable[str], noun: str) -> str:
+def _abridge_names(names: Iterable[str], noun: str) -> str:
     distinct = sorted(set(names) - {""})
     return ", ".join(distinct) if len(distinct) <= _MOST_NAMED else f"{len(distinct)} {noun}"
 
 
-def _shared_flags(failing: set[str], combinations: dict[str, dict[str, str]]) -> str:
+def _describe_shared_flags(failing: set[str], combinations: dict[str, dict[str, str]]) -> str:
     if len(failing) == len(combinations):
         return "in every combination" if len(failing) > 1 else ""
     shared: dict[str, list[str]] = {}
@@ -152,18 +162,18 @@ def _shared_flags(failing: set[str], combinations: dict[str, dict[str, str]]) ->
     return f"only with {text}{some}"
 
 
-def _kind(result: Result) -> tuple[str, ...]:
+def _classify_failure(result: Result) -> tuple[str, ...]:
     if result.status in _WITH_MESSAGE and result.target:
         return result.status, result.stage, gist(result.headline)
-    return (_title(result),)
+    return (_make_title(result),)
 
 
-def _shared_title(members: Sequence[Result]) -> str:
-    title = _title(members[0])
-    return title + ", and the like" * any(_title(each) != title for each in members)
+def _make_shared_title(members: Sequence[Result]) -> str:
+    title = _make_title(members[0])
+    return title + ", and the like" * any(_make_title(each) != title for each in members)
 
 
-def _title(result: Result) -> str:
+def _make_title(result: Result) -> str:
     status = name_status(result.status)
     if result.status == "known_failure":
         return f"{name_status(result.found)}, known: {result.reason}"
@@ -182,28 +192,28 @@ def _blame(wrong: Sequence[Result], judged: Sequence[Result]) -> Iterator[tuple[
 
     The trait with the best Ochiai score takes its failures, and so on until none is left.
     """
-    totals = Counter(trait for each in judged for trait in _traits(each))
+    totals = Counter(trait for each in judged for trait in _list_traits(each))
     left: dict[_Trait, dict[str, Result]] = {}
     for each in wrong:
-        for trait in _traits(each):
+        for trait in _list_traits(each):
             left.setdefault(trait, {})[each.id] = each
     while left:
         # Of those that score alike, a spec claims least, and then a trait with no dtype.
         best = max(left, key=lambda t: (len(left[t]) ** 2 / totals[t], bool(t.spec), not t.dtype))
         members = list(left[best].values())
-        yield f"wrong result {_described(best, members, left, totals)}", members
+        yield f"wrong result {_describe_trait(best, members, left, totals)}", members
         for each in members:
-            for trait in _traits(each):
+            for trait in _list_traits(each):
                 left[trait].pop(each.id, None)
         left = {trait: own for trait, own in left.items() if own}
 
 
-def _traits(result: Result) -> list[_Trait]:
+def _list_traits(result: Result) -> list[_Trait]:
     ops = [_Trait(op=op, dtype=dtype) for op in result.ops for dtype in ("", result.dtype)]
     return [*dict.fromkeys([_Trait(result.spec), *ops, _Trait(dtype=result.dtype), _Trait()])]
 
 
-def _described(
+def _describe_trait(
     trait: _Trait,
     members: Sequence[Result],
     left: dict[_Trait, dict[str, Result]],

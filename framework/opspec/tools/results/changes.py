@@ -11,7 +11,7 @@ from opspec.result.format import Result, Results, read_results
 from opspec.result.gist import gist
 from opspec.result.status import name_status
 from opspec.tools.results.causes import Group, Grouper
-from opspec.tools.results.merging import account_for_whole
+from opspec.tools.results.merging import make_joint_account
 
 # A pass uses much more of its tolerance if the share has grown by this factor, and by this much.
 _MORE_TIMES, _MORE_BY = 2.0, 0.25
@@ -98,7 +98,7 @@ def compare_files(old: Path, new: Path, allow_vanished: bool = False) -> RunChan
             continue
         files.append(ComparedFile(path, results))
         # What the baseline could not judge on one target is in its results, test by test.
-        own = (gap for gap in account_for_whole(results).gaps if not (is_baseline and gap.target))
+        own = (gap for gap in make_joint_account(results).gaps if not (is_baseline and gap.target))
         gaps += (Gap(str(path), str(gap)) for gap in own)
     runs = [each.results for each in files if each.results and each.results.results]
     if len(runs) < 2:
@@ -111,15 +111,15 @@ def compare_files(old: Path, new: Path, allow_vanished: bool = False) -> RunChan
 def compare(
     old: Results, new: Results, gaps: Sequence[Gap] = (), allow_vanished: bool = False
 ) -> RunChanges:
-    partners = _partners(old, new)
-    before, after = _by_key(old, partners), _by_key(new, {})
+    partners = _pair_results(old, new)
+    before, after = _index_results(old, partners), _index_results(new, {})
     if not gaps and all(key not in before for key, each in after.items() if each.target):
         gaps = [Gap("", "the runs have no case in common; run the same specs from the same folder")]
     fresh, stale = Grouper(new), Grouper(old)
     kinds: dict[str, list[Result]] = {}
     remarks: dict[str, str] = {}
     for key, now in after.items():
-        kind, remarks[now.id] = _change(before.get(key), now)
+        kind, remarks[now.id] = _classify_change(before.get(key), now)
         kinds.setdefault(kind, []).append(before[key] if kind == "mended" else now)
     readable = {each.spec for each in new.results if each.target}
     for then in (each for key, each in before.items() if key not in after):
@@ -153,7 +153,7 @@ def compare(
     return RunChanges(
         [section for section in sections if section.groups],
         account,
-        list(dict.fromkeys(_differences(old, new, partners))),
+        list(dict.fromkeys(_list_differences(old, new, partners))),
         len(of("same")),
         sum(each.is_red for each in of("same")),
         {each.id: remarks[each.id] for each in (*of("broke"), *of("closer"))},
@@ -164,7 +164,7 @@ def _make_account(
     before: dict[_Key, Result], after: dict[_Key, Result], new: Results, gaps: Sequence[Gap]
 ) -> Account:
     """What is asked for are the old run's tests."""
-    account = Account(gaps=list(gaps), waivers=account_for_whole(new).waivers)
+    account = Account(gaps=list(gaps), waivers=make_joint_account(new).waivers)
     for key in (key for key, then in before.items() if then.target):
         account.ask(target := key[2])
         if now := after.get(key):
@@ -176,7 +176,7 @@ def _spec(result: Result) -> str:
     return result.spec
 
 
-def _change(then: Result | None, now: Result) -> tuple[str, str]:
+def _classify_change(then: Result | None, now: Result) -> tuple[str, str]:
     """Its kind, and a remark. A known failure is a failure here, whoever listed it."""
     if then is None:
         return ("broke", "a new test") if now.fails and now.is_red else ("appeared", "")
@@ -187,24 +187,24 @@ def _change(then: Result | None, now: Result) -> tuple[str, str]:
     if (then.intermittent and now.found == "passed") or (now.intermittent and not then.fails):
         return "changed", f"{became}; it is listed as intermittent"
     if now.fails and then.fails:
-        return _between_failures(then, now)
+        return _compare_failures(then, now)
     if now.fails:
         reached = _HOW_FAR.get(then.found, 0) > (now.stage != "compile")
         return ("broke", was) if reached or now.is_red else ("changed", became)
     if then.fails:
         reaches = _HOW_FAR.get(now.found, 0) > (then.stage not in ("spec", "compile"))
-        return ("mended", "") if reaches else ("stopped", _why_not_run(became, now))
+        return ("mended", "") if reaches else ("stopped", _explain_not_run(became, now))
     if _HOW_FAR.get(now.found, 0) < _HOW_FAR.get(then.found, 0):
-        return "stopped", _why_not_run(became, now)
-    return _between_passes(then, now) if then.status == now.status else ("changed", became)
+        return "stopped", _explain_not_run(became, now)
+    return _compare_passes(then, now) if then.status == now.status else ("changed", became)
 
 
-def _why_not_run(became: str, now: Result) -> str:
+def _explain_not_run(became: str, now: Result) -> str:
     """A device that is gone, or an op that is no longer taken, hides every failure."""
     return f"no longer runs: {became}: {gist(now.headline)}".removesuffix(": ")
 
 
-def _between_failures(then: Result, now: Result) -> tuple[str, str]:
+def _compare_failures(then: Result, now: Result) -> tuple[str, str]:
     is_alike = _fail_alike(then, now)
     # An entry that still covers it has seen a second fault. One for another release has not.
     if now.is_red and not then.is_red and (now.entries or not is_alike):
@@ -229,7 +229,7 @@ def _fail_alike(then: Result, now: Result) -> bool:
     )
 
 
-def _between_passes(then: Result, now: Result) -> tuple[str, str]:
+def _compare_passes(then: Result, now: Result) -> tuple[str, str]:
     if now.warnings and not then.warnings:
         return "changed", "the pass has become weak"
     before, after = then.used or 0, now.used or 0
@@ -238,7 +238,7 @@ def _between_passes(then: Result, now: Result) -> tuple[str, str]:
     return "same", ""
 
 
-def _partners(old: Results, new: Results) -> dict[str, str]:
+def _pair_results(old: Results, new: Results) -> dict[str, str]:
     """The new name of each old target that has another: `onnxruntime@1.20`, or the only one."""
     olds, news = ({name for run in each.runs for name in run.targets} for each in (old, new))
     if len(olds) == len(news) == 1:
@@ -249,7 +249,7 @@ def _partners(old: Results, new: Results) -> dict[str, str]:
     return {n: named[stem] for n in olds - news if (stem := n.partition("@")[0]) in single}
 
 
-def _by_key(results: Results, renamed: dict[str, str]) -> dict[_Key, Result]:
+def _index_results(results: Results, renamed: dict[str, str]) -> dict[_Key, Result]:
     """Of a test that ran twice, the failure."""
     return {
         (each.spec, each.case or each.name, renamed.get(each.target, each.target)): each
@@ -257,7 +257,7 @@ def _by_key(results: Results, renamed: dict[str, str]) -> dict[_Key, Result]:
     }
 
 
-def _differences(old: Results, new: Results, partners: dict[str, str]) -> Iterator[str]:
+def _list_differences(old: Results, new: Results, partners: dict[str, str]) -> Iterator[str]:
     before, after = ({n: t for run in r.runs for n, t in run.targets.items()} for r in (old, new))
     for name, then in before.items():
         if not (now := after.get(partner := partners.get(name, name))):
@@ -270,19 +270,19 @@ def _differences(old: Results, new: Results, partners: dict[str, str]) -> Iterat
             if (one := getattr(then, key)) != (other := getattr(now, key)):
                 yield f"{name}: {key} was {one or 'none'}, and is {other or 'none'}"
         if then.compiler == now.compiler:  # releases spell opspec's own flags differently
-            yield from _listed(f"{name}: the flags", then.flags, now.flags)
+            yield from _format_list(f"{name}: the flags", then.flags, now.flags)
     options = (
         [w for run in each.runs for w in run.options if not w.startswith(("--iree=", "--target="))]
         for each in (old, new)
     )
-    yield from _listed("the options", *options)
+    yield from _format_list("the options", *options)
     if old.runs == new.runs:
         yield "both files hold the very same run"
     if old.runs[0].opspec != new.runs[0].opspec:
         yield f"opspec {old.runs[0].opspec}, now {new.runs[0].opspec}"
 
 
-def _listed(subject: str, then: Sequence[str], now: Sequence[str]) -> Iterator[str]:
+def _format_list(subject: str, then: Sequence[str], now: Sequence[str]) -> Iterator[str]:
     for verb, one, other in (("gained", now, then), ("lost", then, now)):
         if extra := sorted(set(one) - set(other)):
             yield f"{subject} {verb} {' '.join(extra)}"

@@ -18,7 +18,7 @@ LEGEND = {
 }
 
 
-def data_uri(cells: list[list[float]]) -> str:
+def encode_image(cells: list[list[float]]) -> str:
     """A PNG with a palette."""
     image = Image.fromarray(np.searchsorted(_ENDS, cells).astype(np.uint8))
     image.putpalette([part for colour in LEGEND.values() for part in ImageColor.getrgb(colour)])

@@ -9,7 +9,13 @@ from opspec.result.format import Result
 from opspec.result.status import name_status
 from opspec.tools.results.causes import Group
 from opspec.tools.results.changes import RunChanges, Section
-from opspec.tools.results.tallies import KINDS, is_weak, kind_of, selecting_dtypes, sort_dtypes
+from opspec.tools.results.tallies import (
+    KINDS,
+    classify_result,
+    is_weak,
+    list_selecting_dtypes,
+    sort_dtypes,
+)
 
 Row = dict[str, Any]
 
@@ -80,7 +86,7 @@ def list_run(results: Sequence[Result], causes: Sequence[Group]) -> Listing:
 
     def order(each: Result) -> tuple[int, int, bool, float]:
         used = each.used or 0 if each.status == "passed" else 0
-        return ranks[kind_of(each)], places.get(id(each), 0), not is_weak(each), -used
+        return ranks[classify_result(each)], places.get(id(each), 0), not is_weak(each), -used
 
     rows = [
         _make_row(each, cause=keys[places[id(each)]] if id(each) in places else "")
@@ -123,8 +129,8 @@ def _make_row(result: Result, **more: object) -> Row:
         "case": result.case,
         "target": result.target,
         "column": result.dtype,
-        "dtypes": selecting_dtypes(result),
-        "kind": kind_of(result),
+        "dtypes": list_selecting_dtypes(result),
+        "kind": classify_result(result),
         "status": "weak pass" if is_weak(result) else name_status(result.status),
         "colour": "weak" if is_weak(result) else "",
         "message": result.message,

@@ -14,13 +14,13 @@ from opspec_lowering.graph.errors import abridged
 def merge_files(paths: Sequence[Path]) -> Results:
     """If they cannot be merged, it gives results that say why."""
     try:
-        whole = merged([(path, read_results(path)) for path in paths])
+        whole = merge_results([(path, read_results(path)) for path in paths])
     except OpspecError as error:
         whole = Results.from_gap(Gap("not merged", str(error), status=2))
-    return whole.model_copy(update={"account": account_for_whole(whole)})
+    return whole.model_copy(update={"account": make_joint_account(whole)})
 
 
-def merged(parts: Sequence[tuple[Path, Results]]) -> Results:
+def merge_results(parts: Sequence[tuple[Path, Results]]) -> Results:
     """Raises OpspecError if they cannot be parts of one whole."""
     _require_alike(parts)
     runs: list[RunRecord] = []
@@ -41,14 +41,14 @@ def merged(parts: Sequence[tuple[Path, Results]]) -> Results:
     return Results.of(runs, results)
 
 
-def account_for(results: Results) -> Account:
+def make_account(results: Results) -> Account:
     """As its own command had it. One shard answers only for its own part."""
     if results.account or len(results.runs) > 1:
-        return account_for_whole(results)
+        return make_joint_account(results)
     return results.runs[0].account
 
 
-def account_for_whole(results: Results) -> Account:
+def make_joint_account(results: Results) -> Account:
     """Taking these runs to be all that there are."""
     account = Account.join(map(_name_shard, results.runs))
     account.gaps += _find_missing_shards(results.runs)
@@ -70,7 +70,7 @@ def _find_missing_shards(runs: Sequence[RunRecord]) -> Iterator[Gap]:
     shards: dict[tuple[str, int], set[int]] = {}
     for run in runs:
         if run.shard:
-            shards.setdefault((_targets_asked(run), run.shard[1]), set()).add(run.shard[0])
+            shards.setdefault((_format_asked_targets(run), run.shard[1]), set()).add(run.shard[0])
     for (targets, count), present in shards.items():
         # No more numbers are tried than can be shown.
         tried = range(1, min(count, len(present) + 9) + 1)
@@ -80,7 +80,7 @@ def _find_missing_shards(runs: Sequence[RunRecord]) -> Iterator[Gap]:
             yield Gap("not complete", why + (f" for {targets}" if targets else ""))
 
 
-def _targets_asked(run: RunRecord) -> str:
+def _format_asked_targets(run: RunRecord) -> str:
     return " ".join(word for word in run.options if word.startswith("--target="))
 
 
@@ -90,7 +90,7 @@ def _require_alike(parts: Sequence[tuple[Path, Results]]) -> None:
     for path, run in ((path, run) for path, part in parts for run in part.runs):
         facts = {("compiler", name): target.compiler for name, target in run.targets.items()}
         if run.shard:
-            family = f"{_targets_asked(run)} {run.shard[1]}"
+            family = f"{_format_asked_targets(run)} {run.shard[1]}"
             facts["options", family] = " ".join(sorted(run.options)) or "no options"
             if run.dealt:  # a run that was refused has none
                 facts["dealt", family] = run.dealt

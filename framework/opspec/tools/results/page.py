@@ -8,17 +8,19 @@ import jinja2
 from opspec.result.account import Account
 from opspec.result.format import Results
 from opspec.tools.results import heat_maps, listing, tallies
-from opspec.tools.results.causes import Grouper, grouped
+from opspec.tools.results.causes import Grouper, group_results
 from opspec.tools.results.changes import RunChanges
-from opspec.tools.results.merging import account_for
+from opspec.tools.results.merging import make_account
 
 
-def run_page(run: Results) -> str:
-    grouper, kinds = Grouper(run), grouped(run.results, tallies.kind_of)
+def render_run_page(run: Results) -> str:
+    grouper, kinds = Grouper(run), group_results(run.results, tallies.classify_result)
     causes = {kind: grouper.by_cause(kinds.get(kind, [])) for kind in ("failed", "known")}
-    by_target = grouped((each for each in run.results if each.target), lambda each: each.target)
+    by_target = group_results(
+        (each for each in run.results if each.target), lambda each: each.target
+    )
     targets = {name: target for each in run.runs for name, target in each.targets.items()}
-    account = account_for(run)
+    account = make_account(run)
     return _render(
         "run.html.jinja",
         runs=run.runs,
@@ -39,7 +41,7 @@ def run_page(run: Results) -> str:
     )
 
 
-def comparison_page(comparison: RunChanges) -> str:
+def render_comparison_page(comparison: RunChanges) -> str:
     runs = [run for file in comparison.files if file.results for run in file.results.runs]
     compilers = {target.compiler for run in runs for target in run.targets.values()}
     return _render(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opspec.result.format import Result
-from opspec.tools.results.causes import grouped
+from opspec.tools.results.causes import group_results
 from opspec_lowering.graph.dtypes import DTYPES
 
 # Worst first. A cell of the matrix takes the colour of its worst test.
@@ -39,7 +39,7 @@ class Cell:
     dtype_filter: str  # the value that lists just its tests, of those in its row
 
 
-def kind_of(result: Result) -> str:
+def classify_result(result: Result) -> str:
     return "failed" if result.is_red else result.status.removesuffix("_failure")
 
 
@@ -47,26 +47,26 @@ def is_weak(result: Result) -> bool:
     return result.status == "passed" and bool(result.warnings)
 
 
-def selecting_dtypes(result: Result) -> list[str]:
+def list_selecting_dtypes(result: Result) -> list[str]:
     """Those for which `--dtype` selects it. A test with none is selected for every dtype."""
     return result.dtypes or ([result.dtype] if result.dtype else [])
 
 
 def count_outcomes(results: Sequence[Result]) -> Tally:
-    counts = Counter(map(kind_of, results))
+    counts = Counter(map(classify_result, results))
     return Tally(
         {kind: counts[kind] for kind in KINDS if kind in counts},
         sum(map(is_weak, results)),
-        max(_used_by_passes(results), default=None),
+        max(_list_used_shares(results), default=None),
     )
 
 
 def count_bands(results: Sequence[Result]) -> dict[str, int]:
-    counts = Counter(bisect.bisect_left(_BAND_ENDS, used) for used in _used_by_passes(results))
+    counts = Counter(bisect.bisect_left(_BAND_ENDS, used) for used in _list_used_shares(results))
     return {name: counts[n] for n, name in enumerate(_BANDS)} if counts else {}
 
 
-def _used_by_passes(results: Sequence[Result]) -> list[float]:
+def _list_used_shares(results: Sequence[Result]) -> list[float]:
     return [r.used for r in results if r.status == "passed" and r.used is not None]
 
 
@@ -83,15 +83,15 @@ def order_columns(results: Sequence[Result]) -> list[str]:
 
 def build_matrix(results: Sequence[Result]) -> dict[tuple[str, str], dict[str, Cell]]:
     """A row for each spec and target, those with a failure first. Each test is in one cell."""
-    rows = grouped(results, lambda each: (each.spec, each.target))
+    rows = group_results(results, lambda each: (each.spec, each.target))
     order = sorted(rows, key=lambda key: (not any(each.is_red for each in rows[key]), key))
     return {key: _build_row(rows[key]) for key in order}
 
 
 def _build_row(row: Sequence[Result]) -> dict[str, Cell]:
-    selecting = [selecting_dtypes(each) for each in row]
+    selecting = [list_selecting_dtypes(each) for each in row]
     cells = {}
-    for dtype, own in grouped(row, lambda each: each.dtype).items():
+    for dtype, own in group_results(row, lambda each: each.dtype).items():
         # A test of several dtypes is in one column, but `--dtype` selects it for each of them.
         is_exact = dtype and all(
             (each.dtype == dtype) == (not dtypes or dtype in dtypes)

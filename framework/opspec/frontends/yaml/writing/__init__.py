@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from opspec.base import files
-from opspec.base.outputs import Kind, Output, holds_only_arrays, write_together
+from opspec.base.outputs import FileKind, Output, holds_only_arrays, write_together
 from opspec.frontends.yaml.writing.calls import format_node
 from opspec.frontends.yaml.writing.graphs import (
     EXPRESSION_WIDTH,
@@ -41,10 +41,10 @@ __all__ = [
 # Weights are often kept under their spec's name, so a file of ours is told by its arrays' names.
 # Release 0.1 called an import's arrays `input.` and `constant.`.
 _PREFIXES = ("data.", "expect.", "input.", "constant.")
-DATA_FILE = Kind("a spec's data", (), lambda path: holds_only_arrays(path, _PREFIXES))
+DATA_FILE = FileKind("a spec's data", (), lambda path: holds_only_arrays(path, _PREFIXES))
 _SAVED = "# Saved by opspec.\n"
-_SAVED_SPEC = Kind("a saved spec", (rf"\A{_SAVED}",))
-_SAVED_MLIR = Kind("a saved spec's MLIR", (r"\A// Saved by opspec\.$",))
+_SAVED_SPEC = FileKind("a saved spec", (rf"\A{_SAVED}",))
+_SAVED_MLIR = FileKind("a saved spec's MLIR", (r"\A// Saved by opspec\.$",))
 _STORED = ("held", "load")
 _LITERAL = ("full", "values")
 
@@ -77,7 +77,7 @@ def write_spec(
 def save_spec(program: Program, path: Path, description: str = "") -> None:
     """As `write_spec`, for a path of the user's: it writes all of its files or none, and replaces
     only those of an earlier call. Raises OpspecError."""
-    with files.scratch_in(path.parent, path) as scratch, files.naming_errors(path):
+    with files.open_scratch_folder(path.parent, path) as scratch, files.report_write_errors(path):
         draft = scratch / path.name
         text = write_spec(program, draft, description)
         contents: dict[Output, files.Content] = {}

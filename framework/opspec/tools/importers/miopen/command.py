@@ -9,7 +9,7 @@ from typing import BinaryIO
 import click
 
 from opspec.base import files
-from opspec.base.outputs import Kind, Output
+from opspec.base.outputs import FileKind, Output
 from opspec.errors import OpspecError, SpecError
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.tools.importers.miopen.log import Command, commands_in
@@ -17,7 +17,9 @@ from opspec.tools.importers.miopen.problem import BadCommand, Problem, problem_o
 from opspec.tools.importers.miopen.shrinking import shrunk
 from opspec.tools.importers.miopen.writing import format_spec, name_of
 
-_SPEC = Kind("a spec from an import", (r"\A(#.*\n)*description: .*\ntags: \[miopen\]\ninputs:$",))
+_SPEC = FileKind(
+    "a spec from an import", (r"\A(#.*\n)*description: .*\ntags: \[miopen\]\ninputs:$",)
+)
 
 
 @click.command("miopen")
@@ -86,7 +88,7 @@ def _imported(
         YamlSpec(path, text).cases()[0].program()
     except SpecError as error:
         raise BadCommand(error.message) from None
-    with files.locked(folder), files.naming_errors(path):
+    with files.lock_folder(folder), files.report_write_errors(path):
         outcome = _written(path, text, log, force)
     if outcome == "written":
         click.echo(path)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from opspec.base import files
-from opspec.base.outputs import Kind, Output, holds_only_arrays, write_together
+from opspec.base.outputs import FileKind, Output, holds_only_arrays, write_together
 from opspec.errors import SpecError
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.frontends.yaml.writing import dump_keys
@@ -23,11 +23,11 @@ from opspec_lowering.graph.dtypes import F16
 
 _SECTIONS = ("input.", "constant.", "expect.")  # how the names of our arrays start
 _KINDS = {
-    ".yaml": Kind(
+    ".yaml": FileKind(
         "a spec from an import", (r"\Adescription: .?Imported from .*\ntags: \[onnx\]$",)
     ),
     # Weights are often kept beside their model, under its name.
-    ".npz": Kind("an import's data", (), lambda path: holds_only_arrays(path, _SECTIONS)),
+    ".npz": FileKind("an import's data", (), lambda path: holds_only_arrays(path, _SECTIONS)),
 }
 
 
@@ -63,11 +63,11 @@ def write(specs: Sequence[SpecFiles], folder: Path, force: bool, inputs: Collect
     """No file is touched until all are on the disk, and each has loaded as any spec does."""
     paths = [folder / name for spec in specs for name in spec.file_names]
     outputs = [Output(path, _KINDS[path.suffix], "-o", inputs) for path in paths]
-    with files.scratch_in(folder) as scratch:
+    with files.open_scratch_folder(folder) as scratch:
         for spec in specs:
             _stage(spec, scratch, folder)
         drafts = {output: scratch / output.path.name for output in outputs}
-        with files.locked(folder):
+        with files.lock_folder(folder):
             changed = {out: draft for out, draft in drafts.items() if not _same(out.path, draft)}
             taken = [output.path for output in changed if os.path.lexists(output.path)]
             reasons = (f"{path} exists and differs; --force overwrites it" for path in taken)
@@ -77,10 +77,13 @@ def write(specs: Sequence[SpecFiles], folder: Path, force: bool, inputs: Collect
 
 def _stage(spec: SpecFiles, scratch: Path, folder: Path) -> None:
     text_name, data_name = f"{spec.name}.yaml", f"{spec.name}.npz"
-    with files.naming_errors(folder / text_name):
+    with files.report_write_errors(folder / text_name):
         (scratch / text_name).write_text(spec.text, encoding="utf-8")
     if spec.arrays:
-        with files.naming_errors(folder / data_name), (scratch / data_name).open("wb") as file:
+        with (
+            files.report_write_errors(folder / data_name),
+            (scratch / data_name).open("wb") as file,
+        ):
             np.savez(file, **spec.arrays)
     try:
         for case in YamlSpec(scratch / text_name).cases():

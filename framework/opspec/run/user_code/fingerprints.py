@@ -45,7 +45,7 @@ def is_tensor(value: object) -> bool:
     return issubclass(type(value), getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
-def mark_of(value: Any, depth: int = 0) -> str:
+def fingerprint_value(value: Any, depth: int = 0) -> str:
     """With a `depth`, the value is within one that is compared whole."""
     text = ""
     with contextlib.suppress(Exception):  # a proxy or an odd tensor is known by its type alone
@@ -64,7 +64,7 @@ def _describe(value: Any, depth: int) -> str:
     if kind is types.FunctionType:
         return _describe_code(value.__code__)
     if kind in (types.MethodType, staticmethod, classmethod):
-        return mark_of(value.__func__)
+        return fingerprint_value(value.__func__)
     return str(value.__name__).rpartition(".")[2] if callable(value) else ""
 
 
@@ -75,7 +75,7 @@ def _describe_container(value: Any, depth: int) -> str:
     if depth > _DEEPEST or not (depth or is_whole):
         return "" if isinstance(value, dict) else str(len(value))
     items = list(value.items() if isinstance(value, dict) else value)
-    marks = [mark_of(each, depth + 1) for each in items]
+    marks = [fingerprint_value(each, depth + 1) for each in items]
     return repr(marks if isinstance(value, list | tuple) else sorted(marks))
 
 
@@ -90,7 +90,7 @@ def _describe_array(array: Any) -> str:
 
 def _describe_code(code: types.CodeType) -> str:
     constants = [
-        _describe_code(each) if isinstance(each, types.CodeType) else mark_of(each, 1)
+        _describe_code(each) if isinstance(each, types.CodeType) else fingerprint_value(each, 1)
         for each in code.co_consts
     ]
     return repr((code.co_qualname, code.co_code, code.co_names, constants))

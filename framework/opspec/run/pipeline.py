@@ -8,16 +8,16 @@ from functools import cache
 
 from opspec.backends.processes import Stopped
 from opspec.backends.protocol import Target
-from opspec.base.escapes import as_exception, is_ctrl_c
+from opspec.base.interrupts import as_exception, is_ctrl_c
 from opspec.errors import OpspecError
 from opspec.program.case import Case
 from opspec.result.outcome import Outcome
-from opspec.run.blas import blas_threads
+from opspec.run.blas import limit_blas_threads
 from opspec.run.known.matching import KnownFailures
-from opspec.run.options import Options, cores
+from opspec.run.options import Options, count_cores
+from opspec.run.prepared import PreparedCase
 from opspec.run.schedule import Prepare, Step
 from opspec.run.sessions import Sessions
-from opspec.run.trial import Trial
 
 
 @dataclass(eq=False, slots=True)
@@ -30,11 +30,11 @@ class Job:
     dtype: str = ""  # of the first output, once the case is traced
     dtypes: Sequence[str] = ()
     ops: Sequence[str] = ()
-    trial: Trial | None = None  # from when this process has prepared it until it has run
+    prepared: PreparedCase | None = None  # from when this process has prepared it until it has run
     is_cancelled: bool = False  # then a thread that has not begun it never will
 
 
-class Work:
+class Pipeline:
     """Takes jobs to their outcomes with one process's sessions. Threads may share it."""
 
     def __init__(self, options: Options) -> None:
@@ -49,10 +49,10 @@ class Work:
         """Does a step of a schedule. Gives the memory that each case needs which is now ready."""
         if isinstance(step, Prepare):
             self.prepare([jobs[n] for n in step.cases if not jobs[n].is_cancelled])
-            return {n: trial.memory for n in step.cases if (trial := jobs[n].trial)}
+            return {n: prepared.memory for n in step.cases if (prepared := jobs[n].prepared)}
         if (job := jobs[step.case]).is_cancelled:
             return {}
-        if not job.trial:  # another process prepared it, and left its module in the cache
+        if not job.prepared:  # another process prepared it, and left its module in the cache
             self.prepare([job], together=True)
         self.complete(job)
         return {}
@@ -64,53 +64,53 @@ class Work:
             with contextlib.suppress(Exception):  # it will raise again, for each case
                 self.sessions.of(target).expect(target)
         for job in jobs:
-            with _failing(job):
-                job.trial = trial = Trial(job.case, job.targets, self.options)
-                job.dtype, job.dtypes, job.ops = trial.dtype, trial.dtypes, trial.ops
+            with _fail_jobs_on_error(job):
+                job.prepared = prepared = PreparedCase(job.case, job.targets, self.options)
+                job.dtype, job.dtypes, job.ops = prepared.dtype, prepared.dtypes, prepared.ops
         for target in targets if together or len(jobs) > 1 else ():
             self._compile_together(target, jobs)
 
     def complete(self, job: Job) -> None:
         """Runs and judges a job that has been prepared and has not run."""
-        trial, job.trial = job.trial, None
-        if trial:
-            with _failing(job):
-                job.outcomes.set_result(self.finish(trial))
+        prepared, job.prepared = job.prepared, None
+        if prepared:
+            with _fail_jobs_on_error(job):
+                job.outcomes.set_result(self.finish(prepared))
 
-    def finish(self, trial: Trial) -> list[Outcome]:
+    def finish(self, prepared: PreparedCase) -> list[Outcome]:
         threads = self.sessions.resources.threads
-        with blas_threads(threads) if threads < cores() else contextlib.nullcontext():
-            outcomes = trial.outcomes(self.sessions)
-        if not trial.options.known_failures:
+        with limit_blas_threads(threads) if threads < count_cores() else contextlib.nullcontext():
+            outcomes = prepared.outcomes(self.sessions)
+        if not prepared.options.known_failures:
             return outcomes
-        pairs = zip(trial.targets, outcomes, strict=True)
-        return [self.known(target).applied(trial.case, target, each) for target, each in pairs]
+        pairs = zip(prepared.targets, outcomes, strict=True)
+        return [self.known(target).apply(prepared.case, target, each) for target, each in pairs]
 
     def _compile_together(self, target: Target, jobs: Sequence[Job]) -> None:
         tasks = {}
         for job in jobs:
-            with _failing(job):
-                trial = job.trial if target in job.targets else None
-                if trial and trial.settled is None and not self._is_listed(job, target):
-                    tasks[trial] = trial.task(target)
+            with _fail_jobs_on_error(job):
+                prepared = job.prepared if target in job.targets else None
+                if prepared and prepared.settled is None and not self._is_listed(job, target):
+                    tasks[prepared] = prepared.task(target)
         if not tasks:
             return
-        with _failing(*(job for job in jobs if job.trial)):
+        with _fail_jobs_on_error(*(job for job in jobs if job.prepared)):
             executables = self.sessions.of(target).compile_together(list(tasks.values()))
-            for trial, executable in zip(tasks, executables, strict=True):
+            for prepared, executable in zip(tasks, executables, strict=True):
                 if executable:
-                    trial.executables[target.name] = executable
+                    prepared.executables[target.name] = executable
 
     def _is_listed(self, job: Job, target: Target) -> bool:
         """Then it would spoil a batch, or be compiled again to confirm its failure."""
         try:
-            return self.options.known_failures and bool(self.known(target).lists(job.case, target))
+            return self.options.known_failures and bool(self.known(target).find(job.case, target))
         except OpspecError:  # it will be raised again, as the case's outcome
             return True
 
 
 @contextlib.contextmanager
-def _failing(*jobs: Job) -> Iterator[None]:
+def _fail_jobs_on_error(*jobs: Job) -> Iterator[None]:
     """A fault of ours or of a user's op ends these cases, with its traceback.
 
     Whatever it is, it must reach their futures: a thread that died of it would be waited for.
@@ -123,5 +123,5 @@ def _failing(*jobs: Job) -> Iterator[None]:
         if is_ctrl_c(error):
             raise
         for job in jobs:
-            job.trial = None
+            job.prepared = None
             job.outcomes.set_exception(as_exception(error))

@@ -19,25 +19,25 @@ import cloudpickle
 import numpy as np
 import psutil
 
-from opspec.base.cache import digest_of
-from opspec.run.hosting.definitions import CODE, Definition, Origin
-from opspec.run.hosting.facts import MISSING, Fact, list_facts, read_part
-from opspec.run.hosting.marks import is_tensor, mark_of
-from opspec.run.hosting.startup import CONFTEST_LOADS, Surroundings
-from opspec.run.hosting.torch_settings import read_torch_settings, write_torch_settings
+from opspec.base.cache import digest_bytes
+from opspec.run.user_code.definitions import CODE, Definition, Origin
+from opspec.run.user_code.fingerprints import fingerprint_value, is_tensor
+from opspec.run.user_code.reachable import MISSING, Fact, list_facts, read_part
+from opspec.run.user_code.startup import CONFTEST_LOADS, ProcessContext
+from opspec.run.user_code.torch_settings import read_torch_settings, write_torch_settings
 
 
 @dataclass(frozen=True)
 class State:
     key: str
     origin: Origin | None
-    conftests: list[tuple[Path, Surroundings]]
-    surroundings: Surroundings
+    conftests: list[tuple[Path, ProcessContext]]
+    context: ProcessContext
     torch_settings: Mapping[str, Any]
     facts: list[Fact]
 
 
-class Parcel(NamedTuple):
+class PackedValue(NamedTuple):
     """A value on its way to a worker. Some numbers mean nothing in another process."""
 
     pickled: bytes  # empty if it cannot be
@@ -54,11 +54,11 @@ class Snapshot:
             definition.key,
             definition.origin,
             list(CONFTEST_LOADS),
-            Surroundings.capture(),
+            ProcessContext.capture(),
             read_torch_settings(),
             facts,
         )
-        self.digest = digest_of(repr(self.state).encode(errors="backslashreplace"))
+        self.digest = digest_bytes(repr(self.state).encode(errors="backslashreplace"))
         self.refusal = ""  # why no worker can have it, once that is known
         self.answers: dict[bytes, Any] = {}  # of calls that would give the same again
 
@@ -66,11 +66,11 @@ class Snapshot:
     def holds_gpu_memory(self) -> bool:
         return any(is_tensor(each) and each.device.type != "cpu" for each in self._values)
 
-    def pack_value(self, fact: int) -> Parcel:
+    def pack_value(self, fact: int) -> PackedValue:
         value, pickled = self._values[fact], b""
         with contextlib.suppress(Exception):  # the worker decides whether it can do without
             pickled = cloudpickle.dumps(value)
-        return Parcel(pickled, _is_address(value), _is_open_file(value))
+        return PackedValue(pickled, _is_address(value), _is_open_file(value))
 
 
 def _is_open_file(value: object) -> bool:
@@ -98,16 +98,16 @@ class Adopter:
     """A worker's side. It takes each value once, so what a kernel then does to it lasts."""
 
     def __init__(self) -> None:
-        self._surroundings: Surroundings | None = None
+        self._context: ProcessContext | None = None
         self._torch_settings: Mapping[str, Any] = {}
         # By an object's id and its part: the mark that was taken, and the object, to keep that id.
         self._taken: dict[tuple[int, str, Any], tuple[Any, object]] = {}
 
-    def adopt(self, state: State, parcels: Mapping[int, Parcel]) -> list[int]:
+    def adopt(self, state: State, sent: Mapping[int, PackedValue]) -> list[int]:
         """Gives the facts whose values it has yet to be sent. Raises Unadoptable."""
-        if state.surroundings != self._surroundings:
-            state.surroundings.enter()
-            self._surroundings = state.surroundings
+        if state.context != self._context:
+            state.context.enter()
+            self._context = state.context
         if state.torch_settings != self._torch_settings and "torch" in sys.modules:
             write_torch_settings(state.torch_settings)
             self._torch_settings = state.torch_settings
@@ -127,17 +127,17 @@ class Adopter:
                 owners[index] = value
             elif value is MISSING and fact.access in ("link", "import"):
                 continue
-            elif not is_taken and index not in parcels:
+            elif not is_taken and index not in sent:
                 wanted.append(index)
                 continue
             elif not is_taken:
-                _take_value(state.facts, index, owners, parcels[index])
+                _take_value(state.facts, index, owners, sent[index])
             self._taken[part] = taken
         return wanted
 
 
 def _fits(value: Any, fact: Fact) -> bool:
-    return value is not MISSING and (not fact.mark or mark_of(value) == fact.mark)
+    return value is not MISSING and (not fact.mark or fingerprint_value(value) == fact.mark)
 
 
 def _drop_other_keys(entries: dict[Any, Any], keys: Any) -> None:
@@ -146,13 +146,13 @@ def _drop_other_keys(entries: dict[Any, Any], keys: Any) -> None:
             del entries[key]
 
 
-def _take_value(facts: list[Fact], index: int, owners: dict[int, Any], parcel: Parcel) -> None:
+def _take_value(facts: list[Fact], index: int, owners: dict[int, Any], packed: PackedValue) -> None:
     fact = facts[index]
     own = read_part(owners[fact.owner], fact.access, fact.key)
-    if parcel.is_address or (parcel.is_open_file and _is_open_file(own)):
+    if packed.is_address or (packed.is_open_file and _is_open_file(own)):
         return
     with contextlib.suppress(Exception):  # whatever the cause, the value is then still another
-        value = pickle.loads(parcel.pickled)
+        value = pickle.loads(packed.pickled)
         if not _copy_into(own, value):
             _write_part(facts, index, owners, value)
     if _fits(now := read_part(owners[fact.owner], fact.access, fact.key), fact):

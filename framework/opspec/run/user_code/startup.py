@@ -23,7 +23,7 @@ _author = ContextVar[Author]("author", default="script")
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ProcessContext:
     folder: str
     environment: Mapping[str, str]
     path: tuple[str, ...]
@@ -48,14 +48,14 @@ class Surroundings:
 
 @dataclass(frozen=True)
 class PytestStart:
-    surroundings: Surroundings
+    context: ProcessContext
     arguments: tuple[str, ...]
     plugins: tuple[str, ...]
     xdist_input: Mapping[str, Any] | None  # in an xdist worker, its `workerinput`
 
 
 PYTEST_STARTS: list[PytestStart] = []  # one run may be inside another
-CONFTEST_LOADS: list[tuple[Path, Surroundings]] = []  # those that opspec ran itself
+CONFTEST_LOADS: list[tuple[Path, ProcessContext]] = []  # those that opspec ran itself
 
 
 def current_author() -> Author:
@@ -63,7 +63,7 @@ def current_author() -> Author:
 
 
 @contextlib.contextmanager
-def running_code_of(author: Author) -> Iterator[None]:
+def attribute_code_to(author: Author) -> Iterator[None]:
     token = _author.set(author)
     try:
         yield
@@ -87,18 +87,18 @@ def current_supervision() -> Supervision | None:
 
 
 @contextlib.contextmanager
-def supervising() -> Iterator[None]:
+def run_user_code_in_workers() -> Iterator[None]:
     """Users' functions then run in workers, whichever thread calls them."""
     _supervisions.append(Supervision())
     try:
-        with leaving_to_caller(False):
+        with run_user_code_in_caller(False):
             yield
     finally:
         _supervisions.pop()
 
 
 @contextlib.contextmanager
-def leaving_to_caller(is_callers: bool = True) -> Iterator[None]:
+def run_user_code_in_caller(is_callers: bool = True) -> Iterator[None]:
     """For the work that a script or a test asks for. Its ops stay within a debugger's reach."""
     before = _is_callers.get()
     _is_callers.set(is_callers)

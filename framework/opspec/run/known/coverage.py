@@ -21,7 +21,7 @@ from opspec.run.known.pins import Pin, list_aliases
 from opspec.verdict.datasets.naming import SUPPLEMENTARY
 
 
-class Excuse(Protocol):
+class FailurePattern(Protocol):
     @property
     def device(self) -> re.Pattern[str]: ...
     @property
@@ -38,29 +38,29 @@ class Excuse(Protocol):
     def reason(self) -> str: ...
 
 
-Entry = TypeVar("Entry", bound=Excuse)
+Entry = TypeVar("Entry", bound=FailurePattern)
 
 
-def is_on_device(entry: Excuse, device: str) -> bool:
+def is_on_device(entry: FailurePattern, device: str) -> bool:
     return bool(re.search(entry.device.pattern, device, re.IGNORECASE))
 
 
-def is_for_inconclusive(entry: Excuse) -> bool:
+def is_for_inconclusive(entry: FailurePattern) -> bool:
     return entry.message.pattern.lower().lstrip("^").startswith("inconclusive")
 
 
-def was_reached(entry: Excuse, attempts: Sequence[Attempt]) -> bool:
+def was_reached(entry: FailurePattern, attempts: Sequence[Attempt]) -> bool:
     """Whether a data set ran with which the entry's failure could show."""
     sets = Pin(entry.wrong, entry.data).data_sets if entry.wrong else entry.data
     return not sets or any(each.data_set in sets for each in attempts)
 
 
-def covered(entry: Excuse, attempts: Sequence[Attempt]) -> list[Attempt]:
+def find_covered(entry: FailurePattern, attempts: Sequence[Attempt]) -> list[Attempt]:
     """The failures that the entry accounts for."""
-    failures = _described(entry, attempts)
+    failures = _find_described(entry, attempts)
     if entry.wrong:
         pin = Pin(entry.wrong, entry.data)
-        if _lack(entry, attempts):
+        if _list_missing_faults(entry, attempts):
             return []
         failures = [e for e in failures if e.wrong and not any(pin.excess(e.data_set, e.wrong))]
     others = (each for each in attempts if each.failed and _is_left_open(entry, each.data_set))
@@ -71,17 +71,21 @@ def covered(entry: Excuse, attempts: Sequence[Attempt]) -> list[Attempt]:
     ]
 
 
-def _is_left_open(entry: Excuse, data_set: str) -> bool:
+def _is_left_open(entry: FailurePattern, data_set: str) -> bool:
     """Whether the entry's silence about a data set does not mean that it passes."""
     is_named = data_set in entry.data or Pin(entry.wrong, entry.data).names(data_set)
     return data_set in SUPPLEMENTARY and not is_named
 
 
 def _is_same_fault(
-    entry: Excuse, failure: Attempt, known: Sequence[Attempt], attempts: Sequence[Attempt]
+    entry: FailurePattern, failure: Attempt, known: Sequence[Attempt], attempts: Sequence[Attempt]
 ) -> bool:
     """`known` are the failures that the entry describes."""
-    alike = [e for e in known if e.status == failure.status and _kinds(failure) <= _kinds(e)]
+    alike = [
+        e
+        for e in known
+        if e.status == failure.status and _list_fault_kinds(failure) <= _list_fault_kinds(e)
+    ]
     if not entry.wrong:
         return bool(alike) and (bool(failure.wrong) or _fits(entry, failure))
     if not failure.wrong or not (alike or _fits(entry, failure)):
@@ -94,29 +98,29 @@ def _is_same_fault(
     )
 
 
-def uncovered(entries: Sequence[Excuse], attempts: Sequence[Attempt]) -> list[Attempt]:
+def find_uncovered(entries: Sequence[FailurePattern], attempts: Sequence[Attempt]) -> list[Attempt]:
     """The failures that no entry accounts for, with those that are only inconclusive last."""
-    known = {each.data_set for entry in entries for each in covered(entry, attempts)}
+    known = {each.data_set for entry in entries for each in find_covered(entry, attempts)}
     left = (each for each in attempts if each.failed and each.data_set not in known)
     return sorted(left, key=lambda each: each.status == "inconclusive")
 
 
-def excused(entries: Sequence[Entry], outcome: Outcome) -> tuple[Entry | None, Outcome]:
+def match_outcome(entries: Sequence[Entry], outcome: Outcome) -> tuple[Entry | None, Outcome]:
     """The entry for a failed outcome, or else None and the failure that has no entry."""
     attempts = outcome.attempts
     outcome = dataclasses.replace(outcome, parts=attempts)
-    if not (left := uncovered(entries, attempts)):
-        return next(entry for entry in entries if covered(entry, attempts)), outcome
+    if not (left := find_uncovered(entries, attempts)):
+        return next(entry for entry in entries if find_covered(entry, attempts)), outcome
     if left[0].data_set != outcome.data_set:
         failure = attempts[attempts.index(left[0])]
         outcome = dataclasses.replace(failure, seconds=outcome.seconds, parts=attempts)
-    found = filter(None, (_differences(entry, attempts, left) for entry in entries))
+    found = filter(None, (_list_differences(entry, attempts, left) for entry in entries))
     if lines := min(found, key=len, default=[]):
         outcome = outcome.with_findings(OtherFailureKnown(tuple(lines)))
     return None, outcome
 
 
-def accept_failure(outcome: Outcome, entry: Excuse) -> Outcome:
+def accept_failure(outcome: Outcome, entry: FailurePattern) -> Outcome:
     """As the known failure that this entry describes. Its attempts keep what happened."""
     return dataclasses.replace(
         outcome,
@@ -127,7 +131,7 @@ def accept_failure(outcome: Outcome, entry: Excuse) -> Outcome:
     )
 
 
-def _described(entry: Excuse, attempts: Sequence[Attempt]) -> list[Attempt]:
+def _find_described(entry: FailurePattern, attempts: Sequence[Attempt]) -> list[Attempt]:
     """An entry that names no data set goes by the first failure, and covers those of its kind."""
     failures = [
         each
@@ -142,15 +146,16 @@ def _described(entry: Excuse, attempts: Sequence[Attempt]) -> list[Attempt]:
     return [
         each
         for each in failures
-        if (each.status == first.status and _kinds(each) <= _kinds(first)) or _fits(entry, each)
+        if (each.status == first.status and _list_fault_kinds(each) <= _list_fault_kinds(first))
+        or _fits(entry, each)
     ]
 
 
-def _kinds(failure: Attempt) -> set[str]:
+def _list_fault_kinds(failure: Attempt) -> set[str]:
     return {each.kind for each in failure.findings if each.role == "fault"}
 
 
-def _fits(entry: Excuse, failure: Attempt) -> bool:
+def _fits(entry: FailurePattern, failure: Attempt) -> bool:
     """A call may be wrong in its values and in its buffers, and one does not excuse the other."""
 
     def is_matched(findings: Sequence[Finding]) -> bool:
@@ -172,17 +177,19 @@ def _fits(entry: Excuse, failure: Attempt) -> bool:
     )
 
 
-def _lack(entry: Excuse, attempts: Sequence[Attempt]) -> list[str]:
+def _list_missing_faults(entry: FailurePattern, attempts: Sequence[Attempt]) -> list[str]:
     pin = Pin(entry.wrong, entry.data)
     judged = [each for each in attempts if each.wrong or each.status == "passed"]
     judged = [each for each in judged if not _is_left_open(entry, each.data_set)]
     return [] if entry.intermittent else [t for e in judged for t in pin.lack(e.data_set, e.wrong)]
 
 
-def _differences(entry: Excuse, attempts: Sequence[Attempt], left: Sequence[Attempt]) -> list[str]:
+def _list_differences(
+    entry: FailurePattern, attempts: Sequence[Attempt], left: Sequence[Attempt]
+) -> list[str]:
     if not entry.wrong or not any(each.wrong for each in left):
         return []
     pin = Pin(entry.wrong, entry.data)
-    return [t for each in left for t in pin.excess(each.data_set, each.wrong)] + _lack(
-        entry, attempts
-    )
+    return [
+        t for each in left for t in pin.excess(each.data_set, each.wrong)
+    ] + _list_missing_faults(entry, attempts)

@@ -1,6 +1,6 @@
 """Compiles, runs and judges one case on one target, be it a spec's or an export's.
 
-Every call of a kernel that counts towards a verdict goes through `Execution._call`.
+Every call of a kernel that counts towards a verdict goes through `TargetRun._call`.
 """
 
 import dataclasses
@@ -33,7 +33,7 @@ _MOST_REPEATS = 8
 
 
 @dataclass(frozen=True)
-class Exam:
+class DataSetCheck:
     """One data set, and how the results for it are judged."""
 
     data_set: str
@@ -51,7 +51,7 @@ class Exam:
     add_to_hint: Callable[[Hint, Tensors], None] = lambda hint, _: hint.give_up()
 
 
-class Execution:
+class TargetRun:
     def __init__(
         self,
         target: Target,
@@ -67,7 +67,7 @@ class Execution:
         self._seconds = 0.0
         self._first_outputs: Tensors = {}  # kept until there is a second call
         # For `least_calls`: the first and the latest data set, each with its outputs.
-        self._kept: list[tuple[Exam, Tensors]] = []
+        self._kept: list[tuple[DataSetCheck, Tensors]] = []
         self._calls = Counter[int]()  # by process
         self._hint = Hint()
         if not options.hints:
@@ -75,7 +75,7 @@ class Execution:
         self._wrong_outputs: Tensors = {}  # of the last call
 
     @property
-    def goes_on(self) -> bool:
+    def wants_more_data(self) -> bool:
         """Whether another data set could say more."""
         return not self._parts or self._parts[-1].stage == "compare"
 
@@ -84,14 +84,14 @@ class Execution:
         """Whether it has passed on one call, which a kernel that keeps state may do by luck."""
         return self._calls.total() == 1 and self._parts[-1].status == "passed"
 
-    def take(self, exam: Exam) -> None:
+    def take(self, check: DataSetCheck) -> None:
         start = time.perf_counter()
-        outcome = self._confirm(exam)
-        self._tell_hint(exam, outcome)
-        self._parts.append(dataclasses.replace(outcome, data_set=exam.data_set))
+        outcome = self._attempt_and_confirm(check)
+        self._tell_hint(check, outcome)
+        self._parts.append(dataclasses.replace(outcome, data_set=check.data_set))
         self._seconds += time.perf_counter() - start
 
-    def finish(self, first: Exam, longest_loop: Callable[[], int]) -> Outcome:
+    def finish(self, first: DataSetCheck, longest_loop: Callable[[], int]) -> Outcome:
         """The outcome over all data sets. The `first` is run again if a pass needs that.
 
         A kernel shows its state only to a second call in the same process, and a worker may have
@@ -108,7 +108,7 @@ class Execution:
             outcome = outcome.with_findings(findings.Remark(remark))
         return dataclasses.replace(outcome, seconds=self._seconds)
 
-    def _tell_hint(self, exam: Exam, outcome: Outcome) -> None:
+    def _tell_hint(self, check: DataSetCheck, outcome: Outcome) -> None:
         """A hint must be true of the whole case, so it hears of every failure."""
         outputs, self._wrong_outputs = self._wrong_outputs, {}
         kinds = set(map(type, outcome.findings))
@@ -119,57 +119,57 @@ class Execution:
         if findings.ChangedInput in kinds:
             self._hint.add_changed_input()
         if outcome.wrong:
-            exam.add_to_hint(self._hint, outputs)
+            check.add_to_hint(self._hint, outputs)
 
     def _take_turns(self) -> None:
         """Calls on two data sets in turn, so that no call's result will do for the next."""
         least = self._executable.least_calls if self._executable else 0
         turns = itertools.cycle(list(self._kept) if self._options.data == "all" else ())
-        for exam, right in itertools.islice(turns, max(least - self._calls.total(), 0)):
+        for check, right in itertools.islice(turns, max(least - self._calls.total(), 0)):
             if all(each.status in ("passed", "inconclusive") for each in self._parts):
-                self._repeat(exam, right)
+                self._repeat(check, right)
 
-    def _repeat(self, exam: Exam, right: Tensors) -> None:
-        place = [each.data_set for each in self._parts].index(exam.data_set)
+    def _repeat(self, check: DataSetCheck, right: Tensors) -> None:
+        place = [each.data_set for each in self._parts].index(check.data_set)
         passed = self._parts[place].verdict
 
         def judge(outputs: Tensors, prefilled: bool) -> Verdict:
             if passed is not None and right and not find_unequal_bits(right, outputs):
                 return passed  # which saves deriving the reference again
-            return exam.verdict(outputs, prefilled)
+            return check.verdict(outputs, prefilled)
 
-        self.take(dataclasses.replace(exam, verdict=judge))
+        self.take(dataclasses.replace(check, verdict=judge))
         again = self._parts.pop()
         context = (findings.SecondCall(),) if again.failed else ()
         self._parts[place] = dataclasses.replace(again, findings=(*context, *again.findings))
 
-    def _confirm(self, exam: Exam) -> Outcome:
+    def _attempt_and_confirm(self, check: DataSetCheck) -> Outcome:
         is_shared = bool(self._executable and self._executable.is_shared)
-        outcome = self._attempt(exam)
+        outcome = self._attempt(check)
         if not is_shared or outcome.status not in ("wrong_result", "crash", "timeout"):
             return outcome
         # A crash may be a neighbour's. A wrong number is not.
         self._executable = None
-        alone = self._attempt(exam)
+        alone = self._attempt(check)
         if self._parts and not alone.failed:  # it may fail only from its second call on
-            alone = self._attempt(exam)
+            alone = self._attempt(check)
         if alone.failed or outcome.status != "wrong_result":
             return alone
         # A kernel that reads stale memory may have found its first run's values there.
-        alone = self._attempt(exam, fresh=True)
+        alone = self._attempt(check, fresh=True)
         if alone.status == "wrong_result":
             return alone
         return outcome.with_findings(findings.PassedAlone())
 
-    def _attempt(self, exam: Exam, fresh: bool = False) -> Outcome:
+    def _attempt(self, check: DataSetCheck, fresh: bool = False) -> Outcome:
         try:
             executable = self._executable = self._executable or self._compile_alone()
             if self.target.device.uri is None:
-                return self._only_compiled(exam)
-            outputs, outcome = self._call(executable, exam, fresh)
+                return self._end_without_device(check)
+            outputs, outcome = self._call(executable, check, fresh)
             if outcome.failed or not self._options.twice:
                 return outcome
-            again, outcome = self._call(executable, exam, fresh)
+            again, outcome = self._call(executable, check, fresh)
             unequal = tuple(find_unequal_bits(outputs, again))
             return Outcome("wrong_result", "compare", unequal) if unequal else outcome
         except Failure as failure:
@@ -177,25 +177,27 @@ class Execution:
         except SpecError as error:
             return Outcome.from_error(error)
 
-    def _call(self, executable: Executable, exam: Exam, fresh: bool) -> tuple[Tensors, Outcome]:
-        inputs = exam.inputs()
-        if exam.output_types:
-            executable = executable.with_output_types(exam.output_types)
+    def _call(
+        self, executable: Executable, check: DataSetCheck, fresh: bool
+    ) -> tuple[Tensors, Outcome]:
+        inputs = check.inputs()
+        if check.output_types:
+            executable = executable.with_output_types(check.output_types)
         returned = executable.call(inputs, fresh)
         if unread := inputs.keys() - returned.inputs.keys():
             raise RuntimeError(f"{self.target.backend} did not read back {', '.join(unread)}")
-        outputs = dict(zip(exam.outputs, returned.outputs, strict=True))
+        outputs = dict(zip(check.outputs, returned.outputs, strict=True))
         self._calls[returned.process] += 1
         self._first_outputs = outputs if self._calls.total() == 1 else {}
         if executable.least_calls:
-            self._kept = [*self._kept[:1], (exam, outputs)]
-        verdict = exam.verdict(outputs, executable.prefills)
+            self._kept = [*self._kept[:1], (check, outputs)]
+        verdict = check.verdict(outputs, executable.prefills)
         self._wrong_outputs = {} if verdict.ok else outputs
-        before = {**exam.constants(), **inputs}
-        return outputs, _judge_buffers(exam, verdict, before, returned.inputs, outputs)
+        before = {**check.constants(), **inputs}
+        return outputs, _judge_buffers(check, verdict, before, returned.inputs, outputs)
 
-    def _only_compiled(self, exam: Exam) -> Outcome:
-        if conflict := exam.conflict():
+    def _end_without_device(self, check: DataSetCheck) -> Outcome:
+        if conflict := check.conflict():
             return Outcome("bad_spec", "spec", tuple(conflict))
         device = self.target.device
         if self._options.require_device and device.is_missing:
@@ -221,18 +223,18 @@ def _settle_gaps(parts: Sequence[Outcome]) -> list[Outcome]:
 
 
 def _judge_buffers(
-    exam: Exam, verdict: Verdict, before: Tensors, after: Tensors, outputs: Tensors
+    check: DataSetCheck, verdict: Verdict, before: Tensors, after: Tensors, outputs: Tensors
 ) -> Outcome:
     """The verdict on the values, and after it what the call did to its inputs."""
     outcome = Outcome.from_verdict(verdict)
-    changed = find_changed_inputs(before, after, exam.in_place)
-    faults: list[Finding] = [] if exam.may_overwrite else [*changed]
+    changed = find_changed_inputs(before, after, check.in_place)
+    faults: list[Finding] = [] if check.may_overwrite else [*changed]
     if verdict.status in ("passed", "inconclusive"):
-        faults += find_misplaced_outputs(outputs, after, exam.in_place)
+        faults += find_misplaced_outputs(outputs, after, check.in_place)
     if verdict.status == "bad_spec" or not (faults or changed):
         return outcome
     if not faults:
         return outcome.with_findings(findings.Overwrote(tuple(each.input for each in changed)))
     kept = [each for each in verdict.findings if isinstance(each, findings.WrongValues)]
     verdict = dataclasses.replace(verdict, status="wrong_result", findings=(*kept, *faults))
-    return Outcome.from_verdict(named(verdict, exam.data_set))
+    return Outcome.from_verdict(named(verdict, check.data_set))

@@ -7,24 +7,24 @@ from types import ModuleType
 
 import pytest
 
-from opspec.run.hosting import startup
+from opspec.run.user_code import startup
 
 
-class Hosting:
+class StartupRecorder:
     def __init__(self, config: pytest.Config) -> None:
         """Before any conftest.py can change the environment or the working folder."""
         given = config.invocation_params
         names = (p.__name__ if isinstance(p, ModuleType) else p for p in given.plugins or ())
         startup.PYTEST_STARTS.append(
             startup.PytestStart(
-                replace(startup.Surroundings.capture(), folder=str(given.dir)),
+                replace(startup.ProcessContext.capture(), folder=str(given.dir)),
                 tuple(map(str, given.args)),
                 tuple(name for name in names if isinstance(name, str)),
                 None,
             )
         )
         self._starting = contextlib.ExitStack()
-        self._starting.enter_context(startup.running_code_of("pytest"))
+        self._starting.enter_context(startup.attribute_code_to("pytest"))
         config.add_cleanup(self._close)
 
     def _close(self) -> None:
@@ -40,12 +40,12 @@ class Hosting:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         self._starting.close()
-        with startup.running_code_of("script"):
+        with startup.attribute_code_to("script"):
             return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         if hasattr(item.parent, "opspec_kind"):
             return (yield)
-        with startup.running_code_of("test"), startup.leaving_to_caller():
+        with startup.attribute_code_to("test"), startup.run_user_code_in_caller():
             return (yield)

@@ -18,24 +18,24 @@ from opspec.backends.protocol import Target
 from opspec.program.case import Case
 from opspec.result.findings import Diagnostic
 from opspec.result.outcome import Outcome
-from opspec.run.forks import Forks
-from opspec.run.hosting.hosts import SNAPSHOTS, prepare_run
-from opspec.run.lane import Job, Work
+from opspec.run.forks import ProcessLanes
 from opspec.run.options import Options
+from opspec.run.pipeline import Job, Pipeline
+from opspec.run.prepared import PreparedCase
 from opspec.run.schedule import Schedule
-from opspec.run.trial import Trial
+from opspec.run.user_code.workers import SNAPSHOTS, prepare_run
 
 # Each holds a context on the GPU. Further cores go to the compiler's own threads.
 _PROCESSES_ON_A_GPU = 16
 _FEW = 64  # cases, which are not worth a process for each lane
 
 
-class Runner(Work):
+class Runner(Pipeline):
     """Use it in a `with` block: on leaving, every process that it started is gone."""
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._crews: list[Threads | Forks] = []
+        self._lane_groups: list[ThreadLanes | ProcessLanes] = []
         self._has_threads = False
         prepare_run(options.timeout)
 
@@ -44,17 +44,19 @@ class Runner(Work):
 
     def __exit__(self, *_: object) -> None:
         with contextlib.closing(self.sessions):
-            for crew in self._crews:
-                crew.stop()
+            for group in self._lane_groups:
+                group.stop()
 
     @property
     def compiling(self) -> int:
         """How many cases are in the batches now with the compiler."""
-        return sum(crew.preparing for crew in self._crews)
+        return sum(group.preparing for group in self._lane_groups)
 
     def run(self, case: Case, target: Target, **changes: Any) -> Outcome:
         """One case, compiled alone and in this thread. `changes` are to the options for it."""
-        return self.finish(Trial(case, [target], dataclasses.replace(self.options, **changes)))[0]
+        return self.finish(
+            PreparedCase(case, [target], dataclasses.replace(self.options, **changes))
+        )[0]
 
     def run_all(self, cases: Sequence[Case], targets: Sequence[Target]) -> Iterator[list[Outcome]]:
         """Each case's outcomes, one for each target, in order and as soon as they are known."""
@@ -111,8 +113,10 @@ class Runner(Work):
         self.sessions.resources.threads = max(options.jobs // lanes, 1)
         schedule = Schedule(len(jobs), options.batch, lanes, options.max_memory)
         self._has_threads |= not forks
-        self._crews = [crew for crew in self._crews if crew.is_working]
-        self._crews.append((Forks if forks else Threads)(self, jobs, schedule, lanes))
+        self._lane_groups = [group for group in self._lane_groups if group.is_working]
+        self._lane_groups.append(
+            (ProcessLanes if forks else ThreadLanes)(self, jobs, schedule, lanes)
+        )
 
 
 def _read_outcome(outcomes: Future[list[Outcome]], seconds: float | None = None) -> Outcome:
@@ -129,16 +133,18 @@ def report_exception(error: BaseException) -> Outcome:
     return Outcome("crash", "spec", (Diagnostic(text),))
 
 
-class Threads:
+class ThreadLanes:
     """For few cases. The compiler and the kernels are other processes in any event."""
 
-    def __init__(self, work: Work, jobs: Sequence[Job], schedule: Schedule, lanes: int) -> None:
-        self._work, self._jobs, self._schedule = work, jobs, schedule
+    def __init__(
+        self, pipeline: Pipeline, jobs: Sequence[Job], schedule: Schedule, lanes: int
+    ) -> None:
+        self._pipeline, self._jobs, self._schedule = pipeline, jobs, schedule
         self._changed = threading.Condition()
         self._is_stopped = False
         for lane in range(lanes):
             context = contextvars.copy_context()  # it says who has asked for the work
-            threading.Thread(target=context.run, args=[self._follow, lane], daemon=True).start()
+            threading.Thread(target=context.run, args=[self._run_lane, lane], daemon=True).start()
 
     @property
     def preparing(self) -> int:
@@ -155,7 +161,7 @@ class Threads:
             self._is_stopped = True
             self._changed.notify_all()
 
-    def _follow(self, lane: int) -> None:
+    def _run_lane(self, lane: int) -> None:
         schedule = self._schedule
         with contextlib.suppress(Stopped):
             while True:
@@ -166,7 +172,7 @@ class Threads:
                         self._changed.wait()
                     else:
                         return
-                ready = self._work.take(step, self._jobs)
+                ready = self._pipeline.take(step, self._jobs)
                 with self._changed:
                     schedule.done(lane, ready)
                     self._changed.notify_all()

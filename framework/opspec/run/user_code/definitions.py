@@ -6,7 +6,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from opspec.run.hosting.startup import Author, current_author
+from opspec.run.user_code.startup import Author, current_author
 
 
 @dataclass(frozen=True)

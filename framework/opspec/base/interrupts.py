@@ -17,16 +17,16 @@ def as_exception(error: BaseException) -> Exception:
     """An ordinary error of the same name, text and traceback, which fails a case and no more."""
     if isinstance(error, Exception):
         return error
-    return error_named(type(error).__name__, str(error)).with_traceback(error.__traceback__)
+    return make_named_error(type(error).__name__, str(error)).with_traceback(error.__traceback__)
 
 
-def error_named(name: str, text: str) -> Exception:
+def make_named_error(name: str, text: str) -> Exception:
     error: Exception = type(name, (Exception,), {})(text)
     return error
 
 
 @contextlib.contextmanager
-def ending_as_on_ctrl_c() -> Iterator[None]:
+def treat_signals_as_ctrl_c() -> Iterator[None]:
     """Takes SIGTERM and SIGHUP as Ctrl-C, so that reports are written and drafts removed."""
     with contextlib.ExitStack() as undo:
         for number in (signal.SIGTERM, signal.SIGHUP):

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 from opspec.backends.failure import Unsupported
-from opspec.backends.processes import working_on
-from opspec.backends.protocol import Executable, Target, Task
+from opspec.backends.processes import announce_waits_for
+from opspec.backends.protocol import CompileTask, Executable, Target
 from opspec.errors import SpecError
 from opspec.program.case import Case
 from opspec.program.liberties import Liberties
@@ -15,12 +15,12 @@ from opspec.program.program import Program
 from opspec.reference import kinds
 from opspec.result.findings import TooLarge
 from opspec.result.outcome import Outcome
-from opspec.run.execution import Exam, Execution
 from opspec.run.options import Options
 from opspec.run.references import References
-from opspec.run.rejection import rejection
-from opspec.run.selection import dtypes_of
+from opspec.run.rejection import judge_rejection
+from opspec.run.selection import list_case_dtypes
 from opspec.run.sessions import Sessions
+from opspec.run.target_run import DataSetCheck, TargetRun
 from opspec.verdict.datasets.further import Choose, choose_data_sets
 from opspec.verdict.datasets.naming import RESIZED
 from opspec.verdict.mlir import checked_outputs
@@ -33,7 +33,7 @@ _ALONG_AN_AXIS = (
 )
 
 
-def program_of(case: Case, options: Options) -> Program:
+def build_program(case: Case, options: Options) -> Program:
     """With the project's tolerances under the spec's. Raises SpecError."""
     program = case.program()
     if not (project := options.settings_of(case.spec.path).tolerance):
@@ -41,7 +41,7 @@ def program_of(case: Case, options: Options) -> Program:
     return dataclasses.replace(program, tolerance=layered(project, program.tolerance))
 
 
-def memory_needed(program: Program) -> int:
+def estimate_memory(program: Program) -> int:
     """An estimate of the peak, for the data, the device's copies and the reference."""
     graph = program.graph
     data = sum(2 * ref.type.nbytes + 12 * ref.type.size for ref in graph.inputs)
@@ -53,7 +53,7 @@ def memory_needed(program: Program) -> int:
     return data + outputs + (32 if len(results) == 1 else 48) * sum(results[-3:])
 
 
-def longest_loop(program: Program) -> int:
+def estimate_longest_loop(program: Program) -> int:
     """An estimate of the most terms that go into one element of a node's result."""
 
     def terms(node: Node) -> float:
@@ -69,7 +69,7 @@ def longest_loop(program: Program) -> int:
     return round(max((terms(node) for node, _ in runs(program.graph.nodes)), default=0))
 
 
-class Trial:
+class PreparedCase:
     def __init__(self, case: Case, targets: Sequence[Target], options: Options) -> None:
         self.case = case
         self.targets = targets
@@ -80,40 +80,40 @@ class Trial:
         self.dtypes: list[str] = []
         self.ops: list[str] = []
         self.options = options
-        self.settled = self._trace()
+        self.settled = self._build()
 
-    def _trace(self) -> Outcome | None:
+    def _build(self) -> Outcome | None:
         try:
-            self.program = program_of(self.case, self.options)
+            self.program = build_program(self.case, self.options)
         except SpecError as error:
-            return rejection(self.case, error)
+            return judge_rejection(self.case, error)
         self.dtype = next(iter(self.program.graph.outputs.values())).type.dtype.name
-        self.dtypes = dtypes_of(self.case, self.program)
+        self.dtypes = list_case_dtypes(self.case, self.program)
         self.ops = sorted({node.op for node in self.program.graph.nodes})
-        if (settled := rejection(self.case, None)) is not None:
+        if (settled := judge_rejection(self.case, None)) is not None:
             return settled
-        needed, limit = memory_needed(self.program), self.options.max_memory
+        needed, limit = estimate_memory(self.program), self.options.max_memory
         if needed > limit:
             return Outcome("too_large", "spec", (TooLarge(needed, limit),))
         self.memory = needed
         return None
 
-    def task(self, target: Target) -> Task:
-        return Task(self.program, target, self.options.output_buffers, self.case)
+    def task(self, target: Target) -> CompileTask:
+        return CompileTask(self.program, target, self.options.output_buffers, self.case)
 
     def outcomes(self, sessions: Sessions) -> list[Outcome]:
         if self.settled is not None:
             return [self.settled] * len(self.targets)
-        executions = [self._execution(target, sessions) for target in self.targets]
-        references = self._references(sessions)
+        runs = [self._start_run(target, sessions) for target in self.targets]
+        references = self._open_references(sessions)
         deriving = references.derive if references else self.derive
-        self._take_all(executions, deriving, references.choose if references else choose_data_sets)
-        outcomes = [self._finish(Judge(self.program, deriving), each) for each in executions]
+        self._take_all(runs, deriving, references.choose if references else choose_data_sets)
+        outcomes = [self._finish(Judge(self.program, deriving), each) for each in runs]
         if references:
             references.save()
         return outcomes
 
-    def _references(self, sessions: Sessions) -> References | None:
+    def _open_references(self, sessions: Sessions) -> References | None:
         runs = any(target.device.uri for target in self.targets)
         if not (runs and self.options.cache and self.derive is derive):
             return None
@@ -122,29 +122,29 @@ class Trial:
         except SpecError:  # its data cannot be read, as each outcome will say
             return None
 
-    def _take_all(self, going: Sequence[Execution], derive: Derive, choose: Choose) -> None:
+    def _take_all(self, going: Sequence[TargetRun], derive: Derive, choose: Choose) -> None:
         """A data set goes through every target before the next is made, so only one is held."""
         given = Judge(self.program, derive)
-        for execution in going:
-            self._take(given, execution)
+        for run in going:
+            self._take(given, run)
         given.drop_standards()
         if self.options.data == "all":
             self._take_further(partial(given.further, choose=choose), going)
             self._take_further(given.redraw, [each for each in going if each.needs_second_call])
 
     def _take_further(
-        self, judges: Callable[[Collection[Liberties]], Iterator[Judge]], going: Sequence[Execution]
+        self, judges: Callable[[Collection[Liberties]], Iterator[Judge]], going: Sequence[TargetRun]
     ) -> None:
-        if not (going := [each for each in going if each.goes_on]):
+        if not (going := [each for each in going if each.wants_more_data]):
             return
-        for judge in judges([self._allowed(each.target) for each in going]):
-            for execution in going:
-                if judge.is_usable(self._allowed(execution.target)):
-                    self._take(judge, execution)
-            if not (going := [each for each in going if each.goes_on]):
+        for judge in judges([self._find_liberties(each.target) for each in going]):
+            for run in going:
+                if judge.is_usable(self._find_liberties(run.target)):
+                    self._take(judge, run)
+            if not (going := [each for each in going if each.wants_more_data]):
                 break
 
-    def _execution(self, target: Target, sessions: Sessions) -> Execution:
+    def _start_run(self, target: Target, sessions: Sessions) -> TargetRun:
         def compile_alone() -> Executable:
             if self.program.mlir_file and not target.backend.compiles_mlir:
                 raise Unsupported(f"this target of {target.backend.title} takes no MLIR file")
@@ -152,24 +152,24 @@ class Trial:
                 raise Unsupported(f"--fusion {target.fusion} means nothing on this target")
             return sessions.of(target).compile(self.task(target))
 
-        return Execution(target, self.options, compile_alone, self.executables.get(target.name))
+        return TargetRun(target, self.options, compile_alone, self.executables.get(target.name))
 
-    def _allowed(self, target: Target) -> Liberties:
+    def _find_liberties(self, target: Target) -> Liberties:
         return self.options.liberties(target, self.program.graph)
 
-    def _take(self, judge: Judge, execution: Execution) -> None:
-        with working_on(self.case.id_on(execution.target.name)):
-            execution.take(make_exam(judge, self._allowed(execution.target)))
+    def _take(self, judge: Judge, run: TargetRun) -> None:
+        with announce_waits_for(self.case.id_on(run.target.name)):
+            run.take(make_check(judge, self._find_liberties(run.target)))
 
-    def _finish(self, given: Judge, execution: Execution) -> Outcome:
-        exam = make_exam(given, self._allowed(execution.target))
-        with working_on(self.case.id_on(execution.target.name)):
-            return execution.finish(exam, lambda: longest_loop(self.program))
+    def _finish(self, given: Judge, run: TargetRun) -> Outcome:
+        check = make_check(given, self._find_liberties(run.target))
+        with announce_waits_for(self.case.id_on(run.target.name)):
+            return run.finish(check, lambda: estimate_longest_loop(self.program))
 
 
-def make_exam(judge: Judge, allow: Liberties) -> Exam:
+def make_check(judge: Judge, allow: Liberties) -> DataSetCheck:
     program = judge.program
-    return Exam(
+    return DataSetCheck(
         program.data_set,
         lambda: program.inputs,
         list(program.graph.outputs),

@@ -11,12 +11,12 @@ from pathlib import Path
 from opspec.backends.failure import Failure
 from opspec.backends.processes import Processes
 from opspec.backends.protocol import Resources
-from opspec.backends.workers import Service, Worker, Workers
+from opspec.backends.workers import Worker, WorkerKind, WorkerPool
 from opspec.base.cache import Cache
 from opspec.errors import OpspecError
-from opspec.run.hosting.definitions import DEFINITIONS, Definition
-from opspec.run.hosting.startup import PYTEST_STARTS, current_supervision
-from opspec.run.hosting.states import Parcel, Snapshot
+from opspec.run.user_code.definitions import DEFINITIONS, Definition
+from opspec.run.user_code.startup import PYTEST_STARTS, current_supervision
+from opspec.run.user_code.states import PackedValue, Snapshot
 
 _SCRIPT = Path(__file__).parents[2] / "extension" / "worker.py"
 # Beyond --timeout, for a worker's imports and for pytest's collection.
@@ -60,15 +60,15 @@ def prepare_run(seconds: float) -> None:
         SNAPSHOTS.refresh(list(DEFINITIONS.values()))
 
 
-def service_for(definition: Definition, who: str, on_gpu: bool = False) -> Service:
+def make_worker_kind(definition: Definition, who: str, on_gpu: bool = False) -> WorkerKind:
     """`who` is what a report calls the code. Each has its own workers."""
     needs_pytest = PYTEST_STARTS and (current_supervision() or definition.author == "pytest")
     targets = {each.target for each in list(DEFINITIONS.values()) if each.author != "test"}
     start = pickle.dumps((PYTEST_STARTS[-1], sorted(targets - {""}))).hex() if needs_pytest else ""
-    return Service(_SCRIPT, [start], who, on_gpu=on_gpu, who=who, start_seconds=_START_SECONDS)
+    return WorkerKind(_SCRIPT, [start], who, on_gpu=on_gpu, who=who, start_seconds=_START_SECONDS)
 
 
-class _Kept:
+class _KeptPools:
     """Workers that outlast a runner: those of ops, and those of `case.run`."""
 
     def __init__(self) -> None:
@@ -78,12 +78,12 @@ class _Kept:
 
     def _forget(self) -> None:
         self._processes, self._lock = Processes(), threading.Lock()
-        self._workers: dict[str, Workers] = {}
+        self._workers: dict[str, WorkerPool] = {}
 
-    def get(self, service: Service, seconds: float) -> Workers:
+    def get(self, kind: WorkerKind, seconds: float) -> WorkerPool:
         resources = Resources(Cache(Path(os.devnull)), self._processes, seconds)
         with self._lock:
-            return self._workers.setdefault(repr((service, seconds)), Workers(service, resources))
+            return self._workers.setdefault(repr((kind, seconds)), WorkerPool(kind, resources))
 
     def _close(self) -> None:
         self._processes.stop()
@@ -91,12 +91,12 @@ class _Kept:
             workers.close()
 
 
-kept_workers = _Kept().get
+get_kept_pool = _KeptPools().get
 
 
 @contextlib.contextmanager
-def hosting(
-    workers: Workers,
+def acquire_worker(
+    workers: WorkerPool,
     definition: Definition,
     snapshot: Snapshot,
     key: str = "",
@@ -111,7 +111,7 @@ def hosting(
     for is_last, is_fresh in ((False, fresh), (True, True)):
         if snapshot.refusal:
             break
-        holding = workers.holding(snapshot.digest + key, lambda: (snapshot.state, held), is_fresh)
+        holding = workers.acquire(snapshot.digest + key, lambda: (snapshot.state, held), is_fresh)
         with contextlib.suppress(_Refused), contextlib.ExitStack() as stack:
             try:
                 worker = stack.enter_context(holding)
@@ -135,7 +135,7 @@ class _Refused(Exception):
 
 def _send_state(worker: Worker, snapshot: Snapshot) -> str:
     """Gives the reason if the worker cannot have it."""
-    parcels: dict[int, Parcel] = {}
-    while isinstance(wanted := worker.ask("adopt", parcels), list) and wanted:
-        parcels = {fact: snapshot.pack_value(fact) for fact in wanted}
+    sent: dict[int, PackedValue] = {}
+    while isinstance(wanted := worker.ask("adopt", sent), list) and wanted:
+        sent = {fact: snapshot.pack_value(fact) for fact in wanted}
     return wanted or ""

@@ -15,7 +15,7 @@ import types
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
-from opspec.run.hosting.marks import MOST_ITEMS, is_plain_key, is_scalar, mark_of
+from opspec.run.user_code.fingerprints import MOST_ITEMS, fingerprint_value, is_plain_key, is_scalar
 
 MISSING = object()
 _ROOT_NAME = "its function"
@@ -72,7 +72,7 @@ def list_facts(root: dict[str, Any], key: str) -> tuple[list[Fact], list[Any]]:
             return walk.facts, walk.values
 
 
-def _source_of(names: dict[str, Any]) -> Source:
+def _classify_module(names: dict[str, Any]) -> Source:
     """Of the module with these globals."""
     package = str(names.get("__name__")).partition(".")[0]
     if package in _NOT_FOLLOWED:
@@ -85,7 +85,7 @@ def _source_of(names: dict[str, Any]) -> Source:
 
 def _is_users_class(kind: type) -> bool:
     module = sys.modules.get(kind.__module__)
-    return _source_of(vars(module) if module else {"__name__": kind.__module__}) == "user"
+    return _classify_module(vars(module) if module else {"__name__": kind.__module__}) == "user"
 
 
 @functools.lru_cache(4096)
@@ -149,33 +149,35 @@ class _Walk:
                 value = None if part.access == "keys" else read_part(owner, *part[:2])
                 if value is MISSING:
                     continue
-                mark = "" if part.scope or part.access == "keys" else mark_of(value)
+                mark = "" if part.scope or part.access == "keys" else fingerprint_value(value)
                 access = "item" if part.access == "entry" and _is_code(value) else part.access
                 self.facts.append(Fact(index, access, part.key, mark, part.name))
                 self.values.append(value)
                 if id(value) not in seen and not is_scalar(value):
                     seen.add(id(value))
-                    waiting.append((len(self.facts) - 1, value, list(self._parts(value, part))))
+                    waiting.append(
+                        (len(self.facts) - 1, value, list(self._list_parts(value, part)))
+                    )
 
-    def _parts(self, value: Any, at: _Part) -> Iterator[_Part]:
+    def _list_parts(self, value: Any, at: _Part) -> Iterator[_Part]:
         kind, name = type(value), at.name
         if at.scope:
-            yield from self._parts_of_namespace(dict(value), at)
+            yield from self._list_namespace_parts(dict(value), at)
         elif issubclass(kind, dict | list | tuple):
-            yield from self._parts_of_container(value, name)
+            yield from self._list_container_parts(value, name)
         elif kind is types.FunctionType:
-            yield from self._parts_of_function(value, name)
+            yield from self._list_function_parts(value, name)
         elif issubclass(kind, types.ModuleType):
-            yield _Part("attribute", "__dict__", "", _source_of(vars(value)))
+            yield _Part("attribute", "__dict__", "", _classify_module(vars(value)))
         elif issubclass(kind, type):
             if _is_users_class(value):
                 used = sorted(self._names & vars(value).keys() - self._assigned["attribute"])
                 yield from (_Part("attribute", key, f"{value.__name__}.{key}") for key in used)
                 yield _Part("attribute", "__mro__", name)
         else:
-            yield from self._parts_of_object(value, name)
+            yield from self._list_object_parts(value, name)
 
-    def _parts_of_container(self, value: Any, name: str) -> Iterator[_Part]:
+    def _list_container_parts(self, value: Any, name: str) -> Iterator[_Part]:
         if len(value) > MOST_ITEMS:
             return
         if not isinstance(value, dict):
@@ -185,8 +187,8 @@ class _Walk:
         yield _Part("keys", (*keys, *sorted(assigned)), name)
         yield from (_Part("entry", k, f"{name}[{k!r}]") for k in keys if k not in assigned)
 
-    def _parts_of_function(self, function: types.FunctionType, name: str) -> Iterator[_Part]:
-        source, code = _source_of(function.__globals__), function.__code__
+    def _list_function_parts(self, function: types.FunctionType, name: str) -> Iterator[_Part]:
+        source, code = _classify_module(function.__globals__), function.__code__
         used, assigned = _scan_code(code)
         yield _Part("attribute", "__globals__", "", source)
         yield _Part("attribute", "__wrapped__", name)
@@ -206,7 +208,7 @@ class _Walk:
             if key not in self._assigned["variable"]:
                 yield _Part("cell", place, f"{key} in {function.__qualname__}")
 
-    def _parts_of_object(self, value: Any, name: str) -> Iterator[_Part]:
+    def _list_object_parts(self, value: Any, name: str) -> Iterator[_Part]:
         kind = type(value)
         through = {
             functools.partial: ("func", "args", "keywords"),
@@ -234,7 +236,7 @@ class _Walk:
                 _Part("attribute", key, name) for key in ("__wrapped__", "fn") if key in own
             )
 
-    def _parts_of_namespace(self, names: dict[str, Any], at: _Part) -> Iterator[_Part]:
+    def _list_namespace_parts(self, names: dict[str, Any], at: _Part) -> Iterator[_Part]:
         if at.scope in ("instance", "module"):
             keys = self._names & names.keys()
             if at.scope == "module":

@@ -8,9 +8,9 @@ import types
 import numpy as np
 import pytest
 
-from opspec.run.hosting import states
-from opspec.run.hosting.definitions import Definition
-from opspec.run.hosting.states import Adopter, Snapshot, Unadoptable
+from opspec.run.user_code import states
+from opspec.run.user_code.definitions import Definition
+from opspec.run.user_code.states import Adopter, Snapshot, Unadoptable
 from support import needs_extra
 
 

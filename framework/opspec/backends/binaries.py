@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from opspec.backends.processes import run_tool
-from opspec.base.cache import Cache, cache_folder, digest_of
+from opspec.base.cache import Cache, digest_bytes, find_cache_folder
 from opspec.errors import OpspecError
 
 _LOADED = re.compile(rb"^\t(?:.* => )?(\S*/.*) \(0x[0-9a-f]+\)$", re.M)
@@ -26,7 +26,7 @@ def list_parts(program: Path) -> list[Path] | None:
         with program.open("rb") as file:
             if file.read(4) != b"\x7fELF":
                 return None
-        return [program, *_ask_loader(program, _stamp(program), str(Path.cwd()), *loader)]
+        return [program, *_ask_loader(program, _read_stamp(program), str(Path.cwd()), *loader)]
     except (OSError, OpspecError):
         return None
 
@@ -54,24 +54,26 @@ def digest_files(files: Iterable[Path]) -> str | None:
 
     None if one cannot be read.
     """
-    files, notes = list(dict.fromkeys(files)), Cache(cache_folder())
+    files, notes = list(dict.fromkeys(files)), Cache(find_cache_folder())
     try:
-        key = digest_of(repr([(file, _stamp(file)) for file in files]).encode())
+        key = digest_bytes(repr([(file, _read_stamp(file)) for file in files]).encode())
         if known := notes.note(key):
             return known
-        notes.put_note(key, digest := digest_of(repr([*map(_checksums, files)]).encode()))
+        notes.put_note(
+            key, digest := digest_bytes(repr([*map(_compute_checksums, files)]).encode())
+        )
     except OSError:
         return None
     return digest
 
 
-def _stamp(path: Path) -> tuple[int, ...]:
+def _read_stamp(path: Path) -> tuple[int, ...]:
     """A copy can keep a file's size and its time of modification, but not its `ctime`."""
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _checksums(path: Path) -> list[int]:
+def _compute_checksums(path: Path) -> list[int]:
     """One for each MiB. A run with an empty cache would wait up to 2 s for SHA-256."""
     with path.open("rb") as file:
         return list(map(zlib.crc32, iter(lambda: file.read(1 << 20), b"")))
