@@ -12,12 +12,15 @@ SPECS = {
     "NaN throughout": ("x: uniform(f32[64], -2, -1)", "log(x)", ""),
     "NaN as expected": ("x: uniform(f32[4], -2, -1)", "log(x)", "expect: {y: 'full(f32[4], nan)'}"),
     "NaN in the given data": ("x: f32[64]", "log(x - 3)", ""),
+    "Inf throughout": ("x: uniform(f16[64], 20, 30)", "exp(x)", ""),
+    "Inf as expected": ("x: uniform(f16[4], 20, 30)", "exp(x)", "expect: {y: 'full(f16[4], inf)'}"),
+    "Inf that is passed on": ("x: values(f32[2], [1, inf])", "reduce_sum(x)", ""),
     "zeros would pass": ("x: uniform(f32[64], 1, 1.5)", "x * x", "tolerance: {f32: {atol: 2.5}}"),
     "zero is right": ("x: uniform(f32[64], 1, 2)", "relu(-x)", ""),
     "subnormals that may be flushed": ("a: edges(f32[41, 1])\n  b: edges(f32[41])", "a / b", ""),
     "other elements each time": ("x: f32[400]", "where(x > 0.6, 1 / (x / 3 * 3 - x), x)", ""),
 }
-INCONCLUSIVE = {"a ninth is unchecked", "NaN throughout", "zeros would pass"}
+INCONCLUSIVE = {"a ninth is unchecked", "NaN throughout", "Inf throughout", "zeros would pass"}
 
 
 def text_of(name):

@@ -1,15 +1,23 @@
 """Data is chosen by what arrives at each op, however far that is from an input."""
 
+import dataclasses
+
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import kernels
 import opspec
 from kernels import F32
+from opspec.verdict.datasets.further import choose_data_sets
 from support import case_of
 
 WEIGHTS = "constants: {w: 'normal(f32[32, 40], 0, 0.1)'}"
 BRANCHES = "define: {doubled(x): x * 2, kept(x): x, peaked(x): softmax(x * 0.1)}"
+
+UNIT = "define: {unit(x): 'x / reduce_l2(x, 1, keepdims=true)'}"
+QKV = "q: {0}[16, 16]; k: {0}[16, 16]; v: {0}[16, 16]"
+CAUSAL = np.tri(16, dtype=bool)
 
 
 def case_with(inputs, y, more=""):
@@ -71,8 +79,156 @@ def lose_last_term(x):
     return F32(x[:, :-1]).sum(-1).astype(x.dtype)
 
 
+def round_away(x):
+    return np.copysign(np.floor(np.abs(x) + x.dtype.type(0.5)), x)
+
+
+def quantize(rounding):
+    return lambda x, s: np.clip(rounding(F32(x) / F32(s)), -127, 127).astype(np.int8)
+
+
+def to_bf16_away(x):
+    return (x.view(np.uint32) + 0x8000 & 0xFFFF0000).view(F32).astype(bfloat16)
+
+
+def unit(x):
+    return x / np.linalg.norm(x, axis=1, keepdims=True)
+
+
+def contrast(softmax, rows=lambda b: b):
+    return lambda a, b: softmax(unit(a) @ unit(rows(b)).T * F32(100))
+
+
+def cosine(a, b):
+    return (unit(a) * unit(b)).sum(1)
+
+
+def penalize(penalty):
+    """Attention that takes a number off each masked logit."""
+
+    def kernel(q, k, v, m=CAUSAL):
+        logits = F32(q) @ F32(k).T / 4 - np.where(m, 0, F32(penalty))
+        return (kernels.softmax(logits) @ F32(v)).astype(v.dtype)
+
+    return kernel
+
+
+def huber(x, t, delta):
+    d = np.abs(F32(x) - F32(t))
+    near = np.minimum(d, delta)
+    return np.mean(near * (d - near / 2)).astype(x.dtype)
+
+
+def normalize_backward(floor):
+    def kernel(x, dy):
+        length = np.linalg.norm(F32(x), axis=1, keepdims=True)
+        y = x / np.maximum(length, floor)
+        along = np.where(length > floor, (y * dy).sum(1, keepdims=True), 0)
+        return ((dy - y * along) / np.maximum(length, floor)).astype(x.dtype)
+
+    return kernel
+
+
 # Each has inputs, the output, more of the spec, a right kernel and a wrong one.
 MISTAKES = {
+    **{
+        f"ties behind a factor of {factor}": (
+            *("x: f32[4, 32]", f"round(x * {factor})", ""),
+            lambda x, factor=factor: F32(np.rint(x.astype(float) * factor)),
+            lambda x, factor=factor: round_away(x * factor),
+        )
+        for factor in (4, 10, 4096, 1 / 64)
+    },
+    "ties toward zero behind a bias": (
+        *("x: f16[64]", "round(x * 8 + 3)", ""),
+        lambda x: np.rint(F32(x) * 8 + 3),
+        lambda x: np.sign(x * 8 + 3) * np.ceil(np.abs(F32(x) * 8 + 3) - 0.5),
+    ),
+    "ties behind a tensor of scales": (
+        "x: f32[4, 32]; s: uniform(f32[4, 1], 0.01, 0.1)",
+        *("convert(clip(round(x / s), -127, 127), i8)", ""),
+        lambda x, s: np.rint(np.clip(x * (1 / s), -127, 127)).astype(np.int8),
+        quantize(round_away),
+    ),
+    "ties of bf16 behind a sum": (
+        *("x: uniform(f32[256], 1, 2)", "convert(x + 1, bf16)", ""),
+        lambda x: (x + 1).astype(bfloat16),
+        lambda x: to_bf16_away(x + 1),
+    ),
+    "logits that are large only where two inputs are alike": (
+        *("a: f32[8, 128]; b: f32[12, 128]", "softmax(unit(a) @ transpose(unit(b)) * 100)", UNIT),
+        contrast(kernels.softmax),
+        contrast(no_maximum),
+    ),
+    "logits that are large only where an input is like the weights": (
+        *(
+            "a: f32[8, 32]",
+            "softmax(unit(a) @ transpose(unit(transpose(w))) * 100)",
+            WEIGHTS + "\n" + UNIT,
+        ),
+        contrast(kernels.softmax, np.transpose),
+        contrast(no_maximum, np.transpose),
+    ),
+    "no hinge on a cosine": (
+        *("a: f32[8, 256]; b: f32[8, 256]", "minimum(reduce_sum(unit(a) * unit(b), 1), 0.7)", UNIT),
+        lambda a, b: np.where(cosine(a, b) < 0.7, cosine(a, b), F32(0.7)),
+        cosine,
+    ),
+    "no hinge where inputs are opposite": (
+        *(
+            "a: f32[8, 256]; b: f32[8, 256]",
+            "maximum(reduce_sum(unit(a) * unit(b), 1), -0.7)",
+            UNIT,
+        ),
+        lambda a, b: np.clip(cosine(a, b), -0.7, None),
+        cosine,
+    ),
+    **{
+        f"a penalty in place of a mask, in {dtype}": (
+            *(QKV.format(dtype) + "; m: bool[16, 16]", "attention(q, k, v, m)", ""),
+            penalize(65504),
+            penalize(1e4),
+        )
+        for dtype in ("f32", "f16", "bf16")
+    },
+    "a penalty in place of a causal mask": (
+        *(QKV.format("f32"), "attention(q, k, v, causal=true)", ""),
+        penalize(1e6),
+        penalize(1e4),
+    ),
+    "a penalty in place of a mask that is written out": (
+        *("x: f32[8, 32]; m: bool[8, 32]", "softmax(where(m, x, -inf))", ""),
+        lambda x, m: kernels.softmax(x - F32(1e9) * ~m),
+        lambda x, m: kernels.softmax(x - F32(1e4) * ~m),
+    ),
+    "no guard against 0 / 0": (
+        *("x: f32[64]; z: f32[64]", "where(isnan(x / z), 0, x / z)", ""),
+        lambda x, z: np.divide(x, z, out=np.zeros_like(x), where=(x != 0) | (z != 0)),
+        np.divide,
+    ),
+    "a guard against Inf that lets NaN through": (
+        *("x: f32[64]", "where(isfinite(x), x, 0)", ""),
+        lambda x: np.where(x - x == 0, x, 0),
+        lambda x: np.where(np.isinf(x), 0, x),
+    ),
+    "one branch of a loss, behind a bf16 mean": (
+        "x: bf16[64]; t: bf16[64]",
+        "reduce_mean(huber(abs(x - t)))",
+        "define: {huber(d): 'where(d < 5, 0.5 * d * d, 5 * (d - 2.5))'}",
+        lambda x, t: huber(x, t, 5),
+        lambda x, t: huber(x, t, np.inf),
+    ),
+    "no floor under a norm, in an f16 gradient": (
+        "x: f16[8, 50]; dy: f16[8, 50]",
+        *("grad(x / maximum(reduce_l2(x, 1, keepdims=true), 1e-4), x, dy)", ""),
+        normalize_backward(F32(1e-4)),
+        normalize_backward(0),
+    ),
+    "a cast that wraps": (
+        *("x: f32[64]", "convert(x * 0.1, i8)", ""),
+        lambda x: np.clip(x * F32(0.1), -128, 127).astype(np.int8),
+        lambda x: (x * F32(0.1)).astype(np.int64).astype(np.int8),
+    ),
     "a tile that is wholly masked": (
         *("x: f32[4, 64]; m: bool[4, 64]", "softmax(where(m, x, -inf))", ""),
         masked_softmax,
@@ -256,6 +412,33 @@ def test_further_data_shows_what_the_given_data_hides(name):
     assert not failing_data(case, right)
     failing = failing_data(case, wrong)
     assert failing and "given" not in failing
+
+
+def test_a_cast_that_its_source_leaves_undefined_gets_only_values_that_fit():
+    program = case_with("x: f32[64]", "convert(x * 0.1, i8)")._program
+    program = dataclasses.replace(program, casts_saturate=False)
+    further = [each.put_into(program) for each in choose_data_sets(program).data_sets]
+    assert further
+    assert all(np.abs(each.inputs["x"]).max() < 1290 for each in further)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "warning"),
+    [
+        ("f32[64]", "where(sin(x) > 2, 0, x)", "greater was never true"),
+        ("f32[64]", "minimum(tanh(x), 3)", "minimum never gave its bound 3"),
+        ("f32[4, 16]", "softmax(tanh(x))", "softmax got no logit that overflows exp"),
+        # Data is found for it, but is left out, since its result could not be judged.
+        ("f32[1]", "where(x > 9, 1 / (x / 3 * 3 - x), x)", "greater was never true"),
+        ("f32[4, 16]", "softmax(clip(x * 0.01, -200, 200))", ""),
+        ("uniform(f32[4, 16], 0, 1)", "softmax(maximum(x, -1))", ""),
+    ],
+)
+def test_a_pass_says_what_no_data_reached(x, y, warning):
+    outcome = case_with(f"x: {x}", y).run()
+    assert outcome.status == "passed"
+    said = [each for each in outcome.verdict.warnings if each.startswith("no data")]
+    assert [warning in each and "spec.yaml:5:" in each for each in said] == [True] * bool(warning)
 
 
 def test_a_stated_range_gets_no_infinity():

@@ -26,8 +26,9 @@ def require_extra(extra: str, user: str, *modules: str) -> None:
 
 def emit_graph(program: Program, emit: Callable[[Graph, Mapping[str, Array]], Emitted]) -> Emitted:
     """Raises Unsupported."""
-    # Further data sets replace only an input that is written as a bare type.
-    fixed = (name for name in program.inputs if program.sources[name].generator != "default")
+    # Further data sets give a bare type, and `normal`, any values of its dtype.
+    sources = program.sources
+    fixed = (n for n in program.inputs if sources[n].generator not in ("default", "normal"))
     data = {name: program.inputs[name] for name in fixed} | program.constants
     try:
         return emit(program.graph, data)

@@ -27,6 +27,8 @@ class Program:
     allow: Liberties = STRICT
     data_set: str = GIVEN
     mlir_file: UsersMlir | None = None  # what the compiler gets in place of our lowering
+    # If not, as in PyTorch and ONNX, no further data set casts a float that does not fit.
+    casts_saturate: bool = True
 
     @property
     def has_graph(self) -> bool:

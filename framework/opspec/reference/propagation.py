@@ -165,6 +165,17 @@ def approximated(
     return narrowed(result, y.dtype)
 
 
+def square_root(formula: Formula, x: Bounded) -> Bounded:
+    """That of an exact zero is exact, so a guard against a norm of zero is not in doubt."""
+    y, is_zero = approximated(mapped(formula, x), divides=True), (x.value == 0) & (x.radius == 0)
+    if not (y.error and is_zero.any()):
+        return y
+    radius, scatter, drift = (
+        np.where(is_zero, 0, part) for part in (y.error.radius, y.error.scatter, y.error.drift)
+    )
+    return Bounded(y.value, y.dtype, Error(radius, scatter, drift, y.error.sources))
+
+
 def _function_dtype(y: Bounded) -> DType:
     """The narrowest in which a kernel may have computed a function."""
     return (y.dtype == F32 and rules().steps) or y.dtype

@@ -130,6 +130,8 @@ class PreparedCase:
         given.drop_standards()
         if self.options.data == "all":
             self._take_further(partial(given.further, choose=choose), going)
+            for run in going:
+                run.warnings = given.warn_of_unreached(self._find_liberties(run.target))
             self._take_further(given.redraw, [each for each in going if each.needs_second_call])
 
     def _take_further(

@@ -10,7 +10,7 @@ from opspec.program import fingerprint
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
 from opspec.reference.kinds import is_users
-from opspec.verdict.datasets.further import DataSet, choose_data_sets
+from opspec.verdict.datasets.further import Choice, choose_data_sets
 from opspec.verdict.standards import Derivation, derive
 from opspec_lowering.graph.subgraphs import runs
 
@@ -34,7 +34,7 @@ class References:
         self._pickled: dict[object, bytes] = pickle.loads(stored) if stored else {}
         self._count = len(self._pickled)
 
-    def choose(self, program: Program) -> list[DataSet]:
+    def choose(self, program: Program) -> Choice:
         return self._recall("data sets", lambda: choose_data_sets(program))
 
     def derive(self, program: Program, allow: Liberties) -> Derivation:

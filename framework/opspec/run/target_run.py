@@ -72,6 +72,7 @@ class TargetRun:
         self._hint = Hint()
         if not options.hints:
             self._hint.give_up()
+        self.warnings: tuple[str, ...] = ()  # about all of its data sets together
         self._wrong_outputs: Tensors = {}  # of the last call
 
     @property
@@ -104,6 +105,9 @@ class TargetRun:
         self._take_turns()
         outcome, target = combine_attempts(_settle_gaps(self._parts)), self.target
         outcome = outcome.with_findings(*self._hint.find_note())
+        if outcome and (verdict := outcome.verdict):
+            verdict = dataclasses.replace(verdict, warnings=verdict.warnings + self.warnings)
+            outcome = dataclasses.replace(outcome, verdict=verdict)
         if outcome.wrong and (remark := target.backend.remark(target, longest_loop())):
             outcome = outcome.with_findings(findings.Remark(remark))
         return dataclasses.replace(outcome, seconds=self._seconds)

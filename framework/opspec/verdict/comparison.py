@@ -38,6 +38,7 @@ class Expectation:
     # About what that RMS is on a device whose errors are as large as the model takes them to be.
     usual_share: float | None = None
     data_size: float = 1.0  # how large the case's data is, for an output that cancels to nothing
+    has_special_inputs: bool = False  # whether the case's data holds NaN or Inf
     allowed_suffices: bool = False  # whether, beside `rms`, it is enough to be within `allowed`
 
     @property

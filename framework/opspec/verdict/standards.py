@@ -1,6 +1,7 @@
 """From a program to the standard that its outputs are judged by."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -31,6 +32,7 @@ from opspec.verdict.strength import rms_size, weakness
 from opspec_lowering.graph import Array, Graph, Ref
 
 _RULES = {"scale", "atol", "rtol", "rms"}
+_NAMED = 3  # ops, in a warning
 _ENOUGH = 64  # elements, for their errors to say anything together
 
 
@@ -68,6 +70,7 @@ class Judge:
         self._gaps: dict[Liberties, Sequence[Gap]] = {}
         self._bearing: set[str] = set()
         self._overflows = False
+        self._unreached: dict[Liberties, dict[int, str]] = {}
 
     def standard(self, allow: Liberties = STRICT) -> Standard:
         """`allow` adds to the program's own."""
@@ -90,9 +93,15 @@ class Judge:
             usable = filter(judge.is_usable, allowing)
             return gaps | {a: pool_gaps([gaps[a], judge._find_gaps(a)]) for a in usable}
 
-        for judge in self._usable(choose(self.program), allowing):
-            gaps = pool(judge)
-            yield judge
+        choice = choose(self.program)
+        self._unreached = {allow: dict(choice.warnings) for allow in allowing}
+        for data_set in choice.data_sets:
+            for judge in self._usable([data_set], allowing):
+                gaps = pool(judge)
+                for allow, number in itertools.product(allowing, data_set.lifts):
+                    if judge.is_usable(allow):
+                        self._unreached[allow].pop(number, None)
+                yield judge
         for data_set in choose_redraws(self.program, RETRIES):
             if not any(is_too_large(gap) for each in gaps.values() for gap in each):
                 break
@@ -100,6 +109,15 @@ class Judge:
                 before, gaps = gaps, pool(judge)
                 if any(count_unchecked(gaps[a]) < count_unchecked(before[a]) for a in allowing):
                     yield judge
+
+    def warn_of_unreached(self, allow: Liberties = STRICT) -> tuple[str, ...]:
+        """One warning or none, of the ops and branches that no data set from `further` reached."""
+        missed = list(dict.fromkeys(self._unreached.get(allow, {}).values()))
+        if not missed:
+            return ()
+        more = [f"and {len(missed) - _NAMED:,} more"] if len(missed) > _NAMED else []
+        listed = "; ".join(missed[:_NAMED] + more)
+        return (f"no data was found for some of the program, where a fault would pass: {listed}",)
 
     def redraw(self, allowing: Collection[Liberties]) -> Iterator["Judge"]:
         """At most one, with new inputs, for the second call of a case with one data set."""
@@ -205,13 +223,14 @@ def standard_of(program: Program, evaluation: Evaluation) -> Standard:
             layout=_layout(program.graph, ref),
             location=str(program.locations.get(name, program.graph.location)),
             data_size=data_size,
+            has_special_inputs=special,
         )
         if program.data_set != GIVEN:
             expectation = _only_in_range(expectation)
         expectations.append(expectation)
         if name not in program.expect:
             is_checked = name in mlir.checked_outputs(program)
-            warnings.append("" if is_checked else weakness(expectation, special))
+            warnings.append("" if is_checked else weakness(expectation))
             continue
         written = program.array(name, program.expect[name])
         agreement = compare(expectation, written)

@@ -90,9 +90,15 @@ def _pack(marks: Array) -> int:
 def _find_stub(expectation: Expectation) -> tuple[str, str] | None:
     if not expectation.dtype.is_float:
         return None
-    if np.isnan(expectation.value.flat[0]) and np.isnan(expectation.value).all():
+    value, dtype = expectation.value, expectation.dtype
+    if np.isnan(value.flat[0]) and np.isnan(value).all():
         why = "the reference is NaN throughout, as an output that was never written is"
         return why, "choose data inside each op's domain, or say with `expect` that NaN is meant"
+    # With NaN or Inf among the inputs, an infinite result is the point of the test.
+    may_be_infinite = not (abs(value.flat[0]) <= dtype.highest or expectation.has_special_inputs)
+    if may_be_infinite and not np.isfinite(expectation.rounded).any():
+        why = "the reference is finite nowhere, so any result that overflows would pass"
+        return why, "choose data that keeps it in range, or say with `expect` that Inf is meant"
     # Zero is no wrong result where the reference is zero, or cancels to nothing.
     if _passes_zeros(expectation) and rms_size(_sampled(expectation)[0]) >= _typical_size(
         expectation
@@ -203,7 +209,7 @@ def _excess(comparison: Comparison) -> str:
     )
 
 
-def weakness(expectation: Expectation, special_inputs: bool) -> str:
+def weakness(expectation: Expectation) -> str:
     """Why passing would prove little, apart from elements that are unchecked."""
     value, name = expectation.value, expectation.name
     if not value.size:
@@ -211,7 +217,7 @@ def weakness(expectation: Expectation, special_inputs: bool) -> str:
     if expectation.dtype.is_float:
         odd = value.size - np.count_nonzero(np.abs(value) <= expectation.dtype.highest)
         # With NaN or Inf among the inputs, some in the output are the point of the test.
-        if odd == value.size or (odd and not special_inputs):
+        if odd == value.size or (odd and not expectation.has_special_inputs):
             kind = "NaN" if odd == value.size and np.isnan(value).all() else "not finite"
             share = f"{odd:,} of {value.size:,} elements ({format_percent(odd / value.size)})"
             return f"the reference for {name} is {kind} in {share}"

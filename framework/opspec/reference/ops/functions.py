@@ -15,6 +15,7 @@ from opspec.reference.propagation import (
     approximated,
     hurried,
     mapped,
+    square_root,
     stepped,
     with_f16_exp_error,
 )
@@ -75,7 +76,7 @@ def log1p(x: Bounded) -> Bounded:
 
 @reference
 def sqrt(x: Bounded) -> Bounded:
-    return approximated(mapped(np.sqrt, x), divides=True)
+    return square_root(np.sqrt, x)
 
 
 @reference

@@ -23,7 +23,7 @@ from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import exp, log
 from opspec.reference.ops.logic import logical_not, nonzero, truth
 from opspec.reference.precision import precision
-from opspec.reference.propagation import approximated, mapped, moved, selected
+from opspec.reference.propagation import moved, selected, square_root
 from opspec.reference.registry import reference
 from opspec.reference.sums import accumulation, contracted, finished, summed
 from opspec_lowering.graph import Array
@@ -159,7 +159,7 @@ def reduce_l2(x: Bounded, axes: Axes, keepdims: bool) -> Bounded:
 
 def root(x: Bounded) -> Bounded:
     """The square root of what no device makes negative, however wide its interval."""
-    return approximated(mapped(lambda a: np.sqrt(np.maximum(a, 0)), x), divides=True)
+    return square_root(lambda a: np.sqrt(np.maximum(a, 0)), x)
 
 
 @reference

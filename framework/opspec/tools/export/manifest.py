@@ -49,6 +49,7 @@ class StoredCheck(pydantic.BaseModel):
     typical_share: float | None = None  # the most for the RMS of the errors over their tolerance
     gain_share: float | None = None  # the most of that RMS that may lie along the values
     data_size: float = 1.0
+    has_special_inputs: bool = True  # whether the data may hold NaN or Inf
     allowed_suffices: bool = False  # whether, beside `rms`, it is enough to be within `tolerance`
 
 

@@ -150,6 +150,7 @@ class ExportedCase:
                 typical_share=check.typical_share,
                 gain_share=check.gain_share,
                 data_size=check.data_size,
+                has_special_inputs=check.has_special_inputs,
                 allowed_suffices=check.allowed_suffices,
             )
             for check in data.checks

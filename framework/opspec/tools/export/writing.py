@@ -51,6 +51,7 @@ _PLAIN_FIELDS = (
     "typical_share",
     "gain_share",
     "data_size",
+    "has_special_inputs",
     "allowed_suffices",
 )
 _DRIVERS = {"cpu": "local-task", "vmvx": "local-task", "rocm": "hip"}
@@ -154,6 +155,8 @@ def _write_data_sets(
             if judge is given or judge.is_usable(allow):
                 prefix = _make_prefix(name, sorted(allow) if allow != allowing[0] else None)
                 written.append(_write_data_set(folder, prefix, judge, allow, inputs, version))
+    for data, allow in zip(written, allowing, strict=False):  # the given data under each
+        data.warnings.extend(given.warn_of_unreached(allow))
     return written
 
 

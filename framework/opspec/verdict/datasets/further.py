@@ -1,6 +1,7 @@
 """All of a case's further data sets, in the order in which they run."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ from opspec.verdict.datasets import choosing, drawing
 from opspec.verdict.datasets.drawing import Drawn
 from opspec.verdict.datasets.naming import BY_READERS, FOR_ALL, MASKS, REDRAWN, RESIZED, RETRIES
 from opspec.verdict.datasets.redrawing import redraw_sources
-from opspec.verdict.datasets.searching import Search
+from opspec.verdict.datasets.searching import Found, Search
 from opspec.verdict.datasets.varying import Range, confine, free_inputs
 from opspec_lowering.graph import Shape
 
@@ -31,20 +32,31 @@ class DataSet:
     name: str
     sources: Mapping[str, Source]  # of the inputs that it replaces
     shapes: Mapping[str, Shape] | None = None  # of the outputs, if it has other extents
+    lifts: frozenset[int] = frozenset()  # the warnings of its `Choice` that it makes untrue
 
     def put_into(self, program: Program) -> Program:
         return program.with_data_set(self.name, self.sources, self.shapes)
 
 
-Choose = Callable[[Program], list[DataSet]]
+@dataclass(frozen=True)
+class Choice:
+    """A case's further data sets, and numbered warnings of what its given data does not reach."""
+
+    data_sets: Sequence[DataSet] = ()
+    warnings: Mapping[int, str] = dataclasses.field(default_factory=dict)
 
 
-def choose_data_sets(program: Program) -> list[DataSet]:
+Choose = Callable[[Program], Choice]
+
+
+def choose_data_sets(program: Program) -> Choice:
     if program.data_set != GIVEN:
-        return []
+        return Choice()
     chosen = list(choose_by_readers(program))
-    chosen += _search(program, chosen)
-    return [*chosen, *_pad_masks(program, chosen), *_resize(program)]
+    found = _search(program, chosen)
+    chosen += itertools.starmap(DataSet, found.sources.items())
+    chosen = [dataclasses.replace(x, lifts=found.lifted.get(x.name, x.lifts)) for x in chosen]
+    return Choice([*chosen, *_pad_masks(program, chosen), *_resize(program)], found.warnings)
 
 
 def choose_redraws(program: Program, names: Sequence[str]) -> list[DataSet]:
@@ -54,7 +66,7 @@ def choose_redraws(program: Program, names: Sequence[str]) -> list[DataSet]:
 
 def with_data_set(program: Program, name: str) -> Program:
     is_redrawn = name in (REDRAWN, *RETRIES)
-    chosen = choose_redraws(program, [name]) if is_redrawn else choose_data_sets(program)
+    chosen = choose_redraws(program, [name]) if is_redrawn else choose_data_sets(program).data_sets
     return next(each for each in chosen if each.name == name).put_into(program)
 
 
@@ -115,19 +127,18 @@ def _fit(sources: Mapping[str, Source], free: Mapping[str, Range]) -> dict[str, 
     }
 
 
-def _search(program: Program, chosen: list[DataSet]) -> list[DataSet]:
+def _search(program: Program, chosen: list[DataSet]) -> Found:
     sets = {each.name.removesuffix(FOR_ALL): each.sources for each in chosen}
     free = {n: r for n, r in free_inputs(program).items() if n not in sets.get("indices", ())}
     graph = program.graph
     is_linear = program.has_graph and all(kinds.by_kind(n).op in _LINEAR for n in graph.nodes)
     if not free or (is_linear and all(program.sources[n].type.dtype.is_float for n in free)):
-        return []
+        return Found({}, {}, {})
     # Whole numbers grow with every layer, and behind a few of them often leave nothing to judge.
     is_shallow = program.has_graph and sum(n.op in kinds.PRODUCTS for n in graph.nodes) < 2
     unsure = ("few",) if is_shallow else ("few", "whole", "sparse")
-    others = [each.sources for each in chosen if not each.name.startswith(unsure)]
-    found = Search(program, free, _start(sets)).run(others)
-    return [DataSet(name, sources) for name, sources in found.items()]
+    others = {each.name: each.sources for each in chosen if not each.name.startswith(unsure)}
+    return Search(program, free, _start(sets)).run(others)
 
 
 def _pad_masks(program: Program, chosen: list[DataSet]) -> list[DataSet]:

@@ -1,13 +1,15 @@
 """What must arrive at an op for its usual mistakes to show."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
+from opspec.program.rounding import spacing
 from opspec.reference import kinds
+from opspec.verdict.datasets.visits import Goal, Operand, Visit
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import DType
 
@@ -23,40 +25,13 @@ _EXP_RANGE = 104.0
 _CURVE = 4.0  # how far from zero exp and the activations still bend
 # A side of an edge is taken if this share of the elements is there, and not just barely.
 _SHARE, _MARGIN = 1 / 64, 1 / 8
+# With this share at twice the edge or at half of it, a wrong branch shows in a 16-bit mean too.
+_LARGE_SHARE = 1 / 8
 _LARGEST_EPSILON = 1e-2
 _TURNS = 3  # a first, a last and one between
-
-
-@dataclass(frozen=True)
-class Operand:
-    value: Array
-    dtype: DType
-    origins: frozenset[str]  # the inputs that it is computed from
-
-    @property
-    def constant(self) -> float | None:
-        """Its one value, if no input has a say in it."""
-        is_constant = not self.origins and self.value.size and self.value.min() == self.value.max()
-        return self.value.flat[0].item() if is_constant else None
-
-
-@dataclass(frozen=True)
-class Visit:
-    """An op as the reference met it. `op` is the reference's name, for MLIR's ops too."""
-
-    op: str
-    operands: Sequence[Operand]
-    result: Operand
-    attributes: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Goal:
-    kind: str  # the name of a data set that is made for it
-    label: str  # which of the op's goals it is
-    is_met: bool | np.bool
-    origins: frozenset[str] = frozenset()  # the inputs that bear on it, if not all of the op's
-    edge: float | None = None  # a value that meets it, if it arrives unchanged
+# Kernels take 1e3 or 1e4 off a logit in place of masking it. From about the largest f16 on, which
+# is what libraries take off, such a penalty counts as a mask.
+_PENALTY, _MASK = 1.1e4, 6e4
 
 
 def goals_of(visit: Visit) -> Iterator[Goal]:
@@ -75,8 +50,8 @@ def output_goals(y: Operand) -> Iterator[Goal]:
     yield Goal("varied", "", bool(is_varied), y.origins)
 
 
-def _is_common(marks: Array) -> bool:
-    return bool(np.count_nonzero(marks) >= marks.size * _SHARE)
+def _is_common(marks: Array, share: float = _SHARE) -> bool:
+    return bool(np.count_nonzero(marks) >= marks.size * share)
 
 
 def _differ(a: Operand, b: Operand) -> Array:
@@ -86,13 +61,27 @@ def _differ(a: Operand, b: Operand) -> Array:
     return np.asarray(np.abs(a.value - b.value) > _MARGIN * least)
 
 
-def _logits(x: Array, origins: frozenset[str]) -> Goal:
-    return Goal("large", "overflow", bool((x > _EXP_RANGE).any()), origins)
+def _logits(x: Array, dtype: DType, origins: frozenset[str]) -> Iterator[Goal]:
+    """A kernel that takes no maximum off overflows in f32, or sooner in a dtype of less range."""
+    peak, limits = np.fmax.reduce(x, None), {dtype.working.highest, dtype.highest}
+    for highest in sorted(limits, reverse=True):
+        warning = "got no logit that overflows exp" if highest == min(limits) else ""
+        is_met = peak > math.log(highest) + 1 / 4
+        yield Goal("large", f"over {highest:.0e}", is_met, origins, warning=warning)
+
+
+def _outweighs_penalty(x: Array, hidden: Array, origins: frozenset[str]) -> Iterator[Goal]:
+    """In some row, a masked element is so far above the others that a finite penalty shows."""
+    x, hidden = np.broadcast_arrays(*np.atleast_1d(x, hidden))
+    rows = hidden.any(-1) & ~hidden.all(-1)
+    if origins and rows.any():
+        behind, seen = (x.max(-1, where=part, initial=-np.inf) for part in (hidden, ~hidden))
+        yield Goal("penalty", "", (rows & (behind - seen > _PENALTY)).any(), origins)
 
 
 def _softmax(visit: Visit) -> Iterator[Goal]:
     x, given = visit.operands[0], visit.attributes
-    yield _logits(x.value, x.origins)
+    yield from _logits(x.value, x.dtype, x.origins)
     axes = given["axis"] if "axis" in given else given["axes"] or None
     peaks = x.value.max(axes, keepdims=True)
     yield Goal("low", "underflow", ((peaks < -_EXP_RANGE) & np.isfinite(peaks)).any())
@@ -103,11 +92,35 @@ def _softmax(visit: Visit) -> Iterator[Goal]:
 
 def _attention(visit: Visit) -> Iterator[Goal]:
     q, k = visit.operands[:2]
-    scale = visit.attributes.get("scale") or q.value.shape[-1] ** -0.5
-    # The last queries of one head, which see every key even under a causal mask.
+    if not (origins := q.origins | k.origins):
+        return
+    given = visit.attributes
+    scale = given.get("scale") or q.value.shape[-1] ** -0.5
+    # A few queries of one head, from the first, which a causal mask hides most from, to the last.
     queries, keys = (x.value[(0,) * (x.value.ndim - 2)] for x in (q, k))
-    if q.origins or k.origins:
-        yield _logits(queries[-16:] @ keys.T * scale, q.origins | k.origins)
+    rows = np.unique(np.linspace(0, len(queries) - 1, 16).astype(int))
+    logits = queries[rows] @ keys.T * scale
+    hidden = _find_hidden(visit, rows, len(keys))
+    seen = np.where(hidden & ~hidden.all(), -np.inf, logits)
+    for goal in _logits(seen, q.dtype, origins):
+        yield replace(goal, warning="") if given.get("softcap") else goal
+    if not given.get("softcap"):
+        yield from _outweighs_penalty(logits, hidden, origins)
+
+
+def _find_hidden(visit: Visit, rows: Array, keys: int) -> Array:
+    """The keys that these queries of an attention's first head may not see."""
+    given, others = visit.attributes, list(visit.operands[3:])
+    first = others.pop().value.flat[0] if given.get("offset") else 0
+    distance = int(first) + rows[:, None] - np.arange(keys)
+    hidden = np.abs(distance) >= (given.get("window") or np.inf)
+    if given.get("causal"):
+        hidden |= distance < 0
+    for mask in others:
+        head = np.atleast_2d(mask.value[(0,) * (mask.value.ndim - 2)])
+        head = head[rows % len(head)]
+        hidden |= head <= -_MASK if mask.dtype.is_float else ~head.astype(bool)
+    return np.asarray(hidden)
 
 
 def _exponential(visit: Visit) -> Iterator[Goal]:
@@ -159,11 +172,15 @@ def _norm(visit: Visit) -> Iterator[Goal]:
 
 
 def _sum(visit: Visit) -> Iterator[Goal]:
-    """A small constant beside what is never negative is an epsilon."""
-    for x, other in (visit.operands, visit.operands[::-1]) if len(visit.operands) == 2 else ():
-        epsilon = other.constant if x.dtype.is_float else None
+    """A small constant beside what is never negative is an epsilon, and a vast one is a mask."""
+    if len(visit.operands) != 2 or not visit.result.dtype.is_float:
+        return
+    for x, other in (visit.operands, visit.operands[::-1]):
+        epsilon = other.constant
         if epsilon and 0 < epsilon <= _LARGEST_EPSILON and x.value.min() >= 0:
             yield Goal("small", "epsilon", _is_common(x.value < 4 * epsilon))
+        if other.value.min() <= -_MASK and other.value.max() == 0:
+            yield from _outweighs_penalty(x.value, other.value <= -_MASK, x.origins)
 
 
 def _difference(visit: Visit) -> Iterator[Goal]:
@@ -175,35 +192,60 @@ def _difference(visit: Visit) -> Iterator[Goal]:
         yield _off_centre(mean.value, visit.result.value, x.dtype)
 
 
+def _is_far(a: Operand, b: Operand) -> Array:
+    """Where one is over twice the other, or of the other sign."""
+    return np.asarray(np.abs(a.value - b.value) > np.minimum(np.abs(a.value), np.abs(b.value)))
+
+
 def _selection(visit: Visit) -> Iterator[Goal]:
     """Each operand of a clamp is the result somewhere."""
     for position, x in enumerate(visit.operands):
+        if not np.isfinite(x.value).any():
+            continue
+        others = [each for each in visit.operands if each is not x]
         wins = visit.result.value == x.value
-        for other in visit.operands:
-            wins = wins if other is x else wins & _differ(x, other)
-        if x.constant is None or math.isfinite(x.constant):
-            yield Goal("sides", str(position), _is_common(wins))
+        if x.constant and x.dtype.is_float:
+            is_far = wins & _is_far(x, next(each for each in others if each.origins))
+            yield Goal("sides", f"far beyond {position}", _is_common(is_far, _LARGE_SHARE))
+        clearly = reduce(np.logical_and, (_differ(x, other) for other in others), wins)
+        yield Goal("sides", f"clearly {position}", _is_common(clearly))
+        what = f"its operand {position + 1}" if x.constant is None else f"its bound {x.constant:g}"
+        if not _is_at_an_end(x):
+            yield Goal("sides", str(position), wins.any(), warning=f"never gave {what}")
+
+
+def _is_at_an_end(x: Operand) -> bool:
+    """Whether it is a bound that no value of its dtype is beyond."""
+    return x.constant is not None and not x.dtype.lowest < x.constant < x.dtype.highest
 
 
 def _bend(visit: Visit) -> Iterator[Goal]:
     x, given = visit.operands[0], visit.attributes
     edge = given["alpha"] if visit.op == "thresholded_relu" else given.get("lambd", 0)
-    if x.origins and x.dtype.is_signed:
-        yield Goal("sides", "above", _is_common(x.value > edge), x.origins)
-        below = x.value < (-edge if visit.op == "shrink" else edge)
-        yield Goal("sides", "below", _is_common(below), x.origins)
+    if not (x.origins and x.dtype.is_signed):
+        return
+    low = -edge if visit.op == "shrink" else edge
+    for side, marks in ((f"above {edge:g}", x.value > edge), (f"below {low:g}", x.value < low)):
+        yield Goal("sides", f"often {side}", _is_common(marks), x.origins)
+        yield Goal("sides", side, marks.any(), x.origins, warning=f"got no value {side}")
 
 
 def _truths(truth: Array, origins: frozenset[str] = frozenset()) -> Iterator[Goal]:
-    yield Goal("sides", "true", bool(truth.any()), origins)
-    yield Goal("sides", "false", not truth.all(), origins)
+    yield Goal("sides", "true", bool(truth.any()), origins, warning="was never true")
+    yield Goal("sides", "false", not truth.all(), origins, warning="was never false")
 
 
 def _comparison(visit: Visit) -> Iterator[Goal]:
     a, b = visit.operands[0], visit.operands[-1]
     if a.value is b.value:  # a test for NaN
+        yield from _special_values(np.isnan(a.value), math.nan) if a.dtype.is_float else ()
         return
     edge = b.constant if a.origins else a.constant
+    is_ordered = visit.op not in ("equal", "not_equal")
+    if is_ordered and a.dtype.is_float and edge and math.isfinite(edge):
+        far = _is_far(a, b)
+        for label, side in (("far above", a.value > b.value), ("far below", a.value < b.value)):
+            yield Goal("sides", label, _is_common(far & side, _LARGE_SHARE))
     for goal in _truths(visit.result.value):
         yield replace(goal, edge=edge)
     if edge is not None and math.isfinite(edge):
@@ -211,36 +253,84 @@ def _comparison(visit: Visit) -> Iterator[Goal]:
 
 
 def _finiteness(visit: Visit) -> Iterator[Goal]:
-    for goal in _truths(visit.result.value):
-        yield replace(goal, edge=math.nan if visit.op == "isnan" else math.inf)
+    x = visit.operands[0]
+    if x.dtype.is_float and visit.op != "isinf":
+        yield from _special_values(np.isnan(x.value), math.nan)
+    if x.dtype.has_infinity and visit.op != "isnan":
+        yield from _special_values(np.isinf(x.value), math.inf)
+
+
+def _special_values(marks: Array, value: float) -> Iterator[Goal]:
+    name = "NaN" if math.isnan(value) else "infinity"
+    yield Goal("sides", name, marks.any(), edge=value, warning=f"got no {name}")
+    yield Goal("sides", f"no {name}", not marks.all())
 
 
 def _choice(visit: Visit) -> Iterator[Goal]:
-    if (condition := visit.operands[0]).origins:
+    condition, *choices = visit.operands
+    if condition.origins:
         yield from _truths(condition.value, condition.origins)
+    if visit.op != "where" or len(choices) != 2 or not visit.result.dtype.is_float:
+        return
+    holds = condition.value.astype(bool)
+    for (fill, x), hidden in zip((choices, choices[::-1]), (holds, ~holds), strict=True):
+        if fill.constant is not None and abs(fill.constant) >= _MASK:
+            logits = x.value if fill.constant < 0 else -x.value
+            yield from _outweighs_penalty(logits, hidden, x.origins)
 
 
 def _switch(visit: Visit) -> Iterator[Goal]:
     """Its result is the list of its cases."""
     chosen, cases = visit.operands[0].value, visit.result.value
     for case in cases.tolist():
-        yield Goal("sides", str(case), (chosen == case).any(), edge=case)
-    yield Goal("sides", "default", not np.isin(chosen, cases).all(), edge=cases.max(initial=0) + 1)
+        warning = f"never took its case {case}"
+        yield Goal("sides", str(case), (chosen == case).any(), edge=case, warning=warning)
+    is_met, beyond = not np.isin(chosen, cases).all(), cases.max(initial=0) + 1
+    yield Goal("sides", "default", is_met, edge=beyond, warning="never took its default")
 
 
 def _loop(visit: Visit) -> Iterator[Goal]:
     """Its result is how often it turned."""
-    yield Goal("turns", "several", bool(visit.result.value >= _TURNS))
-    yield Goal("turns", "none", bool(visit.result.value == 0))
+    turns = int(visit.result.value)
+    yield Goal("turns", "several", turns >= _TURNS)
+    yield Goal("turns", "once", turns > 0, warning="never turned")
+    yield Goal("turns", "none", turns == 0)
 
 
 def _rounding(visit: Visit) -> Iterator[Goal]:
     x, y = visit.operands[0], visit.result
-    if x.dtype.is_float and (visit.op in kinds.ROUNDINGS or y.dtype.is_integer):
+    is_to_whole = x.dtype.is_float and (visit.op in kinds.ROUNDINGS or y.dtype.is_integer)
+    if is_to_whole:
         yield Goal("large", "whole part", _is_common(np.abs(y.value * 1.0) > 2))
-    if visit.attributes.get("saturate") and y.dtype.highest < min(1e6, x.dtype.highest):
+    if y.dtype.highest < min(1e6, x.dtype.highest) and (
+        is_to_whole or visit.attributes.get("saturate")
+    ):
         yield Goal("sides", "highest", (y.value == y.dtype.highest).any())
         yield Goal("sides", "lowest", (y.value == y.dtype.lowest).any())
+        if visit.op == "convert" and is_to_whole:  # one that wraps is right up to the very end
+            yield Goal("sides", "above", (x.value >= y.dtype.highest + 1).any())
+            yield Goal("sides", "below", (x.value <= y.dtype.lowest - 1).any())
+    if x.dtype.is_float:
+        yield from _ties(visit)
+
+
+def _ties(visit: Visit) -> Iterator[Goal]:
+    """Ties show the rounding mode: at 0.5 one that rounds away from zero, at 1.5 one toward it."""
+    (x, *others), dtype = visit.operands, visit.result.dtype
+    steps = x.value
+    if visit.op == "quantize_linear":
+        if others[0].value.size > 1:
+            return
+        steps = steps / others[0].value.item()
+    if visit.op not in kinds.ROUNDINGS and dtype.is_float:
+        if dtype.epsilon <= x.dtype.epsilon or dtype.bits > 16 or dtype.is_storage:
+            return
+        steps = steps / spacing(steps, dtype)
+    elif visit.op not in ("round", "quantize_linear"):
+        return
+    parts = np.abs(steps) % 2
+    yield Goal("midway", "even", _is_common(parts == 0.5))
+    yield Goal("midway", "odd", _is_common(parts == 1.5))
 
 
 def _shift(visit: Visit) -> Iterator[Goal]:

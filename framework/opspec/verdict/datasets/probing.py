@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -14,8 +14,9 @@ from opspec.reference import kinds
 from opspec.reference.bounded import Bounded
 from opspec.reference.evaluation import Walk, values_of
 from opspec.reference.sampling import Apply, Samples
-from opspec.verdict.datasets.goals import Goal, Operand, Visit, goals_of, output_goals
-from opspec_lowering.graph import Array, Node, Number, Ref
+from opspec.verdict.datasets.goals import goals_of, output_goals
+from opspec.verdict.datasets.visits import Goal, Operand, Visit
+from opspec_lowering.graph import Array, Location, Node, Number, Ref
 
 if TYPE_CHECKING:
     from opspec.mlir.machine import Value
@@ -26,6 +27,7 @@ _MLIR_STEPS = 10_000
 # Beyond this, devices promise nothing of sin and cos that is worth testing.
 _LARGEST_ANGLE = 64.0
 _PERIODIC = {"sin", "cos", "tan"}
+_WITH_POLES = {"divide", "reciprocal", "rsqrt", "log"}
 
 GoalKey = tuple[Hashable, str, str]  # the op's place, and the goal's kind and label
 
@@ -37,12 +39,18 @@ class Probe:
     goals: dict[GoalKey, Goal] = field(default_factory=dict)
     # Where a value leaves the range of its dtype, or the domain of its op.
     strays: set[Hashable] = field(default_factory=set)
+    # Those of them where it became NaN or infinite, which a later op may be there to catch.
+    non_finite: set[Hashable] = field(default_factory=set)
+    poles: set[Hashable] = field(default_factory=set)  # those of these with a zero at a pole
+    ops: dict[Hashable, tuple[Location, str]] = field(default_factory=dict)  # as messages name them
     # The inputs behind positions that must differ, which no other data may replace.
     fixed: set[str] = field(default_factory=set)
     # Those behind a size, an index or a loop's bound, which cannot take a dtype's whole range.
     narrow: set[str] = field(default_factory=set)
     work: int = 0  # about as long as this many elements take
     has_results: bool = True  # not if the evaluation failed, or gave nothing but NaN
+    is_finite: bool = False  # whether every result is
+    casts_saturate: bool = True  # as the program has it
 
     @property
     def met(self) -> set[GoalKey]:
@@ -50,8 +58,13 @@ class Probe:
 
     def note_visit(self, place: Hashable, visit: Visit) -> None:
         self.work += visit.result.value.size + _OP_OVERHEAD
-        if _strays(visit):
+        if _leaves_domain(visit, self.casts_saturate):
             self.strays.add(place)
+        elif _turns_non_finite(visit):
+            self.strays.add(place)
+            self.non_finite.add(place)
+            if visit.op in _WITH_POLES and not visit.operands[-1].value.all():
+                self.poles.add(place)
 
     def note_goal(self, place: Hashable, goal: Goal) -> None:
         """An op that runs many times need meet a goal only once."""
@@ -64,10 +77,11 @@ class Probe:
             for goal in output_goals(y):
                 self.note_goal(("output", name), goal)
         self.has_results = not all(np.isnan(y.value).all() for y in outputs.values())
+        self.is_finite = all(np.isfinite(y.value).all() for y in outputs.values())
 
 
 def probe(program: Program, inputs: Mapping[str, Array]) -> Probe:
-    found = Probe()
+    found = Probe(casts_saturate=program.casts_saturate)
     try:
         with np.errstate(all="ignore"):
             (_probe_graph if program.has_graph else _probe_mlir)(program, inputs, found)
@@ -77,7 +91,7 @@ def probe(program: Program, inputs: Mapping[str, Array]) -> Probe:
     return found
 
 
-def _strays(visit: Visit) -> bool:
+def _leaves_domain(visit: Visit, casts_saturate: bool) -> bool:
     if not visit.operands or not visit.result.value.size:
         return False
     x, y = visit.operands[0], visit.result
@@ -86,11 +100,20 @@ def _strays(visit: Visit) -> bool:
     if y.dtype.is_integer and visit.op in kinds.DIVISIONS:
         return not visit.operands[-1].value.all()
     if y.dtype.is_integer and x.dtype.is_float and visit.op in ("convert", "quantize_linear"):
-        is_at_an_end = (y.value == y.dtype.highest) | (
-            (y.value == y.dtype.lowest) & (x.value <= -1)
-        )
-        return not visit.attributes.get("saturate") and bool(is_at_an_end.any())
-    if not y.dtype.is_float or np.abs(y.value).max() <= y.dtype.highest:
+        # Kernels leave a cast to 32 bits or more to the hardware, which does not saturate alike.
+        if visit.attributes.get("saturate") or (casts_saturate and y.dtype.bits <= 16):
+            return False
+        is_beyond = (y.value == y.dtype.highest) & (x.value >= y.dtype.highest + 1.0)
+        return bool((is_beyond | ((y.value == y.dtype.lowest) & (x.value <= y.value - 1.0))).any())
+    return False
+
+
+def _turns_non_finite(visit: Visit) -> bool:
+    y = visit.result
+    if (
+        not (visit.operands and y.dtype.is_float)
+        or np.abs(y.value).max(initial=0) <= y.dtype.highest
+    ):
         return False
     # An infinity that is only passed on, as a mask's is, does no harm.
     passes_one_on = any(np.isinf(each.value).any() for each in visit.operands)
@@ -133,12 +156,24 @@ class _GraphWalk(_Walk):
         result = Operand(made[0].value, made[0].dtype, origins)
         visit = Visit(kinds.by_kind(node).op, given, result, node.arguments)
         self._found.note_visit(_place(name), visit)
-        self.goals += [(name, goal) for goal in goals_of(visit)]
+        op = f"{node.op}, in the gradient of {node.step.op}," if node.step else node.op
+        self._found.ops[_place(name)] = node.location, op
+        self.goals += [(name, goal) for goal in _find_goals(node, visit)]
         if visit.op == "cond":  # both of its sides were evaluated
             self.untaken.add(f"{name}/{'otherwise' if given[0].value.all() else 'then'}/")
         if visit.op in kinds.SCATTERS and node.arguments["reduction"] == "none":
             self._found.fixed |= operand(node.arguments["indices"]).origins & self._integers
         return made
+
+
+def _find_goals(node: Node, visit: Visit) -> Iterable[Goal]:
+    """A gradient's rule has casts that a kernel may skip, and guards that nobody wrote."""
+    goals = goals_of(visit)
+    if node.step and node.op == "convert":
+        return ()
+    if node.step and node.op in ("equal", "not_equal", "where"):
+        return (dataclasses.replace(goal, warning="") for goal in goals)
+    return goals
 
 
 def _place(name: str) -> str:
@@ -151,8 +186,9 @@ def _probe_graph(program: Program, inputs: Mapping[str, Array], found: Probe) ->
     outputs = values_of(program.graph, {**inputs, **program.constants}, walk)
     untaken = tuple(walk.untaken)
     for name, goal in walk.goals:
-        is_met = goal.is_met and not name.startswith(untaken)
-        found.note_goal(_place(name), dataclasses.replace(goal, is_met=is_met))
+        # Of a branch that is never taken, one warning is enough.
+        unmet = name.startswith(untaken) and dataclasses.replace(goal, is_met=False, warning="")
+        found.note_goal(_place(name), unmet or goal)
     origins = {n: walk.origins.get(y.name, frozenset()) for n, y in program.graph.outputs.items()}
     found.note_outputs({n: Operand(y.value, y.dtype, origins[n]) for n, y in outputs.items()})
 
@@ -170,6 +206,7 @@ def _probe_mlir(program: Program, inputs: Mapping[str, Array], found: Probe) -> 
         result, *given = (Operand(x.array, x.dtype, x.origins) for x in (y, *operands))
         visit = Visit(kind, given, result, attributes)
         found.note_visit((op, kind), visit)
+        found.ops[op, kind] = op.location, op.name
         for goal in goals_of(visit):
             found.note_goal((op, kind), goal)
 

@@ -1,17 +1,18 @@
 """Scales, shifts and redraws the inputs until what arrives at each op stresses it."""
 
+import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec.verdict.datasets import varying
-from opspec.verdict.datasets.goals import Goal
 from opspec.verdict.datasets.naming import SEARCHED, numbered
 from opspec.verdict.datasets.probing import GoalKey, Probe, probe
 from opspec.verdict.datasets.varying import Change, Changed, Range
+from opspec.verdict.datasets.visits import Goal
 from opspec_lowering.graph import Array
 
 Sources = Mapping[str, Source]
@@ -20,6 +21,11 @@ Sources = Mapping[str, Source]
 # all the same, up to the second amount.
 _WORK, _FEWEST_PROBES, _MOST_WORK = 1 << 22, 24, 1 << 28
 _SINGLES = 6  # inputs that are tried one at a time, for a goal
+_PAIRS = 3  # of tensors that are made alike, for a goal
+# One tensor in terms of another, as a factor for that and one for noise: near, opposite and equal.
+_LIKENESSES = ((1.0, 1 / 16), (-1.0, 1 / 16), (1.0, 0.0))
+# The exponents of the grids on which ties are looked for. One serves about four powers of two.
+_GRIDS = (-2, -4, -7, -10, -13, 0, 3, 6)
 _FLAGS = 4  # scalars that are tried in every combination of 0 and 1
 # For each kind of goal, the changes to floats that may meet it, the likeliest first.
 _CHANGES: dict[str, tuple[Change, ...]] = {
@@ -35,6 +41,8 @@ _CHANGES: dict[str, tuple[Change, ...]] = {
         varying.put_outliers,
     ),
     "edges": (),
+    "midway": (),
+    "penalty": (varying.scale_up,),
 }
 # And the ranges for integers and bools: masks, counts, flags and small numbers of either sign.
 _FEW = ((0, 1), (3, 6), (0, 0), (1, 1), (-8, 8), (1, 64), (-1 << 12, -1 << 7), (1 << 7, 1 << 12))
@@ -55,7 +63,17 @@ class _Candidate:
 
 
 class _Spent(Exception):
-    pass
+    """The search has used up its budget."""
+
+
+@dataclass(frozen=True)
+class Found:
+    """A search's result. It numbers the warnings, so that a data set can say which it lifts."""
+
+    sources: dict[str, Sources]  # of each data set that it made
+    # One for each op or branch that the given data does not reach.
+    warnings: dict[int, str]
+    lifted: dict[str, frozenset[int]]  # for those data sets, and for the ones that it was given
 
 
 class Search:
@@ -69,22 +87,44 @@ class Search:
         self._start = self._try(start)
         self._free = {name: r for name, r in free.items() if name not in self._start.found.fixed}
         self._goals = dict(self._start.found.goals)
-        self._met = self._start.found.met
+        self._ops = dict(self._start.found.ops)
+        self._met_at_start = self._start.found.met
+        self._met = set(self._met_at_start)
 
-    def run(self, others: Sequence[Sources]) -> dict[str, Sources]:
+    def run(self, others: Mapping[str, Sources]) -> Found:
         """Data sets for the goals that neither the given data nor the `others` meet."""
         self._choose_extremes()
-        for sources in others:
+        probed = {}
+        for name, sources in others.items():
             if self._unmet() and self._is_sound(other := self._probe(sources)):
                 self._count(other)
+                probed[name] = other
         self._work = self._probes = 0
         bases = [self._start]
-        try:
+        with contextlib.suppress(_Spent):
             for base in bases:
                 bases += self._search_from(base)
-        except _Spent:
-            pass
-        return {name: each.sources for name, each in self._chosen.items()}
+        met = {name: each.found.met for name, each in (probed | self._chosen).items()}
+        missed = list(filter(self._deserves_warning, self._goals))
+        return Found(
+            {name: each.sources for name, each in self._chosen.items()},
+            {number: self._write_warning(key) for number, key in enumerate(missed)},
+            {
+                name: frozenset(n for n, key in enumerate(missed) if key in met[name])
+                for name in met
+            },
+        )
+
+    def _deserves_warning(self, key: GoalKey) -> bool:
+        """Values that the spec wrote, or confined to a range, reach what its author meant to."""
+        goal = self._goals[key]
+        ranges = [self._free[name] for name in goal.origins if name in self._free]
+        is_open = any(not each.is_stated for each in ranges)
+        return bool(goal.warning) and is_open and key not in self._met_at_start
+
+    def _write_warning(self, key: GoalKey) -> str:
+        location, op = self._ops[key[0]]
+        return f"{location}: {op} {self._goals[key].warning}"
 
     def _choose_extremes(self) -> None:
         given, narrow = self._program.inputs, self._start.found.narrow
@@ -115,7 +155,8 @@ class Search:
             if name and key not in self._met and (candidate := attempt()):
                 self._chosen[name] = candidate
                 self._count(candidate)
-                opening += [candidate] if key[1] in _OPENING else []
+                if key[1] in _OPENING and not self._goals[key].needs_non_finite:
+                    opening.append(candidate)
         return opening
 
     def _unmet(self) -> list[GoalKey]:
@@ -127,7 +168,9 @@ class Search:
         return next((n for n in numbered(kind, SEARCHED[kind][0]) if n not in self._chosen), None)
 
     def _count(self, candidate: _Candidate) -> None:
-        self._goals |= candidate.found.goals
+        goals = candidate.found.goals.items()
+        self._goals |= {key: goal for key, goal in goals if goal.warning or key not in self._goals}
+        self._ops |= candidate.found.ops
         self._met |= candidate.found.met
 
     def _tries(self, base: _Candidate, key: GoalKey) -> Iterator[Callable[[], _Candidate | None]]:
@@ -135,6 +178,9 @@ class Search:
         names = [name for name in self._free if name in goal.origins]
         floats = [name for name in names if types[name].type.dtype.is_float]
         wholes = [name for name in names if name not in floats]
+        if goal.needs_non_finite:  # better one that arises on the way than one that is put in
+            for sources in self._put_zeros(base, floats):
+                yield partial(self._meet, base, key, sources)
         if goal.edge is not None:
             for name in names[:_SINGLES]:
                 yield partial(self._meet, base, key, self._put_edge(base, name, goal))
@@ -149,6 +195,8 @@ class Search:
             for group in _groups(floats)
         ]
         yield from filter(None, itertools.chain(*itertools.zip_longest(spans, changes)))
+        for sources in self._reshape_floats(base, goal, floats):
+            yield partial(self._meet, base, key, sources)
         if goal.kind in ("finite", "varied"):  # a mask may be a float
             for name in floats[:_SINGLES]:
                 yield partial(self._meet, base, key, self._draw_between({name: (0, 1)}))
@@ -156,6 +204,33 @@ class Search:
         for values in itertools.product([(0, 0), (1, 1)], repeat=len(flags)) if flags else ():
             drawn = self._draw_between(dict(zip(flags, values, strict=True)))
             yield partial(self._meet, base, key, drawn)
+
+    def _reshape_floats(self, base: _Candidate, goal: Goal, names: list[str]) -> Iterator[Sources]:
+        """Data with a structure that no scale or shift gives: ties, zeros, or two tensors alike."""
+        if goal.kind == "midway" and names:
+            powers = self._change(base, names[1:], varying.snap_to_powers, 0)
+            for exponent in _GRIDS:
+                yield {**powers, **self._change(base, names[:1], varying.snap_to_grid, exponent)}
+        if goal.kind in ("large", "sides", "small", "penalty"):
+            for (name, other), likeness in itertools.product(self._pair(names), _LIKENESSES):
+                model = other, self._source(base, other)
+                own = self._source(base, name), self._free[name]
+                yield {name: varying.Alike("alike", own[0].type, (*own, *model, *likeness))}
+        if goal.kind == "sides":
+            yield from self._put_zeros(base, names)
+
+    def _put_zeros(self, base: _Candidate, names: list[str]) -> Iterator[Sources]:
+        for step, group in itertools.product((3, 1), _groups(names)[:3]):
+            yield self._change(base, group, varying.put_zeros, step)
+
+    def _pair(self, names: list[str]) -> list[tuple[str, str]]:
+        """Free inputs, each with a tensor that it could be like. Those of one shape come first."""
+        types = {name: source.type for name, source in self._program.sources.items()}
+        fixed = [name for name in types if name not in self._free]
+        pairs = [(b, a) for a, b in itertools.combinations(names[:_SINGLES], 2)]
+        pairs += itertools.product(names[:1], fixed)
+        fitting = (pair for pair in pairs if varying.can_be_alike(*map(types.__getitem__, pair)))
+        return sorted(fitting, key=lambda pair: types[pair[0]] != types[pair[1]])[:_PAIRS]
 
     def _put_edge(self, base: _Candidate, name: str, goal: Goal) -> Sources:
         if goal.edge is None or not self._free[name].holds(goal.edge):
@@ -210,7 +285,13 @@ class Search:
         )
 
     def _meets(self, candidate: _Candidate, key: GoalKey) -> bool:
-        return self._is_sound(candidate) and key in candidate.found.met
+        found, goal = candidate.found, self._goals[key]
+        caught: set[Hashable] = set()
+        if goal.needs_non_finite:
+            caught = found.non_finite
+        elif goal.kind == "sides" and found.is_finite:  # as in `where(n == 0, 0, x / n)`
+            caught = found.poles
+        return key in found.met and found.strays - caught <= self._start.found.strays
 
     def _is_sound(self, candidate: _Candidate) -> bool:
         """Data that the user did not choose is not to test what happens outside an op's range."""

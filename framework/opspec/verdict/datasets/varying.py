@@ -13,7 +13,7 @@ from opspec.program.program import Program
 from opspec.program.rounding import nearest
 from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import Draw, Drawn
-from opspec_lowering.graph import Array, Shape
+from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.dtypes import DType
 
 _MOST_BITS = 24  # that data grows by. Much more could overflow inside an op, unseen
@@ -94,6 +94,31 @@ def changed(source: Source, range_: Range, change: Change, amount: float) -> Cha
     return Changed("changed", source.type, (source, range_, change, amount))
 
 
+@dataclass(frozen=True, repr=False)
+class Alike(Source):
+    """Much like another tensor, row by row. Its `arguments` are its own source and range, the
+    other's name and source, a factor for the other's values, and one for its own."""
+
+    def array(self, name: str, seed: int) -> Array:
+        source, range_, other, its_source, factor, noise = self.arguments
+        own, model = redraw(source, name, seed), its_source.array(other, seed).astype(np.float64)
+        if model.shape[-1] == own.shape[-1]:
+            model = np.resize(model, own.shape)
+        elif model.shape[-2:-1] == own.shape[-1:]:  # as in `own @ model`
+            model = np.resize(model.mT, own.shape)
+        else:
+            model = np.resize(model, own.mT.shape).mT
+        values = factor * model + noise * own * (_size(model) / _size(own))
+        return np.asarray(nearest(range_.clip(values), self.type.dtype), order="C")
+
+
+def can_be_alike(a: TensorType, b: TensorType) -> bool:
+    """Whether the rows of one are as long as the rows or the columns of the other."""
+    if not (a.dtype.is_float and b.dtype.is_float and a.rank and b.rank and a.size and b.size):
+        return False
+    return a.shape[-1] in b.shape[-2:] or b.shape[-1] in a.shape[-2:]
+
+
 def redraw(source: Source, name: str, seed: int) -> Array:
     """Other values than the given ones, so that a kernel which returns its last result fails."""
     return source.array(f"{name}'", seed).astype(np.float64)
@@ -141,6 +166,24 @@ def put_outliers(values: Array, bits: float) -> Array:
     values = values.copy()
     values.flat[::_OUTLIER_STEP] = _size(values) * 2.0**bits
     return values
+
+
+def put_zeros(values: Array, step: float) -> Array:
+    """One in `step` of the slices along the first axis, so that whole rows have no norm."""
+    zeroed = np.atleast_1d(values.squeeze()).copy()
+    zeroed[:: int(step)] = 0
+    return zeroed.reshape(values.shape)
+
+
+def snap_to_grid(values: Array, exponent: float) -> Array:
+    """Multiples of a power of two, whose products with round numbers are exact, and often ties."""
+    step = 2.0**exponent
+    return np.asarray(np.rint(values * max(1 / step, 2 / _size(values))) * step)
+
+
+def snap_to_powers(values: Array, _: float) -> Array:
+    """For a scale, which then neither makes nor hides a tie."""
+    return np.asarray(np.copysign(2.0 ** np.floor(np.log2(np.abs(values) + _size(values))), values))
 
 
 def most_bits(change: Change, values: Array, dtype: DType) -> int:
