@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from opspec.api import Case, Spec, load
+    from opspec.checking.api import assert_matches, check
     from opspec.errors import OpspecError, SpecError, WeakPassWarning
     from opspec.extension.kernels.define import define_kernel
     from opspec.extension.ops.define import define_op
@@ -21,6 +22,8 @@ __all__ = [
     "SpecError",
     "Verdict",
     "WeakPassWarning",
+    "assert_matches",
+    "check",
     "define_kernel",
     "define_op",
     "load",
@@ -35,6 +38,8 @@ def __getattr__(name: str) -> Any:
         "Case": "api",
         "Spec": "api",
         "load": "api",
+        "assert_matches": "checking.api",
+        "check": "checking.api",
         "define_kernel": "extension.kernels.define",
         "define_op": "extension.ops.define",
         "Outcome": "result.outcome",

@@ -40,6 +40,16 @@ class Layout:
         place = tuple(tensor.shape), tensor.stride(), tensor.storage_offset()
         return cls(dtype, *place, (device, storage.data_ptr()), storage.nbytes(), device)
 
+    @property
+    def may_overlap_itself(self) -> bool:
+        """As an expanded or an unfolded tensor does."""
+        reach = 1
+        for stride, extent in sorted(zip(self.strides, self.shape, strict=True)):
+            if extent > 1 and stride < reach:
+                return True
+            reach += stride * (extent - 1)
+        return False
+
     def view(self, memory: Array, start: int) -> Array:
         """The tensor in an array of bytes, in which its storage begins at `start`."""
         size = self.dtype.numpy.itemsize
@@ -48,10 +58,15 @@ class Layout:
         return np.ndarray(self.shape, self.dtype.numpy, memory.data, offset, strides)
 
 
-def _describe_tensor(x: Any) -> object:
+def describe_placement(x: Any) -> object:
+    """All that a kernel could change of a tensor, but for its values."""
     if isinstance(x, np.ndarray):
         return x.dtype, x.shape, x.strides, x.flags.writeable
-    return x.dtype, x.shape, x.stride(), x.data_ptr(), x.requires_grad
+    return x.dtype, x.shape, x.stride(), x.data_ptr()
+
+
+def _has_history(x: Any) -> bool:
+    return getattr(x, "requires_grad", False)
 
 
 class _Storage:
@@ -88,9 +103,9 @@ class _Storage:
     def get_tensor(self, name: str) -> Any:
         """The object that the last call got, unless that call reshaped it or the like."""
         tensor, description = self._tensors.get(name, (None, None))
-        if tensor is None or _describe_tensor(tensor) != description:
+        if tensor is None or describe_placement(tensor) != description or _has_history(tensor):
             tensor = self._make_tensor(self.layouts[name])
-            self._tensors[name] = tensor, _describe_tensor(tensor)
+            self._tensors[name] = tensor, describe_placement(tensor)
         if self.device:  # a cache that goes by the version is right, and must see a new one
             sys.modules["torch"].autograd.graph.increment_version(tensor)
         return tensor
@@ -139,6 +154,12 @@ class GuardedArguments:
         self._storages = list(map(_Storage, groups.values()))
         self.devices = {each.device for each in self._storages if each.device}.union(devices)
         self.loads = 0
+
+    @property
+    def may_overlap(self) -> bool:
+        """Whether two elements, of one tensor or of two, may be in the same place."""
+        is_shared = len(self._storages) < len(self.layouts)
+        return is_shared or any(each.may_overlap_itself for each in self.layouts.values())
 
     def load(self, values: Mapping[str, Array], fill: int = NAN_BYTE) -> dict[str, Any]:
         """Gives the tensors. `fill` is the byte for the bands around floats."""

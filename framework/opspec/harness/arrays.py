@@ -19,7 +19,6 @@ def to_numpy(array: Any) -> Array:
     """It may share the array's memory. JAX's bf16 and fp8 are those of ml_dtypes already."""
     if not is_tensor(array):
         return np.asarray(array)
-    from opspec.backends.torch.worker import pack_tensor
+    from opspec.frontends.torch.tensors import to_array  # imports PyTorch
 
-    data, name, shape = pack_tensor(array)
-    return np.frombuffer(data, name).reshape(shape)
+    return to_array(array)

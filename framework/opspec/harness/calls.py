@@ -125,14 +125,18 @@ def _call_once(
     return CallResult(outputs, held)
 
 
+def require_plain_tensor(name: str, output: Any) -> None:
+    """Raises WrongReturn. A subclass may put off its work until it is read, or compared."""
+    torch, kind = sys.modules["torch"], type(output)
+    if kind not in (torch.Tensor, torch.nn.Parameter):
+        raise WrongReturn(f"returned a {kind.__name__}, a subclass of Tensor, as {name}")
+    if output.layout != torch.strided or output.is_meta:
+        raise WrongReturn(f"returned a tensor with no dense values as {name}")
+
+
 def _read_output(name: str, output: Any, type_: TensorType) -> Array:
     if is_tensor(output):
-        torch, kind = sys.modules["torch"], type(output)
-        # A subclass may put off its work until it is read, or answer for itself when compared.
-        if kind not in (torch.Tensor, torch.nn.Parameter):
-            raise WrongReturn(f"returned a {kind.__name__}, a subclass of Tensor, as {name}")
-        if output.layout != torch.strided or output.is_meta:
-            raise WrongReturn(f"returned a tensor with no dense values as {name}")
+        require_plain_tensor(name, output)
     elif not isinstance(output, np.ndarray | np.generic):
         raise WrongReturn(f"returned {output!r:.60} in place of an array")
     dtype, shape = name_dtype(output), tuple(output.shape)

@@ -39,7 +39,7 @@ class Verdict:
     grossly wrong value would fail, and `warnings` say why a pass proves little.
     """
 
-    status: Literal["passed", "wrong_result", "inconclusive", "bad_spec"]
+    status: Literal["passed", "wrong_result", "inconclusive", "crash", "bad_spec"]
     used: float = 0.0
     warnings: tuple[str, ...] = ()
     checked: float = 1.0
@@ -55,7 +55,9 @@ class Verdict:
         return self.ok
 
     def __str__(self) -> str:
-        head = format_findings(self.findings) or f"passed, using {self.used:.0%} of the tolerance"
+        head = format_findings(self.findings)
+        if self.ok:
+            head = f"passed, using {self.used:.0%} of the tolerance\n{head}".strip()
         lines = [f"inconclusive: {head}" if self.status == "inconclusive" else head]
         return "\n".join(lines + [f"warning: {warning}" for warning in self.warnings])
 

@@ -28,6 +28,7 @@ class Exported:
     outputs: list[Any]  # a node for each tensor among the results
     results: list[Any]  # the leaves of the result, whose tensors are fake
     result_tree: Any
+    ops: set[str]  # that the function called, before any was decomposed
 
 
 def find_module(function: Any) -> Any:
@@ -51,7 +52,7 @@ def export_function(
 ) -> Exported:
     """`leaves` and `tree` are those of `(args, kwargs)`. Raises OpspecError."""
     given = list({id(x): x for x in leaves if isinstance(x, torch.Tensor)}.values())
-    modules = {id(each): each for each in _list_modules(function, leaves)}.values()
+    modules = {id(each): each for each in list_modules(function, leaves).values()}.values()
     paths = {id(m): path for each in reversed(modules) for path, m in each.named_modules()}
     returned: list[Any] = []
 
@@ -71,6 +72,7 @@ def export_function(
     try:
         with _quiet():
             program = torch.export.export(flat, tuple(blanks), strict=False)
+            ops = {str(node.target) for node in program.graph.nodes}
             program = program.run_decompositions(dict(_choose_decompositions()))
     except OpspecError:
         raise
@@ -80,7 +82,7 @@ def export_function(
             locate_error(error) or at, f"torch.export cannot trace this: {said}"
         ) from error
     tensors, updates, outputs = _read_signature(program, flat, given)
-    return Exported(program, tensors, updates, outputs, *returned)
+    return Exported(program, tensors, updates, outputs, returned[0], returned[1], ops)
 
 
 @contextlib.contextmanager
@@ -95,16 +97,23 @@ def _quiet() -> Iterator[None]:
         logging.disable(level)
 
 
-def _list_modules(function: Any, leaves: Sequence[Any]) -> Iterator[Any]:
-    """Its own first, then those that it is given or reads by name."""
-    near = [find_module(function), *leaves]
+def list_modules(function: Any, leaves: Sequence[Any]) -> dict[str, Any]:
+    """By name: its own module first, then those that it is given or reads by name."""
+    near = [("self", find_module(function)), *((f"argument{n}", x) for n, x in enumerate(leaves))]
     while isinstance(function, functools.partial):
-        near += [*function.args, *function.keywords.values()]
+        near += [*((f"bound{n}", x) for n, x in enumerate(function.args))]
+        near += function.keywords.items()
         function = function.func
-    if inspect.isfunction(function := inspect.unwrap(function)):
-        named = inspect.getclosurevars(function)
-        near += [*named.nonlocals.values(), *named.globals.values()]
-    return (each for each in near if isinstance(each, torch.nn.Module))
+    functions = [inspect.unwrap(function)]
+    for each in filter(inspect.isfunction, functions):  # it grows by the helpers in the same file
+        named = inspect.getclosurevars(each)
+        for name, value in (*named.nonlocals.items(), *named.globals.items()):
+            near += [(name, value)]
+            near += [(f"{name}{n}", x) for n, x in enumerate(value)] if type(value) is list else []
+            helper = inspect.unwrap(value) if inspect.isfunction(value) else None
+            if getattr(helper, "__globals__", None) is each.__globals__ and helper not in functions:
+                functions.append(helper)
+    return {name: each for name, each in near if isinstance(each, torch.nn.Module)}
 
 
 def _read_signature(

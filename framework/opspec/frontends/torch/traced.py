@@ -1,7 +1,7 @@
 """A traced function: its program, and where each of the function's tensors is in the graph."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from opspec.program.program import Program
@@ -27,6 +27,7 @@ class Output:
     """Stands for a tensor among the function's results."""
 
     name: str
+    device: str = field(default="cpu", compare=False)
 
 
 @dataclass(frozen=True)
@@ -38,3 +39,5 @@ class Traced:
     results: Sequence[Any]  # for each leaf of the result, an Output or its plain value
     result_tree: Any  # a TreeSpec
     cotangents: Mapping[str, str]  # by output, the input that is its cotangent
+    # Whether an op asserts that its operands are between 0 and 1. On a GPU that ends the process.
+    asserts_probabilities: bool = False

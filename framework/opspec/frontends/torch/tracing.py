@@ -90,6 +90,7 @@ class _Tracer:
             results,
             exported.result_tree,
             cotangents,
+            "aten.binary_cross_entropy.default" in exported.ops,
         )
 
     def _declare(self, x: TorchTensor, label: str, kind: Kind, role: StateAs) -> None:
@@ -132,7 +133,7 @@ class _Tracer:
         )
         paths = list_paths(pytree.tree_unflatten(exported.results, exported.result_tree))
         results = [
-            Output(self._add_output(f"out{path}", next(made)))
+            Output(self._add_output(f"out{path}", next(made)), str(y.device))
             if isinstance(y, torch.Tensor)
             else _require_plain(y)
             for y, path in zip(exported.results, paths, strict=True)

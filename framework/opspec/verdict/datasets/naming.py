@@ -42,6 +42,7 @@ def numbered(name: str, count: int) -> list[str]:
 
 
 REDRAWN = "redrawn"  # for the second call of a case that has no other
+SIGNED, ALIKE, REPEATS = "signed", "alike", "repeats"  # for a traced function
 RETRIES = numbered("retry", 3)
 RESIZED = numbered("extents", 2)
 MASKS = numbered("masks", 2)
@@ -50,6 +51,9 @@ DATA_SETS = {
     "random": "generated values in place of those that an MLIR file's comments give",
     **BY_READERS,
     **{name + FOR_ALL: about for name, about in BY_READERS.items()},
+    SIGNED: "new arguments of either sign, and new parameters",
+    ALIKE: "new arguments and parameters, each in the range of the given one",
+    REPEATS: "the given indices, with a few of them repeated many times",
     "extremes": "integers from their whole range",
     **{name: about for kind, (n, about) in SEARCHED.items() for name in numbered(kind, n)},
     **dict.fromkeys(MASKS, "masks with long runs, as padding has"),

@@ -1,0 +1,179 @@
+"""Calls the kernel, or the reference eagerly, on one data set of the traced program."""
+
+import contextlib
+import random
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from opspec.backends.failure import Failure
+from opspec.backends.protocol import CallResult
+from opspec.checking.results import name_results
+from opspec.frontends.torch.exporting import find_module
+from opspec.frontends.torch.tensors import to_type
+from opspec.frontends.torch.traced import Output, Slot, Traced
+from opspec.harness.arguments import GuardedArguments, Layout, describe_placement
+from opspec.harness.arrays import to_numpy
+from opspec.harness.calls import KernelFault, WrongReturn, call_guarded
+from opspec.harness.modules import make_stand_in, substituting_state
+from opspec.run.user_code.torch_settings import read_torch_settings, write_torch_settings
+from opspec_lowering.graph import Array
+
+
+class Caller:
+    """One function or module, with guarded copies of the caller's arguments."""
+
+    def __init__(
+        self,
+        function: Any,
+        traced: Traced,
+        given: tuple[Sequence[Any], Mapping[str, Any]],
+        state: Sequence[tuple[Any, Slot]],
+        originals: Mapping[str, Any],
+    ) -> None:
+        """`given` is `(args, kwargs)`, and `state` has the function's parameters and buffers.
+
+        `originals` are the reference's tensors, by the graph's names.
+        """
+        self._function, self._traced, self._state = function, traced, state
+        self._leaves, self._tree = pytree.tree_flatten(given)
+        self._originals = originals
+        self._slots = {s.name: s for s in (*traced.arguments.values(), *(s for _, s in state))}
+        layouts = {s.name: Layout.of_tensor(originals[s.name]) for s in traced.arguments.values()}
+        for x, slot in state:  # a kernel may keep its weights in a layout of its own
+            is_placed = x.device == (device := originals[slot.name].device)
+            dense = Layout.dense(to_type(x), slot.name, str(device))
+            layouts.setdefault(slot.name, Layout.of_tensor(x) if is_placed else dense)
+        devices = {y.name: y.device for y in traced.results if isinstance(y, Output)}
+        for output, name in traced.cotangents.items():
+            layouts[name] = Layout.dense(traced.program.sources[name].type, name, devices[output])
+        self.arguments = GuardedArguments(layouts, devices.values())
+        self.without_gradient: list[str] = []  # the labels of those that its backward left out
+        self._moved: dict[str, Array] = {}  # tensors that it reshaped, or pointed elsewhere
+
+    def call(self, inputs: Mapping[str, Array]) -> CallResult:
+        """Raises Failure."""
+        types = {name: y.type for name, y in self._traced.program.graph.outputs.items()}
+        try:
+            with _preserving_settings():
+                made = call_guarded(self._function, self._run, self.arguments, inputs, types)
+        except KernelFault as fault:
+            raise Failure(fault.status, "run", *fault.findings) from None
+        # What the reference changes too is judged as an output.
+        updated = {name for name, slot in self._slots.items() if slot.update}
+        held = {k: x for k, x in (made.arguments | self._moved).items() if k not in updated}
+        return CallResult([made.outputs[name] for name in types], {**inputs, **held})
+
+    def _run(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
+        traced, leaves = self._traced, self._make_leaves(tensors)
+        passed = {name: self._pass_leaf(name, x) for name, x in leaves.items()}
+        placements = {name: describe_placement(x) for name, x in passed.items()}
+        flat = list(self._leaves)
+        for place, slot in traced.arguments.items():
+            flat[place] = passed[slot.name]
+        args, kwargs = pytree.tree_unflatten(flat, self._tree)
+        stand_ins = {id(x): passed[slot.name] for x, slot in self._state}
+        with substituting_state(find_module(self._function) or torch.nn.Module(), stand_ins):
+            with torch.set_grad_enabled(bool(traced.cotangents)):
+                outputs = name_results(traced, self._function(*args, **kwargs))
+            if traced.cotangents:
+                outputs |= self._run_backward(outputs, tensors, leaves)
+        passed |= {slot.name: stand_ins[id(x)] for x, slot in self._state}
+        self._moved = {
+            name: to_numpy(x) if isinstance(x, torch.Tensor) else np.empty(0)
+            for name, x in passed.items()
+            if not isinstance(x, torch.Tensor) or describe_placement(x) != placements[name]
+        }
+        return outputs | {s.update: passed[name] for name, s in self._slots.items() if s.update}
+
+    def _make_leaves(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
+        """Each requires a gradient if the reference's does."""
+        leaves = {name: tensors[name] for name in self._slots}
+        own = {slot.name: x for x, slot in self._state}
+        for name, original in ((name, self._originals[name]) for name in self._slots):
+            if name in own or original.requires_grad:
+                like, tensor = own.get(name, original), leaves[name].detach()
+                leaves[name] = make_stand_in(like, tensor, original.requires_grad)
+        return leaves
+
+    def _pass_leaf(self, name: str, leaf: Any) -> Any:
+        """Autograd lets nothing change a leaf in place, so a tensor that may change is no leaf."""
+        slot = self._slots[name]
+        may_change = slot.update or not self._originals[name].is_leaf
+        if not (slot.gradient and slot.kind == "argument" and may_change):
+            return leaf
+        with torch.enable_grad():
+            return _Identity.apply(leaf)
+
+    def _run_backward(
+        self, outputs: Mapping[str, Any], tensors: Mapping[str, Any], leaves: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        types = self._traced.program.graph.outputs
+        seeds = [(outputs[y], tensors[dy]) for y, dy in self._traced.cotangents.items()]
+        wanted = {slot.gradient: leaves[n] for n, slot in self._slots.items() if slot.gradient}
+        if any(outputs[y].shape != types[y].type.shape for y in self._traced.cotangents):
+            return {}  # the outputs' shapes will be reported
+        if not (seeds := [(y, dy) for y, dy in seeds if y.requires_grad]):
+            raise WrongReturn("returned no tensor that requires a gradient, so it has no backward")
+        ends, ours = [y for y, _ in seeds], list(wanted.values())
+        # Reentrant checkpointing refuses `inputs`, and without it other leaves would get a `.grad`.
+        inputs = ours if _find_leaves(ends) - set(map(id, ours)) else None
+        with torch.autocast(ends[0].device.type, enabled=False):
+            torch.autograd.backward(ends, [dy for _, dy in seeds], inputs=inputs)
+        lacking = {name for name, x in wanted.items() if x.grad is None}
+        self.without_gradient = [s.label for s in self._slots.values() if s.gradient in lacking]
+        return {
+            name: torch.zeros_like(x) if name in lacking else x.grad.to_dense()
+            for name, x in wanted.items()
+        }
+
+
+class _Identity(torch.autograd.Function):  # type: ignore[misc]
+    """Gives the same memory, but not as a view."""
+
+    @staticmethod
+    def forward(context: Any, x: Any) -> Any:
+        return x.new_empty(0).set_(x.untyped_storage(), x.storage_offset(), x.shape, x.stride())
+
+    @staticmethod
+    def backward(context: Any, dy: Any) -> Any:
+        return dy
+
+
+def _find_leaves(ends: Iterable[Any]) -> set[int]:
+    """The ids of the tensors in which a backward pass from these would leave gradients."""
+    waiting = [y.grad_fn for y in ends]
+    seen: set[Any] = {None}
+    for node in waiting:
+        if node not in seen:
+            seen.add(node)
+            waiting += [each for each, _ in node.next_functions]
+    return {id(node.variable) for node in seen if hasattr(node, "variable")}
+
+
+@contextlib.contextmanager
+def _preserving_settings() -> Iterator[None]:
+    """A kernel that turns TF32 on must not thereby make its reference need it."""
+    settings = read_torch_settings()
+    torch.clear_autocast_cache()  # it holds weights in 16 bits, and ours change
+    try:
+        yield
+    finally:
+        torch.clear_autocast_cache()
+        write_torch_settings(settings)
+
+
+@contextlib.contextmanager
+def preserving_random_state(tensors: Iterable[Any]) -> Iterator[None]:
+    """Python's, NumPy's, and PyTorch's on the CPU and on these tensors' devices."""
+    devices = list({x.device for x in tensors if x.device.type not in ("cpu", "meta")})
+    of_python, of_numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices, device_type=devices[0].type if devices else "cuda"):
+            yield
+    finally:
+        random.setstate(of_python)
+        np.random.set_state(of_numpy)

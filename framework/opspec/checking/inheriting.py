@@ -1,0 +1,64 @@
+"""The least liberties under which the reference's own eager result is right."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from opspec.program.liberties import LIBERTIES, SPLIT_SUMS, Liberties, limit_to_op, with_split_sums
+from opspec.reference.kinds import by_kind
+from opspec.result.findings import Inherited
+from opspec.verdict.hints import Hint
+from opspec.verdict.standards import Judge
+from opspec_lowering.graph import Array
+from opspec_lowering.graph.subgraphs import runs
+
+_MEANINGS = LIBERTIES | {SPLIT_SUMS: "round to 16 bits between the chunks of a sum"}
+
+
+def find_needed_liberties(
+    judge: Judge, outputs: Mapping[str, Array], allow: Liberties
+) -> Liberties | None:
+    """For outputs that are wrong under `allow`. Each is limited to an op. None if no liberty helps.
+
+    So a reference whose convolution uses TF32 does not excuse a kernel whose matmul does.
+    """
+
+    @functools.cache
+    def excuses(more: Liberties) -> bool:
+        return (
+            judge.without_standards().judge_outputs(outputs, allow | more).status != "wrong_result"
+        )
+
+    hint = Hint()
+    hint.add(judge, outputs, allow)
+    names = frozenset(hint.least_liberties())
+    if not names:  # a hint leaves out those that make the result inconclusive
+        bearing = [name for name in reversed(LIBERTIES) if name in judge.bearing - allow]
+        if not (bearing and excuses(frozenset(bearing))):
+            return None
+        names = _shrink(bearing, excuses)
+    if with_split_sums(names) != names and excuses(with_split_sums(names)):
+        names = with_split_sums(names)
+    nodes = [node for node, _ in runs(judge.program.graph.nodes)]
+    ops = sorted({by_kind(node).op for node in nodes})
+    limited = [limit_to_op(name, op) for name in sorted(names) for op in ops]
+    return _shrink(limited, excuses) if excuses(frozenset(limited)) else names
+
+
+def describe_inherited(liberties: Liberties) -> Iterator[Inherited]:
+    parts = [each.partition("@") for each in sorted(liberties)]
+    for name in dict.fromkeys(name for name, _, _ in parts):
+        ops = tuple(op or "every op" for other, _, op in parts if other == name)
+        yield Inherited(name, _MEANINGS[name], ops)
+
+
+def _shrink(
+    names: Sequence[str], excuses: Callable[[Liberties], bool], kept: Liberties = frozenset()
+) -> Liberties:
+    """Those of the names that are needed beside `kept`, by halving. The later are preferred."""
+    if kept and excuses(kept):
+        return frozenset()
+    if len(names) == 1:
+        return frozenset(names)
+    first, second = names[: len(names) // 2], names[len(names) // 2 :]
+    needed = _shrink(first, excuses, kept.union(second))
+    return needed | _shrink(second, excuses, kept | needed)
