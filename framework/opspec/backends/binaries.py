@@ -50,7 +50,7 @@ def has_text(path: Path, *texts: bytes) -> bool:
 
 
 def digest_files(files: Iterable[Path]) -> str | None:
-    """Of their contents, which are read again only once a file has been touched.
+    """A digest of the files' contents, which are read again only once a file has been touched.
 
     None if one cannot be read.
     """

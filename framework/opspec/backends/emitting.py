@@ -25,7 +25,7 @@ def require_extra(extra: str, user: str, *modules: str) -> None:
 
 
 def emit_graph(program: Program, emit: Callable[[Graph, Mapping[str, Array]], Emitted]) -> Emitted:
-    """Raises Unsupported."""
+    """Gives a program's graph and fixed data to an emitter. Raises Unsupported."""
     # Further data sets give a bare type, and `normal`, any values of its dtype.
     sources = program.sources
     fixed = (n for n in program.inputs if sources[n].generator not in ("default", "normal"))

@@ -52,6 +52,8 @@ class _Wait:
 
 
 class Processes:
+    """The children of one runner."""
+
     def __init__(self) -> None:
         self._guards: dict[Child, Child] = {}
         self._lock = threading.Lock()
@@ -62,7 +64,7 @@ class Processes:
     def start(
         self, command: Sequence[str | Path], environment: Mapping[str, str] | None = None
     ) -> Child:
-        """Its standard streams are pipes, for `Pipes`."""
+        """Starts a child whose standard streams are pipes, for `Pipes`."""
         with self._lock:
             self.check()
             try:
@@ -135,7 +137,10 @@ class Processes:
         environment: Mapping[str, str] | None = None,
         on_log: Callable[[bytes], object] | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
-        """Of a long stderr it keeps the two ends, unless `on_log` takes it. Raises Failure."""
+        """Runs a command to its end. Raises Failure.
+
+        Of a long stderr it keeps the two ends, unless `on_log` takes it.
+        """
         child, log, who = self.start(command, environment), Log(), Path(command[0]).name
         try:
             with self.deadline(child, seconds, stage, who, lenient):
@@ -164,7 +169,7 @@ class Processes:
 def run_tool(
     command: Sequence[str | Path], seconds: float = 60, feed: bytes = b""
 ) -> subprocess.CompletedProcess[bytes]:
-    """For a program that is no part of a case. Raises OpspecError if it cannot start, or hangs."""
+    """Runs a program that is no part of a case. Raises OpspecError if it cannot start, or hangs."""
     try:
         return Processes().run(command, seconds, "run", feed)
     except Failure as failure:

@@ -37,6 +37,8 @@ class TargetRequest:
 
 @dataclass(frozen=True)
 class Device:
+    """The hardware that a target's kernels run on."""
+
     uri: str | None  # None if there is none, and then cases are only compiled
     description: str  # its name, or else what is missing
     is_gpu: bool = False  # then each process that uses it holds a context there
@@ -50,6 +52,8 @@ class Device:
 
 @dataclass(frozen=True)
 class Target:
+    """A way to compile and run: a back end, its flags, a device, and the liberties it takes."""
+
     name: str
     kind: str
     architecture: str
@@ -118,6 +122,8 @@ class CallResult:
 
 
 class Executable(ABC):
+    """A compiled program that can be called."""
+
     # Whether it was compiled with other cases. If it fails, it is then compiled and run alone.
     is_shared: bool = False
     # Whether each output's buffer holds `prefill` before a call.
@@ -133,7 +139,7 @@ class Executable(ABC):
         """
 
     def with_output_types(self, types: Sequence[TensorType]) -> "Executable":
-        """For a call of an MLIR file with other dynamic extents than it was compiled beside."""
+        """The same executable, for a call of an MLIR file with other dynamic extents."""
         raise Unsupported("this target cannot run a module with other extents")
 
     def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
@@ -149,22 +155,23 @@ class Session(ABC):
 
     @abstractmethod
     def compile(self, task: CompileTask) -> Executable:
-        """With no other case. Raises Failure, or SpecError for a mistake of the spec's.
+        """Compiles one task alone. Raises Failure, or SpecError for a mistake of the spec's.
 
         A back end that cannot write an output into an input's buffer raises Unsupported here.
         """
 
     def compile_together(self, tasks: Sequence[CompileTask]) -> list[Executable | None]:
-        """For tasks of one target, where that is faster. Each None is left to `compile`.
+        """Compiles tasks of one target as a batch, where that is faster.
 
-        So is a task that raises: an error from here fails them all.
+        It gives None for each task that it leaves to `compile`. Do so for a task that raises, since
+        an error from here fails them all.
         """
         return [None] * len(tasks)
 
     def load(
         self, module: bytes, function: str, outputs: Sequence[TensorType], target: Target
     ) -> Executable:
-        """What an export holds. Needs no compiler.
+        """Makes an executable of the module that an export holds. Needs no compiler.
 
         The function takes only its inputs, of which some may be tied to outputs.
         """
@@ -187,11 +194,11 @@ class Backend(ABC):
     @property
     @abstractmethod
     def version(self) -> str:
-        """`unknown` for a build with no number."""
+        """The release's number, or `unknown` for a build with none."""
 
     @property
     def choice(self) -> str | None:
-        """What `open` was given."""
+        """The release that `open` was given; None for the installed one."""
         return None
 
     @property
@@ -210,7 +217,7 @@ class Backend(ABC):
 
     @abstractmethod
     def target(self, request: TargetRequest) -> Target:
-        """Raises OpspecError if no case could run on it."""
+        """Chooses a target's flags and device. Raises OpspecError if no case could run on it."""
 
     @abstractmethod
     def session(self, resources: Resources) -> Session: ...
@@ -220,11 +227,11 @@ class Backend(ABC):
         return ("auto",)
 
     def for_smaller_forms(self, case: Case) -> Self:
-        """For tasks that the reducer makes from this case."""
+        """The back end for the smaller programs that the reducer makes from this case."""
         return self
 
     def variables(self, task: CompileTask) -> Mapping[str, Any]:
-        """Those that the spec of such a task must have."""
+        """The variables that a reduced spec must keep for this task's kernel."""
         return {}
 
     def source(self, task: CompileTask) -> str:

@@ -15,7 +15,7 @@ _registered: dict[str, type["Backend"]] = {}
 
 
 def register(kind: str, backend: type["Backend"]) -> None:
-    """For one that is in no installed package."""
+    """Adds a kind of target whose back end is in no installed package."""
     _registered[kind] = backend
 
 

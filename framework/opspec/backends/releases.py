@@ -28,7 +28,10 @@ class ReleaseStore:
     def fetch_release(
         self, release: str, wanted: Sequence[str], options: Sequence[str] = (), hint: str = ""
     ) -> Path:
-        """`wanted` are requirements and `options` are pip's. A failure ends with the `hint`."""
+        """A release's folder, into which pip installs the `wanted` requirements if it is new.
+
+        `options` are pip's, and the message of a failure ends with the `hint`.
+        """
         folder = find_cache_folder() / self.name / release
         if folder.is_dir():
             return folder
@@ -58,7 +61,7 @@ class ReleaseStore:
         return sorted(path for path in cache.glob(f"{self.name}/*") if self._is_release(path))
 
     def clear(self, cache: Path) -> None:
-        """One to which a file has been added stays whole."""
+        """Removes the releases, except any to which someone has added a file."""
         home = cache / self.name
         files.remove_abandoned(home)
         removable = list(filter(_holds_only_its_own, self.installed(cache)))

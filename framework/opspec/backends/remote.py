@@ -29,7 +29,7 @@ def pack_arrays(arrays: Iterable[Array]) -> list[Packed]:
 
 
 def unpack_outputs(tensors: list[Packed], outputs: Mapping[str, Ref]) -> list[Array]:
-    """Raises Failure unless they have the outputs' types."""
+    """Arrays from a worker's tensors. Raises Failure unless they have the outputs' types."""
     if len(tensors) != len(outputs):
         why = f"the outputs are {', '.join(outputs)}, and it gave {len(tensors)}"
         raise Failure("wrong_result", "run", why)
@@ -48,7 +48,7 @@ def unpack_outputs(tensors: list[Packed], outputs: Mapping[str, Ref]) -> list[Ar
 def read_answer(
     answer: Answer, inputs: Mapping[str, Array], outputs: Mapping[str, Ref], process: int
 ) -> CallResult:
-    """Raises Failure."""
+    """Unpacks a worker's answer to a call. Raises Failure for outputs of the wrong types."""
     results, buffers, constants = answer
     held = dict(inputs)
     for name, tensor in (*zip(inputs, buffers, strict=True), *constants.items()):
@@ -60,6 +60,8 @@ def read_answer(
 
 @dataclass
 class RemoteExecutable(Executable):
+    """A payload that a worker loads when it is first called."""
+
     workers: WorkerPool
     key: str
     payload: Callable[[], object]
@@ -82,6 +84,8 @@ class RemoteExecutable(Executable):
 
 
 class RemoteSession(Session):
+    """A session with a pool for each kind of worker."""
+
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
         self._workers: dict[str, WorkerPool] = {}

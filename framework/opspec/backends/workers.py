@@ -45,7 +45,7 @@ class WorkerKind:
 
 
 class WorkerPool:
-    """Those of one kind, started when first needed and again after one fails."""
+    """The workers of one kind, started when first needed and again after one fails."""
 
     def __init__(self, kind: WorkerKind, resources: Resources) -> None:
         self._kind = kind
@@ -111,6 +111,8 @@ class WorkerPool:
 
 
 class Worker:
+    """One process of `serving.py`, and the payloads that it has loaded."""
+
     def __init__(self, kind: WorkerKind, resources: Resources) -> None:
         self._kind = kind
         self._resources = resources

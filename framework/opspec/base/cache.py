@@ -33,6 +33,8 @@ GROUP_PREFIX = "cases_"  # of a function that several cases share
 
 @dataclass(frozen=True)
 class Module:
+    """A compiled module, and the function in it that runs one case."""
+
     data: bytes = field(repr=False)
     digest: str
     function: str = "main"
@@ -146,7 +148,7 @@ class Cache:
                     _discard(entry)
 
     def _list_files(self, parts: Iterable[str] = _PARTS) -> Iterator[tuple[float, int, Path]]:
-        """Those that are named as ours are."""
+        """Each file that is named as ours are, with its time of last use and its size."""
         for path in (path for part in parts for path in (self.folder / part).glob("*")):
             with contextlib.suppress(OSError):
                 status = path.lstat()

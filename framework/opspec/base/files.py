@@ -98,7 +98,7 @@ def open_scratch_folder(parent: Path, purpose: Path | None = None) -> Iterator[P
 
 @contextlib.contextmanager
 def lock_folder(folder: Path) -> Iterator[None]:
-    """Takes turns with other processes, for reading a file and then replacing it.
+    """Holds a folder's lock, so that one process at a time reads and replaces its files.
 
     It makes the folder. It does not nest, and `build_folder` takes it on the parent.
     """
@@ -111,7 +111,7 @@ def lock_folder(folder: Path) -> Iterator[None]:
 
 
 def require_writable(path: Path) -> None:
-    """For use before long work, so that its result is not lost."""
+    """Raises OpspecError if the path cannot be written. Call it before long work."""
     with report_write_errors(path):
         folder = next(each for each in _find_target(path).parents if each.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
@@ -124,7 +124,7 @@ def remove_file(path: Path) -> None:
 
 
 def remove_folder(folder: Path) -> None:
-    """Takes it away in one step. The caller must have shown that all in it is ours."""
+    """Removes a folder in one step. The caller must have shown that all in it is ours."""
     draft = _name_draft(folder.parent)  # with no lock, so that it works on a full disk
     with report_write_errors(folder):
         folder.replace(draft)

@@ -29,7 +29,7 @@ os.register_at_fork(after_in_child=_renew_lifeline)
 def start_guarded(
     command: Sequence[str | Path], environment: Mapping[str, str] | None = None
 ) -> tuple[Child, Child]:
-    """The child, with a pipe for each standard stream, and its guard. Raises OSError."""
+    """Starts a child with a pipe for each standard stream, and its guard. Raises OSError."""
     silent, pipe = subprocess.DEVNULL, subprocess.PIPE
     # Outside our own group, Ctrl-C reaches us alone and is no "crash".
     guard = subprocess.Popen(
@@ -61,7 +61,7 @@ def reap_child(child: Child) -> None:
 
 @contextlib.contextmanager
 def open_guarded_child(command: Sequence[str | Path]) -> Iterator[Child]:
-    """It ends with the block, and so does all that it started. Raises OSError."""
+    """Starts a child that ends with the block, as does all that it starts. Raises OSError."""
     child, guard = start_guarded(command)
     try:
         yield child

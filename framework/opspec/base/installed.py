@@ -6,12 +6,12 @@ from importlib.metadata import EntryPoints, entry_points
 
 
 def find_entry_points(group: str) -> EntryPoints:
-    """Of the packages on `sys.path` as it is now, which pytest or a conftest.py may extend."""
+    """A group's entry points on `sys.path` as it is now, which a conftest.py may extend."""
     return _read_entry_points(tuple(sys.path)).select(group=group)
 
 
 @lru_cache(maxsize=1)
 def _read_entry_points(_: tuple[str, ...]) -> EntryPoints:
-    """It reads a file of each package."""
+    """Reads a file of each installed package, so it is done once for each `sys.path`."""
     found = entry_points()
     return EntryPoints(each for group in found.groups for each in found.select(group=group))

@@ -7,7 +7,10 @@ from collections.abc import Iterator
 
 
 def is_ctrl_c(error: BaseException) -> bool:
-    """Only the main thread gets signals, and only with a handler. Else some code raised it."""
+    """Whether the user interrupted us, and no code merely raised KeyboardInterrupt.
+
+    Only the main thread gets signals, and only if it has a handler.
+    """
     in_main = threading.current_thread() is threading.main_thread()
     in_main &= signal.getsignal(signal.SIGINT) != signal.SIG_DFL
     return in_main and isinstance(error, KeyboardInterrupt)

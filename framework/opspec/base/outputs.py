@@ -31,7 +31,7 @@ class FileKind:
     test: Callable[[Path], bool] | None = None  # for a file that has no mark
 
     def includes(self, path: Path) -> bool:
-        """In a mark, `^` is the start of a line, and `\\A` that of the file."""
+        """Whether the file is of this kind. In a mark, `^` is the start of any line."""
         if not path.is_file():
             return False
         with path.open("rb") as file:
@@ -71,11 +71,11 @@ class Output:
                 raise self._make_refusal(f"is not {self.kind.name}")
 
     def write(self, text: str) -> None:
-        """Writes whole or not at all, but to a stream."""
+        """Writes a file whole or not at all. A stream is just written to."""
         write_together({self: text})
 
     def replace(self, text: str) -> None:
-        """As `write`, for a report: if the new one cannot be written, the old one goes."""
+        """Writes a report. If the new one cannot be written, the old one is removed."""
         try:
             self.write(text)
         except OpspecError:
@@ -108,7 +108,7 @@ def write_together(contents: Mapping[Output, files.Content]) -> None:
 
 
 def require_free(outputs: Sequence[Output], force: bool) -> None:
-    """For a command that replaces even its own files only with --force."""
+    """Raises OpspecError if an output exists and --force was not given, or is unwritable."""
     require_distinct(outputs)
     for output in outputs:
         files.require_writable(output.path)
@@ -124,7 +124,7 @@ def require_distinct(outputs: Iterable[Output]) -> None:
 
 
 def is_same_file(one: Path, other: Path) -> bool:
-    """Through symbolic links, hard links and `..`, and whether or not the file exists yet."""
+    """Whether two paths name one file, through links and `..`, even if it is not there yet."""
     try:
         return one.samefile(other)
     except OSError:
@@ -150,7 +150,7 @@ def was_written_with(path: Path, companion: Path, kind: FileKind) -> bool:
 
 
 def _is_empty(path: Path) -> bool:
-    """Also if it is absent, or holds only white space."""
+    """Whether a file is absent, or holds only white space."""
     if not path.exists():
         return True
     with path.open("rb") as file:

@@ -76,7 +76,7 @@ class Pipes(io.RawIOBase):
         return os.readv(self._out, [buffer]) if self._wait({self._out: select.POLLIN}) else 0
 
     def write(self, data: Any) -> int:
-        """All of it. Raises BrokenPipeError if the child is dead."""
+        """Writes all of the data. Raises BrokenPipeError if the child is dead."""
         left = whole = pickle.PickleBuffer(data).raw()
         while left:
             if not self._wait({self._in: select.POLLOUT}):
@@ -116,7 +116,7 @@ class Pipes(io.RawIOBase):
             raise TimeoutError from None
 
     def _wait(self, wanted: dict[int, int]) -> set[int]:
-        """Those of these pipes that are ready; none if they count as closed."""
+        """Waits for one of these pipes, and gives the ready ones: none if they count as closed."""
         while wanted or self._errors is not None:
             if time.monotonic() > self._deadline:
                 raise TimeoutError

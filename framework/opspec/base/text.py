@@ -2,5 +2,5 @@
 
 
 def clean_text(text: str) -> str:
-    """A file's name need not be UTF-8."""
+    """Escapes what UTF-8 cannot encode, which a file's name may hold."""
     return text.encode(errors="backslashreplace").decode()

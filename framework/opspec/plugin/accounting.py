@@ -17,7 +17,10 @@ _SELECTING = {"keyword": "-k", "markexpr": "-m", "deselect": "--deselect", "lf":
 def make_account(
     session: pytest.Session, results: Sequence[Result], finished: int, stop: str
 ) -> Account:
-    """`finished` counts all tests. `stop` is the message of what ended the run, if anything did."""
+    """Sets a run's results against what it collected.
+
+    `finished` counts all tests. `stop` is the message of what ended the run, if anything did.
+    """
     config, found = session.config, get_collection_facts(session.config)
     account = Account(dict(found["asked"]), waivers=list(_find_waivers(config, results)))
     for each in results:
@@ -41,7 +44,7 @@ def make_account(
 
 
 def blame_pytest(session: pytest.Session) -> Gap:
-    """For a status that another plugin set, as --max-warnings does."""
+    """The gap that explains a status which another plugin set, as --max-warnings does."""
     return Gap("failed", "pytest's own output says why", status=int(session.exitstatus))
 
 
@@ -88,7 +91,7 @@ def _find_early_end(session: pytest.Session, finished: int, stop: str) -> Gap | 
 
 
 def _find_empty_selection(session: pytest.Session) -> Gap | None:
-    """None if the run was for other tests."""
+    """The gap of a run that selected no case. None if the run was for other tests."""
     config, found = session.config, get_collection_facts(session.config)
     asked = request.asks_for_specs(config, bool(found["specs"] or found["exports"]))
     # The last failures may all have been other tests.

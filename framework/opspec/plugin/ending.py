@@ -24,6 +24,8 @@ _NOUNS = {"json": "results", "html": "report"}
 
 
 class RunReporter:
+    """Makes a finished run's account and results, and writes them in each form."""
+
     def __init__(
         self,
         session: pytest.Session,
@@ -95,7 +97,7 @@ class RunReporter:
 
     @property
     def notes(self) -> list[str]:
-        """What was found, and is in no test."""
+        """A line for each thing that was found and is in no test."""
         found, level = (
             get_collection_facts(self._config),
             self._config.getoption("opspec_level") or "default",

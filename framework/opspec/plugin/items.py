@@ -32,7 +32,7 @@ class CaseFailed(Exception):
 
 class SpecTest(pytest.Item):
     def attach_result(self, report: pytest.TestReport) -> None:
-        """As plain data in `report.opspec`, since it may cross from an xdist worker."""
+        """Puts the result in `report.opspec`, as plain data that can cross from an xdist worker."""
         raise NotImplementedError
 
 

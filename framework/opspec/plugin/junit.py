@@ -40,7 +40,7 @@ def list_properties(
 
 
 class JUnitPlugin:
-    """pytest's own, which has no public name, and would write its file in place."""
+    """Wraps pytest's JUnit plugin, which has no public name and would write its file in place."""
 
     def __init__(self, plugin: Any) -> None:
         self._plugin = plugin
@@ -52,15 +52,15 @@ class JUnitPlugin:
         return next((cls(each) for each in plugins if type(each).__name__ == "LogXML"), None)
 
     def divert(self) -> None:
-        """From now on, what it writes by itself goes nowhere."""
+        """Sends the file that pytest's plugin writes by itself to nowhere."""
         self._plugin.logfile = os.devnull
 
     def restore(self) -> None:
-        """For its line in the terminal's summary."""
+        """Gives pytest's plugin its path back, for its line in the terminal's summary."""
         self._plugin.logfile = str(self.path)
 
     def render(self, account: Account) -> str:
-        """Raises OpspecError."""
+        """pytest's XML, with the account added. Raises OpspecError."""
         before = self._plugin.logfile
         with (
             report_write_errors(self.path),

@@ -27,14 +27,14 @@ _CONFIGURATION = ("conftest.py", "__init__.py", "pytest.ini", "pytest.toml", "py
 
 
 def open_report(form: str, path: Path, option: str, arguments: Iterable[Path]) -> Output:
-    """`form` is `json`, `html` or `junitxml`. Raises OpspecError."""
+    """The output for a `json`, `html` or `junitxml` report. Raises OpspecError."""
     return Output(
         path, _KINDS[form], option, [*arguments, *(path.parent / each for each in _CONFIGURATION)]
     )
 
 
 def claim_reports(words: Sequence[str], folder: Path) -> None:
-    """Goes by the bare command line, since a run may die before pytest has read that.
+    """Marks the reports that a command line names as unfinished, before pytest has read it.
 
     A path that must not be replaced is left for the run to refuse.
     """
@@ -60,7 +60,10 @@ def claim_reports(words: Sequence[str], folder: Path) -> None:
 
 
 def mark_unfinished(form: str, output: Output) -> None:
-    """If this run dies, the last one's report must not be taken for its own. Raises OpspecError."""
+    """Writes a report that says that the run did not finish. Raises OpspecError.
+
+    If this run dies, the last one's report must not be taken for its own.
+    """
     if output.is_stream:
         return
     gap = Gap("cut short", "it did not start, was killed, or is still running", status=2)

@@ -18,7 +18,7 @@ ONLY_FOR_SPECS = (*_BUILT_IN, "level", "dtype", "batch", "no-cache", "max-memory
 
 
 def list_typed_options(config: pytest.Config) -> list[str]:
-    """Ours on the command line. Those in `addopts` stand for every run, and ask for nothing."""
+    """Our options on the command line. Those in `addopts` hold for all runs, so are left out."""
     words = {str(word).partition("=")[0] for word in config.invocation_params.args}
     return [name for name in FLAGS if f"--opspec-{name}" in words]
 
@@ -63,7 +63,7 @@ def list_spec_folders(config: pytest.Config) -> list[Path]:
 
 
 def takes_every_yaml(config: pytest.Config) -> bool:
-    """With no path, `opspec run` goes by pytest's rule: a project has other YAML too."""
+    """Whether each YAML file under the paths is a spec, as when `opspec run` is given paths."""
     return config.getoption("opspec_command") and config.args_source == config.ArgsSource.ARGS
 
 
@@ -86,7 +86,7 @@ def only_lists(config: pytest.Config) -> bool:
 
 
 def open_reports(config: pytest.Config) -> dict[str, Output]:
-    """By form, those that are known to be ours before anything is collected."""
+    """The outputs, by form, of the reports that are known to be ours before collection."""
     outputs, folder = {}, config.invocation_params.dir
     try:
         for form in ("json", "html"):
@@ -106,7 +106,7 @@ def open_reports(config: pytest.Config) -> dict[str, Output]:
 
 
 def open_junit(config: pytest.Config) -> Output:
-    """Raises OpspecError."""
+    """The output that --junitxml names. Raises OpspecError."""
     name = os.path.expanduser(os.path.expandvars(config.getoption("xmlpath")))  # noqa: PTH111
     path = config.invocation_params.dir / name
     return open_report("junitxml", path, "--junitxml", list_named_paths(config))

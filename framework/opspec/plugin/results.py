@@ -25,7 +25,7 @@ _MOST_WITH_MAPS = 500
 def read_reports(
     config: pytest.Config, reports: Sequence[pytest.TestReport | pytest.CollectReport]
 ) -> tuple[list[Result], dict[str, TargetFacts]]:
-    """Each report is a case's, or else that of a failure."""
+    """The results and the targets in pytest's reports, of cases and of other failing tests."""
     results, others, targets = [], {}, {}
     read_target = cache(TargetFacts.model_validate_json)
     for report in reports:

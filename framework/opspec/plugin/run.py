@@ -38,7 +38,7 @@ def as_usage_error() -> Iterator[None]:
 
 
 class Run:
-    """Made when the first spec or export is found, and a plugin from then on."""
+    """The options and hooks of a run. It is made when the first spec or export is found."""
 
     def __init__(self, config: pytest.Config) -> None:
         self.config = config

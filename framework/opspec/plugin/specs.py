@@ -65,7 +65,7 @@ class SpecRun:
         return shared
 
     def resolve_targets(self, spec: Path) -> list[Target]:
-        """As the spec's own project defines them."""
+        """The run's targets, as the spec's own project defines them."""
         run = self.run
         with as_usage_error():
             settings = run.options.settings_of(spec)
@@ -107,7 +107,7 @@ class SpecRun:
         self.run.exits.close()  # at once after -x or Ctrl-C, not after the summary
 
     def start_job(self, item: "SpecItem") -> Job:
-        """Work starts here, from the items that are left after -k and --lf."""
+        """An item's job. The first call starts on all items that are left after -k and --lf."""
         if item not in self._jobs:
             selected = [each for each in item.session.items if isinstance(each, SpecItem)]
             self._plan([item] if self._jobs else selected)

@@ -146,7 +146,7 @@ class Account:
 
     @property
     def totals(self) -> str:
-        """Such as "judged 6 of 8 tests; 2 unsupported"."""
+        """How much was judged, such as "judged 6 of 8 tests; 2 unsupported"."""
         counts = self._count_statuses(self.asked)
         judged = sum(count for status, count in counts.items() if is_judged(status))
         rest = [
@@ -166,7 +166,7 @@ class Account:
         ) + self.waivers
 
     def format_lines(self) -> list[str]:
-        """As every report shows it, with the worst last."""
+        """The account as every report shows it, with the worst last."""
         totals = [self.totals] if self.asked else []
         return [*totals, *self.reservations, *self.faults, *map(str, self.gaps)]
 

@@ -26,6 +26,8 @@ class _Record(pydantic.BaseModel):
 
 
 class TargetFacts(_Record):
+    """A target as it was in one run."""
+
     compiler: str
     """With its version."""
     system: str = ""
@@ -146,7 +148,7 @@ class Result(_Record):
 
     @classmethod
     def from_outcome(cls, outcome: Outcome, **test: Any) -> Self:
-        """`test` has the keys that say which test it is."""
+        """The record of an outcome. `test` has the keys that say which test it is."""
         verdict, attempts = outcome.verdict, outcome.attempts
         is_known = outcome.status == "known_failure"
         is_listed = is_known or outcome.status == "unexpected_pass"

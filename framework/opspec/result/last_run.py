@@ -9,7 +9,7 @@ LAST_RUN = "opspec/last-run"
 
 
 def encode_last_run(results: Results) -> dict[str, str]:
-    """Without the passes and the pictures."""
+    """A run's results as they are cached, without the passes and the pictures."""
     (run,) = results.runs
     telling = [each for each in results.results if each.status != "passed"]
     telling = [each.model_copy(update={"heat_maps": []}) for each in telling]
@@ -18,5 +18,5 @@ def encode_last_run(results: Results) -> dict[str, str]:
 
 
 def decode_last_run(recorded: Mapping[str, str]) -> tuple[Results, Path]:
-    """Its results, and the folder that their paths start from."""
+    """A cached run's results, and the folder that their paths start from."""
     return Results.model_validate_json(recorded["results"]), Path(recorded["folder"])

@@ -35,5 +35,5 @@ def is_judged(status: Status) -> bool:
 
 
 def name_status(status: Status) -> str:
-    """As a report has it."""
+    """A status in words, as a report has it."""
     return status.replace("_", " ")

@@ -27,7 +27,7 @@ class _Limit:
 
     @contextlib.contextmanager
     def request(self, most: int | None) -> Iterator[None]:
-        """With None, the block has the process's own setting, whatever other threads ask for."""
+        """Limits the threads within the block. None lifts the limit, whatever others request."""
         try:
             with self._lock:
                 self._requests.append(most)

@@ -18,7 +18,7 @@ from opspec.run.user_code.startup import CONFTEST_LOADS, ProcessContext, attribu
 
 
 def load_conftests(paths: Sequence[Path]) -> None:
-    """Those from pytest's root directory down to these paths, and to each spec under them."""
+    """Runs each conftest.py from pytest's root directory down to these paths and their specs."""
     paths = [make_absolute(path) for path in paths]
     named = [path if path.is_dir() else path.parent for path in paths]
     below = (spec.parent for spec in find_spec_files(paths))

@@ -32,13 +32,13 @@ def is_export_anchor(path: Path) -> bool:
 
 
 def is_spec_file(path: Path) -> bool:
-    """Hidden files and an export's own copy of its spec count only if asked for by name."""
+    """Whether a search takes this file as a spec. It skips hidden ones and an export's copy."""
     is_copy = path.name == "spec.yaml" and find_export_anchor(path.parent)
     return is_yaml(path) and not path.name.startswith(".") and not is_copy
 
 
 def is_nameable(path: Path) -> bool:
-    """Whether it is a spec if it is named. A folder of specs may hold other MLIR."""
+    """Whether a file is a spec if the user names it, as even an MLIR file is."""
     return is_yaml(path) or path.suffix.lower() in MLIR_SUFFIXES
 
 
@@ -47,7 +47,7 @@ def is_yaml(path: Path) -> bool:
 
 
 def walk_files(folder: Path) -> Iterator[Path]:
-    """In order of name, through links, and in the folders that are searched for specs."""
+    """The files in and below a folder, by name, leaving out folders that are never searched."""
     for path in sorted(folder.iterdir()):
         if path.is_file():
             yield path
@@ -56,7 +56,7 @@ def walk_files(folder: Path) -> Iterator[Path]:
 
 
 def describe_voids(named: Sequence[Path], searched: Sequence[Path] = ()) -> Iterator[str]:
-    """Where specs were to be and are not: `named` folders with none, and links to nothing."""
+    """A sentence for each `named` folder that has no spec, and for each link to nothing."""
     for folder in filter(Path.is_dir, dict.fromkeys([*named, *searched])):
         with contextlib.suppress(OSError):  # collecting it has failed too
             for link in _find_broken_links(folder):
@@ -67,7 +67,7 @@ def describe_voids(named: Sequence[Path], searched: Sequence[Path] = ()) -> Iter
 
 
 def _find_broken_links(folder: Path) -> Iterator[Path]:
-    """Those that are named as a spec or a folder would be."""
+    """The links to nothing that are named as a spec or a folder would be."""
     for path in sorted(folder.iterdir()):
         if path.is_dir() and is_searched(path):
             yield from _find_broken_links(path)
@@ -88,7 +88,7 @@ def is_searched(folder: Path) -> bool:
 
 
 def make_absolute(path: Path) -> Path:
-    """As pytest makes it: with no `..`, and with its links as they are."""
+    """Makes a path absolute as pytest does: with no `..`, and with its links as they are."""
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 

@@ -11,7 +11,7 @@ _MOST_COMBINATIONS = 256
 
 
 def check_sweep(sweep: dict[str, list[Value]]) -> dict[str, list[Value]]:
-    """Raises ValueError."""
+    """Gives the sweep back, or raises ValueError for a bad flag or too many combinations."""
     for flag, values in sweep.items():
         if not re.fullmatch(r"--?\w[\w.-]*", flag):
             raise ValueError(f"a key is a flag with no value, such as --iree-opt-level: '{flag}'")
@@ -25,7 +25,7 @@ def check_sweep(sweep: dict[str, list[Value]]) -> dict[str, list[Value]]:
 
 
 def list_combinations(name: str, sweep: Mapping[str, Sequence[Value]]) -> dict[str, Combination]:
-    """By their targets' names, such as `tuned+O3+true`, which a new value does not change."""
+    """Each combination of a sweep's values, by its target's name, such as `tuned+O3+true`."""
     return {
         "+".join([name, *map(_name_value, values)]): tuple(
             zip(sweep, map(_format_value, values), strict=True)

@@ -33,7 +33,7 @@ Channel: TypeAlias = "Connection[Any, Any]"
 
 @dataclass(frozen=True)
 class _JobReport:
-    """A job's future, as data."""
+    """How a job ended, as data that a lane can send to the run."""
 
     case: int
     dtype: str
@@ -66,7 +66,7 @@ class _JobReport:
 
 
 class ProcessLanes:
-    """The run's side."""
+    """Starts the lanes' coordinator, and sets each job's future from what that reports."""
 
     def __init__(
         self, pipeline: Pipeline, jobs: Sequence[Job], schedule: Schedule, lanes: int
@@ -104,6 +104,8 @@ class ProcessLanes:
 
 
 class _Coordinator:
+    """The process that forks the lanes, hands out steps, and replaces a lane that dies."""
+
     def __init__(
         self, pipeline: Pipeline, jobs: Sequence[Job], schedule: Schedule, run: Channel
     ) -> None:
@@ -183,7 +185,7 @@ class _Coordinator:
 
 
 def _run_lane(pipeline: Pipeline, jobs: Sequence[Job], coordinator: Channel) -> None:
-    """A lane's life."""
+    """Takes steps from the coordinator until there are none."""
     pipeline.sessions = sessions = pipeline.sessions.copy_for_fork()
     batch: Sequence[int] = ()
     with (

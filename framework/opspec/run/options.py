@@ -39,12 +39,14 @@ class TargetChoice:
     fusion: str = "auto"
 
     def resolve(self, settings: Settings) -> list[Target]:
-        """Raises OpspecError for a target on which no case could run."""
+        """The chosen targets. Raises OpspecError for one on which no case could run."""
         return resolve_targets(self.names, settings, self.flags, self.iree, self.via, self.fusion)
 
 
 @dataclass(frozen=True)
 class Options:
+    """How a runner is to work. `make_options` builds it from what a user gave."""
+
     settings: Settings = field(default_factory=Settings)
     targets: TargetChoice = TargetChoice()
     jobs: int = field(default_factory=count_cores)
@@ -66,11 +68,11 @@ class Options:
         return self.by_folder(spec.parent) if self.by_folder else self.settings
 
     def resolve_targets(self, spec: Path | None = None) -> list[Target]:
-        """As the project of this spec defines them, or else the run's own."""
+        """The chosen targets, as the project of this spec defines them, or else the run's own."""
         return self.targets.resolve(self.settings_of(spec) if spec else self.settings)
 
     def liberties(self, target: Target, graph: Graph) -> Liberties:
-        """What a kernel of this graph may take on this target, beside its spec's own `allow`."""
+        """The liberties that a graph's kernel has on a target, beside its spec's own `allow`."""
         return self.allow | target.liberties(graph)
 
 
@@ -90,10 +92,10 @@ def make_options(
     max_memory: str | None = None,
     **fields: Any,
 ) -> Options:
-    """From the values that a user gave, under their names on the command line.
+    """Builds options from a user's values, which have their names on the command line.
 
-    None stands for the default. `fields` are those of Options that need no reading.
-    Raises OpspecError.
+    None stands for the default. `fields` are those of Options that need no reading. Raises
+    OpspecError.
     """
     for name, value in {"via": via, "fusion": fusion}.items():
         if value not in (choices := FLAGS[name]["choices"]):

@@ -1,4 +1,4 @@
-"""The work on cases, step by step. It is the same in a thread and in a process."""
+"""The steps that take a job to its outcomes. They are the same in a thread and in a process."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,10 @@ from opspec.run.sessions import Sessions
 
 @dataclass(eq=False, slots=True)
 class Job:
-    """A case and its targets. They go together so that the reference is computed once."""
+    """A request to run one case on some targets, with a future for the outcomes.
+
+    The targets go together so that the reference is computed once.
+    """
 
     case: Case
     targets: Sequence[Target]
@@ -35,7 +38,7 @@ class Job:
 
 
 class Pipeline:
-    """Takes jobs to their outcomes with one process's sessions. Threads may share it."""
+    """Builds, compiles, runs and judges jobs in one process. Threads may share it."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -102,7 +105,7 @@ class Pipeline:
                     prepared.executables[target.name] = executable
 
     def _is_listed(self, job: Job, target: Target) -> bool:
-        """Then it would spoil a batch, or be compiled again to confirm its failure."""
+        """Whether a known failure covers the case, which would then only spoil a batch."""
         try:
             return self.options.known_failures and bool(self.known(target).find(job.case, target))
         except OpspecError:  # it will be raised again, as the case's outcome

@@ -1,4 +1,4 @@
-"""One case on its way through all of its targets."""
+"""A case whose program has been built, on its way through all of its targets."""
 
 import dataclasses
 import math
@@ -34,7 +34,7 @@ _ALONG_AN_AXIS = (
 
 
 def build_program(case: Case, options: Options) -> Program:
-    """With the project's tolerances under the spec's. Raises SpecError."""
+    """A case's program, with the project's tolerances under the spec's. Raises SpecError."""
     program = case.program()
     if not (project := options.settings_of(case.spec.path).tolerance):
         return program
@@ -70,6 +70,11 @@ def estimate_longest_loop(program: Program) -> int:
 
 
 class PreparedCase:
+    """A case with its program built, and with the executables that a batch compiled for it.
+
+    `settled` is its outcome if that is known without a compiler, as for a bad spec.
+    """
+
     def __init__(self, case: Case, targets: Sequence[Target], options: Options) -> None:
         self.case = case
         self.targets = targets

@@ -20,7 +20,7 @@ _Kept = TypeVar("_Kept")
 
 
 class References:
-    """Those of one case: its data sets, and each one's standard under each set of liberties."""
+    """One case's data sets, and each one's standard under each set of liberties."""
 
     def __init__(self, program: Program, cache: Cache) -> None:
         graph = program.graph

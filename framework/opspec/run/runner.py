@@ -31,7 +31,10 @@ _FEW = 64  # cases, which are not worth a process for each lane
 
 
 class Runner(Pipeline):
-    """Use it in a `with` block: on leaving, every process that it started is gone."""
+    """Runs cases for pytest, the commands and the API.
+
+    Use it in a `with` block: on leaving, every process that it started is gone.
+    """
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
@@ -53,13 +56,13 @@ class Runner(Pipeline):
         return sum(group.preparing for group in self._lane_groups)
 
     def run(self, case: Case, target: Target, **changes: Any) -> Outcome:
-        """One case, compiled alone and in this thread. `changes` are to the options for it."""
+        """Runs one case in this thread, compiled alone, with these changes to the options."""
         return self.finish(
             PreparedCase(case, [target], dataclasses.replace(self.options, **changes))
         )[0]
 
     def run_all(self, cases: Sequence[Case], targets: Sequence[Target]) -> Iterator[list[Outcome]]:
-        """Each case's outcomes, one for each target, in order and as soon as they are known."""
+        """Runs every case on every target, and gives each case's outcomes in order as they come."""
         jobs = [Job(case, targets) for case in cases]
         self.start(jobs)
         return (job.outcomes.result() for job in jobs)
@@ -71,7 +74,7 @@ class Runner(Pipeline):
         is_enough: Callable[[Outcome], bool] = lambda _: False,
         deadline: float = math.inf,
     ) -> list[Outcome]:
-        """For a search: the outcomes in order, up to the first that is enough.
+        """Runs cases for a search, and gives their outcomes up to the first that is enough.
 
         An exception in opspec or an op counts as that case's crash. Raises TimeoutError at the
         deadline, which is a time of `time.monotonic`.
@@ -134,7 +137,7 @@ def report_exception(error: BaseException) -> Outcome:
 
 
 class ThreadLanes:
-    """For few cases. The compiler and the kernels are other processes in any event."""
+    """Lanes as threads, for few cases. Compilers and kernels are other processes in any event."""
 
     def __init__(
         self, pipeline: Pipeline, jobs: Sequence[Job], schedule: Schedule, lanes: int

@@ -31,7 +31,7 @@ Step = Prepare | Finish
 
 
 def deal_batches(cases: int, most: int, lanes: int) -> list[Sequence[int]]:
-    """A whole number of rounds, so that no lane waits for the last batch.
+    """Splits cases into batches: as many for each lane, so that none waits for the last.
 
     A round's cases are dealt out in runs. So its batches cost about the same, and the results come
     roughly in order, while a spec that spoils a batch is in few of them.
@@ -48,6 +48,8 @@ def deal_batches(cases: int, most: int, lanes: int) -> list[Sequence[int]]:
 
 
 class Schedule:
+    """Hands batches to lanes, and then their cases, within a limit on memory."""
+
     def __init__(self, cases: int, most: int, lanes: int, max_memory: int) -> None:
         self._batches = deque(deal_batches(cases, most, lanes))
         self._ready = [deque[int]() for _ in range(lanes)]
@@ -79,7 +81,7 @@ class Schedule:
         return None
 
     def done(self, lane: int, ready: Mapping[int, int]) -> None:
-        """`ready` are the cases that the step has prepared, with the memory that each needs."""
+        """Notes the end of a lane's step. `ready` has the memory needed by each new case."""
         step = self._doing.pop(lane)
         if isinstance(step, Finish):
             self._room += self._memory.pop(step.case)

@@ -65,7 +65,7 @@ def filter_by_dtype(cases: Sequence[Case], dtypes: Collection[DType]) -> list[Ca
 def filter_by_keyword(
     cases: Sequence[Case], pattern: str | None, targets: Sequence[str] = ()
 ) -> list[Case]:
-    """As pytest's -k, except that a whole id, or a whole part of one, wins over a substring."""
+    """The cases that -k selects. Unlike in pytest, a whole id or part wins over a substring."""
     if not pattern:
         return list(cases)
     ids = {case: [case.id, *map(case.id_on, targets)] for case in cases}

@@ -12,6 +12,8 @@ from opspec.run.options import Options
 
 
 class Sessions:
+    """One session for each back end, opened when a target first needs it."""
+
     def __init__(self, options: Options, lent: Path | None = None) -> None:
         """`lent` is the cache's folder, if another process looks after it."""
         self._options = options
@@ -26,7 +28,7 @@ class Sessions:
         self._lock = threading.Lock()
 
     def copy_for_fork(self) -> "Sessions":
-        """With the same cache, and children of its own."""
+        """New sessions for a forked process, with the same cache and children of their own."""
         sessions = Sessions(self._options, self.resources.cache.folder)
         sessions.resources.threads = self.resources.threads
         return sessions
@@ -38,7 +40,7 @@ class Sessions:
             return self._open[target.backend]
 
     def close(self) -> None:
-        """Every process that they started is then gone."""
+        """Kills every process that the sessions started, and prunes the cache."""
         self.resources.processes.stop()
         for session in list(self._open.values()):
             session.close()

@@ -29,6 +29,8 @@ def _check_stage_fusion(name: str) -> str:
 
 
 class TargetSettings(Model):
+    """A target of the user's own: `[tool.opspec.targets.NAME]`."""
+
     base: str | None = None  # a built-in target to start from
     flags: list[str] = []
     sweep: Annotated[dict[str, list[Value]], AfterValidator(check_sweep)] = {}
@@ -44,7 +46,7 @@ class Settings(Model):
 
 
 def find_settings(*starts: Path) -> Settings:
-    """From the nearest pyproject.toml that has any, at or above each start in turn.
+    """The settings of the nearest pyproject.toml that has any, at or above each start in turn.
 
     The others on the way only lend it targets under new names, which loosen nothing unasked.
     """
@@ -60,7 +62,7 @@ def find_settings(*starts: Path) -> Settings:
 
 
 def make_settings_finder() -> Callable[[Path], Settings]:
-    """For one run: the settings of the specs in a folder, read once."""
+    """A function from a folder to the settings of its specs, which reads each folder's once."""
     return cache(lambda folder: find_settings(folder, Path.cwd()))
 
 

@@ -34,7 +34,7 @@ _MOST_REPEATS = 8
 
 @dataclass(frozen=True)
 class DataSetCheck:
-    """One data set, and how the results for it are judged."""
+    """One data set's inputs, and the function that judges the outputs for them."""
 
     data_set: str
     inputs: Callable[[], Tensors]
@@ -52,6 +52,8 @@ class DataSetCheck:
 
 
 class TargetRun:
+    """One case on one target: calls its executable with each data set, and sums up the results."""
+
     def __init__(
         self,
         target: Target,

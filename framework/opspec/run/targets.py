@@ -13,7 +13,7 @@ from opspec_lowering.graph.errors import suggestion
 
 
 def expand_target_names(names: Sequence[str], settings: Settings) -> list[str]:
-    """Each of `names` may be a list with commas. Needs no compiler and no device."""
+    """The targets that lists of names stand for, with each sweep spelt out. Needs no compiler."""
     swept = list_swept_targets(settings)
     own = {name.lower(): name for name in (*swept, *settings.targets)}
     words = filter(None, (part.strip().lower() for name in names for part in name.split(",")))
@@ -28,7 +28,7 @@ def expand_target_names(names: Sequence[str], settings: Settings) -> list[str]:
 
 
 def list_swept_targets(settings: Settings) -> dict[str, tuple[str, Combination]]:
-    """By name, each target that a `sweep` gives: the one that has the sweep, and its values."""
+    """Each target that a `sweep` gives, by name: the target that has the sweep, and its values."""
     swept = {
         member: (name, combination)
         for name, own in settings.targets.items()
@@ -47,7 +47,7 @@ def resolve_targets(
     via: str = "linalg",
     fusion: str = "auto",
 ) -> list[Target]:
-    """With no names, the default. Raises OpspecError for a target on which no case could run."""
+    """The named targets, or the default. Raises OpspecError for one on which no case could run."""
     swept, targets = list_swept_targets(settings), []
     chosen = expand_target_names(names or [DEFAULT_KIND], settings)
     for name in chosen:
@@ -103,13 +103,13 @@ def find_backend(name: str, settings: Settings) -> type[Backend]:
 
 
 def open_backend(kind: str = "", iree: str | None = None, release: str | None = None) -> Backend:
-    """`iree` is that option's value, and `release` what follows the @ in a target's name."""
+    """Opens a kind's back end, in the release that --iree, or the @ in a target's name, gives."""
     backend = load_backend(kind or DEFAULT_KIND)
     return backend.open(iree if backend.release_option == "iree" else release)
 
 
 def _split_name(name: str, others: Sequence[str] = ()) -> tuple[str, str, str | None]:
-    """Those of `KIND:VARIANT@RELEASE`."""
+    """Splits `KIND:VARIANT@RELEASE`, and checks each part."""
     start, at, release = name.partition("@")
     kind, _, variant = start.partition(":")
     if kind not in list_kinds():

@@ -41,12 +41,14 @@ class Timing(pydantic.BaseModel):
         return ratio, abs(math.log(ratio)) > max(self.spread + earlier.spread, 0.05)
 
     def is_slower(self, earlier: "Timing", limit: float) -> bool:
-        """By more than this share, and than the noise, which can excuse only so much."""
+        """Whether it is slower by more than this share, and than the noise, up to a limit."""
         ratio, is_beyond_noise = self.change_from(earlier)
         return ratio > (1 + limit) * (1 if is_beyond_noise else _MOST_NOISE)
 
 
 class Timings(pydantic.BaseModel):
+    """The file that `opspec bench --json` writes."""
+
     format: Literal["opspec-bench"] = "opspec-bench"
     version: Literal[1] = 1
     iree: str
@@ -54,7 +56,7 @@ class Timings(pydantic.BaseModel):
     results: list[Timing]
 
     def find(self, spec: str, case: str, target: str) -> Timing | None:
-        """By the spec's path or, since the run may have started elsewhere, by a name of its own."""
+        """A test's time, by its spec's path or else by a file name that no other spec has."""
         alike = [each for each in self.results if each.case == case and each.target == target]
         named = [each for each in alike if Path(each.spec).name == Path(spec).name]
         exact = [each for each in named if each.spec == spec] or named
@@ -66,7 +68,7 @@ def read_timings(path: Path) -> Timings:
 
 
 def time_kernel(case: Case, target: Target, runner: Runner, seconds: float) -> Timing:
-    """Raises Failure."""
+    """Compiles a case alone, and times its calls for about so many seconds. Raises Failure."""
     prepared = PreparedCase(case, [target], runner.options)
     executable = runner.sessions.of(target).compile(prepared.task(target))
     samples = executable.time(prepared.program.inputs, _SAMPLES, seconds / _SAMPLES)

@@ -13,6 +13,8 @@ _MOST_NAMED = 8
 
 
 class Gate:
+    """Times kernels, and compares each with its earlier time."""
+
     def __init__(self, earlier: Timings, timings: list[Timing], limit: float | None) -> None:
         """It adds to `timings`. With no limit it only finds the earlier times."""
         self._earlier, self._timings, self._limit = earlier, timings, limit
@@ -21,7 +23,7 @@ class Gate:
     def time(
         self, case: Case, target: str, measure: Callable[[], Timing]
     ) -> tuple[Timing, Timing | None]:
-        """Its time, and its earlier one. Raises Failure."""
+        """Times a kernel, and gives its earlier time too. Raises Failure."""
         before = self._earlier.find(case.spec.location.file, case.id, target)
         if before and self._limit is not None:
             timing = _take_best(measure, before.seconds * (1 + self._limit))
@@ -32,7 +34,7 @@ class Gate:
         return timing, before
 
     def retract(self, timing: Timing) -> None:
-        """For the time of a kernel that then turned out wrong."""
+        """Drops the time of a kernel that then turned out wrong."""
         self._timings.remove(timing)
         self._pairs = [pair for pair in self._pairs if pair[1] is not timing]
 

@@ -39,7 +39,7 @@ class ReleaseResult:
 
 
 def parse_releases(text: str) -> list[str]:
-    """From a list with commas of releases, ranges of them such as 3.0..3.14, and folders."""
+    """The releases in a list with commas of releases, ranges such as 3.0..3.14, and folders."""
     releases = []
     for part in filter(None, map(str.strip, text.split(","))):
         if not re.match(r"\d+\.?[\w.+]* *\.\.(?!/)|\.\. *\d", part):
@@ -70,7 +70,7 @@ def find_compiler(names: Sequence[str], settings: Settings) -> type[Backend]:
 
 
 def list_default_releases(compiler: type[Backend] = Iree) -> list[str]:
-    """From the oldest to the installed one, which for IREE may be a nightly or a build."""
+    """All releases up to the installed one, which for IREE may be a nightly or a build."""
     if compiler is OnnxRuntime:
         newest = OnnxRuntime.open(None).version.rpartition(".")[0]
         return parse_releases(f"{OnnxRuntime.oldest}..{newest}")
@@ -103,7 +103,7 @@ def _follows(old: str, new: str) -> bool:
 def run_on_release(
     release: str, cases: Sequence[Case], names: Sequence[str], options: Options
 ) -> list[ReleaseResult]:
-    """For each case in turn, one for each target."""
+    """Runs the cases on one release, and gives each case's results on each target in turn."""
     try:
         targets = _resolve_targets(release, names, options)
         with Runner(options) as runner:
@@ -163,7 +163,10 @@ def _has_gap(old: ReleaseResult, new: ReleaseResult) -> bool:
 
 
 def describe_changes(results: Sequence[ReleaseResult]) -> list[str]:
-    """In words. Code that only compiled says nothing of a failure that needs a device."""
+    """Where a case broke or was mended, in words.
+
+    Code that only compiled says nothing of a failure that needs a device.
+    """
     ran = any(r.state == "passed" or (r.symptom and r.symptom.stage != "compile") for r in results)
     silent = ("untested", "compiled") if ran else ("untested",)
     telling = [(at, result) for at, result in enumerate(results) if result.state not in silent]

@@ -94,7 +94,7 @@ class Iree(Backend):
 
 @dataclass(frozen=True)
 class IreeFrontEnd(Iree):
-    """For the targets that have a `via`."""
+    """IREE for the targets whose graphs reach it through its ONNX or PyTorch front end."""
 
     compiles_mlir = False
 

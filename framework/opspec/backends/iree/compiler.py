@@ -23,6 +23,8 @@ _FASTER_MALLOC = {"GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.top_pa
 
 
 class Compiler:
+    """Runs iree-compile on batches and on single functions, through the cache."""
+
     def __init__(self, toolchain: Toolchain, resources: Resources) -> None:
         self._toolchain = toolchain
         self._resources = resources
@@ -35,11 +37,11 @@ class Compiler:
         self.compiled = 0  # functions, for whoever checks that none is compiled twice
 
     def key(self, function: str, target: Target) -> str:
-        """`function` is without locations, so that a spec's lines may move."""
+        """The cache's key for a function. Give it no locations, so that a spec's lines may move."""
         return self.make_key(digest_bytes(function.encode()), target)
 
     def make_key(self, digest: str, target: Target) -> str:
-        """From the digest of the function's text."""
+        """The cache's key for a function whose text has this digest."""
         flags = target.flags
         # The stock tool of a release that `--iree` names cannot run every form of a batch.
         made_with = self._recipe(flags) or flags, bool(self._toolchain.choice)
@@ -131,7 +133,7 @@ class Compiler:
             self._choose_cache(target).put(modules)
 
     def _is_known_to_fail(self, key: str) -> bool:
-        """Only keeps a case out of batches: it is still compiled, alone, in every run."""
+        """Whether it failed before. That keeps it out of batches, but it is still compiled."""
         return self._store.note(f"{key}.fails") is not None
 
     def _compile_batch(self, functions: Mapping[str, str], target: Target) -> dict[str, Module]:

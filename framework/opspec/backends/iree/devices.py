@@ -30,6 +30,8 @@ _Raw = tuple[Sequence[tuple[Sequence[int], Array]], Sequence[Array | None]]
 
 @dataclass(frozen=True)
 class Call:
+    """One call of a compiled function: its inputs, its outputs' types, and how it is watched."""
+
     module: Module
     inputs: Sequence[Array]
     outputs: Sequence[TensorType]
@@ -54,6 +56,8 @@ def format_signature(type_: TensorType) -> str:
 
 
 class Devices:
+    """Makes calls in workers, or with the stock tools where another release was chosen."""
+
     def __init__(self, toolchain: Toolchain, resources: Resources) -> None:
         self._toolchain = toolchain
         self._resources = resources

@@ -110,6 +110,8 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Listing:
+    """The GPUs that a driver lists."""
+
     gpus: Sequence[Gpu]
     complaint: str = ""  # what the runtime printed, if it failed
 
@@ -156,7 +158,7 @@ def _find_families(architecture: str) -> list[_Family]:
 
 
 def list_vulkan_flags(architecture: str) -> list[str]:
-    """What the drivers need, beyond the target and its features."""
+    """The flags that Vulkan's drivers need, beyond the target and its features."""
     vendors = [flag for family in _find_families(architecture) for flag in family.flags]
     # IREE's driver replays recorded commands on an earlier call's buffers, now and then.
     return [*vendors, "--iree-hal-memoization=false"]
@@ -170,7 +172,7 @@ def list_vulkan_features(gpu: Gpu | None) -> str:
 
 
 def list_vulkan_candidates(gpu: Gpu) -> list[str]:
-    """Our choice, and then what else could be right on it."""
+    """The architectures that could be right on a GPU, with our choice first."""
     alike = (f.architecture for f in _VULKAN_FAMILIES if gpu.subgroup_size in (0, f.subgroup_size))
     return list(dict.fromkeys([choose_architecture("vulkan", gpu), VULKAN_DEFAULT, *alike]))
 

@@ -35,6 +35,8 @@ _ARGUMENT = re.compile(r"(%arg\d+): (tensor<[^>]*>)( \{iree\.abi\.output)?")
 
 @dataclass(frozen=True)
 class Batch:
+    """The module of several cases, ready for the compiler."""
+
     pieces: list[str]  # of the module's text, one for each case
     functions: list[str]  # that which each case is in
     flags: tuple[str, ...]  # all that it gets after the target's
@@ -55,7 +57,7 @@ def list_lean_flags(flags: Sequence[str]) -> list[str]:
 def build_batch(
     texts: Mapping[str, str], target_flags: Sequence[str], share_functions: bool
 ) -> Batch:
-    """`texts` are by key: each is `func.func @main`, with no locations."""
+    """Joins functions into one module. Each text is `func.func @main`, with no locations."""
     lean = tuple(list_lean_flags(target_flags)) if share_functions else ()
     branches = (
         [_write_branch(key, text) for key, text in texts.items()] if share_functions else [""]
@@ -79,7 +81,7 @@ def compute_selector(key: str) -> int:
 
 
 def _write_branch(key: str, text: str) -> str:
-    """Empty unless the text is one function, with an output argument for each result."""
+    """A case's branch. Empty unless its text is one function with an argument for each result."""
     if text.count("func.func") != 1 or not text.startswith("func.func @main("):
         return ""
     head, *body, last, _ = text.rstrip().split("\n")

@@ -47,7 +47,7 @@ def digest_recipe(toolchain: Toolchain, flags: Sequence[str]) -> str | None:
 
 
 def flag_name(word: str) -> str:
-    """Empty for a word that is a value. The compiler takes one dash as it does two."""
+    """A flag without its dashes and its value. Empty for a word that is a value."""
     return word.partition("=")[0].lstrip("-") if word.startswith("-") else ""
 
 
@@ -56,7 +56,7 @@ def writes_files(word: str) -> bool:
 
 
 def expand_flag_files(flags: Sequence[str], within: Sequence[str] = ()) -> list[str]:
-    """With each `@FILE` replaced by the flags in it. One that cannot be read stays."""
+    """Replaces each `@FILE` by the flags in that file. One that cannot be read stays."""
     words = []
     for flag in flags:
         if not flag.startswith("@") or flag in within:

@@ -42,7 +42,7 @@ def redirect_allocations(module: bytes) -> bytes:
 
 
 def write_poisoner(module: bytes, waits: bool) -> str:
-    """Its source, for the HAL that this module, which `allocates`, was compiled for.
+    """The poisoner's source, for the HAL that a module which allocates was compiled for.
 
     It waits for a fill if `waits` says so, or if there is no fence by which later work would.
     """
@@ -114,7 +114,7 @@ def bind_poisoner(poisoner: bytes) -> bytes:
 
 
 def write_reader(module: bytes, function: str, arguments: int, inputs: int, results: int) -> str:
-    """Its source. `bind_reader` gives it the function's name."""
+    """The reader's source. `bind_reader` gives it the function's name."""
     # The runner passes two fences to a function that asks for them. A front end's has a twin.
     is_async = b"coarse-fences" in module and f"{function}$async".encode() not in module
     model = 'attributes {iree.reflection = {iree.abi.model = "coarse-fences"}} ' * is_async

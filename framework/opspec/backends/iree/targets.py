@@ -30,7 +30,7 @@ _FAITHFUL = (
 
 
 def build_target(request: TargetRequest, toolchain: Toolchain, backend: Backend) -> Target:
-    """Raises OpspecError for a target for which no case could compile, or give a right sum."""
+    """Chooses a target's flags and device. Raises OpspecError if no case could pass on it."""
     name, kind, uri = request.name, request.kind, request.device
     extra = (*request.own_flags, *request.run_flags)
     architecture, flags = "", list[str]()

@@ -23,6 +23,8 @@ _NIGHTLIES = "https://iree.dev/pip-release-links.html"
 
 @dataclass(frozen=True)
 class Toolchain:
+    """The paths of one IREE's iree-compile and iree-run-module."""
+
     compiler: Path | None  # None where only the runtime is installed
     runner: Path
     # What `--iree` was given. Without it, modules run through the installed Python runtime.
@@ -90,7 +92,7 @@ class Toolchain:
 
 
 def parse_version(text: str) -> Version | None:
-    """With three numbers, so that 3.10 is spelt as 3.10.0 is."""
+    """A version with three numbers, so that 3.10 is spelt as 3.10.0 is. None for other text."""
     try:
         version = Version(text)
     except InvalidVersion:
@@ -100,7 +102,7 @@ def parse_version(text: str) -> Version | None:
 
 
 def parse_release(choice: str) -> Version | None:
-    """None if `--iree` would take it for a folder."""
+    """The release that a value of --iree names. None if it names a folder."""
     return parse_version(choice) if "." in choice and not Path(choice).is_dir() else None
 
 

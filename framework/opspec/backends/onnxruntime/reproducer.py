@@ -69,7 +69,7 @@ def write_reproducer(
     flags: Flags,
     expected: Mapping[str, Array],
 ) -> str:
-    """With nothing expected, it only makes the session."""
+    """A script that runs the model. With nothing expected, it only makes the session."""
     level, entries, options = flags
     providers = [(task.target.device.uri, options) if options else task.target.device.uri]
     session = [

@@ -129,7 +129,7 @@ class PyTorch(Backend):
 
 @cache
 def find_device(uri: str) -> Device:
-    """Raises OpspecError if PyTorch cannot use it."""
+    """The device of this name, such as `cuda:1`. Raises OpspecError if PyTorch cannot use it."""
     if uri == "cpu":
         # PyTorch has other kernels for it, with faults of their own.
         has_avx512 = "avx512f" in read_cpu_info("flags").split()

@@ -46,7 +46,7 @@ class InductorCache:
         return {_FOLDER: str(self.shared or self._make_scratch() / "own")}
 
     def build_empty_environment(self) -> dict[str, str]:
-        """One in which Inductor finds nothing from an earlier run."""
+        """The variables with which Inductor finds nothing from an earlier run."""
         # Its precompiled headers are in one place, wherever its cache is.
         return {
             _FOLDER: str(self._make_scratch() / "empty"),

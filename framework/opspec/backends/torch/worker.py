@@ -27,6 +27,8 @@ _SWITCHES = ("TORCHDYNAMO_", "TORCH_COMPILE_", "TORCH_BISECT_")
 
 
 class Declined(Exception):
+    """PyTorch would not compile or run the case. `status` says whose fault that is."""
+
     def __init__(self, status: str, text: str) -> None:
         super().__init__(text)
         self.status = status
@@ -100,7 +102,7 @@ def require_inductor() -> Iterator[None]:
 
 
 def compile_module(module: Any, options: Any) -> Callable[..., Any]:
-    """As `torch.compile`, but a call that falls back on eager PyTorch raises."""
+    """Compiles a module with `torch.compile`. A call that falls back on eager PyTorch raises."""
     names = {"torch": torch, "model": module}
     exec(compile(_WITNESS, f"<model {next(_files)}>", "exec"), names)
     forward = torch.compile(names["forward"], fullgraph=True, options=options)

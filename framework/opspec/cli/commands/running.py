@@ -19,12 +19,12 @@ require_device_option = click.option(
 
 
 def find_lacking_devices(targets: Sequence[Target], is_required: bool) -> dict[str, str]:
-    """By target, why a device that is required is not there."""
+    """Why each device that is required is not there, by target."""
     return {t.name: t.device.description for t in targets if is_required and t.device.is_missing}
 
 
 def read_options(near: Path, **given: Any) -> Options:
-    """With the settings of the project at `near`. `given` is as for `make_options`."""
+    """A command's options, with the settings of the project at `near`. See `make_options`."""
     return make_options(find_settings(near, Path.cwd()), make_settings_finder(), **given)
 
 

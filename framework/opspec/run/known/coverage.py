@@ -22,6 +22,8 @@ from opspec.verdict.datasets.naming import SUPPLEMENTARY
 
 
 class FailurePattern(Protocol):
+    """What a known failure says of how a case fails. An export stores just this much."""
+
     @property
     def device(self) -> re.Pattern[str]: ...
     @property
@@ -121,7 +123,7 @@ def match_outcome(entries: Sequence[Entry], outcome: Outcome) -> tuple[Entry | N
 
 
 def accept_failure(outcome: Outcome, entry: FailurePattern) -> Outcome:
-    """As the known failure that this entry describes. Its attempts keep what happened."""
+    """The outcome as the known failure that an entry describes. Its attempts stay as they were."""
     return dataclasses.replace(
         outcome,
         status="known_failure",
@@ -132,7 +134,7 @@ def accept_failure(outcome: Outcome, entry: FailurePattern) -> Outcome:
 
 
 def _find_described(entry: FailurePattern, attempts: Sequence[Attempt]) -> list[Attempt]:
-    """An entry that names no data set goes by the first failure, and covers those of its kind."""
+    """The failures that fit an entry. With no data set named, those of the first one's kind."""
     failures = [
         each
         for each in attempts
@@ -156,7 +158,10 @@ def _list_fault_kinds(failure: Attempt) -> set[str]:
 
 
 def _fits(entry: FailurePattern, failure: Attempt) -> bool:
-    """A call may be wrong in its values and in its buffers, and one does not excuse the other."""
+    """Whether a failure has the entry's stage and message.
+
+    A call may be wrong in its values and in its buffers, and one does not excuse the other.
+    """
 
     def is_matched(findings: Sequence[Finding]) -> bool:
         text = f"{name_status(failure.status)}: {format_findings(findings)}"

@@ -23,6 +23,8 @@ FORMAT_VERSION = 1
 
 
 class WrittenEntry(Model):
+    """The keys of one entry in the file."""
+
     spec: list[str] | str
     target: list[str] | str = "*"
     device: str = ""
@@ -47,6 +49,8 @@ class _File(Model):
 
 @dataclass(frozen=True, eq=False)
 class KnownFailure:
+    """An entry that has been read: the cases and targets that it covers, and how they fail."""
+
     folder: Path
     location: Location
     specs: tuple[str, ...]

@@ -16,7 +16,10 @@ _SLIGHT = 0.1  # an error of precision, which no data turns into garbage
 def may_have_one_cause(
     seen: WrongValues, pinned: Sequence[WrongValues], others: Sequence[WrongValues]
 ) -> bool:
-    """`pinned` is what the entry describes in this run, and `others` is all else that is wrong."""
+    """Whether a wrong output could come from the same fault as those that an entry pins.
+
+    `pinned` is what the entry describes in this run, and `others` is all else that is wrong.
+    """
     if not (known := [each for each in pinned if each.output == seen.output]):
         return False
     is_wider = seen.count / seen.size > _WIDER * max(each.count / each.size for each in known)

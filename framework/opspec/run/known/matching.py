@@ -24,6 +24,8 @@ TEST_NAMES = frozenset({"seed", "spec", "target", "case"})  # in `where`, beside
 
 
 class KnownFailures:
+    """The entries of all files that bear on one release of a compiler, each read once."""
+
     def __init__(self, version: str) -> None:
         self._version = version
         self._in_folder = cache(self._read_folder)
@@ -110,7 +112,7 @@ def format_spec_path(folder: Path, spec: Path) -> str:
 
 
 def is_named(pattern: str, folder: Path, spec: Path) -> bool:
-    """By its path from the folder, with or without `./`, its file name, or that less the ending."""
+    """Whether a pattern names a spec: by its path from the folder, its file's name or its stem."""
     path = format_spec_path(folder, spec)
     names = (path, f"./{path}", spec.name, spec.stem.removesuffix(".opspec"))
     return any(fnmatchcase(name, pattern) for name in names)
@@ -125,7 +127,7 @@ def is_for_several_specs(entry: KnownFailure) -> bool:
 
 
 def meets_conditions(entry: KnownFailure, case: Case, target: str) -> bool:
-    """Raises SpecError."""
+    """Whether the entry's `where` holds for a case on a target. Raises SpecError."""
     if not entry.where:
         return True
     spec = format_spec_path(entry.folder, case.spec.path.resolve())

@@ -38,6 +38,8 @@ class Range:
 
 @dataclass(frozen=True)
 class Line:
+    """One line of a pin: some outputs and data sets, and how wrong those may be."""
+
     outputs: tuple[str, ...]
     data: tuple[str, ...]  # empty for the entry's own, or else the given data
     percent: Range
@@ -55,7 +57,7 @@ class Line:
 
 
 def parse_data_set(word: str) -> str:
-    """Raises ValueError."""
+    """A data set's name, from any letter case. Raises ValueError for an unknown one."""
     names = [GIVEN, *DATA_SETS]
     if word.lower() not in names:
         hint = suggestion(word, names) or f"; the data sets are {', '.join(names)}"
@@ -70,7 +72,7 @@ def list_aliases(data_set: str) -> tuple[str, ...]:
 
 @cache
 def read_line(key: str, text: str) -> Line:
-    """Raises ValueError."""
+    """Parses one `outputs: amounts` line of a pin. Raises ValueError."""
     names, *sets = (
         [word.strip() for word in part.split(",")]
         for part in re.split(r"\s+with\s+", key, maxsplit=1, flags=re.IGNORECASE)
@@ -99,6 +101,8 @@ def _parse_range(low: str | None, is_alone: str | None, high: str, about: float)
 
 
 class Pin:
+    """An entry's `wrong`, which says how wrong a result may be and still count as known."""
+
     def __init__(self, written: Mapping[str, str], data: Collection[str]) -> None:
         """`data` is the entry's. Raises ValueError."""
         self._lines = [read_line(*pair) for pair in written.items()]
@@ -106,7 +110,7 @@ class Pin:
 
     @property
     def data_sets(self) -> set[str]:
-        """Those with which the fault is sure to show or, if there are none, may show."""
+        """The data sets with which the fault is sure to show or, if there are none, may show."""
         lines = [line for line in self._lines if line.percent.low] or self._lines
         names = {name for line in lines for name in line.data or self._usual}
         return {GIVEN, *DATA_SETS} if ANY_DATA in names else names

@@ -19,6 +19,8 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Definition:
+    """A user's kernel or op, with who defined it and how a worker can come by it."""
+
     key: str  # the same in a worker; an op's is its name
     title: str  # as in "the op 'gelu'"
     code: Any  # a function, or a dict of them
@@ -52,7 +54,7 @@ def add_definition(key: str, title: str, code: Any, target: str = "") -> Definit
 
 
 def find_origin() -> Origin | None:
-    """None within a script, a test or a hook, which no import would repeat."""
+    """The module whose import is running. None in a script, a test or a hook."""
     frame: FrameType | None = inspect.currentframe()
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back

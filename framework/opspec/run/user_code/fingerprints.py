@@ -1,6 +1,6 @@
-"""A value's mark: text that two processes compute alike if they hold the same thing.
+"""A value's fingerprint: text that two processes compute alike if they hold the same thing.
 
-It covers the value itself, and not the parts that `facts.py` goes on to.
+It covers the value itself, and not the parts that `reachable.py` goes on to.
 """
 
 import contextlib
@@ -46,7 +46,7 @@ def is_tensor(value: object) -> bool:
 
 
 def fingerprint_value(value: Any, depth: int = 0) -> str:
-    """With a `depth`, the value is within one that is compared whole."""
+    """A short digest of a value. With a `depth`, it is inside one that is compared whole."""
     text = ""
     with contextlib.suppress(Exception):  # a proxy or an odd tensor is known by its type alone
         text = _describe(value, depth)
@@ -75,8 +75,8 @@ def _describe_container(value: Any, depth: int) -> str:
     if depth > _DEEPEST or not (depth or is_whole):
         return "" if isinstance(value, dict) else str(len(value))
     items = list(value.items() if isinstance(value, dict) else value)
-    marks = [fingerprint_value(each, depth + 1) for each in items]
-    return repr(marks if isinstance(value, list | tuple) else sorted(marks))
+    parts = [fingerprint_value(each, depth + 1) for each in items]
+    return repr(parts if isinstance(value, list | tuple) else sorted(parts))
 
 
 def _describe_array(array: Any) -> str:

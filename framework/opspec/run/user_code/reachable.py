@@ -32,12 +32,12 @@ Place = Literal["variable", "attribute", "item"]  # what an assignment is to
 
 
 class Fact(NamedTuple):
-    """One part of an object has a value with this mark."""
+    """That one part of an object, such as an attribute, has a value with this fingerprint."""
 
     owner: int  # the fact whose value that object is; -1 for the root
     access: Access
     key: Any
-    mark: str  # empty where any value will do
+    fingerprint: str  # empty where any value will do
     name: str  # as the user would write it
 
 
@@ -63,7 +63,7 @@ def _import_module(name: str) -> object:
 
 
 def list_facts(root: dict[str, Any], key: str) -> tuple[list[Fact], list[Any]]:
-    """From `root[key]` on, each after its owner; and their values."""
+    """A fact for all that `root[key]` can reach, each after its owner's; and their values."""
     walk = _Walk({key, *_CALLED_UNNAMED})
     while True:  # each function that it finds may name more of what it has passed
         known = walk.names_known
@@ -149,9 +149,11 @@ class _Walk:
                 value = None if part.access == "keys" else read_part(owner, *part[:2])
                 if value is MISSING:
                     continue
-                mark = "" if part.scope or part.access == "keys" else fingerprint_value(value)
+                fingerprint = (
+                    "" if part.scope or part.access == "keys" else fingerprint_value(value)
+                )
                 access = "item" if part.access == "entry" and _is_code(value) else part.access
-                self.facts.append(Fact(index, access, part.key, mark, part.name))
+                self.facts.append(Fact(index, access, part.key, fingerprint, part.name))
                 self.values.append(value)
                 if id(value) not in seen and not is_scalar(value):
                     seen.add(id(value))

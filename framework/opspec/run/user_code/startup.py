@@ -24,6 +24,8 @@ _author = ContextVar[Author]("author", default="script")
 
 @dataclass(frozen=True)
 class ProcessContext:
+    """A process's working folder, environment and `sys.path`."""
+
     folder: str
     environment: Mapping[str, str]
     path: tuple[str, ...]
@@ -48,6 +50,8 @@ class ProcessContext:
 
 @dataclass(frozen=True)
 class PytestStart:
+    """How pytest was started, so that a worker can start it in the same way."""
+
     context: ProcessContext
     arguments: tuple[str, ...]
     plugins: tuple[str, ...]
@@ -73,6 +77,8 @@ def attribute_code_to(author: Author) -> Iterator[None]:
 
 @dataclass
 class Supervision:
+    """Stands for a command or a run of specs, during which users' functions run in workers."""
+
     seconds: float = 300.0  # for one call of a user's function
 
 
@@ -81,14 +87,14 @@ _is_callers = ContextVar("is_callers", default=False)
 
 
 def current_supervision() -> Supervision | None:
-    """That of the command or the collected specs. None where a script or a test is the caller."""
+    """The supervision in force. None where a script or a test asked for the work."""
     is_exempt = _is_callers.get() or current_author() == "conftest" or is_worker()
     return _supervisions[-1] if _supervisions and not is_exempt else None
 
 
 @contextlib.contextmanager
 def run_user_code_in_workers() -> Iterator[None]:
-    """Users' functions then run in workers, whichever thread calls them."""
+    """Within the block, users' functions run in workers, whichever thread calls them."""
     _supervisions.append(Supervision())
     try:
         with run_user_code_in_caller(False):
@@ -99,7 +105,7 @@ def run_user_code_in_workers() -> Iterator[None]:
 
 @contextlib.contextmanager
 def run_user_code_in_caller(is_callers: bool = True) -> Iterator[None]:
-    """For the work that a script or a test asks for. Its ops stay within a debugger's reach."""
+    """Within the block, users' ops run in this process, where a debugger can reach them."""
     before = _is_callers.get()
     _is_callers.set(is_callers)
     try:

@@ -29,6 +29,8 @@ from opspec.run.user_code.torch_settings import read_torch_settings, write_torch
 
 @dataclass(frozen=True)
 class State:
+    """All that a worker must have in common with this process to run one user's function."""
+
     key: str
     origin: Origin | None
     conftests: list[tuple[Path, ProcessContext]]
@@ -91,16 +93,16 @@ def _is_address(value: object) -> bool:
 
 
 class Unadoptable(Exception):
-    """Its text is the name of what differs."""
+    """A worker cannot be given some value. The error's text is that value's name."""
 
 
 class Adopter:
-    """A worker's side. It takes each value once, so what a kernel then does to it lasts."""
+    """Brings a worker into a state. It takes each value once, so a kernel's changes to it last."""
 
     def __init__(self) -> None:
         self._context: ProcessContext | None = None
         self._torch_settings: Mapping[str, Any] = {}
-        # By an object's id and its part: the mark that was taken, and the object, to keep that id.
+        # By an object's id and its part: the fingerprint taken, and the object, to keep its id.
         self._taken: dict[tuple[int, str, Any], tuple[Any, object]] = {}
 
     def adopt(self, state: State, sent: Mapping[int, PackedValue]) -> list[int]:
@@ -118,7 +120,7 @@ class Adopter:
                 continue
             owner, is_list = owners[fact.owner], fact.access == "keys"
             part = id(owner), fact.access, None if is_list else fact.key
-            taken = (fact.key if is_list else fact.mark), owner
+            taken = (fact.key if is_list else fact.fingerprint), owner
             is_taken = part in self._taken and self._taken[part][0] == taken[0]
             value = None if is_list else read_part(owner, fact.access, fact.key)
             if is_list:
@@ -137,7 +139,9 @@ class Adopter:
 
 
 def _fits(value: Any, fact: Fact) -> bool:
-    return value is not MISSING and (not fact.mark or fingerprint_value(value) == fact.mark)
+    return value is not MISSING and (
+        not fact.fingerprint or fingerprint_value(value) == fact.fingerprint
+    )
 
 
 def _drop_other_keys(entries: dict[Any, Any], keys: Any) -> None:

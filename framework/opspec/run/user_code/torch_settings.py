@@ -33,7 +33,7 @@ _SETTINGS = {
 
 
 def read_torch_settings() -> dict[str, Any]:
-    """Empty if PyTorch has not been imported."""
+    """PyTorch's global settings, by name. Empty if it has not been imported."""
     return {name: value for name in _SETTINGS if (value := _read(name)) is not None}
 
 

@@ -24,7 +24,10 @@ _START_SECONDS = 120.0
 
 
 class Snapshots:
-    """Those of a supervised run. Lanes work ahead of pytest, and must not see a test's patches."""
+    """The state of each user's function in a supervised run.
+
+    Lanes work ahead of pytest, and must not see a test's patches.
+    """
 
     def __init__(self) -> None:
         self.changes = 0  # a result from before the last change may be out of date
@@ -54,14 +57,14 @@ SNAPSHOTS = Snapshots()
 
 
 def prepare_run(seconds: float) -> None:
-    """In the main thread, before lanes start: they may not look at users' objects themselves."""
+    """Takes the snapshots before lanes start, since those may not look at users' objects."""
     if supervision := current_supervision():
         supervision.seconds = seconds
         SNAPSHOTS.refresh(list(DEFINITIONS.values()))
 
 
 def make_worker_kind(definition: Definition, who: str, on_gpu: bool = False) -> WorkerKind:
-    """`who` is what a report calls the code. Each has its own workers."""
+    """The kind of worker for a user's function. `who` is what a report calls the function."""
     needs_pytest = PYTEST_STARTS and (current_supervision() or definition.author == "pytest")
     targets = {each.target for each in list(DEFINITIONS.values()) if each.author != "test"}
     start = pickle.dumps((PYTEST_STARTS[-1], sorted(targets - {""}))).hex() if needs_pytest else ""
@@ -69,7 +72,7 @@ def make_worker_kind(definition: Definition, who: str, on_gpu: bool = False) -> 
 
 
 class _KeptPools:
-    """Workers that outlast a runner: those of ops, and those of `case.run`."""
+    """The workers that outlast a runner: those of users' ops, and those of `case.run`."""
 
     def __init__(self) -> None:
         self._forget()

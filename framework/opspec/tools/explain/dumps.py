@@ -18,6 +18,8 @@ _LOG_BYTES = 2 << 30
 
 @dataclass(frozen=True)
 class Dump:
+    """The IR before or after one pass, as a range of the compiler's log."""
+
     name: str  # of the pass, as on a command line
     is_before: bool
     failed: bool

@@ -31,7 +31,7 @@ class Explanation:
         return {MODEL: self.mlir} | {n: t for each in self.findings for n, t in each.files.items()}
 
     def paragraphs(self) -> list[str]:
-        """Of Markdown. Long IR is cut to what changed, or to its start."""
+        """The explanation in Markdown. Long IR is cut to what changed, or to its start."""
         parts = []
         for finding in self.findings:
             parts.append(finding.text)
@@ -62,7 +62,10 @@ def explain(
     flags: Sequence[str],
     deadline: float = math.inf,
 ) -> Explanation:
-    """`task` has the data with which it failed, and `flags` are those of --flag."""
+    """Finds the pass, the dispatch and the flags behind a failure.
+
+    `task` has the data with which it failed, and `flags` are those of --flag.
+    """
     with tempfile.TemporaryDirectory(prefix="opspec-") as scratch:
         failing = FailingCase(runner, task, outcome, Path(scratch)).simplify()
         if outcome.stage == "compile":

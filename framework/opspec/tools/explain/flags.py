@@ -19,7 +19,7 @@ _CHOOSING = (
 
 
 def find_needed_flags(failing: FailingCase, given: Sequence[str], deadline: float) -> Conclusion:
-    """`given` are those of --flag."""
+    """Tries the case without each flag in turn. `given` are those of --flag."""
     flags = failing.target.flags
     optional = [flag for flag in flags if flag_name(flag) not in _CHOOSING or flag in given]
     fewest = failing.with_flags([flag for flag in flags if flag not in optional])

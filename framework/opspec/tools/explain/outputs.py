@@ -28,7 +28,7 @@ def open_outputs(folder: Path, inputs: Collection[Path] = ()) -> list[Output]:
 
 
 def save(outputs: Collection[Output], ir: Mapping[str, str], report: str) -> list[str]:
-    """`ir` is by file name. It gives the names of the files that it wrote."""
+    """Writes the report and the IR, which is by file name. Gives the names that it wrote."""
     texts = {name: _IR_HEADER + text for name, text in ir.items()} | {_REPORT_NAME: report}
     # An earlier explanation's IR would be taken for a part of this one.
     stale = [e.path for e in outputs if e.path.name not in texts and e.kind.includes(e.path)]

@@ -49,7 +49,7 @@ class Passes:
         self._readings: dict[int, _Reading] = {}
 
     def finding(self) -> tuple[Conclusion, Module | None]:
-        """Also the IR at the end of tensors, if that is still right."""
+        """The pass to blame, if any; and the last IR on tensors, if that is still right."""
         stages = range(len(self._dumps) + 1)
         if (first := self._first) is None:
             return Conclusion(f"No stage of the IR can be evaluated: {self._read(0).problem}"), None

@@ -26,6 +26,8 @@ MODEL = "model.mlir"
 
 @dataclass(frozen=True)
 class Conclusion:
+    """One thing that was found out about a failure."""
+
     text: str
     files: Mapping[str, str] = field(default_factory=dict)  # the IR that shows it, by file name
     command: str = ""  # one of IREE's own that shows it
@@ -33,6 +35,8 @@ class Conclusion:
 
 @dataclass(frozen=True)
 class FailingCase:
+    """A task that fails, how it does, and a runner to try variants of it with."""
+
     runner: Runner
     task: CompileTask
     outcome: Outcome
@@ -64,7 +68,7 @@ class FailingCase:
         return emit_mlir(self.task)
 
     def attempt(self, task: CompileTask) -> Outcome:
-        """With the same data, and compiled alone."""
+        """Runs a variant of the task, with the same data and compiled alone."""
         return self.runner.run(
             make_case(task.program),
             task.target,
@@ -79,7 +83,7 @@ class FailingCase:
         return classify_failure(outcome) == classify_failure(self.outcome)
 
     def simplify(self) -> "FailingCase":
-        """As a function that returns its results, if that fails too."""
+        """The same failure in a function that returns its results, if that form fails too."""
         plain = dataclasses.replace(self.task, output_buffers=False)
         if plain.takes_output_buffers == self.task.takes_output_buffers:
             return self

@@ -13,7 +13,7 @@ _TEXT = (".mlir", ".yaml", ".txt", ".sh")
 
 
 def is_unchanged(path: Path, sha256: str | None) -> bool:
-    """Git and editors may give a text file other line ends, or a byte order mark."""
+    """Whether a file has its checksum, but for other line ends or a byte order mark in text."""
     if checksum(path) == sha256:
         return True
     if path.suffix not in _TEXT:
@@ -29,7 +29,10 @@ def require_replaceable(folder: Path, inputs: Container[Path] = ()) -> None:
 
 
 def explain_keeping(folder: Path, inputs: Container[Path] = ()) -> str:
-    """Empty if nothing would be lost with it. `inputs` are the command's, with links resolved."""
+    """Why a folder must not be replaced; empty if nothing would be lost with it.
+
+    `inputs` are the command's, with links resolved.
+    """
     try:
         found = sorted(folder.iterdir()) if folder.exists() else []
         if read := [path.name for path in found if path.resolve() in inputs]:
@@ -51,7 +54,7 @@ def explain_keeping(folder: Path, inputs: Container[Path] = ()) -> str:
 
 
 def _read_checksums(folder: Path) -> dict[str, str] | None:
-    """Of any version of the format. The manifest's own defaults would prove nothing."""
+    """The checksums in a manifest of any version; None if the folder is no export."""
     try:
         written = json.loads((folder / FILE_NAME).read_bytes())
         return dict(written["sha256"]) if written["format"] == "opspec-export" else None

@@ -83,6 +83,8 @@ class StoredKnownFailure(pydantic.BaseModel):
 
 
 class StoredTarget(pydantic.BaseModel):
+    """A target that the case was compiled for, and its module."""
+
     name: str
     backend: str
     architecture: str

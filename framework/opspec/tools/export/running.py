@@ -27,13 +27,15 @@ from opspec_lowering.graph.packing import carrier, from_carrier
 
 
 class ExportedCase:
+    """The folder of an export, whose files are checked against the manifest as they are read."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = read_manifest(folder / FILE_NAME)
         self._sound: set[str] = set()
 
     def targets(self, wanted: Sequence[str], iree: str | None) -> list[Target]:
-        """Those that it was compiled for, or of them the `wanted`, with this machine's devices."""
+        """The export's targets, or of them the `wanted`, with this machine's devices."""
         held, backend = self.manifest.targets, Iree.open(iree)
         for name in wanted:
             if not any(name in (each.name.lower(), each.backend) for each in held):

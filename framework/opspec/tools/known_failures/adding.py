@@ -30,11 +30,15 @@ _SHORTEST_MESSAGE = 16
 
 
 class Unlisted(NamedTuple):
+    """A test that failed in ways that no entry accounts for."""
+
     result: Result
     failures: Sequence[Attempt]  # those that no entry accounts for
 
 
 class _Kind(NamedTuple):
+    """What the failures that share one entry have in common."""
+
     stage: str
     message: str  # empty for a wrong result that can be pinned
     intermittent: bool

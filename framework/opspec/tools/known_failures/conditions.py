@@ -22,7 +22,7 @@ _Term = dict[str, list[Any]]
 
 
 def find_condition(chosen: Collection[str], cases: Sequence[Case], is_sample: bool) -> str:
-    """`chosen` are ids of `cases`, which may be a sample of the sweep. Empty if they are all."""
+    """A `where` for the `chosen` ids among `cases`, which may be a sample. Empty for all."""
     sets = _Sets(cases, chosen)
     if not sets.others:
         return ""

@@ -22,7 +22,10 @@ _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")  # YAML's
 def edit_entries(
     path: Path, text: str, changes: Mapping[int, Keys | None], added: Sequence[Keys]
 ) -> str:
-    """`changes` has, by an entry's position, its new values, or None to drop it."""
+    """A file's text with entries changed and added.
+
+    `changes` has, by an entry's position, its new values, or None to drop it.
+    """
     mark = "\ufeff" * text.startswith("\ufeff")
     text = text.removeprefix(mark)
     before = [entry.written.plain() for entry in read_entries(path, text)]

@@ -39,7 +39,7 @@ _EQUALITY, _MEMBERSHIP = (ast.Eq, ast.NotEq), (ast.In, ast.NotIn)
 
 
 class EntryLinter:
-    """Reads each spec and folder once."""
+    """Finds mistakes in known failures. It reads each spec and folder once."""
 
     def __init__(self) -> None:
         self._spec = cache(_try_open_spec)
@@ -60,7 +60,7 @@ class EntryLinter:
             yield from self._lint_entry(entry, evaluate=True)
 
     def for_spec(self, entries: Iterable[KnownFailure], spec: Spec) -> Iterator[SpecError]:
-        """Each entry's once. Its other specs are read only if this one leaves a doubt."""
+        """The mistakes in a spec's entries, each once. Other specs are read only in doubt."""
         for entry in entries:
             if entry not in self._reported and any(
                 self._scope(entry.folder, spec).find_mistakes(entry)

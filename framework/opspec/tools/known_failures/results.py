@@ -44,16 +44,16 @@ class LastRun:
         return [(self._resolve(file), int(line)) for file, _, line in places]
 
     def release_of(self, result: Result) -> str:
-        """Its compiler's, as an entry names it. Empty for a build with no number."""
+        """The release of a result's compiler, as an entry names it. Empty if it has no number."""
         version = self.targets[result.target].version
         return ".".join(version.split(".")[:2]).removesuffix("unknown")
 
     def option(self, name: str) -> str:
-        """Empty if the run had the default."""
+        """The value of one of the run's options. Empty if it had the default."""
         return ",".join(value for given, _, value in self._options if given == name)
 
     def cases(self, spec: Path) -> dict[str, Case]:
-        """All of the run's level, whether they ran or not. Raises SpecError."""
+        """A spec's cases at the run's level, by id, whether they ran or not. Raises SpecError."""
         return self._level(spec, self.option("level") or "default")
 
     def _cases_by_id(self, spec: Path, level: str) -> dict[str, Case]:
@@ -96,7 +96,7 @@ class LastRun:
         return listed | set(map(find_nearest_list, specs))
 
     def require_unchanged_since(self, nanoseconds: int) -> None:
-        """Its ids and line numbers mean nothing in files that were edited afterwards."""
+        """Raises OpspecError if a file was edited since, as the run's ids and lines are stale."""
         telling = [result for result in self.results if result.status != "passed"]
         needed = set(map(self.spec_of, telling))
         needed |= {file for result in telling for file, _ in self.entries_of(result)}

@@ -31,13 +31,15 @@ _NOT_LISTED = {
 
 @dataclass
 class Update:
+    """The new text of each file, and what to tell the user."""
+
     texts: dict[Path, str] = field(default_factory=dict)
     done: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
 def plan_update(run: LastRun, reason: str, pin: bool = False) -> Update:
-    """Writes nothing, so that an error leaves every file as it was."""
+    """Works out the changes and writes nothing, so that an error leaves every file as it was."""
     return _Planner(run, " ".join(reason.split()), pin).update()
 
 

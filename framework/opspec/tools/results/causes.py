@@ -18,6 +18,8 @@ _MOST_NAMED = 3
 
 @dataclass(frozen=True)
 class Group:
+    """Results that seem to have one cause."""
+
     title: str
     results: Sequence[Result]
     where: str  # their targets, dtypes and specs, and the values that they share

@@ -22,6 +22,8 @@ _Key = tuple[str, str, str]
 
 @dataclass(frozen=True)
 class Section:
+    """The tests that changed in one way."""
+
     name: str  # as in "3 broke"
     groups: Sequence[Group]
 
@@ -38,6 +40,8 @@ class ComparedFile:
 
 @dataclass(frozen=True)
 class RunChanges:
+    """The comparison of two runs."""
+
     sections: Sequence[Section] = ()  # those that have anything, the worst first
     account: Account = field(default_factory=Account)  # of the old run's tests, in the new
     notes: Sequence[str] = ()  # how the runs differ

@@ -12,7 +12,7 @@ from opspec_lowering.graph.errors import abridged
 
 
 def merge_files(paths: Sequence[Path]) -> Results:
-    """If they cannot be merged, it gives results that say why."""
+    """Merges results files. If they cannot be merged, it gives results that say why."""
     try:
         whole = merge_results([(path, read_results(path)) for path in paths])
     except OpspecError as error:
@@ -21,7 +21,7 @@ def merge_files(paths: Sequence[Path]) -> Results:
 
 
 def merge_results(parts: Sequence[tuple[Path, Results]]) -> Results:
-    """Raises OpspecError if they cannot be parts of one whole."""
+    """Joins runs' results. Raises OpspecError if they cannot be parts of one whole."""
     _require_alike(parts)
     runs: list[RunRecord] = []
     results: list[Result] = []
@@ -42,14 +42,14 @@ def merge_results(parts: Sequence[tuple[Path, Results]]) -> Results:
 
 
 def make_account(results: Results) -> Account:
-    """As its own command had it. One shard answers only for its own part."""
+    """The account of the command that wrote these results. A shard's is of its own part."""
     if results.account or len(results.runs) > 1:
         return make_joint_account(results)
     return results.runs[0].account
 
 
 def make_joint_account(results: Results) -> Account:
-    """Taking these runs to be all that there are."""
+    """The account of some runs, taken to be all that there are."""
     account = Account.join(map(_name_shard, results.runs))
     account.gaps += _find_missing_shards(results.runs)
     if not account.gaps:  # else the cases that a target supports may be among the missing

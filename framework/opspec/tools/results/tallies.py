@@ -48,7 +48,7 @@ def is_weak(result: Result) -> bool:
 
 
 def list_selecting_dtypes(result: Result) -> list[str]:
-    """Those for which `--dtype` selects it. A test with none is selected for every dtype."""
+    """The dtypes for which `--dtype` selects a test. One with none is selected for all."""
     return result.dtypes or ([result.dtype] if result.dtype else [])
 
 
