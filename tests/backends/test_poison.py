@@ -1,34 +1,45 @@
 """Fresh memory holds something that no kernel could have meant."""
 
-import os
-import subprocess
-import sys
+import contextlib
 
 import numpy as np
 import pytest
 
-from opspec.backends.poison import POISON_BYTE, tune_malloc
+from opspec.backends.poison import POISON_BYTE
+from opspec.backends.processes import Processes
+from opspec.backends.protocol import Resources
+from opspec.backends.workers import WorkerKind, WorkerPool
+from opspec.base.cache import Cache
 from opspec_lowering.graph.dtypes import DTYPES
 
 REUSE = """
 import {library}
 from opspec.backends.poison import poison_memory
 
-for size in (1, 8, 100, 1000, 1024, 5000, 1 << 20):
-    for _ in range(3):
+class Handler:
+    def __init__(self, threads):
+        pass
+
+    def load(self, payload):
+        pass
+
+    def read_fresh_bytes(self, _, size):
         stale = [{library}.ones(size, dtype={library}.uint8) for _ in range(9)]
         del stale
         with poison_memory("cpu", [size]):
             fresh = {library}.empty(size, dtype={library}.uint8)
-        assert fresh.min() == fresh.max() == {poison}, size
+        return set(fresh.tolist())
 """
 
 
 @pytest.mark.parametrize("library", ["numpy", pytest.param("torch", marks=pytest.mark.slow)])
-def test_a_block_that_held_an_earlier_result_is_poisoned(library):
+def test_a_workers_block_that_held_an_earlier_result_is_poisoned(library, tmp_path):
     pytest.importorskip(library)
-    code = REUSE.format(library=library, poison=POISON_BYTE)
-    subprocess.run([sys.executable, "-c", code], env=os.environ | tune_malloc(), check=True)
+    (script := tmp_path / "handler.py").write_text(REUSE.format(library=library))
+    pool = WorkerPool(WorkerKind(script), Resources(Cache(tmp_path), Processes(), 120))
+    with contextlib.closing(pool), pool.acquire("key", str) as worker:
+        for size in (1, 8, 100, 1000, 1024, 5000, 1 << 20) * 3:
+            assert worker.ask("read_fresh_bytes", size) == {POISON_BYTE}, size
 
 
 @pytest.mark.parametrize(

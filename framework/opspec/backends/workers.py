@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from opspec.backends.failure import Failure, FailureStatus
+from opspec.backends.poison import tune_malloc
 from opspec.backends.protocol import Resources
 from opspec.base.pipes import Log, Pipes
 from opspec.result.findings import Died
@@ -124,7 +125,7 @@ class Worker:
         # By path and with -P: it needs nothing from the working folder.
         self._child = resources.processes.start(
             [sys.executable, "-P", Path(__file__).with_name("serving.py")],
-            {"OPENBLAS_NUM_THREADS": "1", **os.environ, **kind.environment},
+            {"OPENBLAS_NUM_THREADS": "1", **os.environ, **kind.environment, **tune_malloc()},
         )
         self._log = Log(_LOG_BYTES)
         self._pipes = Pipes(self._child, self._log.add, _GRACE_SECONDS)
