@@ -5,6 +5,7 @@ from typing import Any
 
 import pytest
 
+from opspec.base.text import split_lists
 from opspec.errors import OpspecError
 from opspec.plugin.items import BadFile, CaseItem
 from opspec.plugin.request import ONLY_FOR_SPECS
@@ -27,7 +28,7 @@ class ExportFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         run = self._run
         self.add_marker("opspec")
-        wanted = [name.strip().lower() for text in run.option("target") for name in text.split(",")]
+        wanted = [name.lower() for name in split_lists(run.option("target"))]
         try:
             exported = ExportedCase(self.path.parent)
             targets = exported.targets(wanted, run.option("iree"))

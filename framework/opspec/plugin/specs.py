@@ -27,14 +27,13 @@ from opspec.program.case import Case, Spec
 from opspec.result.outcome import Outcome
 from opspec.run.pipeline import Job
 from opspec.run.runner import Runner
-from opspec.run.selection import filter_by_dtype, parse_dtypes
+from opspec.run.selection import filter_by_dtype, parse_dtypes, require_level
 from opspec.run.user_code.definitions import DEFINITIONS
 from opspec.run.user_code.startup import run_user_code_in_workers
 from opspec.run.user_code.workers import SNAPSHOTS
 from opspec.tools.known_failures.mistakes import EntryLinter
 from opspec.tools.reduce.faults import suggest_known_faults
 from opspec_lowering.graph.dtypes import DType
-from opspec_lowering.graph.errors import suggestion
 
 
 class SpecRun:
@@ -42,7 +41,8 @@ class SpecRun:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.levels = {"default", "all"}
+        self.read_specs: list[Spec] = []
+        self.has_bad_spec = False  # which may be the one that has the level
         self.specs: set[Path] = set()
         self.named_mlir: set[Path] = set()  # the files that those name
         self._targets: dict[str, list[Target]] = {}
@@ -88,10 +88,8 @@ class SpecRun:
         return self._folders
 
     def pytest_collection_modifyitems(self) -> None:
-        level = self.run.option("level")
-        if level and level not in self.levels:
-            hint = suggestion(level, self.levels) or f"; they have {', '.join(sorted(self.levels))}"
-            raise pytest.UsageError(f"none of these specs has the level '{level}'{hint}")
+        with as_usage_error():
+            require_level(self.run.option("level"), [] if self.has_bad_spec else self.read_specs)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         config, found = self.run.config, get_collection_facts(self.run.config)
@@ -201,11 +199,11 @@ class SpecFile(pytest.File):
         shared.specs.add(self.path)
         try:
             spec = open_spec(self.path)
-            shared.levels |= spec.levels.keys()
+            shared.read_specs.append(spec)
             of_level = spec.cases(run.option("level"), run.option("seed"))
             cases = filter_by_dtype(of_level, shared.dtypes)
         except OpspecError as error:
-            shared.levels.add(run.option("level") or "all")
+            shared.has_bad_spec = True
             yield BadFile.from_parent(self, name=self.path.stem, error=error)
             return
         found = get_collection_facts(self.config)

@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from opspec.base.text import split_lists
 from opspec.errors import OpspecError, SpecError
 from opspec.language.evaluation import Evaluator
 from opspec.language.expressions import parse_text
-from opspec.program.case import Case
+from opspec.program.case import Case, Spec
 from opspec.program.program import Program
 from opspec.run.discovery import is_spec_file, walk_files
 from opspec_lowering.graph import Location
@@ -24,9 +25,17 @@ def find_spec_files(paths: Sequence[Path]) -> Iterator[Path]:
             raise OpspecError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
+def require_level(level: str | None, specs: Collection[Spec]) -> None:
+    """Raises OpspecError if none of the specs has this level."""
+    levels = sorted({"default", "all"}.union(*(spec.levels for spec in specs)))
+    if level and specs and level not in levels:
+        hint = suggestion(level, levels) or f"; they have {', '.join(levels)}"
+        raise OpspecError(f"none of these specs has the level '{level}'{hint}")
+
+
 def parse_dtypes(lists: Sequence[str]) -> set[DType]:
     dtypes = set()
-    for word in filter(None, (part.strip() for text in lists for part in text.split(","))):
+    for word in split_lists(lists):
         dtype = dtype_named(word)
         if dtype is None:
             raise OpspecError(f"--dtype: '{word}' is not a dtype{suggestion(word, DTYPES)}")

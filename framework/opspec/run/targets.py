@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from opspec.backends.protocol import Backend, Target, TargetRequest
 from opspec.backends.registry import DEFAULT_KIND, list_kinds, load_backend
+from opspec.base.text import split_lists
 from opspec.errors import OpspecError
 from opspec.run.flag_sweeps import Combination, format_flags, list_combinations
 from opspec.run.settings import Settings, TargetSettings
@@ -16,7 +17,7 @@ def expand_target_names(names: Sequence[str], settings: Settings) -> list[str]:
     """The targets that lists of names stand for, with each sweep spelt out. Needs no compiler."""
     swept = list_swept_targets(settings)
     own = {name.lower(): name for name in (*swept, *settings.targets)}
-    words = filter(None, (part.strip().lower() for name in names for part in name.split(",")))
+    words = map(str.lower, split_lists(names))
     found = [own.get(word, word) for word in dict.fromkeys(words)]
     if not found:
         raise OpspecError(f"--target needs a name: {', '.join([*list_kinds(), *settings.targets])}")

@@ -14,6 +14,7 @@ from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.toolchain import NEWEST_TESTED, find_toolchain, parse_release
 from opspec.backends.onnxruntime.backend import OnnxRuntime
 from opspec.backends.protocol import Backend, Target
+from opspec.base.text import split_lists
 from opspec.errors import OpspecError
 from opspec.program.case import Case
 from opspec.result.outcome import Outcome
@@ -41,7 +42,7 @@ class ReleaseResult:
 def parse_releases(text: str) -> list[str]:
     """The releases in a list with commas of releases, ranges such as 3.0..3.14, and folders."""
     releases = []
-    for part in filter(None, map(str.strip, text.split(","))):
+    for part in split_lists([text]):
         if not re.match(r"\d+\.?[\w.+]* *\.\.(?!/)|\.\. *\d", part):
             releases.append(part)
             continue

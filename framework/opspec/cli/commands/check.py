@@ -5,12 +5,7 @@ from pathlib import Path
 
 import click
 
-from opspec.cli.commands.common import (
-    keyword_option,
-    options,
-    paths_argument,
-    require_level,
-)
+from opspec.cli.commands.common import keyword_option, options, paths_argument
 from opspec.errors import OpspecError, SpecError
 from opspec.frontends.opening import open_spec
 from opspec.program.case import Case, Spec
@@ -18,7 +13,13 @@ from opspec.run.conftests import load_conftests
 from opspec.run.discovery import KNOWN_FAILURES
 from opspec.run.known.entries import read_entries
 from opspec.run.rejection import judge_rejection
-from opspec.run.selection import filter_by_dtype, filter_by_keyword, find_spec_files, parse_dtypes
+from opspec.run.selection import (
+    filter_by_dtype,
+    filter_by_keyword,
+    find_spec_files,
+    parse_dtypes,
+    require_level,
+)
 from opspec.run.settings import make_settings_finder
 from opspec.tools.known_failures.mistakes import EntryLinter
 from opspec_lowering.graph.errors import counted

@@ -9,11 +9,17 @@ import click
 
 from opspec.errors import OpspecError
 from opspec.frontends.opening import open_spec
-from opspec.program.case import Case, Spec
+from opspec.program.case import Case
 from opspec.run.conftests import load_conftests
 from opspec.run.flags import FLAGS
-from opspec.run.selection import filter_by_dtype, filter_by_keyword, find_spec_files, parse_dtypes
-from opspec_lowering.graph.errors import abridged, suggestion
+from opspec.run.selection import (
+    filter_by_dtype,
+    filter_by_keyword,
+    find_spec_files,
+    parse_dtypes,
+    require_level,
+)
+from opspec_lowering.graph.errors import abridged
 
 
 class _Existing(click.Path):
@@ -64,13 +70,6 @@ def _refuse_empty_value(_: click.Context, __: click.Parameter, value: Any) -> An
         if isinstance(each, str) and not each.strip(", "):
             raise click.BadParameter("it needs a value")
     return value
-
-
-def require_level(level: str | None, specs: Sequence[Spec]) -> None:
-    levels = sorted({"default", "all"}.union(*(spec.levels for spec in specs)))
-    if level and specs and level not in levels:
-        hint = suggestion(level, levels) or f"; they have {', '.join(levels)}"
-        raise OpspecError(f"none of these specs has the level '{level}'{hint}")
 
 
 def select_cases(

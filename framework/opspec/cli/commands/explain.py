@@ -1,6 +1,5 @@
 """opspec explain"""
 
-import signal
 import tempfile
 import time
 from pathlib import Path
@@ -11,6 +10,7 @@ import click
 from opspec.backends.iree.backend import Iree
 from opspec.backends.protocol import CompileTask
 from opspec.base import files
+from opspec.base.interrupts import treat_signals_as_ctrl_c
 from opspec.base.outputs import require_free
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_case
 from opspec.cli.commands.running import open_runner
@@ -50,8 +50,7 @@ def command(
     """Name the compiler pass, the dispatch and the flags behind a failure."""
     deadline = time.monotonic() + parse_duration(budget)
     runner, (target, *more) = open_runner(spec, known_failures=False, **rest)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with runner:
+    with treat_signals_as_ctrl_c(), runner:
         case = select_case(spec, keyword, level, seed)
         outputs = open_outputs(output, case.find_input_files()) if output else []
         require_free(outputs, force)

@@ -10,6 +10,7 @@ import click
 from tqdm import tqdm
 
 from opspec.base import files
+from opspec.base.text import split_lists
 from opspec.cli.commands.common import options
 from opspec.cli.commands.reporting import end_command
 from opspec.cli.commands.running import find_lacking_devices, open_runner, require_device_option
@@ -121,7 +122,7 @@ def _close_account(campaign: Campaign, interrupted: bool) -> Account:
 
 
 def _find_ops(lists: Sequence[str]) -> list[str]:
-    words = [part.strip().lower() for text in lists for part in text.split(",") if part.strip()]
+    words = [word.lower() for word in split_lists(lists)]
     known = {*CALLABLE, *(op.family for op in CALLABLE.values())}
     for word in words:
         if word not in known:

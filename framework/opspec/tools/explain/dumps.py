@@ -10,7 +10,7 @@ from opspec.backends.processes import Processes
 from opspec.errors import OpspecError
 from opspec.tools.explain.subject import MODEL, FailingCase
 
-_HEADER = re.compile(rb"// -----// IR Dump (Before|After) \S+?( Failed)?(?:: | \()([\w-]*)")
+_HEADER = re.compile(rb"// -----// IR Dump (?:Before|After) \S+?( Failed)?(?:: | \()([\w-]*)")
 # It only runs other passes.
 _ADAPTOR = "iree-op-pipeline-adaptor"
 _LOG_BYTES = 2 << 30
@@ -21,7 +21,6 @@ class Dump:
     """The IR before or after one pass, as a range of the compiler's log."""
 
     name: str  # of the pass, as on a command line
-    is_before: bool
     failed: bool
     log: Path
     start: int
@@ -75,7 +74,7 @@ def _find_dumps(log: Path) -> list[Dump]:
             position += len(line)
     ends = [start for _, start, _ in headers[1:]] + [position]
     dumps = (
-        Dump(found[3].decode(), found[1] == b"Before", bool(found[2]), log, start, end)
+        Dump(found[2].decode(), bool(found[1]), log, start, end)
         for (found, _, start), end in zip(headers, ends, strict=False)
     )
     return [each for each in dumps if each.name != _ADAPTOR]
