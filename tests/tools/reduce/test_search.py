@@ -5,15 +5,22 @@ import numpy as np
 import pytest
 
 from faulty import WRONG, cpu_with, make_runner, nodes, outcome_saying
+from opspec.frontends.opening import open_spec
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.frontends.yaml.writing import format_node
+from opspec.frontends.yaml.writing import format_node, write_spec
 from opspec.program.fingerprint import digest_program
+from opspec.program.held import hold_array
+from opspec.result.findings import ChangedInput, Died
+from opspec.result.outcome import Outcome
 from opspec.result.symptom import classify_failure
+from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec.tools.reduce import report
 from opspec.tools.reduce.editing import compute_values
+from opspec.tools.reduce.graph_kind import GraphKind
 from opspec.tools.reduce.search import Reduction
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.graph.subgraphs import runs
+from opspec_lowering.linalg.module import Style
 from support import ROOT, program_of
 
 BURIED = (ROOT / "specs/regressions/reversed_slice_buried.yaml").read_text()
@@ -200,6 +207,76 @@ def test_a_symptom_ignores_places_types_and_numbers():
     assert one == rejected("<stdin>:1:1: error: 'tensor.pad' op size -1 of 'tensor<f32>' is odd")
     assert one != rejected("a.yaml:3:9: error: 'tensor.cast' op size 12 of 'tensor<f32>' is odd")
     assert one != classify_failure(WRONG)
+
+
+def test_a_symptom_tells_signals_and_kinds_of_wrong_call_apart():
+    def classify(status, finding):
+        return classify_failure(Outcome(status, "run", (finding,)))
+
+    aborted = classify("crash", Died("the kernel", -6, "at 0x7f00 in f\nframe 1"))
+    assert aborted == classify("crash", Died("the kernel", -6, "at 0x55aa in f\nframe 2"))
+    assert aborted != classify("crash", Died("the kernel", -11, "at 0x7f00 in f\nframe 1"))
+    overwritten = classify("wrong_result", ChangedInput("x", 9, 9))
+    assert overwritten == classify("wrong_result", ChangedInput("w", 2, 1))
+    assert overwritten != classify_failure(dataclasses.replace(WRONG, stage="run"))
+
+
+def save_and_load(reduction, folder):
+    saved = report.save_reduction(reduction, folder / "small.yaml", "", [], verify=False)
+    return saved, open_spec(saved.paths[0]).cases()[0].program()
+
+
+def test_a_backward_graph_keeps_its_allowances(reduced, tmp_path):
+    def fault(program, _):
+        if not any(x.type.dtype.name == "f16" for x in program.graph.inputs):
+            return False
+        # The kernel rounds each step to f16, which is wrong only where nothing allows that.
+        arithmetic = nodes(program, "multiply") + nodes(program, "subtract")
+        return any(node.step is None for node in arithmetic) or nodes(program, "reduce_sum")
+
+    inputs = "inputs: {x: 'f16[4, 8]', dy: 'f16[4, 8]'}"
+    reduction = reduced(f"{inputs}\ngraph:\n  dx: grad(softmax(x), x, dy)", fault)
+    saved, program = save_and_load(reduction, tmp_path)
+    last = program.graph.nodes[-1]
+    assert (last.op, last.step.op, last.step.dtype.name) == ("reduce_sum", "softmax", "f16")
+    assert not saved.doubt
+
+
+def test_a_spec_that_does_not_fail_when_read_back_is_reported(started, tmp_path):
+    def fault(program, _):  # the printer nests this node into the next, which numbers it anew
+        return any(node.results[0].name == "y__7" for node in program.graph.nodes)
+
+    reduction = started("{inputs: {x: 'f32[9]'}, graph: {y__7: -x, y: exp(y__7)}}", fault)
+    saved, _ = save_and_load(reduction, tmp_path)
+    assert saved.doubt == "When the spec was read back, it did not fail in the same way (passed)."
+    assert saved.doubt in saved.paths[1].read_text()
+
+
+def test_tensors_held_in_memory_are_cropped_and_converted(started, tmp_path):
+    def fault(program, _):
+        return any((x == 777).any() for x in program.inputs.values())
+
+    x = np.arange(1200, dtype=np.float16).reshape(30, 40)
+    reduction = started("{inputs: {x: 'full(f16[30, 40], 777)'}, graph: {y: -x}}", fault)
+    reduction.best = dataclasses.replace(reduction.best, sources={"x": hold_array(x)})
+    reduction.shrink()
+    (x,) = save_and_load(reduction, tmp_path)[1].inputs.values()
+    assert (x.dtype, x.tolist()) == (np.float32, 777)
+
+
+def test_any_candidate_reads_back_from_its_spec(tmp_path):
+    def compile_and_draw(program):
+        return program.mlir(Style(locations=False)), [x.tobytes() for x in program.inputs.values()]
+
+    programs = [*filter(None, map(GraphGenerator(1).generate, range(6)))]
+    programs.append(program_of("{inputs: {x: 'integers(i64[3], 0, 2**40)'}, graph: {y: 3 - x}}"))
+    programs.append(program_of("{inputs: {x: 'bool[3]'}, graph: {y: 'where(x, 1, 2)'}}"))
+    for program, list_moves in itertools.product(programs, GraphKind.passes):
+        for _, candidate in itertools.islice(list_moves(program), 3):
+            if candidate := candidate() if callable(candidate) else candidate:
+                text = write_spec(candidate, tmp_path / "s.yaml")
+                again = open_spec(tmp_path / "s.yaml").cases()[0].program()
+                assert compile_and_draw(again) == compile_and_draw(candidate), text
 
 
 LOOPED = """

@@ -124,10 +124,12 @@ def simplify_ops(program: Program) -> Moves:
     nodes = program.graph.nodes
     for (at, node), plain in itertools.product(enumerate(nodes), PLAIN_OPS):
         parameters = OPS[plain].parameters
-        operands = [name for name, parameter in parameters.items() if parameter.kind is None]
+        names = [name for name, parameter in parameters.items() if parameter.kind is None]
         arguments = {name: node.arguments.get(name, p.default) for name, p in parameters.items()}
-        if len(list(node.operands)) >= len(operands) and list_reads(node):
-            arguments |= zip(operands, node.operands, strict=False)
+        operands = [*(node.operands if names[1:] else list_reads(node))][: len(names)]
+        # An op on bare numbers alone would be read back from a spec as a number.
+        if len(operands) == len(names) and any(isinstance(each, Ref) for each in operands):
+            arguments |= zip(names, operands, strict=True)
             simpler = dataclasses.replace(node, op=plain, arguments=arguments)
             new = rebuild_program(program, [*nodes[:at], simpler, *nodes[at + 1 :]])
             kept = new.graph.nodes if new else ()
