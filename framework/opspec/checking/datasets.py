@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from opspec.harness.arguments import GuardedArguments
 from opspec.program.data import Source
 from opspec.program.held import hold_array
 from opspec.program.program import Program
-from opspec.verdict.datasets.further import DataSet, choose_data_sets
+from opspec.verdict.datasets.further import Choice, DataSet, choose_data_sets
 from opspec.verdict.datasets.naming import ALIKE, FOR_ALL, REPEATS, SIGNED
 from opspec.verdict.datasets.probing import probe
 from opspec_lowering.graph import Array, TensorType
@@ -25,16 +25,21 @@ _BIAS_SIZE = 0.1
 
 def choose_further_data(
     traced: Traced, matched: Collection[str], arguments: GuardedArguments
-) -> Iterator[DataSet]:
+) -> Choice:
     """`matched` names the tensors that the kernel gets too. `arguments` are the reference's."""
-    for data_set in _choose(traced, matched):
-        if arguments.may_overlap:
-            held = arguments.resolve_overlaps(data_set.put_into(traced.program).inputs)
-            data_set = DataSet(data_set.name, {name: hold_array(x) for name, x in held.items()})
-        yield data_set
+
+    def resolve_overlaps(data_set: DataSet) -> DataSet:
+        held = arguments.resolve_overlaps(data_set.put_into(traced.program).inputs)
+        return dataclasses.replace(data_set, sources={n: hold_array(x) for n, x in held.items()})
+
+    choice = _choose(traced, matched)
+    if not arguments.may_overlap:
+        return choice
+    return dataclasses.replace(choice, data_sets=list(map(resolve_overlaps, choice.data_sets)))
 
 
-def _choose(traced: Traced, matched: Collection[str]) -> Iterator[DataSet]:
+def _choose(traced: Traced, matched: Collection[str]) -> Choice:
+    chosen = []
     program = traced.program
     slots = {each.name: each for each in (*traced.arguments.values(), *traced.state.values())}
     varied = [s for s in slots.values() if s.name in matched and _may_vary(program, s)]
@@ -44,17 +49,20 @@ def _choose(traced: Traced, matched: Collection[str]) -> Iterator[DataSet]:
     free = {s.name: _draw_freely(program, s) for s in varied if not _keeps_range(traced, s)}
     template = _free_what_stays_finite(program, ranged, free, slots)
     if ranged:
-        yield DataSet(SIGNED, _draw_again(template, ranged, SIGNED))
+        chosen.append(DataSet(SIGNED, _draw_again(template, ranged, SIGNED)))
         alike = dataclasses.replace(program, sources={**program.sources, **ranged})
         if any(slots[name].kind == "argument" and _has_one_sign(program, name) for name in free):
-            yield DataSet(ALIKE, _draw_again(alike, ranged, ALIKE))
+            chosen.append(DataSet(ALIKE, _draw_again(alike, ranged, ALIKE)))
     indices = (name for name, slot in slots.items() if slot.is_index and slot.kind == "argument")
     if repeats := {name: hold_array(_repeat_indices(program, name)) for name in indices}:
-        yield DataSet(REPEATS, {**_draw_again(template, ranged, REPEATS), **repeats})
+        chosen.append(DataSet(REPEATS, {**_draw_again(template, ranged, REPEATS), **repeats}))
     # The search finds its point with the template's other inputs, so those stay as they are.
     start = {name: template.sources[name] for name in ranged}
-    for each in choose_data_sets(template) if ranged else ():
-        yield DataSet(each.name.removesuffix(FOR_ALL), {**start, **each.sources})
+    found = choose_data_sets(template) if ranged else Choice()
+    for each in found.data_sets:
+        name, sources = each.name.removesuffix(FOR_ALL), {**start, **each.sources}
+        chosen.append(dataclasses.replace(each, name=name, sources=sources))
+    return Choice(chosen, found.warnings)
 
 
 def _may_vary(program: Program, slot: Slot) -> bool:

@@ -31,7 +31,7 @@ from opspec.result.outcome import Outcome, Verdict
 from opspec.run.options import Options
 from opspec.run.prepared import estimate_memory, make_check
 from opspec.run.target_run import DataSetCheck, TargetRun
-from opspec.verdict.datasets.further import DataSet
+from opspec.verdict.datasets.further import Choice
 from opspec.verdict.standards import Judge
 from opspec_lowering.graph import Array
 
@@ -78,6 +78,7 @@ def judge_kernel(
         check.has_dropped_data,
         caller.without_gradient,
         list(map(is_training, modules)),
+        check.unreached,
     )
     return make_verdict(outcome, traced, circumstances)
 
@@ -100,6 +101,7 @@ class _Check(Executable):
         self.inherited = STRICT
         # For each data set that the reference has run on: its outputs that no liberty excuses.
         self.eager_faults: dict[str, frozenset[str]] = {}
+        self.unreached: tuple[str, ...] = ()
         self.has_dropped_data = False  # whether there was further data, and none could be used
 
     def run(self) -> Outcome:
@@ -119,7 +121,8 @@ class _Check(Executable):
                     taken.add(judge.program.data_set)
                 if not run.wants_more_data:
                     break
-        self.has_dropped_data = run.wants_more_data and bool(self._data_sets) and not taken
+        self.has_dropped_data = run.wants_more_data and bool(self._choice.data_sets) and not taken
+        self.unreached = self._choice.warn_of_unreached(taken) if run.wants_more_data else ()
         return run.finish(self._make_check(self._given), lambda: 0)
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> CallResult:
@@ -147,13 +150,14 @@ class _Check(Executable):
         return self._allow | self.inherited
 
     @cached_property
-    def _data_sets(self) -> list[DataSet]:
+    def _choice(self) -> Choice:
+        if self._options.data != "all":
+            return Choice()
         matched = self._kernel.arguments.layouts.keys()
-        further = choose_further_data(self._traced, matched, self._eager.arguments)
-        return list(further) if self._options.data == "all" else []
+        return choose_further_data(self._traced, matched, self._eager.arguments)
 
     def _list_judges(self, skipping: Collection[str]) -> Iterator[Judge]:
-        for data_set in (each for each in self._data_sets if each.name not in skipping):
+        for data_set in (each for each in self._choice.data_sets if each.name not in skipping):
             judge = Judge(data_set.put_into(self._traced.program))
             if judge.is_usable(self._allowed):
                 yield judge

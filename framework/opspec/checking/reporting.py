@@ -25,6 +25,7 @@ class Circumstances:
     has_dropped_data: bool
     without_gradient: Sequence[str]
     training_modes: Sequence[bool]  # of the kernel and the reference, if they are modules
+    unreached: tuple[str, ...] = ()  # a warning of the ops and branches that no data reached
 
 
 def make_verdict(outcome: Outcome, traced: Traced, circumstances: Circumstances) -> Verdict:
@@ -43,6 +44,7 @@ def make_verdict(outcome: Outcome, traced: Traced, circumstances: Circumstances)
     # What makes the caller's own data weak, such as weights of zero, other data may make up for.
     is_weak = all(each.verdict is None or each.verdict.warnings for each in outcome.attempts)
     warnings = verdict.warnings if is_weak else ()
+    warnings += circumstances.unreached if verdict.ok else ()
     return dataclasses.replace(verdict, findings=tuple(findings), warnings=warnings)
 
 

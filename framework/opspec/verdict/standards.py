@@ -1,7 +1,6 @@
 """From a program to the standard that its outputs are judged by."""
 
 import dataclasses
-import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -17,6 +16,7 @@ from opspec.result.outcome import GIVEN, Gap, Verdict
 from opspec.verdict import mlir
 from opspec.verdict.comparison import Expectation, compare
 from opspec.verdict.datasets.further import (
+    Choice,
     Choose,
     DataSet,
     choose_by_readers,
@@ -24,6 +24,7 @@ from opspec.verdict.datasets.further import (
     choose_redraws,
 )
 from opspec.verdict.datasets.naming import FOR_NARROW_SUMS, REDRAWN, RETRIES, SUPPLEMENTARY, named
+from opspec.verdict.datasets.probing import has_undefined_cast
 from opspec.verdict.gaps import count_unchecked, is_too_large, pool_gaps
 from opspec.verdict.hints import Hint
 from opspec.verdict.judgement import Standard
@@ -32,7 +33,6 @@ from opspec.verdict.strength import rms_size, weakness
 from opspec_lowering.graph import Array, Graph, Ref
 
 _RULES = {"scale", "atol", "rtol", "rms"}
-_NAMED = 3  # ops, in a warning
 _ENOUGH = 64  # elements, for their errors to say anything together
 
 
@@ -55,9 +55,9 @@ def derive(program: Program, allow: Liberties) -> Derivation:
     else:
         evaluation = mlir.evaluation_of(program, allow)
     standard = standard_of(program, evaluation)
-    return Derivation(
-        standard, evaluation.bearing, evaluation.may_overflow or bool(evaluation.causes)
-    )
+    strays = evaluation.may_overflow or bool(evaluation.causes)
+    strays = strays or (program.data_set != GIVEN and has_undefined_cast(program))
+    return Derivation(standard, evaluation.bearing, strays)
 
 
 class Judge:
@@ -70,7 +70,8 @@ class Judge:
         self._gaps: dict[Liberties, Sequence[Gap]] = {}
         self._bearing: set[str] = set()
         self._overflows = False
-        self._unreached: dict[Liberties, dict[int, str]] = {}
+        self._choice = Choice()
+        self._used: dict[Liberties, set[str]] = {}  # the names of its usable data sets
 
     def standard(self, allow: Liberties = STRICT) -> Standard:
         """`allow` adds to the program's own."""
@@ -93,15 +94,12 @@ class Judge:
             usable = filter(judge.is_usable, allowing)
             return gaps | {a: pool_gaps([gaps[a], judge._find_gaps(a)]) for a in usable}
 
-        choice = choose(self.program)
-        self._unreached = {allow: dict(choice.warnings) for allow in allowing}
-        for data_set in choice.data_sets:
-            for judge in self._usable([data_set], allowing):
-                gaps = pool(judge)
-                for allow, number in itertools.product(allowing, data_set.lifts):
-                    if judge.is_usable(allow):
-                        self._unreached[allow].pop(number, None)
-                yield judge
+        self._choice = choose(self.program)
+        for judge in self._usable(self._choice.data_sets, allowing):
+            gaps = pool(judge)
+            for allow in filter(judge.is_usable, allowing):
+                self._used.setdefault(allow, set()).add(judge.program.data_set)
+            yield judge
         for data_set in choose_redraws(self.program, RETRIES):
             if not any(is_too_large(gap) for each in gaps.values() for gap in each):
                 break
@@ -111,13 +109,8 @@ class Judge:
                     yield judge
 
     def warn_of_unreached(self, allow: Liberties = STRICT) -> tuple[str, ...]:
-        """One warning or none, of the ops and branches that no data set from `further` reached."""
-        missed = list(dict.fromkeys(self._unreached.get(allow, {}).values()))
-        if not missed:
-            return ()
-        more = [f"and {len(missed) - _NAMED:,} more"] if len(missed) > _NAMED else []
-        listed = "; ".join(missed[:_NAMED] + more)
-        return (f"no data was found for some of the program, where a fault would pass: {listed}",)
+        """Call it once `further` has given all of its data sets."""
+        return self._choice.warn_of_unreached(self._used.get(allow, ()))
 
     def redraw(self, allowing: Collection[Liberties]) -> Iterator["Judge"]:
         """At most one, with new inputs, for the second call of a case with one data set."""

@@ -214,7 +214,7 @@ class _Tracer:
         sources = {x.name: builder.sources[x.name] for x in (*graph.inputs, *constants)}
         places = {y: node.location for node in nodes for y in node.results}
         locations = {name: places.get(y, self._at) for name, y in outputs.items()}
-        return Program(graph, sources, locations=locations)
+        return Program(graph, sources, locations=locations, casts_saturate=False)
 
 
 def _list_state(module: Any) -> list[tuple[str, Kind, TorchTensor]]:

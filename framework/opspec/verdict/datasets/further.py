@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from opspec.errors import SpecError
@@ -24,6 +24,7 @@ _TUNING = {"scale", "atol", "rtol", "rms", "unit_roundoff"}
 _FOLDABLE = {"whole", "sparse", "few", "ties", "halves"}
 # Floats of any size do as well as any other here, so a graph of only these needs no search.
 _LINEAR = kinds.PRODUCTS | kinds.SUMS | kinds.REARRANGEMENTS
+_NAMED = 3  # ops, in a warning
 _SHORTEST_MASK = 8  # in a shorter row, chance makes runs
 
 
@@ -44,6 +45,14 @@ class Choice:
 
     data_sets: Sequence[DataSet] = ()
     warnings: Mapping[int, str] = dataclasses.field(default_factory=dict)
+
+    def warn_of_unreached(self, used: Collection[str]) -> tuple[str, ...]:
+        """One warning or none, of the ops and branches that no data set of these names reaches."""
+        lifted = {n for each in self.data_sets if each.name in used for n in each.lifts}
+        missed = list(dict.fromkeys(text for n, text in self.warnings.items() if n not in lifted))
+        more = [f"and {len(missed) - _NAMED:,} more"] if len(missed) > _NAMED else []
+        start = "no data was found for some of the program, where a fault would pass: "
+        return (start + "; ".join(missed[:_NAMED] + more),) if missed else ()
 
 
 Choose = Callable[[Program], Choice]

@@ -17,6 +17,7 @@ from opspec.reference.sampling import Apply, Samples
 from opspec.verdict.datasets.goals import goals_of, output_goals
 from opspec.verdict.datasets.visits import Goal, Operand, Visit
 from opspec_lowering.graph import Array, Location, Node, Number, Ref
+from opspec_lowering.graph.subgraphs import runs
 
 if TYPE_CHECKING:
     from opspec.mlir.machine import Value
@@ -42,6 +43,7 @@ class Probe:
     # Those of them where it became NaN or infinite, which a later op may be there to catch.
     non_finite: set[Hashable] = field(default_factory=set)
     poles: set[Hashable] = field(default_factory=set)  # those of these with a zero at a pole
+    has_undefined_cast: bool = False  # of a float to an integer that cannot hold it
     ops: dict[Hashable, tuple[Location, str]] = field(default_factory=dict)  # as messages name them
     # The inputs behind positions that must differ, which no other data may replace.
     fixed: set[str] = field(default_factory=set)
@@ -60,6 +62,7 @@ class Probe:
         self.work += visit.result.value.size + _OP_OVERHEAD
         if _leaves_domain(visit, self.casts_saturate):
             self.strays.add(place)
+            self.has_undefined_cast |= visit.op == "convert" and not self.casts_saturate
         elif _turns_non_finite(visit):
             self.strays.add(place)
             self.non_finite.add(place)
@@ -91,6 +94,14 @@ def probe(program: Program, inputs: Mapping[str, Array]) -> Probe:
     return found
 
 
+def has_undefined_cast(program: Program) -> bool:
+    """Whether its data takes a float beyond an integer's range, where that is left undefined."""
+    casts = (node for node, _ in runs(program.graph.nodes) if node.op == "convert")
+    if program.casts_saturate or not any(x.results[0].type.dtype.is_integer for x in casts):
+        return False
+    return probe(program, program.inputs).has_undefined_cast
+
+
 def _leaves_domain(visit: Visit, casts_saturate: bool) -> bool:
     if not visit.operands or not visit.result.value.size:
         return False
@@ -104,7 +115,8 @@ def _leaves_domain(visit: Visit, casts_saturate: bool) -> bool:
         if visit.attributes.get("saturate") or (casts_saturate and y.dtype.bits <= 16):
             return False
         is_beyond = (y.value == y.dtype.highest) & (x.value >= y.dtype.highest + 1.0)
-        return bool((is_beyond | ((y.value == y.dtype.lowest) & (x.value <= y.value - 1.0))).any())
+        is_beyond |= (y.value == y.dtype.lowest) & (x.value <= y.dtype.lowest - 1.0)
+        return bool((is_beyond | np.isnan(x.value)).any())
     return False
 
 
