@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.verdict.standards import standard_for
+from opspec.verdict.deriving import derive_criteria
 
 DTYPES = ("f32", "f16", "bf16", "f8e4m3fn")
 
@@ -64,10 +64,10 @@ def resnet50():
 
 
 def cell(case):
-    standard = standard_for(case.program())
-    (y,) = standard.expectations
+    criteria = derive_criteria(case.program())
+    (y,) = criteria.expectations
     share = np.median(y.allowed[y.value != 0]) / np.sqrt(np.mean(y.value**2))
-    return f"{share:.2g}" + " (warns)" * bool(standard.warnings)
+    return f"{share:.2g}" + " (warns)" * bool(criteria.warnings)
 
 
 if __name__ == "__main__":

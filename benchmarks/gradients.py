@@ -19,7 +19,7 @@ from opspec.frontends.yaml.spec import YamlSpec
 from opspec.frontends.yaml.writing import format_spec
 from opspec.program.rewrites.gradients.backward import rules
 from opspec.tools.fuzz.graphs import GraphGenerator
-from opspec.verdict.standards import standard_for
+from opspec.verdict.deriving import derive_criteria
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.torch import to_torch
 from opspec_lowering.translation import Inexpressible
@@ -58,7 +58,7 @@ def outcome(program, dtype):
     ):
         return None
     if dtype.bits < 64:
-        verdict = standard_for(backward).judge(theirs)
+        verdict = derive_criteria(backward).judge(theirs)
         return "agree" if verdict.ok else f"{str(verdict).splitlines()[0]}"
     ours = values(backward)
     if all(agree(ours[key], theirs[key]) for key in ours):

@@ -15,7 +15,7 @@ from opspec.frontends.yaml.spec import YamlSpec
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import values_of
 from opspec.run.selection import find_spec_files
-from opspec.verdict.standards import Judge
+from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Ref
 
 SPECS = Path(__file__).parent.parent / "specs"
@@ -93,14 +93,14 @@ def cases_in(paths):
 def main(paths):
     planted, caught = Counter(), Counter()
     for case in cases_in(paths or [SPECS / "llm", SPECS / "gradients"]):
-        judge = Judge(program := case.program())
+        oracle = Oracle(program := case.program())
         if any(source.type.size > MOST_ELEMENTS for source in program.sources.values()):
             continue
         right = {name: y.tobytes() for name, y in computed(program).items()}
         for fault, plant in FAULTS.items():
             for wrong in plant(program):
                 if changed := [name for name, y in wrong.items() if y.tobytes() != right[name]]:
-                    verdict = judge.verdict(wrong, diagnose=False)
+                    verdict = oracle.judge(wrong, diagnose=False)
                     planted[fault] += 1
                     if verdict.status == "wrong_result":
                         caught[fault] += 1

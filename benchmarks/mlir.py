@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.mlir.meaning import meaning_of
+from opspec.mlir.interpreter import load_interpreter
 from opspec.reference.evaluation import evaluate
 from opspec_lowering.linalg.style import Style
 
@@ -43,7 +43,7 @@ def main():
     for name, (x, w, expression) in CASES.items():
         text = f"inputs:\n  x: {x}\n  w: {w}\ngraph:\n  y: {expression}\n"
         program = YamlSpec(Path("spec.yaml"), text).cases()[0].program()
-        meaning = meaning_of(program.mlir(Style()), "model.mlir")
+        meaning = load_interpreter(program.mlir(Style()), "model.mlir")
         outputs = {"y": program.graph.outputs["y"].type}
         graph = seconds(evaluate, program.graph, program.inputs, {})
         mlir = seconds(meaning.evaluate, program.inputs, outputs, {})

@@ -18,7 +18,7 @@ from opspec.cli.commands.running import open_runner
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.tools.importers.onnx.importing import import_models
 from opspec.tools.importers.onnx.variants import Choices
-from opspec.verdict.standards import standard_for
+from opspec.verdict.deriving import derive_criteria
 
 
 def build(folder, wanted):
@@ -63,7 +63,7 @@ def needs_no_input(case):
 def report_reference(cases):
     disagreeing = defaultdict(list)
     for case in cases:
-        if standard_for(case.program()).conflict:
+        if derive_criteria(case.program()).conflict:
             disagreeing["the reference disagrees with ONNX"].append(case.id)
     count = sum(map(len, disagreeing.values()))
     print(f"reference: agrees with ONNX on {len(cases) - count}, disagrees on {count}")

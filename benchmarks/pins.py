@@ -31,7 +31,7 @@ from opspec.run.targets import open_backend
 from opspec.tools.known_failures.editing import edit_entries
 from opspec.tools.known_failures.pinning import Observation, make_pin
 from opspec.tools.known_failures.results import LastRun, is_seeded
-from opspec.verdict.report import prefill
+from opspec.verdict.report import make_prefill
 from opspec_lowering.graph.dtypes import dtype_of
 
 SPECS = Path(__file__).resolve().parent.parent / "specs"
@@ -54,7 +54,7 @@ SWAPS = {
 SPOILS = {
     "zeroed": np.zeros_like,
     "all ones": np.ones_like,
-    "last element not stored": lambda y: np.append(y.flat[:-1], prefill(dtype_of(y))).reshape(
+    "last element not stored": lambda y: np.append(y.flat[:-1], make_prefill(dtype_of(y))).reshape(
         y.shape
     ),
     "negated": lambda y: ~y if y.dtype == bool else -y,

@@ -24,8 +24,8 @@ from opspec.errors import SpecError
 from opspec.program.case import Case
 from opspec.program.program import Program
 from opspec.run.pipeline import Job
-from opspec.verdict.comparison import compare, rms_error
-from opspec.verdict.standards import standard_for
+from opspec.verdict.comparison import compare, measure_rms_error
+from opspec.verdict.deriving import derive_criteria
 
 SPECS = Path(__file__).parent.parent / "specs"
 COLUMNS = ("f64", "f32", "f16", "bf16", "fp8")
@@ -42,7 +42,7 @@ def same(a, b):
 
 def rms_passes(expectation, expected, got):
     rest = ~(same(expected, got) & ~np.isfinite(expected))
-    return rms_error(expected[rest], got[rest]) <= 80 * expectation.dtype.epsilon
+    return measure_rms_error(expected[rest], got[rest]) <= 80 * expectation.dtype.epsilon
 
 
 def allclose(table):
@@ -128,7 +128,7 @@ class Experiment:
             self.misses += [f"did not run: {case.id}: {status}"] * (status != "known_failure")
             return
         right = self.run(prepared)
-        derived = standard_for(program).expectations[: len(right)]  # `expect` does not help us
+        derived = derive_criteria(program).expectations[: len(right)]  # `expect` does not help us
         floats = [each for each in derived if each.dtype.is_float and each.value.size]
         self.count("none", case, floats, right)
         random = np.random.default_rng([case.seed, zlib.crc32(case.id.encode())])

@@ -26,7 +26,7 @@ from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
 from opspec.verdict.hints import Hint
-from opspec.verdict.standards import Judge
+from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.torch import to_torch
 
@@ -222,32 +222,32 @@ def meets_cudnns_fault(check, device, failed):
 
 def examine(check, device):
     """What became of the right result and of the one that is too large, and a line that says so."""
-    given, allow = Judge(program_of(check.spec)), check.allow
+    given, allow = Oracle(program_of(check.spec)), check.allow
     if check.target:
         (target,) = resolve_targets([check.target], Settings())
         allow |= target.liberties(given.program.graph)
-    judges = [given] if check.target else [given, *given.further([allow])]
+    oracles = [given] if check.target else [given, *given.vary_data([allow])]
     try:
-        runs = [(judge, outputs_of(check, judge.program, device)) for judge in judges]
+        runs = [(oracle, outputs_of(check, oracle.program, device)) for oracle in oracles]
     except RuntimeError as error:
         return "not run", True, str(error).partition("\n")[0][:60]
 
     def verdicts(allow, gain_of=None):
-        for judge, outputs in runs:
-            if judge is given or judge.is_usable(allow):
+        for oracle, outputs in runs:
+            if oracle is given or oracle.is_usable(allow):
                 scaled = {
                     name: (y.astype(np.float64) * check.gain).astype(y.dtype)
                     for name, y in outputs.items()
                     if name == gain_of
                 }
-                yield judge, outputs, judge.verdict(outputs | scaled, allow, diagnose=False)
+                yield oracle, outputs, oracle.judge(outputs | scaled, allow, diagnose=False)
 
     hint, failed = Hint(), []
-    for judge, outputs, verdict in verdicts(allow):
+    for oracle, outputs, verdict in verdicts(allow):
         if verdict.status == "wrong_result":
-            failed.append(f"{judge.program.data_set} {verdict.used:.3g}")
-            hint.add(judge, outputs, allow)
-    names = hint.least_liberties()
+            failed.append(f"{oracle.program.data_set} {verdict.used:.3g}")
+            hint.add(oracle, outputs, allow)
+    names = hint.find_least_liberties()
     allow |= frozenset(names)
     judged = [verdict for _, _, verdict in verdicts(allow)]
     is_right = judged[0].ok and all(each.status != "wrong_result" for each in judged)

@@ -28,7 +28,7 @@ from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.options import count_cores
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
-from opspec.verdict.standards import standard_for
+from opspec.verdict.deriving import derive_criteria
 from opspec_lowering.linalg.module import Style
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -144,7 +144,7 @@ def stock_tools(folder: Path, specs: Sequence[Path], target_name: str, sample: s
         for ref in program.graph.inputs:
             program.inputs[ref.name].tofile(f"{stem}.{ref.name}")
             run.append(f"--input={format_signature(ref.type)}=@{stem}.{ref.name}")
-        expectation = standard_for(program).expectations[0]
+        expectation = derive_criteria(program).expectations[0]
         expectation.rounded.tofile(f"{stem}.y")
         run.append(f"--expected_output={format_signature(expectation.type)}=@{stem}.y")
         jobs.append([[toolchain.compiler, f"{stem}.mlir", *target.flags, f"-o={stem}.vmfb"], run])
@@ -245,7 +245,7 @@ def best(work: Callable[[], object]) -> float:
 
 def reference(folder: Path, given: argparse.Namespace) -> None:
     program = YamlSpec(folder / "conv3d.yaml", CONV3D).cases()[0].program()
-    ours = best(lambda: standard_for(program))
+    ours = best(lambda: derive_criteria(program))
     # The same 906 million multiplications in a shape that is best for BLAS.
     a, b = np.random.default_rng(0).random((2, 1024, 864))
     matmul = best(lambda: a @ b.T)

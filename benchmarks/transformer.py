@@ -49,10 +49,10 @@ def main(device: str) -> None:
     print("| dtype | Median tolerance over RMS | PyTorch uses | A wrong mask uses at least |")
     print("|---|---|---|---|")
     for case in opspec.load(SPEC).cases("all"):
-        (y,) = case._judge.standard().expectations
+        (y,) = case._oracle.get_criteria().expectations
         share = np.median(y.allowed) / np.sqrt(np.mean(y.value**2))
         right, *wrong = (
-            case._judge.verdict({"y": transformer(case, device, block)}, diagnose=False).used
+            case._oracle.judge({"y": transformer(case, device, block)}, diagnose=False).used
             for block in (None, *range(BLOCKS))
         )
         print(f"| {case.variables['T']} | {share:.2g} | {right:.2f} | {min(wrong):,.1f} |")

@@ -24,7 +24,7 @@ from opspec.run.prepared import PreparedCase
 from opspec.run.runner import Runner
 from opspec.run.settings import find_settings
 from opspec.run.targets import resolve_targets
-from opspec.verdict.standards import derive
+from opspec.verdict.deriving import derive
 
 NETWORKS = Path(__file__).parent.parent / "specs/unet/networks.yaml"
 SPEC = """\

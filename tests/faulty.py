@@ -19,7 +19,7 @@ from opspec.backends.protocol import (
 from opspec.result.outcome import Outcome
 from opspec.run.options import Options
 from opspec.tools.reduce.runner import ProgramRunner
-from opspec.verdict.standards import standard_for
+from opspec.verdict.deriving import derive_criteria
 
 
 def outcome_saying(status, stage, text):
@@ -72,7 +72,7 @@ class Answers(Executable):
     def call(self, inputs, fresh=False):
         program = self.task.program.with_data_set("given", {})
         vars(program)["inputs"] = dict(inputs)
-        derived = standard_for(program).expectations[: len(program.graph.outputs)]
+        derived = derive_criteria(program).expectations[: len(program.graph.outputs)]
         outputs = dict(zip(program.graph.outputs, (each.rounded for each in derived), strict=True))
         tied = {x: outputs[y] for y, x in program.graph.in_place.items()}
         return CallResult(list(outputs.values()), {**inputs, **tied})

@@ -5,7 +5,7 @@ from functools import cache
 
 from iree.compiler import ir
 
-from opspec.mlir.meaning import Meaning
+from opspec.mlir.interpreter import Interpreter
 from opspec.mlir.parsing import parse
 
 
@@ -19,4 +19,4 @@ def _context():
 def meaning_of_text(text):
     module = ir.Module.parse(textwrap.dedent(text), _context()).operation
     generic = module.get_asm(print_generic_op_form=True, enable_debug_info=True)
-    return Meaning(parse(generic, "test.mlir"))
+    return Interpreter(parse(generic, "test.mlir"))

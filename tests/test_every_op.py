@@ -15,8 +15,9 @@ from opspec.program.rewrites import REWRITES
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import REFERENCES
 from opspec.run.selection import find_spec_files
+from opspec.verdict.deriving import derive_criteria
 from opspec.verdict.gaps import is_too_large, pool_gaps
-from opspec.verdict.standards import Judge, standard_for
+from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.graph.packing import carrier, from_carrier, to_carrier
@@ -105,7 +106,7 @@ def verdict_on_the_lowering(program):
         name: from_carrier(nearest(y.bounded.value, y.bounded.dtype), outputs[name].type)
         for name, y in evaluation.outputs.items()
     }
-    return standard_for(program).judge(results)
+    return derive_criteria(program).judge(results)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -114,7 +115,7 @@ def test_the_lowering_means_what_the_reference_says(name):
     for program in coverage()[2][name].values():
         verdicts = [verdict_on_the_lowering(program)]
         if verdicts[0].status == "inconclusive":  # as in a run, further data must fill the gaps
-            verdicts += [verdict_on_the_lowering(j.program) for j in Judge(program).further()]
+            verdicts += [verdict_on_the_lowering(j.program) for j in Oracle(program).vary_data()]
         assert {each.status for each in verdicts} <= {"passed", "inconclusive"}, verdicts
         assert not any(map(is_too_large, pool_gaps([each._gaps for each in verdicts])))
 

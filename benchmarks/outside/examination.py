@@ -63,7 +63,7 @@ class Examination:
 
     def check(self, case: opspec.Case, outputs: list[Array], allow: str = "") -> opspec.Verdict:
         named = dict(zip(self.problem.outputs, outputs, strict=True))
-        verdict = case._judge.verdict(named, liberties_named(allow), diagnose=False)
+        verdict = case._oracle.judge(named, liberties_named(allow), diagnose=False)
         if verdict.status == "inconclusive" and case is not self.cases[0]:
             return replace(verdict, status="passed")  # a run does not count this data set
         return verdict
@@ -116,8 +116,8 @@ class Examination:
         """The liberties that a run of all data sets would name."""
         hint = Hint()
         for case, outputs in rejected:
-            hint.add(case._judge, dict(zip(self.problem.outputs, outputs, strict=True)), STRICT)
-        return ",".join(hint.least_liberties())
+            hint.add(case._oracle, dict(zip(self.problem.outputs, outputs, strict=True)), STRICT)
+        return ",".join(hint.find_least_liberties())
 
     def wrong_results(self) -> Iterator[Result]:
         for mistake in self.problem.mistakes:

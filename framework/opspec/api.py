@@ -22,9 +22,9 @@ from opspec.run.prepared import build_program
 from opspec.run.runner import Runner
 from opspec.run.settings import Settings, find_settings
 from opspec.run.user_code.startup import run_user_code_in_caller
+from opspec.verdict.criteria import refuse_outputs
 from opspec.verdict.gaps import excuse_gaps, is_minor, judge_gaps, pool_gaps
-from opspec.verdict.judgement import refuse_outputs
-from opspec.verdict.standards import Judge
+from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import DType, dtype_of
 from opspec_lowering.graph.errors import suggestion
@@ -71,14 +71,14 @@ class Case:
     @property
     def data_set(self) -> str:
         """`given`, or the name of the further data set that this one has."""
-        return self._judge.program.data_set if "_judge" in vars(self) else GIVEN
+        return self._oracle.program.data_set if "_oracle" in vars(self) else GIVEN
 
     def datasets(self) -> list["Case"]:
         """This case, then the same graph with each further data set that suits its ops."""
         cases = [self]
-        for judge in self._judge.further():
+        for oracle in self._oracle.vary_data():
             cases.append(Case(self._case, self._settings))
-            cases[-1]._judge = judge
+            cases[-1]._oracle = oracle
         return cases
 
     @property
@@ -102,7 +102,7 @@ class Case:
     @property
     def expected(self) -> dict[str, Array]:
         """The reference, rounded to each output's dtype."""
-        derived = self._judge.standard().expectations[: len(self._program.graph.outputs)]
+        derived = self._oracle.get_criteria().expectations[: len(self._program.graph.outputs)]
         return {each.name: each.rounded for each in derived}
 
     def mlir(self, fusion: Fusion = "auto") -> str:
@@ -126,12 +126,14 @@ class Case:
                 return refuse_outputs(
                     f"{name} should be {type_}, got {dtype or array.dtype}{list(array.shape)}"
                 )
-        verdict = self._judge.verdict(arrays, liberties)
+        verdict = self._oracle.judge(arrays, liberties)
         if self.data_set != GIVEN:
             return excuse_gaps(verdict)
         # The further data sets may fill a gap, but the caller may not go on to them.
         if verdict.status == "inconclusive" and all(map(is_minor, verdict._gaps)):
-            further = [each.standard(liberties).gaps for each in self._judge.further([liberties])]
+            further = [
+                each.get_criteria(liberties).gaps for each in self._oracle.vary_data([liberties])
+            ]
             return judge_gaps(verdict, pool_gaps([verdict._gaps, *further]))
         return verdict
 
@@ -163,11 +165,11 @@ class Case:
 
     @property
     def _program(self) -> Program:
-        return self._judge.program
+        return self._oracle.program
 
     @cached_property
-    def _judge(self) -> Judge:
-        return Judge(build_program(self._case, Options(self._settings)))
+    def _oracle(self) -> Oracle:
+        return Oracle(build_program(self._case, Options(self._settings)))
 
 
 def _checked(fusion: Fusion) -> Fusion:

@@ -7,7 +7,7 @@ import pytest
 
 from meanings import meaning_of_text
 from opspec import SpecError
-from opspec.mlir.types import type_of
+from opspec.mlir.types import parse_type
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.dtypes import dtype_of
 
@@ -24,7 +24,7 @@ def evaluation(body, result, *arrays):
     aliases = "".join(f"!{name} = {text}\n" for name, text in types.items())
     arguments = ", ".join(f"%{name}: !{name}" for name in list(types)[:-1])
     text = f"{aliases}func.func @main({arguments}) -> !y {{\n{body}\nreturn %y : !y\n}}"
-    type_ = type_of(result)
+    type_ = parse_type(result)
     outputs = {"y": TensorType(type_.dtype, type_.extents)}
     return meaning_of_text(text).evaluate(dict(zip("abcd", arrays, strict=False)), outputs, {})
 

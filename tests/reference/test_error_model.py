@@ -5,7 +5,7 @@ import pytest
 
 from emulation import DEVICES
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.verdict.standards import standard_for
+from opspec.verdict.deriving import derive_criteria
 from opspec_lowering.graph.dtypes import BF16, F16, F32, F64
 from support import ROOT, case_of, is_not_wrong, spec_of
 
@@ -77,21 +77,21 @@ def cases_of(dtypes, inputs, output, seed=0):
 
 
 def assert_no_false_alarm(program):
-    standard = standard_for(program)
+    criteria = derive_criteria(program)
     for name, device in DEVICES.items():
-        verdict = standard.judge(device.run(program))
+        verdict = criteria.judge(device.run(program))
         assert is_not_wrong(verdict), f"{name}: {verdict}"
-    return standard
+    return criteria
 
 
 def assert_sound_and_sharp(case):
-    standard = assert_no_false_alarm(case.program())
-    assert standard.checked == 1
-    assert all("over a quarter" in w or "lose one unseen" in w for w in standard.warnings)
-    right = {each.name: each.rounded for each in standard.expectations}
+    criteria = assert_no_false_alarm(case.program())
+    assert criteria.checked == 1
+    assert all("over a quarter" in w or "lose one unseen" in w for w in criteria.warnings)
+    right = {each.name: each.rounded for each in criteria.expectations}
     for name, array in right.items():
-        assert not standard.judge(right | {name: np.zeros_like(array)}).ok
-        assert not standard.judge(right | {name: -array}).ok
+        assert not criteria.judge(right | {name: np.zeros_like(array)}).ok
+        assert not criteria.judge(right | {name: -array}).ok
 
 
 @pytest.mark.parametrize("case", CORRELATED, ids=lambda case: case.id)
@@ -133,7 +133,7 @@ def test_a_mask_of_the_lowest_float_keeps_the_bound(dtype):
     # f16 has no room for a second rounding at its end, so that subtraction may overflow.
     for output in [f"softmax({masked}, axis=1)"] + [f"exp({shifted})"] * (dtype != F16):
         (case,) = cases_of(dtype, inputs, output)
-        (y,) = standard_for(case.program()).expectations
+        (y,) = derive_criteria(case.program()).expectations
         assert (y.value == 0).any()
         assert y.allowed.max() < 32 * dtype.epsilon
 

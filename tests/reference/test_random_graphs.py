@@ -5,7 +5,7 @@ import random
 import pytest
 
 from emulation import DEVICES
-from opspec.verdict.standards import standard_for
+from opspec.verdict.deriving import derive_criteria
 from support import is_not_wrong, program_of
 
 DATA = [
@@ -48,7 +48,7 @@ def random_spec(seed, sizes=(5, 40)):
 @pytest.mark.parametrize("seed", range(120))
 def test_no_false_alarm(seed):
     program = program_of(random_spec(seed))
-    standard = standard_for(program)
+    criteria = derive_criteria(program)
     for name, device in DEVICES.items():
-        verdict = standard.judge(device.run(program))
+        verdict = criteria.judge(device.run(program))
         assert is_not_wrong(verdict), f"{name}: {verdict}\n{random_spec(seed)}"

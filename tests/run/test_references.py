@@ -6,7 +6,7 @@ import pytest
 from opspec.program import fingerprint
 from opspec.program.program import Program
 from opspec.reference.registry import REFERENCES
-from opspec.verdict import standards
+from opspec.verdict import deriving
 from support import outcomes_of, program_of
 
 SPEC = """
@@ -31,7 +31,7 @@ def test_a_hit_needs_no_lowering_and_no_reference_and_is_judged_anew(folder, mon
     assert [each.status for each in first.values()] == ["passed", "wrong_result"]
     with monkeypatch.context() as patch:
         patch.delattr(Program, "mlir")
-        patch.delattr(standards, "evaluate")
+        patch.delattr(deriving, "evaluate")
         assert outcomes_of(SPEC, wrong, target="vmvx", jobs=1) == first
     for path in (folder / "references").iterdir():
         path.write_bytes(path.read_bytes()[:-9])

@@ -7,7 +7,7 @@ import kernels
 from kernels import F32
 from opspec.reference import kinds
 from opspec.reference.registry import REFERENCES
-from opspec.verdict.datasets import choosing, goals, probing
+from opspec.verdict.datasets import goals, probing, readers
 from support import case_of
 
 
@@ -114,7 +114,7 @@ def test_no_data_set_divides_by_zero_or_writes_one_place_twice():
 def test_the_tables_that_choose_data_and_bounds_name_only_real_ops():
     tables = [
         table
-        for module in (kinds, choosing, goals, probing)
+        for module in (kinds, readers, goals, probing)
         for name, table in vars(module).items()
         if isinstance(table, set | frozenset)
     ]

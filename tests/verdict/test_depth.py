@@ -32,7 +32,7 @@ def product(x, w):
 
 
 def median_share(case):
-    (y,) = case._judge.standard().expectations
+    (y,) = case._oracle.get_criteria().expectations
     return np.median(y.allowed) / np.sqrt(np.mean(y.value**2))
 
 
@@ -43,13 +43,13 @@ def test_twelve_blocks_are_judged_closely(case):
     assert (right.ok, right.checked, right.warnings) == (True, 1, ())
     for block in range(12):
         peeked = {"y": kernels.transformer(case, peeking=block)}
-        assert not case._judge.verdict(peeked, diagnose=False).ok
+        assert not case._oracle.judge(peeked, diagnose=False).ok
     assert not case.check({"y": np.full_like(case.expected["y"], np.nan)}).ok
 
 
 def test_the_bound_is_the_same_every_time():
     first, second = (layers("layer_norm(x + dense(x, 32))", "f16") for _ in range(2))
-    (a,), (b,) = (case._judge.standard().expectations for case in (first, second))
+    (a,), (b,) = (case._oracle.get_criteria().expectations for case in (first, second))
     assert np.array_equal(a.allowed, b.allowed)
 
 

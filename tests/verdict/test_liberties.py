@@ -276,8 +276,8 @@ def test_a_targets_liberty_holds_only_in_the_ops_that_take_it():
         """)
     target = replace(target_named("cpu"), allow_with=(("narrow_sums", ("cum*",)),))
     allow, running = target.liberties(case._program.graph), np.cumsum(case.inputs["x"], 1)
-    assert case._judge.verdict(case.expected | {"a": running}, allow).ok
-    assert not case._judge.verdict({"a": running, "b": running[:, -1]}, allow).ok
+    assert case._oracle.judge(case.expected | {"a": running}, allow).ok
+    assert not case._oracle.judge({"a": running, "b": running[:, -1]}, allow).ok
 
 
 def test_code_for_gfx90a_may_flush_in_its_products():
@@ -294,7 +294,7 @@ def hint_of_a_run(case, kernel):
             return CallResult([kernel(**inputs)], inputs)
 
     execution = TargetRun(target_named("cpu"), Options(), Kernel)
-    exams = [make_check(each._judge, STRICT) for each in case.datasets()]
+    exams = [make_check(each._oracle, STRICT) for each in case.datasets()]
     for exam in exams:
         execution.take(exam)
     outcome = execution.finish(exams[0], int)

@@ -9,7 +9,7 @@ from ml_dtypes import bfloat16
 import kernels
 import opspec
 from kernels import F32
-from opspec.verdict.standards import Judge
+from opspec.verdict.oracle import Oracle
 from support import case_of
 
 WEIGHTS = "constants: {w: 'normal(f32[32, 40], 0, 0.1)'}"
@@ -417,7 +417,7 @@ def test_further_data_shows_what_the_given_data_hides(name):
 def test_a_cast_that_its_source_leaves_undefined_gets_only_values_that_fit():
     program = case_with("x: f32[64]", "convert(x * 3, i8)")._program
     program = dataclasses.replace(program, casts_saturate=False)
-    further = [each.program for each in Judge(program).further()]
+    further = [each.program for each in Oracle(program).vary_data()]
     assert further
     assert all(np.abs(each.inputs["x"]).max() < 43 for each in further)
 

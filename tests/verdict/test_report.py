@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from opspec.verdict.report import prefill
-from opspec.verdict.standards import standard_for
+from opspec.verdict.deriving import derive_criteria
+from opspec.verdict.report import make_prefill
 from opspec_lowering.graph.dtypes import F32, I32
 from support import case_of, program_of
 
@@ -19,10 +19,10 @@ graph:
 
 @pytest.mark.parametrize(("dtype", "words"), [(F32, "or never written"), (I32, "never written")])
 def test_names_a_buffer_that_was_filled_before_the_call(dtype, words):
-    standard = standard_for(program_of(f"inputs:\n  x: {dtype}[9]\ngraph:\n  y: x + x"))
-    outputs = {"y": np.full(9, prefill(dtype))}
-    assert words in str(standard.judge(outputs, prefilled=True))
-    assert "buffer" not in str(standard.judge(outputs))
+    criteria = derive_criteria(program_of(f"inputs:\n  x: {dtype}[9]\ngraph:\n  y: x + x"))
+    outputs = {"y": np.full(9, make_prefill(dtype))}
+    assert words in str(criteria.judge(outputs, prefilled=True))
+    assert "buffer" not in str(criteria.judge(outputs))
 
 
 def doubled(type_):

@@ -48,7 +48,7 @@ def test_errors_that_are_large_throughout_are_pointed_out():
     case = case_of("inputs:\n  x: normal(f32[32, 1024], 0, 1)\ngraph:\n  y: layer_norm(x)")
     right = kernels.layer_norm(case.inputs["x"])
     assert case.check({"y": right}).warnings == ()
-    (y,) = case._judge.standard().expectations
+    (y,) = case._oracle.get_criteria().expectations
     verdict = case.check({"y": y.value + 0.6 * y.allowed})
     assert verdict.ok
     assert "times what roundings usually come to" in str(verdict)

@@ -7,7 +7,7 @@ from opspec.program.liberties import LIBERTIES, SPLIT_SUMS, Liberties, limit_to_
 from opspec.reference.kinds import by_kind
 from opspec.result.findings import Inherited
 from opspec.verdict.hints import Hint
-from opspec.verdict.standards import Judge
+from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.subgraphs import runs
 
@@ -15,7 +15,7 @@ _MEANINGS = LIBERTIES | {SPLIT_SUMS: "round to 16 bits between the chunks of a s
 
 
 def find_needed_liberties(
-    judge: Judge, outputs: Mapping[str, Array], allow: Liberties
+    oracle: Oracle, outputs: Mapping[str, Array], allow: Liberties
 ) -> Liberties | None:
     """For outputs that are wrong under `allow`. Each is limited to an op. None if no liberty helps.
 
@@ -25,20 +25,21 @@ def find_needed_liberties(
     @functools.cache
     def excuses(more: Liberties) -> bool:
         return (
-            judge.without_standards().judge_outputs(outputs, allow | more).status != "wrong_result"
+            oracle.copy_without_criteria().judge_values(outputs, allow | more).status
+            != "wrong_result"
         )
 
     hint = Hint()
-    hint.add(judge, outputs, allow)
-    names = frozenset(hint.least_liberties())
+    hint.add(oracle, outputs, allow)
+    names = frozenset(hint.find_least_liberties())
     if not names:  # a hint leaves out those that make the result inconclusive
-        bearing = [name for name in reversed(LIBERTIES) if name in judge.bearing - allow]
+        bearing = [name for name in reversed(LIBERTIES) if name in oracle.bearing - allow]
         if not (bearing and excuses(frozenset(bearing))):
             return None
         names = _shrink(bearing, excuses)
     if with_split_sums(names) != names and excuses(with_split_sums(names)):
         names = with_split_sums(names)
-    nodes = [node for node, _ in runs(judge.program.graph.nodes)]
+    nodes = [node for node, _ in runs(oracle.program.graph.nodes)]
     ops = sorted({by_kind(node).op for node in nodes})
     limited = [limit_to_op(name, op) for name in sorted(names) for op in ops]
     return _shrink(limited, excuses) if excuses(frozenset(limited)) else names

@@ -32,7 +32,7 @@ from opspec.run.options import Options
 from opspec.run.prepared import estimate_memory, make_check
 from opspec.run.target_run import DataSetCheck, TargetRun
 from opspec.verdict.datasets.further import Choice
-from opspec.verdict.standards import Judge
+from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Array
 
 # A fused kernel keeps in f32 what eager code must store in 16 bits.
@@ -97,7 +97,7 @@ class _Check(Executable):
     ) -> None:
         self._traced, self._kernel, self._eager = traced, kernel, eager
         self._options, self._allow = options, allow
-        self._given = Judge(traced.program)
+        self._given = Oracle(traced.program)
         self.inherited = STRICT
         # For each data set that the reference has run on: its outputs that no liberty excuses.
         self.eager_faults: dict[str, frozenset[str]] = {}
@@ -109,16 +109,16 @@ class _Check(Executable):
         target = Target("kernel", "kernel", "", (), Device(device, device), OwnKernels())
         run = TargetRun(target, self._options, lambda: self)
         run.take(self._make_check(self._given))
-        self._given.drop_standards()
+        self._given.drop_criteria()
         taken: set[str] = set()
         allowed = None
         # A liberty that it inherits on the way may make data sets usable that were not.
         while run.wants_more_data and allowed != self._allowed:
             allowed = self._allowed
-            for judge in self._list_judges(skipping=taken):
+            for oracle in self._list_oracles(skipping=taken):
                 with contextlib.suppress(_OutOfDomain):
-                    run.take(self._make_check(judge))
-                    taken.add(judge.program.data_set)
+                    run.take(self._make_check(oracle))
+                    taken.add(oracle.program.data_set)
                 if not run.wants_more_data:
                     break
         self.has_dropped_data = run.wants_more_data and bool(self._choice.data_sets) and not taken
@@ -156,46 +156,46 @@ class _Check(Executable):
         matched = self._kernel.arguments.layouts.keys()
         return choose_further_data(self._traced, matched, self._eager.arguments)
 
-    def _list_judges(self, skipping: Collection[str]) -> Iterator[Judge]:
+    def _list_oracles(self, skipping: Collection[str]) -> Iterator[Oracle]:
         for data_set in (each for each in self._choice.data_sets if each.name not in skipping):
-            judge = Judge(data_set.put_into(self._traced.program))
-            if judge.is_usable(self._allowed):
-                yield judge
+            oracle = Oracle(data_set.put_into(self._traced.program))
+            if oracle.is_usable(self._allowed):
+                yield oracle
 
-    def _make_check(self, judge: Judge) -> DataSetCheck:
+    def _make_check(self, oracle: Oracle) -> DataSetCheck:
         return dataclasses.replace(
-            make_check(judge, self._allowed),
-            verdict=partial(self._judge_outputs, judge),
-            add_to_hint=lambda hint, outputs: hint.add(judge, outputs, self._allowed),
+            make_check(oracle, self._allowed),
+            verdict=partial(self._judge_outputs, oracle),
+            add_to_hint=lambda hint, outputs: hint.add(oracle, outputs, self._allowed),
         )
 
-    def _judge_outputs(self, judge: Judge, outputs: Mapping[str, Array], marked: bool) -> Verdict:
+    def _judge_outputs(self, oracle: Oracle, outputs: Mapping[str, Array], marked: bool) -> Verdict:
         """The reference runs only if the kernel fails: on this data first, and then on the rest."""
-        verdict = judge.verdict(outputs, self._allowed, marked, diagnose=False)
-        others = itertools.chain([judge, self._given], self._list_judges(self.eager_faults))
+        verdict = oracle.judge(outputs, self._allowed, marked, diagnose=False)
+        others = itertools.chain([oracle, self._given], self._list_oracles(self.eager_faults))
         while verdict.status == "wrong_result" and (other := next(others, None)):
             if self._inherit(other):
-                verdict = judge.verdict(outputs, self._allowed, marked, diagnose=False)
-            if not self._may_be_excused(judge, outputs):
+                verdict = oracle.judge(outputs, self._allowed, marked, diagnose=False)
+            if not self._may_be_excused(oracle, outputs):
                 break
         return verdict
 
-    def _may_be_excused(self, judge: Judge, outputs: Mapping[str, Array]) -> bool:
+    def _may_be_excused(self, oracle: Oracle, outputs: Mapping[str, Array]) -> bool:
         """Whether any liberty could help. If not, the reference need not run on more data."""
-        bearing = judge.bearing | self._allowed
-        return judge.judge_outputs(outputs, bearing).status != "wrong_result"
+        bearing = oracle.bearing | self._allowed
+        return oracle.judge_values(outputs, bearing).status != "wrong_result"
 
-    def _inherit(self, judge: Judge) -> bool:
+    def _inherit(self, oracle: Oracle) -> bool:
         """Gives whether the reference's eager result needs a new liberty with this data."""
-        if (name := judge.program.data_set) in self.eager_faults:
+        if (name := oracle.program.data_set) in self.eager_faults:
             return False
         self.eager_faults[name] = frozenset()
-        if (outputs := self._run_eager(judge.program.inputs)) is None:
+        if (outputs := self._run_eager(oracle.program.inputs)) is None:
             return False
-        verdict = judge.judge_outputs(outputs, self._allowed)
+        verdict = oracle.judge_values(outputs, self._allowed)
         if verdict.status != "wrong_result":
             return False
-        if (needed := find_needed_liberties(judge, outputs, self._allowed)) is None:
+        if (needed := find_needed_liberties(oracle, outputs, self._allowed)) is None:
             wrong = (each for each in verdict.findings if isinstance(each, WrongValues))
             self.eager_faults[name] = frozenset(each.output for each in wrong)
             return False

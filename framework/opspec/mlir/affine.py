@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opspec.mlir.parsing import items
+from opspec.mlir.parsing import split_list
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import RuleError
 
@@ -27,12 +27,12 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 @dataclass(frozen=True)
-class Map:
+class AffineMap:
     variables: int  # dimensions, then symbols
     results: tuple[Expression, ...]
 
     def __call__(self, at: Sequence[Any]) -> list[Any]:
-        return [_value(each, at) for each in self.results]
+        return [_evaluate(each, at) for each in self.results]
 
     @cached_property
     def plain(self) -> list[int | None]:
@@ -75,60 +75,62 @@ class Map:
         return read
 
 
-def variable(position: int) -> Expression:
+def make_variable(position: int) -> Expression:
     return "variable", position
 
 
-def projection(variables: int, kept: Sequence[int]) -> Map:
-    return Map(variables, tuple(map(variable, kept)))
+def make_projection(variables: int, kept: Sequence[int]) -> AffineMap:
+    return AffineMap(variables, tuple(map(make_variable, kept)))
 
 
 @lru_cache(4096)
-def map_of(text: str) -> Map:
+def parse_map(text: str) -> AffineMap:
     found = re.fullmatch(r"affine_map<(.*?) -> (.*)>", text)
     if not found:
         raise RuleError(f"the evaluator cannot read the map {text[:60]}")
     names = re.findall(r"\w+", found[1])
-    results = (_sum(re.findall(r"\w+|\S", each)[::-1], names) for each in items(found[2]))
-    return Map(len(names), tuple(results))
+    results = (
+        _parse_sum(re.findall(r"\w+|\S", each)[::-1], names) for each in split_list(found[2])
+    )
+    return AffineMap(len(names), tuple(results))
 
 
-def maps_of(text: str) -> list[Map]:
-    return [map_of(each) for each in items(text)]
+def parse_maps(text: str) -> list[AffineMap]:
+    return [parse_map(each) for each in split_list(text)]
 
 
-def _sum(words: list[str], names: list[str]) -> Expression:
+def _parse_sum(words: list[str], names: list[str]) -> Expression:
     """`words` are in reverse, and are used up."""
-    total = _product(words, names)
+    total = _parse_product(words, names)
     while words and words[-1] in "+-":
-        total = words.pop(), total, _product(words, names)
+        total = words.pop(), total, _parse_product(words, names)
     return total
 
 
-def _product(words: list[str], names: list[str]) -> Expression:
-    total = _atom(words, names)
+def _parse_product(words: list[str], names: list[str]) -> Expression:
+    total = _parse_atom(words, names)
     while words and words[-1] in ("*", "floordiv", "ceildiv", "mod"):
-        total = words.pop(), total, _atom(words, names)
+        total = words.pop(), total, _parse_atom(words, names)
     return total
 
 
-def _atom(words: list[str], names: list[str]) -> Expression:
+def _parse_atom(words: list[str], names: list[str]) -> Expression:
     word = words.pop()
     if word == "-":
-        return "*", _atom(words, names), -1
+        return "*", _parse_atom(words, names), -1
     if word == "(":
-        inner = _sum(words, names)
+        inner = _parse_sum(words, names)
         words.pop()
         return inner
-    return int(word) if word.isdigit() else variable(names.index(word))
+    return int(word) if word.isdigit() else make_variable(names.index(word))
 
 
-def _value(expression: Expression, at: Sequence[Any]) -> Any:
+def _evaluate(expression: Expression, at: Sequence[Any]) -> Any:
     if isinstance(expression, int):
         return expression
     if expression[0] == "variable":
         return at[expression[1]]
-    return _OPERATORS[expression[0]](_value(expression[1], at), _value(expression[2], at))
+    return _OPERATORS[expression[0]](_evaluate(expression[1], at), _evaluate(expression[2], at))
 
 
 def _is_linear(expression: Expression) -> bool:

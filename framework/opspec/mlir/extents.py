@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from opspec.errors import SpecError
-from opspec.mlir.inputs import Sources, suited
-from opspec.mlir.meaning import Meaning
+from opspec.mlir.inputs import Sources, fit_sources
+from opspec.mlir.interpreter import Interpreter
 from opspec.program.data import Source
 from opspec_lowering.graph import Shape, TensorType
 
@@ -21,12 +21,16 @@ _MOST_TRIES = 128
 _ELEMENTS, _GROWTH = 1 << 20, 8
 
 
-class Resizing:
+class ExtentSearch:
     def __init__(
-        self, meaning: Meaning, types: Mapping[str, TensorType], axes: Sequence[Axis], seed: int
+        self,
+        interpreter: Interpreter,
+        types: Mapping[str, TensorType],
+        axes: Sequence[Axis],
+        seed: int,
     ) -> None:
         """The function runs with inputs of these types, in which `axes` are dynamic."""
-        self._meaning, self._types, self._seed = meaning, types, seed
+        self._interpreter, self._types, self._seed = interpreter, types, seed
         self._given: Sizes = {(name, axis): int(types[name].shape[axis]) for name, axis in axes}
         self._room = max(_ELEMENTS, _GROWTH * sum(each.size for each in types.values()))
         self._tried: dict[tuple[int, ...], tuple[Sources, list[Shape]] | None] = {}
@@ -38,7 +42,7 @@ class Resizing:
             sizes = self._given
             for group in groups:
                 sizes = next(
-                    (s for s in self._choices(sizes, group, wanted) if self._run(s)), sizes
+                    (s for s in self._list_choices(sizes, group, wanted) if self._run(s)), sizes
                 )
             if sizes not in seen and (found := self._run(sizes)):
                 seen.append(sizes)
@@ -56,7 +60,7 @@ class Resizing:
             # Doubling keeps an extent a multiple of whatever it was one of.
             step = min(self._given[axis] for axis in group)
             is_minimal = not any(set(found) <= set(group) for found in groups)
-            if is_minimal and self._run(_grown(self._given, group, step)):
+            if is_minimal and self._run(_grow_axes(self._given, group, step)):
                 groups.append(group)
         if (
             rest := [each for each in axes if not any(each in group for group in groups)]
@@ -64,27 +68,29 @@ class Resizing:
             groups.append(rest)
         return groups
 
-    def _choices(self, sizes: Sizes, group: Sequence[Axis], wanted: Sequence[int]) -> list[Sizes]:
+    def _list_choices(
+        self, sizes: Sizes, group: Sequence[Axis], wanted: Sequence[int]
+    ) -> list[Sizes]:
         """Two odd sizes that no other axis has, and then multiples of the present one."""
         least = min(sizes[axis] for axis in group)
         taken = {*sizes.values(), *(n for each in self._types.values() for n in each.shape)}
         odd = [n for n in wanted if n not in taken][:2]
         first = 2 if wanted is _SMALL else 5
         multiples = [n for n in range(first * least, 16 * least, least or 1) if n not in taken][:2]
-        return [_grown(sizes, group, n - least) for n in odd + multiples]
+        return [_grow_axes(sizes, group, n - least) for n in odd + multiples]
 
     def _run(self, sizes: Sizes) -> tuple[Sources, list[Shape]] | None:
         """None unless the function is defined for these sizes."""
         if (key := tuple(sizes.values())) not in self._tried:
             self._tried[key] = None
             sources = {
-                name: Source("default", replace(type_, shape=_shape(name, type_, sizes)))
+                name: Source("default", replace(type_, shape=_resize_shape(name, type_, sizes)))
                 for name, type_ in self._types.items()
             }
             if sum(each.type.size for each in sources.values()) > self._room:
                 return None
             try:
-                sources, results, trace = suited(self._meaning, sources, self._seed)
+                sources, results, trace = fit_sources(self._interpreter, sources, self._seed)
             except SpecError:
                 return None
             if not trace.undefined:
@@ -92,9 +98,9 @@ class Resizing:
         return self._tried[key]
 
 
-def _grown(sizes: Sizes, group: Sequence[Axis], step: int) -> Sizes:
+def _grow_axes(sizes: Sizes, group: Sequence[Axis], step: int) -> Sizes:
     return {axis: size + step * (axis in group) for axis, size in sizes.items()}
 
 
-def _shape(name: str, type_: TensorType, sizes: Sizes) -> Shape:
+def _resize_shape(name: str, type_: TensorType, sizes: Sizes) -> Shape:
     return tuple(sizes.get((name, axis), extent) for axis, extent in enumerate(type_.shape))

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from opspec.errors import SpecError
+from opspec.mlir.interpreter import Interpreter
 from opspec.mlir.machine import Mismatch, Need, Trace
-from opspec.mlir.meaning import Meaning
 from opspec.mlir.types import Type
 from opspec.program.data import Source
 from opspec.reference.bounded import Bounded
@@ -25,17 +25,17 @@ _STEPS = 10_000  # for loops. A longer one is left to the device, which --timeou
 Sources = dict[str, Source]
 
 
-def quoted(source: str, arguments: Sequence[Type]) -> list[Source] | None:
+def read_quoted_inputs(source: str, arguments: Sequence[Type]) -> list[Source] | None:
     """The `--input=` values of a command in the comments, if they are all there and fit."""
     words = re.findall(r"^[ \t]*//.*", source, re.M)
     given = re.findall(r"""--input=("[^"]*"|'[^']*'|\S+)""", "\n".join(words))[: len(arguments)]
     with suppress(ValueError, OverflowError, RuleError):
         pairs = zip(given, arguments, strict=True)
-        return [_listed(shlex.split(text)[0], type_) for text, type_ in pairs] or None
+        return [_parse_input(shlex.split(text)[0], type_) for text, type_ in pairs] or None
     return None
 
 
-def _listed(text: str, type_: Type) -> Source:
+def _parse_input(text: str, type_: Type) -> Source:
     found = re.fullmatch(r"((?:\d+x)*)(\w+)=([^@]+)", text)
     if not (found and type_.dtype and found[2] == type_.element):
         raise ValueError(text)
@@ -58,7 +58,7 @@ def fits(tensor: TensorType, type_: Type) -> bool:
     return is_same and tensor.rank == len(extents) and all(n in (None, own) for own, n in pairs)
 
 
-def from_signature(arguments: Mapping[str, Type], extent: int = _EXTENTS[0]) -> Sources:
+def make_default_sources(arguments: Mapping[str, Type], extent: int = _EXTENTS[0]) -> Sources:
     sources = {}
     for name, type_ in arguments.items():
         assert type_.dtype
@@ -67,7 +67,7 @@ def from_signature(arguments: Mapping[str, Type], extent: int = _EXTENTS[0]) -> 
     return sources
 
 
-def dynamic_axes(arguments: Mapping[str, Type]) -> list[tuple[str, int]]:
+def list_dynamic_axes(arguments: Mapping[str, Type]) -> list[tuple[str, int]]:
     return [
         (name, axis)
         for name, type_ in arguments.items()
@@ -76,22 +76,22 @@ def dynamic_axes(arguments: Mapping[str, Type]) -> list[tuple[str, int]]:
     ]
 
 
-def with_extents(
-    meaning: Meaning, arguments: Mapping[str, Type], seed: int
+def choose_extents(
+    interpreter: Interpreter, arguments: Mapping[str, Type], seed: int
 ) -> tuple[Sources, list[Bounded], Trace]:
-    """As `suited`, after choosing a value for each `?`."""
+    """As `fit_sources`, after choosing a value for each `?`."""
     errors = []
     is_dynamic = any(None in (type_.extents or ()) for type_ in arguments.values())
     for extent in _EXTENTS if is_dynamic else _EXTENTS[:1]:
-        sources = from_signature(arguments, extent)
+        sources = make_default_sources(arguments, extent)
         for _ in range(_ROUNDS):
             try:
-                return suited(meaning, sources, seed)
+                return fit_sources(interpreter, sources, seed)
             except SpecError as error:
                 errors.append(error)
                 cause = error.__cause__
             mended = (
-                _agreeing(sources, arguments, cause, extent)
+                _mend_mismatch(sources, arguments, cause, extent)
                 if isinstance(cause, Mismatch)
                 else None
             )
@@ -104,7 +104,7 @@ def with_extents(
     raise errors[0]
 
 
-def _agreeing(
+def _mend_mismatch(
     sources: Sources, arguments: Mapping[str, Type], clash: Mismatch, extent: int
 ) -> Sources:
     """Changes one extent that we chose ourselves and that may be behind a mismatch."""
@@ -126,16 +126,20 @@ def _agreeing(
     return sources | {name: Source("default", replace(own, shape=shape))}
 
 
-def suited(meaning: Meaning, sources: Sources, seed: int) -> tuple[Sources, list[Bounded], Trace]:
+def fit_sources(
+    interpreter: Interpreter, sources: Sources, seed: int
+) -> tuple[Sources, list[Bounded], Trace]:
     """Narrows the inputs that are bare types to what their readers need. Also gives that run."""
     bare = {name for name, source in sources.items() if source.generator == "default"}
     # Wide integers first could be a loop's bound, or a tensor's extent.
-    trial = {name: _between(sources[name], 1, 2) for name in bare if _is_integer(sources[name])}
+    trial = {
+        name: _confine_source(sources[name], 1, 2) for name in bare if _is_integer(sources[name])
+    }
     ranges: dict[str, tuple[float, float]] = {}
     for turn in range(_ROUNDS):
         data = {name: each.array(name, seed) for name, each in (sources | trial).items()}
-        results, trace = meaning.explore(data, _STEPS)
-        changed = _narrowed(sources, bare, trace.needs, ranges, seed, halves=turn > 0)
+        results, trace = interpreter.explore(data, _STEPS)
+        changed = _narrow_sources(sources, bare, trace.needs, ranges, seed, halves=turn > 0)
         if (not trial and changed == sources) or turn == _ROUNDS - 1:
             break
         sources, trial = changed, {}
@@ -146,7 +150,7 @@ def _is_integer(source: Source) -> bool:
     return source.type.dtype.is_integer
 
 
-def _narrowed(
+def _narrow_sources(
     sources: Sources,
     bare: set[str],
     needs: Sequence[Need],
@@ -170,14 +174,14 @@ def _narrowed(
             if halves and is_whole and not need.is_met and before.get(name) == (low, high):
                 high = low + (high - low) // 4  # it is scaled or added to on the way
             ranges[name] = min(low, high), high
-            sources[name] = _between(sources[name], *ranges[name])
+            sources[name] = _confine_source(sources[name], *ranges[name])
     for need in needs:
         for name in need.origins & bare if need.distinct_in else ():
-            sources[name] = _distinct(sources[name], need.distinct_in, seed)
+            sources[name] = _make_distinct(sources[name], need.distinct_in, seed)
     return sources
 
 
-def _between(source: Source, low: float, high: float) -> Source:
+def _confine_source(source: Source, low: float, high: float) -> Source:
     dtype = source.type.dtype
     if dtype.is_float:
         return Source("uniform", source.type, (float(low), float(min(high, dtype.highest))))
@@ -185,7 +189,7 @@ def _between(source: Source, low: float, high: float) -> Source:
     return Source("integers", source.type, tuple(ends))
 
 
-def _distinct(source: Source, extents: Shape, seed: int) -> Source:
+def _make_distinct(source: Source, extents: Shape, seed: int) -> Source:
     type_, depth = source.type, len(extents)
     rows, room = type_.size // depth, math.prod(extents)
     if not _is_integer(source) or rows > room or rows * depth != type_.size:
@@ -197,7 +201,7 @@ def _distinct(source: Source, extents: Shape, seed: int) -> Source:
     return Source("values", type_, tuple(places.reshape(-1).tolist()))
 
 
-def cautious(sources: Sources) -> Sources:
+def zero_integers(sources: Sources) -> Sources:
     """For a function that could not be tried: 0 is an index into anything."""
     bare = (name for name, s in sources.items() if s.generator == "default" and _is_integer(s))
-    return sources | {name: _between(sources[name], 0, 0) for name in bare}
+    return sources | {name: _confine_source(sources[name], 0, 0) for name in bare}

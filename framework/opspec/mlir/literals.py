@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from opspec.mlir.types import Type, type_of
+from opspec.mlir.types import Type, parse_type
 from opspec.program import limits
 from opspec.program.rounding import nearest
 from opspec_lowering.graph import Array
@@ -16,42 +16,42 @@ DYNAMIC = -(2**63)  # in a list of sizes: the next operand gives this one
 _ELEMENTS = re.compile(r"(dense|dense_resource|#util\.byte_pattern)<(.*?)> : (.*)", re.S)
 
 
-def integers(text: str) -> list[int]:
+def parse_integers(text: str) -> list[int]:
     """Of `3 : i64`, `array<i64: 1, 2>`, `[1, 2]` or `dense<1> : tensor<2xi64>`."""
     if text.startswith("dense"):
-        return [int(n) for n in elements(text.replace("vector<", "tensor<"))[0].flat]
+        return [int(n) for n in parse_elements(text.replace("vector<", "tensor<"))[0].flat]
     return [int(word) for word in re.findall(r"(?<![\w-])-?\d+", text)]
 
 
-def elements(text: str, resources: str = "") -> tuple[Array, Type]:
+def parse_elements(text: str, resources: str = "") -> tuple[Array, Type]:
     """A number or a tensor, in the dtype that holds it. A splat takes no memory."""
     found = _ELEMENTS.fullmatch(text)
     if not found:
         word, _, element = text.partition(" : ")
         require(re.fullmatch(r"[-+.\w]+", word), f"the evaluator cannot read {text[:60]}")
-        type_ = type_of(element or "i1")
-        return _numbers([word], type_).reshape(()), type_
-    kind, body, type_ = found[1], found[2], type_of(found[3])
+        type_ = parse_type(element or "i1")
+        return _parse_numbers([word], type_).reshape(()), type_
+    kind, body, type_ = found[1], found[2], parse_type(found[3])
     require(type_.extents is not None, f"the evaluator has no type {found[3]}")
     shape = type_.shape([])
     size = math.prod(shape)
-    require(size <= limits.MLIR_ELEMENTS, too_large(size))
+    require(size <= limits.MLIR_ELEMENTS, describe_too_large(size))
     if kind == "dense_resource":
-        flat = _unpacked(_resource(body, resources), type_, size)
+        flat = _unpack_bytes(_read_resource(body, resources), type_, size)
     elif kind != "dense":
-        flat = _unpacked(bytes([int(body)]) * type_.held.numpy.itemsize, type_, 1)
+        flat = _unpack_bytes(bytes([int(body)]) * type_.held.numpy.itemsize, type_, 1)
     elif body.startswith('"'):
-        flat = _unpacked(bytes.fromhex(body[3:-1]), type_, size)
+        flat = _unpack_bytes(bytes.fromhex(body[3:-1]), type_, size)
     else:
-        flat = _numbers(re.findall(r"[^\s\[\],]+", body), type_)
+        flat = _parse_numbers(re.findall(r"[^\s\[\],]+", body), type_)
     return np.broadcast_to(flat[0], shape) if flat.size == 1 else flat.reshape(shape), type_
 
 
-def too_large(size: int) -> str:
+def describe_too_large(size: int) -> str:
     return f"{size:,} elements are over the evaluator's limit of {limits.MLIR_ELEMENTS:,}"
 
 
-def wrapped(values: Array, type_: Type) -> Array:
+def wrap_integers(values: Array, type_: Type) -> Array:
     """The low bits of integers, as they are held."""
     if type_.held == BOOL:
         return np.asarray(values.astype(np.uint8) & 1, bool)
@@ -60,27 +60,27 @@ def wrapped(values: Array, type_: Type) -> Array:
     return np.asarray((held << spare) >> spare if spare else held)
 
 
-def _resource(name: str, resources: str) -> bytes:
+def _read_resource(name: str, resources: str) -> bytes:
     found = re.search(rf'\s{re.escape(name)}: "0x(\w*)"', resources)
     if not found:
         raise RuleError(f"the file has no data for the resource {name}")
     return bytes.fromhex(found[1])[4:]  # after its alignment
 
 
-def _unpacked(data: bytes, type_: Type, size: int) -> Array:
+def _unpack_bytes(data: bytes, type_: Type, size: int) -> Array:
     if type_.held == BOOL and len(data) < size:
         bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
         return np.resize(bits, size).astype(bool)
     if type_.is_integer:
-        return wrapped(np.frombuffer(data, f"u{type_.held.numpy.itemsize}"), type_)
+        return wrap_integers(np.frombuffer(data, f"u{type_.held.numpy.itemsize}"), type_)
     return np.frombuffer(data, type_.held.numpy)
 
 
-def _numbers(words: list[str], type_: Type) -> Array:
+def _parse_numbers(words: list[str], type_: Type) -> Array:
     dtype = type_.held
     if type_.is_integer:
         whole = [int(word == "true") if word.isalpha() else int(word, 0) for word in words]
-        return wrapped(np.array([n % 2**64 for n in whole], np.uint64), type_)
+        return wrap_integers(np.array([n % 2**64 for n in whole], np.uint64), type_)
 
     def number(word: str) -> float:
         if not word.startswith("0x"):

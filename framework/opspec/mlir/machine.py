@@ -15,7 +15,7 @@ from typing import TypeVar
 import numpy as np
 
 from opspec.errors import SpecError
-from opspec.mlir.literals import DYNAMIC, integers, too_large
+from opspec.mlir.literals import DYNAMIC, describe_too_large, parse_integers
 from opspec.mlir.syntax import Block, Module, Op
 from opspec.program import limits
 from opspec.reference.bounded import Bounded, unsure
@@ -49,16 +49,16 @@ class Value:
 
 
 Scope = dict[str, Value]
-Meaning = Callable[["Machine", Op, list[Value]], Value | Sequence[Value]]
+Implementation = Callable[["Machine", Op, list[Value]], Value | Sequence[Value]]
 # Is shown each step: its op, the reference's op that is alike, operands, result and attributes.
 Watch = Callable[[Op, str, Sequence[Value], Value, Mapping[str, float]], None]
-MEANINGS: dict[str, Meaning] = {}
-_Function = TypeVar("_Function", bound=Meaning)
+IMPLEMENTATIONS: dict[str, Implementation] = {}
+_Function = TypeVar("_Function", bound=Implementation)
 
 
-def means(*names: str) -> Callable[[_Function], _Function]:
+def implements(*names: str) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
-        MEANINGS.update(dict.fromkeys(names, function))
+        IMPLEMENTATIONS.update(dict.fromkeys(names, function))
         return function
 
     return register
@@ -138,10 +138,12 @@ class Machine:
             self.scope = outer
 
     def execute(self, op: Op) -> None:
-        meaning = MEANINGS.get(op.name) or MEANINGS.get(op.name.partition(".")[0] + ".*")
+        meaning = IMPLEMENTATIONS.get(op.name) or IMPLEMENTATIONS.get(
+            op.name.partition(".")[0] + ".*"
+        )
         if meaning is None:
             raise SpecError(op.location, f"the evaluator lacks the op {op.name}")
-        with self.at(op):
+        with self.locate_errors(op):
             made = meaning(self, op, [self.scope[name] for name in op.operands])
         results = [made] if isinstance(made, Value) else made
         self.scope.update(zip(op.results, results, strict=True))
@@ -149,7 +151,7 @@ class Machine:
             self._steps_left -= sum(y.array.size for y in results) // _ELEMENTS_A_STEP + 1
 
     @contextmanager
-    def at(self, op: Op) -> Iterator[None]:
+    def locate_errors(self, op: Op) -> Iterator[None]:
         """Gives an error the op's name and place."""
         outer, self.op = self.op, op
         try:
@@ -160,7 +162,7 @@ class Machine:
             self.op = outer
 
     @contextmanager
-    def looping(self, turns: int = 0) -> Iterator[Callable[[], None]]:
+    def count_turns(self, turns: int = 0) -> Iterator[Callable[[], None]]:
         """Gives what to call at each turn, so that a loop which never ends is an error."""
         if turns >= self._steps_left:
             self.spend(turns)
@@ -174,40 +176,42 @@ class Machine:
         self._steps_left -= steps
         require(self._steps_left > 0, f"it is over the evaluator's limit of {self._steps:,} steps")
 
-    def value(self, bounded: Bounded, origins: frozenset[str] = frozenset()) -> Value:
+    def make_value(self, bounded: Bounded, origins: frozenset[str] = frozenset()) -> Value:
         return Value(f"%{next(self._numbers)}", bounded, origins)
 
-    def exact(self, array: Array | int, dtype: DType = I64) -> Value:
-        return self.value(Bounded(np.asarray(array), dtype, given=True))
+    def make_exact(self, array: Array | int, dtype: DType = I64) -> Value:
+        return self.make_value(Bounded(np.asarray(array), dtype, given=True))
 
-    def empty(self, shape: Shape, dtype: DType) -> Value:
+    def make_empty(self, shape: Shape, dtype: DType) -> Value:
         """A tensor that may hold anything."""
-        require(math.prod(shape) <= limits.MLIR_ELEMENTS, too_large(math.prod(shape)))
+        require(math.prod(shape) <= limits.MLIR_ELEMENTS, describe_too_large(math.prod(shape)))
         zeros = Bounded(np.broadcast_to(np.zeros(()), shape), dtype)
-        return self.value(replace(unsure(zeros, np.array(True)), given=True))
+        return self.make_value(replace(unsure(zeros, np.array(True)), given=True))
 
     def step(
         self, kind: str, formula: Callable[..., Bounded], *operands: Value, **attributes: float
     ) -> Value:
         """One result that `formula` computes. `kind` is the reference's op that is alike."""
         y = self._compute(kind, formula, operands)
-        self.show(kind, operands, y, **attributes)
+        self.notify_watcher(kind, operands, y, **attributes)
         return y
 
-    def show(self, kind: str, operands: Sequence[Value], y: Value, **attributes: float) -> None:
+    def notify_watcher(
+        self, kind: str, operands: Sequence[Value], y: Value, **attributes: float
+    ) -> None:
         if self.watch:
             self.watch(self.op, kind, operands, y, attributes)
 
     def _compute(
         self, kind: str, formula: Callable[..., Bounded], operands: Sequence[Value]
     ) -> Value:
-        origins = origins_of(operands)
+        origins = collect_origins(operands)
         self.trace.readers.setdefault(kind, set()).update(origins)
         if not any(x.bounded.error or x.dtype.is_float for x in operands):
             y = formula(*(x.bounded for x in operands))
             if y.error is None:
-                return self.value(y, origins)
-        return self._walked(kind, formula, operands, rounds=True)
+                return self.make_value(y, origins)
+        return self._step_walk(kind, formula, operands, rounds=True)
 
     def move(self, move: Formula, *operands: Value, repeats: bool = False) -> Value:
         """Exact data movement, as the reference's `moved`."""
@@ -218,41 +222,43 @@ class Machine:
             return replace(y, error=None) if was_empty else y
 
         if any(x.bounded.error for x in operands):
-            return self._walked("reshape", formula, operands, rounds=False)
-        return self.value(formula(*(x.bounded for x in operands)), origins_of(operands))
+            return self._step_walk("reshape", formula, operands, rounds=False)
+        return self.make_value(formula(*(x.bounded for x in operands)), collect_origins(operands))
 
-    def spread(self, x: Value, shape: Shape) -> Value:
+    def broadcast(self, x: Value, shape: Shape) -> Value:
         if x.shape == shape:
             return x
-        require(math.prod(shape) <= limits.MLIR_ELEMENTS, too_large(math.prod(shape)))
+        require(math.prod(shape) <= limits.MLIR_ELEMENTS, describe_too_large(math.prod(shape)))
         repeats = math.prod(shape) > x.array.size
         return self.move(lambda a: np.broadcast_to(a, shape), x, repeats=repeats)
 
-    def unknown(self, x: Value, where: Array, cause: str = "") -> Value:
+    def leave_open(self, x: Value, where: Array, cause: str = "") -> Value:
         """x, with any result allowed at these elements. A cause makes it the program's fault."""
         if not np.any(where):
             return x
         if cause and np.any(where & self.active):
             self.blame(cause)
-        x = self.spread(x, np.broadcast_shapes(x.shape, np.shape(where)))
-        return self._walked("reshape", lambda y: unsure(y, where), [x], rounds=False)
+        x = self.broadcast(x, np.broadcast_shapes(x.shape, np.shape(where)))
+        return self._step_walk("reshape", lambda y: unsure(y, where), [x], rounds=False)
 
     def blame(self, cause: str) -> None:
         self.trace.undefined[f"{self.op.location}: {self.op.name} {cause}"] = None
 
-    def needs(self, x: Value, low: float, high: float, wrong: Array, extents: Shape = ()) -> None:
+    def note_need(
+        self, x: Value, low: float, high: float, wrong: Array, extents: Shape = ()
+    ) -> None:
         if x.origins:
             is_met = not np.any(wrong & self.active)
             self.trace.needs.append(Need(x.origins, low, high, is_met, extents))
 
-    def whole(self, x: Value) -> int:
+    def read_integer(self, x: Value) -> int:
         """A size, an offset or a condition, which must be one number."""
         require(
             x.array.size == 1, "the evaluator needs this operand to be the same for each element"
         )
-        return int(self.deciding(x).item())
+        return int(self.read_decision(x).item())
 
-    def deciding(self, x: Value) -> Array:
+    def read_decision(self, x: Value) -> Array:
         """Of a value that decides what runs next. If a device may decide otherwise, all is open."""
         self.trace.narrow |= x.origins
         if x.bounded.radius.any() and not self.may_diverge:
@@ -261,43 +267,48 @@ class Machine:
             )
         return x.array
 
-    def mixed(self, op: Op, key: str, dynamic: Sequence[Value]) -> list[int]:
+    def read_mixed_list(self, op: Op, key: str, dynamic: Sequence[Value]) -> list[int]:
         """A list of numbers in an attribute, with those that operands give."""
         given = iter(dynamic)
-        return [self.whole(next(given)) if n == DYNAMIC else n for n in integers(op.get(key))]
+        return [
+            self.read_integer(next(given)) if n == DYNAMIC else n
+            for n in parse_integers(op.get(key))
+        ]
 
-    def output(self, x: Value) -> Output:
-        return self._walk.output(_ref(x), x.bounded, self._samples)
+    def make_output(self, x: Value) -> Output:
+        return self._walk.output(_make_ref(x), x.bounded, self._samples)
 
-    def _walked(
+    def _step_walk(
         self, kind: str, formula: Callable[..., Bounded], operands: Sequence[Value], rounds: bool
     ) -> Value:
         name = f"%{next(self._numbers)}"
         result = Ref(name, TensorType(operands[0].dtype, operands[0].shape))
-        node = Node(kind, {"operands": tuple(map(_ref, operands))}, (result,), self.op.location)
+        node = Node(
+            kind, {"operands": tuple(map(_make_ref, operands))}, (result,), self.op.location
+        )
         (y,) = self._walk.step(
             node,
             lambda given: [formula(*(given[x.name] for x in operands))],
             {x.name: x.bounded for x in operands},
             self._samples,
         )
-        value = Value(name, self._walk.kept(name, y) if rounds else y, origins_of(operands))
+        value = Value(name, self._walk.kept(name, y) if rounds else y, collect_origins(operands))
         if name in self._samples.held:
             weakref.finalize(value, self._samples.held.pop, name, None)
         return value
 
 
-def _ref(x: Value) -> Ref:
+def _make_ref(x: Value) -> Ref:
     return Ref(x.name, TensorType(x.dtype, x.shape))
 
 
-def origins_of(values: Collection[Value]) -> frozenset[str]:
+def collect_origins(values: Collection[Value]) -> frozenset[str]:
     return frozenset().union(*(x.origins for x in values))
 
 
-def segments(op: Op, operands: Sequence[Value]) -> list[list[Value]]:
+def split_operands(op: Op, operands: Sequence[Value]) -> list[list[Value]]:
     """An op's operands, in the groups that it declares."""
-    sizes = integers(op.get("operandSegmentSizes") or op.get("operand_segment_sizes"))
+    sizes = parse_integers(op.get("operandSegmentSizes") or op.get("operand_segment_sizes"))
     ends = itertools.accumulate(sizes, initial=0)
     return [list(operands[start:end]) for start, end in itertools.pairwise(ends)]
 

@@ -29,7 +29,7 @@ _LOCATIONS = re.compile(r' loc\((?:#loc\d*|unknown|"[^"]*":\d+:\d+)\)|^#loc\d* =
 _other_releases: list[Path] = []
 
 
-def also_read_with(folder: Path) -> None:
+def add_release(folder: Path) -> None:
     if folder not in _other_releases and (folder / "iree-opt").is_file():
         _other_releases.append(folder)
 
@@ -41,7 +41,9 @@ def read_file(path: Path, file: str) -> str:
             raise SpecError(Location(file), f"the file is over {limits.MLIR_BYTES >> 20} MiB")
         data = path.read_bytes()
         if data.startswith(_BYTECODE):
-            return _run(_installed(file) / "iree-opt", data, file, "--mlir-print-debuginfo")
+            return _run(
+                _find_installed_tools(file) / "iree-opt", data, file, "--mlir-print-debuginfo"
+            )
         # Web pages turn spaces into no-break ones.
         return (
             data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
@@ -53,7 +55,7 @@ def read_file(path: Path, file: str) -> str:
         raise SpecError(Location(file, line), "the file is not UTF-8; save it as UTF-8") from None
 
 
-def parts(text: str) -> list[str]:
+def split_file(text: str) -> list[str]:
     """What `// -----` divides it into. Blank lines keep each part's lines where they were."""
     found, lines = [], 0
     for part in _SPLIT.split(text):
@@ -66,10 +68,10 @@ def parts(text: str) -> list[str]:
 
 
 @lru_cache(64)
-def parsed(text: str, file: str) -> Module:
+def parse_module(text: str, file: str) -> Module:
     _require_shallow(text, file)
     first = None
-    for folder in (_installed(file), *_other_releases):
+    for folder in (_find_installed_tools(file), *_other_releases):
         try:
             return parse(_run(folder / "iree-opt", text.encode(), file, *GENERIC), file, folder)
         except SpecError as error:
@@ -78,33 +80,33 @@ def parsed(text: str, file: str) -> Module:
     raise first
 
 
-def outlines(texts: Sequence[str], file: str) -> list[Module]:
-    """As `parsed` of each, in one process. The locations are not to be trusted."""
+def parse_outlines(texts: Sequence[str], file: str) -> list[Module]:
+    """As `parse_module` of each, in one process. The locations are not to be trusted."""
     if len(texts) > 1:
         with contextlib.suppress(SpecError):  # alone, a part is told where it is wrong
             joined = _MARKER.join(each.lstrip("\n").replace("// -----", "//") for each in texts)
             _require_shallow(joined, file)
             flags = "--split-input-file", "--mlir-print-op-generic"
-            generic = _run(_installed(file) / "iree-opt", joined.encode(), file, *flags)
+            generic = _run(_find_installed_tools(file) / "iree-opt", joined.encode(), file, *flags)
             return [parse(each, file) for each in generic.split(_MARKER)]
-    return [parsed(each, file) for each in texts]
+    return [parse_module(each, file) for each in texts]
 
 
-def printed(module: Module, file: str) -> tuple[str, str]:
+def print_module(module: Module, file: str) -> tuple[str, str]:
     """In the dialects' own syntax, which more releases take: without locations, and with them."""
-    tool = (module.tools or _installed(file)) / "iree-opt"
+    tool = (module.tools or _find_installed_tools(file)) / "iree-opt"
     located = _run(tool, module.text().encode(), file, "--mlir-print-debuginfo").rstrip() + "\n"
     return _LOCATIONS.sub("", located), located
 
 
-def converted(text: str, file: str) -> Module:
+def convert_input(text: str, file: str) -> Module:
     """After IREE's input conversion."""
-    folder = parsed(text, file).tools or _installed(file)
+    folder = parse_module(text, file).tools or _find_installed_tools(file)
     flags = ["--compile-to=input", "--iree-input-demote-f64-to-f32=false", *GENERIC]
     return parse(_run(folder / "iree-compile", text.encode(), file, *flags), file, folder)
 
 
-def _installed(file: str) -> Path:
+def _find_installed_tools(file: str) -> Path:
     package = importlib.util.find_spec("iree")
     for each in package.submodule_search_locations or () if package else ():
         if (folder := Path(each, "compiler/_mlir_libs")).is_dir():

@@ -108,10 +108,10 @@ class Module:
         return {op.symbol: op for op in self.root.body.ops if op.symbol}
 
     def text(self, locations: bool = True) -> str:
-        return "".join([*_printed(self.root, locations), self.resources, "\n"])
+        return "".join([*_print_op(self.root, locations), self.resources, "\n"])
 
 
-def _printed(op: Op, locations: bool) -> Iterator[str]:
+def _print_op(op: Op, locations: bool) -> Iterator[str]:
     if op.results:
         group = op.results[0].partition("#")
         yield f"{group[0]}:{len(op.results)} = " if group[1] else f"{', '.join(op.results)} = "
@@ -119,27 +119,27 @@ def _printed(op: Op, locations: bool) -> Iterator[str]:
     if op.successors:
         yield f"[{', '.join(op.successors)}]"
     if op.properties:
-        yield f" <{dictionary(op.properties)}>"
+        yield f" <{format_dictionary(op.properties)}>"
     for number, region in enumerate(op.regions):
         yield ", {\n" if number else " ({\n"
         for block in region:
             arguments = ", ".join(f"{name}: {type_}" for name, type_ in block.arguments.items())
             yield f"{block.label}({arguments}):\n"
             for each in block.ops:
-                yield from _printed(each, locations)
+                yield from _print_op(each, locations)
         yield "})" if number == len(op.regions) - 1 else "}"
     if op.attributes:
-        yield f" {dictionary(op.attributes)}"
-    yield f" : {function_type(op.operand_types, op.result_types)}"
+        yield f" {format_dictionary(op.attributes)}"
+    yield f" : {format_function_type(op.operand_types, op.result_types)}"
     if locations:
         at = op.location
         yield f" loc({json.dumps(at.file, ensure_ascii=False)}:{at.line}:{at.column})"
     yield "\n"
 
 
-def dictionary(entries: Mapping[str, str]) -> str:
+def format_dictionary(entries: Mapping[str, str]) -> str:
     return "{" + ", ".join(f"{key} = {text}" for key, text in entries.items()) + "}"
 
 
-def function_type(arguments: Iterable[str], results: Iterable[str]) -> str:
+def format_function_type(arguments: Iterable[str], results: Iterable[str]) -> str:
     return f"({', '.join(arguments)}) -> ({', '.join(results)})"

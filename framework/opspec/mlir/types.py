@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from opspec.mlir.parsing import items
+from opspec.mlir.parsing import split_list
 from opspec.mlir.syntax import Op
 from opspec_lowering.graph import Shape
 from opspec_lowering.graph.dtypes import BOOL, DTYPES, DType
@@ -30,7 +30,7 @@ class Type:
             return 64
         found = re.match(r"(?:[su]?i|b?f)(\d+)", self.element)
         if not found:
-            raise self._lacking()
+            raise self._make_unknown_error()
         return int(found[1])
 
     @property
@@ -43,7 +43,7 @@ class Type:
         if self.element in _FLOATS:
             return _FLOATS[self.element]
         if not self.is_integer or not 0 < self.bits <= 64:
-            raise self._lacking()
+            raise self._make_unknown_error()
         if self.bits == 1:
             return BOOL
         return DTYPES[f"i{max(8, 1 << (self.bits - 1).bit_length())}"]
@@ -68,29 +68,29 @@ class Type:
         extents = "".join(f"{'?' if n is None else n}x" for n in self.extents)
         return f"tensor<{extents}{element}>"
 
-    def _lacking(self) -> RuleError:
+    def _make_unknown_error(self) -> RuleError:
         return RuleError(f"the evaluator has no type {self.element}")
 
 
 @lru_cache(4096)
-def type_of(text: str) -> Type:
+def parse_type(text: str) -> Type:
     if torch := _TORCH.fullmatch(text):
-        return Type(torch[2], _extents(re.findall(r"\d+|\?", torch[1])))
+        return Type(torch[2], _parse_extents(re.findall(r"\d+|\?", torch[1])))
     tensor = _TENSOR.fullmatch(text)
     if not tensor or text.startswith("tensor<*"):
         return Type(text, None)
-    shaped, *encoding = items((tensor[1] or text).removeprefix("tensor"))
+    shaped, *encoding = split_list((tensor[1] or text).removeprefix("tensor"))
     found = re.fullmatch(r"((?:(?:\d+|\?)x)*)(.*)", shaped, re.S)
     assert found
-    return Type(found[2], _extents(found[1].split("x")[:-1]), "".join(encoding))
+    return Type(found[2], _parse_extents(found[1].split("x")[:-1]), "".join(encoding))
 
 
-def largest_tensor(root: Op) -> int:
+def measure_largest_tensor(root: Op) -> int:
     """Its elements, counting 1 for a dynamic extent."""
     types = {text for op in root.nested() for text in (*op.operand_types, *op.result_types)}
-    extents = (type_of(text).extents or () for text in types)
+    extents = (parse_type(text).extents or () for text in types)
     return max((math.prod(1 if n is None else n for n in each) for each in extents), default=0)
 
 
-def _extents(words: list[str]) -> Extents:
+def _parse_extents(words: list[str]) -> Extents:
     return tuple(None if word == "?" else int(word) for word in words)

@@ -24,7 +24,7 @@ class HeatMap:
 
 
 @dataclass(frozen=True)
-class Gap:
+class CoverageGap:
     """The elements of an output that a data set leaves unchecked."""
 
     finding: Unchecked
@@ -45,7 +45,7 @@ class Verdict:
     checked: float = 1.0
     findings: tuple[Finding, ...] = field(default=(), repr=False)
     heat_maps: tuple[HeatMap, ...] = field(default=(), repr=False)
-    _gaps: tuple[Gap, ...] = field(default=(), repr=False, compare=False)
+    _gaps: tuple[CoverageGap, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def ok(self) -> bool:

@@ -23,8 +23,9 @@ from opspec.run.sessions import Sessions
 from opspec.run.target_run import DataSetCheck, TargetRun
 from opspec.verdict.datasets.further import Choose, choose_data_sets
 from opspec.verdict.datasets.naming import RESIZED
-from opspec.verdict.mlir import checked_outputs
-from opspec.verdict.standards import Derive, Judge, derive, layered
+from opspec.verdict.deriving import Derive, derive, merge_tolerances
+from opspec.verdict.mlir import list_checked_outputs
+from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Node
 from opspec_lowering.graph.subgraphs import runs
 
@@ -38,7 +39,7 @@ def build_program(case: Case, options: Options) -> Program:
     program = case.program()
     if not (project := options.settings_of(case.spec.path).tolerance):
         return program
-    return dataclasses.replace(program, tolerance=layered(project, program.tolerance))
+    return dataclasses.replace(program, tolerance=merge_tolerances(project, program.tolerance))
 
 
 def estimate_memory(program: Program) -> int:
@@ -113,7 +114,7 @@ class PreparedCase:
         references = self._open_references(sessions)
         deriving = references.derive if references else self.derive
         self._take_all(runs, deriving, references.choose if references else choose_data_sets)
-        outcomes = [self._finish(Judge(self.program, deriving), each) for each in runs]
+        outcomes = [self._finish(Oracle(self.program, deriving), each) for each in runs]
         if references:
             references.save()
         return outcomes
@@ -129,25 +130,29 @@ class PreparedCase:
 
     def _take_all(self, going: Sequence[TargetRun], derive: Derive, choose: Choose) -> None:
         """A data set goes through every target before the next is made, so only one is held."""
-        given = Judge(self.program, derive)
+        given = Oracle(self.program, derive)
         for run in going:
             self._take(given, run)
-        given.drop_standards()
+        given.drop_criteria()
         if self.options.data == "all":
-            self._take_further(partial(given.further, choose=choose), going)
+            self._take_further(partial(given.vary_data, choose=choose), going)
             for run in going:
                 run.warnings = given.warn_of_unreached(self._find_liberties(run.target))
-            self._take_further(given.redraw, [each for each in going if each.needs_second_call])
+            self._take_further(
+                given.redraw_data, [each for each in going if each.needs_second_call]
+            )
 
     def _take_further(
-        self, judges: Callable[[Collection[Liberties]], Iterator[Judge]], going: Sequence[TargetRun]
+        self,
+        oracles: Callable[[Collection[Liberties]], Iterator[Oracle]],
+        going: Sequence[TargetRun],
     ) -> None:
         if not (going := [each for each in going if each.wants_more_data]):
             return
-        for judge in judges([self._find_liberties(each.target) for each in going]):
+        for oracle in oracles([self._find_liberties(each.target) for each in going]):
             for run in going:
-                if judge.is_usable(self._find_liberties(run.target)):
-                    self._take(judge, run)
+                if oracle.is_usable(self._find_liberties(run.target)):
+                    self._take(oracle, run)
             if not (going := [each for each in going if each.wants_more_data]):
                 break
 
@@ -164,29 +169,31 @@ class PreparedCase:
     def _find_liberties(self, target: Target) -> Liberties:
         return self.options.liberties(target, self.program.graph)
 
-    def _take(self, judge: Judge, run: TargetRun) -> None:
+    def _take(self, oracle: Oracle, run: TargetRun) -> None:
         with announce_waits_for(self.case.id_on(run.target.name)):
-            run.take(make_check(judge, self._find_liberties(run.target)))
+            run.take(make_check(oracle, self._find_liberties(run.target)))
 
-    def _finish(self, given: Judge, run: TargetRun) -> Outcome:
+    def _finish(self, given: Oracle, run: TargetRun) -> Outcome:
         check = make_check(given, self._find_liberties(run.target))
         with announce_waits_for(self.case.id_on(run.target.name)):
             return run.finish(check, lambda: estimate_longest_loop(self.program))
 
 
-def make_check(judge: Judge, allow: Liberties) -> DataSetCheck:
-    program = judge.program
+def make_check(oracle: Oracle, allow: Liberties) -> DataSetCheck:
+    program = oracle.program
     return DataSetCheck(
         program.data_set,
         lambda: program.inputs,
         list(program.graph.outputs),
-        lambda outputs, prefilled: judge.verdict(outputs, allow, prefilled, diagnose=False),
+        lambda outputs, prefilled: oracle.judge(outputs, allow, prefilled, diagnose=False),
         lambda: (
-            judge.standard(allow).conflict if program.expect or checked_outputs(program) else ()
+            oracle.get_criteria(allow).conflict
+            if program.expect or list_checked_outputs(program)
+            else ()
         ),
         program.graph.in_place,
         lambda: program.constants,
         "overwrite" in allow | program.allow,
         [y.type for y in program.graph.outputs.values()] if program.data_set in RESIZED else (),
-        add_to_hint=lambda hint, outputs: hint.add(judge, outputs, allow),
+        add_to_hint=lambda hint, outputs: hint.add(oracle, outputs, allow),
     )

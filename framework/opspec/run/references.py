@@ -11,7 +11,7 @@ from opspec.program.liberties import Liberties
 from opspec.program.program import Program
 from opspec.reference.kinds import is_users
 from opspec.verdict.datasets.further import Choice, choose_data_sets
-from opspec.verdict.standards import Derivation, derive
+from opspec.verdict.deriving import Derivation, derive
 from opspec_lowering.graph.subgraphs import runs
 
 # With more elements in its outputs, a case would crowd others out of the cache.
@@ -20,7 +20,7 @@ _Kept = TypeVar("_Kept")
 
 
 class References:
-    """One case's data sets, and each one's standard under each set of liberties."""
+    """One case's data sets, and each one's criteria under each set of liberties."""
 
     def __init__(self, program: Program, cache: Cache) -> None:
         graph = program.graph
@@ -40,7 +40,7 @@ class References:
     def derive(self, program: Program, allow: Liberties) -> Derivation:
         def derive_whole() -> Derivation:
             derived = derive(program, allow)
-            derived.standard.gaps  # noqa: B018 (computed now, so that they are kept too)
+            derived.criteria.gaps  # noqa: B018 (computed now, so that they are kept too)
             return derived
 
         if not self._is_small:

@@ -23,7 +23,7 @@ from opspec.run.buffers import (
     find_unequal_bits,
 )
 from opspec.run.options import Options
-from opspec.verdict.datasets.naming import named
+from opspec.verdict.datasets.naming import name_data_set
 from opspec.verdict.gaps import excuse_gaps, judge_gaps, pool_gaps
 from opspec.verdict.hints import Hint
 from opspec_lowering.graph import TensorType
@@ -243,4 +243,4 @@ def _judge_buffers(
         return outcome.with_findings(findings.Overwrote(tuple(each.input for each in changed)))
     kept = [each for each in verdict.findings if isinstance(each, findings.WrongValues)]
     verdict = dataclasses.replace(verdict, status="wrong_result", findings=(*kept, *faults))
-    return Outcome.from_verdict(named(verdict, check.data_set))
+    return Outcome.from_verdict(name_data_set(verdict, check.data_set))

@@ -72,30 +72,30 @@ def compare(expectation: Expectation, got: Array) -> Comparison:
     flags = ["external_loop", "buffered", "zerosize_ok"]
     with np.errstate(all="ignore"), np.nditer(arrays, flags, access, buffersize=_CHUNK) as parts:  # type: ignore[arg-type]
         for result, value, allowed, out in parts:
-            out[...] = _usage(result, value, allowed, expectation.dtype)
+            out[...] = _measure_usage(result, value, allowed, expectation.dtype)
         if expectation.infinities is not None:
             usage[np.isinf(got.astype(np.float64)) & (got == expectation.infinities)] = 0
         if expectation.admits:
             usage[~np.broadcast_to(expectation.admits(got), shape)] = np.inf
         if expectation.rms is not None:
-            return Comparison(expectation, got, usage, _rms_usage(expectation, got, usage))
+            return Comparison(expectation, got, usage, _measure_rms_usage(expectation, got, usage))
     used = float(usage.max(initial=0))
     if expectation.typical_share and used <= 1:
-        used = max(used, typical_usage(expectation, usage) / expectation.typical_share)
+        used = max(used, measure_typical_usage(expectation, usage) / expectation.typical_share)
         if expectation.gain_share:
             along = share_along(got, expectation.value, expectation.allowed)
             used = max(used, along / expectation.gain_share)
     return Comparison(expectation, got, usage, used)
 
 
-def typical_usage(expectation: Expectation, usage: Array) -> float:
+def measure_typical_usage(expectation: Expectation, usage: Array) -> float:
     """The RMS over the elements that have a tolerance."""
     allowed = np.broadcast_to(expectation.allowed, usage.shape)
     judged = usage[np.isfinite(allowed) & (allowed > 0) & np.isfinite(expectation.value)]
     return math.sqrt(np.mean(np.square(judged, dtype=np.float64))) if judged.size else 0.0
 
 
-def _usage(got: Array, value: Array, allowed: Array, dtype: DType) -> Array:
+def _measure_usage(got: Array, value: Array, allowed: Array, dtype: DType) -> Array:
     if not dtype.is_float:
         gap = np.maximum(np.abs(got.astype(np.float64) - value), 1)
         return np.where(got == value, 0, gap / (allowed * _ALLOWANCE_ROUNDING))
@@ -103,11 +103,11 @@ def _usage(got: Array, value: Array, allowed: Array, dtype: DType) -> Array:
     usage: Array = np.abs(got - value) / (allowed * _ALLOWANCE_ROUNDING)
     odd = ~(usage <= 1)
     if odd.any():
-        usage[odd] = _unusual(got[odd], value[odd], allowed[odd], usage[odd], dtype)
+        usage[odd] = _measure_unusual(got[odd], value[odd], allowed[odd], usage[odd], dtype)
     return usage
 
 
-def _unusual(got: Array, value: Array, allowed: Array, usage: Array, dtype: DType) -> Array:
+def _measure_unusual(got: Array, value: Array, allowed: Array, usage: Array, dtype: DType) -> Array:
     """Elements that are wrong, or else exact, not finite or free."""
     right = (got == value) | (np.isnan(got) & np.isnan(value)) | np.isinf(allowed)
     top = np.array(dtype.highest)
@@ -121,7 +121,7 @@ def _unusual(got: Array, value: Array, allowed: Array, usage: Array, dtype: DTyp
     return np.where(right, 0, np.where(np.isnan(usage), np.inf, np.maximum(usage, 1.001)))
 
 
-def rms_error(value: Array, got: Array) -> float:
+def measure_rms_error(value: Array, got: Array) -> float:
     """MIGraphX's and MIOpen's figure: RMS error over the largest magnitude on either side."""
     a, b = value.astype(np.float64), got.astype(np.float64)
     if not a.size:
@@ -131,8 +131,8 @@ def rms_error(value: Array, got: Array) -> float:
     return math.inf if math.isnan(error) else error
 
 
-def _rms_usage(expectation: Expectation, got: Array, usage: Array) -> float:
-    error = rms_error(expectation.rounded, got)
+def _measure_rms_usage(expectation: Expectation, got: Array, usage: Array) -> float:
+    error = measure_rms_error(expectation.rounded, got)
     used = error / expectation.rms if expectation.rms else math.inf * error if error else 0.0
     return min(used, float(usage.max(initial=0))) if expectation.allowed_suffices else used
 

@@ -4,25 +4,25 @@ import dataclasses
 from collections.abc import Sequence
 from functools import reduce
 
-from opspec.result.outcome import Gap, Verdict
+from opspec.result.outcome import CoverageGap, Verdict
 from opspec.result.text import format_finding
 
 _LARGEST_SHARE = 1 / 10  # of an output, that may be unchecked in a pass
 
 
-def is_too_large(gap: Gap) -> bool:
+def is_too_large(gap: CoverageGap) -> bool:
     return gap.finding.count > gap.finding.size * _LARGEST_SHARE
 
 
-def is_minor(gap: Gap) -> bool:
+def is_minor(gap: CoverageGap) -> bool:
     return gap.finding.count <= gap.finding.size / 2
 
 
-def count_unchecked(gaps: Sequence[Gap]) -> int:
+def count_unchecked(gaps: Sequence[CoverageGap]) -> int:
     return sum(gap.finding.count for gap in gaps)
 
 
-def pool_gaps(of_each_data_set: Sequence[Sequence[Gap]]) -> tuple[Gap, ...]:
+def pool_gaps(of_each_data_set: Sequence[Sequence[CoverageGap]]) -> tuple[CoverageGap, ...]:
     """The elements that none of the data sets checks, in the first one's words."""
     first, *others = ({gap.finding.output: gap for gap in gaps} for gaps in of_each_data_set)
     open_in_all = (name for name in first if all(name in each for each in others))
@@ -30,14 +30,14 @@ def pool_gaps(of_each_data_set: Sequence[Sequence[Gap]]) -> tuple[Gap, ...]:
     return tuple(gap for gap in pooled if gap.elements)
 
 
-def _intersect(gap: Gap, other: Gap) -> Gap:
+def _intersect(gap: CoverageGap, other: CoverageGap) -> CoverageGap:
     if gap.finding.size != other.finding.size:  # with other extents, no element is the same one
         return gap
     elements = gap.elements & other.elements
-    return Gap(dataclasses.replace(gap.finding, count=elements.bit_count()), elements)
+    return CoverageGap(dataclasses.replace(gap.finding, count=elements.bit_count()), elements)
 
 
-def judge_gaps(verdict: Verdict, gaps: Sequence[Gap]) -> Verdict:
+def judge_gaps(verdict: Verdict, gaps: Sequence[CoverageGap]) -> Verdict:
     """A verdict that found nothing wrong, as it is with these gaps in place of its own."""
     stale = set(map(_warn_of, verdict._gaps))
     blind = tuple(gap.finding for gap in gaps if is_too_large(gap))
@@ -62,5 +62,5 @@ def excuse_gaps(verdict: Verdict) -> Verdict:
     return Verdict("passed", verdict.used, (*verdict.warnings, *warnings), verdict.checked)
 
 
-def _warn_of(gap: Gap) -> str:
+def _warn_of(gap: CoverageGap) -> str:
     return format_finding(dataclasses.replace(gap.finding, advice="", location=""))

@@ -1,24 +1,35 @@
 """The least liberties under which a case that failed would pass."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from opspec.program.liberties import LIBERTIES, SPLIT_SUMS, Liberties
+from opspec.program.program import Program
 from opspec.reference.bounded import finite_size
 from opspec.result.findings import WouldPass
-from opspec.result.outcome import GIVEN
+from opspec.result.outcome import GIVEN, Verdict
 from opspec.verdict.comparison import Expectation
+from opspec.verdict.criteria import PassCriteria
 from opspec_lowering.graph import Array
-
-if TYPE_CHECKING:
-    from opspec.verdict.standards import Judge
 
 # Of liberties that loosen about alike, the first in their table is the likelier cause.
 _ALIKE = 2  # times the least slack
-# A case with more output elements has no room to keep the standards that are tried.
+# A case with more output elements has no room to keep the criteria that are tried.
 _KEPT = 1 << 18
+
+
+class Judging(Protocol):
+    """What a hint needs of an `Oracle`, which itself asks for hints."""
+
+    program: Program
+
+    @property
+    def bearing(self) -> Liberties: ...
+    def get_criteria(self, allow: Liberties) -> PassCriteria: ...
+    def judge_values(self, outputs: Mapping[str, Array], allow: Liberties) -> Verdict: ...
+    def copy_without_criteria(self) -> "Judging": ...
 
 
 class Hint:
@@ -29,12 +40,12 @@ class Hint:
         self._is_hopeless = False
         self._overwrites = False
 
-    def add(self, judge: "Judge", outputs: Mapping[str, Array], allow: Liberties) -> None:
+    def add(self, oracle: Judging, outputs: Mapping[str, Array], allow: Liberties) -> None:
         """`allow` are the liberties that the outputs are wrong under."""
         if self._is_hopeless:
             return
-        checks = judge.standard(allow).expectations
-        failure = _Failure(judge, outputs, allow)
+        checks = oracle.get_criteria(allow).expectations
+        failure = _Failure(oracle, outputs, allow)
         # Most failures end here, and so cost one more evaluation at most.
         if (
             not failure.bearing
@@ -54,22 +65,24 @@ class Hint:
 
     def find_note(self) -> list[WouldPass]:
         """One or none."""
-        names = self.least_liberties()
+        names = self.find_least_liberties()
         if self._is_hopeless or (self._failures and not names):
             return []
         names += ["overwrite"] * self._overwrites
         return [WouldPass({name: LIBERTIES[name] for name in names})] if names else []
 
-    def least_liberties(self) -> list[str]:
+    def find_least_liberties(self) -> list[str]:
         """For the values: the one that loosens the least, or as few as do together, or none."""
         if not self._failures:
             return []
         bearing = frozenset().union(*(failure.bearing for failure in self._failures))
         names = [name for name in LIBERTIES if name in bearing]
-        by_slack = sorted(names, key=self._slack)
+        by_slack = sorted(names, key=self._measure_slack)
         if least := next((name for name in by_slack if self._passes([name])), None):
-            unbounded, total = self._slack(least)
-            alike = (name for name in names if self._slack(name) <= (unbounded, _ALIKE * total))
+            unbounded, total = self._measure_slack(least)
+            alike = (
+                name for name in names if self._measure_slack(name) <= (unbounded, _ALIKE * total)
+            )
             name = next(name for name in alike if self._passes([name]))
             return ["narrow_sums" if name == "winograd" and self._is_split_sum() else name]
         for name in reversed(by_slack):
@@ -78,12 +91,12 @@ class Hint:
                 names = rest
         return names if self._passes(names) else []
 
-    def _slack(self, name: str) -> tuple[int, float]:
-        return self._failures[0].slack([name])
+    def _measure_slack(self, name: str) -> tuple[int, float]:
+        return self._failures[0].measure_slack([name])
 
     def _is_split_sum(self) -> bool:
         """Whether a convolution that `winograd` would excuse only rounds between chunks."""
-        is_less = self._slack(SPLIT_SUMS) < self._slack("winograd")
+        is_less = self._measure_slack(SPLIT_SUMS) < self._measure_slack("winograd")
         return is_less and self._passes([SPLIT_SUMS]) and self._passes(["narrow_sums"])
 
     def _passes(self, names: Iterable[str]) -> bool:
@@ -98,13 +111,13 @@ class Hint:
 class _Failure:
     """One data set's wrong result."""
 
-    def __init__(self, judge: "Judge", outputs: Mapping[str, Array], allow: Liberties) -> None:
+    def __init__(self, oracle: Judging, outputs: Mapping[str, Array], allow: Liberties) -> None:
         self._is_large = sum(each.size for each in outputs.values()) > _KEPT
-        self._judge = judge.without_standards() if self._is_large else judge
+        self._oracle = oracle.copy_without_criteria() if self._is_large else oracle
         self._outputs = outputs
-        self._allow = allow | judge.program.allow
-        self.bearing = judge.bearing - self._allow
-        self.is_given = judge.program.data_set == GIVEN
+        self._allow = allow | oracle.program.allow
+        self.bearing = oracle.bearing - self._allow
+        self.is_given = oracle.program.data_set == GIVEN
         self._tried: dict[Liberties, tuple[str, tuple[int, float]]] = {}
 
     def is_right(self, names: Iterable[str]) -> bool:
@@ -113,17 +126,17 @@ class _Failure:
     def is_wrong(self, names: Iterable[str]) -> bool:
         return self._try(names)[0] == "wrong_result"
 
-    def slack(self, names: Iterable[str]) -> tuple[int, float]:
+    def measure_slack(self, names: Iterable[str]) -> tuple[int, float]:
         """How many elements have no tolerance to speak of, and the sum of the others'."""
         return self._try(names)[1]
 
     def _try(self, names: Iterable[str]) -> tuple[str, tuple[int, float]]:
         allow = self._allow.union(names)
         if allow not in self._tried:
-            judge = self._judge.without_standards() if self._is_large else self._judge
-            standard = judge.standard(allow)
-            verdict = judge.judge_outputs(self._outputs, allow)
-            radii = [each.allowed for each in standard.expectations]
+            oracle = self._oracle.copy_without_criteria() if self._is_large else self._oracle
+            criteria = oracle.get_criteria(allow)
+            verdict = oracle.judge_values(self._outputs, allow)
+            radii = [each.allowed for each in criteria.expectations]
             unbounded = sum(int(np.isinf(each).sum()) for each in radii)
             total = sum(float(finite_size(each).sum(dtype=np.float64)) for each in radii)
             self._tried[allow] = verdict.status, (unbounded, total)

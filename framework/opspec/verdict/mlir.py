@@ -21,23 +21,23 @@ from opspec_lowering.graph import Shape
 _SOURCE = "the check"
 # For each further data set: the ops whose inputs it replaces, and how it draws them.
 _FURTHER: dict[str, tuple[set[str], tuple[Any, ...]]] = {
-    "whole": ({"einsum", "reduce_sum", "cumsum", "pow", "pown"}, (drawing.whole, 3)),
-    "wide": ({"exp", "exp2", "tanh", "erf", "attention"}, (drawing.spread, 1 / 8, 64.0)),
-    "negative": ({"reduce_max"}, (drawing.between, -126, -110)),
-    "ties": ({"less"}, (drawing.steps, -4, 4, 0.5)),
-    "halves": ({"floor", "ceil", "round", "trunc"}, (drawing.halves, -64, 64, np.ones(()))),
+    "whole": ({"einsum", "reduce_sum", "cumsum", "pow", "pown"}, (drawing.draw_whole, 3)),
+    "wide": ({"exp", "exp2", "tanh", "erf", "attention"}, (drawing.draw_log_uniform, 1 / 8, 64.0)),
+    "negative": ({"reduce_max"}, (drawing.draw_uniform, -126, -110)),
+    "ties": ({"less"}, (drawing.draw_steps, -4, 4, 0.5)),
+    "halves": ({"floor", "ceil", "round", "trunc"}, (drawing.draw_halves, -64, 64, np.ones(()))),
 }
 
 
 def evaluation_of(program: Program, allow: Liberties) -> Evaluation:
-    from opspec.mlir.meaning import meaning_in  # most runs have no MLIR file
+    from opspec.mlir.interpreter import find_interpreter  # most runs have no MLIR file
 
     outputs = {name: ref.type for name, ref in program.graph.outputs.items()}
-    return meaning_in(program).evaluate(program.inputs, outputs, program.tolerance, allow)
+    return find_interpreter(program).evaluate(program.inputs, outputs, program.tolerance, allow)
 
 
 def choose_for_mlir(program: Program) -> Iterator[tuple[str, Mapping[str, Source]]]:
-    from opspec.mlir.meaning import meaning_in
+    from opspec.mlir.interpreter import find_interpreter
 
     assert program.mlir_file
     floats = {name: s for name, s in program.sources.items() if s.type.dtype.is_float}
@@ -47,32 +47,36 @@ def choose_for_mlir(program: Program) -> Iterator[tuple[str, Mapping[str, Source
     bare = {name: s.type for name, s in floats.items() if s.generator == "default" and s.type.size}
     if not bare:
         return
-    readers = meaning_in(program).explore(program.inputs, limits.MLIR_STEPS)[1].readers
+    readers = find_interpreter(program).explore(program.inputs, limits.MLIR_STEPS)[1].readers
     for data_set, (ops, draw) in _FURTHER.items():
         read = set[str]().union(*(readers.get(op, ()) for op in ops))
-        if chosen := {n: drawing.drawn(data_set, t, *draw) for n, t in bare.items() if n in read}:
+        if chosen := {
+            n: drawing.make_source(data_set, t, *draw) for n, t in bare.items() if n in read
+        }:
             yield data_set, chosen
 
 
 def resize(program: Program) -> Iterator[tuple[Mapping[str, Source], Mapping[str, Shape]]]:
     """Inputs with other dynamic extents, and the outputs' shapes with them."""
-    from opspec.mlir.extents import Resizing
-    from opspec.mlir.meaning import meaning_in
+    from opspec.mlir.extents import ExtentSearch
+    from opspec.mlir.interpreter import find_interpreter
 
     assert program.mlir_file
     types, axes = {x.name: x.type for x in program.graph.inputs}, program.mlir_file.open_extents
-    for sources, shapes in Resizing(meaning_in(program), types, axes, program.seed).resize():
+    for sources, shapes in ExtentSearch(
+        find_interpreter(program), types, axes, program.seed
+    ).resize():
         yield sources, dict(zip(program.graph.outputs, shapes, strict=True))
 
 
-def checked_outputs(program: Program) -> set[str]:
+def list_checked_outputs(program: Program) -> set[str]:
     checks = program.mlir_file.checks if program.mlir_file else ()
     return {
         name for each in checks for name in (each.output, each.expected) if isinstance(name, str)
     }
 
 
-def stated(
+def expect_checks(
     program: Program, derived: Sequence[Expectation]
 ) -> tuple[list[Expectation], list[Finding]]:
     """What the function's own checks ask of the device, and where its meaning breaks them."""

@@ -14,7 +14,7 @@ from opspec.result.findings import (
     WrongValues,
     drop_location,
 )
-from opspec.verdict.comparison import Comparison, rms_error, typical_usage
+from opspec.verdict.comparison import Comparison, measure_rms_error, measure_typical_usage
 from opspec.verdict.wrongness import measure_wrongness
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import DType
@@ -25,7 +25,7 @@ _NOUNS = {"N": "image", "C": "channel", "D": "slice", "H": "row", "W": "column"}
 SENTINEL_BYTE = 0xA5
 
 
-def prefill(dtype: DType) -> Array:
+def make_prefill(dtype: DType) -> Array:
     """What each element of an output holds before the call, so that an unwritten one shows."""
     if dtype.is_float:
         return np.array(np.nan, dtype.numpy)
@@ -33,7 +33,7 @@ def prefill(dtype: DType) -> Array:
 
 
 def find_wrong_values(comparison: Comparison, prefilled: bool = False) -> WrongValues:
-    """`prefilled` says that the output's buffer held `prefill` before the call."""
+    """`prefilled` says that the output's buffer held `make_prefill` before the call."""
     expectation, wrong = comparison.expectation, ~(comparison.usage <= 1)
     count = int(wrong.sum())
     found = replace(
@@ -43,10 +43,13 @@ def find_wrong_values(comparison: Comparison, prefilled: bool = False) -> WrongV
         source="" if expectation.source == "the reference" else expectation.source,
     )
     if expectation.rms is not None:
-        error = min(rms_error(expectation.rounded, comparison.got), LARGEST_FIGURE)
+        error = min(measure_rms_error(expectation.rounded, comparison.got), LARGEST_FIGURE)
         found = replace(found, rule="rms", measured=error, limit=expectation.rms)
     elif not count:
-        typical, most = typical_usage(expectation, comparison.usage), expectation.typical_share
+        typical, most = (
+            measure_typical_usage(expectation, comparison.usage),
+            expectation.typical_share,
+        )
         worst = _pick_worst(comparison, _WORST)
         if expectation.gain_share and typical <= (most or 0):
             gain, signal = fit_gain(comparison.got, expectation.value, expectation.allowed)
@@ -54,7 +57,7 @@ def find_wrong_values(comparison: Comparison, prefilled: bool = False) -> WrongV
             return replace(found, rule="gain", measured=gain, limit=limit, worst=worst)
         return replace(found, rule="together", measured=typical, limit=most or 0, worst=worst)
     else:
-        found = replace(found, region=where(wrong, expectation.layout))
+        found = replace(found, region=describe_region(wrong, expectation.layout))
     if not count:
         return found
     pattern, factor = _find_pattern(comparison, wrong, prefilled)
@@ -68,7 +71,7 @@ def find_conflict(what: str, agreement: Comparison) -> list[Finding]:
     return [Diagnostic(what, location=wrong.location), drop_location(wrong)]
 
 
-def where(wrong: Array, layout: str = "") -> str:
+def describe_region(wrong: Array, layout: str = "") -> str:
     """Such as "all in the last column"; nothing if the wrong elements are everywhere."""
     places = []
     letters = layout or "?" * (wrong.ndim - 2) + "HW"[2 - min(wrong.ndim, 2) :]
@@ -76,14 +79,16 @@ def where(wrong: Array, layout: str = "") -> str:
         others = tuple(other for other in range(wrong.ndim) if other != axis)
         indices = np.flatnonzero(wrong.any(others))
         noun = "element" if wrong.ndim == 1 else _NOUNS.get(letters[axis], "")
-        if 0 < len(indices) < extent and (place := _place(indices, extent, noun or "position")):
+        if 0 < len(indices) < extent and (
+            place := _describe_indices(indices, extent, noun or "position")
+        ):
             places.append(place if noun else f"{place} of axis {axis}")
-    if not places and (border := _border_width(wrong, letters)):
+    if not places and (border := _measure_border(wrong, letters)):
         return f"all within {border} of the border"
     return "all in " + " and ".join(places) if places else ""
 
 
-def _place(indices: Array, extent: int, noun: str) -> str:
+def _describe_indices(indices: Array, extent: int, noun: str) -> str:
     first, last, count = int(indices[0]), int(indices[-1]), len(indices)
     if count == 1:
         return {0: f"the first {noun}", extent - 1: f"the last {noun}"}.get(
@@ -98,7 +103,7 @@ def _place(indices: Array, extent: int, noun: str) -> str:
     return ""
 
 
-def _border_width(wrong: Array, letters: str) -> int:
+def _measure_border(wrong: Array, letters: str) -> int:
     spatial = [letter in "DHW" and n > 1 for letter, n in zip(letters, wrong.shape, strict=True)]
     for width in range(1, 5):
         inner = wrong[tuple(slice(width, -width) if cut else slice(None) for cut in spatial)]
@@ -113,7 +118,7 @@ def _find_pattern(comparison: Comparison, wrong: Array, prefilled: bool) -> tupl
     got, value = comparison.got[wrong], comparison.expectation.value[wrong]
     if dtype.is_float and np.isnan(got).all():
         return "nan_as_before" if prefilled else "nan", 1.0
-    unwritten = SENTINEL_BYTE if dtype.kind == "bool" else prefill(dtype)
+    unwritten = SENTINEL_BYTE if dtype.kind == "bool" else make_prefill(dtype)
     if prefilled and not dtype.is_float and dtype.bits > 4 and (got == unwritten).all():
         return "unwritten", 1.0
     if not got.astype(bool).any():
@@ -135,7 +140,7 @@ def _pick_worst(comparison: Comparison, count: int) -> tuple[Element, ...]:
     for position in sorted(chosen[:count], key=lambda position: -usage[position]):
         index = np.unravel_index(position, comparison.got.shape)
         got, value = (
-            _number(a[index], expectation.dtype) for a in (comparison.got, expectation.value)
+            _format_number(a[index], expectation.dtype) for a in (comparison.got, expectation.value)
         )
         margin = f"±{allowed[index]:.2g}" if allowed[index] else "exact"
         if expectation.admits and allowed[index]:
@@ -144,7 +149,7 @@ def _pick_worst(comparison: Comparison, count: int) -> tuple[Element, ...]:
     return tuple(elements)
 
 
-def _number(value: Array, dtype: DType) -> str:
+def _format_number(value: Array, dtype: DType) -> str:
     if not dtype.is_float:
         return str(value).lower()
     digits = {64: 17, 32: 9}.get(dtype.bits, 6)

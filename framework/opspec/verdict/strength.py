@@ -7,9 +7,9 @@ import numpy as np
 
 from opspec.program.rounding import spacing
 from opspec.result.findings import Unchecked
-from opspec.result.outcome import Gap
+from opspec.result.outcome import CoverageGap
 from opspec.result.text import format_percent
-from opspec.verdict.comparison import Comparison, Expectation, compare, typical_usage
+from opspec.verdict.comparison import Comparison, Expectation, compare, measure_typical_usage
 from opspec_lowering.graph import Array
 
 _SAMPLE = 1 << 14
@@ -45,11 +45,13 @@ class Coverage:
         return self.unchecked <= self.size * _MOST
 
     @property
-    def gap(self) -> Gap:
+    def gap(self) -> CoverageGap:
         count, words, elements = self.unchecked, (self.why, self.advice), self.elements
         if self.stub and self.is_mostly_checked:
-            count, words, elements = self.size, self.stub, _pack(np.ones(self.size, bool))
-        return Gap(Unchecked(self.name, self.size, count, *words, location=self.location), elements)
+            count, words, elements = self.size, self.stub, _pack_bits(np.ones(self.size, bool))
+        return CoverageGap(
+            Unchecked(self.name, self.size, count, *words, location=self.location), elements
+        )
 
     @property
     def why(self) -> str:
@@ -69,13 +71,16 @@ class Coverage:
         return _TIGHTEN
 
 
-def coverage(checks: list[Expectation]) -> Coverage:
+def measure_coverage(checks: list[Expectation]) -> Coverage:
     """Of one output: `checks` are the reference's and, after it, any from `expect`."""
     first, unchecked, unbounded = checks[0], np.array(True), np.array(True)
     for check in checks:
-        unchecked, unbounded = unchecked & _unchecked(check), unbounded & np.isinf(check.allowed)
+        unchecked, unbounded = (
+            unchecked & _mark_unchecked(check),
+            unbounded & np.isinf(check.allowed),
+        )
     free, open_ended = (
-        _pack(np.broadcast_to(each, first.value.shape)) if each.any() else 0
+        _pack_bits(np.broadcast_to(each, first.value.shape)) if each.any() else 0
         for each in (unchecked, unbounded & unchecked)
     )
     counts = first.value.size, free.bit_count(), open_ended.bit_count()
@@ -83,7 +88,7 @@ def coverage(checks: list[Expectation]) -> Coverage:
     return Coverage(first.name, first.location, *counts, free, stub)
 
 
-def _pack(marks: Array) -> int:
+def _pack_bits(marks: Array) -> int:
     return int.from_bytes(np.packbits(marks).tobytes())
 
 
@@ -100,9 +105,9 @@ def _find_stub(expectation: Expectation) -> tuple[str, str] | None:
         why = "the reference is finite nowhere, so any result that overflows would pass"
         return why, "choose data that keeps it in range, or say with `expect` that Inf is meant"
     # Zero is no wrong result where the reference is zero, or cancels to nothing.
-    if _passes_zeros(expectation) and rms_size(_sampled(expectation)[0]) >= _typical_size(
-        expectation
-    ):
+    if _passes_zeros(expectation) and measure_rms(
+        _sample_elements(expectation)[0]
+    ) >= _estimate_typical_size(expectation):
         return "its tolerance is so wide that all zeros would pass", _TIGHTEN
     return None
 
@@ -115,18 +120,18 @@ def _passes_zeros(expectation: Expectation) -> bool:
     return compare(expectation, np.zeros(value.shape, expectation.dtype.numpy)).ok
 
 
-def _unchecked(expectation: Expectation) -> Array:
+def _mark_unchecked(expectation: Expectation) -> Array:
     if expectation.rms is not None:
         return np.array(expectation.rms >= 1)
     allowed = expectation.allowed
     if not expectation.value.size or not allowed.any():
         return np.array(False)
     if (open_share := getattr(expectation.admits, "open_share", None)) is not None:
-        return np.asarray((allowed > 0) & _along_lines(open_share() > _MOST, expectation))
+        return np.asarray((allowed > 0) & _spread_along_lines(open_share() > _MOST, expectation))
     if expectation.dtype.kind == "bool" or expectation.admits:
         return np.asarray(allowed >= 1)
     # A few values may all be small by chance, as a single sum of mixed signs often is.
-    typical = _typical_size(expectation) * (1 + 32 / expectation.value.size**2)
+    typical = _estimate_typical_size(expectation) * (1 + 32 / expectation.value.size**2)
     if float(allowed.max()) < _GROSS * typical:
         return np.array(False)
     with np.errstate(all="ignore"):
@@ -134,12 +139,12 @@ def _unchecked(expectation: Expectation) -> Array:
         return np.asarray(np.isinf(allowed) | (allowed >= _GROSS * size))
 
 
-def _along_lines(marks: Array, expectation: Expectation) -> Array:
+def _spread_along_lines(marks: Array, expectation: Expectation) -> Array:
     axis = getattr(expectation.admits, "axis", None)
     return marks.reshape(expectation.value.shape) if axis is None else np.expand_dims(marks, axis)
 
 
-def _sampled(expectation: Expectation) -> tuple[Array, Array]:
+def _sample_elements(expectation: Expectation) -> tuple[Array, Array]:
     """Magnitudes and their tolerances. At random, as a stride could land on one channel only."""
     shape, size = expectation.value.shape, expectation.value.size
     picked = np.random.default_rng(0).integers(size, size=_SAMPLE) if size > _SAMPLE else np.s_[:]
@@ -150,31 +155,31 @@ def _sampled(expectation: Expectation) -> tuple[Array, Array]:
     return np.abs(value), allowed
 
 
-def rms_size(values: Array) -> float:
+def measure_rms(values: Array) -> float:
     """The RMS of those that are finite."""
     sizes = np.abs(values[np.isfinite(values)])
     largest = float(sizes.max(initial=0))
     return largest * float(np.sqrt(np.mean(np.square(sizes / largest)))) if largest else 0.0
 
 
-def _typical_size(expectation: Expectation) -> float:
-    dtype, (size, allowed) = expectation.dtype, _sampled(expectation)
+def _estimate_typical_size(expectation: Expectation) -> float:
+    dtype, (size, allowed) = expectation.dtype, _sample_elements(expectation)
     bounded = np.isfinite(allowed)
-    typical = rms_size(size[bounded])
+    typical = measure_rms(size[bounded])
     if not dtype.is_float:
         return max(typical, 1.0)
-    if typical <= max(1e-4 * rms_size(allowed), 1e-12 * expectation.data_size):
+    if typical <= max(1e-4 * measure_rms(allowed), 1e-12 * expectation.data_size):
         # It cancels to nothing, as a residual does, and a wrong value would be of the data's size.
         typical = max(typical, expectation.data_size / 4)
     return max(typical, 2 * dtype.smallest_normal * (1 if dtype.highest > 1e38 else dtype.epsilon))
 
 
-def suspicion(comparison: Comparison) -> str:
+def warn_of_errors(comparison: Comparison) -> str:
     """Of a pass whose errors are each within tolerance, but too large together to be chance."""
-    return _truncation(comparison) or _excess(comparison)
+    return _warn_of_truncation(comparison) or _warn_of_excess(comparison)
 
 
-def _truncation(comparison: Comparison) -> str:
+def _warn_of_truncation(comparison: Comparison) -> str:
     """Where the tolerance has room for a whole ulp, only the errors' mean shows a lost rounding."""
     expectation, dtype = comparison.expectation, comparison.expectation.dtype
     if not (dtype.is_float and dtype.bits <= 16 and expectation.rms is None and comparison.used):
@@ -196,11 +201,11 @@ def _truncation(comparison: Comparison) -> str:
     )
 
 
-def _excess(comparison: Comparison) -> str:
+def _warn_of_excess(comparison: Comparison) -> str:
     expectation, usual = comparison.expectation, comparison.expectation.usual_share
     if not usual or comparison.used < _SUSPECT * usual:
         return ""
-    times = typical_usage(expectation, comparison.usage) / usual
+    times = measure_typical_usage(expectation, comparison.usage) / usual
     if times < _SUSPECT:
         return ""
     return (
@@ -209,7 +214,7 @@ def _excess(comparison: Comparison) -> str:
     )
 
 
-def weakness(expectation: Expectation) -> str:
+def warn_of_weakness(expectation: Expectation) -> str:
     """Why passing would prove little, apart from elements that are unchecked."""
     value, name = expectation.value, expectation.name
     if not value.size:
@@ -227,11 +232,17 @@ def weakness(expectation: Expectation) -> str:
         return (
             f"the reference for {name} is {value.flat[0]} everywhere, so a wrong index would pass"
         )
-    return "" if expectation.rms is not None or expectation.admits else _looseness(expectation)
+    return (
+        "" if expectation.rms is not None or expectation.admits else _warn_of_looseness(expectation)
+    )
 
 
-def _looseness(expectation: Expectation) -> str:
-    dtype, name, (size, allowed) = expectation.dtype, expectation.name, _sampled(expectation)
+def _warn_of_looseness(expectation: Expectation) -> str:
+    dtype, name, (size, allowed) = (
+        expectation.dtype,
+        expectation.name,
+        _sample_elements(expectation),
+    )
     if dtype.kind == "bool" or not allowed.any():
         return ""
     bounded = np.isfinite(size) & np.isfinite(allowed)
@@ -241,7 +252,9 @@ def _looseness(expectation: Expectation) -> str:
         return f"in {share} of {name} the tolerance is larger than the value, so a zero would pass"
     # One step of the dtype's own grid is the least that any tolerance could be.
     step = np.fmax(size, dtype.smallest_normal) * dtype.epsilon if dtype.is_float else 1
-    large = (allowed > _LARGE * np.fmax(size, _typical_size(expectation))) & (allowed > step)
+    large = (allowed > _LARGE * np.fmax(size, _estimate_typical_size(expectation))) & (
+        allowed > step
+    )
     if (loose := float(np.mean(bounded & large))) > _SOME:
         return f"in {format_percent(loose)} of {name} the tolerance is over a quarter of the value"
     return ""

@@ -4,7 +4,7 @@ from opspec.backends.iree.devices import Call
 from opspec.base.cache import Module, digest_bytes
 from opspec.run.options import Options
 from opspec.run.runner import Runner
-from opspec.verdict.standards import standard_for
+from opspec.verdict.deriving import derive_criteria
 from opspec_lowering.graph.dtypes import DTYPES
 from support import needs_device, program_of, target_named
 
@@ -35,5 +35,5 @@ def test_an_unwritten_element_fails_even_where_zero_is_right(target_name, dtype,
         types = [program.graph.outputs["y"].type]
         call = Call(Module(data, digest_bytes(data)), [program.inputs["x"]], types)
         (y,), *_ = session.devices.run(target.device.uri, call)
-    report = str(standard_for(program).judge({"y": y}, prefilled=True))
+    report = str(derive_criteria(program).judge({"y": y}, prefilled=True))
     assert "1 of 9 elements is wrong" in report and words in report

@@ -132,11 +132,11 @@ def test_it_admits_the_same_choices_among_near_ties_as_its_spec(quick):
     assert quick.opspec("export", "ties.yaml", "-o", "out").status == 0
     (case,) = opspec.load(quick.path / "ties.yaml").cases()
     exported = ExportedCase(quick.path / "out/ties")
-    standard = exported.standard_of(exported.manifest)
+    criteria = exported.read_criteria(exported.manifest)
 
     def admitted(name, choices):
         results = [case.expected | {name: np.array(c, case.expected[name].dtype)} for c in choices]
-        verdicts = [is_not_wrong(standard.judge(result)) for result in results]
+        verdicts = [is_not_wrong(criteria.judge(result)) for result in results]
         assert verdicts == [is_not_wrong(case.check(result)) for result in results]
         return list(itertools.compress(choices, verdicts))
 

@@ -13,7 +13,7 @@ from onnx import numpy_helper
 
 import opspec
 from onnx_models import f32, imported, model_of, refusal, run_import, save, save_folder
-from opspec.verdict.standards import standard_for
+from opspec.verdict.deriving import derive_criteria
 
 RELU = "(float[3] x) => (float[3] y) { y = Relu(x) }"
 RELU_DATA = [f32(-1, 0.1, 2)], [f32(0, 0.1, 2)]
@@ -24,7 +24,7 @@ def keys_of(spec):
 
 
 def conflicts(spec):
-    return [standard_for(case.program()).conflict for case in spec.cases()]
+    return [derive_criteria(case.program()).conflict for case in spec.cases()]
 
 
 def test_a_test_folder_becomes_a_short_spec_that_passes(tmp_path):

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 
 from onnx_models import imported, model_of, save_folder
-from opspec.verdict.standards import standard_for
+from opspec.verdict.deriving import derive_criteria
 
 RANDOM = np.random.default_rng(0)
 
@@ -223,10 +223,10 @@ def test_the_reference_agrees_with_onnx_runtime(tmp_path, opset, nodes, inputs):
     outputs = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
     spec = imported(save_folder(tmp_path / "m", model, (feeds.values(), outputs)))
     program = spec.cases()[0].program()
-    standard = standard_for(program)
-    assert not standard.conflict
+    criteria = derive_criteria(program)
+    assert not criteria.conflict
     # Agreement with a bound that allows anything would show nothing.
-    for expectation, theirs in zip(standard.expectations, outputs, strict=False):
+    for expectation, theirs in zip(criteria.expectations, outputs, strict=False):
         np.testing.assert_allclose(expectation.rounded, theirs, atol=1e-5)
 
 
@@ -252,5 +252,5 @@ def test_the_norm_of_integers_keeps_the_digits_that_f32_lacks(tmp_path):
     x, y = np.int32([300_000_007, 400_000_011]), np.int32([500_000_013])
     assert (y[0] - 1) ** 2.0 < np.square(x, dtype=np.float64).sum() < (y[0] + 1) ** 2.0
     (case,) = imported(save_folder(tmp_path / "norm", model, ([x], [y]))).cases()
-    derived = standard_for(case.program()).expectations[0]
+    derived = derive_criteria(case.program()).expectations[0]
     assert abs(derived.value[0] - y[0]) <= 1 and derived.allowed.max() <= 1

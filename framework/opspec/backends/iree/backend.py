@@ -15,7 +15,7 @@ from opspec.backends.iree.toolchain import Toolchain, find_toolchain
 from opspec.backends.liberties import OF_IREES_FRONT_ENDS
 from opspec.backends.protocol import Backend, CompileTask, Resources, Target, TargetRequest
 from opspec.errors import OpspecError
-from opspec.mlir.reading import also_read_with
+from opspec.mlir.reading import add_release
 from opspec.result.status import Stage
 from opspec_lowering.graph import Array
 from opspec_lowering.linalg.style import FUSIONS
@@ -37,7 +37,7 @@ class Iree(Backend):
     def open(cls, release: str | None) -> Self:
         toolchain = find_toolchain(release)
         if release and toolchain.compiler:
-            also_read_with(toolchain.compiler.parent)
+            add_release(toolchain.compiler.parent)
         return cls(toolchain)
 
     @classmethod

@@ -19,7 +19,7 @@ from opspec.backends.protocol import Resources
 from opspec.backends.workers import WorkerKind, WorkerPool
 from opspec.base.cache import GROUP_PREFIX, Module
 from opspec.result.findings import Died
-from opspec.verdict.report import SENTINEL_BYTE, prefill
+from opspec.verdict.report import SENTINEL_BYTE, make_prefill
 from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.dtypes import BOOL, dtype_of
 from opspec_lowering.graph.packing import carrier, from_carrier, to_carrier
@@ -44,7 +44,7 @@ class Call:
     def arguments(self) -> list[tuple[Array, Shape]]:
         """Each array, and the shape that it is stretched to."""
         own = (carrier(t) for n, t in enumerate(self.outputs) if n not in self.tied)
-        buffers = [(prefill(t.dtype), tuple(map(int, t.shape))) for t in own]
+        buffers = [(make_prefill(t.dtype), tuple(map(int, t.shape))) for t in own]
         inputs = [(array, array.shape) for array in map(to_carrier, self.inputs)]
         return inputs + buffers * self.output_buffers
 

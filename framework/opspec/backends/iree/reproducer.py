@@ -9,7 +9,7 @@ from opspec.backends.iree.devices import format_signature
 from opspec.backends.protocol import CompileTask
 from opspec.base.markdown import format_code_block
 from opspec.result.status import Stage
-from opspec.verdict.report import prefill
+from opspec.verdict.report import make_prefill
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.packing import carrier, to_carrier
 
@@ -39,7 +39,7 @@ def write_steps(
         untied = [ref for name, ref in outputs.items() if name not in program.graph.in_place]
         for ref in untied if task.takes_output_buffers else ():
             inputs.append(
-                f"{format_signature(ref.type)}={_format_elements(prefill(carrier(ref.type).dtype))}"
+                f"{format_signature(ref.type)}={_format_elements(make_prefill(carrier(ref.type).dtype))}"
             )
         driver = str(target.device.uri).partition("://")[0]  # the rest is this machine's
         start = f"iree-run-module --module=model.vmfb --device={driver}"

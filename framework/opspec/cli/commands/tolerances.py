@@ -10,7 +10,7 @@ from opspec.frontends.opening import open_spec
 from opspec.program.tolerance import Tolerance
 from opspec.reference.precision import Precision, overridden, precision
 from opspec.run.settings import find_settings
-from opspec.verdict.standards import layered
+from opspec.verdict.deriving import merge_tolerances
 from opspec_lowering.graph.dtypes import DTYPES
 
 
@@ -20,7 +20,7 @@ def command(spec: Path | None) -> None:
     """Show each dtype's pass rule and precision: the project's, with SPEC's over them."""
     near = spec.parent if spec and spec.is_file() else spec or Path.cwd()
     own = open_spec(spec).tolerance if spec and spec.is_file() else {}
-    tolerances = layered(find_settings(near, Path.cwd()).tolerance, own)
+    tolerances = merge_tolerances(find_settings(near, Path.cwd()).tolerance, own)
     columns = [field.name for field in dataclasses.fields(Precision)]
     rows = [["dtype", "rule", *columns]]
     with overridden(tolerances):

@@ -25,9 +25,9 @@ from opspec.frontends.mlir.editing import (
     with_returned,
     with_texts,
 )
-from opspec.mlir.literals import elements
+from opspec.mlir.literals import parse_elements
 from opspec.mlir.syntax import CALLS, ENTRY, Block, Module, Op
-from opspec.mlir.types import Type, type_of
+from opspec.mlir.types import Type, parse_type
 from opspec.program import limits
 from opspec.program.data import Source
 from opspec.program.mlir import Check
@@ -122,16 +122,16 @@ def _check(
     pairs = zip(op.operands, op.operand_types, strict=True)
     got, *other = [pair for pair in pairs if pair[1] != "!hal.device"]
     if kind in ("true", "false", "all_true"):
-        type_ = type_of(got[1])
+        type_ = parse_type(got[1])
         truths = type_.with_element("i1")
         zero = writer.add("arith.subi", at, [got, got], got[1])
         values[name] = writer.add("arith.cmpi", at, [got, zero], truths, predicate="1 : i64"), at
-        return Check(name, Source("full", TensorType(type_of("i1").held), (kind != "false",)))
+        return Check(name, Source("full", TensorType(parse_type("i1").held), (kind != "false",)))
     if kind not in ("eq", "almost_eq"):
         raise SpecError(at, f"opspec does not know {op.name}")
     values[name] = got, at
     atol, rtol = (
-        float(elements(op.get(key))[0]) if op.get(key) else default * (kind == "almost_eq")
+        float(parse_elements(op.get(key))[0]) if op.get(key) else default * (kind == "almost_eq")
         for key, default in (("atol", _DEFAULT_ATOL), ("rtol", 0.0))
     )
     makers = (
@@ -140,7 +140,7 @@ def _check(
     holder = next((each for each in makers if each.name in _CONSTANTS), op)
     if literal := holder.get("value") or holder.get("values"):
         try:
-            return Check(name, _source(*elements(literal, module.resources)), atol, rtol)
+            return Check(name, _source(*parse_elements(literal, module.resources)), atol, rtol)
         except RuleError as error:
             raise SpecError(at, f"{op.name}: {error}") from None
     values[f"{name}_expected"] = other[0], at
@@ -168,7 +168,7 @@ def _is_scalar(type_: Type) -> bool:
 
 
 def _outgoing(writer: Writer, name: str, text: str, at: Location) -> Typed:
-    type_, value = type_of(text), (name, text)
+    type_, value = parse_type(text), (name, text)
     if stand_in := _stand_in(type_):
         value = writer.add("util.optimization_barrier", at, [value], text)
         value = writer.add(stand_in[1], at, [value], text := type_.with_element(stand_in[0]))
@@ -180,7 +180,7 @@ def _outgoing(writer: Writer, name: str, text: str, at: Location) -> Typed:
 def _with_tensor_arguments(block: Block, writer: Writer, at: Location) -> Block:
     arguments = {}
     for name, text in block.arguments.items():
-        type_ = type_of(text)
+        type_ = parse_type(text)
         stand_in = _stand_in(type_)
         if not (stand_in or _is_scalar(type_)):
             arguments[name] = text
@@ -205,7 +205,7 @@ def _declared(function: Op, name: str, text: str) -> Type:
             text = op.result_types[0]
         elif op.name == "hal.tensor.export" and op.results[0] == name:
             text = op.operand_types[0]
-    type_ = type_of(text)
+    type_ = parse_type(text)
     if type_.extents is None or type_.dtype is None:
         raise SpecError(function.location, f"opspec cannot pass or judge a value of type {text}")
     return type_
@@ -236,7 +236,7 @@ def _with_data(module: Module) -> Module:
 
 
 def _generated(op: Op, text: str, number: int) -> str:
-    type_ = type_of(text)
+    type_ = parse_type(text)
     dtype = type_.dtype
     if dtype is None or type_.bits < 8 or not (dtype.is_float or dtype.bits == 8):
         why = "and opspec generates only floats and bytes, since others may be sizes or indices"

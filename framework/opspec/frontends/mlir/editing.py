@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from opspec.mlir.parsing import items
-from opspec.mlir.syntax import ENTRY, FUNCTIONS, Block, Module, Op, function_type
+from opspec.mlir.parsing import split_list
+from opspec.mlir.syntax import ENTRY, FUNCTIONS, Block, Module, Op, format_function_type
 from opspec_lowering.graph import Location
 
 Typed = tuple[str, str]  # a value's name and its type
@@ -132,7 +132,7 @@ def with_blocks(function: Op, blocks: Sequence[Block]) -> Op:
     new = replace(function, regions=(tuple(blocks),))
     results = returning(new)[0].ops[-1].operand_types
     changes: dict[str, str | None] = {
-        "function_type": function_type(blocks[0].arguments.values(), results)
+        "function_type": format_function_type(blocks[0].arguments.values(), results)
     }
     if results != returning(function)[0].ops[-1].operand_types:
         changes |= {"res_attrs": None, "tied_operands": None}
@@ -144,7 +144,7 @@ def with_blocks(function: Op, blocks: Sequence[Block]) -> Op:
 
 
 def argument_attributes(function: Op) -> list[str]:
-    return items(function.get("arg_attrs", "[]")) or ["{}"] * len(function.body.arguments)
+    return split_list(function.get("arg_attrs", "[]")) or ["{}"] * len(function.body.arguments)
 
 
 def with_returned(block: Block, more: Sequence[Op], values: Sequence[Typed]) -> Block:

@@ -10,7 +10,7 @@ from opspec.frontends.mlir.boundary import Boundary, adapted
 from opspec.frontends.mlir.editing import isolated, public_functions
 from opspec.mlir import reading
 from opspec.mlir.syntax import ENTRY, Module
-from opspec.mlir.types import largest_tensor
+from opspec.mlir.types import measure_largest_tensor
 from opspec.program import limits
 from opspec.program.mlir import UsersMlir
 from opspec_lowering.graph import Location
@@ -47,7 +47,7 @@ class Function:
         if text and self.is_alone and boundary.module is self.isolated:
             plain, located = text.lstrip("\n").rstrip() + "\n", text
         else:
-            plain, located = reading.printed(boundary.module, self.file)
+            plain, located = reading.print_module(boundary.module, self.file)
         return UsersMlir(
             self.file,
             self.source,
@@ -56,7 +56,7 @@ class Function:
             located,
             checks=boundary.checks,
             takes_output_buffers=boundary.takes_output_buffers,
-            largest=largest_tensor(boundary.module.root),
+            largest=measure_largest_tensor(boundary.module.root),
         )
 
     def _renamed(self) -> str:
@@ -69,17 +69,17 @@ class Function:
 
     @cached_property
     def _module(self) -> Module:
-        return reading.parsed(self.source, self.file)
+        return reading.parse_module(self.source, self.file)
 
 
 @lru_cache(16)
 def functions_in(text: str, file: str) -> dict[str, Function]:
     """The public ones by name. A name that comes again gets a number: main, main_2."""
-    parts = reading.parts(text)
+    parts = reading.split_file(text)
     if len(parts) > limits.MLIR_PARTS:
         raise SpecError(Location(file), f"it has over {limits.MLIR_PARTS} parts between `// -----`")
     found, uses = dict[str, Function](), Counter[str]()
-    for part, module in zip(parts, reading.outlines(parts, file), strict=True):
+    for part, module in zip(parts, reading.parse_outlines(parts, file), strict=True):
         for op in public_functions(module):
             name = op.symbol
             while name in found:

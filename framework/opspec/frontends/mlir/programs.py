@@ -8,7 +8,7 @@ from typing import Any
 from opspec.errors import SpecError
 from opspec.frontends.mlir.functions import Function
 from opspec.mlir import inputs
-from opspec.mlir.meaning import meaning_of
+from opspec.mlir.interpreter import load_interpreter
 from opspec.mlir.types import Type
 from opspec.program import limits
 from opspec.program.data import Source
@@ -106,12 +106,12 @@ def build_program(
         )
     arguments = {f"arg{n}": type_ for n, type_ in enumerate(boundary.arguments)}
     bare = tuple(n for n in given or arguments if not given or given[n].generator == "default")
-    open_extents = () if given else tuple(inputs.dynamic_axes(arguments))
+    open_extents = () if given else tuple(inputs.list_dynamic_axes(arguments))
     record = dataclasses.replace(record, bare_inputs=bare, open_extents=open_extents)
     if (
         not given
         and function.is_alone
-        and (found := inputs.quoted(function.source, boundary.arguments))
+        and (found := inputs.read_quoted_inputs(function.source, boundary.arguments))
     ):
         given = dict(zip(arguments, found, strict=True))
         record = dataclasses.replace(record, quotes_its_inputs=True)
@@ -133,7 +133,10 @@ def _choose_inputs(
     seed: int,
 ) -> tuple[inputs.Sources, list[Shape]]:
     """The inputs, and the results' shapes with them."""
-    sources, results = given or inputs.from_signature(arguments), function.boundary.results.values()
+    sources, results = (
+        given or inputs.make_default_sources(arguments),
+        function.boundary.results.values(),
+    )
     is_static = all(None not in (each.extents or ()) for each in results)
     largest = max([record.largest, *(each.type.size for each in sources.values())])
     if largest > limits.MLIR_ELEMENTS:
@@ -144,15 +147,15 @@ def _choose_inputs(
     is_cheap = largest <= _TRIED_ELEMENTS or any(dtype.is_integer for dtype in bare)
     if not is_static or is_open or (bare and is_cheap):
         try:
-            meaning = meaning_of(record.text_with_locations, record.file)
+            interpreter = load_interpreter(record.text_with_locations, record.file)
             if given:
-                sources, values, _ = inputs.suited(meaning, sources, seed)
+                sources, values, _ = inputs.fit_sources(interpreter, sources, seed)
             else:
-                sources, values, _ = inputs.with_extents(meaning, arguments, seed)
+                sources, values, _ = inputs.choose_extents(interpreter, arguments, seed)
             return sources, [y.shape for y in values]
         except SpecError:
             if not is_static or is_open:
                 raise
             # The compiler may have more to say. If not, the verdict raises this again.
-            sources = inputs.cautious(sources)
+            sources = inputs.zero_integers(sources)
     return sources, [each.shape([]) for each in results]

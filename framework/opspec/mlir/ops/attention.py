@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from opspec.mlir.affine import Map, maps_of
-from opspec.mlir.machine import Machine, Value, means
-from opspec.mlir.ops.nests import loop_extents
-from opspec.mlir.ops.tensors import reshaped
+from opspec.mlir.affine import AffineMap, parse_maps
+from opspec.mlir.machine import Machine, Value, implements
+from opspec.mlir.ops.nests import infer_loop_extents
+from opspec.mlir.ops.tensors import reshape_value
 from opspec.mlir.syntax import Op
 from opspec.reference.bounded import Bounded
 from opspec.reference.ops.attention import attention
@@ -14,10 +14,10 @@ from opspec.reference.sums import finished
 from opspec_lowering.graph.errors import require
 
 
-@means("iree_linalg_ext.attention")
+@implements("iree_linalg_ext.attention")
 def _attention(m: Machine, op: Op, operands: list[Value]) -> Value:
-    maps = maps_of(op.get("indexing_maps"))
-    loops = loop_extents(maps, operands)
+    maps = parse_maps(op.get("indexing_maps"))
+    loops = infer_loop_extents(maps, operands)
     require(
         not op.regions or op.body.yielded == tuple(op.body.arguments),
         "the evaluator lacks attention with a body that changes the scores",
@@ -30,9 +30,11 @@ def _attention(m: Machine, op: Op, operands: list[Value]) -> Value:
 
     def matrices(position: int, first: Sequence[int], second: Sequence[int]) -> Value:
         x, order = operands[position], [*batch, *first, *second]
-        x = m.spread(_along(m, x, maps[position], order), tuple(loops[n] for n in order))
+        x = m.broadcast(
+            _align_with_loops(m, x, maps[position], order), tuple(loops[n] for n in order)
+        )
         sizes = [math.prod(loops[n] for n in part) for part in (batch, first, second)]
-        return reshaped(m, x, sizes)
+        return reshape_value(m, x, sizes)
 
     given = [matrices(0, rows, depth), matrices(1, keys, depth), matrices(2, keys, columns)]
     given += [matrices(4, rows, keys)] if len(operands) == 6 else []
@@ -44,11 +46,13 @@ def _attention(m: Machine, op: Op, operands: list[Value]) -> Value:
         return finished(y, operands[-1].dtype)
 
     order = [*batch, *rows, *columns]
-    y = reshaped(m, m.step("attention", formula, *given, scale=scale), [loops[n] for n in order])
+    y = reshape_value(
+        m, m.step("attention", formula, *given, scale=scale), [loops[n] for n in order]
+    )
     return m.move(lambda a: a.transpose([order.index(n or 0) for n in maps[-1].plain]), y)
 
 
-def _along(m: Machine, x: Value, indexing: Map, order: Sequence[int]) -> Value:
+def _align_with_loops(m: Machine, x: Value, indexing: AffineMap, order: Sequence[int]) -> Value:
     """With an axis for each of these loops, of extent 1 if it has none."""
     own = indexing.plain
     shape = [x.shape[own.index(n)] if n in own else 1 for n in order]

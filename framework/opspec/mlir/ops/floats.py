@@ -7,10 +7,10 @@ from functools import partial, reduce
 
 import numpy as np
 
-from opspec.mlir.literals import integers
-from opspec.mlir.machine import MEANINGS, Machine, Value, means
+from opspec.mlir.literals import parse_integers
+from opspec.mlir.machine import IMPLEMENTATIONS, Machine, Value, implements
 from opspec.mlir.syntax import Op
-from opspec.mlir.types import type_of
+from opspec.mlir.types import parse_type
 from opspec.reference.bounded import Bounded, constant, flushable, plus, rounded, within
 from opspec.reference.ops import arithmetic, functions, logic
 from opspec.reference.ops.conversion import convert
@@ -46,21 +46,21 @@ _DOMAINS = {
 _ORDERS = ("equal", "greater", "greater_equal", "less", "less_equal")
 
 
-@means(*_AS_THE_REFERENCE)
-def _as_the_reference(m: Machine, op: Op, operands: list[Value]) -> Value:
+@implements(*_AS_THE_REFERENCE)
+def _apply_reference(m: Machine, op: Op, operands: list[Value]) -> Value:
     kind = _AS_THE_REFERENCE[op.name]
     formula: Callable[..., Bounded] = REFERENCES[kind]  # type: ignore[assignment]
     y = m.step(kind, formula, *operands)
     if kind in _DOMAINS:
-        m.needs(operands[0], *_DOMAINS[kind], np.isnan(y.array) & ~np.isnan(operands[0].array))
+        m.note_need(operands[0], *_DOMAINS[kind], np.isnan(y.array) & ~np.isnan(operands[0].array))
     return y
 
 
-def _ignoring_nan(pick: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
+def _pick_ignoring_nan(pick: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
     return mapped(pick, a, b)
 
 
-def _rounded_away(values: Array) -> Array:
+def _round_half_away(values: Array) -> Array:
     whole = np.trunc(values)
     return np.where(np.abs(values - whole) >= 0.5, whole + np.sign(values), whole)
 
@@ -96,11 +96,11 @@ def _isnormal(x: Bounded) -> Bounded:
 
 
 def _define(name: str, kind: str, formula: Callable[..., Bounded]) -> None:
-    MEANINGS[name] = lambda m, _, operands: m.step(kind, formula, *operands)
+    IMPLEMENTATIONS[name] = lambda m, _, operands: m.step(kind, formula, *operands)
 
 
-_define("arith.maxnumf", "maximum", partial(_ignoring_nan, np.fmax))
-_define("arith.minnumf", "minimum", partial(_ignoring_nan, np.fmin))
+_define("arith.maxnumf", "maximum", partial(_pick_ignoring_nan, np.fmax))
+_define("arith.minnumf", "minimum", partial(_pick_ignoring_nan, np.fmin))
 _define("math.cbrt", "sqrt", _cbrt)
 _define("math.clampf", "clip", arithmetic.clip)
 _define("math.copysign", "sign", _copysign)
@@ -108,20 +108,20 @@ _define("math.exp", "exp", _exp)
 _define("math.erfc", "erf", _erfc)
 _define("math.fma", "add", lambda a, b, c: arithmetic.add(arithmetic.multiply(a, b), c))
 _define("math.isnormal", "less", _isnormal)
-_define("math.round", "round", partial(stepped, _rounded_away))
+_define("math.round", "round", partial(stepped, _round_half_away))
 
 
-@means("math.sincos")
+@implements("math.sincos")
 def _sincos(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
     return [m.step("sin", functions.sin, *operands), m.step("cos", functions.cos, *operands)]
 
 
-@means("arith.cmpf")
+@implements("arith.cmpf")
 def _cmpf(m: Machine, op: Op, operands: list[Value]) -> Value:
     """Predicates 1 to 7 are ordered; each of 8 to 14 is the negation of one of them."""
-    (predicate,) = integers(op.get("predicate"))
+    (predicate,) = parse_integers(op.get("predicate"))
     if predicate in (0, 15):
-        return m.exact(np.array(predicate == 15), BOOL)
+        return m.make_exact(np.array(predicate == 15), BOOL)
     negates = predicate > 7
     ordered = {8: 6, 9: 5, 10: 4, 11: 3, 12: 2, 13: 1, 14: 7}.get(predicate, predicate)
 
@@ -140,13 +140,13 @@ def _cmpf(m: Machine, op: Op, operands: list[Value]) -> Value:
     return m.step("less", formula, *operands)
 
 
-@means("arith.select")
+@implements("arith.select")
 def _select(m: Machine, op: Op, operands: list[Value]) -> Value:
-    return selected(m, *operands)
+    return select(m, *operands)
 
 
-def selected(m: Machine, condition: Value, a: Value, b: Value) -> Value:
-    m.show("where", [condition], condition)
+def select(m: Machine, condition: Value, a: Value, b: Value) -> Value:
+    m.notify_watcher("where", [condition], condition)
     if condition.shape == () and condition.bounded.error is None:
         return a if condition.array else b
     return m.step("where", logic.where, replace(condition, origins=frozenset()), a, b)
@@ -160,22 +160,22 @@ def to_float(x: Bounded, dtype: DType) -> Bounded:
     return finished(x, dtype) if x.accumulator else rounded(flushable(x), dtype)
 
 
-@means("arith.extf", "arith.truncf", "arith.convertf")
-def _resized(m: Machine, op: Op, operands: list[Value]) -> Value:
-    dtype = type_of(op.result_types[0]).held
+@implements("arith.extf", "arith.truncf", "arith.convertf")
+def _convert_float(m: Machine, op: Op, operands: list[Value]) -> Value:
+    dtype = parse_type(op.result_types[0]).held
     if operands[0].origins and dtype.bits < operands[0].dtype.bits:
         size = np.abs(operands[0].array)
-        m.needs(
+        m.note_need(
             operands[0], -0.5, 0.5, (size > dtype.highest) & np.isfinite(size) & (dtype.bits > 4)
         )
-    if (mode := integers(op.get("roundingmode"))) and mode != [0]:  # either neighbour will do
+    if (mode := parse_integers(op.get("roundingmode"))) and mode != [0]:  # either neighbour will do
         return m.step("convert", lambda x: rounded(x, dtype, ulps=0.5), *operands)
     return m.step("convert", partial(to_float, dtype=dtype), *operands)
 
 
-@means("arith.scaling_extf", "arith.scaling_truncf")
-def _scaled(m: Machine, op: Op, operands: list[Value]) -> Value:
-    dtype = type_of(op.result_types[0]).held
+@implements("arith.scaling_extf", "arith.scaling_truncf")
+def _convert_scaled(m: Machine, op: Op, operands: list[Value]) -> Value:
+    dtype = parse_type(op.result_types[0]).held
 
     def formula(x: Bounded, scale: Bounded) -> Bounded:
         # Only the scale's exponent counts, so the product is exact but for its range.

@@ -22,7 +22,7 @@ _ASSOCIATIVE = _EXTREMES | _LOGIC | {"arith.addi", "arith.muli"}
 _SEARCHING = _EXTREMES | _LOGIC | {"arith.select", "arith.cmpf", "arith.cmpi"}
 
 
-def in_pairs(
+def fold_in_pairs(
     m: Machine, combine: Combine, start: Sequence[Value], lines: Sequence[Value]
 ) -> list[Value]:
     """Folds the first axis of `lines`, with the earlier elements always on the left."""
@@ -41,7 +41,7 @@ def in_pairs(
     return totals
 
 
-def folded(nest: Nest, yielded: Mapping[str, str]) -> list[Value]:
+def fold_nest(nest: Nest, yielded: Mapping[str, str]) -> list[Value]:
     """`yielded` names each total's next value."""
     m, totals, wanted = nest.machine, list(yielded), list(yielded.values())
     axes, kept = nest.reduced(totals[0]), nest.kept(totals[0])
@@ -56,7 +56,7 @@ def folded(nest: Nest, yielded: Mapping[str, str]) -> list[Value]:
         def move(a: Array) -> Array:
             return np.moveaxis(a, axes, range(len(axes))).reshape(length, *kept)
 
-        return [m.move(move, m.spread(x, nest.loops)) for x in nest.values(names)]
+        return [m.move(move, m.broadcast(x, nest.loops)) for x in nest.values(names)]
 
     def running(terms: Sequence[str]) -> Combine:
         scalars = {name: x for name, x in nest.operands.items() if not nest.maps[name].results}
@@ -67,18 +67,18 @@ def folded(nest: Nest, yielded: Mapping[str, str]) -> list[Value]:
 
         return combine
 
-    if terms := _candidates(nest, yielded, length):
-        return in_pairs(m, running(terms), start, lines(terms))
-    terms = _frontier(nest, wanted, totals)
+    if terms := _find_terms(nest, yielded, length):
+        return fold_in_pairs(m, running(terms), start, lines(terms))
+    terms = _find_frontier(nest, wanted, totals)
     each, combine = lines(terms), running(terms)
-    with m.looping(length) as turn:
+    with m.count_turns(length) as turn:
         for position in range(length):
             turn()
             start = combine(start, [m.move(lambda a, n=position: a[n], x) for x in each])
     return start
 
 
-def _frontier(nest: Nest, wanted: Sequence[str], totals: Sequence[str]) -> list[str]:
+def _find_frontier(nest: Nest, wanted: Sequence[str], totals: Sequence[str]) -> list[str]:
     """The values that vary and do not depend on the totals, but that the totals depend on."""
 
     def is_free(name: str) -> bool:
@@ -93,7 +93,7 @@ def _frontier(nest: Nest, wanted: Sequence[str], totals: Sequence[str]) -> list[
     return sorted(name for name in names if is_free(name) and nest.varying(name))
 
 
-def _candidates(nest: Nest, yielded: Mapping[str, str], length: int) -> list[str] | None:
+def _find_terms(nest: Nest, yielded: Mapping[str, str], length: int) -> list[str] | None:
     """For each total, what it is combined with, if the body may combine two totals as well."""
     makers, totals = nest.body.makers, set(yielded)
 

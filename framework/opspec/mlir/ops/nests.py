@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from opspec.mlir.affine import Map
-from opspec.mlir.literals import too_large
+from opspec.mlir.affine import AffineMap
+from opspec.mlir.literals import describe_too_large
 from opspec.mlir.machine import Machine, Mismatch, Value
-from opspec.mlir.ops.indices import outside, read, written
+from opspec.mlir.ops.indices import mark_outside, read_elements, write_elements
 from opspec.mlir.syntax import Op
 from opspec.program import limits
 from opspec_lowering.graph import Array, Shape
@@ -20,7 +20,7 @@ View = Callable[[Array], Array]
 _INDEX = "index"  # among what a value depends on: linalg.index
 
 
-def loop_extents(maps: Sequence[Map], operands: Sequence[Value]) -> Shape:
+def infer_loop_extents(maps: Sequence[AffineMap], operands: Sequence[Value]) -> Shape:
     found: dict[int, tuple[int, Value, int]] = {}
     for indexing, x in zip(maps, operands, strict=True):
         for axis, (loop, extent) in enumerate(zip(indexing.plain, x.shape, strict=True)):
@@ -33,9 +33,11 @@ def loop_extents(maps: Sequence[Map], operands: Sequence[Value]) -> Shape:
 class Nest:
     """A value of the body is named as in the IR, and has an axis for each loop."""
 
-    def __init__(self, m: Machine, op: Op, operands: Sequence[Value], maps: Sequence[Map]) -> None:
+    def __init__(
+        self, m: Machine, op: Op, operands: Sequence[Value], maps: Sequence[AffineMap]
+    ) -> None:
         self.machine, self.body = m, op.body
-        self.loops = loop_extents(maps, operands)
+        self.loops = infer_loop_extents(maps, operands)
         # linalg.map's body may have no argument for its result.
         names = [*op.body.arguments, "result"][: len(operands)]
         self.operands = dict(zip(names, operands, strict=True))
@@ -83,11 +85,11 @@ class Nest:
                 self._reads[name] = x
             elif view := indexing.view(x.shape, self.loops):
                 size = view(x.array).size
-                require(size <= limits.MLIR_ELEMENTS, too_large(size))
+                require(size <= limits.MLIR_ELEMENTS, describe_too_large(size))
                 self._reads[name] = m.move(view, x, repeats=size > x.array.size)
             else:
                 self._require_room(name)
-                self._reads[name] = read(m, x, self._places(name))
+                self._reads[name] = read_elements(m, x, self._places(name))
         return self._reads[name]
 
     def _require_room(self, name: str) -> None:
@@ -102,7 +104,7 @@ class Nest:
         arguments = frozenset().union(*map(self.depends, names)) - {_INDEX}
         known = {name: self.element(name) for name in self.operands if name in arguments}
         used = np.broadcast_shapes(*(x.shape for x in known.values()))
-        require(math.prod(used) <= limits.MLIR_ELEMENTS, too_large(math.prod(used)))
+        require(math.prod(used) <= limits.MLIR_ELEMENTS, describe_too_large(math.prod(used)))
         return self.machine.compute(self.body, names, known)
 
     def viewed(self, name: str) -> tuple[Value, View]:
@@ -113,25 +115,25 @@ class Nest:
             if view := self.maps[source].view(x.shape, self.loops):
                 known = {n: self.operands[n] for n in self.depends(name)}
                 (y,) = self.machine.compute(self.body, [name], known)
-                return self.machine.spread(y, x.shape), view
+                return self.machine.broadcast(y, x.shape), view
         return self.values([name])[0], lambda a: a.reshape(a.shape or (1,) * len(self.loops))
 
     def stored(self, total: str, y: Value) -> Value:
         """The result, with this value at each point of the loops that move through it."""
         m, x, order = self.machine, self.operands[total], self.maps[total].plain
-        y = m.spread(y, self.kept(total))
+        y = m.broadcast(y, self.kept(total))
         axes = [loop for loop in order if loop is not None]
         is_plain = all(n == 1 for loop, n in zip(order, x.shape, strict=True) if loop is None)
         if is_plain and y.array.size == x.array.size and len(set(axes)) == len(axes):
             return m.move(lambda a: np.moveaxis(a, axes, range(len(axes))).reshape(x.shape), y)
         at = self._places(total)
-        if outside(at, x.shape).any():
-            return m.unknown(x, np.array(True), "writes out of range")
+        if mark_outside(at, x.shape).any():
+            return m.leave_open(x, np.array(True), "writes out of range")
         places = tuple(np.broadcast_to(each.array, y.shape) for each in at)
         distinct = np.unique(np.ravel_multi_index(places, x.shape)).size == y.array.size
         require(distinct, "the evaluator needs each point of its loops to have its own result")
-        return written(m, x, places, y)
+        return write_elements(m, x, places, y)
 
     def _places(self, name: str) -> list[Value]:
         at = self.maps[name](np.indices(self.loops, sparse=True))
-        return [self.machine.exact(each) for each in at]
+        return [self.machine.make_exact(each) for each in at]

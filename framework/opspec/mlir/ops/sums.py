@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from opspec.mlir.literals import too_large
+from opspec.mlir.literals import describe_too_large
 from opspec.mlir.machine import Value
 from opspec.mlir.ops.nests import Nest, View
-from opspec.mlir.types import type_of
+from opspec.mlir.types import parse_type
 from opspec.program import limits
 from opspec.reference.bounded import Bounded
 from opspec.reference.ops.arithmetic import add, maximum, minimum, multiply
@@ -23,34 +23,34 @@ _PATCH_ELEMENTS = 1 << 20  # of a window's copy made at a time
 _EXTREMES = {"maximumf": True, "maxsi": True, "minimumf": False, "minsi": False}
 
 
-def added_up(nest: Nest, total: str, name: str) -> Value | None:
+def match_reduction(nest: Nest, total: str, name: str) -> Value | None:
     """None unless `name` is one op of the total and of terms that do not depend on it."""
     op = nest.body.makers.get(name)
     terms = [each for each in op.operands if each != total] if op else []
     if not op or len(terms) != len(op.operands) - 1 or not nest.reduced(total):
         return None
-    type_, kind = type_of(op.result_types[0]), op.name.partition(".")[2]
+    type_, kind = parse_type(op.result_types[0]), op.name.partition(".")[2]
     if any(total in nest.depends(each) for each in terms) or type_.bits != type_.held.bits:
         return None
     if kind == "fma" and op.operands[2] == total:
-        return _contraction(nest, total, terms)
+        return _contract(nest, total, terms)
     if kind in ("addf", "addi"):
         product = nest.body.makers.get(terms[0])
         if product and product.name in ("arith.mulf", "arith.muli"):
-            return _contraction(nest, total, product.operands)
-        return _sum(nest, total, terms[0])
+            return _contract(nest, total, product.operands)
+        return _reduce_sum(nest, total, terms[0])
     if kind in _EXTREMES:
-        return _extreme(nest, total, terms[0], _EXTREMES[kind])
-    return _product(nest, total, terms[0]) if kind == "mulf" else None
+        return _reduce_extreme(nest, total, terms[0], _EXTREMES[kind])
+    return _reduce_product(nest, total, terms[0]) if kind == "mulf" else None
 
 
-def _start(nest: Nest, total: str) -> list[Value]:
+def _find_initial_value(nest: Nest, total: str) -> list[Value]:
     """What the accumulator holds at first, unless that is zero."""
     x = nest.operands[total].bounded
     return [nest.element(total)] if x.error or x.value.any() else []
 
 
-def _whole(nest: Nest, total: str, view: View) -> View:
+def _broadcast_view(nest: Nest, total: str, view: View) -> View:
     """The view, with every turn of the reduction's loops."""
     axes = nest.reduced(total)
 
@@ -62,11 +62,11 @@ def _whole(nest: Nest, total: str, view: View) -> View:
     return read
 
 
-def _sum(nest: Nest, total: str, term: str) -> Value:
+def _reduce_sum(nest: Nest, total: str, term: str) -> Value:
     (x, view), axes, dtype = nest.viewed(term), nest.reduced(total), nest.operands[total].dtype
-    read = _whole(nest, total, view)
+    read = _broadcast_view(nest, total, view)
     size = read(x.array).size
-    require(size <= 16 * limits.MLIR_ELEMENTS, too_large(size))
+    require(size <= 16 * limits.MLIR_ELEMENTS, describe_too_large(size))
     length = math.prod(nest.loops[axis] for axis in axes)
 
     def formula(terms: Bounded, *start: Bounded) -> Bounded:
@@ -76,16 +76,16 @@ def _sum(nest: Nest, total: str, term: str) -> Value:
         y = summed(adding, terms, length, dtype, overlapping=size > terms.value.size)
         return add(y, *start) if start else y
 
-    return nest.machine.step("reduce_sum", formula, x, *_start(nest, total))
+    return nest.machine.step("reduce_sum", formula, x, *_find_initial_value(nest, total))
 
 
-def _contraction(nest: Nest, total: str, factors: Sequence[str]) -> Value:
+def _contract(nest: Nest, total: str, factors: Sequence[str]) -> Value:
     makers = [nest.body.makers.get(name) for name in factors]
     if all(op and op.name == "arith.extf" for op in makers):  # as a matrix unit takes them
         factors = [op.operands[0] for op in makers if op]
     (x, left), (w, right) = map(nest.viewed, factors)
     axes, dtype, kept = nest.reduced(total), nest.operands[total].dtype, nest.kept(total)
-    length, left = math.prod(nest.loops[axis] for axis in axes), _whole(nest, total, left)
+    length, left = math.prod(nest.loops[axis] for axis in axes), _broadcast_view(nest, total, left)
 
     def dot(a: Array, b: Array) -> Array:
         return _dot(left(a), right(b), axes, kept)
@@ -93,7 +93,7 @@ def _contraction(nest: Nest, total: str, factors: Sequence[str]) -> Value:
     def formula(a: Bounded, b: Bounded, *start: Bounded) -> Bounded:
         return contracted(dot, a, b, length, dtype, *start)
 
-    return nest.machine.step("einsum", formula, x, w, *_start(nest, total))
+    return nest.machine.step("einsum", formula, x, w, *_find_initial_value(nest, total))
 
 
 def _dot(a: Array, b: Array, axes: tuple[int, ...], shape: Shape) -> Array:
@@ -116,7 +116,7 @@ def _dot(a: Array, b: Array, axes: tuple[int, ...], shape: Shape) -> Array:
     right = b.transpose(batch + inner + columns + rows).reshape(count, depth, -1)
     y = np.empty(shape, np.result_type(a, b))
     order = batch + rows + columns + inner
-    for at in _bands(a.shape, rows, max(_PATCH_ELEMENTS, b.size)):
+    for at in _split_into_bands(a.shape, rows, max(_PATCH_ELEMENTS, b.size)):
         if steps[0] < steps[1]:
             left = a[at].transpose(batch + inner + rows + columns).reshape(count, depth, -1).mT
         else:
@@ -126,7 +126,7 @@ def _dot(a: Array, b: Array, axes: tuple[int, ...], shape: Shape) -> Array:
     return y
 
 
-def _bands(shape: Shape, rows: list[int], room: int) -> list[tuple[slice, ...]]:
+def _split_into_bands(shape: Shape, rows: list[int], room: int) -> list[tuple[slice, ...]]:
     """Parts of an array with about `room` elements each, cut along these axes."""
     bands, size = [(slice(None),) * len(shape)], math.prod(shape)
     for axis in rows:
@@ -140,7 +140,7 @@ def _bands(shape: Shape, rows: list[int], room: int) -> list[tuple[slice, ...]]:
     return bands
 
 
-def _extreme(nest: Nest, total: str, term: str, largest: bool) -> Value:
+def _reduce_extreme(nest: Nest, total: str, term: str, largest: bool) -> Value:
     m, (x, view), axes = nest.machine, nest.viewed(term), nest.reduced(total)
     pick = partial(selected, lambda a, start: view(a).max(axes, keepdims=True, initial=start))
     y = m.step("reduce_max", pick if largest else lambda a: mirrored(pick(mirrored(a))), x)
@@ -150,8 +150,8 @@ def _extreme(nest: Nest, total: str, term: str, largest: bool) -> Value:
     return m.step("maximum", maximum if largest else minimum, y, start)
 
 
-def _product(nest: Nest, total: str, term: str) -> Value:
+def _reduce_product(nest: Nest, total: str, term: str) -> Value:
     m, axes = nest.machine, nest.reduced(total)
-    x = m.spread(nest.values([term])[0], nest.loops)
+    x = m.broadcast(nest.values([term])[0], nest.loops)
     y = m.step("reduce_prod", lambda a: reduce_prod(a, axes, True, a.dtype, a.dtype), x)
     return m.step("multiply", multiply, y, nest.element(total))

@@ -13,11 +13,11 @@ from opspec.frontends.mlir.editing import (
     with_set,
     with_top,
 )
-from opspec.mlir.literals import integers
-from opspec.mlir.meaning import Meaning
-from opspec.mlir.ops.dispatches import entry_point
+from opspec.mlir.interpreter import Interpreter
+from opspec.mlir.literals import parse_integers
+from opspec.mlir.ops.dispatches import find_entry_point
 from opspec.mlir.syntax import ENTRY, Module, Op
-from opspec.mlir.types import type_of
+from opspec.mlir.types import parse_type
 from opspec.program import limits
 from opspec.program.mlir import UsersMlir
 from opspec.program.program import Program
@@ -25,7 +25,7 @@ from opspec.result.outcome import Outcome
 from opspec.result.text import format_headline
 from opspec.tools.explain.passes import make_arguments
 from opspec.tools.explain.subject import MODEL, Conclusion, FailingCase
-from opspec.verdict.standards import standard_of
+from opspec.verdict.deriving import build_criteria
 from opspec_lowering.graph import Graph, Ref, TensorType
 from opspec_lowering.graph.errors import counted
 
@@ -59,7 +59,7 @@ def find_wrong_dispatch(failing: FailingCase, module: Module) -> Conclusion:
 
 
 def _name_dispatch(failing: FailingCase, module: Module, dispatch: Op, how: str) -> Conclusion:
-    executable, name = entry_point(dispatch)
+    executable, name = find_entry_point(dispatch)
     alone = with_top(module, [module.symbols[executable.removeprefix("@").strip('"')]])
     alone = replace(alone, root=replace(alone.root, attributes={}))
     command = failing.command("--iree-hal-dump-executable-sources-to=dispatches")
@@ -72,10 +72,10 @@ def _find_first_wrong(
     failing: FailingCase, module: Module, dispatches: list[Op]
 ) -> tuple[Op, str] | None:
     module, sources = _return_dispatch_results(module, dispatches)
-    meaning, arguments = Meaning(module), make_arguments(failing)
+    meaning, arguments = Interpreter(module), make_arguments(failing)
     values, _ = meaning.explore(arguments, limits.MLIR_STEPS)
     refs = [
-        Ref(f"dispatch{number}", TensorType(type_of(text).dtype or y.dtype, y.shape))
+        Ref(f"dispatch{number}", TensorType(parse_type(text).dtype or y.dtype, y.shape))
         for number, ((_, text), y) in enumerate(zip(sources, values, strict=True))
     ]
     outputs, text, own = {ref.name: ref for ref in refs}, module.text(False), failing.program
@@ -92,7 +92,7 @@ def _find_first_wrong(
     for (dispatch, _), ref, got in zip(sources, refs, results, strict=True):
         one = replace(program, graph=replace(program.graph, outputs={"its result": ref}))
         alone = replace(evaluation, outputs={"its result": evaluation.outputs[ref.name]})
-        verdict = standard_of(replace(one, tolerance=own.tolerance), alone).judge(
+        verdict = build_criteria(replace(one, tolerance=own.tolerance), alone).judge(
             {"its result": got}
         )
         if verdict.status == "wrong_result":
@@ -106,9 +106,11 @@ def _return_dispatch_results(
     """Also, for each of its new results, the dispatch and the type."""
     main, writer, exported, sources = module.symbols[ENTRY], Writer(), [], []
     for op in dispatches:
-        sizes = list(op.operands[len(op.operands) - integers(op.get("operandSegmentSizes"))[-1] :])
+        sizes = list(
+            op.operands[len(op.operands) - parse_integers(op.get("operandSegmentSizes"))[-1] :]
+        )
         for name, text in zip(op.results, op.result_types, strict=True):
-            type_ = type_of(text)
+            type_ = parse_type(text)
             own = [sizes.pop(0) for extent in type_.extents or () if extent is None]
             if type_.dtype and not type_.encoding:
                 at, view = op.location, "!hal.buffer_view"

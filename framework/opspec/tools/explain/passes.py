@@ -8,7 +8,7 @@ import numpy as np
 
 from opspec.errors import SpecError
 from opspec.mlir import reading
-from opspec.mlir.meaning import Meaning, is_evaluable
+from opspec.mlir.interpreter import Interpreter, is_evaluable
 from opspec.mlir.parsing import parse
 from opspec.mlir.syntax import ENTRY, Module
 from opspec.program.rounding import nearest
@@ -125,7 +125,7 @@ class Passes:
 
     def _parse_stage(self, stage: int) -> Module:
         if stage == 0:
-            return reading.parsed(self._failing.mlir, MODEL)
+            return reading.parse_module(self._failing.mlir, MODEL)
         text = self._dumps[stage - 1].text()
         return parse(text, f"the IR after {self._name(stage)}", self._failing.compiler.parent)
 
@@ -140,11 +140,11 @@ class Passes:
     def _evaluate(self, module: Module) -> list[Bounded]:
         failing, program = self._failing, self._failing.program
         if any(op.name.startswith(reading.FRONT_ENDS) for op in module.root.nested()):
-            module = reading.converted(module.text(), MODEL)
+            module = reading.convert_input(module.text(), MODEL)
         if ENTRY not in module.symbols:
             raise SpecError(module.root.location, f"it has no function @{ENTRY}")
         types = {name: ref.type for name, ref in program.graph.outputs.items()}
-        evaluation = Meaning(module).evaluate(
+        evaluation = Interpreter(module).evaluate(
             make_arguments(failing), types, program.tolerance, failing.allow | program.allow
         )
         return [y.bounded for y in evaluation.outputs.values()]
@@ -152,7 +152,7 @@ class Passes:
     def _is_wrong(self, stage: int) -> bool:
         """Whether no result fits both this IR and the reference, or its roundings have grown."""
         assert self._first is not None
-        expectations = self._failing.judge.standard(self._failing.allow).expectations
+        expectations = self._failing.oracle.get_criteria(self._failing.allow).expectations
         own, original = (self._read(n).results or [] for n in (stage, self._first))
         for expected, y, before in zip(expectations, own, original, strict=False):
             # What a pass has newly made undefined is no excuse.

@@ -19,7 +19,7 @@ from opspec.program.program import Program
 from opspec.result.outcome import Outcome
 from opspec.result.symptom import classify_failure
 from opspec.run.runner import Runner
-from opspec.verdict.standards import Judge
+from opspec.verdict.oracle import Oracle
 
 MODEL = "model.mlir"
 
@@ -60,8 +60,8 @@ class FailingCase:
         return self.runner.options.liberties(self.target, self.program.graph)
 
     @cached_property
-    def judge(self) -> Judge:
-        return Judge(self.program)
+    def oracle(self) -> Oracle:
+        return Oracle(self.program)
 
     @cached_property
     def mlir(self) -> str:
@@ -90,7 +90,7 @@ class FailingCase:
         if self.outcome.status == "timeout" or not self.is_same(self.attempt(plain)):
             return self
         other = dataclasses.replace(self, task=plain)
-        vars(other)["judge"] = self.judge
+        vars(other)["oracle"] = self.oracle
         return other
 
     def command(self, *flags: str) -> str:
@@ -98,7 +98,7 @@ class FailingCase:
 
     def readable(self, module: Module) -> str:
         try:
-            return reading.printed(module, MODEL)[0]
+            return reading.print_module(module, MODEL)[0]
         except SpecError:  # a pass may leave IR that does not verify, and a build may lack iree-opt
             return module.text(locations=False)
 

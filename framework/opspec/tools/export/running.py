@@ -20,8 +20,8 @@ from opspec.run.target_run import DataSetCheck, TargetRun
 from opspec.tools.export.folders import is_unchanged
 from opspec.tools.export.manifest import FILE_NAME, DataSet, StoredTarget, read_manifest
 from opspec.verdict.comparison import Expectation
-from opspec.verdict.datasets.naming import REDRAWN, RESIZED, named
-from opspec.verdict.judgement import Standard
+from opspec.verdict.criteria import PassCriteria
+from opspec.verdict.datasets.naming import REDRAWN, RESIZED, name_data_set
 from opspec_lowering.graph import Array, Location, TensorType
 from opspec_lowering.graph.packing import carrier, from_carrier
 
@@ -120,7 +120,7 @@ class ExportedCase:
             return from_carrier(flat.reshape(stored.shape), type_)
 
         def verdict(outputs: Mapping[str, Array], *_: bool) -> Verdict:
-            return named(self.standard_of(data).judge(outputs), data.data_set)
+            return name_data_set(self.read_criteria(data).judge(outputs), data.data_set)
 
         return DataSetCheck(
             data.data_set,
@@ -132,7 +132,7 @@ class ExportedCase:
             output_types=[each.type for each in data.outputs] if data.data_set in RESIZED else (),
         )
 
-    def standard_of(self, data: DataSet) -> Standard:
+    def read_criteria(self, data: DataSet) -> PassCriteria:
         dtypes = {each.name: each.type.dtype for each in data.outputs}
         if dtypes.keys() != {check.output for check in data.checks}:
             raise self._make_error("each output needs a check")
@@ -157,7 +157,7 @@ class ExportedCase:
             )
             for check in data.checks
         ]
-        return Standard(expectations, tuple(data.warnings))
+        return PassCriteria(expectations, tuple(data.warnings))
 
     def _verify_file(self, name: str) -> Path:
         path = self.folder / Path(name).name

@@ -38,7 +38,7 @@ from opspec.tools.export.manifest import (
     checksum,
 )
 from opspec.verdict.comparison import Expectation
-from opspec.verdict.standards import Judge
+from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import dtype_of
 from opspec_lowering.graph.packing import to_carrier
@@ -137,24 +137,24 @@ def _write_data_sets(
     allowing = list(
         dict.fromkeys(runner.options.liberties(target, program.graph) for target in targets)
     )
-    given, written, version = Judge(program), list[DataSet](), targets[0].backend.version
+    given, written, version = Oracle(program), list[DataSet](), targets[0].backend.version
 
-    def choose_data_sets() -> Iterator[Judge]:
+    def choose_data_sets() -> Iterator[Oracle]:
         yield given
         if runner.options.data == "all":
-            yield from given.further(allowing)
+            yield from given.vary_data(allowing)
             if len(written) == len(allowing):  # there is only the given data
-                yield from given.redraw(allowing)
+                yield from given.redraw_data(allowing)
 
-    for judge in choose_data_sets():
-        name = judge.program.data_set
-        inputs = _write_tensors(folder, _make_prefix(name) + "input", judge.program.inputs)
+    for oracle in choose_data_sets():
+        name = oracle.program.data_set
+        inputs = _write_tensors(folder, _make_prefix(name) + "input", oracle.program.inputs)
         for allow in allowing:
-            if conflict := judge.standard(allow).conflict:
+            if conflict := oracle.get_criteria(allow).conflict:
                 raise OpspecError(format_findings(conflict))
-            if judge is given or judge.is_usable(allow):
+            if oracle is given or oracle.is_usable(allow):
                 prefix = _make_prefix(name, sorted(allow) if allow != allowing[0] else None)
-                written.append(_write_data_set(folder, prefix, judge, allow, inputs, version))
+                written.append(_write_data_set(folder, prefix, oracle, allow, inputs, version))
     for data, allow in zip(written, allowing, strict=False):  # the given data under each
         data.warnings.extend(given.warn_of_unreached(allow))
     return written
@@ -169,28 +169,28 @@ def _make_prefix(data_set: str, allow: Sequence[str] | None = None) -> str:
 def _write_data_set(
     folder: Path,
     prefix: str,
-    judge: Judge,
+    oracle: Oracle,
     allow: Liberties,
     inputs: list[TensorFile],
     version: str,
 ) -> DataSet:
-    standard = judge.standard(allow)
-    derived = standard.expectations[: len(judge.program.graph.outputs)]
+    criteria = oracle.get_criteria(allow)
+    derived = criteria.expectations[: len(oracle.program.graph.outputs)]
     outputs = _write_tensors(folder, prefix + "output", {e.name: e.rounded for e in derived})
     flags = [f"--input={format_signature(each.type)}=@{each.file}" for each in inputs]
     flags += [f"--expected_output={format_signature(each.type)}=@{each.file}" for each in outputs]
     flags += _list_threshold_flags(derived, version)
     (folder / (prefix + _FLAG_FILE)).write_text("".join(f"{flag}\n" for flag in flags))
     return DataSet(
-        data_set=judge.program.data_set,
+        data_set=oracle.program.data_set,
         allow=sorted(allow),
         inputs=inputs,
         outputs=outputs,
         checks=[
             _write_expectation(folder, prefix, n, each)
-            for n, each in enumerate(standard.expectations)
+            for n, each in enumerate(criteria.expectations)
         ],
-        warnings=list(standard.warnings),
+        warnings=list(criteria.warnings),
     )
 
 

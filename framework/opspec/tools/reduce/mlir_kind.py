@@ -11,9 +11,9 @@ from opspec.frontends.mlir.boundary import adapted
 from opspec.frontends.mlir.functions import Function, functions_in
 from opspec.frontends.mlir.programs import build_program
 from opspec.mlir import inputs, reading
-from opspec.mlir.meaning import meaning_in, meaning_of
+from opspec.mlir.interpreter import find_interpreter, load_interpreter
 from opspec.mlir.syntax import ENTRY, Module
-from opspec.mlir.types import Type, type_of
+from opspec.mlir.types import Type, parse_type
 from opspec.program import limits
 from opspec.program.data import Source
 from opspec.program.program import Program
@@ -51,7 +51,7 @@ def _name_inputs(program: Program) -> dict[str, str]:
 def _build_candidate(old: Program, module: Module, sources: Sequence[Source]) -> Program | None:
     """None unless the module verifies, and takes these inputs."""
     try:
-        (function,) = functions_in(reading.printed(module, _FILE)[0], _FILE).values()
+        (function,) = functions_in(reading.print_module(module, _FILE)[0], _FILE).values()
         given = {f"arg{number}": source for number, source in enumerate(sources)}
         program = build_program(function, given, old.seed, old.graph.location)
     except SpecError:
@@ -80,7 +80,7 @@ def _compute_cut_values(
     upstream = mlir_moves.with_results(_get_module(program), list(edit.cut.values()))
     text = Function(_FILE, upstream.text(False), ENTRY).record.text
     given = {name: arrays[name] for name in upstream.symbols[ENTRY].body.arguments}
-    results, _ = meaning_of(text, _FILE).explore(given, limits.MLIR_STEPS)
+    results, _ = load_interpreter(text, _FILE).explore(given, limits.MLIR_STEPS)
     return {name: nearest(y.value, y.dtype) for name, y in zip(edit.cut, results, strict=False)}
 
 
@@ -88,7 +88,7 @@ def _fit_source(type_: Type, source: Source | None, array: Array | None) -> Sour
     if source and inputs.fits(source.type, type_):
         return source
     if array is None:
-        return inputs.from_signature({"": type_})[""]
+        return inputs.make_default_sources({"": type_})[""]
     assert type_.dtype
     extents = zip(type_.extents or (), array.shape, strict=True)
     shape = tuple(own if n is None else n for n, own in extents)
@@ -147,7 +147,7 @@ class MlirKind(ProgramKind):
     def measure_code(self, program: Program) -> Complexity:
         function = _get_function(program)
         types = (
-            type_of(text) for op in function.isolated.root.nested() for text in op.result_types
+            parse_type(text) for op in function.isolated.root.nested() for text in op.result_types
         )
         return Complexity(
             extras=program.has_graph + (not function.is_alone),
@@ -160,7 +160,7 @@ class MlirKind(ProgramKind):
         if outcome.stage == "compile":
             return set()
         try:
-            _, trace = meaning_in(program).explore(program.inputs, limits.MLIR_STEPS)
+            _, trace = find_interpreter(program).explore(program.inputs, limits.MLIR_STEPS)
         except SpecError:
             return {"what the evaluator refuses"}
         return {"poison, or a read out of range"} if trace.undefined else set()

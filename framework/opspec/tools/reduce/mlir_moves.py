@@ -16,7 +16,7 @@ from opspec.frontends.mlir.editing import (
     with_texts,
 )
 from opspec.mlir.syntax import ENTRY, Block, Module, Op
-from opspec.mlir.types import type_of
+from opspec.mlir.types import parse_type
 
 _SHAPED = re.compile(r"(?<=tensor<)(?:(?:\d+|\?)x)+|(?<=vtensor<\[)[\d,? ]+")
 _SIZES = re.compile(r"sizes|shape|limit_indices")  # among the names of attributes
@@ -96,7 +96,7 @@ def _list_tensor_ops(module: Module) -> list[tuple[Op, list[Typed]]]:
     """The ops that make tensors which could be passed or returned, each with those."""
     found = []
     for op in _get_main(module).body.ops if _is_straight(module) else ():
-        types = list(map(type_of, op.result_types))
+        types = list(map(parse_type, op.result_types))
         if (
             types
             and op.name not in _PLAIN
@@ -156,7 +156,9 @@ def shrink_extents(module: Module) -> Iterator[Edit]:
     """All equal extents together, alone or with one that may be tied to them."""
     ops = list(module.root.nested())
     texts = {text for op in ops for text in (*op.operand_types, *op.result_types)}
-    extents = sorted({n for text in texts for n in type_of(text).extents or () if n}, reverse=True)
+    extents = sorted(
+        {n for text in texts for n in parse_type(text).extents or () if n}, reverse=True
+    )
     has_constants = any(op.result_types == ("index",) and not op.operands for op in ops)
     for extent in extents:
         for smaller in sorted({n for n in (1, 2, 4, extent // 2, extent - 1) if 0 < n < extent}):

@@ -26,7 +26,7 @@ from opspec.tools.explain.explanation import Explanation, explain
 from opspec.tools.reduce.faults import suggest_known_faults
 from opspec.tools.reduce.outputs import MLIR_HEADER, ReductionFiles, open_outputs
 from opspec.tools.reduce.search import Reduction
-from opspec.verdict.standards import standard_for
+from opspec.verdict.deriving import derive_criteria
 from opspec_lowering.graph import Array
 
 
@@ -189,7 +189,7 @@ def _list_steps(reduction: Reduction, spec: Path, verify: bool) -> list[str]:
     )
 
     def compute_expected() -> dict[str, Array]:
-        derived = standard_for(program).expectations[: len(program.graph.outputs)]
+        derived = derive_criteria(program).expectations[: len(program.graph.outputs)]
         return {each.name: each.rounded for each in derived}
 
     task = CompileTask(program, target, output_buffers=not plain)

@@ -18,7 +18,7 @@ Draw = Callable[..., Array]
 
 
 @dataclass(frozen=True, repr=False)
-class Drawn(Source):
+class DrawnSource(Source):
     """Its `generator` is the data set's name, and its `arguments` a function and those for it."""
 
     def array(self, name: str, seed: int) -> Array:
@@ -34,34 +34,34 @@ class Drawn(Source):
         return np.asarray(nearest(np.asarray(values), dtype), order="C")
 
 
-def drawn(data_set: str, type_: TensorType, draw: Draw, *arguments: Any) -> Drawn:
-    return Drawn(data_set, type_, (draw, *arguments))
+def make_source(data_set: str, type_: TensorType, draw: Draw, *arguments: Any) -> DrawnSource:
+    return DrawnSource(data_set, type_, (draw, *arguments))
 
 
-def _signs(random: Generator, shape: Shape) -> Array:
+def _draw_signs(random: Generator, shape: Shape) -> Array:
     return np.asarray(random.integers(2, size=shape, dtype=np.int8) * np.int8(2) - np.int8(1))
 
 
-def between(random: Generator, shape: Shape, low: float, high: float) -> Array:
+def draw_uniform(random: Generator, shape: Shape, low: float, high: float) -> Array:
     return np.asarray(random.uniform(low, high, shape))
 
 
-def steps(random: Generator, shape: Shape, low: int, high: int, step: float = 1) -> Array:
+def draw_steps(random: Generator, shape: Shape, low: int, high: int, step: float = 1) -> Array:
     return np.asarray(random.integers(low, high, shape, endpoint=True) * step)
 
 
-def spread(random: Generator, shape: Shape, smallest: float, largest: float) -> Array:
+def draw_log_uniform(random: Generator, shape: Shape, smallest: float, largest: float) -> Array:
     """Either sign, and as many in each binade as in any other."""
     sizes = np.exp(random.uniform(math.log(smallest), math.log(largest), shape))
-    return np.asarray(sizes * _signs(random, shape))
+    return np.asarray(sizes * _draw_signs(random, shape))
 
 
-def heavy_tailed(random: Generator, shape: Shape) -> Array:
+def draw_heavy_tailed(random: Generator, shape: Shape) -> Array:
     """The largest stands alone, even in a narrow dtype."""
     return np.asarray(random.standard_t(3, shape))
 
 
-def peaked(
+def draw_peaked(
     random: Generator, shape: Shape, axes: tuple[int, ...], margin: float, draw: Draw, *given: Any
 ) -> Array:
     """The first line along the axes has its extreme at its end, and the second at its start.
@@ -76,14 +76,14 @@ def peaked(
     return np.moveaxis(lines.reshape(values.shape), ends, axes)
 
 
-def nearly_constant(random: Generator, shape: Shape, level: float) -> Array:
+def draw_nearly_constant(random: Generator, shape: Shape, level: float) -> Array:
     """Most are the level, and the rest are 1 away from it."""
     return np.asarray(level + random.choice([-1.0, 0.0, 1.0], shape, p=[1 / 8, 3 / 4, 1 / 8]))
 
 
-def whole(random: Generator, shape: Shape, largest: int, density: float = 1.0) -> Array:
+def draw_whole(random: Generator, shape: Shape, largest: int, density: float = 1.0) -> Array:
     """With a density of 1 none is zero, so that every term counts."""
-    values = random.integers(1, largest, shape, np.int8, endpoint=True) * _signs(random, shape)
+    values = random.integers(1, largest, shape, np.int8, endpoint=True) * _draw_signs(random, shape)
     if density < 1 and shape:
         kept = random.random(shape, np.float32) < density
         # The ends of a sum are where its terms get lost.
@@ -92,7 +92,7 @@ def whole(random: Generator, shape: Shape, largest: int, density: float = 1.0) -
     return np.asarray(values, np.float32)
 
 
-def runs(random: Generator, shape: Shape) -> Array:
+def draw_runs(random: Generator, shape: Shape) -> Array:
     """Each row is true in one run, which is never empty and never all of it.
 
     The first rows keep their last quarter, all but their last element, and their first quarter.
@@ -107,10 +107,10 @@ def runs(random: Generator, shape: Shape) -> Array:
     return kept.astype(np.int64).reshape(shape)
 
 
-def cancelling(random: Generator, shape: Shape, largest: int, axes: tuple[int, ...]) -> Array:
+def draw_cancelling(random: Generator, shape: Shape, largest: int, axes: tuple[int, ...]) -> Array:
     """Whole numbers whose sums over the axes are small, and so exact in a narrow result too."""
     ends = range(-len(axes), 0)
-    values = np.moveaxis(whole(random, shape, largest), axes, ends)
+    values = np.moveaxis(draw_whole(random, shape, largest), axes, ends)
     lines = values.reshape(-1, math.prod(shape[axis] for axis in axes))
     pairs = (lines.shape[1] - 1) // 2
     lines[:, pairs : 2 * pairs] = -lines[:, :pairs]
@@ -118,22 +118,24 @@ def cancelling(random: Generator, shape: Shape, largest: int, axes: tuple[int, .
     return np.moveaxis(random.permuted(lines, axis=1).reshape(values.shape), ends, axes)
 
 
-def halves(random: Generator, shape: Shape, low: float, high: float, unit: Array) -> Array:
+def draw_halves(random: Generator, shape: Shape, low: float, high: float, unit: Array) -> Array:
     """Halves and quarters of the unit, most of them small, from `low` to `high` units."""
-    counts = np.floor(spread(random, shape, 1, max(-low, high, 2)))
+    counts = np.floor(draw_log_uniform(random, shape, 1, max(-low, high, 2)))
     parts = random.choice([0.5, 0.5, 0.25, 0.75], shape)
     return np.asarray(np.clip((np.abs(counts) if low >= 0 else counts) + parts, low, high) * unit)
 
 
-def midpoints(random: Generator, shape: Shape, dtype: DType, largest: float, unit: Array) -> Array:
+def draw_midpoints(
+    random: Generator, shape: Shape, dtype: DType, largest: float, unit: Array
+) -> Array:
     """Between neighbouring normal values of a float dtype, most of them exactly halfway."""
-    sizes = spread(random, shape, max(2 * dtype.smallest_normal, 2.0**-8), largest)
+    sizes = draw_log_uniform(random, shape, max(2 * dtype.smallest_normal, 2.0**-8), largest)
     step = spacing(sizes, dtype)
     parts = random.choice([0.5, 0.5, 0.25, 0.75], shape)
     return np.asarray((np.floor(sizes / step) + parts) * step * unit)
 
 
-def repeated_indices(random: Generator, shape: Shape, extents: tuple[int, ...]) -> Array:
+def draw_repeated_indices(random: Generator, shape: Shape, extents: tuple[int, ...]) -> Array:
     """With several extents, the last axis holds a position in them. Both ends are among them."""
     count = math.prod(shape) // len(extents)
     pool = random.integers(0, extents, (max(count * 3 // 4, min(count, 2)), len(extents)))
@@ -143,18 +145,18 @@ def repeated_indices(random: Generator, shape: Shape, extents: tuple[int, ...]) 
     return random.permutation(np.resize(pool, (count, len(extents)))).reshape(shape)
 
 
-def distinct_indices(random: Generator, shape: Shape, extent: int, axis: int) -> Array:
+def draw_distinct_indices(random: Generator, shape: Shape, extent: int, axis: int) -> Array:
     lines = math.prod(shape) // shape[axis]
     chosen = np.stack([random.choice(extent, shape[axis], replace=False) for _ in range(lines)])
     return np.moveaxis(chosen.reshape(np.moveaxis(np.empty(shape, bool), axis, -1).shape), -1, axis)
 
 
-def distinct_positions(random: Generator, shape: Shape, extents: tuple[int, ...]) -> Array:
+def draw_distinct_positions(random: Generator, shape: Shape, extents: tuple[int, ...]) -> Array:
     flat = random.choice(math.prod(extents), math.prod(shape[:-1]), replace=False)
     return np.stack(np.unravel_index(flat, extents), -1).reshape(shape)
 
 
-def extremes(random: Generator, shape: Shape, low: int, high: int) -> Array:
+def draw_extremes(random: Generator, shape: Shape, low: int, high: int) -> Array:
     """Integers of every size from `low` to `high`, with both ends if there is room for them."""
     wide, size = np.uint64 if low >= 0 else np.int64, math.prod(shape)
     values = random.integers(low, high, size, wide, endpoint=True)

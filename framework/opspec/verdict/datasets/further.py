@@ -11,12 +11,12 @@ from opspec.program.program import Program
 from opspec.reference import kinds
 from opspec.result.outcome import GIVEN
 from opspec.verdict import mlir
-from opspec.verdict.datasets import choosing, drawing
-from opspec.verdict.datasets.drawing import Drawn
+from opspec.verdict.datasets import drawing, readers
+from opspec.verdict.datasets.drawing import DrawnSource
 from opspec.verdict.datasets.naming import BY_READERS, FOR_ALL, MASKS, REDRAWN, RESIZED, RETRIES
 from opspec.verdict.datasets.redrawing import redraw_sources
-from opspec.verdict.datasets.searching import Found, Search
-from opspec.verdict.datasets.varying import Range, confine, free_inputs
+from opspec.verdict.datasets.searching import Search, SearchResult
+from opspec.verdict.datasets.varying import Range, confine, find_free_inputs
 from opspec_lowering.graph import Shape
 
 _TUNING = {"scale", "atol", "rtol", "rms", "unit_roundoff"}
@@ -62,10 +62,12 @@ def choose_data_sets(program: Program) -> Choice:
     if program.data_set != GIVEN:
         return Choice()
     chosen = list(choose_by_readers(program))
-    found = _search(program, chosen)
+    found = _search_for_data(program, chosen)
     chosen += itertools.starmap(DataSet, found.sources.items())
     chosen = [dataclasses.replace(x, lifts=found.lifted.get(x.name, x.lifts)) for x in chosen]
-    return Choice([*chosen, *_pad_masks(program, chosen), *_resize(program)], found.warnings)
+    return Choice(
+        [*chosen, *_draw_masks(program, chosen), *_choose_extents(program)], found.warnings
+    )
 
 
 def choose_redraws(program: Program, names: Sequence[str]) -> list[DataSet]:
@@ -84,33 +86,35 @@ def choose_by_readers(program: Program) -> Iterator[DataSet]:
 
     Known failures pin what a data set shows, so the first keep their data when a spec has both.
     """
-    free, plain = free_inputs(program), _ask_readers(program)
-    bare = _as_bare_types(program, free)
+    free, plain = find_free_inputs(program), _ask_readers(program)
+    bare = _free_stated_ranges(program, free)
     wished = plain if bare.sources == program.sources else _ask_readers(bare)
     if program.has_graph and any(t.given(_TUNING) for t in program.tolerance.values()):
         plain = {name: sources for name, sources in plain.items() if name == "indices"}
     for name, sources in plain.items():
         yield DataSet(name, {**plain.get("indices", {}), **sources})
-    indices = {**_fit(wished.get("indices", {}), free), **plain.get("indices", {})}
+    indices = {**_fit_into_ranges(wished.get("indices", {}), free), **plain.get("indices", {})}
     for name, sources in wished.items():
         fitted = {
-            n: s for n, s in _fit(sources, free).items() if n not in wished.get("indices", ())
+            n: s
+            for n, s in _fit_into_ranges(sources, free).items()
+            if n not in wished.get("indices", ())
         }
         fitted = indices if name == "indices" else fitted
         if name in BY_READERS and fitted.keys() - plain.get(name, {}).keys():
-            yield DataSet(name + FOR_ALL, {**_start(plain), **indices, **fitted})
+            yield DataSet(name + FOR_ALL, {**_find_start(plain), **indices, **fitted})
 
 
 def _ask_readers(program: Program) -> dict[str, Mapping[str, Source]]:
-    return dict((choosing.choose_for_graph if program.has_graph else mlir.choose_for_mlir)(program))
+    return dict((readers.choose_for_graph if program.has_graph else mlir.choose_for_mlir)(program))
 
 
-def _start(sets: Mapping[str, Mapping[str, Source]]) -> dict[str, Source]:
+def _find_start(sets: Mapping[str, Mapping[str, Source]]) -> dict[str, Source]:
     """What other data is varied from, in place of the given data."""
     return {**sets.get("random", {}), **sets.get("indices", {})}
 
 
-def _as_bare_types(program: Program, free: Mapping[str, Range]) -> Program:
+def _free_stated_ranges(program: Program, free: Mapping[str, Range]) -> Program:
     """With each free input as a bare type, unless its range is too narrow for whole numbers."""
     stated = free.keys() - set(program.mlir_file.bare_inputs if program.mlir_file else ())
     roomy = [name for name in stated if free[name].high - free[name].low >= 1]
@@ -120,7 +124,7 @@ def _as_bare_types(program: Program, free: Mapping[str, Range]) -> Program:
     return other
 
 
-def _fit(sources: Mapping[str, Source], free: Mapping[str, Range]) -> dict[str, Source]:
+def _fit_into_ranges(sources: Mapping[str, Source], free: Mapping[str, Range]) -> dict[str, Source]:
     def has_room(kind: str, range_: Range) -> bool:
         if not range_.is_stated:
             return True
@@ -132,40 +136,42 @@ def _fit(sources: Mapping[str, Source], free: Mapping[str, Range]) -> dict[str, 
     return {
         name: confine(source, free[name])
         for name, source in sources.items()
-        if isinstance(source, Drawn) and name in free and has_room(source.generator, free[name])
+        if isinstance(source, DrawnSource)
+        and name in free
+        and has_room(source.generator, free[name])
     }
 
 
-def _search(program: Program, chosen: list[DataSet]) -> Found:
+def _search_for_data(program: Program, chosen: list[DataSet]) -> SearchResult:
     sets = {each.name.removesuffix(FOR_ALL): each.sources for each in chosen}
-    free = {n: r for n, r in free_inputs(program).items() if n not in sets.get("indices", ())}
+    free = {n: r for n, r in find_free_inputs(program).items() if n not in sets.get("indices", ())}
     graph = program.graph
     is_linear = program.has_graph and all(kinds.by_kind(n).op in _LINEAR for n in graph.nodes)
     if not free or (is_linear and all(program.sources[n].type.dtype.is_float for n in free)):
-        return Found({}, {}, {})
+        return SearchResult({}, {}, {})
     # Whole numbers grow with every layer, and behind a few of them often leave nothing to judge.
     is_shallow = program.has_graph and sum(n.op in kinds.PRODUCTS for n in graph.nodes) < 2
     unsure = ("few",) if is_shallow else ("few", "whole", "sparse")
     others = {each.name: each.sources for each in chosen if not each.name.startswith(unsure)}
-    return Search(program, free, _start(sets)).run(others)
+    return Search(program, free, _find_start(sets)).run(others)
 
 
-def _pad_masks(program: Program, chosen: list[DataSet]) -> list[DataSet]:
+def _draw_masks(program: Program, chosen: list[DataSet]) -> list[DataSet]:
     """Random bools never hide a whole tile, nor all of a row's large values."""
     masks = {
-        name: drawing.drawn("masks", type_, drawing.runs)
-        for name in free_inputs(program)
+        name: drawing.make_source("masks", type_, drawing.draw_runs)
+        for name in find_free_inputs(program)
         if (type_ := program.sources[name].type).dtype.kind == "bool"
         and type_.rank
         and int(type_.shape[-1]) >= _SHORTEST_MASK
     }
     sets = {each.name.removesuffix(FOR_ALL): each.sources for each in chosen}
-    bases = [_start(sets), *[sets[name] for name in ("wide", "large") if name in sets][:1]]
+    bases = [_find_start(sets), *[sets[name] for name in ("wide", "large") if name in sets][:1]]
     named = zip(MASKS, bases, strict=False)
     return [DataSet(name, {**base, **masks}) for name, base in named if masks]
 
 
-def _resize(program: Program) -> list[DataSet]:
+def _choose_extents(program: Program) -> list[DataSet]:
     if not (program.mlir_file and program.mlir_file.open_extents):
         return []
     try:

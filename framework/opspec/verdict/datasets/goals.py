@@ -34,14 +34,14 @@ _TURNS = 3  # a first, a last and one between
 _PENALTY, _MASK = 1.1e4, 6e4
 
 
-def goals_of(visit: Visit) -> Iterator[Goal]:
+def list_goals(visit: Visit) -> Iterator[Goal]:
     origins = frozenset().union(*(x.origins for x in visit.operands))
     if visit.op in GOALS and origins and all(x.value.size for x in visit.operands):
         for goal in GOALS[visit.op](visit):
             yield goal if goal.origins else replace(goal, origins=origins)
 
 
-def output_goals(y: Operand) -> Iterator[Goal]:
+def list_output_goals(y: Operand) -> Iterator[Goal]:
     if not (y.origins and y.value.size):
         return
     finite = y.value[np.abs(y.value) <= y.dtype.highest] if y.dtype.is_float else y.value
@@ -54,14 +54,14 @@ def _is_common(marks: Array, share: float = _SHARE) -> bool:
     return bool(np.count_nonzero(marks) >= marks.size * share)
 
 
-def _differ(a: Operand, b: Operand) -> Array:
+def _mark_different(a: Operand, b: Operand) -> Array:
     if not a.dtype.is_float:
         return np.asarray(a.value != b.value)
     least = np.minimum(np.abs(a.value), np.abs(b.value))
     return np.asarray(np.abs(a.value - b.value) > _MARGIN * least)
 
 
-def _logits(x: Array, dtype: DType, origins: frozenset[str]) -> Iterator[Goal]:
+def _stress_logits(x: Array, dtype: DType, origins: frozenset[str]) -> Iterator[Goal]:
     """A kernel that takes no maximum off overflows in f32, or sooner in a dtype of less range."""
     peak, limits = np.fmax.reduce(x, None), {dtype.working.highest, dtype.highest}
     for highest in sorted(limits, reverse=True):
@@ -70,7 +70,7 @@ def _logits(x: Array, dtype: DType, origins: frozenset[str]) -> Iterator[Goal]:
         yield Goal("large", f"over {highest:.0e}", is_met, origins, warning=warning)
 
 
-def _outweighs_penalty(x: Array, hidden: Array, origins: frozenset[str]) -> Iterator[Goal]:
+def _stress_mask(x: Array, hidden: Array, origins: frozenset[str]) -> Iterator[Goal]:
     """In some row, a masked element is so far above the others that a finite penalty shows."""
     x, hidden = np.broadcast_arrays(*np.atleast_1d(x, hidden))
     rows = hidden.any(-1) & ~hidden.all(-1)
@@ -79,9 +79,9 @@ def _outweighs_penalty(x: Array, hidden: Array, origins: frozenset[str]) -> Iter
         yield Goal("penalty", "", (rows & (behind - seen > _PENALTY)).any(), origins)
 
 
-def _softmax(visit: Visit) -> Iterator[Goal]:
+def _stress_softmax(visit: Visit) -> Iterator[Goal]:
     x, given = visit.operands[0], visit.attributes
-    yield from _logits(x.value, x.dtype, x.origins)
+    yield from _stress_logits(x.value, x.dtype, x.origins)
     axes = given["axis"] if "axis" in given else given["axes"] or None
     peaks = x.value.max(axes, keepdims=True)
     yield Goal("low", "underflow", ((peaks < -_EXP_RANGE) & np.isfinite(peaks)).any())
@@ -90,7 +90,7 @@ def _softmax(visit: Visit) -> Iterator[Goal]:
         yield Goal("varied", "rivals", _is_common((rivals > 1) & (np.abs(peaks) < _EXP_RANGE)))
 
 
-def _attention(visit: Visit) -> Iterator[Goal]:
+def _stress_attention(visit: Visit) -> Iterator[Goal]:
     q, k = visit.operands[:2]
     if not (origins := q.origins | k.origins):
         return
@@ -102,10 +102,10 @@ def _attention(visit: Visit) -> Iterator[Goal]:
     logits = queries[rows] @ keys.T * scale
     hidden = _find_hidden(visit, rows, len(keys))
     seen = np.where(hidden & ~hidden.all(), -np.inf, logits)
-    for goal in _logits(seen, q.dtype, origins):
+    for goal in _stress_logits(seen, q.dtype, origins):
         yield replace(goal, warning="") if given.get("softcap") else goal
     if not given.get("softcap"):
-        yield from _outweighs_penalty(logits, hidden, origins)
+        yield from _stress_mask(logits, hidden, origins)
 
 
 def _find_hidden(visit: Visit, rows: Array, keys: int) -> Array:
@@ -123,7 +123,7 @@ def _find_hidden(visit: Visit, rows: Array, keys: int) -> Array:
     return np.asarray(hidden)
 
 
-def _exponential(visit: Visit) -> Iterator[Goal]:
+def _stress_exponential(visit: Visit) -> Iterator[Goal]:
     x = visit.operands[0]
     finite = x.value[np.isfinite(x.value) & (x.value > x.dtype.lowest / 2)]  # but for masks
     # In a softmax that is written out, this is what a large maximum leaves of the least.
@@ -133,19 +133,19 @@ def _exponential(visit: Visit) -> Iterator[Goal]:
         yield Goal("large", "growth", finite.max() > min(math.log(x.dtype.highest), 88) / 2)
 
 
-def _saturating(visit: Visit) -> Iterator[Goal]:
+def _stress_saturating(visit: Visit) -> Iterator[Goal]:
     x = visit.operands[0]
     yield Goal("large", "above", (x.value > _EXP_RANGE).any())
     yield Goal("large", "below", (x.value < -_EXP_RANGE).any())
     yield Goal("small", "curve", _is_common(np.abs(x.value) < _CURVE))
 
 
-def _activation(visit: Visit) -> Iterator[Goal]:
+def _stress_activation(visit: Visit) -> Iterator[Goal]:
     if (mode := visit.attributes["mode"]) not in ("passthrough", "power"):
-        yield from (_bend if mode in _BENT_AT_ZERO else _saturating)(visit)
+        yield from (_stress_kink if mode in _BENT_AT_ZERO else _stress_saturating)(visit)
 
 
-def _extreme(visit: Visit) -> Iterator[Goal]:
+def _stress_extreme(visit: Visit) -> Iterator[Goal]:
     """A wrong starting value or padding wins only where all else is beyond it."""
     x, y = visit.operands[0], visit.result.value
     if x.dtype.is_signed and y.size and x.value.size > y.size / 2:
@@ -154,24 +154,24 @@ def _extreme(visit: Visit) -> Iterator[Goal]:
         yield Goal("low", "past zero", np.mean(beyond > 0) > 1 / 2)
 
 
-def _off_centre(mean: Array, deviations: Array, dtype: DType) -> Goal:
+def _stress_mean(mean: Array, deviations: Array, dtype: DType) -> Goal:
     """As far out as the dtype still has room for some spread."""
     ratio = min(256.0, 1 / (8 * dtype.epsilon))
     return Goal("shifted", "", np.median(np.abs(mean)) > ratio * np.median(np.abs(deviations)))
 
 
-def _norm(visit: Visit) -> Iterator[Goal]:
+def _stress_norm(visit: Visit) -> Iterator[Goal]:
     x, deviations = visit.operands[0], visit.operands[0].value
     if not x.origins or x.dtype.bits <= 8:
         return
     if visit.op in kinds.CENTRING:
         deviations = x.value - (mean := x.value.mean())
-        yield replace(_off_centre(mean, deviations, x.dtype), origins=x.origins)
+        yield replace(_stress_mean(mean, deviations, x.dtype), origins=x.origins)
     if epsilon := visit.attributes["epsilon"]:
         yield Goal("small", "epsilon", np.mean(deviations**2) < 4 * epsilon, x.origins)
 
 
-def _sum(visit: Visit) -> Iterator[Goal]:
+def _stress_addition(visit: Visit) -> Iterator[Goal]:
     """A small constant beside what is never negative is an epsilon, and a vast one is a mask."""
     if len(visit.operands) != 2 or not visit.result.dtype.is_float:
         return
@@ -180,24 +180,24 @@ def _sum(visit: Visit) -> Iterator[Goal]:
         if epsilon and 0 < epsilon <= _LARGEST_EPSILON and x.value.min() >= 0:
             yield Goal("small", "epsilon", _is_common(x.value < 4 * epsilon))
         if other.value.min() <= -_MASK and other.value.max() == 0:
-            yield from _outweighs_penalty(x.value, other.value <= -_MASK, x.origins)
+            yield from _stress_mask(x.value, other.value <= -_MASK, x.origins)
 
 
-def _difference(visit: Visit) -> Iterator[Goal]:
+def _stress_subtraction(visit: Visit) -> Iterator[Goal]:
     """A tensor less a statistic of its own, as in a variance that is written out."""
     x, mean = visit.operands[0], visit.operands[-1]
     count = math.prod(n for n, step in zip(mean.value.shape, mean.value.strides) if step)  # noqa: B905
     is_statistic = count < x.value.size and mean.origins and mean.origins <= x.origins
     if is_statistic and x.dtype.is_float and x.dtype.bits > 8 and visit.result.value.max() > 0:
-        yield _off_centre(mean.value, visit.result.value, x.dtype)
+        yield _stress_mean(mean.value, visit.result.value, x.dtype)
 
 
-def _is_far(a: Operand, b: Operand) -> Array:
+def _mark_far(a: Operand, b: Operand) -> Array:
     """Where one is over twice the other, or of the other sign."""
     return np.asarray(np.abs(a.value - b.value) > np.minimum(np.abs(a.value), np.abs(b.value)))
 
 
-def _selection(visit: Visit) -> Iterator[Goal]:
+def _stress_clamp(visit: Visit) -> Iterator[Goal]:
     """Each operand of a clamp is the result somewhere."""
     for position, x in enumerate(visit.operands):
         if not np.isfinite(x.value).any():
@@ -205,9 +205,9 @@ def _selection(visit: Visit) -> Iterator[Goal]:
         others = [each for each in visit.operands if each is not x]
         wins = visit.result.value == x.value
         if x.constant and x.dtype.is_float:
-            is_far = wins & _is_far(x, next(each for each in others if each.origins))
+            is_far = wins & _mark_far(x, next(each for each in others if each.origins))
             yield Goal("sides", f"far beyond {position}", _is_common(is_far, _LARGE_SHARE))
-        clearly = reduce(np.logical_and, (_differ(x, other) for other in others), wins)
+        clearly = reduce(np.logical_and, (_mark_different(x, other) for other in others), wins)
         yield Goal("sides", f"clearly {position}", _is_common(clearly))
         what = f"its operand {position + 1}" if x.constant is None else f"its bound {x.constant:g}"
         if not _is_at_an_end(x):
@@ -219,7 +219,7 @@ def _is_at_an_end(x: Operand) -> bool:
     return x.constant is not None and not x.dtype.lowest < x.constant < x.dtype.highest
 
 
-def _bend(visit: Visit) -> Iterator[Goal]:
+def _stress_kink(visit: Visit) -> Iterator[Goal]:
     x, given = visit.operands[0], visit.attributes
     edge = given["alpha"] if visit.op == "thresholded_relu" else given.get("lambd", 0)
     if not (x.origins and x.dtype.is_signed):
@@ -230,56 +230,56 @@ def _bend(visit: Visit) -> Iterator[Goal]:
         yield Goal("sides", side, marks.any(), x.origins, warning=f"got no value {side}")
 
 
-def _truths(truth: Array, origins: frozenset[str] = frozenset()) -> Iterator[Goal]:
+def _ask_for_both_truths(truth: Array, origins: frozenset[str] = frozenset()) -> Iterator[Goal]:
     yield Goal("sides", "true", bool(truth.any()), origins, warning="was never true")
     yield Goal("sides", "false", not truth.all(), origins, warning="was never false")
 
 
-def _comparison(visit: Visit) -> Iterator[Goal]:
+def _stress_comparison(visit: Visit) -> Iterator[Goal]:
     a, b = visit.operands[0], visit.operands[-1]
     if a.value is b.value:  # a test for NaN
-        yield from _special_values(np.isnan(a.value), math.nan) if a.dtype.is_float else ()
+        yield from _ask_for_special_value(np.isnan(a.value), math.nan) if a.dtype.is_float else ()
         return
     edge = b.constant if a.origins else a.constant
     is_ordered = visit.op not in ("equal", "not_equal")
     if is_ordered and a.dtype.is_float and edge and math.isfinite(edge):
-        far = _is_far(a, b)
+        far = _mark_far(a, b)
         for label, side in (("far above", a.value > b.value), ("far below", a.value < b.value)):
             yield Goal("sides", label, _is_common(far & side, _LARGE_SHARE))
-    for goal in _truths(visit.result.value):
+    for goal in _ask_for_both_truths(visit.result.value):
         yield replace(goal, edge=edge)
     if edge is not None and math.isfinite(edge):
         yield Goal("edges", "equal", (a.value == b.value).any(), edge=edge)
 
 
-def _finiteness(visit: Visit) -> Iterator[Goal]:
+def _stress_finiteness(visit: Visit) -> Iterator[Goal]:
     x = visit.operands[0]
     if x.dtype.is_float and visit.op != "isinf":
-        yield from _special_values(np.isnan(x.value), math.nan)
+        yield from _ask_for_special_value(np.isnan(x.value), math.nan)
     if x.dtype.has_infinity and visit.op != "isnan":
-        yield from _special_values(np.isinf(x.value), math.inf)
+        yield from _ask_for_special_value(np.isinf(x.value), math.inf)
 
 
-def _special_values(marks: Array, value: float) -> Iterator[Goal]:
+def _ask_for_special_value(marks: Array, value: float) -> Iterator[Goal]:
     name = "NaN" if math.isnan(value) else "infinity"
     yield Goal("sides", name, marks.any(), edge=value, warning=f"got no {name}")
     yield Goal("sides", f"no {name}", not marks.all())
 
 
-def _choice(visit: Visit) -> Iterator[Goal]:
+def _stress_choice(visit: Visit) -> Iterator[Goal]:
     condition, *choices = visit.operands
     if condition.origins:
-        yield from _truths(condition.value, condition.origins)
+        yield from _ask_for_both_truths(condition.value, condition.origins)
     if visit.op != "where" or len(choices) != 2 or not visit.result.dtype.is_float:
         return
     holds = condition.value.astype(bool)
     for (fill, x), hidden in zip((choices, choices[::-1]), (holds, ~holds), strict=True):
         if fill.constant is not None and abs(fill.constant) >= _MASK:
             logits = x.value if fill.constant < 0 else -x.value
-            yield from _outweighs_penalty(logits, hidden, x.origins)
+            yield from _stress_mask(logits, hidden, x.origins)
 
 
-def _switch(visit: Visit) -> Iterator[Goal]:
+def _stress_switch(visit: Visit) -> Iterator[Goal]:
     """Its result is the list of its cases."""
     chosen, cases = visit.operands[0].value, visit.result.value
     for case in cases.tolist():
@@ -289,7 +289,7 @@ def _switch(visit: Visit) -> Iterator[Goal]:
     yield Goal("sides", "default", is_met, edge=beyond, warning="never took its default")
 
 
-def _loop(visit: Visit) -> Iterator[Goal]:
+def _stress_loop(visit: Visit) -> Iterator[Goal]:
     """Its result is how often it turned."""
     turns = int(visit.result.value)
     yield Goal("turns", "several", turns >= _TURNS)
@@ -297,7 +297,7 @@ def _loop(visit: Visit) -> Iterator[Goal]:
     yield Goal("turns", "none", turns == 0)
 
 
-def _rounding(visit: Visit) -> Iterator[Goal]:
+def _stress_rounding(visit: Visit) -> Iterator[Goal]:
     x, y = visit.operands[0], visit.result
     is_to_whole = x.dtype.is_float and (visit.op in kinds.ROUNDINGS or y.dtype.is_integer)
     if is_to_whole:
@@ -311,10 +311,10 @@ def _rounding(visit: Visit) -> Iterator[Goal]:
             yield Goal("sides", "above", (x.value >= y.dtype.highest + 1).any())
             yield Goal("sides", "below", (x.value <= y.dtype.lowest - 1).any())
     if x.dtype.is_float:
-        yield from _ties(visit)
+        yield from _ask_for_ties(visit)
 
 
-def _ties(visit: Visit) -> Iterator[Goal]:
+def _ask_for_ties(visit: Visit) -> Iterator[Goal]:
     """Ties show the rounding mode: at 0.5 one that rounds away from zero, at 1.5 one toward it."""
     (x, *others), dtype = visit.operands, visit.result.dtype
     steps = x.value
@@ -333,30 +333,32 @@ def _ties(visit: Visit) -> Iterator[Goal]:
     yield Goal("midway", "odd", _is_common(parts == 1.5))
 
 
-def _shift(visit: Visit) -> Iterator[Goal]:
+def _stress_shift(visit: Visit) -> Iterator[Goal]:
     if (count := visit.operands[-1]).origins:
         inside = (count.value > 0) & (count.value < visit.result.dtype.bits)
         yield Goal("varied", "count", _is_common(inside), count.origins)
 
 
 GOALS: dict[str, Callable[[Visit], Iterator[Goal]]] = {
-    **dict.fromkeys(SOFTMAXES, _softmax),
-    **dict.fromkeys(SATURATING, _saturating),
-    **dict.fromkeys(NORMS, _norm),
-    **dict.fromkeys(("exp", "exp2", "expm1"), _exponential),
-    **dict.fromkeys(("reduce_max", "reduce_min", "max_pool"), _extreme),
-    **dict.fromkeys(("clip", "maximum", "minimum"), _selection),
-    **dict.fromkeys(_BENT_AT_ZERO | {"thresholded_relu", "shrink"}, _bend),
-    **dict.fromkeys(kinds.COMPARISONS, _comparison),
-    **dict.fromkeys(("isnan", "isinf", "isfinite"), _finiteness),
-    **dict.fromkeys(("where", "cond"), _choice),
-    **dict.fromkeys(("reduce_any", "reduce_all"), lambda visit: _truths(visit.result.value)),
-    **dict.fromkeys(kinds.ROUNDINGS | {"convert", "quantize_linear"}, _rounding),
-    **dict.fromkeys(("left_shift", "right_shift"), _shift),
-    "activation": _activation,
-    "attention": _attention,
-    "add": _sum,
-    "subtract": _difference,
-    "switch": _switch,
-    "loop": _loop,
+    **dict.fromkeys(SOFTMAXES, _stress_softmax),
+    **dict.fromkeys(SATURATING, _stress_saturating),
+    **dict.fromkeys(NORMS, _stress_norm),
+    **dict.fromkeys(("exp", "exp2", "expm1"), _stress_exponential),
+    **dict.fromkeys(("reduce_max", "reduce_min", "max_pool"), _stress_extreme),
+    **dict.fromkeys(("clip", "maximum", "minimum"), _stress_clamp),
+    **dict.fromkeys(_BENT_AT_ZERO | {"thresholded_relu", "shrink"}, _stress_kink),
+    **dict.fromkeys(kinds.COMPARISONS, _stress_comparison),
+    **dict.fromkeys(("isnan", "isinf", "isfinite"), _stress_finiteness),
+    **dict.fromkeys(("where", "cond"), _stress_choice),
+    **dict.fromkeys(
+        ("reduce_any", "reduce_all"), lambda visit: _ask_for_both_truths(visit.result.value)
+    ),
+    **dict.fromkeys(kinds.ROUNDINGS | {"convert", "quantize_linear"}, _stress_rounding),
+    **dict.fromkeys(("left_shift", "right_shift"), _stress_shift),
+    "activation": _stress_activation,
+    "attention": _stress_attention,
+    "add": _stress_addition,
+    "subtract": _stress_subtraction,
+    "switch": _stress_switch,
+    "loop": _stress_loop,
 }

@@ -37,15 +37,15 @@ SEARCHED = {
 }
 
 
-def numbered(name: str, count: int) -> list[str]:
+def number_names(name: str, count: int) -> list[str]:
     return [name, *(f"{name}_{number}" for number in range(2, count + 1))]
 
 
 REDRAWN = "redrawn"  # for the second call of a case that has no other
 SIGNED, ALIKE, REPEATS = "signed", "alike", "repeats"  # for a traced function
-RETRIES = numbered("retry", 3)
-RESIZED = numbered("extents", 2)
-MASKS = numbered("masks", 2)
+RETRIES = number_names("retry", 3)
+RESIZED = number_names("extents", 2)
+MASKS = number_names("masks", 2)
 FOR_NARROW_SUMS = {"few", "few" + FOR_ALL}  # a kernel with wide sums gets `whole`
 DATA_SETS = {
     "random": "generated values in place of those that an MLIR file's comments give",
@@ -55,7 +55,7 @@ DATA_SETS = {
     ALIKE: "new arguments and parameters, each in the range of the given one",
     REPEATS: "the given indices, with a few of them repeated many times",
     "extremes": "integers from their whole range",
-    **{name: about for kind, (n, about) in SEARCHED.items() for name in numbered(kind, n)},
+    **{name: about for kind, (n, about) in SEARCHED.items() for name in number_names(kind, n)},
     **dict.fromkeys(MASKS, "masks with long runs, as padding has"),
     **dict.fromkeys(RESIZED, "other sizes for the dynamic extents"),
     **dict.fromkeys(RETRIES, "the spec's own kind of values, drawn again for what was unchecked"),
@@ -65,7 +65,7 @@ DATA_SETS = {
 SUPPLEMENTARY = DATA_SETS.keys() - {"random", *BY_READERS, REDRAWN} | FOR_NARROW_SUMS
 
 
-def named(verdict: Verdict, data_set: str) -> Verdict:
+def name_data_set(verdict: Verdict, data_set: str) -> Verdict:
     if verdict.ok or data_set == GIVEN:
         return verdict
     context = FurtherData(data_set, DATA_SETS.get(data_set, ""))

@@ -14,7 +14,7 @@ from opspec.reference import kinds
 from opspec.reference.bounded import Bounded
 from opspec.reference.evaluation import Walk, values_of
 from opspec.reference.sampling import Apply, Samples
-from opspec.verdict.datasets.goals import goals_of, output_goals
+from opspec.verdict.datasets.goals import list_goals, list_output_goals
 from opspec.verdict.datasets.visits import Goal, Operand, Visit
 from opspec_lowering.graph import Array, Location, Node, Number, Ref
 from opspec_lowering.graph.subgraphs import runs
@@ -77,7 +77,7 @@ class Probe:
 
     def note_outputs(self, outputs: Mapping[str, Operand]) -> None:
         for name, y in outputs.items():
-            for goal in output_goals(y):
+            for goal in list_output_goals(y):
                 self.note_goal(("output", name), goal)
         self.has_results = not all(np.isnan(y.value).all() for y in outputs.values())
         self.is_finite = all(np.isfinite(y.value).all() for y in outputs.values())
@@ -180,7 +180,7 @@ class _GraphWalk(_Walk):
 
 def _find_goals(node: Node, visit: Visit) -> Iterable[Goal]:
     """A gradient's rule has casts that a kernel may skip, and guards that nobody wrote."""
-    goals = goals_of(visit)
+    goals = list_goals(visit)
     if node.step and node.op == "convert":
         return ()
     if node.step and node.op in ("equal", "not_equal", "where"):
@@ -206,7 +206,7 @@ def _probe_graph(program: Program, inputs: Mapping[str, Array], found: Probe) ->
 
 
 def _probe_mlir(program: Program, inputs: Mapping[str, Array], found: Probe) -> None:
-    from opspec.mlir.meaning import meaning_in  # most runs have no MLIR file
+    from opspec.mlir.interpreter import find_interpreter  # most runs have no MLIR file
 
     def watch(
         op: "Op",
@@ -219,10 +219,10 @@ def _probe_mlir(program: Program, inputs: Mapping[str, Array], found: Probe) -> 
         visit = Visit(kind, given, result, attributes)
         found.note_visit((op, kind), visit)
         found.ops[op, kind] = op.location, op.name
-        for goal in goals_of(visit):
+        for goal in list_goals(visit):
             found.note_goal((op, kind), goal)
 
-    results, trace = meaning_in(program).explore(inputs, _MLIR_STEPS, _Walk(), watch)
+    results, trace = find_interpreter(program).explore(inputs, _MLIR_STEPS, _Walk(), watch)
     found.strays.update(trace.undefined)
     found.narrow = trace.narrow
     found.fixed.update(*(need.origins for need in trace.needs if need.distinct_in))

@@ -10,7 +10,7 @@ from opspec_lowering.graph.dtypes import F64
 
 
 @dataclass(frozen=True, repr=False)
-class _Redrawn(Source):
+class _RedrawnSource(Source):
     data_set: str = ""
 
     def array(self, name: str, seed: int) -> Array:
@@ -35,7 +35,7 @@ def redraw_sources(program: Program, data_set: str) -> dict[str, Source]:
 
     sources = {ref.name: program.sources[ref.name] for ref in program.graph.inputs if ref.type.size}
     return {
-        name: _Redrawn(source.generator, source.type, source.arguments, data_set)
+        name: _RedrawnSource(source.generator, source.type, source.arguments, data_set)
         for name, source in sources.items()
         if can_redraw(source)
     }

@@ -9,9 +9,9 @@ from functools import partial
 from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec.verdict.datasets import varying
-from opspec.verdict.datasets.naming import SEARCHED, numbered
+from opspec.verdict.datasets.naming import SEARCHED, number_names
 from opspec.verdict.datasets.probing import GoalKey, Probe, probe
-from opspec.verdict.datasets.varying import Change, Changed, Range
+from opspec.verdict.datasets.varying import Change, ChangedSource, Range
 from opspec.verdict.datasets.visits import Goal
 from opspec_lowering.graph import Array
 
@@ -62,12 +62,12 @@ class _Candidate:
     found: Probe
 
 
-class _Spent(Exception):
+class _BudgetSpent(Exception):
     """The search has used up its budget."""
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     """A search's result. It numbers the warnings, so that a data set can say which it lifts."""
 
     sources: dict[str, Sources]  # of each data set that it made
@@ -91,22 +91,22 @@ class Search:
         self._met_at_start = self._start.found.met
         self._met = set(self._met_at_start)
 
-    def run(self, others: Mapping[str, Sources]) -> Found:
+    def run(self, others: Mapping[str, Sources]) -> SearchResult:
         """Data sets for the goals that neither the given data nor the `others` meet."""
         self._choose_extremes()
         probed = {}
         for name, sources in others.items():
-            if self._unmet() and self._is_sound(other := self._probe(sources)):
+            if self._list_unmet() and self._is_sound(other := self._probe(sources)):
                 self._count(other)
                 probed[name] = other
         self._work = self._probes = 0
         bases = [self._start]
-        with contextlib.suppress(_Spent):
+        with contextlib.suppress(_BudgetSpent):
             for base in bases:
                 bases += self._search_from(base)
         met = {name: each.found.met for name, each in (probed | self._chosen).items()}
         missed = list(filter(self._deserves_warning, self._goals))
-        return Found(
+        return SearchResult(
             {name: each.sources for name, each in self._chosen.items()},
             {number: self._write_warning(key) for number, key in enumerate(missed)},
             {
@@ -133,11 +133,14 @@ class Search:
             for name, each in self._free.items()
             if self._program.sources[name].type.dtype.is_integer
             and name not in narrow
-            and not _spans(given[name], each)
+            and not _spans_range(given[name], each)
         }
         groups = [short, *({name: short[name]} for name in list(short)[:_SINGLES])]
         for group in filter(None, groups):
-            sources = {**self._start.sources, **varying.draw_extremes(self._program.sources, group)}
+            sources = {
+                **self._start.sources,
+                **varying.make_extreme_sources(self._program.sources, group),
+            }
             if self._is_sound(candidate := self._try(sources)):
                 self._chosen["extremes"] = candidate
                 self._count(candidate)
@@ -145,13 +148,13 @@ class Search:
 
     def _search_from(self, base: _Candidate) -> list[_Candidate]:
         """Each goal gets its first try before any gets its second. Gives the further bases."""
-        keys = [key for key in self._unmet() if key in base.found.goals]
+        keys = [key for key in self._list_unmet() if key in base.found.goals]
         if not base.found.has_results:
             keys = [key for key in keys if key[1] == "finite"]
         opening = []
-        tries = ([(key, each) for each in self._tries(base, key)] for key in keys)
+        tries = ([(key, each) for each in self._list_tries(base, key)] for key in keys)
         for key, attempt in filter(None, itertools.chain(*itertools.zip_longest(*tries))):
-            name = self._next_name(key[1])
+            name = self._find_free_name(key[1])
             if name and key not in self._met and (candidate := attempt()):
                 self._chosen[name] = candidate
                 self._count(candidate)
@@ -159,13 +162,15 @@ class Search:
                     opening.append(candidate)
         return opening
 
-    def _unmet(self) -> list[GoalKey]:
+    def _list_unmet(self) -> list[GoalKey]:
         order = list(_CHANGES)
         unmet = (key for key in self._goals if key not in self._met)
         return sorted(unmet, key=lambda key: order.index(key[1]))
 
-    def _next_name(self, kind: str) -> str | None:
-        return next((n for n in numbered(kind, SEARCHED[kind][0]) if n not in self._chosen), None)
+    def _find_free_name(self, kind: str) -> str | None:
+        return next(
+            (n for n in number_names(kind, SEARCHED[kind][0]) if n not in self._chosen), None
+        )
 
     def _count(self, candidate: _Candidate) -> None:
         goals = candidate.found.goals.items()
@@ -173,7 +178,9 @@ class Search:
         self._ops |= candidate.found.ops
         self._met |= candidate.found.met
 
-    def _tries(self, base: _Candidate, key: GoalKey) -> Iterator[Callable[[], _Candidate | None]]:
+    def _list_tries(
+        self, base: _Candidate, key: GoalKey
+    ) -> Iterator[Callable[[], _Candidate | None]]:
         goal, types = base.found.goals[key], self._program.sources
         names = [name for name in self._free if name in goal.origins]
         floats = [name for name in names if types[name].type.dtype.is_float]
@@ -187,12 +194,12 @@ class Search:
         spans = [
             partial(self._meet, base, key, self._draw_between(dict.fromkeys(group, span)))
             for span in _SPANS.get(goal.kind, ())
-            for group in sorted(_groups(wholes), key=len)
+            for group in sorted(_list_groups(wholes), key=len)
         ]
         changes = [
             partial(self._bisect, base, key, group, change)
             for change in _CHANGES[goal.kind]
-            for group in _groups(floats)
+            for group in _list_groups(floats)
         ]
         yield from filter(None, itertools.chain(*itertools.zip_longest(spans, changes)))
         for sources in self._reshape_floats(base, goal, floats):
@@ -212,18 +219,18 @@ class Search:
             for exponent in _GRIDS:
                 yield {**powers, **self._change(base, names[:1], varying.snap_to_grid, exponent)}
         if goal.kind in ("large", "sides", "small", "penalty"):
-            for (name, other), likeness in itertools.product(self._pair(names), _LIKENESSES):
-                model = other, self._source(base, other)
-                own = self._source(base, name), self._free[name]
-                yield {name: varying.Alike("alike", own[0].type, (*own, *model, *likeness))}
+            for (name, other), likeness in itertools.product(self._list_pairs(names), _LIKENESSES):
+                model = other, self._get_source(base, other)
+                own = self._get_source(base, name), self._free[name]
+                yield {name: varying.AlikeSource("alike", own[0].type, (*own, *model, *likeness))}
         if goal.kind == "sides":
             yield from self._put_zeros(base, names)
 
     def _put_zeros(self, base: _Candidate, names: list[str]) -> Iterator[Sources]:
-        for step, group in itertools.product((3, 1), _groups(names)[:3]):
+        for step, group in itertools.product((3, 1), _list_groups(names)[:3]):
             yield self._change(base, group, varying.put_zeros, step)
 
-    def _pair(self, names: list[str]) -> list[tuple[str, str]]:
+    def _list_pairs(self, names: list[str]) -> list[tuple[str, str]]:
         """Free inputs, each with a tensor that it could be like. Those of one shape come first."""
         types = {name: source.type for name, source in self._program.sources.items()}
         fixed = [name for name in types if name not in self._free]
@@ -241,13 +248,17 @@ class Search:
         self, base: _Candidate, group: Sequence[str], change: Change, amount: float
     ) -> Sources:
         return {
-            name: varying.changed(self._source(base, name), self._free[name], change, amount)
+            name: varying.change_source(
+                self._get_source(base, name), self._free[name], change, amount
+            )
             for name in group
         }
 
     def _draw_between(self, spans: Mapping[str, tuple[int, int]]) -> Sources:
         sources, free = self._program.sources, self._free
-        drawn = {n: varying.draw_between(sources[n], free[n], *span) for n, span in spans.items()}
+        drawn = {
+            n: varying.make_whole_source(sources[n], free[n], *span) for n, span in spans.items()
+        }
         return {name: source for name, source in drawn.items() if source}
 
     def _meet(self, base: _Candidate, key: GoalKey, sources: Sources) -> _Candidate | None:
@@ -266,7 +277,7 @@ class Search:
             found = at(bits).found
             return key in found.met or not found.strays <= self._start.found.strays
 
-        low, high = -1, self._most_bits(base, group, change)
+        low, high = -1, self._limit_bits(base, group, change)
         if not is_enough(high):
             return None
         while high - low > 1:
@@ -277,10 +288,10 @@ class Search:
         # What is only just on the other side of an edge may be lost in the roundings.
         return at(high + 1) if key[1] == "sides" and self._meets(at(high + 1), key) else at(high)
 
-    def _most_bits(self, base: _Candidate, group: Sequence[str], change: Change) -> int:
-        sources = {name: self._source(base, name) for name in group}
+    def _limit_bits(self, base: _Candidate, group: Sequence[str], change: Change) -> int:
+        sources = {name: self._get_source(base, name) for name in group}
         return min(
-            varying.most_bits(change, self._draw(name, source), source.type.dtype)
+            varying.limit_bits(change, self._draw(name, source), source.type.dtype)
             for name, source in sources.items()
         )
 
@@ -297,13 +308,13 @@ class Search:
         """Data that the user did not choose is not to test what happens outside an op's range."""
         return candidate.found.has_results and candidate.found.strays <= self._start.found.strays
 
-    def _source(self, base: _Candidate, name: str) -> Source:
+    def _get_source(self, base: _Candidate, name: str) -> Source:
         return base.sources.get(name, self._program.sources[name])
 
     def _spend(self, sources: Sources) -> _Candidate:
         is_new = frozenset(sources.items()) not in self._tried
         if is_new and self._work > (_MOST_WORK if self._probes < _FEWEST_PROBES else _WORK):
-            raise _Spent
+            raise _BudgetSpent
         return self._try(sources)
 
     def _try(self, sources: Sources) -> _Candidate:
@@ -312,15 +323,15 @@ class Search:
         return self._tried[key]
 
     def _probe(self, sources: Sources) -> _Candidate:
-        arrays = {name: self._array(name, source) for name, source in sources.items()}
+        arrays = {name: self._make_array(name, source) for name, source in sources.items()}
         found = probe(self._program, self._program.inputs | arrays)
         self._work += found.work + sum(array.size for array in arrays.values())
         self._probes += 1
         return _Candidate(sources, found)
 
-    def _array(self, name: str, source: Source) -> Array:
-        if isinstance(source, Changed):
-            return source.applied_to(self._draw(name, source.arguments[0]))
+    def _make_array(self, name: str, source: Source) -> Array:
+        if isinstance(source, ChangedSource):
+            return source.apply_change(self._draw(name, source.arguments[0]))
         return self._program.array(name, source)
 
     def _draw(self, name: str, source: Source) -> Array:
@@ -329,13 +340,13 @@ class Search:
         return self._draws[name, source]
 
 
-def _groups(names: Sequence[str]) -> list[Sequence[str]]:
+def _list_groups(names: Sequence[str]) -> list[Sequence[str]]:
     """The first input, which is most often the activations; then all; then each of the others."""
     singles: list[Sequence[str]] = [[name] for name in names[:_SINGLES]]
     return [singles[0], names, *singles[1:]] if len(names) > 1 else singles
 
 
-def _spans(values: Array, range_: Range) -> bool:
+def _spans_range(values: Array, range_: Range) -> bool:
     """Whether integers come near both ends of their range."""
     near = (range_.high - range_.low) // 16
     return int(values.min()) <= range_.low + near and int(values.max()) >= range_.high - near

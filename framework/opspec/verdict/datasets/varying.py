@@ -12,7 +12,7 @@ from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec.program.rounding import nearest
 from opspec.verdict.datasets import drawing
-from opspec.verdict.datasets.drawing import Draw, Drawn
+from opspec.verdict.datasets.drawing import Draw, DrawnSource
 from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.dtypes import DType
 
@@ -39,7 +39,7 @@ class Range:
         return np.where(np.isinf(values), values, clipped) if self.holds(math.inf) else clipped
 
 
-def free_inputs(program: Program) -> dict[str, Range]:
+def find_free_inputs(program: Program) -> dict[str, Range]:
     """Those whose values were left to chance."""
     chosen_by_us = program.mlir_file.bare_inputs if program.mlir_file else ()
     free = {}
@@ -60,14 +60,18 @@ def free_inputs(program: Program) -> dict[str, Range]:
     return free
 
 
-def confine(source: Drawn, range_: Range) -> Drawn:
+def confine(source: DrawnSource, range_: Range) -> DrawnSource:
     """The same kind of data, inside a stated range."""
     if not range_.is_stated:
         return source
-    return drawing.drawn(source.generator, source.type, _folded, range_, *source.arguments)
+    return drawing.make_source(
+        source.generator, source.type, _draw_folded, range_, *source.arguments
+    )
 
 
-def _folded(random: Generator, shape: Shape, range_: Range, draw: Draw, *arguments: Any) -> Array:
+def _draw_folded(
+    random: Generator, shape: Shape, range_: Range, draw: Draw, *arguments: Any
+) -> Array:
     """What is outside is moved in by a whole number if there is room, so that halves stay so."""
     values, width = draw(random, shape, *arguments).astype(np.float64), range_.high - range_.low
     folded = range_.low + (values - range_.low) % (math.floor(width) or width)
@@ -78,24 +82,24 @@ Change = Callable[[Array, float], Array]
 
 
 @dataclass(frozen=True, repr=False)
-class Changed(Source):
+class ChangedSource(Source):
     """Another draw from a source, with a change. Its `arguments` are the source, the range, the
     change and its amount."""
 
     def array(self, name: str, seed: int) -> Array:
-        return self.applied_to(redraw(self.arguments[0], name, seed))
+        return self.apply_change(redraw(self.arguments[0], name, seed))
 
-    def applied_to(self, drawn: Array) -> Array:
+    def apply_change(self, drawn: Array) -> Array:
         _, range_, change, amount = self.arguments
         return np.asarray(nearest(range_.clip(change(drawn, amount)), self.type.dtype), order="C")
 
 
-def changed(source: Source, range_: Range, change: Change, amount: float) -> Changed:
-    return Changed("changed", source.type, (source, range_, change, amount))
+def change_source(source: Source, range_: Range, change: Change, amount: float) -> ChangedSource:
+    return ChangedSource("changed", source.type, (source, range_, change, amount))
 
 
 @dataclass(frozen=True, repr=False)
-class Alike(Source):
+class AlikeSource(Source):
     """Much like another tensor, row by row. Its `arguments` are its own source and range, the
     other's name and source, a factor for the other's values, and one for its own."""
 
@@ -108,7 +112,7 @@ class Alike(Source):
             model = np.resize(model.mT, own.shape)
         else:
             model = np.resize(model, own.mT.shape).mT
-        values = factor * model + noise * own * (_size(model) / _size(own))
+        values = factor * model + noise * own * (_measure_size(model) / _measure_size(own))
         return np.asarray(nearest(range_.clip(values), self.type.dtype), order="C")
 
 
@@ -132,13 +136,13 @@ def scale_down(values: Array, bits: float) -> Array:
     return np.asarray(values * 2.0**-bits)
 
 
-def _size(values: Array) -> float:
+def _measure_size(values: Array) -> float:
     """The power of two nearest to their mean size."""
     return 2.0 ** round(math.log2(float(np.abs(values).mean()) or 1))
 
 
 def make_positive(values: Array, bits: float) -> Array:
-    return np.asarray((np.abs(values) + _size(values)) * 2.0 ** (bits - 1))
+    return np.asarray((np.abs(values) + _measure_size(values)) * 2.0 ** (bits - 1))
 
 
 def make_negative(values: Array, bits: float) -> Array:
@@ -146,7 +150,7 @@ def make_negative(values: Array, bits: float) -> Array:
 
 
 def shift_up(values: Array, bits: float) -> Array:
-    return np.asarray(values + _size(values) * 2.0**bits)
+    return np.asarray(values + _measure_size(values) * 2.0**bits)
 
 
 def narrow_around(values: Array, bits: float) -> Array:
@@ -164,7 +168,7 @@ def put_edge(values: Array, edge: float) -> Array:
 def put_outliers(values: Array, bits: float) -> Array:
     """A norm undoes a scale and a shift, but not one large value in a row."""
     values = values.copy()
-    values.flat[::_OUTLIER_STEP] = _size(values) * 2.0**bits
+    values.flat[::_OUTLIER_STEP] = _measure_size(values) * 2.0**bits
     return values
 
 
@@ -178,19 +182,22 @@ def put_zeros(values: Array, step: float) -> Array:
 def snap_to_grid(values: Array, exponent: float) -> Array:
     """Multiples of a power of two, whose products with round numbers are exact, and often ties."""
     step = 2.0**exponent
-    return np.asarray(np.rint(values * max(1 / step, 2 / _size(values))) * step)
+    return np.asarray(np.rint(values * max(1 / step, 2 / _measure_size(values))) * step)
 
 
 def snap_to_powers(values: Array, _: float) -> Array:
     """For a scale, which then neither makes nor hides a tie."""
-    return np.asarray(np.copysign(2.0 ** np.floor(np.log2(np.abs(values) + _size(values))), values))
+    return np.asarray(
+        np.copysign(2.0 ** np.floor(np.log2(np.abs(values) + _measure_size(values))), values)
+    )
 
 
-def most_bits(change: Change, values: Array, dtype: DType) -> int:
+def limit_bits(change: Change, values: Array, dtype: DType) -> int:
     """How far a change may go before the input itself loses its digits."""
     if change is scale_down:
         return min(
-            max(int(math.log2(_size(values) / dtype.smallest_normal)) - 4, 0), 2 * _MOST_BITS
+            max(int(math.log2(_measure_size(values) / dtype.smallest_normal)) - 4, 0),
+            2 * _MOST_BITS,
         )
     if change in (shift_up, narrow_around):
         return min(max(int(-math.log2(dtype.epsilon)) - 1, 0), _MOST_BITS)
@@ -198,17 +205,21 @@ def most_bits(change: Change, values: Array, dtype: DType) -> int:
     return min(max(int(room), 0), _MOST_BITS)
 
 
-def draw_between(source: Source, range_: Range, low: float, high: float) -> Source | None:
+def make_whole_source(source: Source, range_: Range, low: float, high: float) -> Source | None:
     """Whole numbers with both of these ends, as far as the range has any."""
     low, high = math.ceil(max(low, range_.low)), math.floor(min(high, range_.high))
     if low > high or max(-low, high) >= 2**53:
         return None
-    return drawing.drawn(f"{low} to {high}", source.type, drawing.steps, low, high)
+    return drawing.make_source(f"{low} to {high}", source.type, drawing.draw_steps, low, high)
 
 
-def draw_extremes(sources: Mapping[str, Source], free: Mapping[str, Range]) -> dict[str, Source]:
+def make_extreme_sources(
+    sources: Mapping[str, Source], free: Mapping[str, Range]
+) -> dict[str, Source]:
     """The whole range of each of these integer inputs."""
     return {
-        name: drawing.drawn("extremes", sources[name].type, drawing.extremes, each.low, each.high)
+        name: drawing.make_source(
+            "extremes", sources[name].type, drawing.draw_extremes, each.low, each.high
+        )
         for name, each in free.items()
     }

@@ -13,7 +13,7 @@ from opspec.program.program import Program
 from opspec.reference import kinds
 from opspec.reference.loops import unrolled
 from opspec.verdict.datasets import drawing
-from opspec.verdict.datasets.drawing import Drawn, drawn
+from opspec.verdict.datasets.drawing import DrawnSource, make_source
 from opspec.verdict.datasets.goals import NORMS, SATURATING, SOFTMAXES
 from opspec.verdict.datasets.naming import BY_READERS
 from opspec_lowering.graph import Array, Node, Number, Ref, TensorType
@@ -46,8 +46,8 @@ class Reading:
     def result(self) -> TensorType:
         return self.node.results[0].type
 
-    def draw(self, data_set: str, draw: Callable[..., Array], *arguments: Any) -> Drawn:
-        return drawn(data_set, self.program.sources[self.input.name].type, draw, *arguments)
+    def draw(self, data_set: str, draw: Callable[..., Array], *arguments: Any) -> DrawnSource:
+        return make_source(data_set, self.program.sources[self.input.name].type, draw, *arguments)
 
 
 def choose_for_graph(program: Program) -> Iterator[tuple[str, Mapping[str, Source]]]:
@@ -55,7 +55,7 @@ def choose_for_graph(program: Program) -> Iterator[tuple[str, Mapping[str, Sourc
     program = dataclasses.replace(program, graph=unrolled(program.graph, most_steps=1))
     sets: dict[str, dict[str, Source]] = {name: {} for name in BY_READERS}
     bare = [ref for ref in program.graph.inputs if _is_bare(program, ref)]
-    by_input = {ref: list(_readings(program, ref)) for ref in bare}
+    by_input = {ref: list(_list_readings(program, ref)) for ref in bare}
     # For each node, the inputs that its terms are made of.
     factors: dict[int, set[str]] = {}
     for each in (each for readings in by_input.values() for each in readings):
@@ -65,7 +65,7 @@ def choose_for_graph(program: Program) -> Iterator[tuple[str, Mapping[str, Sourc
         divides = any(r.node.op in kinds.DIVISIONS and r.parameter == "b" for r in readings)
         # A scatter's need for distinct indices comes before a gather's wish for repeated ones.
         for reading in sorted(readings, key=lambda each: each.node.op not in kinds.SCATTERS):
-            for source in _wishes(reading, factors.get(id(reading.node), set())):
+            for source in _draw_for_reader(reading, factors.get(id(reading.node), set())):
                 if not (divides and source.generator in ("sparse", "few", "ties", "indices")):
                     sets[source.generator].setdefault(ref.name, source)
     yield from ((name, sources) for name, sources in sets.items() if sources)
@@ -77,18 +77,18 @@ def _is_bare(program: Program, ref: Ref) -> bool:
     return is_default and not has_few_values and ref.type.size > 0
 
 
-def _readings(program: Program, start: Ref) -> Iterator[Reading]:
+def _list_readings(program: Program, start: Ref) -> Iterator[Reading]:
     reached = {start.name}
     for node in (each for each in program.graph.nodes if not kinds.is_users(each.op)):
         for parameter, argument in node.arguments.items():
             for each in argument if isinstance(argument, tuple) else (argument,):
                 if isinstance(each, Ref) and each.name in reached:
                     yield Reading(program, start, node, parameter, each.name == start.name)
-                    if _keeps(node, parameter, start.type.dtype):
+                    if _passes_on(node, parameter, start.type.dtype):
                         reached.update(ref.name for ref in node.results)
 
 
-def _keeps(node: Node, parameter: str, dtype: DType) -> bool:
+def _passes_on(node: Node, parameter: str, dtype: DType) -> bool:
     if node.op == "divide":
         return parameter == "a" and dtype.is_float
     alike = node.results[0].type.dtype.is_float == dtype.is_float
@@ -96,25 +96,25 @@ def _keeps(node: Node, parameter: str, dtype: DType) -> bool:
     return passes and alike and parameter not in ("indices", "c")
 
 
-def _wishes(reading: Reading, factors: set[str]) -> Iterator[Drawn]:
+def _draw_for_reader(reading: Reading, factors: set[str]) -> Iterator[DrawnSource]:
     op, dtype = reading.node.op, reading.dtype
     if reading.parameter == "indices":
-        yield from _indices(reading) if dtype.is_integer else ()
+        yield from _draw_for_indices(reading) if dtype.is_integer else ()
         return
-    yield from _orderings(reading)
+    yield from _draw_for_ordering(reading)
     if not dtype.is_float:
         return
     if op in kinds.PRODUCTS | kinds.SUMS or reading.node.arguments.get("reduction") == "add":
-        yield from _terms(reading, factors)
+        yield from _draw_for_sum(reading, factors)
     if op in ("add", "subtract") and _has_a_product(reading):
-        yield reading.draw("whole", drawing.whole, 3)
+        yield reading.draw("whole", drawing.draw_whole, 3)
     if op in kinds.ROUNDINGS | {"convert", "quantize_linear"}:
-        yield from _roundings(reading)
+        yield from _draw_for_rounding(reading)
     if dtype.bits > 8:
-        yield from _exponents(reading)
-        yield from _statistics(reading)
+        yield from _draw_for_softmax(reading)
+        yield from _draw_for_norm(reading)
     if op in _SATURATING and reading.parameter == "x":
-        yield reading.draw("wide", drawing.spread, 1 / 8, _EXP_RANGE)
+        yield reading.draw("wide", drawing.draw_log_uniform, 1 / 8, _EXP_RANGE)
 
 
 def _has_a_product(reading: Reading) -> bool:
@@ -129,7 +129,7 @@ def _has_a_product(reading: Reading) -> bool:
     )
 
 
-def _indices(reading: Reading) -> Iterator[Drawn]:
+def _draw_for_indices(reading: Reading) -> Iterator[DrawnSource]:
     node, shape = reading.node, reading.node.arguments["indices"].type.shape
     given = node.arguments
     if node.op == "one_hot":
@@ -144,53 +144,55 @@ def _indices(reading: Reading) -> Iterator[Drawn]:
     own = reading.input.type
     if given.get("reduction") != "none":
         yield reading.draw(
-            "indices", drawing.repeated_indices, extents if reading.is_direct else (min(extents),)
+            "indices",
+            drawing.draw_repeated_indices,
+            extents if reading.is_direct else (min(extents),),
         )
     # Which of two writes to one place stays is up to most kernels, so none is asked.
     elif reading.is_direct and node.op == "scatter_nd":
         if math.prod(shape[:-1]) <= math.prod(extents):
-            yield reading.draw("indices", drawing.distinct_positions, extents)
+            yield reading.draw("indices", drawing.draw_distinct_positions, extents)
     elif reading.is_direct:
         if shape[given["axis"]] <= extents[0]:
-            yield reading.draw("indices", drawing.distinct_indices, extents[0], given["axis"])
+            yield reading.draw("indices", drawing.draw_distinct_indices, extents[0], given["axis"])
     elif own.size <= min(extents) and math.prod(shape) == own.size:
-        yield reading.draw("indices", _distinct_anywhere, min(extents))
+        yield reading.draw("indices", _draw_distinct, min(extents))
 
 
-def _distinct_anywhere(random: np.random.Generator, shape: tuple[int, ...], extent: int) -> Array:
-    return drawing.distinct_indices(random, (math.prod(shape),), extent, 0).reshape(shape)
+def _draw_distinct(random: np.random.Generator, shape: tuple[int, ...], extent: int) -> Array:
+    return drawing.draw_distinct_indices(random, (math.prod(shape),), extent, 0).reshape(shape)
 
 
-def _orderings(reading: Reading) -> Iterator[Drawn]:
+def _draw_for_ordering(reading: Reading) -> Iterator[DrawnSource]:
     node, dtype = reading.node, reading.dtype
     if node.op in kinds.RANKING | kinds.COMPARISONS | {"sign", "thresholded_relu", "shrink"}:
         if dtype.is_float:
-            yield reading.draw("ties", drawing.steps, -4, 4, 0.5)
+            yield reading.draw("ties", drawing.draw_steps, -4, 4, 0.5)
         else:
-            yield reading.draw("ties", drawing.steps, -2 if dtype.is_signed else 0, 2)
+            yield reading.draw("ties", drawing.draw_steps, -2 if dtype.is_signed else 0, 2)
     if node.op not in kinds.RANKING | {"reduce_max", "reduce_min", "max_pool"}:
         return
     is_least = node.op in ("reduce_min", "argmin") or not node.arguments.get("largest", True)
     if node.op != "max_pool" and dtype.is_float:
-        yield _peaked(reading, -8 if is_least else 8, drawing.heavy_tailed)
+        yield _draw_peaked(reading, -8 if is_least else 8, drawing.draw_heavy_tailed)
     near = _EXP_RANGE - 10 if dtype.bits > 8 else 1
     if is_least:
-        yield reading.draw("positive", drawing.between, near, near + 16)
+        yield reading.draw("positive", drawing.draw_uniform, near, near + 16)
     elif dtype.is_signed:
-        yield reading.draw("negative", drawing.between, -near - 16, -near)
+        yield reading.draw("negative", drawing.draw_uniform, -near - 16, -near)
 
 
-def _peaked(reading: Reading, margin: float, *draw: Any) -> Drawn:
+def _draw_peaked(reading: Reading, margin: float, *draw: Any) -> DrawnSource:
     """The ends of a line are where a search loses elements, and the last needs the most bits."""
     given, rank = reading.node.arguments, reading.input.type.rank
     axes = given.get("axes") if given.get("axis") is None else (given["axis"],)
     if not reading.is_direct:
         axes = (-1,)[:rank]
     along = tuple(range(rank) if axes is None else axes)
-    return reading.draw("wide", drawing.peaked, along, margin, *draw)
+    return reading.draw("wide", drawing.draw_peaked, along, margin, *draw)
 
 
-def _length(node: Node) -> float:
+def _estimate_sum_length(node: Node) -> float:
     """Roughly how many terms each of the node's sums has."""
     sizes = sorted((x.type.size for x in node.operands), reverse=True)
     results = max(node.results[0].type.size, 1)
@@ -201,24 +203,27 @@ def _length(node: Node) -> float:
     return max(sizes[0] / results, 1)
 
 
-def _terms(reading: Reading, ours: set[str]) -> Iterator[Drawn]:
+def _draw_for_sum(reading: Reading, ours: set[str]) -> Iterator[DrawnSource]:
     program, node, result = reading.program, reading.node, reading.result
     if reading.parameter in ("bias", "c"):
-        yield reading.draw("whole", drawing.whole, 3)
+        yield reading.draw("whole", drawing.draw_whole, 3)
     if reading.parameter in ("bias", "c") or not result.dtype.is_float:
         return
-    length, total = _length(node), node.arguments.get("accumulate") or reading.dtype.working
+    length, total = (
+        _estimate_sum_length(node),
+        node.arguments.get("accumulate") or reading.dtype.working,
+    )
     factors = [x for x in node.operands if x not in map(node.arguments.get, ("bias", "c"))]
     others = {x for x in factors if not _is_whole(program, x)}
     is_first = reading.input.name == min(ours)
     if reading.dtype.bits == 16 and length > _FEW_TERMS:
         is_exact = reading.is_direct and len(ours) >= len(others)
         terms = 1 / reading.dtype.epsilon if is_exact else _FEW_TERMS / 4
-        yield reading.draw("few", drawing.whole, 1, terms / length if is_first else 1)
+        yield reading.draw("few", drawing.draw_whole, 1, terms / length if is_first else 1)
     if node.op in kinds.PRODUCTS and len(ours) < len(others):
         # The other operand is the spec's, so no sum is exact, but one of few terms shows each.
         if math.sqrt(length) * result.dtype.epsilon > 1 / 32 or length > 4096:
-            yield reading.draw("sparse", drawing.whole, 1, _FEW_TERMS / length)
+            yield reading.draw("sparse", drawing.draw_whole, 1, _FEW_TERMS / length)
         return
     power = 2 if node.op in kinds.PRODUCTS | {"reduce_sum_square"} else 1
     grows = length if node.op in ("reduce_l1", "reduce_sum_square") else 6 * math.sqrt(length)
@@ -228,11 +233,11 @@ def _terms(reading: Reading, ours: set[str]) -> Iterator[Drawn]:
     largest = next((n for n in (7, 3) if layers < 2 and (0.65 * n) ** power <= room), 1)
     if node.op in ("reduce_sum", "reduce_mean") and reading.is_direct and total.bits > 16 < length:
         axes = node.arguments["axes"] or range(reading.input.type.rank)
-        yield reading.draw("whole", drawing.cancelling, largest, tuple(axes))
+        yield reading.draw("whole", drawing.draw_cancelling, largest, tuple(axes))
         return
-    yield reading.draw("whole", drawing.whole, largest, min(room, 1) ** 2 if is_first else 1)
+    yield reading.draw("whole", drawing.draw_whole, largest, min(room, 1) ** 2 if is_first else 1)
     if result.size < 64 and math.sqrt(length) * result.dtype.epsilon > 1 / 4:
-        yield reading.draw("sparse", drawing.whole, 1, _FEW_TERMS / length if is_first else 1)
+        yield reading.draw("sparse", drawing.draw_whole, 1, _FEW_TERMS / length if is_first else 1)
 
 
 def _is_whole(program: Program, operand: Ref | Number) -> bool:
@@ -242,25 +247,25 @@ def _is_whole(program: Program, operand: Ref | Number) -> bool:
     return bool(source and source.generator == "integers")
 
 
-def _exponents(reading: Reading) -> Iterator[Drawn]:
+def _draw_for_softmax(reading: Reading) -> Iterator[DrawnSource]:
     node = reading.node
     if node.op in SOFTMAXES:
-        yield _peaked(reading, 2, drawing.between, -_EXP_RANGE, _EXP_RANGE)
-        yield reading.draw("negative", drawing.between, -_EXP_RANGE - 6, -_EXP_RANGE)
+        yield _draw_peaked(reading, 2, drawing.draw_uniform, -_EXP_RANGE, _EXP_RANGE)
+        yield reading.draw("negative", drawing.draw_uniform, -_EXP_RANGE - 6, -_EXP_RANGE)
     elif node.op == "attention" and reading.parameter in ("q", "k"):
         width = int(node.arguments["q"].type.shape[-1])
         scale = abs(node.arguments["scale"] or width**-0.5)
         wide = math.sqrt(_EXP_RANGE / (scale * math.sqrt(width)))
         level = math.sqrt(_EXP_RANGE / (scale * width)) * (1 if reading.parameter == "q" else -1)
-        yield reading.draw("wide", drawing.between, -wide, wide)
-        yield reading.draw("negative", drawing.between, *sorted([0.9 * level, 1.1 * level]))
+        yield reading.draw("wide", drawing.draw_uniform, -wide, wide)
+        yield reading.draw("negative", drawing.draw_uniform, *sorted([0.9 * level, 1.1 * level]))
 
 
-def _statistics(reading: Reading) -> Iterator[Drawn]:
+def _draw_for_norm(reading: Reading) -> Iterator[DrawnSource]:
     node, dtype = reading.node, reading.dtype
     size = max(1.5 * math.sqrt(node.arguments.get("epsilon", 1e-5)), 64 * dtype.smallest_normal)
     if node.op == "batch_norm" and reading.parameter == "variance":
-        yield reading.draw("tiny", drawing.between, size**2 / 4, size**2)
+        yield reading.draw("tiny", drawing.draw_uniform, size**2 / 4, size**2)
     is_written_out = node.op in ("reduce_mean", "reduce_sum_square") and any(
         each.op in ("sqrt", "rsqrt") for each in reading.program.graph.nodes
     )
@@ -270,33 +275,35 @@ def _statistics(reading: Reading) -> Iterator[Drawn]:
         if node.step:  # a backward kernel may keep the product of two such inputs in their dtype
             mean = min(mean, math.sqrt(dtype.highest) // 8 + 1)
         if dtype.bits == 16 and node.op in kinds.CENTRING:  # its statistics are in f32
-            yield reading.draw("offset", drawing.nearly_constant, min(768, 1.5 / dtype.epsilon))
+            yield reading.draw(
+                "offset", drawing.draw_nearly_constant, min(768, 1.5 / dtype.epsilon)
+            )
         else:
-            yield reading.draw("offset", drawing.between, mean - 2, mean + 2)
-        yield reading.draw("tiny", drawing.between, -size, size)
+            yield reading.draw("offset", drawing.draw_uniform, mean - 2, mean + 2)
+        yield reading.draw("tiny", drawing.draw_uniform, -size, size)
 
 
-def _roundings(reading: Reading) -> Iterator[Drawn]:
+def _draw_for_rounding(reading: Reading) -> Iterator[DrawnSource]:
     node, target = reading.node, reading.result.dtype
     if reading.parameter == "scale":  # a power of two, by which a division is exact
-        yield reading.draw("halves", drawing.steps, 1, 1, 1 / 4)
+        yield reading.draw("halves", drawing.draw_steps, 1, 1, 1 / 4)
     if reading.parameter != "x" or target.kind == "bool" or target == E8M0:
         return
-    unit = _scale(reading) if node.op == "quantize_linear" else np.ones(())
+    unit = _estimate_quantization_step(reading) if node.op == "quantize_linear" else np.ones(())
     # Beyond the range only where the op says what happens there.
     beyond = 4 if node.arguments.get("saturate") else 1 / 2
     if node.op in kinds.ROUNDINGS:
-        yield reading.draw("halves", drawing.halves, -64, 64, unit)
+        yield reading.draw("halves", drawing.draw_halves, -64, 64, unit)
     elif target.is_integer:
         high = min(target.highest * beyond, 2.0**20)
         low = -high if target.is_signed or beyond > 1 else 0
-        yield reading.draw("halves", drawing.halves, low, high, unit)
+        yield reading.draw("halves", drawing.draw_halves, low, high, unit)
     elif target.epsilon > reading.dtype.epsilon:
         largest = target.highest * beyond if beyond > 1 and target.highest < 1e5 else 16.0
-        yield reading.draw("halves", drawing.midpoints, target, largest, unit)
+        yield reading.draw("halves", drawing.draw_midpoints, target, largest, unit)
 
 
-def _scale(reading: Reading) -> Array:
+def _estimate_quantization_step(reading: Reading) -> Array:
     """A quantization's step, as far as it is known without computing it."""
     scale, program = reading.node.arguments["scale"], reading.program
     if isinstance(scale, Number):

@@ -1,4 +1,4 @@
-"""The verdict on all of a case's outputs."""
+"""The criteria that all of a case's outputs must meet, and the verdict by them."""
 
 import dataclasses
 import math
@@ -9,19 +9,22 @@ from functools import cached_property
 import numpy as np
 
 from opspec.result.findings import Diagnostic, Finding
-from opspec.result.outcome import Gap, HeatMap, Verdict
+from opspec.result.outcome import CoverageGap, HeatMap, Verdict
 from opspec.verdict.comparison import Comparison, Expectation, compare_all
 from opspec.verdict.gaps import count_unchecked, judge_gaps
 from opspec.verdict.report import find_wrong_values
-from opspec.verdict.strength import Coverage, coverage, suspicion
+from opspec.verdict.strength import Coverage, measure_coverage, warn_of_errors
 from opspec_lowering.graph import Array
 
 _MAP_SIDE = 96
 
 
 @dataclass(frozen=True)
-class Standard:
-    """All that a case's outputs are judged by, with one data set."""
+class PassCriteria:
+    """What outputs must meet with one data set and one set of liberties, as plain data.
+
+    It needs no reference any more, so it can be cached or exported.
+    """
 
     expectations: Sequence[Expectation]  # each output's from the reference, then those of `expect`
     warnings: tuple[str, ...] = ()
@@ -35,10 +38,12 @@ class Standard:
         for expectation in self.expectations:
             checks.setdefault(expectation.name, []).append(expectation)
         cause = "; ".join(self.causes[:3])
-        return [dataclasses.replace(coverage(each), cause=cause) for each in checks.values()]
+        return [
+            dataclasses.replace(measure_coverage(each), cause=cause) for each in checks.values()
+        ]
 
     @cached_property
-    def gaps(self) -> tuple[Gap, ...]:
+    def gaps(self) -> tuple[CoverageGap, ...]:
         return tuple(gap for each in self.coverages if (gap := each.gap).elements)
 
     @property
@@ -57,9 +62,9 @@ class Standard:
                 failed.setdefault(comparison.expectation.name, comparison)
         if failed:
             wrong = tuple(find_wrong_values(each, prefilled) for each in failed.values())
-            maps = tuple(map(_heat_map, failed.values()))
+            maps = tuple(map(_make_heat_map, failed.values()))
             return Verdict("wrong_result", used, (), self.checked, wrong, maps, self.gaps)
-        warnings = (*self.warnings, *filter(None, map(suspicion, comparisons)))
+        warnings = (*self.warnings, *filter(None, map(warn_of_errors, comparisons)))
         return judge_gaps(Verdict("passed", used, warnings, self.checked), self.gaps)
 
 
@@ -68,7 +73,7 @@ def refuse_outputs(why: str) -> Verdict:
     return Verdict("wrong_result", math.inf, checked=0.0, findings=(Diagnostic(why),))
 
 
-def _heat_map(comparison: Comparison) -> HeatMap:
+def _make_heat_map(comparison: Comparison) -> HeatMap:
     expectation = comparison.expectation
     usage, layout = np.fmin(comparison.usage, 1e9), expectation.layout
     is_image = "H" in layout and "W" in layout
@@ -80,12 +85,12 @@ def _heat_map(comparison: Comparison) -> HeatMap:
         plane = np.maximum.reduceat(plane, range(0, plane.shape[axis], step), axis)
     return HeatMap(
         f"{expectation.name} {expectation.type}",
-        _axes_text(usage.shape, layout, shown, steps),
+        _describe_axes(usage.shape, layout, shown, steps),
         (np.ceil(plane * 100.0) / 100).astype(float).round(2).tolist(),
     )
 
 
-def _axes_text(shape: Sequence[int], layout: str, shown: list[int], steps: list[int]) -> str:
+def _describe_axes(shape: Sequence[int], layout: str, shown: list[int], steps: list[int]) -> str:
     def named(axis: int) -> str:
         return f"axis {axis}" + f" ({layout[axis : axis + 1]})" * (axis < len(layout))
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from opspec.errors import SpecError
 from opspec.mlir import ops, reading  # noqa: F401 (registers them)
-from opspec.mlir.literals import wrapped
-from opspec.mlir.machine import MEANINGS, Machine, Trace, Value, Watch
-from opspec.mlir.ops.control import called
-from opspec.mlir.ops.integers import unsigned
+from opspec.mlir.literals import wrap_integers
+from opspec.mlir.machine import IMPLEMENTATIONS, Machine, Trace, Value, Watch
+from opspec.mlir.ops.control import call_function
+from opspec.mlir.ops.integers import as_unsigned
 from opspec.mlir.syntax import ENTRY, Module, Op
-from opspec.mlir.types import largest_tensor, type_of
+from opspec.mlir.types import measure_largest_tensor, parse_type
 from opspec.program import limits
 from opspec.program.liberties import STRICT, Liberties
 from opspec.program.program import Program
@@ -35,7 +35,7 @@ _STRUCTURE = re.compile(
 
 
 @dataclass(frozen=True, eq=False)
-class Meaning:
+class Interpreter:
     """A module in the dialects that the evaluator knows. Its function is `main`."""
 
     module: Module
@@ -54,11 +54,13 @@ class Meaning:
             m, results = self._run(inputs, walk, limits.MLIR_STEPS)
             if m.may_diverge:
                 causes[m.may_diverge] = None
-                results = [m.unknown(y, np.array(True)) for y in results]
+                results = [m.leave_open(y, np.array(True)) for y in results]
             if any(np.isinf(y.bounded.radius).any() for y in results):
                 causes.update(m.trace.undefined)
             made = zip(outputs.items(), results, strict=True)
-            return {name: self._as(m.output(y), name, type_) for (name, type_), y in made}
+            return {
+                name: self._cast_output(m.make_output(y), name, type_) for (name, type_), y in made
+            }
 
         return dataclasses.replace(evaluated(walked, tolerances, allow), causes=tuple(causes))
 
@@ -81,55 +83,55 @@ class Meaning:
     def _run(
         self, inputs: Mapping[str, Array], walk: Walk, steps: int, watch: Watch | None = None
     ) -> tuple[Machine, list[Value]]:
-        m = Machine(self.module, walk, samples_for(largest_tensor(self.module.root)), steps)
+        m = Machine(self.module, walk, samples_for(measure_largest_tensor(self.module.root)), steps)
         m.watch = watch
-        with m.at(self.function):
+        with m.locate_errors(self.function):
             try:
                 for op in self.module.root.body.ops:
                     if op.name == "util.initializer":
-                        called(m, op, [])
-                return m, called(m, self.function, _arguments(m, inputs))
+                        call_function(m, op, [])
+                return m, call_function(m, self.function, _bind_arguments(m, inputs))
             except RecursionError:
                 raise SpecError(m.op.location, "its regions and calls nest too deeply") from None
 
-    def _as(self, output: Output, name: str, type_: TensorType) -> Output:
+    def _cast_output(self, output: Output, name: str, type_: TensorType) -> Output:
         y = output.bounded
         if y.shape != type_.shape:
             shapes = f"{list(y.shape)} with this data, not {list(type_.shape)}"
             raise SpecError(self.function.location, f"the shape of {name} is {shapes}")
         if y.dtype != type_.dtype:
             sign = "u" if type_.dtype.kind == "unsigned" else ""
-            y = unsigned(y, type_of(f"i{type_.dtype.bits}")) if sign else y
+            y = as_unsigned(y, parse_type(f"i{type_.dtype.bits}")) if sign else y
             y = dataclasses.replace(y, dtype=type_.dtype)
         return dataclasses.replace(output, bounded=y)
 
 
 @lru_cache(16)
-def meaning_of(text: str, file: str) -> Meaning:
+def load_interpreter(text: str, file: str) -> Interpreter:
     """Other dialects go through IREE's input conversion first. Raises SpecError."""
-    module = reading.parsed(text, file)
-    return Meaning(module if is_evaluable(module) else reading.converted(text, file))
+    module = reading.parse_module(text, file)
+    return Interpreter(module if is_evaluable(module) else reading.convert_input(text, file))
 
 
 def is_evaluable(module: Module) -> bool:
     every = list(module.root.nested())
-    names = {op.name for op in every} - MEANINGS.keys()
+    names = {op.name for op in every} - IMPLEMENTATIONS.keys()
     is_torch = any("!torch." in op.get("function_type") for op in every)
     return all(map(_STRUCTURE.fullmatch, names)) and not is_torch
 
 
-def meaning_in(program: Program) -> Meaning:
+def find_interpreter(program: Program) -> Interpreter:
     assert program.mlir_file
-    return meaning_of(program.mlir_file.text_with_locations, program.mlir_file.file)
+    return load_interpreter(program.mlir_file.text_with_locations, program.mlir_file.file)
 
 
-def _arguments(m: Machine, inputs: Mapping[str, Array]) -> Sequence[Value]:
+def _bind_arguments(m: Machine, inputs: Mapping[str, Array]) -> Sequence[Value]:
     values = []
     for name, array in inputs.items():
         dtype = dtype_of(array)
         assert dtype
-        held = dtype if dtype.is_float else type_of(dtype.mlir).held
+        held = dtype if dtype.is_float else parse_type(dtype.mlir).held
         if dtype.is_integer:
-            array = wrapped(array.astype(held.numpy), type_of(dtype.mlir))
-        values.append(m.value(Bounded(array, held, given=True), frozenset([name])))
+            array = wrap_integers(array.astype(held.numpy), parse_type(dtype.mlir))
+        values.append(m.make_value(Bounded(array, held, given=True), frozenset([name])))
     return values
