@@ -20,6 +20,9 @@ LIBERTIES = {
 # The part of `narrow_sums` that libraries take: they round between the parts of a split sum. Only
 # a target can have it.
 SPLIT_SUMS = "split_sums"
+# No value on the way to an output overflows or underflows. Nobody asks for this: a result that
+# fails where the graph as written leaves a dtype's range is also tried under it.
+UNBOUNDED_RANGE = "unbounded_range"
 # Each is a name, or `limit_to_op` of one.
 Liberties = frozenset[str]
 STRICT: Liberties = frozenset()

@@ -25,7 +25,7 @@ from opspec.reference.bounded import (
     within,
 )
 from opspec.reference.orders import LONG, likely_peak
-from opspec.reference.precision import SIGMAS, allows, precision, rules
+from opspec.reference.precision import SIGMAS, allows, get_highest, precision, rules
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F16, F32, DType
 
@@ -84,7 +84,7 @@ def accumulated(
     worst = np.add(sizes, np.abs(value, dtype=sizes.dtype), out=sizes)
     worst *= 0.5
     finite = np.isfinite(value) & np.isfinite(addend)
-    overflows = ~(worst + addend <= total.highest) & finite
+    overflows = ~(worst + addend <= get_highest(total)) & finite
     if total.highest < 1e38 or not finite.all() or overflows.any():
         worst[overflows | ~finite] = 0
     norm = terms.norm.copy() if terms.fp8_truncation and terms.norm is not None else None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from opspec.program.rounding import binade, nearest
-from opspec.reference.precision import SIGMAS, may_truncate, precision, rules
+from opspec.reference.precision import SIGMAS, has_f64_range, may_truncate, precision, rules
 from opspec.reference.ties import Ties
 from opspec_lowering.graph import Array, Shape
 from opspec_lowering.graph.dtypes import F32, F64, DType
@@ -185,7 +185,7 @@ def _rounded(
     )
     fresh = is_zero(old_sigma)
     # An error needs few digits, and these arrays are most of a large case's memory.
-    radius, sigma = np.empty((2, value.size), np.float64 if dtype == F64 else np.float32)
+    radius, sigma = np.empty((2, value.size), np.float64 if has_f64_range(dtype) else np.float32)
     for start in range(0, value.size, _CHUNK):  # in pieces that stay in the cache
         part = slice(start, start + _CHUNK)
         budget = (ulps[part], absolute[part]) if approximate else None
@@ -213,7 +213,7 @@ def _rounded(
 
 def _root_of_squares(a: Array, b: Array, dtype: DType) -> Array:
     """hypot is slow, and only the errors of f64 have squares that float64 cannot hold."""
-    if dtype == F64:
+    if has_f64_range(dtype):
         return np.asarray(np.hypot(a, b))
     return np.asarray(np.sqrt(np.square(a, dtype=np.float64) + b * b))
 
@@ -226,7 +226,7 @@ def _rounding_error(
     reach = magnitude + radius
     if dtype != F64 and budget is None:
         reach *= 1 - 2.0**-53  # a power of two rounds on the finer grid below it
-    lowest = max(row.smallest_normal, 0 if dtype == F64 else _LOWEST_BINADE)
+    lowest = max(row.smallest_normal, 0 if has_f64_range(dtype) else _LOWEST_BINADE)
     own: Array = binade(reach, lowest) * row.unit_roundoff
     if budget is not None:
         own = own * (1 + 2 * budget[0]) + budget[1]
@@ -258,7 +258,9 @@ def is_round_number(values: Array, dtype: DType) -> Array:
     digits = 1 - round(math.log2(dtype.epsilon))
     spare_bits = np.uint64((1 << 52 - digits // 2) - 1)
     is_short = np.asarray(size).view(np.uint64) & spare_bits == 0
-    is_short &= (size > precision(dtype).smallest_normal) & (size < dtype.highest)
+    is_short &= (size > max(precision(dtype).smallest_normal, dtype.smallest_normal)) & (
+        size < dtype.highest
+    )
     is_whole = (size <= 2.0**digits) & (np.rint(size) == size)
     is_half = (size < 2.0 ** (digits - 1)) & (size - np.floor(size) == 0.5)
     return np.asarray(is_short | is_whole | is_half)

@@ -11,14 +11,14 @@ from functools import partial
 import numpy as np
 
 from opspec.errors import SpecError
-from opspec.program.liberties import SPLIT_SUMS, STRICT, Liberties, liberties_in_op
+from opspec.program.liberties import SPLIT_SUMS, STRICT, UNBOUNDED_RANGE, Liberties, liberties_in_op
 from opspec.program.tolerance import Tolerance
 from opspec.reference import ops
-from opspec.reference.bounded import Bounded
-from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS, SUMS, by_kind
+from opspec.reference.bounded import Bounded, finite_size
+from opspec.reference.kinds import CANCELLING, COMPARISONS, MIXING, PRODUCTS, SUMS, by_kind
 from opspec.reference.loops import unrolled
-from opspec.reference.ops.activations import erf_in_gelu
-from opspec.reference.overflow import either, stored
+from opspec.reference.ops.logic import with_open_ties
+from opspec.reference.overflow import either, stored, with_underflow
 from opspec.reference.precision import (
     Rules,
     allows,
@@ -28,6 +28,7 @@ from opspec.reference.precision import (
     rules_with,
     under,
 )
+from opspec.reference.reformulations import Reformulations
 from opspec.reference.registry import REFERENCES
 from opspec.reference.roundings import OptionalRoundings, bound_number, convert_or_skip
 from opspec.reference.sampling import Apply, Samples
@@ -44,6 +45,9 @@ _OVERFLOWS_TRIED = 4
 # In 16 bits or fewer, these leave each element so much noise that only all together show a gain.
 # That takes samples, for which a tensor with more elements than this has no room.
 _NOISY, _MOST_NOISY = frozenset({"narrow_sums", SPLIT_SUMS, "winograd"}), 1 << 20
+# Exactly at a kink of these, either side's slope is right. PyTorch's own ops differ there: `clamp`
+# has 1, `relu6` and `hardtanh` have 0, and `maximum` has a half.
+_WITH_OPEN_KINKS = frozenset({"clip", "maximum", "minimum", "hard_sigmoid", "hard_swish"})
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ class Evaluation:
     may_overflow: bool  # on the way to an output
     coarse_sum: int = 0  # the length of a sum that could lose a term unseen, if there is one
     causes: tuple[str, ...] = ()  # where the program itself leaves elements undefined
+    # Whether a kernel may be right because it avoids an overflow that the graph as written has.
+    has_avoidable_overflow: bool = False
 
 
 def evaluate(
@@ -94,7 +100,13 @@ def evaluated(
             others = walked(Walk(walk.sampled, names, watches=False))
             for name, y in outputs.items():
                 outputs[name] = Output(*either(y.bounded, y.infinities, others[name].bounded))
-        return Evaluation(outputs, frozenset(active.bearing), bool(doubtful), walk.coarse_sum)
+        return Evaluation(
+            outputs,
+            frozenset(active.bearing),
+            bool(doubtful),
+            walk.coarse_sum,
+            has_avoidable_overflow=walk.leaves_range and not walk.tests_range,
+        )
 
 
 def values_of(
@@ -122,6 +134,8 @@ class Walk:
         self.sampled = sampled
         self.doubtful: list[str] = []
         self.coarse_sum = 0
+        self.leaves_range = False  # whether a result on the way is beyond its dtype
+        self.tests_range = False  # whether the program asks if one is, as a loss scaler does
         self._is_noisy = False
         self._roundoff = 0.0  # the coarsest so far
         self._longest = 1  # of the sums so far
@@ -130,6 +144,7 @@ class Walk:
         self, node: Node, apply: Apply, operands: Mapping[str, Bounded], samples: Samples
     ) -> Sequence[Bounded]:
         node = by_kind(node)
+        self.tests_range |= node.op in ("isinf", "isnan", "isfinite")
         with under(dataclasses.replace(_rules_for(node), coarse_sums=[], bearing=set())) as active:
             made = apply(operands)
             if node.op in PRODUCTS | SUMS:
@@ -147,13 +162,17 @@ class Walk:
 
     def output(self, ref: Ref, y: Bounded, samples: Samples) -> Output:
         gain_share = samples.gain_share(ref, y) if self._is_noisy else None
+        if UNBOUNDED_RANGE in rules().allow:
+            y = with_underflow(y)
         return Output(y, None, samples.typical_share(ref, y), gain_share)
 
     def kept(self, name: str, y: Bounded) -> Bounded:
         """A result as later nodes see it."""
-        y, in_doubt = stored(y, self._overflowing is None or name in self._overflowing)
+        held, in_doubt = stored(y, self._overflowing is None or name in self._overflowing)
         self.doubtful += [name] if in_doubt else []
-        return y
+        if held is not y and y.dtype.bits >= 16:
+            self.leaves_range |= bool((finite_size(y.value) > y.dtype.highest).any())
+        return held
 
     def _is_loose(self, node: Node, operands: Collection[Bounded], y: Bounded) -> bool:
         """Whether a result's bound is well above what a few roundings come to."""
@@ -189,7 +208,9 @@ def samples_for(largest: int) -> Samples:
 
 def _outputs(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, Output]:
     """Walks the nodes that the outputs need."""
-    nodes, last_use = _needed(unrolled(graph))
+    graph = unrolled(graph)
+    other_ways = Reformulations(() if rules().values_only else graph.nodes)
+    nodes, last_use = _needed(graph, other_ways)
     wanted = {ref.name for ref in graph.outputs.values()}
     samples = samples_for(max((ref.type.size for node in nodes for ref in node.results), default=0))
     optional = OptionalRoundings(nodes, wanted)
@@ -201,13 +222,15 @@ def _outputs(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, O
 
     for node in nodes:
         operands = {x.name: operand(x) for x in node.operands if isinstance(x, Ref)}
-        made = walk.step(node, partial(_applied, node, optional), operands, samples)
+        reads = {x.name: operand(x) for x in other_ways.list_reads(node)}
+        apply = partial(_applied, node, optional, partial(other_ways.widen, node, reads))
+        made = walk.step(node, apply, operands, samples)
         for ref, y in zip(node.results, made, strict=True):
             if ref.name in wanted:
                 results[ref.name] = walk.output(ref, y, samples)
             if ref.name in last_use:
                 live[ref.name] = walk.kept(ref.name, y)
-        for name in (*operands, *(ref.name for ref in node.results)):
+        for name in (*operands, *reads, *(ref.name for ref in node.results)):
             if last_use.get(name, node) is node:
                 live.pop(name, None)
                 samples.held.pop(name, None)
@@ -216,14 +239,15 @@ def _outputs(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, O
     }
 
 
-def _needed(graph: Graph) -> tuple[list[Node], dict[str, Node]]:
+def _needed(graph: Graph, other_ways: Reformulations) -> tuple[list[Node], dict[str, Node]]:
     """The nodes that the outputs come from, and the last that reads each tensor."""
     needed = {ref.name for ref in graph.outputs.values()}
     nodes, last_use = [], dict[str, Node]()
     for node in reversed(graph.nodes):
         if any(ref.name in needed for ref in node.results):
             nodes.append(node)
-            for name in (each.name for each in node.operands if isinstance(each, Ref)):
+            read = (*node.operands, *other_ways.list_reads(node))
+            for name in (each.name for each in read if isinstance(each, Ref)):
                 needed.add(name)
                 last_use.setdefault(name, node)
     return nodes[::-1], last_use
@@ -245,17 +269,23 @@ def _rules_for(node: Node) -> Rules:
 
 
 def _applied(
-    node: Node, optional: OptionalRoundings, operands: Mapping[str, Bounded]
+    node: Node,
+    optional: OptionalRoundings,
+    widen: Callable[[str, Bounded], Bounded],
+    operands: Mapping[str, Bounded],
 ) -> Sequence[Bounded]:
+    operands = {name: widen(name, x) for name, x in operands.items()}
+
     def operand(ref: Ref | Number) -> Bounded:
         return operands[ref.name] if isinstance(ref, Ref) else bound_number(ref, node.step)
 
     arguments = with_operands(node.arguments, operand)
     if optional.may_skip(node):
         return [convert_or_skip(arguments["x"], node.results[0].type.dtype)]
-    is_gelus = node.op == "erf" and node.step and node.step.op == "gelu"
-    made = (erf_in_gelu if is_gelus else REFERENCES[node.op])(**arguments)
-    results = [made] if isinstance(made, Bounded) else made
+    made = REFERENCES[node.op](**arguments)
+    results = [widen(node.results[0].name, made)] if isinstance(made, Bounded) else made
+    if node.op in COMPARISONS and node.step and node.step.op in _WITH_OPEN_KINKS:
+        results = [with_open_ties(results[0], **arguments)]
     if storage := optional.storage_of(node):
         results = [with_rounding(y, storage) for y in results]
     for ref, y in zip(node.results, results, strict=True):

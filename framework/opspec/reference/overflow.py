@@ -2,15 +2,22 @@
 
 Fused code holds narrow floats in f32, and an FMA can bring a product back into range, so a correct
 device may or may not overflow. The graph is evaluated both ways.
+
+A kernel may also avoid the overflow by another formula, as a softmax does by taking off its
+maximum. That is judged apart, under `UNBOUNDED_RANGE`.
 """
 
 import numpy as np
 
 from opspec.program.rounding import binade
 from opspec.reference.bounded import Bounded, Error, plus, unsure, within
-from opspec.reference.precision import precision
+from opspec.reference.precision import DEFAULTS, get_highest, precision
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F4
+
+# What has underflowed may still be multiplied by an exponent, as in x·sigmoid(x). This is above any
+# that f32 can take the exponential of.
+_LARGEST_EXPONENT = 128
 
 
 def stored(x: Bounded, overflows: bool) -> tuple[Bounded, bool]:
@@ -20,7 +27,7 @@ def stored(x: Bounded, overflows: bool) -> tuple[Bounded, bool]:
     """
     if not x.dtype.is_float or x.dtype == F4 or x.error is None or x.value.size == 0:
         return x, False
-    top = x.dtype.highest
+    top = get_highest(x.dtype) if x.dtype.bits >= 16 else x.dtype.highest
     if max(x.value.max(), -x.value.min()) + float(x.error.radius.max()) <= top:
         return x, False
     magnitude = np.where(np.isfinite(x.value), np.abs(x.value), 0)
@@ -35,6 +42,16 @@ def stored(x: Bounded, overflows: bool) -> tuple[Bounded, bool]:
     radius, scatter, drift = parts
     settled = Bounded(value, x.dtype, Error(radius, scatter, drift, x.error.sources))
     return unsure(settled, possible & ~followed), bool(followed.any())
+
+
+def with_underflow(y: Bounded) -> Bounded:
+    """An output of a graph whose own steps were taken to have no limit to their range."""
+    if not y.dtype.is_float or y.dtype.bits < 16 or y.error is None:
+        return y
+    row = DEFAULTS[y.dtype]
+    flushes = precision(y.dtype).flushes_subnormals
+    least = row.smallest_normal * (1 if flushes else row.unit_roundoff)
+    return plus(y, within(np.where(y.radius > 0, least * _LARGEST_EXPONENT, 0)))
 
 
 def either(y: Bounded, infinities: Array | None, other: Bounded) -> tuple[Bounded, Array | None]:

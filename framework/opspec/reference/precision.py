@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from opspec.program.liberties import STRICT, Liberties
+from opspec.program.liberties import STRICT, UNBOUNDED_RANGE, Liberties
 from opspec.program.tolerance import Tolerance
 from opspec_lowering.graph.dtypes import BF16, DTYPES, F16, F32, F64, DType
 
@@ -93,6 +93,16 @@ def allows(liberty: str) -> bool:
     return liberty in rules().allow
 
 
+def get_highest(dtype: DType) -> float:
+    """The largest finite value of a float on the way to an output."""
+    return float((F64 if UNBOUNDED_RANGE in rules().allow else dtype).highest)
+
+
+def has_f64_range(dtype: DType) -> bool:
+    """Whether such values may be too large or too small for f32 to hold their errors."""
+    return get_highest(dtype) == F64.highest
+
+
 def may_truncate(dtype: DType) -> bool:
     """Whether a result may be rounded toward zero. Vulkan leaves the direction to the device."""
     return dtype in _FAST_MATH and allows("fast_math")
@@ -129,5 +139,7 @@ def _table(tolerances: Mapping[str, Tolerance], allow: Liberties) -> dict[DType,
             changes |= _FAST_MATH.get(dtype, {})
         if dtype.name in tolerances:
             changes |= tolerances[dtype.name].given(_FIELDS)
+        if UNBOUNDED_RANGE in allow and dtype.bits >= 16:
+            changes["smallest_normal"] = F64.smallest_normal
         table[dtype] = dataclasses.replace(row, **changes) if changes else row
     return table

@@ -1,12 +1,12 @@
 """Roundings that a kernel may make or leave out: in a gradient, of a cast, and of a bare number."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from opspec.program.rounding import nearest
 from opspec.reference.bounded import Bounded, finite_size, flushable, plus, within
+from opspec.reference.dataflow import Dataflow
 from opspec.reference.kinds import MOVES, SELECTIONS, by_kind
 from opspec.reference.ops.conversion import convert
 from opspec.reference.precision import allows, rules
@@ -20,11 +20,7 @@ class OptionalRoundings:
 
     def __init__(self, nodes: Sequence[Node], outputs: Collection[str]) -> None:
         self._outputs = outputs
-        self._readers: dict[str, list[Node]] = defaultdict(list)
-        for node in map(by_kind, nodes):
-            for operand in node.operands:
-                if isinstance(operand, Ref):
-                    self._readers[operand.name].append(node)
+        self._flow = Dataflow(nodes)
 
     def may_skip(self, node: Node) -> bool:
         """Whether the node is a narrowing `convert` that a kernel need not make."""
@@ -46,23 +42,23 @@ class OptionalRoundings:
         # To round again to the same dtype changes nothing.
         is_last = all(
             reader.op == "convert" and reader.results[0].type.dtype == dtype
-            for reader in self._readers[result.name]
+            for reader in self._flow.get_readers(result)
         )
         return None if is_last and result.name not in self._outputs else dtype
 
     def _only_feeds_arithmetic(self, start: Ref) -> bool:
-        pending, seen = [start.name], {start.name}
+        pending, seen = [start], {start}
         while pending:
-            name = pending.pop()
-            if name in self._outputs:
+            x = pending.pop()
+            if x.name in self._outputs:
                 return False
-            for reader in self._readers[name]:
+            for reader in self._flow.get_readers(x):
                 dtypes = [y.type.dtype for y in reader.results]
                 is_float = all(each.is_float and each.bits >= 16 for each in dtypes)
                 if not is_float or reader.op in ("bitcast", "barrier"):
                     return False
                 if reader.op in MOVES | {"convert"}:
-                    pending += {y.name for y in reader.results} - seen
+                    pending += set(reader.results) - seen
                     seen.update(pending)
         return True
 

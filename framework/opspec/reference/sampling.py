@@ -23,9 +23,9 @@ from opspec.reference.kinds import (
     WITHOUT_POLES,
     can_jump,
 )
-from opspec.reference.precision import SIGMAS, rules, under
+from opspec.reference.precision import SIGMAS, has_f64_range, rules, under
 from opspec_lowering.graph import Array, Node, Ref
-from opspec_lowering.graph.dtypes import F64, DType
+from opspec_lowering.graph.dtypes import DType
 
 # Evaluates the node at hand with these operands, by name.
 Apply = Callable[[Mapping[str, Bounded]], Sequence[Bounded]]
@@ -82,6 +82,8 @@ class Samples:
                 if _may_cancel(node, moving):
                     unknown = any(np.isinf(x.radius).any() for x in (alone, *moving.values()))
                     y = _tightened(y, samples, unknown or node.op not in WITHOUT_POLES)
+                if _is_gradient_of_shift(node):  # each device gets another's error
+                    self.held[ref.name] = [*samples[1:], samples[0]]
             results.append(y)
         return results
 
@@ -117,6 +119,15 @@ class Samples:
         shares = [share_along(sample, y.value, y.radius) for sample in self.held[ref.name]]
         # The samples take only a part of each drift as a gain, and it may be one in full.
         return 2 * SIGMAS * math.sqrt(np.mean(np.square(shares))) + _LEAST_GAIN
+
+
+def _is_gradient_of_shift(node: Node) -> bool:
+    """Whether the node sums up the gradient of the m in x - m.
+
+    Where m is the maximum or the mean of x, that sum goes back into the gradient of x and cancels
+    errors there. A kernel that knows which part of it is zero leaves that out, and keeps them.
+    """
+    return node.op == "reduce_sum" and node.step is not None and node.step.op == "subtract"
 
 
 def _may_cancel(node: Node, moving: Mapping[str, Bounded]) -> bool:
@@ -184,12 +195,13 @@ def _with_noise(own: Bounded, samples: list[Array], random: np.random.Generator)
 
 def _as_stored(values: Array, dtype: DType) -> Array:
     held = nearest(values, dtype).astype(np.float64)
-    return np.where(np.isfinite(held), held, values)
+    is_beyond = has_f64_range(dtype) & (np.abs(values) < dtype.smallest_normal)
+    return np.where(np.isfinite(held) & ~is_beyond, held, values)
 
 
 def _noises(own: Bounded, count: int, random: np.random.Generator) -> Iterator[Array]:
     assert own.error
-    kind: Any = np.float64 if own.dtype == F64 else np.float32
+    kind: Any = np.float64 if has_f64_range(own.dtype) else np.float32
     scatter, drift = (
         np.where(np.isfinite(part), part, 0).astype(kind)
         for part in (own.error.scatter, own.error.drift)

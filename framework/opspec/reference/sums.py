@@ -36,7 +36,7 @@ from opspec.reference.bounded import (
 )
 from opspec.reference.ops.conversion import convert
 from opspec.reference.orders import LONG
-from opspec.reference.precision import SIGMAS, allows, rules
+from opspec.reference.precision import SIGMAS, allows, has_f64_range, rules
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F32, F64, FP8, I32, DType
 
@@ -145,7 +145,7 @@ def contracted(
     held = accumulator_dtype(total)
     truncates = held == F32 and (x.dtype.bits < 32 or is_widened or is_tf32) and length > SHORT
     # Only the magnitude of Σ|x·w| matters, and f32 holds it wherever the accumulator does.
-    coarse = np.float64 if F64 in (total, x.dtype) else np.float32
+    coarse = np.float64 if has_f64_range(total) or x.dtype == F64 else np.float32
     factors = [np.abs(each.value, dtype=coarse) for each in (x, w)]
     sizes = np.array(dot(*factors), copy=None)
     share = 2 * sum(absorbed(each, length, held) for each in factors)

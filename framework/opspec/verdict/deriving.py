@@ -34,6 +34,7 @@ class Derivation:
     criteria: PassCriteria
     bearing: Liberties
     may_overflow: bool
+    has_avoidable_overflow: bool
 
 
 Derive = Callable[[Program, Liberties], Derivation]
@@ -48,7 +49,7 @@ def derive(program: Program, allow: Liberties) -> Derivation:
     criteria = build_criteria(program, evaluation)
     strays = evaluation.may_overflow or bool(evaluation.causes)
     strays = strays or (program.data_set != GIVEN and has_undefined_cast(program))
-    return Derivation(criteria, evaluation.bearing, strays)
+    return Derivation(criteria, evaluation.bearing, strays, evaluation.has_avoidable_overflow)
 
 
 def derive_criteria(program: Program, allow: Liberties = STRICT) -> PassCriteria:

@@ -4,7 +4,13 @@ import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from opspec.errors import SpecError
-from opspec.program.liberties import STRICT, Liberties, has_narrow_sums, with_split_sums
+from opspec.program.liberties import (
+    STRICT,
+    UNBOUNDED_RANGE,
+    Liberties,
+    has_narrow_sums,
+    with_split_sums,
+)
 from opspec.program.program import Program
 from opspec.result.outcome import CoverageGap, Verdict
 from opspec.verdict.criteria import PassCriteria
@@ -42,6 +48,7 @@ class Oracle:
         self._gaps: dict[Liberties, Sequence[CoverageGap]] = {}
         self._bearing: set[str] = set()
         self._overflows = False
+        self._has_avoidable_overflow = False
         self._choice = Choice()
         self._used: dict[Liberties, set[str]] = {}  # the names of its usable data sets
 
@@ -149,6 +156,11 @@ class Oracle:
             self.get_criteria(allow).judge(outputs, prefilled),
             allow | self.program.allow,
         )
+        if not verdict.ok and self._has_avoidable_overflow:
+            # A stable formula gives the true value where the written one gives Inf or NaN.
+            stable = self.get_criteria(allow | {UNBOUNDED_RANGE}).judge(outputs, prefilled)
+            if stable.ok:
+                return stable
         if verdict.status != "inconclusive" or (chunked := with_split_sums(allow)) == allow:
             return verdict
         in_chunks = self._derive_criteria(chunked).judge(outputs, prefilled)
@@ -167,4 +179,5 @@ class Oracle:
         derived = self._derive(self.program, allow)
         self._bearing |= derived.bearing
         self._overflows |= derived.may_overflow
+        self._has_avoidable_overflow |= derived.has_avoidable_overflow
         return derived.criteria

@@ -81,13 +81,13 @@ def gelu(x: Bounded, approximate: str) -> Bounded:
         cubic = multiply(wide, _plus(1, _times(0.044715, square(wide))))
         curve = tanh(_times(math.sqrt(2 / math.pi), cubic))
     else:
-        curve = erf_in_gelu(_times(math.sqrt(0.5), wide))
+        curve = with_gelu_erf_error(erf(_times(math.sqrt(0.5), wide)))
     return narrowed(multiply(_times(0.5, wide), _plus(1, curve)), x.dtype)
 
 
-def erf_in_gelu(x: Bounded) -> Bounded:
-    """Kernels use Abramowitz and Stegun's formula, whose error is absolute."""
-    return approximated(erf(x), 0, absolute=0.5)
+def with_gelu_erf_error(y: Bounded) -> Bounded:
+    """For the erf in gelu, kernels use Abramowitz and Stegun's formula, whose error is absolute."""
+    return approximated(y, 0, absolute=0.5)
 
 
 @reference

@@ -16,7 +16,7 @@ from opspec.reference.bounded import (
     widened,
     within,
 )
-from opspec.reference.precision import allows
+from opspec.reference.precision import allows, precision
 from opspec.reference.propagation import (
     Formula,
     approximated,
@@ -76,7 +76,7 @@ def divide(a: Bounded, b: Bounded) -> Bounded:
 
     y = mapped(np.divide, a, b, slopes=slopes)
     # GPUs multiply by the reciprocal, which is subnormal, so zero, for the largest divisors.
-    vast = np.abs(b.value) * a.dtype.working.smallest_normal > 1
+    vast = np.abs(b.value) * precision(a.dtype.working).smallest_normal > 1
     if vast.any():
         y = plus(y, within(np.where(vast & np.isfinite(y.value), np.abs(y.value), 0)))
         y = unsure(y, vast & np.isinf(y.value))  # Inf·0

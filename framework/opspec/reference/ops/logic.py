@@ -24,6 +24,11 @@ def _compared(formula: Formula, a: Bounded, b: Bounded) -> Bounded:
     return truth(value, near | any_unsure([a, b]))
 
 
+def with_open_ties(comparison: Bounded, a: Bounded, b: Bounded) -> Bounded:
+    """A comparison of a and b that may also go either way where they are equal."""
+    return truth(comparison.value, (comparison.radius > 0) | (a.value == b.value))
+
+
 @reference
 def less(a: Bounded, b: Bounded) -> Bounded:
     return _compared(np.less, a, b)

@@ -107,9 +107,12 @@ def _square(x: Bounded) -> Bounded:
 
 
 def _centred(x: Bounded, mean: Bounded) -> Bounded:
-    """x - mean. A kernel may fold the mean into the bias, and so round x and the mean apart."""
-    apart = (np.abs(x.value) + 3 * np.abs(mean.value)) * step_roundoff(x.dtype)
-    return plus(subtract(x, mean), within(finite_size(apart)))
+    return plus(subtract(x, mean), within(bound_folded_mean(x, mean, step_roundoff(x.dtype))))
+
+
+def bound_folded_mean(x: Bounded, mean: Bounded, unit_roundoff: float) -> Array:
+    """What x - mean loses if a kernel folds the mean into a bias, and so rounds the two apart."""
+    return finite_size((np.abs(x.value) + 3 * np.abs(mean.value)) * unit_roundoff)
 
 
 def _standardised(x: Bounded, first: int, epsilon: float) -> Bounded:

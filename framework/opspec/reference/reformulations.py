@@ -1,0 +1,374 @@
+"""The errors of a kernel that computes a written-out formula in another usual way.
+
+A graph that spells out `1 / (1 + exp(-x))` or a softmax takes certain steps, and its gradient
+follows them back. A fused kernel takes others, which are as sound and round elsewhere. Each rule
+here finds one shape of formula, and adds those roundings. No value changes.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opspec.program.rounding import binade
+from opspec.reference.bounded import (
+    ZERO,
+    Bounded,
+    Error,
+    finite_size,
+    is_round_number,
+    plus,
+    quadrature,
+    within,
+)
+from opspec.reference.dataflow import Dataflow
+from opspec.reference.kinds import PRODUCTS, REARRANGEMENTS, by_kind
+from opspec.reference.ops.activations import with_gelu_erf_error
+from opspec.reference.ops.norms import bound_folded_mean
+from opspec.reference.precision import precision, rules
+from opspec.reference.propagation import approximated
+from opspec_lowering.graph import Array, Node, Number, Ref
+from opspec_lowering.graph.dtypes import F32, DType
+
+_ADDITIONS, _SCALINGS = ("add", "subtract"), ("multiply", "divide")
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """More error for one tensor."""
+
+    widen: Callable[..., Bounded]  # takes that tensor, and then those in `reads`
+    reads: tuple[Ref, ...] = ()
+
+
+Rule = Callable[[Node, Dataflow], Iterable[Allowance]]
+
+
+class Reformulations:
+    """The allowances of a graph's nodes."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        flow = Dataflow(nodes)
+        # By the name of a node's first result, and then by that of the operand or result to widen.
+        self._allowances: dict[str, list[tuple[str, Allowance]]] = defaultdict(list)
+        saved: dict[str, list[Allowance]] = {}
+        ahead = {y.name for node in nodes for y in node.results}
+        for node in map(by_kind, nodes):
+            name = node.results[0].name
+            found = [(name, each) for each in _apply_rules(_OF_RESULTS, node, flow)]
+            if node.step:
+                operands = dict.fromkeys(x.name for x in node.operands if isinstance(x, Ref))
+                found += [(x, each) for x in operands for each in saved.get(x, ())]
+            else:
+                saved[name] = _apply_rules(_OF_SAVED_TENSORS, node, flow)
+            self._allowances[name] = [
+                (x, each) for x, each in found if ahead.isdisjoint(r.name for r in each.reads)
+            ]
+            ahead.difference_update(y.name for y in node.results)
+
+    def list_reads(self, node: Node) -> list[Ref]:
+        """The tensors that the node's allowances depend on."""
+        return [ref for _, each in self._allowances[node.results[0].name] for ref in each.reads]
+
+    def widen(self, node: Node, reads: Mapping[str, Bounded], name: str, x: Bounded) -> Bounded:
+        """The node's operand or result of this name, with the errors of the other ways."""
+        for widened, each in self._allowances[node.results[0].name]:
+            if widened == name and x.value.size and not rules().values_only:
+                x = each.widen(x, *(reads[ref.name] for ref in each.reads))
+        return x
+
+
+def _apply_rules(table: Iterable[Rule], node: Node, flow: Dataflow) -> list[Allowance]:
+    dtype = node.results[0].type.dtype
+    if not dtype.is_float or dtype.bits < 16:
+        return []
+    return [allowance for rule in table for allowance in rule(node, flow)]
+
+
+def _reorder_product(node: Node, flow: Dataflow) -> Iterator[Allowance]:
+    """(a·b)·c as a·(b·c), whose inner product may lie lower in its binade and so lose more."""
+
+    def widen(y: Bounded, inner: Bounded) -> Bounded:
+        size = np.abs(inner.value)
+        share = np.where(inner.radius > 0, 1 - binade(size, 0) / size, y.radius > 0)
+        return _with_radius(y, y.value * share * precision(y.dtype).unit_roundoff)
+
+    for x in node.operands if node.op in _SCALINGS else ():
+        if (inner := flow.get_producer(x)) and inner.op in _SCALINGS:
+            yield Allowance(widen, inner.results)
+
+
+def _reorder_sum(node: Node, flow: Dataflow) -> Iterator[Allowance]:
+    """(a + b) + c as a + (b + c), whose inner sum may be larger.
+
+    A subtraction or a bare number is written in its order on purpose, as in `1 - p + epsilon`.
+    """
+
+    def widen(y: Bounded, a: Bounded, b: Bounded) -> Bounded:
+        written, *others = (
+            np.where(is_round_number(inner, y.dtype), 0, _bound_rounding(inner, y.dtype))
+            for inner in (a.value + b.value, y.value - a.value, y.value - b.value)
+        )
+        more = np.maximum(np.maximum(*others) - written, 0)
+        # An exact result has no rounding of its own, which may double an error.
+        more = np.where(is_round_number(y.value, y.dtype), 2 * more, more)
+        is_mask = np.abs(y.value) >= y.dtype.highest / 2  # it absorbs the rest in any order
+        return _with_radius(y, np.where(is_mask, 0, more))
+
+    for x in _list_added_tensors(node):
+        if (terms := _list_added_tensors(flow.get_producer(x))) and len(flow.get_readers(x)) == 1:
+            yield Allowance(widen, terms)
+
+
+def _list_added_tensors(node: Node | None) -> tuple[Ref, ...]:
+    tensors = tuple(x for x in node.operands if isinstance(x, Ref)) if node else ()
+    return tensors if node and node.op == "add" and len(tensors) == 2 else ()
+
+
+def _factor_out(node: Node, flow: Dataflow) -> Iterator[Allowance]:
+    """a + a·b as a·(1 + b), which has two roundings of the result's size."""
+
+    def list_factors(x: Ref | Number) -> set[Ref | Number]:
+        term = flow.find_source(x, ("negative",))
+        return {x, *(term.operands if term and term.op == "multiply" else ())}
+
+    def widen(y: Bounded) -> Bounded:
+        return _with_radius(
+            y, np.where(y.radius > 0, y.value, 0) * precision(y.dtype).unit_roundoff
+        )
+
+    if node.op in _ADDITIONS and len(set(node.operands)) == 2:
+        a, b = map(list_factors, node.operands)
+        if a & b:
+            yield Allowance(widen)
+
+
+def _fold_shift(node: Node, flow: Dataflow) -> Iterator[Allowance]:
+    """x less its mean or maximum. A kernel may scale the two before it subtracts them."""
+    if node.op != "subtract" or node.step or not isinstance(x := node.arguments["a"], Ref):
+        return
+    shift = node.arguments["b"]
+    statistic = flow.find_source(shift, REARRANGEMENTS | set(_SCALINGS))
+    if not statistic or statistic.op not in _STATISTICS or statistic.arguments["x"] != x:
+        return
+    # Beside an attention mask of the lowest float, no digit of an exponent would be left.
+    limit = np.inf if statistic.op in ("reduce_mean", "reduce_sum") else 2.0**-4
+
+    def widen(y: Bounded, x: Bounded, shift: Bounded) -> Bounded:
+        radius = bound_folded_mean(x, shift, precision(y.dtype.working).unit_roundoff)
+        return _with_radius(y, np.where(radius < limit, radius, 0))
+
+    yield Allowance(widen, (x, shift))
+
+
+_STATISTICS = ("reduce_mean", "reduce_sum", "reduce_max", "reduce_log_sum_exp")
+
+
+def _call_library_function(node: Node, flow: Dataflow) -> Iterator[Allowance]:
+    """`exp(x) - 1` may be a call of expm1, and `1 + erf(x)` a part of gelu."""
+    y = node.results[0]
+    if y.type.dtype.bits < 32:  # a rounding to 16 bits is far more than either loses
+        return
+    if node.op == "erf" and any(_get_addend(each) == 1 for each in flow.get_readers(y)):
+        yield Allowance(with_gelu_erf_error)
+    elif _get_addend(node) == -1 and _is_made_by(_get_tensor(node), "exp", flow):
+        yield Allowance(approximated)
+
+
+def _cast_terms(node: Node, flow: Dataflow) -> Iterator[Allowance]:
+    """A 16-bit gradient that is a sum in f32.
+
+    Code that casts x once for each use rounds each use's gradient, and then adds them up.
+    """
+    if node.op not in _ADDITIONS or not node.step or node.step.dtype != F32:
+        return
+    last = node
+    while len(readers := flow.get_readers(last.results[0])) == 1 and readers[0].step:
+        (last,) = readers
+        if last.op not in (*_ADDITIONS, *_SCALINGS, "negative", "reshape"):
+            break
+    dtype = last.results[0].type.dtype
+    if last.op != "convert" or dtype.bits != 16:
+        return
+
+    def widen(y: Bounded, *terms: Bounded) -> Bounded:
+        return _with_radius(y, sum(abs(x.value) for x in terms) * precision(dtype).unit_roundoff)
+
+    yield Allowance(widen, tuple(x for x in node.operands if isinstance(x, Ref)))
+
+
+def _save_cast_result(node: Node, flow: Dataflow) -> Iterator[Allowance]:
+    """A result that is cast to 16 bits. A backward kernel may have only the cast one."""
+    dtype = _find_storage(node.results[0], flow)
+    if dtype != node.results[0].type.dtype:
+        yield Allowance(lambda y: _with_radius(y, _bound_rounding(y.value, dtype)))
+
+
+def _recover_from_offset(node: Node, flow: Dataflow) -> Iterator[Allowance]:
+    """A value that dies away beside a number, as exp(-x) in 1 + exp(-x).
+
+    A backward kernel has only the function's result, such as y in y·(1 - y) or 1 - y². That tells
+    the value no better than the last place of the sum.
+    """
+    if node.op not in ("exp", "exp2", "sigmoid") and not _is_logistic(node, flow):
+        return
+    offset = flow.find_use(node.results[0], _ADDITIONS, ("multiply",))
+    if not offset or not (addend := _get_addend(offset)):
+        return
+    factor = _find_factor(_get_tensor(offset), node, flow)
+    if not factor:
+        return
+    result = flow.find_use(offset.results[0], ("divide", "reciprocal")) or offset
+    dtype = _find_storage(result.results[0], flow)
+
+    def widen(x: Bounded) -> Bounded:
+        # The sum is rounded, and so is a quotient by it.
+        row = precision(x.dtype.working)
+        unit = 2 * precision(dtype).unit_roundoff + 2 * row.divide_ulps * row.unit_roundoff
+        return _with_radius(x, (x.value + addend / factor) * unit)
+
+    yield Allowance(widen)
+
+
+def _is_logistic(node: Node, flow: Dataflow) -> bool:
+    """Whether it is a number over a number plus an exponential."""
+    if node.op != "reciprocal" and not (
+        node.op == "divide" and isinstance(node.arguments["a"], Number)
+    ):
+        return False
+    total = flow.find_source(_get_tensor(node))
+    return bool(total and _get_addend(total) and _is_made_by(_get_tensor(total), "exp", flow))
+
+
+def _recover_from_softmax(node: Node, flow: Dataflow) -> Iterator[Allowance]:
+    """An exponential that is summed. A backward kernel has its share of the sum instead.
+
+    That is a saved softmax, or the exponential of a saved log-softmax, or exp(x - lse) from a saved
+    log-sum-exp.
+    """
+    total = flow.find_use(node.results[0], ("reduce_sum",)) if node.op == "exp" else None
+    if not total:
+        return
+    axes = total.arguments["axes"]
+    use = flow.find_use(total.results[0], ("divide", "log"), REARRANGEMENTS)
+    if not use:
+        return
+    shifted = flow.find_use(use.results[0], _ADDITIONS, REARRANGEMENTS) if use.op == "log" else None
+    result = (shifted or use).results[0]
+    dtype = _find_storage(result, flow)
+
+    def widen(powers: Bounded, lse: Bounded | None = None) -> Bounded:
+        sums = powers.value.sum(axes, keepdims=True)
+        shares = powers.value / sums
+        powers = _with_radius(powers, sums * _bound_rounding(shares, dtype))
+        if use.op == "divide":
+            return powers
+        exponents = [np.log(shares)]
+        if lse:
+            exponents += [np.log(sums), *[lse.value.reshape(sums.shape)] * bool(shifted)]
+        lost = sum(_bound_rounding(each, dtype) for each in exponents)
+        return _with_radius(powers, powers.value * np.expm1(lost))
+
+    is_lse = use.op == "log" and result.type.size == total.results[0].type.size
+    yield Allowance(widen, (result,) if is_lse else ())
+
+
+def _recompute_attention(node: Node, flow: Dataflow) -> Iterator[Allowance]:
+    """A softmax between two products. A flash kernel's backward pass takes it as exp(score - lse).
+
+    It computes the scores again, so their errors no longer cancel against those of the sum.
+    """
+    if node.op != "softmax" or not flow.find_use(node.results[0], PRODUCTS, REARRANGEMENTS):
+        return
+    if not _comes_from_product(scores := node.arguments["x"], flow):
+        return
+
+    def widen(weights: Bounded, scores: Bounded) -> Bounded:
+        size = finite_size(weights.value)
+        # The log-sum-exp is rounded, and so is each score when it is scaled again.
+        top = finite_size(scores.value.max(node.arguments["axis"], keepdims=True))
+        lost = 3 * precision(weights.dtype.working).unit_roundoff * top
+        weights = _with_radius(weights, size * np.where(lost < 1, lost, 0))
+        if not scores.error:
+            return weights
+        sigma = quadrature(scores.error.scatter, scores.error.drift)
+        radius, scatter = (size * np.where(scores.radius < 1, e, 0) for e in (scores.radius, sigma))
+        return plus(weights, Error(radius, scatter, ZERO))
+
+    yield Allowance(widen, (scores,))
+
+
+def _comes_from_product(x: Ref | Number, flow: Dataflow, depth: int = 6) -> bool:
+    """Whether at most a scale, a cap and masks lie between a product and x."""
+    node = flow.find_source(x, REARRANGEMENTS)
+    if node and node.op in (*_ADDITIONS, *_SCALINGS, "where", "tanh") and depth:
+        return any(_comes_from_product(each, flow, depth - 1) for each in node.operands)
+    return bool(node and node.op in PRODUCTS)
+
+
+_OF_RESULTS = (
+    _reorder_product,
+    _reorder_sum,
+    _factor_out,
+    _fold_shift,
+    _call_library_function,
+    _cast_terms,
+)
+# These hold where a gradient reads a result of the forward pass.
+_OF_SAVED_TENSORS = (
+    _save_cast_result,
+    _recover_from_offset,
+    _recover_from_softmax,
+    _recompute_attention,
+)
+
+
+def _get_tensor(node: Node) -> Ref | Number:
+    """The operand that is not a bare number, if there is one."""
+    return max(node.operands, key=lambda x: isinstance(x, Ref))
+
+
+def _get_addend(node: Node) -> float | None:
+    """The c of a node that is x + c or its negative, for a bare number c."""
+    numbers = [x.value for x in node.operands if isinstance(x, Number)]
+    if node.op not in _ADDITIONS or len(numbers) != 1:
+        return None
+    return numbers[0] if node.op == "add" else -numbers[0]
+
+
+def _find_factor(x: Ref | Number, origin: Node, flow: Dataflow) -> float | None:
+    """The bare number that x is a multiple of the node's result by."""
+    node = flow.find_source(x)
+    if node is None or node.results == origin.results:
+        return 1.0 if node else None
+    numbers = [each.value for each in node.operands if isinstance(each, Number)]
+    if node.op != "multiply" or len(numbers) != 1:
+        return None
+    inner = _find_factor(_get_tensor(node), origin, flow)
+    return inner and inner * numbers[0]
+
+
+def _is_made_by(x: Ref | Number, op: str, flow: Dataflow) -> bool:
+    node = flow.find_source(x)
+    return node is not None and node.op == op
+
+
+def _find_storage(x: Ref, flow: Dataflow) -> DType:
+    """The 16-bit float that the forward pass casts x to, or else its own dtype."""
+    casts = (
+        n.results[0].type.dtype for n in flow.get_readers(x) if n.op == "convert" and not n.step
+    )
+    halves = (dtype for dtype in casts if dtype.is_float and dtype.bits == 16 < x.type.dtype.bits)
+    return next(halves, x.type.dtype)
+
+
+def _bound_rounding(values: Array, dtype: DType) -> Array:
+    """Half an ulp at each value, and 0 at zero."""
+    half_ulp = binade(values, dtype.smallest_normal) * precision(dtype).unit_roundoff
+    return np.where(values == 0, 0, half_ulp)
+
+
+def _with_radius(x: Bounded, radius: Array | float) -> Bounded:
+    radius = np.where(np.isfinite(x.value) & np.isfinite(radius), np.abs(radius), 0)
+    return plus(x, within(radius)) if radius.any() else x
