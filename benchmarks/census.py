@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from opspec.program.rewrites import CALLABLE
+from opspec_lowering.ops import OPS
 
 PAGE = Path(__file__).parent.parent / "docs" / "importing.md"
 # What a test can need besides its ops, and a spec cannot say as the test does.
@@ -22,7 +22,7 @@ def mapped_ops() -> set[str]:
         left, right = row.split("|")[1:3]
         theirs = re.findall(r"`(\w+)`", left)
         ours = theirs if right.strip() == "=" else re.findall(r"`(\w+)`", right)
-        if not ours or set(ours) - CALLABLE.keys():
+        if not ours or set(ours) - OPS.keys():
             raise click.ClickException(
                 f"{PAGE.name} maps {theirs} to {ours}, which are not all ops"
             )

@@ -8,7 +8,7 @@ from opspec.program.rounding import binade, nearest
 from opspec.reference.windows import each_axis, pad_sides, spans
 from opspec_lowering.graph import Node, Ref
 from opspec_lowering.graph.dtypes import BF16, DTYPES, F16, F32, F64
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 
 VECTOR = 8
 E4M3, E5M2 = DTYPES["f8e4m3fn"], DTYPES["f8e5m2"]

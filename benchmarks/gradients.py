@@ -13,16 +13,17 @@ import click
 import numpy as np
 import torch
 
+from opspec_lowering.ops import OPS
+
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from gradient_checks import disagreement_with_differences, values, with_gradients
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.frontends.yaml.writing import format_spec
-from opspec.program.rewrites.gradients.backward import rules
 from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec.verdict.deriving import derive_criteria
+from opspec_lowering.emit.torch import to_torch
 from opspec_lowering.graph.dtypes import DTYPES
-from opspec_lowering.torch import to_torch
-from opspec_lowering.translation import Inexpressible
+from opspec_lowering.ops.record import Inexpressible
 
 
 def by_autograd(program, name, xs, dy):
@@ -97,7 +98,8 @@ graph:
 @click.option("--seed", default=0)
 def main(graphs, dtype, seed):
     warnings.simplefilter("ignore")
-    generator = GraphGenerator(seed, sorted(rules().keys() - {"scan", "cond"}), [DTYPES[dtype]])
+    names = [name for name, op in OPS.items() if op.is_differentiable and op.family != "control"]
+    generator = GraphGenerator(seed, sorted(names), [DTYPES[dtype]])
     outcomes, ops = Counter(), set()
     for program in filter(None, map(generator.generate, itertools.count())):
         if found := outcome(program, DTYPES[dtype]):

@@ -6,7 +6,7 @@ from pathlib import Path
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.mlir.interpreter import load_interpreter
 from opspec.reference.evaluation import evaluate
-from opspec_lowering.linalg.style import Style
+from opspec_lowering.emit.linalg.style import Style
 
 CASES = {
     "512³ matmul": ("f32[512, 512]", "f32[512, 512]", "x @ w"),

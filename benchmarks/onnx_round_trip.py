@@ -16,7 +16,7 @@ from opspec.backends.failure import Unsupported
 from opspec.run.selection import find_spec_files
 from opspec.tools.importers.onnx.importing import import_models
 from opspec.tools.importers.onnx.variants import Choices
-from opspec_lowering.onnx import to_onnx
+from opspec_lowering.emit.onnx import to_onnx
 
 MOST_ELEMENTS = 100_000
 

@@ -27,8 +27,8 @@ from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
 from opspec.verdict.hints import Hint
 from opspec.verdict.oracle import Oracle
+from opspec_lowering.emit.torch import to_torch
 from opspec_lowering.graph.dtypes import DTYPES
-from opspec_lowering.torch import to_torch
 
 FLOATS = ("f32", "f16", "bf16")
 

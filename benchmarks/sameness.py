@@ -21,7 +21,7 @@ from opspec.run.options import Options, count_cores
 from opspec.run.prepared import PreparedCase
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 
 ROOT = Path(__file__).resolve().parent.parent
 ENDINGS = ("failure", "error", "skipped")  # in JUnit, where a test has other children too

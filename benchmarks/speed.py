@@ -29,7 +29,7 @@ from opspec.run.options import count_cores
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
 from opspec.verdict.deriving import derive_criteria
-from opspec_lowering.linalg.module import Style
+from opspec_lowering.emit.linalg.style import Style
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = ".cache"  # with no dot, pytest would look for tests in it, as it does not in a user's cache

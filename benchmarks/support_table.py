@@ -14,7 +14,7 @@ from opspec.cli.commands.common import EXISTING, select_cases
 from opspec.errors import SpecError
 from opspec.result.format import read_results
 from opspec_lowering.graph.dtypes import DTYPES
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 
 ROOT = Path(__file__).resolve().parent.parent
 HEAD = """\

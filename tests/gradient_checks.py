@@ -6,9 +6,10 @@ import numpy as np
 
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
-from opspec.program.rewrites import REWRITES, add_call
+from opspec.program.tracing import add_call
 from opspec.reference.evaluation import values_of
 from opspec.tools.reduce.editing import list_reads, prune_nodes
+from opspec_lowering.ops import OPS
 
 
 def with_gradients(program):
@@ -29,7 +30,7 @@ def with_gradients(program):
     static = dataclasses.replace(y.type, shape=tuple(map(int, y.type.shape)))
     dy = builder.input("dy", Source("default", static))
     builder.path.append("grad")
-    found = add_call(builder, REWRITES["grad"], [y, tuple(xs), dy], {}, graph.location)
+    found = add_call(builder, OPS["grad"], [y, tuple(xs), dy], {}, graph.location)
     outputs = {f"d_{x.name}": g for x, g in zip(xs, found, strict=True)}
     backward = builder.graph(outputs, graph.location)
     return name, xs, dataclasses.replace(program, graph=backward, sources=builder.sources)

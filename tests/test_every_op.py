@@ -11,24 +11,22 @@ from meanings import meaning_of_text
 from opspec.cli.commands.ops import page
 from opspec.errors import SpecError
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.program.rewrites import REWRITES
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import REFERENCES
 from opspec.run.selection import find_spec_files
 from opspec.verdict.deriving import derive_criteria
 from opspec.verdict.gaps import is_too_large, pool_gaps
 from opspec.verdict.oracle import Oracle
+from opspec_lowering.emit.linalg.forms import forms_of, native_form_of
+from opspec_lowering.emit.linalg.module import lower
+from opspec_lowering.emit.linalg.style import Style
 from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.graph.packing import carrier, from_carrier, to_carrier
-from opspec_lowering.linalg.forms import forms_of, native_form_of
-from opspec_lowering.linalg.module import Style, lower
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 from support import ROOT
 
-BUILT_IN = {
-    name: op for name, op in OPS.items() if op.build.__module__.startswith("opspec_lowering")
-}
+BUILT_IN = {name: op for name, op in OPS.items() if op.is_built_in and not op.is_expanded}
 
 
 def is_plain(node):
@@ -122,5 +120,5 @@ def test_the_lowering_means_what_the_reference_says(name):
 
 def test_the_manual_lists_the_ops_as_they_are():
     written = (ROOT / "docs/ops.md").read_text(encoding="utf-8")
-    current = page(sorted((REWRITES | BUILT_IN).values(), key=lambda op: op.family))
+    current = page(sorted((op for op in OPS.values() if op.is_built_in), key=lambda op: op.family))
     assert written == current, "run: opspec ops --markdown > docs/ops.md"

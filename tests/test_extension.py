@@ -6,7 +6,7 @@ import pytest
 import opspec
 from opspec.extension.ops.define import _origins
 from opspec.reference.registry import REFERENCES
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 from support import ROOT, assert_passes, case_of, code_blocks, error_of
 
 SPEC = "inputs:\n  x: uniform(f32[3, 17], -2, 2)\ngraph:\n  y: {}\n"

@@ -25,10 +25,10 @@ from opspec.run.user_code.startup import run_user_code_in_caller
 from opspec.verdict.criteria import refuse_outputs
 from opspec.verdict.gaps import excuse_gaps, is_minor, judge_gaps, pool_gaps
 from opspec.verdict.oracle import Oracle
+from opspec_lowering.emit.linalg.style import FUSIONS, Fusion, Style
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import DType, dtype_of
 from opspec_lowering.graph.errors import suggestion
-from opspec_lowering.linalg.module import FUSIONS, Fusion, Style
 
 
 def load(path: str | os.PathLike[str]) -> "Spec":

@@ -7,7 +7,7 @@ import pytest
 
 import opspec
 from opspec.frontends.yaml.writing import format_spec
-from opspec_lowering.linalg.module import Style
+from opspec_lowering.emit.linalg.style import Style
 from support import ROOT, assert_passes, case_of, error_of, program_of, spec_of
 
 

@@ -5,8 +5,8 @@ from opspec.backends.iree.compiler import Compiler
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.options import Options
 from opspec.run.runner import Runner
+from opspec_lowering.emit.linalg.style import FUSIONS, Style
 from opspec_lowering.graph.extents import Dynamic, is_same, quotient
-from opspec_lowering.linalg.module import FUSIONS, Style
 from support import ROOT, assert_passes, error_of, spec_of, target_named
 
 # Besides 1, the sizes meet each other and the static extents, so that a coincidence shows.

@@ -8,7 +8,7 @@ from opspec_lowering.graph import Ref, TensorType
 from opspec_lowering.graph.dtypes import F32
 from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.graph.extents import Dynamic
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 from support import assert_passes, case_of, error_of
 
 SHAPES = arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=6)

@@ -19,22 +19,32 @@ from support import REJECTED
 # Ops whose lowerings misbehave. Each reference is the identity.
 CONFTEST = """
 from opspec.reference import registry as references
-from opspec_lowering.linalg import builder
-from opspec_lowering.linalg.builder import Tensor
+from opspec_lowering.emit.linalg import builder
+from opspec_lowering.emit.linalg.builder import Value
+from opspec_lowering.emit.linalg.walker import entry
+from opspec_lowering.ops.record import primitive
+from opspec_lowering.ops.tensor import Tensor
 from opspec_lowering.graph.dtypes import F64
 from opspec_lowering.graph import TensorType
-from opspec_lowering.linalg.registry import op
+
+def op(form):
+    def rule(x: Tensor):
+        return x.type
+
+    rule.__module__ = "opspec_lowering.ops.faulty"  # only a built-in op has a form of its own
+    primitive(name=form.__name__)(rule)
+    entry(form)
 
 @op
-def wild(x: Tensor) -> Tensor:
+def wild(x: Value) -> Value:
     return builder.generate(x.type, lambda at, source: source[[(at[0] + 1) * 2**44]], x)
 
 @op
-def uncompilable(x: Tensor) -> Tensor:
+def uncompilable(x: Value) -> Value:
     return builder.elementwise(lambda a: a.to(F64).apply("math.erf").to(x.dtype), x)
 
 @op
-def endless(x: Tensor) -> Tensor:
+def endless(x: Value) -> Value:
     many = builder.barrier(builder.full(TensorType(x.dtype, (2**20,)), 1))
     indexing = lambda loops: [[loops[1]], [loops[2]], [loops[0]]]
     return builder.generic([many, many], [x], 3, indexing, lambda a, b, y: [y * a + b])[0]

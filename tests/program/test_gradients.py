@@ -7,10 +7,9 @@ import pytest
 import opspec
 from gradient_checks import disagreement_with_differences, with_gradients
 from opspec.frontends.yaml.writing import format_spec
-from opspec.program.rewrites import CALLABLE
-from opspec.program.rewrites.gradients.backward import rules
 from opspec.tools.fuzz.graphs import _Draft
 from opspec_lowering.graph.dtypes import F64
+from opspec_lowering.ops import OPS
 from support import ROOT, case_of, program_of
 
 
@@ -18,17 +17,25 @@ def drawn(op):
     """Small graphs of this op, with the fuzzer's shapes and attributes, all in f64."""
     for seed in range(40):
         draft = _Draft(Random(f"{op} {seed}"), [F64])
-        program = draft.grow(CALLABLE[op], 100) and draft.finished()
+        program = draft.grow(OPS[op], 100) and draft.finished()
         tensors = [x for node in draft.nodes for x in (*node.operands, *node.results)]
         is_exact = all(x.type.dtype == F64 or not x.type.dtype.is_float for x in tensors)
         if program and is_exact and with_gradients(program):
             yield program
 
 
-@pytest.mark.parametrize("op", sorted({*rules(), "gru"} - {"quantize_linear", "dequantize_linear"}))
+DIFFERENTIABLE = {name for name, op in OPS.items() if op.is_differentiable}
+# These have a formula or a gradient, but no float operand and result in f64.
+NOT_OF_FLOATS = {
+    *("quantize_linear", "dequantize_linear", "matmul_integer", "eye", "one_hot"),
+    *("isfinite", "reduce_any", "reduce_all"),
+}
+
+
+@pytest.mark.parametrize("op", sorted({*DIFFERENTIABLE, "gru"} - NOT_OF_FLOATS))
 def test_each_rule_agrees_with_finite_differences(op, tmp_path):
     programs = drawn(op)
-    for _ in range(2 if len(CALLABLE[op].parameters) > 3 else 1):
+    for _ in range(2 if len(OPS[op].parameters) > 3 else 1):
         program = next(programs)
         assert not disagreement_with_differences(program), format_spec(program, tmp_path)
 
@@ -69,8 +76,9 @@ def test_awkward_arguments(expression, shapes):
 
 
 def test_the_differences_show_a_rule_that_is_a_thousandth_off(monkeypatch):
-    wrong = dataclasses.replace(rules()["negative"], function=lambda ops, dz, z: {"x": dz * -1.001})
-    monkeypatch.setitem(rules(), "negative", wrong)
+    rule = OPS["negative"].gradient
+    wrong = dataclasses.replace(rule, function=lambda ops, dz, z: {"x": dz * -1.001})
+    monkeypatch.setattr(OPS["negative"], "gradient", wrong)
     assert disagreement_with_differences(graph("-x", x="f64[5]"))
 
 

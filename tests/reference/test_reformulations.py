@@ -167,7 +167,7 @@ def test_an_epsilon_may_not_be_added_before_a_difference():
         (["dx: grad(x / (1 + exp(-x)), x, dy)"], lambda x, dy: silu_backward(F32, x, dy)),
     ],
 )
-def test_a_stable_kernel_passes_where_the_written_formula_overflows(lines, stable, dtype):
+def test_a_stable_kernel_passes_where_the_bind_to_opmula_overflows(lines, stable, dtype):
     inputs = {"x": f"normal({dtype}[32, 50], 0, 60)", "dy": f"{dtype}[32, 50]"}
     case = make_case(inputs, *lines)
     assert run_kernel(case, stable).ok

@@ -24,7 +24,10 @@ def commands(group, path=""):
 
 
 def signature(function):
-    parameters = inspect.signature(function).parameters.values()
+    return described(inspect.signature(function).parameters.values())
+
+
+def described(parameters):
     return [p.name if p.default is p.empty else f"{p.name}={p.default!r}" for p in parameters]
 
 
@@ -55,6 +58,6 @@ def surface(folder, ops):
     return {
         "commands": commands(main),
         "python": python_names(),
-        "ops": {name: signature(op.build) for name, op in ops.items()},
+        "ops": {name: described(op.signature.parameters.values()) for name, op in ops.items()},
         "data": seeded_data(folder / "specs"),
     }

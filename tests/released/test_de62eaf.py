@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 from released.surface import surface
 
 RELEASE = Path(__file__).parent / "de62eaf"

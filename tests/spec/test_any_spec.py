@@ -10,8 +10,8 @@ from opspec.language.helpers import HELPERS
 from opspec.program.data import GENERATORS
 from opspec.run.settings import Settings
 from opspec_lowering.graph.dtypes import DTYPES
-from opspec_lowering.linalg.ops import OPS
-from opspec_lowering.linalg.registry import REQUIRED
+from opspec_lowering.ops import OPS
+from opspec_lowering.ops.record import REQUIRED
 from support import spec_of
 
 VALID = """\

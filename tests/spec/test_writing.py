@@ -12,10 +12,10 @@ from opspec.program.builder import GraphBuilder
 from opspec.program.held import hold_array
 from opspec.program.program import Program
 from opspec.tools.fuzz.graphs import GraphGenerator
+from opspec_lowering.emit.linalg.style import Style
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.subgraphs import runs
-from opspec_lowering.linalg.module import Style
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 from support import program_of
 
 

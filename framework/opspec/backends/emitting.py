@@ -8,8 +8,8 @@ from opspec.backends.failure import Unsupported
 from opspec.backends.protocol import TargetRequest
 from opspec.errors import OpspecError
 from opspec.program.program import Program
-from opspec_lowering import translation
 from opspec_lowering.graph import Array, Graph
+from opspec_lowering.ops.record import Inexpressible
 
 Emitted = TypeVar("Emitted")
 
@@ -32,7 +32,7 @@ def emit_graph(program: Program, emit: Callable[[Graph, Mapping[str, Array]], Em
     data = {name: program.inputs[name] for name in fixed} | program.constants
     try:
         return emit(program.graph, data)
-    except translation.Inexpressible as lack:
+    except Inexpressible as lack:
         raise Unsupported(str(lack)) from None
 
 

@@ -11,11 +11,11 @@ from opspec.language.expressions import LITERALS, Expression
 from opspec.language.helpers import HELPERS, call_plain, tensor_type
 from opspec.program import limits
 from opspec.program.data import GENERATORS, Load, Source
-from opspec.program.rewrites import CALLABLE
 from opspec_lowering.graph import Location, Ref
 from opspec_lowering.graph.attributes import LAYOUT, Kind, shown
 from opspec_lowering.graph.dtypes import DTYPES, DType, dtype_named
 from opspec_lowering.graph.errors import RuleError, require, suggestion
+from opspec_lowering.ops import OPS
 
 # Each operator on numbers, and the op that it is on tensors.
 _OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any], str]] = {
@@ -74,12 +74,12 @@ class Evaluator:
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
         if name in _PLAIN_CALLS:
             return call_plain(name, _PLAIN_CALLS[name], arguments, keywords)
-        if name in CALLABLE:
+        if name in OPS:
             return self.apply(name, arguments, keywords, at)
         if dtype_named(name):
             raise RuleError(f"a type takes square brackets, as in {name}[2, 3]")
         hint = suggestion(name, self.callables()) or "; `opspec ops` lists the ops"
-        if f"reduce_{name}" in CALLABLE:
+        if f"reduce_{name}" in OPS:
             hint = f"; did you mean 'reduce_{name}'?"
         raise RuleError(f"unknown op or function '{name}'{hint}")
 
@@ -88,7 +88,7 @@ class Evaluator:
         raise RuleError(f"the op '{op}' can only be called in `graph`")
 
     def callables(self) -> Iterable[str]:
-        return [*CALLABLE, *_PLAIN_CALLS]
+        return [*OPS, *_PLAIN_CALLS]
 
     def unknown(self, word: str, kind: Kind | None) -> str:
         if kind and kind.choices:
@@ -211,9 +211,7 @@ class Evaluator:
             name = name.lower() if name.lower() in self.callables() else name
             if name not in self.callables():
                 return self.call(name, [], {}, within.at(node))
-        kinds = (
-            {n: p.kind for n, p in CALLABLE[name].parameters.items()} if name in CALLABLE else {}
-        )
+        kinds = {n: p.kind for n, p in OPS[name].parameters.items()} if name in OPS else {}
         arguments: list[Any] = []
         for argument in node.args:
             kind = next(iter(list(kinds.values())[len(arguments) :]), None)

@@ -11,9 +11,10 @@ from opspec_lowering.graph.attributes import BODY, shown
 from opspec_lowering.graph.errors import require
 from opspec_lowering.graph.extents import Dynamic
 from opspec_lowering.graph.subgraphs import runs
-from opspec_lowering.linalg.ops import OPS
-from opspec_lowering.linalg.ops.control import steps
-from opspec_lowering.linalg.registry import Op
+from opspec_lowering.ops import OPS
+from opspec_lowering.ops.control import count_steps
+from opspec_lowering.ops.record import Op
+from opspec_lowering.ops.tensor import as_tuple
 
 
 def body_parameters(op: Op) -> list[str]:
@@ -25,23 +26,25 @@ def add_with_bodies(builder: GraphBuilder, op: Op, written: Mapping[str, Any], a
     given = {name: value for name, value in written.items() if value is not None}
     types = []
     for name in ("state", "xs"):
-        if tensors := tuple(builder.tensor(x, at, name=name) for x in _listed(given.pop(name, ()))):
+        if tensors := tuple(
+            builder.tensor(x, at, name=name) for x in as_tuple(given.pop(name, ()))
+        ):
             given[name] = tensors
         types += [x.type for x in tensors]
     if "xs" in op.parameters:
         xs = [x.type for x in given.get("xs", ())]
-        steps(xs, None if xs else 0)
+        count_steps(xs, None if xs else 0)
         types[len(types) - len(xs) :] = [TensorType(x.dtype, x.shape[1:]) for x in xs]
     args = [
         builder.operand(x) if isinstance(x, Source | Load) else x
-        for x in _listed(given.pop("args", ()))
+        for x in as_tuple(given.pop("args", ()))
     ]
     traced = {}
     for name in body_parameters(op):
         wrong = f"{name} must be {BODY.description}, got {shown(given.get(name))}"
         require(callable(given.get(name)), wrong)
-        traced[name] = _traced(builder, given[name], types, args, at)
-    free = tuple(dict.fromkeys(x for body in traced.values() for x in _free(builder, body)))
+        traced[name] = _trace_body(builder, given[name], types, args, at)
+    free = tuple(dict.fromkeys(x for body in traced.values() for x in _find_free(builder, body)))
     for name, body in traced.items():
         given[name] = Graph((*body.inputs, *free), (), body.nodes, body.outputs, at)
     made = builder.apply(op, [], given | {"args": free or None}, at)
@@ -53,53 +56,49 @@ def add_with_bodies(builder: GraphBuilder, op: Op, written: Mapping[str, Any], a
     return made
 
 
-def replayed(builder: GraphBuilder, body: Graph, arguments: Sequence[Ref]) -> tuple[Ref, ...]:
+def replay_body(builder: GraphBuilder, body: Graph, arguments: Sequence[Ref]) -> tuple[Ref, ...]:
     """Adds the body's nodes, on these arguments. Types are worked out anew."""
     refs = dict(zip((ref.name for ref in body.inputs), arguments, strict=True))
     for node in body.nodes:
-        made = added_again(builder, node, refs)
+        made = replay_node(builder, node, refs)
         refs.update(zip((ref.name for ref in node.results), made, strict=True))
     return tuple(refs[ref.name] for ref in body.outputs.values())
 
 
-def added_again(builder: GraphBuilder, node: Node, refs: Mapping[str, Ref]) -> tuple[Ref, ...]:
+def replay_node(builder: GraphBuilder, node: Node, refs: Mapping[str, Ref]) -> tuple[Ref, ...]:
     """The node, on the tensors that now stand for its operands."""
     op = OPS[node.op]
     arguments = with_operands(node.arguments, lambda x: refs[x.name] if isinstance(x, Ref) else x)
 
     def function(body: Graph) -> Callable[..., tuple[Ref, ...]]:
-        return lambda *given: replayed(builder, body, given)
+        return lambda *given: replay_body(builder, body, given)
 
-    with builder.marking(node.step):
+    with builder.marking(node.step), builder.within(node.scope):
         if names := body_parameters(op):
             bodies = {name: function(arguments[name]) for name in names}
             add_with_bodies(builder, op, arguments | bodies, node.location)
         else:
-            builder.add(op, _with_common_dtype(op, arguments), node.location)
+            builder.add(op, _retype_numbers(op, arguments), node.location)
     return builder.nodes[-1].results
 
 
-def _with_common_dtype(op: Op, arguments: dict[str, Any]) -> dict[str, Any]:
+def _retype_numbers(op: Op, arguments: dict[str, Any]) -> dict[str, Any]:
     """Bare numbers follow the tensors that they promote with."""
     promoted = {name: value for name, value in arguments.items() if op.parameters[name].promoted}
     tensors = Node(op.name, promoted, (), Location("")).operands
     dtypes = {x.type.dtype for x in tensors if isinstance(x, Ref)}
     require(len(dtypes) <= 1, "the operands would need a conversion")
 
-    def following(x: Ref | Number) -> Ref | Number:
+    def follow(x: Ref | Number) -> Ref | Number:
         if isinstance(x, Ref) or not dtypes or x.type.dtype in dtypes:
             return x
         (dtype,) = dtypes
         return Number((float if dtype.is_float else int)(x.value), TensorType(dtype))
 
-    return arguments | with_operands(promoted, following)
+    return arguments | with_operands(promoted, follow)
 
 
-def _listed(value: Any) -> tuple[Any, ...]:
-    return value if isinstance(value, tuple) else (value,)
-
-
-def _traced(
+def _trace_body(
     builder: GraphBuilder,
     function: Callable[..., Any],
     types: Sequence[TensorType],
@@ -108,13 +107,13 @@ def _traced(
 ) -> Graph:
     inputs = tuple(Ref(builder.fresh(), type_) for type_ in types)
     with builder.apart() as nodes:
-        made = _listed(function(*inputs, *args))
+        made = as_tuple(function(*inputs, *args))
         require(made, "the body gives nothing")
         results = [builder.tensor(y, at, name="each result of the body") for y in made]
     return Graph(inputs, (), tuple(nodes), {str(n): y for n, y in enumerate(results)}, at)
 
 
-def _free(builder: GraphBuilder, body: Graph) -> Iterator[Ref]:
+def _find_free(builder: GraphBuilder, body: Graph) -> Iterator[Ref]:
     """What it reads from outside. For a dynamic extent, that is the inputs that it comes from."""
     own = {ref.name for ref in (*body.inputs, *(y for node in body.nodes for y in node.results))}
     read = (*(x for node in body.nodes for x in node.operands), *body.outputs.values())

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from opspec.program import data, limits
-from opspec.program.calls import within_limits, written_for
+from opspec.program.calls import bind_to_op, within_limits
 from opspec.program.data import Load, Source
 from opspec.program.rounding import nearest
 from opspec_lowering.graph import GradientStep, Graph, Location, Node, Number, Ref, TensorType
@@ -19,8 +19,8 @@ from opspec_lowering.graph.attributes import PLAIN_KINDS, TYPE, shown
 from opspec_lowering.graph.dtypes import BOOL, F32, I32, I64, U64, DType, promote
 from opspec_lowering.graph.errors import RuleError, require, suggestion
 from opspec_lowering.graph.extents import Dynamic, is_dynamic
-from opspec_lowering.linalg.ops import OPS
-from opspec_lowering.linalg.registry import Op, Parameter
+from opspec_lowering.ops import OPS
+from opspec_lowering.ops.record import Op, Parameter
 
 
 class NotATensor(RuleError):
@@ -32,7 +32,12 @@ class NotATensor(RuleError):
 class GraphBuilder:
     """Its methods raise RuleError. Lists are tuples."""
 
-    def __init__(self, taken: Iterable[str] = (), folder: Path = Path()) -> None:
+    def __init__(
+        self,
+        taken: Iterable[str] = (),
+        folder: Path = Path(),
+        most_nodes: int = limits.TRACED_NODES,
+    ) -> None:
         """Made-up names avoid those that are `taken`, and files are looked for in `folder`."""
         self.inputs: list[Ref] = []
         self.constants: list[Ref] = []
@@ -41,6 +46,8 @@ class GraphBuilder:
         self.folder = folder
         self.path: list[str] = []  # what made-up names start with
         self.step: GradientStep | None = None  # what new nodes are marked with
+        self.scope = ""  # that of new nodes
+        self._most_nodes = most_nodes
         self._taken = set(taken)
         self._made: Counter[str] = Counter()
 
@@ -79,7 +86,7 @@ class GraphBuilder:
             return value
         if isinstance(value, Source | Load):
             return self.constant(self.fresh(), self.source(value))
-        dtype = dtype or _common_dtype([value])
+        dtype = dtype or _find_common_dtype([value])
         if isinstance(value, tuple):
             type_ = TensorType(dtype, data.flattened(value)[1])
             return self.constant(self.fresh(), data.values(within_limits(type_), value))
@@ -87,12 +94,12 @@ class GraphBuilder:
         if is_dynamic(value):
             return Number(value, TensorType(dtype))
         if dtype.is_float:
-            return _float_number(float(value), dtype)
+            return _round_number(float(value), dtype)
         return Number(int(value), TensorType(dtype))
 
     def tensor(self, value: Any, at: Location, dtype: DType | None = None, name: str = "") -> Ref:
         """As `operand`, but a number becomes a tensor too. An error calls the value `name`."""
-        made = self.operand(self._checked(name, value), dtype)
+        made = self.operand(self._require_tensor(name, value), dtype)
         if isinstance(made, Ref):
             return made
         if not is_dynamic(value):
@@ -104,11 +111,11 @@ class GraphBuilder:
         self, op: Op, arguments: Sequence[Any], keywords: Mapping[str, Any], at: Location
     ) -> Any:
         """A call as it is written. Gives a Ref, or a tuple of them for an op that gives a list."""
-        given = written_for(op, arguments, keywords)
+        given = bind_to_op(op, arguments, keywords)
         promoted = {name: x for name, x in given.items() if op.parameters[name].promoted}
         if narrow := _find_outgrown_dtype(promoted.values()):
             return self._apply_in_f32(op, given, promoted, narrow, at)
-        return self.add(op, self.completed(op, given, at), at)
+        return self.add(op, self.complete(op, given, at), at)
 
     def _apply_in_f32(
         self, op: Op, given: dict[str, Any], promoted: dict[str, Any], narrow: DType, at: Location
@@ -116,18 +123,18 @@ class GraphBuilder:
         """As PyTorch computes `x * 65536` for an x in f16: only the result must fit that dtype."""
         tensors = {name: x for name, x in promoted.items() if isinstance(x, Ref)}
         wide = {name: self.apply(OPS["convert"], [x, F32], {}, at) for name, x in tensors.items()}
-        y: Ref = self.add(op, self.completed(op, given | wide, at), at)
+        y: Ref = self.add(op, self.complete(op, given | wide, at), at)
         if y.type.dtype == F32:
             with self.marking(self.step or GradientStep(op.name, narrow)):  # fused code may skip it
                 y = self.apply(OPS["convert"], [y, narrow], {}, at)
         return y
 
-    def completed(self, op: Op, given: dict[str, Any], at: Location) -> dict[str, Any]:
+    def complete(self, op: Op, given: dict[str, Any], at: Location) -> dict[str, Any]:
         """Every parameter's value as a node holds it."""
         parameters = op.parameters
         if any(each.by_name for each in parameters.values()):
-            given = self._with_named(parameters, given)
-        operands = self._operands([parameters[name] for name in given], given, at)
+            given = self._find_named(parameters, given)
+        operands = self._promote_operands([parameters[name] for name in given], given, at)
         complete = {}
         for name, parameter in parameters.items():
             if name not in given:
@@ -142,14 +149,13 @@ class GraphBuilder:
         self, op: Op, arguments: dict[str, Any], at: Location, names: Sequence[str] = ()
     ) -> Any:
         """As `apply`, from every parameter's value as a node holds it."""
-        require(
-            len(self.nodes) < limits.NODES, f"the graph is over the limit of {limits.NODES:,} nodes"
-        )
+        most = self._most_nodes
+        require(len(self.nodes) < most, f"the graph is over the limit of {most:,} nodes")
         types = op.result_types(arguments)
         listed = list(map(within_limits, types if isinstance(types, list) else [types]))
         require(len(names) in (0, len(listed)), f"it gives {len(listed)} results")
         results = tuple(map(Ref, names or [self.fresh() for _ in listed], listed))
-        self.nodes.append(Node(op.name, arguments, results, at, self.step))
+        self.nodes.append(Node(op.name, arguments, results, at, self.step, self.scope))
         return results if isinstance(types, list) else results[0]
 
     @contextmanager
@@ -170,6 +176,15 @@ class GraphBuilder:
         finally:
             self.step = outer
 
+    @contextmanager
+    def within(self, scope: str) -> Iterator[None]:
+        """The nodes that are added meanwhile get this scope, such as layers.3.mlp."""
+        outer, self.scope = self.scope, scope
+        try:
+            yield
+        finally:
+            self.scope = outer
+
     def rename_last(self, names: Sequence[str]) -> tuple[Ref, ...]:
         """Names the last node's results, which nothing reads yet."""
         node = self.nodes[-1]
@@ -186,7 +201,7 @@ class GraphBuilder:
         self._taken.add(name)
         return name
 
-    def _with_named(
+    def _find_named(
         self, parameters: Mapping[str, Parameter], given: Mapping[str, Any]
     ) -> dict[str, Any]:
         """The arguments with the tensors found by name in the place of `file`."""
@@ -206,7 +221,7 @@ class GraphBuilder:
                 raise RuleError(f"there is no constant or input '{name}'{hint}")
         return found
 
-    def _operands(
+    def _promote_operands(
         self, parameters: Sequence[Parameter], given: Mapping[str, Any], at: Location
     ) -> dict[str, Any]:
         """The tensor arguments, with those that promote in their common dtype."""
@@ -217,9 +232,9 @@ class GraphBuilder:
                 listed = isinstance(value, tuple) and value
                 require(listed, f"{parameter.name} must be a list of tensors, got {shown(value)}")
             items = value if parameter.several else [value]
-            groups[parameter] = [self._checked(parameter.name, item) for item in items]
+            groups[parameter] = [self._require_tensor(parameter.name, item) for item in items]
         promoted = [item for each, items in groups.items() if each.promoted for item in items]
-        common = _common_dtype(promoted) if promoted else None
+        common = _find_common_dtype(promoted) if promoted else None
 
         def operand(item: Any, dtype: DType | None) -> Ref | Number:
             made = self.operand(item, dtype)
@@ -234,7 +249,7 @@ class GraphBuilder:
             operands[parameter.name] = made if parameter.several else made[0]
         return operands
 
-    def _checked(self, name: str, value: Any) -> Any:
+    def _require_tensor(self, name: str, value: Any) -> Any:
         """A Ref, or a number or nested list of numbers whose dtype is still open."""
         if isinstance(value, Source | Load):
             return self.operand(value)
@@ -245,7 +260,7 @@ class GraphBuilder:
         raise NotATensor(name, value)
 
 
-def _float_number(number: float, dtype: DType) -> Number:
+def _round_number(number: float, dtype: DType) -> Number:
     held, wide = (float(nearest(np.array(number), each)) for each in (dtype, dtype.working))
     return Number(held, TensorType(dtype), number if abs(held - wide) > 0 else None)
 
@@ -253,7 +268,7 @@ def _float_number(number: float, dtype: DType) -> Number:
 def _find_outgrown_dtype(operands: Collection[Any]) -> DType | None:
     """The tensors' narrow float dtype, if a bare number beside them fits only f32."""
     tensors = [each for each in operands if isinstance(each, Ref)]
-    dtype = _common_dtype(tensors)
+    dtype = _find_common_dtype(tensors)
     if not dtype.is_float or dtype.is_storage or dtype.bits >= 32:
         return None
     sizes = (abs(each) for each in operands if isinstance(each, int | float))
@@ -261,7 +276,7 @@ def _find_outgrown_dtype(operands: Collection[Any]) -> DType | None:
     return dtype if large.size and not np.isfinite(nearest(large, dtype)).all() else None
 
 
-def _common_dtype(operands: Sequence[Any]) -> DType:
+def _find_common_dtype(operands: Sequence[Any]) -> DType:
     """Bare numbers take the tensors' dtype, unless it cannot hold their kind of number."""
     dtypes = [each.type.dtype for each in operands if isinstance(each, Ref)]
     numbers = [n for each in operands if not isinstance(each, Ref) for n in data.flattened(each)[0]]

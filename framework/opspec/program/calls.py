@@ -7,7 +7,7 @@ from opspec.program import limits
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.errors import RuleError, require, suggestion
 from opspec_lowering.graph.extents import is_dynamic
-from opspec_lowering.linalg.registry import REQUIRED, Op
+from opspec_lowering.ops.record import REQUIRED, Op
 
 
 def bind(
@@ -31,7 +31,7 @@ def bind(
     return bound
 
 
-def written_for(op: Op, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+def bind_to_op(op: Op, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
     """By parameter name. None stands for the default, where there is one."""
     required = [name for name, each in op.parameters.items() if each.default is REQUIRED]
     written = bind(list(op.parameters), required, arguments, keywords)

@@ -19,7 +19,7 @@ from opspec_lowering.graph import Array, Location
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.extents import Dynamic
 from opspec_lowering.graph.subgraphs import runs
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 
 _FRAMEWORK, _LOWERING = Path(__file__).parent.parent, Path(opspec_lowering.__file__).parent
 # They bear on the MLIR only through the constants, whose values are digested.
@@ -27,7 +27,6 @@ _ONLY_FOR_JUDGING = ("sources", "expect", "tolerance", "seed", "locations", "all
 _LISTED = ("values", "load", "held")  # the same elements may come from any of these
 _PLAIN = {str, int, bool, type(None), bytes, DType}
 _IMPORTED = time.time()
-_OUR_MAKERS = ("opspec_lowering.", "opspec.program.")
 
 
 class _Opaque(Exception):
@@ -80,18 +79,15 @@ def _field_names(kind: Any) -> list[str]:
 def _digest(
     program: Program, parts: object, packages: tuple[str, ...], locations: bool
 ) -> str | None:
-    makers = [
-        type(program),
-        *(OPS[node.op].build for node, _ in runs(program.graph.nodes)),
-    ]
-    if program.mlir_file or not all(each.__module__.startswith(_OUR_MAKERS) for each in makers):
+    is_ours = all(OPS[node.op].is_built_in for node, _ in runs(program.graph.nodes))
+    if program.mlir_file or not is_ours or type(program) is not Program:
         return None
     try:
         text = _text(parts, locations)
     except _Opaque:
         return None
     sources = [_source(each) for each in (_LOWERING, *(_FRAMEWORK / name for name in packages))]
-    facts = sources, np.__version__, ml_dtypes.__version__, type(program).__name__, text
+    facts = sources, np.__version__, ml_dtypes.__version__, text
     return hashlib.sha256(repr(facts).encode()).hexdigest() if all(sources) else None
 
 

@@ -11,9 +11,10 @@ from opspec.program.liberties import STRICT, Liberties
 from opspec.program.mlir import UsersMlir
 from opspec.program.tolerance import Tolerance
 from opspec.result.outcome import GIVEN
+from opspec_lowering.emit.linalg.module import lower
+from opspec_lowering.emit.linalg.style import Style
 from opspec_lowering.graph import Array, Graph, Location, Ref, Shape, TensorType
 from opspec_lowering.graph.errors import RuleError
-from opspec_lowering.linalg.module import Style, lower
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,11 @@ from opspec.run.flag_sweeps import Value, check_sweep
 from opspec.run.flags import Via
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.errors import suggestion
-from opspec_lowering.linalg.ops import stage_fusions
+from opspec_lowering.ops import list_stage_fusions
 
 
 def _check_stage_fusion(name: str) -> str:
-    if name not in (known := stage_fusions()):
+    if name not in (known := list_stage_fusions()):
         raise ValueError(f"'{name}' is not one of {', '.join(known)}{suggestion(name, known)}")
     return name
 

@@ -85,6 +85,7 @@ class Node:
     results: tuple[Ref, ...]
     location: Location
     step: GradientStep | None = None
+    scope: str = ""  # the part of a model that it belongs to, such as layers.3.mlp
 
     @property
     def operands(self) -> Iterator[Ref | Number]:

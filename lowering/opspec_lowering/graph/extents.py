@@ -11,6 +11,8 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from opspec_lowering.graph.errors import RuleError, require
+
 
 class Dynamic(int):
     # ("dim", input name, axis), (operator name, left, right), or () until bound to an input.
@@ -34,6 +36,13 @@ class Dynamic(int):
 
 def is_computable(extent: object) -> bool:
     return not isinstance(extent, Dynamic) or extent.is_bound
+
+
+def require_computable(extents: Iterable[int]) -> None:
+    require(
+        all(map(is_computable, extents)),
+        "dynamic() marks an extent of an input; read it back with shape(x)",
+    )
 
 
 def _formula(extent: object) -> object:
@@ -123,3 +132,16 @@ def quotient(above: Iterable[int], below: Iterable[int]) -> int:
             del kept[match]
     common = math.gcd(top, bottom)
     return math.prod([top // common, *kept]) // math.prod([bottom // common, *left])
+
+
+def broadcast_shape(*shapes: Sequence[int]) -> tuple[int, ...]:
+    """By NumPy's rule. Raises RuleError."""
+    result = []
+    for axis in range(-max(map(len, shapes), default=0), 0):
+        extents = [shape[axis] for shape in shapes if len(shape) >= -axis]
+        sized = [n for n in extents if n != 1] or [n for n in extents if not is_always(n, 1)] or [1]
+        if any(extent != sized[0] for extent in sized):
+            listed = " and ".join(str([int(n) for n in shape]) for shape in shapes)
+            raise RuleError(f"shapes must broadcast, got {listed}")
+        result.append(sized[0])
+    return tuple(result)

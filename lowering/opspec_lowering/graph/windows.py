@@ -64,6 +64,19 @@ class Axis:
         """How much of the padded input the windows reach."""
         return (self.out - 1) * self.stride + self.span
 
+    @property
+    def sides(self) -> tuple[int, int]:
+        return self.before, self.after
+
+    def overhang(self, windows: int) -> int:
+        """How far the input goes past the last of so many windows; below 0 if it is short."""
+        return self.before + self.size - ((windows - 1) * self.stride + self.span)
+
+
+def list_steps(axes: Sequence[Axis]) -> dict[str, list[int]]:
+    """As the attributes of a convolution or a pool."""
+    return {"stride": [a.stride for a in axes], "dilation": [a.dilation for a in axes]}
+
 
 def walk(
     image: Sequence[int],

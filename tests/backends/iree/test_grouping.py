@@ -5,7 +5,7 @@ import pytest
 
 from opspec.backends.iree.grouping import build_batch, list_lean_flags, may_share_functions
 from opspec.base.cache import digest_bytes
-from opspec_lowering.linalg.module import Style
+from opspec_lowering.emit.linalg.style import Style
 from support import ROOT, spec_of, target_named
 
 

@@ -20,7 +20,7 @@ from opspec.run.options import Options
 from opspec.run.pipeline import Job
 from opspec.run.prepared import PreparedCase
 from opspec.run.runner import Runner
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 from support import spec_of, target_named
 
 # IREE 3.10 never finishes the last of these for vulkan:rdna3.

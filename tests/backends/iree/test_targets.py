@@ -10,7 +10,7 @@ from opspec.backends.iree.toolchain import find_toolchain
 from opspec.run.options import Options
 from opspec.run.runner import Runner
 from opspec.run.settings import find_settings
-from opspec_lowering.linalg.module import Style
+from opspec_lowering.emit.linalg.style import Style
 from support import ROOT, assert_passes, case_of, needs_device, spec_of, target_named
 
 ONES = "inputs:\n  x: full(f32[4, 64], 1)\ngraph:\n  y: reduce_sum(x, axes=[1])\n"

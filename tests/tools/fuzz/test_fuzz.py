@@ -9,17 +9,16 @@ from faulty import SWAPS_MAXIMUM, cpu_with, make_runner, nodes, toolchain
 from opspec.cli import main
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.frontends.yaml.writing import format_spec
-from opspec.program.rewrites import CALLABLE
 from opspec.reference.registry import REFERENCES
 from opspec.tools.fuzz.campaign import Campaign
 from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec.tools.reduce.suspects import ProgramFacts
+from opspec_lowering.emit.linalg.style import FUSIONS
 from opspec_lowering.graph.dtypes import F32, I8, I16
 from opspec_lowering.graph.errors import require
-from opspec_lowering.linalg.builder import Tensor
-from opspec_lowering.linalg.module import FUSIONS
-from opspec_lowering.linalg.ops import OPS
-from opspec_lowering.linalg.registry import Op
+from opspec_lowering.ops import OPS
+from opspec_lowering.ops.record import Op
+from opspec_lowering.ops.tensor import Tensor
 
 
 @pytest.fixture
@@ -51,9 +50,9 @@ def test_every_op_and_every_conv_lowering_is_built():
     generator = GraphGenerator(0)
     for number in range(4 * len(OPS)):
         generator.generate(number)
-        if len(+generator.built) >= len(CALLABLE):
+        if len(+generator.built) >= len(OPS):
             break
-    assert set(+generator.built) == set(CALLABLE)
+    assert set(+generator.built) == set(OPS)
     unseen = set(OPS["conv"].parameters["lowering"].kind.choices)
     for program in filter(None, map(GraphGenerator(0, ["conv"]).generate, range(200))):
         unseen -= {node.arguments["lowering"] for node in nodes(program, "conv")}
@@ -109,24 +108,24 @@ def test_the_failures_in_hand_are_examined_when_the_time_is_up(tmp_path):
     assert len(findings(campaign)) > 1
 
 
-def _picky(x: Tensor) -> Tensor:
+def _picky(ops, x: Tensor) -> Tensor:
     require(x.rank > 9, "needs a huge rank")
     return x
 
 
-def _raises(x: Tensor, times: int) -> Tensor:
+def _raises(ops, x: Tensor, times: int) -> Tensor:
     return [x][times]
 
 
-def _same(x: Tensor) -> Tensor:
+def _same(ops, x: Tensor) -> Tensor:
     return x
 
 
 def test_a_users_ops_are_picked_up_and_their_faults_found(fuzzed, monkeypatch):
     references = {"picky": lambda x: x, "raises": lambda x, times: x}
     references["misshapen"] = lambda x: REFERENCES["unsqueeze"](x, (0,))
-    for (name, reference), build in zip(references.items(), [_picky, _raises, _same], strict=True):
-        monkeypatch.setitem(OPS, name, Op(name, build, "mine"))
+    for (name, reference), lower in zip(references.items(), [_picky, _raises, _same], strict=True):
+        monkeypatch.setitem(OPS, name, Op(name, "mine", lower, is_composite=True))
         monkeypatch.setitem(REFERENCES, name, reference)
     campaign = fuzzed(lambda *_: False, list(references), 18)
     reports = [c.path.with_suffix(".md").read_text() for c in campaign.causes if c.is_new]

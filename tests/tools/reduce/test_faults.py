@@ -16,7 +16,7 @@ from opspec.tools.known_failures.results import LastRun
 from opspec.tools.reduce.faults import load_known_faults, suggest_known_faults
 from opspec.tools.reduce.suspects import TESTS, ProgramFacts
 from opspec_lowering.graph.dtypes import DTYPES
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 from runs import run_of
 from support import ROOT, program_of
 

@@ -18,9 +18,9 @@ from opspec.tools.reduce import report
 from opspec.tools.reduce.editing import compute_values
 from opspec.tools.reduce.graph_kind import GraphKind
 from opspec.tools.reduce.search import Reduction
+from opspec_lowering.emit.linalg.style import Style
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.graph.subgraphs import runs
-from opspec_lowering.linalg.module import Style
 from support import ROOT, program_of
 
 BURIED = (ROOT / "specs/regressions/reversed_slice_buried.yaml").read_text()

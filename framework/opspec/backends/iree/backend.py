@@ -17,8 +17,8 @@ from opspec.backends.protocol import Backend, CompileTask, Resources, Target, Ta
 from opspec.errors import OpspecError
 from opspec.mlir.reading import add_release
 from opspec.result.status import Stage
+from opspec_lowering.emit.linalg.style import FUSIONS
 from opspec_lowering.graph import Array
-from opspec_lowering.linalg.style import FUSIONS
 
 _LAVAPIPE_TURNS = 65_535
 # One thread may work through several elements, and the cap is on all of its loops together.

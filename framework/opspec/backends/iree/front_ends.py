@@ -123,7 +123,7 @@ def _prepare_onnx_import(program: Program) -> tuple[bytes, Callable[[], str]]:
     from iree.compiler import ir
     from iree.compiler.extras import onnx_importer
 
-    from opspec_lowering.onnx import to_onnx
+    from opspec_lowering.emit.onnx import to_onnx
 
     model = emit_graph(program, partial(to_onnx, newest=_NEWEST_OPSET))
 

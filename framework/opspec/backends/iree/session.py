@@ -13,9 +13,9 @@ from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.protocol import CallResult, CompileTask, Executable, Resources, Session, Target
 from opspec.base.cache import Module, digest_bytes
 from opspec.program import fingerprint
+from opspec_lowering.emit.linalg.style import Fusion, Style
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.subgraphs import bodies
-from opspec_lowering.linalg.style import Fusion, Style
 
 # Past these, a case's own compile time outweighs the fixed cost that a batch would share.
 _BATCHABLE_CONSTANT_BYTES = 1 << 20

@@ -119,7 +119,7 @@ class OnnxRuntime(Backend):
         return OnnxRuntimeSession(self, resources)
 
     def model(self, task: CompileTask) -> "onnx.ModelProto":
-        from opspec_lowering.onnx import to_onnx
+        from opspec_lowering.emit.onnx import to_onnx
 
         newest = max(opset for first, opset in _OPSETS.items() if self.is_from(Version(first)))
         return emit_graph(task.program, partial(to_onnx, newest=newest))

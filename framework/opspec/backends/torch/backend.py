@@ -30,7 +30,7 @@ from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import suggestion
 
 if TYPE_CHECKING:
-    from opspec_lowering.torch import Script
+    from opspec_lowering.emit.torch import Script
 
 _NAME_OF_DEVICE = """\
 import sys, torch
@@ -143,7 +143,7 @@ def find_device(uri: str) -> Device:
 
 
 def emit_script(program: Program) -> "Script":
-    from opspec_lowering.torch import to_torch
+    from opspec_lowering.emit.torch import to_torch
 
     return emit_graph(program, to_torch)
 

@@ -15,7 +15,6 @@ from opspec.cli.commands.common import options
 from opspec.cli.commands.reporting import end_command
 from opspec.cli.commands.running import find_lacking_devices, open_runner, require_device_option
 from opspec.errors import OpspecError
-from opspec.program.rewrites import CALLABLE
 from opspec.result.account import Account, Gap
 from opspec.result.status import name_status
 from opspec.run.conftests import load_conftests
@@ -25,8 +24,9 @@ from opspec.tools.fuzz.causes import Cause
 from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.runner import ProgramRunner
+from opspec_lowering.emit.linalg.style import FUSIONS, Fusion
 from opspec_lowering.graph.errors import counted, suggestion
-from opspec_lowering.linalg.module import FUSIONS, Fusion
+from opspec_lowering.ops import OPS
 
 _INTERRUPTED = 130
 
@@ -123,11 +123,11 @@ def _close_account(campaign: Campaign, interrupted: bool) -> Account:
 
 def _find_ops(lists: Sequence[str]) -> list[str]:
     words = [word.lower() for word in split_lists(lists)]
-    known = {*CALLABLE, *(op.family for op in CALLABLE.values())}
+    known = {*OPS, *(op.family for op in OPS.values())}
     for word in words:
         if word not in known:
             raise OpspecError(f"--op: '{word}' is no op or family{suggestion(word, known)}")
-    return [name for name, op in CALLABLE.items() if name in words or op.family in words]
+    return [name for name, op in OPS.items() if name in words or op.family in words]
 
 
 def _format_cause(cause: Cause) -> str:

@@ -15,7 +15,7 @@ from opspec.program.case import Case
 from opspec.program.program import Program
 from opspec.run.settings import find_settings
 from opspec.run.targets import resolve_targets
-from opspec_lowering.linalg.module import Fusion, Style
+from opspec_lowering.emit.linalg.style import Fusion, Style
 
 _COPIES = 6  # of a constant's bytes: the array, MLIR's attribute, and its hex in C++ and in Python
 _OTHER_FORM = "// `opspec run` compiles a form with output arguments; --output-arguments prints it."

@@ -10,11 +10,11 @@ import click
 from opspec.errors import OpspecError
 from opspec.language.printing import format_value
 from opspec.program.packages import load_op_packages
-from opspec.program.rewrites import CALLABLE, REWRITES
 from opspec.run.conftests import load_conftests
+from opspec_lowering.emit.linalg.forms import forms_of, native_form_of
 from opspec_lowering.graph.errors import suggestion
-from opspec_lowering.linalg.forms import forms_of, native_form_of
-from opspec_lowering.linalg.registry import REQUIRED, Op, Parameter
+from opspec_lowering.ops import OPS
+from opspec_lowering.ops.record import REQUIRED, Op, Parameter
 
 
 @click.command("ops")
@@ -25,9 +25,9 @@ def command(names: Sequence[str], markdown: bool) -> None:
     load_conftests([Path.cwd() / "specs" / "any.yaml"])
     load_op_packages()
     for name in names:
-        if name not in CALLABLE:
-            raise OpspecError(f"unknown op '{name}'{suggestion(name, CALLABLE)}")
-    ops = [CALLABLE[name] for name in names] or sorted(CALLABLE.values(), key=lambda op: op.family)
+        if name not in OPS:
+            raise OpspecError(f"unknown op '{name}'{suggestion(name, OPS)}")
+    ops = [OPS[name] for name in names] or sorted(OPS.values(), key=lambda op: op.family)
     if markdown:
         click.echo(page(ops), nl=False)
         return
@@ -60,9 +60,9 @@ def _details(op: Op) -> list[str]:
 
 
 def _lowered_to(op: Op) -> str:
-    if REWRITES.get(op.name) is op:
+    if op.is_expanded:
         return "a `scan` of other ops" if op.family == "recurrent" else "other ops"
-    if not op.build.__module__.startswith("opspec_lowering"):
+    if not op.is_built_in:
         return "the ops that its lowering calls"
     usual, native = ", ".join(f"`{name}`" for name in forms_of(op.name)), native_form_of(op.name)
     return f"{usual}; with `lowering=native`, `{native}`" if native else usual

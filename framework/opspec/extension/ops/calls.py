@@ -1,6 +1,5 @@
 """Calls a custom op's lowering, reference or magnitude: in a worker during a run, else here."""
 
-import inspect
 import pickle
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -17,7 +16,7 @@ from opspec.run.user_code.startup import current_supervision
 from opspec.run.user_code.workers import SNAPSHOTS, acquire_worker, get_kept_pool, make_worker_kind
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import RuleError
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 
 Functions = Mapping[str, Any]  # `define_op`'s arguments, by name
 
@@ -72,7 +71,7 @@ def _compute(
     own = {key: x.copy() if isinstance(x, np.ndarray) else x for key, x in arguments.items()}
     try:
         with np.errstate(all="ignore"):
-            made = call_user_function(function, inspect.signature(OPS[name].build), own)
+            made = call_user_function(function, OPS[name].signature, own)
         arrays = [np.asarray(y) for y in (made if isinstance(made, tuple | list) else [made])]
         if any(y.dtype.kind in "OSUc" for y in arrays):
             raise TypeError(f"it must return arrays of real numbers, got {made!r:.100}")

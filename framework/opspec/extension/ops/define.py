@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from opspec.errors import OpspecError
 from opspec.extension.ops.calls import call_lowering
-from opspec.extension.ops.lowering import make_builder
+from opspec.extension.ops.lowering import make_formula
 from opspec.extension.ops.reference import make_reference
 from opspec.program.packages import importing
 from opspec.reference import evaluation  # noqa: F401  the built-in references must come first
@@ -17,9 +17,9 @@ from opspec.reference.registry import REFERENCES
 from opspec.run.user_code.definitions import add_definition
 from opspec_lowering.graph.attributes import PLAIN_KINDS, Kind
 from opspec_lowering.graph.dtypes import DType, dtype_named
-from opspec_lowering.linalg.builder import Tensor
-from opspec_lowering.linalg.ops import OPS
-from opspec_lowering.linalg.registry import Op
+from opspec_lowering.ops import OPS
+from opspec_lowering.ops.record import Op
+from opspec_lowering.ops.tensor import Tensor
 
 FAMILY = "your_own"
 # Operators and promotion call these. No name may ever join them: a user may have taken it.
@@ -66,9 +66,9 @@ def define_op(
         return  # the project's own op wins, whichever was loaded first
     functions = {"lowering": lowering, "reference": reference, "magnitude": magnitude}
     definition = add_definition(name, f"the op '{name}'", functions)
-    build = make_builder(name, signature, partial(call_lowering, definition))
-    build.__doc__ = inspect.getdoc(lowering) or inspect.getdoc(reference)
-    OPS[name], _origins[name] = Op(name, build, FAMILY), origin
+    formula = make_formula(name, signature, partial(call_lowering, definition))
+    formula.__doc__ = inspect.getdoc(lowering) or inspect.getdoc(reference)
+    OPS[name], _origins[name] = Op(name, FAMILY, formula, is_composite=True), origin
     REFERENCES[name] = make_reference(OPS[name], definition, ulps)
 
 

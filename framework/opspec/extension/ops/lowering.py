@@ -1,24 +1,25 @@
-"""A user's lowering as the function of an op."""
+"""A user's lowering as the formula of a composite op."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from opspec.extension.user_code import call_user_function
 from opspec.harness.sources import locate_function
+from opspec.program import limits
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
-from opspec.program.symbols import Ops, Symbol, ref_of
-from opspec_lowering.graph import Node, Number, Ref, TensorType, with_operands
-from opspec_lowering.graph.attributes import shown
-from opspec_lowering.graph.dtypes import F32
-from opspec_lowering.graph.errors import RuleError
-from opspec_lowering.linalg import builder
-from opspec_lowering.linalg.builder import Tensor
-from opspec_lowering.linalg.ops import OPS
-from opspec_lowering.linalg.registry import BUILT_IN, Op, Operand
-from opspec_lowering.linalg.scalar_ops import require_valid
+from opspec.program.tracing import GraphOps
+from opspec_lowering.emit.linalg.ops.scalar_ops import ELEMENTWISE
+from opspec_lowering.graph import Location, Node, Number, Ref, with_operands
+from opspec_lowering.graph.attributes import DTYPE, shown
+from opspec_lowering.graph.dtypes import F32, dtype_named
+from opspec_lowering.graph.errors import RuleError, suggestion
+from opspec_lowering.ops import OPS
+from opspec_lowering.ops.record import BUILT_IN, FormulaOps, Op
+from opspec_lowering.ops.tensor import Tensor, as_tuple
 
 
 @dataclass(frozen=True)
@@ -30,75 +31,102 @@ class Expansion:
     results: Ref | list[Ref]
 
 
-class _UsersOps(Ops):
-    def elementwise(self, name: str, *operands: Symbol | float) -> Any:
-        return self._invoke(_ELEMENTWISE, [name, operands], {})
+class _UsersTensor(Tensor):
+    @property
+    def dtype(self) -> str:  # type: ignore[override]
+        """Its name, since users have no dtype objects."""
+        return self.type.dtype.name
 
 
-def _elementwise(name: str, operands: Sequence[Operand]) -> Tensor:
-    require_valid(name, operands[0].dtype, len(operands))
-    return builder.elementwise(lambda first, *others: first.apply(name, *others), *operands)
+class _LoweringOps(GraphOps):
+    """Traces the lowering of the op `name`, which may call other ops of the user's."""
+
+    def __init__(self, builder: GraphBuilder, at: Location, name: str) -> None:
+        super().__init__(builder, at)
+        self._name = name
+
+    def find_op(self, name: str) -> Op:
+        if (op := _find_op(self._name, name)) is None:
+            others = (other for other in OPS if other != name)
+            raise AttributeError(f"unknown op '{name}'{suggestion(name, others)}")
+        return op
+
+    def tensor(self, operand: Ref | Number) -> Tensor:
+        return _UsersTensor(operand.type, self, super().tensor(operand).value)
 
 
-_ELEMENTWISE = Op("elementwise", _elementwise, "")
+class _UsersOps:
+    """What a lowering gets. It has no public attribute of its own, which would hide an op."""
+
+    def __init__(self, ops: _LoweringOps) -> None:
+        self._ops = ops
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return partial(self._call, self._ops.find_op(name))
+
+    def _call(self, op: Op, /, *arguments: Any, **keywords: Any) -> Any:
+        def read(name: str | None, value: Any) -> Any:
+            is_dtype = name in op.parameters and op.parameters[name].kind is DTYPE
+            return (is_dtype and isinstance(value, str) and dtype_named(value)) or value
+
+        if op is ELEMENTWISE:
+            arguments = (*arguments[:1], arguments[1:])
+        listed = map(read, [*op.parameters, *[None] * len(arguments)], arguments)
+        return self._ops.call(op.name, *listed, **{k: read(k, v) for k, v in keywords.items()})
 
 
 def _find_op(within: str, name: str) -> Op | None:
+    if name == ELEMENTWISE.name:
+        return ELEMENTWISE
     return (BUILT_IN if name == within else OPS).get(name)
 
 
 def expand_op(lowering: Callable[..., Any], name: str, arguments: Mapping[str, Any]) -> Expansion:
     """Calls the lowering. Each tensor among the arguments is a Ref. Raises RuleError."""
-    maker = GraphBuilder(taken=arguments)
-    ops = _UsersOps(maker, lambda other: _find_op(name, other), locate_function(lowering))
-    symbols = with_operands(arguments, lambda x: Symbol(x, ops) if isinstance(x, Ref) else x)
+    builder = GraphBuilder(taken=arguments, most_nodes=limits.NODES)
+    ops = _LoweringOps(builder, locate_function(lowering), name)
+    tensors = with_operands(arguments, ops.tensor)
     try:
-        made = call_user_function(lowering, inspect.signature(OPS[name].build), symbols, ops)
+        made = call_user_function(lowering, OPS[name].signature, tensors, _UsersOps(ops))
     except Exception as error:
         kind = "" if isinstance(error, RuleError | ValueError) else f"{type(error).__name__}: "
         raise RuleError(f"{kind}{error} (at {locate_function(lowering, error)})") from error
-
-    def result(value: object) -> Ref:
-        if not isinstance(value, Symbol):
+    for each in as_tuple(made):
+        if not isinstance(each, Tensor):
             place = locate_function(lowering)
-            raise RuleError(f"its lowering must return tensors, got {shown(value)} (at {place})")
-        return ref_of(value)
-
-    results = list(map(result, made)) if isinstance(made, tuple | list) else result(made)
-    return Expansion(maker.nodes, maker.sources, results)
+            raise RuleError(f"its lowering must return tensors, got {shown(each)} (at {place})")
+    results = made.value if isinstance(made, Tensor) else [y.value for y in made]
+    return Expansion(builder.nodes, builder.sources, results)
 
 
-def make_builder(
+def make_formula(
     name: str, signature: inspect.Signature, expand: Callable[[dict[str, Any]], Expansion]
 ) -> Callable[..., Tensor | Sequence[Tensor]]:
-    """The lowering as a built-in op's function: narrow floats compute in f32 and round once."""
+    """As in a built-in op, narrow floats are computed in f32 and rounded once."""
 
-    def build(**arguments: Any) -> Tensor | Sequence[Tensor]:
+    def formula(ops: FormulaOps, /, **arguments: Any) -> Tensor | Sequence[Tensor]:
         given = {key: x for key, x in arguments.items() if isinstance(x, Tensor)}
         first = next((x.dtype for x in given.values() if x.dtype.is_float), F32)
-        refs = {key: Ref(key, TensorType(x.dtype.working, x.shape)) for key, x in given.items()}
-        expansion = expand(arguments | refs)
-        tensors = {key: builder.cast(x, x.dtype.working) for key, x in given.items()}
+        tensors = {key: x.wide() for key, x in given.items()}
+        expansion = expand(arguments | {key: Ref(key, x.type) for key, x in tensors.items()})
+        for key, source in expansion.sources.items():
+            tensors[key] = ops.constant(source.array("", 0), source.type.dtype)
 
-        def tensor(operand: Ref | Number) -> Tensor:
-            if isinstance(operand, Number):
-                return builder.full(operand.type, operand.value)
-            if operand.name in expansion.sources:
-                return builder.constant(operand.type, expansion.sources[operand.name].array("", 0))
-            return tensors[operand.name]
+        def find(x: Ref | Number) -> Tensor:
+            return tensors[x.name] if isinstance(x, Ref) else ops.literal(x.value, x.type.dtype)
 
         for node in expansion.nodes:
-            op = _find_op(name, node.op) or _ELEMENTWISE
-            built = op.build(**with_operands(node.arguments, tensor))
-            listed = [built] if isinstance(built, Tensor) else built
-            tensors.update((ref.name, x) for ref, x in zip(node.results, listed, strict=True))
+            op, types = _find_op(name, node.op), [y.type for y in node.results]
+            assert op
+            made = ops.emit(op, with_operands(node.arguments, find), types)
+            tensors.update(zip((y.name for y in node.results), made, strict=True))
 
-        def result(ref: Ref) -> Tensor:
-            y = tensor(ref)
-            return builder.cast(y, first) if y.dtype == first.working else y
+        def narrow(ref: Ref) -> Tensor:
+            return find(ref).to(first) if ref.type.dtype == first.working else find(ref)
 
         results = expansion.results
-        return result(results) if isinstance(results, Ref) else list(map(result, results))
+        return narrow(results) if isinstance(results, Ref) else list(map(narrow, results))
 
-    build.__signature__ = signature  # type: ignore[attr-defined]
-    return build
+    of_ops = inspect.Parameter("_ops", inspect.Parameter.POSITIONAL_ONLY)
+    formula.__signature__ = inspect.Signature([of_ops, *signature.parameters.values()])  # type: ignore[attr-defined]
+    return formula

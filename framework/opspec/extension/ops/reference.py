@@ -14,7 +14,7 @@ from opspec.reference.registry import Reference
 from opspec.run.user_code.definitions import Definition
 from opspec_lowering.graph import Array, Ref, TensorType
 from opspec_lowering.graph.dtypes import DType
-from opspec_lowering.linalg.registry import Op
+from opspec_lowering.ops.record import Op
 
 # The function is opaque, so its operands' errors are passed on by trying them. A few sign patterns
 # fall short of the worst one for a result that depends on many elements, hence the margin.

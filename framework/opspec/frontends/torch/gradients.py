@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from opspec.errors import SpecError
 from opspec.frontends.torch.aten.call import Call, Detours
 from opspec.program.builder import GraphBuilder
-from opspec.program.rewrites.gradients.backward import pulled_back
-from opspec.program.rewrites.registry import BuiltInOps
-from opspec.program.rewrites.tidying import tidied
-from opspec.program.symbols import ref_of
+from opspec.program.tidying import add_tidily
+from opspec.program.tracing import GraphOps
 from opspec_lowering.graph import Location, Node, Ref
 from opspec_lowering.graph.errors import RuleError
 
@@ -43,18 +41,18 @@ def add_gradients(
     at: Location,
 ) -> tuple[Ref, ...]:
     """From results and their cotangents. A tensor that no result depends on gets zeros."""
-    ops = BuiltInOps(builder, at)
+    ops = GraphOps(builder, at)
 
     def add() -> tuple[Ref, ...]:
-        pairs = [(ops.symbol(y), ops.symbol(dy)) for y, dy in seeds]
-        found = pulled_back(ops, nodes, pairs, [*map(ops.symbol, wanted)])
+        pairs = [(ops.tensor(y), ops.tensor(dy)) for y, dy in seeds]
+        found = ops.pull_back(nodes, pairs, [*map(ops.tensor, wanted)])
         return tuple(
-            ref_of(Call(ops, ()).full(0, x.type.dtype, x.type.shape) if dx is None else dx)
+            (Call(ops, ()).full(0, x.type.dtype, x.type.shape) if dx is None else dx).value
             for x, dx in zip(wanted, found, strict=True)
         )
 
     try:
-        gradients: tuple[Ref, ...] = tidied(builder, add)
+        gradients: tuple[Ref, ...] = add_tidily(builder, add)
     except RuleError as error:
         raise SpecError(at, str(error)) from None
     return gradients

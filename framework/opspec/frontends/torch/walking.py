@@ -15,8 +15,7 @@ from opspec.frontends.torch.exporting import name_op
 from opspec.frontends.torch.origins import READS_A_VALUE, Origin, read_origin
 from opspec.frontends.torch.tensors import to_dtype, to_type
 from opspec.program.builder import GraphBuilder
-from opspec.program.rewrites.registry import BuiltInOps
-from opspec.program.symbols import ref_of
+from opspec.program.tracing import GraphOps
 from opspec_lowering.graph import Ref
 from opspec_lowering.graph.errors import RuleError, require
 
@@ -62,7 +61,7 @@ class Walker:
         examples = node.meta.get("val")
         is_list = isinstance(examples, list | tuple)
         wanted = {user.args[1] for user in node.users if user in live} if is_list else {0}
-        ops = BuiltInOps(self._builder, origin.location)
+        ops = GraphOps(self._builder, origin.location)
         try:
             types = [_read_type(y) for y in (examples if is_list else [examples])]
             call = Call(ops, types, wanted, self.detours)
@@ -73,7 +72,7 @@ class Walker:
             raise SpecError(origin.location, f"{error} {_RANDOM}") from None
         except RuleError as error:
             raise SpecError(origin.location, str(error), str(node.target)) from None
-        refs = [None if y is None else ref_of(y) for y in made]
+        refs = [None if y is None else y.value for y in made]
         return refs if is_list else refs[0]
 
     def _translate(self, node: Any, call: Call, read: Callable[[Any], Any]) -> list[Any]:
@@ -100,9 +99,9 @@ class Walker:
     ) -> list[Any]:
         def as_body(module: Any) -> Callable[[], list[Any]]:
             names = (each.name for each in module.graph.find_nodes(op="placeholder"))
-            refs = dict(zip(names, map(ref_of, operands), strict=True))
+            refs = dict(zip(names, (x.value for x in operands), strict=True))
             ends = module.graph.output_node().args[0]
-            return lambda: [*map(call.ops.symbol, self.walk(module, refs.__getitem__, ends))]
+            return lambda: [*map(call.ops.tensor, self.walk(module, refs.__getitem__, ends))]
 
         before = len(self.detours or ())
         made = call.ops.cond(call.reshape(condition, []), as_body(then), as_body(otherwise))
@@ -135,12 +134,12 @@ def _read_type(example: Any) -> Any:
     return to_type(example)
 
 
-def _read_argument(ops: BuiltInOps, values: Mapping[Any, Any], argument: Any) -> Any:
+def _read_argument(ops: GraphOps, values: Mapping[Any, Any], argument: Any) -> Any:
     """As the table takes it. Where a tensor lies, and how, has no bearing on its values."""
 
     def read(x: Any) -> Any:
         if isinstance(x, torch.fx.Node):
-            return ops.symbol(values[x]) if isinstance(values[x], Ref) else values[x]
+            return ops.tensor(values[x]) if isinstance(values[x], Ref) else values[x]
         require(not isinstance(x, complex), "opspec has no complex numbers")
         if isinstance(x, torch.device | torch.layout | torch.memory_format):
             return None

@@ -12,9 +12,9 @@ from opspec.errors import SpecError
 from opspec.language.document import Entry
 from opspec.language.evaluation import Evaluator
 from opspec.language.expressions import Expression, names_in, parse
-from opspec.program.rewrites import CALLABLE
 from opspec_lowering.graph.attributes import shown
 from opspec_lowering.graph.dtypes import dtype_named
+from opspec_lowering.ops import OPS
 
 # SweepAxis number -> row number. A point has every axis of its grid.
 Point = Mapping[int, int]
@@ -162,7 +162,7 @@ def used_early(name: str, entry: Entry) -> str:
 
 def _choices() -> set[str]:
     """A `let` may hold any attribute's word, since it cannot know where it will be used."""
-    kinds = (parameter.kind for op in CALLABLE.values() for parameter in op.parameters.values())
+    kinds = (parameter.kind for op in OPS.values() for parameter in op.parameters.values())
     return {word for kind in kinds if kind for word in kind.choices}
 
 

@@ -15,12 +15,13 @@ from opspec.language.helpers import HELPERS, call_plain
 from opspec.program import limits
 from opspec.program.bodies import body_parameters
 from opspec.program.builder import GraphBuilder, NotATensor
-from opspec.program.calls import bind, written_for
+from opspec.program.calls import bind, bind_to_op
 from opspec.program.data import Load, Source
-from opspec.program.rewrites import CALLABLE, add_call
+from opspec.program.tracing import add_call
 from opspec_lowering.graph import GradientStep, Location, Ref
 from opspec_lowering.graph.attributes import DTYPE, PLAIN_KINDS, Kind, shown
 from opspec_lowering.graph.errors import RuleError, require
+from opspec_lowering.ops import OPS
 
 GRADIENT_STEP = "gradient_step"
 
@@ -38,7 +39,7 @@ class Tracer(Evaluator):
     ) -> None:
         """`written` are the names in the spec, which made-up names must avoid."""
         super().__init__(dict(variables), words)
-        self.builder = GraphBuilder(written, folder)
+        self.builder = GraphBuilder(written, folder, limits.NODES)
         self._variables = variables
         self._definitions = definitions
         self._body: Sequence[Statement] = ()
@@ -87,12 +88,12 @@ class Tracer(Evaluator):
         return super().unknown(word, kind)
 
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
-        is_op = name in CALLABLE and (any(map(is_tensor, arguments)) or name not in HELPERS)
+        is_op = name in OPS and (any(map(is_tensor, arguments)) or name not in HELPERS)
         if not self._path or not (is_op or name in self._definitions):
             return super().call(name, arguments, keywords, at)
         if name not in self._definitions:
             return self.apply(name, arguments, keywords, at)
-        with self._blaming(name):
+        with self._blaming(name), self.builder.within(".".join(self._path)):
             return self._expand(name, arguments, keywords, at)
 
     def apply(self, op: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
@@ -100,10 +101,10 @@ class Tracer(Evaluator):
             return super().apply(op, arguments, keywords, at)
         with self._blaming(op):
             try:
-                given = written_for(CALLABLE[op], arguments, keywords)
-                for name in body_parameters(CALLABLE[op]):
+                given = bind_to_op(OPS[op], arguments, keywords)
+                for name in body_parameters(OPS[op]):
                     given[name] = self._function(given[name], at)
-                made = add_call(self.builder, CALLABLE[op], [], given, at)
+                made = add_call(self.builder, OPS[op], [], given, at)
             except NotATensor as error:
                 word = error.value
                 if isinstance(word, str) and any(word in each.names for each in self._body):

@@ -15,8 +15,8 @@ from opspec.language.document import Entry, read_file, read_text, validated
 from opspec.language.expressions import Expression, parse
 from opspec.run.flags import Via
 from opspec.run.known.pins import parse_data_set, read_line
+from opspec_lowering.emit.linalg.style import Fusion
 from opspec_lowering.graph import Location
-from opspec_lowering.linalg.style import Fusion
 
 FILE_NAME = "known-failures.yaml"
 FORMAT_VERSION = 1

@@ -30,7 +30,7 @@ from opspec.tools.reduce.outputs import ReductionFiles
 from opspec.tools.reduce.runner import ProgramRunner, require_time
 from opspec.tools.reduce.search import Reduction
 from opspec.tools.reduce.suspects import ProgramFacts
-from opspec_lowering.linalg.module import Fusion
+from opspec_lowering.emit.linalg.style import Fusion
 
 _GRAPHS_A_BATCH = 12
 _SECONDS_A_REDUCTION = 90

@@ -9,7 +9,7 @@ from opspec.program.data import Source
 from opspec_lowering.graph import Number, Ref, Shape, TensorType
 from opspec_lowering.graph.attributes import Kind
 from opspec_lowering.graph.dtypes import BOOL, DTYPES, I32, I64, DType
-from opspec_lowering.linalg.registry import REQUIRED, Op, Parameter
+from opspec_lowering.ops.record import REQUIRED, Op, Parameter
 
 Item = TypeVar("Item")
 

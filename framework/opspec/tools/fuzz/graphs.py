@@ -10,11 +10,8 @@ import numpy as np
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.program import Program
-from opspec.program.rewrites import CALLABLE
-from opspec.program.rewrites.gradients.backward import rules
-from opspec.program.rewrites.registry import BuiltInOps, is_built_in, listed
 from opspec.program.rounding import nearest
-from opspec.program.symbols import ref_of
+from opspec.program.tracing import GraphOps
 from opspec.reference.evaluation import evaluate
 from opspec.tools.fuzz.composites import COMPOSITES
 from opspec.tools.fuzz.drawing import Draw, arguments_for
@@ -25,8 +22,9 @@ from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.graph.extents import Dynamic
 from opspec_lowering.graph.subgraphs import runs
-from opspec_lowering.linalg.ops import OPS
-from opspec_lowering.linalg.registry import Op
+from opspec_lowering.ops import OPS
+from opspec_lowering.ops.record import Op
+from opspec_lowering.ops.tensor import as_tuple
 
 _HERE = Location("spec.yaml")
 _MOST_ELEMENTS = 40_000
@@ -47,10 +45,10 @@ class GraphGenerator:
     def __init__(self, seed: int, ops: Sequence[str] = (), dtypes: Sequence[DType] = ()) -> None:
         self._seed = seed
         self._dtypes = dtypes
-        self._ops = sorted(ops or CALLABLE)
+        self._ops = sorted(ops or OPS)
         Random(seed).shuffle(self._ops)
         self._favourites = [name for name in _FAVOURITES if name in self._ops] or self._ops
-        self._family_sizes = Counter(CALLABLE[name].family for name in self._ops)
+        self._family_sizes = Counter(OPS[name].family for name in self._ops)
         self.built: Counter[str] = Counter()
 
     def generate(self, number: int) -> Program | None:
@@ -63,7 +61,7 @@ class GraphGenerator:
         for _ in range(4 * wanted):
             try:
                 attempts = _ATTEMPTS_ON_A_RESULT if draft.nodes else _ATTEMPTS_ON_A_NEW_INPUT
-                self.built[name] += draft.grow(CALLABLE[name], attempts)
+                self.built[name] += draft.grow(OPS[name], attempts)
             except _Raised as raised:
                 return raised.program
             if len(draft.nodes) >= wanted:
@@ -76,7 +74,7 @@ class GraphGenerator:
 
         def can_be_built(name: str) -> bool:
             try:
-                return _Draft(Random(name), self._dtypes).grow(CALLABLE[name], 2000)
+                return _Draft(Random(name), self._dtypes).grow(OPS[name], 2000)
             except _Raised:
                 return False
 
@@ -85,7 +83,7 @@ class GraphGenerator:
     def _op(self, random: Random) -> str:
         if random.random() < 0.5:
             return random.choice(self._favourites)
-        weights = [self._family_sizes[CALLABLE[name].family] ** -0.6 for name in self._ops]
+        weights = [self._family_sizes[OPS[name].family] ** -0.6 for name in self._ops]
         return random.choices(self._ops, weights)[0]
 
 
@@ -105,9 +103,10 @@ class _Draft:
         self._values: dict[str, Array] = {}
 
     def grow(self, op: Op, attempts: int) -> bool:
-        x, is_composite = None, op.name in COMPOSITES and (is_built_in(op) or op.name not in OPS)
+        x, is_composite = None, op.name in COMPOSITES and (op.is_built_in or op.name not in OPS)
         if is_composite and op.name == "grad" and not self.nodes:
-            for name in self._random.sample(sorted(rules()), self._random.choice((1, 2, 3))):
+            differentiable = (n for n, op in OPS.items() if op.is_differentiable)
+            for name in self._random.sample(sorted(differentiable), self._random.choice((1, 2, 3))):
                 self.grow(OPS[name], attempts // 4)
         if self.nodes and self._random.random() < 0.95:
             chains = self._random.random() < 0.8
@@ -125,12 +124,12 @@ class _Draft:
         builder = GraphBuilder()
         builder.nodes += self.nodes
         builder.path.append(f"t{len(self.nodes) + 1}")
-        made = listed(COMPOSITES[op.name](draw, BuiltInOps(builder, _HERE)))
+        made = as_tuple(COMPOSITES[op.name](draw, GraphOps(builder, _HERE)))
         nodes = builder.nodes[len(self.nodes) :]
         tensors = (x for node, _ in runs(nodes) for x in (*node.operands, *node.results))
         if not nodes or any(x.type.size > 4 * _MOST_ELEMENTS for x in tensors):
             return False
-        return self._keep(nodes, [*map(ref_of, made)], draw.sources | builder.sources)
+        return self._keep(nodes, [y.value for y in made], draw.sources | builder.sources)
 
     def _add(self, op: Op, draw: Draw) -> bool:
         """Raises RuleError."""

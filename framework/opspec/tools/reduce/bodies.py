@@ -2,14 +2,14 @@
 
 import dataclasses
 
-from opspec.program.bodies import replayed
+from opspec.program.bodies import replay_body
 from opspec.program.builder import GraphBuilder
 from opspec.program.program import Program
 from opspec.tools.reduce.editing import list_reads, prune_nodes, rebuild_program, with_arguments
 from opspec.tools.reduce.kind import Moves
 from opspec_lowering.graph import Graph, Node, Ref, with_operands
 from opspec_lowering.graph.subgraphs import bodies, steps_of
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 
 
 def open_bodies(program: Program) -> Moves:
@@ -21,7 +21,7 @@ def open_bodies(program: Program) -> Moves:
             builder = GraphBuilder(taken)
             state, xs, args = (node.arguments.get(key) or () for key in ("state", "xs", "args"))
             items = [builder.apply(OPS["getitem"], [x, 0], {}, node.location) for x in xs]
-            outputs = {y.name: y.name for y in replayed(builder, body, [*state, *items, *args])}
+            outputs = {y.name: y.name for y in replay_body(builder, body, [*state, *items, *args])}
             opened = rebuild_program(program, [*nodes[:at], *builder.nodes], outputs=outputs)
             yield (node.results[0].name, name), opened
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opspec.program.bodies import added_again
+from opspec.program.bodies import replay_node
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import GENERATORS, Source
 from opspec.program.held import hold_array
@@ -19,7 +19,7 @@ from opspec_lowering.graph import Array, Node, Ref, TensorType
 from opspec_lowering.graph.attributes import BODY
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.extents import is_dynamic
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 
 _LISTED_ELEMENTS = 256
 
@@ -86,7 +86,7 @@ def rebuild_program(
             for name, source in sources.items()
         }
         for node in kept:
-            added_again(builder, node, refs)
+            replay_node(builder, node, refs)
             renamed = builder.rename_last([ref.name for ref in node.results])
             refs.update((ref.name, ref) for ref in renamed)
     except Exception:  # a rule that raises something else is a fault, but not the one at hand

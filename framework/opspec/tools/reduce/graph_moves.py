@@ -23,8 +23,8 @@ from opspec.tools.reduce.kind import Moves
 from opspec_lowering.graph import Node, Ref, TensorType, with_operands
 from opspec_lowering.graph.dtypes import F32, I32, DType
 from opspec_lowering.graph.windows import channels_first, reordered
-from opspec_lowering.linalg.ops import OPS
-from opspec_lowering.linalg.registry import REQUIRED
+from opspec_lowering.ops import OPS
+from opspec_lowering.ops.record import REQUIRED
 
 _COUNTED_ELEMENTS = 64
 # Where any op of a kind would do, these stand in, so that one fault reduces to one program.

@@ -12,7 +12,7 @@ from opspec.program.program import Program
 from opspec.result.outcome import Outcome
 from opspec.run.options import Options
 from opspec.run.runner import Runner
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 
 
 def require_time(deadline: float) -> None:

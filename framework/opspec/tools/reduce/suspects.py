@@ -10,11 +10,12 @@ import numpy as np
 from opspec.program.program import Program
 from opspec.run.prepared import estimate_longest_loop
 from opspec.tools.reduce.editing import compute_values, get_attributes, list_reads
+from opspec_lowering.emit.linalg.module import lower
+from opspec_lowering.emit.linalg.style import Style
 from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType
 from opspec_lowering.graph.dtypes import DTYPES, F64, FP8
 from opspec_lowering.graph.extents import is_dynamic
-from opspec_lowering.linalg.module import Style, lower
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 
 # What a CPU or a shader computes in f64 with no math library.
 _PLAIN_MATH = {"absf", "sqrt", "floor", "ceil", "copysign", "fma", "isnan", "isinf", "isfinite"}

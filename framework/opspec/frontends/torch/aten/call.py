@@ -9,12 +9,12 @@ import numpy as np
 
 from opspec.program.data import Source
 from opspec.program.held import hold_array
-from opspec.program.rewrites.registry import BuiltInOps, type_of
 from opspec.program.rounding import nearest
-from opspec.program.symbols import ref_of
+from opspec.program.tracing import GraphOps
 from opspec_lowering.graph import Array, Ref, Shape, TensorType
 from opspec_lowering.graph.dtypes import BOOL, F32, F64, I64, U8, DType
 from opspec_lowering.graph.errors import RuleError
+from opspec_lowering.ops.tensor import Tensor
 
 # A traced tensor, or a bare number where the op's schema allows one.
 Term: TypeAlias = Any
@@ -26,8 +26,8 @@ class Random(RuleError):
     """The op draws random numbers."""
 
 
-def dtype_of(x: Term) -> DType:
-    return type_of(x).dtype
+def dtype_of(x: Tensor) -> DType:
+    return x.type.dtype
 
 
 def is_number(x: Term) -> bool:
@@ -36,7 +36,7 @@ def is_number(x: Term) -> bool:
 
 @dataclass(frozen=True)
 class Call:
-    ops: BuiltInOps
+    ops: GraphOps
     results: Sequence[TensorType]
     wanted: Collection[int] = (0,)  # the results that something reads
     detours: Detours | None = None  # None if no gradient will be taken
@@ -110,14 +110,14 @@ class Call:
             return y
         other = make()
         marked = self.ops.reshape(y, y.shape)
-        self.detours[ref_of(marked).name] = None if other is None else ref_of(other)
+        self.detours[marked.value.name] = None if other is None else other.value
         return marked
 
     def detach(self, y: Term) -> Term:
         return self.with_gradient_of(y, lambda: None)
 
     def _declare(self, source: Source) -> Term:
-        return self.ops.symbol(self.ops.builder.operand(source))
+        return self.ops.tensor(self.ops.builder.operand(source))
 
 
 def _cast_number(number: float, dtype: DType) -> float:

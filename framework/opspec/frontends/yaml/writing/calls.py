@@ -11,8 +11,8 @@ from opspec_lowering.graph import Node, Number, Ref
 from opspec_lowering.graph.attributes import LAYOUT, PLAIN_LAYOUT
 from opspec_lowering.graph.dtypes import BOOL
 from opspec_lowering.graph.extents import is_dynamic
-from opspec_lowering.linalg.ops import OPS
-from opspec_lowering.linalg.registry import REQUIRED, Parameter
+from opspec_lowering.ops import OPS
+from opspec_lowering.ops.record import REQUIRED, Parameter
 
 _ARITHMETIC: dict[str, type[ast.operator]]
 _ARITHMETIC = {"add": ast.Add, "subtract": ast.Sub, "multiply": ast.Mult, "divide": ast.Div}

@@ -8,12 +8,12 @@ import numpy as np
 import onnx
 
 from opspec.language.printing import format_value
-from opspec.program.rewrites import CALLABLE
 from opspec.tools.importers.onnx.draft import Draft, DraftTensor, type_text
 from opspec.tools.importers.onnx.errors import Refusal, require
 from opspec.tools.importers.onnx.files import array_of
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.dtypes import F64, DType
+from opspec_lowering.ops import OPS
 
 # An expression, or a tensor that is already there.
 Term = str | DraftTensor
@@ -158,7 +158,7 @@ def translates(*ops: str) -> Callable[[Registered], Registered]:
 
 def call(op: str, *arguments: Any, **keywords: Any) -> str:
     """An op's call as text, less the keywords that are None or at their defaults."""
-    parameters = CALLABLE[op].parameters
+    parameters = OPS[op].parameters
 
     def text(name: str, value: Any) -> str:
         if isinstance(value, TensorType):

@@ -12,7 +12,7 @@ from opspec.tools.importers.onnx.files import dtype_for
 from opspec.tools.importers.onnx.literals import number_text
 from opspec.tools.importers.onnx.node import OnnxNode, Term, call, converted, translates
 from opspec_lowering.graph.dtypes import E8M0, F32, FP8
-from opspec_lowering.linalg.ops import OPS
+from opspec_lowering.ops import OPS
 
 _OPERATORS = {"Add": "+", "Sub": "-", "Mul": "*", "Div": "/", "MatMul": "@", "Sum": "+"}
 _OPERATORS |= {"Equal": "==", "Less": "<", "Greater": ">"}

@@ -1,0 +1,173 @@
+"""Lines of Python, and the module that holds them."""
+
+import itertools
+import keyword
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from opspec_lowering.emit.translator import COMMON_DTYPES, Statement, Translator
+from opspec_lowering.emit.walker import Table
+from opspec_lowering.graph import Array, Graph, Ref, TensorType
+from opspec_lowering.graph.dtypes import I64, DType, dtype_of
+from opspec_lowering.graph.extents import Dynamic, is_dynamic
+from opspec_lowering.ops.tensor import Tensor
+
+_NAME = re.compile(r"(?:self\.)?[A-Za-z_]\w*")
+_RESERVED = {"self", "torch", "F", "device", "float", "np"}
+_SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod": "%"}
+_MODULE = """\
+class Model(torch.nn.Module):
+    def __init__(self, constants):
+        super().__init__()
+        for name, tensor in constants.items():
+            setattr(self, name, torch.nn.Parameter(tensor, requires_grad=False))
+
+    def forward({parameters}):
+{body}
+"""
+
+entry = Table()
+
+
+@dataclass(frozen=True)
+class Script:
+    """`source` defines `Model(constants)`, given the globals `torch`, `F` and `device`."""
+
+    source: str
+    constants: Mapping[str, Array]
+    dynamic_axes: Sequence[Sequence[int]]  # of each input
+    graph_names: Mapping[str, str]  # of those constants that the graph has, by their attributes
+
+
+class Torch(Translator[str]):
+    system, table, dtypes = "PyTorch", entry, COMMON_DTYPES
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.parameters: dict[str, str] = {}
+        self.arrays: dict[str, Array] = {}
+        self.graph_names: dict[str, str] = {}
+        self._taken = set(_RESERVED)
+        self._count = itertools.count(1)
+        self._extents: dict[str, str] = {}
+
+    def _fresh(self, wanted: str = "") -> str:
+        name = re.sub(r"[^A-Za-z0-9_]", "_", wanted)
+        while not name[:1].isalpha() or keyword.iskeyword(name) or name in self._taken:
+            name = f"t{next(self._count)}"
+        self._taken.add(name)
+        return name
+
+    def name_input(self, ref: Ref) -> str:
+        self.parameters[ref.name] = self._fresh(ref.name)
+        return self.parameters[ref.name]
+
+    def store(self, array: Array, name: str) -> str:
+        # With a prefix, since a module has many attributes of its own.
+        attribute = self._fresh(f"c_{name or next(self._count)}")
+        self.arrays[attribute] = array
+        if name:
+            self.graph_names[attribute] = name
+        return f"self.{attribute}"
+
+    def spell_number(self, array: Array) -> str:
+        dtype = self.spell(dtype_of(array))
+        return f"torch.tensor({self.spell(_element(array))}, dtype={dtype}, device=device)"
+
+    def extent(self, extent: int) -> Tensor:
+        return self.python("torch.full", (), extent, type=TensorType(I64), dtype=I64, device=DEVICE)
+
+    def scalar(self, x: Tensor) -> Any:
+        """A bare number as one, for the functions that take either."""
+        if not x.is_literal or x.known is None or abs(_element(x.known)) == math.inf:
+            return x
+        number = _element(x.known)
+        return number if x.dtype.is_float or abs(number) <= I64.highest else x
+
+    def spell(self, argument: Any) -> str:
+        match argument:
+            case Dynamic() if argument.is_bound:
+                return self._compute_extent(argument)
+            case Dynamic():
+                return str(int(argument))
+            case float() if not math.isfinite(argument):
+                return f'float("{argument}")'
+            case DType():
+                return f"torch.{argument.numpy.name}"
+            case list() | tuple():
+                return f"[{', '.join(map(self.spell, argument))}]"
+            case slice(start=start, stop=stop, step=step):
+                ends = ("" if n is None else self.spell(n) for n in (start, stop, step))
+                return ":".join(ends).removesuffix(":")
+            case Tensor():
+                return str(argument.value)
+        return argument if isinstance(argument, Code) else repr(argument)
+
+    def _compute_extent(self, extent: Dynamic) -> str:
+        how, first, second = extent.origin
+        if how == "dim":
+            return f"{self.parameters[first]}.shape[{second}]"
+        if extent.formula not in self._extents:
+            a, b = self.spell(first), self.spell(second)
+            code = f"{a} {_SYMBOLS[how]} {b}" if how in _SYMBOLS else f"torch.sym_{how}({a}, {b})"
+            self._extents[extent.formula] = self.line(code, TensorType(I64)).value
+        return self._extents[extent.formula]
+
+    def python(self, function: str, *arguments: Any, type: Any = None, **keywords: Any) -> Tensor:
+        """A call. Its result has the type of our op's, unless another is given."""
+        return self.line(self.spell_call(function, *arguments, **keywords), type)
+
+    def spell_call(self, function: str, *arguments: Any, **keywords: Any) -> str:
+        named = (f"{key}={self.spell(each)}" for key, each in keywords.items() if each is not None)
+        return f"{function}({', '.join([*map(self.spell, arguments), *named])})"
+
+    def line(self, code: str, type: TensorType | None = None) -> Tensor:
+        return self.lines(code, [type or self.result], unpacks=False)[0]
+
+    def lines(self, code: str, types: Sequence[TensorType], unpacks: bool = True) -> list[Tensor]:
+        names = [self._fresh() for _ in types]
+        target = ", ".join(names) + ("," if unpacks and len(names) == 1 else "")
+        self.statements.append(Statement(names, _NAME.findall(code), f"{target} = {code}"))
+        return [
+            Tensor(type_, self, name, nonfinite=False)
+            for name, type_ in zip(names, types, strict=True)
+        ]
+
+
+class Code(str):
+    """An argument that is written as it stands."""
+
+
+DEVICE = Code("device")
+
+
+def _element(array: Array) -> Any:
+    return array.item() if array.dtype.kind in "biu" else float(array)
+
+
+def to_torch(graph: Graph, data: Mapping[str, Array]) -> Script:
+    """Raises Inexpressible. `data` is as for `Translator.translate`."""
+    t = Torch()
+    outputs = t.translate(graph, data)
+    if graph.in_place:  # an output may be a view of an input that is about to be overwritten
+        outputs = [t.line(f"{each.value}.clone()", each.type) for each in outputs]
+    lines = [statement.code for statement in t.find_live(outputs)]
+    returned = {name: Code(each.value) for name, each in zip(graph.outputs, outputs, strict=True)}
+    for output, tied in graph.in_place.items():
+        lines.append(f"{t.parameters[tied]}.copy_({returned[output]})")
+        returned[output] = Code(t.parameters[tied])
+    lines.append(f"return {t.spell(list(returned.values()))}")
+    used = {name for line in lines for name in _NAME.findall(line)}
+    source = _MODULE.format(
+        parameters=", ".join(["self", *t.parameters.values()]),
+        body="\n".join(f"        {line}" for line in lines),
+    )
+    return Script(
+        source,
+        {name: array for name, array in t.arrays.items() if f"self.{name}" in used},
+        [[a for a, n in enumerate(ref.type.shape) if is_dynamic(n)] for ref in graph.inputs],
+        t.graph_names,
+    )
