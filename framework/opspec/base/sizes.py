@@ -22,7 +22,7 @@ class _BinarySize(ByteSize):
 def parse_size(text: str, what: str) -> int:
     try:
         return int(TypeAdapter(_BinarySize).validate_strings(text))
-    except ValueError:
+    except (ValueError, OverflowError):
         raise OpspecError(f"{what} must be a size such as 512M or 8GiB, got '{text}'") from None
 
 
