@@ -89,6 +89,11 @@ def needs_extra(module):
     return pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"no {module}")
 
 
+def is_wrong(*arguments, **options):
+    """Whether `opspec.check` finds a wrong result, as opposed to failing for another reason."""
+    return opspec.check(*arguments, **options).status == "wrong_result"
+
+
 class Project:
     def __init__(self, pytester):
         self.pytester = pytester

@@ -1,8 +1,10 @@
 """The least liberties under which the reference's own eager result is right."""
 
+import fnmatch
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from opspec.backends.liberties import InOps, list_torch_liberties
 from opspec.program.liberties import LIBERTIES, SPLIT_SUMS, Liberties, limit_to_op, with_split_sums
 from opspec.reference.kinds import by_kind
 from opspec.result.findings import Inherited
@@ -12,10 +14,11 @@ from opspec_lowering.graph import Array
 from opspec_lowering.graph.subgraphs import runs
 
 _MEANINGS = LIBERTIES | {SPLIT_SUMS: "round to 16 bits between the chunks of a sum"}
+_LOOSEST_FIRST = ("narrow_sums", "winograd", SPLIT_SUMS, "tf32", "narrow")
 
 
 def find_needed_liberties(
-    oracle: Oracle, outputs: Mapping[str, Array], allow: Liberties
+    oracle: Oracle, outputs: Mapping[str, Array], allow: Liberties, is_gpu: bool
 ) -> Liberties | None:
     """For outputs that are wrong under `allow`. Each is limited to an op. None if no liberty helps.
 
@@ -29,6 +32,16 @@ def find_needed_liberties(
             != "wrong_result"
         )
 
+    ops = sorted({by_kind(node).op for node, _ in runs(oracle.program.graph.nodes)})
+    # What PyTorch is known to do is the likeliest cause, and takes the fewest evaluations to show.
+    usual = [
+        limit_to_op(name, op)
+        for name, patterns in sorted(list_torch_liberties(False, is_gpu, ()), key=_rank)
+        for pattern in patterns
+        for op in fnmatch.filter(ops, pattern)
+    ]
+    if (usual := [each for each in usual if each not in allow]) and excuses(frozenset(usual)):
+        return _shrink(usual, excuses)
     hint = Hint()
     hint.add(oracle, outputs, allow)
     names = frozenset(hint.find_least_liberties())
@@ -39,8 +52,6 @@ def find_needed_liberties(
         names = _shrink(bearing, excuses)
     if with_split_sums(names) != names and excuses(with_split_sums(names)):
         names = with_split_sums(names)
-    nodes = [node for node, _ in runs(oracle.program.graph.nodes)]
-    ops = sorted({by_kind(node).op for node in nodes})
     limited = [limit_to_op(name, op) for name in sorted(names) for op in ops]
     return _shrink(limited, excuses) if excuses(frozenset(limited)) else names
 
@@ -50,6 +61,11 @@ def describe_inherited(liberties: Liberties) -> Iterator[Inherited]:
     for name in dict.fromkeys(name for name, _, _ in parts):
         ops = tuple(op or "every op" for other, _, op in parts if other == name)
         yield Inherited(name, _MEANINGS[name], ops)
+
+
+def _rank(taken: InOps) -> int:
+    name, _ = taken
+    return _LOOSEST_FIRST.index(name) if name in _LOOSEST_FIRST else -1
 
 
 def _shrink(

@@ -105,7 +105,7 @@ class _Check(Executable):
         self.has_dropped_data = False  # whether there was further data, and none could be used
 
     def run(self) -> Outcome:
-        device = next(iter(self._kernel.arguments.devices - {"cpu"}), "cpu")
+        device = self._kernel.arguments.device
         target = Target("kernel", "kernel", "", (), Device(device, device), OwnKernels())
         run = TargetRun(target, self._options, lambda: self)
         run.take(self._make_check(self._given))
@@ -195,7 +195,8 @@ class _Check(Executable):
         verdict = oracle.judge_values(outputs, self._allowed)
         if verdict.status != "wrong_result":
             return False
-        if (needed := find_needed_liberties(oracle, outputs, self._allowed)) is None:
+        is_gpu = self._eager.arguments.device != "cpu"
+        if (needed := find_needed_liberties(oracle, outputs, self._allowed, is_gpu)) is None:
             wrong = (each for each in verdict.findings if isinstance(each, WrongValues))
             self.eager_faults[name] = frozenset(each.output for each in wrong)
             return False

@@ -153,6 +153,7 @@ class GuardedArguments:
             groups.setdefault(layout.storage if layout.storage_bytes else name, {})[name] = layout
         self._storages = list(map(_Storage, groups.values()))
         self.devices = {each.device for each in self._storages if each.device}.union(devices)
+        self.device = min(self.devices - {"cpu"}, default="cpu")  # where the work is done
         self.loads = 0
 
     @property

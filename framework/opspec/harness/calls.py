@@ -101,12 +101,11 @@ def _call_once(
     poison: int,
 ) -> CallResult:
     sizes = [y.size * y.dtype.numpy.itemsize for y in types.values()]
-    device = next(iter(arguments.devices - {"cpu"}), "cpu")
     fill, from_torch = (NAN_BYTE, HUGE_BYTE)[arguments.loads % 2], None
     tensors = arguments.load(values, fill)
     wait_for_devices(arguments.devices)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(poison_memory(device, sizes, poison))
+        stack.enter_context(poison_memory(arguments.device, sizes, poison))
         stack.enter_context(filling_allocators(poison))
         if arguments.devices:
             from opspec.harness.torch_allocations import GuardedAllocations  # imports PyTorch
