@@ -19,6 +19,7 @@ def to_numpy(array: Any) -> Array:
     """It may share the array's memory. JAX's bf16 and fp8 are those of ml_dtypes already."""
     if not is_tensor(array):
         return np.asarray(array)
-    from opspec.frontends.torch.tensors import to_array  # imports PyTorch
+    from opspec.backends.torch.worker import pack_tensor  # imports PyTorch
 
-    return to_array(array)
+    data, name, shape = pack_tensor(array.resolve_conj().resolve_neg())
+    return np.frombuffer(data, name).reshape(shape)
