@@ -1,4 +1,4 @@
-"""No op ships without a reference, a spec, literal expected values and a line in the manual."""
+"""Names each part that an op lacks, and shows that its lowering means what its reference says."""
 
 import contextlib
 import fnmatch
@@ -14,12 +14,16 @@ from opspec.frontends.yaml.spec import YamlSpec
 from opspec.program.rounding import nearest
 from opspec.reference.evaluation import REFERENCES
 from opspec.run.selection import find_spec_files
+from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec.verdict.deriving import derive_criteria
 from opspec.verdict.gaps import is_too_large, pool_gaps
 from opspec.verdict.oracle import Oracle
 from opspec_lowering.emit.linalg.forms import forms_of, native_form_of
 from opspec_lowering.emit.linalg.module import lower
 from opspec_lowering.emit.linalg.style import Style
+from opspec_lowering.emit.linalg.walker import entry_on_tensors, on_values
+from opspec_lowering.emit.onnx.model import Onnx
+from opspec_lowering.emit.torch.source import Torch
 from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.graph.packing import carrier, from_carrier, to_carrier
@@ -27,6 +31,15 @@ from opspec_lowering.ops import OPS
 from support import ROOT
 
 BUILT_IN = {name: op for name, op in OPS.items() if op.is_built_in and not op.is_expanded}
+
+TABLES = {"linalg": {*on_values, *entry_on_tensors}, "onnx": Onnx.table, "torch": Torch.table}
+# Each is refused by name there.
+WITHOUT = {
+    "linalg": (),
+    "onnx": ("bitcast", "lgamma", "scaled_matmul", "roi_align"),
+    "torch": ("scaled_matmul", "roi_align"),
+    "gradient": ("bitcast", "scaled_matmul", "roi_align"),
+}
 
 
 def is_plain(node):
@@ -64,12 +77,30 @@ def coverage():
     return swept, pinned, smallest
 
 
+def is_of_floats(name):
+    """Whether the specs show it giving a float from a float."""
+    return any(
+        any(x.type.dtype.is_float for x in node.operands) and node.results[0].type.dtype.is_float
+        for node in coverage()[0].get(name, {}).values()
+    )
+
+
+def is_drawn(name):
+    return not GraphGenerator(0, [name]).list_never_built()
+
+
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_op_is_complete(name):
-    swept, pinned, _ = coverage()
+    op, (swept, pinned, _) = BUILT_IN[name], coverage()
     has = {
-        "a docstring": BUILT_IN[name].doc,
+        "a docstring": op.doc,
         "a reference": name in REFERENCES,
+        **{
+            f"a formula or a form in {target}": op.formula or name in {*table, *WITHOUT[target]}
+            for target, table in TABLES.items()
+        },
+        "a gradient": op.is_differentiable or name in WITHOUT["gradient"] or not is_of_floats(name),
+        "arguments that the fuzzer can draw (see tools/fuzz/recipes.py)": is_drawn(name),
         "a spec in specs/ that uses it": name in swept,
         "a spec with `expect: values(...)` for its result": name in pinned,
     }

@@ -69,6 +69,7 @@ class WrongValues(_Finding):
     error: float
     type: str = ""
     source: str = ""  # of the expected values, if that is not the reference
+    scope: str = ""  # the part of a model that computes it, such as layers.3.mlp
     # `rms` is a spec's own rule. `together` is for errors that are too large only as a whole,
     # and `gain` for those that are in proportion to the values.
     rule: Literal["each", "rms", "together", "gain"] = "each"

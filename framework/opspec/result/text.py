@@ -53,7 +53,9 @@ def _format_fault(fault: f.Fault) -> str:
         case f.TimedOut(who, seconds):
             return f"{who} did not finish in {seconds:g} s (--timeout)"
         case f.WrongValues():
-            return "\n  ".join([_format_head(fault), *_format_pattern(fault), *_tabulate(fault)])
+            scope = [f"it is computed in {fault.scope}"] if fault.scope else []
+            lines = [_format_head(fault), *_format_pattern(fault), *scope, *_tabulate(fault)]
+            return "\n  ".join(lines)
         case f.Unchecked(output, size, count, why, advice):
             head = f"{format_percent(count / size)} of {output} is unchecked"
             return f"{head} ({count:,} of {size:,} elements): {why}\n  {advice}".rstrip()

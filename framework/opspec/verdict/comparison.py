@@ -28,6 +28,7 @@ class Expectation:
     source: str = "the reference"
     layout: str = ""  # a letter for each axis, where the graph tells
     location: str = ""
+    scope: str = ""  # of the node that computes it
     admits: Callable[[Array], Array] | None = None  # a further test of the whole result
     # The infinity that each element may be instead, after an overflow on the way; else 0.
     infinities: Array | None = None

@@ -66,6 +66,7 @@ def build_criteria(program: Program, evaluation: Evaluation) -> PassCriteria:
     )
     corners = (array.flat[:256].astype(np.float64) for array in data.values())
     data_size = max(map(measure_rms, corners), default=0.0) or 1.0
+    scopes = {y.name: node.scope for node in program.graph.nodes for y in node.results}
     expectations, literals, warnings, conflicts = [], [], [], []
     for name, ref in program.graph.outputs.items():
         rule = program.tolerance.get(ref.type.dtype.name, Tolerance())
@@ -75,6 +76,7 @@ def build_criteria(program: Program, evaluation: Evaluation) -> PassCriteria:
             expect(name, evaluation.outputs.pop(name), rule),
             layout=_find_layout(program.graph, ref),
             location=str(program.locations.get(name, program.graph.location)),
+            scope=scopes.get(ref.name, ""),
             data_size=data_size,
             has_special_inputs=special,
         )

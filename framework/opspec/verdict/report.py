@@ -39,6 +39,7 @@ def find_wrong_values(comparison: Comparison, prefilled: bool = False) -> WrongV
     found = replace(
         measure_wrongness(comparison),
         location=expectation.location,
+        scope=expectation.scope,
         type=str(expectation.type),
         source="" if expectation.source == "the reference" else expectation.source,
     )

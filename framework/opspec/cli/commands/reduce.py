@@ -144,7 +144,8 @@ def _print_conclusions(
     for line in report.list_conclusions(reduction):
         click.echo(line)
     if node := reduction.kind.get_last_node(reduction.best):
-        click.echo(f"{node.results[0].name} is at {node.location}.")
+        scope = f", in {node.scope}" if node.scope else ""
+        click.echo(f"{node.results[0].name} is at {node.location}{scope}.")
     wrote = f"Wrote {', '.join(map(str, saved.paths))}."
     if saved.doubt:
         raise OpspecError(f"{wrote} {saved.doubt}")

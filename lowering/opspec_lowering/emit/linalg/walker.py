@@ -17,8 +17,8 @@ from opspec_lowering.graph.packing import is_packed
 from opspec_lowering.ops.record import Function, Op
 from opspec_lowering.ops.tensor import Tensor, as_tuple, map_tensors
 
-# Most forms are added by `entry`. One that is added here works on tensors, and may call ops.
-entry_on_tensors = Table()
+on_values: dict[str, Callable[..., list[Tensor]]] = {}  # the forms that `entry` adds
+entry_on_tensors = Table()  # the few that work on tensors, so that they can call other ops
 
 
 def entry(form: Function, name: str = "") -> Function:
@@ -34,11 +34,8 @@ def entry(form: Function, name: str = "") -> Function:
         made = form(**given if taken is None else {key: given[key] for key in taken})
         return list(map(ops.wrap, as_tuple(made)))
 
-    _ON_VALUES[name or form.__name__.rstrip("_")] = adapt
+    on_values[name or form.__name__.rstrip("_")] = adapt
     return form
-
-
-_ON_VALUES: dict[str, Callable[..., list[Tensor]]] = {}
 
 
 def locate(location: Location) -> Any:
@@ -71,8 +68,8 @@ class Linalg(Walker):
         return self.wrap(builder.barrier(literal.value)) if is_all_constant else literal
 
     def emit(self, op: Op, arguments: dict[str, Any], types: Sequence[TensorType]) -> list[Tensor]:
-        if op.is_built_in and op.name in _ON_VALUES:
-            made = _ON_VALUES[op.name](self, types, **arguments)
+        if op.is_built_in and op.name in on_values:
+            made = on_values[op.name](self, types, **arguments)
         else:
             made = super().emit(op, arguments, types)
         if self._location is not None:  # for a body that holds steps of several nodes
