@@ -1,6 +1,5 @@
 """A graph as MLIR by way of ONNX or PyTorch, through the importers in IREE's wheel."""
 
-import contextlib
 import dataclasses
 import importlib.metadata
 import importlib.util
@@ -18,7 +17,7 @@ from opspec.backends.binaries import digest_files
 from opspec.backends.emitting import emit_graph
 from opspec.backends.failure import Failure, Unsupported
 from opspec.backends.iree.diagnostics import CompilerRejection
-from opspec.backends.iree.session import CompiledFunction, IreeSession, is_batchable
+from opspec.backends.iree.session import CompiledFunction, IreeSession
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.protocol import CompileTask, Executable, Resources, Target
 from opspec.backends.torch.backend import emit_script, pack_constants, serialize_script
@@ -40,16 +39,13 @@ class FrontEndSession(IreeSession):
         self.compiler.may_share_functions = False  # that needs the text of our own lowering
 
     def compile(self, task: CompileTask) -> CompiledFunction:
-        text = import_to_mlir(task.program, task.target.via, self._cache)
         try:
-            key = self.compiler.key(text, task.target)
-            module = self.compiler.compile_alone(key, lambda: text, task.target)
+            return super().compile(task)
         except CompilerRejection as rejection:
             if _LEFT_OVER.search(rejection.log):
-                ops = self._find_unlowered_ops(text, task.target)
+                ops = self._find_unlowered_ops(self._emit(task), task.target)
                 raise Unsupported(f"IREE's front end does not lower this {ops}") from None
             raise
-        return self.function(task, module)
 
     def function(self, task: CompileTask, module: Module) -> CompiledFunction:
         return dataclasses.replace(super().function(task, module), prefills=False)
@@ -64,17 +60,14 @@ class FrontEndSession(IreeSession):
         return "op"
 
     def compile_together(self, tasks: Sequence[CompileTask]) -> list[Executable | None]:
-        keys, texts = {}, {}
-        for task in (each for each in tasks if is_batchable(each) and each.target.fusion == "auto"):
-            with contextlib.suppress(Exception):  # it will raise again, alone
-                text = import_to_mlir(task.program, task.target.via, self._cache)
-                keys[task] = self.compiler.key(text, task.target)
-                texts[keys[task]] = partial(str, text)
-        modules = self.compiler.compile_together(texts, tasks[0].target)
-        return [
-            self.function(task, module) if (module := modules.get(keys.get(task, ""))) else None
-            for task in tasks
-        ]
+        is_supported = tasks[0].target.fusion == "auto"
+        return super().compile_together(tasks) if is_supported else [None] * len(tasks)
+
+    def _emit(self, task: CompileTask, locations: bool = False) -> str:
+        return import_to_mlir(task.program, task.target.via, self._cache)
+
+    def _make_key(self, task: CompileTask, text: Callable[[], str]) -> str:
+        return self.compiler.key(text(), task.target)
 
 
 def import_to_mlir(program: Program, via: str, notes: Cache | None = None) -> str:

@@ -78,10 +78,10 @@ class IreeSession(Session):
             self.devices.expect(target.device.uri)
 
     def compile(self, task: CompileTask) -> CompiledFunction:
-        key = self._key(task, lambda: emit_mlir(task))
+        key = self._make_key(task, lambda: self._emit(task))
         try:
             module = self.compiler.compile_alone(
-                key, lambda: emit_mlir(task, locations=True), task.target
+                key, lambda: self._emit(task, locations=True), task.target
             )
         except Failure as failure:
             if own := task.program.mlir_file:
@@ -96,8 +96,8 @@ class IreeSession(Session):
         keys, texts = {}, dict[str, Callable[[], str]]()
         for task in filter(is_batchable, tasks):
             with contextlib.suppress(Exception, SystemExit):  # it will raise again, alone
-                text = cache(partial(emit_mlir, task))
-                keys[task] = self._key(task, text)
+                text = cache(partial(self._emit, task))
+                keys[task] = self._make_key(task, text)
                 texts[keys[task]] = text
         modules = self.compiler.compile_together(texts, tasks[0].target)
         found = (modules.get(keys.get(task, "")) for task in tasks)
@@ -114,7 +114,10 @@ class IreeSession(Session):
     def close(self) -> None:
         self.devices.close()
 
-    def _key(self, task: CompileTask, text: Callable[[], str]) -> str:
+    def _emit(self, task: CompileTask, locations: bool = False) -> str:
+        return emit_mlir(task, locations)
+
+    def _make_key(self, task: CompileTask, text: Callable[[], str]) -> str:
         """It goes by the MLIR, whose digest is noted so that a hit needs no lowering."""
         graph = fingerprint.of_lowering(task.program, _make_style(task))
         digest = graph and self._cache.note(graph)
