@@ -31,7 +31,7 @@ def test_a_hit_needs_no_lowering_and_no_reference_and_is_judged_anew(folder, mon
     assert [each.status for each in first.values()] == ["passed", "wrong_result"]
     with monkeypatch.context() as patch:
         patch.delattr(Program, "mlir")
-        patch.delattr(deriving, "evaluate")
+        patch.delattr(deriving, "find_semantics")
         assert outcomes_of(SPEC, wrong, target="vmvx", jobs=1) == first
     for path in (folder / "references").iterdir():
         path.write_bytes(path.read_bytes()[:-9])

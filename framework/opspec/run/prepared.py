@@ -21,10 +21,10 @@ from opspec.run.rejection import judge_rejection
 from opspec.run.selection import list_case_dtypes
 from opspec.run.sessions import Sessions
 from opspec.run.target_run import DataSetCheck, TargetRun
+from opspec.verdict.checks import list_checked_outputs
 from opspec.verdict.datasets.further import Choose, choose_data_sets
 from opspec.verdict.datasets.naming import RESIZED
 from opspec.verdict.deriving import Derive, derive, merge_tolerances
-from opspec.verdict.mlir import list_checked_outputs
 from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Node
 from opspec_lowering.graph.subgraphs import runs

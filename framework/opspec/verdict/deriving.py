@@ -10,9 +10,9 @@ from opspec.program.program import Program
 from opspec.program.rounding import nearest, spacing
 from opspec.program.tolerance import Tolerance
 from opspec.reference.bounded import ZERO, Bounded, finite_size
-from opspec.reference.evaluation import Evaluation, Output, evaluate
+from opspec.reference.evaluation import Evaluation, Output
 from opspec.result.outcome import GIVEN
-from opspec.verdict import mlir
+from opspec.verdict.checks import expect_checks, list_checked_outputs
 from opspec.verdict.comparison import Expectation, compare
 from opspec.verdict.criteria import PassCriteria
 from opspec.verdict.datasets.further import (
@@ -20,6 +20,7 @@ from opspec.verdict.datasets.further import (
 )
 from opspec.verdict.datasets.probing import has_undefined_cast
 from opspec.verdict.report import find_conflict
+from opspec.verdict.semantics import find_semantics
 from opspec.verdict.strength import measure_rms, warn_of_weakness
 from opspec_lowering.graph import Array, Graph, Ref
 
@@ -41,11 +42,7 @@ Derive = Callable[[Program, Liberties], Derivation]
 
 
 def derive(program: Program, allow: Liberties) -> Derivation:
-    if program.has_graph:
-        data = program.inputs | program.constants
-        evaluation = evaluate(program.graph, data, program.tolerance, allow)
-    else:
-        evaluation = mlir.evaluation_of(program, allow)
+    evaluation = find_semantics(program).evaluate(allow)
     criteria = build_criteria(program, evaluation)
     strays = evaluation.may_overflow or bool(evaluation.causes)
     strays = strays or (program.data_set != GIVEN and has_undefined_cast(program))
@@ -84,7 +81,7 @@ def build_criteria(program: Program, evaluation: Evaluation) -> PassCriteria:
             expectation = _excuse_out_of_range(expectation)
         expectations.append(expectation)
         if name not in program.expect:
-            is_checked = name in mlir.list_checked_outputs(program)
+            is_checked = name in list_checked_outputs(program)
             warnings.append("" if is_checked else warn_of_weakness(expectation))
             continue
         written = program.array(name, program.expect[name])
@@ -93,7 +90,7 @@ def build_criteria(program: Program, evaluation: Evaluation) -> PassCriteria:
             conflicts += find_conflict("`expect` (as got) disagrees with the reference", agreement)
         literals.append(_expect_written(expectation, written, rule))
     warnings.append(_warn_of_hidden_term(program, evaluation.coarse_sum))
-    checks, broken = mlir.expect_checks(program, expectations)
+    checks, broken = expect_checks(program, expectations)
     return PassCriteria(
         expectations + literals + checks,
         tuple(filter(None, warnings)),

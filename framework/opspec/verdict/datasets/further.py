@@ -10,13 +10,14 @@ from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec.reference import kinds
 from opspec.result.outcome import GIVEN
-from opspec.verdict import mlir
-from opspec.verdict.datasets import drawing, readers
+from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import DrawnSource
 from opspec.verdict.datasets.naming import BY_READERS, FOR_ALL, MASKS, REDRAWN, RESIZED, RETRIES
+from opspec.verdict.datasets.readers import ask_readers
 from opspec.verdict.datasets.redrawing import redraw_sources
 from opspec.verdict.datasets.searching import Search, SearchResult
 from opspec.verdict.datasets.varying import Range, confine, find_free_inputs
+from opspec.verdict.semantics import find_semantics
 from opspec_lowering.graph import Shape
 
 _TUNING = {"scale", "atol", "rtol", "rms", "unit_roundoff"}
@@ -86,11 +87,10 @@ def choose_by_readers(program: Program) -> Iterator[DataSet]:
 
     Known failures pin what a data set shows, so the first keep their data when a spec has both.
     """
-    free, plain = find_free_inputs(program), _ask_readers(program)
+    is_tuned = any(each.given(_TUNING) for each in program.tolerance.values())
+    free, plain = find_free_inputs(program), ask_readers(program, only_indices=is_tuned)
     bare = _free_stated_ranges(program, free)
-    wished = plain if bare.sources == program.sources else _ask_readers(bare)
-    if program.has_graph and any(t.given(_TUNING) for t in program.tolerance.values()):
-        plain = {name: sources for name, sources in plain.items() if name == "indices"}
+    wished = ask_readers(bare) if is_tuned or bare.sources != program.sources else plain
     for name, sources in plain.items():
         yield DataSet(name, {**plain.get("indices", {}), **sources})
     indices = {**_fit_into_ranges(wished.get("indices", {}), free), **plain.get("indices", {})}
@@ -105,10 +105,6 @@ def choose_by_readers(program: Program) -> Iterator[DataSet]:
             yield DataSet(name + FOR_ALL, {**_find_start(plain), **indices, **fitted})
 
 
-def _ask_readers(program: Program) -> dict[str, Mapping[str, Source]]:
-    return dict((readers.choose_for_graph if program.has_graph else mlir.choose_for_mlir)(program))
-
-
 def _find_start(sets: Mapping[str, Mapping[str, Source]]) -> dict[str, Source]:
     """What other data is varied from, in place of the given data."""
     return {**sets.get("random", {}), **sets.get("indices", {})}
@@ -116,7 +112,7 @@ def _find_start(sets: Mapping[str, Mapping[str, Source]]) -> dict[str, Source]:
 
 def _free_stated_ranges(program: Program, free: Mapping[str, Range]) -> Program:
     """With each free input as a bare type, unless its range is too narrow for whole numbers."""
-    stated = free.keys() - set(program.mlir_file.bare_inputs if program.mlir_file else ())
+    stated = free.keys() - set(find_semantics(program).unstated_inputs)
     roomy = [name for name in stated if free[name].high - free[name].low >= 1]
     bare = {name: Source("default", program.sources[name].type) for name in roomy}
     other = dataclasses.replace(program, sources={**program.sources, **bare})
@@ -145,12 +141,12 @@ def _fit_into_ranges(sources: Mapping[str, Source], free: Mapping[str, Range]) -
 def _search_for_data(program: Program, chosen: list[DataSet]) -> SearchResult:
     sets = {each.name.removesuffix(FOR_ALL): each.sources for each in chosen}
     free = {n: r for n, r in find_free_inputs(program).items() if n not in sets.get("indices", ())}
-    graph = program.graph
-    is_linear = program.has_graph and all(kinds.by_kind(n).op in _LINEAR for n in graph.nodes)
+    nodes, sees_all = program.graph.nodes, not find_semantics(program).has_hidden_ops
+    is_linear = sees_all and all(kinds.by_kind(n).op in _LINEAR for n in nodes)
     if not free or (is_linear and all(program.sources[n].type.dtype.is_float for n in free)):
         return SearchResult({}, {}, {})
     # Whole numbers grow with every layer, and behind a few of them often leave nothing to judge.
-    is_shallow = program.has_graph and sum(n.op in kinds.PRODUCTS for n in graph.nodes) < 2
+    is_shallow = sees_all and sum(n.op in kinds.PRODUCTS for n in nodes) < 2
     unsure = ("few",) if is_shallow else ("few", "whole", "sparse")
     others = {each.name: each.sources for each in chosen if not each.name.startswith(unsure)}
     return Search(program, free, _find_start(sets)).run(others)
@@ -172,10 +168,8 @@ def _draw_masks(program: Program, chosen: list[DataSet]) -> list[DataSet]:
 
 
 def _choose_extents(program: Program) -> list[DataSet]:
-    if not (program.mlir_file and program.mlir_file.open_extents):
-        return []
     try:
-        sizes = list(mlir.resize(program))
+        sizes = list(find_semantics(program).vary_extents())
     except SpecError:  # the given data has said so
         return []
     return [DataSet(name, *found) for name, found in zip(RESIZED, sizes, strict=False)]

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
 from opspec.program.rounding import spacing
 from opspec.reference import kinds
-from opspec.verdict.datasets.visits import Goal, Operand, Visit
+from opspec.verdict.semantics.protocol import Operand, Visit
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import DType
 
@@ -32,6 +32,24 @@ _TURNS = 3  # a first, a last and one between
 # Kernels take 1e3 or 1e4 off a logit in place of masking it. From about the largest f16 on, which
 # is what libraries take off, such a penalty counts as a mask.
 _PENALTY, _MASK = 1.1e4, 6e4
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A condition on what arrives at one op, such as that a comparison is false somewhere."""
+
+    kind: str  # the name of a data set that is made for it
+    label: str  # which of the op's goals it is
+    is_met: bool | np.bool
+    origins: frozenset[str] = frozenset()  # the inputs that bear on it, if not all of the op's
+    edge: float | None = None  # a value that meets it, if it arrives unchanged
+    # What a warning says of the op if no data meets it. Without one it is only worth a try.
+    warning: str = ""
+
+    @property
+    def needs_non_finite(self) -> bool:
+        """Whether it takes a NaN or an infinity, which other data is to avoid."""
+        return self.edge is not None and not np.isfinite(self.edge)
 
 
 def list_goals(visit: Visit) -> Iterator[Goal]:

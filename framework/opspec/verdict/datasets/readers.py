@@ -16,6 +16,8 @@ from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import DrawnSource, make_source
 from opspec.verdict.datasets.goals import NORMS, SATURATING, SOFTMAXES
 from opspec.verdict.datasets.naming import BY_READERS
+from opspec.verdict.semantics import find_semantics
+from opspec.verdict.semantics.protocol import Semantics
 from opspec_lowering.graph import Array, Node, Number, Ref, TensorType
 from opspec_lowering.graph.dtypes import E8M0, DType
 
@@ -26,6 +28,14 @@ _SATURATING = SATURATING | {"clip", "thresholded_relu", "shrink"}
 # Past this, exp overflows or underflows in f32, subnormals and all.
 _EXP_RANGE = 120.0
 _FEW_TERMS = 48
+# Of an op that is no node only the name is known. By data set: those ops, and its values.
+_FOR_HIDDEN_OPS: dict[str, tuple[set[str], tuple[Any, ...]]] = {
+    "whole": ({"einsum", "reduce_sum", "cumsum", "pow", "pown"}, (drawing.draw_whole, 3)),
+    "wide": ({"exp", "exp2", "tanh", "erf", "attention"}, (drawing.draw_log_uniform, 1 / 8, 64.0)),
+    "negative": ({"reduce_max"}, (drawing.draw_uniform, -126, -110)),
+    "ties": ({"less"}, (drawing.draw_steps, -4, 4, 0.5)),
+    "halves": ({"floor", "ceil", "round", "trunc"}, (drawing.draw_halves, -64, 64, np.ones(()))),
+}
 
 
 @dataclass(frozen=True)
@@ -50,8 +60,29 @@ class Reading:
         return make_source(data_set, self.program.sources[self.input.name].type, draw, *arguments)
 
 
-def choose_for_graph(program: Program) -> Iterator[tuple[str, Mapping[str, Source]]]:
-    """Each data set's name, and the inputs that it replaces: those written as a bare type."""
+def ask_readers(program: Program, only_indices: bool = False) -> dict[str, Mapping[str, Source]]:
+    """For each data set, the inputs that it replaces: those that are written as a bare type.
+
+    With `only_indices`, the graph's nodes ask for no other data set.
+    """
+    asked = (each for each in _ask_nodes(program) if each[0] == "indices" or not only_indices)
+    return {**dict(asked), **dict(_ask_hidden_ops(find_semantics(program)))}
+
+
+def _ask_hidden_ops(semantics: Semantics) -> Iterator[tuple[str, Mapping[str, Source]]]:
+    floats = {name: s for name, s in semantics.program.sources.items() if s.type.dtype.is_float}
+    if semantics.has_example_data and floats:
+        floats = {name: Source("default", source.type) for name, source in floats.items()}
+        yield "random", floats
+    bare = {name: s.type for name, s in floats.items() if s.generator == "default" and s.type.size}
+    readers = semantics.find_hidden_readers() if bare else {}
+    for data_set, (ops, draw) in _FOR_HIDDEN_OPS.items():
+        read = {name for op in ops for name in readers.get(op, ())}
+        if chosen := {n: make_source(data_set, t, *draw) for n, t in bare.items() if n in read}:
+            yield data_set, chosen
+
+
+def _ask_nodes(program: Program) -> Iterator[tuple[str, Mapping[str, Source]]]:
     program = dataclasses.replace(program, graph=unrolled(program.graph, most_steps=1))
     sets: dict[str, dict[str, Source]] = {name: {} for name in BY_READERS}
     bare = [ref for ref in program.graph.inputs if _is_bare(program, ref)]

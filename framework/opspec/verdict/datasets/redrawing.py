@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec.verdict.datasets.naming import RETRIES
+from opspec.verdict.semantics import find_semantics
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.dtypes import F64
 
@@ -24,14 +25,15 @@ class _RedrawnSource(Source):
 
 def redraw_sources(program: Program, data_set: str) -> dict[str, Source]:
     """The inputs that can be drawn again as the spec draws them, as another seed would."""
+    may_trap = find_semantics(program).may_trap
 
     def can_redraw(source: Source) -> bool:
         if source.generator == "edges":  # in another order, so that other elements are in doubt
             return data_set in RETRIES
         if source.type.dtype.is_float:
             return source.generator in ("default", "uniform", "normal")
-        # A user's MLIR, or code that was emitted for the given values, may trap on others.
-        return source.generator == "default" and not program.mlir_file
+        # Code that was emitted for the given values of other integers may trap on new ones.
+        return source.generator == "default" and not may_trap
 
     sources = {ref.name: program.sources[ref.name] for ref in program.graph.inputs if ref.type.size}
     return {

@@ -9,10 +9,11 @@ from functools import partial
 from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec.verdict.datasets import varying
+from opspec.verdict.datasets.goals import Goal
 from opspec.verdict.datasets.naming import SEARCHED, number_names
-from opspec.verdict.datasets.probing import GoalKey, Probe, probe
+from opspec.verdict.datasets.probing import GoalKey, Probe, probe_semantics
 from opspec.verdict.datasets.varying import Change, ChangedSource, Range
-from opspec.verdict.datasets.visits import Goal
+from opspec.verdict.semantics import find_semantics
 from opspec_lowering.graph import Array
 
 Sources = Mapping[str, Source]
@@ -79,7 +80,7 @@ class SearchResult:
 class Search:
     def __init__(self, program: Program, free: Mapping[str, Range], start: Sources) -> None:
         """Every data set has the sources of `start`, unless it replaces them."""
-        self._program = program
+        self._program, self._semantics = program, find_semantics(program)
         self._work = self._probes = 0
         self._tried: dict[object, _Candidate] = {}
         self._draws: dict[tuple[str, Source], Array] = {}
@@ -87,7 +88,6 @@ class Search:
         self._start = self._try(start)
         self._free = {name: r for name, r in free.items() if name not in self._start.found.fixed}
         self._goals = dict(self._start.found.goals)
-        self._ops = dict(self._start.found.ops)
         self._met_at_start = self._start.found.met
         self._met = set(self._met_at_start)
 
@@ -123,8 +123,7 @@ class Search:
         return bool(goal.warning) and is_open and key not in self._met_at_start
 
     def _write_warning(self, key: GoalKey) -> str:
-        location, op = self._ops[key[0]]
-        return f"{location}: {op} {self._goals[key].warning}"
+        return f"{key[0].location}: {key[0].name} {self._goals[key].warning}"
 
     def _choose_extremes(self) -> None:
         given, narrow = self._program.inputs, self._start.found.narrow
@@ -175,7 +174,6 @@ class Search:
     def _count(self, candidate: _Candidate) -> None:
         goals = candidate.found.goals.items()
         self._goals |= {key: goal for key, goal in goals if goal.warning or key not in self._goals}
-        self._ops |= candidate.found.ops
         self._met |= candidate.found.met
 
     def _list_tries(
@@ -324,7 +322,7 @@ class Search:
 
     def _probe(self, sources: Sources) -> _Candidate:
         arrays = {name: self._make_array(name, source) for name, source in sources.items()}
-        found = probe(self._program, self._program.inputs | arrays)
+        found = probe_semantics(self._semantics, self._program.inputs | arrays)
         self._work += found.work + sum(array.size for array in arrays.values())
         self._probes += 1
         return _Candidate(sources, found)

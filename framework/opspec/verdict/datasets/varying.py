@@ -13,6 +13,7 @@ from opspec.program.program import Program
 from opspec.program.rounding import nearest
 from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import Draw, DrawnSource
+from opspec.verdict.semantics import find_semantics
 from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.dtypes import DType
 
@@ -41,7 +42,7 @@ class Range:
 
 def find_free_inputs(program: Program) -> dict[str, Range]:
     """Those whose values were left to chance."""
-    chosen_by_us = program.mlir_file.bare_inputs if program.mlir_file else ()
+    chosen_by_us = find_semantics(program).unstated_inputs
     free = {}
     for ref in program.graph.inputs:
         source, dtype = program.sources[ref.name], ref.type.dtype

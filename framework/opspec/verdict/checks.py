@@ -1,0 +1,50 @@
+"""The checks that a program makes of its own outputs, as an MLIR function's `check` ops do."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from opspec.program.program import Program
+from opspec.reference.bounded import Bounded, finite_size
+from opspec.result.findings import Diagnostic, Finding
+from opspec.verdict.comparison import Expectation, compare
+from opspec.verdict.report import find_conflict
+from opspec.verdict.semantics import find_semantics
+
+_SOURCE = "the check"
+
+
+def list_checked_outputs(program: Program) -> set[str]:
+    checks = find_semantics(program).checks
+    return {
+        name for each in checks for name in (each.output, each.expected) if isinstance(name, str)
+    }
+
+
+def expect_checks(
+    program: Program, derived: Sequence[Expectation]
+) -> tuple[list[Expectation], list[Finding]]:
+    """What the function's own checks ask of the device, and where its meaning breaks them."""
+    by_name, expectations, conflicts = {each.name: each for each in derived}, [], list[Finding]()
+    for check in find_semantics(program).checks:
+        own, slack = by_name[check.output], np.zeros(())
+        if isinstance(check.expected, str):
+            value, slack = by_name[check.expected].value, by_name[check.expected].allowed
+        else:
+            value = Bounded(program.array(check.output, check.expected), own.dtype).value
+        if value.shape not in ((), own.value.shape):
+            shapes = f"{list(own.value.shape)} with {list(value.shape)}"
+            why = f"the check compares the shape {shapes}"
+            conflicts.append(Diagnostic(why, location=own.location))
+            continue
+        value = np.broadcast_to(value, own.value.shape)
+        allowed = np.asarray(check.atol + check.rtol * finite_size(value * 1.0) + 2 * slack)
+        expectations.append(
+            Expectation(own.name, own.dtype, value, allowed, None, _SOURCE, location=own.location)
+        )
+        either = dataclasses.replace(own, allowed=own.allowed + allowed, typical_share=None)
+        if not (agreement := compare(either, value)).ok:
+            what = "the check's values (as got) are not what the function means"
+            conflicts += find_conflict(what, agreement)
+    return expectations, conflicts
