@@ -225,3 +225,21 @@ def test_a_references_error_names_the_function(reference, message):
     opspec.define_op("own", lambda ops, x: ops.convert(x, "i32"), reference)
     with pytest.raises(opspec.SpecError, match=r"test_extension\.py:.*" + re.escape(message)):
         _ = case_of(SPEC.format("own(x)")).expected
+
+
+def test_an_op_runs_on_other_compilers_unless_it_calls_mlir(project):
+    project.write(
+        "conftest.py",
+        """
+        import numpy as np
+        import opspec
+
+        opspec.define_op("twice", lambda ops, x: x + x, lambda x: 2 * x)
+        opspec.define_op("thrice", lambda ops, x: x + x, lambda x: 3 * x)
+        opspec.define_op("root", lambda ops, x: ops.elementwise("math.cbrt", x), np.cbrt)
+        """,
+    )
+    for name in ("twice", "thrice", "root"):
+        project.write(f"{name}.yaml", SPEC.format(f"{name}(x)"))
+    ended = project.opspec("run", ".", "--target=onnxruntime")
+    ended.assert_outcomes(passed=1, failed=1, skipped=1)
