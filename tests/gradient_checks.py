@@ -8,7 +8,8 @@ from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.tracing import add_call
 from opspec.reference.evaluation import values_of
-from opspec.tools.reduce.editing import list_reads, prune_nodes
+from opspec.tools.reduce.editing import list_reads
+from opspec_lowering.graph.pruning import prune
 from opspec_lowering.ops import OPS
 
 
@@ -20,7 +21,7 @@ def with_gradients(program):
     if not floats:
         return None
     name, y = floats[-1]
-    read = {x.name for node in prune_nodes(graph.nodes, [y.name]) for x in list_reads(node)}
+    read = {x.name for node in prune(graph.nodes, [y.name]) for x in list_reads(node)}
     xs = [x for x in (*graph.inputs, *graph.constants) if x.name in read and x.type.dtype.is_float]
     if not xs:
         return None

@@ -7,7 +7,7 @@ import pytest
 import opspec
 from gradient_checks import disagreement_with_differences, with_gradients
 from opspec.frontends.yaml.writing import format_spec
-from opspec.tools.fuzz.graphs import _Draft
+from opspec.tools.fuzz.graphs import GraphDraft
 from opspec_lowering.graph.dtypes import F64
 from opspec_lowering.ops import OPS
 from support import ROOT, case_of, program_of
@@ -16,8 +16,8 @@ from support import ROOT, case_of, program_of
 def drawn(op):
     """Small graphs of this op, with the fuzzer's shapes and attributes, all in f64."""
     for seed in range(40):
-        draft = _Draft(Random(f"{op} {seed}"), [F64])
-        program = draft.grow(OPS[op], 100) and draft.finished()
+        draft = GraphDraft(Random(f"{op} {seed}"), [F64])
+        program = draft.grow(OPS[op], 100) and draft.finish()
         tensors = [x for node in draft.nodes for x in (*node.operands, *node.results)]
         is_exact = all(x.type.dtype == F64 or not x.type.dtype.is_float for x in tensors)
         if program and is_exact and with_gradients(program):

@@ -14,6 +14,7 @@ from opspec.tools.fuzz.campaign import Campaign
 from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec.tools.reduce.suspects import ProgramFacts
 from opspec_lowering.emit.linalg.style import FUSIONS
+from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.dtypes import F32, I8, I16
 from opspec_lowering.graph.errors import require
 from opspec_lowering.ops import OPS
@@ -133,6 +134,54 @@ def test_a_users_ops_are_picked_up_and_their_faults_found(fuzzed, monkeypatch):
     assert any("IndexError in _raises" in text for text in reports)
     assert any("its shape rule gives" in text for text in reports)
     assert "picky" in campaign.generator.list_never_built()
+
+
+def _pick(ops, scores: Tensor, classes: Tensor, axis: int = -1) -> Tensor:
+    require(scores.dtype.is_float and -scores.rank <= axis < scores.rank, "needs that axis")
+    rows = tuple(n for at, n in enumerate(scores.shape) if at != axis % scores.rank)
+    require(classes.dtype.is_integer and classes.shape == rows, "needs a class for each row")
+    return ops.squeeze(ops.gather_elements(scores, ops.unsqueeze(classes, axis), axis), axis)
+
+
+def _embed(ids: Tensor, table: Tensor) -> TensorType:
+    require(ids.dtype.is_integer and table.dtype.is_float, "needs ids and a table of floats")
+    require(table.rank == 2 and table.type.size, "needs a matrix")
+    return TensorType(table.dtype, (*ids.shape, table.shape[1]))
+
+
+@pytest.mark.parametrize(
+    ("op", "indices"),
+    [
+        (Op("pick", "mine", _pick, is_composite=True), "classes"),
+        (Op("embed", "mine", _embed), "ids"),
+    ],
+)
+def test_a_new_op_with_an_index_operand_needs_no_recipe(op, indices, monkeypatch):
+    def gather_rows(ids, table):
+        return REFERENCES["gather"](table, ids, 0, "default")
+
+    def pick(scores, classes, axis):
+        places = REFERENCES["unsqueeze"](classes, (axis,))
+        picked = REFERENCES["gather_elements"](scores, places, axis, "default")
+        return REFERENCES["squeeze"](picked, (axis,))
+
+    monkeypatch.setitem(OPS, op.name, op)
+    monkeypatch.setitem(REFERENCES, op.name, pick if op.is_composite else gather_rows)
+    programs = list(map(GraphGenerator(0, [op.name], [F32]).generate, range(10)))
+    drawn = [p.sources[n.arguments[indices].name] for p in programs for n in nodes(p, op.name)]
+    assert len(drawn) >= 10
+    assert all(source.generator == "integers" for source in drawn)
+    assert any(source.arguments[1] > 1 for source in drawn)
+
+
+def test_a_new_op_that_is_expanded_is_drawn_as_its_formula(monkeypatch):
+    def cube(ops, x: Tensor) -> Tensor:
+        return x * ops.square(x)
+
+    monkeypatch.setitem(OPS, "cube", Op("cube", "mine", cube, is_composite=True, is_expanded=True))
+    monkeypatch.setattr(Op, "is_built_in", True)
+    program = GraphGenerator(0, ["cube"], [F32]).generate(1)
+    assert {node.op for node in program.graph.nodes} == {"square", "multiply"}
 
 
 def test_the_command_finds_a_planted_miscompile(project):

@@ -242,6 +242,15 @@ def test_a_backward_graph_keeps_its_allowances(reduced, tmp_path):
     assert not saved.doubt
 
 
+def test_a_graph_that_must_stay_whole_keeps_what_no_output_reads(started, monkeypatch):
+    graph = "{y: exp(x) + unread, z: -x}"
+    text = f"{{inputs: {{x: 'f32[50]', unread: 'f32[50]'}}, graph: {graph}}}"
+    reduction = started(text, lambda *_: True)
+    monkeypatch.setattr(type(reduction.target.backend), "takes_any_graph", False)
+    reduction.shrink()
+    assert reduction.format_size() == "3 nodes, 2 elements"
+
+
 def test_a_spec_that_does_not_fail_when_read_back_is_reported(started, tmp_path):
     def fault(program, _):  # the printer nests this node into the next, which numbers it anew
         return any(node.results[0].name == "y__7" for node in program.graph.nodes)

@@ -12,7 +12,6 @@ from opspec.result.symptom import Symptom, classify_failure
 from opspec.tools.reduce.editing import (
     get_attributes,
     list_reads,
-    prune_nodes,
     replace_with_inputs,
     store_array,
 )
@@ -21,6 +20,7 @@ from opspec.tools.reduce.suspects import ProgramFacts
 from opspec_lowering.graph import Node, Ref
 from opspec_lowering.graph.dtypes import F32, FP8
 from opspec_lowering.graph.extents import is_dynamic
+from opspec_lowering.graph.pruning import prune
 
 
 class NodePattern(NamedTuple):
@@ -52,9 +52,7 @@ def make_suspect_finder(example: Program) -> Callable[[ProgramFacts], list[Node]
 
         def has_the_rest(node: Node) -> bool:
             is_chain = len(example.graph.outputs) == 1
-            earlier = (
-                prune_nodes(nodes, [ref.name for ref in list_reads(node)]) if is_chain else nodes
-            )
+            earlier = prune(nodes, [ref.name for ref in list_reads(node)]) if is_chain else nodes
             return all(any(is_like(each, wanted) for each in earlier) for wanted in before)
 
         return [node for node in nodes if is_like(node, last) and has_the_rest(node)]

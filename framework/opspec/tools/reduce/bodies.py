@@ -5,9 +5,10 @@ import dataclasses
 from opspec.program.bodies import replay_body
 from opspec.program.builder import GraphBuilder
 from opspec.program.program import Program
-from opspec.tools.reduce.editing import list_reads, prune_nodes, rebuild_program, with_arguments
+from opspec.tools.reduce.editing import list_reads, rebuild_program, with_arguments
 from opspec.tools.reduce.kind import Moves
 from opspec_lowering.graph import Graph, Node, Ref, with_operands
+from opspec_lowering.graph.pruning import prune
 from opspec_lowering.graph.subgraphs import bodies, steps_of
 from opspec_lowering.ops import OPS
 
@@ -43,5 +44,5 @@ def _bypass_node(body: Graph, gone: Node, operand: Ref) -> Graph:
 
     nodes = [with_arguments(node, **with_operands(node.arguments, swap)) for node in body.nodes]
     outputs = with_operands(body.outputs, swap)
-    kept = prune_nodes(nodes, [ref.name for ref in outputs.values()])
+    kept = prune(nodes, [ref.name for ref in outputs.values()])
     return dataclasses.replace(body, nodes=tuple(kept), outputs=outputs)

@@ -19,6 +19,7 @@ from opspec_lowering.graph import Array, Node, Ref, TensorType
 from opspec_lowering.graph.attributes import BODY
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.extents import is_dynamic
+from opspec_lowering.graph.pruning import find_read_names, prune
 from opspec_lowering.ops import OPS
 
 _LISTED_ELEMENTS = 256
@@ -50,33 +51,28 @@ def with_arguments(node: Node, **arguments: Any) -> Node:
     return dataclasses.replace(node, arguments={**node.arguments, **arguments})
 
 
-def prune_nodes(nodes: Sequence[Node], names: Collection[str]) -> list[Node]:
-    """The nodes that these tensors are computed by, in order."""
-    needed, kept = set(names), []
-    for node in reversed(nodes):
-        if any(ref.name in needed for ref in node.results):
-            kept.append(node)
-            needed.update(ref.name for ref in list_reads(node))
-    return kept[::-1]
-
-
 def rebuild_program(
     program: Program,
     nodes: Sequence[Node] | None = None,
     sources: Mapping[str, Source] | None = None,
     outputs: Mapping[str, str] | None = None,
     constants: Collection[str] | None = None,
+    keeps_unused: bool = False,
 ) -> Program | None:
     """Works out every type anew, and drops all that is unused. None if a rule is broken.
 
     `sources` add to the program's or replace them, and `outputs` give each output's tensor.
+    `keeps_unused` is for a move that leaves the graph whole, as a user's kernel needs it. A forward
+    pass that no output reads also bears on how its gradient is judged.
     """
     graph, sources = program.graph, {**program.sources, **(sources or {})}
     outputs = outputs or {name: ref.name for name, ref in graph.outputs.items()}
     constants = {ref.name for ref in graph.constants} if constants is None else constants
-    kept = prune_nodes(graph.nodes if nodes is None else nodes, outputs.values())
-    used = {ref.name for node in kept for ref in list_reads(node)} | set(outputs.values())
-    sources = {name: source for name, source in sources.items() if name in used}
+    kept = graph.nodes if nodes is None else nodes
+    if not keeps_unused:
+        kept = prune(kept, outputs.values())
+        used = {*find_read_names(kept), *outputs.values()}
+        sources = {name: source for name, source in sources.items() if name in used}
     builder = GraphBuilder([*sources, *(ref.name for node in kept for ref in node.results)])
     try:
         for source in sources.values():
@@ -121,7 +117,7 @@ def replace_with_inputs(
     """Puts inputs in place of these nodes' results, with the data that `source` gives each."""
     results = {ref.name: ref for node in gone for ref in node.results}
     nodes = [node for node in program.graph.nodes if node.results[0].name not in results]
-    used = {ref.name for node in nodes for ref in list_reads(node)}
+    used = find_read_names(nodes)
     used |= set(outputs.values() if outputs else (r.name for r in program.graph.outputs.values()))
     sources = {name: source(ref) for name, ref in results.items() if name in used}
     return rebuild_program(program, nodes, sources, outputs)

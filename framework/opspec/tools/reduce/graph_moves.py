@@ -219,17 +219,18 @@ def simplify_dtypes(program: Program) -> Moves:
             yield (dtype, new), replace_dtypes([dtype], new)
 
 
+def _with_source(program: Program, name: str, source: Source) -> Program | None:
+    return rebuild_program(program, sources={name: source}, keeps_unused=True)
+
+
 def simplify_data(program: Program) -> Moves:
     constants = {ref.name for ref in program.graph.constants}
     for name, source in program.sources.items():
-        yield (
-            (name, "default"),
-            rebuild_program(program, sources={name: Source("default", source.type)}),
-        )
+        yield (name, "default"), _with_source(program, name, Source("default", source.type))
         if source.generator in ("load", "held") and source.type.size <= _COUNTED_ELEMENTS:
             listed = store_array(program.array(name, source), source.type)
-            yield (name, "listed"), rebuild_program(program, sources={name: listed})
-        yield name, rebuild_program(program, constants=constants - {name})
+            yield (name, "listed"), _with_source(program, name, listed)
+        yield name, rebuild_program(program, constants=constants - {name}, keeps_unused=True)
 
 
 def count_data(program: Program) -> Moves:
@@ -237,4 +238,4 @@ def count_data(program: Program) -> Moves:
     for name, source in program.sources.items():
         if source.type.size <= _COUNTED_ELEMENTS:
             counting = Source("values", source.type, tuple(range(1, source.type.size + 1)))
-            yield name, rebuild_program(program, sources={name: counting})
+            yield name, _with_source(program, name, counting)

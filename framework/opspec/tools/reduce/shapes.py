@@ -83,7 +83,7 @@ def _resize(
         if name in touched
     }
     nodes = [resize_node(n) if n.results[0].name in touched else n for n in program.graph.nodes]
-    smaller = rebuild_program(program, nodes, sources)
+    smaller = rebuild_program(program, nodes, sources, keeps_unused=True)
     return (
         smaller
         if smaller and _count_empty_tensors(smaller) <= _count_empty_tensors(program)

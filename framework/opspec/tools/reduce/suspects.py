@@ -15,12 +15,12 @@ from opspec_lowering.emit.linalg.style import Style
 from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType
 from opspec_lowering.graph.dtypes import DTYPES, F64, FP8
 from opspec_lowering.graph.extents import is_dynamic
-from opspec_lowering.ops import OPS
+from opspec_lowering.ops import OPS, Trait, has_trait
 
 # What a CPU or a shader computes in f64 with no math library.
 _PLAIN_MATH = {"absf", "sqrt", "floor", "ceil", "copysign", "fma", "isnan", "isinf", "isfinite"}
-_ELEMENTWISE = ("conversion", "arithmetic", "activations", "functions", "logic")
-_REDUCING = ("reductions", "norms", "pooling", "ranking", "products", "convolution", "conv_block")
+_ELEMENTWISE_FAMILIES = ("conversion", "arithmetic", "activations", "functions", "logic")
+_REDUCING = (Trait.PRODUCT, Trait.SUM, Trait.REDUCTION, Trait.EXTREME, Trait.ALONG_AXIS)
 _LOWEST_INTEGERS = [-(2.0**bits) for bits in (7, 15, 31, 63)]
 _MANY_TURNS = 1 << 14  # lavapipe caps the turns of all of a thread's loops together
 _MOST_ELEMENTS = 1 << 24
@@ -79,7 +79,7 @@ class ProgramFacts:
 
 
 def _is_op(node: Node, _: ProgramFacts, *names: str) -> bool:
-    """Of ops, or of their families."""
+    """Whether it is one of these ops, or of these families of ops."""
     return node.op in names or (node.op in OPS and OPS[node.op].family in names)
 
 
@@ -89,7 +89,7 @@ def _uses(node: Node, _: ProgramFacts, *names: str) -> bool:
 
 
 def _sets(node: Node, _: ProgramFacts, name: str, word: str | None = None) -> bool:
-    """An optional operand, or an attribute to other than its default."""
+    """Whether it sets an optional operand, or an attribute to other than its default."""
     value = node.arguments.get(name)
     if word or value is None:
         return value is not None and value == word
@@ -101,13 +101,13 @@ def _reads_beyond(node: Node, facts: ProgramFacts, size: str) -> bool:
     return bool((np.isfinite(x) & (np.abs(x) > float(size))).any())
 
 
-def _f64_math_but(node: Node, _: ProgramFacts, *harmless: str) -> bool:
+def _uses_f64_math(node: Node, _: ProgramFacts, *harmless: str) -> bool:
     text = _lower_node(node) if any(each.dtype == F64 for each in _list_types(node)) else ""
     functions = set(re.findall(r"(?:math\.|arith\.(?=remf))(\w+) .*: f64", text))
     return bool(functions - _PLAIN_MATH - set(harmless))
 
 
-def _under_smallest_normal(node: Node, facts: ProgramFacts) -> bool:
+def _is_under_smallest_normal(node: Node, facts: ProgramFacts) -> bool:
     result = node.results[0]
     if result.type.dtype not in FP8:
         return False
@@ -122,7 +122,7 @@ def _rounds_to(node: Node, _: ProgramFacts, name: str) -> bool:
 
 
 def _reads_old_values(node: Node, facts: ProgramFacts) -> bool:
-    """Those of an input that another node's result overwrites."""
+    """Whether it reads an input that another node's result overwrites."""
     graph, read = facts.program.graph, {ref.name for ref in list_reads(node)}
     return any(
         x in read and graph.outputs[y] not in node.results for y, x in graph.in_place.items()
@@ -134,18 +134,19 @@ def _slices(node: Node, _: ProgramFacts) -> bool:
 
 
 def _reverses(node: Node, _: ProgramFacts) -> bool:
-    return node.op == "flip" or bool(re.search(r"slice\([^)]*-\d+\)", repr(node.arguments)))
+    index = node.arguments["index"] if node.op == "getitem" else ()
+    return node.op == "flip" or any(isinstance(n, slice) and (n.step or 1) < 0 for n in index)
 
 
-def _one_tap(node: Node, _: ProgramFacts) -> bool:
+def _has_one_tap(node: Node, _: ProgramFacts) -> bool:
     """Whether a convolution's filter has at most two extents above 1: its channels."""
     weights = node.arguments.get("w", node.results[0])
     return sum(int(extent) > 1 for extent in weights.type.shape) <= 2
 
 
-def _fused_reduction(node: Node, facts: ProgramFacts) -> bool:
-    """One that is lowered to several loops, or that has other nodes to fuse with."""
-    if not _is_op(node, facts, *_REDUCING):
+def _is_fused_reduction(node: Node, facts: ProgramFacts) -> bool:
+    """Whether it is a reduction that is lowered to several loops, or has nodes to fuse with."""
+    if not has_trait(node.op, *_REDUCING):
         return False
     return len(facts.program.graph.nodes) > 1 or _lower_node(node).count("linalg.generic") > 1
 
@@ -153,7 +154,7 @@ def _fused_reduction(node: Node, facts: ProgramFacts) -> bool:
 # Each takes a node, the facts of its program, and its arguments as they are written.
 TESTS: dict[str, Callable[..., object]] = {
     "op": _is_op,
-    "elementwise": lambda node, facts: _is_op(node, facts, *_ELEMENTWISE),
+    "elementwise": lambda node, facts: _is_op(node, facts, *_ELEMENTWISE_FAMILIES),
     "sets": _sets,
     "uses": _uses,
     "gives": lambda node, _, name: node.results[0].type.dtype.name == name,
@@ -168,14 +169,14 @@ TESTS: dict[str, Callable[..., object]] = {
     "reads_beyond": _reads_beyond,
     "reads_lowest_integer": lambda node, e: np.isin(e.get_operand(node), _LOWEST_INTEGERS).any(),
     "divides_by_inf": lambda node, facts: np.isinf(facts.get_operand(node, 1)).any(),
-    "under_smallest_normal": _under_smallest_normal,
-    "f64_math_but": _f64_math_but,
+    "under_smallest_normal": _is_under_smallest_normal,
+    "f64_math_but": _uses_f64_math,
     "rounds_to": _rounds_to,
     "reads_old_values": _reads_old_values,
     "slices": _slices,
     "reverses": _reverses,
-    "one_tap": _one_tap,
-    "fused_reduction": _fused_reduction,
+    "one_tap": _has_one_tap,
+    "fused_reduction": _is_fused_reduction,
     "long_loop": lambda _, facts: facts.turns > _MANY_TURNS,
 }
 
