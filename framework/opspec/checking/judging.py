@@ -159,7 +159,8 @@ class _Check(Executable):
     def _list_oracles(self, skipping: Collection[str]) -> Iterator[Oracle]:
         for data_set in (each for each in self._choice.data_sets if each.name not in skipping):
             oracle = Oracle(data_set.put_into(self._traced.program))
-            if oracle.is_usable(self._allowed):
+            # A mask of the lowest float overflows with any data, and harmlessly.
+            if oracle.is_usable(self._allowed, self._given.may_overflow):
                 yield oracle
 
     def _make_check(self, oracle: Oracle) -> DataSetCheck:

@@ -47,7 +47,7 @@ class Oracle:
         self._criteria: dict[Liberties, PassCriteria] = {}
         self._gaps: dict[Liberties, Sequence[CoverageGap]] = {}
         self._bearing: set[str] = set()
-        self._overflows = False
+        self.may_overflow = False  # on the way to an output, by the criteria made so far
         self._has_avoidable_overflow = False
         self._choice = Choice()
         self._used: dict[Liberties, set[str]] = {}  # the names of its usable data sets
@@ -115,7 +115,7 @@ class Oracle:
             if is_usable:
                 yield oracle
 
-    def is_usable(self, allow: Liberties) -> bool:
+    def is_usable(self, allow: Liberties, may_overflow: bool = False) -> bool:
         """Whether a further data set has a verdict to give, and keeps within its dtypes' range."""
         needs_liberty = self.program.data_set in FOR_NARROW_SUMS
         if needs_liberty and not has_narrow_sums(allow | self.program.allow):
@@ -123,7 +123,7 @@ class Oracle:
         # One that was made for a single op need not suit the outputs that other ops give.
         enough = any if self.program.data_set in SUPPLEMENTARY else all
         is_checked = enough(each.is_mostly_checked for each in self.get_criteria(allow).coverages)
-        return is_checked and not self._overflows
+        return is_checked and (may_overflow or not self.may_overflow)
 
     def judge(
         self,
@@ -178,6 +178,6 @@ class Oracle:
     def _derive_criteria(self, allow: Liberties) -> PassCriteria:
         derived = self._derive(self.program, allow)
         self._bearing |= derived.bearing
-        self._overflows |= derived.may_overflow
+        self.may_overflow |= derived.may_overflow
         self._has_avoidable_overflow |= derived.has_avoidable_overflow
         return derived.criteria
