@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from opspec.api import Case, Spec, load
+    from opspec.api import Case, Spec, load, trace
     from opspec.checking.api import assert_matches, check
     from opspec.errors import OpspecError, SpecError, WeakPassWarning
     from opspec.extension.kernels.define import define_kernel
@@ -27,6 +27,7 @@ __all__ = [
     "define_kernel",
     "define_op",
     "load",
+    "trace",
 ]
 
 
@@ -38,6 +39,7 @@ def __getattr__(name: str) -> Any:
         "Case": "api",
         "Spec": "api",
         "load": "api",
+        "trace": "api",
         "assert_matches": "checking.api",
         "check": "checking.api",
         "define_kernel": "extension.kernels.define",

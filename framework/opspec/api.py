@@ -1,15 +1,18 @@
 """The Python API: the same specs and verdict, for any implementation."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from opspec.backends.emitting import require_extra
+from opspec.base.suffixes import SPEC_SUFFIXES
 from opspec.errors import OpspecError
 from opspec.frontends.opening import open_spec
+from opspec.frontends.yaml.writing import save_spec
 from opspec.harness.arrays import to_numpy
 from opspec.program import case as program_case
 from opspec.program.liberties import liberties_named
@@ -39,6 +42,25 @@ def load(path: str | os.PathLike[str]) -> "Spec":
     if Path(path).is_file():
         load_conftests([Path(path)])
     return Spec(open_spec(Path(path)))
+
+
+def trace(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    grad: bool = False,
+) -> "Case":
+    """The case of a PyTorch function or module, as it is called with these arguments.
+
+    They are its given data, and a module's parameters and buffers are its constants. With `grad`,
+    each result has a cotangent among the inputs, and each argument and parameter that requires a
+    gradient has it among the outputs. Raises SpecError, which names the line that cannot be traced.
+    """
+    require_extra("torch", "opspec.trace", "torch")
+    from opspec.frontends.torch.cases import trace_case
+
+    return Case(trace_case(function, args, kwargs, grad), find_settings(Path.cwd(), Path.cwd()))
 
 
 class Spec:
@@ -104,6 +126,15 @@ class Case:
         """The reference, rounded to each output's dtype."""
         derived = self._oracle.get_criteria().expectations[: len(self._program.graph.outputs)]
         return {each.name: each.rounded for each in derived}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes it as a spec with no sweep, and its tensors beside that as NAME.npz.
+
+        It replaces only files that it wrote before. Raises OpspecError.
+        """
+        if Path(path).suffix.lower() not in SPEC_SUFFIXES:
+            raise OpspecError(f"cannot save {path}: a spec's name ends in .yaml")
+        save_spec(self._program, Path(path))
 
     def mlir(self, fusion: Fusion = "auto") -> str:
         return self._program.mlir(Style(_checked(fusion)))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from opspec.base.suffixes import MLIR_SUFFIXES
+from opspec.base.suffixes import MLIR_SUFFIXES, SPEC_SUFFIXES
 
 KNOWN_FAILURES = "known-failures.yaml"
 _MANIFEST, _FLAG_FILE = "manifest.json", "run_module_io_flags.txt"
@@ -43,7 +43,7 @@ def is_nameable(path: Path) -> bool:
 
 
 def is_yaml(path: Path) -> bool:
-    return path.suffix.lower() in (".yaml", ".yml") and path.name != KNOWN_FAILURES
+    return path.suffix.lower() in SPEC_SUFFIXES and path.name != KNOWN_FAILURES
 
 
 def walk_files(folder: Path) -> Iterator[Path]:

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from opspec.backends.protocol import Target
 from opspec.base.outputs import require_free
+from opspec.base.suffixes import SPEC_SUFFIXES
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_case
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
@@ -60,7 +61,7 @@ def command(
     case = select_case(spec, keyword, level, seed)  # first, since a conftest.py may add targets
     runner, targets = open_runner(spec, known_failures=False, **rest)
     output = output or Path(f"{case.spec.name}.reduced.yaml")
-    if output.suffix.lower() not in (".yaml", ".yml"):
+    if output.suffix.lower() not in SPEC_SUFFIXES:
         raise OpspecError(f"-o takes a name that ends in .yaml, got {output}")
     inputs = case.find_input_files()
     require_free(open_outputs(output, bool(case.spec.mlir_path), inputs), force)

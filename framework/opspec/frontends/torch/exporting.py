@@ -73,6 +73,7 @@ def export_function(
         with _quiet():
             program = torch.export.export(flat, tuple(blanks), strict=False)
             ops = {str(node.target) for node in program.graph.nodes}
+            _keep_origins(program.graph_module)
             program = program.run_decompositions(dict(_choose_decompositions()))
     except OpspecError:
         raise
@@ -95,6 +96,18 @@ def _quiet() -> Iterator[None]:
             yield
     finally:
         logging.disable(level)
+
+
+def _keep_origins(module: Any) -> None:
+    """A block under `no_grad` or `autocast` is a subgraph, which decomposing calls as compiled
+    Python. Only an interpreter hands each node's notes on to the nodes that it becomes."""
+    for node in module.graph.nodes:
+        if str(node.target) in ("wrap_with_set_grad_enabled", "wrap_with_autocast"):
+            block = module.get_submodule(
+                next(x.target for x in node.all_input_nodes if x.op == "get_attr")
+            )
+            block.forward = torch.fx.Interpreter(block).run
+            _keep_origins(block)
 
 
 def list_modules(function: Any, leaves: Sequence[Any]) -> dict[str, Any]:

@@ -11,11 +11,12 @@ from torch.utils import _pytree as pytree
 from opspec.errors import SpecError
 from opspec.frontends.torch import gradients, uses
 from opspec.frontends.torch.exporting import Exported, export_function, find_module
-from opspec.frontends.torch.naming import Names, label_arguments, list_paths
+from opspec.frontends.torch.labels import label_arguments, list_paths
 from opspec.frontends.torch.origins import READS_A_VALUE, Origin, locate_caller
 from opspec.frontends.torch.tensors import TorchTensor, to_array
 from opspec.frontends.torch.traced import Kind, Output, Slot, Traced
 from opspec.frontends.torch.walking import Walker
+from opspec.language.names import UniqueNames, make_dotted_name
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.held import hold_array
@@ -59,7 +60,7 @@ class _Tracer:
 
     def __init__(self, at: Location, grad: bool) -> None:
         self._at, self._grad = at, grad
-        self._builder, self._names = GraphBuilder(), Names()
+        self._builder, self._names = GraphBuilder(), UniqueNames()
         self._walker = Walker(self._builder, Origin(at), grad)
         self._tensors: dict[int, TorchTensor] = {}  # those that have a slot
         self._slots: dict[int, Slot] = {}
@@ -93,6 +94,10 @@ class _Tracer:
             "aten.binary_cross_entropy.default" in exported.ops,
         )
 
+    def _claim_name(self, label: str) -> str:
+        """It has no two underscores in a row, so it is none that the builder makes up."""
+        return self._names.claim(make_dotted_name(label))
+
     def _declare(self, x: TorchTensor, label: str, kind: Kind, role: StateAs) -> None:
         if id(x) in self._slots:
             return
@@ -101,7 +106,7 @@ class _Tracer:
         except RuleError as error:
             raise RuleError(f"{label}: {error}") from None
         declare = self._builder.input if role == "inputs" else self._builder.constant
-        self._tensors[id(x)], self._refs[id(x)] = x, declare(self._names.add(label), source)
+        self._tensors[id(x)], self._refs[id(x)] = x, declare(self._claim_name(label), source)
         self._slots[id(x)] = Slot(self._refs[id(x)].name, label, kind)
 
     def _read(self, x: TorchTensor, placeholder: str) -> Ref:
@@ -110,12 +115,12 @@ class _Tracer:
             needs = f"a gradient is required of {_FROM_OUTSIDE}"
             require(not (self._grad and x.requires_grad), needs)
             label = placeholder.partition("_")[2].removeprefix("held_").lstrip("0123456789")
-            name = self._names.add(label.replace("lifted_tensor", "constant"))
+            name = self._claim_name(label.replace("lifted_tensor", "constant"))
             self._refs[id(x)] = self._builder.constant(name, hold_array(to_array(x)))
         return self._refs[id(x)]
 
     def _add_output(self, label: str, y: Ref) -> str:
-        name = self._names.add(label)
+        name = self._claim_name(label)
         self._outputs[name] = y
         return name
 
@@ -177,7 +182,7 @@ class _Tracer:
         for name in (each.name for each in results if isinstance(each, Output)):
             if (y := self._outputs[name]) in active:
                 source = Source("default", y.type)
-                seeds[name] = y, self._builder.input(self._names.add(f"grad {name}"), source)
+                seeds[name] = y, self._builder.input(self._claim_name(f"grad {name}"), source)
         require(seeds, "grad=True, but no result depends on a tensor that requires a gradient")
         found = gradients.add_gradients(self._builder, nodes, [*seeds.values()], wanted, self._at)
         for key, dx in zip(keys, found, strict=True):
@@ -260,4 +265,4 @@ def _overlap(a: TorchTensor, b: TorchTensor) -> bool:
 
 
 def _describe(value: Any) -> str:
-    return f"a {type(value).__name__}"
+    return f"a value of type {type(value).__name__}"

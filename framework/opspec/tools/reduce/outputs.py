@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opspec.base.outputs import FileKind, Output, holds_only_arrays, was_written_with
+from opspec.base.suffixes import SPEC_SUFFIXES
 
 MLIR_HEADER = "// Written by opspec reduce.\n"
 _DESCRIPTION = (
@@ -20,7 +21,7 @@ _DATA = FileKind(
 
 def _is_beside_its_spec(mlir: Path) -> bool:
     """Release 0.1 wrote no header."""
-    specs = map(mlir.with_suffix, (".yaml", ".yml"))
+    specs = map(mlir.with_suffix, SPEC_SUFFIXES)
     return any(was_written_with(mlir, spec, _SPEC_OF_MLIR) for spec in specs)
 
 

@@ -176,6 +176,12 @@ def sign_bit(t: Call, x: Term) -> Term:
     return t.ops.logical_or(x < 0, t.ops.logical_and(x == 0, t.ops.reciprocal(x) < 0))
 
 
+@aten("copysign.Tensor", "copysign.Scalar")
+def copy_sign(t: Call, x: Term, sign: Term) -> Term:
+    size = t.ops.abs(t.cast(x))
+    return t.ops.where(sign_bit(t, t.tensor(sign)), -size, size)
+
+
 @aten("round.decimals")
 def round_to_decimals(t: Call, x: Term, decimals: int) -> Term:
     x, unit = t.widen(x), 10.0 ** abs(decimals)

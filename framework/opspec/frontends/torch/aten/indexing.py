@@ -11,7 +11,7 @@ from opspec.frontends.torch.aten.call import Call, Term, dtype_of, is_number
 from opspec.frontends.torch.aten.elementwise import find_common_dtype
 from opspec.frontends.torch.aten.table import aten
 from opspec_lowering.graph import Shape
-from opspec_lowering.graph.dtypes import BOOL, I64, U8
+from opspec_lowering.graph.dtypes import BOOL, F64, I64, U8
 from opspec_lowering.graph.errors import require
 
 _REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
@@ -172,3 +172,32 @@ def search_sorted(
 @aten("bucketize.Tensor", "bucketize.Scalar")
 def bucketize(t: Call, x: Term, boundaries: Term, is_i32: bool, right: bool) -> Term:
     return search_sorted(t, boundaries, x, is_i32, right, None, None)
+
+
+@aten("repeat_interleave.Tensor")
+def repeat_places(t: Call, counts: Term, *_: Any) -> Term:
+    """Only with `output_size`, since without it the shape depends on the data."""
+    return bucketize(t, t.iota(t.shape), t.ops.cumsum(t.cast(counts, I64), 0), False, True)
+
+
+@aten("masked_scatter")
+def masked_scatter(t: Call, x: Term, mask: Term, source: Term) -> Term:
+    if not math.prod(source.shape):
+        return x
+    flags = t.reshape(t.cast(t.broadcast(mask, t.shape), I64), [-1])
+    places = t.reshape(t.ops.cumsum(flags, 0, exclusive=True), t.shape)
+    return t.ops.where(mask, t.ops.gather(t.reshape(source, [-1]), places), x)
+
+
+@aten("histc")
+def histogram(t: Call, x: Term, bins: int, low: Term, high: Term) -> Term:
+    """Equal ends stand for the data's own. A mixture of experts counts its tokens with it."""
+    ops, dtype = t.ops, t.dtype.working if t.dtype.is_float else F64
+    x = t.reshape(t.cast(x, dtype), [math.prod(x.shape)])
+    if low == high:
+        low, high = ops.reduce_min(x), ops.reduce_max(x)
+        margin = t.cast(low == high, dtype)
+        low, high = low - margin, high + margin
+    places = ops.minimum(t.cast((x - low) * bins / (high - low), I64), bins - 1)
+    is_inside = ops.logical_and(x >= low, x <= high)
+    return ops.scatter_elements(t.full(0, I64, [bins]), places, t.cast(is_inside, I64), 0, "add")

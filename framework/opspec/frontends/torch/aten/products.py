@@ -5,7 +5,8 @@ from typing import Any
 
 from opspec.frontends.torch.aten.call import Call, Random, Term, dtype_of
 from opspec.frontends.torch.aten.table import aten
-from opspec_lowering.graph.dtypes import F32
+from opspec_lowering.graph.dtypes import BOOL, F32, I64
+from opspec_lowering.graph.errors import require
 
 
 @aten("matmul", "mm", "bmm", "mv", "dot", "vdot", "mm.dtype", "bmm.dtype", "_int_mm")
@@ -50,6 +51,22 @@ def _add_scaled(t: Call, c: Term, product: Term, beta: float, alpha: float) -> T
 def scaled_mm(t: Call, a: Term, b: Term, a_scale: Term, b_scale: Term, bias: Term, *_: Any) -> Term:
     y = t.ops.matmul(a, b, out=F32) * a_scale * b_scale
     return y if bias is None else y + t.cast(bias, F32)
+
+
+@aten("_grouped_mm")
+def grouped_mm(t: Call, a: Term, b: Term, ends: Term, bias: Term, *_: Any) -> Term:
+    """`ends` cut the rows of a, the columns of b, or else the axis that is summed over."""
+    ops, ranks = t.ops, (len(a.shape), len(b.shape))
+    require(bias is None, "PyTorch has no kernel of it with a bias")
+    if ends is None:
+        return ops.matmul(a, b)
+    places = t.iota([{(2, 3): a.shape[0], (3, 2): b.shape[-1], (2, 2): b.shape[0]}[ranks], 1])
+    groups = ops.reduce_sum(t.cast(places >= t.cast(ends, I64), I64), -1)
+    if ranks == (2, 2):
+        is_own = ops.unsqueeze(ops.one_hot(groups, ends.shape[0], 0, BOOL), 1)
+        return ops.matmul(ops.where(is_own, a, 0), b)
+    chosen = t.broadcast(ops.unsqueeze(groups, -1) if ranks[0] == 2 else groups, [1, *t.shape])
+    return ops.gather_elements(ops.matmul(a, b), chosen)
 
 
 def _is_one_product(equation: str, operands: Sequence[Any], *_: Any) -> bool:

@@ -148,6 +148,37 @@ def cumsum(t: Call, x: Term, axis: int, *_: Any) -> Term:
     return t.ops.cumsum(t.with_an_axis(t.cast(x)), axis)
 
 
+def _list_prefixes(t: Call, x: Term, axis: int, filler: float) -> Term:
+    """For each element a line, on a new last axis, of those up to it and then the filler."""
+    x = t.with_an_axis(x)
+    axis, length = axis % len(x.shape), x.shape[axis]
+    grid = [length, *[1] * (len(x.shape) - axis - 1), length]
+    lines = t.transpose(x, [*(n for n in range(len(x.shape)) if n != axis), axis])
+    return t.ops.where(t.iota(grid, -1) <= t.iota(grid, 0), t.ops.unsqueeze(lines, axis), filler)
+
+
+@aten("logcumsumexp", "_logcumsumexp")
+def running_log_sum_exp(t: Call, x: Term, axis: int) -> Term:
+    return t.ops.reduce_log_sum_exp(_list_prefixes(t, x, axis, -math.inf), -1)
+
+
+def _apply_running(find: str, sign: int) -> Callable[..., list[Term]]:
+    def run(t: Call, x: Term, axis: int) -> list[Term]:
+        """The last of equal elements counts, so a filler that ties stands for the element."""
+        keys = _as_keys(t, x)
+        ends = dtype_of(keys).lowest, dtype_of(keys).highest
+        filler = -sign * math.inf if t.dtype.is_float else ends[sign < 0]
+        last = getattr(t.ops, find)(_list_prefixes(t, keys, axis, filler), -1, False, True)
+        places = t.ops.minimum(last, t.iota(keys.shape, axis))
+        return [t.ops.gather_elements(keys, places, axis), places]
+
+    return run
+
+
+aten("cummax")(_apply_running("argmax", 1))
+aten("cummin")(_apply_running("argmin", -1))
+
+
 @aten("softmax.int", "_softmax")
 def softmax(t: Call, x: Term, axis: int, *_: Any) -> Term:
     return t.ops.softmax(t.with_an_axis(t.cast(x)), axis)
@@ -173,3 +204,25 @@ def sort(t: Call, x: Term, axis: int, descending: bool) -> list[Term]:
 @aten("sort.stable")
 def sort_stably(t: Call, x: Term, stable: bool | None, axis: int, descending: bool) -> list[Term]:
     return sort(t, x, axis, descending)
+
+
+@aten("kthvalue")
+def kth_smallest(t: Call, x: Term, k: int, axis: int, *_: Any) -> list[Term]:
+    return [t.along(each, axis, k - 1) for each in top_k(t, x, k, axis, False)]
+
+
+@aten("median.dim")
+def median(t: Call, x: Term, axis: int, *_: Any) -> list[Term]:
+    """The lower of the two middle elements, or the first NaN."""
+    x = t.with_an_axis(x)
+    value, place = (t.along(y, axis, (x.shape[axis] - 1) // 2) for y in sort(t, x, axis, False))
+    if not t.dtype.is_float:
+        return [value, place]
+    has_nan = t.ops.reduce_any(t.ops.isnan(x), axis)
+    first = t.ops.argmax(x, axis)
+    return [t.ops.where(has_nan, math.nan, value), t.ops.where(has_nan, first, place)]
+
+
+@aten("_cdist_forward")
+def distances(t: Call, a: Term, b: Term, order: float, *_: Any) -> Term:
+    return vector_norm(t, t.ops.unsqueeze(a, -2) - t.ops.unsqueeze(b, -3), order, -1, False)
