@@ -5,9 +5,11 @@ import pytest
 
 import kernels
 from kernels import F32
-from opspec.reference import kinds
 from opspec.reference.registry import REFERENCES
-from opspec.verdict.datasets import goals, probing, readers
+from opspec.verdict.datasets import goals, readers
+from opspec_lowering.ops import OPS, Trait
+from opspec_lowering.ops.record import Op
+from opspec_lowering.ops.tensor import Ops, Tensor
 from support import case_of
 
 
@@ -111,16 +113,40 @@ def test_no_data_set_divides_by_zero_or_writes_one_place_twice():
         assert len(set(line) & set(range(16))) == 8
 
 
-def test_the_tables_that_choose_data_and_bounds_name_only_real_ops():
-    tables = [
-        table
-        for module in (kinds, readers, goals, probing)
-        for name, table in vars(module).items()
-        if isinstance(table, set | frozenset)
-    ]
-    assert len(tables) > 10
-    assert set().union(*tables) - REFERENCES.keys() == set()
-    assert goals.GOALS.keys() - REFERENCES.keys() == {"switch", "loop"}  # only MLIR has these
+def test_the_tables_that_choose_data_name_only_real_ops():
+    named = readers._KEEPING.union(readers._WITH_THRESHOLDS, goals.BY_NAME)
+    named = named.union(*(ops for ops, _ in readers._FOR_HIDDEN_OPS.values()))
+    assert named - REFERENCES.keys() == {"switch", "loop"}  # only MLIR has these
+
+
+@pytest.mark.parametrize("traits", [(), (Trait.SOFTMAX,)], ids=["by its formula", "by a trait"])
+def test_a_new_composite_gets_data_sets_with_no_table_of_its_own(monkeypatch, traits):
+    def picked_loss(ops: Ops, logits: Tensor, labels: Tensor) -> Tensor:
+        return -ops.gather_elements(ops.log_softmax(logits), ops.unsqueeze(labels, 1), 1)
+
+    def reference(logits, labels):
+        column = REFERENCES["unsqueeze"](labels, (1,))
+        picked = REFERENCES["gather_elements"](REFERENCES["log_softmax"](logits, -1), column, 1)
+        return REFERENCES["negative"](picked)
+
+    picked_loss.__module__ = "opspec_lowering.ops.losses"
+    op = Op("picked_loss", "losses", picked_loss, frozenset(traits), is_composite=True)
+    monkeypatch.setitem(OPS, op.name, op)
+    monkeypatch.setitem(REFERENCES, op.name, reference)
+
+    def loss(x, t, peak=np.max):
+        shifted = x - peak(x, 1, keepdims=True)
+        picked = np.take_along_axis(shifted, np.clip(np.where(t < 0, t + 50, t), 0, 49)[:, None], 1)
+        return np.log(np.exp(shifted).sum(1, keepdims=True)) - picked
+
+    @np.errstate(all="ignore")
+    def fails(kernel):
+        return any(not each.check({"y": kernel(**each.inputs)}).ok for each in cases)
+
+    cases = case_with("x: f32[16, 50]; t: i32[16]", "picked_loss(x * 0.5, t)").datasets()
+    assert not fails(lambda x, t: loss(x / 2, t))
+    assert fails(lambda x, t: loss(x / 2, t, peak=lambda *_, **__: 0))
+    assert fails(lambda x, t: loss(x / 2, np.where((t > 16) & (t < 48), t + 1, t)))
 
 
 @pytest.mark.parametrize("op", ["argmax", "reduce_max"])

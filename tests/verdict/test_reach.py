@@ -224,6 +224,11 @@ MISTAKES = {
         normalize_backward(F32(1e-4)),
         normalize_backward(0),
     ),
+    "a wrong row, behind a clamp on the indices": (
+        *("x: f32[1000, 4]; t: i64[32]", "gather(x, clip(t, 0, 999))", ""),
+        lambda x, t: x.take(t, 0, mode="clip"),
+        lambda x, t: x[np.where((t > 300) & (t < 999), t & 255, t.clip(0, 999))],
+    ),
     "a cast that wraps": (
         *("x: f32[64]", "convert(x * 0.1, i8)", ""),
         lambda x: np.clip(x * F32(0.1), -128, 127).astype(np.int8),

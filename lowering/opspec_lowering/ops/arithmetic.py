@@ -242,7 +242,7 @@ def sign(x: Tensor) -> TensorType:
 sign.def_zero_gradient()
 
 
-@composite(Trait.SELECTION, Trait.JUMPING)
+@composite(Trait.CLAMP)
 def clip(ops: Ops, x: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """minimum(maximum(x, min), max), so max wins where the two cross. Either may be left out."""
     require_number(x)
@@ -264,7 +264,7 @@ def _clip_gradient(
     return found | {"x": dz}
 
 
-@primitive(Trait.SELECTION, Trait.JUMPING)
+@primitive(Trait.CLAMP)
 def maximum_(a: Operand, b: Operand) -> TensorType:
     """The larger of the two; NaN if either is."""
     return broadcast_type(a, b)
@@ -281,7 +281,7 @@ def _maximum_gradient(ops: BackwardOps, dz: Tensor, z: Tensor, a: Tensor, b: Ten
     }
 
 
-@primitive(Trait.SELECTION, Trait.JUMPING)
+@primitive(Trait.CLAMP)
 def minimum_(a: Operand, b: Operand) -> TensorType:
     """The smaller of the two; NaN if either is."""
     return broadcast_type(a, b)

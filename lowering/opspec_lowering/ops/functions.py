@@ -72,9 +72,9 @@ _def_wide_formula(log10, lambda ops, a: ops.log(a) / _LN10)
 _def_wide_formula(log1p, _log1p_formula)
 _def_wide_formula(rsqrt, lambda ops, a: ops.reciprocal(ops.sqrt(a)))
 
-_declare("sin", "The sine of x radians.", lambda ops, x, z: ops.cos(x))
-_declare("cos", "The cosine of x radians.", lambda ops, x, z: -ops.sin(x))
-_declare("tan", "The tangent of x radians.", lambda ops, x, z: 1 + z * z, _PARTIAL)
+_declare("sin", "The sine of x radians.", lambda ops, x, z: ops.cos(x), Trait.PERIODIC)
+_declare("cos", "The cosine of x radians.", lambda ops, x, z: -ops.sin(x), Trait.PERIODIC)
+_declare("tan", "The tangent of x radians.", lambda ops, x, z: 1 + z * z, _PARTIAL, Trait.PERIODIC)
 _declare(
     "arcsin",
     "The inverse sine, from -π/2 to π/2.",

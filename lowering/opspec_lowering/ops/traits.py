@@ -20,7 +20,9 @@ class Trait(Enum):
     COMPARISON = auto()
     ROUNDING = auto()  # to a whole number
     DIVISION = auto()  # `b` is a divisor
+    CLAMP = auto()  # each element is the larger or the smaller of its operands'
     EXPONENTIAL = auto()
+    PERIODIC = auto()  # its operand is an angle
     SATURATING = auto()  # a curve that flattens far from zero
     BENT_AT_ZERO = auto()  # a function with a kink or a step at zero
 
@@ -49,6 +51,7 @@ _IMPLIED = {
     Trait.SCATTER: [Trait.POLE_FREE],
     Trait.REARRANGEMENT: [Trait.MOVE],
     Trait.COMPARISON: [Trait.JUMPING],
+    Trait.CLAMP: [Trait.SELECTION, Trait.JUMPING],
     Trait.ROUNDING: [Trait.SELECTION, Trait.JUMPING],
     Trait.POLE_FREE: [Trait.MIXING],
 }

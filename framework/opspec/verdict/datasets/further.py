@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from opspec.errors import SpecError
 from opspec.program.data import Source
 from opspec.program.program import Program
-from opspec.reference import kinds
 from opspec.result.outcome import GIVEN
 from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import DrawnSource
@@ -19,12 +18,13 @@ from opspec.verdict.datasets.searching import Search, SearchResult
 from opspec.verdict.datasets.varying import Range, confine, find_free_inputs
 from opspec.verdict.semantics import find_semantics
 from opspec_lowering.graph import Shape
+from opspec_lowering.ops import Trait, has_trait
 
 _TUNING = {"scale", "atol", "rtol", "rms", "unit_roundoff"}
 # These keep their point when they are folded into a stated range. For the others, the search does.
 _FOLDABLE = {"whole", "sparse", "few", "ties", "halves"}
 # Floats of any size do as well as any other here, so a graph of only these needs no search.
-_LINEAR = kinds.PRODUCTS | kinds.SUMS | kinds.REARRANGEMENTS
+_LINEAR = (Trait.PRODUCT, Trait.SUM, Trait.REARRANGEMENT)
 _NAMED = 3  # ops, in a warning
 _SHORTEST_MASK = 8  # in a shorter row, chance makes runs
 
@@ -142,11 +142,11 @@ def _search_for_data(program: Program, chosen: list[DataSet]) -> SearchResult:
     sets = {each.name.removesuffix(FOR_ALL): each.sources for each in chosen}
     free = {n: r for n, r in find_free_inputs(program).items() if n not in sets.get("indices", ())}
     nodes, sees_all = program.graph.nodes, not find_semantics(program).has_hidden_ops
-    is_linear = sees_all and all(kinds.by_kind(n).op in _LINEAR for n in nodes)
+    is_linear = sees_all and all(has_trait(n.op, *_LINEAR) for n in nodes)
     if not free or (is_linear and all(program.sources[n].type.dtype.is_float for n in free)):
         return SearchResult({}, {}, {})
     # Whole numbers grow with every layer, and behind a few of them often leave nothing to judge.
-    is_shallow = sees_all and sum(n.op in kinds.PRODUCTS for n in nodes) < 2
+    is_shallow = sees_all and sum(has_trait(n.op, Trait.PRODUCT) for n in nodes) < 2
     unsure = ("few",) if is_shallow else ("few", "whole", "sparse")
     others = {each.name: each.sources for each in chosen if not each.name.startswith(unsure)}
     return Search(program, free, _find_start(sets)).run(others)

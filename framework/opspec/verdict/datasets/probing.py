@@ -8,18 +8,17 @@ import numpy as np
 
 from opspec.errors import SpecError
 from opspec.program.program import Program
-from opspec.reference import kinds
-from opspec.verdict.datasets.goals import Goal, list_goals, list_output_goals
+from opspec.verdict.datasets.goals import list_goals, list_output_goals, needs_formula
+from opspec.verdict.datasets.goals.goal import Goal
 from opspec.verdict.semantics import find_semantics
 from opspec.verdict.semantics.protocol import Observation, Semantics, Site, Visit
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.subgraphs import runs
+from opspec_lowering.ops import Trait, has_trait
 
 _OP_OVERHEAD = 2048  # in elements
 # Beyond this, devices promise nothing of sin and cos that is worth testing.
 _LARGEST_ANGLE = 64.0
-_PERIODIC = {"sin", "cos", "tan"}
-_WITH_POLES = {"divide", "reciprocal", "rsqrt", "log"}
 
 GoalKey = tuple[Site, str, str]  # the op, and the goal's kind and label
 
@@ -54,10 +53,12 @@ class Probe:
         elif _turns_non_finite(visit):
             self.strays.add(visit.site)
             self.non_finite.add(visit.site)
-            if visit.op in _WITH_POLES and not visit.operands[-1].value.all():
+            if has_trait(visit.op, Trait.PARTIAL) and not visit.operands[-1].value.all():
                 self.poles.add(visit.site)
         for goal in _find_goals(visit):
             self._note_goal(visit.site, goal)
+        if visit.show_formula and needs_formula(visit):
+            visit.show_formula()
 
     def note_end(self, observation: Observation) -> None:
         self.strays.update(observation.undefined)
@@ -115,9 +116,9 @@ def _leaves_domain(visit: Visit, casts_saturate: bool) -> bool:
     if not visit.operands or not visit.result.value.size:
         return False
     x, y = visit.operands[0], visit.result
-    if visit.op in _PERIODIC and (np.abs(x.value) > _LARGEST_ANGLE).any():
+    if has_trait(visit.op, Trait.PERIODIC) and (np.abs(x.value) > _LARGEST_ANGLE).any():
         return True
-    if y.dtype.is_integer and visit.op in kinds.DIVISIONS:
+    if y.dtype.is_integer and has_trait(visit.op, Trait.DIVISION):
         return not visit.operands[-1].value.all()
     if y.dtype.is_integer and x.dtype.is_float and visit.op in ("convert", "quantize_linear"):
         # Kernels leave a cast to 32 bits or more to the hardware, which does not saturate alike.

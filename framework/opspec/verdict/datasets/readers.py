@@ -10,25 +10,24 @@ import numpy as np
 
 from opspec.program.data import Source
 from opspec.program.program import Program
-from opspec.reference import kinds
 from opspec.reference.loops import unrolled
 from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import DrawnSource, make_source
-from opspec.verdict.datasets.goals import NORMS, SATURATING, SOFTMAXES
 from opspec.verdict.datasets.naming import BY_READERS
 from opspec.verdict.semantics import find_semantics
 from opspec.verdict.semantics.protocol import Semantics
 from opspec_lowering.graph import Array, Node, Number, Ref, TensorType
 from opspec_lowering.graph.dtypes import E8M0, DType
+from opspec_lowering.ops import OPS, Trait, has_trait
 
-_MOVES = kinds.REARRANGEMENTS | {"convert"}
-# What comes out of these is still much like what went in.
-_KEEPING = _MOVES | kinds.GATHERS | {"add", "subtract", "multiply", "negative", "where", "relu"}
-_SATURATING = SATURATING | {"clip", "thresholded_relu", "shrink"}
+# What comes out of these, as out of a move, is still much like what went in.
+_KEEPING = {"add", "subtract", "multiply", "negative", "where", "relu"}
+_WITH_THRESHOLDS = {"thresholded_relu", "shrink"}
 # Past this, exp overflows or underflows in f32, subnormals and all.
 _EXP_RANGE = 120.0
 _FEW_TERMS = 48
-# Of an op that is no node only the name is known. By data set: those ops, and its values.
+# Of an op that is no node only the name is known. By data set: those ops, and its values. Users'
+# known failures name these data sets, so any other op gets its data from the search.
 _FOR_HIDDEN_OPS: dict[str, tuple[set[str], tuple[Any, ...]]] = {
     "whole": ({"einsum", "reduce_sum", "cumsum", "pow", "pown"}, (drawing.draw_whole, 3)),
     "wide": ({"exp", "exp2", "tanh", "erf", "attention"}, (drawing.draw_log_uniform, 1 / 8, 64.0)),
@@ -93,9 +92,11 @@ def _ask_nodes(program: Program) -> Iterator[tuple[str, Mapping[str, Source]]]:
         if each.parameter not in ("bias", "c", "indices"):
             factors.setdefault(id(each.node), set()).add(each.input.name)
     for ref, readings in by_input.items():
-        divides = any(r.node.op in kinds.DIVISIONS and r.parameter == "b" for r in readings)
+        divides = any(has_trait(r.node.op, Trait.DIVISION) and r.parameter == "b" for r in readings)
         # A scatter's need for distinct indices comes before a gather's wish for repeated ones.
-        for reading in sorted(readings, key=lambda each: each.node.op not in kinds.SCATTERS):
+        for reading in sorted(
+            readings, key=lambda each: not has_trait(each.node.op, Trait.SCATTER)
+        ):
             for source in _draw_for_reader(reading, factors.get(id(reading.node), set())):
                 if not (divides and source.generator in ("sparse", "few", "ties", "indices")):
                     sets[source.generator].setdefault(ref.name, source)
@@ -110,7 +111,7 @@ def _is_bare(program: Program, ref: Ref) -> bool:
 
 def _list_readings(program: Program, start: Ref) -> Iterator[Reading]:
     reached = {start.name}
-    for node in (each for each in program.graph.nodes if not kinds.is_users(each.op)):
+    for node in (each for each in program.graph.nodes if OPS[each.op].is_built_in):
         for parameter, argument in node.arguments.items():
             for each in argument if isinstance(argument, tuple) else (argument,):
                 if isinstance(each, Ref) and each.name in reached:
@@ -123,28 +124,33 @@ def _passes_on(node: Node, parameter: str, dtype: DType) -> bool:
     if node.op == "divide":
         return parameter == "a" and dtype.is_float
     alike = node.results[0].type.dtype.is_float == dtype.is_float
-    passes = node.op in (_KEEPING if dtype.is_float else _MOVES)
+    passes = node.op == "convert" or has_trait(node.op, Trait.REARRANGEMENT)
+    passes |= dtype.is_float and (node.op in _KEEPING or has_trait(node.op, Trait.GATHER))
     return passes and alike and parameter not in ("indices", "c")
 
 
 def _draw_for_reader(reading: Reading, factors: set[str]) -> Iterator[DrawnSource]:
     op, dtype = reading.node.op, reading.dtype
     if reading.parameter == "indices":
-        yield from _draw_for_indices(reading) if dtype.is_integer else ()
+        is_understood = op == "one_hot" or (
+            has_trait(op, Trait.GATHER, Trait.SCATTER) and "x" in reading.node.arguments
+        )
+        yield from _draw_for_indices(reading) if dtype.is_integer and is_understood else ()
         return
     yield from _draw_for_ordering(reading)
     if not dtype.is_float:
         return
-    if op in kinds.PRODUCTS | kinds.SUMS or reading.node.arguments.get("reduction") == "add":
+    if has_trait(op, Trait.PRODUCT, Trait.SUM) or reading.node.arguments.get("reduction") == "add":
         yield from _draw_for_sum(reading, factors)
     if op in ("add", "subtract") and _has_a_product(reading):
         yield reading.draw("whole", drawing.draw_whole, 3)
-    if op in kinds.ROUNDINGS | {"convert", "quantize_linear"}:
+    if has_trait(op, Trait.ROUNDING) or op in ("convert", "quantize_linear"):
         yield from _draw_for_rounding(reading)
     if dtype.bits > 8:
         yield from _draw_for_softmax(reading)
         yield from _draw_for_norm(reading)
-    if op in _SATURATING and reading.parameter == "x":
+    flattens = has_trait(op, Trait.SATURATING) or op in (*_WITH_THRESHOLDS, "clip")
+    if flattens and reading.parameter == "x":
         yield reading.draw("wide", drawing.draw_log_uniform, 1 / 8, _EXP_RANGE)
 
 
@@ -152,7 +158,7 @@ def _has_a_product(reading: Reading) -> bool:
     """Whether the input is a bias or a residual, beside a product of other inputs."""
     graph = reading.program.graph
     return reading.is_direct and any(
-        node.op in kinds.PRODUCTS
+        has_trait(node.op, Trait.PRODUCT)
         and node.results[0] in reading.node.operands
         and all(x in graph.inputs and _is_bare(reading.program, x) for x in node.operands)
         and reading.input not in node.operands
@@ -196,15 +202,18 @@ def _draw_distinct(random: np.random.Generator, shape: tuple[int, ...], extent: 
 
 def _draw_for_ordering(reading: Reading) -> Iterator[DrawnSource]:
     node, dtype = reading.node, reading.dtype
-    if node.op in kinds.RANKING | kinds.COMPARISONS | {"sign", "thresholded_relu", "shrink"}:
+    if has_trait(node.op, Trait.RANKING, Trait.COMPARISON) or node.op in (
+        *_WITH_THRESHOLDS,
+        "sign",
+    ):
         if dtype.is_float:
             yield reading.draw("ties", drawing.draw_steps, -4, 4, 0.5)
         else:
             yield reading.draw("ties", drawing.draw_steps, -2 if dtype.is_signed else 0, 2)
-    if node.op not in kinds.RANKING | {"reduce_max", "reduce_min", "max_pool"}:
+    if not has_trait(node.op, Trait.RANKING, Trait.EXTREME):
         return
     is_least = node.op in ("reduce_min", "argmin") or not node.arguments.get("largest", True)
-    if node.op != "max_pool" and dtype.is_float:
+    if has_trait(node.op, Trait.RANKING, Trait.REDUCTION) and dtype.is_float:
         yield _draw_peaked(reading, -8 if is_least else 8, drawing.draw_heavy_tailed)
     near = _EXP_RANGE - 10 if dtype.bits > 8 else 1
     if is_least:
@@ -229,7 +238,7 @@ def _estimate_sum_length(node: Node) -> float:
     results = max(node.results[0].type.size, 1)
     if node.op == "cumsum":
         return int(node.results[0].type.shape[node.arguments["axis"]])
-    if node.op in kinds.PRODUCTS and len(sizes) > 1:
+    if has_trait(node.op, Trait.PRODUCT) and len(sizes) > 1:
         return max(math.sqrt(sizes[0] * sizes[1] / results), 1)
     return max(sizes[0] / results, 1)
 
@@ -251,14 +260,14 @@ def _draw_for_sum(reading: Reading, ours: set[str]) -> Iterator[DrawnSource]:
         is_exact = reading.is_direct and len(ours) >= len(others)
         terms = 1 / reading.dtype.epsilon if is_exact else _FEW_TERMS / 4
         yield reading.draw("few", drawing.draw_whole, 1, terms / length if is_first else 1)
-    if node.op in kinds.PRODUCTS and len(ours) < len(others):
+    if has_trait(node.op, Trait.PRODUCT) and len(ours) < len(others):
         # The other operand is the spec's, so no sum is exact, but one of few terms shows each.
         if math.sqrt(length) * result.dtype.epsilon > 1 / 32 or length > 4096:
             yield reading.draw("sparse", drawing.draw_whole, 1, _FEW_TERMS / length)
         return
-    power = 2 if node.op in kinds.PRODUCTS | {"reduce_sum_square"} else 1
+    power = 2 if has_trait(node.op, Trait.PRODUCT) or node.op == "reduce_sum_square" else 1
     grows = length if node.op in ("reduce_l1", "reduce_sum_square") else 6 * math.sqrt(length)
-    layers = sum(each.op in kinds.PRODUCTS for each in program.graph.nodes)
+    layers = sum(has_trait(each.op, Trait.PRODUCT) for each in program.graph.nodes)
     # The most terms of size 1 whose sum is exact in the accumulator, and fits the result.
     room = min(1 / total.epsilon / (4 * length), result.dtype.highest / grows)
     largest = next((n for n in (7, 3) if layers < 2 and (0.65 * n) ** power <= room), 1)
@@ -280,7 +289,7 @@ def _is_whole(program: Program, operand: Ref | Number) -> bool:
 
 def _draw_for_softmax(reading: Reading) -> Iterator[DrawnSource]:
     node = reading.node
-    if node.op in SOFTMAXES:
+    if has_trait(node.op, Trait.SOFTMAX) and reading.parameter == next(iter(node.arguments)):
         yield _draw_peaked(reading, 2, drawing.draw_uniform, -_EXP_RANGE, _EXP_RANGE)
         yield reading.draw("negative", drawing.draw_uniform, -_EXP_RANGE - 6, -_EXP_RANGE)
     elif node.op == "attention" and reading.parameter in ("q", "k"):
@@ -300,12 +309,12 @@ def _draw_for_norm(reading: Reading) -> Iterator[DrawnSource]:
     is_written_out = node.op in ("reduce_mean", "reduce_sum_square") and any(
         each.op in ("sqrt", "rsqrt") for each in reading.program.graph.nodes
     )
-    if reading.parameter == "x" and (node.op in NORMS or is_written_out):
+    if reading.parameter == "x" and (has_trait(node.op, Trait.NORM) or is_written_out):
         # As far out as the dtype still has room for some spread.
         mean = min(512.0, 1 / (4 * dtype.epsilon) if is_written_out else 1 / dtype.epsilon)
         if node.step:  # a backward kernel may keep the product of two such inputs in their dtype
             mean = min(mean, math.sqrt(dtype.highest) // 8 + 1)
-        if dtype.bits == 16 and node.op in kinds.CENTRING:  # its statistics are in f32
+        if dtype.bits == 16 and has_trait(node.op, Trait.CENTRING):  # its statistics are in f32
             yield reading.draw(
                 "offset", drawing.draw_nearly_constant, min(768, 1.5 / dtype.epsilon)
             )
@@ -323,7 +332,7 @@ def _draw_for_rounding(reading: Reading) -> Iterator[DrawnSource]:
     unit = _estimate_quantization_step(reading) if node.op == "quantize_linear" else np.ones(())
     # Beyond the range only where the op says what happens there.
     beyond = 4 if node.arguments.get("saturate") else 1 / 2
-    if node.op in kinds.ROUNDINGS:
+    if has_trait(node.op, Trait.ROUNDING):
         yield reading.draw("halves", drawing.draw_halves, -64, 64, unit)
     elif target.is_integer:
         high = min(target.highest * beyond, 2.0**20)

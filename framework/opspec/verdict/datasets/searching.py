@@ -9,7 +9,7 @@ from functools import partial
 from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec.verdict.datasets import varying
-from opspec.verdict.datasets.goals import Goal
+from opspec.verdict.datasets.goals.goal import Goal
 from opspec.verdict.datasets.naming import SEARCHED, number_names
 from opspec.verdict.datasets.probing import GoalKey, Probe, probe_semantics
 from opspec.verdict.datasets.varying import Change, ChangedSource, Range
@@ -191,7 +191,7 @@ class Search:
                 yield partial(self._meet, base, key, self._put_edge(base, name, goal))
         spans = [
             partial(self._meet, base, key, self._draw_between(dict.fromkeys(group, span)))
-            for span in _SPANS.get(goal.kind, ())
+            for span in filter(None, (goal.span, *_SPANS.get(goal.kind, ())))
             for group in sorted(_list_groups(wholes), key=len)
         ]
         changes = [

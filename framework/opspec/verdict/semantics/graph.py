@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
+from opspec.program.builder import GraphBuilder
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
-from opspec.reference import kinds
+from opspec.program.tracing import GraphOps
 from opspec.reference.bounded import Bounded
 from opspec.reference.evaluation import Evaluation, evaluate, values_of
 from opspec.reference.loops import unrolled
@@ -21,13 +23,20 @@ from opspec.verdict.semantics.protocol import (
     Site,
     Visit,
 )
-from opspec_lowering.graph import Array, Graph, Node, Number, Ref
+from opspec_lowering.graph import Array, Graph, Node, Number, Ref, with_operands
+from opspec_lowering.graph.errors import RuleError
+from opspec_lowering.ops import OPS, Trait, has_trait
+from opspec_lowering.ops.tensor import as_tuple
+
+# By the name of a composite's result: its formula, and that formula's own constants.
+_Formulas = dict[str, tuple[Graph, dict[str, Array]]]
 
 
 class GraphSemantics(Semantics):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.may_trap = program.mlir_file is not None  # a user's MLIR runs in place of ours
+        self._formulas: _Formulas = {}
 
     def evaluate(self, allow: Liberties) -> Evaluation:
         program = self.program
@@ -35,7 +44,8 @@ class GraphSemantics(Semantics):
 
     def observe(self, inputs: Mapping[str, Array], watch: Callable[[Visit], None]) -> Observation:
         graph, data = self._flat_graph, {**inputs, **self.program.constants}
-        walk = _WatchedWalk(graph, data, watch)
+        origins = {ref.name: frozenset([ref.name]) for ref in graph.inputs}
+        walk = _WatchedWalk(graph, data, origins, watch, self._formulas)
         outputs = {
             name: Operand(y.value, y.dtype, walk.origins.get(graph.outputs[name].name, frozenset()))
             for name, y in values_of(graph, data, walk).items()
@@ -50,12 +60,17 @@ class GraphSemantics(Semantics):
 
 class _WatchedWalk(OverflowingWalk):
     def __init__(
-        self, graph: Graph, data: Mapping[str, Array], watch: Callable[[Visit], None]
+        self,
+        graph: Graph,
+        data: Mapping[str, Array],
+        origins: Mapping[str, frozenset[str]],
+        watch: Callable[[Visit], None],
+        formulas: _Formulas,
     ) -> None:
         super().__init__()
-        self.origins = {ref.name: frozenset([ref.name]) for ref in graph.inputs}
+        self.origins = dict(origins)
         self.behind_positions: set[str] = set()  # the inputs behind a scatter that overwrites
-        self._watch = watch
+        self._watch, self._formulas = watch, formulas
         # For each condition, the branches that it decides.
         self._branches: dict[str, list[str]] = {}
         self._untaken: tuple[str, ...] = ()  # what the names in their other sides start with
@@ -78,21 +93,63 @@ class _WatchedWalk(OverflowingWalk):
             return Operand(operands[x.name].value, x.type.dtype, origins)
 
         made, given = super().step(node, apply, operands, samples), [*map(read, node.operands)]
-        origins, op = frozenset().union(*(x.origins for x in given)), kinds.by_kind(node).op
+        origins = frozenset().union(*(x.origins for x in given))
+        op = node.op if OPS[node.op].is_built_in else ""
         for ref, y in zip(node.results, made, strict=True):
             self.origins[ref.name] = origins
             self._decide(ref.name, y.value)
         result = Operand(made[0].value, made[0].dtype, origins)
-        is_taken = not node.results[0].name.startswith(self._untaken)
-        site, is_gradient_step = _find_site(node), bool(node.step)
-        self._watch(Visit(site, op, given, result, node.arguments, is_taken, is_gradient_step))
-        if op in kinds.SCATTERS and node.arguments["reduction"] == "none":
+        visit = Visit(
+            _find_site(node),
+            op,
+            given,
+            result,
+            node.arguments,
+            is_taken=not node.results[0].name.startswith(self._untaken),
+            is_gradient_step=bool(node.step),
+        )
+        if op and OPS[op].is_composite:
+            visit = replace(visit, show_formula=partial(self._show_formula, node, operands, visit))
+        self._watch(visit)
+        if has_trait(op, Trait.SCATTER) and node.arguments.get("reduction") == "none":
             self.behind_positions |= read(node.arguments["indices"]).origins
         return made
+
+    def _show_formula(self, node: Node, operands: Mapping[str, Bounded], outer: Visit) -> None:
+        def watch(inner: Visit) -> None:
+            name = f"{inner.site.name}, in {outer.site.name.rstrip(',')},"
+            site = Site((outer.site.key, inner.site.key), node.location, name)
+            is_taken, is_gradient_step = inner.is_taken and outer.is_taken, outer.is_gradient_step
+            self._watch(
+                replace(inner, site=site, is_taken=is_taken, is_gradient_step=is_gradient_step)
+            )
+
+        if (key := node.results[0].name) not in self._formulas:
+            self._formulas[key] = _trace_formula(node)
+        graph, constants = self._formulas[key]
+        data = {name: x.value for name, x in operands.items()} | constants
+        origins = {name: self.origins.get(name, frozenset()) for name in operands}
+        walk = _WatchedWalk(graph, data, origins, watch, self._formulas)
+        values_of(graph, data, walk)
+        self.behind_positions |= walk.behind_positions
 
     def _decide(self, condition: str, value: Array) -> None:
         for branch in self._branches.pop(condition, ()):
             self._untaken += (_name_other_side(branch, value),)
+
+
+def _trace_formula(node: Node) -> tuple[Graph, dict[str, Array]]:
+    """A graph that reads the node's operands, and whose own names start with that of its result."""
+    builder = GraphBuilder(x.name for x in node.operands if isinstance(x, Ref))
+    builder.path = [node.results[0].name, "formula"]
+    ops = GraphOps(builder, node.location)
+    try:
+        made = OPS[node.op].declaration(ops, **with_operands(node.arguments, ops.tensor))
+    except RuleError:  # a user's op has taken the name of one that it calls
+        made = ()
+    outputs = {y.value.name: y.value for y in as_tuple(made)}
+    constants = {name: source.array(name, 0) for name, source in builder.sources.items()}
+    return unrolled(builder.graph(outputs, node.location)), constants
 
 
 def _name_other_side(branch: str, condition: Array | float) -> str:

@@ -51,6 +51,8 @@ class Visit:
     attributes: Mapping[str, Any]
     is_taken: bool = True  # not in the other side of a branch, which a graph evaluates too
     is_gradient_step: bool = False
+    # For a composite op: shows the same watcher each op of its formula too.
+    show_formula: Callable[[], None] | None = None
 
 
 @dataclass(frozen=True)
