@@ -15,9 +15,9 @@ from onnx.backend.test.case.node import collect_testcases
 from tqdm import tqdm
 
 from opspec.cli.commands.running import open_runner
+from opspec.frontends.onnx.spec import OnnxOptions
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.tools.importers.onnx.importing import import_models
-from opspec.tools.importers.onnx.variants import Choices
 from opspec.verdict.deriving import derive_criteria
 
 
@@ -105,7 +105,7 @@ def main(listed, targets, work, jobs):
         for stale in (folders, specs):
             shutil.rmtree(stale, ignore_errors=True)
         build(folders, wanted)
-        models = list(import_models([folders], specs, Choices()))
+        models = list(import_models([folders], specs, OnnxOptions()))
         cases = [
             case for model in models for path in model.specs for case in YamlSpec(path).cases()
         ]

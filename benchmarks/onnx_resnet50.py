@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 
 import opspec
+from opspec.frontends.onnx.spec import OnnxOptions
 from opspec.tools.importers.onnx.importing import import_models
-from opspec.tools.importers.onnx.variants import Choices
 
 MODEL = Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx"
 FAULTS = {
@@ -26,7 +26,7 @@ FAULTS = {
 @click.option("--target", "targets", multiple=True, help="repeats; with none, nothing is compiled")
 def main(targets):
     with tempfile.TemporaryDirectory() as folder:
-        (model,) = import_models([MODEL], Path(folder), Choices(random_weights=True))
+        (model,) = import_models([MODEL], Path(folder), OnnxOptions(random_weights=True))
         if model.reasons:
             raise click.ClickException("\n".join(model.reasons))
         (case,) = opspec.load(model.specs[0]).cases()

@@ -13,9 +13,9 @@ from onnx import numpy_helper
 import opspec
 from opspec.backends.emitting import emit_graph
 from opspec.backends.failure import Unsupported
+from opspec.frontends.onnx.spec import OnnxOptions
 from opspec.run.selection import find_spec_files
 from opspec.tools.importers.onnx.importing import import_models
-from opspec.tools.importers.onnx.variants import Choices
 from opspec_lowering.emit.onnx import to_onnx
 
 MOST_ELEMENTS = 100_000
@@ -34,7 +34,7 @@ def round_trip(case: opspec.Case, folder: Path) -> str:
         for at, array in enumerate(arrays.values()):
             tensor = numpy_helper.from_array(array)
             (data / f"{kind}_{at}.pb").write_bytes(tensor.SerializeToString())
-    (imported,) = import_models([data.parent], folder / "specs", Choices())
+    (imported,) = import_models([data.parent], folder / "specs", OnnxOptions())
     if imported.reasons:
         return f"not imported: {imported.reasons[0]}"
     values = opspec.load(imported.specs[0]).cases()[0].expected.values()

@@ -16,8 +16,8 @@ from huggingface_hub import hf_hub_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import opspec
+from opspec.frontends.onnx.spec import OnnxOptions
 from opspec.tools.importers.onnx.importing import import_models
-from opspec.tools.importers.onnx.variants import Choices
 
 MINILM, GPT2 = "Xenova/all-MiniLM-L6-v2", "distilbert/distilgpt2"
 TEXT = "A test that cannot fail is worse than no test at all, since it is believed."
@@ -77,7 +77,7 @@ def imported(folder: Path, fetch: Callable[[Path], Tensors]) -> tuple[opspec.Cas
     session = onnxruntime.InferenceSession(folder / "model.onnx")
     shape = zip(session.get_inputs()[0].shape, tokens["input_ids"].shape, strict=True)
     extents = {name: [extent] for name, extent in shape if isinstance(name, str)}
-    (model,) = import_models([folder / "model.onnx"], folder, Choices(extents))
+    (model,) = import_models([folder / "model.onnx"], folder, OnnxOptions(extents))
     if model.reasons:
         raise click.ClickException("\n".join(model.reasons))
     np.savez(folder / "tokens.npz", **tokens)

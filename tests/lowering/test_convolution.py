@@ -6,6 +6,7 @@ import pytest
 
 import opspec
 from opspec.frontends.yaml.writing import format_spec
+from opspec_lowering.emit.linalg.module import Style
 from random_convolutions import problem
 from support import ROOT, assert_passes, case_of, error_of, program_of
 
@@ -101,12 +102,9 @@ def random_specs(count):
 
 def test_random_convolutions_lower_and_survive_being_written_out():
     for text in random_specs(96):
-        again = format_spec(program_of(text), Path())
-        assert (
-            program_of(again).graph.nodes[-1].arguments
-            == program_of(text).graph.nodes[-1].arguments
-        )
-        assert "func.func @main" in case_of(again).mlir()
+        program, style = program_of(text), Style(locations=False)
+        again = program_of(format_spec(program, Path()))
+        assert again.mlir(style) == program.mlir(style), text
 
 
 def test_random_convolutions_pass():

@@ -1,5 +1,6 @@
 """Values as the expressions that give them."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -44,6 +45,8 @@ def shorten_number(scalar: Array, dtype: DType) -> int | float:
         whole: int = scalar.item()
         return whole
     exact = float(scalar)
+    if math.isnan(exact):
+        return math.nan  # text has no other NaN
     short = float(str(scalar.astype(dtype.working.numpy)[()]))
     return short if float(np.array(short).astype(dtype.numpy)) == exact else exact
 

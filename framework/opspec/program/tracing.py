@@ -68,7 +68,7 @@ class GraphOps(BackwardOps):
             given |= {key: partial(self._trace_body, given[key]) for key in body_parameters(op)}
             made = add_call(self.builder, op, [], given, self._at)
         except RuleError as error:
-            raise RuleError(f"{name}: {error}") from None
+            raise RuleError(str(error), name) from None
         return self.tensor(made) if isinstance(made, Ref) else tuple(map(self.tensor, made))
 
     def _trace_body(self, function: Callable[..., Any], *arguments: Ref) -> Any:

@@ -1,9 +1,11 @@
 """Activations. At a kink, a gradient takes the side that PyTorch takes."""
 
+import inspect
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Annotated, Literal
 
+from opspec_lowering.graph.attributes import choice
 from opspec_lowering.graph.dtypes import (
     F32,
     FP8,
@@ -17,20 +19,6 @@ from opspec_lowering.ops.rules import (
 )
 from opspec_lowering.ops.tensor import BackwardOps, Ops, Tensor
 from opspec_lowering.ops.traits import Trait
-
-Mode = Literal[
-    "passthrough",
-    "logistic",
-    "tanh",
-    "relu",
-    "soft_relu",
-    "abs",
-    "power",
-    "clipped_relu",
-    "leaky_relu",
-    "elu",
-    "clamp",
-]
 
 
 @composite(Trait.BENT_AT_ZERO, Trait.SELECTION, Trait.JUMPING)
@@ -222,6 +210,36 @@ def mish(ops: Ops, x: Tensor) -> Tensor:
     return compute_wide(x, lambda a: a * ops.tanh(ops.softplus(a)))
 
 
+def _raise_to_power(x: Tensor, alpha: float, beta: float, gamma: float) -> Tensor:
+    base = alpha + beta * x.wide()
+    is_dead = base <= 2.0**-52
+    # A dead element's power must stay finite, or its gradient would be 0 · NaN.
+    return x.ops.where(is_dead, 0, x.ops.where(is_dead, 1, base) ** gamma).to(x.dtype)
+
+
+# In the order of MIOpen's ids. Each takes the parameters that it reads.
+ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
+    "passthrough": lambda x: x,
+    "logistic": lambda x: x.ops.sigmoid(x),
+    "tanh": lambda x, alpha, beta: compute_wide(x, lambda a: beta * a.ops.tanh(alpha * a)),
+    "relu": lambda x: x.ops.thresholded_relu(x, 0) if x.nonfinite else x.ops.relu(x),
+    "soft_relu": lambda x: x.ops.softplus(x),
+    "abs": lambda x: x.ops.abs(x),
+    "power": _raise_to_power,
+    "clipped_relu": lambda x, alpha: compute_wide(x, lambda a: a.ops.clip(a, 0, alpha)),
+    "leaky_relu": lambda x, alpha: x.ops.leaky_relu(x, alpha),
+    "elu": lambda x, alpha: x.ops.elu(x, alpha),
+    "clamp": lambda x, alpha, beta: compute_wide(
+        x, lambda a: a.ops.clip(a, alpha, max(alpha, beta))
+    ),
+}
+Mode = Annotated[str, choice(*ACTIVATIONS)]
+
+
+def list_activation_parameters(mode: str) -> list[str]:
+    return list(inspect.signature(ACTIVATIONS[mode]).parameters)[1:]
+
+
 @composite(Trait.SATURATING, Trait.JUMPING)
 def activation(
     ops: Ops, x: Tensor, mode: Mode, alpha: float = 1.0, beta: float = 1.0, gamma: float = 1.0
@@ -229,25 +247,6 @@ def activation(
     """MIOpen's activations. tanh is beta·tanh(alpha·x); power is (alpha + beta·x)^gamma, or 0
     where the base is not positive; clipped_relu is at most alpha; leaky_relu and elu scale the
     negative side by alpha; clamp is between alpha and beta."""
-
-    def power(a: Tensor) -> Tensor:
-        base = alpha + beta * a
-        is_dead = base <= 2.0**-52
-        # A dead element's power must stay finite, or its gradient would be 0 · NaN.
-        return ops.where(is_dead, 0, ops.where(is_dead, 1, base) ** gamma)
-
     require_float(x)
-    modes: dict[str, Callable[[], Tensor]] = {
-        "passthrough": lambda: x,
-        "logistic": lambda: ops.sigmoid(x),
-        "tanh": lambda: compute_wide(x, lambda a: beta * ops.tanh(alpha * a)),
-        "relu": lambda: ops.thresholded_relu(x, 0) if x.nonfinite else ops.relu(x),
-        "soft_relu": lambda: ops.softplus(x),
-        "abs": lambda: abs(x),
-        "power": lambda: compute_wide(x, power),
-        "clipped_relu": lambda: compute_wide(x, lambda a: ops.clip(a, 0, alpha)),
-        "leaky_relu": lambda: ops.leaky_relu(x, alpha),
-        "elu": lambda: ops.elu(x, alpha),
-        "clamp": lambda: compute_wide(x, lambda a: ops.clip(a, alpha, max(alpha, beta))),
-    }
-    return modes[mode]()
+    given = {"alpha": alpha, "beta": beta, "gamma": gamma}
+    return ACTIVATIONS[mode](x, *(given[name] for name in list_activation_parameters(mode)))

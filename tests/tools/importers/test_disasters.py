@@ -10,10 +10,10 @@ from click.testing import CliRunner
 from disasters import Disasters, contents
 from onnx_models import model_of, run_import, save
 from opspec.cli import main
+from opspec.frontends.onnx.spec import OnnxOptions
 from opspec.tools.importers.onnx.importing import import_models
-from opspec.tools.importers.onnx.variants import Choices
 
-PRELOAD = ["opspec.tools.importers.miopen.command", "opspec.tools.importers.onnx.importing"]
+PRELOAD = ["opspec.tools.importers.miopen", "opspec.tools.importers.onnx.importing"]
 PRELOAD += ["filelock"]
 
 
@@ -74,7 +74,7 @@ def test_force_spares_arrays_that_no_import_wrote(tmp_path):
     before = contents(tmp_path)
     result = run_import(file, "-o", tmp_path, "--force")
     assert (result.exit_code, contents(tmp_path)) == (1, before)
-    assert "m.npz is not an import's data, so it is left alone" in result.stderr
+    assert "m.npz is not a spec's data, so it is left alone" in result.stderr
 
 
 def test_every_file_that_force_would_overwrite_is_named(tmp_path):
@@ -87,11 +87,11 @@ def test_of_imports_at_once_under_one_name_one_wins_whole(tmp_path):
     models = [save(tmp_path / f"{n}/m.onnx", model_with("Add", n)) for n in range(6)]
 
     def written(file):
-        (imported,) = import_models([file], tmp_path / "out", Choices())
+        (imported,) = import_models([file], tmp_path / "out", OnnxOptions())
         return bool(imported.specs)
 
     with ThreadPoolExecutor(6) as pool:
         winners = [n for n, won in enumerate(pool.map(written, models)) if won]
     with np.load(tmp_path / "out/m.npz") as arrays:
-        assert winners == [arrays["constant.w"][0]]
+        assert winners == [arrays["data.w"][0]]
     assert set(contents(tmp_path / "out")) == {"m.yaml", "m.npz"}

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import opspec
 from opspec.cli import main
-from opspec.tools.importers.miopen.flags import BASES
+from opspec.frontends.miopen.flags import BASES
 from support import assert_passes
 
 FLAGS = "-n 2 -c 4 -H 7 -W 6 -k 8 -y 3 -x 2 -p 1 -q 0 -u 2 -v 1 -m conv -g 2 -F 1"
@@ -215,7 +215,7 @@ def test_a_fused_line_reads_its_own_letters():
     assert graph_of(f"CBAInfer {SMALL} -F 0 -M 1 -m 6 -A 2. -B 0.5 -G 3") == {
         "convolved": "conv(x, w, bias)",
         "normalised": "batch_norm(convolved, scale, shift, mean, variance)",
-        "y": "activation(normalised, mode=power, alpha=2, beta=0.5, gamma=3)",
+        "y": "activation(normalised, mode=power, alpha=2.0, beta=0.5, gamma=3.0)",
     }
     case = case_of(f"CBAInfer {SMALL} -F 2 -I NHWC")
     x, scale, shift, mean, variance = case.inputs.values()

@@ -4,7 +4,7 @@ import importlib
 
 import click
 
-_FORMATS = ("miopen", "onnx")
+_FORMATS = {"miopen": "miopen", "onnx": "onnx.command"}  # each with its module
 
 
 class _Formats(click.Group):
@@ -17,7 +17,7 @@ class _Formats(click.Group):
         if cmd_name not in _FORMATS:
             return None
         found: click.Command = importlib.import_module(
-            f"opspec.tools.importers.{cmd_name}.command"
+            f"opspec.tools.importers.{_FORMATS[cmd_name]}"
         ).command
         return found
 

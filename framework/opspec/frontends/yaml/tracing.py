@@ -64,7 +64,10 @@ class Tracer(Evaluator):
         for statement in body:
             self._path.append(statement.names[0])
             count = len(self.builder.nodes)
-            value = self.evaluate(statement.expression)
+            # An entry called layers_3.mlp.gate is in the scope layers_3.mlp.
+            prefix = statement.names[0].rpartition(".")[0] if len(self._path) == 1 else ""
+            with self.builder.within(prefix or self.builder.scope):
+                value = self.evaluate(statement.expression)
             try:
                 values = self._unpacked(statement, value)
             except RuleError as error:

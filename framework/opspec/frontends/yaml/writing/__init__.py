@@ -26,6 +26,7 @@ from opspec.language.names import UniqueNames, is_name, make_dotted_name
 from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec_lowering.graph import Ref
+from opspec_lowering.graph.extents import is_dynamic
 
 __all__ = [
     "DATA_FILE",
@@ -62,14 +63,15 @@ def write_spec(
     Held and loaded tensors go into `data_file`, which is in that folder, and is NAME.npz unless
     given. The program's own MLIR, if it has any, goes beside that. All are overwritten.
     """
-    data = DataFile(data_file or path.with_suffix(".npz"))
+    data_file = data_file or path.with_suffix(".npz")
+    data = DataFile(data_file.name)
     if own := program.mlir_file:
-        copy = data.path.with_suffix(".mlir")
+        copy = data_file.with_suffix(".mlir")
         copy.write_text(own.source.lstrip("\n"), encoding="utf-8")
         own = dataclasses.replace(own, saved_as=str(copy))
         program = dataclasses.replace(program, mlir_file=own)
     text = dump_keys({"description": description, **list_keys(program, path.parent, data)})
-    data.save()
+    data.save(path.parent)
     path.write_text(text, encoding="utf-8")
     return text
 
@@ -105,6 +107,7 @@ def list_keys(
     sources = {name: list_elements(source) for name, source in program.sources.items()}
     names = UniqueNames(graph.outputs)
     texts = _spell_sources(program, sources, names)
+    late = {x.name: sources[x.name] for x in graph.constants if _lists_extents(sources[x.name])}
 
     def format_tensor(key: str, name: str, source: Source) -> str:
         if data and source.generator in _STORED:
@@ -117,7 +120,7 @@ def list_keys(
         return {
             texts[ref.name]: format_tensor(f"data.{texts[ref.name]}", ref.name, sources[ref.name])
             for ref in refs
-            if texts[ref.name] in names.taken
+            if texts[ref.name] in names.taken and ref.name not in late
         }
 
     for name, ref in graph.outputs.items():
@@ -130,7 +133,7 @@ def list_keys(
         keys |= {"mlir": format_path(own.saved_as or own.file, folder), "function": own.function}
     if program.has_graph:
         writer = GraphWriter(graph, texts, names, definitions)
-        entries = writer.write_entries()
+        entries = writer.write_entries(late)
         spelt = {name: writer.spell(ref) for name, ref in graph.outputs.items()}
         entries |= {name: text for name, text in spelt.items() if name != text}
         outputs = list(graph.outputs)
@@ -167,10 +170,14 @@ def _spell_sources(
             texts[ref.name] = names.claim(make_dotted_name(ref.name))
             continue
         may_nest = source.generator in _LITERAL and reads[ref.name] == 1 and ref.name not in outputs
-        literal = format_source(source, Path()) if may_nest else ""
+        literal = format_source(source, Path()) if may_nest and not _lists_extents(source) else ""
         is_short = 0 < len(literal) <= EXPRESSION_WIDTH // 2
         texts[ref.name] = literal if is_short else names.claim_numbered("constant")
     return texts
+
+
+def _lists_extents(source: Source) -> bool:
+    return source.generator in _LITERAL and any(map(is_dynamic, source.arguments))
 
 
 class _Dumper(yaml.SafeDumper):

@@ -20,6 +20,7 @@ _ARITHMETIC |= {"matmul": ast.MatMult, "pow": ast.Pow}
 _COMPARISONS: dict[str, type[ast.cmpop]]
 _COMPARISONS = {"less": ast.Lt, "greater": ast.Gt, "less_equal": ast.LtE, "greater_equal": ast.GtE}
 _COMPARISONS |= {"equal": ast.Eq, "not_equal": ast.NotEq}
+_PER_AXIS = ("window", "stride", "padding", "dilation", "output_padding")
 
 
 def make_atom(text: str) -> ast.expr:
@@ -60,10 +61,11 @@ def express_node(
         return ast.Subscript(
             express(parameters["x"], node.arguments["x"]), ast.Name(index or "...")
         )
+    arguments = {name: _merge_axes(node, name) for name in parameters}
     given = {
-        name: express(parameter, node.arguments[name])
+        name: express(parameter, arguments[name])
         for name, parameter in parameters.items()
-        if not _is_same(node.arguments[name], parameter.default)
+        if not _is_same(arguments[name], parameter.default)
     }
     return _express_as_operator(node, list(given.values())) or _express_as_call(node, given)
 
@@ -85,7 +87,8 @@ def _express_as_operator(node: Node, given: list[ast.expr]) -> ast.expr | None:
 def _express_as_call(node: Node, given: dict[str, ast.expr]) -> ast.expr:
     positional = []
     for name, parameter in OPS[node.op].parameters.items():
-        if name not in given or (parameter.kind and parameter.default is not REQUIRED):
+        kind = parameter.kind
+        if name not in given or (kind and (kind.choices or parameter.default is not REQUIRED)):
             break
         positional.append(given.pop(name))
     call = ast.Call(ast.Name(node.op), positional, [ast.keyword(*each) for each in given.items()])
@@ -109,19 +112,25 @@ def _is_same(a: Any, b: Any) -> bool:
     return str(a).startswith("-") == str(b).startswith("-")
 
 
+def _merge_axes(node: Node, name: str) -> Any:
+    """An argument, but with one value where a window has the same on each axis."""
+    value = node.arguments[name]
+    is_per_axis = name in _PER_AXIS and "stride" in node.arguments and isinstance(value, tuple)
+    return value[:1] if is_per_axis and _is_uniform(value) else value
+
+
 def _shorten_list(parameter: Parameter, value: Any) -> Any:
     """Such as 1 for [[1, 1]], or [0, 3] for [[0, 0], [3, 3]], if the attribute reads it alike."""
-
-    def collapse(items: Any) -> Any:
-        while isinstance(items, tuple) and items and all(_is_same(n, items[0]) for n in items):
-            items = items[0]
-        return items
-
     if not (parameter.kind and isinstance(value, tuple)) or parameter.name in ("shape", "sizes"):
         return value
-    rows = tuple(map(collapse, value))
-    forms = [collapse(value), rows if all(isinstance(row, int) for row in rows) else value]
+    rows = tuple(row[0] if _is_uniform(row) else row for row in value)
+    flat = value if any(isinstance(row, tuple) for row in rows) else rows
+    forms = [flat[0], flat] if len(flat) == 1 else [flat]
     return next((form for form in forms if _is_same(parameter.kind.read(form), value)), value)
+
+
+def _is_uniform(items: Any) -> bool:
+    return isinstance(items, tuple) and bool(items) and all(_is_same(n, items[0]) for n in items)
 
 
 def _gives_list_of_one(node: Node) -> bool:

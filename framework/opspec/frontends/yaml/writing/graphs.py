@@ -9,11 +9,15 @@ import ast
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 
 from opspec.frontends.yaml.tracing import GRADIENT_STEP
 from opspec.frontends.yaml.writing.calls import express_node, make_atom
+from opspec.frontends.yaml.writing.tensors import format_source
 from opspec.language.names import UniqueNames, is_name, make_dotted_name
-from opspec_lowering.graph import Graph, Node, Ref
+from opspec.language.printing import format_value
+from opspec.program.data import Source
+from opspec_lowering.graph import Graph, Node, Number, Ref, TensorType
 from opspec_lowering.graph.extents import Dynamic
 from opspec_lowering.graph.subgraphs import bodies
 
@@ -79,16 +83,45 @@ class GraphWriter:
         self._extents: dict[str, str] = {}
         self._note_extents(graph.inputs)
 
-    def write_entries(self) -> dict[str, str]:
+    def write_entries(self, literals: Mapping[str, Source] | None = None) -> dict[str, str]:
+        """`literals` are constants that list dynamic extents. Each gets an entry as late as it
+        can, where those extents have names."""
+        unwritten = dict(literals or {})
         for node in self._graph.nodes:
+            for name in (x.name for x in node.operands if isinstance(x, Ref)):
+                if name in unwritten:
+                    self._write_literal(name, unwritten.pop(name))
+            self._name_long_extents(tuple(node.arguments.values()))
             self._waiting.append((node, self._express(node)))
             if not self._may_nest(node):
                 self._give_entries(len(self._waiting))
         self._give_entries(len(self._waiting))
+        for name, source in unwritten.items():
+            self._write_literal(name, source)
         return self._entries
 
     def spell(self, ref: Ref) -> str:
         return self._texts[ref.name]
+
+    def _write_literal(self, name: str, source: Source) -> None:
+        self._name_long_extents(source.arguments)
+        self._entries[self._texts[name]] = format_source(source, Path(), extents=self._extents)
+
+    def _name_long_extents(self, value: object) -> None:
+        """Formulas share parts, so one that is written out in full may double with each layer."""
+        match value:
+            case Dynamic() if value.formula not in self._extents:
+                self._name_long_extents(value.origin)
+                if len(text := format_value(value, self._extents)) > EXPRESSION_WIDTH:
+                    self._extents[value.formula] = self._names.claim_numbered("extent")
+                    self._entries[self._extents[value.formula]] = text
+            case tuple():
+                for item in value:
+                    self._name_long_extents(item)
+            case slice():
+                self._name_long_extents((value.start, value.stop, value.step))
+            case TensorType(shape=inner) | Number(value=inner):
+                self._name_long_extents(inner)
 
     def _may_nest(self, node: Node) -> bool:
         y, *others = node.results
@@ -104,11 +137,11 @@ class GraphWriter:
         calls = {role: self._define(node, role, body) for role, body in bodies(node).items()}
         written = dataclasses.replace(node, arguments={**node.arguments, **calls})
         while True:
-            waiting = [(each.results[0].name, each.step) for each, _ in self._waiting]
+            waiting = [(each.results[0].name, each.step, each.scope) for each, _ in self._waiting]
             start = len(waiting)
             for name in reversed(operands):
-                # `gradient_step` marks all the nodes of its expression alike.
-                if start and waiting[start - 1] == (name, node.step):
+                # All the nodes of one entry get the same gradient step and scope.
+                if start and waiting[start - 1] == (name, node.step, node.scope):
                     start -= 1
             if stranded := [n for n in range(start) if waiting[n][0] in operands]:
                 self._give_entries(stranded[-1] + 1)
@@ -134,8 +167,8 @@ class GraphWriter:
         del self._waiting[:count]
 
     def _choose_name(self, node: Node) -> str:
-        if scope := getattr(node, "scope", ""):
-            return self._names.claim(make_dotted_name(f"{scope}.{node.op}"))
+        if node.scope:
+            return self._names.claim(make_dotted_name(f"{node.scope}.{node.op}"))
         return self._names.claim_numbered(node.op)
 
     def _note_extents(self, refs: Iterable[Ref]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opspec.language.printing import format_value, shorten_number
+from opspec.language.printing import NO_EXTENTS, Extents, format_value, shorten_number
 from opspec.program.data import Source
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F16, DType
@@ -18,8 +18,8 @@ _MOST_LISTED = 32
 class DataFile:
     """The arrays that a spec loads from an .npz file in its folder."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, name: str) -> None:
+        self.name = name
         self.arrays: dict[str, Any] = {}
 
     def add_array(self, key: str, array: Array, dtype: DType) -> str:
@@ -30,16 +30,18 @@ class DataFile:
         keys = itertools.chain([key], (f"{key}.{n}" for n in itertools.count(1)))
         key = next(each for each in keys if _is_same(self.arrays.setdefault(each, array), array))
         converted = f", dtype={dtype}" if stored != dtype else ""
-        return f"load({self.path.name!r}, {key!r}{converted})"
+        return f"load({self.name!r}, {key!r}{converted})"
 
-    def save(self) -> None:
+    def save(self, folder: Path) -> None:
         """Writes no file if it has no arrays."""
         if self.arrays:
-            with self.path.open("wb") as file:
+            with (folder / self.name).open("wb") as file:
                 np.savez(file, **self.arrays)
 
 
-def format_source(source: Source, folder: Path, type_text: str | None = None) -> str:
+def format_source(
+    source: Source, folder: Path, type_text: str | None = None, extents: Extents = NO_EXTENTS
+) -> str:
     """For a spec in `folder`. `type_text` is another spelling of a generator's type."""
     type_text = type_text or str(source.type)
     if source.generator == "default":
@@ -49,7 +51,8 @@ def format_source(source: Source, folder: Path, type_text: str | None = None) ->
         named = "" if name is None else f", {name!r}"
         return f"load({format_path(path, folder)!r}{named}, dtype={source.type.dtype})"
     arguments = (source.arguments,) if source.generator == "values" else source.arguments
-    return f"{source.generator}({', '.join([type_text, *map(format_value, arguments)])})"
+    texts = (format_value(each, extents) for each in arguments)
+    return f"{source.generator}({', '.join([type_text, *texts])})"
 
 
 def format_path(path: Path | str, folder: Path) -> str:

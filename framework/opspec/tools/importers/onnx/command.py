@@ -11,7 +11,9 @@ from opspec.errors import OpspecError
 from opspec_lowering.graph.errors import counted
 
 
-def _extents(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, list[int]]:
+def _parse_extents(
+    _: click.Context, __: click.Parameter, texts: Sequence[str]
+) -> dict[str, list[int]]:
     extents = {}
     for text in texts:
         match = re.fullmatch(r"\s*(.+?)\s*=\s*(\d{1,12}(?:\s*,\s*\d{1,12})*)\s*", text)
@@ -37,7 +39,7 @@ def _extents(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dic
     "extents",
     multiple=True,
     metavar="NAME=SIZES",
-    callback=_extents,
+    callback=_parse_extents,
     help="a symbolic extent: one size fixes it, several (batch=1,8) sweep it as dynamic; repeats",
 )
 @click.option(
@@ -60,11 +62,11 @@ def command(
     """
     if importlib.util.find_spec("onnx") is None:
         raise OpspecError("opspec import onnx needs the onnx package: pip install onnx")
+    from opspec.frontends.onnx.spec import OnnxOptions
     from opspec.tools.importers.onnx.importing import import_models
-    from opspec.tools.importers.onnx.variants import Choices
 
     written = refused = 0
-    for model in import_models(paths, folder, Choices(extents, random_weights), force):
+    for model in import_models(paths, folder, OnnxOptions(extents, random_weights), force):
         written += len(model.specs)
         refused += bool(model.reasons)
         for reason in model.reasons:

@@ -1,0 +1,1 @@
+"""MIOpenDriver command lines, each a convolution or a fusion."""

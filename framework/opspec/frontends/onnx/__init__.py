@@ -1,0 +1,1 @@
+"""ONNX models, each node translated into our ops."""
