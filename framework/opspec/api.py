@@ -1,5 +1,6 @@
 """The Python API: the same specs and verdict, for any implementation."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -29,7 +30,7 @@ from opspec.verdict.criteria import refuse_outputs
 from opspec.verdict.gaps import excuse_gaps, is_minor, judge_gaps, pool_gaps
 from opspec.verdict.oracle import Oracle
 from opspec_lowering.emit.linalg.style import FUSIONS, Fusion, Style
-from opspec_lowering.graph import Array
+from opspec_lowering.graph import Array, Graph
 from opspec_lowering.graph.dtypes import DType, dtype_of
 from opspec_lowering.graph.errors import suggestion
 
@@ -60,7 +61,8 @@ def trace(
     require_extra("torch", "opspec.trace", "torch")
     from opspec.frontends.torch.cases import trace_case
 
-    return Case(trace_case(function, args, kwargs, grad), find_settings(Path.cwd(), Path.cwd()))
+    case, written = trace_case(function, args, kwargs, grad)
+    return Case(case, find_settings(Path.cwd(), Path.cwd()), written)
 
 
 class Spec:
@@ -82,8 +84,11 @@ class Spec:
 class Case:
     """One point of a spec's sweep. Its data and reference are made when first asked for."""
 
-    def __init__(self, case: program_case.Case, settings: Settings) -> None:
+    def __init__(
+        self, case: program_case.Case, settings: Settings, written: Graph | None = None
+    ) -> None:
         self._case = case
+        self._written = written  # a shorter form of its graph, for `save`
         self._settings = settings
 
     def __repr__(self) -> str:
@@ -134,7 +139,8 @@ class Case:
         """
         if Path(path).suffix.lower() not in SPEC_SUFFIXES:
             raise OpspecError(f"cannot save {path}: a spec's name ends in .yaml")
-        save_spec(self._program, Path(path))
+        program = self._program
+        save_spec(dataclasses.replace(program, graph=self._written or program.graph), Path(path))
 
     def mlir(self, fusion: Fusion = "auto") -> str:
         return self._program.mlir(Style(_checked(fusion)))

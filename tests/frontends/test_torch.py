@@ -150,11 +150,12 @@ def test_indices_and_variances_are_told_from_other_inputs():
     assert [slot.label for slot in slots if slot.is_nonnegative] == ["variance"]
 
 
-def test_a_node_knows_its_line():
+def test_a_node_knows_its_line_and_its_module():
     module, args = make_llama_block()
     nodes = trace_program(module, args).program.graph.nodes
     (swish,) = (node for node in nodes if node.op == "swish")
     assert "functional.silu" in read_line(swish.location)
+    assert [node.scope for node in nodes if node.op == "matmul"][-2:] == ["mlp.up", "mlp.down"]
 
 
 def test_a_line_is_known_inside_a_block():
@@ -245,8 +246,19 @@ def test_a_saved_case_is_the_traced_one(tmp_path, grad):
     (loaded,) = opspec.load(tmp_path / "new" / "block.yaml").cases()
     assert list(loaded.inputs) == ["x", "cos", "sin", *["grad_out"] * grad]
     assert np.array_equal(loaded.constants["mlp.up.weight"], to_array(module.mlp.up.weight))
+    assert ("grad(out, [" in (tmp_path / "new" / "block.yaml").read_text()) == grad
     assert loaded.expected.keys() == case.expected.keys()
     assert all(np.array_equal(y, case.expected[name]) for name, y in loaded.expected.items())
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: x.exp(), lambda x: x * x.detach(), lambda x: (x + 1, x.sin())]
+)
+def test_a_saved_gradient_is_the_traced_one(tmp_path, function):
+    case = opspec.trace(function, (torch.randn(5, requires_grad=True),), grad=True)
+    case.save(tmp_path / "saved.yaml")
+    (loaded,) = opspec.load(tmp_path / "saved.yaml").cases()
+    assert np.array_equal(loaded.expected["grad_x"], case.expected["grad_x"])
 
 
 def test_save_replaces_only_what_it_wrote(tmp_path):

@@ -10,6 +10,7 @@ from opspec.program.tidying import add_tidily
 from opspec.program.tracing import GraphOps
 from opspec_lowering.graph import Location, Node, Ref
 from opspec_lowering.graph.errors import RuleError
+from opspec_lowering.graph.pruning import find_read_names, prune
 
 
 def follow_detours(nodes: Sequence[Node], detours: Detours) -> list[Node]:
@@ -31,6 +32,16 @@ def find_differentiable(nodes: Sequence[Node], wanted: Sequence[Ref]) -> set[Ref
         if any(x in active for x in node.operands):
             active.update(y for y in node.results if y.type.dtype.is_float)
     return active
+
+
+def is_one_grad(
+    nodes: Sequence[Node], detours: Detours, ends: Sequence[Ref], wanted: Sequence[Ref]
+) -> bool:
+    """Whether there is one result, which depends on all that is wanted and by no detour."""
+    upstream = prune(nodes, [ends[0].name])
+    active, read = find_differentiable(upstream, wanted), find_read_names(upstream)
+    has_detour = any(y.name in detours for y in active)
+    return len(ends) == 1 and not has_detour and all(x.name in read for x in wanted)
 
 
 def add_gradients(

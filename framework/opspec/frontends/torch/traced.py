@@ -41,3 +41,4 @@ class Traced:
     cotangents: Mapping[str, str]  # by output, the input that is its cotangent
     # Whether an op asserts that its operands are between 0 and 1. On a GPU that ends the process.
     asserts_probabilities: bool = False
+    is_one_grad: bool = False  # whether one call of our `grad` would give all of the gradients

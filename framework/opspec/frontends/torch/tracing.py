@@ -1,7 +1,7 @@
 """From a function and its arguments to a program."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -21,8 +21,9 @@ from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.held import hold_array
 from opspec.program.program import Program
-from opspec_lowering.graph import Graph, Location, Node, Ref, with_operands
+from opspec_lowering.graph import Graph, Location, Ref, with_operands
 from opspec_lowering.graph.errors import RuleError, require
+from opspec_lowering.graph.pruning import prune
 
 StateAs = Literal["inputs", "constants"]
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), torch.dtype, torch.device, torch.Size)
@@ -66,6 +67,7 @@ class _Tracer:
         self._slots: dict[int, Slot] = {}
         self._refs: dict[int, Ref] = {}
         self._outputs: dict[str, Ref] = {}
+        self._is_one_grad = False
 
     def trace(
         self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], state_as: StateAs
@@ -92,6 +94,7 @@ class _Tracer:
             exported.result_tree,
             cotangents,
             "aten.binary_cross_entropy.default" in exported.ops,
+            self._is_one_grad,
         )
 
     def _claim_name(self, label: str) -> str:
@@ -162,7 +165,7 @@ class _Tracer:
                 )
 
     def _note_uses(self) -> None:
-        nodes = _prune(self._builder.nodes, self._outputs.values())
+        nodes = prune(self._builder.nodes, (y.name for y in self._outputs.values()))
         for key, x in self._tensors.items():
             ref = self._refs[key]
             self._change_slot(
@@ -184,6 +187,9 @@ class _Tracer:
                 source = Source("default", y.type)
                 seeds[name] = y, self._builder.input(self._claim_name(f"grad {name}"), source)
         require(seeds, "grad=True, but no result depends on a tensor that requires a gradient")
+        ends = [y for y, _ in seeds.values()]
+        detours = self._walker.detours or {}
+        self._is_one_grad = gradients.is_one_grad(self._builder.nodes, detours, ends, wanted)
         found = gradients.add_gradients(self._builder, nodes, [*seeds.values()], wanted, self._at)
         for key, dx in zip(keys, found, strict=True):
             self._change_slot(key, gradient=self._add_output(f"grad {self._slots[key].name}", dx))
@@ -212,7 +218,7 @@ class _Tracer:
             if node.results[0].name not in marks
         ]
         outputs = {name: rename(y) for name, y in outputs.items()}
-        nodes = _prune(nodes, outputs.values())
+        nodes = prune(nodes, (y.name for y in outputs.values()))
         kept = {*outputs.values(), *(x for node in nodes for x in node.operands)}
         constants = tuple(x for x in builder.constants if x in kept)
         graph = Graph(tuple(builder.inputs), constants, tuple(nodes), outputs, self._at)
@@ -227,15 +233,6 @@ def _list_state(module: Any) -> list[tuple[str, Kind, TorchTensor]]:
         return []
     kinds: dict[Kind, Any] = {"parameter": module.named_parameters, "buffer": module.named_buffers}
     return [(label, kind, x) for kind, find in kinds.items() for label, x in find()]
-
-
-def _prune(nodes: Sequence[Node], outputs: Iterable[Ref]) -> list[Node]:
-    needed, kept = set(outputs), []
-    for node in reversed(nodes):
-        if needed.intersection(node.results):
-            kept.append(node)
-            needed.update(x for x in node.operands if isinstance(x, Ref))
-    return kept[::-1]
 
 
 def _require_plain(result: Any) -> Any:

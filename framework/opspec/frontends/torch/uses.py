@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from opspec.reference import kinds
 from opspec_lowering.graph import Node, Ref
+from opspec_lowering.ops import Trait, has_trait
 
 _ROOTS = ("sqrt", "rsqrt", "log", "log2", "log10")
 
@@ -13,11 +13,11 @@ def is_only_an_index(nodes: Sequence[Node], x: Ref) -> bool:
     if not x.type.dtype.is_integer:
         return False
     is_read = False
-    for node, parameter in _list_readers(nodes, x, {"where"}):
+    for node, parameter in _list_readers(nodes, x, "where"):
         # Which of two writes to one place stays is up to the kernel.
         if parameter in ("indices", "labels") and node.arguments.get("reduction") != "none":
             is_read = True
-        elif parameter == "indices" or node.op not in kinds.COMPARISONS:
+        elif parameter == "indices" or not has_trait(node.op, Trait.COMPARISON):
             return False
     return is_read
 
@@ -26,21 +26,19 @@ def is_under_a_root(nodes: Sequence[Node], x: Ref) -> bool:
     """Whether a negative element of it could give NaN, as one of a running variance does."""
     return any(
         parameter == "variance" or node.op in _ROOTS
-        for node, parameter in _list_readers(nodes, x, {"add"})
+        for node, parameter in _list_readers(nodes, x, "add")
     )
 
 
-def _list_readers(
-    nodes: Sequence[Node], x: Ref, also_through: set[str]
-) -> Iterator[tuple[Node, str]]:
+def _list_readers(nodes: Sequence[Node], x: Ref, also_through: str) -> Iterator[tuple[Node, str]]:
     """Each node, and its parameter, that reads x or a tensor to which x's elements were moved."""
-    through = kinds.REARRANGEMENTS | kinds.GATHERS | {"convert"} | also_through
     reached = {x.name}
     for node in nodes:
         for parameter, argument in node.arguments.items():
             items = argument if isinstance(argument, tuple) else (argument,)
             if any(isinstance(item, Ref) and item.name in reached for item in items):
-                if node.op in through and parameter != "indices":
+                moves = has_trait(node.op, Trait.REARRANGEMENT, Trait.GATHER)
+                if (moves or node.op in ("convert", also_through)) and parameter != "indices":
                     reached.update(y.name for y in node.results)
                 else:
                     yield node, parameter

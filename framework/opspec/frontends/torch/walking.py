@@ -65,7 +65,8 @@ class Walker:
         try:
             types = [_read_type(y) for y in (examples if is_list else [examples])]
             call = Call(ops, types, wanted, self.detours)
-            made = self._translate(node, call, lambda x: _read_argument(ops, values, x))
+            with self._builder.within(origin.scope):
+                made = self._translate(node, call, lambda x: _read_argument(ops, values, x))
             if not origin.has_gradient:
                 made = [None if y is None else self._cut_gradient(call, y, origin) for y in made]
         except Random as error:
@@ -104,7 +105,7 @@ class Walker:
             return lambda: [*map(call.ops.tensor, self.walk(module, refs.__getitem__, ends))]
 
         before = len(self.detours or ())
-        made = call.ops.cond(call.reshape(condition, []), as_body(then), as_body(otherwise))
+        made = call.ops.cond(condition.reshape([]), as_body(then), as_body(otherwise))
         is_followed = len(self.detours or ()) == before
         require(is_followed, "opspec cannot take PyTorch's gradient of a branch; use torch.where")
         return list(made) if isinstance(made, tuple) else [made]

@@ -14,7 +14,6 @@ from opspec.program.tracing import GraphOps
 from opspec_lowering.graph import Array, Ref, Shape, TensorType
 from opspec_lowering.graph.dtypes import BOOL, F32, F64, I64, U8, DType
 from opspec_lowering.graph.errors import RuleError
-from opspec_lowering.ops.tensor import Tensor
 
 # A traced tensor, or a bare number where the op's schema allows one.
 Term: TypeAlias = Any
@@ -24,10 +23,6 @@ Detours = dict[str, Ref | None]
 
 class Random(RuleError):
     """The op draws random numbers."""
-
-
-def dtype_of(x: Tensor) -> DType:
-    return x.type.dtype
 
 
 def is_number(x: Term) -> bool:
@@ -55,11 +50,11 @@ class Call:
         if x is None or is_number(x):
             return x if x is None else _cast_number(x, dtype)
         # PyTorch takes these two in two steps, which round or wrap in another way than one.
-        if dtype_of(x) == F64 and dtype.is_float and dtype.bits < 32:
+        if x.dtype == F64 and dtype.is_float and dtype.bits < 32:
             x = self.ops.convert(x, F32)
-        if dtype_of(x).is_float and dtype == U8:
+        if x.dtype.is_float and dtype == U8:
             x = self.ops.convert(x, I64)
-        return x if dtype_of(x) == dtype else self.ops.convert(x, dtype)
+        return x if x.dtype == dtype else self.ops.convert(x, dtype)
 
     def widen(self, x: Term) -> Term:
         """To the dtype that PyTorch computes the result in, which is f32 for 16 bits."""
@@ -80,9 +75,6 @@ class Call:
     def iota(self, shape: Sequence[int], axis: int = 0, dtype: DType = I64) -> Term:
         return self.ops.iota(TensorType(dtype, tuple(shape)), axis)
 
-    def reshape(self, x: Term, shape: Sequence[int]) -> Term:
-        return x if tuple(x.shape) == tuple(shape) else self.ops.reshape(x, shape)
-
     def broadcast(self, x: Term, shape: Sequence[int]) -> Term:
         return x if tuple(x.shape) == tuple(shape) else self.ops.broadcast(x, shape)
 
@@ -97,8 +89,8 @@ class Call:
         """`x[..., index, ...]`, with the index on this axis."""
         if isinstance(index, slice) and range(x.shape[axis])[index] == range(x.shape[axis]):
             return x
-        axis %= len(x.shape)
-        before = [...] if 1 < axis == len(x.shape) - 1 else [slice(None)] * axis
+        axis %= x.rank
+        before = [...] if 1 < axis == x.rank - 1 else [slice(None)] * axis
         return self.ops.getitem(x, [*before, index])
 
     def with_gradient_of(self, y: Term, make: Callable[[], Term]) -> Term:
@@ -106,7 +98,7 @@ class Call:
 
         It is for the ops where PyTorch's gradient is not that of our op.
         """
-        if self.detours is None or not dtype_of(y).is_float:
+        if self.detours is None or not y.dtype.is_float:
             return y
         other = make()
         marked = self.ops.reshape(y, y.shape)

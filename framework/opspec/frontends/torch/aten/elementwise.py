@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from opspec.frontends.torch.aten.call import Call, Term, dtype_of, is_number
+from opspec.frontends.torch.aten.call import Call, Term, is_number
 from opspec.frontends.torch.aten.table import aten
 from opspec_lowering.graph.dtypes import BOOL, F32, F64, I16, I32, I64, DType
 
@@ -88,7 +88,7 @@ def find_common_dtype(a: Term, b: Term) -> DType:
         if is_number(x):
             dtype, weight = {bool: BOOL, int: I64, float: F32}[type(x)], 0
         else:
-            dtype, weight = dtype_of(x), 1 + bool(x.shape)
+            dtype, weight = x.dtype, 1 + bool(x.shape)
         return (dtype.is_integer + 2 * dtype.is_float, weight), dtype
 
     (low, narrow), (high, wide) = sorted(map(describe, (a, b)), key=lambda x: (x[0], x[1].bits))
@@ -171,7 +171,7 @@ def sign(t: Call, x: Term) -> Term:
 @aten("signbit")
 def sign_bit(t: Call, x: Term) -> Term:
     """Of a NaN it is false, whatever the bit."""
-    if not dtype_of(x).is_float:
+    if not x.dtype.is_float:
         return t.cast(x, I64) < 0
     return t.ops.logical_or(x < 0, t.ops.logical_and(x == 0, t.ops.reciprocal(x) < 0))
 
@@ -247,8 +247,8 @@ def copy_as(t: Call, x: Term, *_: Any) -> Term:
 
 @aten("copy")
 def copy_into(t: Call, x: Term, source: Term, *_: Any) -> Term:
-    extra = max(len(source.shape) - len(t.shape), 0)
-    return t.broadcast(t.cast(t.reshape(source, source.shape[extra:])), t.shape)
+    extra = max(source.rank - len(t.shape), 0)
+    return t.broadcast(t.cast(source.reshape(source.shape[extra:])), t.shape)
 
 
 @aten("detach", "detach_copy")
@@ -258,4 +258,4 @@ def detach(t: Call, x: Term) -> Term:
 
 @aten("view.dtype", "view_copy.dtype")
 def view_as_dtype(t: Call, x: Term, *_: Any) -> Term:
-    return x if dtype_of(x) == t.dtype else t.detach(t.ops.bitcast(x, t.dtype))
+    return x if x.dtype == t.dtype else t.detach(t.ops.bitcast(x, t.dtype))

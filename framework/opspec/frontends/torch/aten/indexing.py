@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opspec.frontends.torch.aten.call import Call, Term, dtype_of, is_number
+from opspec.frontends.torch.aten.call import Call, Term, is_number
 from opspec.frontends.torch.aten.elementwise import find_common_dtype
 from opspec.frontends.torch.aten.table import aten
 from opspec_lowering.graph import Shape
@@ -26,7 +26,7 @@ def embedding(t: Call, table: Term, ids: Term, padding: int, by_frequency: bool,
         """The padding's row gets no gradient, and a row's may be the mean over its uses."""
         share = t.cast(ids != padding)
         if by_frequency:
-            flat = t.reshape(ids, [math.prod(ids.shape)])
+            flat = ids.reshape([ids.size])
             share = share / t.ops.reduce_sum(t.cast(t.ops.unsqueeze(ids, -1) == flat), -1)
         return y * t.ops.unsqueeze(share, -1)
 
@@ -65,7 +65,7 @@ class _Positions:
         require(not any(map(_is_mask, given.values())), _MASK_PICKS)
         shape = np.broadcast_shapes(*(each.shape for each in given.values()))
         rows = t.ops.stack([t.broadcast(t.cast(each, I64), shape) for each in given.values()], -1)
-        others = [axis for axis in range(len(x.shape)) if axis not in given]
+        others = [axis for axis in range(x.rank) if axis not in given]
         are_adjacent = max(given) - min(given) < len(given)
         rest = tuple(x.shape[axis] for axis in others)
         return cls([*given, *others], rows, shape, rest, min(given) if are_adjacent else 0)
@@ -81,7 +81,7 @@ _MASK_PICKS = "how many elements a mask picks depends on the data; write it with
 
 
 def _is_mask(index: Term) -> bool:
-    return dtype_of(index) in (BOOL, U8)
+    return index.dtype in (BOOL, U8)
 
 
 def _invert(order: Sequence[int]) -> list[int]:
@@ -102,14 +102,14 @@ def index_put(t: Call, x: Term, indices: Sequence[Term], values: Term, accumulat
     (axis, first), *more = ((n, each) for n, each in enumerate(indices) if each is not None)
     values = t.cast(values)
     if not more and _is_mask(first):
-        after = len(x.shape) - axis - len(first.shape)
-        require(math.prod(values.shape[: max(len(values.shape) - after, 0)]) == 1, _MASK_PICKS)
-        values = t.reshape(values, values.shape[max(len(values.shape) - after, 0) :])
-        mask = t.reshape(first, [*first.shape, *[1] * after])
+        after = x.rank - axis - first.rank
+        require(math.prod(values.shape[: max(values.rank - after, 0)]) == 1, _MASK_PICKS)
+        values = values.reshape(values.shape[max(values.rank - after, 0) :])
+        mask = first.reshape([*first.shape, *[1] * after])
         return t.ops.where(mask, x + values if accumulate else values, x)
     at = _Positions.of(t, x, indices)
     shape = [(*at.shape, *at.rest)[n] for n in at.result_order]
-    values = t.reshape(values, values.shape[max(len(values.shape) - len(shape), 0) :])
+    values = values.reshape(values.shape[max(values.rank - len(shape), 0) :])
     updates = t.transpose(t.broadcast(values, shape), _invert(at.result_order))
     reduction = "add" if accumulate else "none"
     y = t.ops.scatter_nd(t.transpose(x, at.order), at.rows, updates, reduction)
@@ -117,11 +117,11 @@ def index_put(t: Call, x: Term, indices: Sequence[Term], values: Term, accumulat
 
 
 def _scatter(t: Call, x: Term, axis: int, indices: Term, source: Term, reduction: str) -> Term:
-    if not math.prod(indices.shape):
+    if not indices.size:
         return x
     x, indices = t.with_an_axis(x), t.with_an_axis(indices)
     if is_number(source):
-        updates = t.full(source, dtype_of(x), indices.shape)
+        updates = t.full(source, x.dtype, indices.shape)
     else:
         updates = t.with_an_axis(source)
         for each, extent in enumerate(indices.shape):
@@ -164,7 +164,7 @@ def search_sorted(
     """The place is a count of the smaller elements, so their order does not matter."""
     dtype = find_common_dtype(rows, x)
     x = t.ops.unsqueeze(t.tensor(x, dtype), -1)
-    rows = t.cast(rows if len(rows.shape) == 1 else t.ops.unsqueeze(rows, -2), dtype)
+    rows = t.cast(rows if rows.rank == 1 else t.ops.unsqueeze(rows, -2), dtype)
     is_after = rows > x if right or side == "right" else rows >= x
     return t.ops.reduce_sum(t.cast(t.ops.logical_not(is_after)), -1)
 
@@ -182,18 +182,18 @@ def repeat_places(t: Call, counts: Term, *_: Any) -> Term:
 
 @aten("masked_scatter")
 def masked_scatter(t: Call, x: Term, mask: Term, source: Term) -> Term:
-    if not math.prod(source.shape):
+    if not source.size:
         return x
-    flags = t.reshape(t.cast(t.broadcast(mask, t.shape), I64), [-1])
-    places = t.reshape(t.ops.cumsum(flags, 0, exclusive=True), t.shape)
-    return t.ops.where(mask, t.ops.gather(t.reshape(source, [-1]), places), x)
+    flags = t.cast(t.broadcast(mask, t.shape), I64).reshape([-1])
+    places = t.ops.cumsum(flags, 0, exclusive=True).reshape(t.shape)
+    return t.ops.where(mask, t.ops.gather(source.reshape([-1]), places), x)
 
 
 @aten("histc")
 def histogram(t: Call, x: Term, bins: int, low: Term, high: Term) -> Term:
     """Equal ends stand for the data's own. A mixture of experts counts its tokens with it."""
     ops, dtype = t.ops, t.dtype.working if t.dtype.is_float else F64
-    x = t.reshape(t.cast(x, dtype), [math.prod(x.shape)])
+    x = t.cast(x, dtype).reshape([x.size])
     if low == high:
         low, high = ops.reduce_min(x), ops.reduce_max(x)
         margin = t.cast(low == high, dtype)

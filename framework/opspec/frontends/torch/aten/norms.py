@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from opspec.frontends.torch.aten.call import Call, Term, dtype_of
+from opspec.frontends.torch.aten.call import Call, Term
 from opspec.frontends.torch.aten.table import aten
 
 
@@ -40,15 +40,15 @@ def rms_norm(t: Call, x: Term, shape: Sequence[int], weight: Term, epsilon: floa
 
 def _as_images(t: Call, x: Term) -> Term:
     """Our norms take one to three axes after the channels."""
-    return x if 3 <= len(x.shape) <= 5 else t.reshape(x, [*x.shape[:2], math.prod(x.shape[2:])])
+    return x if 3 <= x.rank <= 5 else x.reshape([*x.shape[:2], math.prod(x.shape[2:])])
 
 
 @aten("native_group_norm")
 def group_norm(
     t: Call, x: Term, weight: Term, bias: Term, n: int, c: int, hw: int, groups: int, epsilon: float
 ) -> list[Term]:
-    y = t.reshape(t.ops.group_norm(_as_images(t, x), weight, bias, groups, epsilon), x.shape)
-    return [y, *_save_statistics(t, t.reshape(x, [n, groups, -1]), [2], epsilon)]
+    y = t.ops.group_norm(_as_images(t, x), weight, bias, groups, epsilon).reshape(x.shape)
+    return [y, *_save_statistics(t, x.reshape([n, groups, -1]), [2], epsilon)]
 
 
 def _keeps_no_statistics(x: Any, weight: Any, bias: Any, running_mean: Any, *_: Any) -> bool:
@@ -59,7 +59,7 @@ def _keeps_no_statistics(x: Any, weight: Any, bias: Any, running_mean: Any, *_: 
 @aten("instance_norm", takes=_keeps_no_statistics)
 def instance_norm(t: Call, x: Term, weight: Term, bias: Term, *others: Any) -> Term:
     *_, epsilon, _ = others
-    return t.reshape(t.ops.instance_norm(_as_images(t, x), weight, bias, epsilon), x.shape)
+    return t.ops.instance_norm(_as_images(t, x), weight, bias, epsilon).reshape(x.shape)
 
 
 @aten("_native_batch_norm_legit.no_stats")
@@ -67,9 +67,9 @@ def batch_norm_in_training(
     t: Call, x: Term, weight: Term, bias: Term, is_training: bool, momentum: float, epsilon: float
 ) -> list[Term]:
     """It is the instance norm of one sample, of which the batch is one more axis."""
-    sample = t.reshape(x, [1, *x.shape[:2], math.prod(x.shape[2:])])
+    sample = x.reshape([1, *x.shape[:2], math.prod(x.shape[2:])])
     y = t.ops.instance_norm(sample, weight, bias, epsilon, "NHCW")
-    return [t.reshape(y, x.shape), *_save_statistics(t, sample, [1, 3], epsilon)]
+    return [y.reshape(x.shape), *_save_statistics(t, sample, [1, 3], epsilon)]
 
 
 @aten("_native_batch_norm_legit_no_training")
@@ -77,14 +77,14 @@ def batch_norm_in_inference(
     t: Call, x: Term, weight: Term, bias: Term, mean: Term, variance: Term, *numbers: float
 ) -> list[Term]:
     _, epsilon = numbers
-    weight = t.full(1, dtype_of(mean), mean.shape) if weight is None else weight
-    bias = t.full(0, dtype_of(mean), mean.shape) if bias is None else bias
+    weight = t.full(1, mean.dtype, mean.shape) if weight is None else weight
+    bias = t.full(0, mean.dtype, mean.shape) if bias is None else bias
     y = t.ops.batch_norm(_as_images(t, x), weight, bias, mean, variance, epsilon)
     # What a kernel saves here differs from device to device.
     saved = [
         t.full(0, each.dtype, each.shape) if not each.size else None for each in t.results[1:3]
     ]
-    return [t.reshape(y, x.shape), *saved]
+    return [y.reshape(x.shape), *saved]
 
 
 @aten("_native_batch_norm_legit_functional")
@@ -96,12 +96,12 @@ def batch_norm(
     if not is_training:
         made = batch_norm_in_inference(t, x, weight, bias, mean, variance, momentum, epsilon)
         return [*made, mean, variance]
-    own_mean, own_variance = _measure(t, t.detach(x), [0, *range(2, len(x.shape))])
-    count = math.prod(x.shape) // x.shape[1]
+    own_mean, own_variance = _measure(t, t.detach(x), [0, *range(2, x.rank)])
+    count = x.size // x.shape[1]
     unbiased = own_variance * (count / (count - 1) if count > 1 else math.nan)
 
     def update(old: Term, new: Term) -> Term:
-        return t.widen(old) * (1.0 - momentum) + t.reshape(new, old.shape) * float(momentum)
+        return t.widen(old) * (1.0 - momentum) + new.reshape(old.shape) * float(momentum)
 
     made = batch_norm_in_training(t, x, weight, bias, True, momentum, epsilon)
     return [*made, update(mean, own_mean), update(variance, unbiased)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from opspec.frontends.torch.aten.call import Call, Random, Term, dtype_of
+from opspec.frontends.torch.aten.call import Call, Random, Term
 from opspec.frontends.torch.aten.table import aten
 from opspec_lowering.graph.dtypes import BOOL, F32, I64
 from opspec_lowering.graph.errors import require
@@ -11,16 +11,16 @@ from opspec_lowering.graph.errors import require
 
 @aten("matmul", "mm", "bmm", "mv", "dot", "vdot", "mm.dtype", "bmm.dtype", "_int_mm")
 def matmul(t: Call, a: Term, b: Term, *_: Any) -> Term:
-    return t.ops.matmul(a, b, out=None if dtype_of(a) == t.dtype else t.dtype)
+    return t.ops.matmul(a, b, out=None if a.dtype == t.dtype else t.dtype)
 
 
 @aten("linear")
 def linear(t: Call, x: Term, weight: Term, bias: Term) -> Term:
-    if bias is None or len(bias.shape) > 1 or len(weight.shape) == 1 or not t.dtype.is_float:
-        y = t.ops.matmul(x, t.ops.transpose(weight) if len(weight.shape) == 2 else weight)
+    if bias is None or bias.rank > 1 or weight.rank == 1 or not t.dtype.is_float:
+        y = t.ops.matmul(x, t.ops.transpose(weight) if weight.rank == 2 else weight)
         return y if bias is None else y + t.cast(bias)
-    rows = t.reshape(x, [t.results[0].size // t.shape[-1], x.shape[-1]])
-    return t.reshape(t.ops.gemm(rows, weight, bias, trans_b=True), t.shape)
+    rows = x.reshape([t.results[0].size // t.shape[-1], x.shape[-1]])
+    return t.ops.gemm(rows, weight, bias, trans_b=True).reshape(t.shape)
 
 
 @aten("addmm")
@@ -56,7 +56,7 @@ def scaled_mm(t: Call, a: Term, b: Term, a_scale: Term, b_scale: Term, bias: Ter
 @aten("_grouped_mm")
 def grouped_mm(t: Call, a: Term, b: Term, ends: Term, bias: Term, *_: Any) -> Term:
     """`ends` cut the rows of a, the columns of b, or else the axis that is summed over."""
-    ops, ranks = t.ops, (len(a.shape), len(b.shape))
+    ops, ranks = t.ops, (a.rank, b.rank)
     require(bias is None, "PyTorch has no kernel of it with a bias")
     if ends is None:
         return ops.matmul(a, b)

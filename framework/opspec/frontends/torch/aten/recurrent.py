@@ -27,7 +27,7 @@ def _apply_layers(op: str, gates: Sequence[int], **attributes: Any) -> Callable[
                 **{name: t.along(start, 0, rows) for name, start in states.items()},
                 **attributes,
             )
-            x = t.reshape(t.transpose(y, [0, 2, 1, 3]), [*x.shape[:2], -1])
+            x = t.transpose(y, [0, 2, 1, 3]).reshape([*x.shape[:2], -1])
             lasts.append(last)
         ends = [ops.concat(parts, 0) for parts in zip(*lasts, strict=True)]
         return [t.transpose(x, [1, 0, 2]) if batch_first else x, *ends]

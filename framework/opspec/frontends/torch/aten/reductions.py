@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opspec.frontends.torch.aten.call import Call, Term, dtype_of
+from opspec.frontends.torch.aten.call import Call, Term
 from opspec.frontends.torch.aten.table import aten
 from opspec_lowering.graph.dtypes import BOOL, U8
 
@@ -17,7 +17,7 @@ def _name_axes(x: Term, axes: Axes) -> Axes:
 
 
 def _list_axes(x: Term, axes: Axes) -> list[int]:
-    axes, rank = _name_axes(x, axes), len(x.shape)
+    axes, rank = _name_axes(x, axes), x.rank
     listed = range(rank) if axes is None else [axes] if isinstance(axes, int) else axes
     return sorted(axis % rank for axis in listed)
 
@@ -65,13 +65,13 @@ def _find_extreme(t: Call, op: str, x: Term, axes: Axes, keep: bool) -> Term:
 
     def share_evenly() -> Term:
         # An element with an error may differ from itself, so the first winner is found by place.
-        every, gone = range(len(x.shape)), _list_axes(x, axes)
+        every, gone = range(x.rank), _list_axes(x, axes)
         moved = t.transpose(x, [*(n for n in every if n not in gone), *gone])
-        lines = t.reshape(moved, [-1, _count_terms(x, axes)])
+        lines = moved.reshape([-1, _count_terms(x, axes)])
         keys = t.detach(lines if op == "reduce_max" else -lines)
         wins = ops.maximum(ops.hardmax(keys), t.cast(keys == ops.reduce_max(keys, -1, True)))
         shares = t.widen(wins) / ops.reduce_sum(t.widen(wins), -1, True)
-        return t.reshape(ops.reduce_sum(lines * t.cast(t.detach(shares)), -1), y.shape)
+        return ops.reduce_sum(lines * t.cast(t.detach(shares)), -1).reshape(y.shape)
 
     return t.with_gradient_of(y, share_evenly)
 
@@ -87,7 +87,7 @@ def amin(t: Call, x: Term, axes: Axes = None, keep: bool = False) -> Term:
 
 
 def _as_keys(t: Call, x: Term) -> Term:
-    return t.with_an_axis(t.cast(x, U8) if dtype_of(x) == BOOL else x)
+    return t.with_an_axis(t.cast(x, U8) if x.dtype == BOOL else x)
 
 
 @aten("argmax")
@@ -151,10 +151,15 @@ def cumsum(t: Call, x: Term, axis: int, *_: Any) -> Term:
 def _list_prefixes(t: Call, x: Term, axis: int, filler: float) -> Term:
     """For each element a line, on a new last axis, of those up to it and then the filler."""
     x = t.with_an_axis(x)
-    axis, length = axis % len(x.shape), x.shape[axis]
-    grid = [length, *[1] * (len(x.shape) - axis - 1), length]
-    lines = t.transpose(x, [*(n for n in range(len(x.shape)) if n != axis), axis])
+    axis, length = axis % x.rank, x.shape[axis]
+    grid = [length, *[1] * (x.rank - axis - 1), length]
+    lines = t.transpose(x, [*(n for n in range(x.rank) if n != axis), axis])
     return t.ops.where(t.iota(grid, -1) <= t.iota(grid, 0), t.ops.unsqueeze(lines, axis), filler)
+
+
+@aten("cumprod")
+def cumprod(t: Call, x: Term, axis: int, *_: Any) -> Term:
+    return t.ops.reduce_prod(_list_prefixes(t, t.cast(x), axis, 1), -1)
 
 
 @aten("logcumsumexp", "_logcumsumexp")
@@ -166,7 +171,7 @@ def _apply_running(find: str, sign: int) -> Callable[..., list[Term]]:
     def run(t: Call, x: Term, axis: int) -> list[Term]:
         """The last of equal elements counts, so a filler that ties stands for the element."""
         keys = _as_keys(t, x)
-        ends = dtype_of(keys).lowest, dtype_of(keys).highest
+        ends = keys.dtype.lowest, keys.dtype.highest
         filler = -sign * math.inf if t.dtype.is_float else ends[sign < 0]
         last = getattr(t.ops, find)(_list_prefixes(t, keys, axis, filler), -1, False, True)
         places = t.ops.minimum(last, t.iota(keys.shape, axis))

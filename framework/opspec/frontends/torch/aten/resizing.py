@@ -11,7 +11,7 @@ from opspec_lowering.graph.errors import require
 def _resize(t: Call, x: Term, scales: Sequence[Any], **how: Any) -> Term:
     """`scales` are the op's last arguments: one list, or a number for each axis, or None."""
     scales = scales[0] if isinstance(scales[0], list) else scales
-    axes, given = list(range(2, len(x.shape))), None
+    axes, given = list(range(2, x.rank)), None
     if all(scales) and how["coordinate_transformation_mode"] != "align_corners":
         # A kernel copies an axis whose extent stays, whatever its scale.
         given = [1.0 if x.shape[n] == t.shape[n] else s for n, s in zip(axes, scales, strict=True)]

@@ -16,7 +16,7 @@ _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge",
 @aten("view", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "squeeze.dims")
 @aten("prims.collapse_view", "prims.split_dim", "prims.squeeze")
 def reshape(t: Call, x: Term, *_: Any) -> Term:
-    return t.reshape(x, t.shape)
+    return x.reshape(t.shape)
 
 
 @aten("expand")
@@ -27,7 +27,7 @@ def expand(t: Call, x: Term, *_: Any) -> Term:
 @aten("prims.broadcast_in_dim")
 def broadcast_in_axes(t: Call, x: Term, shape: Sequence[int], axes: Sequence[int]) -> Term:
     own = dict(zip(axes, x.shape, strict=True))
-    return t.broadcast(t.reshape(x, [own.get(n, 1) for n in range(len(shape))]), shape)
+    return t.broadcast(x.reshape([own.get(n, 1) for n in range(len(shape))]), shape)
 
 
 @aten("permute", "prims.transpose")
@@ -71,7 +71,7 @@ def replace_item(t: Call, x: Term, part: Term, axis: int, index: int) -> Term:
 
 @aten("cat")
 def concat(t: Call, tensors: Sequence[Term], axis: int) -> Term:
-    parts = [t.cast(x) for x in tensors if math.prod(x.shape)]
+    parts = [t.cast(x) for x in tensors if x.size]
     return t.ops.concat(parts, axis) if parts[1:] else parts[0]
 
 
@@ -98,13 +98,13 @@ def flip(t: Call, x: Term, axes: Sequence[int]) -> Term:
 
 @aten("roll")
 def roll(t: Call, x: Term, shifts: Sequence[int], axes: Sequence[int]) -> Term:
-    y = x if axes and x.shape else t.reshape(x, [math.prod(x.shape)])
+    y = x if axes and x.shape else x.reshape([x.size])
     for shift, axis in zip(shifts, axes or [0], strict=True):
         if cut := -shift % y.shape[axis]:
             y = t.ops.concat(
                 [t.along(y, axis, slice(cut, None)), t.along(y, axis, slice(cut))], axis
             )
-    return t.reshape(y, x.shape)
+    return y.reshape(x.shape)
 
 
 @aten("repeat")
@@ -156,17 +156,17 @@ def pad_by_repeating(t: Call, x: Term, amounts: Sequence[int]) -> Term:
 @aten("unfold")
 def unfold(t: Call, x: Term, axis: int, size: int, step: int) -> Term:
     x = t.with_an_axis(x)
-    axis %= len(x.shape)
+    axis %= x.rank
     grid = [(x.shape[axis] - size) // step + 1, size]
     y = t.ops.gather(x, t.iota(grid, 0) * step + t.iota(grid, 1), axis)
-    return t.transpose(y, [*(n for n in range(len(y.shape)) if n != axis + 1), axis + 1])
+    return t.transpose(y, [*(n for n in range(y.rank) if n != axis + 1), axis + 1])
 
 
 @aten("diagonal")
 def diagonal(t: Call, x: Term, offset: int, rows: int, columns: int) -> Term:
-    rows, columns = rows % len(x.shape), columns % len(x.shape)
-    others = [n for n in range(len(x.shape)) if n not in (rows, columns)]
-    flat = t.reshape(t.transpose(x, [*others, rows, columns]), [*t.shape[:-1], -1])
+    rows, columns = rows % x.rank, columns % x.rank
+    others = [n for n in range(x.rank) if n not in (rows, columns)]
+    flat = t.transpose(x, [*others, rows, columns]).reshape([*t.shape[:-1], -1])
     width = x.shape[columns]
     start = offset if offset >= 0 else -offset * width
     return t.along(flat, -1, slice(start, start + (t.shape[-1] - 1) * (width + 1) + 1, width + 1))
@@ -174,7 +174,7 @@ def diagonal(t: Call, x: Term, offset: int, rows: int, columns: int) -> Term:
 
 @aten("diagonal_scatter")
 def replace_diagonal(t: Call, x: Term, part: Term, offset: int, rows: int, columns: int) -> Term:
-    places = np.arange(math.prod(x.shape)).reshape(x.shape).diagonal(offset, rows, columns)
+    places = np.arange(x.size).reshape(x.shape).diagonal(offset, rows, columns)
     return _replace_places(t, x, part, places)
 
 
@@ -182,7 +182,7 @@ def replace_diagonal(t: Call, x: Term, part: Term, offset: int, rows: int, colum
 def as_strided(t: Call, x: Term, shape: Any, strides: Sequence[int], offset: int | None) -> Term:
     """x is contiguous, and all of its storage."""
     places = _list_places(shape, strides, offset)
-    return t.ops.gather(t.reshape(x, [math.prod(x.shape)]), t.constant(places))
+    return t.ops.gather(x.reshape([x.size]), t.constant(places))
 
 
 @aten("as_strided_scatter")
@@ -200,5 +200,5 @@ def _list_places(shape: Sequence[int], strides: Sequence[int], offset: int | Non
 def _replace_places(t: Call, x: Term, part: Term, places: Any) -> Term:
     if not places.size:
         return x
-    flat, updates = t.reshape(x, [math.prod(x.shape)]), t.reshape(t.cast(part), [places.size])
-    return t.reshape(t.ops.scatter_elements(flat, t.constant(places.ravel()), updates), x.shape)
+    flat, updates = x.reshape([x.size]), t.cast(part).reshape([places.size])
+    return t.ops.scatter_elements(flat, t.constant(places.ravel()), updates).reshape(x.shape)

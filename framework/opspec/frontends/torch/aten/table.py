@@ -56,4 +56,4 @@ def _fit(call: Call, y: Term, type_: TensorType, number: int) -> Term:
     require(y is not None, f"its result {number} is private to PyTorch's kernel")
     is_alike = [n for n in y.shape if n != 1] == [n for n in type_.shape if n != 1]
     require(is_alike, f"PyTorch gives {type_}, where our ops give {y}")
-    return call.reshape(call.cast(y, type_.dtype), type_.shape)
+    return call.cast(y, type_.dtype).reshape(type_.shape)

@@ -41,7 +41,7 @@ def _spread(rank: int, numbers: Ints | int) -> list[int]:
 
 
 def _with_batch(t: Call, rank: int, x: Term) -> Term:
-    return t.reshape(x, [1] * (rank + 2 - len(x.shape)) + list(x.shape))
+    return x.reshape([1] * (rank + 2 - x.rank) + list(x.shape))
 
 
 @_for_each_rank("max_pool{}d", "max_pool{}d_with_indices")
@@ -115,7 +115,7 @@ def _gather_windows(t: Call, x: Term, windows: Windows) -> tuple[Term, Array, Ar
         places = places * x.shape[axis - rank] + own.reshape(shape)
         counts = counts & (taps < lengths).reshape(shape)
     places, counts = (each.reshape(*each.shape[:rank], -1) for each in (places, counts))
-    flat = t.reshape(x, [*x.shape[:-rank], math.prod(x.shape[-rank:])])
+    flat = x.reshape([*x.shape[:-rank], math.prod(x.shape[-rank:])])
     return t.ops.gather(flat, t.constant(places), -1), places, counts
 
 
