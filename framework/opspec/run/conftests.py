@@ -9,8 +9,6 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-import pytest
-
 from opspec.errors import OpspecError
 from opspec.run.discovery import CONFTESTS_RUN, make_absolute
 from opspec.run.selection import find_spec_files
@@ -41,6 +39,8 @@ def load_conftests(paths: Sequence[Path]) -> None:
 
 def find_project(paths: Sequence[Path]) -> Path:
     """pytest's root directory for these paths. Its `pythonpath` setting also takes effect."""
+    import pytest  # only a project with a conftest.py needs it, and `opspec.load` may have none
+
     # pytest only reads its configuration: it loads no conftest.py and no plugin, and hooks nothing.
     quiet = ["--noconftest", "--assert=plain", "-p", "no:capture", "-o", "required_plugins="]
     with pytest.MonkeyPatch.context() as patch:
