@@ -1,6 +1,7 @@
 """The `opspec` command. Each subcommand is `command` in its module of opspec.cli.commands."""
 
 import errno
+import gc
 import importlib
 import io
 import os
@@ -37,6 +38,7 @@ class _Commands(click.Group):
             if not (error.name or "").startswith("iree"):
                 raise
             return _make_refusing_command(cmd_name)
+        gc.freeze()  # the modules last as long as the process, so no collection need search them
         command: click.Command = module.command
         return command
 
