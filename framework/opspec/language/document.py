@@ -82,7 +82,7 @@ def read_text(text: str, name: str) -> Entry:
     name = clean_text(name)
     try:
         # Web pages and word processors turn spaces into no-break ones.
-        return _Reader(text.replace("\xa0", " "), name).document()
+        return _EventReader(text.replace("\xa0", " "), name).read_document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line, column = (mark.line, mark.column) if mark else (0, 0)
@@ -99,7 +99,7 @@ def read_text(text: str, name: str) -> Entry:
         raise SpecError(Location(name, line), message) from None
 
 
-def _scalar(text: str) -> Any:
+def _parse_scalar(text: str) -> Any:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text):
@@ -109,7 +109,7 @@ def _scalar(text: str) -> Any:
     return text
 
 
-class _Reader:
+class _EventReader:
     def __init__(self, text: str, name: str) -> None:
         self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
         self._name = name
@@ -117,45 +117,47 @@ class _Reader:
         self._values = 0
         self._deepest = 0
 
-    def document(self) -> Entry:
+    def read_document(self) -> Entry:
         root = None
         for event in self._events:
             if isinstance(event, yaml.NodeEvent):
-                entry = self._node(event, 1)
+                entry = self._read_node(event, 1)
                 if root and entry.value is not None:
                     raise entry.error("a file holds one YAML document; this is a second")
                 root = root if entry.value is None else entry
         return root or Entry(None, Location(self._name))
 
-    def _node(self, event: Any, depth: int) -> Entry:
+    def _read_node(self, event: Any, depth: int) -> Entry:
         quoted = getattr(event, "style", None) in ("'", '"')
         at = Location(self._name, event.start_mark.line + 1, event.start_mark.column + 1 + quoted)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise SpecError(at, f"YAML reads *{event.anchor} as an unknown alias; {_QUOTE}")
             entry, height = self._anchors[str(event.anchor)]
-            self._count(entry.size, depth + height, at)
+            self._count_values(entry.size, depth + height, at)
             return entry
         if event.tag:
             raise SpecError(at, f"YAML tags such as {event.tag} are not allowed")
         before, outer, self._deepest = self._values, self._deepest, 0
-        self._count(1, depth, at)
+        self._count_values(1, depth, at)
         if isinstance(event, yaml.ScalarEvent):
-            entry = Entry(event.value if event.style else _scalar(event.value), at, event.value)
+            entry = Entry(
+                event.value if event.style else _parse_scalar(event.value), at, event.value
+            )
         else:
-            items = list(self._children(depth))
-            value = items if isinstance(event, yaml.SequenceStartEvent) else _mapping(items)
+            items = list(self._read_children(depth))
+            value = items if isinstance(event, yaml.SequenceStartEvent) else _build_mapping(items)
             entry = Entry(value, at, size=self._values - before)
         if event.anchor:
             self._anchors[event.anchor] = entry, self._deepest - depth
         self._deepest = max(self._deepest, outer)
         return entry
 
-    def _children(self, depth: int) -> Iterator[Entry]:
+    def _read_children(self, depth: int) -> Iterator[Entry]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            yield self._node(event, depth + 1)
+            yield self._read_node(event, depth + 1)
 
-    def _count(self, values: int, depth: int, at: Location) -> None:
+    def _count_values(self, values: int, depth: int, at: Location) -> None:
         self._values += values
         self._deepest = max(self._deepest, depth)
         if depth > limits.YAML_DEPTH:
@@ -166,7 +168,7 @@ class _Reader:
             )
 
 
-def _mapping(items: list[Entry]) -> dict[str, Entry]:
+def _build_mapping(items: list[Entry]) -> dict[str, Entry]:
     merged: dict[str, Entry] = {}
     own: dict[str, Entry] = {}
     for key, entry in zip(items[::2], items[1::2], strict=True):
@@ -191,12 +193,12 @@ _EXPECTED = {
 }
 
 
-def validated(model: type[Record], root: Entry) -> Record:
+def validate_keys(model: type[Record], root: Entry) -> Record:
     try:
         return model.model_validate(root.plain())
     except ValidationError as error:
         # Of a union's complaints, the one that got furthest is about what the user meant.
-        problems = [(*_follow(root, each["loc"]), each) for each in error.errors()]
+        problems = [(*_follow_path(root, each["loc"]), each) for each in error.errors()]
         entry, path, problem = max(problems, key=lambda each: len(each[1]))
     cause = problem.get("ctx", {}).get("error")
     if isinstance(cause, UnknownKey):
@@ -211,7 +213,7 @@ def validated(model: type[Record], root: Entry) -> Record:
     raise entry.error(f"{name} must be {expected}, got {got}")
 
 
-def _follow(entry: Entry, steps: tuple[int | str, ...]) -> tuple[Entry, list[str]]:
+def _follow_path(entry: Entry, steps: tuple[int | str, ...]) -> tuple[Entry, list[str]]:
     path = []
     for step in steps:
         in_list = isinstance(entry.value, list) and isinstance(step, int)

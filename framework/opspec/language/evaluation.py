@@ -8,7 +8,7 @@ from typing import Any
 
 from opspec.errors import SpecError
 from opspec.language.expressions import LITERALS, Expression
-from opspec.language.helpers import HELPERS, call_plain, tensor_type
+from opspec.language.helpers import HELPERS, call_plain, make_tensor_type
 from opspec.program import limits
 from opspec.program.data import GENERATORS, Load, Source
 from opspec_lowering.graph import Location, Ref
@@ -63,11 +63,11 @@ class Evaluator:
         self._steps = 0
 
     def evaluate(self, expression: Expression) -> Any:
-        return self._value(expression.tree, expression, None)
+        return self._evaluate_node(expression.tree, expression, None)
 
     def holds(self, expression: Expression) -> bool:
         try:
-            return _truth(self.evaluate(expression))
+            return _read_bool(self.evaluate(expression))
         except RuleError as error:
             raise SpecError(expression.location, str(error)) from None
 
@@ -78,7 +78,7 @@ class Evaluator:
             return self.apply(name, arguments, keywords, at)
         if dtype_named(name):
             raise RuleError(f"a type takes square brackets, as in {name}[2, 3]")
-        hint = suggestion(name, self.callables()) or "; `opspec ops` lists the ops"
+        hint = suggestion(name, self.list_callables()) or "; `opspec ops` lists the ops"
         if f"reduce_{name}" in OPS:
             hint = f"; did you mean 'reduce_{name}'?"
         raise RuleError(f"unknown op or function '{name}'{hint}")
@@ -87,82 +87,84 @@ class Evaluator:
         """The op itself, even where a `define` has taken its name: operators keep their meaning."""
         raise RuleError(f"the op '{op}' can only be called in `graph`")
 
-    def callables(self) -> Iterable[str]:
+    def list_callables(self) -> Iterable[str]:
         return [*OPS, *_PLAIN_CALLS]
 
-    def unknown(self, word: str, kind: Kind | None) -> str:
+    def explain_unknown_name(self, word: str, kind: Kind | None) -> str:
         if kind and kind.choices:
             return f"'{word}' is not {kind.description}{suggestion(word, kind.choices)}"
         hint = suggestion(word, self.names) or suggestion(
-            word, [*DTYPES, *self.words, *self.callables()]
+            word, [*DTYPES, *self.words, *self.list_callables()]
         )
         if not hint and _LIKE_A_DTYPE.fullmatch(word):
             hint = f"; the dtypes are {', '.join(DTYPES)}"
         return f"unknown name '{word}'{hint}"
 
-    def spend(self, steps: int) -> None:
+    def spend_steps(self, steps: int) -> None:
         self._steps += steps
         if self._steps > limits.EXPRESSION_STEPS:
             raise RuleError(
                 f"over the limit of {limits.EXPRESSION_STEPS:,} steps and list elements"
             )
 
-    def _value(self, node: ast.expr, within: Expression, kind: Kind | None) -> Any:
+    def _evaluate_node(self, node: ast.expr, within: Expression, kind: Kind | None) -> Any:
         """`kind` is that of the attribute that the value is given to."""
         try:
-            self.spend(1)
-            return self._evaluate(node, within, kind)
+            self.spend_steps(1)
+            return self._dispatch_node(node, within, kind)
         except RuleError as error:
             raise SpecError(within.at(node), error.rule, error.subject) from None
 
-    def _evaluate(self, node: ast.expr, within: Expression, kind: Kind | None) -> Any:
+    def _dispatch_node(self, node: ast.expr, within: Expression, kind: Kind | None) -> Any:
         match node:
             case ast.Name() | ast.Attribute():
-                return self._word(_dotted(node), kind)
+                return self._look_up_word(_join_dotted_name(node), kind)
             case ast.Constant(value):
-                return _bounded(value)
+                return _check_number(value)
             case ast.Call():
-                return self._call(node, within)
+                return self._evaluate_call(node, within)
             case ast.List(items) | ast.Tuple(items):
-                return self._charged(tuple(self._items(items, within, kind)))
+                return self._charge_list(tuple(self._evaluate_items(items, within, kind)))
             case ast.IfExp(test, body, otherwise):
-                chosen = body if _truth(self._value(test, within, None)) else otherwise
-                return self._value(chosen, within, kind)
+                chosen = body if _read_bool(self._evaluate_node(test, within, None)) else otherwise
+                return self._evaluate_node(chosen, within, kind)
             case ast.Subscript(base, index):
-                whole, chosen = (self._value(part, within, None) for part in (base, index))
+                whole, chosen = (self._evaluate_node(part, within, None) for part in (base, index))
                 listed = is_tensor(whole) and isinstance(index, ast.List)
                 require(not listed, "a tensor takes no list of indices; use gather")
-                return self._subscript(whole, chosen, within.at(node))
+                return self._apply_subscript(whole, chosen, within.at(node))
             case ast.Slice(lower, upper, step):
-                return slice(*(n and self._value(n, within, None) for n in (lower, upper, step)))
-        return self._operation(node, within)
+                return slice(
+                    *(n and self._evaluate_node(n, within, None) for n in (lower, upper, step))
+                )
+        return self._evaluate_operation(node, within)
 
-    def _operation(self, node: ast.expr, within: Expression) -> Any:
+    def _evaluate_operation(self, node: ast.expr, within: Expression) -> Any:
         def value(part: ast.expr) -> Any:
-            return self._value(part, within, None)
+            return self._evaluate_node(part, within, None)
 
         match node:
             case ast.BinOp(left, sign, right):
-                return self._operate(sign, [value(left), value(right)], node, within)
+                return self._apply_operator(sign, [value(left), value(right)], node, within)
             case ast.UnaryOp(ast.Not(), operand):
-                return not _truth(value(operand))
+                return not _read_bool(value(operand))
             case ast.UnaryOp(unary, operand):
-                return self._operate(unary, [value(operand)], node, within)
+                return self._apply_operator(unary, [value(operand)], node, within)
             case ast.BoolOp(joiner, parts):
                 combine = all if isinstance(joiner, ast.And) else any
-                return combine(_truth(value(part)) for part in parts)
+                return combine(_read_bool(value(part)) for part in parts)
             case ast.Compare(first, signs, others):
                 previous, result = value(first), True
                 for comparison, other in zip(signs, others, strict=True):
-                    if not _truth(result):
+                    if not _read_bool(result):
                         break
                     current = value(other)
-                    result = self._operate(comparison, [previous, current], node, within)
+                    result = self._apply_operator(comparison, [previous, current], node, within)
                     previous = current
                 return result
         raise RuleError("* unpacks only inside a list, a type or a call")
 
-    def _word(self, word: str, kind: Kind | None) -> Any:
+    def _look_up_word(self, word: str, kind: Kind | None) -> Any:
         if word in self.names:
             return self.names[word]
         if word.lower() in LITERALS:
@@ -171,108 +173,112 @@ class Evaluator:
             return word.lower()
         if dtype := dtype_named(word):
             return dtype
-        if word in self.words or word in self.callables() or LAYOUT.read(word):
+        if word in self.words or word in self.list_callables() or LAYOUT.read(word):
             return word
-        raise RuleError(self.unknown(word, kind))
+        raise RuleError(self.explain_unknown_name(word, kind))
 
-    def _items(self, nodes: list[ast.expr], within: Expression, kind: Kind | None) -> list[Any]:
+    def _evaluate_items(
+        self, nodes: list[ast.expr], within: Expression, kind: Kind | None
+    ) -> list[Any]:
         items: list[Any] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
-                inner = self._value(node.value, within, kind)
+                inner = self._evaluate_node(node.value, within, kind)
                 require(isinstance(inner, tuple), f"* needs a list, got {shown(inner)}")
-                self.spend(len(inner))
+                self.spend_steps(len(inner))
                 items += inner
             else:
-                items.append(self._value(node, within, kind))
+                items.append(self._evaluate_node(node, within, kind))
         return items
 
-    def _charged(self, value: Any) -> Any:
+    def _charge_list(self, value: Any) -> Any:
         """Counts a list with all that it holds: lists that share parts can be vast and cheap."""
         pending = [(value, 1)] if isinstance(value, tuple) else []
         while pending:
             items, depth = pending.pop()
             require(depth <= limits.YAML_DEPTH, f"lists nest deeper than {limits.YAML_DEPTH}")
-            self.spend(len(items))
+            self.spend_steps(len(items))
             pending += [(item, depth + 1) for item in items if isinstance(item, tuple)]
         return value
 
-    def _call(self, node: ast.Call, within: Expression) -> Any:
+    def _evaluate_call(self, node: ast.Call, within: Expression) -> Any:
         name: Any
         if isinstance(node.func, ast.Name | ast.Attribute):
-            name = _dotted(node.func)
+            name = _join_dotted_name(node.func)
             held = self.names.get(name)
             # A tensor or a number that shares an op's name does not hide the op.
             name = held if isinstance(held, str) else name
         else:
-            name = self._value(node.func, within, None)
+            name = self._evaluate_node(node.func, within, None)
             require(isinstance(name, str), f"{shown(name)} cannot be called")
-        if name not in self.callables():
-            name = name.lower() if name.lower() in self.callables() else name
-            if name not in self.callables():
+        if name not in self.list_callables():
+            name = name.lower() if name.lower() in self.list_callables() else name
+            if name not in self.list_callables():
                 return self.call(name, [], {}, within.at(node))
         kinds = {n: p.kind for n, p in OPS[name].parameters.items()} if name in OPS else {}
         arguments: list[Any] = []
         for argument in node.args:
             kind = next(iter(list(kinds.values())[len(arguments) :]), None)
-            arguments += self._items([argument], within, kind)
+            arguments += self._evaluate_items([argument], within, kind)
         keywords = {
-            str(each.arg): self._value(each.value, within, kinds.get(str(each.arg)))
+            str(each.arg): self._evaluate_node(each.value, within, kinds.get(str(each.arg)))
             for each in node.keywords
         }
         require(len(keywords) == len(node.keywords), f"{name}: an argument is given twice")
         if name in _HELPERS_ON_TENSORS and any(map(is_tensor, arguments)):
             return self.apply(_HELPERS_ON_TENSORS[name], arguments, keywords, within.at(node))
-        return self._charged(self.call(name, arguments, keywords, within.at(node)))
+        return self._charge_list(self.call(name, arguments, keywords, within.at(node)))
 
-    def _subscript(self, base: Any, index: Any, at: Location) -> Any:
+    def _apply_subscript(self, base: Any, index: Any, at: Location) -> Any:
         if is_tensor(base):
             return self.apply("getitem", [base, index], {}, at)
         if isinstance(base, DType):
-            return tensor_type(base, index if isinstance(index, tuple) else (index,))
+            return make_tensor_type(base, index if isinstance(index, tuple) else (index,))
         if not isinstance(base, tuple):
             hint = suggestion(base, DTYPES) if isinstance(base, str) else ""
             raise RuleError(
                 f"only a dtype, a list or a tensor takes [...], got {shown(base)}{hint}"
             )
         try:
-            return self._charged(base[index])
+            return self._charge_list(base[index])
         except (IndexError, TypeError, ValueError):
             raise RuleError(f"{shown(base)} has no item {shown(index)}") from None
 
-    def _operate(self, sign: ast.AST, values: list[Any], node: ast.expr, within: Expression) -> Any:
+    def _apply_operator(
+        self, sign: ast.AST, values: list[Any], node: ast.expr, within: Expression
+    ) -> Any:
         require(type(sign) in _OPERATORS, "`is` is not part of the spec language; use ==")
         symbol, function, op = _OPERATORS[type(sign)]
         if op and any(map(is_tensor, values)):
             return self.apply(op, values, {}, within.at(node))
         try:
-            self._foresee(symbol, values)
-            return self._charged(_bounded(function(*values)))
+            self._refuse_large_work(symbol, values)
+            return self._charge_list(_check_number(function(*values)))
         except (TypeError, ValueError, ArithmeticError) as error:
             written = f" {symbol} ".join(map(shown, values))
             written = symbol + written if len(values) == 1 else written
             why = ": division by zero" if isinstance(error, ZeroDivisionError) else ""
             raise RuleError(f"cannot compute {written}{why}") from None
 
-    def _foresee(self, symbol: str, values: list[Any]) -> None:
+    def _refuse_large_work(self, symbol: str, values: list[Any]) -> None:
         """Refuses work that would be too large, before it starts."""
         left, right = values[0], values[-1]
         if symbol in ("+", "*", "%") and str in (type(left), type(right)):
             raise TypeError
         if symbol == "*" and isinstance(left, tuple) != isinstance(right, tuple):
             items, times = (left, right) if isinstance(left, tuple) else (right, left)
-            self.spend(max(len(items) * times, 0))
+            self.spend_steps(max(len(items) * times, 0))
         elif symbol in ("**", "<<") and isinstance(left, int) and isinstance(right, int):
             grows = abs(left) > 1 or symbol == "<<"
             require(not grows or right <= limits.INTEGER_BITS, _TOO_LARGE)
         elif isinstance(right, tuple):
-            self._charged(right)
+            self._charge_list(right)
 
 
 _TOO_LARGE = f"the number is over the limit of {limits.INTEGER_BITS} bits"
 
 
-def _bounded(value: Any) -> Any:
+def _check_number(value: Any) -> Any:
     if isinstance(value, complex):
         raise ValueError
     if isinstance(value, int) and value.bit_length() > limits.INTEGER_BITS:
@@ -280,14 +286,14 @@ def _bounded(value: Any) -> Any:
     return value
 
 
-def _dotted(node: ast.expr) -> str:
+def _join_dotted_name(node: ast.expr) -> str:
     if isinstance(node, ast.Attribute):
-        return f"{_dotted(node.value)}.{node.attr}"
+        return f"{_join_dotted_name(node.value)}.{node.attr}"
     assert isinstance(node, ast.Name)
     return node.id
 
 
-def _truth(value: object) -> bool:
+def _read_bool(value: object) -> bool:
     if is_tensor(value):
         raise RuleError("a tensor is not true or false; use where, logical_and or logical_not")
     if not isinstance(value, int):

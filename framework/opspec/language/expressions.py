@@ -21,6 +21,8 @@ _ALLOWED = (
 
 @dataclass(frozen=True, eq=False)
 class Expression:
+    """A Python syntax tree, which is never given to `eval`, and where its text starts."""
+
     tree: ast.expr
     location: Location
 
@@ -36,19 +38,19 @@ class Expression:
 
 def parse(entry: Entry) -> Expression:
     """A scalar is an expression; a YAML list is a list of them."""
-    return Expression(_tree(entry, entry.location), entry.location)
+    return Expression(_build_tree(entry, entry.location), entry.location)
 
 
 def parse_text(text: str, location: Location) -> Expression:
     return parse(Entry(text, location, text))
 
 
-def _tree(entry: Entry, origin: Location) -> ast.expr:
+def _build_tree(entry: Entry, origin: Location) -> ast.expr:
     tree: ast.expr
     if isinstance(entry.value, list):
-        tree = ast.List([_tree(item, origin) for item in entry.value], ast.Load())
+        tree = ast.List([_build_tree(item, origin) for item in entry.value], ast.Load())
     elif isinstance(entry.value, str):
-        tree = _parsed(entry)
+        tree = _parse_scalar(entry)
     elif isinstance(entry.value, dict) or entry.value is None:
         got = "a mapping; quote an expression that holds ': '" if entry.value else "nothing"
         raise entry.error(f"expected a value or an expression, got {got}")
@@ -62,7 +64,7 @@ def _tree(entry: Entry, origin: Location) -> ast.expr:
     return tree
 
 
-def _parsed(entry: Entry) -> ast.expr:
+def _parse_scalar(entry: Entry) -> ast.expr:
     text = entry.value.replace("\n", " ").strip()
     if len(text) > limits.EXPRESSION_CHARACTERS:
         raise entry.error(f"the expression is over {limits.EXPRESSION_CHARACTERS:,} characters")
@@ -73,7 +75,7 @@ def _parsed(entry: Entry) -> ast.expr:
         with warnings.catch_warnings(action="ignore"):
             expression = Expression(ast.parse(text, mode="eval").body, entry.location)
     except (SyntaxError, ValueError) as error:
-        raise _syntax_error(entry, text, error) from None
+        raise _explain_syntax_error(entry, text, error) from None
     except (RecursionError, MemoryError):
         raise too_deep from None
     pending: list[tuple[ast.AST, int]] = [(expression.tree, 1)]
@@ -99,7 +101,7 @@ def _is_allowed(node: ast.expr) -> bool:
     return isinstance(node, _ALLOWED)
 
 
-def _syntax_error(entry: Entry, text: str, error: Exception) -> SpecError:
+def _explain_syntax_error(entry: Entry, text: str, error: Exception) -> SpecError:
     start = entry.location
     offset = max((getattr(error, "offset", None) or len(text) + 1) - 1, 0)
     reserved = set(re.findall(r"\w+", text)) & set(keyword.kwlist)
@@ -113,7 +115,7 @@ def _syntax_error(entry: Entry, text: str, error: Exception) -> SpecError:
     )
 
 
-def names_in(key: str, entry: Entry) -> tuple[str, ...]:
+def parse_names(key: str, entry: Entry) -> tuple[str, ...]:
     """The names that a key such as `a, b` defines."""
     names = tuple(name.strip() for name in key.split(","))
     for name in names:

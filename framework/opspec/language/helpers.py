@@ -31,7 +31,7 @@ def call_plain(
         raise RuleError(f"{name}: {error}") from None
 
 
-def tensor_type(dtype: DType, extents: Sequence[Any]) -> TensorType:
+def make_tensor_type(dtype: DType, extents: Sequence[Any]) -> TensorType:
     for extent in extents:
         hint = "; unpack a list with *" if isinstance(extent, tuple) else ""
         whole = WHOLE.read(extent)
@@ -42,16 +42,16 @@ def tensor_type(dtype: DType, extents: Sequence[Any]) -> TensorType:
     return within_limits(TensorType(dtype, tuple(map(WHOLE.read, extents))))
 
 
-def _numbers(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+def _read_numbers(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     items = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], tuple) else arguments
     if not all(isinstance(item, int | float) for item in items):
         raise RuleError(f"needs numbers or one list of them, got {shown(items)}")
     return items
 
 
-def _extreme(pick: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+def _make_extreme(pick: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def helper(*arguments: Any) -> Any:
-        items = _numbers(arguments)
+        items = _read_numbers(arguments)
         require(items, "needs at least one number")
         return reduce(pick, items)
 
@@ -60,7 +60,7 @@ def _extreme(pick: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
 def _prod(*arguments: Any) -> Any:
     product = 1
-    for item in _numbers(arguments):
+    for item in _read_numbers(arguments):
         product *= item
         if isinstance(product, int) and product.bit_length() > limits.INTEGER_BITS:
             raise RuleError(f"the product is over the limit of {limits.INTEGER_BITS} bits")
@@ -68,7 +68,7 @@ def _prod(*arguments: Any) -> Any:
 
 
 def _abs(x: Any) -> Any:
-    return abs(_numbers((x, 0))[0])
+    return abs(_read_numbers((x, 0))[0])
 
 
 def _len(items: Any) -> int:
@@ -90,7 +90,7 @@ def _round_up(n: Any, multiple: Any) -> Any:
     return (WHOLE("n", n) + step - 1) // step * step
 
 
-def _type_of(x: Any) -> TensorType:
+def _read_type(x: Any) -> TensorType:
     type_: TensorType = x.type if isinstance(x, Ref) else TYPE("its argument", x)
     return type_
 
@@ -115,8 +115,8 @@ def _laid_out(type: Any, layout: Any) -> TensorType:
 
 
 HELPERS: dict[str, Callable[..., Any]] = {
-    "min": _extreme(smaller),
-    "max": _extreme(larger),
+    "min": _make_extreme(smaller),
+    "max": _make_extreme(larger),
     "abs": _abs,
     "len": _len,
     "prod": _prod,
@@ -128,6 +128,6 @@ HELPERS: dict[str, Callable[..., Any]] = {
     "conv_size": _conv_size,
     "laid_out": _laid_out,
     "dynamic": lambda extent: Dynamic(WHOLE("extent", extent)),
-    "shape": lambda x: _type_of(x).shape,
-    "dtype": lambda x: _type_of(x).dtype,
+    "shape": lambda x: _read_type(x).shape,
+    "dtype": lambda x: _read_type(x).dtype,
 }

@@ -12,7 +12,7 @@ from opspec_lowering.graph.dtypes import DTYPES, dtype_named
 from opspec_lowering.graph.errors import suggestion
 
 
-def _by_dtype_name(tolerances: dict[str, Tolerance]) -> dict[str, Tolerance]:
+def _normalize_dtypes(tolerances: dict[str, Tolerance]) -> dict[str, Tolerance]:
     named = {}
     for word, tolerance in tolerances.items():
         dtype = dtype_named(word)
@@ -24,12 +24,12 @@ def _by_dtype_name(tolerances: dict[str, Tolerance]) -> dict[str, Tolerance]:
     return named
 
 
-def _liberties(written: list[str] | str) -> list[str]:
+def _check_liberties(written: list[str] | str) -> list[str]:
     try:
         return sorted(liberties_named(written))
     except OpspecError as error:
         raise ValueError(str(error)) from None
 
 
-Allowed = Annotated[list[str] | str, AfterValidator(_liberties)]
-Tolerances = Annotated[dict[str, Tolerance], AfterValidator(_by_dtype_name)]
+Allowed = Annotated[list[str] | str, AfterValidator(_check_liberties)]
+Tolerances = Annotated[dict[str, Tolerance], AfterValidator(_normalize_dtypes)]

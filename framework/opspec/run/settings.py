@@ -12,7 +12,7 @@ from pydantic import AfterValidator
 from opspec.backends.registry import list_kinds
 from opspec.base.models import Model
 from opspec.errors import SpecError
-from opspec.language.document import Entry, validated
+from opspec.language.document import Entry, validate_keys
 from opspec.language.keys import Allowed, Tolerances
 from opspec.run.discovery import make_absolute
 from opspec.run.flag_sweeps import Value, check_sweep
@@ -53,7 +53,7 @@ def find_settings(*starts: Path) -> Settings:
     folders = (f for start in map(make_absolute, starts) for f in (start, *start.parents))
     paths = filter(Path.is_file, (folder / "pyproject.toml" for folder in dict.fromkeys(folders)))
     tables = (_read_table(path) for path in paths if b"opspec" in path.read_bytes())
-    nearest, *outer = [validated(Settings, table) for table in tables if table] or [Settings()]
+    nearest, *outer = [validate_keys(Settings, table) for table in tables if table] or [Settings()]
     targets = dict(nearest.targets)
     for name, target in (item for each in outer for item in each.targets.items()):
         if name.lower() not in (*list_kinds(), *map(str.lower, targets)):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opspec.frontends.yaml.schema import FORMAT_VERSION, SpecKeys
-from opspec.language.document import Entry, read_file, validated
-from opspec.language.expressions import LITERALS, Expression, names_in, parse, parse_text
+from opspec.language.document import Entry, read_file, validate_keys
+from opspec.language.expressions import LITERALS, Expression, parse, parse_names, parse_text
 from opspec.language.helpers import HELPERS
 from opspec.program import limits
 from opspec.program.data import GENERATORS
@@ -26,17 +26,21 @@ class Statement:
 
 @dataclass(frozen=True)
 class Definition:
+    """A function of the spec's own, which is inlined at each call."""
+
     parameters: dict[str, Expression | None]  # each with its default
     body: list[Statement]
     entry: Entry
     file: Path
 
 
-def statements(entries: dict[str, Entry]) -> list[Statement]:
-    return [Statement(names_in(key, entry), parse(entry), entry) for key, entry in entries.items()]
+def parse_statements(entries: dict[str, Entry]) -> list[Statement]:
+    return [
+        Statement(parse_names(key, entry), parse(entry), entry) for key, entry in entries.items()
+    ]
 
 
-def checked(root: Entry) -> SpecKeys:
+def validate_spec(root: Entry) -> SpecKeys:
     if root.value is None:
         raise root.error("the file is empty; a spec needs at least a `graph`")
     version = root.value.get("version") if isinstance(root.value, dict) else None
@@ -45,7 +49,7 @@ def checked(root: Entry) -> SpecKeys:
             f"the spec is in format version {version.value}, and this opspec reads up to "
             f"{FORMAT_VERSION}; upgrade opspec"
         )
-    return validated(SpecKeys, root)
+    return validate_keys(SpecKeys, root)
 
 
 def read_definitions(root: Entry, path: Path) -> dict[str, Definition]:
@@ -55,16 +59,16 @@ def read_definitions(root: Entry, path: Path) -> dict[str, Definition]:
     def visit(file: Entry, chain: list[Path]) -> None:
         for entry in file.several("include"):
             name = os.path.normpath(Path(file.location.file).parent / entry.text)
-            included = _included(entry, name, chain)
+            included = _find_include(entry, name, chain)
             if included not in done:
                 done.add(included)
                 inner = read_file(included, name)
-                keys = checked(inner)
+                keys = validate_spec(inner)
                 if not (keys.define or keys.include):
                     raise entry.error(f"{name} has no `define`, which is all that an include takes")
                 visit(inner, [*chain, included])
         for key, entry in file.mapping("define").items():
-            name, definition = _definition(key, entry, chain[-1])
+            name, definition = _parse_definition(key, entry, chain[-1])
             if name in found:
                 raise entry.key_error(f"'{name}' is also defined at {found[name].entry.key}")
             found[name] = definition
@@ -73,7 +77,7 @@ def read_definitions(root: Entry, path: Path) -> dict[str, Definition]:
     return found
 
 
-def _included(entry: Entry, name: str, chain: list[Path]) -> Path:
+def _find_include(entry: Entry, name: str, chain: list[Path]) -> Path:
     """The file that an entry of `include` names. `chain` is the files that led to the entry."""
     path = chain[-1].parent / entry.text
     if not os.path.isfile(path):  # noqa: PTH113 (Path's raises on odd names)
@@ -88,7 +92,7 @@ def _included(entry: Entry, name: str, chain: list[Path]) -> Path:
     return path
 
 
-def _definition(key: str, entry: Entry, file: Path) -> tuple[str, Definition]:
+def _parse_definition(key: str, entry: Entry, file: Path) -> tuple[str, Definition]:
     header = parse_text(key, entry.key or entry.location)
     call = header.tree
     wrong = entry.key_error(f"expected a header such as block(x, w, stride=1), got '{key}'")
@@ -111,5 +115,5 @@ def _definition(key: str, entry: Entry, file: Path) -> tuple[str, Definition]:
         raise entry.key_error(f"'{call.func.id}' is a built-in function; choose another name")
     if not entry.value:
         raise entry.error(f"'{call.func.id}' needs at least one entry")
-    body = statements(entry.value if isinstance(entry.value, dict) else {"result": entry})
+    body = parse_statements(entry.value if isinstance(entry.value, dict) else {"result": entry})
     return call.func.id, Definition(parameters, body, entry, file)

@@ -12,8 +12,10 @@ _LONGEST_TEXT = 32
 
 
 class Labeller:
+    """Labels a case by those of its variables that differ within the sweep."""
+
     def __init__(self, grids: Sequence[Grid]) -> None:
-        columns = [_columns(grid) for grid in grids]
+        columns = [_list_columns(grid) for grid in grids]
         values: dict[str, list[Any]] = {}
         for name, column in (item for grid in columns for item in grid.items()):
             values.setdefault(name, []).extend(column)
@@ -24,13 +26,15 @@ class Labeller:
         ]
         # Tables of data make poor names, so they show only where nothing else tells cases apart.
         short = [name for name in varying if not any(map(_is_long, values[name]))]
-        self._shown = short if short and _tell_apart(short, grids, columns) else varying
+        self._shown = short if short and _tells_cases_apart(short, grids, columns) else varying
 
-    def label(self, swept: Mapping[str, Any]) -> str:
-        return "-".join(_part(name, swept[name]) for name in self._shown if name in swept)
+    def make_label(self, swept: Mapping[str, Any]) -> str:
+        return "-".join(
+            _format_variable(name, swept[name]) for name in self._shown if name in swept
+        )
 
 
-def _columns(grid: Grid) -> dict[str, tuple[Any, ...]]:
+def _list_columns(grid: Grid) -> dict[str, tuple[Any, ...]]:
     return {
         name: column
         for axis in grid.axes
@@ -38,7 +42,7 @@ def _columns(grid: Grid) -> dict[str, tuple[Any, ...]]:
     }
 
 
-def _tell_apart(
+def _tells_cases_apart(
     names: Sequence[str], grids: Sequence[Grid], columns: Sequence[Mapping[str, tuple[Any, ...]]]
 ) -> bool:
     for axis in (axis for grid in grids for axis in grid.axes):
@@ -52,21 +56,21 @@ def _tell_apart(
 
 def _is_long(value: Any) -> bool:
     many = isinstance(value, tuple) and len(value) > _LONGEST_LIST
-    return many or len(_text(value)) > _LONGEST_TEXT
+    return many or len(_format_value(value)) > _LONGEST_TEXT
 
 
-def _text(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if isinstance(value, tuple):
         nested = any(isinstance(item, tuple) for item in value)
-        joined = ("_" if nested else "x").join(map(_text, value))
+        joined = ("_" if nested else "x").join(map(_format_value, value))
         return joined + "x" if len(value) < 2 else joined  # [3] is not 3
     return str(value).lower() if isinstance(value, bool | None) else str(value)
 
 
-def _part(name: str, value: Any) -> str:
+def _format_variable(name: str, value: Any) -> str:
     if _is_long(value):
         return make_safe(f"{name}_{digest_briefly(repr(value))}")
     if not isinstance(value, int | float | tuple | None):
         return make_safe(str(value))
-    text = _text(value)
+    text = _format_value(value)
     return make_safe(name + ("" if text[0] in "0123456789-" and name[-1].isalpha() else "_") + text)

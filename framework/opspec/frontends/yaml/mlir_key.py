@@ -15,6 +15,8 @@ from opspec_lowering.graph.errors import abridged, suggestion
 
 
 class MlirKey:
+    """Finds the function that a spec names, in its file with a case's variables filled in."""
+
     def __init__(self, root: Entry, path: Path, file: str) -> None:
         """`path` is the MLIR file's, which messages call `file`."""
         self._entry: Entry = root.value["mlir"]
@@ -23,15 +25,15 @@ class MlirKey:
 
     def list_functions(self, variables: Mapping[str, Any]) -> list[str]:
         """The names of the public ones."""
-        return list(self._functions(variables))
+        return list(self._parse_functions(variables))
 
     def attach(self, program: Program, variables: Mapping[str, Any]) -> Program:
-        return attach_function(program, self._function(variables), self._entry.location)
+        return attach_function(program, self._choose_function(variables), self._entry.location)
 
     def build(
         self, variables: Mapping[str, Any], given: Mapping[str, Source], seed: int
     ) -> Program:
-        return build_program(self._function(variables), given, seed, self._entry.location)
+        return build_program(self._choose_function(variables), given, seed, self._entry.location)
 
     @cached_property
     def _text(self) -> str:
@@ -39,12 +41,12 @@ class MlirKey:
             raise self._entry.error(f"there is no file {self._file}")
         return read_file(self.path, self._file)
 
-    def _functions(self, variables: Mapping[str, Any]) -> dict[str, Function]:
+    def _parse_functions(self, variables: Mapping[str, Any]) -> dict[str, Function]:
         text = substitute_variables(self._text, self._file, variables)
         return functions_in(text, self._file)
 
-    def _function(self, variables: Mapping[str, Any]) -> Function:
-        found = self._functions(variables)
+    def _choose_function(self, variables: Mapping[str, Any]) -> Function:
+        found = self._parse_functions(variables)
         listed = f"; it has {abridged(list(found), 8)}"
         if self._chosen is None and len(found) == 1:
             return next(iter(found.values()))

@@ -22,6 +22,8 @@ _TOO_MANY = "pick fewer with first(n), pairwise or random(n), or narrow the swee
 
 @dataclass(frozen=True)
 class Level:
+    """An entry of `levels`: how to pick among the points that meet its conditions."""
+
     location: Location
     pick: str = "all"
     count: int = 0
@@ -47,14 +49,14 @@ class Region:
 
     def __init__(self, grid: Grid, where: Sequence[Expression], first: int | None = None) -> None:
         self.grid = grid
-        self.conditions = [grid.formula(expression) for expression in where]
+        self.conditions = [grid.make_formula(expression) for expression in where]
         self.sizes = [len(axis.rows[:first]) for axis in grid.axes]
         self._walked = 0
 
-    def has(self, point: Point) -> bool:
+    def contains(self, point: Point) -> bool:
         return all(self.grid.holds(condition, point) for condition in self.conditions)
 
-    def count(self) -> tuple[int, bool]:
+    def count_points(self) -> tuple[int, bool]:
         """How many points there are, and whether that is exact or from a sample."""
         axes = sorted({axis for condition in self.conditions for axis in condition.axes})
         ranges = [range(self.sizes[axis]) for axis in axes]
@@ -62,10 +64,10 @@ class Region:
         draw = random.Random(0).choice
         sample = ([draw(each) for each in ranges] for _ in range(_SAMPLE))
         rows = list(itertools.product(*ranges) if exact else sample)
-        inside = sum(self.has(dict(zip(axes, row, strict=True))) for row in rows)
+        inside = sum(self.contains(dict(zip(axes, row, strict=True))) for row in rows)
         return math.prod(self.sizes) * inside // len(rows), exact
 
-    def complete(
+    def extend_point(
         self, start: Point, order: Sequence[int], rows: Callable[[int, Point], Sequence[int]]
     ) -> Iterator[Point]:
         """The points that extend `start`. A condition is tried as soon as it can be."""
@@ -89,14 +91,16 @@ class Region:
 
         return extend(dict(start), 0)
 
-    def every(self) -> Iterator[Point]:
-        return self.complete({}, range(len(self.sizes)), lambda axis, _: range(self.sizes[axis]))
+    def list_all(self) -> Iterator[Point]:
+        return self.extend_point(
+            {}, range(len(self.sizes)), lambda axis, _: range(self.sizes[axis])
+        )
 
-    def pairwise(self) -> list[Point]:
+    def list_pairwise(self) -> list[Point]:
         """Points that hold each pair of values that any point holds. Greedy, so not the fewest."""
         axes = sorted(range(len(self.sizes)), key=lambda axis: -self.sizes[axis])
         if len(axes) < 3:
-            return list(self.every())
+            return list(self.list_all())
         covered: set[tuple[int, int, int, int]] = set()
         points = []
 
@@ -114,19 +118,19 @@ class Region:
             for i, j in itertools.product(range(self.sizes[a]), range(self.sizes[b])):
                 if (a, i, b, j) in covered:
                     continue
-                if point := next(self.complete({a: i, b: j}, rest, best_first), None):
+                if point := next(self.extend_point({a: i, b: j}, rest, best_first), None):
                     points.append(point)
                     covered.update((*x, *y) for x, y in itertools.permutations(point.items(), 2))
         return sorted(points, key=lambda point: sorted(point.items()))
 
-    def at(self, position: int) -> Point:
+    def find_point(self, position: int) -> Point:
         point = {}
         for axis in reversed(range(len(self.sizes))):
             position, point[axis] = divmod(position, self.sizes[axis])
         return point
 
 
-def pick(
+def pick_points(
     grids: Sequence[Grid], where: Sequence[Expression], level: Level, seed: int
 ) -> list[tuple[Grid, Point]]:
     first = level.count if level.pick == "first" else None
@@ -134,8 +138,8 @@ def pick(
     try:
         _refuse_too_many(regions, level)
         if level.pick == "random":
-            return _random(regions, level.count, seed)
-        walk = Region.pairwise if level.pick == "pairwise" else Region.every
+            return _draw_points(regions, level.count, seed)
+        walk = Region.list_pairwise if level.pick == "pairwise" else Region.list_all
         return [(region.grid, point) for region in regions for point in walk(region)]
     except RuleError as error:
         raise SpecError(level.location, str(error)) from None
@@ -150,7 +154,7 @@ def _refuse_too_many(regions: Sequence[Region], level: Level) -> None:
     elif level.pick == "pairwise":
         cases = sum(math.prod(sorted(region.sizes)[-2:]) for region in regions)
     else:
-        cases = sum(region.count()[0] for region in regions)
+        cases = sum(region.count_points()[0] for region in regions)
         require(
             points <= limits.POINTS_WALKED,
             f"{points:,} points are over the limit of {limits.POINTS_WALKED:,}; {_TOO_MANY}",
@@ -161,15 +165,15 @@ def _refuse_too_many(regions: Sequence[Region], level: Level) -> None:
     )
 
 
-def _random(regions: Sequence[Region], count: int, seed: int) -> list[tuple[Grid, Point]]:
+def _draw_points(regions: Sequence[Region], count: int, seed: int) -> list[tuple[Grid, Point]]:
     ends = list(itertools.accumulate(region.grid.size for region in regions))
     found: dict[int, tuple[Grid, Point]] = {}
     misses = 0
-    for position in _shuffled(ends[-1], random.Random(seed)):
+    for position in _shuffle_range(ends[-1], random.Random(seed)):
         region, end = next(pair for pair in zip(regions, ends, strict=True) if position < pair[1])
-        point = region.at(position - end + region.grid.size)
+        point = region.find_point(position - end + region.grid.size)
         misses += 1
-        if region.has(point):
+        if region.contains(point):
             found[position], misses = (region.grid, point), 0
         if len(found) == count:
             break
@@ -180,7 +184,7 @@ def _random(regions: Sequence[Region], count: int, seed: int) -> list[tuple[Grid
     return [found[position] for position in sorted(found)]
 
 
-def _shuffled(total: int, source: random.Random) -> Iterator[int]:
+def _shuffle_range(total: int, source: random.Random) -> Iterator[int]:
     """A Fisher-Yates shuffle of range(total) that stores only what it has moved."""
     moved: dict[int, int] = {}
     for done in range(total):

@@ -12,7 +12,7 @@ from opspec.base.names import make_safe, show_path
 from opspec.errors import SpecError
 from opspec.frontends.mlir.functions import FUNCTION
 from opspec.frontends.yaml import picking
-from opspec.frontends.yaml.definitions import checked, read_definitions, statements
+from opspec.frontends.yaml.definitions import parse_statements, read_definitions, validate_spec
 from opspec.frontends.yaml.ids import Labeller
 from opspec.frontends.yaml.mlir_key import MlirKey
 from opspec.frontends.yaml.picking import Level, Region
@@ -34,19 +34,22 @@ _RESERVED_TAGS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filt
 
 
 class YamlSpec(Spec):
+    """A YAML file. Each point of its sweep is a case, whose entries are evaluated on demand."""
+
     def __init__(self, path: Path, text: str | None = None, file: str = "") -> None:
         """Reads the file at `path`, or `text` as if it stood there. Messages call it `file`."""
         load_op_packages()
         file = file or show_path(path)
         self._root = root = read_file(path, file) if text is None else read_text(text, file)
         super().__init__(path, root.location)
-        self.keys = checked(root)
+        self.keys = validate_spec(root)
         self.tolerance = self.keys.tolerance
         self.definitions = read_definitions(root, self.path)
         self.inputs, self.constants, self.graph, self.expect = (
-            statements(root.mapping(key)) for key in ("inputs", "constants", "graph", "expect")
+            parse_statements(root.mapping(key))
+            for key in ("inputs", "constants", "graph", "expect")
         )
-        self._mlir = self._mlir_key(file)
+        self._mlir = self._read_mlir_key(file)
         self.mlir_path = self._mlir.path if self._mlir else None
         self._functions = 1  # that are each a case at every point
         self.has_cases = bool(self.graph or self._mlir)
@@ -56,8 +59,10 @@ class YamlSpec(Spec):
         if not self.has_cases and not self.definitions:
             raise root.error("the spec needs a `graph`, or a `define` for other specs to include")
         self.location = (root.value["graph"].key if self.graph else None) or root.location
-        self.tags = [_tag(entry) for entry in root.several("tags")]
-        self.expect_error = _pattern(root.value["expect_error"]) if self.keys.expect_error else None
+        self.tags = [_read_tag(entry) for entry in root.several("tags")]
+        self.expect_error = (
+            _read_pattern(root.value["expect_error"]) if self.keys.expect_error else None
+        )
         self._grids = read_grids(root)
         self._where = [parse(entry) for entry in root.several("where")]
         self.levels: Mapping[str, Level]
@@ -65,7 +70,7 @@ class YamlSpec(Spec):
         sweep = root.value.get("sweep", root)
         self._everything = Level(sweep.key or sweep.location)
 
-    def _mlir_key(self, file: str) -> MlirKey | None:
+    def _read_mlir_key(self, file: str) -> MlirKey | None:
         root = self._root
         if not self.keys.mlir:
             if FUNCTION in root.value:
@@ -102,7 +107,7 @@ class YamlSpec(Spec):
         return {n for each in (*self.inputs, *self.constants, *self.graph) for n in each.names}
 
     def list_values(self, variable: str, most: int) -> list[Any] | None:
-        each = [grid.values(variable, most) for grid in self._grids if variable in grid.names]
+        each = [grid.list_values(variable, most) for grid in self._grids if variable in grid.names]
         return None if None in each else [value for some in each for value in some or ()]
 
     def cases(self, level: str | None = None, seed: int = 0) -> list["SweptCase"]:
@@ -111,8 +116,8 @@ class YamlSpec(Spec):
         levels = {"default": self._everything, "all": self._everything, **self.levels}
         chosen = levels.get(level or "default", levels["default"])
         labeller, cases = Labeller(self._grids), dict[str, SweptCase]()
-        for grid, point in picking.pick(self._grids, self._where, chosen, self.keys.seed):
-            case = SweptCase(self, labeller.label(grid.swept(point)), seed, grid, point)
+        for grid, point in picking.pick_points(self._grids, self._where, chosen, self.keys.seed):
+            case = SweptCase(self, labeller.make_label(grid.read_swept(point)), seed, grid, point)
             if cases.setdefault(case.label, case).swept != case.swept and (
                 repr(cases[case.label].swept) != repr(case.swept)
             ):
@@ -121,9 +126,9 @@ class YamlSpec(Spec):
             raise SpecError(chosen.location, f"over the limit of {limits.CASES:,} cases a run")
         if not cases and self.census.invalid == self.census.points:
             raise SpecError(self._where[0].location, "no point meets `where`, so nothing is tested")
-        return self._for_each_function(list(cases.values()))
+        return self._cross_with_functions(list(cases.values()))
 
-    def _for_each_function(self, cases: list["SweptCase"]) -> list["SweptCase"]:
+    def _cross_with_functions(self, cases: list["SweptCase"]) -> list["SweptCase"]:
         if self.graph or not self._mlir or not cases or self.keys.function:
             return cases
         names = self._mlir.list_functions(cases[0].variables)
@@ -142,7 +147,7 @@ class YamlSpec(Spec):
     def census(self) -> Census:
         points = sum(grid.size for grid in self._grids)
         valid, exact = zip(
-            *(Region(grid, self._where).count() for grid in self._grids), strict=True
+            *(Region(grid, self._where).count_points() for grid in self._grids), strict=True
         )
         return Census(points * self._functions, (points - sum(valid)) * self._functions, all(exact))
 
@@ -159,14 +164,14 @@ class YamlSpec(Spec):
             program = self._mlir.build(variables, tracer.builder.sources, both)
         else:
             tracer.run(self.graph)
-            graph = tracer.builder.graph(self._outputs(tracer.names), self.location)
-            graph = replace(graph, in_place=self._in_place(graph))
+            graph = tracer.builder.graph(self._read_outputs(tracer.names), self.location)
+            graph = replace(graph, in_place=self._read_in_place(graph))
             locations = {name: each.entry.location for each in self.graph for name in each.names}
             program = Program(graph, tracer.builder.sources, seed=both, locations=locations)
             program = self._mlir.attach(program, variables) if self._mlir else program
         outputs, expect = program.graph.outputs, {}
         for statement in self.expect:
-            name, source = statement.names[0], tracer.source(statement)
+            name, source = statement.names[0], tracer.read_source(statement)
             if name not in outputs:
                 hint = suggestion(name, outputs) or f"; the outputs are {', '.join(outputs)}"
                 raise statement.entry.key_error(f"'{name}' is not an output{hint}")
@@ -176,7 +181,7 @@ class YamlSpec(Spec):
         allow = frozenset(self.keys.allow)
         return replace(program, expect=expect, tolerance=self.keys.tolerance, allow=allow)
 
-    def _in_place(self, graph: Graph) -> dict[str, str]:
+    def _read_in_place(self, graph: Graph) -> dict[str, str]:
         inputs, pairs = {ref.name: ref.type for ref in graph.inputs}, dict[str, str]()
         for y, entry in self._root.mapping("in_place").items():
             x = entry.text
@@ -192,7 +197,7 @@ class YamlSpec(Spec):
             pairs[y] = x
         return pairs
 
-    def _outputs(self, names: Mapping[str, Any]) -> dict[str, Ref]:
+    def _read_outputs(self, names: Mapping[str, Any]) -> dict[str, Ref]:
         last = self.graph[-1]
         listed = [(entry.text, entry) for entry in self._root.several("outputs")]
         outputs = {}
@@ -222,11 +227,11 @@ class SweptCase(Case):
 
     @property
     def swept(self) -> dict[str, Any]:
-        return self.grid.swept(self.point) | self._function
+        return self.grid.read_swept(self.point) | self._function
 
     @property
     def variables(self) -> dict[str, Any]:
-        return self.grid.variables(self.point) | self._function
+        return self.grid.compute_variables(self.point) | self._function
 
     @property
     def words(self) -> frozenset[str]:
@@ -240,7 +245,7 @@ class SweptCase(Case):
         return self.spec.build_program(self.variables, self.words, self.seed)
 
 
-def _tag(entry: Entry) -> str:
+def _read_tag(entry: Entry) -> str:
     if not re.fullmatch(r"[^\W_][\w.+-]*", entry.text) or entry.text in _RESERVED_TAGS:
         raise entry.error(
             f"'{entry.text}' cannot be a tag: use one word that pytest does not reserve"
@@ -248,7 +253,7 @@ def _tag(entry: Entry) -> str:
     return entry.text
 
 
-def _pattern(entry: Entry) -> re.Pattern[str]:
+def _read_pattern(entry: Entry) -> re.Pattern[str]:
     try:
         return re.compile(entry.text)
     except (re.error, RecursionError, OverflowError) as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 from opspec.errors import SpecError
 from opspec.frontends.yaml.definitions import Definition, Statement
-from opspec.frontends.yaml.sweep import used_early
+from opspec.frontends.yaml.sweep import explain_early_use
 from opspec.language.evaluation import Evaluator, is_tensor
 from opspec.language.expressions import Expression
 from opspec.language.helpers import HELPERS, call_plain
@@ -27,6 +27,8 @@ GRADIENT_STEP = "gradient_step"
 
 
 class Tracer(Evaluator):
+    """An evaluator in which a call of an op adds a node to the graph, as in JAX's tracing."""
+
     names: dict[str, Any]
 
     def __init__(
@@ -45,7 +47,7 @@ class Tracer(Evaluator):
         self._body: Sequence[Statement] = ()
         self._path = self.builder.path  # the entry being evaluated, then one in each open call
 
-    def source(self, statement: Statement) -> Source:
+    def read_source(self, statement: Statement) -> Source:
         value = self.evaluate(statement.expression)
         try:
             require(len(statement.names) == 1, "a tensor has one name")
@@ -54,7 +56,7 @@ class Tracer(Evaluator):
             raise statement.entry.error(f"'{statement.names[0]}': {error}") from None
 
     def declare(self, statement: Statement, is_input: bool) -> None:
-        source, name = self.source(statement), statement.names[0]
+        source, name = self.read_source(statement), statement.names[0]
         declared = self.builder.input if is_input else self.builder.constant
         self._define(statement, name, declared(name, source))
 
@@ -69,26 +71,26 @@ class Tracer(Evaluator):
             with self.builder.within(prefix or self.builder.scope):
                 value = self.evaluate(statement.expression)
             try:
-                values = self._unpacked(statement, value)
+                values = self._unpack_results(statement, value)
             except RuleError as error:
                 raise statement.entry.error(f"'{', '.join(statement.names)}': {error}") from None
             self._path.pop()
             if len(self.builder.nodes) > count and self.builder.nodes[-1].results == values:
-                values = self._renamed(statement.names)
+                values = self._rename_results(statement.names)
             for name, each in zip(statement.names, values, strict=True):
                 self._define(statement, name, each)
             value = values if len(values) > 1 else values[0]
         self._body = outer
         return value
 
-    def callables(self) -> Iterable[str]:
-        return [*self._definitions, *super().callables()]
+    def list_callables(self) -> Iterable[str]:
+        return [*self._definitions, *super().list_callables()]
 
-    def unknown(self, word: str, kind: Kind | None) -> str:
+    def explain_unknown_name(self, word: str, kind: Kind | None) -> str:
         for statement in self._body:
             if word in statement.names:
-                return used_early(word, statement.entry)
-        return super().unknown(word, kind)
+                return explain_early_use(word, statement.entry)
+        return super().explain_unknown_name(word, kind)
 
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
         is_op = name in OPS and (any(map(is_tensor, arguments)) or name not in HELPERS)
@@ -96,40 +98,42 @@ class Tracer(Evaluator):
             return super().call(name, arguments, keywords, at)
         if name not in self._definitions:
             return self.apply(name, arguments, keywords, at)
-        with self._blaming(name), self.builder.within(".".join(self._path)):
-            return self._expand(name, arguments, keywords, at)
+        with self._blame_entry(name), self.builder.within(".".join(self._path)):
+            return self._expand_definition(name, arguments, keywords, at)
 
     def apply(self, op: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
         if not self._path:
             return super().apply(op, arguments, keywords, at)
-        with self._blaming(op):
+        with self._blame_entry(op):
             try:
                 given = bind_to_op(OPS[op], arguments, keywords)
                 for name in body_parameters(OPS[op]):
-                    given[name] = self._function(given[name], at)
+                    given[name] = self._make_body(given[name], at)
                 made = add_call(self.builder, OPS[op], [], given, at)
             except NotATensor as error:
                 word = error.value
                 if isinstance(word, str) and any(word in each.names for each in self._body):
-                    raise RuleError(self.unknown(word, None)) from None
+                    raise RuleError(self.explain_unknown_name(word, None)) from None
                 raise
-            self.spend(len(made) if isinstance(made, tuple) else 1)
+            self.spend_steps(len(made) if isinstance(made, tuple) else 1)
             return made
 
-    def _call(self, node: ast.Call, within: Expression) -> Any:
+    def _evaluate_call(self, node: ast.Call, within: Expression) -> Any:
         """`gradient_step` marks the nodes of its first argument, so it evaluates that one last."""
         name = getattr(node.func, "id", "")
-        if name != GRADIENT_STEP or name in self.callables():
-            return super()._call(node, within)
+        if name != GRADIENT_STEP or name in self.list_callables():
+            return super()._evaluate_call(node, within)
         require(node.args, f"{name} takes an expression, an op's name and a dtype")
-        arguments = self._items(node.args[1:], within, None)
-        keywords = {str(each.arg): self._value(each.value, within, None) for each in node.keywords}
+        arguments = self._evaluate_items(node.args[1:], within, None)
+        keywords = {
+            str(each.arg): self._evaluate_node(each.value, within, None) for each in node.keywords
+        }
         with self.builder.marking(call_plain(name, _read_gradient_step, arguments, keywords)):
-            return self._value(node.args[0], within, None)
+            return self._evaluate_node(node.args[0], within, None)
 
-    def _function(self, name: Any, at: Location) -> Any:
+    def _make_body(self, name: Any, at: Location) -> Any:
         """For a body: the definition or op of this name. Anything else is for the op to refuse."""
-        if not isinstance(name, str) or name not in self.callables():
+        if not isinstance(name, str) or name not in self.list_callables():
             return name
 
         def trace_body(*arguments: Any) -> Any:
@@ -139,7 +143,7 @@ class Tracer(Evaluator):
         return trace_body
 
     @contextmanager
-    def _blaming(self, name: str) -> Iterator[None]:
+    def _blame_entry(self, name: str) -> Iterator[None]:
         try:
             yield
         except RuleError as error:
@@ -151,7 +155,7 @@ class Tracer(Evaluator):
             raise statement.entry.key_error(f"'{name}' is already {what}; choose another name")
         self.names[name] = value
 
-    def _unpacked(self, statement: Statement, value: Any) -> tuple[Any, ...]:
+    def _unpack_results(self, statement: Statement, value: Any) -> tuple[Any, ...]:
         count = len(statement.names)
         if count == 1:
             return (self.builder.operand(value) if isinstance(value, Source | Load) else value,)
@@ -159,7 +163,7 @@ class Tracer(Evaluator):
         require(fits, f"{count} names need {count} results, got {shown(value)}")
         return tuple(value)
 
-    def _renamed(self, names: Sequence[str]) -> tuple[Ref, ...]:
+    def _rename_results(self, names: Sequence[str]) -> tuple[Ref, ...]:
         """Gives the last node's results the names of the entry that it ends."""
         own = [
             self.builder.fresh("__".join([*self._path, name])) if self._path else name
@@ -167,7 +171,7 @@ class Tracer(Evaluator):
         ]
         return self.builder.rename_last(own)
 
-    def _expand(
+    def _expand_definition(
         self, name: str, arguments: list[Any], keywords: dict[str, Any], at: Location
     ) -> Any:
         definition = self._definitions[name]
@@ -175,7 +179,7 @@ class Tracer(Evaluator):
             len(self._path) <= limits.CALL_DEPTH,
             f"calls nest deeper than the limit of {limits.CALL_DEPTH}; is there a cycle?",
         )
-        self.spend(50)
+        self.spend_steps(50)
         defaults = definition.parameters
         required = [parameter for parameter, default in defaults.items() if default is None]
         bound = bind(list(defaults), required, arguments, keywords)

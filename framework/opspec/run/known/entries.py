@@ -11,7 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from opspec.base.models import Model
 from opspec.base.names import show_path
-from opspec.language.document import Entry, read_file, read_text, validated
+from opspec.language.document import Entry, read_file, read_text, validate_keys
 from opspec.language.expressions import Expression, parse
 from opspec.run.flags import Via
 from opspec.run.known.pins import parse_data_set, read_line
@@ -103,7 +103,7 @@ def read_entries(path: Path, text: str | None = None) -> list[KnownFailure]:
     version = root.value.get("version") if isinstance(root.value, dict) else None
     if version and isinstance(version.value, int) and version.value != FORMAT_VERSION:
         raise version.error(f"this opspec reads format version {FORMAT_VERSION}; upgrade opspec")
-    records = validated(_File, root).failures
+    records = validate_keys(_File, root).failures
     return [
         build_entry(path, *pair) for pair in zip(records, root.several("failures"), strict=True)
     ]

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from opspec.backends.protocol import Target
-from opspec.language.document import read_file, validated
+from opspec.language.document import read_file, validate_keys
 from opspec.language.expressions import parse
 from opspec.program.program import Program
 from opspec.result.outcome import Outcome
@@ -53,7 +53,7 @@ class KnownFault:
 def load_known_faults() -> list[KnownFault]:
     path, faults = Path(__file__).with_name(FILE_NAME), []
     for written in read_file(path, str(path)).several("failures"):
-        record = validated(_WrittenFault, written)
+        record = validate_keys(_WrittenFault, written)
         patterns = tuple(parse(each).tree for each in written.several("node"))
         faults.append(KnownFault(build_entry(path, record, written), patterns, record.telling))
     return faults
