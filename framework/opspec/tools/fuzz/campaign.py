@@ -77,9 +77,8 @@ class Campaign:
     def _with_fusion(self, target: Target, fusion: Fusion) -> Target:
         """Other compilers keep to their defaults, unless one style was asked for."""
         has_all = set(self.fusions) <= set(target.backend.fusions(target))
-        return dataclasses.replace(
-            target, fusion=fusion if has_all or len(self.fusions) == 1 else "auto"
-        )
+        chosen = fusion if has_all or len(self.fusions) == 1 else "auto"
+        return dataclasses.replace(target, fusion=chosen)
 
     def _generate(self, number: int) -> Program | None:
         require_time(self.deadline)
@@ -100,24 +99,18 @@ class Campaign:
                 if symptom := next(filter(None, map(classify_failure, outcomes)), None):
                     self._add_cause(program, target, symptom, path)
 
-    def _run_programs(
-        self, programs: Sequence[Program], target: Target, overtime: float = 0
-    ) -> list[Outcome]:
-        return self.runner.run_programs(programs, target, deadline=self.deadline + overtime)
-
     def _run_batch(self, generated: Sequence[Program], target: Target) -> None:
         self.on_progress(f"running on {target.name}")
         programs = list(filter(None, (self._avoid_causes(each, target) for each in generated)))
-        outcomes = self._run_programs(programs, target)
+        outcomes = self.runner.run_programs(programs, target, deadline=self.deadline)
         self.statuses.update(outcome.status for outcome in outcomes)
         self.account.ask(target.name, len(outcomes))
         for status in (outcome.status for outcome in outcomes):
             # Nobody asked for this very graph, but it must not count as one that was judged.
             is_open = status in ("inconclusive", "too_large")
             self.account.record(target.name, "skipped" if is_open else status)
-        failures = [
-            pair for pair in zip(programs, outcomes, strict=True) if classify_failure(pair[1])
-        ]
+        pairs = zip(programs, outcomes, strict=True)
+        failures = [(program, outcome) for program, outcome in pairs if classify_failure(outcome)]
         failures.sort(key=lambda pair: pair[1].status != "wrong_result")  # the worst kind first
         self.unexamined += len(failures)
         for program, outcome in failures:
@@ -154,7 +147,7 @@ class Campaign:
             if rest is None:
                 outcome = Outcome("passed", "compare")
             else:
-                (outcome,) = self._run_programs([rest], target, _SECONDS_TO_FINISH)
+                outcome = self.runner.run_program(rest, target, self.deadline + _SECONDS_TO_FINISH)
             cause.failures += classify_failure(outcome) != symptom
             program = rest or program
         return None
@@ -188,9 +181,7 @@ class Campaign:
         symptom = classify_failure(reduction.outcome)
         assert symptom
         same = symptom, target.name, list(map(abstract_node, program.graph.nodes))
-        if seen := next(
-            (c for c in self.causes if (c.symptom, c.target, c.patterns) == same), None
-        ):
+        for seen in (c for c in self.causes if (c.symptom, c.target, c.patterns) == same):
             seen.failures += 1
             return
         words = [symptom.status, *list(dict.fromkeys(n.op for n in program.graph.nodes))[-3:]]
@@ -210,9 +201,7 @@ class Campaign:
         self.on_finding(cause)
 
     def _add_cause(self, program: Program, target: Target, symptom: Symptom, path: Path) -> Cause:
-        suspects, patterns = (
-            make_suspect_finder(program),
-            list(map(abstract_node, program.graph.nodes)),
-        )
+        suspects = make_suspect_finder(program)
+        patterns = list(map(abstract_node, program.graph.nodes))
         self.causes.append(Cause(str(symptom), target.name, suspects, symptom, path, patterns))
         return self.causes[-1]

@@ -9,12 +9,7 @@ from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec.result.outcome import Outcome
 from opspec.result.symptom import Symptom, classify_failure
-from opspec.tools.reduce.editing import (
-    get_attributes,
-    list_reads,
-    replace_with_inputs,
-    store_array,
-)
+from opspec.tools.reduce.editing import get_attributes, list_reads, replace_with_inputs, store_array
 from opspec.tools.reduce.faults import KnownFault
 from opspec.tools.reduce.suspects import ProgramFacts
 from opspec_lowering.graph import Node, Ref

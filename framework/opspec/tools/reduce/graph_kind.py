@@ -4,7 +4,7 @@ from opspec.backends.protocol import Target
 from opspec.frontends.yaml.writing import format_node
 from opspec.program.program import Program
 from opspec.result.outcome import Outcome
-from opspec.tools.reduce import bodies, faults, graph_moves, shapes
+from opspec.tools.reduce import faults, graph_moves, shapes
 from opspec.tools.reduce.editing import get_attributes, list_dtypes, list_integers
 from opspec.tools.reduce.kind import Complexity, ProgramKind
 from opspec_lowering.graph import Node, subgraphs
@@ -23,8 +23,8 @@ class GraphKind(ProgramKind):
         graph_moves.cut_nodes_keeping_data,
         graph_moves.end_earlier,
         graph_moves.bypass_nodes,
-        bodies.open_bodies,
-        bodies.bypass_inner_nodes,
+        graph_moves.open_bodies,
+        graph_moves.bypass_inner_nodes,
         graph_moves.simplify_ops,
         graph_moves.simplify_dtypes,
         graph_moves.simplify_attributes,

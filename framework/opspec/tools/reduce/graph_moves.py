@@ -1,11 +1,13 @@
-"""Moves on a graph's nodes, attributes, dtypes and data."""
+"""Moves on a graph's nodes, loops, attributes, dtypes and data."""
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from opspec.program.bodies import replay_body
+from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec.tools.reduce.editing import (
@@ -20,8 +22,10 @@ from opspec.tools.reduce.editing import (
     with_arguments,
 )
 from opspec.tools.reduce.kind import Moves
-from opspec_lowering.graph import Node, Ref, TensorType, with_operands
+from opspec_lowering.graph import Graph, Node, Ref, TensorType, with_operands
 from opspec_lowering.graph.dtypes import F32, I32, DType
+from opspec_lowering.graph.pruning import prune
+from opspec_lowering.graph.subgraphs import bodies, steps_of
 from opspec_lowering.graph.windows import channels_first, reordered
 from opspec_lowering.ops import OPS
 from opspec_lowering.ops.record import REQUIRED
@@ -100,29 +104,64 @@ def cut_nodes_keeping_data(program: Program) -> Moves:
     return _list_cuts(program, source)
 
 
-def bypass_nodes(program: Program) -> Moves:
-    """Gives a node's readers one of its operands instead."""
-    graph = program.graph
-
-    def bypass(old: Ref, new: Ref) -> Program | None:
-        def swap(operand: Any) -> Any:
-            return new if operand == old else operand
-
-        nodes = [
-            with_arguments(node, **with_operands(node.arguments, swap)) for node in graph.nodes
-        ]
-        outputs = {swap(ref).name: swap(ref).name for ref in graph.outputs.values()}
-        return rebuild_program(program, nodes, outputs=outputs)
-
+def _list_bypasses(graph: Graph) -> Iterator[tuple[Hashable, Graph]]:
+    """The graph with one of a node's operands in place of its result, in each way."""
     for node in graph.nodes:
         for operand in dict.fromkeys(list_reads(node)):
-            yield (node.results[0].name, operand.name), bypass(node.results[0], operand)
+            yield (node.results[0].name, operand.name), _swap(graph, node.results[0], operand)
+
+
+def _swap(graph: Graph, old: Ref, new: Ref) -> Graph:
+    def swap_in(arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return with_operands(arguments, lambda x: new if x == old else x)
+
+    nodes = [with_arguments(node, **swap_in(node.arguments)) for node in graph.nodes]
+    outputs = swap_in(graph.outputs)
+    kept = prune(nodes, [ref.name for ref in outputs.values()])
+    return dataclasses.replace(graph, nodes=tuple(kept), outputs=outputs)
+
+
+def bypass_nodes(program: Program) -> Moves:
+    for move, graph in _list_bypasses(program.graph):
+        outputs = {ref.name: ref.name for ref in graph.outputs.values()}
+        yield move, rebuild_program(program, graph.nodes, outputs=outputs)
+
+
+def bypass_inner_nodes(program: Program) -> Moves:
+    for node in program.graph.nodes:
+        for name, body in bodies(node).items():
+            # A body's nodes are named anew whenever it is rebuilt, so the move goes by its number.
+            for number, (_, simpler) in enumerate(_list_bypasses(body)):
+                move = node.results[0].name, name, len(body.nodes), number
+                yield move, _with_node(program, with_arguments(node, **{name: simpler}))
+
+
+def open_bodies(program: Program) -> Moves:
+    """Ends the graph with a loop's first step, or with one side of a branch."""
+    nodes = program.graph.nodes
+    taken = [*program.sources, *(ref.name for node in nodes for ref in node.results)]
+    for at, node in enumerate(nodes):
+        for name, body in bodies(node).items() if steps_of(node) else ():
+            builder = GraphBuilder(taken)
+            state, xs, args = (node.arguments.get(key) or () for key in ("state", "xs", "args"))
+            items = [builder.apply(OPS["getitem"], [x, 0], {}, node.location) for x in xs]
+            outputs = {y.name: y.name for y in replay_body(builder, body, [*state, *items, *args])}
+            opened = rebuild_program(program, [*nodes[:at], *builder.nodes], outputs=outputs)
+            yield (node.results[0].name, name), opened
+
+
+def _with_node(
+    program: Program, new: Node, sources: Mapping[str, Source] | None = None
+) -> Program | None:
+    """The program with this node in place of the one that has the same results."""
+    nodes = [new if node.results == new.results else node for node in program.graph.nodes]
+    return rebuild_program(program, nodes, sources)
 
 
 def simplify_ops(program: Program) -> Moves:
     """Puts one of the plain ops in a node's place."""
     nodes = program.graph.nodes
-    for (at, node), plain in itertools.product(enumerate(nodes), PLAIN_OPS):
+    for node, plain in itertools.product(nodes, PLAIN_OPS):
         parameters = OPS[plain].parameters
         names = [name for name, parameter in parameters.items() if parameter.kind is None]
         arguments = {name: node.arguments.get(name, p.default) for name, p in parameters.items()}
@@ -130,8 +169,7 @@ def simplify_ops(program: Program) -> Moves:
         # An op on bare numbers alone would be read back from a spec as a number.
         if len(operands) == len(names) and any(isinstance(each, Ref) for each in operands):
             arguments |= zip(names, operands, strict=True)
-            simpler = dataclasses.replace(node, op=plain, arguments=arguments)
-            new = rebuild_program(program, [*nodes[:at], simpler, *nodes[at + 1 :]])
+            new = _with_node(program, dataclasses.replace(node, op=plain, arguments=arguments))
             kept = new.graph.nodes if new else ()
             same_type = any(each.results == node.results for each in kept)
             if same_type or (plain == "abs" and node is nodes[-1]):
@@ -139,28 +177,17 @@ def simplify_ops(program: Program) -> Moves:
 
 
 def simplify_attributes(program: Program) -> Moves:
-    nodes = program.graph.nodes
-    for at, node in enumerate(nodes):
+    for node in program.graph.nodes:
         for name, parameter in OPS[node.op].parameters.items():
             value = node.arguments[name]
             defaults = [] if parameter.default is REQUIRED else [parameter.default]
             for simpler in (*defaults, *_list_simpler_values(value, parameter.several)):
                 if simpler != value:
-                    replaced = [
-                        *nodes[:at],
-                        with_arguments(node, **{name: simpler}),
-                        *nodes[at + 1 :],
-                    ]
-                    yield (
-                        (node.results[0].name, name, repr(simpler)),
-                        rebuild_program(program, replaced),
-                    )
+                    move = node.results[0].name, name, repr(simpler)
+                    yield move, _with_node(program, with_arguments(node, **{name: simpler}))
         if layouts := {name: None for name in get_attributes(node) if name.endswith("layout")}:
-            replaced = [*nodes[:at], with_arguments(node, **layouts), *nodes[at + 1 :]]
-            yield (
-                node.results[0].name,
-                rebuild_program(program, replaced, _make_channels_first(program, node)),
-            )
+            plain, sources = with_arguments(node, **layouts), _make_channels_first(program, node)
+            yield node.results[0].name, _with_node(program, plain, sources)
 
 
 def _list_simpler_values(value: Any, several: bool) -> Iterator[Any]:
