@@ -158,18 +158,19 @@ def _embed(ids: Tensor, table: Tensor) -> TensorType:
 )
 def test_a_new_op_with_an_index_operand_needs_no_recipe(op, indices, monkeypatch):
     def gather_rows(ids, table):
-        return REFERENCES["gather"](table, ids, 0, "default")
+        return REFERENCES["gather"](table, ids, 0)
 
     def pick(scores, classes, axis):
         places = REFERENCES["unsqueeze"](classes, (axis,))
-        picked = REFERENCES["gather_elements"](scores, places, axis, "default")
+        picked = REFERENCES["gather_elements"](scores, places, axis)
         return REFERENCES["squeeze"](picked, (axis,))
 
     monkeypatch.setitem(OPS, op.name, op)
     monkeypatch.setitem(REFERENCES, op.name, pick if op.is_composite else gather_rows)
-    programs = list(map(GraphGenerator(0, [op.name], [F32]).generate, range(10)))
+    generator = GraphGenerator(0, [op.name], [F32])
+    programs = list(map(generator.generate, range(10)))
     drawn = [p.sources[n.arguments[indices].name] for p in programs for n in nodes(p, op.name)]
-    assert len(drawn) >= 10
+    assert generator.built[op.name] >= 10  # a call whose reference raises is not counted
     assert all(source.generator == "integers" for source in drawn)
     assert any(source.arguments[1] > 1 for source in drawn)
 
