@@ -91,3 +91,20 @@ def test_a_liberty_reaches_inside_a_gradient():
 def test_a_convert_that_the_spec_asks_for_stays_exact():
     case = case_of("inputs: {x: 'f32[256]'}\ngraph: {y: 'convert(grad(x * x, x, 1), f16) * 3'}")
     assert not case.check({"y": np.float16(case.inputs["x"] * 6)}).ok
+
+
+@pytest.mark.parametrize("rows", [24, 256])
+def test_a_small_weight_gradient_shows_a_gain_under_narrow_sums(rows):
+    def judge(case, gain):
+        x, _, dy = map(F32, case.inputs.values())
+        normal = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+        terms = (dy * normal * F32(gain)).astype(case.inputs["w"].dtype)
+        return case.check({"dw": np.add.accumulate(terms)[-1]}).status
+
+    cases = case_of(f"""
+        inputs: {{x: 'bf16[{rows}, 32]', w: 'bf16[32]', dy: 'bf16[{rows}, 32]'}}
+        graph: {{dw: 'grad(layer_norm(x, w), w, dy)'}}
+        allow: [narrow_sums]
+        """).datasets()
+    assert {judge(case, 1) for case in cases} == {"passed"}
+    assert "wrong_result" in {judge(case, 1.05) for case in cases}

@@ -156,7 +156,9 @@ def test_rms_norm_may_round_before_its_weight_as_llama_does():
 def test_a_liberty_that_leaves_nothing_to_judge_does_not_fail_a_kernel_that_needs_none():
     case = case_of(spec_text("a: bf16[8, 16384]; b: bf16[16384, 8]", "a @ b"))
     assert case.check(case.expected, allow=["narrow_sums"]).ok
-    wrong = case.check({"y": -case.expected["y"]}, allow=["narrow_sums"])
+    y = case.expected["y"]
+    assert case.check({"y": -y}, allow=["narrow_sums"]).status == "wrong_result"
+    wrong = case.check({"y": (F32(y) * 1.25).astype(y.dtype)}, allow=["narrow_sums"])
     assert not wrong.ok and str(wrong).startswith("inconclusive")
 
 

@@ -13,6 +13,16 @@ def share_along(got: Array, value: Array, radius: Array) -> float:
     return abs(gain) * signal
 
 
+def estimate_chance_share(variance: Array, value: Array, radius: Array) -> float:
+    """The standard deviation of that share, for independent errors with these variances."""
+    judged = np.isfinite(radius) & (radius > 0) & np.isfinite(value)
+    weights = np.square(value[judged] / radius[judged])
+    if not 0 < weights.sum() < math.inf:
+        return 0.0
+    shares = np.sqrt(variance[judged]) / radius[judged]
+    return math.sqrt(np.average(np.square(shares), weights=weights) / weights.size)
+
+
 def fit_gain(got: Array, value: Array, radius: Array) -> tuple[float, float]:
     """The relative error that fits all elements best, and the values' RMS over their radii."""
     got, radius = got.astype(np.float64), np.broadcast_to(radius, value.shape)

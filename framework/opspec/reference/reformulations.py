@@ -25,7 +25,7 @@ from opspec.reference.bounded import (
 from opspec.reference.dataflow import Dataflow
 from opspec.reference.kinds import PRODUCTS, REARRANGEMENTS, by_kind
 from opspec.reference.ops.activations import with_gelu_erf_error
-from opspec.reference.ops.norms import bound_folded_mean
+from opspec.reference.ops.norms import bound_folded_mean, bound_running_mean
 from opspec.reference.precision import precision, rules
 from opspec.reference.propagation import approximated
 from opspec_lowering.graph import Array, Node, Number, Ref
@@ -145,19 +145,24 @@ def _factor_out(node: Node, flow: Dataflow) -> Iterator[Allowance]:
 
 
 def _fold_shift(node: Node, flow: Dataflow) -> Iterator[Allowance]:
-    """x less its mean or maximum. A kernel may scale the two before it subtracts them."""
-    if node.op != "subtract" or node.step or not isinstance(x := node.arguments["a"], Ref):
+    """x less its mean or maximum. A kernel may scale the two before it subtracts them.
+
+    It may also keep a running mean, which rounds even where the sum is exact.
+    """
+    if node.op != "subtract" or not isinstance(x := node.arguments["a"], Ref):
         return
     shift = node.arguments["b"]
     statistic = flow.find_source(shift, REARRANGEMENTS | set(_SCALINGS))
     if not statistic or statistic.op not in _STATISTICS or statistic.arguments["x"] != x:
         return
-    # Beside an attention mask of the lowest float, no digit of an exponent would be left.
-    limit = np.inf if statistic.op in ("reduce_mean", "reduce_sum") else 2.0**-4
+    is_mean, axes = statistic.op in ("reduce_mean", "reduce_sum"), statistic.arguments["axes"]
 
     def widen(y: Bounded, x: Bounded, shift: Bounded) -> Bounded:
         radius = bound_folded_mean(x, shift, precision(y.dtype.working).unit_roundoff)
-        return _with_radius(y, np.where(radius < limit, radius, 0))
+        if is_mean:
+            return _with_radius(y, radius + bound_running_mean(x, axes).radius)
+        # Beside an attention mask of the lowest float, no digit of an exponent would be left.
+        return _with_radius(y, np.where(radius < 2.0**-4, radius, 0))
 
     yield Allowance(widen, (x, shift))
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from opspec.program.rounding import nearest
 from opspec.reference.bounded import UNIFORM, ZERO, Bounded, Error, is_zero, quadrature
-from opspec.reference.gains import share_along
+from opspec.reference.gains import estimate_chance_share, share_along
 from opspec.reference.kinds import (
     CANCELLING,
     MIXING,
@@ -116,9 +116,12 @@ class Samples:
         """The most of that RMS that may lie along the values, as the errors of a gain do."""
         if ref.name not in self.held or not y.dtype.is_float:
             return None
-        shares = [share_along(sample, y.value, y.radius) for sample in self.held[ref.name]]
-        # The samples take only a part of each drift as a gain, and it may be one in full.
-        return 2 * SIGMAS * math.sqrt(np.mean(np.square(shares))) + _LEAST_GAIN
+        samples = self.held[ref.name]
+        total = float(np.mean([share_along(sample, y.value, y.radius) ** 2 for sample in samples]))
+        chance = estimate_chance_share(_variance(y, samples), y.value, y.radius) ** 2
+        # The rest is from drifts. The samples take only a part of each as a gain, and it may be one
+        # in full.
+        return SIGMAS * math.sqrt(chance + 4 * max(total - chance, 0)) + _LEAST_GAIN
 
 
 def _is_gradient_of_shift(node: Node) -> bool:

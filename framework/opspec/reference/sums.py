@@ -1,6 +1,7 @@
 """How errors arise in sums and dot products, and pass through them."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -101,7 +102,9 @@ def summed(
         )
     terms = np.abs(x.value)
     sizes = np.array(add(terms))
-    norm, held = _norm(add, [terms.copy()], sizes, length), accumulator_dtype(total)
+    held = accumulator_dtype(total)
+    length = _count_terms(add, [x], length) if held != total else length
+    norm = _norm(add, [terms.copy()], sizes, length)
 
     def lean(peak: Array) -> Array:
         return residue(add, terms, peak, length, held)
@@ -143,6 +146,7 @@ def contracted(
     if is_tf32:
         x, w = _cut_to_tf32(x), _cut_to_tf32(w)
     held = accumulator_dtype(total)
+    length = _count_terms(dot, [x, w], length) if held != total else length
     truncates = held == F32 and (x.dtype.bits < 32 or is_widened or is_tf32) and length > SHORT
     # Only the magnitude of Σ|x·w| matters, and f32 holds it wherever the accumulator does.
     coarse = np.float64 if has_f64_range(total) or x.dtype == F64 else np.float32
@@ -180,6 +184,15 @@ def contracted(
     if _has_unsure(w):
         y = unsure(y, dot(np.ones(x.shape), np.isinf(w.radius) * 1.0) > 0)
     return y
+
+
+def _count_terms(add: Callable[..., Array], factors: list[Bounded], length: int) -> int:
+    """The most terms in one sum that may not be zero. To add a zero rounds nothing."""
+    present = [(x.value != 0) | (x.radius > 0) for x in factors]
+    if all(each.all() for each in present):
+        return length
+    counts = add(*(np.asarray(each, np.float32) for each in present))
+    return min(math.ceil(np.max(counts, initial=1)), length)
 
 
 def _norm(

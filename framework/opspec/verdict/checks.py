@@ -43,7 +43,9 @@ def expect_checks(
         expectations.append(
             Expectation(own.name, own.dtype, value, allowed, None, _SOURCE, location=own.location)
         )
-        either = dataclasses.replace(own, allowed=own.allowed + allowed, typical_share=None)
+        either = dataclasses.replace(
+            own, allowed=own.allowed + allowed, typical_share=None, gain_share=None
+        )
         if not (agreement := compare(either, value)).ok:
             what = "the check's values (as got) are not what the function means"
             conflicts += find_conflict(what, agreement)

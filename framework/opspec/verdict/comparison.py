@@ -34,7 +34,7 @@ class Expectation:
     infinities: Array | None = None
     # The most that the RMS of the errors may be, each over its allowance.
     typical_share: float | None = None
-    # Beside that, the most of this RMS that may lie along the values, as the errors of a gain do.
+    # The most of this RMS that may lie along the values, as the errors of a gain do.
     gain_share: float | None = None
     # About what that RMS is on a device whose errors are as large as the model takes them to be.
     usual_share: float | None = None
@@ -81,8 +81,9 @@ def compare(expectation: Expectation, got: Array) -> Comparison:
         if expectation.rms is not None:
             return Comparison(expectation, got, usage, _measure_rms_usage(expectation, got, usage))
     used = float(usage.max(initial=0))
-    if expectation.typical_share and used <= 1:
-        used = max(used, measure_typical_usage(expectation, usage) / expectation.typical_share)
+    if used <= 1:
+        if expectation.typical_share:
+            used = max(used, measure_typical_usage(expectation, usage) / expectation.typical_share)
         if expectation.gain_share:
             along = share_along(got, expectation.value, expectation.allowed)
             used = max(used, along / expectation.gain_share)

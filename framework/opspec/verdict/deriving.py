@@ -169,7 +169,9 @@ def _expect_by_either(name: str, output: Output, rule: Tolerance) -> Expectation
         return dataclasses.replace(own, allowed_suffices=True)
     rounding = finite_size(own.value * 1.0 - derived.value)
     allowed = np.maximum(derived.allowed, own.allowed + rounding)
-    return dataclasses.replace(derived, allowed=allowed, typical_share=None, usual_share=None)
+    return dataclasses.replace(
+        derived, allowed=allowed, typical_share=None, gain_share=None, usual_share=None
+    )
 
 
 def _estimate_usual_share(y: Bounded) -> float | None:
@@ -208,6 +210,7 @@ def _expect_written(derived: Expectation, written: Array, rule: Tolerance) -> Ex
         source="`expect`",
         admits=None,
         typical_share=None,
+        gain_share=None,
         usual_share=None,
     )
 

@@ -51,8 +51,8 @@ def find_wrong_values(comparison: Comparison, prefilled: bool = False) -> WrongV
             measure_typical_usage(expectation, comparison.usage),
             expectation.typical_share,
         )
-        worst = _pick_worst(comparison, _WORST)
-        if expectation.gain_share and typical <= (most or 0):
+        worst = _pick_worst(comparison, min(comparison.usage.size, _WORST))
+        if expectation.gain_share and typical <= (most or 1):
             gain, signal = fit_gain(comparison.got, expectation.value, expectation.allowed)
             limit = expectation.gain_share / signal
             return replace(found, rule="gain", measured=gain, limit=limit, worst=worst)

@@ -18,7 +18,7 @@ from opspec.reference.bounded import (
 from opspec.reference.ops.arithmetic import add, divide, multiply, pow_, subtract
 from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import sqrt
-from opspec.reference.ops.reductions import count, mean_of, reduce_mean, reduce_sum, root
+from opspec.reference.ops.reductions import Axes, count, mean_of, reduce_mean, reduce_sum, root
 from opspec.reference.orders import patterned_share
 from opspec.reference.precision import SIGMAS, precision, rules, step_roundoff
 from opspec.reference.propagation import moved
@@ -127,12 +127,18 @@ def _mean(x: Bounded, axes: tuple[int, ...]) -> Bounded:
     mean = mean_of(total, count(x, axes))
     if rules().values_only or not x.value.size:
         return mean
-    unit = precision(x.dtype).unit_roundoff
-    sigma = finite_size(np.sqrt(np.mean(np.square(x.value), axes, keepdims=True))) * (unit / 2)
-    mean = plus(mean, Error(SIGMAS * sigma, sigma, ZERO))
+    mean = plus(mean, bound_running_mean(x, axes))
     if total.error:
         return mean
+    unit = precision(x.dtype).unit_roundoff
     return plus(mean, within(finite_size(mean.value) * (count(x, axes) / 4 * unit)))
+
+
+def bound_running_mean(x: Bounded, axes: Axes) -> Error:
+    """The noise of a mean that is updated with each element, as in Welford's method."""
+    size = finite_size(np.sqrt(np.mean(np.square(x.value), axes, keepdims=True)))
+    sigma = size * (precision(x.dtype.working).unit_roundoff / 2)
+    return Error(SIGMAS * sigma, sigma, ZERO)
 
 
 def _variance(x: Bounded, mean: Bounded, axes: tuple[int, ...]) -> Bounded:

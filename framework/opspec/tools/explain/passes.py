@@ -157,7 +157,9 @@ class Passes:
         for expected, y, before in zip(expectations, own, original, strict=False):
             # What a pass has newly made undefined is no excuse.
             slack = np.where(np.isinf(y.radius) & ~np.isinf(before.radius), 0, y.radius)
-            loose = replace(expected, allowed=expected.allowed + slack, typical_share=None)
+            loose = replace(
+                expected, allowed=expected.allowed + slack, typical_share=None, gain_share=None
+            )
             got = y.value if y.dtype.is_float else nearest(y.value, y.dtype)
             beyond = np.abs(got * 1.0) > y.dtype.highest
             got = np.where(beyond, nearest(y.value, y.dtype).astype(got.dtype), got)

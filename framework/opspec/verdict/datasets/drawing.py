@@ -92,6 +92,12 @@ def draw_whole(random: Generator, shape: Shape, largest: int, density: float = 1
     return np.asarray(values, np.float32)
 
 
+def draw_thinly(random: Generator, shape: Shape, density: float) -> Array:
+    """Zeros, but for this share of the elements. Those are between 1 and 2 in size."""
+    values = (1 + random.random(shape, np.float32)) * _draw_signs(random, shape)
+    return np.asarray(values * (random.random(shape, np.float32) < density), np.float32)
+
+
 def draw_runs(random: Generator, shape: Shape) -> Array:
     """Each row is true in one run, which is never empty and never all of it.
 

@@ -22,7 +22,7 @@ from opspec_lowering.ops import Trait, has_trait
 
 _TUNING = {"scale", "atol", "rtol", "rms", "unit_roundoff"}
 # These keep their point when they are folded into a stated range. For the others, the search does.
-_FOLDABLE = {"whole", "sparse", "few", "ties", "halves"}
+_FOLDABLE = {"whole", "sparse", "few", "few_2", "ties", "halves"}
 # Floats of any size do as well as any other here, so a graph of only these needs no search.
 _LINEAR = (Trait.PRODUCT, Trait.SUM, Trait.REARRANGEMENT)
 _NAMED = 3  # ops, in a warning
@@ -126,7 +126,7 @@ def _fit_into_ranges(sources: Mapping[str, Source], free: Mapping[str, Range]) -
             return True
         if range_.is_whole:  # its sums are exact already
             return kind == "ties"
-        needs_zeros = kind in ("sparse", "few")
+        needs_zeros = kind in ("sparse", "few", "few_2")
         return kind in _FOLDABLE and (not needs_zeros or range_.low <= 0 <= range_.high)
 
     return {

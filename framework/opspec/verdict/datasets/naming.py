@@ -11,6 +11,7 @@ BY_READERS = {
     "whole": "small whole numbers, whose sums are exact",
     "sparse": "mostly zeros, so that one term shows in a long sum",
     "few": "so few terms that their sum is exact in 16 bits",
+    "few_2": "only a term or two in each sum, so that a 16-bit accumulator hardly rounds",
     "wide": "values from small to large",
     "negative": "values that are all far below zero",
     "positive": "values that are all far above zero",
@@ -46,7 +47,8 @@ SIGNED, ALIKE, REPEATS = "signed", "alike", "repeats"  # for a traced function
 RETRIES = number_names("retry", 3)
 RESIZED = number_names("extents", 2)
 MASKS = number_names("masks", 2)
-FOR_NARROW_SUMS = {"few", "few" + FOR_ALL}  # a kernel with wide sums gets `whole`
+# A kernel with wide sums gets `whole` for these.
+FOR_NARROW_SUMS = {name + ending for name in number_names("few", 2) for ending in ("", FOR_ALL)}
 DATA_SETS = {
     "random": "generated values in place of those that an MLIR file's comments give",
     **BY_READERS,

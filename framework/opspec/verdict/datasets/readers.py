@@ -46,6 +46,7 @@ class Reading:
     node: Node
     parameter: str
     is_direct: bool
+    keeps_zeros: bool  # whether what the node reads is zero wherever the input is
 
     @property
     def dtype(self) -> DType:
@@ -91,8 +92,9 @@ def _ask_nodes(program: Program) -> Iterator[tuple[str, Mapping[str, Source]]]:
     for each in (each for readings in by_input.values() for each in readings):
         if each.parameter not in ("bias", "c", "indices"):
             factors.setdefault(id(each.node), set()).add(each.input.name)
+    sets["few_2"] = _thin_out_sums(program, by_input)
     for ref, readings in by_input.items():
-        divides = any(has_trait(r.node.op, Trait.DIVISION) and r.parameter == "b" for r in readings)
+        divides = any(map(_divides_by, readings))
         # A scatter's need for distinct indices comes before a gather's wish for repeated ones.
         for reading in sorted(
             readings, key=lambda each: not has_trait(each.node.op, Trait.SCATTER)
@@ -110,14 +112,23 @@ def _is_bare(program: Program, ref: Ref) -> bool:
 
 
 def _list_readings(program: Program, start: Ref) -> Iterator[Reading]:
-    reached = {start.name}
+    reached, zeroed = {start.name}, {start.name}
     for node in (each for each in program.graph.nodes if OPS[each.op].is_built_in):
         for parameter, argument in node.arguments.items():
             for each in argument if isinstance(argument, tuple) else (argument,):
                 if isinstance(each, Ref) and each.name in reached:
-                    yield Reading(program, start, node, parameter, each.name == start.name)
+                    yield Reading(
+                        program,
+                        start,
+                        node,
+                        parameter,
+                        each.name == start.name,
+                        each.name in zeroed,
+                    )
                     if _passes_on(node, parameter, start.type.dtype):
                         reached.update(ref.name for ref in node.results)
+                        if each.name in zeroed and node.op not in ("add", "subtract", "where"):
+                            zeroed.update(ref.name for ref in node.results)
 
 
 def _passes_on(node: Node, parameter: str, dtype: DType) -> bool:
@@ -140,7 +151,7 @@ def _draw_for_reader(reading: Reading, factors: set[str]) -> Iterator[DrawnSourc
     yield from _draw_for_ordering(reading)
     if not dtype.is_float:
         return
-    if has_trait(op, Trait.PRODUCT, Trait.SUM) or reading.node.arguments.get("reduction") == "add":
+    if _adds_up(reading.node):
         yield from _draw_for_sum(reading, factors)
     if op in ("add", "subtract") and _has_a_product(reading):
         yield reading.draw("whole", drawing.draw_whole, 3)
@@ -278,6 +289,50 @@ def _draw_for_sum(reading: Reading, ours: set[str]) -> Iterator[DrawnSource]:
     yield reading.draw("whole", drawing.draw_whole, largest, min(room, 1) ** 2 if is_first else 1)
     if result.size < 64 and math.sqrt(length) * result.dtype.epsilon > 1 / 4:
         yield reading.draw("sparse", drawing.draw_whole, 1, _FEW_TERMS / length if is_first else 1)
+
+
+def _thin_out_sums(program: Program, by_input: Mapping[Ref, list[Reading]]) -> dict[str, Source]:
+    """For each 16-bit sum, one input that is so nearly all zeros that about two terms are left.
+
+    The other factor may be any computed value, as in a norm's weight gradient, so no sum is exact.
+    """
+    sums = {
+        ref: [each for each in readings if each.keeps_zeros and _is_term(each)]
+        for ref, readings in by_input.items()
+        if ref.type.dtype.is_float and ref.type.dtype.bits == 16
+        if not any(map(_divides_by, readings))
+    }
+    sources: dict[str, Source] = {}
+    thinned: set[int] = set()
+    places = {id(node): place for place, node in enumerate(program.graph.nodes)}
+    # The last sums come first, since they give the outputs.
+    for ref in sorted(
+        sums, key=lambda x: [places[id(r.node)] for r in sums[x]][::-1], reverse=True
+    ):
+        length = max((_estimate_total_length(program, r.node) for r in sums[ref]), default=0)
+        if length > _FEW_TERMS / 8 and thinned.isdisjoint(id(r.node) for r in by_input[ref]):
+            sources[ref.name] = sums[ref][0].draw("few_2", drawing.draw_thinly, 2 / length)
+            thinned.update(id(each.node) for each in sums[ref])
+    return sources
+
+
+def _estimate_total_length(program: Program, node: Node) -> float:
+    """Of the node's sums, with those that add them up further, as over one axis after another."""
+    later = (n for n in program.graph.nodes if node.results[0] in n.operands)
+    further = (_estimate_total_length(program, n) for n in later if n.op == "reduce_sum")
+    return _estimate_sum_length(node) * max(further, default=1)
+
+
+def _is_term(reading: Reading) -> bool:
+    return _adds_up(reading.node) and reading.parameter not in ("bias", "c", "indices")
+
+
+def _divides_by(reading: Reading) -> bool:
+    return has_trait(reading.node.op, Trait.DIVISION) and reading.parameter == "b"
+
+
+def _adds_up(node: Node) -> bool:
+    return has_trait(node.op, Trait.PRODUCT, Trait.SUM) or node.arguments.get("reduction") == "add"
 
 
 def _is_whole(program: Program, operand: Ref | Number) -> bool:
