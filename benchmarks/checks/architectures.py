@@ -79,6 +79,4 @@ def list_checks(device):
 
 
 if __name__ == "__main__":
-    run_checks(
-        __doc__, list_checks, [f"transformers.models.{n}.modeling_{n}" for n in ARCHITECTURES]
-    )
+    run_checks(__doc__, list_checks)

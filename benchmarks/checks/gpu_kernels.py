@@ -66,9 +66,9 @@ def write_out_attention(q, k, v, is_causal):
     return scores.softmax(-1, dtype=torch.float32).to(q.dtype) @ v
 
 
-def make_attention(place, backend, is_written_out, is_causal):
+def make_attention(place, is_written_out, is_causal):
     def kernel(q, k, v, is_causal):
-        with sdpa_kernel(backend):
+        with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
             return F.scaled_dot_product_attention(q, k, v, is_causal=is_causal)
 
     reference = write_out_attention if is_written_out else F.scaled_dot_product_attention
@@ -87,8 +87,7 @@ def list_checks(device):
     checks = {}
     for dtype, written_out, causal in itertools.product(("bf16", "f16"), *[(False, True)] * 2):
         name = f"flash-{dtype}-{'written_out' if written_out else 'sdpa'}{'-causal' * causal}"
-        make = partial(make_attention, places[dtype], SDPBackend.FLASH_ATTENTION)
-        checks[name] = partial(make, written_out, causal), "passed"
+        checks[name] = partial(make_attention, places[dtype], written_out, causal), "passed"
     for name, dtype, fault in itertools.product(
         makers, ("f32", "bf16"), ("", *triton_kernels.FAULTS)
     ):
@@ -102,4 +101,4 @@ def list_checks(device):
 
 
 if __name__ == "__main__":
-    run_checks(__doc__, list_checks, ["triton"])
+    run_checks(__doc__, list_checks)

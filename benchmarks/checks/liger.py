@@ -104,4 +104,4 @@ def list_checks(device):
 
 
 if __name__ == "__main__":
-    run_checks(__doc__, list_checks, ["liger_kernel.transformers"])
+    run_checks(__doc__, list_checks)

@@ -1,4 +1,4 @@
-"""Runs named calls of `opspec.check`, each in a process of its own, and prints a line for each."""
+"""Runs named calls of `opspec.check`, in several processes, and prints a line for each."""
 
 import argparse
 import fnmatch
@@ -18,6 +18,7 @@ def run_check(job):
     name, make, seed = job
     torch.manual_seed(seed)
     torch.set_num_threads(1)
+    torch.compiler.reset()
     start = time.perf_counter()
     try:
         arguments, options = make()
@@ -31,7 +32,7 @@ def run_check(job):
     return name, status, remark, time.perf_counter() - start, str(verdict)
 
 
-def run_checks(description, list_checks, preload=()):
+def run_checks(description, list_checks):
     """`list_checks(device)` maps names to a function that makes a check, and the right status.
 
     Exits with 1 if any check has another.
@@ -45,13 +46,8 @@ def run_checks(description, list_checks, preload=()):
     options = parser.parse_args()
     checks = list_checks(options.device)
     names = [n for n in checks if any(fnmatch.fnmatch(n, each) for each in options.patterns)]
-    # A kernel with a planted fault may wreck its CUDA context.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        ["torch._inductor.compile_fx", "opspec.checking.judging", *preload]
-    )
     counts = Counter()
-    with context.Pool(options.jobs, maxtasksperchild=1) as pool:
+    with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
         jobs = [(name, checks[name][0], options.seed) for name in names]
         for name, status, remark, seconds, report in pool.imap_unordered(run_check, jobs):
             is_right = status == checks[name][1]

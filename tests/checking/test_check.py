@@ -300,3 +300,31 @@ def test_a_mask_and_integers_keep_their_values():
 def test_a_check_that_cannot_be_made_is_an_error(arguments, options, message):
     with pytest.raises(opspec.OpspecError, match=message):
         opspec.check(*arguments, **options)
+
+
+def test_a_kernel_that_raises_has_its_traceback_quoted():
+    def launch(x):
+        raise ValueError("no such tile")
+
+    verdict = opspec.check(lambda x: launch(x), triple, (torch.ones(2),))
+    assert verdict.status == "crash" and 'in launch\n    raise ValueError("no such' in str(verdict)
+
+
+def test_data_that_the_reference_refuses_is_left_out():
+    def picky(x):
+        assert torch.compiler.is_exporting() or x.min() >= 0
+        return x * 3
+
+    assert opspec.check(picky, picky, (torch.rand(64),)).ok
+
+
+def test_no_usable_further_data_is_no_pass():
+    given = torch.randn(8)
+
+    def picky(x):
+        assert torch.compiler.is_exporting() or torch.equal(x, given)
+        return x * 3
+
+    assert opspec.check(picky, picky, (given,)).status == "inconclusive"
+    with pytest.warns(opspec.WeakPassWarning, match="only the given data was judged"):
+        opspec.assert_matches(triple, triple, (torch.arange(8),))

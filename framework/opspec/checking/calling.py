@@ -1,8 +1,11 @@
 """Calls the kernel, or the reference eagerly, on one data set of the traced program."""
 
 import contextlib
+import os
 import random
+import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,8 +22,12 @@ from opspec.harness.arguments import GuardedArguments, Layout, describe_placemen
 from opspec.harness.arrays import to_numpy
 from opspec.harness.calls import KernelFault, WrongReturn, call_guarded
 from opspec.harness.modules import make_stand_in, substituting_state
+from opspec.result.findings import Remark
 from opspec.run.user_code.torch_settings import read_torch_settings, write_torch_settings
 from opspec_lowering.graph import Array
+
+_LIBRARIES = tuple(f"{each}{os.sep}" for each in (Path(__file__).parents[1], *torch.__path__))
+_QUOTED_FRAMES = 4
 
 
 class Caller:
@@ -61,7 +68,7 @@ class Caller:
             with _preserving_settings():
                 made = call_guarded(self._function, self._run, self.arguments, inputs, types)
         except KernelFault as fault:
-            raise Failure(fault.status, "run", *fault.findings) from None
+            raise Failure(fault.status, "run", *fault.findings, *_quote_traceback(fault)) from None
         # What the reference changes too is judged as an output.
         updated = {name for name, slot in self._slots.items() if slot.update}
         held = {k: x for k, x in (made.arguments | self._moved).items() if k not in updated}
@@ -141,6 +148,14 @@ class _Identity(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(context: Any, dy: Any) -> Any:
         return dy
+
+
+def _quote_traceback(fault: KernelFault) -> list[Remark]:
+    """The last frames of the kernel's exception, less ours and PyTorch's."""
+    frames = traceback.extract_tb(fault.__cause__.__traceback__) if fault.__cause__ else []
+    own = [each for each in frames if not each.filename.startswith(_LIBRARIES)]
+    lines = "".join(traceback.format_list(own[-_QUOTED_FRAMES:])).rstrip()
+    return [Remark(f"its traceback ends with\n{lines}")] if own else []
 
 
 def _find_leaves(ends: Iterable[Any]) -> set[int]:

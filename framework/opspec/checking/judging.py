@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -15,7 +14,7 @@ from opspec.backends.protocol import CallResult, Device, Executable, Target
 from opspec.base.sizes import format_size
 from opspec.checking.calling import Caller, preserving_random_state
 from opspec.checking.datasets import choose_further_data
-from opspec.checking.inheriting import find_needed_liberties
+from opspec.checking.eager import EagerReference
 from opspec.checking.reporting import Circumstances, make_verdict
 from opspec.checking.state import find_slots, is_training, pair_state, wrap_with_modules
 from opspec.errors import OpspecError
@@ -25,18 +24,21 @@ from opspec.frontends.torch.traced import Traced
 from opspec.frontends.torch.tracing import trace_program
 from opspec.harness.calls import LEAST_CALLS
 from opspec.harness.modules import restoring_modules
-from opspec.program.liberties import STRICT, Liberties
-from opspec.result.findings import WrongValues
+from opspec.program.liberties import Liberties
+from opspec.result.findings import EagerIsWrong, Remark
 from opspec.result.outcome import Outcome, Verdict
+from opspec.run.buffers import find_changed_inputs
 from opspec.run.options import Options
 from opspec.run.prepared import estimate_memory, make_check
 from opspec.run.target_run import DataSetCheck, TargetRun
 from opspec.verdict.datasets.further import Choice
+from opspec.verdict.datasets.naming import SIGNED
 from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Array
 
 # A fused kernel keeps in f32 what eager code must store in 16 bits.
 _ALWAYS = frozenset({"excess_precision"})
+_ONLY_GIVEN = "only the given data was judged, since integers and masks keep their values"
 
 
 def judge_kernel(
@@ -68,17 +70,17 @@ def judge_kernel(
         originals = {slot.name: flat[place] for place, slot in traced.arguments.items()}
         originals |= {slot.name: x for x, slot in theirs}
         caller = Caller(kernel, traced, given, own, originals)
-        eager = Caller(reference, traced, given, theirs, originals)
+        eager = EagerReference(Caller(reference, traced, given, theirs, originals))
         with restoring_modules(modules, {id(x) for x, _ in (*own, *theirs)}):
             check = _Check(traced, caller, eager, options, allow | _ALWAYS)
             outcome = check.run()
     circumstances = Circumstances(
-        check.inherited,
-        check.eager_faults,
-        check.has_dropped_data,
-        caller.without_gradient,
-        list(map(is_training, modules)),
-        check.unreached,
+        inherited=eager.liberties,
+        eager_faults=eager.wrong_outputs,
+        has_dropped_data=check.has_dropped_data,
+        without_gradient=caller.without_gradient,
+        training_modes=list(map(is_training, modules)),
+        warnings=check.warnings,
     )
     return make_verdict(outcome, traced, circumstances)
 
@@ -93,16 +95,20 @@ class _Check(Executable):
     least_calls, prefills = LEAST_CALLS, True
 
     def __init__(
-        self, traced: Traced, kernel: Caller, eager: Caller, options: Options, allow: Liberties
+        self,
+        traced: Traced,
+        kernel: Caller,
+        eager: EagerReference,
+        options: Options,
+        allow: Liberties,
     ) -> None:
         self._traced, self._kernel, self._eager = traced, kernel, eager
         self._options, self._allow = options, allow
         self._given = Oracle(traced.program)
-        self.inherited = STRICT
-        # For each data set that the reference has run on: its outputs that no liberty excuses.
-        self.eager_faults: dict[str, frozenset[str]] = {}
-        self.unreached: tuple[str, ...] = ()
+        self._may_overflow = False
+        self._is_settled = False  # by a failure that is the kernel's, and that nothing excuses
         self.has_dropped_data = False  # whether there was further data, and none could be used
+        self.warnings: tuple[str, ...] = ()  # about all data sets together
 
     def run(self) -> Outcome:
         device = self._kernel.arguments.device
@@ -110,57 +116,70 @@ class _Check(Executable):
         run = TargetRun(target, self._options, lambda: self)
         run.take(self._make_check(self._given))
         self._given.drop_criteria()
+        if self._options.data == "all" and run.wants_more_data and not self._is_settled:
+            taken = self._take_further_data(run)
+            self.has_dropped_data = bool(self._choice.data_sets) and not taken
+            self.warnings = self._choice.warn_of_unreached(taken)
+            self.warnings += () if self._choice.data_sets else (_ONLY_GIVEN,)
+        return run.finish(self._make_check(self._given), lambda: 0)
+
+    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> CallResult:
+        try:
+            result = self._kernel.call(inputs)
+        except Failure as failure:
+            raise self._explain_failure(failure, inputs) from None
+        if "overwrite" in self._allow or not find_changed_inputs(inputs, result.inputs, {}):
+            return result
+        excused = {name: inputs[name] for name in self._eager.find_overwritten(inputs)}
+        return dataclasses.replace(result, inputs={**result.inputs, **excused})
+
+    def _explain_failure(self, failure: Failure, inputs: Mapping[str, Array]) -> Exception:
+        """For a call that gave nothing to judge. The reference may fail in the same way."""
+        own, given = self._eager.call(inputs), self._traced.program.inputs
+        if not isinstance(own, Failure) or own.status != failure.status:
+            return failure
+        if own.status == "wrong_result":
+            return Failure(failure.status, failure.stage, EagerIsWrong(), *failure.findings)
+        if inputs is not given and not isinstance(self._eager.call(given), Failure):
+            return _OutOfDomain()
+        # Or else the kernel has wrecked the device.
+        remark = Remark("after that, the reference raises too")
+        return Failure(failure.status, failure.stage, *failure.findings, remark)
+
+    def _take_further_data(self, run: TargetRun) -> set[str]:
+        """Gives the names of the data sets that the kernel was judged on."""
         taken: set[str] = set()
         allowed = None
         # A liberty that it inherits on the way may make data sets usable that were not.
-        while run.wants_more_data and allowed != self._allowed:
+        while allowed != self._allowed:
             allowed = self._allowed
             for oracle in self._list_oracles(skipping=taken):
                 with contextlib.suppress(_OutOfDomain):
                     run.take(self._make_check(oracle))
                     taken.add(oracle.program.data_set)
-                if not run.wants_more_data:
-                    break
-        self.has_dropped_data = run.wants_more_data and bool(self._choice.data_sets) and not taken
-        self.unreached = self._choice.warn_of_unreached(taken) if run.wants_more_data else ()
-        return run.finish(self._make_check(self._given), lambda: 0)
-
-    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> CallResult:
-        try:
-            return self._kernel.call(inputs)
-        except Failure as failure:
-            is_ours = inputs is not self._traced.program.inputs
-            if is_ours and failure.status == "crash" and self._is_refused(inputs):
-                raise _OutOfDomain from None
-            raise
-
-    def _is_refused(self, inputs: Mapping[str, Array]) -> bool:
-        """If the given data fails too, the kernel has wrecked the device."""
-        return self._run_eager(inputs) is None and bool(self._run_eager(self._given.program.inputs))
-
-    def _run_eager(self, inputs: Mapping[str, Array]) -> dict[str, Array] | None:
-        try:
-            outputs = self._eager.call(inputs).outputs
-        except Failure:
-            return None
-        return dict(zip(self._traced.program.graph.outputs, outputs, strict=True))
+                if self._is_settled or not run.wants_more_data:
+                    return taken
+        return taken
 
     @property
     def _allowed(self) -> Liberties:
-        return self._allow | self.inherited
+        return self._allow | self._eager.liberties
 
     @cached_property
     def _choice(self) -> Choice:
         if self._options.data != "all":
             return Choice()
         matched = self._kernel.arguments.layouts.keys()
-        return choose_further_data(self._traced, matched, self._eager.arguments)
+        return choose_further_data(self._traced, matched, self._eager.caller.arguments)
 
     def _list_oracles(self, skipping: Collection[str]) -> Iterator[Oracle]:
         for data_set in (each for each in self._choice.data_sets if each.name not in skipping):
             oracle = Oracle(data_set.put_into(self._traced.program))
-            # A mask of the lowest float overflows with any data, and harmlessly.
-            if oracle.is_usable(self._allowed, self._given.may_overflow):
+            # A mask of the lowest float may overflow with data of any size, and does no harm.
+            if data_set.name == SIGNED:
+                oracle.get_criteria(self._allowed)
+                self._may_overflow = oracle.may_overflow
+            if oracle.is_usable(self._allowed, self._may_overflow):
                 yield oracle
 
     def _make_check(self, oracle: Oracle) -> DataSetCheck:
@@ -171,35 +190,22 @@ class _Check(Executable):
         )
 
     def _judge_outputs(self, oracle: Oracle, outputs: Mapping[str, Array], marked: bool) -> Verdict:
-        """The reference runs only if the kernel fails: on this data first, and then on the rest."""
+        """If they are wrong, the reference runs on this data, and then on the rest."""
         verdict = oracle.judge(outputs, self._allowed, marked, diagnose=False)
-        others = itertools.chain([oracle, self._given], self._list_oracles(self.eager_faults))
-        while verdict.status == "wrong_result" and (other := next(others, None)):
-            if self._inherit(other):
+        if verdict.status != "wrong_result":
+            return verdict
+        for other in self._list_eager_oracles(oracle, outputs):
+            if self._eager.learn_liberties(other, self._allowed):
                 verdict = oracle.judge(outputs, self._allowed, marked, diagnose=False)
-            if not self._may_be_excused(oracle, outputs):
+            if verdict.status != "wrong_result":
                 break
         return verdict
 
-    def _may_be_excused(self, oracle: Oracle, outputs: Mapping[str, Array]) -> bool:
-        """Whether any liberty could help. If not, the reference need not run on more data."""
-        bearing = oracle.bearing | self._allowed
-        return oracle.judge_values(outputs, bearing).status != "wrong_result"
-
-    def _inherit(self, oracle: Oracle) -> bool:
-        """Gives whether the reference's eager result needs a new liberty with this data."""
-        if (name := oracle.program.data_set) in self.eager_faults:
-            return False
-        self.eager_faults[name] = frozenset()
-        if (outputs := self._run_eager(oracle.program.inputs)) is None:
-            return False
-        verdict = oracle.judge_values(outputs, self._allowed)
-        if verdict.status != "wrong_result":
-            return False
-        is_gpu = self._eager.arguments.device != "cpu"
-        if (needed := find_needed_liberties(oracle, outputs, self._allowed, is_gpu)) is None:
-            wrong = (each for each in verdict.findings if isinstance(each, WrongValues))
-            self.eager_faults[name] = frozenset(each.output for each in wrong)
-            return False
-        self.inherited |= needed
-        return True
+    def _list_eager_oracles(self, oracle: Oracle, outputs: Mapping[str, Array]) -> Iterator[Oracle]:
+        """The data sets on which the reference might show a liberty that excuses these outputs."""
+        yield oracle
+        if oracle.judge_values(outputs, oracle.bearing | self._allowed).status == "wrong_result":
+            self._is_settled |= not self._eager.wrong_outputs[oracle.program.data_set]
+            return
+        yield self._given
+        yield from self._list_oracles(skipping=self._eager.wrong_outputs)

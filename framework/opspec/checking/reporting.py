@@ -10,10 +10,15 @@ from opspec.frontends.torch.traced import Traced
 from opspec.program.liberties import Liberties
 from opspec.result import findings as f
 from opspec.result.outcome import Outcome, Verdict, combine_attempts
+from opspec_lowering.graph.dtypes import BF16, F16, F32
 
 _NO_FURTHER_DATA = (
     "the caller's own data passed, but with any other the reference overflows, raises, or has too "
     'wide a tolerance\n  use a smaller function or a wider dtype, or say data="given"'
+)
+_ROUNDED_OPERANDS = (
+    "the reference multiplies matrices in f32. If the kernel first rounds an operand to 16 bits, "
+    "as flash attention does its probabilities, write that cast into the reference"
 )
 _ADVICE = "check a smaller part of the function, use a wider dtype, or give it other arguments"
 
@@ -25,7 +30,7 @@ class Circumstances:
     has_dropped_data: bool
     without_gradient: Sequence[str]
     training_modes: Sequence[bool]  # of the kernel and the reference, if they are modules
-    unreached: tuple[str, ...] = ()  # a warning of the ops and branches that no data reached
+    warnings: tuple[str, ...]  # about all data sets together
 
 
 def make_verdict(outcome: Outcome, traced: Traced, circumstances: Circumstances) -> Verdict:
@@ -44,7 +49,7 @@ def make_verdict(outcome: Outcome, traced: Traced, circumstances: Circumstances)
     # What makes the caller's own data weak, such as weights of zero, other data may make up for.
     is_weak = all(each.verdict is None or each.verdict.warnings for each in outcome.attempts)
     warnings = verdict.warnings if is_weak else ()
-    warnings += circumstances.unreached if verdict.ok else ()
+    warnings += circumstances.warnings if verdict.ok else ()
     return dataclasses.replace(verdict, findings=tuple(findings), warnings=warnings)
 
 
@@ -87,4 +92,16 @@ def _find_likely_causes(
         remarks.append(f"its backward gave no gradient for {', '.join(sorted(lost))}")
     if len(set(circumstances.training_modes)) > 1:
         remarks.append("one of the two modules is in training mode, and the other is not")
+    if _may_round_operands(outcome, traced):
+        remarks.append(_ROUNDED_OPERANDS)
     return list(map(f.Remark, remarks))
+
+
+def _may_round_operands(outcome: Outcome, traced: Traced) -> bool:
+    """Whether the errors are of the size that 16-bit operands give to the graph's f32 products."""
+    graph = traced.program.graph
+    halves = [x.type.dtype for x in graph.inputs if x.type.dtype in (F16, BF16)]
+    products = (node for node in graph.nodes if node.op in ("matmul", "einsum", "attention"))
+    if not halves or not any(next(node.operands).type.dtype == F32 for node in products):
+        return False
+    return all(not x.not_finite and x.error < 8 * halves[0].epsilon for x in outcome.wrong)

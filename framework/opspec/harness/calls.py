@@ -69,7 +69,7 @@ def call_guarded(
             if is_ctrl_c(error):
                 raise
             what = f"raised {type(error).__name__}: {error}"[:1000]
-            raise _blame(kernel, "crash", what, error) from None
+            raise _blame(kernel, "crash", what, error) from error
 
     result = call(POISON_BYTE)
     # A bool or an 8-bit integer may rightly hold a byte of poison, whatever that is. If the kernel

@@ -49,6 +49,7 @@ class GuardedAllocations(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, devices: set[str], float_poison: int, poison: int) -> None:
         super().__init__()
         self._devices, self._float_poison, self._poison = devices, float_poison, poison
+        self._streams = [torch.cuda.current_stream(d) for d in devices if d.startswith("cuda")]
         self._live: list[_Allocation] = []
         self._unswept_bytes = 0
         self._strays: list[WroteOutside] = []
@@ -72,7 +73,7 @@ class GuardedAllocations(TorchDispatchMode):  # type: ignore[misc]
         made = op(*args, **kwargs)
         is_new = (name in _UNINITIALIZED or name in _INITIALIZED) and "out" not in kwargs
         if is_new and self._is_plain(made) and made.numel() and not kwargs.get("pin_memory"):
-            return self._add_bands(made, name in _INITIALIZED)
+            return self._guard_tensor(made, name in _INITIALIZED)
         return made
 
     def find_strays(self, outputs: Mapping[str, Any]) -> list[WroteOutside]:
@@ -97,20 +98,28 @@ class GuardedAllocations(TorchDispatchMode):  # type: ignore[misc]
         with self:
             return op.redispatch(keys, *args, **kwargs)
 
+    def _guard_tensor(self, tensor: Any, is_initialized: bool) -> Any:
+        stream = tensor.is_cuda and torch.cuda.current_stream(tensor.device)
+        # CUDA graphs warm up and record on a stream of their own, and keep track of each block.
+        if not stream or stream in self._streams:
+            tensor = self._add_bands(tensor, is_initialized)
+        if is_initialized or (stream and torch.cuda.is_current_stream_capturing()):
+            return tensor
+        memory = tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+        memory.fill_(self._float_poison if tensor.is_floating_point() else self._poison)
+        if stream:  # the kernel expects no work of ours, and may go on in another stream
+            stream.synchronize()
+        return tensor
+
     def _add_bands(self, tensor: Any, keeps_values: bool) -> Any:
-        if tensor.is_cuda and torch.cuda.is_current_stream_capturing():
-            return tensor  # nothing runs during a capture, so the bands would not be filled
         size = tensor.untyped_storage().nbytes()
         band = choose_band_bytes(size)
         self._sweep(size + 2 * band)
         memory = tensor.new_full((size + 2 * band,), ALLOCATION_BYTE, dtype=torch.uint8)
-        memory[band:-band] = self._float_poison if tensor.is_floating_point() else self._poison
         storage = memory.untyped_storage()[band:-band]
         guarded = tensor.new_empty(0).set_(storage, 0, tensor.shape, tensor.stride())
         if keeps_values:
             guarded.copy_(tensor)
-        elif tensor.is_cuda:  # the kernel expects no work of ours, and may use another stream
-            torch.cuda.current_stream(tensor.device).synchronize()
         weak, type_ = StorageWeakRef(storage), f"{name_dtype(tensor)}{list(tensor.shape)}"
         self._live.append(_Allocation(memory, band, weak, type_, tensor.itemsize))
         return guarded
