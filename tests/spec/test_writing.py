@@ -101,6 +101,7 @@ def graph_of(text):
     [
         "(x + 1.5) * (x - exp(x)) / -x",
         "x - (x - x * x)",
+        "rsqrt(x + 1e-06) * 3.4028235e+38",
         "(-2.0) ** x ** (-x)",
         "(x @ transpose(x))[0, 1:]",
         "where((x > 0.0) == (x < 0.5), x, full(f32, 2))",

@@ -5,11 +5,13 @@ import contextlib
 from collections.abc import Callable, Collection
 from typing import Any
 
+import numpy as np
+
 from opspec.language.expressions import LITERALS
-from opspec.language.printing import NO_EXTENTS, Extents, format_value
+from opspec.language.printing import NO_EXTENTS, Extents, format_value, shorten_number
 from opspec_lowering.graph import Node, Number, Ref
 from opspec_lowering.graph.attributes import LAYOUT, PLAIN_LAYOUT
-from opspec_lowering.graph.dtypes import BOOL
+from opspec_lowering.graph.dtypes import BOOL, F32
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.ops import OPS
 from opspec_lowering.ops.record import REQUIRED, Parameter
@@ -47,9 +49,7 @@ def express_node(
         if isinstance(value, Ref):
             return express_tensor(value)
         if isinstance(value, Number):
-            # It was written bare, so it gets the same dtype when it is written bare again.
-            number = bool(value.value) if value.type.dtype == BOOL else value.written
-            return make_atom(format_value(number, extents))
+            return make_atom(format_value(_unround_number(value), extents))
         if parameter.several and value is not None:
             return ast.List([express(parameter, item) for item in value])
         if _is_word(parameter, value) and value not in names:
@@ -93,6 +93,14 @@ def _express_as_call(node: Node, given: dict[str, ast.expr]) -> ast.expr:
         positional.append(given.pop(name))
     call = ast.Call(ast.Name(node.op), positional, [ast.keyword(*each) for each in given.items()])
     return ast.Subscript(call, ast.Constant(0)) if _gives_list_of_one(node) else call
+
+
+def _unround_number(number: Number) -> float:
+    """As it may have been written. Written bare again, it gets the same dtype and value."""
+    dtype = number.type.dtype
+    if dtype == F32 and isinstance(number.value, float):
+        return shorten_number(np.array(number.value, np.float32), dtype)
+    return bool(number.value) if dtype == BOOL else number.written
 
 
 def _is_word(parameter: Parameter, value: Any) -> bool:
