@@ -5,6 +5,7 @@ from typing import Any
 
 from opspec.frontends.torch.aten.call import Call, Random, Term
 from opspec.frontends.torch.aten.table import aten
+from opspec_lowering.graph import GradientStep
 
 _PLAIN = {"relu": "relu", "sigmoid": "sigmoid", "silu": "swish", "mish": "mish", "selu": "selu"}
 _PLAIN |= {"hardswish": "hard_swish"}
@@ -56,7 +57,14 @@ def hard_tanh(t: Call, x: Term, low: float, high: float) -> Term:
     """Unlike that of `clamp`, its slope is 0 at the bounds."""
     ops, low, high = t.ops, t.cast(low), t.cast(high)
     y = ops.clip(x, low, high)
-    return t.with_gradient_of(y, lambda: ops.where(ops.logical_and(x > low, x < high), x, 0))
+
+    def keep_inside() -> Term:
+        # The mark lets a kernel take either slope exactly at a bound, as for `clip`.
+        with ops.builder.marking(GradientStep("clip", x.dtype)):
+            is_inside = ops.logical_and(x > low, x < high)
+        return ops.where(is_inside, x, 0)
+
+    return t.with_gradient_of(y, keep_inside)
 
 
 @aten("softplus")

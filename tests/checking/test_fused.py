@@ -1,0 +1,34 @@
+"""PyTorch's fused kernels pass against references that users write out, and not with a gain."""
+
+import pytest
+
+import opspec
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+
+
+def log_sum_exp(x):
+    top = x.max(-1).values
+    return (x - top[:, None]).exp().sum(-1).log() + top
+
+
+PAIRS = {
+    "sigmoid": (torch.sigmoid, lambda x: 1 / (1 + torch.exp(-x))),
+    "log_sum_exp": (lambda x: x.logsumexp(-1), log_sum_exp),
+    "relu6": (F.relu6, lambda x: x.clamp(0, 6)),
+    "clamp": (lambda x: x.clamp(0, 6), F.relu6),
+}
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_a_fused_backward_kernel_passes(name):
+    kernel, reference = PAIRS[name]
+    x = torch.randn(8, 48, generator=torch.Generator().manual_seed(0)).bfloat16().requires_grad_()
+    opspec.assert_matches(kernel, reference, (x,), grad=True)
+
+    def with_gain(x):
+        y = kernel(x)
+        return y + 0.05 * (y - y.detach())
+
+    assert opspec.check(with_gain, reference, (x,), grad=True).status == "wrong_result"
