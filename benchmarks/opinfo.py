@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 import click
-import torch
 
 from opspec.frontends.torch.aten import TABLE
 
@@ -53,7 +52,6 @@ def report(title, tallies):
 @click.option("--most", type=int, help="Samples of each op; by default all.")
 @click.option("--jobs", default=1)
 def main(pattern, dtypes, jobs, **how):
-    torch.set_num_threads(1)
     names, entries = [name for name in OPS if re.search(pattern, name)], set()
     with multiprocessing.get_context("fork").Pool(jobs) as pool:
         for dtype in dtypes.split(","):

@@ -1,9 +1,9 @@
 """Whether KernelBench's problems match themselves under opspec.check, and slips in them do not.
 
 CHECKOUT is a copy of github.com/ScalingIntelligence/KernelBench. Its problems are run as code.
+With --jobs, set OMP_NUM_THREADS=1.
 """
 
-import copy
 import json
 import multiprocessing
 import re
@@ -36,14 +36,14 @@ def judge(path, mode, record):
     problem = load_problem(path)
     dtype = torch.bfloat16 if mode == "bf16" else torch.float32
     model, inputs = problem.build(dtype), problem.draw(dtype)
-    kernel = copy.deepcopy(model)
+    kernel = problem.build(dtype)
     if mode == "grad":
         inputs = [x.requires_grad_() if is_float(x) else x for x in inputs]
     if mode == "slips":
         if not (chosen := choose_slip(problem, path.name)):
             return "no slip applies", ""
-        kernel = plant(model, *chosen)
-        passes = passes_kernelbench(problem, copy.deepcopy(kernel), copy.deepcopy(model))
+        kernel = plant(kernel, *chosen)
+        passes = passes_kernelbench(problem, plant(problem.build(), *chosen), problem.build())
         record |= {"slip": chosen[0], "caught_by_kernelbench": not passes}
     verdict = opspec.check(kernel, model, inputs, grad=mode == "grad")
     return verdict.status, str(verdict)
@@ -105,7 +105,6 @@ def report_slips(records):
 @click.option("--jobs", default=1)
 @click.option("--log", type=click.File("w"), help="Gets a line of JSON for each check.")
 def main(checkout, only, modes, seconds, jobs, log):
-    torch.set_num_threads(1)
     # The models of level 3 take longest, so they start first.
     paths = sorted(checkout.glob("KernelBench/level[123]/*.py"), reverse=True)
     tasks = [(p, mode) for p in paths if re.search(only, name_problem(p)) for mode in modes]

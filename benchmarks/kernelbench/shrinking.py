@@ -65,7 +65,7 @@ def load_problem(path):
             return None
 
     def try_extents(batch, *widths):
-        small = [Sizes(batch, extent, *widths) for extent in (8, 16, 32, 64)]
+        small = [Sizes(batch, extent, *widths) for extent in (4, 8, 16, 32, 64)]
         large = [Sizes(batch, 64, *widths, has_sevens=True), Sizes(batch // 2, 256, *widths)]
         fallbacks = filter(None, map(try_sizes, large))
         return _choose_largest(map(try_sizes, small)) or next(fallbacks, None)
@@ -125,7 +125,7 @@ def _halve(value, most):
     if isinstance(value, list | tuple):
         return type(value)(_halve(each, most) for each in value)
     while type(value) is int and value > most:
-        value = value // 2 | value % 2
+        value = max(value // 2 | value % 2, 2)
     return value
 
 

@@ -1,6 +1,5 @@
 """The slips that a kernel's author makes, planted in one call that a model makes of PyTorch."""
 
-import copy
 import random
 
 import torch
@@ -112,16 +111,15 @@ class _Planting(torch.overrides.TorchFunctionMode):
 
 
 def plant(model, kind, place):
-    """A copy of the model, with the slip in its call of this number."""
+    """Gives the model the slip, in its call of this number."""
 
     class Slipped(type(model)):
         def forward(self, *args):
             with _Planting(kind, place):
                 return super().forward(*args)
 
-    other = copy.deepcopy(model)
-    other.__class__ = Slipped
-    return other
+    model.__class__ = Slipped
+    return model
 
 
 def choose_slip(problem, seed):
@@ -138,16 +136,20 @@ def choose_slip(problem, seed):
 
 def _changes_function(problem, kind, place):
     """In f64, for some data. A bias before a batch norm, say, has no effect on the result."""
-    model = problem.build(torch.float64)
-    with torch.no_grad():
+
+    def build():
+        model = problem.build(torch.float64)
         for parameter in model.parameters():
             parameter += 0.05 * torch.randn_like(parameter)
+        return model
+
+    with torch.no_grad():
         for size in (1, 30, 1000):
             inputs = problem.draw(torch.float64)
             inputs = _change_floats(lambda x, size=size: size * torch.randn_like(x), inputs)
-            right = _run_seeded(copy.deepcopy(model), inputs)
+            right = _run_seeded(build(), inputs)
             try:
-                wrong = _run_seeded(plant(model, kind, place), inputs)
+                wrong = _run_seeded(plant(build(), kind, place), inputs)
             except (TypeError, KeyError, IndexError, RuntimeError):  # it does not suit this call
                 return False
             floor = 1e-9 * float(right.nan_to_num(0, 0, 0).abs().max()) + 1e-12

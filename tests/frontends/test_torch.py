@@ -105,6 +105,21 @@ def test_a_recurrent_layer_is_a_loop(layer):
     assert sum(node.op == "scan" for node in traced.program.graph.nodes) == 4
 
 
+def test_a_long_sequence_is_traced_without_its_steps():
+    traced = trace_program(nn.LSTM(2, 3), (torch.randn(2000, 1, 2),))
+    shapes = [y.type.shape for y in traced.program.graph.outputs.values()]
+    assert shapes == [(2000, 1, 3), (1, 1, 3), (1, 1, 3)]
+
+
+def test_a_16_bit_op_that_is_written_out_may_round_as_pytorchs_kernel_does():
+    module = nn.BatchNorm1d(64).bfloat16()
+    opspec.assert_matches(module, module, (torch.randn(16, 64).bfloat16(),), data="given")
+    x = torch.rand(200).bfloat16()
+    opspec.assert_matches(torch.logit, torch.logit, (x,), data="given")
+    nodes = trace_program(lambda x: (x.float() * 3).to(x.dtype), (x,)).program.graph.nodes
+    assert not any(node.step for node in nodes)
+
+
 def test_gradients_go_where_autograd_sends_them():
     def function(x, ids, table):
         with torch.no_grad():

@@ -44,7 +44,7 @@ def find_module(function: Any) -> Any:
 
 def name_op(op: Any) -> str:
     """As the table has it."""
-    return str(op.name()).removeprefix("aten::").replace("::", ".")
+    return str(op.name()).removeprefix("aten::").removeprefix("opspec::").replace("::", ".")
 
 
 def export_function(

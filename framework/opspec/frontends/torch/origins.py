@@ -9,7 +9,7 @@ import inspect
 import itertools
 import os
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
@@ -18,9 +18,12 @@ from typing import Any
 import torch
 import torch.fx.traceback
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.utils import _pytree as pytree
 
 from opspec.errors import SpecError
+from opspec.frontends.torch.recurrent import replace_recurrent
 from opspec_lowering.graph import Location
+from opspec_lowering.graph.dtypes import BF16, F16, DType
 
 Frame = tuple[FrameType, int]  # and its line
 _OURS, _TORCH = f"{Path(__file__).parents[2]}{os.sep}", f"{Path(torch.__file__).parent}{os.sep}"
@@ -40,6 +43,7 @@ class Origin:
     scope: str = ""  # the module's path
     has_gradient: bool = True  # false under `no_grad`
     own_backward: str = ""  # the autograd.Function that it is a part of
+    narrow: DType | None = None  # the 16-bit float that the user's call takes and gives
 
 
 class OriginRecorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
@@ -55,7 +59,8 @@ class OriginRecorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return function(*args, **kwargs or {})
         if function == torch.Tensor.data.__get__:  # torch.export loses track of that
             function = torch.Tensor.detach
-        origin = self._find_origin()
+        function = replace_recurrent(function, args)
+        origin = self._find_origin(_find_narrow_dtype(function, args, kwargs or {}))
         if function in (torch.Tensor.numpy, torch.Tensor.__array__):
             raise SpecError(origin.location, "NumPy cannot be traced; write this step in PyTorch")
         try:
@@ -67,13 +72,33 @@ class OriginRecorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         except GuardOnDataDependentSymNode:
             raise SpecError(origin.location, READS_A_VALUE) from None
 
-    def _find_origin(self) -> Origin:
+    def _find_origin(self, narrow: DType | None) -> Origin:
         frames = _keep_traced(_walk_stack())
         modules = (frame.f_locals["self"] for frame, _ in frames if frame.f_code is _MODULE_CALL)
         scope = next((self._paths[id(each)] for each in modules if id(each) in self._paths), "")
         functions = [frame.f_locals["cls"] for frame, _ in frames if frame.f_code is _FUNCTION_CALL]
         own_backward = functions[-1].__name__ if functions else ""
-        return Origin(_locate(frames) or self._at, scope, torch.is_grad_enabled(), own_backward)
+        return Origin(
+            _locate(frames) or self._at, scope, torch.is_grad_enabled(), own_backward, narrow
+        )
+
+
+def _find_narrow_dtype(
+    function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> DType | None:
+    """The dtype of all of its floats, if that has 16 bits and the call asks for no other."""
+    leaves = pytree.tree_leaves((args, kwargs))
+    tensors = [x for x in leaves if isinstance(x, torch.Tensor) and x.dtype.is_floating_point]
+    dtypes = {x.dtype for x in tensors} | {x for x in leaves if isinstance(x, torch.dtype)}
+    is_cast = getattr(function, "__name__", "") in ("float", "double", "half", "bfloat16", "type")
+    if (
+        len(dtypes) != 1
+        or not tensors
+        or is_cast
+        or torch.is_autocast_enabled(tensors[0].device.type)
+    ):
+        return None
+    return {torch.float16: F16, torch.bfloat16: BF16}.get(dtypes.pop())
 
 
 def read_origin(node: Any) -> Origin | None:

@@ -16,7 +16,8 @@ from opspec.frontends.torch.origins import READS_A_VALUE, Origin, read_origin
 from opspec.frontends.torch.tensors import to_dtype, to_type
 from opspec.program.builder import GraphBuilder
 from opspec.program.tracing import GraphOps
-from opspec_lowering.graph import Ref
+from opspec_lowering.graph import GradientStep, Node, Ref
+from opspec_lowering.graph.dtypes import F32, DType
 from opspec_lowering.graph.errors import RuleError, require
 
 _SHAPE_FROM_DATA = (
@@ -62,6 +63,7 @@ class Walker:
         is_list = isinstance(examples, list | tuple)
         wanted = {user.args[1] for user in node.users if user in live} if is_list else {0}
         ops = GraphOps(self._builder, origin.location)
+        start = len(self._builder.nodes)
         try:
             types = [_read_type(y) for y in (examples if is_list else [examples])]
             call = Call(ops, types, wanted, self.detours)
@@ -73,6 +75,9 @@ class Walker:
             raise SpecError(origin.location, f"{error} {_RANDOM}") from None
         except RuleError as error:
             raise SpecError(origin.location, str(error), str(node.target)) from None
+        if own and own.narrow:
+            added = self._builder.nodes[start:]
+            self._builder.nodes[start:] = [_mark_if_wide(each, own.narrow) for each in added]
         refs = [None if y is None else y.value for y in made]
         return refs if is_list else refs[0]
 
@@ -117,6 +122,14 @@ class Walker:
             "reference in plain ops, with .detach() where no gradient is to flow",
         )
         return call.detach(y)
+
+
+def _mark_if_wide(node: Node, narrow: DType) -> Node:
+    """A step in f32 inside one 16-bit op. As inside an op of ours, a kernel may round its result
+    under the liberty `narrow`, and the cast at the end is not one that the user wrote."""
+    is_wide = any(x.type.dtype == F32 for x in (*node.operands, *node.results))
+    step = GradientStep(node.op, narrow, may_round=False)
+    return dataclasses.replace(node, step=step) if is_wide and not node.step else node
 
 
 def _find_live(wanted: Iterable[Any]) -> set[Any]:

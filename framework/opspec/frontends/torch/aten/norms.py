@@ -101,7 +101,8 @@ def batch_norm(
     unbiased = own_variance * (count / (count - 1) if count > 1 else math.nan)
 
     def update(old: Term, new: Term) -> Term:
-        return t.widen(old) * (1.0 - momentum) + new.reshape(old.shape) * float(momentum)
+        """In the statistics' own dtype, to which the CPU's kernel rounds each step."""
+        return old * (1.0 - momentum) + t.cast(new, old.dtype).reshape(old.shape) * float(momentum)
 
     made = batch_norm_in_training(t, x, weight, bias, True, momentum, epsilon)
     return [*made, update(mean, own_mean), update(variance, unbiased)]
