@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from opspec.program.rounding import binade, nearest
-from opspec.reference.windows import each_axis, pad_sides, spans
+from opspec.reference.windows import compute_spans, repeat_per_axis, resolve_padding
 from opspec_lowering.graph import Node, Ref
 from opspec_lowering.graph.dtypes import BF16, DTYPES, F16, F32, F64
 from opspec_lowering.ops import OPS
@@ -155,9 +155,13 @@ def wrong_padding(program):
         if not (all(layouts) and x.dtype.is_float and x.size):
             continue
         axes, taps = ([each.index(n) for n in "DHW" if n in each] for each in layouts)
-        stride, dilation = (each_axis(given[name], len(axes)) for name in ("stride", "dilation"))
-        span = spans([int(w.shape[axis]) for axis in taps], dilation)
-        sides = pad_sides(given["padding"], [int(x.shape[axis]) for axis in axes], span, stride)
+        stride, dilation = (
+            repeat_per_axis(given[name], len(axes)) for name in ("stride", "dilation")
+        )
+        span = compute_spans([int(w.shape[axis]) for axis in taps], dilation)
+        sides = resolve_padding(
+            given["padding"], [int(x.shape[axis]) for axis in axes], span, stride
+        )
         if any(map(any, sides)):
             edge = {"padding": tuple(sides), "mode": "edge", "value": 0, "axes": tuple(axes)}
             edge["x"] = given["x"]

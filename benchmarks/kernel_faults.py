@@ -13,7 +13,7 @@ import numpy as np
 
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.program.rounding import nearest
-from opspec.reference.evaluation import values_of
+from opspec.reference.evaluation import evaluate_values
 from opspec.run.selection import find_spec_files
 from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Ref
@@ -24,7 +24,7 @@ MOST_ELEMENTS = 100_000
 
 def computed(program, data=(), nodes=None):
     graph = dataclasses.replace(program.graph, nodes=nodes or program.graph.nodes)
-    values = values_of(graph, program.inputs | program.constants | dict(data))
+    values = evaluate_values(graph, program.inputs | program.constants | dict(data))
     return {name: nearest(y.value, y.dtype) for name, y in values.items()}
 
 

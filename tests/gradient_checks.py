@@ -7,7 +7,7 @@ import numpy as np
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
 from opspec.program.tracing import add_call
-from opspec.reference.evaluation import values_of
+from opspec.reference.evaluation import evaluate_values
 from opspec.tools.reduce.editing import list_reads
 from opspec_lowering.graph.pruning import prune
 from opspec_lowering.ops import OPS
@@ -38,7 +38,7 @@ def with_gradients(program):
 
 
 def values(program, **replaced):
-    made = values_of(program.graph, program.inputs | program.constants | replaced)
+    made = evaluate_values(program.graph, program.inputs | program.constants | replaced)
     return {name: y.value for name, y in made.items()}
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from opspec.reference.bounded import Bounded, within
+from opspec.reference.bounded import Bounded, make_error
 from opspec.reference.ops import activations, arithmetic, functions
 from opspec_lowering.graph.dtypes import F32, U8
 from support import case_of, is_not_wrong
@@ -29,7 +29,7 @@ UNARY = {
 def test_the_bound_covers_the_whole_interval_across_turns_and_poles(name, radius):
     centres = np.linspace(-7, 7, 281)
     with np.errstate(all="ignore"):
-        y = UNARY[name](Bounded(centres, F32, within(np.full(centres.shape, radius))))
+        y = UNARY[name](Bounded(centres, F32, make_error(np.full(centres.shape, radius))))
         inside = UNARY[name](Bounded(centres + np.linspace(-1, 1, 41)[:, None] * radius, F32)).value
         same = (inside == y.value) | (np.isnan(inside) & np.isnan(y.value))
         covered = same | (np.abs(inside - y.value) <= y.radius * 1.00001) | np.isinf(y.radius)
@@ -99,5 +99,5 @@ def test_a_tie_stays_open_behind_a_reciprocal_or_a_product_that_rounds(dtype, sc
 
 
 def test_an_integer_in_doubt_may_wrap():
-    y = arithmetic.negative(Bounded(np.array([0, 9]), U8, within(np.ones(2))))
+    y = arithmetic.negative(Bounded(np.array([0, 9]), U8, make_error(np.ones(2))))
     assert y.radius.tolist() == [np.inf, 1]

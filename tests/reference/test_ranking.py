@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from opspec.reference.bounded import Bounded, within
+from opspec.reference.bounded import Bounded, make_error
 from opspec.reference.ops.ranking import top_k
 from opspec_lowering.graph.dtypes import F32
 from support import case_of, is_not_wrong
@@ -69,10 +69,10 @@ def test_the_order_of_any_data_within_the_bounds_is_accepted(largest):
     random = np.random.default_rng(0)
     centre = random.integers(-4, 5, (300, 6)).astype(float)
     radius = random.choice([0, 0, 0.5, 1], centre.shape)
-    values, indices = top_k(Bounded(centre, F32, within(radius)), 4, -1, largest)
+    values, indices = top_k(Bounded(centre, F32, make_error(radius)), 4, -1, largest)
     for _ in range(20):
         held = centre + radius * random.choice([-1, -0.5, 0, 1], centre.shape)
         order = np.argsort(-held if largest else held, stable=True)[:, :4]
-        assert indices.admits(order).all()
+        assert indices.ties(order).all()
         assert (abs(order - indices.value) <= indices.radius).all()
         assert (abs(np.take_along_axis(held, order, 1) - values.value) <= values.radius).all()

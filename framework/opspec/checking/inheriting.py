@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from opspec.backends.liberties import InOps, list_torch_liberties
 from opspec.program.liberties import LIBERTIES, SPLIT_SUMS, Liberties, limit_to_op, with_split_sums
-from opspec.reference.kinds import by_kind
+from opspec.reference.kinds import mask_user_op
 from opspec.result.findings import Inherited
 from opspec.verdict.hints import Hint
 from opspec.verdict.oracle import Oracle
@@ -32,7 +32,7 @@ def find_needed_liberties(
             != "wrong_result"
         )
 
-    ops = sorted({by_kind(node).op for node, _ in runs(oracle.program.graph.nodes)})
+    ops = sorted({mask_user_op(node).op for node, _ in runs(oracle.program.graph.nodes)})
     # What PyTorch is known to do is the likeliest cause, and takes the fewest evaluations to show.
     usual = [
         limit_to_op(name, op)

@@ -21,8 +21,8 @@ from opspec.program.liberties import STRICT, Liberties
 from opspec.program.program import Program
 from opspec.program.tolerance import Tolerance
 from opspec.reference.bounded import Bounded
-from opspec.reference.evaluation import Evaluation, Output, Walk, evaluated, samples_for
-from opspec.reference.precision import rules, under
+from opspec.reference.evaluation import Evaluation, Output, Walk, make_samples, run_walks
+from opspec.reference.precision import get_context, use_context
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.dtypes import dtype_of
 
@@ -62,7 +62,7 @@ class Interpreter:
                 name: self._cast_output(m.make_output(y), name, type_) for (name, type_), y in made
             }
 
-        return dataclasses.replace(evaluated(walked, tolerances, allow), causes=tuple(causes))
+        return dataclasses.replace(run_walks(walked, tolerances, allow), causes=tuple(causes))
 
     def explore(
         self,
@@ -72,7 +72,10 @@ class Interpreter:
         watch: Watch | None = None,
     ) -> tuple[list[Bounded], Trace]:
         """The results with no bound worth reading, and what was met on the way."""
-        with np.errstate(all="ignore"), under(dataclasses.replace(rules(), values_only=True)):
+        with (
+            np.errstate(all="ignore"),
+            use_context(dataclasses.replace(get_context(), values_only=True)),
+        ):
             m, results = self._run(inputs, walk or Walk(sampled=False, watches=False), steps, watch)
         return [y.bounded for y in results], m.trace
 
@@ -83,7 +86,9 @@ class Interpreter:
     def _run(
         self, inputs: Mapping[str, Array], walk: Walk, steps: int, watch: Watch | None = None
     ) -> tuple[Machine, list[Value]]:
-        m = Machine(self.module, walk, samples_for(measure_largest_tensor(self.module.root)), steps)
+        m = Machine(
+            self.module, walk, make_samples(measure_largest_tensor(self.module.root)), steps
+        )
         m.watch = watch
         with m.locate_errors(self.function):
             try:
@@ -133,5 +138,5 @@ def _bind_arguments(m: Machine, inputs: Mapping[str, Array]) -> Sequence[Value]:
         held = dtype if dtype.is_float else parse_type(dtype.mlir).held
         if dtype.is_integer:
             array = wrap_integers(array.astype(held.numpy), parse_type(dtype.mlir))
-        values.append(m.make_value(Bounded(array, held, given=True), frozenset([name])))
+        values.append(m.make_value(Bounded(array, held, is_given=True), frozenset([name])))
     return values

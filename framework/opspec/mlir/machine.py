@@ -18,9 +18,9 @@ from opspec.errors import SpecError
 from opspec.mlir.literals import DYNAMIC, describe_too_large, parse_integers
 from opspec.mlir.syntax import Block, Module, Op
 from opspec.program import limits
-from opspec.reference.bounded import Bounded, unsure
+from opspec.reference.bounded import Bounded, with_unknown
 from opspec.reference.evaluation import Output, Walk
-from opspec.reference.propagation import Formula, moved
+from opspec.reference.propagation import Formula, move_elements
 from opspec.reference.sampling import Samples
 from opspec_lowering.graph import Array, Node, Ref, Shape, TensorType
 from opspec_lowering.graph.dtypes import I64, DType
@@ -180,13 +180,13 @@ class Machine:
         return Value(f"%{next(self._numbers)}", bounded, origins)
 
     def make_exact(self, array: Array | int, dtype: DType = I64) -> Value:
-        return self.make_value(Bounded(np.asarray(array), dtype, given=True))
+        return self.make_value(Bounded(np.asarray(array), dtype, is_given=True))
 
     def make_empty(self, shape: Shape, dtype: DType) -> Value:
         """A tensor that may hold anything."""
         require(math.prod(shape) <= limits.MLIR_ELEMENTS, describe_too_large(math.prod(shape)))
         zeros = Bounded(np.broadcast_to(np.zeros(()), shape), dtype)
-        return self.make_value(replace(unsure(zeros, np.array(True)), given=True))
+        return self.make_value(replace(with_unknown(zeros, np.array(True)), is_given=True))
 
     def step(
         self, kind: str, formula: Callable[..., Bounded], *operands: Value, **attributes: float
@@ -217,7 +217,7 @@ class Machine:
         """Exact data movement, as the reference's `moved`."""
 
         def formula(*bounded: Bounded) -> Bounded:
-            y = moved(move, *bounded, repeats=repeats)
+            y = move_elements(move, *bounded, repeats=repeats)
             was_empty = len(bounded) > 1 and y.error and not y.error.radius.any()
             return replace(y, error=None) if was_empty else y
 
@@ -239,7 +239,7 @@ class Machine:
         if cause and np.any(where & self.active):
             self.blame(cause)
         x = self.broadcast(x, np.broadcast_shapes(x.shape, np.shape(where)))
-        return self._step_walk("reshape", lambda y: unsure(y, where), [x], rounds=False)
+        return self._step_walk("reshape", lambda y: with_unknown(y, where), [x], rounds=False)
 
     def blame(self, cause: str) -> None:
         self.trace.undefined[f"{self.op.location}: {self.op.name} {cause}"] = None
@@ -276,7 +276,7 @@ class Machine:
         ]
 
     def make_output(self, x: Value) -> Output:
-        return self._walk.output(_make_ref(x), x.bounded, self._samples)
+        return self._walk.make_output(_make_ref(x), x.bounded, self._samples)
 
     def _step_walk(
         self, kind: str, formula: Callable[..., Bounded], operands: Sequence[Value], rounds: bool
@@ -286,13 +286,15 @@ class Machine:
         node = Node(
             kind, {"operands": tuple(map(_make_ref, operands))}, (result,), self.op.location
         )
-        (y,) = self._walk.step(
+        (y,) = self._walk.evaluate_node(
             node,
             lambda given: [formula(*(given[x.name] for x in operands))],
             {x.name: x.bounded for x in operands},
             self._samples,
         )
-        value = Value(name, self._walk.kept(name, y) if rounds else y, collect_origins(operands))
+        value = Value(
+            name, self._walk.store_result(name, y) if rounds else y, collect_origins(operands)
+        )
         if name in self._samples.held:
             weakref.finalize(value, self._samples.held.pop, name, None)
         return value

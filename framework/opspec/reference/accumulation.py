@@ -16,16 +16,16 @@ from opspec.reference.bounded import (
     Accumulator,
     Bounded,
     Error,
-    combined,
-    finite_size,
+    abs_or_zero,
+    add_errors,
     is_zero,
-    plus,
-    rounded,
-    unsure,
-    within,
+    make_error,
+    with_error,
+    with_rounding_error,
+    with_unknown,
 )
-from opspec.reference.orders import LONG, likely_peak
-from opspec.reference.precision import SIGMAS, allows, get_highest, precision, rules
+from opspec.reference.orders import LONG, estimate_peak
+from opspec.reference.precision import SIGMAS, allows, get_context, get_highest, get_precision
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F16, F32, DType
 
@@ -58,25 +58,27 @@ class Terms:
     fp8_truncation: fp8_sums.Truncation | None = None
 
 
-def accumulated(
+def accumulate_terms(
     value: Array, terms: Terms, total: DType, errors: list[Error], start: Bounded | None = None
 ) -> Bounded:
     """The sum, with the accumulator's own roundings beside `errors`. `start` is a bias."""
-    row, operands, sizes = precision(total), terms.operands, terms.sizes
+    row, operands, sizes = get_precision(total), terms.operands, terms.sizes
     # Terms that differ by less than the accumulator's last place round alike.
     resolution = min(2 * terms.length * row.unit_roundoff, 1 / 2)
-    alike = all(repetitive(x.value, x.dtype, resolution) for x in operands)
+    alike = all(is_repetitive(x.value, x.dtype, resolution) for x in operands)
     accumulator = Accumulator(total, terms.length, alike, terms.truncates)
     addend = np.abs(start.value, dtype=sizes.dtype) if start else ZERO
-    before_bias, parts = start and rules().steps, _split_parts(terms, total)
-    coarsest = max(each.epsilon for each in (total, before_bias, parts and rules().half) if each)
+    before_bias, parts = start and get_context().step_dtype, _count_split_parts(terms, total)
+    coarsest = max(
+        each.epsilon for each in (total, before_bias, parts and get_context().half_dtype) if each
+    )
     coarsest = max(coarsest, fp8_sums.EPSILON if terms.fp8_truncation else 0)
     most = float(np.max(sizes, initial=0) + np.max(addend, initial=0))
     fits = most < 1 / coarsest
     if not fits and coarsest >= F16.epsilon:  # 16 bits have no room to spare
         of_one_sign = np.max((sizes + np.abs(value)) / 2 + addend, initial=0)
         fits = bool(of_one_sign <= 2 / coarsest)
-    if not errors and fits and all(map(whole, [*operands, *filter(None, [start])])):
+    if not errors and fits and all(map(is_whole, [*operands, *filter(None, [start])])):
         accumulator = dataclasses.replace(accumulator, exact_up_to=most)
         return Bounded(value + start.value if start else value, total, accumulator=accumulator)
     all_terms = float(np.sum(sizes)) if terms.length > _VERY_LONG else math.inf
@@ -91,38 +93,38 @@ def accumulated(
     if terms.norm is None or terms.length <= LONG:
         peak = worst.copy()
     else:
-        peak = likely_peak(value, worst, terms.norm, [x.value for x in operands])
+        peak = estimate_peak(value, worst, terms.norm, [x.value for x in operands])
         np.copyto(peak, worst, where=np.isnan(peak))
     lean = terms.lean(peak)
     if terms.fp8_truncation:
         errors = [*errors, terms.fp8_truncation(value, peak, norm)]
-    if before_bias and (rounding := rounded(Bounded(value, total), before_bias).error):
+    if before_bias and (rounding := with_rounding_error(Bounded(value, total), before_bias).error):
         errors = [*errors, rounding]
     if start:
-        lean = lean + _lost_beside(addend, value, accumulator)
-        worst += finite_size(addend)
-        peak += finite_size(addend) * math.sqrt(3)
+        lean = lean + _bound_loss_beside(addend, value, accumulator)
+        worst += abs_or_zero(addend)
+        peak += abs_or_zero(addend) * math.sqrt(3)
         value += start.value
     steps = terms.length + 2 + 4 * (total.epsilon > operands[0].dtype.epsilon) + bool(start)
-    if parts and (half := rules().half):
-        errors = [*errors, _partial_sums(peak, half, parts)]
-    own = _noise(worst, peak, (worst > 0) | (value != 0) & finite, steps, accumulator, lean)
+    if parts and (half := get_context().half_dtype):
+        errors = [*errors, _bound_split_sums(peak, half, parts)]
+    own = _bound_noise(worst, peak, (worst > 0) | (value != 0) & finite, steps, accumulator, lean)
     if all_terms < math.inf and float(np.sum(own.radius)) * terms.length > all_terms / 2:
-        rules().coarse_sums.append(terms.length)
-    error = combined([*errors, own])
+        get_context().coarse_sums.append(terms.length)
+    error = add_errors([*errors, own])
     if not finite.all():
         radius, scatter, drift = (
             np.where(finite, e, 0) for e in (error.radius, error.scatter, error.drift)
         )
         error = Error(radius, scatter, drift, error.sources)
-    return unsure(Bounded(value, total, error, accumulator=accumulator), overflows)
+    return with_unknown(Bounded(value, total, error, accumulator=accumulator), overflows)
 
 
-def _noise(
+def _bound_noise(
     worst: Array, peak: Array, rounds: Array, steps: int, accumulator: Accumulator, lean: Array
 ) -> Error:
     """Overwrites `worst` and `peak`."""
-    row = precision(accumulator.dtype)
+    row = get_precision(accumulator.dtype)
     underflow = row.smallest_normal * (1 if row.flushes_subnormals else row.unit_roundoff)
     underflow *= max(math.sqrt(steps) * 3 / SIGMAS, 1)  # every term may be lost to it
     for unit in (worst, peak):
@@ -140,31 +142,37 @@ def _noise(
     return Error(radius, scatter, np.asarray(lean * _LEAN_SIGMA, radius.dtype))
 
 
-def accumulator_dtype(total: DType) -> DType:
+def choose_accumulator_dtype(total: DType) -> DType:
     """The narrowest that a kernel may add up in, where the op says `total`."""
-    half = rules().half
+    half = get_context().half_dtype
     return half if half and total == F32 and allows("narrow_sums") else total
 
 
-def _split_parts(terms: Terms, total: DType) -> int:
+def _count_split_parts(terms: Terms, total: DType) -> int:
     """How often a split sum may round to the operands' dtype."""
     parts = min(terms.length // terms.least_part, _MOST_PARTS)
-    return parts if parts > 1 and total == F32 and rules().half and allows(SPLIT_SUMS) else 0
+    return (
+        parts
+        if parts > 1 and total == F32 and get_context().half_dtype and allows(SPLIT_SUMS)
+        else 0
+    )
 
 
-def _partial_sums(peak: Array, dtype: DType, steps: int) -> Error:
-    row = precision(dtype)
+def _bound_split_sums(peak: Array, dtype: DType, steps: int) -> Error:
+    row = get_precision(dtype)
     least = row.smallest_normal * (1 if row.flushes_subnormals else row.unit_roundoff)
     unit = np.where(peak > 0, peak * row.unit_roundoff + least, 0)
     sigma = math.sqrt(steps) / 3
     return Error(unit * min(steps, SIGMAS * sigma), unit * sigma, ZERO)
 
 
-def _lost_beside(addend: Array, value: Array, accumulator: Accumulator) -> Array:
+def _bound_loss_beside(addend: Array, value: Array, accumulator: Accumulator) -> Array:
     """How far the roundings lean in an accumulator that holds the addend from the start."""
     if accumulator.length <= SHORT:
         return ZERO
-    most = finite_size(addend) * (accumulator.length * precision(accumulator.dtype).unit_roundoff)
+    most = abs_or_zero(addend) * (
+        accumulator.length * get_precision(accumulator.dtype).unit_roundoff
+    )
     if accumulator.alike:
         return np.asarray(np.broadcast_to(most, value.shape))
     # Terms below the addend's last place are lost whole, and larger ones less and less.
@@ -174,30 +182,30 @@ def _lost_beside(addend: Array, value: Array, accumulator: Accumulator) -> Array
     return np.asarray(lost + most / 2) if accumulator.truncates else lost
 
 
-def started_from(total: Bounded, addend: Bounded) -> Bounded:
+def with_initial_value_error(total: Bounded, addend: Bounded) -> Bounded:
     """A sum that is about to have a bias or a residual added, which a compiler may add first."""
     accumulator = total.accumulator
     if not accumulator or total.shape != np.broadcast_shapes(total.shape, addend.shape):
         return total
-    size = finite_size(addend.value)
+    size = abs_or_zero(addend.value)
     if accumulator.exact_up_to:
         top = accumulator.exact_up_to + size
-        if whole(addend) and not addend.error and top.max() < 1 / accumulator.dtype.epsilon:
+        if is_whole(addend) and not addend.error and top.max() < 1 / accumulator.dtype.epsilon:
             return total
         # Whole terms keep the addend's fraction, but for the bits that each larger binade drops.
-        lost = top * (2 * precision(accumulator.dtype).unit_roundoff)
-        return plus(total, within(np.broadcast_to(lost, total.shape)))
-    unit = np.broadcast_to(size * precision(accumulator.dtype).unit_roundoff, total.shape)
+        lost = top * (2 * get_precision(accumulator.dtype).unit_roundoff)
+        return with_error(total, make_error(np.broadcast_to(lost, total.shape)))
+    unit = np.broadcast_to(size * get_precision(accumulator.dtype).unit_roundoff, total.shape)
     scatter = unit * (math.sqrt(accumulator.length) * UNIFORM)
     radius = np.minimum(unit * accumulator.length, SIGMAS * scatter)
-    lean = _lost_beside(size, total.value, accumulator)
+    lean = _bound_loss_beside(size, total.value, accumulator)
     if accumulator.alike:
         lean = np.broadcast_to(unit * accumulator.length, total.shape)
-        return plus(total, Error(lean, ZERO, lean * (UNIFORM / 2)))
-    return plus(total, Error(radius + lean, scatter, lean * _LEAN_SIGMA))
+        return with_error(total, Error(lean, ZERO, lean * (UNIFORM / 2)))
+    return with_error(total, Error(radius + lean, scatter, lean * _LEAN_SIGMA))
 
 
-def residue(
+def measure_grid_residue(
     add: Callable[[Array], Array], terms: Array, peak: Array, length: int, total: DType
 ) -> Array:
     """What a sum gains or loses when its terms are rounded to the grid of its accumulator.
@@ -206,7 +214,7 @@ def residue(
     """
     if length <= SHORT or not peak.size:
         return ZERO
-    row = precision(total)
+    row = get_precision(total)
     ulp = binade(peak, row.smallest_normal) * (2 * row.unit_roundoff)
     ulp = np.where(np.isfinite(peak) & (peak > 0), ulp, 0)
     tops = np.unique(ulp[ulp > 0])
@@ -222,7 +230,7 @@ def residue(
     return lost
 
 
-def absorbed(factors: Array, length: int, total: DType, reach: float = 1.0) -> float:
+def measure_absorbed_share(factors: Array, length: int, total: DType, reach: float = 1.0) -> float:
     """The share of an operand that is in elements too small to change a typical sum.
 
     `reach` is the share of Σ|term| that such a sum gets to.
@@ -230,24 +238,26 @@ def absorbed(factors: Array, length: int, total: DType, reach: float = 1.0) -> f
     everything = float(factors.sum()) if length > SHORT else 0.0
     if not 0 < everything < math.inf:
         return 0.0
-    least = precision(total).unit_roundoff * length * reach * everything / factors.size
+    least = get_precision(total).unit_roundoff * length * reach * everything / factors.size
     return float(factors.sum(where=factors < least)) / everything
 
 
-def product_lean(peak: Array, share: float, truncates: bool, length: int, total: DType) -> Array:
-    """How far a dot product's roundings may lean one way. `share` is `absorbed`."""
-    unit = precision(total).unit_roundoff
+def bound_product_lean(
+    peak: Array, share: float, truncates: bool, length: int, total: DType
+) -> Array:
+    """How far a dot product's roundings may lean one way. `share` is `measure_absorbed_share`."""
+    unit = get_precision(total).unit_roundoff
     share = min(share, length * unit)
     if truncates:
         share = max(share, length * unit / 2)
     return ZERO if share <= math.sqrt(length) * unit / 4 else np.asarray(peak * share)
 
 
-def whole(x: Bounded) -> bool:
+def is_whole(x: Bounded) -> bool:
     return all((np.rint(part) == part).all() for part in (x.value.flat[:64], x.value))
 
 
-def _lines(values: Array) -> Iterator[Array]:
+def _sample_lines(values: Array) -> Iterator[Array]:
     """A few elements along each axis."""
     middle = [extent // 2 for extent in values.shape]
     for axis, extent in enumerate(values.shape):
@@ -257,9 +267,9 @@ def _lines(values: Array) -> Iterator[Array]:
     yield values.flat[:: max(values.size // 32, 1) | 1]
 
 
-def repetitive(values: Array, dtype: DType, resolution: float = 0.0) -> bool:
+def is_repetitive(values: Array, dtype: DType, resolution: float = 0.0) -> bool:
     """Whether neighbours are so alike that they round alike, which makes a bias of the noise."""
-    for line in _lines(values) if values.size else ():
+    for line in _sample_lines(values) if values.size else ():
         held = [n for n in nearest(line, dtype).astype(np.float64).tolist() if n]
         if len(held) >= 4 and (
             len(set(held)) <= len(held) * 2 / 3 or max(held) - min(held) < resolution * abs(held[0])

@@ -7,20 +7,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from opspec.reference.bounded import Bounded
-from opspec.reference.propagation import moved
+from opspec.reference.propagation import move_elements
 from opspec.reference.windows import from_layout, to_layout
 from opspec_lowering.graph import Array
 
 
-def _parts(layout: str | None) -> tuple[str, list[tuple[int, str]]]:
+def _parse_layout(layout: str | None) -> tuple[str, list[tuple[int, str]]]:
     """The outer letters, and each block's size and letter."""
     blocks = [(int(size), letter.upper()) for size, letter in re.findall(r"(\d+)(.)", layout or "")]
     return "".join(filter(str.isupper, layout or "")), blocks
 
 
-def capacity(shape: Sequence[int], layout: str | None) -> list[int]:
+def compute_capacity(shape: Sequence[int], layout: str | None) -> list[int]:
     """A stored shape in N, C, spatial order, counting the padding of its blocks."""
-    outer, blocks = _parts(layout)
+    outer, blocks = _parse_layout(layout)
     if not outer:
         return list(shape)
     return [
@@ -29,9 +29,9 @@ def capacity(shape: Sequence[int], layout: str | None) -> list[int]:
     ]
 
 
-def _places(shape: Sequence[int], layout: str) -> tuple[Array, ...]:
+def _index_stored(shape: Sequence[int], layout: str) -> tuple[Array, ...]:
     """The stored index of each element of a tensor of this shape, in N, C, spatial order."""
-    outer, blocks = _parts(layout)
+    outer, blocks = _parse_layout(layout)
     at = dict(zip(sorted(outer, key="NCDHW".index), np.indices(shape, sparse=True), strict=True))
     inner: list[Array] = []
     for size, letter in reversed(blocks):
@@ -40,22 +40,22 @@ def _places(shape: Sequence[int], layout: str) -> tuple[Array, ...]:
     return (*(at[letter] for letter in outer), *inner)
 
 
-def unblocked(
+def from_blocked_layout(
     x: Bounded, layout: str | None, first: int | None = None, channels: int | None = None
 ) -> Bounded:
     """x as N, C, spatial, with this many of N and C."""
     if not layout or layout.isalpha():
         return from_layout(x, layout)
-    rows, columns, *image = capacity(x.shape, layout)
+    rows, columns, *image = compute_capacity(x.shape, layout)
     shape = [rows if first is None else first, columns if channels is None else channels, *image]
-    return moved(lambda a: a[_places(shape, layout)], x)
+    return move_elements(lambda a: a[_index_stored(shape, layout)], x)
 
 
-def blocked(x: Bounded, layout: str | None) -> Bounded:
+def to_blocked_layout(x: Bounded, layout: str | None) -> Bounded:
     """x, which is N, C, spatial, as it is stored. The padding is exactly zero."""
     if not layout or layout.isalpha():
         return to_layout(x, layout)
-    outer, blocks = _parts(layout)
+    outer, blocks = _parse_layout(layout)
     extents = dict(zip(sorted(outer, key="NCDHW".index), x.shape, strict=True))
     for size, letter in blocks:
         extents[letter] = math.ceil(extents[letter] / size)
@@ -63,7 +63,7 @@ def blocked(x: Bounded, layout: str | None) -> Bounded:
 
     def store(a: Array) -> Array:
         stored = np.zeros(shape, a.dtype)
-        stored[_places(a.shape, layout)] = a
+        stored[_index_stored(a.shape, layout)] = a
         return stored
 
-    return moved(store, x)
+    return move_elements(store, x)

@@ -8,7 +8,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from opspec.program.rounding import binade, nearest
-from opspec.reference.precision import SIGMAS, has_f64_range, may_truncate, precision, rules
+from opspec.reference.precision import (
+    SIGMAS,
+    get_context,
+    get_precision,
+    has_f64_range,
+    may_truncate,
+)
 from opspec.reference.ties import Ties
 from opspec_lowering.graph import Array, Shape
 from opspec_lowering.graph.dtypes import F32, F64, DType
@@ -56,9 +62,9 @@ class Bounded:
     dtype: DType
     error: Error | None = None
     # For a choice among near-ties. It judges an output; later ops drop it.
-    admits: Ties | None = None
+    ties: Ties | None = None
     # Whether these are the case's own data, at most moved. A computed zero may have either sign.
-    given: bool = False
+    is_given: bool = False
     # Of a sum. What is added to it next may have been in the accumulator from the start.
     accumulator: Accumulator | None = None
 
@@ -79,24 +85,24 @@ class Bounded:
         return np.broadcast_to(self.error.radius if self.error else ZERO, self.shape)
 
 
-def within(radius: Array) -> Error:
+def make_error(radius: Array) -> Error:
     """An error of which only the radius is known."""
     return Error(np.asarray(radius, np.float64), ZERO, np.asarray(radius * UNIFORM, np.float64))
 
 
-def unsure(x: Bounded, where: Array) -> Bounded:
+def with_unknown(x: Bounded, where: Array) -> Bounded:
     """x, with any result allowed at these elements."""
-    return plus(x, within(np.where(where, np.inf, 0.0))) if np.any(where) else x
+    return with_error(x, make_error(np.where(where, np.inf, 0.0))) if np.any(where) else x
 
 
-def plus(x: Bounded, error: Error) -> Bounded:
-    if rules().values_only:
+def with_error(x: Bounded, error: Error) -> Bounded:
+    if get_context().values_only:
         return x
-    total = combined([x.error, error]) if x.error else error
+    total = add_errors([x.error, error]) if x.error else error
     return Bounded(x.value, x.dtype, total, accumulator=x.accumulator)
 
 
-def finite_size(values: Array) -> Array:
+def abs_or_zero(values: Array) -> Array:
     """Each magnitude, with 0 for NaN and Inf."""
     return np.where(np.isfinite(values), np.abs(values), 0)
 
@@ -106,49 +112,55 @@ def is_zero(array: Array) -> bool:
     return not any(array.strides) and not array.flat[:1].any()
 
 
-def quadrature(a: Array, b: Array) -> Array:
+def add_in_quadrature(a: Array, b: Array) -> Array:
     return a if is_zero(b) else b if is_zero(a) else np.hypot(a, b)
 
 
-def combined(errors: Sequence[Error]) -> Error:
+def add_errors(errors: Sequence[Error]) -> Error:
     """The error of a sum of terms with these errors."""
     total = errors[0]
     for error in errors[1:]:
         radius, sources = total.radius + error.radius, total.sources | error.sources
         if total.sources.isdisjoint(error.sources):
-            parts = quadrature(total.scatter, error.scatter), quadrature(total.drift, error.drift)
-            total = clipped(Error(radius, *parts, sources))
+            parts = (
+                add_in_quadrature(total.scatter, error.scatter),
+                add_in_quadrature(total.drift, error.drift),
+            )
+            total = limit_radius(Error(radius, *parts, sources))
         else:
             total = Error(radius, total.scatter + error.scatter, total.drift + error.drift, sources)
     return total
 
 
-def clipped(error: Error) -> Error:
+def limit_radius(error: Error) -> Error:
     """The worst case is the bound only where the statistics don't give a tighter one."""
-    likely = SIGMAS * quadrature(error.scatter, error.drift)
+    likely = SIGMAS * add_in_quadrature(error.scatter, error.drift)
     return dataclasses.replace(error, radius=np.asarray(np.fmin(error.radius, likely)))
 
 
-def constant(number: float, dtype: DType) -> Bounded:
+def make_constant(number: float, dtype: DType) -> Bounded:
     """An attribute, which the device holds in `dtype`."""
     value = np.array(number, np.float64 if dtype.is_float else dtype.numpy)
-    held = not dtype.is_float or nearest(value, rules().steps or dtype).astype(np.float64) == value
-    return Bounded(value, dtype) if held else rounded(Bounded(value, dtype), dtype)
+    held = (
+        not dtype.is_float
+        or nearest(value, get_context().step_dtype or dtype).astype(np.float64) == value
+    )
+    return Bounded(value, dtype) if held else with_rounding_error(Bounded(value, dtype), dtype)
 
 
-def widened(x: Bounded) -> Bounded:
+def upcast(x: Bounded) -> Bounded:
     """x in the dtype that composite ops compute in."""
-    if x.dtype.bits < 32 and "flush" in rules().allow:
-        x = flushable(x)
+    if x.dtype.bits < 32 and "flush" in get_context().allow:
+        x = with_flush_error(x)
     return Bounded(x.value, x.dtype.working, x.error)
 
 
-def narrowed(x: Bounded, dtype: DType) -> Bounded:
+def downcast(x: Bounded, dtype: DType) -> Bounded:
     """A composite op's one rounding to its result's dtype."""
-    return x if x.dtype == dtype else rounded(x, dtype)
+    return x if x.dtype == dtype else with_rounding_error(x, dtype)
 
 
-def rounded(
+def with_rounding_error(
     x: Bounded,
     dtype: DType,
     ulps: Array | float = 0.0,
@@ -159,15 +171,15 @@ def rounded(
 
     The value itself is not rounded, so code that fuses the rounding away fits too.
     """
-    if rules().values_only:
+    if get_context().values_only:
         return Bounded(x.value, dtype)
-    y = _rounded(x, dtype, ulps, absolute, independent)
-    if (steps := rules().steps) and dtype == F32:
-        return Bounded(y.value, F32, _rounded(y, steps, 0.0, 0.0, independent).error)
+    y = _add_rounding(x, dtype, ulps, absolute, independent)
+    if (steps := get_context().step_dtype) and dtype == F32:
+        return Bounded(y.value, F32, _add_rounding(y, steps, 0.0, 0.0, independent).error)
     return y
 
 
-def _rounded(
+def _add_rounding(
     x: Bounded, dtype: DType, ulps: Array | float, absolute: Array | float, independent: bool
 ) -> Bounded:
     before = x.error or Error(ZERO, ZERO, ZERO, frozenset())
@@ -189,7 +201,7 @@ def _rounded(
     for start in range(0, value.size, _CHUNK):  # in pieces that stay in the cache
         part = slice(start, start + _CHUNK)
         budget = (ulps[part], absolute[part]) if approximate else None
-        own = _rounding_error(value[part], old_radius[part], dtype, budget)
+        own = _bound_rounding(value[part], old_radius[part], dtype, budget)
         reach = old_radius[part] + own
         if reach.max() > _F32_ROOM:  # else it would read as infinite, and any result would pass
             radius, sigma = np.asarray(radius, np.float64), np.asarray(sigma, np.float64)
@@ -199,10 +211,10 @@ def _rounded(
         if fresh:
             sigma[part] = own
         elif independent:
-            sigma[part] = _root_of_squares(old, own, dtype)
+            sigma[part] = _hypot(old, own, dtype)
         else:
             apart = own * math.sqrt(1 - _CORRELATION**2)
-            sigma[part] = _root_of_squares(old + own * _CORRELATION, apart, dtype)
+            sigma[part] = _hypot(old + own * _CORRELATION, apart, dtype)
     if x.error is None and not radius.any():
         return Bounded(x.value, dtype)
     sigma = sigma.reshape(x.shape)
@@ -211,17 +223,17 @@ def _rounded(
     return Bounded(x.value, dtype, error)
 
 
-def _root_of_squares(a: Array, b: Array, dtype: DType) -> Array:
+def _hypot(a: Array, b: Array, dtype: DType) -> Array:
     """hypot is slow, and only the errors of f64 have squares that float64 cannot hold."""
     if has_f64_range(dtype):
         return np.asarray(np.hypot(a, b))
     return np.asarray(np.sqrt(np.square(a, dtype=np.float64) + b * b))
 
 
-def _rounding_error(
+def _bound_rounding(
     value: Array, radius: Array, dtype: DType, budget: tuple[Array, Array] | None
 ) -> Array:
-    row = precision(dtype)
+    row = get_precision(dtype)
     magnitude = np.abs(value)
     reach = magnitude + radius
     if dtype != F64 and budget is None:
@@ -258,7 +270,7 @@ def is_round_number(values: Array, dtype: DType) -> Array:
     digits = 1 - round(math.log2(dtype.epsilon))
     spare_bits = np.uint64((1 << 52 - digits // 2) - 1)
     is_short = np.asarray(size).view(np.uint64) & spare_bits == 0
-    is_short &= (size > max(precision(dtype).smallest_normal, dtype.smallest_normal)) & (
+    is_short &= (size > max(get_precision(dtype).smallest_normal, dtype.smallest_normal)) & (
         size < dtype.highest
     )
     is_whole = (size <= 2.0**digits) & (np.rint(size) == size)
@@ -266,7 +278,7 @@ def is_round_number(values: Array, dtype: DType) -> Array:
     return np.asarray(is_short | is_whole | is_half)
 
 
-def rectifiable(x: Bounded) -> Bounded:
+def with_rectified_noise(x: Bounded) -> Bounded:
     """An operand of a formula that may bend at zero, as abs and a square do.
 
     Where values are mere noise around zero, that gives their errors one sign.
@@ -283,12 +295,16 @@ def rectifiable(x: Bounded) -> Bounded:
     return Bounded(x.value, x.dtype, error)
 
 
-def flushable(x: Bounded) -> Bounded:
+def with_flush_error(x: Bounded) -> Bounded:
     """An operand of arithmetic, which may read a subnormal as zero."""
-    if not x.dtype.is_float or rules().values_only or not precision(x.dtype).flushes_subnormals:
+    if (
+        not x.dtype.is_float
+        or get_context().values_only
+        or not get_precision(x.dtype).flushes_subnormals
+    ):
         return x
-    tiny = precision(x.dtype).smallest_normal
+    tiny = get_precision(x.dtype).smallest_normal
     subnormal = (x.value < tiny) & (x.value > -tiny) & (x.value != 0)
     if not subnormal.any():
         return x
-    return plus(x, within(np.where(subnormal & (x.radius < tiny), np.abs(x.value), 0)))
+    return with_error(x, make_error(np.where(subnormal & (x.radius < tiny), np.abs(x.value), 0)))

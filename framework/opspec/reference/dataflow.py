@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from opspec.reference.kinds import by_kind
+from opspec.reference.kinds import mask_user_op
 from opspec_lowering.graph import Node, Number, Ref
 
 
@@ -11,7 +11,7 @@ class Dataflow:
     def __init__(self, nodes: Iterable[Node]) -> None:
         self._producers: dict[str, Node] = {}
         self._readers: dict[str, list[Node]] = defaultdict(list)
-        for node in map(by_kind, nodes):
+        for node in map(mask_user_op, nodes):
             self._producers.update(dict.fromkeys((y.name for y in node.results), node))
             for name in {x.name for x in node.operands if isinstance(x, Ref)}:
                 self._readers[name].append(node)

@@ -14,25 +14,25 @@ from opspec.errors import SpecError
 from opspec.program.liberties import SPLIT_SUMS, STRICT, UNBOUNDED_RANGE, Liberties, liberties_in_op
 from opspec.program.tolerance import Tolerance
 from opspec.reference import ops
-from opspec.reference.bounded import Bounded, finite_size
-from opspec.reference.kinds import CANCELLING, COMPARISONS, MIXING, PRODUCTS, SUMS, by_kind
-from opspec.reference.loops import unrolled
+from opspec.reference.bounded import Bounded, abs_or_zero
+from opspec.reference.kinds import CANCELLING, COMPARISONS, MIXING, PRODUCTS, SUMS, mask_user_op
+from opspec.reference.loops import unroll_loops
 from opspec.reference.ops.logic import with_open_ties
-from opspec.reference.overflow import either, stored, with_underflow
+from opspec.reference.overflow import apply_overflow, merge_outputs, with_underflow_error
 from opspec.reference.precision import (
-    Rules,
+    Context,
     allows,
-    overridden,
-    precision,
-    rules,
-    rules_with,
-    under,
+    get_context,
+    get_precision,
+    replace_liberties,
+    use_context,
+    use_tolerances,
 )
 from opspec.reference.reformulations import Reformulations
 from opspec.reference.registry import REFERENCES
 from opspec.reference.roundings import OptionalRoundings, bound_number, convert_or_skip
 from opspec.reference.sampling import Apply, Samples
-from opspec.reference.sums import with_rounding
+from opspec.reference.sums import with_storage_error
 from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType, with_operands
 
 for _family in pkgutil.iter_modules(ops.__path__):
@@ -78,20 +78,20 @@ def evaluate(
     allow: Liberties = STRICT,
 ) -> Evaluation:
     """From the inputs and constants in `data`."""
-    return evaluated(partial(_outputs, graph, data), tolerances, allow)
+    return run_walks(partial(_walk_graph, graph, data), tolerances, allow)
 
 
-def evaluated(
+def run_walks(
     walked: Callable[["Walk"], dict[str, Output]],
     tolerances: Mapping[str, Tolerance],
     allow: Liberties = STRICT,
 ) -> Evaluation:
     """`walked` takes a program through a walk, and is called for as many as its bounds need."""
-    with np.errstate(all="ignore"), overridden(tolerances, allow) as active:
+    with np.errstate(all="ignore"), use_tolerances(tolerances, allow) as active:
         walk = Walk(sampled=False)
         try:
             outputs = walked(walk)
-        except _Loose:
+        except _BoundIsLoose:
             walk = Walk(sampled=True)
             outputs = walked(walk)
         doubtful = walk.doubtful
@@ -99,7 +99,9 @@ def evaluated(
         for names in [None, *alone] if doubtful else ():
             others = walked(Walk(walk.sampled, names, watches=False))
             for name, y in outputs.items():
-                outputs[name] = Output(*either(y.bounded, y.infinities, others[name].bounded))
+                outputs[name] = Output(
+                    *merge_outputs(y.bounded, y.infinities, others[name].bounded)
+                )
         return Evaluation(
             outputs,
             frozenset(active.bearing),
@@ -109,16 +111,19 @@ def evaluated(
         )
 
 
-def values_of(
+def evaluate_values(
     graph: Graph, data: Mapping[str, Array], walk: "Walk | None" = None
 ) -> dict[str, Bounded]:
     """Each output, with no bound worth reading. A `walk` of one's own sees every node."""
-    with np.errstate(all="ignore"), under(dataclasses.replace(rules(), values_only=True)):
-        outputs = _outputs(graph, data, walk or Walk(sampled=False, watches=False))
+    with (
+        np.errstate(all="ignore"),
+        use_context(dataclasses.replace(get_context(), values_only=True)),
+    ):
+        outputs = _walk_graph(graph, data, walk or Walk(sampled=False, watches=False))
     return {name: y.bounded for name, y in outputs.items()}
 
 
-class _Loose(Exception):
+class _BoundIsLoose(Exception):
     """The carried bound has grown so that sampling is worth its cost."""
 
 
@@ -140,38 +145,40 @@ class Walk:
         self._roundoff = 0.0  # the coarsest so far
         self._longest = 1  # of the sums so far
 
-    def step(
+    def evaluate_node(
         self, node: Node, apply: Apply, operands: Mapping[str, Bounded], samples: Samples
     ) -> Sequence[Bounded]:
-        node = by_kind(node)
+        node = mask_user_op(node)
         self.tests_range |= node.op in ("isinf", "isnan", "isfinite")
-        with under(dataclasses.replace(_rules_for(node), coarse_sums=[], bearing=set())) as active:
+        with use_context(
+            dataclasses.replace(_make_node_context(node), coarse_sums=[], bearing=set())
+        ) as active:
             made = apply(operands)
             if node.op in PRODUCTS | SUMS:
                 self.coarse_sum = max([self.coarse_sum, *active.coarse_sums])
             if self.sampled:
-                made = samples.tightened(node, apply, operands, made)
-        rules().bearing.update(active.bearing)
+                made = samples.tighten_bounds(node, apply, operands, made)
+        get_context().bearing.update(active.bearing)
         taken = active.bearing & active.allow
-        is_noisy = bool("fp8_sums" in taken or (active.half and taken & _NOISY))
+        is_noisy = bool("fp8_sums" in taken or (active.half_dtype and taken & _NOISY))
         self._is_noisy |= is_noisy
         needs_samples = is_noisy and made[0].value.size <= _MOST_NOISY
         if self._watches and (needs_samples or self._is_loose(node, operands.values(), made[0])):
-            raise _Loose
+            raise _BoundIsLoose
         return made
 
-    def output(self, ref: Ref, y: Bounded, samples: Samples) -> Output:
-        gain_share = samples.gain_share(ref, y) if self._is_noisy else None
-        if UNBOUNDED_RANGE in rules().allow:
-            y = with_underflow(y)
-        return Output(y, None, samples.typical_share(ref, y), gain_share)
+    def make_output(self, ref: Ref, y: Bounded, samples: Samples) -> Output:
+        gain_share = samples.limit_gain_share(ref, y) if self._is_noisy else None
+        if UNBOUNDED_RANGE in get_context().allow:
+            y = with_underflow_error(y)
+        return Output(y, None, samples.limit_typical_share(ref, y), gain_share)
 
-    def kept(self, name: str, y: Bounded) -> Bounded:
+    def store_result(self, name: str, y: Bounded) -> Bounded:
         """A result as later nodes see it."""
-        held, in_doubt = stored(y, self._overflowing is None or name in self._overflowing)
+        held, in_doubt = apply_overflow(y, self._overflowing is None or name in self._overflowing)
         self.doubtful += [name] if in_doubt else []
         if held is not y and y.dtype.bits >= 16:
-            self.leaves_range |= bool((finite_size(y.value) > y.dtype.highest).any())
+            self.leaves_range |= bool((abs_or_zero(y.value) > y.dtype.highest).any())
         return held
 
     def _is_loose(self, node: Node, operands: Collection[Bounded], y: Bounded) -> bool:
@@ -180,7 +187,7 @@ class Walk:
             return False
         if y.dtype.is_float:
             held = node.step.dtype if node.step and node.step.dtype.bits == 16 else y.dtype
-            self._roundoff = max(self._roundoff, precision(held).unit_roundoff)
+            self._roundoff = max(self._roundoff, get_precision(held).unit_roundoff)
         self._longest = max(self._longest, y.accumulator.length if y.accumulator else 1)
         inexact = [x for x in operands if x.error]
         if not ((node.op in MIXING and inexact) or (node.op in CANCELLING and len(inexact) > 1)):
@@ -194,42 +201,44 @@ class Walk:
         told = np.isfinite(value) & (radius > 0)
         if not told.any():
             return False
-        unit = precision(y.dtype.working).unit_roundoff if y.dtype.is_float else 0
+        unit = get_precision(y.dtype.working).unit_roundoff if y.dtype.is_float else 0
         limit = max(16 * self._roundoff, unit * max(512, 24 * math.sqrt(self._longest)))
         size = np.abs(value[told]).mean() * 1.25  # the RMS, if they are normal
         # The upper quartile, since a choice in doubt loosens only some rows.
         return bool(np.sort(radius[told])[np.count_nonzero(told) * 3 // 4] > limit * size)
 
 
-def samples_for(largest: int) -> Samples:
+def make_samples(largest: int) -> Samples:
     """For a program whose largest tensor has this many elements."""
     return Samples(_SAMPLES if largest <= _LARGE else _FEWER_SAMPLES)
 
 
-def _outputs(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, Output]:
+def _walk_graph(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, Output]:
     """Walks the nodes that the outputs need."""
-    graph = unrolled(graph)
-    other_ways = Reformulations(() if rules().values_only else graph.nodes)
-    nodes, last_use = _needed(graph, other_ways)
+    graph = unroll_loops(graph)
+    other_ways = Reformulations(() if get_context().values_only else graph.nodes)
+    nodes, last_use = _find_needed_nodes(graph, other_ways)
     wanted = {ref.name for ref in graph.outputs.values()}
-    samples = samples_for(max((ref.type.size for node in nodes for ref in node.results), default=0))
+    samples = make_samples(
+        max((ref.type.size for node in nodes for ref in node.results), default=0)
+    )
     optional = OptionalRoundings(nodes, wanted)
     live: dict[str, Bounded] = {}
     results: dict[str, Output] = {}
 
     def operand(ref: Ref) -> Bounded:
-        return live.get(ref.name) or Bounded(data[ref.name], ref.type.dtype, given=True)
+        return live.get(ref.name) or Bounded(data[ref.name], ref.type.dtype, is_given=True)
 
     for node in nodes:
         operands = {x.name: operand(x) for x in node.operands if isinstance(x, Ref)}
         reads = {x.name: operand(x) for x in other_ways.list_reads(node)}
-        apply = partial(_applied, node, optional, partial(other_ways.widen, node, reads))
-        made = walk.step(node, apply, operands, samples)
+        apply = partial(_apply_node, node, optional, partial(other_ways.widen, node, reads))
+        made = walk.evaluate_node(node, apply, operands, samples)
         for ref, y in zip(node.results, made, strict=True):
             if ref.name in wanted:
-                results[ref.name] = walk.output(ref, y, samples)
+                results[ref.name] = walk.make_output(ref, y, samples)
             if ref.name in last_use:
-                live[ref.name] = walk.kept(ref.name, y)
+                live[ref.name] = walk.store_result(ref.name, y)
         for name in (*operands, *reads, *(ref.name for ref in node.results)):
             if last_use.get(name, node) is node:
                 live.pop(name, None)
@@ -239,7 +248,9 @@ def _outputs(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, O
     }
 
 
-def _needed(graph: Graph, other_ways: Reformulations) -> tuple[list[Node], dict[str, Node]]:
+def _find_needed_nodes(
+    graph: Graph, other_ways: Reformulations
+) -> tuple[list[Node], dict[str, Node]]:
     """The nodes that the outputs come from, and the last that reads each tensor."""
     needed = {ref.name for ref in graph.outputs.values()}
     nodes, last_use = [], dict[str, Node]()
@@ -253,7 +264,7 @@ def _needed(graph: Graph, other_ways: Reformulations) -> tuple[list[Node], dict[
     return nodes[::-1], last_use
 
 
-def _rules_for(node: Node) -> Rules:
+def _make_node_context(node: Node) -> Context:
     """With the liberties that hold in this node, and the dtypes that they let it round to."""
     types = (x.type for x in (*node.operands, *node.results))
     dtypes = [each.dtype for each in types if each.dtype.is_float and not each.dtype.is_storage]
@@ -263,12 +274,14 @@ def _rules_for(node: Node) -> Rules:
     half = own if own and own.bits == 16 else None
     if own and own.bits < 16:  # no kernel rounds to fp8 on the way to a wider result
         own = None if node.step else dtypes[-1]
-    with under(rules_with(liberties_in_op(rules().allow, node.op))) as active:
+    with use_context(replace_liberties(liberties_in_op(get_context().allow, node.op))) as active:
         steps = own if own and own.bits < 32 and allows("narrow") else None
-    return dataclasses.replace(active, steps=steps, half=half, is_gradient=bool(node.step))
+    return dataclasses.replace(
+        active, step_dtype=steps, half_dtype=half, is_gradient=bool(node.step)
+    )
 
 
-def _applied(
+def _apply_node(
     node: Node,
     optional: OptionalRoundings,
     widen: Callable[[str, Bounded], Bounded],
@@ -286,8 +299,8 @@ def _applied(
     results = [widen(node.results[0].name, made)] if isinstance(made, Bounded) else made
     if node.op in COMPARISONS and node.step and node.step.op in _WITH_OPEN_KINKS:
         results = [with_open_ties(results[0], **arguments)]
-    if storage := optional.storage_of(node):
-        results = [with_rounding(y, storage) for y in results]
+    if storage := optional.get_storage_dtype(node):
+        results = [with_storage_error(y, storage) for y in results]
     for ref, y in zip(node.results, results, strict=True):
         _require_type(node, ref, y)
     return results

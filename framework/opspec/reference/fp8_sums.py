@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from opspec.program.rounding import binade
-from opspec.reference.bounded import ZERO, Bounded, Error, finite_size
+from opspec.reference.bounded import ZERO, Bounded, Error, abs_or_zero
 from opspec.reference.orders import WALK
 from opspec.reference.precision import SIGMAS
 from opspec_lowering.graph import Array
@@ -26,20 +26,20 @@ _QUARTERS = (0.25, 0.5, 0.75, 1.0)
 Truncation = Callable[[Array, Array, Array | None], Error]
 
 
-def truncation_of(
+def make_truncation_bound(
     dot: Callable[[Array, Array], Array], x: Bounded, w: Bounded, sizes: Array
 ) -> Truncation:
     """`sizes` is each sum's Σ|term|."""
     counts = dot(*((each.value != 0).astype(np.float32) for each in (x, w)))
-    mean_term = finite_size(sizes / np.maximum(counts, 1)).astype(np.float64)
+    mean_term = abs_or_zero(sizes / np.maximum(counts, 1)).astype(np.float64)
     products = _sample_products(x.value, w.value)
-    last_bits = np.sort(_last_bit(products) / products.mean())
+    last_bits = np.sort(_find_last_bit(products) / products.mean())
     # Varied products lose half a step on average, and a few that repeat may each lose a whole one.
     loss = 1.0 if np.unique(np.frexp(products)[0]).size < _VARIED else 0.5
 
     def truncation(value: Array, peak: Array, norm: Array | None) -> Error:
         walk = peak if norm is None else norm
-        steady = np.maximum(finite_size(value), peak - WALK * walk)
+        steady = np.maximum(abs_or_zero(value), peak - WALK * walk)
         # With mixed signs the losses cancel, but for those of the terms that make up the sum.
         excess = np.fmin(steady / mean_term, counts)
         variance, lean, grid = ZERO, ZERO, ZERO
@@ -66,7 +66,7 @@ def _sample_products(x: Array, w: Array) -> Array:
     return np.asarray(random.choice(factors[0], _SAMPLED) * random.choice(factors[1], _SAMPLED))
 
 
-def _last_bit(values: Array) -> Array:
+def _find_last_bit(values: Array) -> Array:
     fraction, exponent = np.frexp(values)
     bits = np.ldexp(fraction, 53).astype(np.int64)
     return np.asarray(np.ldexp(bits & -bits, exponent - 53))

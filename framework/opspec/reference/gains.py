@@ -7,7 +7,7 @@ import numpy as np
 from opspec_lowering.graph import Array
 
 
-def share_along(got: Array, value: Array, radius: Array) -> float:
+def measure_gain_share(got: Array, value: Array, radius: Array) -> float:
     """The RMS of the part of the errors that is in proportion to the values, over each radius."""
     gain, signal = fit_gain(got, value, radius)
     return abs(gain) * signal

@@ -14,16 +14,16 @@ from opspec_lowering.graph.subgraphs import bodies, steps_of
 _POOLED_EVERY = 32
 
 
-def unrolled(graph: Graph, most_steps: int | None = None) -> Graph:
+def unroll_loops(graph: Graph, most_steps: int | None = None) -> Graph:
     """With `most_steps` it shows only which ops read what, and is not for evaluating."""
     if not any(map(bodies, graph.nodes)):
         return graph
-    unrolling = _Unrolling(most_steps)
+    unrolling = _Unroller(most_steps)
     unrolling.inline(graph, (), "")
     return dataclasses.replace(graph, nodes=tuple(unrolling.nodes))
 
 
-class _Unrolling:
+class _Unroller:
     def __init__(self, most_steps: int | None) -> None:
         self.nodes: list[Node] = []
         self._most_steps = most_steps
@@ -42,44 +42,46 @@ class _Unrolling:
             if not bodies(node):
                 self.nodes.append(own)
             else:
-                (self._loop if node.op == "scan" else self._branch)(own)
+                (self._inline_loop if node.op == "scan" else self._inline_branch)(own)
         return [refs.get(y.name, y) for y in graph.outputs.values()]
 
-    def _branch(self, node: Node) -> None:
+    def _inline_branch(self, node: Node) -> None:
         given, name = node.arguments, node.results[0].name
         sides = [
             self.inline(body, given["args"] or (), f"{name}/{side}/")
             for side, body in bodies(node).items()
         ]
         for result, a, b in zip(node.results, *sides, strict=True):
-            self._add(node, "cond", result, condition=given["condition"], a=a, b=b)
+            self._add_node(node, "cond", result, condition=given["condition"], a=a, b=b)
 
-    def _loop(self, node: Node) -> None:
+    def _inline_loop(self, node: Node) -> None:
         state, xs, args = (node.arguments[key] or () for key in ("state", "xs", "args"))
         name, count, outputs = node.results[0].name, len(state), dict[int, list[Ref]]()
         order = range(steps_of(node))[:: -1 if node.arguments["reverse"] else 1]
         for number, step in enumerate(order[: self._most_steps], 1):
             prefix = f"{name}/{step}/"
             if number % _POOLED_EVERY == 0:
-                state = [self._pooled(node, x, f"{prefix}state/{n}") for n, x in enumerate(state)]
-            items = [self._item(node, x, step, f"{prefix}item/{n}") for n, x in enumerate(xs)]
+                state = [
+                    self._pool_sources(node, x, f"{prefix}state/{n}") for n, x in enumerate(state)
+                ]
+            items = [self._slice_step(node, x, step, f"{prefix}item/{n}") for n, x in enumerate(xs)]
             made = self.inline(node.arguments["body"], [*state, *items, *args], prefix)
             state, outputs[step] = made[:count], made[count:]
         for result, last in zip(node.results, state, strict=False):
-            self._add(node, "scan", result, state=last)
+            self._add_node(node, "scan", result, state=last)
         for position, result in enumerate(node.results[count:]):
             stacked = tuple(outputs[step][position] for step in sorted(outputs))
-            self._add(node, "scan", result, outputs=stacked, type=result.type)
+            self._add_node(node, "scan", result, outputs=stacked, type=result.type)
 
-    def _pooled(self, node: Node, x: Ref, name: str) -> Ref:
+    def _pool_sources(self, node: Node, x: Ref, name: str) -> Ref:
         outer = tuple(node.operands)
         loop = node.results[0].name
-        return self._add(node, "scan", Ref(name, x.type), state=x, outer=outer, loop=loop)
+        return self._add_node(node, "scan", Ref(name, x.type), state=x, outer=outer, loop=loop)
 
-    def _item(self, node: Node, x: Ref, step: int, name: str) -> Ref:
+    def _slice_step(self, node: Node, x: Ref, step: int, name: str) -> Ref:
         type_ = TensorType(x.type.dtype, x.type.shape[1:])
-        return self._add(node, "getitem", Ref(name, type_), x=x, index=(step,))
+        return self._add_node(node, "getitem", Ref(name, type_), x=x, index=(step,))
 
-    def _add(self, node: Node, op: str, result: Ref, **arguments: object) -> Ref:
+    def _add_node(self, node: Node, op: str, result: Ref, **arguments: object) -> Ref:
         self.nodes.append(Node(op, arguments, (result,), node.location))
         return result

@@ -22,7 +22,7 @@ _EXAMINED = 1 << 17  # elements along each axis
 _SIGNIFICANT = 24
 
 
-def likely_peak(value: Array, worst: Array, norm: Array, operands: Sequence[Array]) -> Array:
+def estimate_peak(value: Array, worst: Array, norm: Array, operands: Sequence[Array]) -> Array:
     """The partial sum that a sum's roundings go by, if it grew steadily to it.
 
     `worst` is the sum of the terms of one sign, `norm` their root sum of squares, and the terms are
@@ -31,9 +31,9 @@ def likely_peak(value: Array, worst: Array, norm: Array, operands: Sequence[Arra
     patterned, runs = 1.0, math.inf
     for operand in sorted(operands, key=np.size):
         if patterned:
-            patterned *= patterned_share(operand)
+            patterned *= measure_pattern_share(operand)
         if runs > 1:
-            runs = min(runs, _run_length(operand))
+            runs = min(runs, _measure_run_length(operand))
     peak = np.asarray(np.abs(value, dtype=norm.dtype))
     if patterned:
         np.maximum(peak, worst * patterned, out=peak)
@@ -45,7 +45,7 @@ def likely_peak(value: Array, worst: Array, norm: Array, operands: Sequence[Arra
     return np.asarray(np.maximum(peak, norm, out=peak))
 
 
-def _lines(values: Array, axis: int) -> Array:
+def _sample_rows(values: Array, axis: int) -> Array:
     """Lines along the axis, as rows scaled to at most 1: all, or as many as are examined."""
     moved = np.moveaxis(values, axis, -1)[None]
     count, wanted = values.size // moved.shape[-1], max(_EXAMINED // moved.shape[-1], 1)
@@ -59,14 +59,16 @@ def _lines(values: Array, axis: int) -> Array:
     return np.asarray(scaled, np.float32)
 
 
-def patterned_share(values: Array) -> float:
+def measure_pattern_share(values: Array) -> float:
     """From 0 to 1: how much of the most regular line is a mean, a trend or a period."""
     if values.min() >= 0 or values.max() <= 0:
         return 1.0
-    views = [_lines(values, axis) for axis, extent in enumerate(values.shape) if extent >= LONG]
+    views = [
+        _sample_rows(values, axis) for axis, extent in enumerate(values.shape) if extent >= LONG
+    ]
     if any(1 < extent < LONG for extent in values.shape):  # short axes show only together
         flat = values.reshape(-1) if values.size <= 8 * _EXAMINED else values.flat[: 8 * _EXAMINED]
-        views.append(_lines(flat, 0))
+        views.append(_sample_rows(flat, 0))
     share = 0.0
     for rows in views:
         power = np.square(np.abs(np.fft.rfft(rows)))
@@ -76,10 +78,10 @@ def patterned_share(values: Array) -> float:
     return math.sqrt(share)
 
 
-def _run_length(values: Array) -> float:
+def _measure_run_length(values: Array) -> float:
     """How many neighbouring elements share a sign, where coin flips give 1."""
     length = 1.0
-    signs = np.sign(values[tuple(_corner(values.shape))]).astype(np.float32)
+    signs = np.sign(values[tuple(_slice_corner(values.shape))]).astype(np.float32)
     for axis, extent in enumerate(signs.shape):
         rows = np.moveaxis(signs, axis, 0)
         pairs = rows[1:] * rows[:-1]
@@ -89,7 +91,7 @@ def _run_length(values: Array) -> float:
     return length
 
 
-def _corner(shape: Sequence[int]) -> list[slice]:
+def _slice_corner(shape: Sequence[int]) -> list[slice]:
     extents = list(shape)
     while math.prod(extents) > _EXAMINED:
         extents[extents.index(max(extents))] //= 2

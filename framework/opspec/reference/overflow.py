@@ -10,8 +10,8 @@ maximum. That is judged apart, under `UNBOUNDED_RANGE`.
 import numpy as np
 
 from opspec.program.rounding import binade
-from opspec.reference.bounded import Bounded, Error, plus, unsure, within
-from opspec.reference.precision import DEFAULTS, get_highest, precision
+from opspec.reference.bounded import Bounded, Error, make_error, with_error, with_unknown
+from opspec.reference.precision import DEFAULTS, get_highest, get_precision
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F4
 
@@ -20,7 +20,7 @@ from opspec_lowering.graph.dtypes import F4
 _LARGEST_EXPONENT = 128
 
 
-def stored(x: Bounded, overflows: bool) -> tuple[Bounded, bool]:
+def apply_overflow(x: Bounded, overflows: bool) -> tuple[Bounded, bool]:
     """A result as later nodes see it, and whether it is in doubt that it overflows.
 
     Where it is, it does so if `overflows`. f4 saturates.
@@ -33,7 +33,7 @@ def stored(x: Bounded, overflows: bool) -> tuple[Bounded, bool]:
     magnitude = np.where(np.isfinite(x.value), np.abs(x.value), 0)
     certain = (magnitude - x.radius > 2 * top) & (top > 1e38)
     # Overflow starts half an ulp past the top, and the radius holds that half ulp already.
-    ulp = 2 * precision(x.dtype).unit_roundoff * binade(np.array(top), 0)
+    ulp = 2 * get_precision(x.dtype).unit_roundoff * binade(np.array(top), 0)
     possible = ~certain & (magnitude - top + x.radius >= ulp)
     followed = possible & (x.radius < magnitude) & x.dtype.has_infinity
     infinite = certain | followed if overflows else certain
@@ -41,20 +41,22 @@ def stored(x: Bounded, overflows: bool) -> tuple[Bounded, bool]:
     parts = (np.where(infinite, 0, part) for part in (x.radius, x.error.scatter, x.error.drift))
     radius, scatter, drift = parts
     settled = Bounded(value, x.dtype, Error(radius, scatter, drift, x.error.sources))
-    return unsure(settled, possible & ~followed), bool(followed.any())
+    return with_unknown(settled, possible & ~followed), bool(followed.any())
 
 
-def with_underflow(y: Bounded) -> Bounded:
+def with_underflow_error(y: Bounded) -> Bounded:
     """An output of a graph whose own steps were taken to have no limit to their range."""
     if not y.dtype.is_float or y.dtype.bits < 16 or y.error is None:
         return y
     row = DEFAULTS[y.dtype]
-    flushes = precision(y.dtype).flushes_subnormals
+    flushes = get_precision(y.dtype).flushes_subnormals
     least = row.smallest_normal * (1 if flushes else row.unit_roundoff)
-    return plus(y, within(np.where(y.radius > 0, least * _LARGEST_EXPONENT, 0)))
+    return with_error(y, make_error(np.where(y.radius > 0, least * _LARGEST_EXPONENT, 0)))
 
 
-def either(y: Bounded, infinities: Array | None, other: Bounded) -> tuple[Bounded, Array | None]:
+def merge_outputs(
+    y: Bounded, infinities: Array | None, other: Bounded
+) -> tuple[Bounded, Array | None]:
     """An output that may also be `other`, and the infinity that each element may be instead."""
     ours, theirs = y.value.astype(np.float64), other.value.astype(np.float64)
     differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
@@ -67,4 +69,4 @@ def either(y: Bounded, infinities: Array | None, other: Bounded) -> tuple[Bounde
         unknown |= infinite & (before == -theirs)
         infinities = np.where(infinite, theirs, before)
     more = np.where(unknown, np.inf, np.fmax(reach + other.radius - y.radius, 0))
-    return (plus(y, within(more)) if more.any() else y), infinities
+    return (with_error(y, make_error(more)) if more.any() else y), infinities

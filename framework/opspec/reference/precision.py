@@ -26,7 +26,7 @@ class Precision:
     math_absolute: float = 0.0  # for functions that are only accurate in absolute terms near 0
 
 
-def _default(dtype: DType) -> Precision:
+def _make_default_row(dtype: DType) -> Precision:
     row = Precision(dtype.epsilon / 2, dtype.smallest_normal, dtype in (BF16, F32, F64))
     if dtype.bits < 32:
         return row
@@ -37,7 +37,7 @@ def _default(dtype: DType) -> Precision:
     )
 
 
-DEFAULTS = {dtype: _default(dtype) for dtype in DTYPES.values() if dtype.is_float}
+DEFAULTS = {dtype: _make_default_row(dtype) for dtype in DTYPES.values() if dtype.is_float}
 # Vulkan's promises, which CUDA's fast intrinsics also keep.
 _FAST_MATH: dict[DType, dict[str, Any]] = {
     F32: {"divide_ulps": 2.5, "math_ulps": 16.0},
@@ -52,7 +52,7 @@ _FIELDS = {field.name for field in dataclasses.fields(Precision)}
 
 
 @dataclass(frozen=True)
-class Rules:
+class Context:
     """What the references are evaluated under."""
 
     table: Mapping[DType, Precision]
@@ -63,39 +63,39 @@ class Rules:
     # Filled in too: the lengths of the sums whose roundings may come to more than a term.
     coarse_sums: list[int] = field(default_factory=list)
     # Under `narrow`, the dtype that the steps of the op at hand may round to.
-    steps: DType | None = None
+    step_dtype: DType | None = None
     # The 16-bit dtype of that op's operands, even where a gradient's rule has widened them.
-    half: DType | None = None
+    half_dtype: DType | None = None
     is_gradient: bool = False  # whether that op is a step of such a rule
     # Whether only values are wanted, which spares most of the work.
     values_only: bool = False
 
 
-_rules = ContextVar("rules", default=Rules(DEFAULTS))  # noqa: B039 (nothing reads its set)
+_context = ContextVar("rules", default=Context(DEFAULTS))  # noqa: B039 (nothing reads its set)
 
 
-def rules() -> Rules:
-    return _rules.get()
+def get_context() -> Context:
+    return _context.get()
 
 
-def precision(dtype: DType) -> Precision:
-    return _rules.get().table[dtype]
+def get_precision(dtype: DType) -> Precision:
+    return _context.get().table[dtype]
 
 
-def step_roundoff(dtype: DType) -> float:
+def get_step_roundoff(dtype: DType) -> float:
     """The unit roundoff of a step inside an op that computes in `dtype`."""
-    return precision(rules().steps or dtype).unit_roundoff
+    return get_precision(get_context().step_dtype or dtype).unit_roundoff
 
 
 def allows(liberty: str) -> bool:
     """Ask only where the answer matters: a failure is tried under each liberty that was asked."""
-    rules().bearing.add(liberty)
-    return liberty in rules().allow
+    get_context().bearing.add(liberty)
+    return liberty in get_context().allow
 
 
 def get_highest(dtype: DType) -> float:
     """The largest finite value of a float on the way to an output."""
-    return float((F64 if UNBOUNDED_RANGE in rules().allow else dtype).highest)
+    return float((F64 if UNBOUNDED_RANGE in get_context().allow else dtype).highest)
 
 
 def has_f64_range(dtype: DType) -> bool:
@@ -109,29 +109,29 @@ def may_truncate(dtype: DType) -> bool:
 
 
 @contextmanager
-def under(changed: Rules) -> Iterator[Rules]:
-    token = _rules.set(changed)
+def use_context(changed: Context) -> Iterator[Context]:
+    token = _context.set(changed)
     try:
         yield changed
     finally:
-        _rules.reset(token)
+        _context.reset(token)
 
 
-def overridden(
+def use_tolerances(
     tolerances: Mapping[str, Tolerance], allow: Liberties = STRICT
-) -> AbstractContextManager[Rules]:
-    return under(Rules(_table(tolerances, allow), allow, tolerances))
+) -> AbstractContextManager[Context]:
+    return use_context(Context(_build_table(tolerances, allow), allow, tolerances))
 
 
-def rules_with(allow: Liberties) -> Rules:
+def replace_liberties(allow: Liberties) -> Context:
     """Those in force, with these liberties in place of theirs."""
-    active = rules()
+    active = get_context()
     if allow == active.allow:
         return active
-    return dataclasses.replace(active, table=_table(active.tolerances, allow), allow=allow)
+    return dataclasses.replace(active, table=_build_table(active.tolerances, allow), allow=allow)
 
 
-def _table(tolerances: Mapping[str, Tolerance], allow: Liberties) -> dict[DType, Precision]:
+def _build_table(tolerances: Mapping[str, Tolerance], allow: Liberties) -> dict[DType, Precision]:
     table = {}
     for dtype, row in DEFAULTS.items():
         changes: dict[str, Any] = {"flushes_subnormals": True} if "flush" in allow else {}

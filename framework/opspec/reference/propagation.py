@@ -10,20 +10,20 @@ from opspec.reference.bounded import (
     ZERO,
     Bounded,
     Error,
-    combined,
-    finite_size,
-    flushable,
+    abs_or_zero,
+    add_errors,
+    add_in_quadrature,
+    downcast,
     is_round_number,
     is_zero,
-    narrowed,
-    plus,
-    quadrature,
-    rectifiable,
-    rounded,
-    unsure,
-    within,
+    make_error,
+    with_error,
+    with_flush_error,
+    with_rectified_noise,
+    with_rounding_error,
+    with_unknown,
 )
-from opspec.reference.precision import allows, precision, rules
+from opspec.reference.precision import allows, get_context, get_precision
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F16, F32, F64, DType
 
@@ -31,7 +31,7 @@ Formula = Callable[..., Any]
 Slopes = Callable[..., Sequence[Array | float]]
 
 
-def mapped(
+def map_elements(
     formula: Formula, *operands: Bounded, slopes: Slopes | None = None, dtype: DType | None = None
 ) -> Bounded:
     """`formula` of each element, with its operands' errors and no rounding of its own.
@@ -40,7 +40,7 @@ def mapped(
     formula that turns back or has a pole inside an interval gives `slopes` instead: from the
     operands, the most that it changes per unit of each.
     """
-    operands = tuple(rectifiable(flushable(x)) for x in operands)
+    operands = tuple(with_rectified_noise(with_flush_error(x)) for x in operands)
     values = [x.value for x in operands]
     y = Bounded(formula(*values), dtype or operands[0].dtype)
     inexact = {position: x.error for position, x in enumerate(operands) if x.error}
@@ -48,25 +48,32 @@ def mapped(
         return y
     steep = slopes(*operands) if slopes else None
     if not y.dtype.is_float and steep is None:
-        return unsure(y, sum(error.radius for error in inexact.values()) + np.zeros(y.shape) > 0)
+        return with_unknown(
+            y, sum(error.radius for error in inexact.values()) + np.zeros(y.shape) > 0
+        )
     finite = np.isfinite(y.value)
     if steep is None:
-        steep = [_secant(formula, operands, position, y.value) for position in range(len(operands))]
-    parts = [_scaled(error, steep[n], operands[n].shape != y.shape) for n, error in inexact.items()]
-    error = combined(parts)
+        steep = [
+            _compute_secant(formula, operands, position, y.value)
+            for position in range(len(operands))
+        ]
+    parts = [
+        _scale_error(error, steep[n], operands[n].shape != y.shape) for n, error in inexact.items()
+    ]
+    error = add_errors(parts)
     if slopes and finite.all() and np.isfinite(error.radius).all():
         return Bounded(y.value, y.dtype, error)
     reach = error.radius
     if y.dtype.is_float and (slopes or len(inexact) > 1):
-        reach = _furthest(formula, operands, list(inexact), y.value)
-    return _settled(y, error, reach, any_unsure(operands))
+        reach = _measure_furthest_corner(formula, operands, list(inexact), y.value)
+    return _clear_infinities(y, error, reach, find_unknown(operands))
 
 
-def any_unsure(operands: Sequence[Bounded]) -> Array:
+def find_unknown(operands: Sequence[Bounded]) -> Array:
     return np.asarray(sum(np.isinf(x.error.radius) for x in operands if x.error)) > 0
 
 
-def _settled(y: Bounded, error: Error, reach: Array, unknown: Array) -> Bounded:
+def _clear_infinities(y: Bounded, error: Error, reach: Array, unknown: Array) -> Bounded:
     """Clears what infinities left in an error, and widens it to what the corners reach."""
     finite = np.isfinite(y.value)
     unknown = unknown | np.isinf(reach) | (finite & np.isinf(error.radius))
@@ -75,11 +82,11 @@ def _settled(y: Bounded, error: Error, reach: Array, unknown: Array) -> Bounded:
         for part in (error.radius, error.scatter, error.drift)
     )
     more = np.where(finite & ~unknown, np.fmax(reach - radius, 0), 0)
-    known = Error(radius + more, scatter, drift + within(more).drift, error.sources)
-    return unsure(Bounded(y.value, y.dtype, known), unknown)
+    known = Error(radius + more, scatter, drift + make_error(more).drift, error.sources)
+    return with_unknown(Bounded(y.value, y.dtype, known), unknown)
 
 
-def _furthest(
+def _measure_furthest_corner(
     formula: Formula, operands: Sequence[Bounded], moving: Sequence[int], y: Array
 ) -> Array:
     """How far the result moves with the `moving` operands at the ends of their intervals."""
@@ -98,18 +105,20 @@ def _furthest(
     return furthest
 
 
-def _secant(formula: Formula, operands: Sequence[Bounded], position: int, y: Array) -> Array:
+def _compute_secant(
+    formula: Formula, operands: Sequence[Bounded], position: int, y: Array
+) -> Array:
     x = operands[position]
     if x.error is None:
         return ZERO
-    distance = _furthest(formula, operands, [position], y)
+    distance = _measure_furthest_corner(formula, operands, [position], y)
     return np.divide(distance, x.radius, out=distance, where=x.radius > 0)
 
 
-def _scaled(error: Error, slope: Array | float, repeated: bool) -> Error:
+def _scale_error(error: Error, slope: Array | float, repeated: bool) -> Error:
     scatter, drift = error.scatter, error.drift
     if repeated:  # many results share each error
-        scatter, drift = ZERO, quadrature(scatter, drift)
+        scatter, drift = ZERO, add_in_quadrature(scatter, drift)
     if isinstance(slope, float) and slope == 1:
         return Error(error.radius, scatter, drift, error.sources)
 
@@ -122,31 +131,33 @@ def _scaled(error: Error, slope: Array | float, repeated: bool) -> Error:
     return Error(times(error.radius), times(scatter), times(drift), error.sources)
 
 
-def stepped(formula: Formula, *operands: Bounded, dtype: DType | None = None) -> Bounded:
+def map_step_function(formula: Formula, *operands: Bounded, dtype: DType | None = None) -> Bounded:
     """A monotone formula with jumps. Where an interval straddles one, either side is right."""
-    operands = tuple(map(flushable, operands))
+    operands = tuple(map(with_flush_error, operands))
     y = Bounded(formula(*(x.value for x in operands)), dtype or operands[0].dtype)
     moving = [position for position, x in enumerate(operands) if x.error]
     if not moving:
         return y
-    reach = _furthest(formula, operands, moving, y.value.astype(np.float64))
-    reach = np.where(any_unsure(operands), np.inf, reach)
-    return Bounded(y.value, y.dtype, within(reach)) if reach.any() else Bounded(y.value, y.dtype)
+    reach = _measure_furthest_corner(formula, operands, moving, y.value.astype(np.float64))
+    reach = np.where(find_unknown(operands), np.inf, reach)
+    return (
+        Bounded(y.value, y.dtype, make_error(reach)) if reach.any() else Bounded(y.value, y.dtype)
+    )
 
 
-def arithmetic(formula: Formula, *operands: Bounded, slopes: Slopes | None = None) -> Bounded:
+def map_arithmetic(formula: Formula, *operands: Bounded, slopes: Slopes | None = None) -> Bounded:
     """One correctly rounded operation, or an exact one on integers."""
-    y = mapped(formula, *operands, slopes=slopes)
+    y = map_elements(formula, *operands, slopes=slopes)
     if y.dtype == F64 and formula is np.multiply:
         # 0.1·10 is whole only once the reference has rounded it, which an FMA does not do.
         inexact = is_round_number(y.value, F64)
         inexact = inexact & (sum(~is_round_number(x.value, F64) for x in operands) > 0)
         if inexact.any():
-            y = plus(y, within(np.where(inexact, np.abs(y.value) * 2.0**-54, 0)))
-    return rounded(y, y.dtype) if y.dtype.is_float else y
+            y = with_error(y, make_error(np.where(inexact, np.abs(y.value) * 2.0**-54, 0)))
+    return with_rounding_error(y, y.dtype) if y.dtype.is_float else y
 
 
-def approximated(
+def with_library_error(
     y: Bounded, budget: Array | float = 1.0, absolute: Array | float = 0.0, divides: bool = False
 ) -> Bounded:
     """Allows for a library function, which computes in f32 at least and then rounds.
@@ -155,19 +166,22 @@ def approximated(
     """
     result = y
     allows("fast_math")  # it changes the table
-    for dtype in dict.fromkeys([y.dtype.working, _function_dtype(y)]):
-        row = precision(dtype)
+    for dtype in dict.fromkeys([y.dtype.working, _get_function_dtype(y)]):
+        row = get_precision(dtype)
         ulps = row.divide_ulps if divides else row.math_ulps
         if ulps or row.math_absolute or dtype == y.dtype.working:
-            result = rounded(result, dtype, ulps * budget, row.math_absolute * absolute)
+            result = with_rounding_error(result, dtype, ulps * budget, row.math_absolute * absolute)
     if y.dtype == F32:
         return Bounded(result.value, F32, result.error)
-    return narrowed(result, y.dtype)
+    return downcast(result, y.dtype)
 
 
-def square_root(formula: Formula, x: Bounded) -> Bounded:
+def map_square_root(formula: Formula, x: Bounded) -> Bounded:
     """That of an exact zero is exact, so a guard against a norm of zero is not in doubt."""
-    y, is_zero = approximated(mapped(formula, x), divides=True), (x.value == 0) & (x.radius == 0)
+    y, is_zero = (
+        with_library_error(map_elements(formula, x), divides=True),
+        (x.value == 0) & (x.radius == 0),
+    )
     if not (y.error and is_zero.any()):
         return y
     radius, scatter, drift = (
@@ -176,9 +190,9 @@ def square_root(formula: Formula, x: Bounded) -> Bounded:
     return Bounded(y.value, y.dtype, Error(radius, scatter, drift, y.error.sources))
 
 
-def _function_dtype(y: Bounded) -> DType:
+def _get_function_dtype(y: Bounded) -> DType:
     """The narrowest in which a kernel may have computed a function."""
-    return (y.dtype == F32 and rules().steps) or y.dtype
+    return (y.dtype == F32 and get_context().step_dtype) or y.dtype
 
 
 def with_f16_exp_error(y: Bounded, exponent: Array, size: Array | float | None = None) -> Bounded:
@@ -186,26 +200,28 @@ def with_f16_exp_error(y: Bounded, exponent: Array, size: Array | float | None =
 
     The function moves by `size` for a relative change of that exponential, or else by its value.
     """
-    if _function_dtype(y) != F16 or not allows("fast_math"):
+    if _get_function_dtype(y) != F16 or not allows("fast_math"):
         return y
     loss = (1 + 2 * np.abs(exponent)) * F16.epsilon * (y.value if size is None else size)
-    return plus(y, within(np.where(np.isfinite(y.value), finite_size(loss), 0)))
+    return with_error(y, make_error(np.where(np.isfinite(y.value), abs_or_zero(loss), 0)))
 
 
-def hurried(y: Bounded, relative: float = 0.0, absolute: Array | float = 0.0) -> Bounded:
+def with_fast_math_error(
+    y: Bounded, relative: float = 0.0, absolute: Array | float = 0.0
+) -> Bounded:
     """A function's result, with what a fast version of it may lose under `fast_math`."""
     if not allows("fast_math") or y.dtype == F64:
         return y
     loss = np.where(np.isfinite(y.value), relative * np.abs(y.value) + absolute, 0)
-    return plus(y, within(loss))
+    return with_error(y, make_error(loss))
 
 
-def moved(move: Formula, *operands: Bounded, repeats: bool = False) -> Bounded:
+def move_elements(move: Formula, *operands: Bounded, repeats: bool = False) -> Bounded:
     """Exact data movement. `repeats` says that an element may land in more than one place."""
-    given = all(x.given for x in operands)
+    given = all(x.is_given for x in operands)
     accumulator = operands[0].accumulator if len(operands) == 1 and not repeats else None
     values = move(*(x.value for x in operands))
-    y = Bounded(values, operands[0].dtype, given=given, accumulator=accumulator)
+    y = Bounded(values, operands[0].dtype, is_given=given, accumulator=accumulator)
     if not any(x.error for x in operands):
         return y
     errors = [x.error or Error(ZERO, ZERO, ZERO, frozenset()) for x in operands]
@@ -220,13 +236,13 @@ def moved(move: Formula, *operands: Bounded, repeats: bool = False) -> Bounded:
     scatter = carried([error.scatter for error in errors])
     drift = carried([error.drift for error in errors])
     sources = frozenset().union(*(error.sources for error in errors))
-    error = _scaled(Error(radius, scatter, drift, sources), 1.0, repeats)
+    error = _scale_error(Error(radius, scatter, drift, sources), 1.0, repeats)
     return Bounded(y.value, y.dtype, error, accumulator=accumulator)
 
 
-def selected(pick: Formula, x: Bounded) -> Bounded:
+def select_maxima(pick: Formula, x: Bounded) -> Bounded:
     """`pick(array, start)` takes the maximum of sets of elements, and `start` for an empty one."""
-    x = flushable(x)
+    x = with_flush_error(x)
     start = -np.inf if x.dtype.has_infinity else x.dtype.lowest
     y = Bounded(pick(x.value, start), x.dtype)
     if x.error is None:
@@ -239,4 +255,4 @@ def selected(pick: Formula, x: Bounded) -> Bounded:
     )
     # The winner's error is no larger than the largest, nor than the radius allows.
     error = Error(radius, np.fmin(scatter, radius), np.fmin(drift, radius), x.error.sources)
-    return unsure(Bounded(y.value, x.dtype, error), pick(np.isinf(x.radius) * 1.0, 0) > 0)
+    return with_unknown(Bounded(y.value, x.dtype, error), pick(np.isinf(x.radius) * 1.0, 0) > 0)

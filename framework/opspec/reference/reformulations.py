@@ -16,18 +16,18 @@ from opspec.reference.bounded import (
     ZERO,
     Bounded,
     Error,
-    finite_size,
+    abs_or_zero,
+    add_in_quadrature,
     is_round_number,
-    plus,
-    quadrature,
-    within,
+    make_error,
+    with_error,
 )
 from opspec.reference.dataflow import Dataflow
-from opspec.reference.kinds import PRODUCTS, REARRANGEMENTS, by_kind
+from opspec.reference.kinds import PRODUCTS, REARRANGEMENTS, mask_user_op
 from opspec.reference.ops.activations import with_gelu_erf_error
 from opspec.reference.ops.norms import bound_folded_mean, bound_running_mean
-from opspec.reference.precision import precision, rules
-from opspec.reference.propagation import approximated
+from opspec.reference.precision import get_context, get_precision
+from opspec.reference.propagation import with_library_error
 from opspec_lowering.graph import Array, Node, Number, Ref
 from opspec_lowering.graph.dtypes import F32, DType
 
@@ -54,7 +54,7 @@ class Reformulations:
         self._allowances: dict[str, list[tuple[str, Allowance]]] = defaultdict(list)
         saved: dict[str, list[Allowance]] = {}
         ahead = {y.name for node in nodes for y in node.results}
-        for node in map(by_kind, nodes):
+        for node in map(mask_user_op, nodes):
             name = node.results[0].name
             found = [(name, each) for each in _apply_rules(_OF_RESULTS, node, flow)]
             if node.step:
@@ -74,7 +74,7 @@ class Reformulations:
     def widen(self, node: Node, reads: Mapping[str, Bounded], name: str, x: Bounded) -> Bounded:
         """The node's operand or result of this name, with the errors of the other ways."""
         for widened, each in self._allowances[node.results[0].name]:
-            if widened == name and x.value.size and not rules().values_only:
+            if widened == name and x.value.size and not get_context().values_only:
                 x = each.widen(x, *(reads[ref.name] for ref in each.reads))
         return x
 
@@ -92,7 +92,7 @@ def _reorder_product(node: Node, flow: Dataflow) -> Iterator[Allowance]:
     def widen(y: Bounded, inner: Bounded) -> Bounded:
         size = np.abs(inner.value)
         share = np.where(inner.radius > 0, 1 - binade(size, 0) / size, y.radius > 0)
-        return _with_radius(y, y.value * share * precision(y.dtype).unit_roundoff)
+        return _with_radius(y, y.value * share * get_precision(y.dtype).unit_roundoff)
 
     for x in node.operands if node.op in _SCALINGS else ():
         if (inner := flow.get_producer(x)) and inner.op in _SCALINGS:
@@ -135,7 +135,7 @@ def _factor_out(node: Node, flow: Dataflow) -> Iterator[Allowance]:
 
     def widen(y: Bounded) -> Bounded:
         return _with_radius(
-            y, np.where(y.radius > 0, y.value, 0) * precision(y.dtype).unit_roundoff
+            y, np.where(y.radius > 0, y.value, 0) * get_precision(y.dtype).unit_roundoff
         )
 
     if node.op in _ADDITIONS and len(set(node.operands)) == 2:
@@ -158,7 +158,7 @@ def _fold_shift(node: Node, flow: Dataflow) -> Iterator[Allowance]:
     is_mean, axes = statistic.op in ("reduce_mean", "reduce_sum"), statistic.arguments["axes"]
 
     def widen(y: Bounded, x: Bounded, shift: Bounded) -> Bounded:
-        radius = bound_folded_mean(x, shift, precision(y.dtype.working).unit_roundoff)
+        radius = bound_folded_mean(x, shift, get_precision(y.dtype.working).unit_roundoff)
         if is_mean:
             return _with_radius(y, radius + bound_running_mean(x, axes).radius)
         # Beside an attention mask of the lowest float, no digit of an exponent would be left.
@@ -178,7 +178,7 @@ def _call_library_function(node: Node, flow: Dataflow) -> Iterator[Allowance]:
     if node.op == "erf" and any(_get_addend(each) == 1 for each in flow.get_readers(y)):
         yield Allowance(with_gelu_erf_error)
     elif _get_addend(node) == -1 and _is_made_by(_get_tensor(node), "exp", flow):
-        yield Allowance(approximated)
+        yield Allowance(with_library_error)
 
 
 def _cast_terms(node: Node, flow: Dataflow) -> Iterator[Allowance]:
@@ -198,7 +198,9 @@ def _cast_terms(node: Node, flow: Dataflow) -> Iterator[Allowance]:
         return
 
     def widen(y: Bounded, *terms: Bounded) -> Bounded:
-        return _with_radius(y, sum(abs(x.value) for x in terms) * precision(dtype).unit_roundoff)
+        return _with_radius(
+            y, sum(abs(x.value) for x in terms) * get_precision(dtype).unit_roundoff
+        )
 
     yield Allowance(widen, tuple(x for x in node.operands if isinstance(x, Ref)))
 
@@ -229,8 +231,8 @@ def _recover_from_offset(node: Node, flow: Dataflow) -> Iterator[Allowance]:
 
     def widen(x: Bounded) -> Bounded:
         # The sum is rounded, and so is a quotient by it.
-        row = precision(x.dtype.working)
-        unit = 2 * precision(dtype).unit_roundoff + 2 * row.divide_ulps * row.unit_roundoff
+        row = get_precision(x.dtype.working)
+        unit = 2 * get_precision(dtype).unit_roundoff + 2 * row.divide_ulps * row.unit_roundoff
         return _with_radius(x, (x.value + addend / factor) * unit)
 
     yield Allowance(widen)
@@ -290,16 +292,16 @@ def _recompute_attention(node: Node, flow: Dataflow) -> Iterator[Allowance]:
         return
 
     def widen(weights: Bounded, scores: Bounded) -> Bounded:
-        size = finite_size(weights.value)
+        size = abs_or_zero(weights.value)
         # The log-sum-exp is rounded, and so is each score when it is scaled again.
-        top = finite_size(scores.value.max(node.arguments["axis"], keepdims=True))
-        lost = 3 * precision(weights.dtype.working).unit_roundoff * top
+        top = abs_or_zero(scores.value.max(node.arguments["axis"], keepdims=True))
+        lost = 3 * get_precision(weights.dtype.working).unit_roundoff * top
         weights = _with_radius(weights, size * np.where(lost < 1, lost, 0))
         if not scores.error:
             return weights
-        sigma = quadrature(scores.error.scatter, scores.error.drift)
+        sigma = add_in_quadrature(scores.error.scatter, scores.error.drift)
         radius, scatter = (size * np.where(scores.radius < 1, e, 0) for e in (scores.radius, sigma))
-        return plus(weights, Error(radius, scatter, ZERO))
+        return with_error(weights, Error(radius, scatter, ZERO))
 
     yield Allowance(widen, (scores,))
 
@@ -370,10 +372,10 @@ def _find_storage(x: Ref, flow: Dataflow) -> DType:
 
 def _bound_rounding(values: Array, dtype: DType) -> Array:
     """Half an ulp at each value, and 0 at zero."""
-    half_ulp = binade(values, dtype.smallest_normal) * precision(dtype).unit_roundoff
+    half_ulp = binade(values, dtype.smallest_normal) * get_precision(dtype).unit_roundoff
     return np.where(values == 0, 0, half_ulp)
 
 
 def _with_radius(x: Bounded, radius: Array | float) -> Bounded:
     radius = np.where(np.isfinite(x.value) & np.isfinite(radius), np.abs(radius), 0)
-    return plus(x, within(radius)) if radius.any() else x
+    return with_error(x, make_error(radius)) if radius.any() else x

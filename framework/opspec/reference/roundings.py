@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from opspec.program.rounding import nearest
-from opspec.reference.bounded import Bounded, finite_size, flushable, plus, within
+from opspec.reference.bounded import Bounded, abs_or_zero, make_error, with_error, with_flush_error
 from opspec.reference.dataflow import Dataflow
-from opspec.reference.kinds import MOVES, SELECTIONS, by_kind
+from opspec.reference.kinds import MOVES, SELECTIONS, mask_user_op
 from opspec.reference.ops.conversion import convert
-from opspec.reference.precision import allows, rules
-from opspec.reference.sums import with_rounding
+from opspec.reference.precision import allows, get_context
+from opspec.reference.sums import with_storage_error
 from opspec_lowering.graph import GradientStep, Node, Number, Ref
 from opspec_lowering.graph.dtypes import F32, DType
 
@@ -24,7 +24,7 @@ class OptionalRoundings:
 
     def may_skip(self, node: Node) -> bool:
         """Whether the node is a narrowing `convert` that a kernel need not make."""
-        if not _narrows(by_kind(node)):
+        if not _is_narrowing_cast(mask_user_op(node)):
             return False
         if node.step:  # the spec did not ask for it
             return True
@@ -32,12 +32,12 @@ class OptionalRoundings:
         is_excess = result.type.dtype.bits == 16 and self._only_feeds_arithmetic(result)
         return is_excess and allows("excess_precision")
 
-    def storage_of(self, node: Node) -> DType | None:
+    def get_storage_dtype(self, node: Node) -> DType | None:
         """The dtype in which a kernel may keep the f32 result of a gradient's step."""
-        dtype, result = _storage(node.step), node.results[0]
+        dtype, result = _get_storage_dtype(node.step), node.results[0]
         if not dtype or result.type.dtype != F32 or node.op in MOVES | SELECTIONS | {"convert"}:
             return None
-        if rules().steps:  # under `narrow`, each op has rounded its last step
+        if get_context().step_dtype:  # under `narrow`, each op has rounded its last step
             return None
         # To round again to the same dtype changes nothing.
         is_last = all(
@@ -63,37 +63,37 @@ class OptionalRoundings:
         return True
 
 
-def _narrows(node: Node) -> bool:
+def _is_narrowing_cast(node: Node) -> bool:
     if node.op != "convert" or node.arguments["saturate"]:
         return False
     old, new = node.arguments["x"].type.dtype, node.results[0].type.dtype
     return bool(new.is_float and not new.is_storage and new.bits < 32 and old.bits >= 16)
 
 
-def _storage(step: GradientStep | None) -> DType | None:
+def _get_storage_dtype(step: GradientStep | None) -> DType | None:
     if step is None or step.dtype.bits != 16:
         return None
-    return step.dtype if step.may_round or rules().steps else None
+    return step.dtype if step.may_round or get_context().step_dtype else None
 
 
 def convert_or_skip(x: Bounded, dtype: DType) -> Bounded:
     """What lies between the value and its rounding."""
     if x.dtype == dtype:
         return x
-    y = with_rounding(flushable(x) if x.dtype.is_float else convert(x, F32), dtype)
+    y = with_storage_error(with_flush_error(x) if x.dtype.is_float else convert(x, F32), dtype)
     return Bounded(y.value, dtype, y.error)
 
 
 def bound_number(number: Number, step: GradientStep | None) -> Bounded:
     """Beside a narrow float, a kernel may round it to that dtype or keep it in f32."""
     dtype = number.type.dtype
-    x = Bounded(np.array(number.value, dtype.numpy), dtype, given=True)
+    x = Bounded(np.array(number.value, dtype.numpy), dtype, is_given=True)
     if number.unrounded is not None:
         other = nearest(np.array(number.unrounded), F32)
-    elif dtype == F32 and (storage := _storage(step)):
+    elif dtype == F32 and (storage := _get_storage_dtype(step)):
         other = nearest(x.value, storage)
     else:
         return x
-    gap = finite_size(other.astype(np.float64) - x.value)
+    gap = abs_or_zero(other.astype(np.float64) - x.value)
     # With an f32 number the op rounds to f32 first, and may so land on a tie.
-    return plus(x, within(gap + np.abs(x.value) * 2 * F32.epsilon)) if gap else x
+    return with_error(x, make_error(gap + np.abs(x.value) * 2 * F32.epsilon)) if gap else x

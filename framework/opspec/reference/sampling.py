@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from opspec.program.rounding import nearest
-from opspec.reference.bounded import UNIFORM, ZERO, Bounded, Error, is_zero, quadrature
-from opspec.reference.gains import estimate_chance_share, share_along
+from opspec.reference.bounded import UNIFORM, ZERO, Bounded, Error, add_in_quadrature, is_zero
+from opspec.reference.gains import estimate_chance_share, measure_gain_share
 from opspec.reference.kinds import (
     CANCELLING,
     MIXING,
@@ -23,7 +23,7 @@ from opspec.reference.kinds import (
     WITHOUT_POLES,
     can_jump,
 )
-from opspec.reference.precision import SIGMAS, has_f64_range, rules, under
+from opspec.reference.precision import SIGMAS, get_context, has_f64_range, use_context
 from opspec_lowering.graph import Array, Node, Ref
 from opspec_lowering.graph.dtypes import DType
 
@@ -54,7 +54,7 @@ class Samples:
         self._count = count
         self.held: dict[str, list[Array]] = {}
 
-    def tightened(
+    def tighten_bounds(
         self, node: Node, apply: Apply, operands: Mapping[str, Bounded], carried: Sequence[Bounded]
     ) -> list[Bounded]:
         """Takes the samples through the node, and gives its results with what they show."""
@@ -64,7 +64,7 @@ class Samples:
         own = apply(exact) if moving else carried
         drawn = [[y.value] * self._count for y in own]
         if moving:
-            with under(dataclasses.replace(rules(), values_only=True)):
+            with use_context(dataclasses.replace(get_context(), values_only=True)):
 
                 def at(values: Mapping[str, Array]) -> list[Array]:
                     moved = {n: dataclasses.replace(exact[n], value=v) for n, v in values.items()}
@@ -72,33 +72,33 @@ class Samples:
 
                 runs = [at({n: self.held[n][k] for n in moving}) for k in range(self._count)]
                 drawn = [list(each) for each in zip(*runs, strict=True)]
-                for probe in map(at, self._probes(node, moving)) if can_jump(node.op) else ():
+                for probe in map(at, self._make_probes(node, moving)) if can_jump(node.op) else ():
                     for y, samples, there in zip(own, drawn, probe, strict=True):
                         _take_jumps(node, y.value, samples, there, random)
         results = []
         for ref, y, alone, samples in zip(node.results, carried, own, drawn, strict=True):
             if y.error and y.value.size:
-                self.held[ref.name] = samples = _with_noise(alone, samples, random)
+                self.held[ref.name] = samples = _add_noise(alone, samples, random)
                 if _may_cancel(node, moving):
                     unknown = any(np.isinf(x.radius).any() for x in (alone, *moving.values()))
-                    y = _tightened(y, samples, unknown or node.op not in WITHOUT_POLES)
+                    y = _tighten_bound(y, samples, unknown or node.op not in WITHOUT_POLES)
                 if _is_gradient_of_shift(node):  # each device gets another's error
                     self.held[ref.name] = [*samples[1:], samples[0]]
             results.append(y)
         return results
 
-    def _probes(self, node: Node, moving: Mapping[str, Bounded]) -> Iterator[dict[str, Array]]:
+    def _make_probes(self, node: Node, moving: Mapping[str, Bounded]) -> Iterator[dict[str, Array]]:
         """Operands as far off as a device's can be, in the ways that make a result jump."""
         reaches = {
-            name: np.fmin(SIGMAS * np.sqrt(_variance(x, self.held[name])), x.radius)
+            name: np.fmin(SIGMAS * np.sqrt(_estimate_variance(x, self.held[name])), x.radius)
             for name, x in moving.items()
             if x.dtype.is_float
         }
-        for pattern in _patterns(node, {name: moving[name].value for name in reaches}):
+        for pattern in _list_probe_patterns(node, {name: moving[name].value for name in reaches}):
             for side in (1, -1):
                 yield {n: moving[n].value + reaches[n] * (side * pattern[n]) for n in reaches}
 
-    def typical_share(self, ref: Ref, y: Bounded) -> float | None:
+    def limit_typical_share(self, ref: Ref, y: Bounded) -> float | None:
         """The most that the RMS of a right result's errors may be, each over its radius."""
         judged = np.isfinite(y.radius) & (y.radius > 0) & np.isfinite(y.value)
         if ref.name not in self.held or not y.dtype.is_float or np.count_nonzero(judged) < 256:
@@ -112,13 +112,15 @@ class Samples:
         limit = 2 * float(np.mean(shares)) + SIGMAS * float(np.std(shares))
         return limit if 0 < limit < 1 else None
 
-    def gain_share(self, ref: Ref, y: Bounded) -> float | None:
+    def limit_gain_share(self, ref: Ref, y: Bounded) -> float | None:
         """The most of that RMS that may lie along the values, as the errors of a gain do."""
         if ref.name not in self.held or not y.dtype.is_float:
             return None
         samples = self.held[ref.name]
-        total = float(np.mean([share_along(sample, y.value, y.radius) ** 2 for sample in samples]))
-        chance = estimate_chance_share(_variance(y, samples), y.value, y.radius) ** 2
+        total = float(
+            np.mean([measure_gain_share(sample, y.value, y.radius) ** 2 for sample in samples])
+        )
+        chance = estimate_chance_share(_estimate_variance(y, samples), y.value, y.radius) ** 2
         # The rest is from drifts. The samples take only a part of each as a gain, and it may be one
         # in full.
         return SIGMAS * math.sqrt(chance + 4 * max(total - chance, 0)) + _LEAST_GAIN
@@ -138,7 +140,9 @@ def _may_cancel(node: Node, moving: Mapping[str, Bounded]) -> bool:
     return bool(moving) and (node.op in MIXING or (node.op in CANCELLING and len(moving) > 1))
 
 
-def _patterns(node: Node, values: Mapping[str, Array]) -> Iterator[dict[str, Array | float]]:
+def _list_probe_patterns(
+    node: Node, values: Mapping[str, Array]
+) -> Iterator[dict[str, Array | float]]:
     if node.op in RANKING:
         # Two values close in on each other, so each needs less of its reach.
         for name, value in values.items():
@@ -168,10 +172,12 @@ def _take_jumps(
         far = sum(np.abs(sample * 1.0 - value) * (_SURPRISE * SIGMAS) > gap for sample in samples)
         missed = np.isfinite(gap) & (gap > 0) & (far < _TAKERS)
     if missed.any():
-        _impose(samples, missed, there, random)
+        _force_on_samples(samples, missed, there, random)
 
 
-def _impose(samples: list[Array], where: Array, there: Array, random: np.random.Generator) -> None:
+def _force_on_samples(
+    samples: list[Array], where: Array, there: Array, random: np.random.Generator
+) -> None:
     first = random.integers(1, len(samples), where.shape, np.int8)
     apart = random.integers(1, len(samples) - 1, where.shape, np.int8)
     second = 1 + (first - 1 + apart) % (len(samples) - 1)
@@ -180,29 +186,30 @@ def _impose(samples: list[Array], where: Array, there: Array, random: np.random.
             samples[number] = np.where(chosen, there, samples[number])
 
 
-def _with_noise(own: Bounded, samples: list[Array], random: np.random.Generator) -> list[Array]:
+def _add_noise(own: Bounded, samples: list[Array], random: np.random.Generator) -> list[Array]:
     """The samples after the node's own roundings."""
     if not own.dtype.is_float:
         if own.error:
             reach = np.where(np.isfinite(own.radius), np.floor(own.radius), 0)
             for side in (1, -1):
                 there = np.clip(own.value + side * reach, own.dtype.lowest, own.dtype.highest)
-                _impose(samples, reach > 0, there.astype(own.value.dtype), random)
+                _force_on_samples(samples, reach > 0, there.astype(own.value.dtype), random)
         return samples
     if own.error:
-        noisy = (s + noise for s, noise in zip(samples[1:], _noises(own, len(samples), random)))  # noqa: B905
-        samples = [_as_stored(samples[0], own.dtype), *noisy]
+        noises = _draw_noises(own, len(samples), random)
+        noisy = (s + noise for s, noise in zip(samples[1:], noises, strict=True))
+        samples = [_round_to_dtype(samples[0], own.dtype), *noisy]
     # The carried bound accounts for a result that is not finite, or that may not be.
     return [np.where(np.isfinite(s - own.value), s, own.value) for s in samples]
 
 
-def _as_stored(values: Array, dtype: DType) -> Array:
+def _round_to_dtype(values: Array, dtype: DType) -> Array:
     held = nearest(values, dtype).astype(np.float64)
     is_beyond = has_f64_range(dtype) & (np.abs(values) < dtype.smallest_normal)
     return np.where(np.isfinite(held) & ~is_beyond, held, values)
 
 
-def _noises(own: Bounded, count: int, random: np.random.Generator) -> Iterator[Array]:
+def _draw_noises(own: Bounded, count: int, random: np.random.Generator) -> Iterator[Array]:
     assert own.error
     kind: Any = np.float64 if has_f64_range(own.dtype) else np.float32
     scatter, drift = (
@@ -227,14 +234,14 @@ def _noises(own: Bounded, count: int, random: np.random.Generator) -> Iterator[A
         yield noise
 
 
-def _variance(y: Bounded, samples: Sequence[Array]) -> Array:
+def _estimate_variance(y: Bounded, samples: Sequence[Array]) -> Array:
     value, total = y.value.astype(np.float64, copy=False), np.zeros(y.shape)
     for sample in samples:
         total += np.square(sample - value)
     return np.where(np.isfinite(total), total / len(samples), 0)
 
 
-def _pooled(variance: Array) -> Array:
+def _pool_variance(variance: Array) -> Array:
     """What each element's row and column suggest. A few samples say little about it alone."""
     shape = variance.shape
     width = next(
@@ -253,14 +260,14 @@ def _pooled(variance: Array) -> Array:
     return np.asarray(rows * columns).reshape(shape)
 
 
-def _tightened(y: Bounded, samples: Sequence[Array], keeps_unknown: bool) -> Bounded:
+def _tighten_bound(y: Bounded, samples: Sequence[Array], keeps_unknown: bool) -> Bounded:
     assert y.error
-    variance = _variance(y, samples)
-    carried = np.square(quadrature(y.error.scatter, y.error.drift), dtype=np.float64)
+    variance = _estimate_variance(y, samples)
+    carried = np.square(add_in_quadrature(y.error.scatter, y.error.drift), dtype=np.float64)
     usable = np.isfinite(carried) & (carried > 0)
-    ratio = _pooled(np.divide(variance, carried, out=np.zeros(y.shape), where=usable))
+    ratio = _pool_variance(np.divide(variance, carried, out=np.zeros(y.shape), where=usable))
     # The carried bound knows which elements have small errors, and the samples how small.
-    pooled = np.fmin(_pooled(variance), np.where(usable, ratio * carried, np.inf))
+    pooled = np.fmin(_pool_variance(variance), np.where(usable, ratio * carried, np.inf))
     sigma = np.sqrt(np.maximum(variance, pooled))
     # Errors may also be gathered, as by weights that undo an earlier layer's.
     disproved = usable & (ratio > _DISPROOF**2)

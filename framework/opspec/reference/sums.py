@@ -12,32 +12,32 @@ from opspec.reference.accumulation import (
     LEAST_PART,
     SHORT,
     Terms,
-    absorbed,
-    accumulated,
-    accumulator_dtype,
-    product_lean,
-    repetitive,
-    residue,
+    accumulate_terms,
+    bound_product_lean,
+    choose_accumulator_dtype,
+    is_repetitive,
+    measure_absorbed_share,
+    measure_grid_residue,
 )
 from opspec.reference.bounded import (
     UNIFORM,
     ZERO,
     Bounded,
     Error,
-    clipped,
-    finite_size,
-    flushable,
+    abs_or_zero,
+    add_in_quadrature,
     is_zero,
-    plus,
-    quadrature,
-    rectifiable,
-    rounded,
-    unsure,
-    within,
+    limit_radius,
+    make_error,
+    with_error,
+    with_flush_error,
+    with_rectified_noise,
+    with_rounding_error,
+    with_unknown,
 )
 from opspec.reference.ops.conversion import convert
 from opspec.reference.orders import LONG
-from opspec.reference.precision import SIGMAS, allows, has_f64_range, rules
+from opspec.reference.precision import SIGMAS, allows, get_context, has_f64_range
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F32, F64, FP8, I32, DType
 
@@ -50,33 +50,35 @@ _FAN_OUT = 4
 _TF32_EPSILON = 2.0**-10
 
 
-def accumulation(dtype: DType, accumulate: DType | None, out: DType | None) -> tuple[DType, DType]:
+def choose_sum_dtypes(
+    dtype: DType, accumulate: DType | None, out: DType | None
+) -> tuple[DType, DType]:
     """The dtypes that a sum adds up in and gives."""
     if dtype.is_float or dtype.bits > 8:
         return accumulate or dtype.working, out or dtype
     return accumulate or I32, out or accumulate or I32
 
 
-def finished(total: Bounded, out: DType) -> Bounded:
+def cast_sum(total: Bounded, out: DType) -> Bounded:
     """A sum's one rounding, from its accumulator to its result."""
     if total.dtype == out:
-        steps = rules().steps
-        return with_rounding(total, steps) if steps and out == F32 else total
+        steps = get_context().step_dtype
+        return with_storage_error(total, steps) if steps and out == F32 else total
     if total.dtype.is_float and out.is_float and out.bits <= total.dtype.bits:
-        return dataclasses.replace(with_rounding(total, out), dtype=out)
+        return dataclasses.replace(with_storage_error(total, out), dtype=out)
     return convert(total, out)
 
 
-def with_rounding(x: Bounded, dtype: DType) -> Bounded:
+def with_storage_error(x: Bounded, dtype: DType) -> Bounded:
     """x in its own dtype, after a kernel may have kept it in a narrower one."""
-    if rules().values_only:
+    if get_context().values_only:
         return x
-    alike = repetitive(x.value, x.dtype, 2 * dtype.epsilon)
-    error = rounded(x, dtype, independent=not alike).error
+    alike = is_repetitive(x.value, x.dtype, 2 * dtype.epsilon)
+    error = with_rounding_error(x, dtype, independent=not alike).error
     return Bounded(x.value, x.dtype, error, accumulator=x.accumulator)
 
 
-def summed(
+def compute_sum(
     add: Linear,
     x: Bounded,
     length: int,
@@ -86,39 +88,41 @@ def summed(
     """`add` sums up to `length` elements for each result. `overlapping` sums share elements."""
     if not total.is_float:
         y = Bounded(add(x.value.astype(total.numpy)), total)
-        return Bounded(y.value, total, within(add(x.radius))) if x.error else y
-    x = flushable(x if x.dtype.is_float else convert(x, total))
+        return Bounded(y.value, total, make_error(add(x.radius))) if x.error else y
+    x = with_flush_error(x if x.dtype.is_float else convert(x, total))
     value = np.asarray(add(x.value))
-    if rules().values_only:
+    if get_context().values_only:
         return Bounded(value, total)
     errors = []
     if x.error:
-        scatter, drift = (_spread(part, x) for part in (x.error.scatter, x.error.drift))
+        scatter, drift = (_broadcast_finite(part, x) for part in (x.error.scatter, x.error.drift))
         scatter, drift = np.sqrt(add(scatter * scatter)), add(drift)
         if overlapping:
-            scatter, drift = ZERO, quadrature(scatter, drift)
+            scatter, drift = ZERO, add_in_quadrature(scatter, drift)
         errors.append(
-            clipped(Error(add(_spread(x.error.radius, x)), scatter, drift, x.error.sources))
+            limit_radius(
+                Error(add(_broadcast_finite(x.error.radius, x)), scatter, drift, x.error.sources)
+            )
         )
     terms = np.abs(x.value)
     sizes = np.array(add(terms))
-    held = accumulator_dtype(total)
+    held = choose_accumulator_dtype(total)
     length = _count_terms(add, [x], length) if held != total else length
-    norm = _norm(add, [terms.copy()], sizes, length)
+    norm = _compute_term_norm(add, [terms.copy()], sizes, length)
 
     def lean(peak: Array) -> Array:
-        return residue(add, terms, peak, length, held)
+        return measure_grid_residue(add, terms, peak, length, held)
 
-    y = accumulated(value, Terms([x], length, sizes, norm, lean), held, errors)
+    y = accumulate_terms(value, Terms([x], length, sizes, norm, lean), held, errors)
     y = dataclasses.replace(y, dtype=total)
     if np.isinf(value).any():  # finite terms may overflow to the other infinity, which makes NaN
         finite = np.where(np.isfinite(terms), x.value, 0)
         up, down = (add(np.maximum(sign * finite, 0)) > total.highest for sign in (1, -1))
-        y = unsure(y, np.where(value > 0, down, up) & np.isinf(value))
-    return unsure(y, add(np.isinf(x.radius) * 1.0) > 0) if _has_unsure(x) else y
+        y = with_unknown(y, np.where(value > 0, down, up) & np.isinf(value))
+    return with_unknown(y, add(np.isinf(x.radius) * 1.0) > 0) if _has_unknown(x) else y
 
 
-def contracted(
+def compute_dot(
     dot: Bilinear,
     x: Bounded,
     w: Bounded,
@@ -134,55 +138,63 @@ def contracted(
     """
     bias = convert(bias, total) if bias else None
     if not total.is_float:
-        return _integer_contraction(dot, x, w, length, total, bias)
-    x, w = (flushable(each if each.dtype.is_float else convert(each, total)) for each in (x, w))
+        return _compute_integer_dot(dot, x, w, length, total, bias)
+    x, w = (
+        with_flush_error(each if each.dtype.is_float else convert(each, total)) for each in (x, w)
+    )
     value = np.asarray(dot(x.value, w.value))
-    if rules().values_only:
+    if get_context().values_only:
         return Bounded(value + bias.value if bias else value, total)
-    x, w = rectifiable(x), rectifiable(w)
+    x, w = with_rectified_noise(x), with_rectified_noise(w)
     # A gradient's rule widens 16-bit operands, which a kernel gives to its matrix unit as they are.
-    is_widened = x.dtype == F32 and rules().is_gradient and rules().half is not None
+    is_widened = (
+        x.dtype == F32 and get_context().is_gradient and get_context().half_dtype is not None
+    )
     is_tf32 = x.dtype == F32 and not is_widened and allows("tf32")
     if is_tf32:
-        x, w = _cut_to_tf32(x), _cut_to_tf32(w)
-    held = accumulator_dtype(total)
+        x, w = _with_tf32_error(x), _with_tf32_error(w)
+    held = choose_accumulator_dtype(total)
     length = _count_terms(dot, [x, w], length) if held != total else length
     truncates = held == F32 and (x.dtype.bits < 32 or is_widened or is_tf32) and length > SHORT
     # Only the magnitude of Σ|x·w| matters, and f32 holds it wherever the accumulator does.
     coarse = np.float64 if has_f64_range(total) or x.dtype == F64 else np.float32
     factors = [np.abs(each.value, dtype=coarse) for each in (x, w)]
     sizes = np.array(dot(*factors), copy=None)
-    share = 2 * sum(absorbed(each, length, held) for each in factors)
-    norm = _norm(dot, factors, sizes, length)
+    share = 2 * sum(measure_absorbed_share(each, length, held) for each in factors)
+    norm = _compute_term_norm(dot, factors, sizes, length)
     del factors
-    errors = _through(dot, x, w) + _through(lambda b, a: dot(a, b), w, x)
+    errors = _propagate_through_dot(dot, x, w) + _propagate_through_dot(
+        lambda b, a: dot(a, b), w, x
+    )
     if bias:
-        bias = flushable(bias)
+        bias = with_flush_error(bias)
         if shared := bias.error:
-            sigma = quadrature(shared.scatter, shared.drift)
+            sigma = add_in_quadrature(shared.scatter, shared.drift)
             errors.append(Error(shared.radius, ZERO, sigma, shared.sources))
 
-    all_terms = float(finite_size(sizes).sum(dtype=np.float64)) if held != total else 0.0
+    all_terms = float(abs_or_zero(sizes).sum(dtype=np.float64)) if held != total else 0.0
 
     def lean(peak: Array) -> Array:
         if all_terms:  # for 16 bits, `share` is too coarse: it takes the terms to be of one sign
             reach = float(peak.sum(dtype=np.float64)) / all_terms
-            lost = 2 * sum(absorbed(np.abs(each.value), length, held, reach) for each in (x, w))
+            lost = 2 * sum(
+                measure_absorbed_share(np.abs(each.value), length, held, reach) for each in (x, w)
+            )
             # What is lost cancels as much as the terms themselves do.
-            return product_lean(peak, lost * min(reach, 1), truncates, length, held)
-        return product_lean(peak, share, truncates, length, held)
+            return bound_product_lean(peak, lost * min(reach, 1), truncates, length, held)
+        return bound_product_lean(peak, share, truncates, length, held)
 
     truncation = None
     if held == F32 and x.dtype in FP8 and w.dtype in FP8 and allows("fp8_sums"):
-        truncation = fp8_sums.truncation_of(dot, x, w, sizes)
+        truncation = fp8_sums.make_truncation_bound(dot, x, w, sizes)
     terms = Terms([x, w], length, sizes, norm, lean, truncates, least_part, truncation)
-    y = dataclasses.replace(accumulated(value, terms, held, errors, bias), dtype=total)
+    y = dataclasses.replace(accumulate_terms(value, terms, held, errors, bias), dtype=total)
     if y.error:  # each result mixes its operands' errors in its own way
         y = dataclasses.replace(y, error=Error(y.error.radius, y.error.scatter, y.error.drift))
-    if _has_unsure(x):
-        y = unsure(y, dot(np.isinf(x.radius) * 1.0, np.ones(w.shape)) > 0)
-    if _has_unsure(w):
-        y = unsure(y, dot(np.ones(x.shape), np.isinf(w.radius) * 1.0) > 0)
+    if _has_unknown(x):
+        y = with_unknown(y, dot(np.isinf(x.radius) * 1.0, np.ones(w.shape)) > 0)
+    if _has_unknown(w):
+        y = with_unknown(y, dot(np.ones(x.shape), np.isinf(w.radius) * 1.0) > 0)
     return y
 
 
@@ -195,7 +207,7 @@ def _count_terms(add: Callable[..., Array], factors: list[Bounded], length: int)
     return min(math.ceil(np.max(counts, initial=1)), length)
 
 
-def _norm(
+def _compute_term_norm(
     add: Callable[..., Array], factors: list[Array], sizes: Array, length: int
 ) -> Array | None:
     """The root sum of squares of a long sum's terms. Overwrites the factors' magnitudes."""
@@ -211,44 +223,46 @@ def _norm(
     return np.asarray(np.fmax(norm, sizes / length**0.5, out=norm))  # where squares underflow
 
 
-def _cut_to_tf32(x: Bounded) -> Bounded:
+def _with_tf32_error(x: Bounded) -> Bounded:
     """Libraries round to TF32, and a kernel that hands f32 to the matrix unit has it truncated."""
     ulp = binade(x.value, F32.smallest_normal) * _TF32_EPSILON
     ulp = np.where(np.isfinite(x.value) & ((x.value % ulp != 0) | (x.radius > 0)), ulp, 0)
     if not ulp.any():
         return x
     # Truncation loses half an ulp on average.
-    return plus(x, Error(ulp, ulp * (UNIFORM / 2), ulp * (1 / SIGMAS)))
+    return with_error(x, Error(ulp, ulp * (UNIFORM / 2), ulp * (1 / SIGMAS)))
 
 
-def _has_unsure(x: Bounded) -> bool:
+def _has_unknown(x: Bounded) -> bool:
     return x.error is not None and bool(np.isinf(x.error.radius).any())
 
 
-def _spread(part: Array, x: Bounded) -> Array:
+def _broadcast_finite(part: Array, x: Bounded) -> Array:
     """An error's array in full, without the infinities that `unsure` accounts for."""
     return np.broadcast_to(np.where(np.isfinite(part), part, 0).astype(np.float64), x.shape)
 
 
-def _through(dot: Bilinear, x: Bounded, w: Bounded) -> list[Error]:
+def _propagate_through_dot(dot: Bilinear, x: Bounded, w: Bounded) -> list[Error]:
     """What the error of x becomes."""
     if x.error is None:
         return []
     weights = np.where(np.isfinite(w.value), w.value, 0)
     sizes, squares = np.abs(weights), weights * weights
     if w.error:
-        sizes = sizes + _spread(w.error.radius, w)
-        squares = squares + _spread(quadrature(w.error.scatter, w.error.drift), w) ** 2
-    radius = dot(_spread(x.error.radius, x), sizes)
+        sizes = sizes + _broadcast_finite(w.error.radius, w)
+        squares = (
+            squares + _broadcast_finite(add_in_quadrature(w.error.scatter, w.error.drift), w) ** 2
+        )
+    radius = dot(_broadcast_finite(x.error.radius, x), sizes)
     independent, shared = ZERO, ZERO
     if not is_zero(x.error.scatter):
-        variance = dot(_spread(x.error.scatter, x) ** 2, squares)
+        variance = dot(_broadcast_finite(x.error.scatter, x) ** 2, squares)
         # The more alike the weights are, the more alike are the errors of different results.
         alike = min(weights.sum() ** 2 / (squares.sum() * weights.size), 1) if squares.any() else 0
         independent, shared = (1 - alike) * variance, alike * variance
     if not is_zero(x.error.drift):
         # Shared errors may have one sign (an offset), their values' (a scale), or any.
-        drift = _spread(x.error.drift, x)
+        drift = _broadcast_finite(x.error.drift, x)
         offset = dot(drift, weights) ** 2
         other = dot(drift**2, squares)
         if (x.value < 0).any():
@@ -259,10 +273,10 @@ def _through(dot: Bilinear, x: Bounded, w: Bounded) -> list[Error]:
     # A few errors that are spread over many results can be gathered again, as by x·w·wᵀ.
     if (apart := _FAN_OUT * x.value.size / max(np.size(radius), 1)) < 1:
         independent, shared = independent * apart, shared + independent * (1 - apart)
-    return [clipped(Error(radius, np.sqrt(independent), np.sqrt(shared), x.error.sources))]
+    return [limit_radius(Error(radius, np.sqrt(independent), np.sqrt(shared), x.error.sources))]
 
 
-def _integer_contraction(
+def _compute_integer_dot(
     dot: Bilinear, x: Bounded, w: Bounded, length: int, total: DType, bias: Bounded | None
 ) -> Bounded:
     a, b = (each.value.astype(np.float64) for each in (x, w))
@@ -275,4 +289,4 @@ def _integer_contraction(
         return y
     a, b = np.abs(a), np.abs(b)
     reach = dot(a + np.fmin(x.radius, 1e30), b + np.fmin(w.radius, 1e30)) - dot(a, b)
-    return Bounded(y.value, total, within(reach + (bias.radius if bias else 0)))
+    return Bounded(y.value, total, make_error(reach + (bias.radius if bias else 0)))

@@ -24,15 +24,15 @@ class IndexTies:
 
     def __call__(self, got: Array) -> Array:
         if self.axis is None:
-            return self._fitting(got.reshape(*self.earliest.shape[:-1], 1)).reshape(got.shape)
-        return np.moveaxis(self._fitting(np.moveaxis(got, self.axis, -1)), -1, self.axis)
+            return self._check_places(got.reshape(*self.earliest.shape[:-1], 1)).reshape(got.shape)
+        return np.moveaxis(self._check_places(np.moveaxis(got, self.axis, -1)), -1, self.axis)
 
     def open_share(self) -> Array:
         """For each line, the share of its other indices that may take the first place too."""
         others = max(self.earliest.shape[-1] - 1, 1)
         return np.asarray((np.count_nonzero(self.earliest == 0, axis=-1) - 1) / others)
 
-    def _fitting(self, indices: Array) -> Array:
+    def _check_places(self, indices: Array) -> Array:
         inside = indices.clip(0, self.earliest.shape[-1] - 1)
         places = np.arange(indices.shape[-1])
         earliest, latest = (np.take_along_axis(a, inside, -1) for a in (self.earliest, self.latest))
@@ -58,11 +58,11 @@ class OneHotTies:
 Ties = IndexTies | OneHotTies
 
 
-def as_arrays(ties: Ties) -> dict[str, Any]:
+def encode_ties(ties: Ties) -> dict[str, Any]:
     return {name: value for name, value in vars(ties).items() if value is not None}
 
 
-def from_arrays(arrays: Mapping[str, Array]) -> Ties:
+def decode_ties(arrays: Mapping[str, Array]) -> Ties:
     if "doubtful" in arrays:
         return OneHotTies(arrays["doubtful"], int(arrays["axis"]))
     axis = int(arrays["axis"]) if "axis" in arrays else None

@@ -8,39 +8,43 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from opspec.reference.bounded import Bounded
-from opspec.reference.propagation import moved
+from opspec.reference.propagation import move_elements
 from opspec_lowering.graph import Array
 
 Item = TypeVar("Item")
 Sides = Sequence[tuple[int, int]]
 
 
-def _standard_order(layout: str) -> list[int]:
+def _find_standard_order(layout: str) -> list[int]:
     return sorted(range(len(layout)), key=lambda axis: "NCDHW".index(layout[axis]))
 
 
 def from_layout(x: Bounded, layout: str | None) -> Bounded:
     """x as N, C, spatial."""
-    return moved(lambda a: a.transpose(_standard_order(layout)), x) if layout else x
+    return move_elements(lambda a: a.transpose(_find_standard_order(layout)), x) if layout else x
 
 
 def to_layout(x: Bounded, layout: str | None) -> Bounded:
-    return moved(lambda a: a.transpose(np.argsort(_standard_order(layout))), x) if layout else x
+    return (
+        move_elements(lambda a: a.transpose(np.argsort(_find_standard_order(layout))), x)
+        if layout
+        else x
+    )
 
 
-def each_axis(values: Sequence[Item], count: int) -> list[Item]:
+def repeat_per_axis(values: Sequence[Item], count: int) -> list[Item]:
     return list(values) * count if len(values) == 1 else list(values)
 
 
-def spans(window: Sequence[int], dilation: Sequence[int]) -> list[int]:
+def compute_spans(window: Sequence[int], dilation: Sequence[int]) -> list[int]:
     return [d * (k - 1) + 1 for k, d in zip(window, dilation, strict=True)]
 
 
-def pad_sides(
+def resolve_padding(
     padding: str | Sides, image: Sequence[int], span: Sequence[int], stride: Sequence[int]
 ) -> Sides:
     if not isinstance(padding, str):
-        return each_axis(padding, len(image))
+        return repeat_per_axis(padding, len(image))
     sides = []
     for size, reach, step in zip(image, span, stride, strict=True):
         total = 0 if padding == "valid" else max(reach - (size % step or step), 0)
@@ -49,7 +53,7 @@ def pad_sides(
     return sides
 
 
-def windows(
+def view_windows(
     padded: Array, span: Sequence[int], stride: Sequence[int], dilation: Sequence[int]
 ) -> Array:
     """A view of [..., *image] as [..., *positions, *taps]."""

@@ -9,7 +9,7 @@ from opspec.base.cache import Cache
 from opspec.program import fingerprint
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
-from opspec.reference.kinds import is_users
+from opspec.reference.kinds import is_user_op
 from opspec.verdict.datasets.further import Choice, choose_data_sets
 from opspec.verdict.deriving import Derivation, derive
 from opspec_lowering.graph.subgraphs import runs
@@ -25,7 +25,7 @@ class References:
     def __init__(self, program: Program, cache: Cache) -> None:
         graph = program.graph
         self._is_small = sum(ref.type.size for ref in graph.outputs.values()) <= _LARGEST
-        is_ours = not any(is_users(node.op) for node, _ in runs(graph.nodes))
+        is_ours = not any(is_user_op(node.op) for node, _ in runs(graph.nodes))
         self._key = fingerprint.of_reference(program) if is_ours else None
         # A further data set follows from the given one, so its name stands for its values.
         self._inputs = self._key and fingerprint.of_arrays(program.inputs)

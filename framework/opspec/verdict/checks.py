@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from opspec.program.program import Program
-from opspec.reference.bounded import Bounded, finite_size
+from opspec.reference.bounded import Bounded, abs_or_zero
 from opspec.result.findings import Diagnostic, Finding
 from opspec.verdict.comparison import Expectation, compare
 from opspec.verdict.report import find_conflict
@@ -39,7 +39,7 @@ def expect_checks(
             conflicts.append(Diagnostic(why, location=own.location))
             continue
         value = np.broadcast_to(value, own.value.shape)
-        allowed = np.asarray(check.atol + check.rtol * finite_size(value * 1.0) + 2 * slack)
+        allowed = np.asarray(check.atol + check.rtol * abs_or_zero(value * 1.0) + 2 * slack)
         expectations.append(
             Expectation(own.name, own.dtype, value, allowed, None, _SOURCE, location=own.location)
         )

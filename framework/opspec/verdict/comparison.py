@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from opspec.program.rounding import nearest, spacing
-from opspec.reference.gains import share_along
+from opspec.reference.gains import measure_gain_share
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.dtypes import DType
 
@@ -85,7 +85,7 @@ def compare(expectation: Expectation, got: Array) -> Comparison:
         if expectation.typical_share:
             used = max(used, measure_typical_usage(expectation, usage) / expectation.typical_share)
         if expectation.gain_share:
-            along = share_along(got, expectation.value, expectation.allowed)
+            along = measure_gain_share(got, expectation.value, expectation.allowed)
             used = max(used, along / expectation.gain_share)
     return Comparison(expectation, got, usage, used)
 

@@ -9,7 +9,7 @@ from opspec.program.liberties import STRICT, Liberties
 from opspec.program.program import Program
 from opspec.program.rounding import nearest, spacing
 from opspec.program.tolerance import Tolerance
-from opspec.reference.bounded import ZERO, Bounded, finite_size
+from opspec.reference.bounded import ZERO, Bounded, abs_or_zero
 from opspec.reference.evaluation import Evaluation, Output
 from opspec.result.outcome import GIVEN
 from opspec.verdict.checks import expect_checks, list_checked_outputs
@@ -147,7 +147,7 @@ def _expect_by_rule(name: str, output: Output, rule: Tolerance) -> Expectation:
             y.value,
             allowed,
             rule.rms,
-            admits=y.admits,
+            admits=y.ties,
             infinities=output.infinities,
             typical_share=output.typical_share,
             gain_share=output.gain_share,
@@ -167,7 +167,7 @@ def _expect_by_either(name: str, output: Output, rule: Tolerance) -> Expectation
     derived = _expect_by_rule(name, output, Tolerance())
     if rule.rms is not None:
         return dataclasses.replace(own, allowed_suffices=True)
-    rounding = finite_size(own.value * 1.0 - derived.value)
+    rounding = abs_or_zero(own.value * 1.0 - derived.value)
     allowed = np.maximum(derived.allowed, own.allowed + rounding)
     return dataclasses.replace(
         derived, allowed=allowed, typical_share=None, gain_share=None, usual_share=None
@@ -187,7 +187,7 @@ def _estimate_usual_share(y: Bounded) -> float | None:
 
 
 def _compute_allclose_margin(value: Array, rule: Tolerance) -> Array:
-    return np.asarray((rule.atol or 0) + (rule.rtol or 0) * finite_size(value * 1.0))
+    return np.asarray((rule.atol or 0) + (rule.rtol or 0) * abs_or_zero(value * 1.0))
 
 
 def _expect_written(derived: Expectation, written: Array, rule: Tolerance) -> Expectation:

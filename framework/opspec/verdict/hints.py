@@ -7,7 +7,7 @@ import numpy as np
 
 from opspec.program.liberties import LIBERTIES, SPLIT_SUMS, Liberties
 from opspec.program.program import Program
-from opspec.reference.bounded import finite_size
+from opspec.reference.bounded import abs_or_zero
 from opspec.result.findings import WouldPass
 from opspec.result.outcome import GIVEN, Verdict
 from opspec.verdict.comparison import Expectation
@@ -138,7 +138,7 @@ class _Failure:
             verdict = oracle.judge_values(self._outputs, allow)
             radii = [each.allowed for each in criteria.expectations]
             unbounded = sum(int(np.isinf(each).sum()) for each in radii)
-            total = sum(float(finite_size(each).sum(dtype=np.float64)) for each in radii)
+            total = sum(float(abs_or_zero(each).sum(dtype=np.float64)) for each in radii)
             self._tried[allow] = verdict.status, (unbounded, total)
         return self._tried[allow]
 

@@ -8,7 +8,7 @@ import click
 from opspec.cli.commands.common import EXISTING
 from opspec.frontends.opening import open_spec
 from opspec.program.tolerance import Tolerance
-from opspec.reference.precision import Precision, overridden, precision
+from opspec.reference.precision import Precision, get_precision, use_tolerances
 from opspec.run.settings import find_settings
 from opspec.verdict.deriving import merge_tolerances
 from opspec_lowering.graph.dtypes import DTYPES
@@ -23,10 +23,10 @@ def command(spec: Path | None) -> None:
     tolerances = merge_tolerances(find_settings(near, Path.cwd()).tolerance, own)
     columns = [field.name for field in dataclasses.fields(Precision)]
     rows = [["dtype", "rule", *columns]]
-    with overridden(tolerances):
+    with use_tolerances(tolerances):
         for name, dtype in DTYPES.items():
             if dtype.is_float or name in tolerances:
-                figures = dataclasses.astuple(precision(dtype)) if dtype.is_float else ()
+                figures = dataclasses.astuple(get_precision(dtype)) if dtype.is_float else ()
                 cells = [*map(_format_figure, figures)] or ["-"] * len(columns)
                 rows.append([name, _format_rule(tolerances.get(name, Tolerance())), *cells])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

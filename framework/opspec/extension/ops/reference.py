@@ -9,7 +9,13 @@ from opspec.errors import SpecError
 from opspec.extension.ops.calls import call_numpy
 from opspec.harness.sources import locate_function
 from opspec.program.rounding import spacing
-from opspec.reference.bounded import Bounded, flushable, narrowed, rounded, within
+from opspec.reference.bounded import (
+    Bounded,
+    downcast,
+    make_error,
+    with_flush_error,
+    with_rounding_error,
+)
 from opspec.reference.registry import Reference
 from opspec.run.user_code.definitions import Definition
 from opspec_lowering.graph import Array, Ref, TensorType
@@ -26,7 +32,9 @@ def make_reference(op: Op, definition: Definition, ulps: float) -> Reference:
     function = definition.code["reference"]
 
     def reference(**arguments: Any) -> list[Bounded]:
-        operands = {name: flushable(x) for name, x in arguments.items() if isinstance(x, Bounded)}
+        operands = {
+            name: with_flush_error(x) for name, x in arguments.items() if isinstance(x, Bounded)
+        }
         refs = {name: Ref(name, TensorType(x.dtype, x.shape)) for name, x in operands.items()}
         declared = op.result_types(arguments | refs)
         types = declared if isinstance(declared, list) else [declared]
@@ -112,8 +120,8 @@ def _require_fits(op: Op, function: Callable[..., Any], y: Array, dtype: DType) 
 
 
 def _add_error_bound(value: Array, dtype: DType, reach: Array, size: Array, ulps: float) -> Bounded:
-    y = Bounded(value, dtype.working, within(reach) if reach.any() else None)
+    y = Bounded(value, dtype.working, make_error(reach) if reach.any() else None)
     if not dtype.is_float:
         return y
     beyond = np.fmax(spacing(size, y.dtype) - spacing(y.value, y.dtype), 0)
-    return narrowed(rounded(y, y.dtype, ulps, ulps * beyond if ulps else 0.0), dtype)
+    return downcast(with_rounding_error(y, y.dtype, ulps, ulps * beyond if ulps else 0.0), dtype)

@@ -10,7 +10,7 @@ from opspec.mlir.ops.tensors import reshape_value
 from opspec.mlir.syntax import Op
 from opspec.reference.bounded import Bounded
 from opspec.reference.ops.attention import attention
-from opspec.reference.sums import finished
+from opspec.reference.sums import cast_sum
 from opspec_lowering.graph.errors import require
 
 
@@ -43,7 +43,7 @@ def _attention(m: Machine, op: Op, operands: list[Value]) -> Value:
     def formula(*xs: Bounded) -> Bounded:
         mask = xs[3] if len(xs) > 3 else None
         y = attention(xs[0], xs[1], xs[2], mask, causal, scale)
-        return finished(y, operands[-1].dtype)
+        return cast_sum(y, operands[-1].dtype)
 
     order = [*batch, *rows, *columns]
     y = reshape_value(

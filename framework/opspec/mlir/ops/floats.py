@@ -11,12 +11,19 @@ from opspec.mlir.literals import parse_integers
 from opspec.mlir.machine import IMPLEMENTATIONS, Machine, Value, implements
 from opspec.mlir.syntax import Op
 from opspec.mlir.types import parse_type
-from opspec.reference.bounded import Bounded, constant, flushable, plus, rounded, within
+from opspec.reference.bounded import (
+    Bounded,
+    make_constant,
+    make_error,
+    with_error,
+    with_flush_error,
+    with_rounding_error,
+)
 from opspec.reference.ops import arithmetic, functions, logic
 from opspec.reference.ops.conversion import convert
-from opspec.reference.propagation import approximated, mapped, stepped
+from opspec.reference.propagation import map_elements, map_step_function, with_library_error
 from opspec.reference.registry import REFERENCES
-from opspec.reference.sums import finished
+from opspec.reference.sums import cast_sum
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import BOOL, F32, DType
 
@@ -57,7 +64,7 @@ def _apply_reference(m: Machine, op: Op, operands: list[Value]) -> Value:
 
 
 def _pick_ignoring_nan(pick: np.ufunc, a: Bounded, b: Bounded) -> Bounded:
-    return mapped(pick, a, b)
+    return map_elements(pick, a, b)
 
 
 def _round_half_away(values: Array) -> Array:
@@ -66,32 +73,32 @@ def _round_half_away(values: Array) -> Array:
 
 
 def _copysign(size: Bounded, sign: Bounded) -> Bounded:
-    sign = flushable(sign)
-    y = mapped(lambda a: np.copysign(a, sign.value), size, slopes=lambda _: (1.0,))
+    sign = with_flush_error(sign)
+    y = map_elements(lambda a: np.copysign(a, sign.value), size, slopes=lambda _: (1.0,))
     # A computed zero or NaN may have either sign.
-    either = ~(np.abs(sign.value) > sign.radius) & ((sign.radius > 0) | (not sign.given))
+    either = ~(np.abs(sign.value) > sign.radius) & ((sign.radius > 0) | (not sign.is_given))
     reach = np.where(either & ~np.isnan(y.value), 2 * np.abs(y.value), 0)
-    return plus(y, within(reach)) if reach.any() else y
+    return with_error(y, make_error(reach)) if reach.any() else y
 
 
 def _exp(x: Bounded) -> Bounded:
     """A masked score gives exactly 0, so that a row with no other can be told by its sum."""
     masked = (x.value == -np.inf) & (x.radius == 0)
     y = functions.exp(x)
-    return logic.where(Bounded(masked, BOOL), constant(0, x.dtype), y) if masked.any() else y
+    return logic.where(Bounded(masked, BOOL), make_constant(0, x.dtype), y) if masked.any() else y
 
 
 def _erfc(x: Bounded) -> Bounded:
-    y = mapped(np.vectorize(math.erfc, otypes=[np.float64]), x)
-    return approximated(y, functions.exp_budget(np.square(x.value)))
+    y = map_elements(np.vectorize(math.erfc, otypes=[np.float64]), x)
+    return with_library_error(y, functions.get_exp_budget(np.square(x.value)))
 
 
 def _cbrt(x: Bounded) -> Bounded:
-    return approximated(mapped(np.cbrt, x), arithmetic.power_budget(x.value, 1 / 3))
+    return with_library_error(map_elements(np.cbrt, x), arithmetic.get_power_budget(x.value, 1 / 3))
 
 
 def _isnormal(x: Bounded) -> Bounded:
-    large = logic.greater_equal(arithmetic.abs_(x), constant(x.dtype.smallest_normal, x.dtype))
+    large = logic.greater_equal(arithmetic.abs_(x), make_constant(x.dtype.smallest_normal, x.dtype))
     return logic.logical_and(large, logic.isfinite(x))
 
 
@@ -108,7 +115,7 @@ _define("math.exp", "exp", _exp)
 _define("math.erfc", "erf", _erfc)
 _define("math.fma", "add", lambda a, b, c: arithmetic.add(arithmetic.multiply(a, b), c))
 _define("math.isnormal", "less", _isnormal)
-_define("math.round", "round", partial(stepped, _round_half_away))
+_define("math.round", "round", partial(map_step_function, _round_half_away))
 
 
 @implements("math.sincos")
@@ -154,10 +161,10 @@ def select(m: Machine, condition: Value, a: Value, b: Value) -> Value:
 
 def to_float(x: Bounded, dtype: DType) -> Bounded:
     """A compiler may keep a computed 16-bit value in f32. What it is given, it must round."""
-    if x.given or dtype.bits != 16 or x.dtype.bits <= 16 or not x.dtype.is_float:
+    if x.is_given or dtype.bits != 16 or x.dtype.bits <= 16 or not x.dtype.is_float:
         y = convert(x, dtype)
-        return replace(y, given=x.given and y.error is None)
-    return finished(x, dtype) if x.accumulator else rounded(flushable(x), dtype)
+        return replace(y, is_given=x.is_given and y.error is None)
+    return cast_sum(x, dtype) if x.accumulator else with_rounding_error(with_flush_error(x), dtype)
 
 
 @implements("arith.extf", "arith.truncf", "arith.convertf")
@@ -169,7 +176,7 @@ def _convert_float(m: Machine, op: Op, operands: list[Value]) -> Value:
             operands[0], -0.5, 0.5, (size > dtype.highest) & np.isfinite(size) & (dtype.bits > 4)
         )
     if (mode := parse_integers(op.get("roundingmode"))) and mode != [0]:  # either neighbour will do
-        return m.step("convert", lambda x: rounded(x, dtype, ulps=0.5), *operands)
+        return m.step("convert", lambda x: with_rounding_error(x, dtype, ulps=0.5), *operands)
     return m.step("convert", partial(to_float, dtype=dtype), *operands)
 
 
@@ -181,7 +188,7 @@ def _convert_scaled(m: Machine, op: Op, operands: list[Value]) -> Value:
         # Only the scale's exponent counts, so the product is exact but for its range.
         power = 2.0 ** np.floor(np.log2(np.abs(scale.value)))
         factor = power if op.name.endswith("extf") else 1 / power
-        y = mapped(lambda a: a * factor, convert(x, F32), slopes=lambda _: (factor,))
-        return convert(flushable(y), dtype)
+        y = map_elements(lambda a: a * factor, convert(x, F32), slopes=lambda _: (factor,))
+        return convert(with_flush_error(y), dtype)
 
     return m.step("convert", formula, *operands)

@@ -9,7 +9,7 @@ from opspec.mlir.ops.tensors import reshape_value
 from opspec.mlir.syntax import Op
 from opspec.reference.bounded import Bounded
 from opspec.reference.ops.arithmetic import add, multiply, subtract
-from opspec.reference.propagation import approximated
+from opspec.reference.propagation import with_library_error
 
 
 @implements("iree_linalg_ext.fft")
@@ -37,4 +37,4 @@ def _fft(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
 
 def _compute_twiddles(m: Machine, wave: np.ufunc, half: int, like: Value) -> Value:
     exact = m.make_value(Bounded(wave(-np.pi * np.arange(half) / half), like.dtype))
-    return m.step("cos", partial(approximated, absolute=1.0), exact)
+    return m.step("cos", partial(with_library_error, absolute=1.0), exact)

@@ -10,7 +10,7 @@ from opspec.mlir.literals import parse_integers
 from opspec.mlir.machine import Machine, Value, implements, split_operands
 from opspec.mlir.syntax import Op
 from opspec.reference.bounded import Bounded
-from opspec.reference.propagation import Formula, mapped
+from opspec.reference.propagation import Formula, map_elements
 from opspec_lowering.graph import Array, Shape
 from opspec_lowering.graph.dtypes import I64
 
@@ -18,7 +18,7 @@ from opspec_lowering.graph.dtypes import I64
 def compute_index(m: Machine, formula: Formula, *operands: Value) -> Value:
     if not operands:
         return m.make_exact(formula())
-    return m.step("floor_divide", lambda *xs: mapped(formula, *xs, dtype=I64), *operands)
+    return m.step("floor_divide", lambda *xs: map_elements(formula, *xs, dtype=I64), *operands)
 
 
 def make_index_grid(m: Machine, shape: Shape) -> list[Value]:

@@ -12,10 +12,10 @@ from opspec.mlir.machine import Machine, Value, collect_origins, implements
 from opspec.mlir.ops.floats import to_float
 from opspec.mlir.syntax import Op
 from opspec.mlir.types import Type, parse_type
-from opspec.reference.bounded import Bounded, unsure
+from opspec.reference.bounded import Bounded, with_unknown
 from opspec.reference.ops import arithmetic, bitwise, logic
 from opspec.reference.ops.conversion import bitcast, convert
-from opspec.reference.propagation import mapped
+from opspec.reference.propagation import map_elements
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import BOOL, DTYPES, I8, I64, U8
 
@@ -34,7 +34,7 @@ def as_unsigned(x: Bounded, type_: Type) -> Bounded:
     y = convert(x, DTYPES[f"u{x.dtype.bits}"])
     if type_.bits < x.dtype.bits:
         y = replace(y, value=y.value & (2**type_.bits - 1))
-    return replace(y, given=x.given)
+    return replace(y, is_given=x.is_given)
 
 
 def wrap_to_type(x: Bounded, type_: Type) -> Bounded:
@@ -42,21 +42,23 @@ def wrap_to_type(x: Bounded, type_: Type) -> Bounded:
     if x.dtype == BOOL and type_.held == BOOL:
         return x
     if type_.held == BOOL:
-        return logic.truth(wrap_integers(x.value, type_), x.radius > 0)
+        return logic.make_bool(wrap_integers(x.value, type_), x.radius > 0)
     if type_.bits == type_.held.bits:
         y = x if x.dtype == type_.held else convert(x, type_.held)
-        return replace(y, given=x.given, admits=x.admits)
+        return replace(y, is_given=x.is_given, ties=x.ties)
     y = Bounded(wrap_integers(x.value, type_), type_.held, x.error)
-    return unsure(y, (x.radius > 0) & (np.abs(y.value + 0.5) + x.radius > 2 ** (type_.bits - 1)))
+    return with_unknown(
+        y, (x.radius > 0) & (np.abs(y.value + 0.5) + x.radius > 2 ** (type_.bits - 1))
+    )
 
 
 def _divide_up(a: Bounded, b: Bounded) -> Bounded:
-    return mapped(lambda p, q: p // q + (p % q != 0), a, b)
+    return map_elements(lambda p, q: p // q + (p % q != 0), a, b)
 
 
 def _make_bit_counter(count: Callable[[Array], Array]) -> Formula:
     """`count` takes each element's bits, lowest first."""
-    return lambda x, bits: mapped(
+    return lambda x, bits: map_elements(
         lambda a: count(a[..., None] >> np.arange(bits, dtype=a.dtype) & 1), x
     )
 
@@ -153,7 +155,7 @@ def _multiply_extended(m: Machine, op: Op, operands: list[Value]) -> list[Value]
         bits = ((p + q if "add" in op.name else p * q) >> shift) % 2**64
         doubtful = a.radius + b.radius > 0
         low = wrap_integers(bits.astype(np.uint64).reshape(doubtful.shape), result)
-        return unsure(Bounded(low, result.held), doubtful)
+        return with_unknown(Bounded(low, result.held), doubtful)
 
     parts = zip((0, type_.bits), map(parse_type, op.result_types), strict=True)
     return [m.step("multiply", partial(part, *each), *operands) for each in parts]
@@ -219,13 +221,13 @@ def to_bits(x: Bounded, type_: Type) -> Bounded:
     """As an unsigned integer."""
     if type_.is_integer:
         return as_unsigned(x, type_)
-    return replace(bitcast(x, DTYPES[f"u{x.dtype.bits}"]), given=x.given)
+    return replace(bitcast(x, DTYPES[f"u{x.dtype.bits}"]), is_given=x.is_given)
 
 
 def from_bits(bits: Bounded, type_: Type) -> Bounded:
     if type_.is_integer:
         return wrap_to_type(bits, type_)
     raw = bits.value.astype(f"u{type_.held.numpy.itemsize}")
-    return unsure(
-        Bounded(raw.view(type_.held.numpy), type_.held, given=bits.given), bits.radius > 0
+    return with_unknown(
+        Bounded(raw.view(type_.held.numpy), type_.held, is_given=bits.is_given), bits.radius > 0
     )

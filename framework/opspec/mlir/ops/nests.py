@@ -79,7 +79,7 @@ class Nest:
         """An argument of the body."""
         if name not in self._reads:
             m, x, indexing = self.machine, self.operands[name], self.maps[name]
-            if x.bounded.given and x.bounded.error:  # nothing else that is given has an error
+            if x.bounded.is_given and x.bounded.error:  # nothing else that is given has an error
                 m.blame("reads elements of a tensor.empty, which hold anything")
             if not indexing.results:
                 self._reads[name] = x

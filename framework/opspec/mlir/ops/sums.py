@@ -13,9 +13,9 @@ from opspec.mlir.types import parse_type
 from opspec.program import limits
 from opspec.reference.bounded import Bounded
 from opspec.reference.ops.arithmetic import add, maximum, minimum, multiply
-from opspec.reference.ops.reductions import mirrored, reduce_prod
-from opspec.reference.propagation import selected
-from opspec.reference.sums import contracted, summed
+from opspec.reference.ops.reductions import reduce_prod, reverse_order
+from opspec.reference.propagation import select_maxima
+from opspec.reference.sums import compute_dot, compute_sum
 from opspec_lowering.graph import Array, Shape
 from opspec_lowering.graph.errors import require
 
@@ -73,7 +73,7 @@ def _reduce_sum(nest: Nest, total: str, term: str) -> Value:
         def adding(a: Array) -> Array:
             return np.asarray(read(a).sum(axes, a.dtype, keepdims=True))
 
-        y = summed(adding, terms, length, dtype, overlapping=size > terms.value.size)
+        y = compute_sum(adding, terms, length, dtype, overlapping=size > terms.value.size)
         return add(y, *start) if start else y
 
     return nest.machine.step("reduce_sum", formula, x, *_find_initial_value(nest, total))
@@ -91,7 +91,7 @@ def _contract(nest: Nest, total: str, factors: Sequence[str]) -> Value:
         return _dot(left(a), right(b), axes, kept)
 
     def formula(a: Bounded, b: Bounded, *start: Bounded) -> Bounded:
-        return contracted(dot, a, b, length, dtype, *start)
+        return compute_dot(dot, a, b, length, dtype, *start)
 
     return nest.machine.step("einsum", formula, x, w, *_find_initial_value(nest, total))
 
@@ -142,8 +142,10 @@ def _split_into_bands(shape: Shape, rows: list[int], room: int) -> list[tuple[sl
 
 def _reduce_extreme(nest: Nest, total: str, term: str, largest: bool) -> Value:
     m, (x, view), axes = nest.machine, nest.viewed(term), nest.reduced(total)
-    pick = partial(selected, lambda a, start: view(a).max(axes, keepdims=True, initial=start))
-    y = m.step("reduce_max", pick if largest else lambda a: mirrored(pick(mirrored(a))), x)
+    pick = partial(select_maxima, lambda a, start: view(a).max(axes, keepdims=True, initial=start))
+    y = m.step(
+        "reduce_max", pick if largest else lambda a: reverse_order(pick(reverse_order(a))), x
+    )
     start = nest.element(total)
     if start.bounded.error is None and (start.array == (-np.inf if largest else np.inf)).all():
         return y

@@ -14,7 +14,7 @@ from opspec.mlir.parsing import split_list
 from opspec.mlir.syntax import Op
 from opspec.mlir.types import Type, parse_type
 from opspec.program import limits
-from opspec.reference.bounded import Bounded, unsure
+from opspec.reference.bounded import Bounded, with_unknown
 from opspec_lowering.graph import Array, Shape
 from opspec_lowering.graph.dtypes import BOOL, U64
 from opspec_lowering.graph.errors import RuleError, require
@@ -129,8 +129,8 @@ def _bitcast(m: Machine, op: Op, operands: list[Value]) -> Value:
         bits = raw.value.astype(np.uint64).reshape(-1, 1) >> np.arange(old, dtype=np.uint64) & 1
         words = (bits.reshape(-1, new) << np.arange(new, dtype=np.uint64)).sum(1)
         doubtful = np.asarray(np.repeat(raw.radius > 0, old).reshape(-1, new).any(1))
-        whole = Bounded(words.reshape(shape), U64, given=x.given)
-        return from_bits(unsure(whole, doubtful.reshape(shape)), result)
+        whole = Bounded(words.reshape(shape), U64, is_given=x.is_given)
+        return from_bits(with_unknown(whole, doubtful.reshape(shape)), result)
 
     return m.step("convert", formula, operands[0])
 

@@ -10,24 +10,24 @@ from opspec.reference.bounded import (
     ZERO,
     Bounded,
     Error,
-    constant,
-    finite_size,
-    narrowed,
-    plus,
-    unsure,
-    widened,
-    within,
+    abs_or_zero,
+    downcast,
+    make_constant,
+    make_error,
+    upcast,
+    with_error,
+    with_unknown,
 )
 from opspec.reference.ops.arithmetic import add, divide, multiply, subtract
 from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import tanh
 from opspec.reference.ops.logic import where
-from opspec.reference.ops.products import matmul, transposed
+from opspec.reference.ops.products import matmul, transpose_matrices
 from opspec.reference.ops.reductions import softmax
-from opspec.reference.precision import SIGMAS, precision, rules
-from opspec.reference.propagation import approximated, moved
+from opspec.reference.precision import SIGMAS, get_context, get_precision
+from opspec.reference.propagation import move_elements, with_library_error
 from opspec.reference.registry import reference
-from opspec.reference.sums import finished
+from opspec.reference.sums import cast_sum
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import BOOL, DType
 
@@ -45,53 +45,62 @@ def attention(
     softcap: float | None = None,
     **_: str,
 ) -> Bounded:
-    k, v = _of_each_query_head(k, q), _of_each_query_head(v, q)
+    k, v = _repeat_heads(k, q), _repeat_heads(v, q)
     dtype, wide = q.dtype, q.dtype.working
     if scale is None:
-        factor = approximated(Bounded(np.array(q.shape[-1] ** -0.5), wide), divides=True)
+        factor = with_library_error(Bounded(np.array(q.shape[-1] ** -0.5), wide), divides=True)
     else:
-        factor = constant(scale, wide)
-    is_flash = dtype.bits == 16 and not rules().values_only
+        factor = make_constant(scale, wide)
+    is_flash = dtype.bits == 16 and not get_context().values_only
     if is_flash:  # they scale q beforehand, in its own dtype
-        q = plus(q, _scaled_rounding(q.value, dtype, abs(float(factor.value))))
-    scores = multiply(matmul(q, transposed(k), wide, wide), factor)
+        q = with_error(q, _bound_scaled_rounding(q.value, dtype, abs(float(factor.value))))
+    scores = multiply(matmul(q, transpose_matrices(k), wide, wide), factor)
     growth = scores.value  # of each score, for a relative change of the scale
     if softcap:
-        share = tanh(divide(scores, constant(softcap, wide)))
-        scores, growth = multiply(share, constant(softcap, wide)), growth * (1 - share.value**2)
-    hidden = constant(-np.inf, wide)
+        share = tanh(divide(scores, make_constant(softcap, wide)))
+        scores, growth = (
+            multiply(share, make_constant(softcap, wide)),
+            growth * (1 - share.value**2),
+        )
+    hidden = make_constant(-np.inf, wide)
     if mask:
         is_bool = mask.dtype == BOOL
         scores = where(mask, scores, hidden) if is_bool else add(scores, convert(mask, wide))
     if causal or window:
         scores = where(
-            _visible(scores.shape[-2], scores.shape[-1], causal, offset, window), scores, hidden
+            _make_visibility_mask(scores.shape[-2], scores.shape[-1], causal, offset, window),
+            scores,
+            hidden,
         )
     if offset:
-        scores = unsure(scores, offset.radius[..., None, None] > 0)
+        scores = with_unknown(scores, offset.radius[..., None, None] > 0)
     weights = softmax(scores, -1)
     if mask or offset or window:
         blind = ((scores.value == -np.inf) & (scores.radius == 0)).all(-1, keepdims=True)
-        weights = where(Bounded(blind, BOOL), constant(0, wide), weights)
+        weights = where(Bounded(blind, BOOL), make_constant(0, wide), weights)
     if not is_flash:
-        return matmul(weights, widened(v), wide, dtype)
+        return matmul(weights, upcast(v), wide, dtype)
     # The second product's operands are 16-bit floats, so it may truncate as matrix units do.
     held = Bounded(
-        weights.value, dtype, plus(weights, _weight_rounding(weights.value, dtype)).error
+        weights.value,
+        dtype,
+        with_error(weights, _bound_weight_rounding(weights.value, dtype)).error,
     )
     y = matmul(held, v, wide, wide)
-    slope = _slope_in_scale(growth, weights.value, v.value)
-    return finished(plus(y, within(slope * _scale_error(float(factor.value), dtype))), dtype)
+    slope = _compute_scale_slope(growth, weights.value, v.value)
+    return cast_sum(
+        with_error(y, make_error(slope * _bound_scale_error(float(factor.value), dtype))), dtype
+    )
 
 
-def _of_each_query_head(x: Bounded, q: Bounded) -> Bounded:
+def _repeat_heads(x: Bounded, q: Bounded) -> Bounded:
     if x.rank < 3 or q.rank < 3 or x.shape[-3] == 1 or q.shape[-3] <= x.shape[-3]:
         return x
     heads = np.arange(q.shape[-3]) * x.shape[-3] // q.shape[-3]
-    return moved(lambda a: a[..., heads, :, :], x, repeats=True)
+    return move_elements(lambda a: a[..., heads, :, :], x, repeats=True)
 
 
-def _visible(
+def _make_visibility_mask(
     queries: int, keys: int, causal: bool, offset: Bounded | None, window: int | None
 ) -> Bounded:
     first = offset.value[..., None, None].astype(np.float64) if offset else 0
@@ -102,29 +111,29 @@ def _visible(
 
 def _least_step(dtype: DType) -> float:
     """The most that rounding changes a subnormal."""
-    row = precision(dtype)
+    row = get_precision(dtype)
     return row.smallest_normal * (1 if row.flushes_subnormals else row.unit_roundoff)
 
 
-def _scaled_rounding(values: Array, dtype: DType, factor: float) -> Error:
+def _bound_scaled_rounding(values: Array, dtype: DType, factor: float) -> Error:
     """Of rounding values times a factor, whose grid depends on the kernel's choice of factor."""
-    size = finite_size(values)
+    size = abs_or_zero(values)
     least = _least_step(dtype) / factor if factor else 0.0
-    radius = np.maximum(size * precision(dtype).unit_roundoff, np.minimum(size, least))
+    radius = np.maximum(size * get_precision(dtype).unit_roundoff, np.minimum(size, least))
     return Error(radius, radius * (0.75 * UNIFORM), ZERO)  # a binade's mean is 3/4 of the most
 
 
-def _weight_rounding(weights: Array, dtype: DType) -> Error:
+def _bound_weight_rounding(weights: Array, dtype: DType) -> Error:
     """A kernel rounds the weights, or exp(score - maximum) before it divides by their sum.
 
     Where scores are nearly equal, those all round the same way. So do weights that round to 0.
     """
-    error, size = _scaled_rounding(weights, dtype, 1.0), finite_size(weights)
-    shared = np.where(size <= _least_step(dtype), size, size * precision(dtype).unit_roundoff)
+    error, size = _bound_scaled_rounding(weights, dtype, 1.0), abs_or_zero(weights)
+    shared = np.where(size <= _least_step(dtype), size, size * get_precision(dtype).unit_roundoff)
     return Error(error.radius, error.scatter, shared / SIGMAS)
 
 
-def _scale_error(scale: float, dtype: DType) -> float:
+def _bound_scale_error(scale: float, dtype: DType) -> float:
     """The relative error of scale·log2(e), held in the dtype as IREE's own op holds it."""
 
     def held(number: float) -> float:
@@ -133,14 +142,14 @@ def _scale_error(scale: float, dtype: DType) -> float:
     exact = scale * math.log2(math.e)
     ways = held(held(scale) * held(math.log2(math.e))), held(exact), held(scale) * math.log2(math.e)
     errors = [abs(way / exact - 1) for way in ways] if exact else [0.0]
-    return min(max(errors), 3 * precision(dtype).unit_roundoff)
+    return min(max(errors), 3 * get_precision(dtype).unit_roundoff)
 
 
-def _slope_in_scale(scores: Array, weights: Array, v: Array) -> Array:
+def _compute_scale_slope(scores: Array, weights: Array, v: Array) -> Array:
     """How far the result moves for a relative change of every score."""
     weighted = np.where(weights > 0, weights * scores, 0)
     weighted -= weights * weighted.sum(-1, keepdims=True)
-    return finite_size(weighted @ v)
+    return abs_or_zero(weighted @ v)
 
 
 @reference
@@ -150,14 +159,17 @@ def rotary_embedding(x: Bounded, cos: Bounded, sin: Bounded, interleaved: bool) 
         first, second = np.s_[..., 0 : 2 * count : 2], np.s_[..., 1 : 2 * count : 2]
     else:
         first, second = np.s_[..., 0:count:1], np.s_[..., count : 2 * count : 1]
-    a, b = widened(moved(lambda each: each[first], x)), widened(moved(lambda each: each[second], x))
-    c, s = (convert(widened(each), a.dtype) for each in (cos, sin))
-    real = narrowed(subtract(multiply(a, c), multiply(b, s)), x.dtype)
-    imaginary = narrowed(add(multiply(b, c), multiply(a, s)), x.dtype)
+    a, b = (
+        upcast(move_elements(lambda each: each[first], x)),
+        upcast(move_elements(lambda each: each[second], x)),
+    )
+    c, s = (convert(upcast(each), a.dtype) for each in (cos, sin))
+    real = downcast(subtract(multiply(a, c), multiply(b, s)), x.dtype)
+    imaginary = downcast(add(multiply(b, c), multiply(a, s)), x.dtype)
 
     def put(whole: Array, one: Array, other: Array) -> Array:
         y = np.array(whole, np.float64)
         y[first], y[second] = one, other
         return y
 
-    return moved(put, x, real, imaginary)
+    return move_elements(put, x, real, imaginary)

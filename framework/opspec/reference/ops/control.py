@@ -7,7 +7,7 @@ import numpy as np
 
 from opspec.reference.bounded import Bounded
 from opspec.reference.ops.logic import where
-from opspec.reference.propagation import moved
+from opspec.reference.propagation import move_elements
 from opspec.reference.registry import reference
 from opspec_lowering.graph import TensorType
 
@@ -24,7 +24,7 @@ def scan(
     from those that it shares with the loop's `outer` operands."""
     if state is None:
         assert type
-        return _stacked(outputs, type)
+        return _stack_steps(outputs, type)
     if not loop or state.error is None:
         return state
     shared = frozenset().union(*(x.error.sources for x in outer if x.error))
@@ -32,13 +32,13 @@ def scan(
     return dataclasses.replace(state, error=dataclasses.replace(state.error, sources=sources))
 
 
-def _stacked(steps: Sequence[Bounded], type_: TensorType) -> Bounded:
+def _stack_steps(steps: Sequence[Bounded], type_: TensorType) -> Bounded:
     if not steps:
         return Bounded(np.zeros(type_.shape), type_.dtype)
     # One step's error is handed on to the next, so a sum over the steps cannot average it away.
-    return moved(lambda *arrays: np.stack(arrays), *steps, repeats=len(steps) > 1)
+    return move_elements(lambda *arrays: np.stack(arrays), *steps, repeats=len(steps) > 1)
 
 
 @reference
 def cond(condition: Bounded, a: Bounded, b: Bounded) -> Bounded:
-    return where(moved(lambda c: c.reshape(()), condition), a, b)
+    return where(move_elements(lambda c: c.reshape(()), condition), a, b)

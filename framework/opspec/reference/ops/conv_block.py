@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from opspec.reference.blocks import blocked, capacity, unblocked
+from opspec.reference.blocks import compute_capacity, from_blocked_layout, to_blocked_layout
 from opspec.reference.bounded import Bounded
 from opspec.reference.ops.activations import relu
-from opspec.reference.ops.convolution import Sliding, convolved
-from opspec.reference.propagation import moved, selected
+from opspec.reference.ops.convolution import Geometry, compute_convolution
+from opspec.reference.propagation import move_elements, select_maxima
 from opspec.reference.registry import reference
-from opspec.reference.sums import finished
-from opspec.reference.windows import pad_sides
+from opspec.reference.sums import cast_sum
+from opspec.reference.windows import resolve_padding
 from opspec_lowering.graph import Array
 
 
@@ -31,25 +31,25 @@ def conv_block(
     lowering: str,
 ) -> Bounded:
     if channels is None:
-        channels = capacity(x.shape, layout)[1] if skip else weight.shape[1]
-    x = unblocked(x, layout, channels=channels)
+        channels = compute_capacity(x.shape, layout)[1] if skip else weight.shape[1]
+    x = from_blocked_layout(x, layout, channels=channels)
     if fusion == "upsample":
-        x = moved(lambda a: a.repeat(2, axis=2).repeat(2, axis=3), x, repeats=True)
+        x = move_elements(lambda a: a.repeat(2, axis=2).repeat(2, axis=3), x, repeats=True)
     if skip:
-        skip = unblocked(skip, layout, channels=weight.shape[1] - channels)
-        x = moved(lambda a, b: np.concatenate([a, b], axis=1), x, skip)
+        skip = from_blocked_layout(skip, layout, channels=weight.shape[1] - channels)
+        x = move_elements(lambda a, b: np.concatenate([a, b], axis=1), x, skip)
     image, window, ones = x.shape[2:], weight.shape[2:], (1, 1)
-    walk = Sliding(
-        image, window, pad_sides("same_upper", image, window, ones), ones, ones, groups=1
+    geometry = Geometry(
+        image, window, resolve_padding("same_upper", image, window, ones), ones, ones, groups=1
     )
     length, total = math.prod(weight.shape[1:]), x.dtype.working
-    y = convolved(walk.correlate, walk, x, weight, length, total, bias)
-    y = finished(y, x.dtype)
+    y = compute_convolution(geometry.correlate, geometry, x, weight, length, total, bias)
+    y = cast_sum(y, x.dtype)
     if activation == "relu":
         y = relu(y)
-    return blocked(selected(_largest_of_four, y) if fusion == "pool" else y, layout)
+    return to_blocked_layout(select_maxima(_pool_two_by_two, y) if fusion == "pool" else y, layout)
 
 
-def _largest_of_four(a: Array, _: float) -> Array:
+def _pool_two_by_two(a: Array, _: float) -> Array:
     rows = np.maximum(a[:, :, 0::2], a[:, :, 1::2])
     return np.asarray(np.maximum(rows[..., 0::2], rows[..., 1::2]))

@@ -7,13 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from opspec.reference.blocks import blocked, capacity, unblocked
-from opspec.reference.bounded import ZERO, Bounded, Error, finite_size, plus, unsure
+from opspec.reference.blocks import compute_capacity, from_blocked_layout, to_blocked_layout
+from opspec.reference.bounded import ZERO, Bounded, Error, abs_or_zero, with_error, with_unknown
 from opspec.reference.ops.shapes import reshape
-from opspec.reference.precision import SIGMAS, allows, precision, rules
+from opspec.reference.precision import SIGMAS, allows, get_context, get_precision
 from opspec.reference.registry import reference
-from opspec.reference.sums import Bilinear, accumulation, contracted, finished, summed
-from opspec.reference.windows import Sides, each_axis, pad_sides, spans, windows
+from opspec.reference.sums import Bilinear, cast_sum, choose_sum_dtypes, compute_dot, compute_sum
+from opspec.reference.windows import (
+    Sides,
+    compute_spans,
+    repeat_per_axis,
+    resolve_padding,
+    view_windows,
+)
 from opspec_lowering.graph import Array, Shape
 from opspec_lowering.graph.dtypes import DType
 
@@ -45,14 +51,17 @@ class Attributes:
     def layouts(self) -> tuple[str | None, str | None, str | None]:
         return self.layout, self.filter_layout or self.layout, self.out_layout or self.layout
 
-    def walk(self, image: Sequence[int], window: Sequence[int]) -> "Sliding":
-        steps, gaps = each_axis(self.stride, len(image)), each_axis(self.dilation, len(image))
-        sides = pad_sides(self.padding, image, spans(window, gaps), steps)
-        return Sliding(image, window, sides, steps, gaps, self.groups)
+    def make_geometry(self, image: Sequence[int], window: Sequence[int]) -> "Geometry":
+        steps, gaps = (
+            repeat_per_axis(self.stride, len(image)),
+            repeat_per_axis(self.dilation, len(image)),
+        )
+        sides = resolve_padding(self.padding, image, compute_spans(window, gaps), steps)
+        return Geometry(image, window, sides, steps, gaps, self.groups)
 
 
 @dataclass(frozen=True)
-class Sliding:
+class Geometry:
     """The forward op's geometry. Arrays are N, C, spatial."""
 
     image: Sequence[int]
@@ -64,25 +73,25 @@ class Sliding:
 
     @property
     def span(self) -> list[int]:
-        return spans(self.window, self.dilation)
+        return compute_spans(self.window, self.dilation)
 
     def correlate(self, x: Array, w: Array) -> Array:
         """y[n, k, p] = Σ x[n, c, p·stride + t·dilation - before] · w[k, c, t] within each group."""
-        geometry = zip(self.image, self.sides, self.span, self.stride, strict=True)
-        positions = [(n + sum(side) - reach) // step + 1 for n, side, reach, step in geometry]
+        axes = zip(self.image, self.sides, self.span, self.stride, strict=True)
+        positions = [(n + sum(side) - reach) // step + 1 for n, side, reach, step in axes]
         y = np.zeros((x.shape[0], w.shape[0], *positions), np.result_type(x, w))
         if y.size and w.size:
             filters = w.reshape(self.groups, w.shape[0] // self.groups, -1)
-            for part, columns in self._patches(x, y, w.size):
+            for part, columns in self._extract_patches(x, y, w.size):
                 part[...] = (filters @ columns).reshape(part.shape)
         return y
 
-    def weigh(self, x: Array, dy: Array) -> Array:
+    def correlate_weights(self, x: Array, dy: Array) -> Array:
         """dw[k, c, t] = Σ x[n, c, p·stride + t·dilation - before] · dy[n, k, p]."""
         shape = (dy.shape[1], x.shape[1] // self.groups, *self.window)
         dw = np.zeros(shape, np.result_type(x, dy))
         if dw.size and dy.size:
-            for part, columns in self._patches(x, dy, dw.size):
+            for part, columns in self._extract_patches(x, dy, dw.size):
                 rows = part.reshape(self.groups, -1, columns.shape[2])
                 dw += (rows @ columns.swapaxes(1, 2)).reshape(shape)
         return dw
@@ -97,9 +106,9 @@ class Sliding:
         kept = [
             slice(before, before + n) for (before, _), n in zip(self.sides, self.image, strict=True)
         ]
-        geometry = zip(positions, self.stride, self.span, kept, strict=True)
-        canvas = [max((n - 1) * step + reach, part.stop) for n, step, reach, part in geometry]
-        for images, bands in self._chunks(dy.shape, channels, w.size):
+        axes = zip(positions, self.stride, self.span, kept, strict=True)
+        canvas = [max((n - 1) * step + reach, part.stop) for n, step, reach, part in axes]
+        for images, bands in self._split_into_chunks(dy.shape, channels, w.size):
             whole = np.zeros((channels, len(dy[images]), *canvas), dx.dtype)
             for band in bands:
                 part = dy[images, :, band].swapaxes(0, 1)
@@ -113,7 +122,9 @@ class Sliding:
             dx[images] = whole[:, :, *kept].swapaxes(0, 1)
         return dx
 
-    def _chunks(self, y: Shape, channels: int, least: int) -> Iterator[tuple[slice, list[slice]]]:
+    def _split_into_chunks(
+        self, y: Shape, channels: int, least: int
+    ) -> Iterator[tuple[slice, list[slice]]]:
         """Runs of images, each with its bands along the first spatial axis of y."""
         row = channels * math.prod(self.window) * math.prod(y[3:])
         rows = max(max(_PATCH_ELEMENTS, least) // row, 1)
@@ -121,73 +132,73 @@ class Sliding:
         bands = [slice(top, top + rows) for top in range(0, y[2], rows)]
         return ((slice(first, first + images), bands) for first in range(0, y[0], images))
 
-    def _patches(self, x: Array, y: Array, least: int) -> Iterator[tuple[Array, Array]]:
+    def _extract_patches(self, x: Array, y: Array, least: int) -> Iterator[tuple[Array, Array]]:
         """Views of y as [K, N, spatial], each with its patches as [group, c·t, n·p]."""
         count = len(self.image)
         order = [1, *range(2 + count, 2 + 2 * count), 0, *range(2, 2 + count)]
-        for images, bands in self._chunks(y.shape, x.shape[1], least):
+        for images, bands in self._split_into_chunks(y.shape, x.shape[1], least):
             padded = np.pad(x[images], [(0, 0), (0, 0), *self.sides])
-            patches = windows(padded, self.span, self.stride, self.dilation)
+            patches = view_windows(padded, self.span, self.stride, self.dilation)
             for band in bands:
                 part, columns = y[images, :, band].swapaxes(0, 1), patches[:, :, band]
                 yield part, columns.transpose(order).reshape(self.groups, -1, part[0].size)
 
 
-def convolved(
+def compute_convolution(
     dot: Bilinear,
-    walk: Sliding,
+    geometry: Geometry,
     x: Bounded,
     w: Bounded,
     length: int,
     total: DType,
     bias: Bounded | None = None,
 ) -> Bounded:
-    """As `contracted`, for one of the walk's directions."""
+    """As `contracted`, for one of the geometry's directions."""
     # A part may be one tap, as when columns are added back into an image.
-    y = contracted(dot, x, w, length, total, _along_channels(bias, walk), least_part=1)
-    transforms = x.dtype.is_float and math.prod(walk.window) > 1 and allows("winograd")
-    if not transforms or rules().values_only or not (x.value.size and w.value.size):
+    y = compute_dot(dot, x, w, length, total, _align_bias(bias, geometry), least_part=1)
+    transforms = x.dtype.is_float and math.prod(geometry.window) > 1 and allows("winograd")
+    if not transforms or get_context().values_only or not (x.value.size and w.value.size):
         return y
 
     def spread(operand: Bounded) -> Array:
         """A transform mixes a plane's elements, so each result has the errors of its largest."""
-        squares, plane = finite_size(operand.value) ** 2, tuple(range(2, operand.rank))
+        squares, plane = abs_or_zero(operand.value) ** 2, tuple(range(2, operand.rank))
         level = np.maximum(
             squares.mean(plane, keepdims=True), squares.max(plane, keepdims=True) / 9
         )
         return np.ascontiguousarray(np.broadcast_to(level, operand.shape))
 
-    channels = length / math.prod(walk.window)
-    gain = _WINOGRAD_GAIN * (1 + math.sqrt(channels) / 3) * precision(total).unit_roundoff
+    channels = length / math.prod(geometry.window)
+    gain = _WINOGRAD_GAIN * (1 + math.sqrt(channels) / 3) * get_precision(total).unit_roundoff
     if x.dtype.bits < total.bits:  # the transformed operands are held in their own dtype
-        gain += _NARROW_WINOGRAD_GAIN * precision(x.dtype).unit_roundoff
+        gain += _NARROW_WINOGRAD_GAIN * get_precision(x.dtype).unit_roundoff
     sigma = gain * np.sqrt(dot(spread(x), spread(w))) * np.isfinite(y.value)
-    return plus(y, Error(SIGMAS * sigma, sigma, ZERO))
+    return with_error(y, Error(SIGMAS * sigma, sigma, ZERO))
 
 
-def _count(given: int | None, *rooms: int) -> int:
+def _count_channels(given: int | None, *rooms: int) -> int:
     """Channels: as many as every tensor has room for, unless given."""
     return min(rooms) if given is None else given
 
 
-def _along_channels(bias: Bounded | None, walk: Sliding) -> Bounded | None:
-    return bias and reshape(bias, (bias.shape[0], *[1] * len(walk.image)))
+def _align_bias(bias: Bounded | None, geometry: Geometry) -> Bounded | None:
+    return bias and reshape(bias, (bias.shape[0], *[1] * len(geometry.image)))
 
 
-def _scattered(
-    walk: Sliding, dy: Bounded, w: Bounded, bias: Bounded | None, a: Attributes
+def _convolve_transposed(
+    geometry: Geometry, dy: Bounded, w: Bounded, bias: Bounded | None, a: Attributes
 ) -> Bounded:
-    total, result = accumulation(dy.dtype, a.accumulate, a.out)
-    rows = zip(walk.window, walk.stride, walk.dilation, strict=True)
+    total, result = choose_sum_dtypes(dy.dtype, a.accumulate, a.out)
+    rows = zip(geometry.window, geometry.stride, geometry.dilation, strict=True)
     meeting = math.prod(math.ceil(taps * math.gcd(step, gap) / step) for taps, step, gap in rows)
     length = w.shape[0] // a.groups * meeting
-    dx = convolved(walk.scatter, walk, dy, w, length, total, bias)
+    dx = compute_convolution(geometry.scatter, geometry, dy, w, length, total, bias)
     if not np.isfinite(w.value).all():
         # A kernel may or may not multiply such a weight by the zeros around and between dy.
-        by_group = w.value.reshape(a.groups, -1, w.shape[1], math.prod(walk.window))
-        touched = ~np.isfinite(by_group).all(axis=(1, 3)).reshape(-1, *[1] * len(walk.image))
-        dx = unsure(dx, touched & ~np.isnan(dx.value))
-    return finished(dx, result)
+        by_group = w.value.reshape(a.groups, -1, w.shape[1], math.prod(geometry.window))
+        touched = ~np.isfinite(by_group).all(axis=(1, 3)).reshape(-1, *[1] * len(geometry.image))
+        dx = with_unknown(dx, touched & ~np.isnan(dx.value))
+    return cast_sum(dx, result)
 
 
 @reference
@@ -195,15 +206,18 @@ def conv(x: Bounded, w: Bounded, bias: Bounded | None, **attributes: Any) -> Bou
     a = Attributes(**attributes)
     of_x, of_w, of_y = a.layouts
     (_, channels, *image), (filters, depth, *window) = (
-        capacity(x.shape, of_x),
-        capacity(w.shape, of_w),
+        compute_capacity(x.shape, of_x),
+        compute_capacity(w.shape, of_w),
     )
-    c = _count(a.in_channels, channels, depth * a.groups)
-    k = _count(a.out_channels, filters, *(bias.shape if bias else ()))
-    x, w = unblocked(x, of_x, channels=c), unblocked(w, of_w, k, c // a.groups)
-    walk, (total, result) = a.walk(image, window), accumulation(x.dtype, a.accumulate, a.out)
-    y = convolved(walk.correlate, walk, x, w, math.prod(w.shape[1:]), total, bias)
-    return blocked(finished(y, result), of_y)
+    c = _count_channels(a.in_channels, channels, depth * a.groups)
+    k = _count_channels(a.out_channels, filters, *(bias.shape if bias else ()))
+    x, w = from_blocked_layout(x, of_x, channels=c), from_blocked_layout(w, of_w, k, c // a.groups)
+    geometry, (total, result) = (
+        a.make_geometry(image, window),
+        choose_sum_dtypes(x.dtype, a.accumulate, a.out),
+    )
+    y = compute_convolution(geometry.correlate, geometry, x, w, math.prod(w.shape[1:]), total, bias)
+    return to_blocked_layout(cast_sum(y, result), of_y)
 
 
 @reference
@@ -213,13 +227,16 @@ def conv_transpose(
     a = Attributes(**attributes)
     of_x, of_w, of_y = a.layouts
     (_, channels, *image), (filters, depth, *window) = (
-        capacity(x.shape, of_x),
-        capacity(w.shape, of_w),
+        compute_capacity(x.shape, of_x),
+        compute_capacity(w.shape, of_w),
     )
-    c = _count(a.in_channels, channels, filters)
-    k = _count(a.out_channels, depth * a.groups, *(bias.shape if bias else ()))
-    x, w = unblocked(x, of_x, channels=c), unblocked(w, of_w, c, k // a.groups)
-    given, extras = a.walk(image, window), np.array(each_axis(output_padding, len(image)))
+    c = _count_channels(a.in_channels, channels, filters)
+    k = _count_channels(a.out_channels, depth * a.groups, *(bias.shape if bias else ()))
+    x, w = from_blocked_layout(x, of_x, channels=c), from_blocked_layout(w, of_w, c, k // a.groups)
+    given, extras = (
+        a.make_geometry(image, window),
+        np.array(repeat_per_axis(output_padding, len(image))),
+    )
     whole = (np.array(image) - 1) * given.stride + given.span + extras
     if a.padding in ("same_upper", "same_lower"):
         sizes = np.multiply(image, given.stride)
@@ -227,37 +244,42 @@ def conv_transpose(
         sides: Sides = [(int(n), 0) for n in before]
     else:
         sizes, sides = whole - np.sum(given.sides, axis=1), given.sides
-    walk = Sliding(sizes.tolist(), window, sides, given.stride, given.dilation, a.groups)
-    return blocked(_scattered(walk, x, w, bias, a), of_y)
+    geometry = Geometry(sizes.tolist(), window, sides, given.stride, given.dilation, a.groups)
+    return to_blocked_layout(_convolve_transposed(geometry, x, w, bias, a), of_y)
 
 
-def _gradient(x: Shape, w: Shape, dy: Shape, a: Attributes) -> tuple[int, int, Sliding]:
-    """The input and output channels and the walk of the forward op on these stored shapes."""
+def _describe_forward_op(x: Shape, w: Shape, dy: Shape, a: Attributes) -> tuple[int, int, Geometry]:
+    """The input and output channels and the geometry of the forward op on these stored shapes."""
     (_, channels, *image), (filters, depth, *window), (_, outputs, *_) = map(
-        capacity, (x, w, dy), a.layouts
+        compute_capacity, (x, w, dy), a.layouts
     )
-    c = _count(a.in_channels, channels, depth * a.groups)
-    return c, _count(a.out_channels, filters, outputs), a.walk(image, window)
+    c = _count_channels(a.in_channels, channels, depth * a.groups)
+    return c, _count_channels(a.out_channels, filters, outputs), a.make_geometry(image, window)
 
 
 @reference
 def conv_backward_data(dy: Bounded, w: Bounded, shape: Shape, **attributes: Any) -> Bounded:
     a = Attributes(**attributes)
     of_x, of_w, of_y = a.layouts
-    c, k, walk = _gradient(shape, w.shape, dy.shape, a)
-    dy, w = unblocked(dy, of_y, channels=k), unblocked(w, of_w, k, c // a.groups)
-    return blocked(_scattered(walk, dy, w, None, a), of_x)
+    c, k, geometry = _describe_forward_op(shape, w.shape, dy.shape, a)
+    dy, w = (
+        from_blocked_layout(dy, of_y, channels=k),
+        from_blocked_layout(w, of_w, k, c // a.groups),
+    )
+    return to_blocked_layout(_convolve_transposed(geometry, dy, w, None, a), of_x)
 
 
 @reference
 def conv_backward_weights(x: Bounded, dy: Bounded, shape: Shape, **attributes: Any) -> Bounded:
     a = Attributes(**attributes)
     of_x, of_w, of_y = a.layouts
-    c, k, walk = _gradient(x.shape, shape, dy.shape, a)
-    x, dy = unblocked(x, of_x, channels=c), unblocked(dy, of_y, channels=k)
-    total, result = accumulation(x.dtype, a.accumulate, a.out)
-    dw = convolved(walk.weigh, walk, x, dy, dy.shape[0] * math.prod(dy.shape[2:]), total)
-    return blocked(finished(dw, result), of_w)
+    c, k, geometry = _describe_forward_op(x.shape, shape, dy.shape, a)
+    x, dy = from_blocked_layout(x, of_x, channels=c), from_blocked_layout(dy, of_y, channels=k)
+    total, result = choose_sum_dtypes(x.dtype, a.accumulate, a.out)
+    dw = compute_convolution(
+        geometry.correlate_weights, geometry, x, dy, dy.shape[0] * math.prod(dy.shape[2:]), total
+    )
+    return to_blocked_layout(cast_sum(dw, result), of_w)
 
 
 @reference
@@ -269,10 +291,10 @@ def conv_backward_bias(
     out: DType | None,
     out_channels: int | None,
 ) -> Bounded:
-    dy = unblocked(dy, out_layout or layout, channels=out_channels)
-    total, result = accumulation(dy.dtype, accumulate, out)
+    dy = from_blocked_layout(dy, out_layout or layout, channels=out_channels)
+    total, result = choose_sum_dtypes(dy.dtype, accumulate, out)
     others, length = (0, *range(2, dy.rank)), dy.shape[0] * math.prod(dy.shape[2:])
-    return finished(summed(lambda a: a.sum(others, a.dtype), dy, length, total), result)
+    return cast_sum(compute_sum(lambda a: a.sum(others, a.dtype), dy, length, total), result)
 
 
 @reference
@@ -283,4 +305,4 @@ def relayout(
     channels: int | None,
     filters: int | None,
 ) -> Bounded:
-    return blocked(unblocked(x, layout, filters, channels), out_layout)
+    return to_blocked_layout(from_blocked_layout(x, layout, filters, channels), out_layout)

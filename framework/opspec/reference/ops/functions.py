@@ -9,15 +9,15 @@ import math
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, flushable, unsure
+from opspec.reference.bounded import Bounded, with_flush_error, with_unknown
 from opspec.reference.propagation import (
     Formula,
-    approximated,
-    hurried,
-    mapped,
-    square_root,
-    stepped,
+    map_elements,
+    map_square_root,
+    map_step_function,
     with_f16_exp_error,
+    with_fast_math_error,
+    with_library_error,
 )
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array
@@ -33,10 +33,12 @@ FAST, _TAIL = 2.0**-11, 2.0**-20
 
 @reference
 def exp(x: Bounded) -> Bounded:
-    return approximated(with_f16_exp_error(mapped(np.exp, x), x.value), exp_budget(x.value))
+    return with_library_error(
+        with_f16_exp_error(map_elements(np.exp, x), x.value), get_exp_budget(x.value)
+    )
 
 
-def exp_budget(x: Array) -> Array:
+def get_exp_budget(x: Array) -> Array:
     """GPUs compute 2^(x·log2 e), so the product's rounding grows with x."""
     return np.asarray(1 + np.fmin(np.abs(x), 750) / 8)
 
@@ -44,57 +46,65 @@ def exp_budget(x: Array) -> Array:
 @reference
 def exp2(x: Bounded) -> Bounded:
     # exp(x·ln 2), so one more rounded product.
-    return approximated(with_f16_exp_error(mapped(np.exp2, x), x.value), exp_budget(2 * x.value))
+    return with_library_error(
+        with_f16_exp_error(map_elements(np.exp2, x), x.value), get_exp_budget(2 * x.value)
+    )
 
 
 @reference
 def expm1(x: Bounded) -> Bounded:
-    y = with_f16_exp_error(mapped(np.expm1, x), x.value, np.exp(x.value))
-    return approximated(hurried(y, absolute=_TAIL), exp_budget(np.maximum(x.value, 0)))
+    y = with_f16_exp_error(map_elements(np.expm1, x), x.value, np.exp(x.value))
+    return with_library_error(
+        with_fast_math_error(y, absolute=_TAIL), get_exp_budget(np.maximum(x.value, 0))
+    )
 
 
 # Vulkan promises only an absolute error for a logarithm near 1.
 @reference
 def log(x: Bounded) -> Bounded:
-    return approximated(mapped(np.log, x), absolute=0.5)
+    return with_library_error(map_elements(np.log, x), absolute=0.5)
 
 
 @reference
 def log2(x: Bounded) -> Bounded:
-    return approximated(mapped(np.log2, x), absolute=0.5)
+    return with_library_error(map_elements(np.log2, x), absolute=0.5)
 
 
 @reference
 def log10(x: Bounded) -> Bounded:
-    return approximated(mapped(np.log10, x), absolute=0.5)
+    return with_library_error(map_elements(np.log10, x), absolute=0.5)
 
 
 @reference
 def log1p(x: Bounded) -> Bounded:
-    return approximated(mapped(np.log1p, x), absolute=0.5)
+    return with_library_error(map_elements(np.log1p, x), absolute=0.5)
 
 
 @reference
 def sqrt(x: Bounded) -> Bounded:
-    return square_root(np.sqrt, x)
+    return map_square_root(np.sqrt, x)
 
 
 @reference
 def rsqrt(x: Bounded) -> Bounded:
     # A square root and a division.
-    return approximated(mapped(lambda a: 1 / np.sqrt(a), x), 2, divides=True)
+    return with_library_error(map_elements(lambda a: 1 / np.sqrt(a), x), 2, divides=True)
 
 
 @reference
 def sin(x: Bounded) -> Bounded:
-    y = mapped(np.sin, x, slopes=lambda a: (np.fmin(np.abs(np.cos(a.value)) + a.radius, 1),))
-    return approximated(hurried(y, absolute=FAST), absolute=_angle_budget(x.value))
+    y = map_elements(np.sin, x, slopes=lambda a: (np.fmin(np.abs(np.cos(a.value)) + a.radius, 1),))
+    return with_library_error(
+        with_fast_math_error(y, absolute=FAST), absolute=_get_angle_budget(x.value)
+    )
 
 
 @reference
 def cos(x: Bounded) -> Bounded:
-    y = mapped(np.cos, x, slopes=lambda a: (np.fmin(np.abs(np.sin(a.value)) + a.radius, 1),))
-    return approximated(hurried(y, absolute=FAST), absolute=_angle_budget(x.value))
+    y = map_elements(np.cos, x, slopes=lambda a: (np.fmin(np.abs(np.sin(a.value)) + a.radius, 1),))
+    return with_library_error(
+        with_fast_math_error(y, absolute=FAST), absolute=_get_angle_budget(x.value)
+    )
 
 
 @reference
@@ -107,89 +117,101 @@ def tan(x: Bounded) -> Bounded:
     least = np.abs(cosine.value) - cosine.radius
     pole = least <= 0
     growth = np.where(least > 0, (1 + np.abs(np.tan(x.value))) / least, 0)
-    y = unsure(mapped(np.tan, x, slopes=slopes), pole)
-    y = hurried(y, absolute=FAST * growth)
-    return approximated(y, absolute=_angle_budget(x.value) * growth)
+    y = with_unknown(map_elements(np.tan, x, slopes=slopes), pole)
+    y = with_fast_math_error(y, absolute=FAST * growth)
+    return with_library_error(y, absolute=_get_angle_budget(x.value) * growth)
 
 
-def _angle_budget(x: Array) -> Array:
+def _get_angle_budget(x: Array) -> Array:
     return np.asarray(0.5 + np.fmin(np.abs(x), _WIDEST_ANGLE) / 8)
 
 
-def _within_one(formula: Formula, x: Bounded) -> Bounded:
+def _map_unit_interval(formula: Formula, x: Bounded) -> Bounded:
     """An interval can hold the whole domain, from -1 to 1, with both of its ends outside."""
-    return unsure(mapped(formula, x), x.radius > np.abs(x.value) + 1)
+    return with_unknown(map_elements(formula, x), x.radius > np.abs(x.value) + 1)
 
 
 @reference
 def arcsin(x: Bounded) -> Bounded:
     # π/2 - 2·arcsin(sqrt((1 - x) / 2))
-    return approximated(hurried(_within_one(np.arcsin, x), FAST, _TAIL), 2)
+    return with_library_error(
+        with_fast_math_error(_map_unit_interval(np.arcsin, x), FAST, _TAIL), 2
+    )
 
 
 @reference
 def arccos(x: Bounded) -> Bounded:
-    return approximated(hurried(_within_one(np.arccos, x), FAST), absolute=0.5)  # π/2 - arcsin
+    return with_library_error(
+        with_fast_math_error(_map_unit_interval(np.arccos, x), FAST), absolute=0.5
+    )  # π/2 - arcsin
 
 
 @reference
 def arctan(x: Bounded) -> Bounded:
-    return approximated(hurried(mapped(np.arctan, x), FAST), _ARCTAN_BUDGET)
+    return with_library_error(
+        with_fast_math_error(map_elements(np.arctan, x), FAST), _ARCTAN_BUDGET
+    )
 
 
 @reference
 def arctan2(y: Bounded, x: Bounded) -> Bounded:
     # The sign of a zero chooses the side of the cut.
     either_side = (y.value == 0) & (
-        ((x.value < 0) & (not y.given)) | ((x.value == 0) & (not (x.given and y.given)))
+        ((x.value < 0) & (not y.is_given)) | ((x.value == 0) & (not (x.is_given and y.is_given)))
     )
-    y, x = flushable(y), flushable(x)
+    y, x = with_flush_error(y), with_flush_error(x)
     around_zero = (np.abs(y.value) <= y.radius) & (x.value <= x.radius)
     on_the_cut = around_zero & ((y.radius > 0) | ((x.radius > 0) & (-x.value <= x.radius)))
-    angle = unsure(mapped(np.arctan2, y, x), on_the_cut | either_side)
-    return approximated(hurried(angle, FAST), _ARCTAN_BUDGET)
+    angle = with_unknown(map_elements(np.arctan2, y, x), on_the_cut | either_side)
+    return with_library_error(with_fast_math_error(angle, FAST), _ARCTAN_BUDGET)
 
 
 @reference
 def sinh(x: Bounded) -> Bounded:
     # (exp(x) - exp(-x)) / 2
-    y = with_f16_exp_error(mapped(np.sinh, x), x.value, np.cosh(x.value))
-    return approximated(y, exp_budget(x.value), absolute=0.5)
+    y = with_f16_exp_error(map_elements(np.sinh, x), x.value, np.cosh(x.value))
+    return with_library_error(y, get_exp_budget(x.value), absolute=0.5)
 
 
 @reference
 def cosh(x: Bounded) -> Bounded:
     # It turns at 0, but it is convex, so an interval's far end is still the furthest.
-    return approximated(with_f16_exp_error(mapped(np.cosh, x), x.value), exp_budget(x.value))
+    return with_library_error(
+        with_f16_exp_error(map_elements(np.cosh, x), x.value), get_exp_budget(x.value)
+    )
 
 
 @reference
 def tanh(x: Bounded) -> Bounded:
-    y = with_f16_exp_error(mapped(np.tanh, x), x.value, np.cosh(x.value) ** -2)  # sinh / cosh
-    return approximated(hurried(y, FAST, _TAIL))
+    y = with_f16_exp_error(map_elements(np.tanh, x), x.value, np.cosh(x.value) ** -2)  # sinh / cosh
+    return with_library_error(with_fast_math_error(y, FAST, _TAIL))
 
 
 @reference
 def arcsinh(x: Bounded) -> Bounded:
-    return approximated(mapped(np.arcsinh, x), absolute=0.5)  # sign(x)·log(|x| + sqrt(x² + 1))
+    return with_library_error(
+        map_elements(np.arcsinh, x), absolute=0.5
+    )  # sign(x)·log(|x| + sqrt(x² + 1))
 
 
 @reference
 def arccosh(x: Bounded) -> Bounded:
     # log(x + sqrt(x² - 1)), where the square's rounding is magnified next to 1.
     growth = np.where(x.value > 1, 1 / np.sqrt(np.square(x.value) - 1), 0)
-    return approximated(mapped(np.arccosh, x), absolute=0.5 + growth / 16)
+    return with_library_error(map_elements(np.arccosh, x), absolute=0.5 + growth / 16)
 
 
 @reference
 def arctanh(x: Bounded) -> Bounded:
-    return approximated(_within_one(np.arctanh, x), absolute=0.5)  # log((1 + x) / (1 - x)) / 2
+    return with_library_error(
+        _map_unit_interval(np.arctanh, x), absolute=0.5
+    )  # log((1 + x) / (1 - x)) / 2
 
 
 @reference
 def erf(x: Bounded) -> Bounded:
-    y = mapped(np.vectorize(math.erf, otypes=[np.float64]), x)
-    return approximated(hurried(y, absolute=_TAIL))
+    y = map_elements(np.vectorize(math.erf, otypes=[np.float64]), x)
+    return with_library_error(with_fast_math_error(y, absolute=_TAIL))
 
 
 @reference
@@ -205,30 +227,30 @@ def lgamma(x: Bounded) -> Bounded:
         nearest = np.fmax(to_pole(a.value) - a.radius, 0)
         return (np.log(2 + np.abs(a.value) + a.radius) + 1 / nearest,)
 
-    y = mapped(np.vectorize(value, [float]), x, slopes=slopes)
+    y = map_elements(np.vectorize(value, [float]), x, slopes=slopes)
     # Lanczos's formula takes the difference of terms this large, and left of -1/2 a sine's log.
     size = np.nan_to_num(np.abs(x.value), posinf=0) + 8
     sine = np.where((x.value <= -0.5) & np.isfinite(y.value), np.pi * to_pole(x.value), np.inf)
-    return approximated(
-        hurried(y, absolute=FAST / sine), absolute=size * np.log(size) / 8 + 1 / sine
+    return with_library_error(
+        with_fast_math_error(y, absolute=FAST / sine), absolute=size * np.log(size) / 8 + 1 / sine
     )
 
 
 @reference
 def floor(x: Bounded) -> Bounded:
-    return stepped(np.floor, x) if x.dtype.is_float else x
+    return map_step_function(np.floor, x) if x.dtype.is_float else x
 
 
 @reference
 def ceil(x: Bounded) -> Bounded:
-    return stepped(np.ceil, x) if x.dtype.is_float else x
+    return map_step_function(np.ceil, x) if x.dtype.is_float else x
 
 
 @reference
 def round_(x: Bounded) -> Bounded:
-    return stepped(np.rint, x) if x.dtype.is_float else x
+    return map_step_function(np.rint, x) if x.dtype.is_float else x
 
 
 @reference
 def trunc(x: Bounded) -> Bounded:
-    return stepped(np.trunc, x) if x.dtype.is_float else x
+    return map_step_function(np.trunc, x) if x.dtype.is_float else x

@@ -2,78 +2,84 @@
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, constant, flushable, plus, within
-from opspec.reference.propagation import Formula, any_unsure, moved
+from opspec.reference.bounded import (
+    Bounded,
+    make_constant,
+    make_error,
+    with_error,
+    with_flush_error,
+)
+from opspec.reference.propagation import Formula, find_unknown, move_elements
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import BOOL
 
 
-def truth(value: Array, doubtful: Array) -> Bounded:
+def make_bool(value: Array, doubtful: Array) -> Bounded:
     """A bool result that may be either where it is `doubtful`."""
-    return Bounded(value, BOOL, within(doubtful * 1.0) if np.any(doubtful) else None)
+    return Bounded(value, BOOL, make_error(doubtful * 1.0) if np.any(doubtful) else None)
 
 
-def _compared(formula: Formula, a: Bounded, b: Bounded) -> Bounded:
-    a, b = flushable(a), flushable(b)
+def _compare(formula: Formula, a: Bounded, b: Bounded) -> Bounded:
+    a, b = with_flush_error(a), with_flush_error(b)
     value = formula(a.value, b.value)
     if not (a.error or b.error):
         return Bounded(value, BOOL)
     reach = a.radius + b.radius
     near = (np.abs(a.value * 1.0 - b.value) <= reach) & (reach > 0)
-    return truth(value, near | any_unsure([a, b]))
+    return make_bool(value, near | find_unknown([a, b]))
 
 
 def with_open_ties(comparison: Bounded, a: Bounded, b: Bounded) -> Bounded:
     """A comparison of a and b that may also go either way where they are equal."""
-    return truth(comparison.value, (comparison.radius > 0) | (a.value == b.value))
+    return make_bool(comparison.value, (comparison.radius > 0) | (a.value == b.value))
 
 
 @reference
 def less(a: Bounded, b: Bounded) -> Bounded:
-    return _compared(np.less, a, b)
+    return _compare(np.less, a, b)
 
 
 @reference
 def less_equal(a: Bounded, b: Bounded) -> Bounded:
-    return _compared(np.less_equal, a, b)
+    return _compare(np.less_equal, a, b)
 
 
 @reference
 def greater(a: Bounded, b: Bounded) -> Bounded:
-    return _compared(np.greater, a, b)
+    return _compare(np.greater, a, b)
 
 
 @reference
 def greater_equal(a: Bounded, b: Bounded) -> Bounded:
-    return _compared(np.greater_equal, a, b)
+    return _compare(np.greater_equal, a, b)
 
 
 @reference
 def equal(a: Bounded, b: Bounded) -> Bounded:
-    return _compared(np.equal, a, b)
+    return _compare(np.equal, a, b)
 
 
 @reference
 def not_equal(a: Bounded, b: Bounded) -> Bounded:
-    return _compared(np.not_equal, a, b)
+    return _compare(np.not_equal, a, b)
 
 
-def nonzero(x: Bounded) -> Bounded:
-    return x if x.dtype == BOOL else not_equal(x, constant(0, x.dtype))
+def convert_to_bool(x: Bounded) -> Bounded:
+    return x if x.dtype == BOOL else not_equal(x, make_constant(0, x.dtype))
 
 
 @reference
 def logical_not(x: Bounded) -> Bounded:
-    held = nonzero(x)
+    held = convert_to_bool(x)
     return Bounded(~held.value, BOOL, held.error)
 
 
 @reference
 def logical_and(a: Bounded, b: Bounded) -> Bounded:
-    a, b = nonzero(a), nonzero(b)
+    a, b = convert_to_bool(a), convert_to_bool(b)
     possible = (a.value | (a.radius > 0)) & (b.value | (b.radius > 0))
-    return truth(a.value & b.value, possible & (a.radius + b.radius > 0))
+    return make_bool(a.value & b.value, possible & (a.radius + b.radius > 0))
 
 
 @reference
@@ -83,33 +89,33 @@ def logical_or(a: Bounded, b: Bounded) -> Bounded:
 
 @reference
 def logical_xor(a: Bounded, b: Bounded) -> Bounded:
-    a, b = nonzero(a), nonzero(b)
-    return truth(a.value ^ b.value, a.radius + b.radius > 0)
+    a, b = convert_to_bool(a), convert_to_bool(b)
+    return make_bool(a.value ^ b.value, a.radius + b.radius > 0)
 
 
 @reference
 def isnan(x: Bounded) -> Bounded:
-    return truth(np.isnan(x.value), np.isinf(x.radius) & x.dtype.is_float)
+    return make_bool(np.isnan(x.value), np.isinf(x.radius) & x.dtype.is_float)
 
 
 @reference
 def isinf(x: Bounded) -> Bounded:
-    return truth(np.isinf(x.value), np.isinf(x.radius) & x.dtype.has_infinity)
+    return make_bool(np.isinf(x.value), np.isinf(x.radius) & x.dtype.has_infinity)
 
 
 @reference
 def isfinite(x: Bounded) -> Bounded:
-    return truth(np.isfinite(x.value), np.isinf(x.radius) & x.dtype.is_float)
+    return make_bool(np.isfinite(x.value), np.isinf(x.radius) & x.dtype.is_float)
 
 
 @reference
 def where(c: Bounded, a: Bounded, b: Bounded) -> Bounded:
-    c = nonzero(c)
+    c = convert_to_bool(c)
     shape = np.broadcast_shapes(c.shape, a.shape, b.shape)
     repeats = any(x.error and x.shape != shape for x in (a, b))
-    y = moved(lambda p, q: np.where(c.value, p, q), a, b, repeats=repeats)
+    y = move_elements(lambda p, q: np.where(c.value, p, q), a, b, repeats=repeats)
     if c.error is None:
         return y
     gap = np.where(a.value == b.value, 0, np.abs(a.value * 1.0 - b.value))
     other = np.where(np.isnan(gap), np.inf, gap) + np.where(c.value, b.radius, a.radius)
-    return plus(y, within(np.where(c.radius > 0, other, 0)))
+    return with_error(y, make_error(np.where(c.radius > 0, other, 0)))

@@ -8,22 +8,29 @@ from opspec.reference.bounded import (
     ZERO,
     Bounded,
     Error,
-    constant,
-    finite_size,
-    narrowed,
-    plus,
-    widened,
-    within,
+    abs_or_zero,
+    downcast,
+    make_constant,
+    make_error,
+    upcast,
+    with_error,
 )
 from opspec.reference.ops.arithmetic import add, divide, multiply, pow_, subtract
 from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import sqrt
-from opspec.reference.ops.reductions import Axes, count, mean_of, reduce_mean, reduce_sum, root
-from opspec.reference.orders import patterned_share
-from opspec.reference.precision import SIGMAS, precision, rules, step_roundoff
-from opspec.reference.propagation import moved
+from opspec.reference.ops.reductions import (
+    Axes,
+    count_elements,
+    divide_by_count,
+    reduce_mean,
+    reduce_sum,
+    sqrt_nonnegative,
+)
+from opspec.reference.orders import measure_pattern_share
+from opspec.reference.precision import SIGMAS, get_context, get_precision, get_step_roundoff
+from opspec.reference.propagation import move_elements
 from opspec.reference.registry import reference
-from opspec.reference.sums import summed
+from opspec.reference.sums import compute_sum
 from opspec.reference.windows import from_layout, to_layout
 from opspec_lowering.graph import Array
 
@@ -38,34 +45,38 @@ def batch_norm(
     epsilon: float,
     layout: str | None,
 ) -> Bounded:
-    wide = widened(from_layout(x, layout))
-    centre, spread = (convert(_per_channel(each, x), wide.dtype) for each in (mean, variance))
-    y = divide(_centred(wide, centre), sqrt(add(spread, constant(epsilon, wide.dtype))))
-    return to_layout(_affine_per_channel(y, x, scale, bias), layout)
+    wide = upcast(from_layout(x, layout))
+    centre, spread = (
+        convert(_align_with_channels(each, x), wide.dtype) for each in (mean, variance)
+    )
+    y = divide(_subtract_mean(wide, centre), sqrt(add(spread, make_constant(epsilon, wide.dtype))))
+    return to_layout(_apply_channel_affine(y, x, scale, bias), layout)
 
 
 @reference
 def layer_norm(
     x: Bounded, scale: Bounded | None, bias: Bounded | None, axis: int, epsilon: float
 ) -> Bounded:
-    return _affine(_standardised(widened(x), axis, epsilon), x, scale, bias)
+    return _apply_affine(_standardise(upcast(x), axis, epsilon), x, scale, bias)
 
 
 @reference
 def rms_norm(x: Bounded, scale: Bounded | None, axis: int, epsilon: float) -> Bounded:
-    wide = widened(x)
-    y = divide(wide, _deviation(_mean_square(wide, tuple(range(x.rank))[axis:]), epsilon))
+    wide = upcast(x)
+    y = divide(
+        wide, _compute_deviation(_compute_mean_square(wide, tuple(range(x.rank))[axis:]), epsilon)
+    )
     if scale:  # Llama's rounds before the weight
-        y = widened(narrowed(y, x.dtype))
-    return _affine(y, x, scale, None)
+        y = upcast(downcast(y, x.dtype))
+    return _apply_affine(y, x, scale, None)
 
 
 @reference
 def instance_norm(
     x: Bounded, scale: Bounded | None, bias: Bounded | None, epsilon: float, layout: str | None
 ) -> Bounded:
-    y = _standardised(widened(from_layout(x, layout)), 2, epsilon)
-    return to_layout(_affine_per_channel(y, x, scale, bias), layout)
+    y = _standardise(upcast(from_layout(x, layout)), 2, epsilon)
+    return to_layout(_apply_channel_affine(y, x, scale, bias), layout)
 
 
 @reference
@@ -77,18 +88,18 @@ def group_norm(
     epsilon: float,
     layout: str | None,
 ) -> Bounded:
-    wide = widened(from_layout(x, layout))
+    wide = upcast(from_layout(x, layout))
     samples, channels, *image = wide.shape
-    grouped = moved(lambda a: a.reshape(samples, groups, channels // groups, *image), wide)
-    y = moved(lambda a: a.reshape(wide.shape), _standardised(grouped, 2, epsilon))
-    return to_layout(_affine_per_channel(y, x, scale, bias), layout)
+    grouped = move_elements(lambda a: a.reshape(samples, groups, channels // groups, *image), wide)
+    y = move_elements(lambda a: a.reshape(wide.shape), _standardise(grouped, 2, epsilon))
+    return to_layout(_apply_channel_affine(y, x, scale, bias), layout)
 
 
 @reference
 def lrn(
     x: Bounded, size: int, alpha: float, beta: float, bias: float, layout: str | None
 ) -> Bounded:
-    wide = widened(from_layout(x, layout))
+    wide = upcast(from_layout(x, layout))
 
     def around(a: Array) -> Array:
         sums = np.empty_like(a)
@@ -96,89 +107,105 @@ def lrn(
             sums[:, c] = a[:, max(c - (size - 1) // 2, 0) : c + size // 2 + 1].sum(1)
         return sums
 
-    total = summed(around, _square(wide), size, wide.dtype, overlapping=True)
-    share = divide(multiply(total, constant(alpha, wide.dtype)), constant(size, wide.dtype))
-    divisor = pow_(add(share, constant(bias, wide.dtype)), constant(beta, wide.dtype))
-    return to_layout(narrowed(divide(wide, divisor), x.dtype), layout)
+    total = compute_sum(around, _square(wide), size, wide.dtype, overlapping=True)
+    share = divide(
+        multiply(total, make_constant(alpha, wide.dtype)), make_constant(size, wide.dtype)
+    )
+    divisor = pow_(add(share, make_constant(bias, wide.dtype)), make_constant(beta, wide.dtype))
+    return to_layout(downcast(divide(wide, divisor), x.dtype), layout)
 
 
 def _square(x: Bounded) -> Bounded:
     return multiply(x, x)
 
 
-def _centred(x: Bounded, mean: Bounded) -> Bounded:
-    return plus(subtract(x, mean), within(bound_folded_mean(x, mean, step_roundoff(x.dtype))))
+def _subtract_mean(x: Bounded, mean: Bounded) -> Bounded:
+    return with_error(
+        subtract(x, mean), make_error(bound_folded_mean(x, mean, get_step_roundoff(x.dtype)))
+    )
 
 
 def bound_folded_mean(x: Bounded, mean: Bounded, unit_roundoff: float) -> Array:
     """What x - mean loses if a kernel folds the mean into a bias, and so rounds the two apart."""
-    return finite_size((np.abs(x.value) + 3 * np.abs(mean.value)) * unit_roundoff)
+    return abs_or_zero((np.abs(x.value) + 3 * np.abs(mean.value)) * unit_roundoff)
 
 
-def _standardised(x: Bounded, first: int, epsilon: float) -> Bounded:
+def _standardise(x: Bounded, first: int, epsilon: float) -> Bounded:
     axes = tuple(range(x.rank))[first:]
-    mean = _mean(x, axes)
-    return divide(_centred(x, mean), _deviation(_variance(x, mean, axes), epsilon))
+    mean = _compute_mean(x, axes)
+    return divide(
+        _subtract_mean(x, mean), _compute_deviation(_compute_variance(x, mean, axes), epsilon)
+    )
 
 
-def _mean(x: Bounded, axes: tuple[int, ...]) -> Bounded:
+def _compute_mean(x: Bounded, axes: tuple[int, ...]) -> Bounded:
     """From a sum, or kept as a running mean, which rounds even where the sum is exact."""
     total = reduce_sum(x, axes, keepdims=True)
-    mean = mean_of(total, count(x, axes))
-    if rules().values_only or not x.value.size:
+    mean = divide_by_count(total, count_elements(x, axes))
+    if get_context().values_only or not x.value.size:
         return mean
-    mean = plus(mean, bound_running_mean(x, axes))
+    mean = with_error(mean, bound_running_mean(x, axes))
     if total.error:
         return mean
-    unit = precision(x.dtype).unit_roundoff
-    return plus(mean, within(finite_size(mean.value) * (count(x, axes) / 4 * unit)))
+    unit = get_precision(x.dtype).unit_roundoff
+    return with_error(
+        mean, make_error(abs_or_zero(mean.value) * (count_elements(x, axes) / 4 * unit))
+    )
 
 
 def bound_running_mean(x: Bounded, axes: Axes) -> Error:
     """The noise of a mean that is updated with each element, as in Welford's method."""
-    size = finite_size(np.sqrt(np.mean(np.square(x.value), axes, keepdims=True)))
-    sigma = size * (precision(x.dtype.working).unit_roundoff / 2)
+    size = abs_or_zero(np.sqrt(np.mean(np.square(x.value), axes, keepdims=True)))
+    sigma = size * (get_precision(x.dtype.working).unit_roundoff / 2)
     return Error(SIGMAS * sigma, sigma, ZERO)
 
 
-def _variance(x: Bounded, mean: Bounded, axes: tuple[int, ...]) -> Bounded:
+def _compute_variance(x: Bounded, mean: Bounded, axes: tuple[int, ...]) -> Bounded:
     """Deviations sum to nothing, so an error of their mean adds only its square.
 
     Welford's method takes each from another mean. Their errors cancel as far as the data has no
     trend.
     """
     if not mean.error or not x.value.size:
-        return _mean_square(subtract(x, mean), axes)
-    share = min(patterned_share(x.value - mean.value) + 3 / math.sqrt(count(x, axes)), 1)
+        return _compute_mean_square(subtract(x, mean), axes)
+    share = min(
+        measure_pattern_share(x.value - mean.value) + 3 / math.sqrt(count_elements(x, axes)), 1
+    )
     parts = (part * share for part in (mean.error.radius, mean.error.scatter, mean.error.drift))
     radius, scatter, drift = parts
     steadier = Bounded(mean.value, mean.dtype, Error(radius, scatter, drift, mean.error.sources))
-    return plus(_mean_square(subtract(x, steadier), axes), within(np.square(mean.radius * 1.0)))
+    return with_error(
+        _compute_mean_square(subtract(x, steadier), axes), make_error(np.square(mean.radius * 1.0))
+    )
 
 
-def _mean_square(x: Bounded, axes: tuple[int, ...]) -> Bounded:
+def _compute_mean_square(x: Bounded, axes: tuple[int, ...]) -> Bounded:
     return reduce_mean(_square(x), axes, keepdims=True)
 
 
-def _deviation(variance: Bounded, epsilon: float) -> Bounded:
-    return root(add(variance, constant(epsilon, variance.dtype)))
+def _compute_deviation(variance: Bounded, epsilon: float) -> Bounded:
+    return sqrt_nonnegative(add(variance, make_constant(epsilon, variance.dtype)))
 
 
-def _per_channel(values: Bounded, x: Bounded) -> Bounded:
-    return moved(lambda a: a.reshape(a.size, *[1] * (x.rank - 2)), values)
+def _align_with_channels(values: Bounded, x: Bounded) -> Bounded:
+    return move_elements(lambda a: a.reshape(a.size, *[1] * (x.rank - 2)), values)
 
 
-def _affine(y: Bounded, x: Bounded, scale: Bounded | None, bias: Bounded | None) -> Bounded:
+def _apply_affine(y: Bounded, x: Bounded, scale: Bounded | None, bias: Bounded | None) -> Bounded:
     """y * scale + bias, in the dtype of x."""
     if scale:
         y = multiply(y, convert(scale, y.dtype))
     if bias:
         shift = convert(bias, y.dtype)
-        y = plus(add(y, shift), within(finite_size(shift.value) * step_roundoff(y.dtype)))
-    return narrowed(y, x.dtype)
+        y = with_error(
+            add(y, shift), make_error(abs_or_zero(shift.value) * get_step_roundoff(y.dtype))
+        )
+    return downcast(y, x.dtype)
 
 
-def _affine_per_channel(
+def _apply_channel_affine(
     y: Bounded, x: Bounded, scale: Bounded | None, bias: Bounded | None
 ) -> Bounded:
-    return _affine(y, x, scale and _per_channel(scale, x), bias and _per_channel(bias, x))
+    return _apply_affine(
+        y, x, scale and _align_with_channels(scale, x), bias and _align_with_channels(bias, x)
+    )

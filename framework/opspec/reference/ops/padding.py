@@ -6,13 +6,13 @@ import numpy as np
 
 from opspec.program.rounding import nearest
 from opspec.reference.bounded import Bounded
-from opspec.reference.propagation import moved
+from opspec.reference.propagation import move_elements
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array, Shape
 from opspec_lowering.graph.dtypes import DType
 
 
-def element(value: float, dtype: DType) -> Bounded:
+def make_element(value: float, dtype: DType) -> Bounded:
     """An attribute as the element that stands for it."""
     return Bounded(
         nearest(np.array(float(value)), dtype) if dtype.is_float else np.array(value, dtype.numpy),
@@ -38,4 +38,4 @@ def pad(
         inside = np.pad(np.ones(y.shape, bool), added)
         return np.where(inside, np.pad(y, added), filler)
 
-    return moved(padded, x, element(value, x.dtype), repeats=mode != "constant")
+    return move_elements(padded, x, make_element(value, x.dtype), repeats=mode != "constant")

@@ -6,26 +6,26 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from opspec.reference.accumulation import accumulator_dtype
+from opspec.reference.accumulation import choose_accumulator_dtype
 from opspec.reference.bounded import (
     UNIFORM,
     ZERO,
     Bounded,
     Error,
-    clipped,
-    constant,
-    finite_size,
-    flushable,
-    plus,
-    unsure,
-    within,
+    abs_or_zero,
+    limit_radius,
+    make_constant,
+    make_error,
+    with_error,
+    with_flush_error,
+    with_unknown,
 )
 from opspec.reference.ops.arithmetic import add, multiply, subtract
 from opspec.reference.ops.conversion import convert
-from opspec.reference.precision import SIGMAS, precision, rules
-from opspec.reference.propagation import moved
+from opspec.reference.precision import SIGMAS, get_context, get_precision
+from opspec.reference.propagation import move_elements
 from opspec.reference.registry import reference
-from opspec.reference.sums import accumulation, contracted, finished, summed
+from opspec.reference.sums import cast_sum, choose_sum_dtypes, compute_dot, compute_sum
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F32, I32, DType
 
@@ -36,8 +36,8 @@ _SIGN_DRAWS = 8
 def matmul(
     a: Bounded, b: Bounded, accumulate: DType | None = None, out: DType | None = None
 ) -> Bounded:
-    total, result = accumulation(a.dtype, accumulate, out)
-    return finished(contracted(np.matmul, a, b, a.shape[-1], total), result)
+    total, result = choose_sum_dtypes(a.dtype, accumulate, out)
+    return cast_sum(compute_dot(np.matmul, a, b, a.shape[-1], total), result)
 
 
 @reference
@@ -52,16 +52,16 @@ def gemm(
     accumulate: DType | None,
     out: DType | None,
 ) -> Bounded:
-    total, result = accumulation(a.dtype, accumulate, out)
-    a, b = transposed(a) if trans_a else a, transposed(b) if trans_b else b
-    bias = multiply(convert(c, total), constant(beta, total)) if c and beta else None
+    total, result = choose_sum_dtypes(a.dtype, accumulate, out)
+    a, b = transpose_matrices(a) if trans_a else a, transpose_matrices(b) if trans_b else b
+    bias = multiply(convert(c, total), make_constant(beta, total)) if c and beta else None
     if alpha == 1:  # the accumulator may start from c
-        return finished(contracted(np.matmul, a, b, a.shape[1], total, bias), result)
+        return cast_sum(compute_dot(np.matmul, a, b, a.shape[1], total, bias), result)
     product = matmul(a, b, total, total)
-    y = multiply(product, constant(alpha, total))
+    y = multiply(product, make_constant(alpha, total))
     if bias:  # or alpha goes into an operand, and then it may too
         y = add(dataclasses.replace(y, accumulator=product.accumulator), bias)
-    return finished(y, result)
+    return cast_sum(y, result)
 
 
 @reference
@@ -72,7 +72,7 @@ def matmul_integer(
         return subtract(convert(x, I32), convert(point, I32)) if point else convert(x, I32)
 
     if a_zero_point and a_zero_point.rank == 1:
-        a_zero_point = moved(lambda points: points[:, None], a_zero_point)
+        a_zero_point = move_elements(lambda points: points[:, None], a_zero_point)
     return matmul(less(a, a_zero_point), less(b, b_zero_point))
 
 
@@ -88,37 +88,41 @@ def einsum(
         y = np.array(np.einsum(subscripts, *arrays, optimize=len(arrays) > 1))
         return np.array(y.sum(tuple(range(y.ndim - len(right))), y.dtype)) if sums_ellipsis else y
 
-    total, result = accumulation(operands[0].dtype, accumulate, out)
+    total, result = choose_sum_dtypes(operands[0].dtype, accumulate, out)
     terms = int(evaluate(*(np.ones(x.shape) for x in operands)).max(initial=0))
     if len(operands) == 1:
-        return finished(summed(evaluate, operands[0], terms, total), result)
+        return cast_sum(compute_sum(evaluate, operands[0], terms, total), result)
     if len(operands) == 2:
-        return finished(contracted(evaluate, operands[0], operands[1], terms, total), result)
-    return finished(_chained(evaluate, [convert(x, total) for x in operands], terms), result)
+        return cast_sum(compute_dot(evaluate, operands[0], operands[1], terms, total), result)
+    return cast_sum(
+        _sum_long_products(evaluate, [convert(x, total) for x in operands], terms), result
+    )
 
 
-def _chained(evaluate: Callable[..., Array], operands: Sequence[Bounded], terms: int) -> Bounded:
+def _sum_long_products(
+    evaluate: Callable[..., Array], operands: Sequence[Bounded], terms: int
+) -> Bounded:
     """A sum of `terms` products of three or more factors, taken in any order."""
-    operands, total = [flushable(x) for x in operands], operands[0].dtype
+    operands, total = [with_flush_error(x) for x in operands], operands[0].dtype
     y = Bounded(evaluate(*(x.value for x in operands)), total)
     reaches = [np.abs(x.value * 1.0) + x.radius for x in operands]
     for n, x in enumerate(operands):
         if x.error:
             moves = evaluate(*reaches[:n], x.radius, *reaches[n + 1 :])
-            y = plus(y, within(np.where(np.isnan(moves), np.inf, moves)))
+            y = with_error(y, make_error(np.where(np.isnan(moves), np.inf, moves)))
     if not total.is_float:
         return y
     sizes, steps = evaluate(*reaches), terms + len(operands)
-    if total == F32 and (narrow := rules().steps) and not rules().values_only:
-        y = plus(y, _partial_products(evaluate, operands, y.value, sizes, narrow))
-    row = precision(accumulator_dtype(total))
+    if total == F32 and (narrow := get_context().step_dtype) and not get_context().values_only:
+        y = with_error(y, _bound_partial_products(evaluate, operands, y.value, sizes, narrow))
+    row = get_precision(choose_accumulator_dtype(total))
     unit = np.where(sizes <= total.highest, sizes * row.unit_roundoff + row.smallest_normal, 0)
-    y = plus(y, clipped(Error(unit * steps, ZERO, unit * math.sqrt(steps) * UNIFORM)))
+    y = with_error(y, limit_radius(Error(unit * steps, ZERO, unit * math.sqrt(steps) * UNIFORM)))
     # Which of inf and NaN comes out depends on the order.
-    return unsure(y, ~(sizes <= total.highest) & ~np.isnan(sizes))
+    return with_unknown(y, ~(sizes <= total.highest) & ~np.isnan(sizes))
 
 
-def _partial_products(
+def _bound_partial_products(
     evaluate: Callable[..., Array],
     operands: Sequence[Bounded],
     value: Array,
@@ -136,12 +140,12 @@ def _partial_products(
         signs = (random.choice([-1.0, 1.0], x.shape) for _ in range(_SIGN_DRAWS))
         draws = (evaluate(*values[:n], x * each, *values[n + 1 :]) ** 2 for each in signs)
         squares = np.maximum(squares, sum(draws) / _SIGN_DRAWS)
-    roundings, unit = len(operands) - 2, precision(dtype).unit_roundoff
-    scatter = finite_size(np.sqrt(squares * roundings)) * (unit * UNIFORM)
-    alike = finite_size(value) * (unit * roundings)  # equal partial products round alike
-    radius = np.minimum(finite_size(sizes) * (unit * roundings), SIGMAS * scatter + alike)
+    roundings, unit = len(operands) - 2, get_precision(dtype).unit_roundoff
+    scatter = abs_or_zero(np.sqrt(squares * roundings)) * (unit * UNIFORM)
+    alike = abs_or_zero(value) * (unit * roundings)  # equal partial products round alike
+    radius = np.minimum(abs_or_zero(sizes) * (unit * roundings), SIGMAS * scatter + alike)
     return Error(radius, scatter, alike / SIGMAS)
 
 
-def transposed(x: Bounded) -> Bounded:
-    return moved(lambda a: a.swapaxes(-1, -2), x)
+def transpose_matrices(x: Bounded) -> Bounded:
+    return move_elements(lambda a: a.swapaxes(-1, -2), x)

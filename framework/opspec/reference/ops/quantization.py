@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, narrowed, unsure, widened
+from opspec.reference.bounded import Bounded, downcast, upcast, with_unknown
 from opspec.reference.ops.arithmetic import add, divide, has_exact_reciprocal, multiply, subtract
 from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import round_
 from opspec.reference.ops.logic import where
-from opspec.reference.ops.products import matmul, transposed
-from opspec.reference.propagation import mapped, moved
+from opspec.reference.ops.products import matmul, transpose_matrices
+from opspec.reference.propagation import map_elements, move_elements
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array, Shape
 from opspec_lowering.graph.dtypes import BF16, BOOL, F32, I32, I64, U8, DType
@@ -25,11 +25,11 @@ def quantize_linear(
     saturate: bool,
 ) -> Bounded:
     dtype = dtype or (zero_point.dtype if zero_point else U8)
-    y = _quotient(widened(x), widened(_spread(scale, x.shape, axis, block_size)))
+    y = _divide_by_scale(upcast(x), upcast(_broadcast_parameter(scale, x.shape, axis, block_size)))
     if dtype.is_integer:
         y = round_(y)
     if zero_point:
-        shift = convert(_spread(zero_point, x.shape, axis, block_size), y.dtype)
+        shift = convert(_broadcast_parameter(zero_point, x.shape, axis, block_size), y.dtype)
         adds = Bounded((shift.value != 0) | (shift.radius > 0), BOOL)  # adding 0 does not round
         y = where(adds, add(y, shift), y)
     return convert(y, dtype, saturate)
@@ -44,13 +44,13 @@ def dequantize_linear(
     block_size: int,
     dtype: DType | None,
 ) -> Bounded:
-    step = widened(_spread(scale, x.shape, axis, block_size))
+    step = upcast(_broadcast_parameter(scale, x.shape, axis, block_size))
     if zero_point:
         wide = step.dtype if x.dtype.is_float else I32 if x.dtype.bits < 32 else I64
-        shift = _spread(zero_point, x.shape, axis, block_size)
+        shift = _broadcast_parameter(zero_point, x.shape, axis, block_size)
         x = subtract(convert(x, wide), convert(shift, wide))
     default = F32 if scale.dtype.is_storage else scale.dtype
-    return narrowed(multiply(convert(x, step.dtype), step), dtype or default)
+    return downcast(multiply(convert(x, step.dtype), step), dtype or default)
 
 
 @reference
@@ -59,20 +59,20 @@ def scaled_matmul(
 ) -> Bounded:
     def scaled(x: Bounded, scale: Bounded) -> Bounded:
         """It has at most 8 bits, so it is exact in bf16 wherever f32 has the range."""
-        step = widened(_spread(scale, x.shape, -1, block_size))
-        y = mapped(np.multiply, widened(x), step, dtype=BF16)
-        return unsure(y, np.isfinite(y.value) & (np.abs(y.value) > BF16.highest))
+        step = upcast(_broadcast_parameter(scale, x.shape, -1, block_size))
+        y = map_elements(np.multiply, upcast(x), step, dtype=BF16)
+        return with_unknown(y, np.isfinite(y.value) & (np.abs(y.value) > BF16.highest))
 
-    return matmul(scaled(a, a_scale), transposed(scaled(b, b_scale)), F32, out)
+    return matmul(scaled(a, a_scale), transpose_matrices(scaled(b, b_scale)), F32, out)
 
 
-def _quotient(x: Bounded, scale: Bounded) -> Bounded:
+def _divide_by_scale(x: Bounded, scale: Bounded) -> Bounded:
     """Dividing by a power of two is exact, so there a tie must go to the even side."""
     is_exact = Bounded(has_exact_reciprocal(scale), BOOL)
-    return where(is_exact, mapped(np.divide, x, scale), divide(x, scale))
+    return where(is_exact, map_elements(np.divide, x, scale), divide(x, scale))
 
 
-def _spread(parameter: Bounded, shape: Shape, axis: int, block_size: int) -> Bounded:
+def _broadcast_parameter(parameter: Bounded, shape: Shape, axis: int, block_size: int) -> Bounded:
     """A scale or zero point, such that it broadcasts to the tensor."""
 
     def move(values: Array) -> Array:
@@ -82,4 +82,4 @@ def _spread(parameter: Bounded, shape: Shape, axis: int, block_size: int) -> Bou
             return np.take(values, np.arange(shape[axis]) // block_size, axis)
         return values.reshape([len(values)] + [1] * (len(shape) - 1 - axis % len(shape)))
 
-    return moved(move, parameter, repeats=True)
+    return move_elements(move, parameter, repeats=True)

@@ -4,9 +4,17 @@ import itertools
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, flushable, narrowed, plus, unsure, widened, within
+from opspec.reference.bounded import (
+    Bounded,
+    downcast,
+    make_error,
+    upcast,
+    with_error,
+    with_flush_error,
+    with_unknown,
+)
 from opspec.reference.ops.reductions import reduce_max, reduce_mean
-from opspec.reference.precision import step_roundoff
+from opspec.reference.precision import get_step_roundoff
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array, Shape
 
@@ -25,8 +33,8 @@ def roi_align(
     mode: str,
     half_pixel: bool,
 ) -> Bounded:
-    wide = flushable(widened(x))
-    images, unit = np.clip(batch_indices.value, 0, None), step_roundoff(wide.dtype)
+    wide = with_flush_error(upcast(x))
+    images, unit = np.clip(batch_indices.value, 0, None), get_step_roundoff(wide.dtype)
     images = np.minimum(images.astype(np.uint64), x.shape[0] - 1)
 
     def positions(first: int, bins: int) -> tuple[Array, Array]:
@@ -39,7 +47,7 @@ def roi_align(
         return start - half_pixel / 2 + shares * length, reach
 
     def sampled(values: Array, rows: Array, columns: Array) -> Array:
-        corners = _weighted_corners(values, images, rows, columns)
+        corners = _weigh_corners(values, images, rows, columns)
         return np.asarray(corners.sum(0) if mode == "avg" else corners.max(0))
 
     (rows, up), (columns, aside) = positions(1, size[0]), positions(0, size[-1])
@@ -52,16 +60,16 @@ def roi_align(
     )
     radius = own + np.max(list(shifts), 0)
     shape = (*value.shape[:2], size[0], sampling_ratio, size[-1], sampling_ratio)
-    samples = plus(
+    samples = with_error(
         Bounded(value.reshape(shape), wide.dtype),
-        within(np.where(np.isnan(radius), np.inf, radius).reshape(shape)),
+        make_error(np.where(np.isnan(radius), np.inf, radius).reshape(shape)),
     )
     y = (reduce_mean if mode == "avg" else reduce_max)(samples, (3, 5), keepdims=False)
     doubtful = (batch_indices.radius > 0) | np.isinf(rois.radius).any(1)
-    return unsure(narrowed(y, x.dtype), doubtful[:, None, None, None])
+    return with_unknown(downcast(y, x.dtype), doubtful[:, None, None, None])
 
 
-def _weighted_corners(x: Array, images: Array, rows: Array, columns: Array) -> Array:
+def _weigh_corners(x: Array, images: Array, rows: Array, columns: Array) -> Array:
     """[4, R, C, rows, columns]. A sample over a pixel away from the image is 0."""
     height, width = x.shape[2:]
     rows, columns = rows[:, None, :, None], columns[:, None, None, :]

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, finite_size, plus, widened, within
+from opspec.reference.bounded import Bounded, abs_or_zero, make_error, upcast, with_error
 from opspec.reference.ops.arithmetic import multiply
-from opspec.reference.ops.padding import element
-from opspec.reference.precision import precision, step_roundoff
-from opspec.reference.propagation import moved
+from opspec.reference.ops.padding import make_element
+from opspec.reference.precision import get_precision, get_step_roundoff
+from opspec.reference.propagation import move_elements
 from opspec.reference.registry import reference
-from opspec.reference.sums import finished, summed
+from opspec.reference.sums import cast_sum, compute_sum
 from opspec_lowering.graph import Array, Shape
 from opspec_lowering.graph.dtypes import F32, DType
 
@@ -45,36 +45,40 @@ def resize(
     y, outside = x, np.zeros((), bool)
     for n, axis in enumerate(chosen):
         extent, size = int(x.shape[axis]), int(sizes[n % len(sizes)]) if sizes else 0
-        scale = _fraction(scales[n % len(scales)]) if scales else Fraction(size, extent or 1)
+        scale = _to_fraction(scales[n % len(scales)]) if scales else Fraction(size, extent or 1)
         size = size if sizes else math.floor(extent * scale)
-        ends = [_fraction(end) for end in (roi or ())[n :: len(chosen)]]
+        ends = [_to_fraction(end) for end in (roi or ())[n :: len(chosen)]]
         at = [
-            _coordinate(i, extent, size, scale, ends, coordinate_transformation_mode)
+            _compute_coordinate(i, extent, size, scale, ends, coordinate_transformation_mode)
             for i in range(size)
         ]
         whole = all(each.denominator == 1 and 0 <= each < extent for each in at)
         widening = min(scale, Fraction(1)) if antialias else Fraction(1)
         if mode == "nearest" or not size:
-            y = _nearest(y, axis, at, _ROUNDINGS[nearest_mode])
+            y = _resize_nearest(y, axis, at, _ROUNDINGS[nearest_mode])
         elif whole and widening == 1:
-            y = _taken(y, np.array(at, int), axis)
+            y = _take_clamped(y, np.array(at, int), axis)
         else:
             cubic = cubic_coeff_a if mode == "cubic" else None
-            mixture = _filter(at, extent, widening, cubic, exclude_outside, x.dtype.working)
-            slip = _slip(y, axis, at, mixture[0]) * float(widening) * (1 if cubic is None else 2)
-            y = plus(_mixed(widened(y), axis, *mixture), within(slip))
+            mixture = _make_filter(at, extent, widening, cubic, exclude_outside, x.dtype.working)
+            slip = (
+                _bound_coordinate_shift(y, axis, at, mixture[0])
+                * float(widening)
+                * (1 if cubic is None else 2)
+            )
+            y = with_error(_apply_filter(upcast(y), axis, *mixture), make_error(slip))
         if roi:
             beyond = np.array([not 0 <= each <= extent - 1 for each in at], bool)
             outside = outside | beyond.reshape(size, *[1] * (x.rank - axis - 1))
-    filler = element(extrapolation_value, x.dtype)
-    return moved(lambda a, b: np.where(outside, b, a), finished(y, x.dtype), filler)
+    filler = make_element(extrapolation_value, x.dtype)
+    return move_elements(lambda a, b: np.where(outside, b, a), cast_sum(y, x.dtype), filler)
 
 
-def _fraction(number: float) -> Fraction:
+def _to_fraction(number: float) -> Fraction:
     return Fraction(number).limit_denominator(10_000)
 
 
-def _coordinate(
+def _compute_coordinate(
     i: int, extent: int, size: int, scale: Fraction, ends: list[Fraction], transform: str
 ) -> Fraction:
     centred = (i + HALF) / scale - HALF
@@ -95,34 +99,36 @@ def _coordinate(
     return centred
 
 
-def _taken(x: Bounded, indices: Array, axis: int) -> Bounded:
+def _take_clamped(x: Bounded, indices: Array, axis: int) -> Bounded:
     inside = np.clip(indices, 0, x.shape[axis] - 1)
-    return moved(lambda a: a.take(inside, axis), x, repeats=np.unique(inside).size < inside.size)
+    return move_elements(
+        lambda a: a.take(inside, axis), x, repeats=np.unique(inside).size < inside.size
+    )
 
 
-def _coordinate_errors(at: list[Fraction]) -> Array:
+def _bound_coordinate_errors(at: list[Fraction]) -> Array:
     """How far off each coordinate may be in f32: the step's rounding, a product's and a sum's."""
     exact = all(each.denominator.bit_count() == 1 and each.denominator <= 256 for each in at)
     sizes = np.abs(np.array(at, np.float64)) + 1
-    return np.asarray(sizes * (0 if exact else 3 * precision(F32).unit_roundoff))
+    return np.asarray(sizes * (0 if exact else 3 * get_precision(F32).unit_roundoff))
 
 
-def _nearest(
+def _resize_nearest(
     x: Bounded, axis: int, at: list[Fraction], rounding: Callable[[Fraction], int]
 ) -> Bounded:
     """A coordinate that is on an edge may fall to either side of it in f32."""
     places = np.array([rounding(each) for each in at], int)
-    y, gap = _taken(x, places, axis), np.zeros(())
-    others = _rounded_coordinates(at) if len(at) > 1 else []
+    y, gap = _take_clamped(x, places, axis), np.zeros(())
+    others = _list_f32_coordinates(at) if len(at) > 1 else []
     for other in {tuple(rounding(Fraction(each)) for each in way) for way in others}:
         if (places != other).any():
-            there = _taken(x, np.array(other), axis)
+            there = _take_clamped(x, np.array(other), axis)
             apart = np.where(there.value == y.value, 0, np.abs(there.value * 1.0 - y.value))
             gap = np.maximum(gap, np.where(np.isnan(apart), np.inf, apart))
-    return plus(y, within(gap)) if gap.any() else y
+    return with_error(y, make_error(gap)) if gap.any() else y
 
 
-def _rounded_coordinates(at: list[Fraction]) -> list[list[float]]:
+def _list_f32_coordinates(at: list[Fraction]) -> list[list[float]]:
     """As kernels compute them: with the step or its reciprocal, and from a corner or a centre."""
     step, ways = at[1] - at[0], []
     for offset in (Fraction(0), HALF) if step else ():
@@ -133,16 +139,16 @@ def _rounded_coordinates(at: list[Fraction]) -> list[list[float]]:
     return [way.tolist() for way in ways]
 
 
-def _slip(x: Bounded, axis: int, at: list[Fraction], taps: Array) -> Array:
+def _bound_coordinate_shift(x: Bounded, axis: int, at: list[Fraction], taps: Array) -> Array:
     """What a result moves by with its coordinate: at most by the range of the elements near it."""
-    errors = _coordinate_errors(at).reshape(-1, *[1] * (x.rank - axis - 1))
+    errors = _bound_coordinate_errors(at).reshape(-1, *[1] * (x.rank - axis - 1))
     if not errors.any():
         return np.zeros(())
     near = np.clip(np.column_stack([taps[:, 0] - 1, taps]), 0, x.shape[axis] - 1)
-    return finite_size(np.ptp(x.value.take(near, axis), axis + 1)) * errors
+    return abs_or_zero(np.ptp(x.value.take(near, axis), axis + 1)) * errors
 
 
-def _filter(
+def _make_filter(
     at: list[Fraction],
     extent: int,
     widening: Fraction,
@@ -164,8 +170,8 @@ def _filter(
         exact, roundings = np.where(t < 1, near, far), 16 * (1 + abs(cubic))
     weights = np.where(used, exact, 0).astype(np.float64)
     # A device finds each weight from a quotient and a polynomial, so to within some roundoffs of 1.
-    unit = precision(dtype).unit_roundoff
-    radius = used * max(roundings * unit, step_roundoff(dtype))
+    unit = get_precision(dtype).unit_roundoff
+    radius = used * max(roundings * unit, get_step_roundoff(dtype))
     if exclude_outside or reach > support:
         total = weights.sum(1, keepdims=True)
         slack = radius.sum(1, keepdims=True) + (2 * reach + 4) * unit * np.abs(weights).sum(
@@ -173,11 +179,13 @@ def _filter(
         )
         weights = np.where(used, weights / total, 0)
         radius = np.where(used, (radius + np.abs(weights) * slack) / np.abs(total), 0)
-    return taps, used, Bounded(weights, dtype, within(radius))
+    return taps, used, Bounded(weights, dtype, make_error(radius))
 
 
-def _mixed(x: Bounded, axis: int, taps: Array, used: Array, weights: Bounded) -> Bounded:
+def _apply_filter(x: Bounded, axis: int, taps: Array, used: Array, weights: Bounded) -> Bounded:
     shape = (*taps.shape, *[1] * (x.rank - axis - 1))
-    spread = moved(lambda a: a.reshape(shape), weights)
-    read = moved(lambda a: np.where(used.reshape(shape), a, 0), _taken(x, taps, axis))
-    return summed(lambda a: a.sum(axis + 1), multiply(read, spread), taps.shape[1], x.dtype)
+    spread = move_elements(lambda a: a.reshape(shape), weights)
+    read = move_elements(
+        lambda a: np.where(used.reshape(shape), a, 0), _take_clamped(x, taps, axis)
+    )
+    return compute_sum(lambda a: a.sum(axis + 1), multiply(read, spread), taps.shape[1], x.dtype)

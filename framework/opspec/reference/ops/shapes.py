@@ -10,7 +10,7 @@ import numpy as np
 
 from opspec.reference.bounded import Bounded
 from opspec.reference.ops.conversion import convert
-from opspec.reference.propagation import moved
+from opspec.reference.propagation import move_elements
 from opspec.reference.registry import reference
 from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.dtypes import I32
@@ -18,27 +18,27 @@ from opspec_lowering.graph.dtypes import I32
 
 @reference
 def transpose(x: Bounded, perm: Shape | None) -> Bounded:
-    return moved(lambda a: a.transpose(perm), x)
+    return move_elements(lambda a: a.transpose(perm), x)
 
 
 @reference
 def reshape(x: Bounded, shape: Shape) -> Bounded:
-    return moved(lambda a: a.reshape(shape), x)
+    return move_elements(lambda a: a.reshape(shape), x)
 
 
 @reference
 def broadcast(x: Bounded, shape: Shape) -> Bounded:
-    return moved(lambda a: np.broadcast_to(a, shape), x, repeats=True)
+    return move_elements(lambda a: np.broadcast_to(a, shape), x, repeats=True)
 
 
 @reference
 def unsqueeze(x: Bounded, axes: Shape) -> Bounded:
-    return moved(lambda a: np.expand_dims(a, axes), x)
+    return move_elements(lambda a: np.expand_dims(a, axes), x)
 
 
 @reference
 def squeeze(x: Bounded, axes: Shape | None) -> Bounded:
-    return moved(lambda a: a.squeeze(axes), x)
+    return move_elements(lambda a: a.squeeze(axes), x)
 
 
 @reference
@@ -48,15 +48,15 @@ def flatten(x: Bounded, axis: int) -> Bounded:
 
 @reference
 def flip(x: Bounded, axes: Shape | None) -> Bounded:
-    return moved(lambda a: np.flip(a, axes), x)
+    return move_elements(lambda a: np.flip(a, axes), x)
 
 
 @reference
 def tile(x: Bounded, reps: Shape) -> Bounded:
-    return moved(lambda a: np.tile(a, reps), x, repeats=math.prod(reps) > 1)
+    return move_elements(lambda a: np.tile(a, reps), x, repeats=math.prod(reps) > 1)
 
 
-def _blocks(blocksize: int, channels: int, mode: str) -> Iterator[tuple[Any, Any]]:
+def _pair_block_indices(blocksize: int, channels: int, mode: str) -> Iterator[tuple[Any, Any]]:
     """For each pixel of a block, its index in the deep tensor and in the wide one."""
     for n, (row, column) in enumerate(product(range(blocksize), repeat=2)):
         deep = (
@@ -71,11 +71,11 @@ def depth_to_space(x: Bounded, blocksize: int, mode: str) -> Bounded:
 
     def spread(a: Array) -> Array:
         y = np.empty((n, c // blocksize**2, h * blocksize, w * blocksize), a.dtype)
-        for deep, wide in _blocks(blocksize, y.shape[1], mode) if y.size else ():
+        for deep, wide in _pair_block_indices(blocksize, y.shape[1], mode) if y.size else ():
             y[wide] = a[deep]
         return y
 
-    return moved(spread, x)
+    return move_elements(spread, x)
 
 
 @reference
@@ -84,11 +84,11 @@ def space_to_depth(x: Bounded, blocksize: int, mode: str) -> Bounded:
 
     def packed(a: Array) -> Array:
         y = np.empty((n, c * blocksize**2, h // blocksize, w // blocksize), a.dtype)
-        for deep, wide in _blocks(blocksize, c, mode) if y.size else ():
+        for deep, wide in _pair_block_indices(blocksize, c, mode) if y.size else ():
             y[deep] = a[wide]
         return y
 
-    return moved(packed, x)
+    return move_elements(packed, x)
 
 
 @reference
@@ -101,15 +101,19 @@ def split(x: Bounded, parts: int | None, axis: int, sizes: Shape | None) -> Sequ
 
 @reference
 def stack(tensors: Sequence[Bounded], axis: int) -> Bounded:
-    return moved(lambda *parts: np.stack(parts, axis), *tensors, repeats=_related(tensors))
+    return move_elements(
+        lambda *parts: np.stack(parts, axis), *tensors, repeats=_may_share_errors(tensors)
+    )
 
 
 @reference
 def concat(tensors: Sequence[Bounded], axis: int) -> Bounded:
-    return moved(lambda *parts: np.concatenate(parts, axis), *tensors, repeats=_related(tensors))
+    return move_elements(
+        lambda *parts: np.concatenate(parts, axis), *tensors, repeats=_may_share_errors(tensors)
+    )
 
 
-def _related(tensors: Sequence[Bounded]) -> bool:
+def _may_share_errors(tensors: Sequence[Bounded]) -> bool:
     """Whether one error may be in many parts. Twice is within the margin of the statistics."""
     counts = Counter(source for x in tensors if x.error for source in x.error.sources)
     return max(counts.values(), default=0) > 2
@@ -128,4 +132,4 @@ def barrier(x: Bounded) -> Bounded:
 
 @reference
 def getitem(x: Bounded, index: tuple[Any, ...]) -> Bounded:
-    return moved(lambda a: a[index], x)
+    return move_elements(lambda a: a[index], x)

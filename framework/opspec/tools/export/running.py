@@ -9,7 +9,7 @@ from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.targets import find_device
 from opspec.backends.protocol import Device, Executable, Target
 from opspec.errors import SpecError
-from opspec.reference.ties import from_arrays
+from opspec.reference.ties import decode_ties
 from opspec.result.findings import Diagnostic
 from opspec.result.outcome import GIVEN, Outcome, Verdict
 from opspec.result.status import is_judged
@@ -145,7 +145,7 @@ class ExportedCase:
                 check.rms,
                 check.source,
                 check.layout,
-                admits=from_arrays(np.load(self._verify_file(check.ties))) if check.ties else None,
+                admits=decode_ties(np.load(self._verify_file(check.ties))) if check.ties else None,
                 infinities=np.load(self._verify_file(check.infinities))
                 if check.infinities
                 else None,

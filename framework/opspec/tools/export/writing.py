@@ -21,7 +21,7 @@ from opspec.program.case import Case
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
 from opspec.program.rounding import spacing
-from opspec.reference.ties import Ties, as_arrays
+from opspec.reference.ties import Ties, encode_ties
 from opspec.result.outcome import GIVEN
 from opspec.result.text import format_findings
 from opspec.run.prepared import build_program, estimate_longest_loop
@@ -221,7 +221,7 @@ def _write_expectation(
         _save(folder / rest["infinities"], expectation.infinities)
     if isinstance(expectation.admits, Ties):
         rest["ties"] = f"{prefix}ties_{position}.npz"
-        np.savez(folder / rest["ties"], **as_arrays(expectation.admits))
+        np.savez(folder / rest["ties"], **encode_ties(expectation.admits))
     return StoredCheck(output=expectation.name, reference=reference, tolerance=tolerance, **rest)
 
 

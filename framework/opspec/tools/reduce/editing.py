@@ -12,7 +12,7 @@ from opspec.program.data import GENERATORS, Source
 from opspec.program.held import hold_array
 from opspec.program.program import Program
 from opspec.program.rounding import nearest
-from opspec.reference.evaluation import values_of
+from opspec.reference.evaluation import evaluate_values
 from opspec.result.outcome import GIVEN
 from opspec.verdict.datasets.further import with_data_set
 from opspec_lowering.graph import Array, Node, Ref, TensorType
@@ -151,7 +151,7 @@ def compute_values(program: Program) -> dict[str, Array]:
     results = {ref.name: ref for node in program.graph.nodes for ref in node.results}
     try:
         graph = dataclasses.replace(program.graph, outputs=results)
-        return data | {name: y.value for name, y in values_of(graph, data).items()}
+        return data | {name: y.value for name, y in evaluate_values(graph, data).items()}
     except Exception:  # running the program reports it
         return data
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from opspec.program.data import Source
 from opspec.program.program import Program
-from opspec.reference.loops import unrolled
+from opspec.reference.loops import unroll_loops
 from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import DrawnSource, make_source
 from opspec.verdict.datasets.naming import BY_READERS
@@ -83,7 +83,7 @@ def _ask_hidden_ops(semantics: Semantics) -> Iterator[tuple[str, Mapping[str, So
 
 
 def _ask_nodes(program: Program) -> Iterator[tuple[str, Mapping[str, Source]]]:
-    program = dataclasses.replace(program, graph=unrolled(program.graph, most_steps=1))
+    program = dataclasses.replace(program, graph=unroll_loops(program.graph, most_steps=1))
     sets: dict[str, dict[str, Source]] = {name: {} for name in BY_READERS}
     bare = [ref for ref in program.graph.inputs if _is_bare(program, ref)]
     by_input = {ref: list(_list_readings(program, ref)) for ref in bare}

@@ -12,8 +12,8 @@ from opspec.program.liberties import Liberties
 from opspec.program.program import Program
 from opspec.program.tracing import GraphOps
 from opspec.reference.bounded import Bounded
-from opspec.reference.evaluation import Evaluation, evaluate, values_of
-from opspec.reference.loops import unrolled
+from opspec.reference.evaluation import Evaluation, evaluate, evaluate_values
+from opspec.reference.loops import unroll_loops
 from opspec.reference.sampling import Apply, Samples
 from opspec.verdict.semantics.protocol import (
     Observation,
@@ -48,14 +48,14 @@ class GraphSemantics(Semantics):
         walk = _WatchedWalk(graph, data, origins, watch, self._formulas)
         outputs = {
             name: Operand(y.value, y.dtype, walk.origins.get(graph.outputs[name].name, frozenset()))
-            for name, y in values_of(graph, data, walk).items()
+            for name, y in evaluate_values(graph, data, walk).items()
         }
         integers = {ref.name for ref in graph.inputs if ref.type.dtype.is_integer}
         return Observation(outputs, fixed=walk.behind_positions & integers)
 
     @cached_property
     def _flat_graph(self) -> Graph:
-        return unrolled(self.program.graph)
+        return unroll_loops(self.program.graph)
 
 
 class _WatchedWalk(OverflowingWalk):
@@ -83,7 +83,7 @@ class _WatchedWalk(OverflowingWalk):
         for name in self._branches.keys() & data.keys():
             self._decide(name, data[name])
 
-    def step(
+    def evaluate_node(
         self, node: Node, apply: Apply, operands: Mapping[str, Bounded], samples: Samples
     ) -> Sequence[Bounded]:
         def read(x: Ref | Number) -> Operand:
@@ -92,7 +92,10 @@ class _WatchedWalk(OverflowingWalk):
             origins = self.origins.get(x.name, frozenset())
             return Operand(operands[x.name].value, x.type.dtype, origins)
 
-        made, given = super().step(node, apply, operands, samples), [*map(read, node.operands)]
+        made, given = (
+            super().evaluate_node(node, apply, operands, samples),
+            [*map(read, node.operands)],
+        )
         origins = frozenset().union(*(x.origins for x in given))
         op = node.op if OPS[node.op].is_built_in else ""
         for ref, y in zip(node.results, made, strict=True):
@@ -130,7 +133,7 @@ class _WatchedWalk(OverflowingWalk):
         data = {name: x.value for name, x in operands.items()} | constants
         origins = {name: self.origins.get(name, frozenset()) for name in operands}
         walk = _WatchedWalk(graph, data, origins, watch, self._formulas)
-        values_of(graph, data, walk)
+        evaluate_values(graph, data, walk)
         self.behind_positions |= walk.behind_positions
 
     def _decide(self, condition: str, value: Array) -> None:
@@ -149,7 +152,7 @@ def _trace_formula(node: Node) -> tuple[Graph, dict[str, Array]]:
         made = ()
     outputs = {y.value.name: y.value for y in as_tuple(made)}
     constants = {name: source.array(name, 0) for name, source in builder.sources.items()}
-    return unrolled(builder.graph(outputs, node.location)), constants
+    return unroll_loops(builder.graph(outputs, node.location)), constants
 
 
 def _name_other_side(branch: str, condition: Array | float) -> str:

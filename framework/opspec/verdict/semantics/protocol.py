@@ -103,7 +103,7 @@ class OverflowingWalk(Walk):
     def __init__(self) -> None:
         super().__init__(sampled=False, watches=False)
 
-    def kept(self, name: str, y: Bounded) -> Bounded:
+    def store_result(self, name: str, y: Bounded) -> Bounded:
         if not y.dtype.is_float or not (beyond := np.abs(y.value) > y.dtype.highest).any():
             return y
         return Bounded(np.where(beyond, y.value * np.inf, y.value), y.dtype)
