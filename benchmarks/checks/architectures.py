@@ -55,6 +55,8 @@ MODES = {
 
 def make_check(device, name, mode, is_compiled):
     (kind, sizes), (dtype, grad) = ARCHITECTURES[name], MODES[mode]
+    # Or cuDNN takes TF32 in the layouts that Inductor chooses, though not in those of eager.
+    torch.backends.cudnn.allow_tf32 = False
     transformers.logging.set_verbosity_error()
     config = transformers.AutoConfig.for_model(name, **sizes)
     model = getattr(transformers, kind).from_config(config, dtype=dtype).to(device).eval()

@@ -80,6 +80,7 @@ def judge_kernel(
         has_dropped_data=check.has_dropped_data,
         without_gradient=caller.without_gradient,
         training_modes=list(map(is_training, modules)),
+        is_gpu=caller.arguments.device != "cpu",
         warnings=check.warnings,
     )
     return make_verdict(outcome, traced, circumstances)

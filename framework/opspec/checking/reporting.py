@@ -20,6 +20,10 @@ _ROUNDED_OPERANDS = (
     "the reference multiplies matrices in f32. If the kernel first rounds an operand to 16 bits, "
     "as flash attention does its probabilities, write that cast into the reference"
 )
+_CUDNN_TF32 = (
+    "cuDNN uses TF32 in some layouts and not in others, unless torch.backends.cudnn.allow_tf32 is "
+    "False"
+)
 _ADVICE = "check a smaller part of the function, use a wider dtype, or give it other arguments"
 
 
@@ -30,6 +34,7 @@ class Circumstances:
     has_dropped_data: bool
     without_gradient: Sequence[str]
     training_modes: Sequence[bool]  # of the kernel and the reference, if they are modules
+    is_gpu: bool
     warnings: tuple[str, ...]  # about all data sets together
 
 
@@ -92,6 +97,12 @@ def _find_likely_causes(
         remarks.append(f"its backward gave no gradient for {', '.join(sorted(lost))}")
     if len(set(circumstances.training_modes)) > 1:
         remarks.append("one of the two modules is in training mode, and the other is not")
+    hints = (each.liberties for each in outcome.findings if isinstance(each, f.WouldPass))
+    has_conv = any(
+        node.op.startswith("conv_") or node.op == "conv" for node in traced.program.graph.nodes
+    )
+    if has_conv and circumstances.is_gpu and any("tf32" in each for each in hints):
+        remarks.append(_CUDNN_TF32)
     if _may_round_operands(outcome, traced):
         remarks.append(_ROUNDED_OPERANDS)
     return list(map(f.Remark, remarks))
