@@ -10,6 +10,7 @@ import pytest
 
 import opspec
 from opspec.backends.protocol import CompileTask
+from opspec.backends.torch.backend import emit_script
 from opspec.errors import OpspecError
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.options import Options
@@ -228,3 +229,15 @@ def test_emitting_and_importing_keeps_the_reference(tmp_path):
     folders = (tmp_path / path.parent.name for path in paths)
     cases = (opspec.load(path).cases()[0] for path in paths)
     assert set(map(round_trip, cases, folders)) == {"same"}
+
+
+@pytest.mark.parametrize("y", ["gather(x, i)", "7 // i"])
+def test_a_guard_stays_where_only_further_data_needs_it(y):
+    """The given integers are harmless, and others of their range are not."""
+
+    def emit(values):
+        program = program_of(f"inputs:\n  x: f32[900]\n  i: {values}\ngraph:\n  y: {y}")
+        assert program.inputs["i"].min() > 0
+        return emit_script(program).source
+
+    assert emit("integers(i64[4], -1, 899)") != emit("integers(i64[4], 1, 899)")
