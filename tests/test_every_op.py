@@ -78,15 +78,16 @@ def coverage():
 
 
 def is_of_floats(name):
-    """Whether the specs show it giving a float from a float."""
-    return any(
+    """Whether the specs show it giving a float from a float, or do not show it at all."""
+    return name not in coverage()[0] or any(
         any(x.type.dtype.is_float for x in node.operands) and node.results[0].type.dtype.is_float
         for node in coverage()[0].get(name, {}).values()
     )
 
 
 def is_drawn(name):
-    return not GraphGenerator(0, [name]).list_never_built()
+    """The fuzzer needs the reference, whose lack is named by itself."""
+    return name not in REFERENCES or not GraphGenerator(0, [name]).list_never_built()
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -32,9 +32,12 @@ def bind(
 
 
 def bind_to_op(op: Op, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """By parameter name. None stands for the default, where there is one."""
+    """By parameter name. None stands for the choice `none`, or else for the default."""
     required = [name for name, each in op.parameters.items() if each.default is REQUIRED]
     written = bind(list(op.parameters), required, arguments, keywords)
+    for name, value in written.items():
+        if value is None and (kind := op.parameters[name].kind) and "none" in kind.choices:
+            written[name] = "none"
     return {name: value for name, value in written.items() if value is not None or name in required}
 
 

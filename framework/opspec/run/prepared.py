@@ -28,10 +28,7 @@ from opspec.verdict.deriving import Derive, derive, merge_tolerances
 from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Node
 from opspec_lowering.graph.subgraphs import runs
-
-_ALONG_AN_AXIS = (
-    kinds.CENTRING | kinds.RANKING | {"rms_norm", "softmax", "log_softmax", "attention", "cumsum"}
-)
+from opspec_lowering.ops import Trait, has_trait
 
 
 def build_program(case: Case, options: Options) -> Program:
@@ -58,7 +55,7 @@ def estimate_longest_loop(program: Program) -> int:
     """An estimate of the most terms that go into one element of a node's result."""
 
     def terms(node: Node) -> float:
-        if node.op in _ALONG_AN_AXIS:
+        if has_trait(node.op, Trait.ALONG_AXIS):
             return max((int(n) for each in node.operands for n in each.type.shape), default=0)
         if node.op not in kinds.PRODUCTS | kinds.SUMS and not node.op.startswith("reduce_"):
             return 0

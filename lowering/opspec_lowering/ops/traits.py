@@ -16,6 +16,7 @@ class Trait(Enum):
     RANKING = auto()  # it orders elements
     GATHER = auto()
     SCATTER = auto()
+    LABELLED = auto()  # each of its `labels` is a class along `axis` of x, or its `ignore_index`
     REARRANGEMENT = auto()  # no value has a say in where an element goes
     COMPARISON = auto()
     ROUNDING = auto()  # to a whole number

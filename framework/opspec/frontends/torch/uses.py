@@ -15,7 +15,8 @@ def is_only_an_index(nodes: Sequence[Node], x: Ref) -> bool:
     is_read = False
     for node, parameter in _list_readers(nodes, x, "where"):
         # Which of two writes to one place stays is up to the kernel.
-        if parameter in ("indices", "labels") and node.arguments.get("reduction") != "none":
+        overwrites = has_trait(node.op, Trait.SCATTER) and node.arguments["reduction"] == "none"
+        if parameter in ("indices", "labels") and not overwrites:
             is_read = True
         elif parameter == "indices" or not has_trait(node.op, Trait.COMPARISON):
             return False

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opspec.program.data import Source
+from opspec.program.indices import draw_class_labels
 from opspec.program.program import Program
 from opspec.reference.loops import unroll_loops
 from opspec.verdict.datasets import drawing
@@ -148,6 +149,9 @@ def _draw_for_reader(reading: Reading, factors: set[str]) -> Iterator[DrawnSourc
         )
         yield from _draw_for_indices(reading) if dtype.is_integer and is_understood else ()
         return
+    if reading.parameter == "labels" and has_trait(op, Trait.LABELLED):
+        yield from _draw_for_labels(reading) if dtype.is_integer else ()
+        return
     yield from _draw_for_ordering(reading)
     if not dtype.is_float:
         return
@@ -205,6 +209,14 @@ def _draw_for_indices(reading: Reading) -> Iterator[DrawnSource]:
             yield reading.draw("indices", drawing.draw_distinct_indices, extents[0], given["axis"])
     elif own.size <= min(extents) and math.prod(shape) == own.size:
         yield reading.draw("indices", _draw_distinct, min(extents))
+
+
+def _draw_for_labels(reading: Reading) -> Iterator[DrawnSource]:
+    given, dtype = reading.node.arguments, reading.dtype
+    classes = min(int(given["x"].type.shape[given["axis"]]), int(dtype.highest) + 1)
+    hole = given.get("ignore_index")
+    share = 1 / 4 if hole is not None and dtype.lowest <= hole <= dtype.highest else 0
+    yield reading.draw("indices", draw_class_labels, classes, hole if share else 0, share)
 
 
 def _draw_distinct(random: np.random.Generator, shape: tuple[int, ...], extent: int) -> Array:

@@ -57,6 +57,8 @@ def needs_formula(visit: Visit) -> bool:
     """Whether a composite's own goals may miss something. A trait says nothing of its integers."""
     if visit.op in BY_NAME or has_trait(visit.op, *_PLAIN) or not visit.result.origins:
         return False
+    if has_trait(visit.op, Trait.LABELLED):  # its tests of a label's range are no branches to reach
+        return False
     return not _find_stress(visit.op) or not all(x.dtype.is_float for x in visit.operands[1:])
 
 
