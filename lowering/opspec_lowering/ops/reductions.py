@@ -291,6 +291,52 @@ def _cumsum_gradient(
     return {"x": ops.cumsum(dz, axis, exclusive, not reverse)}
 
 
+@primitive(Trait.ALONG_AXIS, Trait.PARTIAL)
+def cumprod(
+    x: Tensor,
+    axis: int,
+    exclusive: bool = False,
+    reverse: bool = False,
+    accumulate: DType | None = None,
+    out: DType | None = None,
+) -> TensorType:
+    """The running product along the axis. `exclusive` and `reverse` are as for `cumsum`."""
+    normalize_axis(axis, x.rank)
+    return TensorType(choose_sum_dtypes(x.dtype, accumulate, out)[1], x.shape)
+
+
+@cumprod.def_formula
+def _cumprod_formula(ops: Ops, x: Tensor, axis: int, exclusive: bool, reverse: bool) -> Tensor:
+    """Each round doubles the run of factors that an element holds."""
+    axis %= x.rank
+
+    def shift(a: Tensor, by: int) -> Tensor:
+        padded = ops.pad(a, [(0, by) if reverse else (by, 0)], value=1, axes=axis)
+        return padded.narrow(axis, by if reverse else 0, x.shape[axis])
+
+    y = shift(x.wide(), 1) if exclusive else x.wide()
+    for round_ in range(max(int(x.shape[axis]) - 1, 0).bit_length()):
+        y *= shift(y, 1 << round_)
+    return y.to(x.dtype)
+
+
+@cumprod.def_gradient(wide=True)
+def _cumprod_gradient(
+    ops: BackwardOps, dz: Tensor, z: Tensor, x: Tensor, axis: int, exclusive: bool, reverse: bool
+) -> Gradients:
+    """The later products over the element. A line's first zero gets them with a 1 in its place."""
+    is_zero = x == 0
+    zeros = ops.cumsum(is_zero.to(I32), axis, reverse=reverse)
+    is_first = is_zero & (zeros == 1)
+    shares = dz.to(x.dtype) * ops.cumprod(ops.where(is_first, 1, x), axis, exclusive, reverse)
+    has_zero = zeros > (is_zero.to(I32) if exclusive else 0)
+    at_zero, before_zero = (
+        ops.cumsum(each, axis, exclusive, not reverse)
+        for each in (shares, ops.where(has_zero, 0, shares))
+    )
+    return {"x": ops.where(is_first, at_zero, before_zero / ops.where(is_zero, 1, x))}
+
+
 @primitive(Trait.SOFTMAX, Trait.ALONG_AXIS)
 def softmax(x: Tensor, axis: int = -1, lowering: Lowering = "default") -> TensorType:
     """exp(x) over its sum along the axis."""

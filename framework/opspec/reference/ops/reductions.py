@@ -1,14 +1,18 @@
 """Reductions over axes, running sums and softmax."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from opspec.reference.accumulation import choose_accumulator_dtype
 from opspec.reference.bounded import (
     UNIFORM,
     ZERO,
     Bounded,
     Error,
+    abs_or_zero,
     downcast,
     limit_radius,
     make_constant,
@@ -27,9 +31,10 @@ from opspec.reference.propagation import map_square_root, move_elements, select_
 from opspec.reference.registry import reference
 from opspec.reference.sums import cast_sum, choose_sum_dtypes, compute_dot, compute_sum
 from opspec_lowering.graph import Array
-from opspec_lowering.graph.dtypes import I32, I64, DType
+from opspec_lowering.graph.dtypes import F64, I32, I64, DType
 
 Axes = tuple[int, ...] | None
+Fold = Callable[[np.ufunc, Array], Array]
 
 
 def count_elements(x: Bounded, axes: Axes) -> int:
@@ -75,34 +80,48 @@ def reduce_prod(
     x: Bounded, axes: Axes, keepdims: bool, accumulate: DType | None, out: DType | None
 ) -> Bounded:
     total, result = choose_sum_dtypes(x.dtype, accumulate, out)
-    x = with_flush_error(convert(x, total))
 
-    def product(a: Array) -> Array:
-        return np.asarray(a.prod(axes, a.dtype, keepdims=keepdims))
+    def fold(combine: np.ufunc, a: Array) -> Array:
+        return np.asarray(combine.reduce(a, axes, a.dtype, keepdims=keepdims))
 
-    y = Bounded(product(x.value), total)
-    if not total.is_float:
-        return cast_sum(with_unknown(y, np.asarray(x.radius.any(axes, keepdims=keepdims))), result)
-    row, steps = get_precision(total), count_elements(x, axes)
-    finite = np.isfinite(x.value)
-    sizes = np.where(finite, np.abs(x.value), 1)
+    def find_extreme(side: np.ufunc, sizes: Array) -> Array:
+        """In some order of the factors, all the large ones come first, or all the small."""
+        return fold(np.multiply, side(sizes, 1))
+
+    y = _multiply_out(convert(x, total), fold, find_extreme, count_elements(x, axes), total)
+    return cast_sum(y, result)
+
+
+def _multiply_out(
+    x: Bounded, fold: Fold, find_extreme: Fold, steps: Array | int, held: DType
+) -> Bounded:
+    """Products of `steps` factors each, whose partial products are kept in `held`.
+
+    `find_extreme` gives the largest or the smallest of those, from the factors' sizes.
+    """
+    x, product = with_flush_error(x), partial(fold, np.multiply)
+    y = Bounded(product(x.value), x.dtype)
+    if not x.dtype.is_float:
+        return with_unknown(y, fold(np.add, x.radius) > 0)
+    row = get_precision(held)
+    sizes = np.where(np.isfinite(x.value), np.abs(x.value), 1)
     reach = sizes + x.radius
-    # In some order of the factors, all the large ones come first, and in another all the small.
-    most = product(np.maximum(reach, 1)) * (1 + row.unit_roundoff) ** steps
-    least = product(np.where(reach > 0, np.minimum(sizes - x.radius, 1).clip(0), 1))
+    most = find_extreme(np.maximum, reach) * (1 + row.unit_roundoff) ** steps
+    least = find_extreme(np.minimum, np.where(reach > 0, (sizes - x.radius).clip(0), 1))
     underflows = least < 2 * row.smallest_normal
     if x.error:
-        growth = np.expm1(np.log1p(x.radius / sizes).sum(axes, keepdims=keepdims))
+        growth = np.expm1(fold(np.add, np.log1p(x.radius / sizes)))
         y = with_error(
             y, make_error(np.where(y.value == 0, product(reach), product(sizes) * growth))
         )
     unit = np.where(np.isfinite(y.value), product(reach), 0) * row.unit_roundoff
     # Equal factors round alike, so the errors may all have one sign.
     y = with_error(y, limit_radius(Error(unit * steps, ZERO, unit * steps * UNIFORM / 2)))
-    y = with_error(y, make_error(np.where(underflows, 2 * row.smallest_normal * most, 0)))
-    known = (most <= total.highest) & (np.isfinite(y.value) | ~underflows)
-    settled = Bounded(y.value, total, make_error(np.where(np.isfinite(y.value), y.radius, 0)))
-    return cast_sum(with_unknown(settled, ~known), result)
+    lost = np.maximum(2 * row.smallest_normal * most, abs_or_zero(y.value))
+    y = with_error(y, make_error(np.where(underflows, lost, 0)))
+    known = (most <= held.highest) & (np.isfinite(y.value) | ~underflows)
+    settled = Bounded(y.value, x.dtype, make_error(np.where(np.isfinite(y.value), y.radius, 0)))
+    return with_unknown(settled, ~known)
 
 
 @reference
@@ -195,19 +214,43 @@ def cumsum(
     out: DType | None,
     **_: str,
 ) -> Bounded:
-    def running(a: Array) -> Array:
-        step = -1 if reverse else 1
-        terms = np.moveaxis(a, axis, 0)[::step]
-        if exclusive:
-            terms = np.concatenate([np.zeros_like(terms[:1]), terms[:-1]])
-        return np.moveaxis(terms.cumsum(0, a.dtype)[::step], 0, axis)
-
+    running = partial(_scan, axis, exclusive, reverse, np.add)
     total, result = choose_sum_dtypes(x.dtype, accumulate, out)
     y = compute_sum(running, x, x.shape[axis], total, overlapping=True)
     if y.error:  # each sum inherits the roundings of those before it
         sigma = np.hypot(y.error.scatter, y.error.drift)
         y = Bounded(y.value, total, Error(y.error.radius, ZERO, sigma, y.error.sources))
     return cast_sum(y, result)
+
+
+@reference
+def cumprod(
+    x: Bounded,
+    axis: int,
+    exclusive: bool,
+    reverse: bool,
+    accumulate: DType | None,
+    out: DType | None,
+) -> Bounded:
+    fold, so_far = partial(_scan, axis, exclusive, reverse), partial(_scan, axis, False, reverse)
+
+    def find_extreme(side: np.ufunc, sizes: Array) -> Array:
+        """A parallel scan may multiply out any run of neighbours first."""
+        logs = fold(np.add, np.log(sizes.clip(F64.smallest_normal)))
+        return np.asarray(np.exp(so_far(side, logs + side(so_far(side, -logs), 0))))
+
+    total, result = choose_sum_dtypes(x.dtype, accumulate, out)
+    steps = fold(np.add, np.ones(x.shape))
+    y = _multiply_out(convert(x, total), fold, find_extreme, steps, choose_accumulator_dtype(total))
+    return cast_sum(y, result)
+
+
+def _scan(axis: int, exclusive: bool, reverse: bool, combine: np.ufunc, a: Array) -> Array:
+    step = -1 if reverse else 1
+    terms = np.moveaxis(a, axis, 0)[::step]
+    if exclusive:
+        terms = np.concatenate([np.full_like(terms[:1], combine.identity), terms[:-1]])
+    return np.moveaxis(combine.accumulate(terms, 0, a.dtype)[::step], 0, axis)
 
 
 @reference

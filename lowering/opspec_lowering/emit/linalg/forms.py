@@ -19,7 +19,7 @@ _DEFAULT = {
     **dict.fromkeys(("scatter_elements", "scatter_nd"), ("tensor.pad", "iree_linalg_ext.scatter")),
     **dict.fromkeys(("sort", "argsort"), ("iree_linalg_ext.sort",)),
     "top_k": ("iree_linalg_ext.topk",),
-    "cumsum": ("iree_linalg_ext.scan",),
+    **dict.fromkeys(("cumsum", "cumprod"), ("iree_linalg_ext.scan",)),
     **dict.fromkeys(("reshape", "flatten", "squeeze", "unsqueeze"), _RESHAPES),
     **dict.fromkeys(("concat", "stack"), ("tensor.concat",)),
     "getitem": ("tensor.extract_slice", _GENERIC),

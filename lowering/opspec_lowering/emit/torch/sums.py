@@ -61,6 +61,12 @@ def cumsum(t: Torch, x: Tensor, axis: int) -> Tensor:
 
 
 @entry
+def cumprod(t: Torch, x: Tensor, axis: int) -> Tensor:
+    a = x.wide()  # on a GPU it rounds after each step
+    return t.python("torch.cumprod", a, axis, type=a.type, dtype=_kept(x)).to(x.dtype)
+
+
+@entry
 def softmax(t: Torch, x: Tensor, axis: int) -> Tensor:
     return t.python("torch.softmax", x, axis)
 

@@ -15,11 +15,11 @@ from opspec_lowering.graph.dtypes import F32, I32, DType
 Binary = Callable[[Scalar, Scalar], Scalar]
 
 
-def scan(x: Value, axis: int, inclusive: bool) -> Value:
-    """The running sum along the axis."""
-    inits = [full(x.type, 0), full(TensorType(x.dtype, _without(x, axis)), 0)]
+def scan(x: Value, axis: int, inclusive: bool, start: int, combine: Binary) -> Value:
+    """The running sum or product along the axis. `start` is that of no elements."""
+    inits = [full(x.type, start), full(TensorType(x.dtype, _without(x, axis)), start)]
     attributes = f"dimension = {axis}, inclusive = {str(inclusive).lower()}"
-    return _op("iree_linalg_ext.scan", [x], inits, attributes, Scalar.__add__, [x.dtype] * 2)[0]
+    return _op("iree_linalg_ext.scan", [x], inits, attributes, combine, [x.dtype] * 2)[0]
 
 
 def leading(

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 
 from opspec_lowering.emit.linalg import builder
 from opspec_lowering.emit.linalg.builder import (
@@ -58,15 +59,26 @@ def reduce_all(x: Value, axes: Ints | None, keepdims: bool) -> Value:
     return builder.reduce(x, normalize_axes(axes, x.rank), 1, operator.and_, BOOL, keepdims)
 
 
-@entry
-def cumsum(
-    x: Value, axis: int, exclusive: bool, reverse: bool, accumulate: DType | None, out: DType | None
+def _scan(
+    start: int,
+    combine: native.Binary,
+    x: Value,
+    axis: int,
+    exclusive: bool,
+    reverse: bool,
+    accumulate: DType | None,
+    out: DType | None,
 ) -> Value:
     along = normalize_axis(axis, x.rank)
     total, result = choose_sum_dtypes(x.dtype, accumulate, out)
     backwards = [along] if reverse else []
-    sums = native.scan(flip_axes(builder.cast(x, total), backwards), along, inclusive=not exclusive)
-    return builder.cast(flip_axes(sums, backwards), result)
+    terms = flip_axes(builder.cast(x, total), backwards)
+    running = native.scan(terms, along, not exclusive, start, combine)
+    return builder.cast(flip_axes(running, backwards), result)
+
+
+entry(partial(_scan, 0, operator.add), "cumsum")
+entry(partial(_scan, 1, operator.mul), "cumprod")
 
 
 @entry
