@@ -76,7 +76,9 @@ def list_checks(device):
             partial(make_check, device, name, mode, is_compiled),
             "passed",
         )
-        for mode, is_compiled, name in itertools.product(MODES, (True, False), ARCHITECTURES)
+        for mode, is_compiled, name in itertools.product(
+            reversed(MODES), (True, False), ARCHITECTURES
+        )
     }
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import random
+import types
 
 import numpy as np
 import pytest
@@ -328,3 +329,33 @@ def test_no_usable_further_data_is_no_pass():
     assert opspec.check(picky, picky, (given,)).status == "inconclusive"
     with pytest.warns(opspec.WeakPassWarning, match="only the given data was judged"):
         opspec.assert_matches(triple, triple, (torch.arange(8),))
+
+
+def test_tensors_that_cannot_be_followed_are_an_error():
+    def replaces(state):
+        state["x"] = state["x"] * 2
+        return state["x"]
+
+    x = torch.randn(4)
+    with pytest.raises(opspec.OpspecError, match="changes a list or a dict"):
+        opspec.check(replaces, replaces, ({"x": x},))
+    assert is_wrong(replaces, lambda state: state["x"] * 2, ({"x": x},))
+    with pytest.raises(opspec.OpspecError, match=r"batch is .* cannot see the tensors"):
+        opspec.check(triple, lambda batch: batch.x * 3, (types.SimpleNamespace(x=x),))
+
+
+def test_a_tensor_that_the_kernel_closes_over_is_put_back():
+    table = torch.ones(4)
+    assert is_wrong(lambda x: x * table.add_(1), lambda x: x * table, (torch.randn(4),))
+    assert table.tolist() == [1] * 4
+
+
+def test_a_function_may_use_one_layer_of_a_model_that_an_object_holds():
+    test = types.SimpleNamespace(model=nn.Sequential(nn.Linear(8, 8), RMSNorm(8)))
+    args = (torch.randn(4, 8),)
+    assert opspec.check(nn.RMSNorm(8, 1e-6), lambda x: test.model[1](x), args, grad=True).ok
+
+
+def test_modules_may_be_built_in_inference_mode():
+    with torch.inference_mode():
+        opspec.assert_matches(nn.Linear(4, 4), nn.Linear(4, 4), (torch.randn(3, 4),))

@@ -15,7 +15,8 @@ from torch.utils import _pytree as pytree
 from opspec.backends.failure import Failure
 from opspec.backends.protocol import CallResult
 from opspec.checking.results import name_results
-from opspec.frontends.torch.exporting import find_module
+from opspec.frontends.torch.closures import find_module
+from opspec.frontends.torch.exporting import holds_leaves
 from opspec.frontends.torch.tensors import to_type
 from opspec.frontends.torch.traced import Output, Slot, Traced
 from opspec.harness.arguments import GuardedArguments, Layout, describe_placement
@@ -83,9 +84,11 @@ class Caller:
             flat[place] = passed[slot.name]
         args, kwargs = pytree.tree_unflatten(flat, self._tree)
         stand_ins = {id(x): passed[slot.name] for x, slot in self._state}
-        with substituting_state(find_module(self._function) or torch.nn.Module(), stand_ins):
+        with substituting_state(find_module(self._function), stand_ins):
             with torch.set_grad_enabled(bool(traced.cotangents)):
                 outputs = name_results(traced, self._function(*args, **kwargs))
+            if not holds_leaves((args, kwargs), flat, self._tree):
+                raise WrongReturn("changed a list or a dict that it was given")
             if traced.cotangents:
                 outputs |= self._run_backward(outputs, tensors, leaves)
         passed |= {slot.name: stand_ins[id(x)] for x, slot in self._state}
@@ -94,7 +97,13 @@ class Caller:
             for name, x in passed.items()
             if not isinstance(x, torch.Tensor) or describe_placement(x) != placements[name]
         }
+        outputs |= self._make_unused_gradients()
         return outputs | {s.update: passed[name] for name, s in self._slots.items() if s.update}
+
+    def _make_unused_gradients(self) -> dict[str, Any]:
+        """Zeros, for parameters of the reference that it does not use and the kernel lacks."""
+        lacked = (s for s in self._traced.state.values() if s.name not in self._slots)
+        return {s.gradient: torch.zeros_like(self._originals[s.name]) for s in lacked if s.gradient}
 
     def _make_leaves(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
         """Each requires a gradient if the reference's does."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -19,7 +19,7 @@ from opspec.checking.reporting import Circumstances, make_verdict
 from opspec.checking.state import find_slots, is_training, pair_state, wrap_with_modules
 from opspec.errors import OpspecError
 from opspec.extension.kernels.backend import OwnKernels
-from opspec.frontends.torch.exporting import find_module
+from opspec.frontends.torch.closures import find_module, list_closed_tensors
 from opspec.frontends.torch.traced import Traced
 from opspec.frontends.torch.tracing import trace_program
 from opspec.harness.calls import LEAST_CALLS
@@ -52,6 +52,7 @@ def judge_kernel(
 ) -> Verdict:
     """As `opspec.check`, whose arguments have been checked."""
     leaves, options = pytree.tree_leaves((args, kwargs or {})), Options(data=data)
+    closed = [list_closed_tensors(each) for each in (kernel, reference)]
     kernel, reference = (wrap_with_modules(each, leaves) for each in (kernel, reference))
     modules = [each for each in map(find_module, (kernel, reference)) if each is not None]
     tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
@@ -64,14 +65,15 @@ def judge_kernel(
                 "what there is; use smaller tensors"
             )
         theirs = find_slots(reference, traced.state)
-        own = pair_state(kernel, reference, theirs)
+        own = pair_state(kernel, reference, theirs, traced.program.graph)
         given = tuple(args), dict(kwargs or {})
         flat = pytree.tree_leaves(given)
         originals = {slot.name: flat[place] for place, slot in traced.arguments.items()}
         originals |= {slot.name: x for x, slot in theirs}
         caller = Caller(kernel, traced, given, own, originals)
         eager = EagerReference(Caller(reference, traced, given, theirs, originals))
-        with restoring_modules(modules, {id(x) for x, _ in (*own, *theirs)}):
+        others = [x for each in closed for x in each.values()]
+        with restoring_modules(modules, others, {id(x) for x, _ in (*own, *theirs)}):
             check = _Check(traced, caller, eager, options, allow | _ALWAYS)
             outcome = check.run()
     circumstances = Circumstances(
@@ -81,9 +83,15 @@ def judge_kernel(
         without_gradient=caller.without_gradient,
         training_modes=list(map(is_training, modules)),
         is_gpu=caller.arguments.device != "cpu",
-        warnings=check.warnings,
+        warnings=(*check.warnings, *_warn_of_constants(closed[1], originals.values())),
     )
     return make_verdict(outcome, traced, circumstances)
+
+
+def _warn_of_constants(closed: Mapping[str, Any], varied: Iterable[Any]) -> list[str]:
+    known = set(map(id, varied))
+    names = [name for name, x in closed.items() if x.requires_grad and id(x) not in known]
+    return [f"{name} kept its values throughout; pass it as an argument" for name in names]
 
 
 class _OutOfDomain(Exception):

@@ -6,10 +6,11 @@ from typing import Any
 import torch
 
 from opspec.errors import OpspecError
-from opspec.frontends.torch.exporting import find_module, list_modules
+from opspec.frontends.torch.closures import find_module, list_modules
 from opspec.frontends.torch.traced import Slot
 from opspec.harness.arrays import name_dtype
 from opspec.harness.modules import list_state, match_state
+from opspec_lowering.graph import Graph, Ref
 
 _MOST_NAMED = 8
 
@@ -54,7 +55,7 @@ def find_slots(reference: Any, slots: Mapping[str, Slot]) -> list[tuple[Any, Slo
 
 
 def pair_state(
-    kernel: Any, reference: Any, slots: Sequence[tuple[Any, Slot]]
+    kernel: Any, reference: Any, slots: Sequence[tuple[Any, Slot]], graph: Graph
 ) -> list[tuple[Any, Slot]]:
     """The kernel's parameters and buffers, each with the slot of its partner in the reference.
 
@@ -63,6 +64,10 @@ def pair_state(
     own, theirs = list_tensors(kernel), list_tensors(reference)
     by_id = {id(x): slot for x, slot in slots}
     shared = {id(x): x for x in own.values() if id(x) in by_id}
+    if isinstance(reference, Closure):  # it may name a whole model, and use one layer
+        reads = (x for node in graph.nodes for x in node.operands if isinstance(x, Ref))
+        used = {x.name for x in reads}
+        theirs = {name: x for name, x in theirs.items() if by_id[id(x)].name in used}
     own_types, their_types = (
         {name: f"{name_dtype(x)}{list(x.shape)}" for name, x in side.items() if id(x) not in shared}
         for side in (own, theirs)

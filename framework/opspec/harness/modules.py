@@ -53,7 +53,8 @@ def substituting_state(module: Any, stand_ins: dict[int, Any]) -> Iterator[None]
 
     If the block assigns another tensor there, as `self.mean = ...` does, `stand_ins` gets that.
     """
-    tables = [table for m in module.modules() for table in (m._parameters, m._buffers, vars(m))]
+    inner = module.modules() if stand_ins else ()
+    tables = [table for m in inner for table in (m._parameters, m._buffers, vars(m))]
     slots = [(t, key, x) for t in tables for key, x in t.items() if id(x) in stand_ins]
     given = dict(stand_ins)
     for table, key, original in slots:
@@ -62,14 +63,16 @@ def substituting_state(module: Any, stand_ins: dict[int, Any]) -> Iterator[None]
         yield
     finally:
         for table, key, original in slots:
-            if table.get(key) is not given[id(original)]:
-                stand_ins[id(original)] = table.get(key)
+            if (now := dict(table.items()).get(key)) is not given[id(original)]:
+                stand_ins[id(original)] = now
             table[key] = original
 
 
 @contextlib.contextmanager
-def restoring_modules(modules: Iterable[Any], substituted: Collection[int]) -> Iterator[None]:
-    """Undoes what the block does to their attributes, such as filling a cache.
+def restoring_modules(
+    modules: Iterable[Any], others: Iterable[Any], substituted: Collection[int]
+) -> Iterator[None]:
+    """Undoes what the block does to their attributes, such as filling a cache, and to `others`.
 
     The tensors whose ids are `substituted` are out of its reach, and need no copy.
     """
@@ -78,14 +81,21 @@ def restoring_modules(modules: Iterable[Any], substituted: Collection[int]) -> I
     containers = [*tables, *(each for each in held if type(each) in (dict, OrderedDict, list, set))]
     saved = [(each, each.copy()) for each in containers]
     items = (x for each in containers for x in (each.values() if isinstance(each, dict) else each))
-    tensors = {id(x): x for x in items if is_tensor(x) and id(x) not in substituted}
-    copies = [(x, x._version, x.detach().clone()) for x in tensors.values() if not x.is_inference()]
+    tensors = {id(x): x for x in (*items, *others) if is_tensor(x) and id(x) not in substituted}
+    copies = [(x, x.detach().clone()) for x in tensors.values() if _is_dense(x)]
     try:
         yield
     finally:
         for container, contents in saved:
             container.clear()
             (container.extend if isinstance(container, list) else container.update)(contents)
-        for tensor, version, values in copies:
-            if tensor._version != version:
-                tensor.data.copy_(values)
+        # A kernel that writes through a pointer leaves the version counter as it was.
+        with contextlib.suppress(RuntimeError):  # from a device that the kernel has wrecked
+            for tensor, values in copies:
+                if not tensor.equal(values):
+                    with sys.modules["torch"].inference_mode(tensor.is_inference()):
+                        tensor.data.copy_(values)
+
+
+def _is_dense(tensor: Any) -> bool:
+    return tensor.layout == sys.modules["torch"].strided and not tensor.is_meta

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from opspec.frontends.torch.exporting import find_module
+from opspec.frontends.torch.closures import find_module
 from opspec.frontends.torch.traced import Traced
 from opspec.frontends.torch.tracing import trace_program
 from opspec.language.names import make_identifier

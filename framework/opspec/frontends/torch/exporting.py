@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -15,9 +14,15 @@ from torch.utils import _pytree as pytree
 
 from opspec.errors import OpspecError, SpecError
 from opspec.frontends.torch.aten import TABLE
+from opspec.frontends.torch.closures import list_modules
 from opspec.frontends.torch.origins import OriginRecorder, locate_error
 from opspec.frontends.torch.tensors import TorchTensor
 from opspec_lowering.graph import Location
+
+_CHANGES_A_CONTAINER = (
+    "the function changes a list or a dict that it is given; return the new tensors, or copy them "
+    "into the old ones"
+)
 
 
 @dataclass(frozen=True)
@@ -31,20 +36,15 @@ class Exported:
     ops: set[str]  # that the function called, before any was decomposed
 
 
-def find_module(function: Any) -> Any:
-    """The module whose parameters and buffers are this callable's own, or None."""
-    while not isinstance(function, torch.nn.Module) or hasattr(function, "_orig_mod"):
-        links = ("_orig_mod", "func", "__self__", "__wrapped__")
-        inner = [getattr(function, link) for link in links if hasattr(function, link)]
-        if not inner:
-            return None
-        function = inner[0]
-    return function
-
-
 def name_op(op: Any) -> str:
     """As the table has it."""
     return str(op.name()).removeprefix("aten::").removeprefix("opspec::").replace("::", ".")
+
+
+def holds_leaves(arguments: Any, leaves: Sequence[Any], tree: Any) -> bool:
+    """Whether the lists and dicts among a call's arguments are as they were before it."""
+    now, structure = pytree.tree_flatten(arguments)
+    return structure == tree and all(a is b for a, b in zip(now, leaves, strict=True))
 
 
 def export_function(
@@ -59,9 +59,12 @@ def export_function(
     class Flat(torch.nn.Module):  # type: ignore[misc]
         def forward(self, *tensors: TorchTensor) -> tuple[TorchTensor, ...]:
             fakes = dict(zip(map(id, given), tensors, strict=True))
-            args, kwargs = pytree.tree_unflatten([fakes.get(id(x), x) for x in leaves], tree)
+            passed = [fakes.get(id(x), x) for x in leaves]
+            args, kwargs = pytree.tree_unflatten(passed, tree)
             with OriginRecorder(paths, at):
                 returned[:] = pytree.tree_flatten(function(*args, **kwargs))
+            if not holds_leaves((args, kwargs), passed, tree):
+                raise SpecError(at, _CHANGES_A_CONTAINER)
             return tuple(y for y in returned[0] if isinstance(y, torch.Tensor))
 
     flat = Flat()
@@ -108,25 +111,6 @@ def _keep_origins(module: Any) -> None:
             )
             block.forward = torch.fx.Interpreter(block).run
             _keep_origins(block)
-
-
-def list_modules(function: Any, leaves: Sequence[Any]) -> dict[str, Any]:
-    """By name: its own module first, then those that it is given or reads by name."""
-    near = [("self", find_module(function)), *((f"argument{n}", x) for n, x in enumerate(leaves))]
-    while isinstance(function, functools.partial):
-        near += [*((f"bound{n}", x) for n, x in enumerate(function.args))]
-        near += function.keywords.items()
-        function = function.func
-    functions = [inspect.unwrap(function)]
-    for each in filter(inspect.isfunction, functions):  # it grows by the helpers in the same file
-        named = inspect.getclosurevars(each)
-        for name, value in (*named.nonlocals.items(), *named.globals.items()):
-            near += [(name, value)]
-            near += [(f"{name}{n}", x) for n, x in enumerate(value)] if type(value) is list else []
-            helper = inspect.unwrap(value) if inspect.isfunction(value) else None
-            if getattr(helper, "__globals__", None) is each.__globals__ and helper not in functions:
-                functions.append(helper)
-    return {name: each for name, each in near if isinstance(each, torch.nn.Module)}
 
 
 def _read_signature(

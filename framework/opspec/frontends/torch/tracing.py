@@ -1,7 +1,8 @@
 """From a function and its arguments to a program."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -10,12 +11,14 @@ from torch.utils import _pytree as pytree
 
 from opspec.errors import SpecError
 from opspec.frontends.torch import gradients, uses
-from opspec.frontends.torch.exporting import Exported, export_function, find_module
+from opspec.frontends.torch.closures import find_module, hides_tensor
+from opspec.frontends.torch.exporting import Exported, export_function
 from opspec.frontends.torch.labels import label_arguments, list_paths
 from opspec.frontends.torch.origins import READS_A_VALUE, Origin, locate_caller
 from opspec.frontends.torch.tensors import TorchTensor, to_array
 from opspec.frontends.torch.traced import Kind, Output, Slot, Traced
 from opspec.frontends.torch.walking import Walker
+from opspec.harness.modules import make_stand_in, substituting_state
 from opspec.language.names import UniqueNames, make_dotted_name
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
@@ -27,6 +30,10 @@ from opspec_lowering.graph.pruning import prune
 
 StateAs = Literal["inputs", "constants"]
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), torch.dtype, torch.device, torch.Size)
+_HIDES_TENSORS = (
+    "in which opspec cannot see the tensors. Pass them in tuples, lists or dicts, or register the "
+    "class with torch.export.register_dataclass"
+)
 _FROM_OUTSIDE = (
     "a tensor that is neither an argument, nor a parameter or a buffer of the reference. Pass it "
     "as an argument, or make the reference a module that holds it"
@@ -51,9 +58,20 @@ def trace_program(
         require(is_tuple, f"args must be a tuple, such as (x,); got {_describe(args)}")
         is_dict = isinstance(kwargs, Mapping | None)
         require(is_dict, f"kwargs must be a dict, got {_describe(kwargs)}")
-        return _Tracer(at, grad).trace(function, tuple(args), dict(kwargs or {}), state_as)
+        with _leaving_inference_mode(find_module(function)):
+            return _Tracer(at, grad).trace(function, tuple(args), dict(kwargs or {}), state_as)
     except RuleError as error:
         raise SpecError(at, str(error)) from None
+
+
+@contextlib.contextmanager
+def _leaving_inference_mode(module: Any) -> Iterator[None]:
+    """Export cannot copy the parameters of a module that was built in that mode."""
+    made_there = [x for _, _, x in _list_state(module) if x.is_inference()]
+    with torch.inference_mode(False):
+        copies = {id(x): make_stand_in(x, x.detach().clone(), x.requires_grad) for x in made_there}
+        with substituting_state(module, copies):
+            yield
 
 
 class _Tracer:
@@ -75,12 +93,15 @@ class _Tracer:
         leaves, tree = pytree.tree_flatten((args, kwargs))
         labels = label_arguments(function, args, kwargs)
         given = {n: x for n, x in enumerate(leaves) if isinstance(x, torch.Tensor)}
+        for label, x in zip(labels, leaves, strict=True):
+            is_hidden = not isinstance(x, torch.Tensor) and hides_tensor(x)
+            require(not is_hidden, f"{label} is {_describe(x)}, {_HIDES_TENSORS}")
         for n, x in given.items():
             self._declare(x, labels[n], "argument", "inputs")
         state = _list_state(find_module(function))
         for label, kind, x in state:
             self._declare(x, label, kind, state_as)
-        with torch.inference_mode(False), torch.set_grad_enabled(True):
+        with torch.set_grad_enabled(True):
             exported = export_function(function, leaves, tree, self._at)
         results = self._add_forward(exported)
         self._note_uses()
