@@ -196,11 +196,12 @@ def reduce_log_sum(x: Bounded, axes: Axes, keepdims: bool) -> Bounded:
 def reduce_log_sum_exp(x: Bounded, axes: Axes, keepdims: bool) -> Bounded:
     top = x.value.max(axes, keepdims=True, initial=-np.inf)
     peak = Bounded(np.where(np.isfinite(top), top, 0), x.dtype.working)
-    total = reduce_sum(exp(subtract(upcast(x), peak)), axes, keepdims=True)
+    below = subtract(upcast(x), peak)
+    total = reduce_sum(exp(below), axes, keepdims=True)
     # With no finite term the sum is exactly 0, though each exp has a tolerance.
     empty = (top == -np.inf) & ~np.isinf(x.radius).any(axes, keepdims=True)
     total = move_elements(lambda a, b: np.where(empty, b, a), total, make_constant(0, peak.dtype))
-    y = downcast(add(log(total), peak), x.dtype)
+    y = downcast(add(_log_of_total(total, below, axes), peak), x.dtype)
     return y if keepdims else move_elements(lambda a: a.squeeze(axes), y)
 
 
@@ -278,7 +279,19 @@ def _limit_weight_error(y: Bounded, x: Bounded, axis: int) -> Bounded:
 @reference
 def log_softmax(x: Bounded, axis: int) -> Bounded:
     below = subtract_maximum(x, axis)
-    return downcast(subtract(below, log(reduce_sum(exp(below), (axis,), keepdims=True))), x.dtype)
+    total = reduce_sum(exp(below), (axis,), keepdims=True)
+    return downcast(subtract(below, _log_of_total(total, below, (axis,))), x.dtype)
+
+
+def _log_of_total(total: Bounded, x: Bounded, axes: Axes) -> Bounded:
+    """Of the sum of exp(x). It moves no further than x does, even if that sum may be near zero."""
+    y = log(total)
+    reach = x.radius.max(axes, keepdims=True, initial=0)
+    if not (at_pole := np.isinf(y.radius) & np.isfinite(reach) & (reach > 0)).any():
+        return y
+    exact = log(reduce_sum(exp(Bounded(x.value, x.dtype)), axes, keepdims=True))
+    capped = with_error(exact, make_error(reach + exact.radius))
+    return move_elements(lambda a, b: np.where(at_pole, b, a), y, capped)
 
 
 def subtract_maximum(x: Bounded, axis: int) -> Bounded:
