@@ -99,6 +99,10 @@ def contrast(softmax, rows=lambda b: b):
     return lambda a, b: softmax(unit(a) @ unit(rows(b)).T * F32(100))
 
 
+def contrast_in_bf16(log_softmax):
+    return lambda a, b: contrast(log_softmax)(F32(a), F32(b)).astype(bfloat16)
+
+
 def cosine(a, b):
     return (unit(a) * unit(b)).sum(1)
 
@@ -111,6 +115,13 @@ def penalize(penalty):
         return (kernels.softmax(logits) @ F32(v)).astype(v.dtype)
 
     return kernel
+
+
+def mask_eagerly(q, k, v, fill):
+    """Its unscaled scores overflow as f16 does."""
+    scores = F32(q) @ F32(k).T
+    scores = np.where(np.abs(scores) > 65504, scores * np.inf, scores) * F32(128**-0.5)
+    return (kernels.softmax(np.where(CAUSAL, scores, F32(fill))) @ F32(v)).astype(v.dtype)
 
 
 def huber(x, t, delta):
@@ -169,6 +180,12 @@ MISTAKES = {
         contrast(kernels.softmax, np.transpose),
         contrast(no_maximum, np.transpose),
     ),
+    "bf16 logits that are large only where two inputs are alike": (
+        "a: bf16[8, 128]; b: bf16[8, 128]",
+        *("log_softmax(unit(a) @ transpose(unit(b)) * 100)", UNIT),
+        contrast_in_bf16(lambda s: s - np.logaddexp.reduce(s, 1, keepdims=True)),
+        contrast_in_bf16(lambda s: s - np.log(np.exp(s).sum(1, keepdims=True))),
+    ),
     "no hinge on a cosine": (
         *("a: f32[8, 256]; b: f32[8, 256]", "minimum(reduce_sum(unit(a) * unit(b), 1), 0.7)", UNIT),
         lambda a, b: np.where(cosine(a, b) < 0.7, cosine(a, b), F32(0.7)),
@@ -191,6 +208,32 @@ MISTAKES = {
         )
         for dtype in ("f32", "f16", "bf16")
     },
+    "a finite value in place of a masked logit": (
+        *(QKV.format("f32") + "; m: bool[16, 16]", "attention(q, k, v, m)", ""),
+        lambda q, k, v, m: kernels.softmax(np.where(m, q @ k.T / 4, F32(-65504))) @ v,
+        lambda q, k, v, m: kernels.softmax(np.where(m, q @ k.T / 4, F32(-1e4))) @ v,
+    ),
+    "a small penalty where f16 scores have no room for a large one": (
+        *("q: f16[16, 128]; k: f16[16, 128]; v: f16[16, 8]", "attention(q, k, v, causal=true)", ""),
+        lambda q, k, v: mask_eagerly(q, k, v, -65504),
+        lambda q, k, v: mask_eagerly(q, k, v, -1e3),
+    ),
+    "a penalty along the first axis": (
+        *("x: f16[32, 4]; m: bool[32, 1]", "reduce_max(where(m, x, -inf), 0)", ""),
+        lambda x, m: x.max(0, where=m, initial=-np.inf),
+        lambda x, m: (x - F32(1e4) * ~m).max(0),
+    ),
+    "ties to even in place of a floor": (
+        *("x: f32[64]", "floor(x * 4 + 0.5)", ""),
+        lambda x: (x * 8 + 1) // 2,
+        lambda x: np.rint(x * 4),
+    ),
+    "ties behind a scale for each channel": (
+        "x: f32[4, 32]; s: uniform(f32[32], 0.02, 0.1)",
+        *("quantize_linear(x * 2, s, dtype=i8)", ""),
+        lambda x, s: np.rint(np.clip(x * 2 / s, -128, 127)).astype(np.int8),
+        lambda x, s: np.clip(round_away(x * 2 / s), -128, 127).astype(np.int8),
+    ),
     "a penalty in place of a causal mask": (
         *(QKV.format("f32"), "attention(q, k, v, causal=true)", ""),
         penalize(1e6),

@@ -32,8 +32,8 @@ SEARCHED = {
     "shifted": (1, "a mean that is far larger than the spread where it arrives at an op"),
     "sides": (8, "the other side of a clamp, a comparison or a branch"),
     "edges": (2, "values that are equal where they are compared"),
-    "midway": (2, "values halfway between two results where they are rounded"),
-    "penalty": (1, "masked values that are far above the others"),
+    "midway": (2, "values that are exactly between two results where they are rounded"),
+    "penalty": (4, "values so large that a finite penalty does not mask them"),
     "varied": (3, "data with which the results differ from each other"),
 }
 

@@ -57,6 +57,8 @@ class Probe:
                 self.poles.add(visit.site)
         for goal in _find_goals(visit):
             self._note_goal(visit.site, goal)
+            if goal.is_overdone:
+                self.strays.add(visit.site)
         if visit.show_formula and needs_formula(visit):
             visit.show_formula()
 

@@ -113,8 +113,7 @@ def stress_choice(visit: Visit) -> Iterator[Goal]:
     holds = condition.value.astype(bool)
     for (fill, x), hidden in zip((choices, choices[::-1]), (holds, ~holds), strict=True):
         if fill.constant is not None and abs(fill.constant) >= MASK:
-            logits = x.value if fill.constant < 0 else -x.value
-            yield from stress_mask(logits, hidden, x.origins)
+            yield from stress_mask(x if fill.constant < 0 else replace(x, value=-x.value), hidden)
 
 
 def stress_switch(visit: Visit) -> Iterator[Goal]:
@@ -153,22 +152,24 @@ def stress_rounding(visit: Visit) -> Iterator[Goal]:
 
 
 def _ask_for_ties(visit: Visit) -> Iterator[Goal]:
-    """Ties show the rounding mode: at 0.5 one that rounds away from zero, at 1.5 one toward it."""
+    """Values exactly at a step, beside an even and an odd result. They show the rounding mode."""
     (x, *others), dtype = visit.operands, visit.result.dtype
-    steps = x.value
+    steps, is_to_nearest = x.value, visit.op in ("round", "quantize_linear")
     if visit.op == "quantize_linear":
-        if others[0].value.size > 1:
+        scale, given = others[0].value, visit.attributes
+        if given["block_size"]:
             return
-        steps = steps / others[0].value.item()
+        moved = np.moveaxis(steps, given["axis"], -1) if scale.size > 1 else steps
+        steps = moved / scale.reshape(-1)
     if not has_trait(visit.op, Trait.ROUNDING) and dtype.is_float:
         if dtype.epsilon <= x.dtype.epsilon or dtype.bits > 16 or dtype.is_storage:
             return
-        steps = steps / spacing(steps, dtype)
-    elif visit.op not in ("round", "quantize_linear"):
+        steps, is_to_nearest = steps / spacing(steps, dtype), True
+    elif dtype.kind == "bool":
         return
-    parts = np.abs(steps) % 2
-    yield Goal("midway", "even", is_common(parts == 0.5))
-    yield Goal("midway", "odd", is_common(parts == 1.5))
+    parts = np.where(steps == 0, np.nan, np.abs(steps) % 2) - is_to_nearest / 2
+    yield Goal("midway", "even", is_common(parts == 0))
+    yield Goal("midway", "odd", is_common(parts == 1))
 
 
 def _ask_for_span(x: Operand, low: int, high: int) -> Iterator[Goal]:

@@ -22,6 +22,7 @@ class Goal:
     span: tuple[int, int] | None = None  # the ends of a range of integers that does
     # What a warning says of the op if no data meets it. Without one it is only worth a try.
     warning: str = ""
+    is_overdone: bool | np.bool = False  # whether the values are so large that a right kernel fails
 
     @property
     def needs_non_finite(self) -> bool:

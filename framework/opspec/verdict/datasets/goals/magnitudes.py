@@ -8,8 +8,8 @@ import numpy as np
 
 from opspec.verdict.datasets.goals.edges import stress_kink
 from opspec.verdict.datasets.goals.goal import Goal, is_common
-from opspec.verdict.datasets.goals.masks import MASK, find_hidden_keys, stress_mask
-from opspec.verdict.semantics.protocol import Visit
+from opspec.verdict.datasets.goals.masks import MASK, find_hidden_keys, pick_head, stress_mask
+from opspec.verdict.semantics.protocol import Operand, Visit
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.ops import Trait, has_trait
@@ -42,20 +42,32 @@ def stress_softmax(visit: Visit) -> Iterator[Goal]:
 
 def stress_attention(visit: Visit) -> Iterator[Goal]:
     q, k = visit.operands[:2]
-    if not (origins := q.origins | k.origins):
+    if not (origins := q.origins | k.origins) or not visit.result.value.size:
         return
-    given = visit.attributes
-    scale = given.get("scale") or q.value.shape[-1] ** -0.5
+    scale = visit.attributes.get("scale") or q.value.shape[-1] ** -0.5
+    *heads, length, _ = visit.result.value.shape
+
+    def score(head: tuple[int, ...], rows: Array) -> tuple[Operand, Array]:
+        queries, keys = (pick_head(x.value, visit, head) for x in (q, k))
+        logits = Operand(queries[rows] @ keys.T * scale, q.dtype, origins)
+        return logits, find_hidden_keys(visit, head, rows)
+
+    def is_overdone(head: tuple[int, ...]) -> bool:
+        """Eager code has each score in the operands' dtype before it scales them."""
+        logits, hidden = score(head, np.arange(length))
+        overflows = np.abs(logits.value).max() > q.dtype.highest * abs(scale)
+        return overflows or any(goal.is_overdone for goal in stress_mask(logits, hidden))
+
     # A few queries of one head, from the first, which a causal mask hides most from, to the last.
-    queries, keys = (x.value[(0,) * (x.value.ndim - 2)] for x in (q, k))
-    rows = np.unique(np.linspace(0, len(queries) - 1, 16).astype(int))
-    logits = queries[rows] @ keys.T * scale
-    hidden = find_hidden_keys(visit, rows, len(keys))
-    seen = np.where(hidden & ~hidden.all(), -np.inf, logits)
-    for goal in _stress_logits(seen, q.dtype, origins):
-        yield replace(goal, warning="") if given.get("softcap") else goal
-    if not given.get("softcap"):
-        yield from stress_mask(logits, hidden, origins)
+    logits, hidden = score((0,) * len(heads), np.unique(np.linspace(0, length - 1, 16).astype(int)))
+    seen = np.where(hidden & ~hidden.all(), -np.inf, logits.value)
+    if visit.attributes.get("softcap"):  # no logit gets large enough to overflow, or to be unmasked
+        yield from (replace(goal, warning="") for goal in _stress_logits(seen, q.dtype, origins))
+        return
+    yield from _stress_logits(seen, q.dtype, origins)
+    goals = list(stress_mask(logits, hidden))
+    overdone = any(goal.is_met for goal in goals) and any(map(is_overdone, np.ndindex(*heads)))
+    yield from (replace(goal, is_overdone=overdone) for goal in goals)
 
 
 def stress_exponential(visit: Visit) -> Iterator[Goal]:
@@ -117,7 +129,7 @@ def stress_addition(visit: Visit) -> Iterator[Goal]:
         if epsilon and 0 < epsilon <= _LARGEST_EPSILON and x.value.min() >= 0:
             yield Goal("small", "epsilon", is_common(x.value < 4 * epsilon))
         if other.value.min() <= -MASK and other.value.max() == 0:
-            yield from stress_mask(x.value, other.value <= -MASK, x.origins)
+            yield from stress_mask(x, other.value <= -MASK)
 
 
 def stress_subtraction(visit: Visit) -> Iterator[Goal]:
