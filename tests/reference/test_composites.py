@@ -12,12 +12,12 @@ from support import ROOT, case_of, is_not_wrong
 F32 = np.float32
 
 
-def case(call, seed=0, **inputs):
+def make_case(call, seed=0, **inputs):
     lines = "".join(f"  {name}: {tensor}\n" for name, tensor in inputs.items())
     return case_of(f"inputs:\n{lines}graph:\n  y: {call}", seed)
 
 
-def passes(subject, y):
+def is_accepted(subject, y):
     return is_not_wrong(subject.check({"y": np.asarray(y).astype(subject.expected["y"].dtype)}))
 
 
@@ -46,28 +46,30 @@ def two_pass(x):
     ],
 )
 def test_layer_norm_fits_either_variance_with_the_mean_folded_or_not(moments, x):
-    subject = case("layer_norm(x)", x=x)
+    subject = make_case("layer_norm(x)", x=x)
     data = subject.inputs["x"].astype(F32)
     mean, variance = moments(data)
     gain = 1 / np.sqrt(variance + F32(1e-5))
-    assert passes(subject, (data - mean) * gain)
-    assert passes(subject, data * gain - mean * gain)
+    assert is_accepted(subject, (data - mean) * gain)
+    assert is_accepted(subject, data * gain - mean * gain)
 
 
 def test_layer_norm_refuses_a_cancelling_or_unbiased_variance():
-    subject = case("layer_norm(x)", x="normal(f32[9, 65], 1000, 1)")
+    subject = make_case("layer_norm(x)", x="normal(f32[9, 65], 1000, 1)")
     x = subject.inputs["x"]
     mean = x.mean(1, keepdims=True)
-    assert not passes(subject, (x - mean) / np.sqrt((x * x).mean(1, keepdims=True) - mean * mean))
-    subject = case("layer_norm(x)", x="f32[9, 4099]")
+    assert not is_accepted(
+        subject, (x - mean) / np.sqrt((x * x).mean(1, keepdims=True) - mean * mean)
+    )
+    subject = make_case("layer_norm(x)", x="f32[9, 4099]")
     x = subject.inputs["x"]
     centred = x - x.mean(1, keepdims=True)
-    assert not passes(subject, centred / np.sqrt(x.var(1, ddof=1, keepdims=True) + 1e-5))
+    assert not is_accepted(subject, centred / np.sqrt(x.var(1, ddof=1, keepdims=True) + 1e-5))
 
 
 def test_batch_norm_fits_one_multiply_and_add():
     parameters = dict.fromkeys("sb", "f32[64]")
-    subject = case(
+    subject = make_case(
         "batch_norm(x, s, b, m, v)",
         x="normal(f32[99, 64], 50, 1)",
         **parameters,
@@ -76,8 +78,8 @@ def test_batch_norm_fits_one_multiply_and_add():
     )
     x, s, b, m, v = subject.inputs.values()
     gain = s / np.sqrt(v + F32(1e-5))
-    assert passes(subject, x * gain + (b - m * gain))
-    assert not passes(subject, (x - m) * s / np.sqrt(v) + b)
+    assert is_accepted(subject, x * gain + (b - m * gain))
+    assert not is_accepted(subject, (x - m) * s / np.sqrt(v) + b)
 
 
 def online_attention(q, k, v, block=8):
@@ -95,40 +97,42 @@ def online_attention(q, k, v, block=8):
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
 def test_attention_fits_an_online_softmax_but_not_a_lost_key(dtype):
     inputs = dict.fromkeys("qkv", f"normal({dtype}[129, 24], 0, 1)")
-    subject = case("attention(q, k, v)", **inputs)
+    subject = make_case("attention(q, k, v)", **inputs)
     q, k, v = subject.inputs.values()
-    assert passes(subject, online_attention(q, k, v))
-    assert not passes(subject, online_attention(q, k[:-1], v[:-1]))
+    assert is_accepted(subject, online_attention(q, k, v))
+    assert not is_accepted(subject, online_attention(q, k[:-1], v[:-1]))
 
 
 def test_einsum_fits_any_order_of_three_operands():
-    subject = case('einsum([a, b, c], "ij,jk,kl")', **dict.fromkeys("abc", "f32[33, 33]"))
+    subject = make_case('einsum([a, b, c], "ij,jk,kl")', **dict.fromkeys("abc", "f32[33, 33]"))
     a, b, c = subject.inputs.values()
-    assert passes(subject, (a @ b) @ c)
-    assert passes(subject, a @ (b @ c))
-    assert passes(subject, np.einsum("ij,jk,kl", a, b, c))
-    assert not passes(subject, a.astype(np.float16) @ b @ c)
+    assert is_accepted(subject, (a @ b) @ c)
+    assert is_accepted(subject, a @ (b @ c))
+    assert is_accepted(subject, np.einsum("ij,jk,kl", a, b, c))
+    assert not is_accepted(subject, a.astype(np.float16) @ b @ c)
 
 
 def test_a_product_may_overflow_or_underflow_on_the_way():
     rows = "[[1e30, 1e30, 1e-30, 1e-30], [1e-30, 1e-30, 1e30, 1], [2, 3, 0.1, -5]]"
-    subject = case("reduce_prod(x, 1)", x=f"values(f32[3, 4], {rows})")
+    subject = make_case("reduce_prod(x, 1)", x=f"values(f32[3, 4], {rows})")
     with np.errstate(all="ignore"):
         for order in itertools.permutations(range(4)):
-            assert passes(subject, subject.inputs["x"][:, order].cumprod(1)[:, -1])
-    assert not passes(subject, [1, 1e-30, -3.0001])
+            assert is_accepted(subject, subject.inputs["x"][:, order].cumprod(1)[:, -1])
+    assert not is_accepted(subject, [1, 1e-30, -3.0001])
 
 
 def test_any_is_certain_if_one_element_is():
-    subject = case("reduce_any(x * 0.1 > 0.3, 1)", x="values(f32[3, 2], [[3, 9], [3, 0], [0, 1]])")
-    accepted = [y for y in itertools.product([0, 1], repeat=3) if passes(subject, y)]
+    subject = make_case(
+        "reduce_any(x * 0.1 > 0.3, 1)", x="values(f32[3, 2], [[3, 9], [3, 0], [0, 1]])"
+    )
+    accepted = [y for y in itertools.product([0, 1], repeat=3) if is_accepted(subject, y)]
     assert accepted == [(1, 0, 0), (1, 1, 0)]
 
 
 def test_a_mean_of_shorts_does_not_wrap_its_count():
-    subject = case("reduce_mean(x, accumulate=i16)", x="full(i16[65536], 0)")
+    subject = make_case("reduce_mean(x, accumulate=i16)", x="full(i16[65536], 0)")
     assert "arith.constant 65536 : i32" in subject.mlir()
-    assert case("reduce_mean(x)", x="full(i16[65536], -7)").expected["y"] == -7
+    assert make_case("reduce_mean(x)", x="full(i16[65536], -7)").expected["y"] == -7
 
 
 @pytest.mark.parametrize("family", ["reductions", "products", "norms", "pooling"])

@@ -10,7 +10,7 @@ from random_convolutions import problem
 from support import case_of, is_not_wrong
 
 
-def plain(stored, layout, shape):
+def read_layout(stored, layout, shape):
     """A stored tensor in N, C, spatial order, without the padding of its blocks."""
     outer = "".join(filter(str.isupper, layout))
     letters = outer + "".join(filter(str.islower, layout)).upper()
@@ -19,7 +19,7 @@ def plain(stored, layout, shape):
     return stored.transpose(order).reshape(first, -1, *shape[2:])[: shape[0], : shape[1]]
 
 
-def onnx_runtime(p, feeds):
+def run_onnx_runtime(p, feeds):
     attributes = {"strides": p.stride, "dilations": p.dilation, "group": p.groups}
     if not isinstance(p.padding, str):
         attributes["pads"] = [side[end] for end in (0, 1) for side in p.padding]
@@ -57,9 +57,14 @@ def test_250_random_convolutions_agree_with_onnx_runtime(transposed):
         text = p.spec(bias=number % 2)
         case = case_of(text, seed=number)
         data = case.inputs
-        data |= {"x": plain(data["x"], p.layouts[0], p.x), "w": plain(data["w"], p.layouts[1], p.w)}
-        want = onnx_runtime(p, {k: np.ascontiguousarray(v, np.float32) for k, v in data.items()})
-        got = plain(case.expected["y"], p.layouts[2], p.y)
+        data |= {
+            "x": read_layout(data["x"], p.layouts[0], p.x),
+            "w": read_layout(data["w"], p.layouts[1], p.w),
+        }
+        want = run_onnx_runtime(
+            p, {k: np.ascontiguousarray(v, np.float32) for k, v in data.items()}
+        )
+        got = read_layout(case.expected["y"], p.layouts[2], p.y)
         np.testing.assert_allclose(got, want, atol=2e-5, err_msg=text)
         assert np.count_nonzero(case.expected["y"]) == np.count_nonzero(got), "padding must be zero"
 

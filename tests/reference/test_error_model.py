@@ -69,7 +69,7 @@ HARD = {
 }
 
 
-def cases_of(dtypes, inputs, output, seed=0):
+def make_cases(dtypes, inputs, output, seed=0):
     lines = "".join(f"  {line}\n" for line in inputs.split("; "))
     return spec_of(f"sweep: {{T: [{dtypes}]}}\ninputs:\n{lines}graph:\n  out: {output}\n").cases(
         seed=seed
@@ -101,7 +101,7 @@ def test_correlated_specs(case):
 
 @pytest.mark.parametrize("name", HARD)
 def test_roundings_that_lean_one_way(name):
-    for case in cases_of(*HARD[name]):
+    for case in make_cases(*HARD[name]):
         assert_sound_and_sharp(case)
 
 
@@ -109,19 +109,19 @@ def test_roundings_that_lean_one_way(name):
 def test_noise_around_zero_does_not_average_away_once_it_has_one_sign(bent):
     noise = "(convert(matmul(x, w), f32) - matmul(x, w, out=f32))"
     output = f"reduce_mean({bent.replace('D', noise)})"
-    for case in cases_of("f16, bf16", "x: T[200, 8]; w: T[8, 200]", output):
+    for case in make_cases("f16, bf16", "x: T[200, 8]; w: T[8, 200]", output):
         assert_no_false_alarm(case.program())
 
 
 @pytest.mark.parametrize("data", ["uniform(T[3, 6000], 0, 1)", "full(T[3, 6000], 1.5)"])
 def test_a_narrow_accumulator_may_stall(data):
-    (case,) = cases_of("f16", f"x: {data}", "reduce_sum(x, axes=[1], accumulate=T)")
+    (case,) = make_cases("f16", f"x: {data}", "reduce_sum(x, axes=[1], accumulate=T)")
     assert_no_false_alarm(case.program())
 
 
 def test_every_product_may_be_flushed():
     inputs = "x: uniform(T[4, 400], 0, 1e-19); w: uniform(T[400, 4], 0, 1e-19)"
-    for case in cases_of("f32, bf16", inputs, "matmul(x, w)"):
+    for case in make_cases("f32, bf16", inputs, "matmul(x, w)"):
         assert_no_false_alarm(case.program())
 
 
@@ -132,7 +132,7 @@ def test_a_mask_of_the_lowest_float_keeps_the_bound(dtype):
     shifted = f"{masked} - reduce_max({masked}, axes=[1], keepdims=true)"
     # f16 has no room for a second rounding at its end, so that subtraction may overflow.
     for output in [f"softmax({masked}, axis=1)"] + [f"exp({shifted})"] * (dtype != F16):
-        (case,) = cases_of(dtype, inputs, output)
+        (case,) = make_cases(dtype, inputs, output)
         (y,) = derive_criteria(case.program()).expectations
         assert (y.value == 0).any()
         assert y.allowed.max() < 32 * dtype.epsilon
@@ -156,7 +156,7 @@ graph:
     assert np.median(y.allowed) < 2e-4 * y.value.std()
 
 
-def passes(dtype, inputs, output, got):
+def is_accepted(dtype, inputs, output, got):
     case = case_of(f"inputs:\n  x: values({dtype}[{len(inputs)}], {inputs})\ngraph:\n  y: {output}")
     expected = case.expected["y"]
     return is_not_wrong(case.check({"y": np.array(got, expected.dtype).reshape(expected.shape)}))
@@ -196,7 +196,7 @@ INF, NAN = np.inf, np.nan
     ],
 )
 def test_edges(dtype, inputs, output, right, wrong):
-    assert [got for got in right + wrong if passes(dtype, inputs, output, got)] == right
+    assert [got for got in right + wrong if is_accepted(dtype, inputs, output, got)] == right
 
 
 def test_a_computed_zero_may_have_either_sign_and_a_given_one_may_not():

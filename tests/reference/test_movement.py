@@ -17,7 +17,7 @@ TRANSFORMS = [
 COMBINE = {"none": lambda _, b: b, "add": np.add, "mul": np.multiply, "min": min, "max": max}
 
 
-def case_with(expression, **inputs):
+def make_case(expression, **inputs):
     return case_of(f"inputs: {inputs}\ngraph: {{y: {expression!r}}}")
 
 
@@ -40,7 +40,7 @@ def test_resize_agrees_with_onnx(scale, attributes):
 
     # The extents are even: ONNX's own rounding misses a centre that falls on an element.
     written = ", ".join(f"{name}={value}" for name, value in attributes.items())
-    case = case_with(f"resize(x, [{scale}, 0.75], {written})", x="f32[10, 6]")
+    case = make_case(f"resize(x, [{scale}, 0.75], {written})", x="f32[10, 6]")
     node = onnx.helper.make_node("Resize", ["x", "", "scales"], ["y"], **attributes)
     (y,) = ReferenceEvaluator(node).run(None, {**case.inputs, "scales": np.float32([scale, 0.75])})
     verdict = case.check({"y": y})
@@ -53,19 +53,19 @@ def test_resize_reads_a_rounded_scale_as_the_fraction_that_it_stands_for():
     written = (
         "resize(x, 0.699999988, coordinate_transformation_mode=asymmetric, nearest_mode=floor)"
     )
-    assert case_with(written, x=x).expected["y"].tolist() == [0, 1, 2, 4, 5, 7, 8]
+    assert make_case(written, x=x).expected["y"].tolist() == [0, 1, 2, 4, 5, 7, 8]
 
 
 def test_resize_spreads_a_nan_only_to_where_it_has_weight():
     written = "resize(x, sizes=5, mode=linear, coordinate_transformation_mode=align_corners)"
-    y = case_with(written, x="values(f32[3], [1, 2, nan])").expected["y"]
+    y = make_case(written, x="values(f32[3], [1, 2, nan])").expected["y"]
     np.testing.assert_array_equal(y, [1, 1.5, 2, np.nan, np.nan])
 
 
 @pytest.mark.parametrize("dtype", ["i8", "f32"])
 @pytest.mark.parametrize("reduction", COMBINE)
 def test_scatter_is_a_loop_over_its_updates(reduction, dtype):
-    case = case_with(
+    case = make_case(
         f"scatter_elements(x, i, u, 1, {reduction})",
         x=f"{dtype}[3, 4]",
         i="integers(i64[2, 9], -6, 6)",
@@ -80,7 +80,7 @@ def test_scatter_is_a_loop_over_its_updates(reduction, dtype):
 
 
 def test_only_an_index_in_doubt_leaves_its_element_open():
-    case = case_with(
+    case = make_case(
         "gather(x, convert(at * 10, i32))",
         x="values(f32[4], [5, 6, 7, 8])",
         at="values(f32[2], [0.1, 0.25])",
@@ -110,6 +110,6 @@ def test_an_error_moves_with_its_element(expression):
     tensor = "uniform(f16[4, 4], 1, 2)"
     case = case_of(f"inputs: {{a: '{tensor}'}}\ngraph: {{x: a / 3, y: {expression!r}}}")
     rounded = (case.inputs["a"] / np.float16(3)).tolist()
-    stepwise = case_with(expression, x=f"values(f16[4, 4], {rounded})").expected["y"]
+    stepwise = make_case(expression, x=f"values(f16[4, 4], {rounded})").expected["y"]
     assert case.check({"y": stepwise}).ok
     assert not case.check({"y": stepwise * 1.02}).ok

@@ -16,7 +16,7 @@ GEOMETRIES = [
 ]
 
 
-def places(size, window, stride, before, after, dilation, ceil_mode):
+def list_window_places(size, window, stride, before, after, dilation, ceil_mode):
     """Each window's places in the unpadded input."""
     reach = (window - 1) * dilation
     starts = list(range(-before, size + after - reach, stride))
@@ -42,7 +42,7 @@ def test_windows_and_divisors(ceil_mode):
             outputs: [largest, mean, with_zeros, norm]
         """)
         x, rows = case.inputs["x"].ravel(), []
-        for taps in places(*geometry, ceil_mode):
+        for taps in list_window_places(*geometry, ceil_mode):
             seen = x[[i for i in taps if 0 <= i < size]]
             padded = sum(i < size + after for i in taps)
             rows.append([seen.max(), seen.mean(), seen.sum() / padded, np.linalg.norm(seen, 3)])

@@ -29,7 +29,7 @@ STEPS = [
 ]
 
 
-def random_spec(seed, sizes=(5, 40)):
+def draw_spec(seed, sizes=(5, 40)):
     draw = random.Random(seed)
     dtype, n = draw.choice(["f32", "f16", "bf16", "f8e4m3fn"]), draw.choice(sizes)
     lines, names = [f"let: {{n: {n}}}", "inputs:"], ["x0", "x1", "x2"]
@@ -47,8 +47,8 @@ def random_spec(seed, sizes=(5, 40)):
 
 @pytest.mark.parametrize("seed", range(120))
 def test_no_false_alarm(seed):
-    program = program_of(random_spec(seed))
+    program = program_of(draw_spec(seed))
     criteria = derive_criteria(program)
     for name, device in DEVICES.items():
         verdict = criteria.judge(device.run(program))
-        assert is_not_wrong(verdict), f"{name}: {verdict}\n{random_spec(seed)}"
+        assert is_not_wrong(verdict), f"{name}: {verdict}\n{draw_spec(seed)}"

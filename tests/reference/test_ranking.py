@@ -20,24 +20,24 @@ graph:
 """
 
 
-def accepted(call, candidates, dtype=np.int64):
+def list_accepted(call, candidates, dtype=np.int64):
     case = case_of(NEAR_TIE.format(call))
     return [y for y in candidates if is_not_wrong(case.check({"y": np.array(y, dtype)}))]
 
 
 def test_argmax_accepts_either_of_a_near_tie_and_nothing_between():
-    assert accepted("argmax(near)", range(-4, 9)) == [0, 3]
-    assert accepted("argmin(-near, select_last_index=true)", range(-4, 9)) == [0, 3]
+    assert list_accepted("argmax(near)", range(-4, 9)) == [0, 3]
+    assert list_accepted("argmin(-near, select_last_index=true)", range(-4, 9)) == [0, 3]
 
 
 def test_an_exact_tie_has_one_answer():
-    assert accepted("argmax(x)", range(5)) == [0]
-    assert accepted("argmax(x, select_last_index=true)", range(5)) == [3]
+    assert list_accepted("argmax(x)", range(5)) == [0]
+    assert list_accepted("argmax(x, select_last_index=true)", range(5)) == [3]
 
 
 def test_top_k_accepts_either_order_but_no_index_twice():
     triples = itertools.product(range(5), repeat=3)
-    assert accepted("top_k(near, 3)[1]", triples) == [(0, 3, 2), (3, 0, 2)]
+    assert list_accepted("top_k(near, 3)[1]", triples) == [(0, 3, 2), (3, 0, 2)]
 
 
 @pytest.mark.parametrize(
@@ -50,18 +50,18 @@ def test_top_k_accepts_either_order_but_no_index_twice():
     ],
 )
 def test_argsort_is_stable_but_for_near_ties(call, orders):
-    assert accepted(call, [*itertools.permutations(range(5)), (1, 4, 2, 0, 0)]) == orders
+    assert list_accepted(call, [*itertools.permutations(range(5)), (1, 4, 2, 0, 0)]) == orders
 
 
 def test_only_the_native_top_k_may_swap_an_exact_tie():
     triples = list(itertools.product(range(5), repeat=3))
-    assert accepted("top_k(x, 3)[1]", triples) == [(0, 3, 2)]
-    assert accepted("top_k(x, 3, lowering=native)[1]", triples) == [(0, 3, 2), (3, 0, 2)]
+    assert list_accepted("top_k(x, 3)[1]", triples) == [(0, 3, 2)]
+    assert list_accepted("top_k(x, 3, lowering=native)[1]", triples) == [(0, 3, 2), (3, 0, 2)]
 
 
 def test_hardmax_has_exactly_one_winner():
     rows = itertools.product([0, 0.5, 1], [0, 1], [0], [0, 0.5, 1], [0])
-    assert accepted("hardmax(near)", rows, np.float32) == [(0, 0, 0, 1, 0), (1, 0, 0, 0, 0)]
+    assert list_accepted("hardmax(near)", rows, np.float32) == [(0, 0, 0, 1, 0), (1, 0, 0, 0, 0)]
 
 
 @pytest.mark.parametrize("largest", [True, False])

@@ -19,8 +19,8 @@ from opspec.reference.bounded import (
     abs_or_zero,
     add_errors,
     is_zero,
-    make_error,
     with_error,
+    with_radius,
     with_rounding_error,
     with_unknown,
 )
@@ -61,7 +61,10 @@ class Terms:
 def accumulate_terms(
     value: Array, terms: Terms, total: DType, errors: list[Error], start: Bounded | None = None
 ) -> Bounded:
-    """The sum, with the accumulator's own roundings beside `errors`. `start` is a bias."""
+    """Gives a sum with its operands' `errors` and the roundings of an accumulator of dtype `total`.
+
+    `value` is the exact sum of the terms, and `start` is a bias that the accumulator starts from.
+    """
     row, operands, sizes = get_precision(total), terms.operands, terms.sizes
     # Terms that differ by less than the accumulator's last place round alike.
     resolution = min(2 * terms.length * row.unit_roundoff, 1 / 2)
@@ -113,19 +116,19 @@ def accumulate_terms(
         get_context().coarse_sums.append(terms.length)
     error = add_errors([*errors, own])
     if not finite.all():
-        radius, scatter, drift = (
-            np.where(finite, e, 0) for e in (error.radius, error.scatter, error.drift)
-        )
-        error = Error(radius, scatter, drift, error.sources)
+        error = error.map(lambda part: np.where(finite, part, 0))
     return with_unknown(Bounded(value, total, error, accumulator=accumulator), overflows)
 
 
 def _bound_noise(
     worst: Array, peak: Array, rounds: Array, steps: int, accumulator: Accumulator, lean: Array
 ) -> Error:
-    """Overwrites `worst` and `peak`."""
+    """Bounds the errors of `steps` additions, with partial sums of about `peak`, at most `worst`.
+
+    It overwrites both of those arrays.
+    """
     row = get_precision(accumulator.dtype)
-    underflow = row.smallest_normal * (1 if row.flushes_subnormals else row.unit_roundoff)
+    underflow = row.underflow_error
     underflow *= max(math.sqrt(steps) * 3 / SIGMAS, 1)  # every term may be lost to it
     for unit in (worst, peak):
         unit *= row.unit_roundoff
@@ -143,13 +146,13 @@ def _bound_noise(
 
 
 def choose_accumulator_dtype(total: DType) -> DType:
-    """The narrowest that a kernel may add up in, where the op says `total`."""
+    """Gives the narrowest dtype that a kernel may add up in, where the op asks for `total`."""
     half = get_context().half_dtype
     return half if half and total == F32 and allows("narrow_sums") else total
 
 
 def _count_split_parts(terms: Terms, total: DType) -> int:
-    """How often a split sum may round to the operands' dtype."""
+    """Counts the partial sums that a split kernel may round to the operands' 16-bit dtype."""
     parts = min(terms.length // terms.least_part, _MOST_PARTS)
     return (
         parts
@@ -159,15 +162,15 @@ def _count_split_parts(terms: Terms, total: DType) -> int:
 
 
 def _bound_split_sums(peak: Array, dtype: DType, steps: int) -> Error:
+    """Bounds the error of rounding `steps` partial sums of about `peak` to `dtype`."""
     row = get_precision(dtype)
-    least = row.smallest_normal * (1 if row.flushes_subnormals else row.unit_roundoff)
-    unit = np.where(peak > 0, peak * row.unit_roundoff + least, 0)
+    unit = np.where(peak > 0, peak * row.unit_roundoff + row.underflow_error, 0)
     sigma = math.sqrt(steps) / 3
     return Error(unit * min(steps, SIGMAS * sigma), unit * sigma, ZERO)
 
 
 def _bound_loss_beside(addend: Array, value: Array, accumulator: Accumulator) -> Array:
-    """How far the roundings lean in an accumulator that holds the addend from the start."""
+    """Bounds the one-sided error of an accumulator that holds the addend from the start."""
     if accumulator.length <= SHORT:
         return ZERO
     most = abs_or_zero(addend) * (
@@ -183,7 +186,7 @@ def _bound_loss_beside(addend: Array, value: Array, accumulator: Accumulator) ->
 
 
 def with_initial_value_error(total: Bounded, addend: Bounded) -> Bounded:
-    """A sum that is about to have a bias or a residual added, which a compiler may add first."""
+    """Adds to a sum the error of starting its accumulator from a later bias or residual."""
     accumulator = total.accumulator
     if not accumulator or total.shape != np.broadcast_shapes(total.shape, addend.shape):
         return total
@@ -194,7 +197,7 @@ def with_initial_value_error(total: Bounded, addend: Bounded) -> Bounded:
             return total
         # Whole terms keep the addend's fraction, but for the bits that each larger binade drops.
         lost = top * (2 * get_precision(accumulator.dtype).unit_roundoff)
-        return with_error(total, make_error(np.broadcast_to(lost, total.shape)))
+        return with_radius(total, np.broadcast_to(lost, total.shape))
     unit = np.broadcast_to(size * get_precision(accumulator.dtype).unit_roundoff, total.shape)
     scatter = unit * (math.sqrt(accumulator.length) * UNIFORM)
     radius = np.minimum(unit * accumulator.length, SIGMAS * scatter)
@@ -208,7 +211,7 @@ def with_initial_value_error(total: Bounded, addend: Bounded) -> Bounded:
 def measure_grid_residue(
     add: Callable[[Array], Array], terms: Array, peak: Array, length: int, total: DType
 ) -> Array:
-    """What a sum gains or loses when its terms are rounded to the grid of its accumulator.
+    """Measures what a sum gains or loses when its terms are rounded to its accumulator's grid.
 
     Varied terms leave only noise. Repeated ones, and those too small to count, leave far more.
     """
@@ -231,7 +234,7 @@ def measure_grid_residue(
 
 
 def measure_absorbed_share(factors: Array, length: int, total: DType, reach: float = 1.0) -> float:
-    """The share of an operand that is in elements too small to change a typical sum.
+    """Measures the share of an operand that is in elements too small to change a typical sum.
 
     `reach` is the share of Σ|term| that such a sum gets to.
     """
@@ -245,7 +248,10 @@ def measure_absorbed_share(factors: Array, length: int, total: DType, reach: flo
 def bound_product_lean(
     peak: Array, share: float, truncates: bool, length: int, total: DType
 ) -> Array:
-    """How far a dot product's roundings may lean one way. `share` is `measure_absorbed_share`."""
+    """Bounds how far a dot product's roundings may lean one way.
+
+    `share` is from `measure_absorbed_share`.
+    """
     unit = get_precision(total).unit_roundoff
     share = min(share, length * unit)
     if truncates:
@@ -254,11 +260,12 @@ def bound_product_lean(
 
 
 def is_whole(x: Bounded) -> bool:
+    """Whether every element of x is a whole number."""
     return all((np.rint(part) == part).all() for part in (x.value.flat[:64], x.value))
 
 
 def _sample_lines(values: Array) -> Iterator[Array]:
-    """A few elements along each axis."""
+    """Yields a short run of neighbouring elements along each axis, and one across the array."""
     middle = [extent // 2 for extent in values.shape]
     for axis, extent in enumerate(values.shape):
         if extent >= 4:
@@ -268,7 +275,7 @@ def _sample_lines(values: Array) -> Iterator[Array]:
 
 
 def is_repetitive(values: Array, dtype: DType, resolution: float = 0.0) -> bool:
-    """Whether neighbours are so alike that they round alike, which makes a bias of the noise."""
+    """Whether neighbouring elements are so alike that they round alike, which biases the noise."""
     for line in _sample_lines(values) if values.size else ():
         held = [n for n in nearest(line, dtype).astype(np.float64).tolist() if n]
         if len(held) >= 4 and (

@@ -13,13 +13,13 @@ from opspec_lowering.graph import Array
 
 
 def _parse_layout(layout: str | None) -> tuple[str, list[tuple[int, str]]]:
-    """The outer letters, and each block's size and letter."""
+    """Splits a layout such as NCHW8c into its outer letters, and each block's size and letter."""
     blocks = [(int(size), letter.upper()) for size, letter in re.findall(r"(\d+)(.)", layout or "")]
     return "".join(filter(str.isupper, layout or "")), blocks
 
 
 def compute_capacity(shape: Sequence[int], layout: str | None) -> list[int]:
-    """A stored shape in N, C, spatial order, counting the padding of its blocks."""
+    """Gives a stored shape in N, C, spatial order, counting the padding of its blocks."""
     outer, blocks = _parse_layout(layout)
     if not outer:
         return list(shape)
@@ -30,7 +30,7 @@ def compute_capacity(shape: Sequence[int], layout: str | None) -> list[int]:
 
 
 def _index_stored(shape: Sequence[int], layout: str) -> tuple[Array, ...]:
-    """The stored index of each element of a tensor of this shape, in N, C, spatial order."""
+    """Gives the stored index of each element of a tensor whose N, C, spatial shape is `shape`."""
     outer, blocks = _parse_layout(layout)
     at = dict(zip(sorted(outer, key="NCDHW".index), np.indices(shape, sparse=True), strict=True))
     inner: list[Array] = []
@@ -43,7 +43,7 @@ def _index_stored(shape: Sequence[int], layout: str) -> tuple[Array, ...]:
 def from_blocked_layout(
     x: Bounded, layout: str | None, first: int | None = None, channels: int | None = None
 ) -> Bounded:
-    """x as N, C, spatial, with this many of N and C."""
+    """Reads a stored tensor as N, C, spatial, with only `first` of N and `channels` of C."""
     if not layout or layout.isalpha():
         return from_layout(x, layout)
     rows, columns, *image = compute_capacity(x.shape, layout)
@@ -52,7 +52,7 @@ def from_blocked_layout(
 
 
 def to_blocked_layout(x: Bounded, layout: str | None) -> Bounded:
-    """x, which is N, C, spatial, as it is stored. The padding is exactly zero."""
+    """Stores an N, C, spatial tensor in a layout. The padding of its blocks is exactly zero."""
     if not layout or layout.isalpha():
         return to_layout(x, layout)
     outer, blocks = _parse_layout(layout)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,7 +33,10 @@ _LOWEST_BINADE = 2.0**-122
 
 @dataclass(frozen=True)
 class Error:
-    """Each array broadcasts to the value's shape."""
+    """How far each element of a correct result may be from the true value.
+
+    Each array broadcasts to the value's shape.
+    """
 
     # The device is within this of the value. Infinite where nothing is known, not even NaN.
     radius: Array
@@ -44,10 +47,14 @@ class Error:
     # The roundings that it comes from. Errors with a source in common may add up in full.
     sources: frozenset[object] = field(default_factory=lambda: frozenset([object()]))
 
+    def map(self, change: Callable[[Array], Array]) -> "Error":
+        """Applies a function to the radius and to both deviations."""
+        return Error(change(self.radius), change(self.scatter), change(self.drift), self.sources)
+
 
 @dataclass(frozen=True)
 class Accumulator:
-    """How a sum was added up."""
+    """How a sum was added up, for the ops that a kernel may fuse into it."""
 
     dtype: DType
     length: int
@@ -58,6 +65,8 @@ class Accumulator:
 
 @dataclass(frozen=True)
 class Bounded:
+    """A tensor's true value, with the error that a correct kernel may have in it."""
+
     value: Array  # float64 for every float dtype, else the dtype itself, in a byte at least
     dtype: DType
     error: Error | None = None
@@ -86,24 +95,30 @@ class Bounded:
 
 
 def make_error(radius: Array) -> Error:
-    """An error of which only the radius is known."""
+    """Makes an error of which only the radius is known. Elements may share all of it."""
     return Error(np.asarray(radius, np.float64), ZERO, np.asarray(radius * UNIFORM, np.float64))
 
 
 def with_unknown(x: Bounded, where: Array) -> Bounded:
-    """x, with any result allowed at these elements."""
-    return with_error(x, make_error(np.where(where, np.inf, 0.0))) if np.any(where) else x
+    """Gives x with any result allowed, even NaN, at the elements that `where` marks."""
+    return with_radius(x, np.where(where, np.inf, 0.0)) if np.any(where) else x
 
 
 def with_error(x: Bounded, error: Error) -> Bounded:
+    """Gives x with this error added to its own."""
     if get_context().values_only:
         return x
     total = add_errors([x.error, error]) if x.error else error
     return Bounded(x.value, x.dtype, total, accumulator=x.accumulator)
 
 
+def with_radius(x: Bounded, radius: Array) -> Bounded:
+    """Gives x with an error added of which only the radius is known."""
+    return with_error(x, make_error(radius))
+
+
 def abs_or_zero(values: Array) -> Array:
-    """Each magnitude, with 0 for NaN and Inf."""
+    """Gives each element's magnitude, with 0 for NaN and Inf."""
     return np.where(np.isfinite(values), np.abs(values), 0)
 
 
@@ -113,11 +128,12 @@ def is_zero(array: Array) -> bool:
 
 
 def add_in_quadrature(a: Array, b: Array) -> Array:
+    """Gives the standard deviation of the sum of two independent errors."""
     return a if is_zero(b) else b if is_zero(a) else np.hypot(a, b)
 
 
 def add_errors(errors: Sequence[Error]) -> Error:
-    """The error of a sum of terms with these errors."""
+    """Gives the error of a sum of terms that have these errors."""
     total = errors[0]
     for error in errors[1:]:
         radius, sources = total.radius + error.radius, total.sources | error.sources
@@ -133,13 +149,13 @@ def add_errors(errors: Sequence[Error]) -> Error:
 
 
 def limit_radius(error: Error) -> Error:
-    """The worst case is the bound only where the statistics don't give a tighter one."""
+    """Cuts an error's worst-case radius down to `SIGMAS` standard deviations."""
     likely = SIGMAS * add_in_quadrature(error.scatter, error.drift)
     return dataclasses.replace(error, radius=np.asarray(np.fmin(error.radius, likely)))
 
 
 def make_constant(number: float, dtype: DType) -> Bounded:
-    """An attribute, which the device holds in `dtype`."""
+    """Makes a tensor of an op's attribute, with the error of holding it in `dtype`."""
     value = np.array(number, np.float64 if dtype.is_float else dtype.numpy)
     held = (
         not dtype.is_float
@@ -149,14 +165,14 @@ def make_constant(number: float, dtype: DType) -> Bounded:
 
 
 def upcast(x: Bounded) -> Bounded:
-    """x in the dtype that composite ops compute in."""
+    """Gives x in the dtype that composite ops compute in, which is f32 for a narrow float."""
     if x.dtype.bits < 32 and "flush" in get_context().allow:
         x = with_flush_error(x)
     return Bounded(x.value, x.dtype.working, x.error)
 
 
 def downcast(x: Bounded, dtype: DType) -> Bounded:
-    """A composite op's one rounding to its result's dtype."""
+    """Gives a composite op's result in `dtype`, with the error of that one rounding."""
     return x if x.dtype == dtype else with_rounding_error(x, dtype)
 
 
@@ -167,9 +183,11 @@ def with_rounding_error(
     absolute: Array | float = 0.0,
     independent: bool = False,
 ) -> Bounded:
-    """Allows for one rounding to `dtype`, and for a function's own inaccuracy on top.
+    """Gives x in `dtype`, with the error of one rounding to it.
 
-    The value itself is not rounded, so code that fuses the rounding away fits too.
+    `ulps` and `absolute` are a function's own inaccuracy on top. The rounding is `independent` if
+    it differs from element to element. The value itself is not rounded, so code that fuses the
+    rounding away fits too.
     """
     if get_context().values_only:
         return Bounded(x.value, dtype)
@@ -224,7 +242,7 @@ def _add_rounding(
 
 
 def _hypot(a: Array, b: Array, dtype: DType) -> Array:
-    """hypot is slow, and only the errors of f64 have squares that float64 cannot hold."""
+    """Gives √(a² + b²). np.hypot is slow, so it is used only where the squares may overflow."""
     if has_f64_range(dtype):
         return np.asarray(np.hypot(a, b))
     return np.asarray(np.sqrt(np.square(a, dtype=np.float64) + b * b))
@@ -233,6 +251,10 @@ def _hypot(a: Array, b: Array, dtype: DType) -> Array:
 def _bound_rounding(
     value: Array, radius: Array, dtype: DType, budget: tuple[Array, Array] | None
 ) -> Array:
+    """Bounds one rounding of each value, which is already up to `radius` off.
+
+    `budget` is a function's own inaccuracy, in ulps and in absolute terms.
+    """
     row = get_precision(dtype)
     magnitude = np.abs(value)
     reach = magnitude + radius
@@ -261,7 +283,7 @@ def _bound_rounding(
 
 
 def is_round_number(values: Array, dtype: DType) -> Array:
-    """Where a value is a whole number or a half that `dtype` holds, or fills half its digits.
+    """Marks the whole numbers and halves that `dtype` holds, and values that fill half its digits.
 
     Such a result is exact in whatever order it is reached, and every tie of a later rounding is
     one. Other results fit the dtype by chance, and need not in a kernel that reorders its steps.
@@ -279,9 +301,10 @@ def is_round_number(values: Array, dtype: DType) -> Array:
 
 
 def with_rectified_noise(x: Bounded) -> Bounded:
-    """An operand of a formula that may bend at zero, as abs and a square do.
+    """Prepares an operand of a formula that may bend at zero, as abs and a square do.
 
-    Where values are mere noise around zero, that gives their errors one sign.
+    Where values are mere noise around zero, the bend gives their errors one sign, so that they no
+    longer average away in a sum.
     """
     if x.error is None or is_zero(x.error.scatter) or not x.value.size:
         return x
@@ -296,7 +319,7 @@ def with_rectified_noise(x: Bounded) -> Bounded:
 
 
 def with_flush_error(x: Bounded) -> Bounded:
-    """An operand of arithmetic, which may read a subnormal as zero."""
+    """Gives an operand of arithmetic the error of reading a subnormal as zero."""
     if (
         not x.dtype.is_float
         or get_context().values_only
@@ -307,4 +330,4 @@ def with_flush_error(x: Bounded) -> Bounded:
     subnormal = (x.value < tiny) & (x.value > -tiny) & (x.value != 0)
     if not subnormal.any():
         return x
-    return with_error(x, make_error(np.where(subnormal & (x.radius < tiny), np.abs(x.value), 0)))
+    return with_radius(x, np.where(subnormal & (x.radius < tiny), np.abs(x.value), 0))

@@ -8,6 +8,8 @@ from opspec_lowering.graph import Node, Number, Ref
 
 
 class Dataflow:
+    """An index of a graph's edges. A user's op has no name in it."""
+
     def __init__(self, nodes: Iterable[Node]) -> None:
         self._producers: dict[str, Node] = {}
         self._readers: dict[str, list[Node]] = defaultdict(list)
@@ -23,7 +25,7 @@ class Dataflow:
         return self._readers[x.name]
 
     def find_source(self, x: Ref | Number, through: Collection[str] = ()) -> Node | None:
-        """The node that computes x, before any casts and any of the ops in `through`."""
+        """Finds the node that computes x, before any casts and any of the ops in `through`."""
         node = self.get_producer(x)
         while node and (node.op == "convert" or node.op in through):
             tensors = [each for each in node.operands if isinstance(each, Ref)]
@@ -33,7 +35,7 @@ class Dataflow:
         return node
 
     def find_use(self, x: Ref, ops: Collection[str], through: Collection[str] = ()) -> Node | None:
-        """A node of the forward pass that applies one of `ops` to x.
+        """Finds a node of the forward pass that applies one of `ops` to x.
 
         Casts may come between, and so may the ops in `through`.
         """

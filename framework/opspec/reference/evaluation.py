@@ -52,6 +52,8 @@ _WITH_OPEN_KINKS = frozenset({"clip", "maximum", "minimum", "hard_sigmoid", "har
 
 @dataclass(frozen=True)
 class Output:
+    """One output's value and bound, and the limits on its errors taken together."""
+
     bounded: Bounded
     # The infinity that each element may be instead, after an overflow on the way; else 0.
     infinities: Array | None = None
@@ -62,6 +64,8 @@ class Output:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The outputs of a program, and what was noticed on the way to them."""
+
     outputs: dict[str, Output]
     bearing: Liberties  # those that would make a difference
     may_overflow: bool  # on the way to an output
@@ -77,27 +81,31 @@ def evaluate(
     tolerances: Mapping[str, Tolerance],
     allow: Liberties = STRICT,
 ) -> Evaluation:
-    """From the inputs and constants in `data`."""
+    """Computes a graph's outputs and their error bounds from the inputs and constants, `data`."""
     return run_walks(partial(_walk_graph, graph, data), tolerances, allow)
 
 
 def run_walks(
-    walked: Callable[["Walk"], dict[str, Output]],
+    walk_program: Callable[["Walk"], dict[str, Output]],
     tolerances: Mapping[str, Tolerance],
     allow: Liberties = STRICT,
 ) -> Evaluation:
-    """`walked` takes a program through a walk, and is called for as many as its bounds need."""
+    """Evaluates a program as often as its bounds need.
+
+    `walk_program` takes it through one walk. The first walk carries errors from node to node. It is
+    repeated with samples if those bounds get loose, and again wherever a value may overflow.
+    """
     with np.errstate(all="ignore"), use_tolerances(tolerances, allow) as active:
         walk = Walk(sampled=False)
         try:
-            outputs = walked(walk)
+            outputs = walk_program(walk)
         except _BoundIsLoose:
             walk = Walk(sampled=True)
-            outputs = walked(walk)
+            outputs = walk_program(walk)
         doubtful = walk.doubtful
         alone = [[name] for name in doubtful[:_OVERFLOWS_TRIED]] if len(doubtful) > 1 else []
         for names in [None, *alone] if doubtful else ():
-            others = walked(Walk(walk.sampled, names, watches=False))
+            others = walk_program(Walk(walk.sampled, names, watches=False))
             for name, y in outputs.items():
                 outputs[name] = Output(
                     *merge_outputs(y.bounded, y.infinities, others[name].bounded)
@@ -114,7 +122,7 @@ def run_walks(
 def evaluate_values(
     graph: Graph, data: Mapping[str, Array], walk: "Walk | None" = None
 ) -> dict[str, Bounded]:
-    """Each output, with no bound worth reading. A `walk` of one's own sees every node."""
+    """Computes a graph's outputs quickly, with no error bounds. `walk` gets to see every node."""
     with (
         np.errstate(all="ignore"),
         use_context(dataclasses.replace(get_context(), values_only=True)),
@@ -124,7 +132,7 @@ def evaluate_values(
 
 
 class _BoundIsLoose(Exception):
-    """The carried bound has grown so that sampling is worth its cost."""
+    """Ends a walk whose carried bounds have grown so that sampling is worth its cost."""
 
 
 class Walk:
@@ -148,6 +156,7 @@ class Walk:
     def evaluate_node(
         self, node: Node, apply: Apply, operands: Mapping[str, Bounded], samples: Samples
     ) -> Sequence[Bounded]:
+        """Computes a node's results by `apply`, under its own liberties."""
         node = mask_user_op(node)
         self.tests_range |= node.op in ("isinf", "isnan", "isfinite")
         with use_context(
@@ -174,7 +183,7 @@ class Walk:
         return Output(y, None, samples.limit_typical_share(ref, y), gain_share)
 
     def store_result(self, name: str, y: Bounded) -> Bounded:
-        """A result as later nodes see it."""
+        """Gives a result as later nodes see it, which may be after an overflow."""
         held, in_doubt = apply_overflow(y, self._overflowing is None or name in self._overflowing)
         self.doubtful += [name] if in_doubt else []
         if held is not y and y.dtype.bits >= 16:
@@ -209,12 +218,12 @@ class Walk:
 
 
 def make_samples(largest: int) -> Samples:
-    """For a program whose largest tensor has this many elements."""
+    """Makes as many samples as there is room for, if the largest tensor has this size."""
     return Samples(_SAMPLES if largest <= _LARGE else _FEWER_SAMPLES)
 
 
 def _walk_graph(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, Output]:
-    """Walks the nodes that the outputs need."""
+    """Walks the nodes that the outputs need, and frees each tensor after its last use."""
     graph = unroll_loops(graph)
     other_ways = Reformulations(() if get_context().values_only else graph.nodes)
     nodes, last_use = _find_needed_nodes(graph, other_ways)
@@ -251,7 +260,7 @@ def _walk_graph(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str
 def _find_needed_nodes(
     graph: Graph, other_ways: Reformulations
 ) -> tuple[list[Node], dict[str, Node]]:
-    """The nodes that the outputs come from, and the last that reads each tensor."""
+    """Lists the nodes that the outputs come from, and finds the last that reads each tensor."""
     needed = {ref.name for ref in graph.outputs.values()}
     nodes, last_use = [], dict[str, Node]()
     for node in reversed(graph.nodes):
@@ -265,7 +274,7 @@ def _find_needed_nodes(
 
 
 def _make_node_context(node: Node) -> Context:
-    """With the liberties that hold in this node, and the dtypes that they let it round to."""
+    """Gives the context with this node's liberties, and the dtypes that they let it round to."""
     types = (x.type for x in (*node.operands, *node.results))
     dtypes = [each.dtype for each in types if each.dtype.is_float and not each.dtype.is_storage]
     if any(dtype.bits < 32 for dtype in dtypes):
@@ -287,6 +296,7 @@ def _apply_node(
     widen: Callable[[str, Bounded], Bounded],
     operands: Mapping[str, Bounded],
 ) -> Sequence[Bounded]:
+    """Calls the node's reference, and adds the errors that depend on the graph around it."""
     operands = {name: widen(name, x) for name, x in operands.items()}
 
     def operand(ref: Ref | Number) -> Bounded:

@@ -29,7 +29,10 @@ Truncation = Callable[[Array, Array, Array | None], Error]
 def make_truncation_bound(
     dot: Callable[[Array, Array], Array], x: Bounded, w: Bounded, sizes: Array
 ) -> Truncation:
-    """`sizes` is each sum's Σ|term|."""
+    """Makes the function that bounds what a product of x and w loses on such a unit.
+
+    `sizes` is each sum's Σ|term|.
+    """
     counts = dot(*((each.value != 0).astype(np.float32) for each in (x, w)))
     mean_term = abs_or_zero(sizes / np.maximum(counts, 1)).astype(np.float64)
     products = _sample_products(x.value, w.value)
@@ -58,7 +61,7 @@ def make_truncation_bound(
 
 
 def _sample_products(x: Array, w: Array) -> Array:
-    """Magnitudes, none of them zero."""
+    """Draws the magnitudes of some products of an element of each operand. None of them is zero."""
     random = np.random.default_rng(0)
     factors = [np.abs(each[np.isfinite(each) & (each != 0)]) for each in (x, w)]
     if not all(each.size for each in factors):
@@ -67,6 +70,7 @@ def _sample_products(x: Array, w: Array) -> Array:
 
 
 def _find_last_bit(values: Array) -> Array:
+    """Gives the value of the lowest bit that is set in each float."""
     fraction, exponent = np.frexp(values)
     bits = np.ldexp(fraction, 53).astype(np.int64)
     return np.asarray(np.ldexp(bits & -bits, exponent - 53))

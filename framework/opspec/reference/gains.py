@@ -8,13 +8,16 @@ from opspec_lowering.graph import Array
 
 
 def measure_gain_share(got: Array, value: Array, radius: Array) -> float:
-    """The RMS of the part of the errors that is in proportion to the values, over each radius."""
+    """Measures the RMS of the part of the errors that is in proportion to the values.
+
+    Each error counts as a share of its radius.
+    """
     gain, signal = fit_gain(got, value, radius)
     return abs(gain) * signal
 
 
 def estimate_chance_share(variance: Array, value: Array, radius: Array) -> float:
-    """The standard deviation of that share, for independent errors with these variances."""
+    """Gives the standard deviation of `measure_gain_share` for independent errors."""
     judged = np.isfinite(radius) & (radius > 0) & np.isfinite(value)
     weights = np.square(value[judged] / radius[judged])
     if not 0 < weights.sum() < math.inf:
@@ -24,7 +27,7 @@ def estimate_chance_share(variance: Array, value: Array, radius: Array) -> float
 
 
 def fit_gain(got: Array, value: Array, radius: Array) -> tuple[float, float]:
-    """The relative error that fits all elements best, and the values' RMS over their radii."""
+    """Gives the relative error that fits all elements best, and the RMS of value over radius."""
     got, radius = got.astype(np.float64), np.broadcast_to(radius, value.shape)
     judged = np.isfinite(radius) & (radius > 0) & np.isfinite(value) & np.isfinite(got)
     value, radius = value[judged], radius[judged]

@@ -10,32 +10,28 @@ def _find_ops(*traits: Trait) -> frozenset[str]:
     return frozenset(name for name in OPS if has_trait(name, *traits))
 
 
-PRODUCTS, SUMS, CENTRING = _find_ops(Trait.PRODUCT), _find_ops(Trait.SUM), _find_ops(Trait.CENTRING)
-GATHERS, SCATTERS, RANKING = (
-    _find_ops(Trait.GATHER),
-    _find_ops(Trait.SCATTER),
-    _find_ops(Trait.RANKING),
-)
-COMPARISONS, ROUNDINGS = _find_ops(Trait.COMPARISON), _find_ops(Trait.ROUNDING)
-DIVISIONS, REARRANGEMENTS = _find_ops(Trait.DIVISION), _find_ops(Trait.REARRANGEMENT)
-MOVES, SELECTIONS, MIXING = (
-    _find_ops(Trait.MOVE),
-    _find_ops(Trait.SELECTION),
-    _find_ops(Trait.MIXING),
-)
-WITHOUT_POLES, CANCELLING = _find_ops(Trait.POLE_FREE), _find_ops(Trait.CANCELLING)
+PRODUCTS = _find_ops(Trait.PRODUCT)
+SUMS = _find_ops(Trait.SUM)
+RANKING = _find_ops(Trait.RANKING)
+COMPARISONS = _find_ops(Trait.COMPARISON)
+REARRANGEMENTS = _find_ops(Trait.REARRANGEMENT)
+MOVES = _find_ops(Trait.MOVE)
+SELECTIONS = _find_ops(Trait.SELECTION)
+MIXING = _find_ops(Trait.MIXING)
+CANCELLING = _find_ops(Trait.CANCELLING)
+POLE_FREE = _find_ops(Trait.POLE_FREE)
 
 
 def is_user_op(op: str) -> bool:
-    """Of a user's op nothing is known, even if it has taken the name of one of ours."""
+    """Whether a user defined the op. Nothing is known of it, even if it has the name of ours."""
     return op in OPS and not OPS[op].is_built_in
 
 
 def mask_user_op(node: Node) -> Node:
-    """The node as these tables may see it: a user's op has no name."""
+    """Gives a user's node an empty name for its op, so that no rule for one of ours matches it."""
     return dataclasses.replace(node, op="") if is_user_op(node.op) else node
 
 
 def can_jump(op: str) -> bool:
-    """`op` is from `mask_user_op`."""
+    """Whether a small change of an operand may change the result by much. A user's op may."""
     return has_trait(op, Trait.JUMPING) or not op

@@ -15,7 +15,10 @@ _POOLED_EVERY = 32
 
 
 def unroll_loops(graph: Graph, most_steps: int | None = None) -> Graph:
-    """With `most_steps` it shows only which ops read what, and is not for evaluating."""
+    """Writes a graph's loops out step by step, with both sides of each branch.
+
+    With `most_steps` the result shows only which ops read what, and is not for evaluating.
+    """
     if not any(map(bodies, graph.nodes)):
         return graph
     unrolling = _Unroller(most_steps)

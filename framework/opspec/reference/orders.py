@@ -23,7 +23,7 @@ _SIGNIFICANT = 24
 
 
 def estimate_peak(value: Array, worst: Array, norm: Array, operands: Sequence[Array]) -> Array:
-    """The partial sum that a sum's roundings go by, if it grew steadily to it.
+    """Estimates the partial sum that a sum's roundings go by, as if it grew steadily to that.
 
     `worst` is the sum of the terms of one sign, `norm` their root sum of squares, and the terms are
     products of the operands. `norm` is overwritten.
@@ -46,7 +46,7 @@ def estimate_peak(value: Array, worst: Array, norm: Array, operands: Sequence[Ar
 
 
 def _sample_rows(values: Array, axis: int) -> Array:
-    """Lines along the axis, as rows scaled to at most 1: all, or as many as are examined."""
+    """Gives lines along the axis as rows, each scaled to at most 1. Of many it takes a sample."""
     moved = np.moveaxis(values, axis, -1)[None]
     count, wanted = values.size // moved.shape[-1], max(_EXAMINED // moved.shape[-1], 1)
     if count > wanted:
@@ -60,7 +60,7 @@ def _sample_rows(values: Array, axis: int) -> Array:
 
 
 def measure_pattern_share(values: Array) -> float:
-    """From 0 to 1: how much of the most regular line is a mean, a trend or a period."""
+    """Measures how much of the most regular line is a mean, a trend or a period, from 0 to 1."""
     if values.min() >= 0 or values.max() <= 0:
         return 1.0
     views = [
@@ -79,7 +79,7 @@ def measure_pattern_share(values: Array) -> float:
 
 
 def _measure_run_length(values: Array) -> float:
-    """How many neighbouring elements share a sign, where coin flips give 1."""
+    """Measures how many neighbouring elements share a sign, where coin flips give 1."""
     length = 1.0
     signs = np.sign(values[tuple(_slice_corner(values.shape))]).astype(np.float32)
     for axis, extent in enumerate(signs.shape):

@@ -7,11 +7,13 @@ A kernel may also avoid the overflow by another formula, as a softmax does by ta
 maximum. That is judged apart, under `UNBOUNDED_RANGE`.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from opspec.program.rounding import binade
-from opspec.reference.bounded import Bounded, Error, make_error, with_error, with_unknown
-from opspec.reference.precision import DEFAULTS, get_highest, get_precision
+from opspec.reference.bounded import Bounded, with_radius, with_unknown
+from opspec.reference.precision import get_highest, get_precision
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F4
 
@@ -21,9 +23,9 @@ _LARGEST_EXPONENT = 128
 
 
 def apply_overflow(x: Bounded, overflows: bool) -> tuple[Bounded, bool]:
-    """A result as later nodes see it, and whether it is in doubt that it overflows.
+    """Gives x with Inf where it overflows, and whether a correct device may differ on that.
 
-    Where it is, it does so if `overflows`. f4 saturates.
+    The elements that are in doubt become Inf if `overflows`. f4 saturates.
     """
     if not x.dtype.is_float or x.dtype == F4 or x.error is None or x.value.size == 0:
         return x, False
@@ -38,26 +40,25 @@ def apply_overflow(x: Bounded, overflows: bool) -> tuple[Bounded, bool]:
     followed = possible & (x.radius < magnitude) & x.dtype.has_infinity
     infinite = certain | followed if overflows else certain
     value = np.where(infinite, np.copysign(np.inf, x.value), x.value)
-    parts = (np.where(infinite, 0, part) for part in (x.radius, x.error.scatter, x.error.drift))
-    radius, scatter, drift = parts
-    settled = Bounded(value, x.dtype, Error(radius, scatter, drift, x.error.sources))
+    settled = Bounded(value, x.dtype, x.error.map(lambda part: np.where(infinite, 0, part)))
     return with_unknown(settled, possible & ~followed), bool(followed.any())
 
 
 def with_underflow_error(y: Bounded) -> Bounded:
-    """An output of a graph whose own steps were taken to have no limit to their range."""
+    """Adds underflow to an output whose steps were evaluated with no limit to their range."""
     if not y.dtype.is_float or y.dtype.bits < 16 or y.error is None:
         return y
-    row = DEFAULTS[y.dtype]
-    flushes = get_precision(y.dtype).flushes_subnormals
-    least = row.smallest_normal * (1 if flushes else row.unit_roundoff)
-    return with_error(y, make_error(np.where(y.radius > 0, least * _LARGEST_EXPONENT, 0)))
+    least = replace(get_precision(y.dtype), smallest_normal=y.dtype.smallest_normal).underflow_error
+    return with_radius(y, np.where(y.radius > 0, least * _LARGEST_EXPONENT, 0))
 
 
 def merge_outputs(
     y: Bounded, infinities: Array | None, other: Bounded
 ) -> tuple[Bounded, Array | None]:
-    """An output that may also be `other`, and the infinity that each element may be instead."""
+    """Widens an output so that `other` passes too.
+
+    It also gives the infinity that each element may be in place of its value, or else 0.
+    """
     ours, theirs = y.value.astype(np.float64), other.value.astype(np.float64)
     differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
     infinite = differs & np.isinf(theirs) & np.isfinite(ours)
@@ -69,4 +70,4 @@ def merge_outputs(
         unknown |= infinite & (before == -theirs)
         infinities = np.where(infinite, theirs, before)
     more = np.where(unknown, np.inf, np.fmax(reach + other.radius - y.radius, 0))
-    return (with_error(y, make_error(more)) if more.any() else y), infinities
+    return (with_radius(y, more) if more.any() else y), infinities

@@ -17,6 +17,8 @@ SIGMAS = 8.0
 
 @dataclass(frozen=True)
 class Precision:
+    """One dtype's row of the table."""
+
     unit_roundoff: float
     smallest_normal: float
     flushes_subnormals: bool
@@ -24,6 +26,11 @@ class Precision:
     divide_ulps: float = 0.0
     math_ulps: float = 0.0
     math_absolute: float = 0.0  # for functions that are only accurate in absolute terms near 0
+
+    @property
+    def underflow_error(self) -> float:
+        """The most that a rounding or a flush changes a subnormal by."""
+        return self.smallest_normal * (1 if self.flushes_subnormals else self.unit_roundoff)
 
 
 def _make_default_row(dtype: DType) -> Precision:
@@ -53,7 +60,7 @@ _FIELDS = {field.name for field in dataclasses.fields(Precision)}
 
 @dataclass(frozen=True)
 class Context:
-    """What the references are evaluated under."""
+    """The precisions and liberties that references are evaluated under."""
 
     table: Mapping[DType, Precision]
     allow: Liberties = STRICT
@@ -83,23 +90,26 @@ def get_precision(dtype: DType) -> Precision:
 
 
 def get_step_roundoff(dtype: DType) -> float:
-    """The unit roundoff of a step inside an op that computes in `dtype`."""
+    """Gives the unit roundoff of a step inside an op that computes in `dtype`."""
     return get_precision(get_context().step_dtype or dtype).unit_roundoff
 
 
 def allows(liberty: str) -> bool:
-    """Ask only where the answer matters: a failure is tried under each liberty that was asked."""
+    """Whether a liberty is in force.
+
+    Ask only where the answer matters: a failure is tried under each liberty that was asked about.
+    """
     get_context().bearing.add(liberty)
     return liberty in get_context().allow
 
 
 def get_highest(dtype: DType) -> float:
-    """The largest finite value of a float on the way to an output."""
+    """Gives the largest finite value of a float on the way to an output."""
     return float((F64 if UNBOUNDED_RANGE in get_context().allow else dtype).highest)
 
 
 def has_f64_range(dtype: DType) -> bool:
-    """Whether such values may be too large or too small for f32 to hold their errors."""
+    """Whether values on the way may be too large or too small for f32 to hold their errors."""
     return get_highest(dtype) == F64.highest
 
 
@@ -120,11 +130,12 @@ def use_context(changed: Context) -> Iterator[Context]:
 def use_tolerances(
     tolerances: Mapping[str, Tolerance], allow: Liberties = STRICT
 ) -> AbstractContextManager[Context]:
+    """Evaluates, inside a `with`, under a spec's changes to the table and these liberties."""
     return use_context(Context(_build_table(tolerances, allow), allow, tolerances))
 
 
 def replace_liberties(allow: Liberties) -> Context:
-    """Those in force, with these liberties in place of theirs."""
+    """Gives the context that is in force, with these liberties in place of its own."""
     active = get_context()
     if allow == active.allow:
         return active

@@ -17,8 +17,8 @@ from opspec.reference.bounded import (
     is_round_number,
     is_zero,
     make_error,
-    with_error,
     with_flush_error,
+    with_radius,
     with_rectified_noise,
     with_rounding_error,
     with_unknown,
@@ -34,7 +34,7 @@ Slopes = Callable[..., Sequence[Array | float]]
 def map_elements(
     formula: Formula, *operands: Bounded, slopes: Slopes | None = None, dtype: DType | None = None
 ) -> Bounded:
-    """`formula` of each element, with its operands' errors and no rounding of its own.
+    """Applies `formula` to each element, with its operands' errors and no rounding of its own.
 
     The error is found at the ends of each operand's interval, which is right across a kink. A
     formula that turns back or has a pole inside an interval gives `slopes` instead: from the
@@ -70,6 +70,7 @@ def map_elements(
 
 
 def find_unknown(operands: Sequence[Bounded]) -> Array:
+    """Marks the elements at which some operand may hold anything."""
     return np.asarray(sum(np.isinf(x.error.radius) for x in operands if x.error)) > 0
 
 
@@ -89,7 +90,7 @@ def _clear_infinities(y: Bounded, error: Error, reach: Array, unknown: Array) ->
 def _measure_furthest_corner(
     formula: Formula, operands: Sequence[Bounded], moving: Sequence[int], y: Array
 ) -> Array:
-    """How far the result moves with the `moving` operands at the ends of their intervals."""
+    """Measures how far the result moves with the `moving` operands at their intervals' ends."""
     ends = [
         (x.value - x.radius, x.value + x.radius) if n in moving else (x.value,)
         for n, x in enumerate(operands)
@@ -108,6 +109,7 @@ def _measure_furthest_corner(
 def _compute_secant(
     formula: Formula, operands: Sequence[Bounded], position: int, y: Array
 ) -> Array:
+    """Gives the formula's steepest mean slope over the interval of one operand."""
     x = operands[position]
     if x.error is None:
         return ZERO
@@ -116,23 +118,24 @@ def _compute_secant(
 
 
 def _scale_error(error: Error, slope: Array | float, repeated: bool) -> Error:
-    scatter, drift = error.scatter, error.drift
-    if repeated:  # many results share each error
-        scatter, drift = ZERO, add_in_quadrature(scatter, drift)
+    """Multiplies an error by a slope. If it is `repeated`, many results share each element's."""
+    if repeated:
+        drift = add_in_quadrature(error.scatter, error.drift)
+        error = Error(error.radius, ZERO, drift, error.sources)
     if isinstance(slope, float) and slope == 1:
-        return Error(error.radius, scatter, drift, error.sources)
+        return error
 
-    def times(part: Array) -> Array:
+    def scale_part(part: Array) -> Array:
         if is_zero(part):
             return ZERO
         product = np.asarray(part * slope, np.float64)
         return np.where(part == 0, 0, product) if np.isnan(product).any() else product
 
-    return Error(times(error.radius), times(scatter), times(drift), error.sources)
+    return error.map(scale_part)
 
 
 def map_step_function(formula: Formula, *operands: Bounded, dtype: DType | None = None) -> Bounded:
-    """A monotone formula with jumps. Where an interval straddles one, either side is right."""
+    """Applies a monotone formula with jumps. Where an interval straddles one, both sides pass."""
     operands = tuple(map(with_flush_error, operands))
     y = Bounded(formula(*(x.value for x in operands)), dtype or operands[0].dtype)
     moving = [position for position, x in enumerate(operands) if x.error]
@@ -146,23 +149,24 @@ def map_step_function(formula: Formula, *operands: Bounded, dtype: DType | None 
 
 
 def map_arithmetic(formula: Formula, *operands: Bounded, slopes: Slopes | None = None) -> Bounded:
-    """One correctly rounded operation, or an exact one on integers."""
+    """Applies one correctly rounded operation, or an exact one on integers."""
     y = map_elements(formula, *operands, slopes=slopes)
     if y.dtype == F64 and formula is np.multiply:
         # 0.1·10 is whole only once the reference has rounded it, which an FMA does not do.
         inexact = is_round_number(y.value, F64)
         inexact = inexact & (sum(~is_round_number(x.value, F64) for x in operands) > 0)
         if inexact.any():
-            y = with_error(y, make_error(np.where(inexact, np.abs(y.value) * 2.0**-54, 0)))
+            y = with_radius(y, np.where(inexact, np.abs(y.value) * 2.0**-54, 0))
     return with_rounding_error(y, y.dtype) if y.dtype.is_float else y
 
 
 def with_library_error(
     y: Bounded, budget: Array | float = 1.0, absolute: Array | float = 0.0, divides: bool = False
 ) -> Bounded:
-    """Allows for a library function, which computes in f32 at least and then rounds.
+    """Adds the error of a library function, which computes in f32 at least and then rounds.
 
-    `budget` and `absolute` are multiples of the table's figures for math functions.
+    `budget` and `absolute` are multiples of the table's figures for math functions. If it
+    `divides`, the figure for a division takes the place of `math_ulps`.
     """
     result = y
     allows("fast_math")  # it changes the table
@@ -177,47 +181,42 @@ def with_library_error(
 
 
 def map_square_root(formula: Formula, x: Bounded) -> Bounded:
-    """That of an exact zero is exact, so a guard against a norm of zero is not in doubt."""
-    y, is_zero = (
-        with_library_error(map_elements(formula, x), divides=True),
-        (x.value == 0) & (x.radius == 0),
-    )
+    """Applies a square root. That of an exact zero is exact, so a test for zero is decided."""
+    y = with_library_error(map_elements(formula, x), divides=True)
+    is_zero = (x.value == 0) & (x.radius == 0)
     if not (y.error and is_zero.any()):
         return y
-    radius, scatter, drift = (
-        np.where(is_zero, 0, part) for part in (y.error.radius, y.error.scatter, y.error.drift)
-    )
-    return Bounded(y.value, y.dtype, Error(radius, scatter, drift, y.error.sources))
+    return Bounded(y.value, y.dtype, y.error.map(lambda part: np.where(is_zero, 0, part)))
 
 
 def _get_function_dtype(y: Bounded) -> DType:
-    """The narrowest in which a kernel may have computed a function."""
+    """Gives the narrowest dtype in which a kernel may have computed a function."""
     return (y.dtype == F32 and get_context().step_dtype) or y.dtype
 
 
 def with_f16_exp_error(y: Bounded, exponent: Array, size: Array | float | None = None) -> Bounded:
-    """Under `fast_math`, an f16 exp(x) may be 1 + 2·|x| ulps off, as Vulkan has it.
+    """Adds, under `fast_math`, the 1 + 2·|x| ulps that Vulkan lets an f16 exp(x) be off.
 
     The function moves by `size` for a relative change of that exponential, or else by its value.
     """
     if _get_function_dtype(y) != F16 or not allows("fast_math"):
         return y
     loss = (1 + 2 * np.abs(exponent)) * F16.epsilon * (y.value if size is None else size)
-    return with_error(y, make_error(np.where(np.isfinite(y.value), abs_or_zero(loss), 0)))
+    return with_radius(y, np.where(np.isfinite(y.value), abs_or_zero(loss), 0))
 
 
 def with_fast_math_error(
     y: Bounded, relative: float = 0.0, absolute: Array | float = 0.0
 ) -> Bounded:
-    """A function's result, with what a fast version of it may lose under `fast_math`."""
+    """Adds to a function's result what a fast version of it may lose under `fast_math`."""
     if not allows("fast_math") or y.dtype == F64:
         return y
     loss = np.where(np.isfinite(y.value), relative * np.abs(y.value) + absolute, 0)
-    return with_error(y, make_error(loss))
+    return with_radius(y, loss)
 
 
 def move_elements(move: Formula, *operands: Bounded, repeats: bool = False) -> Bounded:
-    """Exact data movement. `repeats` says that an element may land in more than one place."""
+    """Moves values and their errors exactly. If it `repeats`, an element may be copied."""
     given = all(x.is_given for x in operands)
     accumulator = operands[0].accumulator if len(operands) == 1 and not repeats else None
     values = move(*(x.value for x in operands))
@@ -226,22 +225,22 @@ def move_elements(move: Formula, *operands: Bounded, repeats: bool = False) -> B
         return y
     errors = [x.error or Error(ZERO, ZERO, ZERO, frozenset()) for x in operands]
 
-    def carried(parts: Sequence[Array]) -> Array:
+    def move_part(parts: Sequence[Array]) -> Array:
         if all(map(is_zero, parts)):
             return ZERO
         whole = (np.broadcast_to(part, x.shape) for part, x in zip(parts, operands, strict=True))
         return np.asarray(move(*whole))
 
-    radius = carried([error.radius for error in errors])
-    scatter = carried([error.scatter for error in errors])
-    drift = carried([error.drift for error in errors])
+    radius = move_part([error.radius for error in errors])
+    scatter = move_part([error.scatter for error in errors])
+    drift = move_part([error.drift for error in errors])
     sources = frozenset().union(*(error.sources for error in errors))
     error = _scale_error(Error(radius, scatter, drift, sources), 1.0, repeats)
     return Bounded(y.value, y.dtype, error, accumulator=accumulator)
 
 
 def select_maxima(pick: Formula, x: Bounded) -> Bounded:
-    """`pick(array, start)` takes the maximum of sets of elements, and `start` for an empty one."""
+    """Takes the maxima of sets of elements by `pick(array, start)`. `start` is for empty sets."""
     x = with_flush_error(x)
     start = -np.inf if x.dtype.has_infinity else x.dtype.lowest
     y = Bounded(pick(x.value, start), x.dtype)

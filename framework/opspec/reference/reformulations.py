@@ -19,8 +19,8 @@ from opspec.reference.bounded import (
     abs_or_zero,
     add_in_quadrature,
     is_round_number,
-    make_error,
     with_error,
+    with_radius,
 )
 from opspec.reference.dataflow import Dataflow
 from opspec.reference.kinds import PRODUCTS, REARRANGEMENTS, mask_user_op
@@ -36,7 +36,7 @@ _ADDITIONS, _SCALINGS = ("add", "subtract"), ("multiply", "divide")
 
 @dataclass(frozen=True)
 class Allowance:
-    """More error for one tensor."""
+    """The error that one tensor gains if a kernel takes another way."""
 
     widen: Callable[..., Bounded]  # takes that tensor, and then those in `reads`
     reads: tuple[Ref, ...] = ()
@@ -46,7 +46,7 @@ Rule = Callable[[Node, Dataflow], Iterable[Allowance]]
 
 
 class Reformulations:
-    """The allowances of a graph's nodes."""
+    """Finds the allowances of a graph's nodes, and applies them."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         flow = Dataflow(nodes)
@@ -68,11 +68,11 @@ class Reformulations:
             ahead.difference_update(y.name for y in node.results)
 
     def list_reads(self, node: Node) -> list[Ref]:
-        """The tensors that the node's allowances depend on."""
+        """Lists the tensors that the node's allowances depend on."""
         return [ref for _, each in self._allowances[node.results[0].name] for ref in each.reads]
 
     def widen(self, node: Node, reads: Mapping[str, Bounded], name: str, x: Bounded) -> Bounded:
-        """The node's operand or result of this name, with the errors of the other ways."""
+        """Adds the errors of the other ways to the node's operand or result of this name."""
         for widened, each in self._allowances[node.results[0].name]:
             if widened == name and x.value.size and not get_context().values_only:
                 x = each.widen(x, *(reads[ref.name] for ref in each.reads))
@@ -87,12 +87,12 @@ def _apply_rules(table: Iterable[Rule], node: Node, flow: Dataflow) -> list[Allo
 
 
 def _reorder_product(node: Node, flow: Dataflow) -> Iterator[Allowance]:
-    """(a·b)·c as a·(b·c), whose inner product may lie lower in its binade and so lose more."""
+    """Allows (a·b)·c as a·(b·c), whose inner product may lie lower in its binade and lose more."""
 
     def widen(y: Bounded, inner: Bounded) -> Bounded:
         size = np.abs(inner.value)
         share = np.where(inner.radius > 0, 1 - binade(size, 0) / size, y.radius > 0)
-        return _with_radius(y, y.value * share * get_precision(y.dtype).unit_roundoff)
+        return _with_finite_radius(y, y.value * share * get_precision(y.dtype).unit_roundoff)
 
     for x in node.operands if node.op in _SCALINGS else ():
         if (inner := flow.get_producer(x)) and inner.op in _SCALINGS:
@@ -100,21 +100,21 @@ def _reorder_product(node: Node, flow: Dataflow) -> Iterator[Allowance]:
 
 
 def _reorder_sum(node: Node, flow: Dataflow) -> Iterator[Allowance]:
-    """(a + b) + c as a + (b + c), whose inner sum may be larger.
+    """Allows (a + b) + c as a + (b + c), whose inner sum may be larger.
 
     A subtraction or a bare number is written in its order on purpose, as in `1 - p + epsilon`.
     """
 
     def widen(y: Bounded, a: Bounded, b: Bounded) -> Bounded:
         written, *others = (
-            np.where(is_round_number(inner, y.dtype), 0, _bound_rounding(inner, y.dtype))
+            np.where(is_round_number(inner, y.dtype), 0, _compute_half_ulp(inner, y.dtype))
             for inner in (a.value + b.value, y.value - a.value, y.value - b.value)
         )
         more = np.maximum(np.maximum(*others) - written, 0)
         # An exact result has no rounding of its own, which may double an error.
         more = np.where(is_round_number(y.value, y.dtype), 2 * more, more)
         is_mask = np.abs(y.value) >= y.dtype.highest / 2  # it absorbs the rest in any order
-        return _with_radius(y, np.where(is_mask, 0, more))
+        return _with_finite_radius(y, np.where(is_mask, 0, more))
 
     for x in _list_added_tensors(node):
         if (terms := _list_added_tensors(flow.get_producer(x))) and len(flow.get_readers(x)) == 1:
@@ -127,14 +127,14 @@ def _list_added_tensors(node: Node | None) -> tuple[Ref, ...]:
 
 
 def _factor_out(node: Node, flow: Dataflow) -> Iterator[Allowance]:
-    """a + a·b as a·(1 + b), which has two roundings of the result's size."""
+    """Allows a + a·b as a·(1 + b), which has two roundings of the result's size."""
 
     def list_factors(x: Ref | Number) -> set[Ref | Number]:
         term = flow.find_source(x, ("negative",))
         return {x, *(term.operands if term and term.op == "multiply" else ())}
 
     def widen(y: Bounded) -> Bounded:
-        return _with_radius(
+        return _with_finite_radius(
             y, np.where(y.radius > 0, y.value, 0) * get_precision(y.dtype).unit_roundoff
         )
 
@@ -145,7 +145,7 @@ def _factor_out(node: Node, flow: Dataflow) -> Iterator[Allowance]:
 
 
 def _fold_shift(node: Node, flow: Dataflow) -> Iterator[Allowance]:
-    """x less its mean or maximum. A kernel may scale the two before it subtracts them.
+    """Allows a kernel to scale x and its mean or maximum before it subtracts them.
 
     It may also keep a running mean, which rounds even where the sum is exact.
     """
@@ -160,9 +160,9 @@ def _fold_shift(node: Node, flow: Dataflow) -> Iterator[Allowance]:
     def widen(y: Bounded, x: Bounded, shift: Bounded) -> Bounded:
         radius = bound_folded_mean(x, shift, get_precision(y.dtype.working).unit_roundoff)
         if is_mean:
-            return _with_radius(y, radius + bound_running_mean(x, axes).radius)
+            return _with_finite_radius(y, radius + bound_running_mean(x, axes).radius)
         # Beside an attention mask of the lowest float, no digit of an exponent would be left.
-        return _with_radius(y, np.where(radius < 2.0**-4, radius, 0))
+        return _with_finite_radius(y, np.where(radius < 2.0**-4, radius, 0))
 
     yield Allowance(widen, (x, shift))
 
@@ -171,7 +171,7 @@ _STATISTICS = ("reduce_mean", "reduce_sum", "reduce_max", "reduce_log_sum_exp")
 
 
 def _call_library_function(node: Node, flow: Dataflow) -> Iterator[Allowance]:
-    """`exp(x) - 1` may be a call of expm1, and `1 + erf(x)` a part of gelu."""
+    """Allows `exp(x) - 1` to be a call of expm1, and `1 + erf(x)` a part of gelu."""
     y = node.results[0]
     if y.type.dtype.bits < 32:  # a rounding to 16 bits is far more than either loses
         return
@@ -182,7 +182,7 @@ def _call_library_function(node: Node, flow: Dataflow) -> Iterator[Allowance]:
 
 
 def _cast_terms(node: Node, flow: Dataflow) -> Iterator[Allowance]:
-    """A 16-bit gradient that is a sum in f32.
+    """Allows each term of a 16-bit gradient that is a sum in f32 to be rounded by itself.
 
     Code that casts x once for each use rounds each use's gradient, and then adds them up.
     """
@@ -198,7 +198,7 @@ def _cast_terms(node: Node, flow: Dataflow) -> Iterator[Allowance]:
         return
 
     def widen(y: Bounded, *terms: Bounded) -> Bounded:
-        return _with_radius(
+        return _with_finite_radius(
             y, sum(abs(x.value) for x in terms) * get_precision(dtype).unit_roundoff
         )
 
@@ -206,14 +206,14 @@ def _cast_terms(node: Node, flow: Dataflow) -> Iterator[Allowance]:
 
 
 def _save_cast_result(node: Node, flow: Dataflow) -> Iterator[Allowance]:
-    """A result that is cast to 16 bits. A backward kernel may have only the cast one."""
+    """Allows a backward kernel to have saved a result only after its cast to 16 bits."""
     dtype = _find_storage(node.results[0], flow)
     if dtype != node.results[0].type.dtype:
-        yield Allowance(lambda y: _with_radius(y, _bound_rounding(y.value, dtype)))
+        yield Allowance(lambda y: _with_finite_radius(y, _compute_half_ulp(y.value, dtype)))
 
 
 def _recover_from_offset(node: Node, flow: Dataflow) -> Iterator[Allowance]:
-    """A value that dies away beside a number, as exp(-x) in 1 + exp(-x).
+    """Allows a value that dies away beside a number, as in 1 + exp(-x), to be lost in that sum.
 
     A backward kernel has only the function's result, such as y in y·(1 - y) or 1 - y². That tells
     the value no better than the last place of the sum.
@@ -233,13 +233,13 @@ def _recover_from_offset(node: Node, flow: Dataflow) -> Iterator[Allowance]:
         # The sum is rounded, and so is a quotient by it.
         row = get_precision(x.dtype.working)
         unit = 2 * get_precision(dtype).unit_roundoff + 2 * row.divide_ulps * row.unit_roundoff
-        return _with_radius(x, (x.value + addend / factor) * unit)
+        return _with_finite_radius(x, (x.value + addend / factor) * unit)
 
     yield Allowance(widen)
 
 
 def _is_logistic(node: Node, flow: Dataflow) -> bool:
-    """Whether it is a number over a number plus an exponential."""
+    """Whether the node divides a number by a number plus an exponential."""
     if node.op != "reciprocal" and not (
         node.op == "divide" and isinstance(node.arguments["a"], Number)
     ):
@@ -249,7 +249,7 @@ def _is_logistic(node: Node, flow: Dataflow) -> bool:
 
 
 def _recover_from_softmax(node: Node, flow: Dataflow) -> Iterator[Allowance]:
-    """An exponential that is summed. A backward kernel has its share of the sum instead.
+    """Allows a backward kernel to have only an exponential's share of its sum.
 
     That is a saved softmax, or the exponential of a saved log-softmax, or exp(x - lse) from a saved
     log-sum-exp.
@@ -268,23 +268,23 @@ def _recover_from_softmax(node: Node, flow: Dataflow) -> Iterator[Allowance]:
     def widen(powers: Bounded, lse: Bounded | None = None) -> Bounded:
         sums = powers.value.sum(axes, keepdims=True)
         shares = powers.value / sums
-        powers = _with_radius(powers, sums * _bound_rounding(shares, dtype))
+        powers = _with_finite_radius(powers, sums * _compute_half_ulp(shares, dtype))
         if use.op == "divide":
             return powers
         exponents = [np.log(shares)]
         if lse:
             exponents += [np.log(sums), *[lse.value.reshape(sums.shape)] * bool(shifted)]
-        lost = sum(_bound_rounding(each, dtype) for each in exponents)
-        return _with_radius(powers, powers.value * np.expm1(lost))
+        lost = sum(_compute_half_ulp(each, dtype) for each in exponents)
+        return _with_finite_radius(powers, powers.value * np.expm1(lost))
 
     is_lse = use.op == "log" and result.type.size == total.results[0].type.size
     yield Allowance(widen, (result,) if is_lse else ())
 
 
 def _recompute_attention(node: Node, flow: Dataflow) -> Iterator[Allowance]:
-    """A softmax between two products. A flash kernel's backward pass takes it as exp(score - lse).
+    """Allows a backward kernel to take a softmax between two products as exp(score - lse).
 
-    It computes the scores again, so their errors no longer cancel against those of the sum.
+    Flash kernels compute the scores again, so their errors no longer cancel against the sum's.
     """
     if node.op != "softmax" or not flow.find_use(node.results[0], PRODUCTS, REARRANGEMENTS):
         return
@@ -296,7 +296,7 @@ def _recompute_attention(node: Node, flow: Dataflow) -> Iterator[Allowance]:
         # The log-sum-exp is rounded, and so is each score when it is scaled again.
         top = abs_or_zero(scores.value.max(node.arguments["axis"], keepdims=True))
         lost = 3 * get_precision(weights.dtype.working).unit_roundoff * top
-        weights = _with_radius(weights, size * np.where(lost < 1, lost, 0))
+        weights = _with_finite_radius(weights, size * np.where(lost < 1, lost, 0))
         if not scores.error:
             return weights
         sigma = add_in_quadrature(scores.error.scatter, scores.error.drift)
@@ -332,12 +332,12 @@ _OF_SAVED_TENSORS = (
 
 
 def _get_tensor(node: Node) -> Ref | Number:
-    """The operand that is not a bare number, if there is one."""
+    """Gives the node's operand that is not a bare number, if there is one."""
     return max(node.operands, key=lambda x: isinstance(x, Ref))
 
 
 def _get_addend(node: Node) -> float | None:
-    """The c of a node that is x + c or its negative, for a bare number c."""
+    """Gives the bare number c, if the node computes x + c or the negative of that."""
     numbers = [x.value for x in node.operands if isinstance(x, Number)]
     if node.op not in _ADDITIONS or len(numbers) != 1:
         return None
@@ -345,7 +345,7 @@ def _get_addend(node: Node) -> float | None:
 
 
 def _find_factor(x: Ref | Number, origin: Node, flow: Dataflow) -> float | None:
-    """The bare number that x is a multiple of the node's result by."""
+    """Gives the bare number c, if x is c times the result of `origin`."""
     node = flow.find_source(x)
     if node is None or node.results == origin.results:
         return 1.0 if node else None
@@ -362,7 +362,7 @@ def _is_made_by(x: Ref | Number, op: str, flow: Dataflow) -> bool:
 
 
 def _find_storage(x: Ref, flow: Dataflow) -> DType:
-    """The 16-bit float that the forward pass casts x to, or else its own dtype."""
+    """Finds the 16-bit float that the forward pass casts x to, or else gives its own dtype."""
     casts = (
         n.results[0].type.dtype for n in flow.get_readers(x) if n.op == "convert" and not n.step
     )
@@ -370,12 +370,12 @@ def _find_storage(x: Ref, flow: Dataflow) -> DType:
     return next(halves, x.type.dtype)
 
 
-def _bound_rounding(values: Array, dtype: DType) -> Array:
-    """Half an ulp at each value, and 0 at zero."""
+def _compute_half_ulp(values: Array, dtype: DType) -> Array:
+    """Gives half an ulp at each value, and 0 at zero."""
     half_ulp = binade(values, dtype.smallest_normal) * get_precision(dtype).unit_roundoff
     return np.where(values == 0, 0, half_ulp)
 
 
-def _with_radius(x: Bounded, radius: Array | float) -> Bounded:
+def _with_finite_radius(x: Bounded, radius: Array | float) -> Bounded:
     radius = np.where(np.isfinite(x.value) & np.isfinite(radius), np.abs(radius), 0)
-    return with_error(x, make_error(radius)) if radius.any() else x
+    return with_radius(x, radius) if radius.any() else x

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from opspec.program.rounding import nearest
-from opspec.reference.bounded import Bounded, abs_or_zero, make_error, with_error, with_flush_error
+from opspec.reference.bounded import Bounded, abs_or_zero, with_flush_error, with_radius
 from opspec.reference.dataflow import Dataflow
 from opspec.reference.kinds import MOVES, SELECTIONS, mask_user_op
 from opspec.reference.ops.conversion import convert
@@ -16,7 +16,7 @@ from opspec_lowering.graph.dtypes import F32, DType
 
 
 class OptionalRoundings:
-    """Where a graph has them. That depends on what reads each result."""
+    """Finds the roundings of a graph that are up to the kernel, from what reads each result."""
 
     def __init__(self, nodes: Sequence[Node], outputs: Collection[str]) -> None:
         self._outputs = outputs
@@ -33,7 +33,7 @@ class OptionalRoundings:
         return is_excess and allows("excess_precision")
 
     def get_storage_dtype(self, node: Node) -> DType | None:
-        """The dtype in which a kernel may keep the f32 result of a gradient's step."""
+        """Gives the dtype in which a kernel may keep the f32 result of a gradient's step."""
         dtype, result = _get_storage_dtype(node.step), node.results[0]
         if not dtype or result.type.dtype != F32 or node.op in MOVES | SELECTIONS | {"convert"}:
             return None
@@ -77,7 +77,7 @@ def _get_storage_dtype(step: GradientStep | None) -> DType | None:
 
 
 def convert_or_skip(x: Bounded, dtype: DType) -> Bounded:
-    """What lies between the value and its rounding."""
+    """Converts x such that the value and its rounding both pass, and all between them."""
     if x.dtype == dtype:
         return x
     y = with_storage_error(with_flush_error(x) if x.dtype.is_float else convert(x, F32), dtype)
@@ -85,7 +85,7 @@ def convert_or_skip(x: Bounded, dtype: DType) -> Bounded:
 
 
 def bound_number(number: Number, step: GradientStep | None) -> Bounded:
-    """Beside a narrow float, a kernel may round it to that dtype or keep it in f32."""
+    """Makes a tensor of a bare number. Beside a narrow float it may be rounded or kept in f32."""
     dtype = number.type.dtype
     x = Bounded(np.array(number.value, dtype.numpy), dtype, is_given=True)
     if number.unrounded is not None:
@@ -96,4 +96,4 @@ def bound_number(number: Number, step: GradientStep | None) -> Bounded:
         return x
     gap = abs_or_zero(other.astype(np.float64) - x.value)
     # With an f32 number the op rounds to f32 first, and may so land on a tie.
-    return with_error(x, make_error(gap + np.abs(x.value) * 2 * F32.epsilon)) if gap else x
+    return with_radius(x, gap + np.abs(x.value) * 2 * F32.epsilon) if gap else x

@@ -16,13 +16,7 @@ import numpy as np
 from opspec.program.rounding import nearest
 from opspec.reference.bounded import UNIFORM, ZERO, Bounded, Error, add_in_quadrature, is_zero
 from opspec.reference.gains import estimate_chance_share, measure_gain_share
-from opspec.reference.kinds import (
-    CANCELLING,
-    MIXING,
-    RANKING,
-    WITHOUT_POLES,
-    can_jump,
-)
+from opspec.reference.kinds import CANCELLING, MIXING, POLE_FREE, RANKING, can_jump
 from opspec.reference.precision import SIGMAS, get_context, has_f64_range, use_context
 from opspec_lowering.graph import Array, Node, Ref
 from opspec_lowering.graph.dtypes import DType
@@ -81,14 +75,14 @@ class Samples:
                 self.held[ref.name] = samples = _add_noise(alone, samples, random)
                 if _may_cancel(node, moving):
                     unknown = any(np.isinf(x.radius).any() for x in (alone, *moving.values()))
-                    y = _tighten_bound(y, samples, unknown or node.op not in WITHOUT_POLES)
+                    y = _tighten_bound(y, samples, unknown or node.op not in POLE_FREE)
                 if _is_gradient_of_shift(node):  # each device gets another's error
                     self.held[ref.name] = [*samples[1:], samples[0]]
             results.append(y)
         return results
 
     def _make_probes(self, node: Node, moving: Mapping[str, Bounded]) -> Iterator[dict[str, Array]]:
-        """Operands as far off as a device's can be, in the ways that make a result jump."""
+        """Yields operands as far off as a device's can be, in ways that make a result jump."""
         reaches = {
             name: np.fmin(SIGMAS * np.sqrt(_estimate_variance(x, self.held[name])), x.radius)
             for name, x in moving.items()
@@ -99,7 +93,7 @@ class Samples:
                 yield {n: moving[n].value + reaches[n] * (side * pattern[n]) for n in reaches}
 
     def limit_typical_share(self, ref: Ref, y: Bounded) -> float | None:
-        """The most that the RMS of a right result's errors may be, each over its radius."""
+        """Gives the most that the RMS of a right result's errors may be, each over its radius."""
         judged = np.isfinite(y.radius) & (y.radius > 0) & np.isfinite(y.value)
         if ref.name not in self.held or not y.dtype.is_float or np.count_nonzero(judged) < 256:
             return None
@@ -113,7 +107,7 @@ class Samples:
         return limit if 0 < limit < 1 else None
 
     def limit_gain_share(self, ref: Ref, y: Bounded) -> float | None:
-        """The most of that RMS that may lie along the values, as the errors of a gain do."""
+        """Gives the most of that RMS that may lie along the values, as the errors of a gain do."""
         if ref.name not in self.held or not y.dtype.is_float:
             return None
         samples = self.held[ref.name]
@@ -136,13 +130,17 @@ def _is_gradient_of_shift(node: Node) -> bool:
 
 
 def _may_cancel(node: Node, moving: Mapping[str, Bounded]) -> bool:
-    """Elsewhere the carried bound is as good, and knows the ends of a curve better."""
+    """Whether the operands' errors may cancel in this node.
+
+    Elsewhere the carried bound is as good as the samples, and knows the ends of a curve better.
+    """
     return bool(moving) and (node.op in MIXING or (node.op in CANCELLING and len(moving) > 1))
 
 
 def _list_probe_patterns(
     node: Node, values: Mapping[str, Array]
 ) -> Iterator[dict[str, Array | float]]:
+    """Yields the directions in which to move the operands, to make the result jump."""
     if node.op in RANKING:
         # Two values close in on each other, so each needs less of its reach.
         for name, value in values.items():
@@ -178,6 +176,7 @@ def _take_jumps(
 def _force_on_samples(
     samples: list[Array], where: Array, there: Array, random: np.random.Generator
 ) -> None:
+    """Gives two samples, chosen at random, the value `there` at each marked element."""
     first = random.integers(1, len(samples), where.shape, np.int8)
     apart = random.integers(1, len(samples) - 1, where.shape, np.int8)
     second = 1 + (first - 1 + apart) % (len(samples) - 1)
@@ -187,7 +186,7 @@ def _force_on_samples(
 
 
 def _add_noise(own: Bounded, samples: list[Array], random: np.random.Generator) -> list[Array]:
-    """The samples after the node's own roundings."""
+    """Adds noise of the size of the node's own roundings to its samples."""
     if not own.dtype.is_float:
         if own.error:
             reach = np.where(np.isfinite(own.radius), np.floor(own.radius), 0)
@@ -242,7 +241,10 @@ def _estimate_variance(y: Bounded, samples: Sequence[Array]) -> Array:
 
 
 def _pool_variance(variance: Array) -> Array:
-    """What each element's row and column suggest. A few samples say little about it alone."""
+    """Estimates each element's variance from its row's and its column's.
+
+    A few samples say little about one element alone.
+    """
     shape = variance.shape
     width = next(
         (
@@ -261,6 +263,7 @@ def _pool_variance(variance: Array) -> Array:
 
 
 def _tighten_bound(y: Bounded, samples: Sequence[Array], keeps_unknown: bool) -> Bounded:
+    """Replaces a carried bound by what the samples show, which is mostly less."""
     assert y.error
     variance = _estimate_variance(y, samples)
     carried = np.square(add_in_quadrature(y.error.scatter, y.error.drift), dtype=np.float64)

@@ -53,14 +53,14 @@ _TF32_EPSILON = 2.0**-10
 def choose_sum_dtypes(
     dtype: DType, accumulate: DType | None, out: DType | None
 ) -> tuple[DType, DType]:
-    """The dtypes that a sum adds up in and gives."""
+    """Gives the dtype that a sum adds up in, and that of its result."""
     if dtype.is_float or dtype.bits > 8:
         return accumulate or dtype.working, out or dtype
     return accumulate or I32, out or accumulate or I32
 
 
 def cast_sum(total: Bounded, out: DType) -> Bounded:
-    """A sum's one rounding, from its accumulator to its result."""
+    """Casts a sum from its accumulator's dtype to its result's, with that one rounding's error."""
     if total.dtype == out:
         steps = get_context().step_dtype
         return with_storage_error(total, steps) if steps and out == F32 else total
@@ -70,7 +70,7 @@ def cast_sum(total: Bounded, out: DType) -> Bounded:
 
 
 def with_storage_error(x: Bounded, dtype: DType) -> Bounded:
-    """x in its own dtype, after a kernel may have kept it in a narrower one."""
+    """Adds the error of keeping x in a narrower dtype for a while. Its own dtype stays."""
     if get_context().values_only:
         return x
     alike = is_repetitive(x.value, x.dtype, 2 * dtype.epsilon)
@@ -79,13 +79,12 @@ def with_storage_error(x: Bounded, dtype: DType) -> Bounded:
 
 
 def compute_sum(
-    add: Linear,
-    x: Bounded,
-    length: int,
-    total: DType,
-    overlapping: bool = False,
+    add: Linear, x: Bounded, length: int, total: DType, overlapping: bool = False
 ) -> Bounded:
-    """`add` sums up to `length` elements for each result. `overlapping` sums share elements."""
+    """Computes sums in an accumulator of dtype `total`, with their error bounds.
+
+    `add` sums up to `length` elements for each result. `overlapping` sums share elements.
+    """
     if not total.is_float:
         y = Bounded(add(x.value.astype(total.numpy)), total)
         return Bounded(y.value, total, make_error(add(x.radius))) if x.error else y
@@ -132,9 +131,10 @@ def compute_dot(
     *,
     least_part: int = LEAST_PART,
 ) -> Bounded:
-    """`dot` sums up to `length` products for each result. The bias broadcasts to the result.
+    """Computes dot products in an accumulator of dtype `total`, with their error bounds.
 
-    A kernel that splits the sum makes parts of `least_part` products or more.
+    `dot` sums up to `length` products for each result, and the bias broadcasts to the result. A
+    kernel that splits the sum makes parts of `least_part` products or more.
     """
     bias = convert(bias, total) if bias else None
     if not total.is_float:
@@ -199,7 +199,7 @@ def compute_dot(
 
 
 def _count_terms(add: Callable[..., Array], factors: list[Bounded], length: int) -> int:
-    """The most terms in one sum that may not be zero. To add a zero rounds nothing."""
+    """Counts the terms of the longest sum that may not be zero. To add a zero rounds nothing."""
     present = [(x.value != 0) | (x.radius > 0) for x in factors]
     if all(each.all() for each in present):
         return length
@@ -210,7 +210,7 @@ def _count_terms(add: Callable[..., Array], factors: list[Bounded], length: int)
 def _compute_term_norm(
     add: Callable[..., Array], factors: list[Array], sizes: Array, length: int
 ) -> Array | None:
-    """The root sum of squares of a long sum's terms. Overwrites the factors' magnitudes."""
+    """Computes the root sum of squares of a long sum's terms. It overwrites `factors`."""
     tops = [float(each.max(initial=0)) for each in factors] if length > LONG else [0.0]
     if not all(0 < top < np.inf for top in tops):
         return None
@@ -224,7 +224,10 @@ def _compute_term_norm(
 
 
 def _with_tf32_error(x: Bounded) -> Bounded:
-    """Libraries round to TF32, and a kernel that hands f32 to the matrix unit has it truncated."""
+    """Adds the error of cutting x to TF32.
+
+    Libraries round to it, and a kernel that hands f32 to the matrix unit has it truncated.
+    """
     ulp = binade(x.value, F32.smallest_normal) * _TF32_EPSILON
     ulp = np.where(np.isfinite(x.value) & ((x.value % ulp != 0) | (x.radius > 0)), ulp, 0)
     if not ulp.any():
@@ -238,12 +241,12 @@ def _has_unknown(x: Bounded) -> bool:
 
 
 def _broadcast_finite(part: Array, x: Bounded) -> Array:
-    """An error's array in full, without the infinities that `unsure` accounts for."""
+    """Broadcasts an error's array to x, without the infinities that `with_unknown` accounts for."""
     return np.broadcast_to(np.where(np.isfinite(part), part, 0).astype(np.float64), x.shape)
 
 
 def _propagate_through_dot(dot: Bilinear, x: Bounded, w: Bounded) -> list[Error]:
-    """What the error of x becomes."""
+    """Gives the error that dot(x, w) has from that of x, if there is one."""
     if x.error is None:
         return []
     weights = np.where(np.isfinite(w.value), w.value, 0)

@@ -15,7 +15,7 @@ from opspec_lowering.graph import Array
 
 @dataclass(frozen=True)
 class IndexTies:
-    """The result lists indices, best first. Each must fit its place and be at no earlier one."""
+    """Judges a list of indices, best first. Each must fit its place and be at no earlier one."""
 
     # The first and last place that each index, on the last axis, may take.
     earliest: Array
@@ -28,7 +28,7 @@ class IndexTies:
         return np.moveaxis(self._check_places(np.moveaxis(got, self.axis, -1)), -1, self.axis)
 
     def open_share(self) -> Array:
-        """For each line, the share of its other indices that may take the first place too."""
+        """Gives each line's share of other indices that may take the first place too."""
         others = max(self.earliest.shape[-1] - 1, 1)
         return np.asarray((np.count_nonzero(self.earliest == 0, axis=-1) - 1) / others)
 
@@ -44,7 +44,7 @@ class IndexTies:
 
 @dataclass(frozen=True)
 class OneHotTies:
-    """The result is zeros with a single one along the axis."""
+    """Judges a result that is zeros with a single one along the axis."""
 
     doubtful: Array
     axis: int
@@ -59,10 +59,12 @@ Ties = IndexTies | OneHotTies
 
 
 def encode_ties(ties: Ties) -> dict[str, Any]:
+    """Gives a rule's fields as named arrays, for an export to save."""
     return {name: value for name, value in vars(ties).items() if value is not None}
 
 
 def decode_ties(arrays: Mapping[str, Array]) -> Ties:
+    """Rebuilds a rule from the arrays of `encode_ties`."""
     if "doubtful" in arrays:
         return OneHotTies(arrays["doubtful"], int(arrays["axis"]))
     axis = int(arrays["axis"]) if "axis" in arrays else None

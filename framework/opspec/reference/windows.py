@@ -20,11 +20,12 @@ def _find_standard_order(layout: str) -> list[int]:
 
 
 def from_layout(x: Bounded, layout: str | None) -> Bounded:
-    """x as N, C, spatial."""
+    """Transposes x from a layout to N, C, spatial."""
     return move_elements(lambda a: a.transpose(_find_standard_order(layout)), x) if layout else x
 
 
 def to_layout(x: Bounded, layout: str | None) -> Bounded:
+    """Transposes x from N, C, spatial to a layout."""
     return (
         move_elements(lambda a: a.transpose(np.argsort(_find_standard_order(layout))), x)
         if layout
@@ -33,16 +34,19 @@ def to_layout(x: Bounded, layout: str | None) -> Bounded:
 
 
 def repeat_per_axis(values: Sequence[Item], count: int) -> list[Item]:
+    """Gives a value for each of `count` axes, where a single one stands for all."""
     return list(values) * count if len(values) == 1 else list(values)
 
 
 def compute_spans(window: Sequence[int], dilation: Sequence[int]) -> list[int]:
+    """Gives the number of elements that a dilated window reaches across on each axis."""
     return [d * (k - 1) + 1 for k, d in zip(window, dilation, strict=True)]
 
 
 def resolve_padding(
     padding: str | Sides, image: Sequence[int], span: Sequence[int], stride: Sequence[int]
 ) -> Sides:
+    """Gives the padding before and after each axis, also for a name such as `same_upper`."""
     if not isinstance(padding, str):
         return repeat_per_axis(padding, len(image))
     sides = []
@@ -56,7 +60,7 @@ def resolve_padding(
 def view_windows(
     padded: Array, span: Sequence[int], stride: Sequence[int], dilation: Sequence[int]
 ) -> Array:
-    """A view of [..., *image] as [..., *positions, *taps]."""
+    """Views [..., *image] as [..., *positions, *taps]."""
     view = sliding_window_view(padded, tuple(span), tuple(range(-len(span), 0)))
     steps = [*[1] * (padded.ndim - len(span)), *stride, *dilation]
     return np.asarray(view[tuple(slice(None, None, step) for step in steps)])

@@ -12,7 +12,6 @@ from opspec.errors import SpecError
 from opspec.program.case import Case
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
-from opspec.reference import kinds
 from opspec.result.findings import TooLarge
 from opspec.result.outcome import Outcome
 from opspec.run.options import Options
@@ -57,7 +56,7 @@ def estimate_longest_loop(program: Program) -> int:
     def terms(node: Node) -> float:
         if has_trait(node.op, Trait.ALONG_AXIS):
             return max((int(n) for each in node.operands for n in each.type.shape), default=0)
-        if node.op not in kinds.PRODUCTS | kinds.SUMS and not node.op.startswith("reduce_"):
+        if not has_trait(node.op, Trait.PRODUCT, Trait.SUM, Trait.REDUCTION):
             return 0
         sizes = sorted(each.type.size for each in node.operands)[-2:]
         # For a product this is M K * K N / M N.

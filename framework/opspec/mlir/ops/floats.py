@@ -14,9 +14,8 @@ from opspec.mlir.types import parse_type
 from opspec.reference.bounded import (
     Bounded,
     make_constant,
-    make_error,
-    with_error,
     with_flush_error,
+    with_radius,
     with_rounding_error,
 )
 from opspec.reference.ops import arithmetic, functions, logic
@@ -78,7 +77,7 @@ def _copysign(size: Bounded, sign: Bounded) -> Bounded:
     # A computed zero or NaN may have either sign.
     either = ~(np.abs(sign.value) > sign.radius) & ((sign.radius > 0) | (not sign.is_given))
     reach = np.where(either & ~np.isnan(y.value), 2 * np.abs(y.value), 0)
-    return with_error(y, make_error(reach)) if reach.any() else y
+    return with_radius(y, reach) if reach.any() else y
 
 
 def _exp(x: Bounded) -> Bounded:

@@ -11,7 +11,7 @@ from opspec.mlir.ops.floats import select
 from opspec.mlir.ops.folds import fold_in_pairs
 from opspec.mlir.syntax import Block, Op
 from opspec.mlir.types import parse_type
-from opspec.reference.bounded import Bounded, make_error, with_error
+from opspec.reference.bounded import Bounded, with_radius
 from opspec.reference.ops.reductions import cumsum
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import DType
@@ -107,7 +107,7 @@ class _Sorting:
         if is_key and doubtful.any():
             # A value moves no further than the most that any in its line can.
             reach = np.where(doubtful, x.bounded.radius.max(0), 0)
-            return m.step("maximum", lambda a: with_error(a, make_error(reach)), y)
+            return m.step("maximum", lambda a: with_radius(a, reach), y)
         if not is_key and not is_stable and len(self.order) > 1:
             tied = self._side(self.order[:-1], self.order[1:]) == 0
             edge = np.zeros_like(tied[:1])

@@ -1,1 +1,1 @@
-"""The references, a family a file, named as in opspec_lowering.emit.linalg.ops."""
+"""The references, a family a file, named as in opspec_lowering.ops."""

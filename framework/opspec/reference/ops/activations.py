@@ -93,7 +93,7 @@ def gelu(x: Bounded, approximate: str) -> Bounded:
 
 
 def with_gelu_erf_error(y: Bounded) -> Bounded:
-    """For the erf in gelu, kernels use Abramowitz and Stegun's formula, whose error is absolute."""
+    """Adds the absolute error of Abramowitz and Stegun's erf, which kernels use inside gelu."""
     return with_library_error(y, 0, absolute=0.5)
 
 
@@ -176,15 +176,17 @@ def _add_number(number: float, x: Bounded) -> Bounded:
 
 
 def _exp_minus_one(x: Bounded) -> Bounded:
-    """As written, or by expm1."""
+    """Computes exp(x) - 1, which a kernel may do as written or by expm1."""
     return with_library_error(_add_number(-1, exp(x)))
 
 
 def _keep_positive(x: Bounded, otherwise: Bounded) -> Bounded:
+    """Gives x where it is positive, and `otherwise` elsewhere."""
     return where(greater(x, make_constant(0, x.dtype)), x, otherwise)
 
 
 def _raise_to_power(base: Bounded, exponent: Bounded) -> Bounded:
+    """Computes MIOpen's power activation, which is 0 for a base that is not positive."""
     y = map_elements(lambda v, g: np.where(v <= 2.0**-52, 0, np.abs(v) ** g), base, exponent)
     pole = (exponent.value < 0) & (np.abs(base.value) <= base.radius) & (base.radius > 0)
     return with_library_error(with_unknown(y, pole), get_power_budget(base.value, exponent.value))

@@ -10,10 +10,9 @@ from opspec.reference.bounded import (
     Bounded,
     downcast,
     make_constant,
-    make_error,
     upcast,
-    with_error,
     with_flush_error,
+    with_radius,
     with_unknown,
 )
 from opspec.reference.precision import allows, get_precision
@@ -63,7 +62,7 @@ def multiply(a: Bounded, b: Bounded) -> Bounded:
 
 
 def _with_wraparound(y: Bounded) -> Bounded:
-    """An inexact integer next to an end of its dtype may have wrapped to the other end."""
+    """Allows any result for an inexact integer that may have wrapped around its dtype's end."""
     if not y.dtype.is_integer or y.error is None:
         return y
     beyond = (y.value - y.radius < y.dtype.lowest) | (y.value + y.radius > y.dtype.highest)
@@ -83,7 +82,7 @@ def divide(a: Bounded, b: Bounded) -> Bounded:
     # GPUs multiply by the reciprocal, which is subnormal, so zero, for the largest divisors.
     vast = np.abs(b.value) * get_precision(a.dtype.working).smallest_normal > 1
     if vast.any():
-        y = with_error(y, make_error(np.where(vast & np.isfinite(y.value), np.abs(y.value), 0)))
+        y = with_radius(y, np.where(vast & np.isfinite(y.value), np.abs(y.value), 0))
         y = with_unknown(y, vast & np.isinf(y.value))  # Inf·0
     if a.radius.all() or not (exact := has_exact_reciprocal(b)).any() or allows("fast_math"):
         return with_library_error(y, divides=True)
@@ -91,7 +90,7 @@ def divide(a: Bounded, b: Bounded) -> Bounded:
 
 
 def has_exact_reciprocal(x: Bounded) -> Array:
-    """Where x is a power of two. To divide by one is exact even through its reciprocal."""
+    """Marks the powers of two in x. To divide by one is exact even through its reciprocal."""
     size = np.abs(x.value)
     is_ordinary = (size > 2.0**-64) & (size < 2.0**64)
     return np.asarray(is_ordinary & (binade(size, 0) == size) & (x.radius == 0))
@@ -125,6 +124,7 @@ def mod(a: Bounded, b: Bounded) -> Bounded:
 
 
 def compute_remainder(a: Bounded, b: Bounded, floored: bool) -> Bounded:
+    """Computes a remainder with the sign of b if it is `floored`, and else with that of a."""
     formula = np.mod if floored else np.fmod
     if not a.dtype.is_float:
         return map_elements(formula, a, b)
@@ -134,11 +134,9 @@ def compute_remainder(a: Bounded, b: Bounded, floored: bool) -> Bounded:
     quotient = divide(*(Bounded(x.value, x.dtype.working, x.error) for x in (a, b)))
     jumps = map_step_function(np.floor if floored else np.trunc, quotient).radius
     known = np.isfinite(y.value) & np.isfinite(b.value)
-    y = with_error(y, make_error(np.where(known & (jumps > 0), np.abs(b.value), 0)))
+    y = with_radius(y, np.where(known & (jumps > 0), np.abs(b.value), 0))
     slack = np.where(known, np.abs(a.value) + np.abs(y.value), 0) * a.dtype.working.epsilon
-    return with_library_error(
-        with_unknown(with_error(y, make_error(slack)), np.isinf(jumps)), budget=0.0
-    )
+    return with_library_error(with_unknown(with_radius(y, slack), np.isinf(jumps)), budget=0.0)
 
 
 @reference
@@ -172,7 +170,10 @@ def square(x: Bounded) -> Bounded:
 
 
 def get_power_budget(base: Array, exponent: Array | float) -> Array:
-    """exp(y·log x) turns the logarithm's absolute error into a relative one."""
+    """Gives a power's inaccuracy, as a multiple of the table's `math_ulps`.
+
+    Kernels compute exp(y·log x), which turns the logarithm's absolute error into a relative one.
+    """
     growth = np.abs(exponent) * np.maximum(np.abs(np.log(np.abs(base))), 1)
     return np.asarray(1 + np.where(np.isfinite(growth), np.minimum(growth, 1500), 0) / 2)
 

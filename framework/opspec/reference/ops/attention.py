@@ -13,9 +13,9 @@ from opspec.reference.bounded import (
     abs_or_zero,
     downcast,
     make_constant,
-    make_error,
     upcast,
     with_error,
+    with_radius,
     with_unknown,
 )
 from opspec.reference.ops.arithmetic import add, divide, multiply, subtract
@@ -58,10 +58,8 @@ def attention(
     growth = scores.value  # of each score, for a relative change of the scale
     if softcap:
         share = tanh(divide(scores, make_constant(softcap, wide)))
-        scores, growth = (
-            multiply(share, make_constant(softcap, wide)),
-            growth * (1 - share.value**2),
-        )
+        scores = multiply(share, make_constant(softcap, wide))
+        growth = growth * (1 - share.value**2)
     hidden = make_constant(-np.inf, wide)
     if mask:
         is_bool = mask.dtype == BOOL
@@ -88,12 +86,11 @@ def attention(
     )
     y = matmul(held, v, wide, wide)
     slope = _compute_scale_slope(growth, weights.value, v.value)
-    return cast_sum(
-        with_error(y, make_error(slope * _bound_scale_error(float(factor.value), dtype))), dtype
-    )
+    return cast_sum(with_radius(y, slope * _bound_scale_error(float(factor.value), dtype)), dtype)
 
 
 def _repeat_heads(x: Bounded, q: Bounded) -> Bounded:
+    """Repeats the heads of grouped keys or values, so that each head of q has its own."""
     if x.rank < 3 or q.rank < 3 or x.shape[-3] == 1 or q.shape[-3] <= x.shape[-3]:
         return x
     heads = np.arange(q.shape[-3]) * x.shape[-3] // q.shape[-3]
@@ -109,32 +106,31 @@ def _make_visibility_mask(
     return Bounded(is_near & (key <= query) if causal else is_near, BOOL)
 
 
-def _least_step(dtype: DType) -> float:
-    """The most that rounding changes a subnormal."""
-    row = get_precision(dtype)
-    return row.smallest_normal * (1 if row.flushes_subnormals else row.unit_roundoff)
-
-
 def _bound_scaled_rounding(values: Array, dtype: DType, factor: float) -> Error:
-    """Of rounding values times a factor, whose grid depends on the kernel's choice of factor."""
+    """Bounds the rounding of values times a factor, on whichever grid a kernel's factor gives."""
     size = abs_or_zero(values)
-    least = _least_step(dtype) / factor if factor else 0.0
+    least = get_precision(dtype).underflow_error / factor if factor else 0.0
     radius = np.maximum(size * get_precision(dtype).unit_roundoff, np.minimum(size, least))
     return Error(radius, radius * (0.75 * UNIFORM), ZERO)  # a binade's mean is 3/4 of the most
 
 
 def _bound_weight_rounding(weights: Array, dtype: DType) -> Error:
-    """A kernel rounds the weights, or exp(score - maximum) before it divides by their sum.
+    """Bounds the rounding of the attention weights before their product with v.
 
-    Where scores are nearly equal, those all round the same way. So do weights that round to 0.
+    A kernel rounds the weights, or exp(score - maximum) before it divides by their sum. Where
+    scores are nearly equal, those all round the same way. So do weights that round to 0.
     """
     error, size = _bound_scaled_rounding(weights, dtype, 1.0), abs_or_zero(weights)
-    shared = np.where(size <= _least_step(dtype), size, size * get_precision(dtype).unit_roundoff)
+    shared = np.where(
+        size <= get_precision(dtype).underflow_error,
+        size,
+        size * get_precision(dtype).unit_roundoff,
+    )
     return Error(error.radius, error.scatter, shared / SIGMAS)
 
 
 def _bound_scale_error(scale: float, dtype: DType) -> float:
-    """The relative error of scale·log2(e), held in the dtype as IREE's own op holds it."""
+    """Bounds the relative error of scale·log2(e), held in the dtype as IREE's own op holds it."""
 
     def held(number: float) -> float:
         return float(nearest(np.array(number), dtype))
@@ -146,7 +142,7 @@ def _bound_scale_error(scale: float, dtype: DType) -> float:
 
 
 def _compute_scale_slope(scores: Array, weights: Array, v: Array) -> Array:
-    """How far the result moves for a relative change of every score."""
+    """Gives how far the result moves for a relative change of every score."""
     weighted = np.where(weights > 0, weights * scores, 0)
     weighted -= weights * weighted.sum(-1, keepdims=True)
     return abs_or_zero(weighted @ v)
@@ -159,10 +155,8 @@ def rotary_embedding(x: Bounded, cos: Bounded, sin: Bounded, interleaved: bool) 
         first, second = np.s_[..., 0 : 2 * count : 2], np.s_[..., 1 : 2 * count : 2]
     else:
         first, second = np.s_[..., 0:count:1], np.s_[..., count : 2 * count : 1]
-    a, b = (
-        upcast(move_elements(lambda each: each[first], x)),
-        upcast(move_elements(lambda each: each[second], x)),
-    )
+    a = upcast(move_elements(lambda each: each[first], x))
+    b = upcast(move_elements(lambda each: each[second], x))
     c, s = (convert(upcast(each), a.dtype) for each in (cos, sin))
     real = downcast(subtract(multiply(a, c), multiply(b, s)), x.dtype)
     imaginary = downcast(add(multiply(b, c), multiply(a, s)), x.dtype)

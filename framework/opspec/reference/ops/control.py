@@ -20,8 +20,11 @@ def scan(
     outputs: Sequence[Bounded] = (),
     type: TensorType | None = None,
 ) -> Bounded:
-    """A state, or an output's steps. With `loop`, the state's roundings become one source, apart
-    from those that it shares with the loop's `outer` operands."""
+    """Passes on a loop's state, or stacks the steps of one of its outputs.
+
+    With `loop`, the state's roundings become one source, apart from those that it shares with the
+    loop's `outer` operands.
+    """
     if state is None:
         assert type
         return _stack_steps(outputs, type)

@@ -8,8 +8,8 @@ from opspec.reference.bounded import (
     Bounded,
     Error,
     make_error,
-    with_error,
     with_flush_error,
+    with_radius,
     with_rounding_error,
     with_unknown,
 )
@@ -62,7 +62,7 @@ def _get_code_dtype(dtype: DType) -> str:
 
 
 def _regroup_bits(codes: Array, old: DType, new: DType) -> Array:
-    """The last axis as a string of nibbles, the lowest first, cut up anew."""
+    """Reads the last axis as a string of nibbles, the lowest first, and cuts it up anew."""
     wide = codes.astype(_get_code_dtype(old))
     nibbles = np.stack([(wide >> at & 15).astype(np.uint8) for at in range(0, old.bits, 4)], -1)
     count, places = codes.shape[-1] * old.bits // new.bits, new.bits // 4
@@ -73,7 +73,7 @@ def _regroup_bits(codes: Array, old: DType, new: DType) -> Array:
 
 
 def truncate_to_integer(values: Array, dtype: DType) -> Array:
-    """Toward zero and saturating, with NaN as 0."""
+    """Converts floats to an integer dtype: toward zero and saturating, with NaN as 0."""
     held = dtype.working.numpy
     above, below = values >= float(dtype.highest + 1), values <= float(dtype.lowest)
     whole = np.where(above | below | np.isnan(values), 0, np.trunc(values)).astype(held)
@@ -101,9 +101,7 @@ def _convert_to_float(x: Bounded, dtype: DType, saturate: bool) -> Bounded:
         through = with_rounding_error(x, F32)
         x = Bounded(x.value, x.dtype, through.error) if through.error else x
     elif not source.is_float and source.bits == 64:  # float64 has rounded these once already
-        x = with_error(
-            x, make_error(np.where(np.abs(x.value) > 2.0**53, np.abs(x.value) * 2.0**-52, 0))
-        )
+        x = with_radius(x, np.where(np.abs(x.value) > 2.0**53, np.abs(x.value) * 2.0**-52, 0))
     y = map_step_function(lambda values: nearest(values, dtype).astype(np.float64), x, dtype=dtype)
     if x.error and y.error:
         # Where the interval spans many steps, the error is the old one and a rounding's.
@@ -115,7 +113,7 @@ def _convert_to_float(x: Bounded, dtype: DType, saturate: bool) -> Bounded:
     if may_truncate(dtype):
         is_exact = (y.value == x.value) & (x.radius == 0)
         step = spacing(np.abs(x.value) + x.radius, dtype)
-        y = with_error(y, make_error(np.where(is_exact | ~np.isfinite(y.value), 0, step)))
+        y = with_radius(y, np.where(is_exact | ~np.isfinite(y.value), 0, step))
     return with_flush_error(y)
 
 

@@ -31,7 +31,7 @@ _WINOGRAD_GAIN, _NARROW_WINOGRAD_GAIN = 32.0, 6.0
 
 @dataclass(frozen=True)
 class Attributes:
-    """What the directions share. `lowering` and `trim` never change a result."""
+    """The attributes of a convolution in any direction. `lowering` and `trim` change no result."""
 
     padding: str | Sides
     stride: Shape
@@ -52,10 +52,8 @@ class Attributes:
         return self.layout, self.filter_layout or self.layout, self.out_layout or self.layout
 
     def make_geometry(self, image: Sequence[int], window: Sequence[int]) -> "Geometry":
-        steps, gaps = (
-            repeat_per_axis(self.stride, len(image)),
-            repeat_per_axis(self.dilation, len(image)),
-        )
+        steps = repeat_per_axis(self.stride, len(image))
+        gaps = repeat_per_axis(self.dilation, len(image))
         sides = resolve_padding(self.padding, image, compute_spans(window, gaps), steps)
         return Geometry(image, window, sides, steps, gaps, self.groups)
 
@@ -125,7 +123,7 @@ class Geometry:
     def _split_into_chunks(
         self, y: Shape, channels: int, least: int
     ) -> Iterator[tuple[slice, list[slice]]]:
-        """Runs of images, each with its bands along the first spatial axis of y."""
+        """Yields runs of images, each with its bands along the first spatial axis of y."""
         row = channels * math.prod(self.window) * math.prod(y[3:])
         rows = max(max(_PATCH_ELEMENTS, least) // row, 1)
         images = max(rows // y[2], 1)
@@ -133,7 +131,7 @@ class Geometry:
         return ((slice(first, first + images), bands) for first in range(0, y[0], images))
 
     def _extract_patches(self, x: Array, y: Array, least: int) -> Iterator[tuple[Array, Array]]:
-        """Views of y as [K, N, spatial], each with its patches as [group, c·t, n·p]."""
+        """Yields views of y as [K, N, spatial], each with its patches of x as [group, c·t, n·p]."""
         count = len(self.image)
         order = [1, *range(2 + count, 2 + 2 * count), 0, *range(2, 2 + count)]
         for images, bands in self._split_into_chunks(y.shape, x.shape[1], least):
@@ -153,14 +151,17 @@ def compute_convolution(
     total: DType,
     bias: Bounded | None = None,
 ) -> Bounded:
-    """As `contracted`, for one of the geometry's directions."""
+    """Computes a convolution as `compute_dot` does, and adds Winograd's errors if allowed.
+
+    `dot` is the method of `geometry` for the direction that is wanted.
+    """
     # A part may be one tap, as when columns are added back into an image.
     y = compute_dot(dot, x, w, length, total, _align_bias(bias, geometry), least_part=1)
     transforms = x.dtype.is_float and math.prod(geometry.window) > 1 and allows("winograd")
     if not transforms or get_context().values_only or not (x.value.size and w.value.size):
         return y
 
-    def spread(operand: Bounded) -> Array:
+    def spread_over_plane(operand: Bounded) -> Array:
         """A transform mixes a plane's elements, so each result has the errors of its largest."""
         squares, plane = abs_or_zero(operand.value) ** 2, tuple(range(2, operand.rank))
         level = np.maximum(
@@ -172,12 +173,12 @@ def compute_convolution(
     gain = _WINOGRAD_GAIN * (1 + math.sqrt(channels) / 3) * get_precision(total).unit_roundoff
     if x.dtype.bits < total.bits:  # the transformed operands are held in their own dtype
         gain += _NARROW_WINOGRAD_GAIN * get_precision(x.dtype).unit_roundoff
-    sigma = gain * np.sqrt(dot(spread(x), spread(w))) * np.isfinite(y.value)
+    sigma = gain * np.sqrt(dot(spread_over_plane(x), spread_over_plane(w))) * np.isfinite(y.value)
     return with_error(y, Error(SIGMAS * sigma, sigma, ZERO))
 
 
 def _count_channels(given: int | None, *rooms: int) -> int:
-    """Channels: as many as every tensor has room for, unless given."""
+    """Gives the stated number of channels, or else as many as every tensor has room for."""
     return min(rooms) if given is None else given
 
 
@@ -188,6 +189,7 @@ def _align_bias(bias: Bounded | None, geometry: Geometry) -> Bounded | None:
 def _convolve_transposed(
     geometry: Geometry, dy: Bounded, w: Bounded, bias: Bounded | None, a: Attributes
 ) -> Bounded:
+    """Computes a transposed convolution, which is also the gradient of a convolution's input."""
     total, result = choose_sum_dtypes(dy.dtype, a.accumulate, a.out)
     rows = zip(geometry.window, geometry.stride, geometry.dilation, strict=True)
     meeting = math.prod(math.ceil(taps * math.gcd(step, gap) / step) for taps, step, gap in rows)
@@ -205,17 +207,13 @@ def _convolve_transposed(
 def conv(x: Bounded, w: Bounded, bias: Bounded | None, **attributes: Any) -> Bounded:
     a = Attributes(**attributes)
     of_x, of_w, of_y = a.layouts
-    (_, channels, *image), (filters, depth, *window) = (
-        compute_capacity(x.shape, of_x),
-        compute_capacity(w.shape, of_w),
-    )
+    (_, channels, *image) = compute_capacity(x.shape, of_x)
+    (filters, depth, *window) = compute_capacity(w.shape, of_w)
     c = _count_channels(a.in_channels, channels, depth * a.groups)
     k = _count_channels(a.out_channels, filters, *(bias.shape if bias else ()))
     x, w = from_blocked_layout(x, of_x, channels=c), from_blocked_layout(w, of_w, k, c // a.groups)
-    geometry, (total, result) = (
-        a.make_geometry(image, window),
-        choose_sum_dtypes(x.dtype, a.accumulate, a.out),
-    )
+    geometry = a.make_geometry(image, window)
+    (total, result) = choose_sum_dtypes(x.dtype, a.accumulate, a.out)
     y = compute_convolution(geometry.correlate, geometry, x, w, math.prod(w.shape[1:]), total, bias)
     return to_blocked_layout(cast_sum(y, result), of_y)
 
@@ -226,17 +224,13 @@ def conv_transpose(
 ) -> Bounded:
     a = Attributes(**attributes)
     of_x, of_w, of_y = a.layouts
-    (_, channels, *image), (filters, depth, *window) = (
-        compute_capacity(x.shape, of_x),
-        compute_capacity(w.shape, of_w),
-    )
+    (_, channels, *image) = compute_capacity(x.shape, of_x)
+    (filters, depth, *window) = compute_capacity(w.shape, of_w)
     c = _count_channels(a.in_channels, channels, filters)
     k = _count_channels(a.out_channels, depth * a.groups, *(bias.shape if bias else ()))
     x, w = from_blocked_layout(x, of_x, channels=c), from_blocked_layout(w, of_w, c, k // a.groups)
-    given, extras = (
-        a.make_geometry(image, window),
-        np.array(repeat_per_axis(output_padding, len(image))),
-    )
+    given = a.make_geometry(image, window)
+    extras = np.array(repeat_per_axis(output_padding, len(image)))
     whole = (np.array(image) - 1) * given.stride + given.span + extras
     if a.padding in ("same_upper", "same_lower"):
         sizes = np.multiply(image, given.stride)
@@ -249,7 +243,7 @@ def conv_transpose(
 
 
 def _describe_forward_op(x: Shape, w: Shape, dy: Shape, a: Attributes) -> tuple[int, int, Geometry]:
-    """The input and output channels and the geometry of the forward op on these stored shapes."""
+    """Gives the forward op's input channels, output channels and geometry, from stored shapes."""
     (_, channels, *image), (filters, depth, *window), (_, outputs, *_) = map(
         compute_capacity, (x, w, dy), a.layouts
     )
@@ -262,10 +256,8 @@ def conv_backward_data(dy: Bounded, w: Bounded, shape: Shape, **attributes: Any)
     a = Attributes(**attributes)
     of_x, of_w, of_y = a.layouts
     c, k, geometry = _describe_forward_op(shape, w.shape, dy.shape, a)
-    dy, w = (
-        from_blocked_layout(dy, of_y, channels=k),
-        from_blocked_layout(w, of_w, k, c // a.groups),
-    )
+    dy = from_blocked_layout(dy, of_y, channels=k)
+    w = from_blocked_layout(w, of_w, k, c // a.groups)
     return to_blocked_layout(_convolve_transposed(geometry, dy, w, None, a), of_x)
 
 

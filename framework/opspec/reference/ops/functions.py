@@ -39,7 +39,10 @@ def exp(x: Bounded) -> Bounded:
 
 
 def get_exp_budget(x: Array) -> Array:
-    """GPUs compute 2^(x·log2 e), so the product's rounding grows with x."""
+    """Gives the inaccuracy of exp(x), as a multiple of the table's `math_ulps`.
+
+    GPUs compute 2^(x·log2 e), so the product's rounding grows with x.
+    """
     return np.asarray(1 + np.fmin(np.abs(x), 750) / 8)
 
 
@@ -127,7 +130,10 @@ def _get_angle_budget(x: Array) -> Array:
 
 
 def _map_unit_interval(formula: Formula, x: Bounded) -> Bounded:
-    """An interval can hold the whole domain, from -1 to 1, with both of its ends outside."""
+    """Applies a function whose domain is from -1 to 1.
+
+    An operand's interval can hold that whole domain, with both of its ends outside.
+    """
     return with_unknown(map_elements(formula, x), x.radius > np.abs(x.value) + 1)
 
 

@@ -15,7 +15,7 @@ from opspec_lowering.graph.dtypes import DType
 
 
 def _wrap_indices(indices: Array, extents: Array | Shape | int) -> Array:
-    """From the front, as i64."""
+    """Gives indices as i64, with the negative ones counted from the end."""
     whole = np.minimum(indices, np.uint64(2**62)) if indices.dtype == np.uint64 else indices
     whole = whole.astype(np.int64)
     return np.where(whole < 0, whole + extents, whole)
@@ -83,7 +83,7 @@ def scatter_nd(x: Bounded, indices: Bounded, updates: Bounded, reduction: str, *
 
 
 def _scatter_updates(x: Bounded, at: Sequence[Array], updates: Bounded, reduction: str) -> Bounded:
-    """`at` holds, for each axis of x, where each update goes."""
+    """Scatters updates into x. `at` holds, for each axis of x, where each update goes."""
     at = [np.broadcast_to(each, updates.shape).ravel() for each in at]
     inside = np.all([(i >= 0) & (i < n) for i, n in zip(at, x.shape, strict=True)], axis=0)
     if not inside.any():
@@ -105,6 +105,7 @@ def _scatter_updates(x: Bounded, at: Sequence[Array], updates: Bounded, reductio
 
 
 def _reduce_runs(terms: Bounded, starts: Array, counts: Array, reduction: str) -> Bounded:
+    """Reduces each run of terms, which begins at one of `starts`, to one element."""
     wide = terms.dtype.working
     if reduction == "add":
 
@@ -147,7 +148,7 @@ def one_hot(indices: Bounded, depth: int, axis: int, dtype: DType) -> Bounded:
 
 
 def _clamp_diagonal(k: int, shape: Shape) -> int:
-    """A diagonal that is as far outside the matrix as k is, and that NumPy can compute with."""
+    """Clamps a diagonal's number to just outside the matrix, so that NumPy can compute with it."""
     return int(max(-shape[-2], min(k, shape[-1])))
 
 

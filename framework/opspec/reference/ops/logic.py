@@ -6,8 +6,8 @@ from opspec.reference.bounded import (
     Bounded,
     make_constant,
     make_error,
-    with_error,
     with_flush_error,
+    with_radius,
 )
 from opspec.reference.propagation import Formula, find_unknown, move_elements
 from opspec.reference.registry import reference
@@ -16,7 +16,7 @@ from opspec_lowering.graph.dtypes import BOOL
 
 
 def make_bool(value: Array, doubtful: Array) -> Bounded:
-    """A bool result that may be either where it is `doubtful`."""
+    """Makes a bool result, which may be true or false where it is `doubtful`."""
     return Bounded(value, BOOL, make_error(doubtful * 1.0) if np.any(doubtful) else None)
 
 
@@ -31,7 +31,7 @@ def _compare(formula: Formula, a: Bounded, b: Bounded) -> Bounded:
 
 
 def with_open_ties(comparison: Bounded, a: Bounded, b: Bounded) -> Bounded:
-    """A comparison of a and b that may also go either way where they are equal."""
+    """Lets a comparison of a and b also go either way where they are equal."""
     return make_bool(comparison.value, (comparison.radius > 0) | (a.value == b.value))
 
 
@@ -118,4 +118,4 @@ def where(c: Bounded, a: Bounded, b: Bounded) -> Bounded:
         return y
     gap = np.where(a.value == b.value, 0, np.abs(a.value * 1.0 - b.value))
     other = np.where(np.isnan(gap), np.inf, gap) + np.where(c.value, b.radius, a.radius)
-    return with_error(y, make_error(np.where(c.radius > 0, other, 0)))
+    return with_radius(y, np.where(c.radius > 0, other, 0))

@@ -11,11 +11,11 @@ from opspec.reference.bounded import (
     abs_or_zero,
     downcast,
     make_constant,
-    make_error,
     upcast,
     with_error,
+    with_radius,
 )
-from opspec.reference.ops.arithmetic import add, divide, multiply, pow_, subtract
+from opspec.reference.ops.arithmetic import add, divide, multiply, pow_, square, subtract
 from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import sqrt
 from opspec.reference.ops.reductions import (
@@ -107,7 +107,7 @@ def lrn(
             sums[:, c] = a[:, max(c - (size - 1) // 2, 0) : c + size // 2 + 1].sum(1)
         return sums
 
-    total = compute_sum(around, _square(wide), size, wide.dtype, overlapping=True)
+    total = compute_sum(around, square(wide), size, wide.dtype, overlapping=True)
     share = divide(
         multiply(total, make_constant(alpha, wide.dtype)), make_constant(size, wide.dtype)
     )
@@ -115,18 +115,12 @@ def lrn(
     return to_layout(downcast(divide(wide, divisor), x.dtype), layout)
 
 
-def _square(x: Bounded) -> Bounded:
-    return multiply(x, x)
-
-
 def _subtract_mean(x: Bounded, mean: Bounded) -> Bounded:
-    return with_error(
-        subtract(x, mean), make_error(bound_folded_mean(x, mean, get_step_roundoff(x.dtype)))
-    )
+    return with_radius(subtract(x, mean), bound_folded_mean(x, mean, get_step_roundoff(x.dtype)))
 
 
 def bound_folded_mean(x: Bounded, mean: Bounded, unit_roundoff: float) -> Array:
-    """What x - mean loses if a kernel folds the mean into a bias, and so rounds the two apart."""
+    """Bounds what x - mean loses if a kernel folds the mean into a bias and rounds each."""
     return abs_or_zero((np.abs(x.value) + 3 * np.abs(mean.value)) * unit_roundoff)
 
 
@@ -139,7 +133,7 @@ def _standardise(x: Bounded, first: int, epsilon: float) -> Bounded:
 
 
 def _compute_mean(x: Bounded, axes: tuple[int, ...]) -> Bounded:
-    """From a sum, or kept as a running mean, which rounds even where the sum is exact."""
+    """Computes a norm's mean: from a sum, or as a running mean, which rounds even exact data."""
     total = reduce_sum(x, axes, keepdims=True)
     mean = divide_by_count(total, count_elements(x, axes))
     if get_context().values_only or not x.value.size:
@@ -148,39 +142,35 @@ def _compute_mean(x: Bounded, axes: tuple[int, ...]) -> Bounded:
     if total.error:
         return mean
     unit = get_precision(x.dtype).unit_roundoff
-    return with_error(
-        mean, make_error(abs_or_zero(mean.value) * (count_elements(x, axes) / 4 * unit))
-    )
+    return with_radius(mean, abs_or_zero(mean.value) * (count_elements(x, axes) / 4 * unit))
 
 
 def bound_running_mean(x: Bounded, axes: Axes) -> Error:
-    """The noise of a mean that is updated with each element, as in Welford's method."""
+    """Bounds the noise of a mean that is updated with each element, as in Welford's method."""
     size = abs_or_zero(np.sqrt(np.mean(np.square(x.value), axes, keepdims=True)))
     sigma = size * (get_precision(x.dtype.working).unit_roundoff / 2)
     return Error(SIGMAS * sigma, sigma, ZERO)
 
 
 def _compute_variance(x: Bounded, mean: Bounded, axes: tuple[int, ...]) -> Bounded:
-    """Deviations sum to nothing, so an error of their mean adds only its square.
+    """Computes a norm's variance, in two passes or by Welford's method.
 
-    Welford's method takes each from another mean. Their errors cancel as far as the data has no
-    trend.
+    Deviations sum to nothing, so an error of their mean adds only its square. Welford's method
+    takes each from another mean. Their errors cancel as far as the data has no trend.
     """
     if not mean.error or not x.value.size:
         return _compute_mean_square(subtract(x, mean), axes)
     share = min(
         measure_pattern_share(x.value - mean.value) + 3 / math.sqrt(count_elements(x, axes)), 1
     )
-    parts = (part * share for part in (mean.error.radius, mean.error.scatter, mean.error.drift))
-    radius, scatter, drift = parts
-    steadier = Bounded(mean.value, mean.dtype, Error(radius, scatter, drift, mean.error.sources))
-    return with_error(
-        _compute_mean_square(subtract(x, steadier), axes), make_error(np.square(mean.radius * 1.0))
+    steadier = Bounded(mean.value, mean.dtype, mean.error.map(lambda part: part * share))
+    return with_radius(
+        _compute_mean_square(subtract(x, steadier), axes), np.square(mean.radius * 1.0)
     )
 
 
 def _compute_mean_square(x: Bounded, axes: tuple[int, ...]) -> Bounded:
-    return reduce_mean(_square(x), axes, keepdims=True)
+    return reduce_mean(square(x), axes, keepdims=True)
 
 
 def _compute_deviation(variance: Bounded, epsilon: float) -> Bounded:
@@ -192,14 +182,12 @@ def _align_with_channels(values: Bounded, x: Bounded) -> Bounded:
 
 
 def _apply_affine(y: Bounded, x: Bounded, scale: Bounded | None, bias: Bounded | None) -> Bounded:
-    """y * scale + bias, in the dtype of x."""
+    """Computes y * scale + bias, in the dtype of x."""
     if scale:
         y = multiply(y, convert(scale, y.dtype))
     if bias:
         shift = convert(bias, y.dtype)
-        y = with_error(
-            add(y, shift), make_error(abs_or_zero(shift.value) * get_step_roundoff(y.dtype))
-        )
+        y = with_radius(add(y, shift), abs_or_zero(shift.value) * get_step_roundoff(y.dtype))
     return downcast(y, x.dtype)
 
 

@@ -13,7 +13,7 @@ from opspec_lowering.graph.dtypes import DType
 
 
 def make_element(value: float, dtype: DType) -> Bounded:
-    """An attribute as the element that stands for it."""
+    """Makes the exact element of `dtype` that stands for an attribute, such as a padding value."""
     return Bounded(
         nearest(np.array(float(value)), dtype) if dtype.is_float else np.array(value, dtype.numpy),
         dtype,
@@ -29,7 +29,7 @@ def pad(
     cut, added = np.maximum(-sides, 0), np.maximum(sides, 0)
     kept = tuple(slice(first, n - last) for n, (first, last) in zip(x.shape, cut, strict=True))
 
-    def padded(a: Array, filler: Array) -> Array:
+    def add_padding(a: Array, filler: Array) -> Array:
         if not x.rank:
             return a
         y = a[kept]
@@ -38,4 +38,4 @@ def pad(
         inside = np.pad(np.ones(y.shape, bool), added)
         return np.where(inside, np.pad(y, added), filler)
 
-    return move_elements(padded, x, make_element(value, x.dtype), repeats=mode != "constant")
+    return move_elements(add_padding, x, make_element(value, x.dtype), repeats=mode != "constant")

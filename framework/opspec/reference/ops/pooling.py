@@ -58,7 +58,7 @@ class Pool:
         return count - ((count - 1) * step >= before + self.image[axis])
 
     def view_taps(self, array: Array, filler: float, beyond: float) -> Iterator[Array]:
-        """[N, C, *positions], with `filler` in the padding and `beyond` past it."""
+        """Yields taps as [N, C, *positions], with `filler` as padding and `beyond` past it."""
         overhang = [(0, step) for step in self.steps]
         for sides, value in ((self.sides, filler), (overhang, beyond)):
             held = np.array(value, array.dtype)
@@ -134,16 +134,16 @@ def lp_pool(
 
 
 def _raise_nonnegative(x: Bounded, exponent: float) -> Bounded:
-    """Of what no device makes negative, however wide its interval."""
+    """Raises to a power a value that no device makes negative, however wide its interval."""
     y = map_elements(lambda a: np.maximum(a, 0) ** exponent, x)
     return with_library_error(y, get_power_budget(x.value, exponent))
 
 
 @reference
 def upsample(x: Bounded, scale: Shape, layout: str | None) -> Bounded:
-    def repeated(array: Array) -> Array:
+    def repeat_pixels(array: Array) -> Array:
         for axis, times in enumerate(repeat_per_axis(scale, x.rank - 2), 2):
             array = array.repeat(times, axis)
         return array
 
-    return to_layout(move_elements(repeated, from_layout(x, layout), repeats=True), layout)
+    return to_layout(move_elements(repeat_pixels, from_layout(x, layout), repeats=True), layout)

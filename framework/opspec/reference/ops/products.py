@@ -15,9 +15,9 @@ from opspec.reference.bounded import (
     abs_or_zero,
     limit_radius,
     make_constant,
-    make_error,
     with_error,
     with_flush_error,
+    with_radius,
     with_unknown,
 )
 from opspec.reference.ops.arithmetic import add, multiply, subtract
@@ -102,14 +102,14 @@ def einsum(
 def _sum_long_products(
     evaluate: Callable[..., Array], operands: Sequence[Bounded], terms: int
 ) -> Bounded:
-    """A sum of `terms` products of three or more factors, taken in any order."""
+    """Computes sums of `terms` products of three or more factors, taken in any order."""
     operands, total = [with_flush_error(x) for x in operands], operands[0].dtype
     y = Bounded(evaluate(*(x.value for x in operands)), total)
     reaches = [np.abs(x.value * 1.0) + x.radius for x in operands]
     for n, x in enumerate(operands):
         if x.error:
             moves = evaluate(*reaches[:n], x.radius, *reaches[n + 1 :])
-            y = with_error(y, make_error(np.where(np.isnan(moves), np.inf, moves)))
+            y = with_radius(y, np.where(np.isnan(moves), np.inf, moves))
     if not total.is_float:
         return y
     sizes, steps = evaluate(*reaches), terms + len(operands)
@@ -129,7 +129,7 @@ def _bound_partial_products(
     sizes: Array,
     dtype: DType,
 ) -> Error:
-    """Of rounding each product of some operands before the next is multiplied in.
+    """Bounds the rounding of each product of some operands, before the next is multiplied in.
 
     Those errors add in squares, each times an element of the next operand. Random signs on that
     operand give the size of this sum, with no need to hold the partial product.

@@ -57,23 +57,23 @@ def dequantize_linear(
 def scaled_matmul(
     a: Bounded, b: Bounded, a_scale: Bounded, b_scale: Bounded, block_size: int, out: DType
 ) -> Bounded:
-    def scaled(x: Bounded, scale: Bounded) -> Bounded:
-        """It has at most 8 bits, so it is exact in bf16 wherever f32 has the range."""
+    def apply_scale(x: Bounded, scale: Bounded) -> Bounded:
+        """Scales an operand. It has at most 8 bits, so that is exact in bf16 within f32's range."""
         step = upcast(_broadcast_parameter(scale, x.shape, -1, block_size))
         y = map_elements(np.multiply, upcast(x), step, dtype=BF16)
         return with_unknown(y, np.isfinite(y.value) & (np.abs(y.value) > BF16.highest))
 
-    return matmul(scaled(a, a_scale), transpose_matrices(scaled(b, b_scale)), F32, out)
+    return matmul(apply_scale(a, a_scale), transpose_matrices(apply_scale(b, b_scale)), F32, out)
 
 
 def _divide_by_scale(x: Bounded, scale: Bounded) -> Bounded:
-    """Dividing by a power of two is exact, so there a tie must go to the even side."""
+    """Computes x / scale. By a power of two that is exact, so a tie must go to the even side."""
     is_exact = Bounded(has_exact_reciprocal(scale), BOOL)
     return where(is_exact, map_elements(np.divide, x, scale), divide(x, scale))
 
 
 def _broadcast_parameter(parameter: Bounded, shape: Shape, axis: int, block_size: int) -> Bounded:
-    """A scale or zero point, such that it broadcasts to the tensor."""
+    """Spreads a scale or zero point over its axis or its blocks, to broadcast with the tensor."""
 
     def move(values: Array) -> Array:
         if values.size == 1:

@@ -28,7 +28,7 @@ class Ranking:
         return np.asarray((self.earliest <= place) & (place <= self.latest))
 
     def bound_indices(self, places: int) -> Array:
-        """How far the index at each of the first places may be from the one in `order`."""
+        """Bounds how far the index at each of the first places may be from the one in `order`."""
         reach = np.zeros(self.order[..., :places].shape)
         doubtful = np.take_along_axis(self.latest > self.earliest, self.order[..., :places], -1)
         for place in np.flatnonzero(doubtful.any(tuple(range(doubtful.ndim - 1)))).tolist():
@@ -37,7 +37,7 @@ class Ranking:
         return reach
 
     def bound_all_indices(self) -> Array:
-        """`reach` of every place, in linear time: to any index in the same chain of near-ties."""
+        """Bounds the index at every place in linear time, by its whole chain of near-ties."""
         latest = np.take_along_axis(self.latest, self.order, -1)
         closes = (np.maximum.accumulate(latest, -1) == np.arange(latest.shape[-1])).ravel()
         opens, indices = np.roll(closes, 1), self.order.ravel()
@@ -50,21 +50,21 @@ class Ranking:
 
 
 def _argsort(keys: Array, largest: bool) -> Array:
-    """NaN is the largest, and ties keep their order."""
+    """Gives the indices that sort the last axis. NaN is the largest, and ties keep their order."""
     if not largest:
         return np.argsort(keys, stable=True)
     return np.asarray(keys.shape[-1] - 1 - np.argsort(keys[..., ::-1], stable=True)[..., ::-1])
 
 
 def _compute_interval(x: Bounded) -> tuple[Array, Array]:
-    """The lowest and highest that each element may be, in an order with NaN on top."""
+    """Gives the lowest and highest that each element may be, in an order with NaN on top."""
     radius = x.radius * _RADIUS_ROUNDING if x.dtype.is_float else np.floor(x.radius)
     free = np.isinf(radius)
     return np.where(free, -np.inf, x.value - radius), np.where(free, np.nan, x.value + radius)
 
 
 def _rank_elements(x: Bounded, largest: bool, stable: bool = True) -> Ranking:
-    """Unless it is `stable`, equal elements may take each other's places."""
+    """Ranks x along its last axis. Unless that is `stable`, equal elements may change places."""
     x = with_flush_error(x)
     order, count = _argsort(x.value, largest), x.shape[-1]
     if x.error is None and stable:
@@ -144,6 +144,7 @@ def argsort(x: Bounded, axis: int, descending: bool) -> Bounded:
 
 
 def _take_leading(x: Bounded, k: int, axis: int, largest: bool) -> Bounded:
+    """Gives the k largest or smallest values along an axis, in order."""
     rows = with_flush_error(_move_axis_last(x, axis))
 
     def first(a: Array) -> Array:
@@ -160,7 +161,7 @@ def _take_leading(x: Bounded, k: int, axis: int, largest: bool) -> Bounded:
 
 
 def _take_indices(ranking: Ranking, reach: Array, axis: int) -> Bounded:
-    """Those at the places that `reach` is of."""
+    """Gives the indices at a ranking's first places, which may each be off by `reach`."""
     indices = Bounded(np.moveaxis(ranking.order[..., : reach.shape[-1]], -1, axis), I64)
     ties = IndexTies(ranking.earliest, ranking.latest, axis)
     return _with_ties(indices, np.moveaxis(reach, -1, axis), ties)

@@ -20,6 +20,7 @@ from opspec.reference.bounded import (
     upcast,
     with_error,
     with_flush_error,
+    with_radius,
     with_unknown,
 )
 from opspec.reference.ops.arithmetic import abs_, add, divide, subtract
@@ -111,14 +112,12 @@ def _multiply_out(
     underflows = least < 2 * row.smallest_normal
     if x.error:
         growth = np.expm1(fold(np.add, np.log1p(x.radius / sizes)))
-        y = with_error(
-            y, make_error(np.where(y.value == 0, product(reach), product(sizes) * growth))
-        )
+        y = with_radius(y, np.where(y.value == 0, product(reach), product(sizes) * growth))
     unit = np.where(np.isfinite(y.value), product(reach), 0) * row.unit_roundoff
     # Equal factors round alike, so the errors may all have one sign.
     y = with_error(y, limit_radius(Error(unit * steps, ZERO, unit * steps * UNIFORM / 2)))
     lost = np.maximum(2 * row.smallest_normal * most, abs_or_zero(y.value))
-    y = with_error(y, make_error(np.where(underflows, lost, 0)))
+    y = with_radius(y, np.where(underflows, lost, 0))
     known = (most <= held.highest) & (np.isfinite(y.value) | ~underflows)
     settled = Bounded(y.value, x.dtype, make_error(np.where(np.isfinite(y.value), y.radius, 0)))
     return with_unknown(settled, ~known)
@@ -183,7 +182,7 @@ def reduce_l2(x: Bounded, axes: Axes, keepdims: bool) -> Bounded:
 
 
 def sqrt_nonnegative(x: Bounded) -> Bounded:
-    """The square root of what no device makes negative, however wide its interval."""
+    """Takes the square root of a value that no device makes negative, however wide its interval."""
     return map_square_root(lambda a: np.sqrt(np.maximum(a, 0)), x)
 
 
@@ -215,9 +214,9 @@ def cumsum(
     out: DType | None,
     **_: str,
 ) -> Bounded:
-    running = partial(_scan, axis, exclusive, reverse, np.add)
+    add_running = partial(_scan, axis, exclusive, reverse, np.add)
     total, result = choose_sum_dtypes(x.dtype, accumulate, out)
-    y = compute_sum(running, x, x.shape[axis], total, overlapping=True)
+    y = compute_sum(add_running, x, x.shape[axis], total, overlapping=True)
     if y.error:  # each sum inherits the roundings of those before it
         sigma = np.hypot(y.error.scatter, y.error.drift)
         y = Bounded(y.value, total, Error(y.error.radius, ZERO, sigma, y.error.sources))
@@ -262,7 +261,7 @@ def softmax(x: Bounded, axis: int, **_: str) -> Bounded:
 
 
 def _limit_weight_error(y: Bounded, x: Bounded, axis: int) -> Bounded:
-    """However uncertain its scores are, a softmax's divisor is not 0, and no weight is above 1."""
+    """Limits a softmax's error: however uncertain the scores x are, no weight is above 1."""
     if y.error is None or x.error is None or not x.error.radius.max(initial=0) > 0.1:
         return y
     peak = x.value.max(axis, keepdims=True)
@@ -270,10 +269,7 @@ def _limit_weight_error(y: Bounded, x: Bounded, axis: int) -> Bounded:
     highest = np.fmin(np.exp(x.value + x.radius - peak) / least, 1)
     limit = 1.01 * np.maximum(highest - y.value, y.value) + y.dtype.smallest_normal
     limit = np.where(np.isinf(x.radius).any(axis, keepdims=True), np.inf, limit)
-    radius, scatter, drift = (
-        np.fmin(part, limit) for part in (y.error.radius, y.error.scatter, y.error.drift)
-    )
-    return Bounded(y.value, y.dtype, Error(radius, scatter, drift, y.error.sources))
+    return Bounded(y.value, y.dtype, y.error.map(lambda part: np.fmin(part, limit)))
 
 
 @reference
@@ -295,6 +291,6 @@ def _log_of_total(total: Bounded, x: Bounded, axes: Axes) -> Bounded:
 
 
 def subtract_maximum(x: Bounded, axis: int) -> Bounded:
-    """x less its maximum. Whichever maximum the device finds, softmax cancels it."""
+    """Takes its maximum off x, with no error of its own, since a softmax cancels any shift."""
     peak = x.value.max(axis, keepdims=True, initial=-np.inf)
     return subtract(upcast(x), Bounded(peak, x.dtype.working))

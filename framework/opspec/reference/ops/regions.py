@@ -7,10 +7,9 @@ import numpy as np
 from opspec.reference.bounded import (
     Bounded,
     downcast,
-    make_error,
     upcast,
-    with_error,
     with_flush_error,
+    with_radius,
     with_unknown,
 )
 from opspec.reference.ops.reductions import reduce_max, reduce_mean
@@ -37,8 +36,8 @@ def roi_align(
     images, unit = np.clip(batch_indices.value, 0, None), get_step_roundoff(wide.dtype)
     images = np.minimum(images.astype(np.uint64), x.shape[0] - 1)
 
-    def positions(first: int, bins: int) -> tuple[Array, Array]:
-        """[R, bins · sampling_ratio], and how far off a device's may be."""
+    def locate_samples(first: int, bins: int) -> tuple[Array, Array]:
+        """Gives the samples' coordinates as [R, bins · sampling_ratio], and their errors."""
         start, end = (rois.value[:, n, None] * spatial_scale for n in (first, first + 2))
         length = end - start if half_pixel else np.maximum(end - start, 1)
         shares = (np.arange(bins * sampling_ratio) + 0.5) / (bins * sampling_ratio)
@@ -46,23 +45,23 @@ def roi_align(
         reach = reach + _IN_POSITION * unit * (np.abs(start) + np.abs(end) + 1)
         return start - half_pixel / 2 + shares * length, reach
 
-    def sampled(values: Array, rows: Array, columns: Array) -> Array:
+    def interpolate(values: Array, rows: Array, columns: Array) -> Array:
         corners = _weigh_corners(values, images, rows, columns)
         return np.asarray(corners.sum(0) if mode == "avg" else corners.max(0))
 
-    (rows, up), (columns, aside) = positions(1, size[0]), positions(0, size[-1])
-    value = sampled(x.value, rows, columns)
-    own = sampled(_IN_VALUE * unit * np.abs(x.value) + wide.radius, rows, columns)
+    (rows, up), (columns, aside) = locate_samples(1, size[0]), locate_samples(0, size[-1])
+    value = interpolate(x.value, rows, columns)
+    own = interpolate(_IN_VALUE * unit * np.abs(x.value) + wide.radius, rows, columns)
     # Twice as far as they can be off, since a pixel's peak may lie between.
     shifts = (
-        np.abs(sampled(x.value, rows + a * up, columns + b * aside) - value)
+        np.abs(interpolate(x.value, rows + a * up, columns + b * aside) - value)
         for a, b in itertools.product((-2, 0, 2), repeat=2)
     )
     radius = own + np.max(list(shifts), 0)
     shape = (*value.shape[:2], size[0], sampling_ratio, size[-1], sampling_ratio)
-    samples = with_error(
+    samples = with_radius(
         Bounded(value.reshape(shape), wide.dtype),
-        make_error(np.where(np.isnan(radius), np.inf, radius).reshape(shape)),
+        np.where(np.isnan(radius), np.inf, radius).reshape(shape),
     )
     y = (reduce_mean if mode == "avg" else reduce_max)(samples, (3, 5), keepdims=False)
     doubtful = (batch_indices.radius > 0) | np.isinf(rois.radius).any(1)
@@ -70,7 +69,10 @@ def roi_align(
 
 
 def _weigh_corners(x: Array, images: Array, rows: Array, columns: Array) -> Array:
-    """[4, R, C, rows, columns]. A sample over a pixel away from the image is 0."""
+    """Gives the four weighted pixels around each sample, as [4, R, C, rows, columns].
+
+    A sample over a pixel away from the image is 0.
+    """
     height, width = x.shape[2:]
     rows, columns = rows[:, None, :, None], columns[:, None, None, :]
     is_near = (rows >= -1) & (rows <= height) & (columns >= -1) & (columns <= width)

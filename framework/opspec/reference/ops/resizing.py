@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, abs_or_zero, make_error, upcast, with_error
+from opspec.reference.bounded import Bounded, abs_or_zero, make_error, upcast, with_radius
 from opspec.reference.ops.arithmetic import multiply
 from opspec.reference.ops.padding import make_element
 from opspec.reference.precision import get_precision, get_step_roundoff
@@ -66,7 +66,7 @@ def resize(
                 * float(widening)
                 * (1 if cubic is None else 2)
             )
-            y = with_error(_apply_filter(upcast(y), axis, *mixture), make_error(slip))
+            y = with_radius(_apply_filter(upcast(y), axis, *mixture), slip)
         if roi:
             beyond = np.array([not 0 <= each <= extent - 1 for each in at], bool)
             outside = outside | beyond.reshape(size, *[1] * (x.rank - axis - 1))
@@ -107,7 +107,7 @@ def _take_clamped(x: Bounded, indices: Array, axis: int) -> Bounded:
 
 
 def _bound_coordinate_errors(at: list[Fraction]) -> Array:
-    """How far off each coordinate may be in f32: the step's rounding, a product's and a sum's."""
+    """Bounds each coordinate's error in f32: the step's rounding, a product's and a sum's."""
     exact = all(each.denominator.bit_count() == 1 and each.denominator <= 256 for each in at)
     sizes = np.abs(np.array(at, np.float64)) + 1
     return np.asarray(sizes * (0 if exact else 3 * get_precision(F32).unit_roundoff))
@@ -116,7 +116,7 @@ def _bound_coordinate_errors(at: list[Fraction]) -> Array:
 def _resize_nearest(
     x: Bounded, axis: int, at: list[Fraction], rounding: Callable[[Fraction], int]
 ) -> Bounded:
-    """A coordinate that is on an edge may fall to either side of it in f32."""
+    """Takes the nearest elements. A coordinate on an edge may fall to either side of it in f32."""
     places = np.array([rounding(each) for each in at], int)
     y, gap = _take_clamped(x, places, axis), np.zeros(())
     others = _list_f32_coordinates(at) if len(at) > 1 else []
@@ -125,11 +125,14 @@ def _resize_nearest(
             there = _take_clamped(x, np.array(other), axis)
             apart = np.where(there.value == y.value, 0, np.abs(there.value * 1.0 - y.value))
             gap = np.maximum(gap, np.where(np.isnan(apart), np.inf, apart))
-    return with_error(y, make_error(gap)) if gap.any() else y
+    return with_radius(y, gap) if gap.any() else y
 
 
 def _list_f32_coordinates(at: list[Fraction]) -> list[list[float]]:
-    """As kernels compute them: with the step or its reciprocal, and from a corner or a centre."""
+    """Lists the coordinates as kernels compute them.
+
+    They use the step or its reciprocal, and count from a corner or a centre.
+    """
     step, ways = at[1] - at[0], []
     for offset in (Fraction(0), HALF) if step else ():
         start = np.float32(at[0] - offset * step)
@@ -140,7 +143,7 @@ def _list_f32_coordinates(at: list[Fraction]) -> list[list[float]]:
 
 
 def _bound_coordinate_shift(x: Bounded, axis: int, at: list[Fraction], taps: Array) -> Array:
-    """What a result moves by with its coordinate: at most by the range of the elements near it."""
+    """Bounds what a coordinate's error moves a result by, from the range of elements near it."""
     errors = _bound_coordinate_errors(at).reshape(-1, *[1] * (x.rank - axis - 1))
     if not errors.any():
         return np.zeros(())
@@ -156,7 +159,7 @@ def _make_filter(
     exclude_outside: bool,
     dtype: DType,
 ) -> tuple[Array, Array, Bounded]:
-    """The indices around each result, which of them it mixes, and their weights."""
+    """Gives the indices around each result, which of them it mixes, and their weights."""
     support = 1 if cubic is None else 2
     reach = math.ceil(support / widening)
     taps = np.add.outer([math.floor(each) for each in at], np.arange(1 - reach, reach + 1))

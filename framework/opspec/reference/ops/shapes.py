@@ -57,7 +57,7 @@ def tile(x: Bounded, reps: Shape) -> Bounded:
 
 
 def _pair_block_indices(blocksize: int, channels: int, mode: str) -> Iterator[tuple[Any, Any]]:
-    """For each pixel of a block, its index in the deep tensor and in the wide one."""
+    """Yields, for each pixel of a block, its index in the deep tensor and in the wide one."""
     for n, (row, column) in enumerate(product(range(blocksize), repeat=2)):
         deep = (
             np.s_[n * channels : (n + 1) * channels] if mode == "dcr" else np.s_[n :: blocksize**2]
@@ -69,26 +69,26 @@ def _pair_block_indices(blocksize: int, channels: int, mode: str) -> Iterator[tu
 def depth_to_space(x: Bounded, blocksize: int, mode: str) -> Bounded:
     n, c, h, w = x.shape
 
-    def spread(a: Array) -> Array:
+    def spread_blocks(a: Array) -> Array:
         y = np.empty((n, c // blocksize**2, h * blocksize, w * blocksize), a.dtype)
         for deep, wide in _pair_block_indices(blocksize, y.shape[1], mode) if y.size else ():
             y[wide] = a[deep]
         return y
 
-    return move_elements(spread, x)
+    return move_elements(spread_blocks, x)
 
 
 @reference
 def space_to_depth(x: Bounded, blocksize: int, mode: str) -> Bounded:
     n, c, h, w = x.shape
 
-    def packed(a: Array) -> Array:
+    def pack_blocks(a: Array) -> Array:
         y = np.empty((n, c * blocksize**2, h // blocksize, w // blocksize), a.dtype)
         for deep, wide in _pair_block_indices(blocksize, c, mode) if y.size else ():
             y[deep] = a[wide]
         return y
 
-    return move_elements(packed, x)
+    return move_elements(pack_blocks, x)
 
 
 @reference
@@ -114,7 +114,7 @@ def concat(tensors: Sequence[Bounded], axis: int) -> Bounded:
 
 
 def _may_share_errors(tensors: Sequence[Bounded]) -> bool:
-    """Whether one error may be in many parts. Twice is within the margin of the statistics."""
+    """Whether one rounding's error is in over two of the tensors. The statistics cover twice."""
     counts = Counter(source for x in tensors if x.error for source in x.error.sources)
     return max(counts.values(), default=0) > 2
 

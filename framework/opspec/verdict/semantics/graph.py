@@ -92,10 +92,8 @@ class _WatchedWalk(OverflowingWalk):
             origins = self.origins.get(x.name, frozenset())
             return Operand(operands[x.name].value, x.type.dtype, origins)
 
-        made, given = (
-            super().evaluate_node(node, apply, operands, samples),
-            [*map(read, node.operands)],
-        )
+        made = super().evaluate_node(node, apply, operands, samples)
+        given = [*map(read, node.operands)]
         origins = frozenset().union(*(x.origins for x in given))
         op = node.op if OPS[node.op].is_built_in else ""
         for ref, y in zip(node.results, made, strict=True):
