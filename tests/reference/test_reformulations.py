@@ -99,6 +99,18 @@ def test_a_backward_kernel_may_work_from_what_it_saved(name, dtype):
     assert_judged_fairly(case, lambda x, dy: kernel(lambda y: F32(y.astype(held)), x, dy))
 
 
+@pytest.mark.parametrize(
+    "loss",
+    ["-reduce_sum(log_softmax(x) * hot, 1)", "reduce_log_sum_exp(x, 1) - reduce_sum(x * hot, 1)"],
+)
+def test_cross_entropy_may_take_off_its_label_before_it_scales(loss):
+    inputs = {"x": "normal(f32[256, 50], 0, 6)", "t": "integers(i32[256], 0, 49)", "dy": "f32[256]"}
+    case = make_case(inputs, "hot: one_hot(t, 50, dtype=f32)", f"dx: grad({loss}, x, dy)")
+    assert_judged_fairly(
+        case, lambda x, t, dy: (softmax(x) - F32(t[:, None] == np.arange(50))) * dy[:, None]
+    )
+
+
 def test_a_backward_kernel_may_save_the_result_after_its_cast():
     inputs = {"x": "bf16[8, 50]", "dy": "bf16[8, 50]"}
     case = make_case(inputs, "dx: grad(convert(softmax(convert(x, f32)), bf16), x, dy)")

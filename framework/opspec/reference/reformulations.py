@@ -127,7 +127,11 @@ def _list_added_tensors(node: Node | None) -> tuple[Ref, ...]:
 
 
 def _factor_out(node: Node, flow: Dataflow) -> Iterator[Allowance]:
-    """Allows a + a·b as a·(1 + b), which has two roundings of the result's size."""
+    """Allows a + a·b as a·(1 + b), which has two roundings of the result's size.
+
+    The terms of a gradient all have the cotangent for a factor, as in (softmax - one_hot)·dy. In 16
+    bits each of its steps may round already.
+    """
 
     def list_factors(x: Ref | Number) -> set[Ref | Number]:
         term = flow.find_source(x, ("negative",))
@@ -140,7 +144,7 @@ def _factor_out(node: Node, flow: Dataflow) -> Iterator[Allowance]:
 
     if node.op in _ADDITIONS and len(set(node.operands)) == 2:
         a, b = map(list_factors, node.operands)
-        if a & b:
+        if a & b or (node.step and node.step.dtype.bits > 16):
             yield Allowance(widen)
 
 
