@@ -33,8 +33,11 @@ def main():
         "rms_norm bf16[8, 512]": (rms_norm, draw((8, 512), 512, dtype=torch.bfloat16)),
         "linear f32[64, 64]": (F.linear, draw((64, 64), (64, 64), 64)),
     }
+    start = time.process_time()
+    torch.export.export(torch.nn.ReLU(), (torch.ones(2),), strict=False).run_decompositions()
+    print(f"PyTorch loads torch.export in {time.process_time() - start:.2f} s of CPU")
     first = time_check(torch.relu, draw(8), False)
-    print("the first, which loads torch.export: {:.2f} s, {:.2f} s of CPU".format(*first))
+    print("the first check, which imports opspec: {:.2f} s, {:.2f} s of CPU".format(*first))
     for name, (function, args) in functions.items():
         for grad in (False, True):
             times = [time_check(function, args, grad) for _ in range(3)]

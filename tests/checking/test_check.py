@@ -145,7 +145,10 @@ def test_gradients_are_judged():
         return opspec.check(lambda x: Scale.apply(x, backward), triple, (x,), grad=True, **options)
 
     assert check(lambda dy: dy * 3).ok
-    assert "grad_x f32[4, 8]" in str(check(lambda dy: torch.full_like(dy, 3)))
+    line = triple.__code__.co_firstlineno + 1
+    assert f"test_check.py:{line}:1: grad_x f32[4, 8]" in str(
+        check(lambda dy: torch.full_like(dy, 3))
+    )
     assert "gave no gradient for x" in str(check(lambda dy: None))
     overwrites = str(check(lambda dy: dy.mul_(3)))
     assert "the gradient that its backward got" in overwrites and 'allow="overwrite"' in overwrites

@@ -8,6 +8,18 @@ from support import is_wrong
 torch = pytest.importorskip("torch")
 nn = torch.nn
 pytestmark = pytest.mark.skipif(not torch.cuda.device_count(), reason="no NVIDIA GPU")
+KERNELS = """
+import opspec
+import torch
+
+def partial(x):
+    y = torch.empty_like(x)
+    y[:3] = x[:3] * 2
+    return y
+
+opspec.define_kernel("right", "double", lambda x: x * 2, arrays="torch", device="cuda")
+opspec.define_kernel("partial", "double", partial, arrays="torch", device="cuda")
+"""
 
 
 def draw(*shape):
@@ -89,3 +101,10 @@ def test_probabilities_stay_probabilities():
 def test_a_compiled_module_matches(mode):
     model = nn.Sequential(nn.Linear(32, 32), nn.GELU(), nn.LayerNorm(32)).cuda()
     opspec.assert_matches(torch.compile(model, mode=mode), model, (draw(8, 32),), grad=True)
+
+
+def test_a_specs_kernel_is_guarded_on_the_device(quick):
+    quick.write("double.yaml", "inputs:\n  x: bf16[4, 8]\ngraph:\n  y: x * 2\n")
+    quick.write("conftest.py", KERNELS)
+    output = quick.opspec("run", "double.yaml", "--target=right,partial").output
+    assert "1 failed, 1 passed" in output and "8 of 32 elements are wrong" in output

@@ -246,6 +246,11 @@ class _Tracer:
         sources = {x.name: builder.sources[x.name] for x in (*graph.inputs, *constants)}
         places = {y: node.location for node in nodes for y in node.results}
         locations = {name: places.get(y, self._at) for name, y in outputs.items()}
+        # A gradient has no line of its own, so it gets the one that first uses its tensor.
+        readers = {x: node.location for node in reversed(nodes) for x in node.operands}
+        for key, slot in self._slots.items():
+            if slot.gradient:
+                locations[slot.gradient] = readers.get(self._refs[key], self._at)
         return Program(graph, sources, locations=locations, casts_saturate=False)
 
 
