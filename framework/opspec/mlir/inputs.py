@@ -202,6 +202,6 @@ def _make_distinct(source: Source, extents: Shape, seed: int) -> Source:
 
 
 def zero_integers(sources: Sources) -> Sources:
-    """For a function that could not be tried: 0 is an index into anything."""
+    """Sets bare integers to 0, an index into anything, for a function that could not be tried."""
     bare = (name for name, s in sources.items() if s.generator == "default" and _is_integer(s))
     return sources | {name: _confine_source(sources[name], 0, 0) for name in bare}

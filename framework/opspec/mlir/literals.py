@@ -17,7 +17,7 @@ _ELEMENTS = re.compile(r"(dense|dense_resource|#util\.byte_pattern)<(.*?)> : (.*
 
 
 def parse_integers(text: str) -> list[int]:
-    """Of `3 : i64`, `array<i64: 1, 2>`, `[1, 2]` or `dense<1> : tensor<2xi64>`."""
+    """Reads `3 : i64`, `array<i64: 1, 2>`, `[1, 2]` or `dense<1> : tensor<2xi64>`."""
     if text.startswith("dense"):
         return [int(n) for n in parse_elements(text.replace("vector<", "tensor<"))[0].flat]
     return [int(word) for word in re.findall(r"(?<![\w-])-?\d+", text)]

@@ -259,7 +259,7 @@ class Machine:
         return int(self.read_decision(x).item())
 
     def read_decision(self, x: Value) -> Array:
-        """Of a value that decides what runs next. If a device may decide otherwise, all is open."""
+        """Reads a value that decides what runs next. If it is in doubt, any result is right."""
         self.trace.narrow |= x.origins
         if x.bounded.radius.any() and not self.may_diverge:
             self.may_diverge = (

@@ -93,14 +93,14 @@ def parse_outlines(texts: Sequence[str], file: str) -> list[Module]:
 
 
 def print_module(module: Module, file: str) -> tuple[str, str]:
-    """In the dialects' own syntax, which more releases take: without locations, and with them."""
+    """Its text without locations and with them, in the dialects' syntax, as more releases take."""
     tool = (module.tools or _find_installed_tools(file)) / "iree-opt"
     located = _run(tool, module.text().encode(), file, "--mlir-print-debuginfo").rstrip() + "\n"
     return _LOCATIONS.sub("", located), located
 
 
 def convert_input(text: str, file: str) -> Module:
-    """After IREE's input conversion."""
+    """The module after IREE's input conversion, which lowers other dialects to linalg."""
     folder = parse_module(text, file).tools or _find_installed_tools(file)
     flags = ["--compile-to=input", "--iree-input-demote-f64-to-f32=false", *GENERIC]
     return parse(_run(folder / "iree-compile", text.encode(), file, *flags), file, folder)

@@ -66,7 +66,7 @@ class Block:
 
     @cached_property
     def types(self) -> dict[str, str]:
-        """Of every value that it defines."""
+        """The type of every value that the block defines."""
         made = (zip(op.results, op.result_types, strict=True) for op in self.ops)
         return {**self.arguments, **{name: type_ for pairs in made for name, type_ in pairs}}
 

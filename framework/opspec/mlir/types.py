@@ -86,7 +86,7 @@ def parse_type(text: str) -> Type:
 
 
 def measure_largest_tensor(root: Op) -> int:
-    """Its elements, counting 1 for a dynamic extent."""
+    """How many elements the largest tensor has, counting 1 for a dynamic extent."""
     types = {text for op in root.nested() for text in (*op.operand_types, *op.result_types)}
     extents = (parse_type(text).extents or () for text in types)
     return max((math.prod(1 if n is None else n for n in each) for each in extents), default=0)

@@ -69,7 +69,7 @@ class PassCriteria:
 
 
 def refuse_outputs(why: str) -> Verdict:
-    """For outputs whose names, shapes or dtypes leave nothing to compare."""
+    """The verdict on outputs whose names, shapes or dtypes leave nothing to compare."""
     return Verdict("wrong_result", math.inf, checked=0.0, findings=(Diagnostic(why),))
 
 

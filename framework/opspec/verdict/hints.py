@@ -60,11 +60,11 @@ class Hint:
         self._overwrites = True
 
     def give_up(self) -> None:
-        """For a failure that no liberty excuses."""
+        """Takes note of a failure that no liberty excuses, after which there is no hint."""
         self._is_hopeless, self._failures = True, []
 
     def find_note(self) -> list[WouldPass]:
-        """One or none."""
+        """The note that names the liberties, in a list that is empty if none would do."""
         names = self.find_least_liberties()
         if self._is_hopeless or (self._failures and not names):
             return []
@@ -72,7 +72,7 @@ class Hint:
         return [WouldPass({name: LIBERTIES[name] for name in names})] if names else []
 
     def find_least_liberties(self) -> list[str]:
-        """For the values: the one that loosens the least, or as few as do together, or none."""
+        """The liberty that excuses the values and loosens least, or as few as do together."""
         if not self._failures:
             return []
         bearing = frozenset().union(*(failure.bearing for failure in self._failures))

@@ -67,7 +67,7 @@ def find_wrong_values(comparison: Comparison, prefilled: bool = False) -> WrongV
 
 
 def find_conflict(what: str, agreement: Comparison) -> list[Finding]:
-    """For values that a spec states, and that its own reference rejects."""
+    """The findings for values that a spec states, and that its own reference rejects."""
     wrong = find_wrong_values(agreement)
     return [Diagnostic(what, location=wrong.location), drop_location(wrong)]
 

@@ -72,7 +72,7 @@ class Coverage:
 
 
 def measure_coverage(checks: list[Expectation]) -> Coverage:
-    """Of one output: `checks` are the reference's and, after it, any from `expect`."""
+    """How much of one output is checked, by the reference and then by any `expect`."""
     first, unchecked, unbounded = checks[0], np.array(True), np.array(True)
     for check in checks:
         unchecked, unbounded = (
@@ -175,7 +175,7 @@ def _estimate_typical_size(expectation: Expectation) -> float:
 
 
 def warn_of_errors(comparison: Comparison) -> str:
-    """Of a pass whose errors are each within tolerance, but too large together to be chance."""
+    """A warning, if errors that are each within tolerance are too large together to be chance."""
     return _warn_of_truncation(comparison) or _warn_of_excess(comparison)
 
 

@@ -19,7 +19,7 @@ Draw = Callable[..., Array]
 
 @dataclass(frozen=True, repr=False)
 class DrawnSource(Source):
-    """Its `generator` is the data set's name, and its `arguments` a function and those for it."""
+    """Values that a function draws: `arguments` hold it and its own. `generator` names the set."""
 
     def array(self, name: str, seed: int) -> Array:
         dtype, shape = self.type.dtype, tuple(map(int, self.type.shape))
@@ -82,7 +82,7 @@ def draw_nearly_constant(random: Generator, shape: Shape, level: float) -> Array
 
 
 def draw_whole(random: Generator, shape: Shape, largest: int, density: float = 1.0) -> Array:
-    """With a density of 1 none is zero, so that every term counts."""
+    """Whole numbers of either sign. With a density of 1 none is zero, so every term counts."""
     values = random.integers(1, largest, shape, np.int8, endpoint=True) * _draw_signs(random, shape)
     if density < 1 and shape:
         kept = random.random(shape, np.float32) < density
@@ -142,7 +142,7 @@ def draw_midpoints(
 
 
 def draw_repeated_indices(random: Generator, shape: Shape, extents: tuple[int, ...]) -> Array:
-    """With several extents, the last axis holds a position in them. Both ends are among them."""
+    """Indices that repeat and reach both ends. With several extents, each row is a position."""
     count = math.prod(shape) // len(extents)
     pool = random.integers(0, extents, (max(count * 3 // 4, min(count, 2)), len(extents)))
     pool[-1] = np.subtract(extents, 1)

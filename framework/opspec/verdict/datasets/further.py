@@ -111,7 +111,7 @@ def _find_start(sets: Mapping[str, Mapping[str, Source]]) -> dict[str, Source]:
 
 
 def _free_stated_ranges(program: Program, free: Mapping[str, Range]) -> Program:
-    """With each free input as a bare type, unless its range is too narrow for whole numbers."""
+    """The program with each free input as a bare type, if its range holds whole numbers."""
     stated = free.keys() - set(find_semantics(program).unstated_inputs)
     roomy = [name for name in stated if free[name].high - free[name].low >= 1]
     bare = {name: Source("default", program.sources[name].type) for name in roomy}

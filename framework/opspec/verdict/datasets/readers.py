@@ -329,7 +329,7 @@ def _thin_out_sums(program: Program, by_input: Mapping[Ref, list[Reading]]) -> d
 
 
 def _estimate_total_length(program: Program, node: Node) -> float:
-    """Of the node's sums, with those that add them up further, as over one axis after another."""
+    """The terms of a node's sums and of later sums of those, as over one axis after another."""
     later = (n for n in program.graph.nodes if node.results[0] in n.operands)
     further = (_estimate_total_length(program, n) for n in later if n.op == "reduce_sum")
     return _estimate_sum_length(node) * max(further, default=1)
@@ -377,7 +377,7 @@ def _draw_for_norm(reading: Reading) -> Iterator[DrawnSource]:
         each.op in ("sqrt", "rsqrt") for each in reading.program.graph.nodes
     )
     if reading.parameter == "x" and (has_trait(node.op, Trait.NORM) or is_written_out):
-        # As far out as the dtype still has room for some spread.
+        # The mean is as far from zero as still leaves the dtype room for some spread.
         mean = min(512.0, 1 / (4 * dtype.epsilon) if is_written_out else 1 / dtype.epsilon)
         if node.step:  # a backward kernel may keep the product of two such inputs in their dtype
             mean = min(mean, math.sqrt(dtype.highest) // 8 + 1)

@@ -41,7 +41,7 @@ class Range:
 
 
 def find_free_inputs(program: Program) -> dict[str, Range]:
-    """Those whose values were left to chance."""
+    """The inputs whose values were left to chance, each with the range that it must keep."""
     chosen_by_us = find_semantics(program).unstated_inputs
     free = {}
     for ref in program.graph.inputs:
@@ -155,7 +155,7 @@ def shift_up(values: Array, bits: float) -> Array:
 
 
 def narrow_around(values: Array, bits: float) -> Array:
-    """For a stated range, which leaves no room to move out."""
+    """Shrinks the spread, where a stated range leaves no room to move the mean out."""
     return np.asarray(np.abs(values).max() / 2 + values * 2.0**-bits)
 
 
@@ -174,7 +174,7 @@ def put_outliers(values: Array, bits: float) -> Array:
 
 
 def put_zeros(values: Array, step: float) -> Array:
-    """One in `step` of the slices along the first axis, so that whole rows have no norm."""
+    """Zeroes one in `step` of the slices along the first axis, so that rows have no norm."""
     zeroed = np.atleast_1d(values.squeeze()).copy()
     zeroed[:: int(step)] = 0
     return zeroed.reshape(values.shape)
@@ -187,7 +187,7 @@ def snap_to_grid(values: Array, exponent: float) -> Array:
 
 
 def snap_to_powers(values: Array, _: float) -> Array:
-    """For a scale, which then neither makes nor hides a tie."""
+    """Powers of two, which as scales neither make nor hide a tie."""
     return np.asarray(
         np.copysign(2.0 ** np.floor(np.log2(np.abs(values) + _measure_size(values))), values)
     )

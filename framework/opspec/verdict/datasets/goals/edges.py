@@ -117,7 +117,7 @@ def stress_choice(visit: Visit) -> Iterator[Goal]:
 
 
 def stress_switch(visit: Visit) -> Iterator[Goal]:
-    """Its result is the list of its cases."""
+    """Each case is taken, and the default. The visit's result is the list of the cases."""
     chosen, cases = visit.operands[0].value, visit.result.value
     for case in cases.tolist():
         warning = f"never took its case {case}"
@@ -127,7 +127,7 @@ def stress_switch(visit: Visit) -> Iterator[Goal]:
 
 
 def stress_loop(visit: Visit) -> Iterator[Goal]:
-    """Its result is how often it turned."""
+    """A loop turns several times, and not at all. The visit's result is how often it did."""
     turns = int(visit.result.value)
     yield Goal("turns", "several", turns >= _TURNS)
     yield Goal("turns", "once", turns > 0, warning="never turned")

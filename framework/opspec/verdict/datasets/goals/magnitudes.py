@@ -104,7 +104,7 @@ def stress_extreme(visit: Visit) -> Iterator[Goal]:
 
 
 def _stress_mean(mean: Array, deviations: Array, dtype: DType) -> Goal:
-    """As far out as the dtype still has room for some spread."""
+    """The mean is as far from zero as still leaves the dtype room for some spread."""
     ratio = min(256.0, 1 / (8 * dtype.epsilon))
     return Goal("shifted", "", np.median(np.abs(mean)) > ratio * np.median(np.abs(deviations)))
 
