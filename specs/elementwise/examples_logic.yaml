@@ -22,8 +22,9 @@ graph:
   finite_integers: isfinite(q)
   bool_sum: add(p, q != 0)
   chosen: where(p, q, 5)
+  defined: undefined_where(q > 256, q)
 outputs: [below, at_most, above, at_least, same, different, opposite, both, either, one,
-          not_numbers, infinite, finite, finite_integers, bool_sum, chosen]
+          not_numbers, infinite, finite, finite_integers, bool_sum, chosen, defined]
 expect:
   below: values(bool[4], [true, false, false, false])
   at_most: values(bool[4], [true, true, true, false])
@@ -41,3 +42,4 @@ expect:
   finite_integers: values(bool[4], [true, true, true, true])
   bool_sum: values(bool[4], [false, true, true, true])
   chosen: values(i32[4], [5, 5, 0, 256])
+  defined: values(i32[4], [0, -3, 0, 256])

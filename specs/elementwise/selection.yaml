@@ -14,4 +14,5 @@ graph:
   both: clip(x, low, high)
   below: clip(x, max=high)
   above: clip(x, min=high)
-outputs: [chosen, both, below, above]
+  mostly: undefined_where(iota(i32[17]) == 3, x)
+outputs: [chosen, both, below, above, mostly]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from opspec.errors import SpecError
 from opspec.mlir.inputs import Sources, fit_sources
-from opspec.mlir.interpreter import Interpreter
+from opspec.mlir.machine import Explorer
 from opspec.program.data import Source
 from opspec_lowering.graph import Shape, TensorType
 
@@ -24,13 +24,13 @@ _ELEMENTS, _GROWTH = 1 << 20, 8
 class ExtentSearch:
     def __init__(
         self,
-        interpreter: Interpreter,
+        explorer: Explorer,
         types: Mapping[str, TensorType],
         axes: Sequence[Axis],
         seed: int,
     ) -> None:
         """The function runs with inputs of these types, in which `axes` are dynamic."""
-        self._interpreter, self._types, self._seed = interpreter, types, seed
+        self._explorer, self._types, self._seed = explorer, types, seed
         self._given: Sizes = {(name, axis): int(types[name].shape[axis]) for name, axis in axes}
         self._room = max(_ELEMENTS, _GROWTH * sum(each.size for each in types.values()))
         self._tried: dict[tuple[int, ...], tuple[Sources, list[Shape]] | None] = {}
@@ -90,7 +90,7 @@ class ExtentSearch:
             if sum(each.type.size for each in sources.values()) > self._room:
                 return None
             try:
-                sources, results, trace = fit_sources(self._interpreter, sources, self._seed)
+                sources, results, trace = fit_sources(self._explorer, sources, self._seed)
             except SpecError:
                 return None
             if not trace.undefined:

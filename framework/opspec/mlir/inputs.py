@@ -10,8 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from opspec.errors import SpecError
-from opspec.mlir.interpreter import Interpreter
-from opspec.mlir.machine import Mismatch, Need, Trace
+from opspec.mlir.machine import Explorer, Mismatch, Need, Trace
 from opspec.mlir.types import Type
 from opspec.program.data import Source
 from opspec.reference.bounded import Bounded
@@ -77,7 +76,7 @@ def list_dynamic_axes(arguments: Mapping[str, Type]) -> list[tuple[str, int]]:
 
 
 def choose_extents(
-    interpreter: Interpreter, arguments: Mapping[str, Type], seed: int
+    explorer: Explorer, arguments: Mapping[str, Type], seed: int
 ) -> tuple[Sources, list[Bounded], Trace]:
     """As `fit_sources`, after choosing a value for each `?`."""
     errors = []
@@ -86,7 +85,7 @@ def choose_extents(
         sources = make_default_sources(arguments, extent)
         for _ in range(_ROUNDS):
             try:
-                return fit_sources(interpreter, sources, seed)
+                return fit_sources(explorer, sources, seed)
             except SpecError as error:
                 errors.append(error)
                 cause = error.__cause__
@@ -127,7 +126,7 @@ def _mend_mismatch(
 
 
 def fit_sources(
-    interpreter: Interpreter, sources: Sources, seed: int
+    explorer: Explorer, sources: Sources, seed: int
 ) -> tuple[Sources, list[Bounded], Trace]:
     """Narrows the inputs that are bare types to what their readers need. Also gives that run."""
     bare = {name for name, source in sources.items() if source.generator == "default"}
@@ -138,7 +137,7 @@ def fit_sources(
     ranges: dict[str, tuple[float, float]] = {}
     for turn in range(_ROUNDS):
         data = {name: each.array(name, seed) for name, each in (sources | trial).items()}
-        results, trace = interpreter.explore(data, _STEPS)
+        results, trace = explorer.explore(data, _STEPS)
         changed = _narrow_sources(sources, bare, trace.needs, ranges, seed, halves=turn > 0)
         if (not trial and changed == sources) or turn == _ROUNDS - 1:
             break

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -95,6 +95,12 @@ class Trace:
     undefined: dict[str, None] = field(default_factory=dict)  # located causes of poison
     # The inputs behind a size, an index, a loop's bound or a promise not to overflow.
     narrow: set[str] = field(default_factory=set)
+
+
+class Explorer(Protocol):
+    """Runs a function for its values alone, with inputs of any sizes. Raises SpecError."""
+
+    def explore(self, inputs: Mapping[str, Array], steps: int) -> tuple[list[Bounded], Trace]: ...
 
 
 class Machine:

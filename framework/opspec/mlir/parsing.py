@@ -20,6 +20,7 @@ _ALIAS_USE = re.compile(_STRING + r"|[#!][\w.$-]+")
 _HEAD = re.compile(r'(?:(%[^="]+) = )?"([^"]+)"\(([^)]*)\)(?:\[([^\]]*)\])?')
 _LABEL = re.compile(r"\^[\w.$-]+")
 _PLACE = re.compile(rf"({_STRING}):(\d+):(\d+)|#[\w.$-]+")
+_NAMED = re.compile(r'(?:loc)?\("([^"]*)"[()]')
 _OPENING, _CLOSING = frozenset(["<", "(", "{", "[", " loc("]), frozenset(">)}]")
 STDIN = "<stdin>"
 
@@ -119,8 +120,8 @@ class _Parser:
             else {}
         )
         if depth > limits.MLIR_DEPTH:
-            place = re.compile(r" loc\(.*").search(self._text, self._at)
-            at = self._parse_location(place[0] if place else "") or Location(self._file)
+            ahead = re.compile(r" loc\(.*").search(self._text, self._at)
+            at = self._parse_location(ahead[0] if ahead else "") or Location(self._file)
             raise SpecError(at, f"regions nest deeper than the limit of {limits.MLIR_DEPTH}")
         regions = []
         if self._take("("):
@@ -137,10 +138,11 @@ class _Parser:
         operand_types, result_types = parse_function_type(
             self._expand_aliases(self._text[start : self._at])
         )
-        location = self._parse_location(self._take_bracketed()) if self._take("loc(") else None
+        place = self._take_bracketed() if self._take("loc(") else ""
+        named = _NAMED.match(self._aliases.get(place[1:-1], place))
         return Op(
             head[2],
-            location or Location(self._file),
+            self._parse_location(place) or Location(self._file),
             _parse_names(head[3]),
             operand_types,
             _parse_names(head[1]),
@@ -149,6 +151,7 @@ class _Parser:
             attributes,
             tuple(regions),
             _parse_names(head[4]),
+            named[1] if named else "",
         )
 
     def _parse_region(self, depth: int) -> tuple[Block, ...]:

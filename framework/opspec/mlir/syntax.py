@@ -28,6 +28,7 @@ class Op:
     attributes: Mapping[str, str] = field(default_factory=dict)
     regions: tuple[tuple["Block", ...], ...] = ()
     successors: tuple[str, ...] = ()
+    label: str = ""  # the name in its location, such as jit(f)/layer_1/mul
 
     def get(self, key: str, default: str = "") -> str:
         """A property or an attribute: releases differ in which it is."""

@@ -44,9 +44,7 @@ class FailureFolders:
         self._count += 1
         needed = estimate_memory(program := case.program())
         # The reference of an MLIR file would go round the same loop as the kernel.
-        hangs = outcome.status == "timeout" and (
-            outcome.stage == "compile" or not program.has_graph
-        )
+        hangs = outcome.status == "timeout" and (outcome.stage == "compile" or program.follows_mlir)
         if self._count > _FOLDERS_KEPT or needed > _FOLDER_MEMORY or hangs:
             why = f", as it needs {format_size(needed)}" if needed > _FOLDER_MEMORY else ""
             return f"not kept{why}; `opspec export` writes them"

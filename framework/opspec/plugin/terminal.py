@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING
 
 from opspec.plugin.collection import Sweep
 from opspec.plugin.ending import RunReporter, format_sweep
+from opspec.result.findings import FrontEndNotJudged
 from opspec.result.format import Results
 from opspec.result.status import is_judged, name_status
+from opspec.result.text import format_finding
 from opspec.tools.results.causes import Grouper
 from opspec.tools.results.texts import format_groups
 
 if TYPE_CHECKING:
     from pytest import TerminalReporter
 
-_MOST_CAUSES = 20
+_MOST_CAUSES, _MOST_NOTES = 20, 5
 _MOST_SWEEPS, _LARGEST_SWEEPS = 12, 5
 
 
@@ -32,10 +34,19 @@ def print_summary(terminal: "TerminalReporter", ending: RunReporter) -> None:
         terminal.line(line)
     if account.asked or results.runs[0].dealt:
         terminal.line(account.totals)
-        for reservation in account.reservations:
+        for reservation in (*account.reservations, *_format_front_ends(results)):
             terminal.line(reservation, yellow=True)
     for gap in gaps:
         terminal.line(str(gap), red=True, bold=True)
+
+
+def _format_front_ends(results: Results) -> list[str]:
+    """A pass prints no report, so this is where it says that IREE's front end was not judged."""
+    attempts = (part for each in results.results if not each.is_red for part in each.attempts)
+    notes = (x for part in attempts for x in part.findings if isinstance(x, FrontEndNotJudged))
+    lines = list(dict.fromkeys(map(format_finding, notes)))
+    more = len(lines) - _MOST_NOTES
+    return lines[:_MOST_NOTES] + [f"and so for {more} more; --json lists them"] * (more > 0)
 
 
 def _format_causes(results: Results) -> list[str]:

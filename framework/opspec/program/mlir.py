@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 
 from opspec.program.data import Source
+from opspec.result.findings import FrontEndNotJudged
+
+# How the reason ends with which a graph leaves open the results of a loop that it cut short.
+UNFINISHED = "may not have ended"
 
 
 @dataclass(frozen=True)
@@ -13,6 +17,8 @@ class Check:
     expected: Source | str  # its literal values, or the output that the function computes them in
     atol: float = 0.0
     rtol: float = 0.0
+    # Whether its values are one more implementation's, so that the derived tolerance is added.
+    is_measured: bool = False
 
 
 @dataclass(frozen=True)
@@ -23,9 +29,9 @@ class UsersMlir:
     # A module whose `main` is that function, and which only takes and returns tensors.
     text: str
     text_with_locations: str
-    is_reference: bool = (
-        False  # whether there is no graph, so that its own meaning is the reference
-    )
+    is_reference: bool = False  # whether its own meaning is, since it stands beside no spec's graph
+    # Why that meaning is taken after IREE's input conversion, if it is.
+    converted: FrontEndNotJudged | None = None
     checks: tuple[Check, ...] = ()
     takes_output_buffers: bool = False
     quotes_its_inputs: bool = False  # whether the given data is from a command in its comments

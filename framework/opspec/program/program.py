@@ -1,7 +1,7 @@
 """One case with nothing left open: its graph, its data and its pass rule."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,6 +15,8 @@ from opspec_lowering.emit.linalg.module import lower
 from opspec_lowering.emit.linalg.style import Style
 from opspec_lowering.graph import Array, Graph, Location, Ref, Shape, TensorType
 from opspec_lowering.graph.errors import RuleError
+
+Translate = Callable[[Sequence[Ref]], "Program"]
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,18 @@ class Program:
     mlir_file: UsersMlir | None = None  # what the compiler gets in place of our lowering
     # If not, as in PyTorch and ONNX, no further data set casts a float that does not fit.
     casts_saturate: bool = True
+    # If the graph is what the MLIR means: gives that graph and its constants for other inputs.
+    translate: Translate | None = None
+
+    @property
+    def follows_mlir(self) -> bool:
+        """Whether its MLIR says what is right, by the interpreter or by a graph made of it."""
+        return bool(self.mlir_file and self.mlir_file.is_reference)
 
     @property
     def has_graph(self) -> bool:
-        """If not, `graph` is only a signature, and the reference is what the MLIR means."""
-        return not (self.mlir_file and self.mlir_file.is_reference)
+        """If not, `graph` is only a signature, and the interpreter is the reference."""
+        return not self.follows_mlir or self.translate is not None
 
     @cached_property
     def inputs(self) -> dict[str, Array]:
@@ -61,6 +70,9 @@ class Program:
         sources, graph = {**self.sources, **sources}, self.graph
         if shapes is not None:
             inputs = tuple(Ref(x.name, sources[x.name].type) for x in graph.inputs)
+            if self.translate:
+                resized = self.with_inputs({x.name: sources[x.name] for x in inputs})
+                return dataclasses.replace(resized, expect={}, data_set=name)
             outputs = {
                 key: Ref(y.name, TensorType(y.type.dtype, shapes[key]))
                 for key, y in graph.outputs.items()
@@ -70,6 +82,12 @@ class Program:
         kept = {key: x for key, x in self.inputs.items() if sources[key] is self.sources[key]}
         vars(other).update(_shared=kept, constants=self.constants)
         return other
+
+    def with_inputs(self, sources: Mapping[str, Source]) -> "Program":
+        """With the graph that its MLIR means for all of these inputs. Raises SpecError."""
+        assert self.translate
+        made = self.translate(tuple(Ref(name, each.type) for name, each in sources.items()))
+        return dataclasses.replace(self, graph=made.graph, sources={**made.sources, **sources})
 
     def mlir(self, style: Style) -> str:
         if own := self.mlir_file:

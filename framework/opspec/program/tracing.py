@@ -48,7 +48,7 @@ class GraphOps(BackwardOps):
     def __init__(self, builder: GraphBuilder, at: Location) -> None:
         """`at` is the location of the nodes that it adds."""
         self.builder = builder
-        self._at = at
+        self.at = at
 
     def tensor(self, operand: Ref | Number) -> Tensor:
         if isinstance(operand, Number):
@@ -66,7 +66,7 @@ class GraphOps(BackwardOps):
             named = {key: _unwrap(value) for key, value in keywords.items()}
             given = bind_to_op(op, _unwrap(arguments), named)
             given |= {key: partial(self._trace_body, given[key]) for key in body_parameters(op)}
-            made = add_call(self.builder, op, [], given, self._at)
+            made = add_call(self.builder, op, [], given, self.at)
         except RuleError as error:
             raise RuleError(str(error), name) from None
         return self.tensor(made) if isinstance(made, Ref) else tuple(map(self.tensor, made))
@@ -75,7 +75,7 @@ class GraphOps(BackwardOps):
         return add_tidily(self.builder, lambda: _unwrap(function(*map(self.tensor, arguments))))
 
     def literal(self, number: float, dtype: DType) -> Tensor:
-        return self.tensor(self.builder.tensor(number, self._at, dtype))
+        return self.tensor(self.builder.tensor(number, self.at, dtype))
 
     def constant(self, elements: Any, dtype: DType = I64) -> Tensor:
         return self.tensor(self.builder.operand(hold_array(np.asarray(elements, dtype.numpy))))

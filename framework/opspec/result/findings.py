@@ -228,6 +228,15 @@ class Overwrote(_Finding):
 
 
 @dataclass(frozen=True)
+class FrontEndNotJudged(_Finding):
+    """The reference is what an MLIR file means after IREE's own input conversion."""
+
+    why: str  # what kept opspec from reading the file as it stands
+    kind: Literal["front_end_not_judged"] = "front_end_not_judged"
+    role = "note"
+
+
+@dataclass(frozen=True)
 class AlsoFails(_Finding):
     """The further data sets with which the case fails too."""
 
@@ -276,6 +285,7 @@ Aside = (
     | Inherited
     | WouldPass
     | Overwrote
+    | FrontEndNotJudged
     | AlsoFails
     | OtherFailureKnown
     | Remark

@@ -112,6 +112,8 @@ def _format_aside(aside: f.Aside) -> str:
             return f"{head}: the kernel may then {', and '.join(liberties.values())}"
         case f.Overwrote(inputs):
             return f"the kernel wrote to {', '.join(inputs)}, as the liberty overwrite allows"
+        case f.FrontEndNotJudged(why):
+            return f"IREE's front end was not judged, since the reference comes after it ({why})"
         case f.AlsoFails(data_sets):
             return f"it also fails with the data: {', '.join(data_sets)}"
         case f.Remark(text):

@@ -172,7 +172,12 @@ class PreparedCase:
     def _finish(self, given: Oracle, run: TargetRun) -> Outcome:
         check = make_check(given, self._find_liberties(run.target))
         with announce_waits_for(self.case.id_on(run.target.name)):
-            return run.finish(check, lambda: estimate_longest_loop(self.program))
+            outcome = run.finish(check, lambda: estimate_longest_loop(self.program))
+        note = self.program.mlir_file and self.program.mlir_file.converted
+        if not note or outcome.stage != "compare":
+            return outcome
+        parts = [part.with_findings(note) for part in outcome.parts[:1]]
+        return dataclasses.replace(outcome.with_findings(note), parts=(*parts, *outcome.parts[1:]))
 
 
 def make_check(oracle: Oracle, allow: Liberties) -> DataSetCheck:

@@ -23,9 +23,13 @@ def list_checked_outputs(program: Program) -> set[str]:
 
 
 def expect_checks(
-    program: Program, derived: Sequence[Expectation]
+    program: Program, derived: Sequence[Expectation], has_undefined: bool
 ) -> tuple[list[Expectation], list[Finding]]:
-    """What the function's own checks ask of the device, and where its meaning breaks them."""
+    """What the function's own checks ask of the device, and where its meaning breaks them.
+
+    `has_undefined` says that the program leaves some of its results to the implementation.
+    """
+    is_converted = bool(program.mlir_file and program.mlir_file.converted)
     by_name, expectations, conflicts = {each.name: each for each in derived}, [], list[Finding]()
     for check in find_semantics(program).checks:
         own, slack = by_name[check.output], np.zeros(())
@@ -40,13 +44,17 @@ def expect_checks(
             continue
         value = np.broadcast_to(value, own.value.shape)
         allowed = np.asarray(check.atol + check.rtol * abs_or_zero(value * 1.0) + 2 * slack)
+        # Measured values and the device may lie on opposite sides of the meaning.
+        derived_slack = np.where(np.isinf(own.allowed) & (not has_undefined), 0, 2 * own.allowed)
+        wide = allowed + derived_slack if check.is_measured else allowed
         expectations.append(
-            Expectation(own.name, own.dtype, value, allowed, None, _SOURCE, location=own.location)
+            Expectation(own.name, own.dtype, value, wide, None, _SOURCE, location=own.location)
         )
         either = dataclasses.replace(
             own, allowed=own.allowed + allowed, typical_share=None, gain_share=None
         )
-        if not (agreement := compare(either, value)).ok:
+        # If IREE's conversion gave the meaning, the fault may be there: the device will show it.
+        if not is_converted and not (agreement := compare(either, value)).ok:
             what = "the check's values (as got) are not what the function means"
             conflicts += find_conflict(what, agreement)
     return expectations, conflicts

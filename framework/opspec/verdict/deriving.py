@@ -90,7 +90,7 @@ def build_criteria(program: Program, evaluation: Evaluation) -> PassCriteria:
             conflicts += find_conflict("`expect` (as got) disagrees with the reference", agreement)
         literals.append(_expect_written(expectation, written, rule))
     warnings.append(_warn_of_hidden_term(program, evaluation.coarse_sum))
-    checks, broken = expect_checks(program, expectations)
+    checks, broken = expect_checks(program, expectations, bool(evaluation.causes))
     return PassCriteria(
         expectations + literals + checks,
         tuple(filter(None, warnings)),

@@ -10,6 +10,7 @@ from opspec_lowering.graph.dtypes import (
 from opspec_lowering.ops.record import Gradients, Op, Operand, composite, need, primitive
 from opspec_lowering.ops.rules import (
     broadcast_type,
+    require_broadcasts,
 )
 from opspec_lowering.ops.tensor import BackwardOps, Ops, Tensor
 from opspec_lowering.ops.traits import Trait
@@ -98,3 +99,13 @@ def _where_formula(ops: Ops, c: Tensor, a: Tensor, b: Tensor) -> Tensor:
 @where.def_gradient()
 def _where_gradient(ops: BackwardOps, dz: Tensor, z: Tensor, c: Tensor) -> Gradients:
     return {"c": None, "a": ops.where(c, dz, 0), "b": ops.where(c, 0, dz)}
+
+
+@composite(Trait.SELECTION)
+def undefined_where(ops: Ops, c: Tensor, x: Tensor, reason: str = "it is undefined") -> Tensor:
+    """x, but any result is right where c is not zero, so those elements are not checked.
+
+    c broadcasts to x. A report quotes the `reason`. A compiler gets x alone.
+    """
+    require_broadcasts("c", c, x.shape)
+    return x

@@ -1,6 +1,6 @@
 """Makes a function one that opspec can call: tensors of known dtypes in, and the same out.
 
-A `check.expect_*` op becomes a result, since only IREE's own test runner has that module.
+A `check.expect_*` op or custom call becomes a result, since only a test runner has those.
 """
 
 import itertools
@@ -39,6 +39,8 @@ _ELIDED = re.compile(r"dense_resource<([^>]*)> : (tensor<.*>)")
 _BUFFER_VIEW = "!hal.buffer_view"
 _CALL_DEPTH = 8
 _DEFAULT_ATOL = 1e-4  # of releases whose check ops have no tolerance of their own
+# As StableHLO's interpreter has them for its custom calls.
+_STABLEHLO_ATOL, _STABLEHLO_ULPS = 1e-3, 3
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Boundary:
 
 def adapted(module: Module) -> Boundary:
     """Of a module whose function is `main`. It is the same module if nothing had to change."""
-    module = _with_checks_inlined(_with_data(module))
+    module = _with_checks_inlined(_name_checks(_with_data(module)))
     function = module.symbols[ENTRY]
     ends = returning(function)
     checked = [op for op in module.root.nested() if op.name.startswith("check.")]
@@ -83,6 +85,18 @@ def adapted(module: Module) -> Boundary:
     locations = {name: at for name, (_, at) in values.items()}
     inputs = arguments[: -len(results)] if buffers else arguments
     return Boundary(module, inputs, results, locations, checks, buffers)
+
+
+def _name_checks(module: Module) -> Module:
+    """StableHLO's `custom_call @check.expect_eq` as an op of that name."""
+
+    def rename(op: Op) -> Op:
+        target = op.get("call_target_name").strip('"')
+        return replace(op, name=target) if target.startswith("check.") else op
+
+    if all(rename(op) is op for op in module.root.nested()):
+        return module
+    return replace(module, root=mapped(module.root, rename))
 
 
 def _with_checks_inlined(module: Module) -> Module:
@@ -127,24 +141,40 @@ def _check(
         zero = writer.add("arith.subi", at, [got, got], got[1])
         values[name] = writer.add("arith.cmpi", at, [got, zero], truths, predicate="1 : i64"), at
         return Check(name, Source("full", TensorType(parse_type("i1").held), (kind != "false",)))
-    if kind not in ("eq", "almost_eq"):
+    is_measured = bool(op.get("call_target_name"))
+    if kind not in ("eq", "almost_eq", "close") or (is_measured and len(other) != 1):
         raise SpecError(at, f"opspec does not know {op.name}")
     values[name] = got, at
     atol, rtol = (
         float(parse_elements(op.get(key))[0]) if op.get(key) else default * (kind == "almost_eq")
         for key, default in (("atol", _DEFAULT_ATOL), ("rtol", 0.0))
     )
-    makers = (
-        each for each in module.symbols[ENTRY].nested() if other and other[0][0] in each.results
-    )
-    holder = next((each for each in makers if each.name in _CONSTANTS), op)
-    if literal := holder.get("value") or holder.get("values"):
+    if is_measured:
+        dtype = parse_type(got[1]).dtype
+        atol = _STABLEHLO_ATOL * (kind == "almost_eq")
+        rtol = (
+            _STABLEHLO_ULPS * dtype.epsilon if kind == "close" and dtype and dtype.is_float else 0.0
+        )
+    holder = _find_constant(module, module.symbols[ENTRY], other[0][0]) if other else op
+    if holder and (literal := holder.get("value") or holder.get("values")):
         try:
-            return Check(name, _source(*parse_elements(literal, module.resources)), atol, rtol)
+            source = _source(*parse_elements(literal, module.resources))
+            return Check(name, source, atol, rtol, is_measured)
         except RuleError as error:
             raise SpecError(at, f"{op.name}: {error}") from None
     values[f"{name}_expected"] = other[0], at
-    return Check(name, f"{name}_expected", atol, rtol)
+    return Check(name, f"{name}_expected", atol, rtol, is_measured)
+
+
+def _find_constant(module: Module, function: Op, name: str, depth: int = 0) -> Op | None:
+    """The op that holds a value's elements, in this function or in one that returns it."""
+    maker = next((op for op in function.nested() if name in op.results), None)
+    if maker and maker.name in CALLS and depth < _CALL_DEPTH:
+        callee = module.symbols[maker.get("callee")[1:].strip('"')]
+        if len(callee.regions[0]) == 1:
+            returned = callee.body.yielded[maker.results.index(name)]
+            return _find_constant(module, callee, returned, depth + 1)
+    return maker if maker and maker.name in _CONSTANTS else None
 
 
 def _source(array: Array, type_: Type) -> Source:

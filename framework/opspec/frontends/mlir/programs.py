@@ -1,19 +1,25 @@
 """A user's function as a program: beside a graph, or with its own meaning as the reference."""
 
+import contextlib
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from opspec.errors import SpecError
 from opspec.frontends.mlir.functions import Function
+from opspec.frontends.mlir.meaning import Translator, build_with_enough_turns, has_input_dialect
 from opspec.mlir import inputs
 from opspec.mlir.interpreter import load_interpreter
+from opspec.mlir.machine import Explorer
 from opspec.mlir.types import Type
 from opspec.program import limits
 from opspec.program.data import Source
 from opspec.program.mlir import UsersMlir
 from opspec.program.program import Program
+from opspec.result.findings import FrontEndNotJudged
+from opspec.verdict.semantics.translated import GraphExplorer
 from opspec_lowering.graph import Graph, Location, Ref, Shape, TensorType
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import suggestion
@@ -115,8 +121,42 @@ def build_program(
     ):
         given = dict(zip(arguments, found, strict=True))
         record = dataclasses.replace(record, quotes_its_inputs=True)
-    sources, shapes = _choose_inputs(function, record, dict(given), arguments, seed)
-    outputs = {}
+    choose = partial(_choose_inputs, function, record, dict(given), arguments, seed)
+    if not has_input_dialect(boundary.module):
+        return _build_signature(function, record, seed, *choose(None))
+    try:
+        return _translate(function, record, seed, choose)
+    except SpecError as error:
+        converted = FrontEndNotJudged(error.message, location=str(error.location))
+    sources, shapes = choose(None)
+    if open_extents:  # the interpreter can tell which extents an op ties to a static one
+        with contextlib.suppress(SpecError):
+            return _translate(function, record, seed, lambda _: (sources, shapes))
+    record = dataclasses.replace(record, converted=converted)
+    return _build_signature(function, record, seed, sources, shapes)
+
+
+def _translate(
+    function: Function,
+    record: UsersMlir,
+    seed: int,
+    choose: Callable[[Explorer], tuple[inputs.Sources, list[Shape]]],
+) -> Program:
+    """With a graph that a front end of ours makes of the function. Raises SpecError."""
+
+    def build(turns: int) -> Program:
+        translate = Translator(function.boundary, turns)
+        sources, shapes = choose(GraphExplorer(translate))
+        signature = _build_signature(function, record, seed, sources, shapes)
+        return dataclasses.replace(signature, translate=translate).with_inputs(sources)
+
+    return build_with_enough_turns(build)
+
+
+def _build_signature(
+    function: Function, record: UsersMlir, seed: int, sources: inputs.Sources, shapes: list[Shape]
+) -> Program:
+    boundary, outputs = function.boundary, {}
     for (name, type_), shape in zip(boundary.results.items(), shapes, strict=True):
         assert type_.dtype
         outputs[name] = Ref(name, TensorType(type_.dtype, shape))
@@ -131,8 +171,9 @@ def _choose_inputs(
     given: inputs.Sources,
     arguments: Mapping[str, Type],
     seed: int,
+    explorer: Explorer | None,
 ) -> tuple[inputs.Sources, list[Shape]]:
-    """The inputs, and the results' shapes with them."""
+    """The inputs, and the results' shapes with them. With no explorer, the interpreter is one."""
     sources, results = (
         given or inputs.make_default_sources(arguments),
         function.boundary.results.values(),
@@ -147,11 +188,11 @@ def _choose_inputs(
     is_cheap = largest <= _TRIED_ELEMENTS or any(dtype.is_integer for dtype in bare)
     if not is_static or is_open or (bare and is_cheap):
         try:
-            interpreter = load_interpreter(record.text_with_locations, record.file)
+            explorer = explorer or load_interpreter(record.text_with_locations, record.file)
             if given:
-                sources, values, _ = inputs.fit_sources(interpreter, sources, seed)
+                sources, values, _ = inputs.fit_sources(explorer, sources, seed)
             else:
-                sources, values, _ = inputs.choose_extents(interpreter, arguments, seed)
+                sources, values, _ = inputs.choose_extents(explorer, arguments, seed)
             return sources, [y.shape for y in values]
         except SpecError:
             if not is_static or is_open:

@@ -45,7 +45,7 @@ _AS_THE_REFERENCE = {
     "arith.minimumf": "minimum",
 }
 # Data that a function's first operand can be given if it is outside the domain.
-_DOMAINS = {
+DOMAINS = {
     **dict.fromkeys(("log", "log2", "log10", "log1p", "sqrt", "rsqrt", "pow"), (0.5, 2.0)),
     "arccosh": (1.5, 3.0),
 }
@@ -57,8 +57,8 @@ def _apply_reference(m: Machine, op: Op, operands: list[Value]) -> Value:
     kind = _AS_THE_REFERENCE[op.name]
     formula: Callable[..., Bounded] = REFERENCES[kind]  # type: ignore[assignment]
     y = m.step(kind, formula, *operands)
-    if kind in _DOMAINS:
-        m.note_need(operands[0], *_DOMAINS[kind], np.isnan(y.array) & ~np.isnan(operands[0].array))
+    if kind in DOMAINS:
+        m.note_need(operands[0], *DOMAINS[kind], np.isnan(y.array) & ~np.isnan(operands[0].array))
     return y
 
 

@@ -8,6 +8,7 @@ from opspec.reference.bounded import (
     make_error,
     with_flush_error,
     with_radius,
+    with_unknown,
 )
 from opspec.reference.propagation import Formula, find_unknown, move_elements
 from opspec.reference.registry import reference
@@ -119,3 +120,9 @@ def where(c: Bounded, a: Bounded, b: Bounded) -> Bounded:
     gap = np.where(a.value == b.value, 0, np.abs(a.value * 1.0 - b.value))
     other = np.where(np.isnan(gap), np.inf, gap) + np.where(c.value, b.radius, a.radius)
     return with_radius(y, np.where(c.radius > 0, other, 0))
+
+
+@reference
+def undefined_where(c: Bounded, x: Bounded, reason: str) -> Bounded:
+    c = convert_to_bool(c)
+    return with_unknown(x, np.broadcast_to(c.value | (c.radius > 0), x.shape))

@@ -23,7 +23,7 @@ from opspec.program.program import Program
 from opspec.program.rounding import spacing
 from opspec.reference.ties import Ties, encode_ties
 from opspec.result.outcome import GIVEN
-from opspec.result.text import format_findings
+from opspec.result.text import format_finding, format_findings
 from opspec.run.prepared import build_program, estimate_longest_loop
 from opspec.run.runner import Runner
 from opspec.tools.export.folders import explain_keeping, require_replaceable
@@ -157,6 +157,8 @@ def _write_data_sets(
                 written.append(_write_data_set(folder, prefix, oracle, allow, inputs, version))
     for data, allow in zip(written, allowing, strict=False):  # the given data under each
         data.warnings.extend(given.warn_of_unreached(allow))
+        if (own := given.program.mlir_file) and own.converted:
+            data.warnings.append(format_finding(own.converted))
     return written
 
 

@@ -11,24 +11,28 @@ from opspec.frontends.mlir.boundary import adapted
 from opspec.frontends.mlir.functions import Function, functions_in
 from opspec.frontends.mlir.programs import build_program
 from opspec.mlir import inputs, reading
-from opspec.mlir.interpreter import find_interpreter, load_interpreter
+from opspec.mlir.interpreter import find_interpreter
+from opspec.mlir.machine import Trace
 from opspec.mlir.syntax import ENTRY, Module
 from opspec.mlir.types import Type, parse_type
 from opspec.program import limits
 from opspec.program.data import Source
+from opspec.program.held import hold_array
 from opspec.program.program import Program
 from opspec.program.rounding import nearest
+from opspec.reference.bounded import Bounded
 from opspec.result.outcome import Outcome
 from opspec.tools.reduce import mlir_moves
 from opspec.tools.reduce.editing import store_array
 from opspec.tools.reduce.kind import Complexity, Moves, Pass, ProgramKind
 from opspec.tools.reduce.mlir_moves import Edit
+from opspec.verdict.semantics.translated import GraphExplorer
 from opspec_lowering.graph import Array, TensorType
 
 _FILE = "reduced.mlir"
 _NEEDS_GRAPH = (
-    "The device does what the MLIR file means after IREE's input conversion, so the file is left "
-    "whole: either that conversion is at fault, or the file does not mean what the graph says."
+    "The device does what the MLIR file means, so the file is left whole: either it does not mean "
+    "what the graph says, or that meaning comes after IREE's input conversion, which is at fault."
 )
 
 
@@ -78,10 +82,15 @@ def _compute_cut_values(
     program: Program, edit: Edit, arrays: Mapping[str, Array]
 ) -> dict[str, Array]:
     upstream = mlir_moves.with_results(_get_module(program), list(edit.cut.values()))
-    text = Function(_FILE, upstream.text(False), ENTRY).record.text
-    given = {name: arrays[name] for name in upstream.symbols[ENTRY].body.arguments}
-    results, _ = load_interpreter(text, _FILE).explore(given, limits.MLIR_STEPS)
+    given = {name: hold_array(arrays[name]) for name in upstream.symbols[ENTRY].body.arguments}
+    function = Function(_FILE, upstream.text(False), ENTRY)
+    results, _ = _explore(build_program(function, given, 0, program.graph.location))
     return {name: nearest(y.value, y.dtype) for name, y in zip(edit.cut, results, strict=False)}
+
+
+def _explore(program: Program) -> tuple[list[Bounded], Trace]:
+    explorer = GraphExplorer(program.translate) if program.translate else find_interpreter(program)
+    return explorer.explore(program.inputs, limits.MLIR_STEPS)
 
 
 def _fit_source(type_: Type, source: Source | None, array: Array | None) -> Source:
@@ -102,7 +111,7 @@ def _make_pass(find_edits: Callable[[Module], Iterator[Edit]], keeps_data: bool 
     @functools.wraps(find_edits)
     def list_moves(program: Program) -> Moves:
         # Beside a graph, there is nothing that a smaller function could be judged by.
-        for edit in () if program.has_graph else find_edits(_get_module(program)):
+        for edit in find_edits(_get_module(program)) if program.follows_mlir else ():
             yield edit.key, functools.partial(_apply_edit, program, edit, keeps_data)
 
     return list_moves
@@ -115,7 +124,7 @@ def isolate_function(program: Program) -> Moves:
 
 
 def simplify_data(program: Program) -> Moves:
-    if not program.has_graph:
+    if program.follows_mlir:
         sources = [Source("default", ref.type) for ref in program.graph.inputs]
         yield "default", _build_candidate(program, _get_module(program), sources)
 
@@ -150,7 +159,7 @@ class MlirKind(ProgramKind):
             parse_type(text) for op in function.isolated.root.nested() for text in op.result_types
         )
         return Complexity(
-            extras=program.has_graph + (not function.is_alone),
+            extras=(not program.follows_mlir) + (not function.is_alone),
             ops=self.count_ops(program),
             operands=len(program.graph.inputs),
             elements=sum(math.prod(n or 1 for n in each.extents or ()) for each in types),
@@ -160,10 +169,10 @@ class MlirKind(ProgramKind):
         if outcome.stage == "compile":
             return set()
         try:
-            _, trace = find_interpreter(program).explore(program.inputs, limits.MLIR_STEPS)
+            _, trace = _explore(program)
         except SpecError:
             return {"what the evaluator refuses"}
         return {"poison, or a read out of range"} if trace.undefined else set()
 
     def list_conclusions(self, program: Program, is_minimal: bool) -> list[str]:
-        return [_NEEDS_GRAPH] if program.has_graph and is_minimal else []
+        return [_NEEDS_GRAPH] if is_minimal and not program.follows_mlir else []

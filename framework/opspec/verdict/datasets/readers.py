@@ -16,6 +16,7 @@ from opspec.verdict.datasets import drawing
 from opspec.verdict.datasets.drawing import DrawnSource, make_source
 from opspec.verdict.datasets.naming import BY_READERS
 from opspec.verdict.semantics import find_semantics
+from opspec.verdict.semantics.graph import find_index_extents
 from opspec.verdict.semantics.protocol import Semantics
 from opspec_lowering.graph import Array, Node, Number, Ref, TensorType
 from opspec_lowering.graph.dtypes import E8M0, DType
@@ -71,7 +72,10 @@ def ask_readers(program: Program, only_indices: bool = False) -> dict[str, Mappi
 
 
 def _ask_hidden_ops(semantics: Semantics) -> Iterator[tuple[str, Mapping[str, Source]]]:
-    floats = {name: s for name, s in semantics.program.sources.items() if s.type.dtype.is_float}
+    program = semantics.program
+    floats = {
+        x.name: program.sources[x.name] for x in program.graph.inputs if x.type.dtype.is_float
+    }
     if semantics.has_example_data and floats:
         floats = {name: Source("default", source.type) for name, source in floats.items()}
         yield "random", floats
@@ -144,10 +148,7 @@ def _passes_on(node: Node, parameter: str, dtype: DType) -> bool:
 def _draw_for_reader(reading: Reading, factors: set[str]) -> Iterator[DrawnSource]:
     op, dtype = reading.node.op, reading.dtype
     if reading.parameter == "indices":
-        is_understood = op == "one_hot" or (
-            has_trait(op, Trait.GATHER, Trait.SCATTER) and "x" in reading.node.arguments
-        )
-        yield from _draw_for_indices(reading) if dtype.is_integer and is_understood else ()
+        yield from _draw_for_indices(reading) if dtype.is_integer else ()
         return
     if reading.parameter == "labels" and has_trait(op, Trait.LABELLED):
         yield from _draw_for_labels(reading) if dtype.is_integer else ()
@@ -184,12 +185,7 @@ def _has_a_product(reading: Reading) -> bool:
 def _draw_for_indices(reading: Reading) -> Iterator[DrawnSource]:
     node, shape = reading.node, reading.node.arguments["indices"].type.shape
     given = node.arguments
-    if node.op == "one_hot":
-        extents: tuple[int, ...] = (given["depth"],)
-    elif "axis" in given:
-        extents = (given["x"].type.shape[given["axis"]],)
-    else:
-        extents = given["x"].type.shape[given.get("batch_dims", 0) :][: shape[-1]]
+    extents = find_index_extents(node.op, given)
     extents = tuple(min(int(extent), int(reading.dtype.highest) + 1) for extent in extents)
     if not extents or not min(extents):
         return

@@ -1,9 +1,10 @@
 """The meaning of a graph: the reference of each of its nodes."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -23,11 +24,14 @@ from opspec.verdict.semantics.protocol import (
     Site,
     Visit,
 )
-from opspec_lowering.graph import Array, Graph, Node, Number, Ref, with_operands
+from opspec_lowering.graph import Array, Graph, Node, Number, Ref, Shape, with_operands
 from opspec_lowering.graph.errors import RuleError
+from opspec_lowering.graph.pruning import prune
+from opspec_lowering.graph.subgraphs import runs
 from opspec_lowering.ops import OPS, Trait, has_trait
 from opspec_lowering.ops.tensor import as_tuple
 
+_MARK = "undefined_where"
 # By the name of a composite's result: its formula, and that formula's own constants.
 _Formulas = dict[str, tuple[Graph, dict[str, Array]]]
 
@@ -40,22 +44,43 @@ class GraphSemantics(Semantics):
 
     def evaluate(self, allow: Liberties) -> Evaluation:
         program = self.program
-        return evaluate(program.graph, program.inputs | program.constants, program.tolerance, allow)
+        found = evaluate(
+            program.graph, program.inputs | program.constants, program.tolerance, allow
+        )
+        has_marks = any(node.op == _MARK for node, _ in runs(program.graph.nodes))
+        if has_marks and any(np.isinf(y.bounded.radius).any() for y in found.outputs.values()):
+            return replace(
+                found, causes=tuple(self.observe(program.inputs, lambda _: None).undefined)
+            )
+        return found
 
     def observe(self, inputs: Mapping[str, Array], watch: Callable[[Visit], None]) -> Observation:
         graph, data = self._flat_graph, {**inputs, **self.program.constants}
         origins = {ref.name: frozenset([ref.name]) for ref in graph.inputs}
-        walk = _WatchedWalk(graph, data, origins, watch, self._formulas)
+        walk = _WatchedWalk(graph, data, origins, watch, self._formulas, self._guards)
         outputs = {
             name: Operand(y.value, y.dtype, walk.origins.get(graph.outputs[name].name, frozenset()))
             for name, y in evaluate_values(graph, data, walk).items()
         }
         integers = {ref.name for ref in graph.inputs if ref.type.dtype.is_integer}
-        return Observation(outputs, fixed=walk.behind_positions & integers)
+        return Observation(outputs, walk.undefined, walk.behind_positions & integers)
 
     @cached_property
     def _flat_graph(self) -> Graph:
         return unroll_loops(self.program.graph)
+
+    @cached_property
+    def _guards(self) -> set[str]:
+        """The results that only say where another is undefined. No kernel computes them."""
+        graph = self._flat_graph
+        if not any(node.op == _MARK for node in graph.nodes):
+            return set()
+        bare = [
+            replace(n, arguments={"x": n.arguments["x"]}) if n.op == _MARK else n
+            for n in graph.nodes
+        ]
+        needed = prune(bare, (y.name for y in graph.outputs.values()))
+        return {n.results[0].name for n in bare} - {n.results[0].name for n in needed}
 
 
 class _WatchedWalk(OverflowingWalk):
@@ -66,11 +91,13 @@ class _WatchedWalk(OverflowingWalk):
         origins: Mapping[str, frozenset[str]],
         watch: Callable[[Visit], None],
         formulas: _Formulas,
+        unwatched: Collection[str] = (),
     ) -> None:
         super().__init__()
         self.origins = dict(origins)
         self.behind_positions: set[str] = set()  # the inputs behind a scatter that overwrites
-        self._watch, self._formulas = watch, formulas
+        self.undefined: dict[str, None] = {}  # the located reasons
+        self._watch, self._formulas, self._unwatched = watch, formulas, unwatched
         # For each condition, the branches that it decides.
         self._branches: dict[str, list[str]] = {}
         self._untaken: tuple[str, ...] = ()  # what the names in their other sides start with
@@ -99,6 +126,8 @@ class _WatchedWalk(OverflowingWalk):
         for ref, y in zip(node.results, made, strict=True):
             self.origins[ref.name] = origins
             self._decide(ref.name, y.value)
+        if node.results[0].name in self._unwatched:
+            return made
         result = Operand(made[0].value, made[0].dtype, origins)
         visit = Visit(
             _find_site(node),
@@ -112,6 +141,8 @@ class _WatchedWalk(OverflowingWalk):
         if op and OPS[op].is_composite:
             visit = replace(visit, show_formula=partial(self._show_formula, node, operands, visit))
         self._watch(visit)
+        if op == _MARK and visit.is_taken and given[0].value.any():
+            self.undefined[f"{node.location}: {node.arguments['reason']}"] = None
         if has_trait(op, Trait.SCATTER) and node.arguments.get("reduction") == "none":
             self.behind_positions |= read(node.arguments["indices"]).origins
         return made
@@ -137,6 +168,18 @@ class _WatchedWalk(OverflowingWalk):
     def _decide(self, condition: str, value: Array) -> None:
         for branch in self._branches.pop(condition, ()):
             self._untaken += (_name_other_side(branch, value),)
+
+
+def find_index_extents(op: str, arguments: Mapping[str, Any]) -> Shape:
+    """Those that a node's indices count along. None for an op that has no such indices."""
+    if op == "one_hot":
+        return (arguments["depth"],)
+    if not has_trait(op, Trait.GATHER, Trait.SCATTER) or not {"x", "indices"} <= arguments.keys():
+        return ()
+    shape: Shape = arguments["x"].type.shape
+    if "axis" in arguments:
+        return (shape[arguments["axis"]],)
+    return shape[arguments.get("batch_dims", 0) :][: arguments["indices"].type.shape[-1]]
 
 
 def _trace_formula(node: Node) -> tuple[Graph, dict[str, Array]]:

@@ -104,6 +104,10 @@ def list_keys(
     types, such as `f32[dynamic(batch), 8]` in a spec that sweeps `batch`.
     """
     graph = program.graph
+    if program.follows_mlir:  # its file holds the constants and the ops
+        graph = dataclasses.replace(graph, constants=(), nodes=())
+        sources = {x.name: program.sources[x.name] for x in graph.inputs}
+        program = dataclasses.replace(program, graph=graph, sources=sources)
     sources = {name: list_elements(source) for name, source in program.sources.items()}
     names = UniqueNames(graph.outputs)
     texts = _spell_sources(program, sources, names)
@@ -131,7 +135,7 @@ def list_keys(
     keys |= {"inputs": declare(graph.inputs), "constants": declare(graph.constants)}
     if own := program.mlir_file:
         keys |= {"mlir": format_path(own.saved_as or own.file, folder), "function": own.function}
-    if program.has_graph:
+    if not program.follows_mlir:
         writer = GraphWriter(graph, texts, names, definitions)
         entries = writer.write_entries(late)
         spelt = {name: writer.spell(ref) for name, ref in graph.outputs.items()}

@@ -1,0 +1,66 @@
+"""Gives a function in an input dialect a meaning of our own, so that IREE's front end is judged."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from opspec.errors import SpecError
+from opspec.frontends.mlir.boundary import Boundary
+from opspec.frontends.mlir.translation import Translation
+from opspec.mlir.reading import FRONT_ENDS
+from opspec.mlir.syntax import ENTRY, Module
+from opspec.program.program import Program
+from opspec.verdict.semantics.translated import find_unfinished_loop
+from opspec_lowering.graph import Ref
+from opspec_lowering.graph.errors import RuleError
+
+# By dialect, the package that registers its ops. It is imported when a file needs it.
+_PACKAGES = {
+    "stablehlo": "opspec.frontends.stablehlo.ops",
+    "chlo": "opspec.frontends.stablehlo.ops",
+}
+_TURNS = (16, 128, 1024)
+
+
+def has_input_dialect(module: Module) -> bool:
+    """Whether one of IREE's front ends has work to do in it."""
+    return any(
+        op.name.startswith(FRONT_ENDS) or "!torch." in op.get("function_type")
+        for op in module.root.nested()
+    )
+
+
+class Translator:
+    """Gives the graph of one function for inputs of any sizes."""
+
+    def __init__(self, boundary: Boundary, most_turns: int) -> None:
+        self._boundary, self._most_turns = boundary, most_turns
+
+    @lru_cache(4)  # noqa: B019 (it keeps at most four of them alive)
+    def __call__(self, inputs: Sequence[Ref]) -> Program:
+        """Raises SpecError."""
+        boundary = self._boundary
+        function = boundary.module.symbols[ENTRY]
+        dialects = {op.name.partition(".")[0] for op in boundary.module.root.nested()}
+        for dialect in dialects & _PACKAGES.keys():
+            importlib.import_module(_PACKAGES[dialect])
+        t = Translation(boundary.module, inputs, self._most_turns)
+        try:
+            # An unsigned input also fits an argument whose integers have no sign.
+            pairs = zip(t.inputs, boundary.arguments, strict=True)
+            arguments = [x.to(type_.dtype or x.dtype) for x, type_ in pairs]
+            buffers = [None] * (len(function.body.arguments) - len(arguments))
+            results = t.call(function, [*arguments, *buffers])
+        except RuleError as error:
+            raise SpecError(function.location, str(error)) from error
+        return t.finish(dict(zip(boundary.results, results, strict=True)), function.location)
+
+
+def build_with_enough_turns(build: Callable[[int], Program]) -> Program:
+    """A graph gives a fixed number of turns to a loop whose length depends on data. `build` takes
+    that number, and gets larger ones until the given data needs no more. Raises SpecError."""
+    for turns in _TURNS:
+        program = build(turns)
+        if (loop := find_unfinished_loop(program)) is None:
+            return program
+    raise SpecError(loop or program.graph.location, f"the loop takes over {turns:,} turns")

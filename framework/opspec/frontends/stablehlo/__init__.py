@@ -1,0 +1,1 @@
+"""StableHLO and CHLO as graphs of our own, by their specification."""

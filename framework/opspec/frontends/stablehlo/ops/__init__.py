@@ -1,0 +1,11 @@
+"""Importing this registers every op."""
+
+from opspec.frontends.stablehlo.ops import (  # noqa: F401
+    control,
+    elementwise,
+    indexing,
+    products,
+    reductions,
+    shapes,
+    sorting,
+)

@@ -1,0 +1,226 @@
+"""Functions of each element."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opspec.frontends.mlir.translation import Translation, translates
+from opspec.frontends.stablehlo.table import stablehlo
+from opspec.mlir.syntax import Op
+from opspec_lowering.graph.dtypes import BF16, DTYPES, F16, F32, DType
+from opspec_lowering.graph.errors import require
+from opspec_lowering.ops.rules import compute_wide
+from opspec_lowering.ops.tensor import Tensor
+
+_UNARY = {
+    **{name: name for name in ("abs", "ceil", "floor", "log", "rsqrt", "sign", "sqrt", "tan")},
+    **{f"chlo.{name}": name for name in ("cosh", "erf", "lgamma", "sinh", "square", "tan")},
+    **{f"chlo.a{name}": f"arc{name}" for name in ("cos", "cosh", "sin", "sinh", "tan", "tanh")},
+    **{"cosine": "cos", "sine": "sin", "tanh": "tanh", "logistic": "sigmoid"},
+    **{"exponential": "exp", "exponential_minus_one": "expm1", "log_plus_one": "log1p"},
+    **{"negate": "negative", "not": "invert", "round_nearest_even": "round"},
+    **{"is_finite": "isfinite", "chlo.is_inf": "isinf"},
+}
+_BINARY = {
+    **{name: name for name in ("add", "subtract", "multiply", "minimum")},
+    **{name: f"bitwise_{name}" for name in ("and", "or", "xor")},
+    **{"atan2": "arctan2", "power": "pow", "shift_left": "left_shift"},
+}
+COMPARISONS = {"EQ": "equal", "NE": "not_equal", "LT": "less", "LE": "less_equal"}
+COMPARISONS |= {"GT": "greater", "GE": "greater_equal"}
+_BY_BITS = {(5, 10): F16, (8, 7): BF16, (8, 23): F32}
+
+
+def _elementwise(*names: str) -> Callable[[Callable[..., Tensor]], Callable[..., Tensor]]:
+    return stablehlo(*names, is_elementwise=True)
+
+
+def _binary(name: str) -> Callable[[Callable[..., Tensor]], Callable[..., Tensor]]:
+    return _elementwise(name, f"chlo.broadcast_{name}")
+
+
+def _call_op(name: str) -> Callable[..., Any]:
+    return lambda t, *operands: t.ops.call(name, *operands)
+
+
+for _theirs, _ours in _UNARY.items():
+    _elementwise(_theirs)(_call_op(_ours))
+for _theirs, _ours in _BINARY.items():
+    _binary(_theirs)(_call_op(_ours))
+_binary("select")(_call_op("where"))
+
+
+def _find_integer(dtype: DType, sign: str) -> DType:
+    """The one of the same width. `sign` is i or u."""
+    return DTYPES[f"{sign}{dtype.bits}"]
+
+
+def _bitcast(x: Tensor, dtype: DType) -> Tensor:
+    return x if x.dtype == dtype else x.ops.bitcast(x, dtype)
+
+
+@_binary("maximum")
+def _maximum(t: Translation, a: Tensor, b: Tensor) -> Tensor:
+    """JAX's softmax takes the larger of -inf and a maximum, which would hide that it is one."""
+    return b if t.find_number(a) == -math.inf else t.ops.maximum(a, b)
+
+
+@_elementwise("clamp")
+def _clamp(t: Translation, low: Tensor, x: Tensor, high: Tensor) -> Tensor:
+    return t.ops.minimum(t.ops.maximum(x, low), high)
+
+
+@_binary("divide")
+def _divide(t: Translation, a: Tensor, b: Tensor) -> Tensor:
+    return _guard_division(t, a / b, a, b)
+
+
+@_binary("remainder")
+def _remainder(t: Translation, a: Tensor, b: Tensor) -> Tensor:
+    return _guard_division(t, t.ops.fmod(a, b), a, b)
+
+
+def _guard_division(t: Translation, y: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    if y.dtype.is_float or t.find_number(b) not in (None, 0, -1):
+        return y
+    y = t.leave_open(y, b == 0, "divides by zero")
+    if y.dtype.is_signed:
+        y = t.leave_open(y, (a == a.dtype.lowest) & (b == -1), "overflows")
+    return y
+
+
+@_binary("shift_right_arithmetic")
+def _shift_right_arithmetic(t: Translation, x: Tensor, count: Tensor) -> Tensor:
+    signed = _find_integer(x.dtype, "i")
+    return (x.to(signed) >> count.to(signed)).to(x.dtype)
+
+
+@_binary("shift_right_logical")
+def _shift_right_logical(t: Translation, x: Tensor, count: Tensor) -> Tensor:
+    unsigned = _find_integer(x.dtype, "u")
+    return (x.to(unsigned) >> count.to(unsigned)).to(x.dtype)
+
+
+def _shift_by_each_count(t: Translation, x: Tensor) -> Tensor:
+    """Along a new last axis."""
+    unsigned = _find_integer(x.dtype, "u")
+    return x.to(unsigned)[..., None] >> t.ops.constant(np.arange(unsigned.bits), unsigned)
+
+
+@_elementwise("popcnt")
+def _popcnt(t: Translation, x: Tensor) -> Tensor:
+    return t.ops.reduce_sum(_shift_by_each_count(t, x) & 1, -1).to(x.dtype)
+
+
+@_elementwise("count_leading_zeros")
+def _count_leading_zeros(t: Translation, x: Tensor) -> Tensor:
+    return t.ops.reduce_sum(
+        t.ops.logical_not(_shift_by_each_count(t, x)).to(x.dtype), -1, out=x.dtype
+    )
+
+
+@_binary("compare")
+def _compare(
+    t: Translation, a: Tensor, b: Tensor, *, comparison_direction: str, compare_type: str = ""
+) -> Tensor:
+    compare = getattr(t.ops, COMPARISONS[comparison_direction])
+    y: Tensor = compare(a, b)
+    if compare_type != "TOTALORDER" or not a.dtype.is_float:
+        return y
+    # The bits of a computed value are in doubt, so they decide only where its size cannot.
+    by_bits = t.ops.isnan(a) | t.ops.isnan(b) | ((a == 0) & (b == 0))
+    return t.ops.where(by_bits, compare(_rank_bits(a), _rank_bits(b)), y)
+
+
+def _rank_bits(x: Tensor) -> Tensor:
+    """Integers that are in IEEE's total order of the floats."""
+    bits = _bitcast(x, _find_integer(x.dtype, "i"))
+    return x.ops.where(bits < 0, bits ^ int(bits.dtype.highest), bits)
+
+
+@_elementwise("convert")
+def _convert(t: Translation, x: Tensor) -> Tensor:
+    y = x.to(dtype := t.get_result_dtype())
+    if not (x.dtype.is_float and dtype.is_integer):
+        return y
+    wide, low = x.wide(), float(dtype.lowest)
+    fits = (wide > low - 1 if low > -(2**24) else wide >= low) & (wide < dtype.highest + 1.0)
+    return t.leave_open(y, ~fits, f"gets a float that {dtype} cannot hold")
+
+
+@translates("stablehlo.bitcast_convert")
+def _bitcast_convert(t: Translation, op: Op, operands: list[Tensor]) -> Tensor:
+    """The narrower type has one more axis."""
+    (x,), dtype = operands, t.get_result_dtype()
+    require("bool" not in (x.dtype.kind, dtype.kind) or x.dtype == dtype, "it regroups single bits")
+    if dtype.bits == x.dtype.bits:
+        return _bitcast(x, dtype)
+    return (
+        _bitcast(x[..., None], dtype) if dtype.bits < x.dtype.bits else _bitcast(x, dtype)[..., 0]
+    )
+
+
+@_elementwise("reduce_precision")
+def _reduce_precision(
+    t: Translation, x: Tensor, *, exponent_bits: int, mantissa_bits: int
+) -> Tensor:
+    ops, dtype = t.ops, x.dtype
+    own_mantissa = -round(math.log2(dtype.epsilon))
+    mantissa, y = min(mantissa_bits, own_mantissa), x
+    if (like := _BY_BITS.get((exponent_bits, mantissa))) and like.bits < dtype.bits:
+        y = ops.barrier(x.to(like)).to(dtype)  # no liberty may skip this rounding
+    elif dropped := own_mantissa - mantissa:
+        bits = _bitcast(x, _find_integer(dtype, "u"))
+        to_even = ((bits >> dropped) & 1) + ((1 << dropped - 1) - 1)
+        y = ops.where(ops.isnan(x), x, _bitcast((bits + to_even) >> dropped << dropped, dtype))
+    if exponent_bits >= dtype.bits - 1 - own_mantissa:
+        return y
+    top = 2 ** (exponent_bits - 1)
+    # Sizes from this share of a power of two on round up to it.
+    size, share = abs(x.wide()), 1 - 2.0 ** -(mantissa + 2) * (mantissa < own_mantissa)
+    y = ops.where(size >= 2.0**top * share, ops.sign(x) * math.inf, y)
+    return ops.where(size < 2.0 ** (2 - top) * share, 0, y)
+
+
+@_elementwise("round_nearest_afz")
+def _round_nearest_afz(t: Translation, x: Tensor) -> Tensor:
+    whole = t.ops.trunc(x)
+    return t.ops.where(abs(x - whole) == 0.5, whole + t.ops.sign(x), t.ops.round(x))
+
+
+@_elementwise("cbrt")
+def _cbrt(t: Translation, x: Tensor) -> Tensor:
+    return compute_wide(x, lambda a: t.ops.sign(a) * abs(a) ** (1 / 3))
+
+
+@_elementwise("chlo.erfc")
+def _erfc(t: Translation, x: Tensor) -> Tensor:
+    return compute_wide(x, lambda a: 1 - t.ops.erf(a))
+
+
+@_elementwise("chlo.is_pos_inf")
+def _is_pos_inf(t: Translation, x: Tensor) -> Tensor:
+    return x == math.inf
+
+
+@_elementwise("chlo.is_neg_inf")
+def _is_neg_inf(t: Translation, x: Tensor) -> Tensor:
+    return x == -math.inf
+
+
+@_binary("next_after")
+@_elementwise("chlo.next_after")
+def _next_after(t: Translation, x: Tensor, goal: Tensor) -> Tensor:
+    ops, signed = t.ops, _find_integer(x.dtype, "i")
+    outward = ops.where((goal > x) == (x > 0), 1, -1).to(signed)
+    least = x.dtype.smallest_normal * x.dtype.epsilon
+    stepped = _bitcast(_bitcast(x, signed) + outward, x.dtype)
+    y = ops.where(x == 0, ops.sign(goal) * least, stepped)
+    return ops.where(ops.isnan(x) | ops.isnan(goal), math.nan, ops.where(x == goal, goal, y))
+
+
+@_elementwise("chlo.constant_like")
+def _constant_like(t: Translation, x: Tensor, *, value: float) -> Tensor:
+    return t.ops.literal(value, t.get_result_dtype())
