@@ -146,7 +146,7 @@ def _compare(traced, got):
     wrong, unchecked = {}, set()
     for expected in criteria.expectations:
         n, y = got[expected.name]
-        y = to_array(y)
+        y = to_array(y.clone())  # autograd's zeros may have no memory
         if (y.shape, y.dtype) != (expected.value.shape, expected.dtype.numpy):
             wrong[n] = f"{expected.name} is {y.dtype}{list(y.shape)}, not {expected.type}"
         elif not (comparison := compare(expected, y)).ok:

@@ -9,7 +9,7 @@ from opspec.frontends.torch.aten.table import aten
 from opspec_lowering.graph.dtypes import BOOL, F32, F64, I16, I32, I64, DType
 
 _SAME_NAME = (
-    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "reciprocal"),
+    *("exp", "exp2", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "reciprocal"),
     *("sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "lgamma", "abs", "square"),
 )
 _FUNCTIONS = {
@@ -186,6 +186,20 @@ def copy_sign(t: Call, x: Term, sign: Term) -> Term:
 def round_to_decimals(t: Call, x: Term, decimals: int) -> Term:
     x, unit = t.widen(x), 10.0 ** abs(decimals)
     return t.ops.round(x * unit) / unit if decimals >= 0 else t.ops.round(x / unit) * unit
+
+
+@aten("expm1")
+def expm1(t: Call, x: Term) -> Term:
+    """PyTorch takes its slope from the result, as y + 1."""
+    y = t.ops.expm1(t.cast(x))
+    return t.with_gradient_of(y, lambda: t.cast(x) * t.detach(y + 1))
+
+
+@aten("xlogy.Tensor", "xlogy.Scalar_Self", "xlogy.Scalar_Other")
+def x_log_y(t: Call, x: Term, y: Term) -> Term:
+    """0 where x is, unless y is NaN."""
+    x, y = (t.tensor(each, t.dtype.working) for each in (t.cast(x), t.cast(y)))
+    return x * t.ops.log(t.ops.where((x == 0) & ((y <= 0) | t.ops.isinf(y)), 1, y))
 
 
 @aten("erfc", "special_erfc")

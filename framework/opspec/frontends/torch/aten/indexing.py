@@ -16,6 +16,7 @@ from opspec_lowering.graph.errors import require
 
 _REDUCTIONS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
 _REDUCTIONS |= {"add": "add", "multiply": "mul"}
+_MEAN, _LARGEST = 1, 2  # PyTorch's numbers for a bag's `mode`; 0 is the sum
 
 
 @aten("embedding")
@@ -31,6 +32,26 @@ def embedding(t: Call, table: Term, ids: Term, padding: int, by_frequency: bool,
         return y * t.ops.unsqueeze(share, -1)
 
     return t.with_gradient_of(y, as_trained) if padding >= 0 or by_frequency else y
+
+
+@aten("embedding_bag.padding_idx")
+def embedding_bag(t: Call, table: Term, ids: Term, starts: Term, *others: Any) -> Term:
+    by_frequency, mode, _, weights, _, padding = others
+    require(not (by_frequency and t.detours is not None), "we have no scale_grad_by_freq for it")
+    ops, (count, width) = t.ops, t.shape
+    if not ids.size:
+        return t.full(0, t.dtype, t.shape)
+    bags = _count_up_to(t, t.cast(starts, I64), t.iota(ids.shape), True) - 1
+    # A scatter leaves out what is beyond its result, as the padding is then.
+    bags = bags if padding is None else ops.where(ids == padding % table.shape[0], count, bags)
+    rows, bags = ops.gather(table, ids), ops.unsqueeze(bags, -1)
+    rows = rows if weights is None else rows * ops.unsqueeze(weights, -1)
+    sizes = ops.scatter_nd(t.full(0, I64, [count, 1]), bags, t.full(1, I64, bags.shape), "add")
+    if mode == _LARGEST:
+        is_own = ops.one_hot(bags, count, 0, BOOL)
+        return ops.where(sizes > 0, ops.reduce_max(ops.where(is_own, rows, -math.inf), 1), 0)
+    sums = ops.scatter_nd(t.full(0, t.dtype, [count, width]), bags, rows, "add")
+    return sums / t.cast(ops.maximum(sizes, 1)) if mode == _MEAN else sums
 
 
 @aten("index_select")
@@ -161,23 +182,26 @@ def scatter_reduce(
 def search_sorted(
     t: Call, rows: Term, x: Term, is_i32: bool, right: bool, side: str | None, sorter: Term
 ) -> Term:
-    """The place is a count of the smaller elements, so their order does not matter."""
+    return _count_up_to(t, rows, x, right or side == "right")
+
+
+def _count_up_to(t: Call, rows: Term, x: Term, counts_equal: bool) -> Term:
+    """For each element of x, how many of its row are smaller. Their order does not matter."""
     dtype = find_common_dtype(rows, x)
     x = t.ops.unsqueeze(t.tensor(x, dtype), -1)
     rows = t.cast(rows if rows.rank == 1 else t.ops.unsqueeze(rows, -2), dtype)
-    is_after = rows > x if right or side == "right" else rows >= x
-    return t.ops.reduce_sum(t.cast(t.ops.logical_not(is_after)), -1)
+    return t.ops.reduce_sum(t.cast(~(rows > x if counts_equal else rows >= x), I64), -1)
 
 
 @aten("bucketize.Tensor", "bucketize.Scalar")
 def bucketize(t: Call, x: Term, boundaries: Term, is_i32: bool, right: bool) -> Term:
-    return search_sorted(t, boundaries, x, is_i32, right, None, None)
+    return _count_up_to(t, boundaries, x, right)
 
 
 @aten("repeat_interleave.Tensor")
 def repeat_places(t: Call, counts: Term, *_: Any) -> Term:
     """Only with `output_size`, since without it the shape depends on the data."""
-    return bucketize(t, t.iota(t.shape), t.ops.cumsum(t.cast(counts, I64), 0), False, True)
+    return _count_up_to(t, t.ops.cumsum(t.cast(counts, I64), 0), t.iota(t.shape), True)
 
 
 @aten("masked_scatter")

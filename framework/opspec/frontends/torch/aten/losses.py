@@ -1,4 +1,4 @@
-"""The losses whose kernels round each element to its dtype, where their decompositions do not."""
+"""The losses whose kernels, or their gradients, round in other ways than their decompositions."""
 
 from opspec.frontends.torch.aten.call import Call, Term
 from opspec.frontends.torch.aten.table import aten
@@ -35,3 +35,35 @@ def smooth_l1_loss(t: Call, x: Term, target: Term, reduction: int, beta: float) 
         return _reduce(t, t.ops.abs(t.cast(x) - t.cast(target)), reduction)
     losses = _huber(t, x, target, beta)
     return _reduce(t, losses if beta == 1 else losses / beta, reduction)
+
+
+@aten("binary_cross_entropy")
+def binary_cross_entropy(t: Call, p: Term, target: Term, weight: Term, reduction: int) -> Term:
+    """PyTorch keeps each logarithm above -100, and the slope's divisor above 1e-12."""
+    ops = t.ops
+    yes, no = ops.log(p), ops.log1p(-p)
+    losses = (target - 1) * ops.maximum(no, -100) - target * ops.maximum(yes, -100)
+
+    def as_trained() -> Term:
+        slope = t.cast(t.widen(p - target) / ops.maximum(t.widen((1 - p) * p), 1e-12))
+        return p * t.detach(slope) + target * t.detach(no - yes)
+
+    losses = t.with_gradient_of(losses, as_trained)
+    return _reduce(t, losses if weight is None else losses * t.cast(weight), reduction)
+
+
+@aten("binary_cross_entropy_with_logits")
+def binary_cross_entropy_with_logits(
+    t: Call, x: Term, target: Term, weight: Term, positive: Term, reduction: int
+) -> Term:
+    """Its gradient is sigmoid(x) - target, which cancels where that of the loss's form does not."""
+    ops, x, target, positive = t.ops, t.cast(x), t.cast(target), t.cast(positive)
+
+    def weigh(terms: Term) -> Term:
+        return terms if positive is None else terms * ((positive - 1) * target + 1)
+
+    losses = t.with_gradient_of(
+        (1 - target) * x + weigh(ops.softplus(-x)),
+        lambda: weigh(ops.softplus(x)) - x * (target if positive is None else target * positive),
+    )
+    return _reduce(t, losses if weight is None else losses * t.cast(weight), reduction)

@@ -37,7 +37,15 @@ def add_product(t: Call, c: Term, a: Term, b: Term, beta: float, alpha: float) -
 
 @aten("addbmm")
 def add_products(t: Call, c: Term, a: Term, b: Term, beta: float, alpha: float) -> Term:
-    return _add_scaled(t, c, t.ops.einsum([a, b], "bik,bkj->ij"), beta, alpha)
+    """PyTorch scales and rounds each product before it adds that to the others."""
+    products = _add_scaled(t, c, t.ops.matmul(a, b), 0, alpha)
+    return _add_scaled(t, c, t.ops.reduce_sum(products, 0), beta, 1)
+
+
+@aten("bilinear")
+def bilinear(t: Call, a: Term, b: Term, weight: Term, bias: Term) -> Term:
+    y = t.ops.einsum([t.ops.einsum([a, weight], "...i,oij->...oj"), b], "...oj,...j->...o")
+    return y if bias is None else y + bias
 
 
 def _add_scaled(t: Call, c: Term, product: Term, beta: float, alpha: float) -> Term:

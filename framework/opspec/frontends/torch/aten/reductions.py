@@ -189,6 +189,13 @@ def softmax(t: Call, x: Term, axis: int, *_: Any) -> Term:
     return t.ops.softmax(t.with_an_axis(t.cast(x)), axis)
 
 
+@aten("_safe_softmax")
+def softmax_or_zeros(t: Call, x: Term, axis: int, *_: Any) -> Term:
+    x = t.with_an_axis(t.cast(x))
+    is_hidden = t.ops.reduce_all(x == -math.inf, axis, True)
+    return t.ops.where(is_hidden, 0, t.ops.softmax(t.ops.where(is_hidden, 0, x), axis))
+
+
 @aten("log_softmax.int", "_log_softmax")
 def log_softmax(t: Call, x: Term, axis: int, *_: Any) -> Term:
     return t.ops.log_softmax(t.with_an_axis(t.cast(x)), axis)
