@@ -225,10 +225,25 @@ def test_an_error_names_the_line_and_says_what_to_do(function, advice, capfd):
 OUTSIDE = torch.ones(3, requires_grad=True)
 
 
+def clamp_unseen(x):
+    y = x * 2
+    with torch.no_grad():
+        y.clamp_(0, 1)
+    return y * x
+
+
+def assign_data(x):
+    y = x * 2
+    y.data = y.data.round()
+    return y
+
+
 @pytest.mark.parametrize(
     ("function", "why"),
     [
         (Straight.apply, "part of Straight, whose own backward cannot be traced"),
+        (clamp_unseen, "changes a tensor that requires a gradient under no_grad"),
+        (assign_data, r"assigning to \.data cannot be traced"),
         (lambda x: x * OUTSIDE, "a gradient is required of a tensor that is neither"),
         (lambda x: x.detach() * 2, "no result depends on a tensor that requires a gradient"),
     ],
@@ -295,8 +310,8 @@ def test_save_replaces_only_what_it_wrote(tmp_path):
 def test_a_saved_llama_block_runs_through_iree(quick, target):
     opspec.trace(*make_llama_block()).save(quick.path / "block.yaml")
     result = quick.opspec("run", "block.yaml", "--target", target, "--no-require-device")
-    assert result.ret == 0
-    assert ("1 compiled" if "rocm" in target else "1 passed") in result.stdout.str()
+    assert result.status == 0
+    assert ("1 compiled" if "rocm" in target else "1 passed") in result.output
 
 
 OPINFO = """
@@ -306,7 +321,7 @@ from opspec.frontends.torch.aten.table import TABLE, Entry
 names = [name for name in checks.OPS if not name.startswith(("linalg", "fft", "special"))]
 tallies = [checks.check_op(name, most=3) for name in random.Random(0).sample(names, 20)]
 tallies += [checks.check_op(n, most=3, grad=True, whole=True) for n in ("amax", "clamp", "std")]
-assert not [each.differences for each in tallies if each.differences]
+assert not (found := [(each.op, each.differences) for each in tallies if each.differences]), found
 assert sum(each.agreed for each in tallies) > 30
 TABLE["tril"] = Entry(lambda t, x, diagonal: t.ops.triu(x, diagonal))
 assert checks.check_op("tril", most=3).differences

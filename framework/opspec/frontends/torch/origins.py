@@ -8,6 +8,7 @@ import contextlib
 import inspect
 import itertools
 import os
+import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ _LIBRARIES = (_OURS, _TORCH, contextlib.__file__, "<eval_with_key>")
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _FUNCTION_CALL = torch.autograd.Function.apply.__func__.__code__
 _KEY = "opspec"
+_CASTS = ("float", "double", "half", "bfloat16", "type")
+_IN_PLACE = re.compile("[^_]_$|^__(setitem|iadd|isub|imul|itruediv|ipow)__$")
 READS_A_VALUE = (
     "Python reads a tensor's value here, so what the function does depends on the data. Keep it a "
     "tensor: write `if` with torch.where or torch.cond, and leave out .item() and .tolist()"
@@ -43,6 +46,7 @@ class Origin:
     scope: str = ""  # the module's path
     has_gradient: bool = True  # false under `no_grad`
     own_backward: str = ""  # the autograd.Function that it is a part of
+    is_in_place: bool = False
     narrow: DType | None = None  # the 16-bit float that the user's call takes and gives
 
 
@@ -60,9 +64,11 @@ class OriginRecorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if function == torch.Tensor.data.__get__:  # torch.export loses track of that
             function = torch.Tensor.detach
         function = replace_recurrent(function, args)
-        origin = self._find_origin(_find_narrow_dtype(function, args, kwargs or {}))
+        origin = self._find_origin(function, pytree.tree_leaves((args, kwargs)))
         if function in (torch.Tensor.numpy, torch.Tensor.__array__):
             raise SpecError(origin.location, "NumPy cannot be traced; write this step in PyTorch")
+        if function == torch.Tensor.data.__set__:
+            raise SpecError(origin.location, "assigning to .data cannot be traced; use .copy_()")
         try:
             with (
                 torch.fx.traceback.preserve_node_meta(),
@@ -72,31 +78,27 @@ class OriginRecorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         except GuardOnDataDependentSymNode:
             raise SpecError(origin.location, READS_A_VALUE) from None
 
-    def _find_origin(self, narrow: DType | None) -> Origin:
+    def _find_origin(self, function: Any, arguments: Sequence[Any]) -> Origin:
         frames = _keep_traced(_walk_stack())
         modules = (frame.f_locals["self"] for frame, _ in frames if frame.f_code is _MODULE_CALL)
         scope = next((self._paths[id(each)] for each in modules if id(each) in self._paths), "")
         functions = [frame.f_locals["cls"] for frame, _ in frames if frame.f_code is _FUNCTION_CALL]
-        own_backward = functions[-1].__name__ if functions else ""
+        name = getattr(function, "__name__", "")
         return Origin(
-            _locate(frames) or self._at, scope, torch.is_grad_enabled(), own_backward, narrow
+            location=_locate(frames) or self._at,
+            scope=scope,
+            has_gradient=torch.is_grad_enabled(),
+            own_backward=functions[-1].__name__ if functions else "",
+            is_in_place=bool(_IN_PLACE.search(name)),
+            narrow=None if name in _CASTS else _find_narrow_dtype(arguments),
         )
 
 
-def _find_narrow_dtype(
-    function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> DType | None:
-    """The dtype of all of its floats, if that has 16 bits and the call asks for no other."""
-    leaves = pytree.tree_leaves((args, kwargs))
-    tensors = [x for x in leaves if isinstance(x, torch.Tensor) and x.dtype.is_floating_point]
-    dtypes = {x.dtype for x in tensors} | {x for x in leaves if isinstance(x, torch.dtype)}
-    is_cast = getattr(function, "__name__", "") in ("float", "double", "half", "bfloat16", "type")
-    if (
-        len(dtypes) != 1
-        or not tensors
-        or is_cast
-        or torch.is_autocast_enabled(tensors[0].device.type)
-    ):
+def _find_narrow_dtype(arguments: Sequence[Any]) -> DType | None:
+    """The dtype of all of a call's floats, if that has 16 bits and the call asks for no other."""
+    tensors = [x for x in arguments if isinstance(x, torch.Tensor) and x.dtype.is_floating_point]
+    dtypes = {x.dtype for x in tensors} | {x for x in arguments if isinstance(x, torch.dtype)}
+    if len(dtypes) != 1 or not tensors or torch.is_autocast_enabled(tensors[0].device.type):
         return None
     return {torch.float16: F16, torch.bfloat16: BF16}.get(dtypes.pop())
 

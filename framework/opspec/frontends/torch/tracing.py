@@ -38,6 +38,10 @@ _FROM_OUTSIDE = (
     "a tensor that is neither an argument, nor a parameter or a buffer of the reference. Pass it "
     "as an argument, or make the reference a module that holds it"
 )
+_UNSEEN_CHANGE = (
+    "this changes a tensor that requires a gradient under no_grad, so autograd's gradient is not "
+    "the function's. Write x + (changed - x).detach()"
+)
 
 
 def trace_program(
@@ -101,7 +105,7 @@ class _Tracer:
         state = _list_state(find_module(function))
         for label, kind, x in state:
             self._declare(x, label, kind, state_as)
-        with torch.set_grad_enabled(True):
+        with torch.set_grad_enabled(self._grad):
             exported = export_function(function, leaves, tree, self._at)
         results = self._add_forward(exported)
         self._note_uses()
@@ -202,6 +206,7 @@ class _Tracer:
         wanted = [self._refs[key] for key in keys]
         nodes = gradients.follow_detours(self._builder.nodes, self._walker.detours or {})
         active = gradients.find_differentiable(nodes, wanted)
+        self._require_seen_changes(active, results)
         seeds = {}
         for name in (each.name for each in results if isinstance(each, Output)):
             if (y := self._outputs[name]) in active:
@@ -215,6 +220,13 @@ class _Tracer:
         for key, dx in zip(keys, found, strict=True):
             self._change_slot(key, gradient=self._add_output(f"grad {self._slots[key].name}", dx))
         return {name: dy.name for name, (_, dy) in seeds.items()}
+
+    def _require_seen_changes(self, active: set[Ref], results: Sequence[Any]) -> None:
+        ends = [self._outputs[each.name].name for each in results if isinstance(each, Output)]
+        upstream = {y for node in prune(self._builder.nodes, ends) for y in node.results}
+        for old, new, origin in self._walker.unseen_changes:
+            if old in active and new in upstream:
+                raise SpecError(origin.location, _UNSEEN_CHANGE)
 
     def _finish(self) -> Program:
         """Without the marks of detours and what nothing reads, and with the outputs' own names."""

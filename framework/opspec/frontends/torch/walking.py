@@ -38,6 +38,8 @@ class Walker:
     def __init__(self, builder: GraphBuilder, origin: Origin, takes_gradient: bool) -> None:
         """`origin` is for a node that has none of its own, such as an update's write-back."""
         self.detours: Detours | None = {} if takes_gradient else None
+        # Each tensor that was changed in place under `no_grad`, its new value, and where.
+        self.unseen_changes: list[tuple[Ref, Ref, Origin]] = []
         self._builder = builder
         self._origin = origin
 
@@ -71,6 +73,8 @@ class Walker:
                 made = self._translate(node, call, lambda x: _read_argument(ops, values, x))
             if not origin.has_gradient:
                 made = [None if y is None else self._cut_gradient(call, y, origin) for y in made]
+            if origin.is_in_place and not origin.has_gradient and node.all_input_nodes:
+                self.unseen_changes.append((values[node.all_input_nodes[0]], made[0].value, origin))
         except Random as error:
             raise SpecError(origin.location, f"{error} {_RANDOM}") from None
         except RuleError as error:

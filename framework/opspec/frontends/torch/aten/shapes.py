@@ -9,6 +9,7 @@ import numpy as np
 
 from opspec.frontends.torch.aten.call import Call, Term
 from opspec.frontends.torch.aten.table import aten
+from opspec_lowering.graph.errors import require
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
@@ -182,6 +183,7 @@ def replace_diagonal(t: Call, x: Term, part: Term, offset: int, rows: int, colum
 def as_strided(t: Call, x: Term, shape: Any, strides: Sequence[int], offset: int | None) -> Term:
     """x is contiguous, and all of its storage."""
     places = _list_places(shape, strides, offset)
+    require(places.max() < x.size, "it reads beyond its tensor, where opspec cannot follow")
     return t.ops.gather(x.reshape([x.size]), t.constant(places))
 
 
