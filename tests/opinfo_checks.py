@@ -21,12 +21,12 @@ from opspec.frontends.torch.tracing import trace_program
 from opspec.verdict.comparison import compare
 from opspec.verdict.oracle import Oracle
 
-# Their results are whatever the memory held.
-UNDEFINED = ("empty", "new_empty", "resize_", "resize_as_")
+# The results of these are whatever the memory held, and the last runs only on a GPU.
+LEFT_OUT = ("empty", "new_empty", "resize_", "resize_as_", "jiterator")
 OPS = {
     ".".join(filter(None, [op.name, op.variant_test_name])): op
     for op in op_db
-    if not op.name.startswith(UNDEFINED) and op.supported_dtypes("cpu")
+    if not op.name.startswith(LEFT_OUT) and op.supported_dtypes("cpu")
 }
 # As `check` has them, at most.
 LIBERTIES_OF_16_BITS = frozenset({"excess_precision", "narrow", "narrow_sums", "flush"})
