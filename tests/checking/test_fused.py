@@ -32,3 +32,28 @@ def test_a_fused_backward_kernel_passes(name):
         return y + 0.05 * (y - y.detach())
 
     assert opspec.check(with_gain, reference, (x,), grad=True).status == "wrong_result"
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_cross_entropy_stays_whole_and_takes_the_textbook_backward(dtype):
+    class Fused(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, labels):
+            lse = x.float().logsumexp(-1, keepdim=True)
+            context.slope = (x.float() - lse).exp() - F.one_hot(labels, x.shape[1])
+            return (lse - x.gather(1, labels[:, None]))[:, 0].to(x.dtype)
+
+        @staticmethod
+        def backward(context, dy):
+            return (context.slope * dy[:, None]).to(dy.dtype), None
+
+    def reference(x, labels):
+        return F.cross_entropy(x, labels, reduction="none")
+
+    random = torch.Generator().manual_seed(0)
+    x = torch.randn(12, 50, generator=random).to(dtype).requires_grad_()
+    args = x, torch.randint(50, (12,), generator=random)
+    assert [node.op for node in opspec.trace(reference, args)._program.graph.nodes] == [
+        "cross_entropy"
+    ]
+    opspec.assert_matches(Fused.apply, reference, args, grad=True)

@@ -202,6 +202,12 @@ FORMS = [
             g = Identity(go) t = Concat<axis = 0>(s, b) }>(a, "", b)""",
         [3, real(2)],
     ),
+    (26, "y = CumProd<exclusive = 1, reverse = 1>(a, b)", [real(2, 5), 1]),
+    (
+        13,
+        "y, y1 = SoftmaxCrossEntropyLoss<ignore_index = 1>(a, b, c)",
+        [real(2, 3, 2), np.int64([[0, 1], [2, 2]]), np.float32([0.5, 1, 2])],
+    ),
     (20, "y = DFT<onesided = 1>(a, b)", [real(2, 5, 1), 8]),
 ]
 

@@ -8,6 +8,8 @@ from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.attributes import Ints
 from opspec_lowering.graph.dtypes import BOOL, I64
 from opspec_lowering.ops.attention import join_masks, may_see_no_key, repeat_heads
+from opspec_lowering.ops.indexing import clamp_to_i32
+from opspec_lowering.ops.losses import find_counted_labels
 from opspec_lowering.ops.record import need
 from opspec_lowering.ops.rules import normalize_axes, transpose_matrices
 from opspec_lowering.ops.tensor import Tensor, along
@@ -74,6 +76,38 @@ def softmax(t: Torch, x: Tensor, axis: int) -> Tensor:
 @entry
 def log_softmax(t: Torch, x: Tensor, axis: int) -> Tensor:
     return t.python("torch.log_softmax", x, axis)
+
+
+@entry
+def cross_entropy(
+    t: Torch,
+    x: Tensor,
+    labels: Tensor,
+    weight: Tensor | None,
+    axis: int,
+    ignore_index: int,
+    label_smoothing: float,
+    reduction: str,
+) -> Tensor:
+    need(x.size)
+    a, axis = x.wide(), axis % x.rank  # it rounds after each step
+    if x.rank > 1 and axis != 1:
+        first, *others = (n for n in range(x.rank) if n != axis)
+        a = t.transpose(a, [first, axis, *others])
+    if not labels.is_within(0, x.shape[axis] - 1):  # it raises on a label that is no class
+        places, counts = find_counted_labels(labels, x.shape[axis], ignore_index)
+        labels, ignore_index = t.where(counts, places, -100), -100
+    y = t.python(
+        "F.cross_entropy",
+        a,
+        labels.to(I64),
+        None if weight is None else weight.to(a.dtype),
+        type=TensorType(a.dtype, t.result.shape),
+        ignore_index=clamp_to_i32(ignore_index),
+        reduction=reduction,
+        label_smoothing=label_smoothing or None,
+    )
+    return y.to(x.dtype)
 
 
 def _define_position(name: str) -> None:

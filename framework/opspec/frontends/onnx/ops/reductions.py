@@ -41,10 +41,11 @@ def find_extreme(node: OnnxNode) -> Tensor:
     return op(node.x, node["axis"], keepdims=keepdims, select_last_index=last)
 
 
-@translates("CumSum")
-def cumsum(node: OnnxNode) -> Tensor:
+@translates("CumSum", "CumProd")
+def accumulate(node: OnnxNode) -> Tensor:
     flags = {name: bool(node[name]) for name in ("exclusive", "reverse")}
-    return node.ops.cumsum(node.x, node.fold_number("axis"), **flags, out=_choose_sum_dtype(node.x))
+    op = node.ops.cumsum if node.op == "CumSum" else node.ops.cumprod
+    return op(node.x, node.fold_number("axis"), **flags, out=_choose_sum_dtype(node.x))
 
 
 @translates("TopK")
@@ -61,6 +62,16 @@ def softmax(node: OnnxNode) -> Tensor:
         return op(x, axis)
     # Older opsets take all the axes from `axis` on as one.
     return node.ops.reshape(op(node.ops.flatten(x, axis), 1), x.shape)
+
+
+@translates("SoftmaxCrossEntropyLoss")
+def cross_entropy(node: OnnxNode) -> list[Tensor]:
+    x, labels, weight = map(node.find_input, range(3))
+    node.translation.limit_indices(node.inputs[1], node.x.shape[1])
+    loss = node.ops.cross_entropy(
+        x, labels, weight, 1, node["ignore_index"], reduction=node["reduction"]
+    )
+    return [loss, node.ops.log_softmax(x, 1)] if any(node.wanted[1:]) else [loss]
 
 
 @translates("Gemm")

@@ -1,5 +1,7 @@
 """The losses whose kernels, or their gradients, round in other ways than their decompositions."""
 
+from typing import Any
+
 from opspec.frontends.torch.aten.call import Call, Term
 from opspec.frontends.torch.aten.table import aten
 
@@ -67,3 +69,18 @@ def binary_cross_entropy_with_logits(
         lambda: weigh(ops.softplus(x)) - x * (target if positive is None else target * positive),
     )
     return _reduce(t, losses if weight is None else losses * t.cast(weight), reduction)
+
+
+def _has_class_labels(x: Any, target: Any, *_: Any) -> bool:
+    """Else the target holds each class's probability."""
+    return bool(x.numel()) and not target.is_floating_point()
+
+
+@aten("cross_entropy_loss", takes=_has_class_labels)
+def cross_entropy(
+    t: Call, x: Term, labels: Term, weight: Term, reduction: int, ignored: int, smoothing: float
+) -> Term:
+    axis = min(x.rank - 1, 1)
+    labels = labels.reshape([*x.shape[:axis], *x.shape[axis + 1 :]])
+    how = ("none", "mean", "sum")[reduction]
+    return t.ops.cross_entropy(t.cast(x), labels, weight, axis, ignored, smoothing, how)

@@ -148,6 +148,11 @@ def cumsum(t: Call, x: Term, axis: int, *_: Any) -> Term:
     return t.ops.cumsum(t.with_an_axis(t.cast(x)), axis)
 
 
+@aten("cumprod")
+def cumprod(t: Call, x: Term, axis: int, *_: Any) -> Term:
+    return t.ops.cumprod(t.with_an_axis(t.cast(x)), axis)
+
+
 def _list_prefixes(t: Call, x: Term, axis: int, filler: float) -> Term:
     """For each element a line, on a new last axis, of those up to it and then the filler."""
     x = t.with_an_axis(x)
@@ -155,11 +160,6 @@ def _list_prefixes(t: Call, x: Term, axis: int, filler: float) -> Term:
     grid = [length, *[1] * (x.rank - axis - 1), length]
     lines = t.transpose(x, [*(n for n in range(x.rank) if n != axis), axis])
     return t.ops.where(t.iota(grid, -1) <= t.iota(grid, 0), t.ops.unsqueeze(lines, axis), filler)
-
-
-@aten("cumprod")
-def cumprod(t: Call, x: Term, axis: int, *_: Any) -> Term:
-    return t.ops.reduce_prod(_list_prefixes(t, t.cast(x), axis, 1), -1)
 
 
 @aten("logcumsumexp", "_logcumsumexp")
