@@ -12,6 +12,13 @@ failures:
     stage: compile
     message: "'iree_linalg_ext.online_attention' op result #0 must be"
     reason: *no_spirv
+  - spec: attention_lse
+    target: vulkan
+    iree: 3.14
+    where: lowering == native
+    stage: compile
+    message: "'iree_linalg_ext.online_attention' op result #0 must be"
+    reason: *no_spirv
   - spec: [prefill, decode]
     target: vulkan
     iree: 3.14

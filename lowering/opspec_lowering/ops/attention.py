@@ -44,7 +44,8 @@ def attention(
     window: int | None = None,
     softcap: float | None = None,
     lowering: Lowering = "default",
-) -> Tensor:
+    return_lse: bool = False,
+) -> Any:
     """softmax(q @ kᵀ * scale + mask) @ v, for q [..., L, E], k [..., S, E] and v [..., S, V].
 
     Leading axes broadcast, and the scale defaults to 1 / sqrt(E). Axis -3 holds the heads: where q
@@ -53,7 +54,8 @@ def attention(
     Query i stands at key `offset` + i, where the offset is a number or integers that broadcast to
     the leading axes. `causal` hides the keys after it, and `window` those that many or more away.
     `softcap` makes each score softcap·tanh(score / softcap), before the mask. A query that sees no
-    key gives zeros.
+    key gives zeros. `return_lse` adds a second result, [..., L] in f32 or f64: the natural
+    log-sum-exp of each query's masked scores, which is -inf if it sees no key.
     """
     require_float(q)
     require(
@@ -81,6 +83,10 @@ def attention(
         scores = ops.where(hidden, scores, -math.inf)
     elif hidden is not None:
         scores += hidden.to(scores.dtype)
+    if return_lse:  # so that each target still gets its own op for the first result
+        y = ops.attention(q, k, v, mask, causal, scale, offset, window, softcap, lowering)
+        lse = ops.reduce_log_sum_exp(scores, -1)
+        return y, lse if lse.shape == y.shape[:-1] else ops.broadcast(lse, y.shape[:-1])
     weights = ops.softmax(scores)
     if may_see_no_key(mask, offset, window):
         weights = ops.where(ops.reduce_all(scores == -math.inf, -1, True), 0, weights)
@@ -164,8 +170,8 @@ def join_masks(
 @attention.def_gradient(wide=True)
 def _attention_gradient(
     ops: BackwardOps,
-    dz: Tensor,
-    z: Tensor,
+    dz: Any,
+    z: Any,
     q: Tensor,
     k: Tensor,
     v: Tensor,
@@ -175,9 +181,11 @@ def _attention_gradient(
     offset: Tensor | None,
     window: int | None,
     softcap: float | None,
+    return_lse: bool,
 ) -> Gradients:
     """As flash kernels compute it: from the output, and from the log-sum-exp of the forward pass's
     scores. They compute the scores again, and may then scale an operand first."""
+    dz, d_lse, z = (*dz, z[0]) if return_lse else (dz, None, z)
     keys, values = repeat_heads(k, q), repeat_heads(v, q)
     with ops.unrounded():
         factor = ops.rsqrt(ops.convert(q.shape[-1], q.dtype)) if scale is None else scale
@@ -193,7 +201,8 @@ def _attention_gradient(
         powers, total = _split_softmax(ops, first, again, mask, seen, may_be_blind)
     weights = powers / total
     d_weights = ops.matmul(dz, transpose_matrices(values))
-    d_masked = weights * (d_weights - ops.reduce_sum(dz * z, -1, keepdims=True))
+    shared = ops.reduce_sum(dz * z, -1, keepdims=True)
+    d_masked = weights * (d_weights - (shared - ops.unsqueeze(d_lse, -1) if return_lse else shared))
     d_scores = d_masked if softcap is None else d_masked * (1 - curve * curve)
 
     def over_heads(x: Tensor, gradient: Tensor) -> Any:

@@ -1,6 +1,7 @@
 """Attention, with the roundings of the fused kernels that compute it, and rotary embedding."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import tanh
 from opspec.reference.ops.logic import where
 from opspec.reference.ops.products import matmul, transpose_matrices
-from opspec.reference.ops.reductions import softmax
+from opspec.reference.ops.reductions import reduce_log_sum_exp, softmax
 from opspec.reference.precision import SIGMAS, get_context, get_precision
 from opspec.reference.propagation import move_elements, with_library_error
 from opspec.reference.registry import reference
@@ -43,8 +44,9 @@ def attention(
     offset: Bounded | None = None,
     window: int | None = None,
     softcap: float | None = None,
+    return_lse: bool = False,
     **_: str,
-) -> Bounded:
+) -> Any:
     k, v = _repeat_heads(k, q), _repeat_heads(v, q)
     dtype, wide = q.dtype, q.dtype.working
     if scale is None:
@@ -76,17 +78,33 @@ def attention(
     if mask or offset or window:
         blind = ((scores.value == -np.inf) & (scores.radius == 0)).all(-1, keepdims=True)
         weights = where(Bounded(blind, BOOL), make_constant(0, wide), weights)
-    if not is_flash:
-        return matmul(weights, upcast(v), wide, dtype)
-    # The second product's operands are 16-bit floats, so it may truncate as matrix units do.
-    held = Bounded(
-        weights.value,
-        dtype,
-        with_error(weights, _bound_weight_rounding(weights.value, dtype)).error,
-    )
-    y = matmul(held, v, wide, wide)
-    slope = _compute_scale_slope(growth, weights.value, v.value)
-    return cast_sum(with_radius(y, slope * _bound_scale_error(float(factor.value), dtype)), dtype)
+    scale_error = _bound_scale_error(float(factor.value), dtype) if is_flash else 0.0
+    if is_flash:
+        y = _weigh_in_16_bits(weights, v)
+        slope = _compute_scale_slope(growth, weights.value, v.value)
+        y = cast_sum(with_radius(y, slope * scale_error), dtype)
+    else:
+        y = matmul(weights, upcast(v), wide, dtype)
+    if not return_lse:
+        return y
+    slope = np.where(weights.value > 0, weights.value * growth, 0).sum(-1)
+    lse = _compute_lse(scores, abs_or_zero(slope) * scale_error)
+    if lse.shape != y.shape[:-1]:
+        lse = move_elements(lambda a: np.broadcast_to(a, y.shape[:-1]), lse, repeats=True)
+    return y, lse
+
+
+def _weigh_in_16_bits(weights: Bounded, v: Bounded) -> Bounded:
+    """The second product's operands are 16-bit floats, so it may truncate as matrix units do."""
+    rounded = with_error(weights, _bound_weight_rounding(weights.value, v.dtype))
+    return matmul(Bounded(weights.value, v.dtype, rounded.error), v, weights.dtype, weights.dtype)
+
+
+def _compute_lse(scores: Bounded, radius: Array) -> Bounded:
+    """With this much more error. A kernel that works in base 2 scales it there and back."""
+    lse = reduce_log_sum_exp(scores, (-1,), False)
+    radius = radius + 4 * get_precision(lse.dtype).unit_roundoff * np.abs(lse.value)
+    return with_radius(lse, np.where(np.isfinite(lse.value), radius, 0))
 
 
 def _repeat_heads(x: Bounded, q: Bounded) -> Bounded:

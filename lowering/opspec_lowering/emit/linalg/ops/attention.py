@@ -21,11 +21,15 @@ from opspec_lowering.graph import Shape, TensorType
 from opspec_lowering.graph.dtypes import BOOL, F32, I32, DType
 from opspec_lowering.graph.extents import broadcast_shape
 from opspec_lowering.ops.attention import WIDEST_WINDOW, may_see_no_key, repeat_heads
+from opspec_lowering.ops.record import need
 from opspec_lowering.ops.tensor import Tensor, map_tensors
 
 
 @entry_on_tensors
-def attention(ops: Linalg, q: Tensor, k: Tensor, v: Tensor, **others: Any) -> Tensor:
+def attention(
+    ops: Linalg, q: Tensor, k: Tensor, v: Tensor, return_lse: bool, **others: Any
+) -> Tensor:
+    need(not return_lse)
     given = map_tensors(others, lambda x: x.value)
     return ops.wrap(_attend(q.value, repeat_heads(k, q).value, repeat_heads(v, q).value, **given))
 
