@@ -26,6 +26,13 @@ failures:
     stage: compile
     message: failed to legalize operation 'vector.bitcast'
     reason: The SPIR-V back end cannot cast a vector of bf16.
+  - spec: next_token_loss
+    target: vulkan
+    iree: 3.14
+    where: T == bf16
+    stage: compile
+    message: failed to legalize operation 'vector.bitcast'
+    reason: The SPIR-V back end cannot cast a vector of bf16.
   - &exp2_cap
     spec: prefill
     target: [cpu, cuda]

@@ -163,3 +163,38 @@ def test_a_generator_in_a_graph_is_a_tensor_to_operators_too(expression, expecte
 )
 def test_a_misplaced_generator_is_named_as_it_was_written(text, message):
     assert message in error_of(text)
+
+
+def test_class_labels_have_both_ends_and_their_holes():
+    labels = data("class_labels(i64[4, 10], 1000)")
+    assert (labels == -100).sum() == 10 and {0, 999} <= set(labels.flat)
+    assert labels.max() == 999 and not (labels.flat[-10:] == -100).all()
+    assert data("class_labels(u8[9], 256, ignored=0)").max() == 255
+    assert (data("class_labels(i32[3], 5, -1, 1)") == -1).all()
+    assert data("class_labels(i32, 5)") == 4 and not data("class_labels(i32[0], 5)").size
+
+
+@pytest.mark.parametrize(("shape", "pages"), [([3, 8], 24), ([3, 8], 10**9), ([1], 1)])
+def test_a_page_table_has_distinct_pages_in_no_order(shape, pages):
+    table = data(f"page_table(i32{shape}, {pages})").ravel().tolist()
+    assert len(set(table)) == len(table) and min(table) >= 0 and max(table) == pages - 1
+    assert pages == 1 or table != sorted(table)
+
+
+@pytest.mark.parametrize(
+    ("tensor", "message"),
+    [
+        ("page_table(i32[2, 4], 7)", "i32[2, 4] needs 8 distinct pages, got 7"),
+        ("page_table(f32[2], 7)", "needs an integer type, got f32[2]"),
+        ("class_labels(i8[2], 129)", "classes must be from 1 to 128, got 129"),
+        ("class_labels(u8[2], 9)", "-100 is not a value of u8"),
+        ("class_labels(i8[2], 9, ignored=2)", "ignored is a share, from 0 to 1; got 2"),
+    ],
+)
+def test_indices_that_cannot_be_drawn_are_refused(tensor, message):
+    assert message in error_of(f"inputs:\n  x: {tensor}\ngraph:\n  y: x\n")
+
+
+def test_a_definition_may_have_the_name_of_a_later_generator():
+    case = case_of("define:\n  page_table(x): -x\ninputs:\n  x: i32[2]\ngraph:\n  y: page_table(x)")
+    assert (case.expected["y"] == -case.inputs["x"]).all()

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from opspec.program.indices import draw_class_labels, draw_page_table
 from opspec.program.rounding import nearest
 from opspec.program.tensor_files import read_tensor
 from opspec_lowering.graph import Array, TensorType
@@ -17,6 +18,11 @@ from opspec_lowering.graph.dtypes import BOOL, E8M0, F4, DType, dtype_of
 from opspec_lowering.graph.errors import RuleError, require
 
 _CHUNK = 1 << 20
+# The generators whose elements depend on each other.
+_DRAWN_TOGETHER: dict[str, Callable[..., Array]] = {
+    "class_labels": draw_class_labels,
+    "page_table": draw_page_table,
+}
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ class Source:
             return np.resize(_exactly(listed, dtype), shape)
         digest = hashlib.sha256(repr((seed, name, dtype.name, shape)).encode()).digest()
         random = np.random.default_rng(int.from_bytes(digest))
+        if draw := _DRAWN_TOGETHER.get(self.generator):
+            return draw(random, shape, *self.arguments).astype(dtype.numpy)
         flat = np.empty(self.type.size, dtype.numpy)
         for start in range(0, flat.size, _CHUNK):
             part = flat[start : start + _CHUNK]
@@ -212,6 +220,28 @@ def _integers(type: Any, low: Any, high: Any) -> Source:
     return Source("integers", type_, ends)
 
 
+def _count_choices(name: str, count: Any, type_: TensorType) -> int:
+    """How many classes or pages there are. The dtype must hold the number of the last."""
+    require(type_.dtype.is_integer, f"needs an integer type, got {type_}")
+    most = min(int(type_.dtype.highest) + 1, 2**62)
+    require(1 <= WHOLE(name, count) <= most, f"{name} must be from 1 to {most}, got {count}")
+    return int(count)
+
+
+def _class_labels(type: Any, classes: Any, ignore_index: Any = -100, ignored: Any = 0.25) -> Source:
+    type_, share = TYPE("type", type), _finite("ignored", ignored)
+    count, hole = _count_choices("classes", classes, type_), WHOLE("ignore_index", ignore_index)
+    require(0 <= share <= 1, f"ignored is a share, from 0 to 1; got {ignored}")
+    return Source("class_labels", type_, (count, fitting(hole, type_.dtype) if share else 0, share))
+
+
+def _page_table(type: Any, pages: Any) -> Source:
+    type_ = TYPE("type", type)
+    count = _count_choices("pages", pages, type_)
+    require(type_.size <= count, f"{type_} needs {type_.size} distinct pages, got {pages}")
+    return Source("page_table", type_, (count,))
+
+
 def values(type: Any, items: Any) -> Source:
     type_ = TYPE("type", type)
     numbers, shape = flattened(items)
@@ -242,4 +272,8 @@ GENERATORS: dict[str, Callable[..., Any]] = {
     "full": _full,
     "edges": lambda type: Source("edges", TYPE("type", type)),
     "load": _load,
+    "class_labels": _class_labels,
+    "page_table": _page_table,
 }
+# Specs that are older than these generators may have definitions of the same names.
+LATER_GENERATORS = ("class_labels", "page_table")

@@ -17,3 +17,9 @@ def draw_class_labels(
     holes = size if share == 1 else min(math.ceil(share * size), size - 1)
     labels[size - holes :] = hole
     return random.permutation(labels).reshape(shape)
+
+
+def draw_page_table(random: "np.random.Generator", shape: Shape, pages: int) -> Array:
+    """Distinct pages in any order. The last is among them: its address takes the most bits."""
+    others = random.choice(pages - 1, max(math.prod(shape) - 1, 0), replace=False)
+    return random.permutation(np.append(others, pages - 1))[: math.prod(shape)].reshape(shape)

@@ -10,7 +10,7 @@ from opspec.language.document import Entry, read_file, validate_keys
 from opspec.language.expressions import LITERALS, Expression, parse, parse_names, parse_text
 from opspec.language.helpers import HELPERS
 from opspec.program import limits
-from opspec.program.data import GENERATORS
+from opspec.program.data import GENERATORS, LATER_GENERATORS
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.graph.errors import suggestion
 
@@ -111,7 +111,7 @@ def _parse_definition(key: str, entry: Entry, file: Path) -> tuple[str, Definiti
     if call.func.id in DTYPES and not DTYPES[call.func.id].is_storage:
         raise entry.key_error(f"'{call.func.id}' is a dtype; choose another name")
     # An op's name is free to take, so that a new op in a later release breaks no spec.
-    if call.func.id in HELPERS or call.func.id in GENERATORS:
+    if call.func.id in HELPERS or call.func.id in GENERATORS.keys() - LATER_GENERATORS:
         raise entry.key_error(f"'{call.func.id}' is a built-in function; choose another name")
     if not entry.value:
         raise entry.error(f"'{call.func.id}' needs at least one entry")

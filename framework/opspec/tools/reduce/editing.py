@@ -103,7 +103,7 @@ def rebuild_program(
 
 def _check_source(source: Source) -> None:
     """Raises RuleError where its numbers do not fit its type, as a spec's would."""
-    if source.generator in ("values", "full", "integers"):
+    if source.generator in ("values", "full", "integers", "class_labels", "page_table"):
         arguments = (source.arguments,) if source.generator == "values" else source.arguments
         GENERATORS[source.generator](source.type, *arguments)
 
