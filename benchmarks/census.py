@@ -11,7 +11,7 @@ from opspec_lowering.ops import OPS
 
 PAGE = Path(__file__).parent.parent / "docs" / "importing.md"
 # What a test can need besides its ops, and a spec cannot say as the test does.
-FOREIGN_FEATURES = {"strides", "graph_pass", "compile_options", "packed_4bit"}
+FOREIGN_FEATURES = {"graph_pass", "compile_options", "packed_4bit"}
 
 
 def mapped_ops() -> set[str]:

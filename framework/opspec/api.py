@@ -33,6 +33,7 @@ from opspec_lowering.emit.linalg.style import FUSIONS, Fusion, Style
 from opspec_lowering.graph import Array, Graph
 from opspec_lowering.graph.dtypes import DType, dtype_of
 from opspec_lowering.graph.errors import suggestion
+from opspec_lowering.ops.views import find_views, view_array
 
 
 def load(path: str | os.PathLike[str]) -> "Spec":
@@ -119,8 +120,10 @@ class Case:
 
     @property
     def inputs(self) -> dict[str, Array]:
-        """Copies, so that a kernel may work in place."""
-        return {name: array.copy() for name, array in self._program.inputs.items()}
+        """Copies, so that a kernel may work in place. A strided one has its strides."""
+        arrays = {name: array.copy() for name, array in self._program.inputs.items()}
+        views = find_views(self._program.graph).items()
+        return arrays | {name: view_array(arrays[name], x.shape, x.strides) for name, x in views}
 
     @property
     def constants(self) -> dict[str, Array]:

@@ -20,7 +20,7 @@ from opspec_lowering.graph.dtypes import BOOL, F32, I32, I64, U64, DType, promot
 from opspec_lowering.graph.errors import RuleError, require, suggestion
 from opspec_lowering.graph.extents import Dynamic, is_dynamic
 from opspec_lowering.ops import OPS
-from opspec_lowering.ops.record import Op, Parameter
+from opspec_lowering.ops.record import BUILT_IN, Op, Parameter
 
 
 class NotATensor(RuleError):
@@ -61,6 +61,7 @@ class GraphBuilder:
             return value.source(self.folder)
         if isinstance(value, Source):
             return value
+        require(not isinstance(value, data.Strided), "only an input can be strided")
         if type_ := TYPE.read(value):
             return Source("default", type_)
         raise RuleError(f"expected a tensor such as f32[2, 3] or uniform(...), got {shown(value)}")
@@ -73,6 +74,16 @@ class GraphBuilder:
         self.inputs.append(Ref(name, within_limits(TensorType(source.type.dtype, shape))))
         self.sources[name] = source
         return self.inputs[-1]
+
+    def strided_input(self, name: str, strided: data.Strided, at: Location) -> Ref:
+        """Adds the storage as the input of this name, and gives the view of it."""
+        storage, op = self.input(name, strided.storage), BUILT_IN["as_strided"]
+        require(
+            OPS[op.name] is op, f"it needs the op '{op.name}', whose name one of yours has taken"
+        )
+        arguments = {"x": storage, "shape": strided.shape, "strides": strided.strides}
+        view: Ref = self.add(op, arguments, at, [self.fresh(f"{name}__1")])
+        return view
 
     def constant(self, name: str, source: Source) -> Ref:
         static = TensorType(source.type.dtype, tuple(map(int, source.type.shape)))

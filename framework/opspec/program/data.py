@@ -12,10 +12,11 @@ import numpy as np
 from opspec.program.indices import draw_class_labels, draw_page_table
 from opspec.program.rounding import nearest
 from opspec.program.tensor_files import read_tensor
-from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.attributes import DTYPE, NUMBER, TYPE, WHOLE, shown
 from opspec_lowering.graph.dtypes import BOOL, E8M0, F4, DType, dtype_of
 from opspec_lowering.graph.errors import RuleError, require
+from opspec_lowering.ops.views import count_storage, view_array
 
 _CHUNK = 1 << 20
 # The generators whose elements depend on each other.
@@ -101,6 +102,18 @@ class Load:
             for end in (float(wide.min()), float(wide.max())):
                 fitting(int(end) if end.is_integer() else end, dtype)
         return Source("load", TensorType(dtype, stored.shape), (path, self.name))
+
+
+@dataclass(frozen=True)
+class Strided:
+    """`strided(...)`: the source of an input's storage, and the view of it."""
+
+    storage: Source
+    shape: Shape
+    strides: Shape
+
+    def __repr__(self) -> str:
+        return f"strided({TensorType(self.storage.type.dtype, self.shape)}, ...)"
 
 
 def _ordinary_values(dtype: DType) -> Array:
@@ -258,6 +271,29 @@ def _full(type: Any, value: Any) -> Source:
     return Source("full", type_, (fitting(value, type_.dtype),))
 
 
+def _strided(type: Any, strides: Any) -> Strided:
+    """A generator draws the whole storage, so elements that overlap agree."""
+    require(not isinstance(type, Load), "load the storage, and make the view with as_strided")
+    source = type if isinstance(type, Source) else Source("default", TYPE("type", type))
+    dtype, shape = source.type.dtype, source.type.shape
+    require(not dtype.is_storage, f"{dtype} only stores values, and has no strided views")
+    require(isinstance(strides, tuple), f"strides must be a list, got {shown(strides)}")
+    steps = tuple(WHOLE("a stride", each) for each in strides)
+    flat = TensorType(dtype, (count_storage(shape, steps),))
+    if source.generator == "page_table":
+        return Strided(_page_table(flat, *source.arguments), shape, steps)
+    if source.generator != "values":
+        return Strided(Source(source.generator, flat, source.arguments), shape, steps)
+    require(flat.size <= _CHUNK, f"the storage of listed values is too large: {flat}")
+    listed: dict[int, Any] = {}
+    places = view_array(np.arange(flat.size), shape, steps).reshape(-1).tolist()
+    for place, number in zip(places, source.arguments, strict=True):
+        other = listed.setdefault(place, number)
+        require(other is number or other == number, f"{other} and {number} lie in the same place")
+    stored = tuple(listed.get(place, 0) for place in range(flat.size))
+    return Strided(Source("values", flat, stored), shape, steps)
+
+
 def _load(file: Any, name: Any = None, dtype: Any = None) -> Load:
     require(isinstance(file, str), f"file must be quoted text, got {shown(file)}")
     require(isinstance(name, str | None), f"name must be quoted text, got {shown(name)}")
@@ -274,6 +310,7 @@ GENERATORS: dict[str, Callable[..., Any]] = {
     "load": _load,
     "class_labels": _class_labels,
     "page_table": _page_table,
+    "strided": _strided,
 }
 # Specs that are older than these generators may have definitions of the same names.
-LATER_GENERATORS = ("class_labels", "page_table")
+LATER_GENERATORS = ("class_labels", "page_table", "strided")

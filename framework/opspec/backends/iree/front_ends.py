@@ -134,7 +134,7 @@ def _prepare_onnx_import(program: Program) -> tuple[bytes, Callable[[], str]]:
 def _prepare_torch_import(program: Program) -> tuple[bytes, Callable[[], str]]:
     if program.graph.in_place:
         raise Unsupported("IREE's torch importer is not given outputs in place")
-    script = emit_script(program)
+    script = emit_script(program, takes_views=False)
 
     def make() -> str:
         import torch

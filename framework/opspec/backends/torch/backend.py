@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -104,6 +104,11 @@ class PyTorch(Backend):
             "model = Model({name: tensor(array) for name, array in constants.items()})",
             "arguments = [tensor(array) for array in inputs.values()]",
         ]
+        lines += [
+            f"arguments[{at}] = arguments[{at}].as_strided{view}"
+            for at, view in enumerate(module.views)
+            if view
+        ]
         if options is not None:
             lines += [
                 f"torch._dynamo.maybe_mark_dynamic(arguments[{at}], {list(axes)})"
@@ -142,10 +147,10 @@ def find_device(uri: str) -> Device:
     return Device(uri, done.stdout.decode().strip(), is_gpu=True)
 
 
-def emit_script(program: Program) -> "Script":
+def emit_script(program: Program, takes_views: bool = True) -> "Script":
     from opspec_lowering.emit.torch import to_torch
 
-    return emit_graph(program, to_torch)
+    return emit_graph(program, partial(to_torch, takes_views=takes_views))
 
 
 def pack_constants(module: "Script") -> dict[str, Packed]:
@@ -154,7 +159,8 @@ def pack_constants(module: "Script") -> dict[str, Packed]:
 
 def serialize_script(module: "Script", program: Program) -> bytes:
     """All that tells one module and its arguments' types from another."""
-    return pickle.dumps((module.source, pack_constants(module), repr(program.graph.inputs)))
+    types = repr((program.graph.inputs, module.views))
+    return pickle.dumps((module.source, pack_constants(module), types))
 
 
 def _read_compile_options(target: Target) -> dict[str, Any] | None:
@@ -194,7 +200,8 @@ class PyTorchSession(RemoteSession):
             examples = [] if options is None else pack_arrays(program.inputs.values())
             constants = pack_constants(module), module.graph_names
             sizes = [ref.type.nbytes for ref in outputs.values()]
-            return module.source, *constants, module.dynamic_axes, sizes, options, examples
+            layouts = module.dynamic_axes, module.views
+            return module.source, *constants, *layouts, sizes, options, examples
 
         def find_workers(environment: Mapping[str, str]) -> WorkerPool:
             service = WorkerKind(

@@ -123,6 +123,12 @@ class Loaded(NamedTuple):
     dynamic_axes: Sequence[Sequence[int]]
     constants: dict[str, tuple[Any, Any]]  # each parameter, and what it should hold
     output_bytes: Sequence[int]
+    views: Sequence[Any]  # for each input, a shape and strides or None
+
+
+def make_views(storages: Sequence[Any], views: Sequence[Any]) -> list[Any]:
+    """Detached, or the compiler would know of the storage as the view's base."""
+    return [x.as_strided(*v).detach() if v else x for x, v in zip(storages, views, strict=True)]
 
 
 class Handler:
@@ -133,31 +139,31 @@ class Handler:
         warnings.simplefilter("ignore")
 
     def load(self, payload: Any) -> Loaded:
-        source, constants, names, dynamic_axes, output_bytes, options, examples = payload
+        source, constants, names, dynamic_axes, views, output_bytes, options, examples = payload
         module = build_module(source, constants, self._device)
         watched = {
             names[at]: (getattr(module, at), constants[at]) for at in names if at in constants
         }
         if options is None:
-            return Loaded(module, False, (), watched, output_bytes)
+            return Loaded(module, False, (), watched, output_bytes, views)
         compiled = compile_module(module, options)
         try:
             with require_inductor():
-                compiled(*self._unpack_arguments(examples, dynamic_axes))
+                compiled(*make_views(self._unpack_arguments(examples, dynamic_axes), views))
         except Declined:
             raise
         except Exception as error:
             with (
                 report_missing_kernels()
             ):  # what eager cannot do either is not the compiler's fault
-                module(*self._unpack_arguments(examples, ()))
+                module(*make_views(self._unpack_arguments(examples, ()), views))
             is_break = isinstance(error, torch._dynamo.exc.Unsupported)
             text = str(error).partition("\n\nSet TORCH")[0]
             raise Declined(
                 "compile_error", f"a graph break: {text}" if is_break else text
             ) from None
         self._restore_constants(watched)
-        return Loaded(compiled, True, dynamic_axes, watched, output_bytes)
+        return Loaded(compiled, True, dynamic_axes, watched, output_bytes, views)
 
     def call(self, loaded: Loaded, tensors: list[Any]) -> Any:
         arguments = self._unpack_arguments(tensors, loaded.dynamic_axes)
@@ -165,7 +171,7 @@ class Handler:
             require_inductor() if loaded.is_compiled else report_missing_kernels(),
             poison_memory(self._device, loaded.output_bytes),
         ):
-            outputs = loaded.function(*arguments)
+            outputs = loaded.function(*make_views(arguments, loaded.views))
         results, changes = (
             list(map(pack_tensor, outputs)),
             list(map(read_change, arguments, tensors)),
@@ -173,7 +179,7 @@ class Handler:
         return results, changes, self._restore_constants(loaded.constants)
 
     def timed(self, loaded: Loaded, tensors: list[Any]) -> Callable[[], Any]:
-        arguments = self._unpack_arguments(tensors, loaded.dynamic_axes)
+        arguments = make_views(self._unpack_arguments(tensors, loaded.dynamic_axes), loaded.views)
 
         def call() -> Any:
             outputs = loaded.function(*arguments)

@@ -40,6 +40,7 @@ from opspec.result.status import Stage
 from opspec.run.user_code.startup import current_supervision
 from opspec.run.user_code.workers import SNAPSHOTS, acquire_worker, get_kept_pool, make_worker_kind
 from opspec_lowering.graph import Array, Graph, Node, Ref, with_operands
+from opspec_lowering.ops.views import View, find_views, list_viewed_inputs
 
 # These follow from the tensors' shapes, so a kernel needs no telling when they shrink.
 _OF_SHAPES = ("shape", "type")
@@ -95,6 +96,7 @@ class OwnKernels(Backend):
         kernel = case and find_kernel(task.target.kind, case.spec.path)
         if not case or not kernel:
             raise Unsupported(f"no define_kernel gives {task.target.kind} a kernel for this spec")
+        graph = dataclasses.replace(graph, inputs=list_viewed_inputs(graph))
         try:
             binding = bind_names(kernel.function, graph, case.variables)
         except TypeError as error:
@@ -122,6 +124,11 @@ class OwnKernels(Backend):
         is_torch = kernel.arrays == "torch"
         lines = ["inputs = {name: tensor(array) for name, array in inputs.items()}"] * is_torch
         lines += [
+            _write_view(name, view, is_torch)
+            for name, view in find_views(task.program.graph).items()
+            if name in binding.names
+        ]
+        lines += [
             *_write_call(binding, plain, task.program.graph),
             "if isinstance(outputs, dict):",
             "    outputs = [outputs[name] for name in expected]",
@@ -141,6 +148,15 @@ class OwnKernels(Backend):
             f"With the function at {locate_function(kernel.function)} as `kernel`:",
             format_code_block(code, "python"),
         ]
+
+
+def _write_view(name: str, view: View, is_torch: bool) -> str:
+    """The line of a reproducer that makes a strided input of its storage."""
+    x = f"inputs[{name!r}]"
+    if is_torch:
+        return f"{x} = {x}.as_strided({view.shape}, {view.strides})"
+    steps = tuple(stride * view.result.type.dtype.numpy.itemsize for stride in view.strides)
+    return f"{x} = np.lib.stride_tricks.as_strided({x}, {view.shape}, {steps})"
 
 
 def _write_call(binding: Binding, variables: Mapping[str, Any], graph: Graph) -> list[str]:
@@ -174,9 +190,8 @@ def _shrink_variables(variables: Mapping[str, Any], old: Program, new: Program) 
     if list(map(_strip_shapes, old.graph.nodes)) != list(map(_strip_shapes, new.graph.nodes)):
         raise Unsupported("the kernel is for another graph")
     extents: dict[int, set[int]] = {}
-    for before, after in zip(_list_tensors(old), _list_tensors(new), strict=True):
-        for was, now in zip(before.type.shape, after.type.shape, strict=True):
-            extents.setdefault(int(was), set()).add(int(now))
+    for was, now in zip(_list_extents(old), _list_extents(new), strict=True):
+        extents.setdefault(int(was), set()).add(int(now))
 
     def follow_extents(value: Any) -> Any:
         if isinstance(value, tuple):
@@ -191,6 +206,14 @@ def _shrink_variables(variables: Mapping[str, Any], old: Program, new: Program) 
 
 def _list_tensors(program: Program) -> list[Ref]:
     return [*program.graph.inputs, *program.graph.constants]
+
+
+def _list_extents(program: Program) -> list[int]:
+    """Of the tensors as a kernel gets them, and their strides, which a variable may stand for."""
+    graph = program.graph
+    shapes = [x.type.shape for x in (*list_viewed_inputs(graph), *graph.constants)]
+    strides = [view.strides for view in find_views(graph).values()]
+    return [number for numbers in (*shapes, *strides) for number in numbers]
 
 
 def _strip_shapes(node: Node) -> object:
@@ -218,6 +241,7 @@ class KernelSession(RemoteSession):
             {name: to_plain_value(value) for name, value in variables.items()},
             {name: ref.type for name, ref in graph.outputs.items()},
             graph.in_place,
+            find_views(graph),
         )
         if kernel.runs_here:
             if call.device:

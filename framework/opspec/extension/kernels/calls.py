@@ -4,7 +4,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from opspec.harness.calls import KernelFault, WrongReturn, call_guarded, wait_fo
 from opspec.harness.modules import list_state, make_stand_in, substituting_state
 from opspec.result.findings import Diagnostic
 from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.ops.views import View, view_array
 
 Function = Callable[..., Any]
 
@@ -32,6 +33,7 @@ class Call:
     variables: Mapping[str, Any]
     outputs: Mapping[str, TensorType]
     in_place: Mapping[str, str]
+    views: Mapping[str, View]  # of the strided inputs, whose types are those of their storage
 
 
 def call_kernel(function: Function, call: Call, inputs: list[Packed]) -> Answer:
@@ -41,7 +43,12 @@ def call_kernel(function: Function, call: Call, inputs: list[Packed]) -> Answer:
         return _name_outputs(call, tensors, _run_bound(function, call, tensors))
 
     values = _unpack_values(call, inputs)
-    outputs, held = call_guarded(function, run, _place_arguments(call), values, call.outputs)
+    arguments, viewed = _place_arguments(call), _make_views(call, values)
+    outputs, held = call_guarded(function, run, arguments, viewed, call.outputs)
+    for name in held.keys() & call.views.keys():
+        storage, view = values[name].copy(), call.views[name]
+        view_array(storage, view.shape, view.strides)[...] = held[name]
+        held[name] = storage
     changed = dict(zip(held, pack_arrays(held.values()), strict=True))
     return (
         [
@@ -56,7 +63,7 @@ def call_kernel(function: Function, call: Call, inputs: list[Packed]) -> Answer:
 def bind_kernel(function: Function, call: Call, inputs: list[Packed]) -> Callable[[], Any]:
     """A function that makes one unguarded call, to be timed."""
     arguments = _place_arguments(call)
-    tensors = arguments.load(_unpack_values(call, inputs))
+    tensors = arguments.load(_make_views(call, _unpack_values(call, inputs)))
 
     def call_and_wait() -> Any:
         made = _run_bound(function, call, tensors)
@@ -72,12 +79,20 @@ def _place_arguments(call: Call) -> GuardedArguments:
     device = call.device and str(sys.modules["torch"].empty(0, device=call.device).device)
     taken = [name for name in call.binding.names if name in call.types]
     layouts = {name: Layout.dense(call.types[name], name, device) for name in taken}
+    for name in layouts.keys() & call.views.keys():
+        view = call.views[name]
+        layouts[name] = replace(layouts[name], shape=view.shape, strides=view.strides)
     return GuardedArguments(layouts, [device] if device else [])
 
 
 def _unpack_values(call: Call, inputs: list[Packed]) -> dict[str, Array]:
     tensors = {**dict(zip(call.inputs, inputs, strict=True)), **call.constants}
     return {name: np.frombuffer(x[0], x[1]).reshape(x[2]) for name, x in tensors.items()}
+
+
+def _make_views(call: Call, values: dict[str, Array]) -> dict[str, Array]:
+    views = call.views.items()
+    return values | {name: view_array(values[name], x.shape, x.strides) for name, x in views}
 
 
 def _run_bound(function: Function, call: Call, tensors: Mapping[str, Any]) -> Any:

@@ -28,6 +28,7 @@ from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.attributes import shown
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.graph.extents import is_same_shape
+from opspec_lowering.ops.views import find_views
 
 # pytest gives these marks a meaning of their own.
 _RESERVED_TAGS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
@@ -189,6 +190,8 @@ class YamlSpec(Spec):
                 raise entry.key_error(f"'{y}' is not an output{suggestion(y, graph.outputs)}")
             if x not in inputs:
                 raise entry.error(f"'{x}' is not an input{suggestion(x, inputs)}")
+            if x in find_views(graph):
+                raise entry.error(f"'{x}' is strided, and only a dense input can hold an output")
             if x in pairs.values():
                 raise entry.error(f"the buffer of '{x}' holds another output already")
             new, old = graph.outputs[y].type, inputs[x]

@@ -16,7 +16,7 @@ from opspec.program import limits
 from opspec.program.bodies import body_parameters
 from opspec.program.builder import GraphBuilder, NotATensor
 from opspec.program.calls import bind, bind_to_op
-from opspec.program.data import Load, Source
+from opspec.program.data import Load, Source, Strided
 from opspec.program.tracing import add_call
 from opspec_lowering.graph import GradientStep, Location, Ref
 from opspec_lowering.graph.attributes import DTYPE, PLAIN_KINDS, Kind, shown
@@ -49,16 +49,26 @@ class Tracer(Evaluator):
 
     def read_source(self, statement: Statement) -> Source:
         value = self.evaluate(statement.expression)
-        try:
-            require(len(statement.names) == 1, "a tensor has one name")
+        with self._blame_tensor(statement):
             return self.builder.source(value)
-        except RuleError as error:
-            raise statement.entry.error(f"'{statement.names[0]}': {error}") from None
 
     def declare(self, statement: Statement, is_input: bool) -> None:
-        source, name = self.read_source(statement), statement.names[0]
-        declared = self.builder.input if is_input else self.builder.constant
-        self._define(statement, name, declared(name, source))
+        value, name = self.evaluate(statement.expression), statement.names[0]
+        with self._blame_tensor(statement):
+            if is_input and isinstance(value, Strided):
+                ref = self.builder.strided_input(name, value, statement.entry.location)
+            else:
+                declared = self.builder.input if is_input else self.builder.constant
+                ref = declared(name, self.builder.source(value))
+        self._define(statement, name, ref)
+
+    @contextmanager
+    def _blame_tensor(self, statement: Statement) -> Iterator[None]:
+        try:
+            require(len(statement.names) == 1, "a tensor has one name")
+            yield
+        except RuleError as error:
+            raise statement.entry.error(f"'{statement.names[0]}': {error}") from None
 
     def run(self, body: Sequence[Statement]) -> Any:
         """Evaluates the entries in order, and gives the last one's value."""

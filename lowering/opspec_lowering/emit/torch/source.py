@@ -5,15 +5,16 @@ import keyword
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from opspec_lowering.emit.translator import COMMON_DTYPES, Statement, Translator
 from opspec_lowering.emit.walker import Table
-from opspec_lowering.graph import Array, Graph, Ref, TensorType
+from opspec_lowering.graph import Array, Graph, Node, Ref, Shape, TensorType
 from opspec_lowering.graph.dtypes import I64, DType, dtype_of
 from opspec_lowering.graph.extents import Dynamic, is_dynamic
 from opspec_lowering.ops.tensor import Tensor
+from opspec_lowering.ops.views import View, find_views
 
 _NAME = re.compile(r"(?:self\.)?[A-Za-z_]\w*")
 _RESERVED = {"self", "torch", "F", "device", "float", "np"}
@@ -40,13 +41,16 @@ class Script:
     constants: Mapping[str, Array]
     dynamic_axes: Sequence[Sequence[int]]  # of each input
     graph_names: Mapping[str, str]  # of those constants that the graph has, by their attributes
+    # For each input, the shape and strides of the view of it that `forward` takes; else None.
+    views: Sequence[tuple[Shape, Shape] | None]
 
 
 class Torch(Translator[str]):
     system, table, dtypes = "PyTorch", entry, COMMON_DTYPES
 
-    def __init__(self) -> None:
+    def __init__(self, views: Mapping[str, View]) -> None:
         super().__init__()
+        self._viewed = {view.result.name: name for name, view in views.items()}
         self.parameters: dict[str, str] = {}
         self.arrays: dict[str, Array] = {}
         self.graph_names: dict[str, str] = {}
@@ -60,6 +64,12 @@ class Torch(Translator[str]):
             name = f"t{next(self._count)}"
         self._taken.add(name)
         return name
+
+    def emit_node(self, node: Node, tensors: Mapping[str, Tensor]) -> list[Tensor]:
+        y = node.results[0]
+        if y.name in self._viewed:  # the argument is the view already
+            return [replace(tensors[self._viewed[y.name]], type=y.type, known=None)]
+        return super().emit_node(node, tensors)
 
     def name_input(self, ref: Ref) -> str:
         self.parameters[ref.name] = self._fresh(ref.name)
@@ -148,9 +158,13 @@ def _element(array: Array) -> Any:
     return array.item() if array.dtype.kind in "biu" else float(array)
 
 
-def to_torch(graph: Graph, data: Mapping[str, Array]) -> Script:
-    """Raises Inexpressible. `data` is as for `Translator.translate`."""
-    t = Torch()
+def to_torch(graph: Graph, data: Mapping[str, Array], takes_views: bool = True) -> Script:
+    """Raises Inexpressible. `data` is as for `Translator.translate`.
+
+    Unless it `takes_views`, the module gets a strided input's storage and makes the view itself.
+    """
+    views = find_views(graph) if takes_views else {}
+    t = Torch(views)
     outputs = t.translate(graph, data)
     if graph.in_place:  # an output may be a view of an input that is about to be overwritten
         outputs = [t.line(f"{each.value}.clone()", each.type) for each in outputs]
@@ -170,4 +184,5 @@ def to_torch(graph: Graph, data: Mapping[str, Array]) -> Script:
         {name: array for name, array in t.arrays.items() if f"self.{name}" in used},
         [[a for a, n in enumerate(ref.type.shape) if is_dynamic(n)] for ref in graph.inputs],
         t.graph_names,
+        [(x.shape, x.strides) if (x := views.get(ref.name)) else None for ref in graph.inputs],
     )

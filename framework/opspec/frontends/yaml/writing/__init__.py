@@ -25,8 +25,9 @@ from opspec.frontends.yaml.writing.tensors import (
 from opspec.language.names import UniqueNames, is_name, make_dotted_name
 from opspec.program.data import Source
 from opspec.program.program import Program
-from opspec_lowering.graph import Ref
+from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.extents import is_dynamic
+from opspec_lowering.ops.views import View, count_storage, find_views
 
 __all__ = [
     "DATA_FILE",
@@ -113,7 +114,14 @@ def list_keys(
     texts = _spell_sources(program, sources, names)
     late = {x.name: sources[x.name] for x in graph.constants if _lists_extents(sources[x.name])}
 
+    views = _find_short_views(graph, sources)
+    graph = dataclasses.replace(graph, nodes=graph.nodes[len(views) :])
+    texts |= {view.result.name: texts[name] for name, view in views.items()}
+
     def format_tensor(key: str, name: str, source: Source) -> str:
+        if name in views and source is sources[name]:
+            viewed = dataclasses.replace(source, type=views[name].result.type)
+            return f"strided({format_source(viewed, folder)}, {list(views[name].strides)})"
         if data and source.generator in _STORED:
             return data.add_array(key, program.array(name, source), source.type.dtype)
         if source.generator == "held":
@@ -152,6 +160,22 @@ def list_keys(
         "allow": sorted(program.allow),
         "tolerance": {dtype: each.given() for dtype, each in program.tolerance.items()},
     }
+
+
+def _find_short_views(graph: Graph, sources: Mapping[str, Source]) -> dict[str, View]:
+    """The inputs for which `strided(...)` reads back as the same storage and the same node.
+
+    Any other is written as its storage and an `as_strided`, which means the same.
+    """
+    views, short = find_views(graph), dict[str, View]()
+    for name, node in zip((x.name for x in graph.inputs if x.name in views), graph.nodes):  # noqa: B905
+        view, source = views[name], sources[name]
+        is_listed = source.generator in (*_STORED, "values", "page_table")
+        is_whole = source.type.size == count_storage(view.shape, view.strides)
+        if is_listed or not is_whole or node.results != (view.result,) or node.step:
+            break
+        short[name] = view
+    return short
 
 
 def _spell_sources(
