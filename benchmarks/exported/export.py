@@ -12,9 +12,10 @@ from pathlib import Path
 import torch
 from iree.turbine import aot
 from jax_programs import PROGRAMS, export_program
+
 from torch_models import MODELS, make_model
 
-_ONNX = ("mlp", "convnet", "decoder", "vit", "minilm", "encoder_layer", "lstm", "gru", "top_k")
+_ONNX = ("mlp", "convnet", "decoder", "vit", "minilm", "cross_entropy", "lstm", "gru", "top_k")
 _BATCH = {0: torch.export.Dim("batch", max=1024)}
 
 

@@ -64,7 +64,10 @@ PROGRAMS = {
     "attention_gradient": (differentiate(attention, 0, 1, 2), _ATTENTION),
     "convnet": (convnet, _CONVNET),
     "convnet_gradient": (differentiate(convnet, 1), _CONVNET),
-    "layer_norm_gradient": (differentiate(lambda x, g: jax.nn.standardize(x) * g, 1), ((4, 16), (16,))),
+    "layer_norm_gradient": (
+        differentiate(lambda x, g: jax.nn.standardize(x) * g, 1),
+        ((4, 16), (16,)),
+    ),
     "loss_and_gradient": (jax.value_and_grad(loss), ((8, 5), (6, 8), [6])),
     "embedding_gradient": (differentiate(lambda table, ids: table[ids], 0), ((10, 4), [6])),
     "adam_step": (adam_step, ((4, 8),) * 4),

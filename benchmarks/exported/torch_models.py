@@ -19,7 +19,7 @@ class Calling(nn.Module):
 
 
 class Llama(nn.Module):
-    """One decoding step of two layers. It writes its keys and values into the caches it is given."""
+    """One decoding step of two layers. It writes its keys and values into its arguments."""
 
     def __init__(self, width=32, heads=4, groups=2, words=64):
         super().__init__()
@@ -39,7 +39,7 @@ class Llama(nn.Module):
 
     def forward(self, token, position, keys, values):
         angles = position[:, None] * self.frequencies
-        mask = torch.arange(keys.shape[3]) <= position[:, None]
+        mask = torch.arange(keys.shape[3]) <= position[:, None, None, None]
 
         def rotate(x):
             a, b = x.chunk(2, -1)

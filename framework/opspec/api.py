@@ -36,14 +36,15 @@ from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.ops.views import find_views, view_array
 
 
-def load(path: str | os.PathLike[str]) -> "Spec":
+def load(path: str | os.PathLike[str], *, parameters: Sequence[str] | str = ()) -> "Spec":
     """Reads a spec. Raises SpecError, which names the file, line and column.
 
     It first runs the conftest.py files that pytest would, unless they have run already.
+    `parameters` are as `--parameters` takes them.
     """
     if Path(path).is_file():
         load_conftests([Path(path)])
-    return Spec(open_spec(Path(path)))
+    return Spec(open_spec(Path(path), [parameters] if isinstance(parameters, str) else parameters))
 
 
 def trace(

@@ -41,19 +41,6 @@ util.func public @f(%a: tensor<?x?xf32>, %b: tensor<7x5xf32>, %row: index)
 """
 
 
-@pytest.fixture
-def cases(tmp_path, monkeypatch):
-    """Of an MLIR file, or of a spec that names it."""
-    monkeypatch.chdir(tmp_path)
-
-    def load(mlir, spec=None):
-        (tmp_path / "f.mlir").write_bytes(mlir if isinstance(mlir, bytes) else mlir.encode())
-        (tmp_path / "s.yaml").write_text(f"mlir: f.mlir\n{spec}")
-        return opspec.load("f.mlir" if spec is None else "s.yaml").cases()
-
-    return load
-
-
 def printed(text, flag):
     command = [find_toolchain().compiler.with_name("iree-opt"), flag]
     return subprocess.run(command, input=text.encode(), capture_output=True, check=True).stdout

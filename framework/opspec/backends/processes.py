@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 from opspec.backends.failure import Failure
-from opspec.backends.notices import print_notice
 from opspec.base.guards import Child, kill_group, reap_child, start_guarded
+from opspec.base.notices import print_notice
 from opspec.base.pipes import Log, Pipes, TooMuchOutput
 from opspec.errors import OpspecError
 from opspec.result.findings import TimedOut

@@ -16,9 +16,10 @@ from opspec.backends.processes import Processes
 from opspec.base.cache import Cache
 from opspec.program.case import Case
 from opspec.program.liberties import STRICT, Liberties, limit_to_op
+from opspec.program.mlir import WrittenForm
 from opspec.program.program import Program
 from opspec.result.status import Stage
-from opspec_lowering.graph import Array, Graph, TensorType
+from opspec_lowering.graph import Array, Graph, Ref, TensorType
 from opspec_lowering.graph.subgraphs import runs
 
 
@@ -94,10 +95,19 @@ class CompileTask:
     case: Case | None = None  # where the program came from
 
     @property
-    def takes_output_buffers(self) -> bool:
-        """A user's function is called as it is written."""
+    def written_form(self) -> WrittenForm | None:
+        """A user's function is called as it is written, unless output buffers are ruled out."""
         own = self.program.mlir_file
-        return own.takes_output_buffers if own else self.output_buffers
+        return own.written_form if own and self.output_buffers else None
+
+    @property
+    def buffered_outputs(self) -> dict[str, Ref]:
+        """Those that the function takes a buffer for, after its inputs."""
+        graph, form = self.program.graph, self.written_form
+        if self.program.mlir_file or not self.output_buffers:
+            outputs = list(graph.outputs.items())
+            return dict(outputs[number] for number in (form.output_buffers if form else ()))
+        return {name: y for name, y in graph.outputs.items() if name not in graph.in_place}
 
 
 @dataclass

@@ -1,10 +1,7 @@
 """Data for a function, from its signature and from what its ops do with each argument."""
 
 import math
-import re
-import shlex
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -22,31 +19,6 @@ _EXTENTS = (12, 32, 128, 1)
 _ROUNDS = 8
 _STEPS = 10_000  # for loops. A longer one is left to the device, which --timeout watches
 Sources = dict[str, Source]
-
-
-def read_quoted_inputs(source: str, arguments: Sequence[Type]) -> list[Source] | None:
-    """The `--input=` values of a command in the comments, if they are all there and fit."""
-    words = re.findall(r"^[ \t]*//.*", source, re.M)
-    given = re.findall(r"""--input=("[^"]*"|'[^']*'|\S+)""", "\n".join(words))[: len(arguments)]
-    with suppress(ValueError, OverflowError, RuleError):
-        pairs = zip(given, arguments, strict=True)
-        return [_parse_input(shlex.split(text)[0], type_) for text, type_ in pairs] or None
-    return None
-
-
-def _parse_input(text: str, type_: Type) -> Source:
-    found = re.fullmatch(r"((?:\d+x)*)(\w+)=([^@]+)", text)
-    if not (found and type_.dtype and found[2] == type_.element):
-        raise ValueError(text)
-    tensor = TensorType(type_.dtype, tuple(map(int, found[1].split("x")[:-1])))
-    words = re.findall(r"[^\s,\[\]]+", found[3])
-    if not fits(tensor, type_) or len(words) not in (1, tensor.size):
-        raise ValueError(text)
-    if tensor.dtype.is_float:
-        numbers = list(map(float, words))
-    else:
-        numbers = np.array(list(map(int, words))).astype(tensor.dtype.numpy).tolist()
-    return Source("values" if len(words) > 1 else "full", tensor, tuple(numbers))
 
 
 def fits(tensor: TensorType, type_: Type) -> bool:

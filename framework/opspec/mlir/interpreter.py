@@ -18,6 +18,7 @@ from opspec.mlir.syntax import ENTRY, Module, Op
 from opspec.mlir.types import measure_largest_tensor, parse_type
 from opspec.program import limits
 from opspec.program.liberties import STRICT, Liberties
+from opspec.program.mlir import UsersMlir
 from opspec.program.program import Program
 from opspec.program.tolerance import Tolerance
 from opspec.reference.bounded import Bounded
@@ -127,7 +128,16 @@ def is_evaluable(module: Module) -> bool:
 
 def find_interpreter(program: Program) -> Interpreter:
     assert program.mlir_file
-    return load_interpreter(program.mlir_file.text_with_locations, program.mlir_file.file)
+    return load_function(program.mlir_file)
+
+
+def load_function(own: UsersMlir) -> Interpreter:
+    """With the data of its parameters. Raises SpecError."""
+    interpreter = load_interpreter(own.text_with_locations, own.file)
+    if not own.parameters:
+        return interpreter
+    resources = dataclasses.replace(interpreter.module.resources, parameters=own.parameters)
+    return Interpreter(dataclasses.replace(interpreter.module, resources=resources))
 
 
 def _bind_arguments(m: Machine, inputs: Mapping[str, Array]) -> Sequence[Value]:

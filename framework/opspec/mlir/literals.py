@@ -5,15 +5,20 @@ import re
 
 import numpy as np
 
+from opspec.mlir.resources import Resources
 from opspec.mlir.types import Type, parse_type
 from opspec.program import limits
+from opspec.program.mlir import PARAMETER, Parameter
 from opspec.program.rounding import nearest
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import BOOL
-from opspec_lowering.graph.errors import RuleError, require
+from opspec_lowering.graph.errors import require
 
 DYNAMIC = -(2**63)  # in a list of sizes: the next operand gives this one
-_ELEMENTS = re.compile(r"(dense|dense_resource|#util\.byte_pattern)<(.*?)> : (.*)", re.S)
+_ELEMENTS = re.compile(
+    r"(dense|dense_resource|#util\.byte_pattern|#\w+\.parameter\.named)<(.*?)> : (.*)", re.S
+)
+_NO_RESOURCES = Resources()
 
 
 def parse_integers(text: str) -> list[int]:
@@ -23,7 +28,7 @@ def parse_integers(text: str) -> list[int]:
     return [int(word) for word in re.findall(r"(?<![\w-])-?\d+", text)]
 
 
-def parse_elements(text: str, resources: str = "") -> tuple[Array, Type]:
+def parse_elements(text: str, resources: Resources = _NO_RESOURCES) -> tuple[Array, Type]:
     """A number or a tensor, in the dtype that holds it. A splat takes no memory."""
     found = _ELEMENTS.fullmatch(text)
     if not found:
@@ -37,7 +42,10 @@ def parse_elements(text: str, resources: str = "") -> tuple[Array, Type]:
     size = math.prod(shape)
     require(size <= limits.MLIR_ELEMENTS, describe_too_large(size))
     if kind == "dense_resource":
-        flat = _unpack_bytes(_read_resource(body, resources), type_, size)
+        flat = _unpack_bytes(resources.read_blob(body), type_, size)
+        require(flat.size in (1, size), f"the resource {body} has {flat.size} of {size} elements")
+    elif named := PARAMETER.match(text):
+        flat = _unpack_bytes(resources.read_parameter(Parameter.of(named)), type_, size)
     elif kind != "dense":
         flat = _unpack_bytes(bytes([int(body)]) * type_.held.numpy.itemsize, type_, 1)
     elif body.startswith('"'):
@@ -58,13 +66,6 @@ def wrap_integers(values: Array, type_: Type) -> Array:
     spare = type_.held.bits - type_.bits
     held = values.astype(type_.held.numpy)
     return np.asarray((held << spare) >> spare if spare else held)
-
-
-def _read_resource(name: str, resources: str) -> bytes:
-    found = re.search(rf'\s{re.escape(name)}: "0x(\w*)"', resources)
-    if not found:
-        raise RuleError(f"the file has no data for the resource {name}")
-    return bytes.fromhex(found[1])[4:]  # after its alignment
 
 
 def _unpack_bytes(data: bytes, type_: Type, size: int) -> Array:

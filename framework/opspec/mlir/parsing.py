@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opspec.errors import SpecError
+from opspec.mlir.resources import split_resources
 from opspec.mlir.syntax import Block, Module, Op
 from opspec.program import limits
 from opspec_lowering.graph import Location
@@ -27,8 +28,8 @@ STDIN = "<stdin>"
 
 def parse(text: str, file: str, tools: Path | None = None) -> Module:
     """`file` is what to call the text that MLIR read from its standard input."""
-    code, mark, resources = text.partition("\n{-#")
-    return Module(_Parser(code, file).parse_root(), mark + resources, tools)
+    code, resources = split_resources(text)
+    return Module(_Parser(code, file).parse_root(), resources, tools)
 
 
 def split_list(text: str) -> list[str]:

@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,18 +14,25 @@ from opspec.base.guards import open_guarded_child
 from opspec.base.pipes import Log, Pipes, TooMuchOutput
 from opspec.errors import SpecError
 from opspec.mlir.parsing import STDIN, parse
+from opspec.mlir.resources import split_resources
 from opspec.mlir.syntax import Module
 from opspec.program import limits
 from opspec_lowering.graph import Location
 
 FRONT_ENDS = ("stablehlo.", "chlo.", "vhlo.", "tosa.", "torch.", "torch_c.", "tm_tensor.", "shape.")
 GENERIC = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
+# Only the first three passes run, which turn VHLO into StableHLO. They have no flags of their own.
+_FROM_VHLO = (
+    "--iree-stablehlo-input-transformation-pipeline",
+    "--mlir-debug-counter=pass-execution-count=3",
+)
 _BYTECODE = b"ML\xefR"
 _SECONDS = 60
 _MARKER = "\n// -----\n"
 _SPLIT = re.compile(r"^(?=[ \t]*// -----)", re.M)
 _NOT_CODE = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|//.*|->|[<>]=')
 _LOCATIONS = re.compile(r' loc\((?:#loc\d*|unknown|"[^"]*":\d+:\d+)\)|^#loc\d* = .*\n', re.M)
+_RESOURCE = re.compile(r"dense_resource<([^>]*)>")
 # Folders with iree-opt and iree-compile, for text that the installed release cannot parse.
 _other_releases: list[Path] = []
 
@@ -58,7 +66,7 @@ def read_file(path: Path, file: str) -> str:
 def split_file(text: str) -> list[str]:
     """What `// -----` divides it into. Blank lines keep each part's lines where they were."""
     found, lines = [], 0
-    for part in _SPLIT.split(text):
+    for part in _SPLIT.split(text) if "// -----" in text else [text]:
         if re.search(r"^[ \t]*(?!//)\S", part, re.M):
             found.append("\n" * lines + part)
         lines += part.count("\n")
@@ -69,11 +77,13 @@ def split_file(text: str) -> list[str]:
 
 @lru_cache(64)
 def parse_module(text: str, file: str) -> Module:
-    _require_shallow(text, file)
+    code, resources = split_resources(text)
+    _require_shallow(code, file)
     first = None
     for folder in (_find_installed_tools(file), *_other_releases):
         try:
-            return parse(_run(folder / "iree-opt", text.encode(), file, *GENERIC), file, folder)
+            generic = _run(folder / "iree-opt", code.encode(), file, *GENERIC)
+            return replace(parse(generic, file, folder), resources=resources)
         except SpecError as error:
             first = first or error
     assert first
@@ -95,8 +105,16 @@ def parse_outlines(texts: Sequence[str], file: str) -> list[Module]:
 def print_module(module: Module, file: str) -> tuple[str, str]:
     """Its text without locations and with them, in the dialects' syntax, as more releases take."""
     tool = (module.tools or _find_installed_tools(file)) / "iree-opt"
-    located = _run(tool, module.text().encode(), file, "--mlir-print-debuginfo").rstrip() + "\n"
-    return _LOCATIONS.sub("", located), located
+    code = Module(module.root).text().encode()
+    located = _run(tool, code, file, "--mlir-print-debuginfo").rstrip() + "\n"
+    blobs = module.resources.format_blobs(_RESOURCE.findall(located))
+    return _LOCATIONS.sub("", located) + blobs, located + blobs
+
+
+def convert_vhlo(text: str, file: str) -> str:
+    """To StableHLO, of which it is the form for storage."""
+    tool = _find_installed_tools(file) / "iree-opt"
+    return _run(tool, text.encode(), file, *_FROM_VHLO, "--mlir-print-debuginfo")
 
 
 def convert_input(text: str, file: str) -> Module:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from opspec.mlir.resources import Resources
 from opspec_lowering.graph import Location
 
 ENTRY = "main"  # what the function under test is called
@@ -101,7 +102,7 @@ def _has_effects(op: Op) -> bool:
 @dataclass(frozen=True, eq=False)
 class Module:
     root: Op
-    resources: str = ""  # the file's `{-# ... #-}` section
+    resources: Resources = field(default_factory=Resources)
     tools: Path | None = None  # the folder of the IREE that printed it
 
     @cached_property
@@ -109,7 +110,7 @@ class Module:
         return {op.symbol: op for op in self.root.body.ops if op.symbol}
 
     def text(self, locations: bool = True) -> str:
-        return "".join([*_print_op(self.root, locations), self.resources, "\n"])
+        return "".join([*_print_op(self.root, locations), self.resources.text, "\n"])
 
 
 def _print_op(op: Op, locations: bool) -> Iterator[str]:

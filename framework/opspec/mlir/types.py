@@ -14,7 +14,7 @@ from opspec_lowering.graph.errors import RuleError
 Extents = tuple[int | None, ...]  # None is `?`
 
 _TENSOR = re.compile(r"(?:!\w+\.dispatch\.tensor<\w+:(?=tensor)(.*)>)|tensor<.*>", re.S)
-_TORCH = re.compile(r"!torch\.vtensor<\[(.*)\], ?(\w+)>")
+_TORCH = re.compile(r"!torch\.v?tensor<\[(.*)\], ?(\w+)>")
 _FLOATS = {dtype.mlir: dtype for dtype in DTYPES.values() if dtype.is_float}
 
 

@@ -27,6 +27,7 @@ class CollectionFacts(TypedDict):
     idle_kernels: list[str]  # a sentence for each
     unchosen: list[Sweep]  # the specs of which the level selects no case
     stray_mlir: list[str]  # files in the folders of specs that no spec names
+    notes: list[str]  # what the specs have to say of this run
 
 
 _FOUND = pytest.StashKey[CollectionFacts]()
@@ -47,5 +48,6 @@ def get_collection_facts(config: pytest.Config) -> CollectionFacts:
             idle_kernels=[],
             unchosen=[],
             stray_mlir=[],
+            notes=[],
         )
     return config.stash[_FOUND]

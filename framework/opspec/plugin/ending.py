@@ -108,7 +108,7 @@ class RunReporter:
         if stray := found["stray_mlir"]:
             what = f"{counted(len(stray), 'MLIR file')} that no spec names did not run"
             notes.append(f"{what}; give one's own path to judge it: {abridged(stray, 3)}")
-        return notes
+        return notes + found["notes"]
 
 
 def format_sweep(sweep: Sweep, ran: int) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from opspec.backends.notices import pin_to_stderr
+from opspec.base.notices import pin_to_stderr
 from opspec.errors import OpspecError
 from opspec.plugin.collection import get_collection_facts
 from opspec.plugin.items import CaseItem, SpecTest

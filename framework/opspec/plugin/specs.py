@@ -198,7 +198,7 @@ class SpecFile(pytest.File):
         self.add_marker("opspec")
         shared.specs.add(self.path)
         try:
-            spec = open_spec(self.path)
+            spec = open_spec(self.path, run.option("parameters"))
             shared.read_specs.append(spec)
             of_level = spec.cases(run.option("level"), run.option("seed"))
             cases = filter_by_dtype(of_level, shared.dtypes)
@@ -212,6 +212,7 @@ class SpecFile(pytest.File):
         found["other_dtypes"] += (len(of_level) - len(cases)) * len(self._targets)
         if spec.mlir_path:
             shared.named_mlir.add(spec.mlir_path.resolve())
+        found["notes"] += spec.list_notes([(each.kind, each.flags) for each in self._targets])
         shared.lint_known_failures(spec)
         for tag in spec.tags:
             self.config.addinivalue_line("markers", f"{tag}: a tag of a spec")

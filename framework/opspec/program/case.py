@@ -70,6 +70,10 @@ class Spec(ABC):
         """The tensors that the user has named."""
         return set()
 
+    def list_notes(self, targets: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
+        """What the summary is to say of a run on these targets, each a kind with its flags."""
+        return []
+
     def list_values(self, variable: str, most: int) -> list[Any] | None:
         """All that a variable takes, or None if that means trying more than `most` points."""
         return []

@@ -1,12 +1,36 @@
 """A function in a user's MLIR file, as a part of a program."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from opspec.program.data import Source
 from opspec.result.findings import FrontEndNotJudged
 
 # How the reason ends with which a graph leaves open the results of a loop that it cut short.
 UNFINISHED = "may not have ended"
+
+PARAMETER = re.compile(
+    r'#(?:flow|stream)\.parameter\.named<\s*(?:"([^"]*)"\s*::\s*)?"([^"]*)"\s*(?:,\s*\{[^}]*\})?>'
+)
+
+
+class Parameter(NamedTuple):
+    """The name of a weight that a module loads when it runs."""
+
+    scope: str
+    key: str
+
+    @classmethod
+    def of(cls, attribute: re.Match[str]) -> "Parameter":
+        return cls(*attribute.groups(""))
+
+    def __str__(self) -> str:
+        return f"{self.scope}::{self.key}".removeprefix("::")
+
+    def read(self, source: Source) -> bytes:
+        return source.array(str(self), 0).tobytes()
 
 
 @dataclass(frozen=True)
@@ -19,6 +43,17 @@ class Check:
     rtol: float = 0.0
     # Whether its values are one more implementation's, so that the derived tolerance is added.
     is_measured: bool = False
+    is_quoted: bool = False  # an --expected_output, which holds only for its command's inputs
+
+
+@dataclass(frozen=True)
+class WrittenForm:
+    """A function with the signature that its author gave it, in which results go into buffers."""
+
+    text: str
+    text_with_locations: str
+    output_buffers: tuple[int, ...]  # the outputs that it takes a buffer for, after its inputs
+    read_back: tuple[int, ...]  # the inputs whose buffers hold the last outputs, which it omits
 
 
 @dataclass(frozen=True)
@@ -33,7 +68,8 @@ class UsersMlir:
     # Why that meaning is taken after IREE's input conversion, if it is.
     converted: FrontEndNotJudged | None = None
     checks: tuple[Check, ...] = ()
-    takes_output_buffers: bool = False
+    written_form: WrittenForm | None = None  # what a run compiles, if that is not `text`
+    parameters: Mapping[Parameter, Source] = field(default_factory=dict)
     quotes_its_inputs: bool = False  # whether the given data is from a command in its comments
     # The inputs whose values nobody stated, though their sources may have been narrowed.
     bare_inputs: tuple[str, ...] = ()
@@ -42,3 +78,12 @@ class UsersMlir:
     largest: int = 0  # the elements of its largest tensor
     # Where `source` has been saved on its own, if it has.
     saved_as: str = ""
+
+    def inline_parameters(self, text: str) -> str:
+        """With a constant for each, so that the text needs no other file."""
+
+        def spell(found: re.Match[str]) -> str:
+            source = self.parameters.get(name := Parameter.of(found))
+            return f'dense<"0x{name.read(source).hex()}">' if source else found[0]
+
+        return PARAMETER.sub(spell, text) if self.parameters else text

@@ -87,11 +87,14 @@ class Program:
         """With the graph that its MLIR means for all of these inputs. Raises SpecError."""
         assert self.translate
         made = self.translate(tuple(Ref(name, each.type) for name, each in sources.items()))
-        return dataclasses.replace(self, graph=made.graph, sources={**made.sources, **sources})
+        graph = dataclasses.replace(made.graph, in_place=self.graph.in_place)
+        return dataclasses.replace(self, graph=graph, sources={**made.sources, **sources})
 
     def mlir(self, style: Style) -> str:
         if own := self.mlir_file:
-            return own.text_with_locations if style.locations else own.text
+            form = own.written_form if style.output_buffers and own.written_form else own
+            text = form.text_with_locations if style.locations else form.text
+            return text if style.output_buffers else own.inline_parameters(text)
         try:
             return lower(self.graph, self.constants, style)
         except RuleError as error:

@@ -35,6 +35,12 @@ FLAGS: dict[str, dict[str, Any]] = {
         "help": "liberties for the kernels: tf32, narrow, excess_precision, narrow_sums, "
         "fp8_sums, flush, fast_math, winograd, overwrite",
     },
+    "parameters": {
+        "action": "append",
+        "default": [],
+        "metavar": "SCOPE=FILE",
+        "help": "weights that an MLIR file names, from .irpa, .safetensors or .gguf; repeats",
+    },
     "shard": {"metavar": "I/N", "help": "only the I-th of N stable parts of the cases"},
     "iree": {
         "metavar": "VERSION|DIR",

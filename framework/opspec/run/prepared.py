@@ -1,5 +1,6 @@
 """A case whose program has been built, on its way through all of its targets."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -8,6 +9,7 @@ from functools import partial
 from opspec.backends.failure import Unsupported
 from opspec.backends.processes import announce_waits_for
 from opspec.backends.protocol import CompileTask, Executable, Target
+from opspec.base.notices import report_step, show_progress
 from opspec.errors import SpecError
 from opspec.program.case import Case
 from opspec.program.liberties import Liberties
@@ -46,6 +48,9 @@ def estimate_memory(program: Program) -> int:
     results = sorted(ref.type.size for node, _ in runs(graph.nodes) for ref in node.results)
     if program.mlir_file and not program.has_graph:
         results = [program.mlir_file.largest] * 2
+        data += sum(
+            4 * x.type.nbytes + 12 * x.type.size for x in program.mlir_file.parameters.values()
+        )
     outputs = sum(3 * ref.type.nbytes for ref in graph.outputs.values())
     return data + outputs + (32 if len(results) == 1 else 48) * sum(results[-3:])
 
@@ -82,7 +87,13 @@ class PreparedCase:
         self.dtypes: list[str] = []
         self.ops: list[str] = []
         self.options = options
-        self.settled = self._build()
+        with self._show_progress("choosing its data"):
+            self.settled = self._build()
+
+    def _show_progress(self, step: str) -> contextlib.AbstractContextManager[None]:
+        """A user's MLIR may be a whole model."""
+        is_users = self.case.spec.mlir_path
+        return show_progress(self.case.id, step) if is_users else contextlib.nullcontext()
 
     def _build(self) -> Outcome | None:
         try:
@@ -109,7 +120,8 @@ class PreparedCase:
         runs = [self._start_run(target, sessions) for target in self.targets]
         references = self._open_references(sessions)
         deriving = references.derive if references else self.derive
-        self._take_all(runs, deriving, references.choose if references else choose_data_sets)
+        with self._show_progress("starting"):
+            self._take_all(runs, deriving, references.choose if references else choose_data_sets)
         outcomes = [self._finish(Oracle(self.program, deriving), each) for each in runs]
         if references:
             references.save()
@@ -158,7 +170,10 @@ class PreparedCase:
                 raise Unsupported(f"this target of {target.backend.title} takes no MLIR file")
             if target.fusion not in target.backend.fusions(target):
                 raise Unsupported(f"--fusion {target.fusion} means nothing on this target")
-            return sessions.of(target).compile(self.task(target))
+            report_step(f"compiling for {target.name}")
+            executable = sessions.of(target).compile(self.task(target))
+            report_step(f"judging {target.name}")
+            return executable
 
         return TargetRun(target, self.options, compile_alone, self.executables.get(target.name))
 
@@ -166,8 +181,10 @@ class PreparedCase:
         return self.options.liberties(target, self.program.graph)
 
     def _take(self, oracle: Oracle, run: TargetRun) -> None:
+        report_step(f"judging {run.target.name} with the data set {oracle.program.data_set}")
         with announce_waits_for(self.case.id_on(run.target.name)):
             run.take(make_check(oracle, self._find_liberties(run.target)))
+        report_step(f"deriving the data set that follows {oracle.program.data_set}")
 
     def _finish(self, given: Oracle, run: TargetRun) -> Outcome:
         check = make_check(given, self._find_liberties(run.target))

@@ -51,7 +51,7 @@ def test_a_compiler_that_hangs_gets_the_whole_timeout_once_and_is_named(
                 attend(self, wait)
 
     monkeypatch.setattr(Processes, "_attend", attend)
-    monkeypatch.setattr("opspec.backends.notices._pinned", [])  # by this run, if it has specs too
+    monkeypatch.setattr("opspec.base.notices._pinned", [])  # by this run, if it has specs too
     compiler = toolchain(tmp_path / "iree") / "iree-compile"
     hang = f"grep -q 'tensor<64x16x74' && echo >> {tmp_path}/hangs && exec sleep 99"
     real = find_toolchain().compiler

@@ -13,9 +13,9 @@ from opspec.backends.iree.diagnostics import CompilerRejection
 from opspec.backends.iree.grouping import build_batch, may_share_functions
 from opspec.backends.iree.recipes import digest_recipe
 from opspec.backends.iree.toolchain import Toolchain
-from opspec.backends.notices import print_notice
 from opspec.backends.protocol import Resources, Target
 from opspec.base.cache import Cache, Module, digest_bytes
+from opspec.base.notices import print_notice
 
 _NO_CACHE = Cache(Path(os.devnull))  # nothing can be written there
 # With a heap in huge pages, the compiler takes 4% less time.

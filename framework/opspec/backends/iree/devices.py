@@ -13,6 +13,7 @@ from opspec.backends.failure import Failure
 from opspec.backends.iree import shims
 from opspec.backends.iree.compiler import Compiler
 from opspec.backends.iree.grouping import compute_selector
+from opspec.backends.iree.parameters import Parameters
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.poison import POISON_BYTE
 from opspec.backends.protocol import Resources
@@ -38,8 +39,9 @@ class Call:
     output_buffers: bool = True  # whether the function takes them, after its inputs
     in_new_process: bool = False  # where no earlier call has left anything in memory
     takes_any_input: bool = False  # as our lowering does: it neither traps nor hangs
-    tied: Collection[int] = ()  # the outputs that have an input's buffer, and none of their own
+    tied: Collection[int] = ()  # the outputs that it takes no buffer for even so
     poisons: bool = True  # whether to fill the buffers that the function allocates for itself
+    parameters: Parameters | None = None
 
     def arguments(self) -> list[tuple[Array, Shape]]:
         """Each array, and the shape that it is stretched to."""
@@ -112,8 +114,12 @@ class Devices:
 
     def _run_in_worker(self, uri: str, call: Call) -> tuple[_Raw, int]:
         module, workers = call.module, self._get_pool(uri)
-        key = f"{module.digest} {call.poisons}"
-        with workers.acquire(key, lambda: _prepare_module(call), call.in_new_process) as worker:
+        key = f"{module.digest} {call.poisons} {call.parameters and call.parameters.digest}"
+
+        def prepare() -> object:
+            return _prepare_module(call), call.parameters.scopes if call.parameters else {}
+
+        with workers.acquire(key, prepare, call.in_new_process) as worker:
             raw: _Raw = worker.ask(
                 "call",
                 module.function,
@@ -150,6 +156,7 @@ class Devices:
     ) -> bytes:
         command = [str(tool), f"--device={uri}"]
         command += [f"--task_topology_group_count={self._resources.threads}"]
+        command += call.parameters.write_files(folder) if call.parameters else []
         for position, (array, shape) in enumerate(call.arguments()):
             (file := folder / f"{position}.bin").write_bytes(
                 np.broadcast_to(array, shape).tobytes()

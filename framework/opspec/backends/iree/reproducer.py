@@ -36,8 +36,7 @@ def write_steps(
         ]
         if any("=@" in each for each in inputs):
             notes.append(f"`opspec export {spec} -o DIR` writes the input files.")
-        untied = [ref for name, ref in outputs.items() if name not in program.graph.in_place]
-        for ref in untied if task.takes_output_buffers else ():
+        for ref in task.buffered_outputs.values():
             inputs.append(
                 f"{format_signature(ref.type)}={_format_elements(make_prefill(carrier(ref.type).dtype))}"
             )

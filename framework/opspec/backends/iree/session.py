@@ -9,6 +9,7 @@ from typing import cast
 from opspec.backends.failure import Failure
 from opspec.backends.iree.compiler import Compiler
 from opspec.backends.iree.devices import Call, Devices
+from opspec.backends.iree.parameters import Parameters
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.protocol import CallResult, CompileTask, Executable, Resources, Session, Target
 from opspec.base.cache import Module, digest_bytes
@@ -40,12 +41,15 @@ class CompiledFunction(Executable):
     prefills: bool = False
     is_shared: bool = False
     takes_any_input: bool = False
-    tied: Collection[int] = ()  # the outputs that go into an input's buffer
+    tied: Collection[int] = ()  # the outputs that it takes no buffer for
     poisons: bool = True
+    read_back: Sequence[int] = ()  # the inputs whose buffers hold the last outputs
+    parameters: Parameters | None = None
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> CallResult:
         uri = str(self.target.device.uri)
         outputs, held, process = self.devices.run(uri, self._call(inputs, fresh))
+        outputs += [held[place] for place in self.read_back]
         return CallResult(outputs, dict(zip(inputs, held, strict=True)), process)
 
     def with_output_types(self, types: Sequence[TensorType]) -> "CompiledFunction":
@@ -58,12 +62,13 @@ class CompiledFunction(Executable):
         return Call(
             self.module,
             list(inputs.values()),
-            self.outputs,
+            self.outputs[: len(self.outputs) - len(self.read_back)],
             self.prefills,
             fresh,
             self.takes_any_input,
             self.tied,
             self.poisons,
+            self.parameters,
         )
 
 
@@ -130,17 +135,21 @@ class IreeSession(Session):
     def function(self, task: CompileTask, module: Module) -> CompiledFunction:
         graph = task.program.graph
         types = [ref.type for ref in graph.outputs.values()]
-        tied = [n for n, name in enumerate(graph.outputs) if name in graph.in_place]
+        buffered, own = task.buffered_outputs, task.program.mlir_file
+        tied = [n for n, name in enumerate(graph.outputs) if name not in buffered]
+        loaded = own.parameters if own and task.output_buffers else {}
         return CompiledFunction(
             self.devices,
             task.target,
             module,
             types,
-            task.takes_output_buffers,
+            bool(buffered) or (task.output_buffers and not own),
             not module.is_alone,
             takes_any_input=not task.program.mlir_file,
             tied=tied,
             poisons=task.output_buffers,
+            read_back=task.written_form.read_back if task.written_form else (),
+            parameters=Parameters(loaded) if loaded else None,
         )
 
 

@@ -24,12 +24,14 @@ class Handler:
         if uri.startswith("vulkan") and sys.platform == "linux":
             _demote_spinners()
 
-    def load(self, data: bytes) -> Any:
-        instance = self._config.vm_instance
+    def load(self, payload: tuple[bytes, dict[str, dict[str, bytes]]]) -> Any:
+        """Of a module, and of its parameters by scope and key."""
+        (data, scopes), instance = payload, self._config.vm_instance
         module = rt.VmModule.copy_buffer(instance, data)
-        return module, rt.VmContext(
-            instance, [*self._config.default_vm_modules, self._poisoner, module]
-        )
+        imported = [*self._config.default_vm_modules, self._poisoner]
+        if providers := [_make_provider(*each) for each in scopes.items()]:
+            imported.append(rt.create_io_parameters_module(instance, *providers))
+        return module, rt.VmContext(instance, [*imported, module])
 
     def call(
         self,
@@ -113,6 +115,13 @@ class Handler:
         device.queue_copy(view.get_buffer(), staging, before, after)
         after.wait()
         return staging.map().asarray([size], np.dtype(np.uint8)).copy()
+
+
+def _make_provider(scope: str, entries: dict[str, bytes]) -> Any:
+    index = rt.ParameterIndex()
+    for key, data in entries.items():
+        index.add_buffer(key, data)
+    return index.create_provider(scope=scope)
 
 
 def _make_poisoner(config: Any, poison: int, waits: bool) -> Any:

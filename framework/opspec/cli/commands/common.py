@@ -78,10 +78,11 @@ def select_cases(
     level: str | None = None,
     seed: int = 0,
     dtype: Sequence[str] = (),
+    parameters: Sequence[str] = (),
 ) -> list[Case]:
     """At least one case, or an error that says why not."""
     load_conftests(paths)
-    specs = [open_spec(path) for path in find_spec_files(paths)]
+    specs = [open_spec(path, parameters) for path in find_spec_files(paths)]
     require_level(level, specs)
     cases = [case for spec in specs for case in spec.cases(level, seed)]
     chosen = filter_by_keyword(filter_by_dtype(cases, parse_dtypes(dtype)), keyword)
@@ -93,8 +94,10 @@ def select_cases(
     return chosen
 
 
-def select_case(path: Path, keyword: str | None, level: str | None, seed: int) -> Case:
-    first, *more = cases = select_cases([path], keyword, level, seed)
+def select_case(
+    path: Path, keyword: str | None, level: str | None, seed: int, parameters: Sequence[str] = ()
+) -> Case:
+    first, *more = cases = select_cases([path], keyword, level, seed, parameters=parameters)
     if more:
         raise OpspecError(f"choose one of the {len(cases)} cases with -k: {_abridge_ids(cases)}")
     return first

@@ -34,7 +34,7 @@ from opspec.verdict.datasets.further import with_data_set
 )
 @keyword_option
 @options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
-@options("data", "allow")
+@options("parameters", "data", "allow")
 @click.option("--time", "budget", default="10m", metavar="T", help="try flags for T (default: 10m)")
 @click.option("--force", is_flag=True, help="replace an earlier explanation's files")
 def command(
@@ -45,13 +45,14 @@ def command(
     seed: int,
     budget: str,
     force: bool,
+    parameters: tuple[str, ...],
     **rest: Any,
 ) -> None:
     """Name the compiler pass, the dispatch and the flags behind a failure."""
     deadline = time.monotonic() + parse_duration(budget)
     runner, (target, *more) = open_runner(spec, known_failures=False, **rest)
     with treat_signals_as_ctrl_c(), runner:
-        case = select_case(spec, keyword, level, seed)
+        case = select_case(spec, keyword, level, seed, parameters)
         outputs = open_outputs(output, case.find_input_files()) if output else []
         require_free(outputs, force)
         if more or not isinstance(target.backend, Iree):

@@ -32,7 +32,7 @@ from opspec.tools.export.writing import export_case, find_same_export, name_fold
 )
 @keyword_option
 @options("target", "level", "dtype", "seed", "fusion", "flag", "iree", "timeout")
-@options("data", "allow", "via")
+@options("parameters", "data", "allow", "via")
 @click.option("--force", is_flag=True, help="replace earlier exports of these cases")
 def command(
     paths: Sequence[Path],
@@ -47,7 +47,7 @@ def command(
     """Write each case as a folder that stock IREE tools can run."""
     cases = [
         case
-        for case in select_cases(paths, keyword, level, seed, dtype)
+        for case in select_cases(paths, keyword, level, seed, dtype, rest.pop("parameters"))
         if not case.spec.expect_error
     ]
     if not cases:

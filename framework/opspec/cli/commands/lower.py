@@ -24,7 +24,7 @@ _OTHER_FORM = "// `opspec run` compiles a form with output arguments; --output-a
 @click.command("lower")
 @click.argument("spec", type=EXISTING)
 @keyword_option
-@options("level", "seed", "fusion", "target", "via")
+@options("level", "seed", "fusion", "target", "via", "parameters")
 @click.option("--no-locations", is_flag=True, help="leave out each op's place in the spec")
 @click.option(
     "--output-arguments",
@@ -39,6 +39,7 @@ def command(
     fusion: Fusion,
     target: tuple[str, ...],
     via: str,
+    parameters: tuple[str, ...],
     no_locations: bool,
     output_arguments: bool,
 ) -> None:
@@ -47,7 +48,7 @@ def command(
     Each function only returns its results. `opspec run` compiles another form, which writes them
     into output arguments, so that an element that no kernel writes is found.
     """
-    cases = select_cases([spec], keyword, level, seed)
+    cases = select_cases([spec], keyword, level, seed, parameters=parameters)
     settings = find_settings(spec, Path.cwd())
     chosen, *more = resolve_targets(target, settings, via=via, fusion=fusion)
     if more:

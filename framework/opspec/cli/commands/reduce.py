@@ -42,7 +42,7 @@ _INTERRUPTED = 130
 )
 @keyword_option
 @options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
-@options("data", "allow", "via")
+@options("parameters", "data", "allow", "via")
 @click.option("--time", "budget", default="10m", metavar="T", help="stop after T (default: 10m)")
 @click.option("--force", is_flag=True, help="replace an earlier reduction's files")
 def command(
@@ -58,7 +58,8 @@ def command(
     """Find the smallest spec that fails in the same way, and write a bug report."""
     start = time.monotonic()
     deadline = start + parse_duration(budget)
-    case = select_case(spec, keyword, level, seed)  # first, since a conftest.py may add targets
+    # First, since a conftest.py may add targets.
+    case = select_case(spec, keyword, level, seed, rest.pop("parameters"))
     runner, targets = open_runner(spec, known_failures=False, **rest)
     output = output or Path(f"{case.spec.name}.reduced.yaml")
     if output.suffix.lower() not in SPEC_SUFFIXES:

@@ -3,41 +3,37 @@
 A `check.expect_*` op or custom call becomes a result, since only a test runner has those.
 """
 
-import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
 from opspec.errors import SpecError
+from opspec.frontends.mlir import abi
 from opspec.frontends.mlir.editing import (
+    CALL_DEPTH,
     Typed,
     Writer,
-    argument_attributes,
-    inlined,
-    isolated,
+    find_callee,
+    inline_calls,
     mapped,
     returning,
     with_blocks,
     with_entry,
     with_returned,
-    with_texts,
 )
+from opspec.frontends.mlir.parameters import ParameterFile, with_weights
 from opspec.mlir.literals import parse_elements
-from opspec.mlir.syntax import CALLS, ENTRY, Block, Module, Op
+from opspec.mlir.syntax import ENTRY, Block, Module, Op
 from opspec.mlir.types import Type, parse_type
-from opspec.program import limits
 from opspec.program.data import Source
 from opspec.program.mlir import Check
 from opspec_lowering.graph import Array, Location, TensorType
 from opspec_lowering.graph.errors import RuleError
 
 _CONSTANTS = ("arith.constant", "util.unfoldable_constant", "stablehlo.constant", "tosa.const")
-_ELIDED = re.compile(r"dense_resource<([^>]*)> : (tensor<.*>)")
-_BUFFER_VIEW = "!hal.buffer_view"
-_CALL_DEPTH = 8
+_NO_RESULT = "the function returns nothing, so nothing can be judged"
 _DEFAULT_ATOL = 1e-4  # of releases whose check ops have no tolerance of their own
 # As StableHLO's interpreter has them for its custom calls.
 _STABLEHLO_ATOL, _STABLEHLO_ULPS = 1e-3, 3
@@ -45,17 +41,61 @@ _STABLEHLO_ATOL, _STABLEHLO_ULPS = 1e-3, 3
 
 @dataclass(frozen=True)
 class Boundary:
-    module: Module
-    arguments: list[Type]  # without the output buffers
-    results: dict[str, Type]
+    module: Module  # whose `main` takes the arguments, and returns the results
+    arguments: list[Type]
+    results: dict[str, Type]  # its own, its globals, its checks, and then what it overwrites
     locations: dict[str, Location]  # of each result
     checks: tuple[Check, ...]
-    takes_output_buffers: bool
+    returned: list[str]  # the results that are its own
+    in_place: dict[str, int]  # for a result that goes into an argument, that argument
+    # The same function as it was written: it takes buffers for some results, and omits others.
+    written: Module
+    output_buffers: tuple[int, ...]  # those results, whose buffers follow the arguments
+    buffer_positions: list[int]  # where the file has those buffers among the arguments
+    read_back: tuple[int, ...]  # the arguments that hold the results which it omits
 
 
-def adapted(module: Module) -> Boundary:
-    """Of a module whose function is `main`. It is the same module if nothing had to change."""
-    module = _with_checks_inlined(_name_checks(_with_data(module)))
+def adapted(module: Module, parameter_files: Sequence[ParameterFile] = ()) -> Boundary:
+    """Of a module whose function is `main`. It has the same root if nothing had to change."""
+    module = abi.make_synchronous(abi.remove_device(with_weights(module, parameter_files)))
+    module, state = abi.return_state(abi.pass_views_for_buffers(module))
+    module, locations, checks = _pass_tensors(module, state)
+    function, names = module.symbols[ENTRY], list(locations)
+    returned = [name for name in names if re.fullmatch(r"result\d+", name)]
+    tied, order = abi.find_output_arguments(function), list(function.body.arguments)
+    if any(number >= len(returned) for number in tied.values()):
+        raise SpecError(function.location, "an iree.abi.output names a result that it lacks")
+    used = {name for op in function.nested() for name in op.operands}
+    buffers = sorted(tied.keys() - used, key=tied.__getitem__)
+    inputs = [name for name in order if name not in buffers]
+    written = abi.with_output_buffers(module, inputs, {name: tied[name] for name in buffers})
+    module, overwritten = abi.return_overwritten(abi.with_output_buffers(module, inputs, {}))
+    in_place = {names[tied[name]]: place for place, name in enumerate(inputs) if name in tied}
+    in_place |= (updates := {f"arg{place}_after": place for place in overwritten})
+    locations |= dict.fromkeys(updates, function.location)
+    if not locations:
+        raise SpecError(function.location, _NO_RESULT)
+    arguments, results = _read_signature(module)
+    return Boundary(
+        module,
+        arguments,
+        dict(zip(locations, results, strict=True)),
+        locations,
+        checks,
+        returned,
+        in_place,
+        written,
+        tuple(tied[name] for name in buffers),
+        sorted(map(order.index, buffers)),
+        tuple(overwritten),
+    )
+
+
+def _pass_tensors(
+    module: Module, state: Sequence[str]
+) -> tuple[Module, dict[str, Location], tuple[Check, ...]]:
+    """`main` takes and returns tensors, and its checks are results. Gives each result's place."""
+    module = inline_calls(_name_checks(module), lambda op: op.name.startswith("check."))
     function = module.symbols[ENTRY]
     ends = returning(function)
     checked = [op for op in module.root.nested() if op.name.startswith("check.")]
@@ -63,11 +103,15 @@ def adapted(module: Module) -> Boundary:
     for op in checked:
         if op not in own or len(ends) != 1:
             raise SpecError(op.location, f"{op.name} must not be inside a loop or a branch")
-    if not ends or not (ends[0].yielded or checked):
-        raise SpecError(function.location, "the function returns nothing, so nothing can be judged")
+    if not ends:
+        raise SpecError(function.location, _NO_RESULT)
     writer, last = Writer(), ends[0].ops[-1]
-    returned = zip(last.operands, last.operand_types, strict=True)
-    values = {f"result{n}": (pair, last.location) for n, pair in enumerate(returned)}
+    names = [f"result{n}" for n in range(len(last.operands) - len(state))]
+    for symbol in state:
+        name = re.sub(r"^(?=\d)|\W", "_", symbol.removeprefix("__auto."), flags=re.A) + "_stored"
+        names.append(name if name not in names else f"{name}_{len(names)}")
+    returned = zip(names, last.operands, last.operand_types, strict=True)
+    values = {name: ((value, text), last.location) for name, value, text in returned}
     checks = tuple(_check(module, op, f"check{n}", writer, values) for n, op in enumerate(checked))
     outgoing = [_outgoing(writer, *pair, at) for pair, at in values.values()]
     blocks = list(function.regions[0])
@@ -76,15 +120,8 @@ def adapted(module: Module) -> Boundary:
         blocks = [replace(b, ops=tuple(op for op in b.ops if op not in checked)) for b in blocks]
     blocks[0] = _with_tensor_arguments(blocks[0], writer, function.location)
     if blocks != list(function.regions[0]):
-        module = with_entry(module, function := with_blocks(function, blocks))
-    arguments = [_declared(function, *each) for each in function.body.arguments.items()]
-    results = {
-        name: _declared(function, *each) for name, each in zip(values, outgoing, strict=True)
-    }
-    buffers = _takes_output_buffers(function, len(results))
-    locations = {name: at for name, (_, at) in values.items()}
-    inputs = arguments[: -len(results)] if buffers else arguments
-    return Boundary(module, inputs, results, locations, checks, buffers)
+        module = with_entry(module, with_blocks(function, blocks))
+    return module, {name: at for name, (_, at) in values.items()}, checks
 
 
 def _name_checks(module: Module) -> Module:
@@ -97,31 +134,6 @@ def _name_checks(module: Module) -> Module:
     if all(rename(op) is op for op in module.root.nested()):
         return module
     return replace(module, root=mapped(module.root, rename))
-
-
-def _with_checks_inlined(module: Module) -> Module:
-    """A check in a function that `main` calls is one check for each call."""
-    numbers = itertools.count()
-
-    def callee(op: Op) -> Op | None:
-        return module.symbols[op.get("callee")[1:].strip('"')] if op.name in CALLS else None
-
-    @cache
-    def has_checks(function: Op, depth: int = 0) -> bool:
-        called = filter(None, map(callee, function.nested())) if depth < _CALL_DEPTH else ()
-        own = any(op.name.startswith("check.") for op in function.nested())
-        return own or any(has_checks(each, depth + 1) for each in called)
-
-    main = module.symbols[ENTRY]
-    for _ in range(_CALL_DEPTH if len(main.regions[0]) == 1 else 0):
-        calls = {op: f for op in main.body.ops if (f := callee(op)) and len(f.regions[0]) == 1}
-        calls = {op: function for op, function in calls.items() if has_checks(function)}
-        if not calls or len(main.body.ops) > limits.NODES:
-            break
-        main = inlined(main, calls, numbers)
-    if main is module.symbols[ENTRY]:
-        return module
-    return isolated(with_entry(module, main), ENTRY)
 
 
 def _check(
@@ -169,11 +181,10 @@ def _check(
 def _find_constant(module: Module, function: Op, name: str, depth: int = 0) -> Op | None:
     """The op that holds a value's elements, in this function or in one that returns it."""
     maker = next((op for op in function.nested() if name in op.results), None)
-    if maker and maker.name in CALLS and depth < _CALL_DEPTH:
-        callee = module.symbols[maker.get("callee")[1:].strip('"')]
-        if len(callee.regions[0]) == 1:
-            returned = callee.body.yielded[maker.results.index(name)]
-            return _find_constant(module, callee, returned, depth + 1)
+    callee = maker and find_callee(module, maker)
+    if maker and callee and len(callee.regions[0]) == 1 and depth < CALL_DEPTH:
+        returned = callee.body.yielded[maker.results.index(name)]
+        return _find_constant(module, callee, returned, depth + 1)
     return maker if maker and maker.name in _CONSTANTS else None
 
 
@@ -228,56 +239,21 @@ def _with_tensor_arguments(block: Block, writer: Writer, at: Location) -> Block:
     return Block(block.label, arguments, (*writer.taken(), *block.ops))
 
 
-def _declared(function: Op, name: str, text: str) -> Type:
+def _read_signature(module: Module) -> tuple[list[Type], list[Type]]:
     """A function from after IREE's ABI pass has the types where it imports and exports."""
-    for op in function.nested() if text == _BUFFER_VIEW else ():
-        if op.name == "hal.tensor.import" and op.operands[0] == name:
-            text = op.result_types[0]
-        elif op.name == "hal.tensor.export" and op.results[0] == name:
-            text = op.operand_types[0]
-    type_ = parse_type(text)
-    if type_.extents is None or type_.dtype is None:
-        raise SpecError(function.location, f"opspec cannot pass or judge a value of type {text}")
-    return type_
+    function = module.symbols[ENTRY]
+    views, last = abi.find_view_types(module, function), returning(function)[0].ops[-1]
 
+    def read(name: str, text: str) -> Type:
+        type_ = parse_type(text := views.get(name, text))
+        if type_.extents is None or type_.dtype is None:
+            why = f"opspec cannot pass or judge a value of type {text}"
+            raise SpecError(function.location, why)
+        return type_
 
-def _takes_output_buffers(function: Op, results: int) -> bool:
-    numbers = [re.findall(r"abi\.output = (\d+)", each) for each in argument_attributes(function)]
-    used = {name for op in function.nested() for name in op.operands}
-    is_last = numbers[-results:] == [[str(n)] for n in range(results)]
-    return is_last and used.isdisjoint(list(function.body.arguments)[-results:])
-
-
-def _with_data(module: Module) -> Module:
-    """Gives each constant whose data was left out of the file some that is generated."""
-    numbers = itertools.count()
-
-    def missing(op: Op) -> Iterator[re.Match[str]]:
-        found = map(_ELIDED.fullmatch, (*op.properties.values(), *op.attributes.values()))
-        return (each for each in found if each and f' {each[1]}: "' not in module.resources)
-
-    def filled(op: Op) -> Op:
-        data = {each[0]: _generated(op, each[2], next(numbers)) for each in missing(op)}
-        return with_texts(op, lambda text: data.get(text, text)) if data else op
-
-    if not any(any(missing(op)) for op in module.root.nested()):
-        return module
-    return replace(module, root=mapped(module.root, filled))
-
-
-def _generated(op: Op, text: str, number: int) -> str:
-    type_ = parse_type(text)
-    dtype = type_.dtype
-    if dtype is None or type_.bits < 8 or not (dtype.is_float or dtype.bits == 8):
-        why = "and opspec generates only floats and bytes, since others may be sizes or indices"
-        raise SpecError(op.location, f"the data of this {text} is elided, {why}")
-    tensor = TensorType(dtype, type_.shape([]))
-    if 2 * tensor.nbytes > limits.MLIR_BYTES:
-        raise SpecError(
-            op.location, f"the data of this {text} is elided, and too large to generate"
-        )
-    # A vector may be a variance, and a matrix of this size keeps a layer's values near 1.
-    reach = (max(tensor.shape, default=1) / max(tensor.size, 1)) ** 0.5
-    ends = (0.5, 1.0) if tensor.rank < 2 else (-reach, reach)
-    source = Source("uniform", tensor, ends) if dtype.is_float else Source("default", tensor)
-    return f'dense<"0x{source.array(f"elided{number}", 0).tobytes().hex()}"> : {text}'
+    # Nothing says what a view is that is never imported, and nothing depends on it.
+    for name, text in function.body.arguments.items():
+        if text == abi.BUFFER_VIEW:
+            views.setdefault(name, "tensor<f32>")
+    arguments = [read(*each) for each in function.body.arguments.items()]
+    return arguments, list(map(read, last.operands, last.operand_types))

@@ -2,23 +2,37 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from opspec.mlir.parsing import split_list
-from opspec.mlir.syntax import ENTRY, FUNCTIONS, Block, Module, Op, format_function_type
+from opspec.mlir.syntax import CALLS, ENTRY, FUNCTIONS, Block, Module, Op, format_function_type
+from opspec.program import limits
 from opspec_lowering.graph import Location
 
 Typed = tuple[str, str]  # a value's name and its type
 
 _PRIVATE = {"sym_visibility": '"private"'}
 _REFERENCE = re.compile(r'@(?:"([^"]*)"|([\w.$-]+))')
+CALL_DEPTH = 8  # to which calls are looked into
+_inlined_calls = itertools.count()
 
 
 def public_functions(module: Module) -> list[Op]:
+    """Without benchmarks, and without `f$async` where `f` calls it."""
     functions = (op for op in module.symbols.values() if op.name in FUNCTIONS and op.regions[0])
-    return [op for op in functions if op.get("sym_visibility", '"public"') == '"public"']
+    public = {op.symbol: op for op in functions if op.get("sym_visibility") in ("", '"public"')}
+    hidden = {f"{name}$async" for name in public}
+    return [
+        op
+        for name, op in public.items()
+        if name not in hidden and "iree.benchmark" not in op.get("iree.reflection")
+    ]
+
+
+def find_callee(module: Module, op: Op) -> Op | None:
+    return module.symbols.get(op.get("callee")[1:].strip('"')) if op.name in CALLS else None
 
 
 def mapped(op: Op, change: Callable[[Op], Op]) -> Op:
@@ -54,7 +68,7 @@ def with_entry(module: Module, function: Op) -> Module:
     return with_top(module, (function if op.symbol == ENTRY else op for op in module.root.body.ops))
 
 
-def _references(op: Op) -> set[str]:
+def list_references(op: Op) -> set[str]:
     texts = (
         t for each in op.nested() for t in (*each.properties.values(), *each.attributes.values())
     )
@@ -70,7 +84,9 @@ def isolated(module: Module, symbol: str) -> Module:
     while pending:
         if (op := pending.pop()) not in kept:
             kept.add(op)
-            pending += [module.symbols[name] for name in _references(op) & module.symbols.keys()]
+            pending += [
+                module.symbols[name] for name in list_references(op) & module.symbols.keys()
+            ]
     names = {ENTRY: symbol, symbol: ENTRY}
 
     def swapped(found: re.Match[str]) -> str:
@@ -103,7 +119,28 @@ def renamed(op: Op, name: Callable[[str], str]) -> Op:
     return mapped(op, change)
 
 
-def inlined(function: Op, calls: Mapping[Op, Op], numbers: Iterator[int]) -> Op:
+def inline_calls(module: Module, is_wanted: Callable[[Op], bool]) -> Module:
+    """Brings such ops into `main` from what it calls. It is the same module if there are none."""
+
+    @cache
+    def has_wanted(function: Op, depth: int = 0) -> bool:
+        called = (find_callee(module, op) for op in function.nested() if depth < CALL_DEPTH)
+        own = any(map(is_wanted, function.nested()))
+        return own or any(has_wanted(each, depth + 1) for each in called if each)
+
+    main = module.symbols[ENTRY]
+    for _ in range(CALL_DEPTH if len(main.regions[0]) == 1 else 0):
+        called = ((op, find_callee(module, op)) for op in main.body.ops)
+        calls = {op: f for op, f in called if f and len(f.regions[0]) == 1 and has_wanted(f)}
+        if not calls or len(main.body.ops) > limits.NODES:
+            break
+        main = _inline(main, calls)
+    if main is module.symbols[ENTRY]:
+        return module
+    return isolated(with_entry(module, main), ENTRY)
+
+
+def _inline(function: Op, calls: Mapping[Op, Op]) -> Op:
     """`calls` give the function for each call. All of these have one block."""
     ops, given = [], dict[str, str]()
     for call in function.body.ops:
@@ -113,7 +150,7 @@ def inlined(function: Op, calls: Mapping[Op, Op], numbers: Iterator[int]) -> Op:
             continue
         body = calls[call].body
         passed = dict(zip(body.arguments, op.operands, strict=True))
-        own = partial(_in_call, passed, next(numbers))
+        own = partial(_in_call, passed, next(_inlined_calls))
         ops += [renamed(each, own) for each in body.ops[:-1]]
         given.update(zip(op.results, map(own, body.yielded), strict=True))
     return replace(function, regions=((replace(function.body, ops=tuple(ops)),),))
@@ -136,7 +173,7 @@ def with_blocks(function: Op, blocks: Sequence[Block]) -> Op:
     }
     if results != returning(function)[0].ops[-1].operand_types:
         changes |= {"res_attrs": None, "tied_operands": None}
-    if blocks[0].arguments != function.body.arguments:
+    if [*blocks[0].arguments.items()] != [*function.body.arguments.items()]:
         old = dict(zip(function.body.arguments, argument_attributes(function), strict=True))
         listed = ", ".join(old.get(name, "{}") for name in blocks[0].arguments)
         changes |= {"arg_attrs": f"[{listed}]" if listed else None, "tied_operands": None}
@@ -154,23 +191,54 @@ def with_returned(block: Block, more: Sequence[Op], values: Sequence[Typed]) -> 
     return replace(block, ops=(*block.ops[:-1], *more, last))
 
 
-class Writer:
-    """Makes ops of one result, under names that MLIR's printer never gives."""
+def make_function(
+    name: str,
+    at: Location,
+    arguments: Mapping[str, str],
+    ops: Sequence[Op],
+    results: Sequence[Typed],
+) -> Op:
+    block = with_returned(Block("^bb0", arguments, (Op("util.return", at),)), ops, results)
+    signature = format_function_type(arguments.values(), block.ops[-1].operand_types)
+    properties = {"sym_name": f'"{name}"', "function_type": signature}
+    return Op("util.func", at, properties=properties, regions=((block,),))
 
-    def __init__(self) -> None:
+
+class Writer:
+    """Makes ops, whose results have names that MLIR's printer never gives."""
+
+    def __init__(self, prefix: str = "new") -> None:
         self.ops: list[Op] = []
-        self._numbers = itertools.count()
+        self._names = (f"%{prefix}_{number}_" for number in itertools.count())
 
     def name(self) -> str:
-        return f"%new{next(self._numbers)}"
+        return next(self._names)
 
     def add(
-        self, name: str, at: Location, operands: Sequence[Typed], result: str, **properties: str
+        self,
+        name: str,
+        at: Location,
+        operands: Sequence[Typed],
+        result: str,
+        named: str = "",
+        **properties: str,
     ) -> Typed:
-        made = self.name()
+        (made,) = self.add_many(name, at, operands, [result], **properties)
+        self.ops[-1] = replace(self.ops[-1], results=(named or made[0],))
+        return named or made[0], result
+
+    def add_many(
+        self,
+        name: str,
+        at: Location,
+        operands: Sequence[Typed],
+        results: Sequence[str],
+        **properties: str,
+    ) -> list[Typed]:
+        made = tuple(self.name() for _ in results)
         names, types = (tuple(pair[n] for pair in operands) for n in (0, 1))
-        self.ops.append(Op(name, at, names, types, (made,), (result,), properties))
-        return made, result
+        self.ops.append(Op(name, at, names, types, made, tuple(results), properties))
+        return list(zip(made, results, strict=True))
 
     def taken(self) -> list[Op]:
         ops, self.ops = self.ops, []

@@ -1,19 +1,25 @@
 """The functions in a user's file, each as a module of its own."""
 
+import itertools
 import re
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from pathlib import Path
 
 from opspec.errors import SpecError
 from opspec.frontends.mlir.boundary import Boundary, adapted
+from opspec.frontends.mlir.commands import Command, RunFlags, read_run_flags, remove_run_commands
 from opspec.frontends.mlir.editing import isolated, public_functions
+from opspec.frontends.mlir.kernels import call_kernels, is_kernel
+from opspec.frontends.mlir.parameters import ParameterFile
 from opspec.mlir import reading
 from opspec.mlir.syntax import ENTRY, Module
 from opspec.mlir.types import measure_largest_tensor
 from opspec.program import limits
-from opspec.program.mlir import UsersMlir
+from opspec.program.mlir import UsersMlir, WrittenForm
 from opspec_lowering.graph import Location
+from opspec_lowering.graph.errors import abridged
 
 FUNCTION = "function"  # the variable that tells the cases of a file's functions apart
 
@@ -23,6 +29,9 @@ class Function:
     file: str
     source: str  # the part of the file that it is in
     symbol: str
+    first_line: int = 1  # of that part
+    command: RunFlags | None = None  # from the file's comments
+    parameter_files: tuple[ParameterFile, ...] = ()
 
     @cached_property
     def location(self) -> Location:
@@ -34,7 +43,11 @@ class Function:
 
     @cached_property
     def boundary(self) -> Boundary:
-        return adapted(self.isolated)
+        files, command = self.parameter_files, self.command
+        if command and not files:
+            quoted = map(ParameterFile.parse, command.get_all("parameters"))
+            files = tuple(replace(f, path=command.find_file(str(f.path))) for f in quoted)
+        return adapted(self.isolated, files)
 
     @cached_property
     def is_alone(self) -> bool:
@@ -42,22 +55,26 @@ class Function:
 
     @cached_property
     def record(self) -> UsersMlir:
-        """The compiler gets the user's own text wherever that can be called as it is."""
-        boundary, text = self.boundary, self._renamed()
-        if text and self.is_alone and boundary.module is self.isolated:
-            plain, located = text.lstrip("\n").rstrip() + "\n", text
-        else:
-            plain, located = reading.print_module(boundary.module, self.file)
+        boundary, written = self.boundary, None
+        if boundary.written.root is not boundary.module.root:
+            texts = self._print(boundary.written)
+            written = WrittenForm(*texts, boundary.output_buffers, boundary.read_back)
         return UsersMlir(
             self.file,
-            self.source,
+            remove_run_commands(self.source),
             self.symbol,
-            plain,
-            located,
+            *self._print(boundary.module),
             checks=boundary.checks,
-            takes_output_buffers=boundary.takes_output_buffers,
+            written_form=written,
+            parameters=boundary.module.resources.parameters,
             largest=measure_largest_tensor(boundary.module.root),
         )
+
+    def _print(self, module: Module) -> tuple[str, str]:
+        """The compiler gets the user's own text wherever that can be called as it is."""
+        if module.root is self.isolated.root and self.is_alone and (text := self._renamed()):
+            return text.lstrip("\n").rstrip() + "\n", text
+        return reading.print_module(module, self.file)
 
     def _renamed(self) -> str:
         """The source with this function as `main`, if that takes no more than a new word."""
@@ -78,14 +95,59 @@ def functions_in(text: str, file: str) -> dict[str, Function]:
     parts = reading.split_file(text)
     if len(parts) > limits.MLIR_PARTS:
         raise SpecError(Location(file), f"it has over {limits.MLIR_PARTS} parts between `// -----`")
-    found, uses = dict[str, Function](), Counter[str]()
+    found: dict[str, Function] = {}
     for part, module in zip(parts, reading.parse_outlines(parts, file), strict=True):
-        for op in public_functions(module):
-            name = op.symbol
-            while name in found:
-                uses[op.symbol] += 1
-                name = f"{op.symbol}_{uses[op.symbol] + 1}"
-            found[name] = Function(file, part, op.symbol)
+        first_line = len(part) - len(part.lstrip("\n")) + 1
+        for source, symbol in _list_functions(part, module, file):
+            found[_number_name(symbol, found)] = Function(file, source, symbol, first_line)
     if not found:
         raise SpecError(Location(file), "the file has no public function, so nothing can be run")
     return found
+
+
+def _list_functions(part: str, outline: Module, file: str) -> Iterator[tuple[str, str]]:
+    """Each one's symbol, after the text in which it can be called."""
+    if any(op.name.startswith("vhlo.") for op in outline.root.body.ops):
+        outline = reading.parse_module(part := reading.convert_vhlo(part, file), file)
+    if functions := [op for op in public_functions(outline) if not is_kernel(op)]:
+        yield from ((part, op.symbol) for op in functions)
+    elif any(map(is_kernel, outline.root.nested())):
+        for module in call_kernels(reading.parse_module(part, file)):
+            yield reading.print_module(module, file)[1], public_functions(module)[0].symbol
+
+
+def _number_name(name: str, taken: Container[str]) -> str:
+    numbered = (f"{name}_{number}" for number in itertools.count(2))
+    return next(each for each in itertools.chain([name], numbered) if each not in taken)
+
+
+def bind_commands(
+    functions: Mapping[str, Function], commands: Iterable[Command], folder: Path
+) -> dict[str, Function]:
+    """Each command that gives data goes to its function, which is a case for each that differs."""
+    bound, seen = dict(functions), set()
+    for flags in (read_run_flags(each, folder) for each in commands if each.gives_data):
+        name = _find_called(flags, functions)
+        if (name, flags.flags) not in seen:
+            seen.add((name, flags.flags))
+            case = _number_name(name, bound) if bound[name].command else name
+            bound[case] = replace(functions[name], command=flags)
+    return bound
+
+
+def _find_called(flags: RunFlags, functions: Mapping[str, Function]) -> str:
+    """In the part of the file that the command is in, or else in any."""
+    wanted = flags.get("function").removesuffix("$async")
+    named = {name: f for name, f in functions.items() if wanted in ("", f.symbol)}
+    starts = [f.first_line for f in functions.values() if f.first_line <= flags.location.line]
+    near = [name for name, f in named.items() if f.first_line == max(starts, default=0)]
+    if len(found := near or list(named)) == 1:
+        return found[0]
+    listed = abridged(found or list(functions), 8)
+    if not found:
+        raise flags.error(f"there is no function '{wanted}'; the file has {listed}")
+    raise flags.error(f"it needs --function, since it could mean any of {listed}")
+
+
+def with_parameters(function: Function, files: Sequence[ParameterFile]) -> Function:
+    return replace(function, parameter_files=tuple(files)) if files else function

@@ -49,8 +49,7 @@ class Translator:
             # An unsigned input also fits an argument whose integers have no sign.
             pairs = zip(t.inputs, boundary.arguments, strict=True)
             arguments = [x.to(type_.dtype or x.dtype) for x, type_ in pairs]
-            buffers = [None] * (len(function.body.arguments) - len(arguments))
-            results = t.call(function, [*arguments, *buffers])
+            results = t.call(function, arguments)
         except RuleError as error:
             raise SpecError(function.location, str(error)) from error
         return t.finish(dict(zip(boundary.results, results, strict=True)), function.location)

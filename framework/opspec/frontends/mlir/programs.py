@@ -10,8 +10,9 @@ from typing import Any
 from opspec.errors import SpecError
 from opspec.frontends.mlir.functions import Function
 from opspec.frontends.mlir.meaning import Translator, build_with_enough_turns, has_input_dialect
+from opspec.frontends.mlir.quoted import read_expected_outputs, read_inputs
 from opspec.mlir import inputs
-from opspec.mlir.interpreter import load_interpreter
+from opspec.mlir.interpreter import load_function
 from opspec.mlir.machine import Explorer
 from opspec.mlir.types import Type
 from opspec.program import limits
@@ -82,7 +83,16 @@ def attach_function(program: Program, function: Function, at: Location) -> Progr
             f"  {function.location}: {_signature(*map(_texts, theirs))}\n"
             f"  the graph: {_signature(*ours)}",
         )
-    return dataclasses.replace(program, mlir_file=function.record)
+    return _tie_outputs(dataclasses.replace(program, mlir_file=function.record), function)
+
+
+def _tie_outputs(program: Program, function: Function) -> Program:
+    """Says which of the graph's outputs the function leaves in the buffer of an input."""
+    boundary, graph = function.boundary, program.graph
+    names = dict(zip(boundary.results, graph.outputs, strict=True))
+    tied = {names[result]: graph.inputs[place].name for result, place in boundary.in_place.items()}
+    graph = dataclasses.replace(graph, in_place={**graph.in_place, **tied})
+    return dataclasses.replace(program, graph=graph)
 
 
 def _all_fit(ours: Sequence[TensorType], theirs: Sequence[Type]) -> bool:
@@ -114,13 +124,12 @@ def build_program(
     bare = tuple(n for n in given or arguments if not given or given[n].generator == "default")
     open_extents = () if given else tuple(inputs.list_dynamic_axes(arguments))
     record = dataclasses.replace(record, bare_inputs=bare, open_extents=open_extents)
-    if (
-        not given
-        and function.is_alone
-        and (found := inputs.read_quoted_inputs(function.source, boundary.arguments))
-    ):
-        given = dict(zip(arguments, found, strict=True))
-        record = dataclasses.replace(record, quotes_its_inputs=True)
+    if function.command and not given:
+        checks = (*record.checks, *read_expected_outputs(function.command, boundary))
+        record = dataclasses.replace(record, checks=checks)
+        if found := read_inputs(function.command, boundary):
+            given = dict(zip(arguments, found, strict=True))
+            record = dataclasses.replace(record, quotes_its_inputs=True)
     choose = partial(_choose_inputs, function, record, dict(given), arguments, seed)
     if not has_input_dialect(boundary.module):
         return _build_signature(function, record, seed, *choose(None))
@@ -162,7 +171,8 @@ def _build_signature(
         outputs[name] = Ref(name, TensorType(type_.dtype, shape))
     refs = tuple(Ref(name, source.type) for name, source in sources.items())
     graph = Graph(refs, (), (), outputs, function.location)
-    return Program(graph, sources, seed=seed, locations=boundary.locations, mlir_file=record)
+    program = Program(graph, sources, seed=seed, locations=boundary.locations, mlir_file=record)
+    return _tie_outputs(program, function)
 
 
 def _choose_inputs(
@@ -188,7 +198,7 @@ def _choose_inputs(
     is_cheap = largest <= _TRIED_ELEMENTS or any(dtype.is_integer for dtype in bare)
     if not is_static or is_open or (bare and is_cheap):
         try:
-            explorer = explorer or load_interpreter(record.text_with_locations, record.file)
+            explorer = explorer or load_function(record)
             if given:
                 sources, values, _ = inputs.fit_sources(explorer, sources, seed)
             else:

@@ -97,7 +97,9 @@ class Translation:
         self.values: dict[str, Any] = {}  # of the current function, by their names in MLIR
         # Whether a region that is written for scalars is being applied to whole tensors.
         self.is_mapping = False
+        self.globals: dict[str, Tensor] = {}  # those that have been stored to
         self._depth = 0  # of calls
+        self._blocks = 0  # that are running
         self._outer_scope = ""  # that of the current call
 
     def call(self, function: Op, arguments: Sequence[Any]) -> list[Any]:
@@ -116,10 +118,19 @@ class Translation:
         """What a block yields, or else those of its values that are `wanted`."""
         self.values.update(zip(block.arguments, arguments, strict=True))
         names = block.yielded if wanted is None else wanted
-        for op in block.cone(names, effects=wanted is None):
-            with self._enter(op):
-                self._translate(op)
+        self._blocks += 1
+        try:
+            for op in block.cone(names, effects=wanted is None):
+                with self._enter(op):
+                    self._translate(op)
+        finally:
+            self._blocks -= 1
         return [self.values[name] for name in names]
+
+    @property
+    def is_in_region(self) -> bool:
+        """Whether the current op is inside a loop, a branch or another op's body."""
+        return self._blocks > self._depth
 
     def _translate(self, op: Op) -> None:
         dialect = op.name.partition(".")[0]
@@ -239,12 +250,23 @@ def _constant(t: Translation, op: Op, operands: list[Any]) -> Tensor:
     return t.add_literal(op.get("value"))
 
 
-@translates("util.global.load", "ml_program.global_load_const")
+@translates("util.global.load", "ml_program.global_load", "ml_program.global_load_const")
 def _load(t: Translation, op: Op, operands: list[Any]) -> Tensor:
-    declared = find_symbol(t, op.get("global"))
+    if (name := op.get("global")) in t.globals:
+        return t.globals[name]
+    declared = find_symbol(t, name)
     value = declared.get("initial_value") or declared.get("value")
-    require(value and not declared.get("is_mutable"), f"{op.get('global')} is no constant")
+    has_initializer = any(each.name == "util.initializer" for each in t.module.root.body.ops)
+    is_known = value and not (declared.get("is_mutable") and has_initializer)
+    require(is_known, f"{name} gets its first value when the module loads")
     return t.add_literal(value)
+
+
+@translates("util.global.store", "ml_program.global_store")
+def _store(t: Translation, op: Op, operands: list[Any]) -> list[Any]:
+    require(not t.is_in_region, "it is inside a loop or a branch")
+    t.globals[op.get("global")] = operands[0]
+    return []
 
 
 @translates("util.optimization_barrier", "tensor.cast")

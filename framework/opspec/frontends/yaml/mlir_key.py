@@ -1,11 +1,20 @@
 """A spec's `mlir:` and `function:`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opspec.frontends.mlir.functions import FUNCTION, Function, functions_in
+from opspec.base.notices import show_progress
+from opspec.frontends.mlir.commands import find_commands
+from opspec.frontends.mlir.functions import (
+    FUNCTION,
+    Function,
+    bind_commands,
+    functions_in,
+    with_parameters,
+)
+from opspec.frontends.mlir.parameters import ParameterFile
 from opspec.frontends.mlir.programs import attach_function, build_program, substitute_variables
 from opspec.language.document import Entry
 from opspec.mlir.reading import read_file
@@ -17,11 +26,14 @@ from opspec_lowering.graph.errors import abridged, suggestion
 class MlirKey:
     """Finds the function that a spec names, in its file with a case's variables filled in."""
 
-    def __init__(self, root: Entry, path: Path, file: str) -> None:
+    def __init__(
+        self, root: Entry, path: Path, file: str, parameters: Sequence[ParameterFile]
+    ) -> None:
         """`path` is the MLIR file's, which messages call `file`."""
         self._entry: Entry = root.value["mlir"]
         self._chosen: Entry | None = root.value.get(FUNCTION)
-        self.path, self._file = path, file
+        self.path, self._file, self._parameters = path, file, parameters
+        self._follows_commands = not (root.mapping("inputs") or root.mapping("graph"))
 
     def list_functions(self, variables: Mapping[str, Any]) -> list[str]:
         """The names of the public ones."""
@@ -43,7 +55,11 @@ class MlirKey:
 
     def _parse_functions(self, variables: Mapping[str, Any]) -> dict[str, Function]:
         text = substitute_variables(self._text, self._file, variables)
-        return functions_in(text, self._file)
+        with show_progress(self._file, "reading"):
+            found = functions_in(text, self._file)
+        if self._follows_commands:
+            found = bind_commands(found, find_commands(text, self._file), self.path.parent)
+        return {name: with_parameters(each, self._parameters) for name, each in found.items()}
 
     def _choose_function(self, variables: Mapping[str, Any]) -> Function:
         found = self._parse_functions(variables)

@@ -48,6 +48,9 @@ class SpecKeys(Model):
     graph: dict[str, Any] = Field({}, description="Name -> expression, in order")
     mlir: str = Field("", description="A file that IREE compiles in place of the graph's lowering")
     function: str = Field("", description="Which of that file's functions")
+    parameters: dict[str, str] | list[str] | str = Field(
+        {}, description="Scope -> the file that has the weights which that function names"
+    )
     outputs: list[str] | str = Field([], description="The last entry of graph if absent")
     in_place: dict[str, str] = Field({}, description="Output -> the input whose buffer it goes in")
     expect: dict[str, str] = Field({}, description="Output -> tensor that it must agree with")

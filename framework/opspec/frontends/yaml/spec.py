@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 from opspec.base.names import make_safe, show_path
 from opspec.errors import SpecError
 from opspec.frontends.mlir.functions import FUNCTION
+from opspec.frontends.mlir.parameters import ParameterFile
 from opspec.frontends.yaml import picking
 from opspec.frontends.yaml.definitions import parse_statements, read_definitions, validate_spec
 from opspec.frontends.yaml.ids import Labeller
@@ -37,8 +38,17 @@ _RESERVED_TAGS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filt
 class YamlSpec(Spec):
     """A YAML file. Each point of its sweep is a case, whose entries are evaluated on demand."""
 
-    def __init__(self, path: Path, text: str | None = None, file: str = "") -> None:
-        """Reads the file at `path`, or `text` as if it stood there. Messages call it `file`."""
+    def __init__(
+        self,
+        path: Path,
+        text: str | None = None,
+        file: str = "",
+        parameters: Sequence[ParameterFile] = (),
+    ) -> None:
+        """Reads the file at `path`, or `text` as if it stood there. Messages call it `file`.
+
+        `parameters` are for its MLIR file, unless it has its own.
+        """
         load_op_packages()
         file = file or show_path(path)
         self._root = root = read_file(path, file) if text is None else read_text(text, file)
@@ -50,7 +60,7 @@ class YamlSpec(Spec):
             parse_statements(root.mapping(key))
             for key in ("inputs", "constants", "graph", "expect")
         )
-        self._mlir = self._read_mlir_key(file)
+        self._mlir = self._read_mlir_key(file, parameters)
         self.mlir_path = self._mlir.path if self._mlir else None
         self._functions = 1  # that are each a case at every point
         self.has_cases = bool(self.graph or self._mlir)
@@ -71,11 +81,11 @@ class YamlSpec(Spec):
         sweep = root.value.get("sweep", root)
         self._everything = Level(sweep.key or sweep.location)
 
-    def _read_mlir_key(self, file: str) -> MlirKey | None:
+    def _read_mlir_key(self, file: str, parameters: Sequence[ParameterFile]) -> MlirKey | None:
         root = self._root
         if not self.keys.mlir:
-            if FUNCTION in root.value:
-                raise root.value[FUNCTION].key_error("`function` needs a file in `mlir`")
+            for key in root.value.keys() & {FUNCTION, "parameters"}:
+                raise root.value[key].key_error(f"`{key}` needs a file in `mlir`")
             return None
         if not self.graph and self.constants:
             raise root.value["constants"].key_error("`constants` need a `graph` to read them")
@@ -84,7 +94,12 @@ class YamlSpec(Spec):
         if not self.graph and "outputs" in root.value:
             raise root.value["outputs"].key_error("with no `graph`, every result is an output")
         path = self.path.parent / self.keys.mlir
-        return MlirKey(root, path, os.path.normpath(Path(file).parent / self.keys.mlir))
+        own = self.keys.parameters
+        if isinstance(own, dict):
+            own = [f"{scope}={name}" for scope, name in own.items()]
+        named = [own] if isinstance(own, str) else own
+        files = [ParameterFile.parse(each, self.path.parent) for each in named] or parameters
+        return MlirKey(root, path, os.path.normpath(Path(file).parent / self.keys.mlir), files)
 
     @property
     def input_files(self) -> set[Path]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from opspec.mlir.literals import parse_integers
-from opspec.mlir.machine import Machine, Value, implements, split_operands
+from opspec.mlir.machine import Machine, Value, implements, require_shape, split_operands
 from opspec.mlir.ops.control import call_function, find_symbol
 from opspec.mlir.ops.tensors import Window, drop_unit_axes
 from opspec.mlir.parsing import split_list
@@ -19,7 +19,6 @@ from opspec_lowering.graph.errors import require
     "util.optimization_barrier",
     "hal.tensor.barrier",
     "hal.tensor.export",
-    "hal.tensor.alias",
     "hal.tensor.transients",
     "flow.tensor.tie_shape",
     "flow.tensor.clone",
@@ -37,6 +36,14 @@ from opspec_lowering.graph.errors import require
 )
 def _identity(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
     return operands[: len(op.results)]
+
+
+@implements("hal.tensor.alias")
+def _alias(m: Machine, op: Op, operands: list[Value]) -> Value:
+    (x,), _, (storage,), _ = split_operands(op, operands)
+    if storage.origins and len(storage.shape) == len(x.shape):  # it is an argument
+        require_shape(storage, x.shape, x)
+    return x
 
 
 @implements("util.assume.int")

@@ -26,7 +26,7 @@ _ON_TENSORS = "--compile-to=flow"
 
 def make_arguments(failing: FailingCase) -> dict[str, Array]:
     """The inputs, then something for each output buffer."""
-    outputs = failing.program.graph.outputs if failing.task.takes_output_buffers else {}
+    outputs = failing.task.buffered_outputs
     types = {f"buffer of {name}": ref.type for name, ref in outputs.items()}
     buffers = {n: np.zeros(tuple(map(int, t.shape)), t.dtype.numpy) for n, t in types.items()}
     return failing.program.inputs | buffers

@@ -85,7 +85,7 @@ class FailingCase:
     def simplify(self) -> "FailingCase":
         """The same failure in a function that returns its results, if that form fails too."""
         plain = dataclasses.replace(self.task, output_buffers=False)
-        if plain.takes_output_buffers == self.task.takes_output_buffers:
+        if emit_mlir(plain) == self.mlir:
             return self
         if self.outcome.status == "timeout" or not self.is_same(self.attempt(plain)):
             return self

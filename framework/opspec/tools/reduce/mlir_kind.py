@@ -39,7 +39,7 @@ _NEEDS_GRAPH = (
 def _get_function(program: Program) -> Function:
     own = program.mlir_file
     assert own
-    return Function(own.file, own.source, own.function)
+    return Function(own.file, own.inline_parameters(own.source), own.function)
 
 
 def _get_module(program: Program) -> Module:

@@ -68,7 +68,7 @@ def write_spec(
     data = DataFile(data_file.name)
     if own := program.mlir_file:
         copy = data_file.with_suffix(".mlir")
-        copy.write_text(own.source.lstrip("\n"), encoding="utf-8")
+        copy.write_text(own.inline_parameters(own.source).lstrip("\n"), encoding="utf-8")
         own = dataclasses.replace(own, saved_as=str(copy))
         program = dataclasses.replace(program, mlir_file=own)
     text = dump_keys({"description": description, **list_keys(program, path.parent, data)})
