@@ -18,6 +18,8 @@ from opspec_lowering.graph.errors import RuleError
 _PACKAGES = {
     "stablehlo": "opspec.frontends.stablehlo.ops",
     "chlo": "opspec.frontends.stablehlo.ops",
+    "torch": "opspec.frontends.torch.dialect",
+    "torch_c": "opspec.frontends.torch.dialect",
 }
 _TURNS = (16, 128, 1024)
 

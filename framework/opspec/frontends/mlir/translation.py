@@ -7,6 +7,7 @@ through `t.ops`, and raises RuleError for what it cannot express.
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -94,6 +95,7 @@ class Translation:
             self.ops.tensor(self.builder.input(x.name, Source("default", x.type))) for x in inputs
         ]
         self.op = module.root  # the one that is being translated
+        self.function = module.root  # the one that it is in
         self.values: dict[str, Any] = {}  # of the current function, by their names in MLIR
         # Whether a region that is written for scalars is being applied to whole tensors.
         self.is_mapping = False
@@ -105,12 +107,17 @@ class Translation:
     def call(self, function: Op, arguments: Sequence[Any]) -> list[Any]:
         require(len(function.regions[0]) == 1, f"@{function.symbol} is not one block of ops")
         require(self._depth < limits.MLIR_DEPTH, f"calls nest deeper than {limits.MLIR_DEPTH}")
-        outer = self.values, self._depth, self._outer_scope
+        outer = self.function, self.values, self._depth, self._outer_scope
+        self.function = function
         self.values, self._depth, self._outer_scope = {}, self._depth + 1, self.builder.scope
         try:
             return self.run(function.body, arguments)
         finally:
-            self.values, self._depth, self._outer_scope = outer
+            self.function, self.values, self._depth, self._outer_scope = outer
+
+    def is_read(self, name: str) -> bool:
+        """Whether any op of the current function takes this value."""
+        return name in _list_operands(self.function)
 
     def run(
         self, block: Block, arguments: Sequence[Any], wanted: Sequence[str] | None = None
@@ -227,6 +234,11 @@ class Translation:
         constants = tuple(x for x in self.builder.constants if x.name in needed)
         sources = {x.name: self.builder.sources[x.name] for x in (*inputs, *constants)}
         return Program(Graph(inputs, constants, tuple(nodes), refs, at), sources)
+
+
+@lru_cache(16)
+def _list_operands(function: Op) -> frozenset[str]:
+    return frozenset(name for op in function.nested() for name in op.operands)
 
 
 def read_dtype(text: str) -> DType:

@@ -105,6 +105,9 @@ def _list_integer_needs(visit: Visit) -> Iterator[Need]:
         is_met = bool(((indices.value >= 0) & (indices.value < extents)).all())
         distinct_in = extents if visit.attributes.get("reduction") == "none" else ()
         yield Need(indices.origins, 0, min(extents) - 1, is_met, distinct_in)
+    elif has_trait(visit.op, Trait.LABELLED):
+        x, labels = visit.operands[:2]
+        yield Need(labels.origins, 0, x.value.shape[visit.attributes["axis"]] - 1, True)
     elif visit.op in ("left_shift", "right_shift"):
         yield Need(visit.operands[1].origins, 0, visit.result.dtype.bits - 1, True)
     elif _ends_loop(visit):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from opspec.frontends.mlir.translation import Translation, translates
+from opspec.frontends.mlir.undefined import mark_unfitting
 from opspec.frontends.stablehlo.table import stablehlo
 from opspec.mlir.syntax import Op
 from opspec_lowering.graph.dtypes import BF16, DTYPES, F16, F32, DType
@@ -145,9 +146,7 @@ def _convert(t: Translation, x: Tensor) -> Tensor:
     y = x.to(dtype := t.get_result_dtype())
     if not (x.dtype.is_float and dtype.is_integer):
         return y
-    wide, low = x.wide(), float(dtype.lowest)
-    fits = (wide > low - 1 if low > -(2**24) else wide >= low) & (wide < dtype.highest + 1.0)
-    return t.leave_open(y, ~fits, f"gets a float that {dtype} cannot hold")
+    return t.leave_open(y, mark_unfitting(x, dtype), f"gets a float that {dtype} cannot hold")
 
 
 @translates("stablehlo.bitcast_convert")

@@ -73,7 +73,7 @@ def binary_cross_entropy_with_logits(
 
 def _has_class_labels(x: Any, target: Any, *_: Any) -> bool:
     """Else the target holds each class's probability."""
-    return bool(x.numel()) and not target.is_floating_point()
+    return all(x.shape) and tuple(target.shape) != tuple(x.shape)
 
 
 @aten("cross_entropy_loss", takes=_has_class_labels)

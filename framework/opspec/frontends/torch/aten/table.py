@@ -5,7 +5,7 @@ filled in. They are traced tensors, numbers, text, lists, dtypes or None. The ca
 that PyTorch gives the results, so an entry may return a wider dtype, or other extents of 1.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -40,11 +40,13 @@ def aten(*names: str, takes: Callable[..., bool] | None = None) -> Callable[[Fun
     return register
 
 
-def translate_call(name: str, call: Call, arguments: Sequence[Any]) -> list[Term]:
+def translate_call(
+    name: str, call: Call, arguments: Sequence[Any], table: Mapping[str, Entry] = TABLE
+) -> list[Term]:
     """The results, with None for those that are not wanted. Raises RuleError."""
     if not any(call.results[n].size for n in call.wanted):
         return [call.full(0, type_.dtype, type_.shape) for type_ in call.results]
-    made = TABLE[name].function(call, *arguments)
+    made = table[name].function(call, *arguments)
     listed = made if isinstance(made, list | tuple) else [made]
     return [
         _fit(call, listed[n] if n < len(listed) else None, type_, n) if n in call.wanted else None
