@@ -1,5 +1,6 @@
 """Whether PyTorch's results for its OpInfo samples agree with our reference of the traced op."""
 
+import json
 import multiprocessing
 import re
 import sys
@@ -22,6 +23,11 @@ def check(name, **how):
         return Tally(name, differences=[f"{type(error).__name__}: {error}"])
 
 
+def is_first_dtype(name, dtype, dtypes):
+    taken = {str(each).removeprefix("torch.") for each in OPS[name].supported_dtypes("cpu")}
+    return dtype == next((each for each in dtypes if each in taken), None)
+
+
 def find_cause(refusal):
     return re.sub(r"^\w+\.\S+: ", "", refusal).partition(". ")[0][:110]
 
@@ -35,7 +41,7 @@ def report(title, tallies):
         f"({unchecked:,} with an unchecked element), {len(differences):,} differ, "
         f"{len(refusals):,} are refused"
     )
-    for each in (t for t in tallies if t.differences):
+    for each in sorted((t for t in tallies if t.differences), key=lambda t: t.op):
         print(f"  {each.op} differs in {len(each.differences)}, as in {each.differences[0]}")
     causes = defaultdict(dict)
     for op, refusal in refusals:
@@ -46,16 +52,33 @@ def report(title, tallies):
 
 @click.command(help=__doc__)
 @click.argument("pattern", default="")
-@click.option("--dtype", "dtypes", default="float64,int64,bool", show_default=True)
+@click.option(
+    "--dtype",
+    "dtypes",
+    default="float64,float32,int64",
+    help="Each op gets the first that it takes.",
+    show_default=True,
+)
 @click.option("--grad", is_flag=True, help="Judge autograd's gradients too.")
 @click.option("--whole", is_flag=True, help="Round the floats, so that they tie.")
 @click.option("--most", type=int, help="Samples of each op; by default all.")
 @click.option("--jobs", default=1)
-def main(pattern, dtypes, jobs, **how):
+@click.option("--log", type=click.File("w"), help="Gets a line of JSON for each op.")
+def main(pattern, dtypes, jobs, log, **how):
+    dtypes = dtypes.split(",")
     names, entries = [name for name in OPS if re.search(pattern, name)], set()
     with multiprocessing.get_context("fork").Pool(jobs) as pool:
-        for dtype in dtypes.split(","):
-            tallies = pool.map(partial(check, dtype=dtype, **how), names, chunksize=1)
+        for dtype in dtypes:
+            chosen = [name for name in names if is_first_dtype(name, dtype, dtypes)]
+            tallies = []
+            for tally in pool.imap_unordered(partial(check, dtype=dtype, **how), chosen):
+                tallies.append(tally)
+                if log:
+                    print(
+                        json.dumps({"dtype": dtype, **vars(tally)}, default=sorted),
+                        file=log,
+                        flush=True,
+                    )
             report(dtype, tallies)
             entries = entries.union(*(each.entries for each in tallies))
     print(f"They went through {len(entries)} of the table's {len(TABLE)} entries")

@@ -31,6 +31,7 @@ OPS = {
 # As `check` has them, at most.
 LIBERTIES_OF_16_BITS = frozenset({"excess_precision", "narrow", "narrow_sums", "flush"})
 _BATCH = 40  # samples that are traced as one function, since most of a trace's cost is fixed
+_PATIENCE = 4  # after so many refusals and nothing else, a refused batch is not split
 
 
 @dataclass
@@ -55,9 +56,8 @@ def check_op(name, dtype="float64", most=None, grad=False, whole=False):
             (each.input, each.args, each.kwargs)
             for each in op.sample_inputs("cpu", dtype, requires_grad=grad)
         ]
-        if most and len(samples) > most:
-            samples = random.Random(name).sample(samples, most)
-        samples = [_copy(each, whole) for each in samples]
+        random.Random(name).shuffle(samples)
+        samples = [_copy(each, whole) for each in samples[:most]]
         samples = [each for each in samples if _runs(op, each, grad)]
         for start in range(0, len(samples), _BATCH):
             _check_batch(op, samples[start : start + _BATCH], grad, tally)
@@ -101,7 +101,7 @@ def _check_batch(op, samples, grad, tally):
         with mock.patch.object(walking, "translate_call", wraps=walking.translate_call) as spy:
             traced = trace_program(lambda samples: _call(op, samples), (samples,), grad=grad)
     except SpecError as error:
-        is_hopeless = len(tally.refusals) >= 2 and not tally.agreed and len(samples) < 8
+        is_hopeless = len(tally.refusals) >= _PATIENCE and not tally.agreed
         if len(samples) == 1 or is_hopeless:
             tally.refusals += [error.message] * len(samples)
         else:

@@ -51,9 +51,9 @@ def judge(path, mode, record):
 
 def run(task, seconds):
     path, mode = task
-    record, start = {"problem": name_problem(path), "mode": mode}, time.monotonic()
-    signal.signal(signal.SIGALRM, stop)
-    signal.alarm(seconds)
+    record, start = {"problem": name_problem(path), "mode": mode}, time.process_time()
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         with warnings.catch_warnings(action="ignore"):
             status, text = judge(path, mode, record)
@@ -64,8 +64,12 @@ def run(task, seconds):
     except Exception as error:  # one problem's fault should not hide the others' results
         status, text = "error", f"{type(error).__name__}: {error}"
     finally:
-        signal.alarm(0)
-    return record | {"status": status, "text": text, "seconds": round(time.monotonic() - start, 1)}
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    return record | {
+        "status": status,
+        "text": text,
+        "seconds": round(time.process_time() - start, 1),
+    }
 
 
 def name_problem(path):
@@ -101,7 +105,7 @@ def report_slips(records):
 @click.argument("checkout", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--only", default="", help="A pattern for the problems' names, such as ^2/.")
 @click.option("--mode", "modes", type=click.Choice(MODES), multiple=True, default=MODES)
-@click.option("--seconds", default=120, show_default=True, help="For one check.")
+@click.option("--seconds", default=120, show_default=True, help="Of CPU time, for one check.")
 @click.option("--jobs", default=1)
 @click.option("--log", type=click.File("w"), help="Gets a line of JSON for each check.")
 def main(checkout, only, modes, seconds, jobs, log):
