@@ -16,8 +16,8 @@ from torch.utils import _pytree as pytree
 from opspec.errors import SpecError
 from opspec.frontends.torch import walking
 from opspec.frontends.torch.tensors import to_array, to_tensor
-from opspec.frontends.torch.traced import Output
 from opspec.frontends.torch.tracing import trace_program
+from opspec.frontends.traced import Output
 from opspec.verdict.comparison import compare
 from opspec.verdict.oracle import Oracle
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from opspec.backends.emitting import require_extra
 from opspec.base.suffixes import SPEC_SUFFIXES
 from opspec.errors import OpspecError
+from opspec.frontends.cases import trace_case
 from opspec.frontends.opening import open_spec
 from opspec.frontends.yaml.writing import save_spec
 from opspec.harness.arrays import to_numpy
@@ -54,15 +54,12 @@ def trace(
     *,
     grad: bool = False,
 ) -> "Case":
-    """The case of a PyTorch function or module, as it is called with these arguments.
+    """The case of a PyTorch or JAX function or module, as it is called with these arguments.
 
     They are its given data, and a module's parameters and buffers are its constants. With `grad`,
     each result has a cotangent among the inputs, and each argument and parameter that requires a
     gradient has it among the outputs. Raises SpecError, which names the line that cannot be traced.
     """
-    require_extra("torch", "opspec.trace", "torch")
-    from opspec.frontends.torch.cases import trace_case
-
     case, written = trace_case(function, args, kwargs, grad)
     return Case(case, find_settings(Path.cwd(), Path.cwd()), written)
 

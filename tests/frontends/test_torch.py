@@ -14,8 +14,8 @@ from support import needs_device
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
 from opspec.frontends.torch.tensors import to_array, to_tensor  # noqa: E402
-from opspec.frontends.torch.traced import Output  # noqa: E402
 from opspec.frontends.torch.tracing import trace_program  # noqa: E402
+from opspec.frontends.traced import Output  # noqa: E402
 from torch_models import make_llama_block  # noqa: E402
 
 

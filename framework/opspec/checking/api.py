@@ -4,8 +4,9 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from opspec.backends.emitting import require_extra
+from opspec.checking.judging import judge_kernel
 from opspec.errors import OpspecError, WeakPassWarning
+from opspec.frontends.frameworks import find_framework
 from opspec.program.liberties import liberties_named
 from opspec.result.outcome import Verdict
 
@@ -27,11 +28,11 @@ def check(
 ) -> Verdict:
     """Judges every element that `kernel` gives, by a tolerance derived from `reference`.
 
-    Both are functions or modules with one signature, and are called as `f(*args, **kwargs)`, on
+    Both are PyTorch or JAX functions, or modules, and are called as `f(*args, **kwargs)`, on
     copies. A module runs with the reference's parameters and buffers. After `args` come further
     data sets with other floats and parameters, unless `data` is "given". With `grad`, the gradient
-    of each argument and parameter that requires one is judged too. `allow` names liberties that
-    the kernel may take beyond those of the reference's eager result, such as "tf32".
+    of each argument and parameter that requires one is judged too: in JAX, of each float argument.
+    `allow` names liberties beyond those of the reference's eager result, such as "tf32".
 
     A kernel that is wrong, or that raises, gives a verdict that is not `ok`. Raises OpspecError if
     the reference cannot be traced, or the two modules' parameters cannot be matched.
@@ -41,10 +42,12 @@ def check(
     if data not in ("all", "given"):
         raise OpspecError(f"data must be 'all' or 'given', got {data!r}")
     liberties = liberties_named(allow)
-    require_extra("torch", "opspec.check", "torch")
-    from opspec.checking.judging import judge_kernel
-
-    return judge_kernel(kernel, reference, args, kwargs, grad, data, liberties)
+    if find_framework("opspec.check", reference, args, kwargs) == "jax":
+        from opspec.checking.jax import open_pair
+    else:
+        from opspec.checking.torch.pair import open_pair
+    with open_pair(kernel, reference, args, kwargs, grad) as pair:
+        return judge_kernel(pair, data, liberties)
 
 
 def assert_matches(

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from opspec.frontends.torch.traced import Slot, Traced
+from opspec.frontends.traced import Slot, Traced
 from opspec.harness.arguments import GuardedArguments
 from opspec.program.data import Source
 from opspec.program.held import hold_array

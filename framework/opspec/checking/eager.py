@@ -1,11 +1,11 @@
-"""What the reference itself does in eager PyTorch. It runs only once the kernel has failed."""
+"""What the reference itself does when it is called. It runs only once the kernel has failed."""
 
 from collections.abc import Mapping
 
 from opspec.backends.failure import Failure
 from opspec.backends.protocol import CallResult
-from opspec.checking.calling import Caller
 from opspec.checking.inheriting import find_needed_liberties
+from opspec.checking.pair import Caller
 from opspec.program.liberties import STRICT, Liberties, limit_to_op
 from opspec.result.findings import WrongValues
 from opspec.run.buffers import find_changed_inputs

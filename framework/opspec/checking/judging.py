@@ -2,28 +2,21 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property, partial
-from typing import Any, Literal
-
-import torch
-from torch.utils import _pytree as pytree
+from typing import Literal
 
 from opspec.backends.failure import Failure
 from opspec.backends.protocol import CallResult, Device, Executable, Target
 from opspec.base.sizes import format_size
-from opspec.checking.calling import Caller, preserving_random_state
 from opspec.checking.datasets import choose_further_data
 from opspec.checking.eager import EagerReference
+from opspec.checking.pair import Caller, Pair
 from opspec.checking.reporting import Circumstances, make_verdict
-from opspec.checking.state import find_slots, is_training, pair_state, wrap_with_modules
 from opspec.errors import OpspecError
 from opspec.extension.kernels.backend import OwnKernels
-from opspec.frontends.torch.closures import find_module, list_closed_tensors
-from opspec.frontends.torch.traced import Traced
-from opspec.frontends.torch.tracing import trace_program
+from opspec.frontends.traced import Traced
 from opspec.harness.calls import LEAST_CALLS
-from opspec.harness.modules import restoring_modules
 from opspec.program.liberties import Liberties
 from opspec.result.findings import EagerIsWrong, Remark
 from opspec.result.outcome import Outcome, Verdict
@@ -41,57 +34,26 @@ _ALWAYS = frozenset({"excess_precision"})
 _ONLY_GIVEN = "only the given data was judged, since integers and masks keep their values"
 
 
-def judge_kernel(
-    kernel: Any,
-    reference: Any,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any] | None,
-    grad: bool,
-    data: Literal["all", "given"],
-    allow: Liberties,
-) -> Verdict:
-    """As `opspec.check`, whose arguments have been checked."""
-    leaves, options = pytree.tree_leaves((args, kwargs or {})), Options(data=data)
-    closed = [list_closed_tensors(each) for each in (kernel, reference)]
-    kernel, reference = (wrap_with_modules(each, leaves) for each in (kernel, reference))
-    modules = [each for each in map(find_module, (kernel, reference)) if each is not None]
-    tensors = [x for x in leaves if isinstance(x, torch.Tensor)]
-    tensors += [x for module in modules for x in module.parameters()]
-    with preserving_random_state(tensors), torch.inference_mode(False):
-        traced = trace_program(reference, args, kwargs, grad)
-        if (needed := estimate_memory(traced.program)) > options.max_memory:
-            raise OpspecError(
-                f"this check needs about {format_size(needed)} of the host's memory, over half of "
-                "what there is; use smaller tensors"
-            )
-        theirs = find_slots(reference, traced.state)
-        own = pair_state(kernel, reference, theirs, traced.program.graph)
-        given = tuple(args), dict(kwargs or {})
-        flat = pytree.tree_leaves(given)
-        originals = {slot.name: flat[place] for place, slot in traced.arguments.items()}
-        originals |= {slot.name: x for x, slot in theirs}
-        caller = Caller(kernel, traced, given, own, originals)
-        eager = EagerReference(Caller(reference, traced, given, theirs, originals))
-        others = [x for each in closed for x in each.values()]
-        with restoring_modules(modules, others, {id(x) for x, _ in (*own, *theirs)}):
-            check = _Check(traced, caller, eager, options, allow | _ALWAYS)
-            outcome = check.run()
+def judge_kernel(pair: Pair, data: Literal["all", "given"], allow: Liberties) -> Verdict:
+    options, eager = Options(data=data), EagerReference(pair.reference)
+    if (needed := estimate_memory(pair.traced.program)) > options.max_memory:
+        raise OpspecError(
+            f"this check needs about {format_size(needed)} of the host's memory, over half of "
+            "what there is; use smaller tensors"
+        )
+    check = _Check(pair.traced, pair.kernel, eager, options, allow | _ALWAYS)
+    outcome = check.run()
     circumstances = Circumstances(
+        framework=pair.framework,
         inherited=eager.liberties,
         eager_faults=eager.wrong_outputs,
         has_dropped_data=check.has_dropped_data,
-        without_gradient=caller.without_gradient,
-        training_modes=list(map(is_training, modules)),
-        is_gpu=caller.arguments.device != "cpu",
-        warnings=(*check.warnings, *_warn_of_constants(closed[1], originals.values())),
+        without_gradient=pair.kernel.without_gradient,
+        training_modes=pair.training_modes,
+        is_gpu=pair.kernel.arguments.device != "cpu",
+        warnings=(*check.warnings, *pair.warnings),
     )
-    return make_verdict(outcome, traced, circumstances)
-
-
-def _warn_of_constants(closed: Mapping[str, Any], varied: Iterable[Any]) -> list[str]:
-    known = set(map(id, varied))
-    names = [name for name, x in closed.items() if x.requires_grad and id(x) not in known]
-    return [f"{name} kept its values throughout; pass it as an argument" for name in names]
+    return make_verdict(outcome, pair.traced, circumstances)
 
 
 class _OutOfDomain(Exception):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from opspec.checking.inheriting import describe_inherited
-from opspec.frontends.torch.traced import Traced
+from opspec.frontends.traced import Traced
 from opspec.program.liberties import Liberties
 from opspec.result import findings as f
 from opspec.result.outcome import Outcome, Verdict, combine_attempts
@@ -29,8 +29,11 @@ _ADVICE = "check a smaller part of the function, use a wider dtype, or give it o
 
 @dataclass(frozen=True)
 class Circumstances:
+    framework: str
     inherited: Liberties
-    eager_faults: Mapping[str, frozenset[str]]  # by data set, the outputs that PyTorch has wrong
+    eager_faults: Mapping[
+        str, frozenset[str]
+    ]  # by data set, the outputs that the reference has wrong
     has_dropped_data: bool
     without_gradient: Sequence[str]
     training_modes: Sequence[bool]  # of the kernel and the reference, if they are modules
@@ -40,7 +43,7 @@ class Circumstances:
 
 def make_verdict(outcome: Outcome, traced: Traced, circumstances: Circumstances) -> Verdict:
     outcome = _put_blame(outcome, circumstances.eager_faults)
-    findings = [_reword(each, traced) for each in outcome.findings]
+    findings = [_reword(each, traced, circumstances.framework) for each in outcome.findings]
     findings += describe_inherited(circumstances.inherited)
     if outcome.wrong:
         findings += _find_likely_causes(outcome, traced, circumstances)
@@ -59,7 +62,7 @@ def make_verdict(outcome: Outcome, traced: Traced, circumstances: Circumstances)
 
 
 def _put_blame(outcome: Outcome, eager_faults: Mapping[str, frozenset[str]]) -> Outcome:
-    """A failure that is the kernel's alone comes first. If there is none, it is PyTorch's."""
+    """A failure that is the kernel's alone comes first. If there is none, it is the framework's."""
 
     def is_shared(part: Outcome) -> bool:
         faults = [each for each in part.findings if each.role == "fault"]
@@ -76,8 +79,10 @@ def _put_blame(outcome: Outcome, eager_faults: Mapping[str, frozenset[str]]) -> 
     return dataclasses.replace(outcome, findings=(f.EagerIsWrong(), *outcome.findings))
 
 
-def _reword(finding: f.Finding, traced: Traced) -> f.Finding:
+def _reword(finding: f.Finding, traced: Traced, framework: str) -> f.Finding:
     match finding:
+        case f.EagerIsWrong():
+            return dataclasses.replace(finding, framework=framework)
         case f.WouldPass():
             return dataclasses.replace(finding, is_argument=True)
         case f.Unchecked():

@@ -193,6 +193,7 @@ class PassedAlone(_Finding):
 class EagerIsWrong(_Finding):
     """In `opspec.check`: the reference's own eager result fails too, under every liberty."""
 
+    framework: str = "PyTorch"
     kind: Literal["eager_is_wrong"] = "eager_is_wrong"
     role = "context"
 

@@ -97,10 +97,9 @@ def _format_aside(aside: f.Aside) -> str:
         case f.PassedAlone():
             doubt = "the kernel may race, or read stale memory"
             return f"it passed when compiled alone and run again: {doubt}"
-        case f.EagerIsWrong():
-            return (
-                "PyTorch is itself wrong here: the reference, run eagerly, fails on the same data"
-            )
+        case f.EagerIsWrong(framework):
+            how = "the reference, run eagerly, fails on the same data"
+            return f"{framework} is itself wrong here: {how}"
         case f.Inherited(liberty, meaning, ops):
             head = f"the reference's eager result needs {liberty} in {', '.join(ops)}"
             return f"{head}, so the kernel too may {meaning}"

@@ -155,14 +155,16 @@ class Translation:
         """Gives the op's place and scope to new nodes, and its place and name to an error."""
         words = re.findall(r"\w+", _NO_SCOPE.sub("", op.label))
         scope = ".".join(filter(None, [self._outer_scope, *words])) if words else self.builder.scope
-        outer, self.op, self.ops.at = self.op, op, op.location
+        outer, self.op = (self.op, self.ops.at), op
+        if op.location != Location(op.location.file):  # or else its caller has the better place
+            self.ops.at = op.location
         try:
             with self.builder.within(scope):
                 yield
         except RuleError as error:
-            raise SpecError(op.location, f"{op.name}: {error}") from error
+            raise SpecError(self.ops.at, f"{op.name}: {error}") from error
         finally:
-            self.op, self.ops.at = outer, outer.location
+            self.op, self.ops.at = outer
 
     def _require_type(self, y: Any, text: str) -> None:
         type_ = parse_type(text)

@@ -1,11 +1,12 @@
 """What the user calls each of a function's arguments and results."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
+
+from opspec.frontends.traced import name_arguments
 
 
 def label_arguments(
@@ -14,13 +15,7 @@ def label_arguments(
     """One for each leaf of `(args, kwargs)`, such as `x` or `cache[0]`."""
     while isinstance(function, torch.nn.Module):
         function = getattr(function, "_orig_mod", function.forward)
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):  # PyTorch's own functions have no signature
-        parameters = []
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    names += [f"args[{n}]" for n in range(len(names), len(args))]
-    labelled = [*zip(names, args, strict=False), *kwargs.items()]
+    labelled = name_arguments(function, args, kwargs)
     return [name + path for name, value in labelled for path in list_paths(value)]
 
 

@@ -10,14 +10,15 @@ import torch
 from torch.utils import _pytree as pytree
 
 from opspec.errors import SpecError
-from opspec.frontends.torch import gradients, uses
+from opspec.frontends import uses
+from opspec.frontends.torch import gradients
 from opspec.frontends.torch.closures import find_module, hides_tensor
 from opspec.frontends.torch.exporting import Exported, export_function
 from opspec.frontends.torch.labels import label_arguments, list_paths
 from opspec.frontends.torch.origins import READS_A_VALUE, Origin, locate_caller
 from opspec.frontends.torch.tensors import TorchTensor, to_array
-from opspec.frontends.torch.traced import Kind, Output, Slot, Traced
 from opspec.frontends.torch.walking import Walker
+from opspec.frontends.traced import Kind, Output, Slot, Traced, describe_value, require_call
 from opspec.harness.modules import make_stand_in, substituting_state
 from opspec.language.names import UniqueNames, make_dotted_name
 from opspec.program.builder import GraphBuilder
@@ -57,11 +58,7 @@ def trace_program(
     """
     at = locate_caller()
     try:
-        require(callable(function), f"expected a function or a module, got {_describe(function)}")
-        is_tuple = isinstance(args, tuple | list)
-        require(is_tuple, f"args must be a tuple, such as (x,); got {_describe(args)}")
-        is_dict = isinstance(kwargs, Mapping | None)
-        require(is_dict, f"kwargs must be a dict, got {_describe(kwargs)}")
+        require_call(function, args, kwargs)
         with _leaving_inference_mode(find_module(function)):
             return _Tracer(at, grad).trace(function, tuple(args), dict(kwargs or {}), state_as)
     except RuleError as error:
@@ -99,7 +96,7 @@ class _Tracer:
         given = {n: x for n, x in enumerate(leaves) if isinstance(x, torch.Tensor)}
         for label, x in zip(labels, leaves, strict=True):
             is_hidden = not isinstance(x, torch.Tensor) and hides_tensor(x)
-            require(not is_hidden, f"{label} is {_describe(x)}, {_HIDES_TENSORS}")
+            require(not is_hidden, f"{label} is {describe_value(x)}, {_HIDES_TENSORS}")
         for n, x in given.items():
             self._declare(x, labels[n], "argument", "inputs")
         state = _list_state(find_module(function))
@@ -139,7 +136,7 @@ class _Tracer:
 
     def _read(self, x: TorchTensor, placeholder: str) -> Ref:
         if id(x) not in self._refs:
-            require(isinstance(x, torch.Tensor), f"the function reads {_describe(x)}")
+            require(isinstance(x, torch.Tensor), f"the function reads {describe_value(x)}")
             needs = f"a gradient is required of {_FROM_OUTSIDE}"
             require(not (self._grad and x.requires_grad), needs)
             label = placeholder.partition("_")[2].removeprefix("held_").lstrip("0123456789")
@@ -277,7 +274,7 @@ def _require_plain(result: Any) -> Any:
     require(not isinstance(result, torch.SymInt | torch.SymFloat | torch.SymBool), READS_A_VALUE)
     require(
         isinstance(result, _PLAIN),
-        f"the function returns {_describe(result)}, in which opspec cannot see the tensors; "
+        f"the function returns {describe_value(result)}, in which opspec cannot see the tensors; "
         "return them in tuples, lists or dicts",
     )
     return result
@@ -297,7 +294,3 @@ def _overlap(a: TorchTensor, b: TorchTensor) -> bool:
         for x in (a, b)
     )
     return bool(np.shares_memory(first, second))
-
-
-def _describe(value: Any) -> str:
-    return f"a value of type {type(value).__name__}"

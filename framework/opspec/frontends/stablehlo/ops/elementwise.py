@@ -8,9 +8,10 @@ import numpy as np
 
 from opspec.frontends.mlir.translation import Translation, translates
 from opspec.frontends.mlir.undefined import mark_unfitting
+from opspec.frontends.stablehlo.ops.shapes import list_others, permute, unpermute
 from opspec.frontends.stablehlo.table import stablehlo
 from opspec.mlir.syntax import Op
-from opspec_lowering.graph.dtypes import BF16, DTYPES, F16, F32, DType
+from opspec_lowering.graph.dtypes import BF16, BOOL, DTYPES, F16, F32, DType
 from opspec_lowering.graph.errors import require
 from opspec_lowering.ops.rules import compute_wide
 from opspec_lowering.ops.tensor import Tensor
@@ -127,12 +128,43 @@ def _compare(
     t: Translation, a: Tensor, b: Tensor, *, comparison_direction: str, compare_type: str = ""
 ) -> Tensor:
     compare = getattr(t.ops, COMPARISONS[comparison_direction])
+    if a.dtype.is_float and compare_type != "TOTALORDER":
+        # Two values with errors are never surely equal, unless one is a copy of the other.
+        if a.value == b.value and comparison_direction in ("EQ", "NE"):
+            return t.ops.isnan(a) if comparison_direction == "NE" else ~t.ops.isnan(a)
+        if comparison_direction == "EQ" and (wins := _find_winners(t, a, b)) is not None:
+            return wins
     y: Tensor = compare(a, b)
     if compare_type != "TOTALORDER" or not a.dtype.is_float:
         return y
     # The bits of a computed value are in doubt, so they decide only where its size cannot.
     by_bits = t.ops.isnan(a) | t.ops.isnan(b) | ((a == 0) & (b == 0))
     return t.ops.where(by_bits, compare(_rank_bits(a), _rank_bits(b)), y)
+
+
+def _find_winners(t: Translation, x: Tensor, extreme: Tensor) -> Tensor | None:
+    """`x == max(x, y)` and `x == max(x)` in other words. JAX's gradients ask both."""
+    node = t.find_maker(extreme)
+    while node and node.op == "reshape":
+        node = t.builder.makers.get(node.arguments["x"].name)
+    if node is None:
+        return None
+    own = t.builder.numbers.get(x.value.name, x.value)
+    if node.op in ("maximum", "minimum") and node.results == (extreme.value,):
+        a, b = node.operands
+        other = t.ops.tensor(b if a == own else a)
+        return None if own not in (a, b) else x >= other if node.op == "maximum" else x <= other
+    if node.op not in ("reduce_max", "reduce_min") or node.arguments["x"] != own:
+        return None
+    axes = node.arguments["axes"]
+    kept = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
+    if [*[1] * (x.rank - extreme.rank), *extreme.shape] != kept or not x.size:
+        return None
+    moved = permute(x, order := [*list_others(x.rank, axes), *axes])
+    rows = moved.reshape([extreme.size, -1])
+    first = t.ops.call(f"arg{node.op[-3:]}", rows, -1)
+    is_first = t.ops.one_hot(first, rows.shape[-1], dtype=BOOL).reshape(moved.shape)
+    return t.ops.logical_or(unpermute(is_first, order) & ~t.ops.isnan(x), x == extreme)
 
 
 def _rank_bits(x: Tensor) -> Tensor:

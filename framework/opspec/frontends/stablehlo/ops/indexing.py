@@ -139,8 +139,8 @@ def _scatter(
     indexed += partial
     starts = ops.concat([starts, *columns], -1) if columns else starts
     positions = _spread_starts(t, starts, [sizes[axis] for axis in indexed])
-    # Ours would count a negative position from the end. One past the end writes nothing.
-    positions = ops.where(positions < 0, max(shape), positions)
+    # Ours would count a negative position from the end. Without its sign it is past the end.
+    positions &= int(I64.highest)
     order = [*indexed, *list_others(len(shape), indexed)]
 
     def arrange(update: Tensor, x: Tensor) -> Tensor:

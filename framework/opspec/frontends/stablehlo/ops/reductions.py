@@ -98,7 +98,8 @@ def _find_extreme(
     if not iota or iota.op != "iota" or line.shape[0] != xs[1].shape[axes[0]]:
         return None
     for comparison, name in (("greater", "maximum"), ("less", "minimum")):
-        wins = f"bitwise_or({comparison}(a, b), not_equal(a, a))"
+        is_nan = "isnan(a)" if xs[0].dtype.is_float else "not_equal(a, a)"
+        wins = f"bitwise_or({', '.join(sorted([f'{comparison}(a, b)', is_nan]))})"
         is_first = f"bitwise_or(bitwise_and(equal(a, b), less(i, j)), {wins})"
         is_same = formulas == [f"where({wins}, a, b)", f"where({is_first}, i, j)"]
         if is_same and line.rank == xs[1].rank - axes[0] and _is_identity(t, name, firsts[0]):
@@ -181,7 +182,9 @@ def _select_and_scatter(
 
     def choose(pair: Tensors) -> Tensors:
         a, i, b, j = pair
-        keeps = (j == x.size) | ((i < x.size) & map_region(t, select, [a, b])[0])
+        (keeps,) = map_region(t, select, [a, b])
+        if np.any(padding):  # which is never chosen
+            keeps = (j == x.size) | ((i != x.size) & keeps)
         return [ops.where(keeps, a, b), ops.where(keeps, i, j)]
 
     places = cut(ops.iota(TensorType(I64, (x.size,))).reshape(x.shape), x.size)

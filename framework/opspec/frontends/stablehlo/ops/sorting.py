@@ -13,13 +13,21 @@ from opspec_lowering.ops.tensor import Tensor
 
 _MOST_PAIRS = 1 << 24
 # JAX compares floats in their total order, once it has made all zeros alike, and all NaNs.
-_CANONICAL = "where(not_equal({0}, {0}), nan, where(equal(0.0, {0}), 0.0, {0}))"
+_CANONICAL = "where(isnan({0}), nan, where(equal(0.0, {0}), 0.0, {0}))"
 
 
 @stablehlo("chlo.top_k")
 def _top_k(t: Translation, x: Tensor, *, k: int) -> list[Tensor]:
     values, places = t.ops.top_k(x, k)
-    return [values, places.to(I32)]
+    return _leave_nan_open(t, x, [values, places.to(I32)])
+
+
+def _leave_nan_open(t: Translation, key: Tensor, ys: list[Tensor]) -> list[Tensor]:
+    """A NaN has no place in the usual order, and in the total order its sign says which end."""
+    if not key.dtype.is_float:
+        return ys
+    has_nan = t.ops.reduce_any(t.ops.isnan(key), -1, True)
+    return [t.leave_open(y, has_nan, "has a NaN, whose place is not known") for y in ys]
 
 
 @stablehlo("sort")
@@ -77,10 +85,7 @@ def _sort_by_key(t: Translation, xs: Sequence[Tensor]) -> tuple[list[Tensor], li
         else ops.gather_elements(x, places, -1)
         for n, x in enumerate(xs)
     ]
-    if key.dtype.is_float and not canonical:
-        has_nan = ops.reduce_any(ops.isnan(key), -1, True)
-        ys = [t.leave_open(y, has_nan, "has a NaN, whose place is not known") for y in ys]
-    return ys, keys
+    return ys if canonical else _leave_nan_open(t, key, ys), keys
 
 
 def _sort_by_pairs(t: Translation, xs: Sequence[Tensor]) -> list[Tensor]:

@@ -7,7 +7,7 @@ import torch
 
 from opspec.errors import OpspecError
 from opspec.frontends.torch.closures import find_module, list_modules
-from opspec.frontends.torch.traced import Slot
+from opspec.frontends.traced import Slot
 from opspec.harness.arrays import name_dtype
 from opspec.harness.modules import list_state, match_state
 from opspec_lowering.graph import Graph, Ref

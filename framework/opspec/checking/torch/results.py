@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from opspec.frontends.torch.traced import Output, Traced
+from opspec.frontends.traced import Output, Traced
 from opspec.harness.calls import WrongReturn, require_plain_tensor
 
 

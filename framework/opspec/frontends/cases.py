@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from opspec.frontends.torch.closures import find_module
-from opspec.frontends.torch.traced import Traced
-from opspec.frontends.torch.tracing import trace_program
+from opspec.frontends.frameworks import find_framework
+from opspec.frontends.traced import Traced
 from opspec.language.names import make_identifier
 from opspec.program.case import Case, make_case
 from opspec_lowering.graph import Graph, Node, Ref
@@ -20,14 +19,21 @@ def trace_case(
 ) -> tuple[Case, Graph]:
     """The case, whose constants are the parameters and buffers, and its graph as it is best
     written in a spec. Raises SpecError."""
-    traced = trace_program(function, args, kwargs, grad, state_as="constants")
+    if find_framework("opspec.trace", function, args, kwargs) == "jax":
+        from opspec.frontends.jax import tracing as jax_tracing
+
+        traced, module = jax_tracing.trace_program(function, args, kwargs, grad), None
+    else:
+        from opspec.frontends.torch import closures, tracing
+
+        traced = tracing.trace_program(function, args, kwargs, grad, state_as="constants")
+        module = closures.find_module(function)
     program, graph = traced.program, traced.program.graph
     in_place = {slot.update: slot.name for slot in traced.arguments.values() if slot.update}
     # Eager code must store in 16 bits what a compiler or a fused kernel may keep in f32.
     casts = (node.results[0].type.dtype for node in graph.nodes if node.op == "convert")
     allow = frozenset({"excess_precision"} if {F16, BF16} & set(casts) else ())
     graph = dataclasses.replace(graph, in_place=in_place)
-    module = find_module(function)
     name = getattr(function, "__name__", "traced") if module is None else type(module).__name__
     path = Path(f"{make_identifier(name)}.yaml")
     case = make_case(dataclasses.replace(program, graph=graph, allow=allow), path)

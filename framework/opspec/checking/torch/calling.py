@@ -1,38 +1,31 @@
 """Calls the kernel, or the reference eagerly, on one data set of the traced program."""
 
 import contextlib
-import os
 import random
-import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from opspec.backends.failure import Failure
 from opspec.backends.protocol import CallResult
-from opspec.checking.results import name_results
+from opspec.checking.pair import Caller
+from opspec.checking.torch.results import name_results
 from opspec.frontends.torch.closures import find_module
 from opspec.frontends.torch.exporting import holds_leaves
 from opspec.frontends.torch.tensors import to_type
-from opspec.frontends.torch.traced import Output, Slot, Traced
+from opspec.frontends.traced import Output, Slot, Traced
 from opspec.harness.arguments import GuardedArguments, Layout, describe_placement
 from opspec.harness.arrays import to_numpy
-from opspec.harness.calls import KernelFault, WrongReturn, call_guarded
+from opspec.harness.calls import WrongReturn
 from opspec.harness.modules import make_stand_in, substituting_state
-from opspec.result.findings import Remark
 from opspec.run.user_code.torch_settings import read_torch_settings, write_torch_settings
 from opspec_lowering.graph import Array
 
-_LIBRARIES = tuple(f"{each}{os.sep}" for each in (Path(__file__).parents[1], *torch.__path__))
-_QUOTED_FRAMES = 4
 
-
-class Caller:
-    """One function or module, with guarded copies of the caller's arguments."""
+class TorchCaller(Caller):
+    libraries = torch.__path__
 
     def __init__(
         self,
@@ -46,7 +39,8 @@ class Caller:
 
         `originals` are the reference's tensors, by the graph's names.
         """
-        self._function, self._traced, self._state = function, traced, state
+        super().__init__(function, traced)
+        self._state = state
         self._leaves, self._tree = pytree.tree_flatten(given)
         self._originals = originals
         self._slots = {s.name: s for s in (*traced.arguments.values(), *(s for _, s in state))}
@@ -59,21 +53,15 @@ class Caller:
         for output, name in traced.cotangents.items():
             layouts[name] = Layout.dense(traced.program.sources[name].type, name, devices[output])
         self.arguments = GuardedArguments(layouts, devices.values())
-        self.without_gradient: list[str] = []  # the labels of those that its backward left out
         self._moved: dict[str, Array] = {}  # tensors that it reshaped, or pointed elsewhere
 
     def call(self, inputs: Mapping[str, Array]) -> CallResult:
-        """Raises Failure."""
-        types = {name: y.type for name, y in self._traced.program.graph.outputs.items()}
-        try:
-            with _preserving_settings():
-                made = call_guarded(self._function, self._run, self.arguments, inputs, types)
-        except KernelFault as fault:
-            raise Failure(fault.status, "run", *fault.findings, *_quote_traceback(fault)) from None
+        with _preserving_settings():
+            made = super().call(inputs)
         # What the reference changes too is judged as an output.
         updated = {name for name, slot in self._slots.items() if slot.update}
-        held = {k: x for k, x in (made.arguments | self._moved).items() if k not in updated}
-        return CallResult([made.outputs[name] for name in types], {**inputs, **held})
+        held = {k: x for k, x in {**made.inputs, **self._moved}.items() if k not in updated}
+        return CallResult(made.outputs, {**inputs, **held})
 
     def _run(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
         traced, leaves = self._traced, self._make_leaves(tensors)
@@ -157,14 +145,6 @@ class _Identity(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(context: Any, dy: Any) -> Any:
         return dy
-
-
-def _quote_traceback(fault: KernelFault) -> list[Remark]:
-    """The last frames of the kernel's exception, less ours and PyTorch's."""
-    frames = traceback.extract_tb(fault.__cause__.__traceback__) if fault.__cause__ else []
-    own = [each for each in frames if not each.filename.startswith(_LIBRARIES)]
-    lines = "".join(traceback.format_list(own[-_QUOTED_FRAMES:])).rstrip()
-    return [Remark(f"its traceback ends with\n{lines}")] if own else []
 
 
 def _find_leaves(ends: Iterable[Any]) -> set[int]:

@@ -1,0 +1,1 @@
+"""A kernel and its reference in PyTorch."""
