@@ -22,10 +22,9 @@ NORM_ARGS = draw(4, 16), {"weight": jnp.ones(16)}
 
 
 def test_a_right_kernel_passes_with_its_gradients():
-    opspec.assert_matches(
-        jax.jit(rms_norm, static_argnums=2), rms_norm, NORM_ARGS[:1], {"params": NORM_ARGS[1]}
-    )
-    opspec.assert_matches(rms_norm, rms_norm, NORM_ARGS, grad=True)
+    x, params = NORM_ARGS
+    opspec.assert_matches(jax.jit(rms_norm), rms_norm, (x, params), grad=True)
+    opspec.assert_matches(rms_norm, rms_norm, (), {"x": x, "params": params}, data="given")
 
 
 def test_further_data_shows_another_epsilon_and_a_weight_that_is_ignored():
