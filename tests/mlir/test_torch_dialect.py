@@ -9,10 +9,13 @@ import pytest
 import opspec
 from opspec.frontends.mlir.boundary import adapted
 from opspec.frontends.mlir.meaning import Translator
+from opspec.frontends.opening import open_spec
 from opspec.frontends.torch.aten import TABLE
 from opspec.frontends.torch.dialect.composites import ENTRIES
 from opspec.mlir.parsing import parse
+from opspec.program.liberties import STRICT
 from opspec.reference.evaluation import evaluate_values
+from opspec.verdict.semantics import find_semantics
 from opspec_lowering.graph import Ref, TensorType
 from opspec_lowering.graph.dtypes import dtype_of
 
@@ -236,10 +239,13 @@ def test_data_keeps_indices_in_range_and_the_promises_about_extents(load):
     assert (outcome.status, outcome.message) == ("passed", "")
 
 
-def test_an_index_out_of_range_leaves_the_result_open(load):
+def test_an_index_out_of_range_leaves_the_result_open(load, tmp_path):
     command = "// iree-run-module --input=50x4xf32=1 --input=4xsi64=0,1,2,50\n"
-    outcome = load(command + LOOK_UP).run()
-    assert "index_select gets an index out of range" in outcome.message
+    load(command + LOOK_UP)
+    semantics = find_semantics(open_spec(tmp_path / "f.mlir").cases()[0].program())
+    found = semantics.evaluate(STRICT)
+    assert np.isinf(found.outputs["result0"].bounded.radius).all()
+    assert found.causes[0].endswith(":7:11: torch.aten.index_select gets an index out of range")
 
 
 def test_the_regions_of_an_onnx_branch_are_its_subgraphs(load):
