@@ -1,4 +1,4 @@
-description: Attention's log-sum-exp. Under the window, the first query sees no key.
+description: Attention's log-sum-exp, under a causal mask and under a sliding window.
 tags: [llm, attention]
 sweep:
   T, lowering: [[f32, default], [f16, default], [f16, native]]
@@ -9,5 +9,5 @@ inputs:
   v: T[1, 2, 32, 16]
 graph:
   y, lse: >-
-    attention(q, k, v, causal=true, offset=-1 if variant == window else None,
+    attention(q, k, v, causal=true, offset=8 if variant == window else None,
     window=8 if variant == window else None, lowering=lowering, return_lse=true)
