@@ -18,12 +18,20 @@ class Calling(nn.Module):
         return self.function(self.inner, *arguments)
 
 
+def write_by_index(cache, position, new):
+    cache[:, :, position] = new
+
+
+def write_by_mask(cache, position, new):
+    cache.copy_(torch.where(torch.arange(cache.shape[2])[:, None] == position, new, cache))
+
+
 class Llama(nn.Module):
     """One decoding step of two layers. It writes its keys and values into its arguments."""
 
-    def __init__(self, width=32, heads=4, groups=2, words=64):
+    def __init__(self, write, width=32, heads=4, groups=2, words=64):
         super().__init__()
-        self.heads, self.groups, size = heads, groups, width // heads
+        self.write, self.heads, self.groups, size = write, heads, groups, width // heads
         shapes = {"q": width, "k": groups * size, "v": groups * size, "o": width}
         shapes |= {"gate": 2 * width, "up": 2 * width}
         self.embed, self.head = nn.Embedding(words, width), nn.Linear(width, words, bias=False)
@@ -51,8 +59,8 @@ class Llama(nn.Module):
             h = layer["norm1"](x)
             q = layer["q"](h).unflatten(-1, (self.heads, -1)).transpose(1, 2)
             k, v = (layer[w](h).unflatten(-1, (self.groups, -1)).transpose(1, 2) for w in "kv")
-            keys[n, :, :, position] = rotate(k)
-            values[n, :, :, position] = v
+            self.write(keys[n], position, rotate(k))
+            self.write(values[n], position, v)
             k, v = (c[n].repeat_interleave(self.heads // self.groups, 1) for c in (keys, values))
             h = functional.scaled_dot_product_attention(rotate(q), k, v, mask)
             x = x + layer["o"](h.transpose(1, 2).flatten(2))
@@ -76,7 +84,8 @@ def _first(model, x):
 
 
 def _logits(model, x):
-    return model(x, use_cache=False).logits
+    causal = torch.full((x.shape[1],) * 2, -1e9).triu(1)[None, None]
+    return model(x, attention_mask=causal, use_cache=False).logits
 
 
 def _gradients(_, x, w, y):
@@ -113,6 +122,11 @@ def _make_mlp(dtype=torch.float32):
     return model.to(dtype), (torch.randn(4, 16, dtype=dtype),)
 
 
+def _make_llama(write):
+    caches = (torch.randn(2, 1, 2, 16, 8) for _ in "kv")
+    return Llama(write), (torch.tensor([[3]]), torch.tensor([5]), *caches)
+
+
 def _draw_tokens():
     return (torch.randint(64, (1, 8)),)
 
@@ -139,10 +153,8 @@ MODELS = {
         Calling(_logits, hf.LlamaForCausalLM(hf.LlamaConfig(**_TEXT, num_key_value_heads=2))),
         _draw_tokens(),
     ),
-    "llama_decode": lambda: (
-        Llama(),
-        (torch.tensor([[3]]), torch.tensor([5]), *(torch.randn(2, 1, 2, 16, 8) for _ in "kv")),
-    ),
+    "llama_decode": lambda: _make_llama(write_by_mask),
+    "llama_decode_indexed": lambda: _make_llama(write_by_index),
     "encoder_layer": lambda: (
         nn.TransformerEncoderLayer(16, 2, 32, batch_first=True),
         (torch.randn(2, 6, 16),),
