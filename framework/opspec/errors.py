@@ -24,6 +24,14 @@ class SpecError(OpspecError):
         return f"{self.location}: {self.message}"
 
 
+class TooLargeError(OpspecError):
+    """Building a case would take more memory than the run may use."""
+
+    def __init__(self, needed: int) -> None:
+        super().__init__(f"the case needs {needed >> 20:,} MiB, which is over --max-memory")
+        self.needed = needed
+
+
 class WeakPassWarning(UserWarning):
     """A case passed, but a wrong result would have passed too."""
 

@@ -3,6 +3,7 @@
 import queue
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from safetensors.numpy import save_file
 import opspec
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.base import notices
+from opspec.run.options import make_options
 
 T = "tensor<4xf32>"
 PARAMETER = f"""\
@@ -136,9 +138,9 @@ def test_a_parameter_that_the_files_lack_is_not_generated(cases, weights, given,
         cases(PARAMETER, parameters=given)[0].mlir()
 
 
-@pytest.mark.parametrize("op", ["stablehlo.add", "arith.addf"])
-def test_state_is_judged_and_each_call_starts_from_its_first_value(cases, op):
-    (case,) = cases(STATE.replace("stablehlo.add", op))
+@pytest.mark.parametrize("stage", [None, "flow"])
+def test_state_is_judged_and_each_call_starts_from_its_first_value(cases, stage):
+    (case,) = cases(compile_for("vmvx", STATE, f"--compile-to={stage}") if stage else STATE)
     assert case.expected["result0"].tolist() == [1] * 4
     assert case.expected["total_stored"] == pytest.approx(1 + case.inputs["arg0"])
     require_pass(case)
@@ -151,6 +153,8 @@ def test_an_argument_that_is_overwritten_is_an_output(cases, stage):
     assert case.expected["arg0_after"].tolist() == (-case.inputs["arg1"]).tolist()
     assert "vmvx" not in case.mlir()
     require_pass(case)
+    case.save("saved.yaml")
+    assert list(opspec.load("saved.yaml").cases()[0].expected) == ["arg0_after"]
 
 
 def test_an_output_argument_is_an_input_only_if_it_is_read(cases):
@@ -181,6 +185,13 @@ def test_each_dump_of_a_dispatch_is_a_case(tmp_path, rows, count):
         assert case.expected["result0"].tolist() == (-case.inputs["arg0"]).tolist()
         assert ("lowering_config" in case.mlir()) == ("lowering_config" in path.read_text())
     require_pass(case)
+
+
+def test_a_case_that_is_too_large_is_not_tried_out_first(cases, monkeypatch):
+    monkeypatch.setattr("opspec.mlir.inputs.choose_extents", None)
+    monkeypatch.setattr("opspec.api.make_options", partial(make_options, max_memory="100M"))
+    (case,) = cases(NEGATE.replace("?", "999999").replace("f32", "i32").replace("negf", "addi %x,"))
+    assert case.run().status == "too_large"
 
 
 def test_a_long_step_is_shown_while_it_lasts(monkeypatch):

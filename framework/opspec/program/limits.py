@@ -1,5 +1,10 @@
 """What a spec may ask for. docs/specs.md lists these for users."""
 
+import math
+from contextvars import ContextVar
+
+# The run's --max-memory, for a front end that must evaluate a program in order to build it.
+MEMORY = ContextVar("memory", default=math.inf)
 FILE_BYTES = 2 << 20
 YAML_DEPTH = 32
 YAML_VALUES = 100_000  # with every alias expanded

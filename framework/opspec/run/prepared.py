@@ -10,7 +10,8 @@ from opspec.backends.failure import Unsupported
 from opspec.backends.processes import announce_waits_for
 from opspec.backends.protocol import CompileTask, Executable, Target
 from opspec.base.notices import report_step, show_progress
-from opspec.errors import SpecError
+from opspec.errors import SpecError, TooLargeError
+from opspec.program import limits
 from opspec.program.case import Case
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
@@ -34,7 +35,11 @@ from opspec_lowering.ops import Trait, has_trait
 
 def build_program(case: Case, options: Options) -> Program:
     """A case's program, with the project's tolerances under the spec's. Raises SpecError."""
-    program = case.program()
+    token = limits.MEMORY.set(options.max_memory)
+    try:
+        program = case.program()
+    finally:
+        limits.MEMORY.reset(token)
     if not (project := options.settings_of(case.spec.path).tolerance):
         return program
     return dataclasses.replace(program, tolerance=merge_tolerances(project, program.tolerance))
@@ -48,9 +53,7 @@ def estimate_memory(program: Program) -> int:
     results = sorted(ref.type.size for node, _ in runs(graph.nodes) for ref in node.results)
     if program.mlir_file and not program.has_graph:
         results = [program.mlir_file.largest] * 2
-        data += sum(
-            4 * x.type.nbytes + 12 * x.type.size for x in program.mlir_file.parameters.values()
-        )
+        data += sum(20 * each.type.size for each in program.mlir_file.parameters.values())
     outputs = sum(3 * ref.type.nbytes for ref in graph.outputs.values())
     return data + outputs + (32 if len(results) == 1 else 48) * sum(results[-3:])
 
@@ -100,6 +103,8 @@ class PreparedCase:
             self.program = build_program(self.case, self.options)
         except SpecError as error:
             return judge_rejection(self.case, error)
+        except TooLargeError as error:
+            return Outcome("too_large", "spec", (TooLarge(error.needed, self.options.max_memory),))
         self.dtype = next(iter(self.program.graph.outputs.values())).type.dtype.name
         self.dtypes = list_case_dtypes(self.case, self.program)
         self.ops = sorted({node.op for node in self.program.graph.nodes})

@@ -28,9 +28,13 @@ from opspec_lowering.graph.errors import counted
 @click.command("check")
 @paths_argument
 @keyword_option
-@options("level", "dtype")
+@options("level", "dtype", "parameters")
 def command(
-    paths: Sequence[Path], keyword: str | None, level: str | None, dtype: Sequence[str]
+    paths: Sequence[Path],
+    keyword: str | None,
+    level: str | None,
+    dtype: Sequence[str],
+    parameters: Sequence[str],
 ) -> None:
     """Validate specs and list their cases, compiling nothing."""
     load_conftests(paths)
@@ -44,7 +48,7 @@ def command(
     for path in files:
         try:
             settings_in(path.parent)
-            specs.append(spec := open_spec(path))
+            specs.append(spec := open_spec(path, parameters))
             cases = filter_by_keyword(filter_by_dtype(spec.cases(level), dtypes), keyword)
             chosen += len(cases)
             problems += _list_cases(spec, cases)

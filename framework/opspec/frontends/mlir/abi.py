@@ -167,34 +167,23 @@ def with_output_buffers(
 def return_overwritten(module: Module) -> tuple[Module, list[int]]:
     """`main` also returns the new value of each argument that it overwrites. Gives their places."""
     inlined = inline_calls(module, lambda op: op.name in _WRITES)
-    main, writer = inlined.symbols[ENTRY], Writer("after")
+    main = inlined.symbols[ENTRY]
     places = {name: number for number, name in enumerate(main.body.arguments)}
     writes = {_find_storage(op): op for op in main.nested() if op.name in _WRITES}
     writes = {name: writes[name] for name in places if name in writes}
     if not writes:
         return module, []
-    values = []
     for op in writes.values():
         if op not in returning(main)[0].ops:
             raise SpecError(op.location, f"{op.name} must not be inside a loop or a branch")
-        value = (op.results or op.operands)[0], op.operand_types[0]
-        if main.get("iree.abi.stub") and op.results:
-            sizes = [(name, "index") for name in op.operands[1 : _count_sizes(op) + 1]]
-            export = {"source_encoding": value[1]}
-            value = writer.add(
-                "hal.tensor.export", op.location, [value, *sizes], BUFFER_VIEW, **export
-            )
-        values.append(value)
-    main = _add_results(main, writer.taken(), values)
+    values = [((op.results or op.operands)[0], op.operand_types[0]) for op in writes.values()]
+    main = _add_results(main, [], values)
     return with_entry(inlined, main), [places[name] for name in writes]
 
 
-def _count_sizes(alias: Op) -> int:
-    return parse_integers(alias.get("operandSegmentSizes", "1, 0"))[1]
-
-
 def _find_storage(write: Op) -> str:
-    return write.operands[1 + _count_sizes(write)]
+    """It follows the value, and an alias's dynamic extents."""
+    return write.operands[sum(parse_integers(write.get("operandSegmentSizes", "1"))[:2])]
 
 
 def find_view_types(module: Module, function: Op, depth: int = 0) -> dict[str, str]:

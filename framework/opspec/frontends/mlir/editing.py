@@ -14,7 +14,8 @@ from opspec_lowering.graph import Location
 Typed = tuple[str, str]  # a value's name and its type
 
 _PRIVATE = {"sym_visibility": '"private"'}
-_REFERENCE = re.compile(r'@(?:"([^"]*)"|([\w.$-]+))')
+# It also matches a whole string, with no group, since an @ in one names nothing.
+_REFERENCE = re.compile(r'@(?:"([^"]*)"|([\w.$-]+))|"[^"\\]*(?:\\.[^"\\]*)*"')
 CALL_DEPTH = 8  # to which calls are looked into
 _inlined_calls = itertools.count()
 
@@ -173,6 +174,8 @@ def with_blocks(function: Op, blocks: Sequence[Block]) -> Op:
     }
     if results != returning(function)[0].ops[-1].operand_types:
         changes |= {"res_attrs": None, "tied_operands": None}
+    if any(text.startswith("tensor<") for text in (*blocks[0].arguments.values(), *results)):
+        changes["iree.abi.stub"] = None  # so that IREE wraps it again
     if [*blocks[0].arguments.items()] != [*function.body.arguments.items()]:
         old = dict(zip(function.body.arguments, argument_attributes(function), strict=True))
         listed = ", ".join(old.get(name, "{}") for name in blocks[0].arguments)

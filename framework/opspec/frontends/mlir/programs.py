@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from opspec.errors import SpecError
+from opspec.errors import SpecError, TooLargeError
 from opspec.frontends.mlir.functions import Function
 from opspec.frontends.mlir.meaning import Translator, build_with_enough_turns, has_input_dialect
 from opspec.frontends.mlir.quoted import read_expected_outputs, read_inputs
@@ -197,6 +197,9 @@ def _choose_inputs(
     is_open = not given and any(None in (each.extents or ()) for each in arguments.values())
     is_cheap = largest <= _TRIED_ELEMENTS or any(dtype.is_integer for dtype in bare)
     if not is_static or is_open or (bare and is_cheap):
+        held = (each.type.size for each in (*sources.values(), *record.parameters.values()))
+        if (needed := 12 * sum(held) + 32 * largest) > limits.MEMORY.get():
+            raise TooLargeError(needed)
         try:
             explorer = explorer or load_function(record)
             if given:

@@ -106,7 +106,7 @@ def list_keys(
     """
     graph = program.graph
     if program.follows_mlir:  # its file holds the constants and the ops
-        graph = dataclasses.replace(graph, constants=(), nodes=())
+        graph = dataclasses.replace(graph, constants=(), nodes=(), in_place={})
         sources = {x.name: program.sources[x.name] for x in graph.inputs}
         program = dataclasses.replace(program, graph=graph, sources=sources)
     sources = {name: list_elements(source) for name, source in program.sources.items()}
