@@ -57,3 +57,20 @@ def test_cross_entropy_stays_whole_and_takes_the_textbook_backward(dtype):
         "cross_entropy"
     ]
     opspec.assert_matches(Fused.apply, reference, args, grad=True)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "reference"),
+    [
+        (lambda a, b: (a * 0.3) @ b.T, lambda a, b: a @ b.T * 0.3),
+        (lambda a, b: 0.9 * a + 0.1 * b, lambda a, b: a.lerp(b, 0.1)),
+        (lambda a, b: a.lerp(b, 0.999), lambda a, b: a.lerp(b, 0.999)),
+    ],
+    ids=["scale_first", "lerp", "eager_lerp"],
+)
+def test_a_scale_may_be_applied_elsewhere(kernel, reference):
+    args = torch.randn(8, 64), torch.randn(8, 64)
+    assert opspec.check(kernel, reference, args).ok
+    assert (
+        opspec.check(lambda a, b: kernel(a, b) * 1.0001, reference, args).status == "wrong_result"
+    )

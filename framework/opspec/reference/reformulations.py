@@ -5,6 +5,7 @@ follows them back. A fused kernel takes others, which are as sound and round els
 here finds one shape of formula, and adds those roundings. No value changes.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -97,6 +98,27 @@ def _reorder_product(node: Node, flow: Dataflow) -> Iterator[Allowance]:
     for x in node.operands if node.op in _SCALINGS else ():
         if (inner := flow.get_producer(x)) and inner.op in _SCALINGS:
             yield Allowance(widen, inner.results)
+
+
+def _scale_factor_first(node: Node, flow: Dataflow) -> Iterator[Allowance]:
+    """Allows (a @ b)·s as (a·s) @ b, as when attention scales q or a batch norm is folded.
+
+    The terms are then no longer whole numbers, so a sum that was exact rounds in f32.
+    """
+
+    def widen(y: Bounded) -> Bounded:
+        sizes = y.accumulator.exact_up_to if y.accumulator else 0.0
+        return _with_finite_radius(y, 2 * sizes * get_precision(y.dtype.working).unit_roundoff)
+
+    def is_scale(x: Ref | Number) -> bool:
+        if isinstance(x, Number):
+            return abs(math.frexp(x.written)[0]) != 0.5  # a power of two rounds nothing
+        return x.type.size < node.results[0].type.size
+
+    if node.op in PRODUCTS and not node.step:
+        use = flow.find_use(node.results[0], (*_SCALINGS, "batch_norm"), REARRANGEMENTS)
+        if use and any(map(is_scale, use.operands)):
+            yield Allowance(widen)
 
 
 def _reorder_sum(node: Node, flow: Dataflow) -> Iterator[Allowance]:
@@ -320,6 +342,7 @@ def _comes_from_product(x: Ref | Number, flow: Dataflow, depth: int = 6) -> bool
 
 _OF_RESULTS = (
     _reorder_product,
+    _scale_factor_first,
     _reorder_sum,
     _factor_out,
     _fold_shift,

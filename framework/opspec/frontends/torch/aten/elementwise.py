@@ -137,6 +137,15 @@ def subtract_from(t: Call, a: Term, b: Term, alpha: float) -> Term:
     return subtract(t, b, a, alpha)
 
 
+@aten("lerp.Scalar", takes=lambda a, b, weight: 0 <= weight <= 1)
+def interpolate(t: Call, a: Term, b: Term, weight: float) -> Term:
+    """With the roundings of a weighted sum, which leave room for a + weight·(b - a) too."""
+    a, b = t.widen(a), t.widen(b)
+    # A weight near 1 loses more in its own rounding than a·(1 - weight) would allow.
+    kept = a * (1 - weight) if weight < 0.5 else a - a * weight
+    return t.cast(kept + b * weight)
+
+
 @aten("div.Tensor_mode", "div.Scalar_mode")
 def divide(t: Call, a: Term, b: Term, rounding: str | None) -> Term:
     a, b = _promote(t, a, b)
