@@ -75,6 +75,20 @@ func.func @main(%x: tensor<?x4xf32>) -> tensor<?x4xf32> {
   return %y : tensor<?x4xf32>
 }
 """
+KERNEL = """\
+#layout = #hal.pipeline.layout<constants = 1, bindings = [#hal.pipeline.binding<storage_buffer>]>
+!part = memref<2xf32, strided<[1], offset: 1>>
+func.func @fill() {
+  %bits = hal.interface.constant.load layout(#layout) ordinal(0) : i32
+  %x = arith.bitcast %bits : i32 to f32
+  %whole = hal.interface.binding.subspan layout(#layout) binding(0) : memref<4xf32>
+  %part = memref.subview %whole[1] [2] [1] : memref<4xf32> to !part
+  %empty = tensor.empty() : tensor<2xf32>
+  %y = linalg.fill ins(%x : f32) outs(%empty : tensor<2xf32>) -> tensor<2xf32>
+  iree_codegen.store_to_buffer %y, %part : tensor<2xf32> into !part
+  return
+}
+"""
 WEIGHTS = np.float32([1, 2, 3, 4])
 
 
@@ -184,6 +198,13 @@ def test_each_dump_of_a_dispatch_is_a_case(tmp_path, rows, count):
         (case,) = opspec.load(path).cases()
         assert case.expected["result0"].tolist() == (-case.inputs["arg0"]).tolist()
         assert ("lowering_config" in case.mlir()) == ("lowering_config" in path.read_text())
+    require_pass(case)
+
+
+def test_a_kernel_gets_its_push_constants_and_keeps_what_it_does_not_write(cases):
+    (case,) = cases(KERNEL)
+    old, scale = case.inputs.values()
+    assert case.expected["result0"].tolist() == [old[0], scale, scale, old[3]]
     require_pass(case)
 
 

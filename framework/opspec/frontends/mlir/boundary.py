@@ -248,7 +248,8 @@ def _read_signature(module: Module) -> tuple[list[Type], list[Type]]:
         type_ = parse_type(text := views.get(name, text))
         if type_.extents is None or type_.dtype is None:
             why = f"opspec cannot pass or judge a value of type {text}"
-            raise SpecError(function.location, why)
+            later = "; a dump must be from no later than `flow`" * (text == abi.BUFFER_VIEW)
+            raise SpecError(function.location, why + later)
         return type_
 
     # Nothing says what a view is that is never imported, and nothing depends on it.

@@ -13,7 +13,6 @@ from opspec.frontends.mlir.editing import (
     Typed,
     Writer,
     make_function,
-    mapped,
     with_blocks,
     with_set,
     with_top,
@@ -28,7 +27,10 @@ _BINDING = re.compile(r"!\w+\.dispatch\.tensor<(\w+):(tensor<.*>)>")
 # How a scalar is put together from 32-bit constants.
 _DECODING = re.compile(r"arith\.(constant|extui|shli|ori|trunci|bitcast|index_castui)")
 _FROM_BUFFER, _TO_BUFFER = "iree_codegen.load_from_buffer", "iree_codegen.store_to_buffer"
-_SIZE = 12  # of an index that no input's extent gives
+_CASTS = ("amdgpu.fat_raw_buffer_cast", "memref.assume_alignment")
+_BUFFERIZED = "it is no longer on tensors; dump its source instead"
+_SIZE = 12  # of a result's dynamic extent that no input gives
+_SUFFIX = "_kernel"  # since the caller has the kernel's own name
 
 
 def is_kernel(op: Op) -> bool:
@@ -55,39 +57,56 @@ def call_kernels(module: Module) -> Iterator[Module]:
 
 def _load_tensors(kernel: Op) -> Op:
     """A configured dispatch reads and writes memrefs, which become bindings of tensors again."""
-    read = {op.operands[0] for op in kernel.nested() if op.name == _FROM_BUFFER}
-    written = {op.operands[1] for op in kernel.nested() if op.name == _TO_BUFFER}
-    makers = kernel.body.makers
+    accesses = (op for op in kernel.nested() if op.name in (_FROM_BUFFER, _TO_BUFFER))
+    places = {op: _find_binding(kernel, op) for op in accesses}
+    written = {subspan for op, (subspan, _) in places.items() if not op.results}
+    read = {subspan for op, (subspan, view) in places.items() if op.results or view}
 
-    def describe(name: str) -> tuple[Typed, list[Typed], tuple[int | None, ...]]:
-        """The binding, its dynamic extents, and all of them."""
-        if name not in makers or (subspan := makers[name]).name != _SUBSPAN:
-            raise SpecError(kernel.location, "it is no longer on tensors; dump its source instead")
-        text = f"tensor<{split_list(subspan.result_types[0].removeprefix('memref'))[0]}>"
-        access = "readonly" if name not in written else "readwrite" if name in read else "writeonly"
-        sizes = [(each, "index") for each in _list_sizes(subspan)]
-        binding = name, f"!iree_tensor_ext.dispatch.tensor<{access}:{text}>"
-        return binding, sizes, parse_type(text).extents or ()
+    def describe(subspan: Op) -> str:
+        access = (
+            "readonly"
+            if subspan not in written
+            else "readwrite"
+            if subspan in read
+            else "writeonly"
+        )
+        shaped = split_list(subspan.result_types[0].removeprefix("memref"))[0]
+        return f"!iree_tensor_ext.dispatch.tensor<{access}:tensor<{shaped}>>"
 
-    def change(op: Op) -> Op:
-        if op.name == _SUBSPAN and op.results[0] in read | written:
-            return replace(op, result_types=(describe(op.results[0])[0][1],))
-        if op.name not in (_FROM_BUFFER, _TO_BUFFER):
-            return op
-        binding, sizes, extents = describe(op.operands[-1])
-        value = [] if op.results else [(op.operands[0], op.operand_types[0])]
-        operands, types = zip(*value, binding, *sizes, *sizes, strict=True)
-        groups = [1] * (len(value) + 1) + [len(sizes), 0, len(sizes), 0]
-        window = {
-            "operandSegmentSizes": _format_array("i32", groups),
-            "static_offsets": _format_array("i64", [0] * len(extents)),
-            "static_sizes": _format_array("i64", [DYNAMIC if n is None else n for n in extents]),
-            "static_strides": _format_array("i64", [1] * len(extents)),
-        }
+    def convert(op: Op, subspan: Op, view: Op | None) -> Op:
+        binding, sizes = (subspan.results[0], describe(subspan)), _list_sizes(subspan)
+        extents = [DYNAMIC if n is None else n for n in parse_type(binding[1]).extents or ()]
+        whole = {"offsets": [0] * len(extents), "sizes": extents, "strides": [1] * len(extents)}
+        window = {f"static_{key}": _format_array("i64", each) for key, each in whole.items()}
+        indices, groups = sizes, [0, len(sizes), 0]
+        if view:
+            window = {key: view.get(key) for key in window}
+            indices, groups = view.operands[1:], parse_integers(view.get("operandSegmentSizes"))[1:]
+        tensors = [binding] if op.results else [(op.operands[0], op.operand_types[0]), binding]
+        operands, types = zip(*tensors, *((n, "index") for n in (*sizes, *indices)), strict=True)
+        groups = [1] * len(tensors) + [len(sizes), *groups]
+        window["operandSegmentSizes"] = _format_array("i32", groups)
         name = f"iree_tensor_ext.dispatch.tensor.{'load' if op.results else 'store'}"
         return Op(name, op.location, operands, types, op.results, op.result_types, window)
 
-    return mapped(kernel, change)
+    new = {op: convert(op, *place) for op, place in places.items()}
+    new |= {op: replace(op, result_types=(describe(op),)) for op in read | written}
+    if not new.keys() <= set(kernel.body.ops):
+        raise SpecError(kernel.location, _BUFFERIZED)
+    body = replace(kernel.body, ops=tuple(new.get(op, op) for op in kernel.body.ops))
+    return replace(kernel, regions=((body,),))
+
+
+def _find_binding(kernel: Op, access: Op) -> tuple[Op, Op | None]:
+    """The subspan that it reads or writes, and the subview of that if there is one."""
+    op, view = kernel.body.makers.get(access.operands[-1]), None
+    if op and op.name == "memref.subview":
+        op, view = kernel.body.makers.get(op.operands[0]), op
+    while op and op.name in _CASTS:
+        op = kernel.body.makers.get(op.operands[0])
+    if op is None or op.name != _SUBSPAN:
+        raise SpecError(access.location, _BUFFERIZED)
+    return op, view
 
 
 def _format_array(element: str, numbers: list[int]) -> str:
@@ -109,7 +128,7 @@ def _take_arguments(kernel: Op) -> Op:
         elif op.name != _SUBSPAN:
             ops.append(op)
         elif not _BINDING.fullmatch(text := op.result_types[0]):
-            raise SpecError(op.location, "it is no longer on tensors; dump its source instead")
+            raise SpecError(op.location, _BUFFERIZED)
         else:
             bindings[name := f"%binding{len(bindings)}"] = text
             operands = name, *_list_sizes(op)
@@ -133,7 +152,7 @@ def _list_workload(kernel: Op) -> list[str]:
 
 
 def _make_executable(kernel: Op, export: Op | None) -> Op:
-    at, name = kernel.location, kernel.symbol
+    at, name = kernel.location, kernel.symbol + _SUFFIX
     workload = {f"%workload{n}": "index" for n in range(len(_list_workload(kernel)))}
     if export and export.regions[0]:
         count = export.body
@@ -146,7 +165,9 @@ def _make_executable(kernel: Op, export: Op | None) -> Op:
         ops = tuple(writer.ops)
     named = {"sym_name": f'"{name}"', "function_ref": f'@"{name}"'}
     count = Block("^bb0", workload, ops)
-    inner = Block("^bb0", {}, (with_set(kernel, {"sym_visibility": None}),))
+    inner = Block(
+        "^bb0", {}, (with_set(kernel, {"sym_visibility": None, "sym_name": f'"{name}"'}),)
+    )
     parts = (
         Op("flow.executable.export", at, properties=named, regions=((count,),)),
         Op("builtin.module", at, regions=((inner,),)),
@@ -183,20 +204,22 @@ class _Caller:
         return [self.pass_scalar(size, "index") for size in sizes]
 
     def pass_scalar(self, value: str, text: str) -> Typed:
-        """An index that no input gives is a number that meets the kernel's assumptions."""
+        """It is an argument of the caller too, unless it is an extent or has assumptions."""
         name = self._find_origin(value) if value else ""
-        if name not in self._passed and text != "index":
+        if name in self._passed:
+            return self._passed[name]
+        sizes = (self._find_origin(size) for each in self._sizes.values() for size in each)
+        is_size, facts = name in ("", *sizes), self._read_assumptions(name)
+        if text == "index" and (is_size or facts):
+            least, step = max(_SIZE * is_size, facts.get("umin", 0)), facts.get("udiv", 1) or 1
+            number = least + -least % step
+            index, at = (
+                self._make_index(min(number, facts.get("umax", number))),
+                self.kernel.location,
+            )
+            self._passed[name] = self.writer.add("util.optimization_barrier", at, [index], text)
+        else:
             self.arguments[name], self._passed[name] = text, (name, text)
-        elif name not in self._passed:
-            facts = self._read_assumptions(name)
-            size = -(-max(_SIZE, facts.get("umin", 0)) // facts.get("udiv", 1)) * facts.get(
-                "udiv", 1
-            )
-            number = self._make_index(min(size, facts.get("umax", size)))
-            hidden = self.writer.add(
-                "util.optimization_barrier", self.kernel.location, [number], text
-            )
-            self._passed[name] = hidden
         return self._passed[name]
 
     def _make_index(self, number: int) -> Typed:
@@ -243,7 +266,7 @@ def _make_caller(kernel: Op) -> Op:
         kernel.location,
         [value for group in groups for value in group],
         list(written.values()),
-        entry_points=f'[@executable::@"{kernel.symbol}"]',
+        entry_points=f'[@executable::@"{kernel.symbol}{_SUFFIX}"]',
         operandSegmentSizes=_format_array("i32", list(map(len, groups))),
         tied_operands=f"[{', '.join(f'{n} : index' for n in tied)}]",
     )
