@@ -362,3 +362,102 @@ def test_a_function_may_use_one_layer_of_a_model_that_an_object_holds():
 def test_modules_may_be_built_in_inference_mode():
     with torch.inference_mode():
         opspec.assert_matches(nn.Linear(4, 4), nn.Linear(4, 4), (torch.randn(3, 4),))
+
+
+def test_a_parameter_out_of_sight_is_never_left_unjudged_in_silence():
+    weight, x = nn.Parameter(torch.randn(8)), torch.randn(8, requires_grad=True)
+    with pytest.raises(opspec.OpspecError, match=r"a gradient is required .* f32\[8\]"):
+        opspec.check(lambda x: x * weight.detach(), lambda x: x * weight, (x,), grad=True)
+    get = {0: weight}.get
+    verdict = opspec.check(lambda x: x * weight, lambda x: x * get(0), (x,))
+    assert "a parameter f32[8] kept its values" in str(verdict)
+
+
+def test_a_function_has_the_parameters_of_modules_in_containers():
+    layers = {"first": (nn.Linear(8, 8),)}
+
+    def kernel(x):
+        return F.linear(x, layers["first"][0].weight, layers["first"][0].bias.detach())
+
+    args = (torch.randn(2, 8, requires_grad=True),)
+    verdict = opspec.check(kernel, lambda x: layers["first"][0](x), args, grad=True)
+    assert "gave no gradient for layers_first0.bias" in str(verdict)
+    both = {"fused": nn.Linear(8, 8), "plain": nn.Linear(8, 8)}
+    assert opspec.check(lambda x: both["fused"](x), lambda x: both["plain"](x), args).ok
+
+
+@pytest.mark.parametrize(
+    "remember",
+    [lambda kept, x: [x], lambda kept, x: [*kept, 1], lambda kept, x: [kept[0] + x]],
+    ids=["last", "count", "total"],
+)
+def test_state_in_a_plain_attribute_is_an_error(remember):
+    class Stateful(nn.Module):
+        def forward(self, x):
+            y, self.kept = x + sum(self.kept), remember(self.kept, x)
+            return y
+
+    reference = Stateful()
+    reference.kept = [0]
+    with pytest.raises(opspec.OpspecError, match="keeps state from call to call in kept"):
+        opspec.check(torch.clone, reference, (torch.randn(8),))
+    assert reference.kept == [0]
+
+
+def test_a_reference_may_fill_a_cache():
+    class Caches(nn.Module):
+        table = None
+
+        def forward(self, x):
+            self.table = torch.arange(8) if self.table is None else self.table
+            return x * self.table
+
+    assert opspec.check(Caches(), Caches(), (torch.randn(8),)).ok
+
+
+def test_a_table_that_no_checkpoint_holds_stays_the_kernels_own():
+    class Rotary(nn.Module):
+        def __init__(self, base, is_persistent=False):
+            super().__init__()
+            self.register_buffer("rates", base ** -torch.linspace(0, 1, 8), is_persistent)
+
+        def forward(self, x):
+            return x * self.rates
+
+    args = (torch.randn(8),)
+    assert "its buffer rates is not persistent" in str(opspec.check(Rotary(5), Rotary(4), args))
+    assert opspec.check(Rotary(4), Rotary(4), args).ok
+    assert opspec.check(Rotary(5, True), Rotary(4, True), args).ok
+
+
+def test_a_failure_says_what_was_matched_by_order():
+    kernel = nn.Sequential(collections.OrderedDict(up=nn.Linear(4, 4), relu=nn.ReLU()))
+    verdict = opspec.check(kernel, nn.Linear(4, 4), (torch.randn(8, 4),))
+    assert "by order and shape: up.weight = weight, up.bias = bias" in str(verdict)
+
+
+def test_a_lazy_module_is_an_error():
+    for pair in (nn.LazyLinear(4), nn.Linear(4, 4)), (nn.Linear(4, 4), nn.LazyLinear(4)):
+        with pytest.raises(opspec.OpspecError, match="weight has no values yet"):
+            opspec.check(*pair, (torch.randn(8, 4),))
+
+
+def test_a_backward_must_heed_the_strides_of_its_gradient():
+    def kernel(x):
+        return Scale.apply(x, lambda dy: dy.as_strided((4, 8), (8, 1)) * 3)
+
+    args = (torch.randn(4, 8, requires_grad=True),)
+    assert "'strided'" in str(opspec.check(kernel, triple, args, grad=True))
+
+
+def test_a_backward_must_outlast_another_call():
+    workspace = torch.empty(8)
+
+    def kernel(x):
+        workspace.copy_(x.detach())
+        slope = Scale.apply(x, lambda dy: dy * workspace.cos())
+        return x.detach().sin() + (slope - slope.detach())
+
+    args = (torch.randn(8, requires_grad=True),)
+    assert opspec.check(kernel, torch.sin, args, grad=True, data="given").ok
+    assert "'interleaved'" in str(opspec.check(kernel, torch.sin, args, grad=True))

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from opspec.checking.pair import Caller
 from opspec.frontends.traced import Slot, Traced
-from opspec.harness.arguments import GuardedArguments
 from opspec.program.data import Source
 from opspec.program.held import hold_array
 from opspec.program.program import Program
@@ -23,22 +23,21 @@ _MASKED = -9e3
 _BIAS_SIZE = 0.1
 
 
-def choose_further_data(
-    traced: Traced, matched: Collection[str], arguments: GuardedArguments
-) -> Choice:
-    """`matched` names the tensors that the kernel gets too. `arguments` are the reference's."""
+def choose_further_data(traced: Traced, matched: Collection[str], reference: Caller) -> Choice:
+    """`matched` names the tensors that the kernel gets too."""
+    arguments = reference.arguments
 
     def resolve_overlaps(data_set: DataSet) -> DataSet:
         held = arguments.resolve_overlaps(data_set.put_into(traced.program).inputs)
         return dataclasses.replace(data_set, sources={n: hold_array(x) for n, x in held.items()})
 
-    choice = _choose(traced, matched)
+    choice = _choose(traced, matched, reference.backward_data_sets)
     if not arguments.may_overlap:
         return choice
     return dataclasses.replace(choice, data_sets=list(map(resolve_overlaps, choice.data_sets)))
 
 
-def _choose(traced: Traced, matched: Collection[str]) -> Choice:
+def _choose(traced: Traced, matched: Collection[str], of_backward: Collection[str]) -> Choice:
     chosen = []
     program = traced.program
     slots = {each.name: each for each in (*traced.arguments.values(), *traced.state.values())}
@@ -56,6 +55,8 @@ def _choose(traced: Traced, matched: Collection[str]) -> Choice:
     indices = (name for name, slot in slots.items() if slot.is_index and slot.kind == "argument")
     if repeats := {name: hold_array(_repeat_indices(program, name)) for name in indices}:
         chosen.append(DataSet(REPEATS, {**_draw_again(template, ranged, REPEATS), **repeats}))
+    if cotangents:
+        chosen += [DataSet(n, _draw_again(template, ranged, n)) for n in of_backward]
     # The search finds its point with the template's other inputs, so those stay as they are.
     start = {name: template.sources[name] for name in ranged}
     found = choose_data_sets(template) if ranged else Choice()

@@ -1,4 +1,4 @@
-"""What the reference itself does when it is called. It runs only once the kernel has failed."""
+"""What the reference itself does when it is called. Most passes never need it."""
 
 from collections.abc import Mapping
 
@@ -8,6 +8,7 @@ from opspec.checking.inheriting import find_needed_liberties
 from opspec.checking.pair import Caller
 from opspec.program.liberties import STRICT, Liberties, limit_to_op
 from opspec.result.findings import WrongValues
+from opspec.result.outcome import GIVEN
 from opspec.run.buffers import find_changed_inputs
 from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Array
@@ -20,11 +21,21 @@ class EagerReference:
         # For each data set that it has been judged on: the outputs that no liberty excuses.
         self.wrong_outputs: dict[str, frozenset[str]] = {}
 
-    def call(self, inputs: Mapping[str, Array]) -> CallResult | Failure:
+    def call(self, inputs: Mapping[str, Array], data_set: str = GIVEN) -> CallResult | Failure:
         try:
-            return self.caller.call(inputs)
+            return self.caller.call(inputs, data_set)
         except Failure as failure:
             return failure
+
+    def is_right(self, oracle: Oracle) -> bool:
+        """Calls it once more, and grants it every liberty."""
+        if isinstance(result := self.call(oracle.program.inputs), Failure):
+            return False
+        outputs = dict(zip(oracle.program.graph.outputs, result.outputs, strict=True))
+        return any(
+            oracle.judge_values(outputs, allow).status != "wrong_result"
+            for allow in (STRICT, oracle.bearing)
+        )
 
     def find_overwritten(self, inputs: Mapping[str, Array]) -> list[str]:
         """The inputs that it changes though its graph does not, as a custom op may."""
@@ -40,7 +51,7 @@ class EagerReference:
         if program.data_set in self.wrong_outputs:
             return False
         self.wrong_outputs[program.data_set] = frozenset()
-        if isinstance(result := self.call(program.inputs), Failure):
+        if isinstance(result := self.call(program.inputs, program.data_set), Failure):
             return False
         outputs = dict(zip(program.graph.outputs, result.outputs, strict=True))
         verdict = oracle.judge_values(outputs, allow)

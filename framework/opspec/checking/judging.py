@@ -13,13 +13,13 @@ from opspec.checking.datasets import choose_further_data
 from opspec.checking.eager import EagerReference
 from opspec.checking.pair import Caller, Pair
 from opspec.checking.reporting import Circumstances, make_verdict
-from opspec.errors import OpspecError
+from opspec.errors import OpspecError, SpecError
 from opspec.extension.kernels.backend import OwnKernels
 from opspec.frontends.traced import Traced
 from opspec.harness.calls import LEAST_CALLS
 from opspec.program.liberties import Liberties
 from opspec.result.findings import EagerIsWrong, Remark
-from opspec.result.outcome import Outcome, Verdict
+from opspec.result.outcome import GIVEN, Outcome, Verdict
 from opspec.run.buffers import find_changed_inputs
 from opspec.run.options import Options
 from opspec.run.prepared import estimate_memory, make_check
@@ -50,6 +50,7 @@ def judge_kernel(pair: Pair, data: Literal["all", "given"], allow: Liberties) ->
         has_dropped_data=check.has_dropped_data,
         without_gradient=pair.kernel.without_gradient,
         training_modes=pair.training_modes,
+        of_pairing=pair.remarks,
         is_gpu=pair.kernel.arguments.device != "cpu",
         warnings=(*check.warnings, *pair.warnings),
     )
@@ -76,12 +77,15 @@ class _Check(Executable):
         self._traced, self._kernel, self._eager = traced, kernel, eager
         self._options, self._allow = options, allow
         self._given = Oracle(traced.program)
+        self._data_set = GIVEN  # of the call that is being made
         self._may_overflow = False
         self._is_settled = False  # by a failure that is the kernel's, and that nothing excuses
         self.has_dropped_data = False  # whether there was further data, and none could be used
         self.warnings: tuple[str, ...] = ()  # about all data sets together
 
     def run(self) -> Outcome:
+        if self._traced.assigned:
+            self._require_no_hidden_state()
         device = self._kernel.arguments.device
         target = Target("kernel", "kernel", "", (), Device(device, device), OwnKernels())
         run = TargetRun(target, self._options, lambda: self)
@@ -96,7 +100,7 @@ class _Check(Executable):
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> CallResult:
         try:
-            result = self._kernel.call(inputs)
+            result = self._kernel.call(inputs, self._data_set)
         except Failure as failure:
             raise self._explain_failure(failure, inputs) from None
         if "overwrite" in self._allow or not find_changed_inputs(inputs, result.inputs, {}):
@@ -104,9 +108,23 @@ class _Check(Executable):
         excused = {name: inputs[name] for name in self._eager.find_overwritten(inputs)}
         return dataclasses.replace(result, inputs={**result.inputs, **excused})
 
+    def _require_no_hidden_state(self) -> None:
+        """The graph is of the first call. What the reference assigns may be a mere cache."""
+        program = self._traced.program
+        if not self._eager.is_right(self._given):
+            return
+        others = [each.put_into(program) for each in self._choice.data_sets[:1]]
+        self._eager.call([program, *others][-1].inputs)
+        if not self._eager.is_right(self._given):
+            raise SpecError(
+                program.graph.location,
+                f"the reference keeps state from call to call in {', '.join(self._traced.assigned)}"
+                ". Make that a tensor, and register it as a buffer or pass it as an argument",
+            )
+
     def _explain_failure(self, failure: Failure, inputs: Mapping[str, Array]) -> Exception:
         """For a call that gave nothing to judge. The reference may fail in the same way."""
-        own, given = self._eager.call(inputs), self._traced.program.inputs
+        own, given = self._eager.call(inputs, self._data_set), self._traced.program.inputs
         if not isinstance(own, Failure) or own.status != failure.status:
             return failure
         if own.status == "wrong_result":
@@ -141,7 +159,7 @@ class _Check(Executable):
         if self._options.data != "all":
             return Choice()
         matched = self._kernel.arguments.layouts.keys()
-        return choose_further_data(self._traced, matched, self._eager.caller.arguments)
+        return choose_further_data(self._traced, matched, self._eager.caller)
 
     def _list_oracles(self, skipping: Collection[str]) -> Iterator[Oracle]:
         for data_set in (each for each in self._choice.data_sets if each.name not in skipping):
@@ -154,8 +172,13 @@ class _Check(Executable):
                 yield oracle
 
     def _make_check(self, oracle: Oracle) -> DataSetCheck:
+        def begin_call() -> Mapping[str, Array]:
+            self._data_set = oracle.program.data_set
+            return oracle.program.inputs
+
         return dataclasses.replace(
             make_check(oracle, self._allowed),
+            inputs=begin_call,
             verdict=partial(self._judge_outputs, oracle),
             add_to_hint=lambda hint, outputs: hint.add(oracle, outputs, self._allowed),
         )

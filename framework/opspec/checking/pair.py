@@ -12,7 +12,7 @@ from opspec.backends.failure import Failure
 from opspec.backends.protocol import CallResult
 from opspec.frontends.traced import Traced
 from opspec.harness.arguments import GuardedArguments
-from opspec.harness.calls import KernelFault, call_guarded
+from opspec.harness.calls import KernelFault, Run, call_guarded
 from opspec.result.findings import Remark
 from opspec_lowering.graph import Array
 
@@ -26,6 +26,7 @@ class Caller(ABC):
     arguments: GuardedArguments
     without_gradient: Sequence[str] = ()  # the labels of those that its backward left out
     libraries: Sequence[str]  # the framework's folders, which a traceback leaves out
+    backward_data_sets: Sequence[str] = ()  # on which it runs the backward pass in another way
 
     def __init__(self, function: Any, traced: Traced) -> None:
         self._function, self._traced = function, traced
@@ -34,11 +35,15 @@ class Caller(ABC):
     def _run(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
         """Its outputs for these inputs, all by the graph's names. Raises WrongReturn."""
 
-    def call(self, inputs: Mapping[str, Array]) -> CallResult:
+    def _choose_run(self, inputs: Mapping[str, Array], data_set: str) -> Run:
+        return self._run
+
+    def call(self, inputs: Mapping[str, Array], data_set: str) -> CallResult:
         """On one data set of the traced program. Raises Failure."""
         types = {name: y.type for name, y in self._traced.program.graph.outputs.items()}
+        run = self._choose_run(inputs, data_set)
         try:
-            made = call_guarded(self._function, self._run, self.arguments, inputs, types)
+            made = call_guarded(self._function, run, self.arguments, inputs, types)
         except KernelFault as fault:
             raise Failure(fault.status, "run", *fault.findings, *self._quote(fault)) from None
         return CallResult([made.outputs[name] for name in types], {**inputs, **made.arguments})
@@ -60,3 +65,4 @@ class Pair:
     reference: Caller
     training_modes: Sequence[bool] = ()  # of the kernel and the reference, if they are modules
     warnings: Sequence[str] = ()  # of what the check leaves out
+    remarks: Sequence[str] = ()  # for a failure, on how the parameters and buffers were matched

@@ -37,6 +37,7 @@ class Circumstances:
     has_dropped_data: bool
     without_gradient: Sequence[str]
     training_modes: Sequence[bool]  # of the kernel and the reference, if they are modules
+    of_pairing: Sequence[str]  # remarks on how their parameters and buffers were matched
     is_gpu: bool
     warnings: tuple[str, ...]  # about all data sets together
 
@@ -95,7 +96,7 @@ def _reword(finding: f.Finding, traced: Traced, framework: str) -> f.Finding:
 def _find_likely_causes(
     outcome: Outcome, traced: Traced, circumstances: Circumstances
 ) -> list[f.Remark]:
-    wrong, remarks = {each.output for each in outcome.wrong}, []
+    wrong, remarks = {each.output for each in outcome.wrong}, [*circumstances.of_pairing]
     slots = (*traced.arguments.values(), *traced.state.values())
     lost = {s.label for s in slots if s.gradient in wrong} & set(circumstances.without_gradient)
     if lost:

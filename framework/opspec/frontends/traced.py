@@ -44,6 +44,8 @@ class Traced:
     # Whether an op asserts that its operands are between 0 and 1. On a GPU that ends the process.
     asserts_probabilities: bool = False
     is_one_grad: bool = False  # whether one call of our `grad` would give all of the gradients
+    assigned: Sequence[str] = ()  # attributes that it changes, and that are no part of the graph
+    fixed: Sequence[Any] = ()  # tensors that require a gradient, and that are constants in it
 
 
 def require_call(function: Any, args: Any, kwargs: Any) -> None:

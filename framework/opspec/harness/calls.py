@@ -152,8 +152,8 @@ def _holds_any_byte(type_: TensorType) -> bool:
 
 
 def _locate(finding: Finding, place: str) -> Finding:
-    is_stray = isinstance(finding, WroteOutside)
-    return dataclasses.replace(finding, location=place) if is_stray else finding
+    has_place = isinstance(finding, WroteOutside | Diagnostic)
+    return dataclasses.replace(finding, location=place) if has_place else finding
 
 
 def _blame(

@@ -1,6 +1,7 @@
 """Calls the kernel, or the reference eagerly, on one data set of the traced program."""
 
 import contextlib
+import functools
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -18,14 +19,16 @@ from opspec.frontends.torch.tensors import to_type
 from opspec.frontends.traced import Output, Slot, Traced
 from opspec.harness.arguments import GuardedArguments, Layout, describe_placement
 from opspec.harness.arrays import to_numpy
-from opspec.harness.calls import WrongReturn
+from opspec.harness.calls import Run, WrongReturn
 from opspec.harness.modules import make_stand_in, substituting_state
 from opspec.run.user_code.torch_settings import read_torch_settings, write_torch_settings
+from opspec.verdict.datasets.naming import INTERLEAVED, STRIDED
 from opspec_lowering.graph import Array
 
 
 class TorchCaller(Caller):
     libraries = torch.__path__
+    backward_data_sets = STRIDED, INTERLEAVED
 
     def __init__(
         self,
@@ -55,30 +58,46 @@ class TorchCaller(Caller):
         self.arguments = GuardedArguments(layouts, devices.values())
         self._moved: dict[str, Array] = {}  # tensors that it reshaped, or pointed elsewhere
 
-    def call(self, inputs: Mapping[str, Array]) -> CallResult:
+    def call(self, inputs: Mapping[str, Array], data_set: str) -> CallResult:
         with _preserving_settings():
-            made = super().call(inputs)
+            made = super().call(inputs, data_set)
         # What the reference changes too is judged as an output.
         updated = {name for name, slot in self._slots.items() if slot.update}
         held = {k: x for k, x in {**made.inputs, **self._moved}.items() if k not in updated}
         return CallResult(made.outputs, {**inputs, **held})
 
-    def _run(self, tensors: Mapping[str, Any]) -> dict[str, Any]:
-        traced, leaves = self._traced, self._make_leaves(tensors)
+    def _choose_run(self, inputs: Mapping[str, Array], data_set: str) -> Run:
+        others = self._load_others(inputs) if data_set == INTERLEAVED else None
+        return functools.partial(self._run, is_strided=data_set == STRIDED, others=others)
+
+    def _load_others(self, inputs: Mapping[str, Array]) -> dict[str, Any]:
+        """Tensors in other memory, in which the arguments' floats have changed places."""
+        floats = (s.name for s in self._traced.arguments.values() if s.gradient)
+        rolled = {name: np.roll(inputs[name], 1) for name in floats}
+        return GuardedArguments(self.arguments.layouts).load({**inputs, **rolled})
+
+    def _run(
+        self,
+        tensors: Mapping[str, Any],
+        is_strided: bool = False,
+        others: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """`others` are for a second call, which comes before the first one's backward pass."""
+        leaves = self._make_leaves(tensors)
         passed = {name: self._pass_leaf(name, x) for name, x in leaves.items()}
         placements = {name: describe_placement(x) for name, x in passed.items()}
-        flat = list(self._leaves)
-        for place, slot in traced.arguments.items():
-            flat[place] = passed[slot.name]
-        args, kwargs = pytree.tree_unflatten(flat, self._tree)
-        stand_ins = {id(x): passed[slot.name] for x, slot in self._state}
-        with substituting_state(find_module(self._function), stand_ins):
-            with torch.set_grad_enabled(bool(traced.cotangents)):
-                outputs = name_results(traced, self._function(*args, **kwargs))
-            if not holds_leaves((args, kwargs), flat, self._tree):
-                raise WrongReturn("changed a list or a dict that it was given")
-            if traced.cotangents:
-                outputs |= self._run_backward(outputs, tensors, leaves)
+        outputs, stand_ins = self._run_forward(passed)
+        pending = []  # its graph lives on, as a later layer's would
+        if others is not None:
+            second = self._make_leaves(others).items()
+            pending.append(
+                self._run_forward({name: self._pass_leaf(name, x) for name, x in second})
+            )
+        if self._traced.cotangents:
+            seeds = {dy: tensors[dy] for dy in self._traced.cotangents.values()}
+            seeds = {name: _spread_out(dy) if is_strided else dy for name, dy in seeds.items()}
+            with substituting_state(find_module(self._function), stand_ins):
+                outputs |= self._run_backward(outputs, seeds, leaves)
         passed |= {slot.name: stand_ins[id(x)] for x, slot in self._state}
         self._moved = {
             name: to_numpy(x) if isinstance(x, torch.Tensor) else np.empty(0)
@@ -87,6 +106,22 @@ class TorchCaller(Caller):
         }
         outputs |= self._make_unused_gradients()
         return outputs | {s.update: passed[name] for name, s in self._slots.items() if s.update}
+
+    def _run_forward(self, passed: Mapping[str, Any]) -> tuple[dict[str, Any], dict[int, Any]]:
+        """Gives the outputs, and what stands in for each parameter and buffer afterwards."""
+        flat = list(self._leaves)
+        for place, slot in self._traced.arguments.items():
+            flat[place] = passed[slot.name]
+        args, kwargs = pytree.tree_unflatten(flat, self._tree)
+        stand_ins = {id(x): passed[slot.name] for x, slot in self._state}
+        with (
+            substituting_state(find_module(self._function), stand_ins),
+            torch.set_grad_enabled(bool(self._traced.cotangents)),
+        ):
+            outputs = name_results(self._traced, self._function(*args, **kwargs))
+        if not holds_leaves((args, kwargs), flat, self._tree):
+            raise WrongReturn("changed a list or a dict that it was given")
+        return outputs, stand_ins
 
     def _make_unused_gradients(self) -> dict[str, Any]:
         """Zeros, for parameters of the reference that it does not use and the kernel lacks."""
@@ -145,6 +180,11 @@ class _Identity(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(context: Any, dy: Any) -> Any:
         return dy
+
+
+def _spread_out(x: Any) -> Any:
+    """With a NaN after each element. Unlike an expanded tensor, it can hold any values."""
+    return torch.stack([x, torch.full_like(x, torch.nan)], -1)[..., 0]
 
 
 def _find_leaves(ends: Iterable[Any]) -> set[int]:

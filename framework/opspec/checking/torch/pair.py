@@ -11,6 +11,7 @@ from opspec.checking.pair import Pair
 from opspec.checking.torch.calling import TorchCaller, preserving_random_state
 from opspec.checking.torch.state import find_slots, is_training, pair_state, wrap_with_modules
 from opspec.frontends.torch.closures import find_module, list_closed_tensors
+from opspec.frontends.torch.tensors import to_type
 from opspec.frontends.torch.tracing import trace_program
 from opspec.harness.modules import restoring_modules
 
@@ -28,7 +29,8 @@ def open_pair(
     with preserving_random_state(tensors), torch.inference_mode(False):
         traced = trace_program(reference, args, kwargs, grad)
         theirs = find_slots(reference, traced.state)
-        own = pair_state(kernel, reference, theirs, traced.program.graph)
+        pairing = pair_state(kernel, reference, theirs, traced.program.graph)
+        own = pairing.slots
         given = tuple(args), dict(kwargs or {})
         flat = pytree.tree_leaves(given)
         originals = {slot.name: flat[place] for place, slot in traced.arguments.items()}
@@ -41,11 +43,12 @@ def open_pair(
                 TorchCaller(kernel, traced, given, own, originals),
                 TorchCaller(reference, traced, given, theirs, originals),
                 list(map(is_training, modules)),
-                _warn_of_constants(closed[1], originals.values()),
+                _warn_of_constants(closed[1], traced.fixed),
+                list(pairing.list_remarks()),
             )
 
 
-def _warn_of_constants(closed: Mapping[str, Any], varied: Iterable[Any]) -> list[str]:
-    known = set(map(id, varied))
-    names = [name for name, x in closed.items() if x.requires_grad and id(x) not in known]
+def _warn_of_constants(closed: Mapping[str, Any], fixed: Iterable[Any]) -> list[str]:
+    known = {id(x): name for name, x in closed.items()}
+    names = dict.fromkeys(known.get(id(x), f"a parameter {to_type(x)}") for x in fixed)
     return [f"{name} kept its values throughout; pass it as an argument" for name in names]

@@ -1,18 +1,36 @@
 """Finds the parameters and buffers of a kernel and of its reference, and pairs them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from opspec.errors import OpspecError
 from opspec.frontends.torch.closures import find_module, list_modules
+from opspec.frontends.torch.tracing import IS_LAZY
 from opspec.frontends.traced import Slot
 from opspec.harness.arrays import name_dtype
 from opspec.harness.modules import list_state, match_state
 from opspec_lowering.graph import Graph, Ref
 
 _MOST_NAMED = 8
+_LAST_PLACES = 2
+
+
+@dataclass(frozen=True)
+class Pairing:
+    slots: list[tuple[Any, Slot]]  # the kernel's tensors, each with the slot of its partner
+    by_order: dict[str, str]  # the kernel's names, with their partners' where those differ
+    own_tables: list[str]  # buffers that the kernel keeps, though they have partners
+
+    def list_remarks(self) -> Iterator[str]:
+        """What may be behind a wrong result."""
+        if pairs := [f"{own} = {theirs}" for own, theirs in self.by_order.items()]:
+            listed = ", ".join(pairs[:_MOST_NAMED]) + ", ..." * (len(pairs) > _MOST_NAMED)
+            yield f"the kernel got the reference's tensors by order and shape: {listed}"
+        for name in self.own_tables[:_MOST_NAMED]:
+            yield f"its buffer {name} is not persistent, and differs from the reference's"
 
 
 class Closure(torch.nn.Module):  # type: ignore[misc]
@@ -56,12 +74,14 @@ def find_slots(reference: Any, slots: Mapping[str, Slot]) -> list[tuple[Any, Slo
 
 def pair_state(
     kernel: Any, reference: Any, slots: Sequence[tuple[Any, Slot]], graph: Graph
-) -> list[tuple[Any, Slot]]:
-    """The kernel's parameters and buffers, each with the slot of its partner in the reference.
+) -> Pairing:
+    """Finds partners in the reference for the kernel's parameters and buffers.
 
     Raises OpspecError for one that has no partner, unless it is a buffer that no checkpoint holds.
     """
     own, theirs = list_tensors(kernel), list_tensors(reference)
+    if lazy := [name for name, x in own.items() if torch.nn.parameter.is_lazy(x)]:
+        raise OpspecError(f"the kernel's {lazy[0]} {IS_LAZY}")
     by_id = {id(x): slot for x, slot in slots}
     shared = {id(x): x for x in own.values() if id(x) in by_id}
     if isinstance(reference, Closure):  # it may name a whole model, and use one layer
@@ -83,8 +103,23 @@ def pair_state(
         lines += _list_unmatched("reference", missing, their_types)
         lines += ["give both the same shapes and dtypes, or pass these tensors as arguments"]
         raise OpspecError("\n".join(lines))
-    paired = [(own[name], by_id[id(theirs[other])]) for name, other in pairs.items()]
-    return paired + [(x, by_id[key]) for key, x in shared.items()]
+    # No checkpoint will replace a table that the kernel computes itself, so a wrong one must show.
+    tables = {
+        name: other
+        for name, other in pairs.items()
+        if {id(own[name]), id(theirs[other])} <= optional and _differ(own[name], theirs[other])
+    }
+    paired = [(own[a], by_id[id(theirs[b])]) for a, b in pairs.items() if a not in tables]
+    paired += [(x, by_id[key]) for key, x in shared.items()]
+    return Pairing(paired, {a: b for a, b in pairs.items() if a != b}, list(tables))
+
+
+def _differ(own: Any, theirs: Any) -> bool:
+    """By more than two ways of computing one table would."""
+    if own.is_meta:
+        return False
+    places = _LAST_PLACES * torch.finfo(own.dtype).eps if own.is_floating_point() else 0
+    return not own.cpu().double().allclose(theirs.cpu().double(), places, 0, equal_nan=True)
 
 
 def _find_transient_buffers(function: Any) -> set[int]:

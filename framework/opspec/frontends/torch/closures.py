@@ -56,14 +56,29 @@ def _list_named_values(function: Any) -> Iterator[tuple[str, Any]]:
     functions = [getattr(function, "__func__", function)]
     for each in filter(inspect.isfunction, functions):  # it grows on the way
         named = inspect.getclosurevars(each)
-        for name, value in {**owner, **named.globals, **named.nonlocals}.items():
+        values = {**owner, **named.globals, **named.nonlocals}
+        keys = {x for x in (*each.__code__.co_consts, *values.values()) if isinstance(x, str)}
+        for name, value in values.items():
             yield name, value
-            if type(value) is list:
-                yield from ((f"{name}{n}", x) for n, x in enumerate(value))
+            if isinstance(value, list | tuple | dict):
+                yield from _list_items(name, value, keys)
             elif inspect.isfunction(value):
                 helper = inspect.unwrap(value)
                 is_near = getattr(helper, "__globals__", None) is each.__globals__
                 functions += [helper] if is_near and helper not in functions else []
             elif not isinstance(value, torch.nn.Module) and not inspect.ismodule(value):
                 attributes = getattr(value, "__dict__", {})
-                yield from ((k, attributes[k]) for k in each.__code__.co_names if k in attributes)
+                for key in (k for k in each.__code__.co_names if k in attributes):
+                    yield key, attributes[key]
+                    yield from _list_items(key, attributes[key], keys)
+
+
+def _list_items(name: str, value: Any, keys: set[str], depth: int = 3) -> Iterator[tuple[str, Any]]:
+    """What lies in nested containers. Of a dict that has some of `keys`, only those."""
+    if isinstance(value, dict):  # it may hold the kernel beside the reference
+        value = {key: x for key, x in value.items() if key in keys} or value
+    if isinstance(value, list | tuple | dict) and depth:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            label = f"{name}_{key}".replace(".", "_") if isinstance(key, str) else f"{name}{key}"
+            yield label, item
+            yield from _list_items(label, item, keys, depth - 1)

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import logging
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ _CHANGES_A_CONTAINER = (
     "the function changes a list or a dict that it is given; return the new tensors, or copy them "
     "into the old ones"
 )
+_OF_EVERY_MODULE = frozenset(vars(torch.nn.Module()))
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Exported:
     results: list[Any]  # the leaves of the result, whose tensors are fake
     result_tree: Any
     ops: set[str]  # that the function called, before any was decomposed
+    assigned: list[str]  # the plain attributes of its modules that it changed
 
 
 def name_op(op: Any) -> str:
@@ -54,15 +56,21 @@ def export_function(
     given = list({id(x): x for x in leaves if isinstance(x, torch.Tensor)}.values())
     modules = {id(each): each for each in list_modules(function, leaves).values()}.values()
     paths = {id(m): path for each in reversed(modules) for path, m in each.named_modules()}
+    recorder = OriginRecorder(paths, at)
     returned: list[Any] = []
+    assigned: list[str] = []
 
     class Flat(torch.nn.Module):  # type: ignore[misc]
         def forward(self, *tensors: TorchTensor) -> tuple[TorchTensor, ...]:
             fakes = dict(zip(map(id, given), tensors, strict=True))
             passed = [fakes.get(id(x), x) for x in leaves]
             args, kwargs = pytree.tree_unflatten(passed, tree)
-            with OriginRecorder(paths, at):
+            before = _list_attributes(modules)
+            with recorder:
                 returned[:] = pytree.tree_flatten(function(*args, **kwargs))
+            for key, now in _list_attributes(modules).items():
+                if list(map(id, now)) != list(map(id, before.get(key, ()))):
+                    assigned.append(key[1])
             if not holds_leaves((args, kwargs), passed, tree):
                 raise SpecError(at, _CHANGES_A_CONTAINER)
             return tuple(y for y in returned[0] if isinstance(y, torch.Tensor))
@@ -86,7 +94,26 @@ def export_function(
             locate_error(error) or at, f"torch.export cannot trace this: {said}"
         ) from error
     tensors, updates, outputs = _read_signature(program, flat, given)
-    return Exported(program, tensors, updates, outputs, returned[0], returned[1], ops)
+    # Export detaches a parameter that none of the modules holds, which would hide its gradient.
+    for name in program.graph_signature.inputs_to_lifted_tensor_constants:
+        same = (x for x in recorder.parameters.values() if _is_alias(x, tensors[name]))
+        tensors[name] = next(same, tensors[name])
+    return Exported(program, tensors, updates, outputs, returned[0], returned[1], ops, assigned)
+
+
+def _list_attributes(modules: Iterable[Any]) -> dict[tuple[int, str], list[Any]]:
+    """The leaves of each, by its module's identity and its path. Buffers are not among them."""
+    return {
+        (id(module), f"{path}.{name}".lstrip(".")): pytree.tree_leaves(value)
+        for root in modules
+        for path, module in root.named_modules()
+        for name, value in vars(module).items()
+        if name not in _OF_EVERY_MODULE
+    }
+
+
+def _is_alias(a: TorchTensor, b: TorchTensor) -> bool:
+    return bool((a.device, a.dtype) == (b.device, b.dtype) and a.is_set_to(b))
 
 
 @contextlib.contextmanager

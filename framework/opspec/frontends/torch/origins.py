@@ -55,6 +55,7 @@ class OriginRecorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         """`paths` are the modules', by identity. `at` is for code that is all PyTorch's."""
         super().__init__()
         self._paths, self._at = paths, at
+        self.parameters: dict[int, Any] = {}  # that export has not replaced with fakes, by identity
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -64,7 +65,9 @@ class OriginRecorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if function == torch.Tensor.data.__get__:  # torch.export loses track of that
             function = torch.Tensor.detach
         function = replace_recurrent(function, args)
-        origin = self._find_origin(function, pytree.tree_leaves((args, kwargs)))
+        leaves = pytree.tree_leaves((args, kwargs))
+        self.parameters |= {id(x): x for x in leaves if type(x) is torch.nn.Parameter}
+        origin = self._find_origin(function, leaves)
         if function in (torch.Tensor.numpy, torch.Tensor.__array__):
             raise SpecError(origin.location, "NumPy cannot be traced; write this step in PyTorch")
         if function == torch.Tensor.data.__set__:

@@ -16,7 +16,7 @@ from opspec.frontends.torch.closures import find_module, hides_tensor
 from opspec.frontends.torch.exporting import Exported, export_function
 from opspec.frontends.torch.labels import label_arguments, list_paths
 from opspec.frontends.torch.origins import READS_A_VALUE, Origin, locate_caller
-from opspec.frontends.torch.tensors import TorchTensor, to_array
+from opspec.frontends.torch.tensors import TorchTensor, to_array, to_type
 from opspec.frontends.torch.walking import Walker
 from opspec.frontends.traced import Kind, Output, Slot, Traced, describe_value, require_call
 from opspec.harness.modules import make_stand_in, substituting_state
@@ -39,6 +39,7 @@ _FROM_OUTSIDE = (
     "a tensor that is neither an argument, nor a parameter or a buffer of the reference. Pass it "
     "as an argument, or make the reference a module that holds it"
 )
+IS_LAZY = "has no values yet; call its lazy module once"
 _UNSEEN_CHANGE = (
     "this changes a tensor that requires a gradient under no_grad, so autograd's gradient is not "
     "the function's. Write x + (changed - x).detach()"
@@ -68,11 +69,15 @@ def trace_program(
 @contextlib.contextmanager
 def _leaving_inference_mode(module: Any) -> Iterator[None]:
     """Export cannot copy the parameters of a module that was built in that mode."""
-    made_there = [x for _, _, x in _list_state(module) if x.is_inference()]
+    made_there = [x for _, _, x in _list_state(module) if _is_from_inference(x)]
     with torch.inference_mode(False):
         copies = {id(x): make_stand_in(x, x.detach().clone(), x.requires_grad) for x in made_there}
         with substituting_state(module, copies):
             yield
+
+
+def _is_from_inference(x: TorchTensor) -> bool:
+    return not torch.nn.parameter.is_lazy(x) and bool(x.is_inference())
 
 
 class _Tracer:
@@ -86,6 +91,7 @@ class _Tracer:
         self._slots: dict[int, Slot] = {}
         self._refs: dict[int, Ref] = {}
         self._outputs: dict[str, Ref] = {}
+        self._fixed: list[TorchTensor] = []
         self._is_one_grad = False
 
     def trace(
@@ -117,6 +123,8 @@ class _Tracer:
             cotangents,
             "aten.binary_cross_entropy.default" in exported.ops,
             self._is_one_grad,
+            exported.assigned,
+            self._fixed,
         )
 
     def _claim_name(self, label: str) -> str:
@@ -126,6 +134,7 @@ class _Tracer:
     def _declare(self, x: TorchTensor, label: str, kind: Kind, role: StateAs) -> None:
         if id(x) in self._slots:
             return
+        require(not torch.nn.parameter.is_lazy(x), f"{label} {IS_LAZY}")
         try:
             source = hold_array(to_array(x))
         except RuleError as error:
@@ -137,8 +146,9 @@ class _Tracer:
     def _read(self, x: TorchTensor, placeholder: str) -> Ref:
         if id(x) not in self._refs:
             require(isinstance(x, torch.Tensor), f"the function reads {describe_value(x)}")
-            needs = f"a gradient is required of {_FROM_OUTSIDE}"
+            needs = f"a gradient is required of {_FROM_OUTSIDE} (it is {to_type(x)})"
             require(not (self._grad and x.requires_grad), needs)
+            self._fixed += [x] if x.requires_grad else []
             label = placeholder.partition("_")[2].removeprefix("held_").lstrip("0123456789")
             name = self._claim_name(label.replace("lifted_tensor", "constant"))
             self._refs[id(x)] = self._builder.constant(name, hold_array(to_array(x)))

@@ -44,6 +44,7 @@ def number_names(name: str, count: int) -> list[str]:
 
 REDRAWN = "redrawn"  # for the second call of a case that has no other
 SIGNED, ALIKE, REPEATS = "signed", "alike", "repeats"  # for a traced function
+STRIDED, INTERLEAVED = "strided", "interleaved"  # for its backward pass
 RETRIES = number_names("retry", 3)
 RESIZED = number_names("extents", 2)
 MASKS = number_names("masks", 2)
@@ -56,6 +57,8 @@ DATA_SETS = {
     SIGNED: "new arguments of either sign, and new parameters",
     ALIKE: "new arguments and parameters, each in the range of the given one",
     REPEATS: "the given indices, with a few of them repeated many times",
+    STRIDED: "its backward gets gradients that are not contiguous, as after a sum()",
+    INTERLEAVED: "another call comes between its forward and its backward",
     "extremes": "integers from their whole range",
     **{name: about for kind, (n, about) in SEARCHED.items() for name in number_names(kind, n)},
     **dict.fromkeys(MASKS, "masks with long runs, as padding has"),
