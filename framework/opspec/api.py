@@ -33,7 +33,8 @@ from opspec_lowering.emit.linalg.style import FUSIONS, Fusion, Style
 from opspec_lowering.graph import Array, Graph
 from opspec_lowering.graph.dtypes import DType, dtype_of
 from opspec_lowering.graph.errors import suggestion
-from opspec_lowering.ops.views import find_views, view_array
+from opspec_lowering.graph.strides import view_array
+from opspec_lowering.ops.views import find_views
 
 
 def load(path: str | os.PathLike[str], *, parameters: Sequence[str] | str = ()) -> "Spec":

@@ -16,7 +16,7 @@ from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.attributes import DTYPE, NUMBER, TYPE, WHOLE, shown
 from opspec_lowering.graph.dtypes import BOOL, E8M0, F4, DType, dtype_of
 from opspec_lowering.graph.errors import RuleError, require
-from opspec_lowering.ops.views import count_storage, view_array
+from opspec_lowering.graph.strides import count_storage, view_array
 
 _CHUNK = 1 << 20
 # The generators whose elements depend on each other.

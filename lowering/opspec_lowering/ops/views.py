@@ -8,17 +8,15 @@ that takes views asks `find_views`, and is given the node's result in the input'
 import math
 import operator
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-import numpy as np
-
-from opspec_lowering.graph import Array, Graph, Ref, Shape, TensorType
-from opspec_lowering.graph.attributes import Ints, shown
+from opspec_lowering.graph import Graph, Ref, Shape, TensorType
+from opspec_lowering.graph.attributes import Ints
 from opspec_lowering.graph.dtypes import I32
 from opspec_lowering.graph.errors import require
 from opspec_lowering.graph.extents import is_dynamic
+from opspec_lowering.graph.strides import count_storage
 from opspec_lowering.ops.record import OPS, composite
 from opspec_lowering.ops.tensor import Ops, Tensor
 from opspec_lowering.ops.traits import Trait
@@ -46,24 +44,6 @@ def as_strided(ops: Ops, x: Tensor, shape: Ints, strides: Ints) -> Tensor:
         y = ops.gather(x, reduce(operator.add, steps))
     y = y.reshape([extent if axis in moving else 1 for axis, extent in enumerate(shape)])
     return y if y.shape == shape else ops.broadcast(y, shape)
-
-
-def count_storage(shape: Sequence[int], strides: Sequence[int]) -> int:
-    """The elements from a view's first to its last. Raises RuleError."""
-    require(
-        len(strides) == len(shape) and min((*shape, *strides), default=0) >= 0,
-        f"needs a stride of 0 or more for each axis of {shown(shape)}, got {shown(strides)}",
-    )
-    require(not any(map(is_dynamic, (*shape, *strides))), "a view's extents must be static")
-    last = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
-    require(max((last, *strides)) < I32.highest, "a view's strides and storage must fit in i32")
-    return last + 1 if all(shape) else 0
-
-
-def view_array(storage: Array, shape: Shape, strides: Shape) -> Array:
-    """It shares the storage's memory."""
-    steps = [stride * storage.itemsize for stride in strides]
-    return np.ndarray(shape, storage.dtype, storage.view(np.uint8).data, 0, steps)
 
 
 @dataclass(frozen=True)

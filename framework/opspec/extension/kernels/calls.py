@@ -16,7 +16,8 @@ from opspec.harness.calls import KernelFault, WrongReturn, call_guarded, wait_fo
 from opspec.harness.modules import list_state, make_stand_in, substituting_state
 from opspec.result.findings import Diagnostic
 from opspec_lowering.graph import Array, TensorType
-from opspec_lowering.ops.views import View, view_array
+from opspec_lowering.graph.strides import view_array
+from opspec_lowering.ops.views import View
 
 Function = Callable[..., Any]
 

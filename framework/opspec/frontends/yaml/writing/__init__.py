@@ -27,7 +27,8 @@ from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.extents import is_dynamic
-from opspec_lowering.ops.views import View, count_storage, find_views
+from opspec_lowering.graph.strides import count_storage
+from opspec_lowering.ops.views import View, find_views
 
 __all__ = [
     "DATA_FILE",
