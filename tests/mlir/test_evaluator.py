@@ -5,41 +5,11 @@ import itertools
 import numpy as np
 import pytest
 
-from meanings import meaning_of_text
+import opspec
+from meanings import evaluation, generic, meaning, tensor
 from opspec import SpecError
-from opspec.mlir.types import parse_type
-from opspec_lowering.graph import TensorType
-from opspec_lowering.graph.dtypes import dtype_of
 
 RANDOM = np.random.default_rng(0)
-
-
-def tensor(array):
-    return f"tensor<{''.join(f'{n}x' for n in array.shape)}{dtype_of(array).mlir}>"
-
-
-def evaluation(body, result, *arrays):
-    """The body reads %a, %b and so on, of the types !a and !b, and leaves its result in %y."""
-    types = dict(zip("abcd", map(tensor, arrays), strict=False)) | {"y": result}
-    aliases = "".join(f"!{name} = {text}\n" for name, text in types.items())
-    arguments = ", ".join(f"%{name}: !{name}" for name in list(types)[:-1])
-    text = f"{aliases}func.func @main({arguments}) -> !y {{\n{body}\nreturn %y : !y\n}}"
-    type_ = parse_type(result)
-    outputs = {"y": TensorType(type_.dtype, type_.extents)}
-    return meaning_of_text(text).evaluate(dict(zip("abcd", arrays, strict=False)), outputs, {})
-
-
-def meaning(body, result, *arrays):
-    return evaluation(body, result, *arrays).outputs["y"].bounded
-
-
-def generic(maps, kinds, operands, body):
-    listed = ", ".join(f"affine_map<{each}>" for each in maps)
-    iterators = ", ".join({"p": '"parallel"', "r": '"reduction"'}[kind] for kind in kinds)
-    return (
-        f"%y = linalg.generic {{indexing_maps = [{listed}], iterator_types = [{iterators}]}} "
-        f"{operands} {{\n{body}\n}} -> !y"
-    )
 
 
 @pytest.mark.parametrize(
@@ -239,3 +209,143 @@ def test_a_rounding_of_given_data_must_happen_and_a_computed_one_may_not():
 def test_what_cannot_be_evaluated_is_named_with_its_line(body, message):
     with pytest.raises(SpecError, match=message):
         meaning(body, "tensor<2xf32>", np.float32([1, 2]))
+
+
+def test_a_long_reduction_that_is_not_associative_runs_in_order():
+    body = """^bb0(%x: i32, %s: i32):
+                %both = arith.andi %s, %x : i32
+                %t = arith.xori %s, %both : i32
+                linalg.yield %t : i32"""
+    text = generic(["(i, j) -> (i, j)", "(i, j) -> (i)"], "pr", "ins(%a : !a) outs(%b : !b)", body)
+    x = np.int32(1) << RANDOM.integers(0, 20, (2, 65), np.int32)
+    y = meaning(text, "tensor<2xi32>", x, np.int32([-1, -1]))
+    assert y.value.tolist() == (~np.bitwise_or.reduce(x, 1)).tolist()
+
+
+def test_a_nan_does_not_hide_what_follows_it_from_a_search():
+    body = """%r:2 = iree_linalg_ext.arg_compare dimension(0) ins(%a : !a) outs(%b, %c : !b, !c) {
+              ^bb0(%p: f32, %q: f32):
+                %t = arith.cmpf ogt, %p, %q : f32
+                iree_linalg_ext.yield %t : i1
+              } -> !b, !c
+              %y = tensor.cast %r#1 : !c to !y"""
+    starts = np.array(-np.inf, np.float32), np.array(0, np.int32)
+    assert meaning(body, "tensor<i32>", np.float32([1, 2, np.nan, 9]), *starts).value == 3
+
+
+def test_a_slice_drops_only_static_extents_of_one():
+    body = """%n = arith.constant 1 : index
+              %s = tensor.extract_slice %a[0, 0, 1] [%n, 4, 1] [1, 1, 1] : !a to tensor<?x4xf32>
+              %y = tensor.cast %s : tensor<?x4xf32> to !y"""
+    x = np.arange(12, dtype=np.float32).reshape(1, 4, 3)
+    assert meaning(body, "tensor<1x4xf32>", x).value.tolist() == [[1, 4, 7, 10]]
+
+
+@pytest.mark.parametrize(
+    ("op", "expected"),
+    [
+        ("maximumnumf %a, %b", [1, 2, 1]),
+        ("minimumnumf %a, %b", [1, 1, 2**-20]),
+        ("flush_denormals %a", [np.nan, 2, 0]),
+    ],
+)
+def test_nan_and_subnormals_may_be_dropped(op, expected):
+    a, b = np.float16([np.nan, 2, 2**-20]), np.float16([1, 1, 1])
+    y = meaning(f"%y = arith.{op} : !a", "tensor<3xf16>", a, b)
+    np.testing.assert_array_equal(y.value, expected)
+
+
+def test_whole_slices_are_gathered_and_scattered():
+    x, places = np.arange(24, dtype=np.float32).reshape(2, 3, 4), np.int32([[1, 3], [0, 2]])
+    gather = "%y = tensor.gather %a[%b] gather_dims([0, 2]) : (!a, !b) -> !y"
+    rows = x[[1, 0], :, [3, 2]]
+    assert meaning(gather, "tensor<2x3xf32>", x, places).value.tolist() == rows.tolist()
+    scatter = "%y = tensor.scatter %c into %a[%b] scatter_dims([0, 2]) unique : (!c, !a, !b) -> !y"
+    y = meaning(scatter, "tensor<2x3x4xf32>", x, places, -rows[:, None, :, None])
+    x[[1, 0], :, [3, 2]] *= -1
+    assert y.value.tolist() == x.tolist()
+
+
+def test_a_parallel_loop_reduces():
+    body = """%zero = arith.constant 0 : index
+              %two = arith.constant 2 : index
+              %five = arith.constant 5 : index
+              %start = arith.constant 100 : i32
+              %r = scf.parallel (%i) = (%zero) to (%five) step (%two) init (%start) -> i32 {
+                %x = tensor.extract %a[%i] : !a
+                scf.reduce(%x : i32) {
+                ^bb0(%p: i32, %q: i32):
+                  %t = arith.addi %p, %q : i32
+                  scf.reduce.return %t : i32
+                }
+              }
+              %y = tensor.from_elements %r : !y"""
+    assert meaning(body, "tensor<i32>", np.int32([1, 2, 4, 8, 16])).value == 121
+
+
+QUANTIZED = """\
+#maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i)>,
+         affine_map<(i, j) -> (j, i)>]
+func.func @quantize(%x: tensor<4x8xf32>, %s: tensor<4xf32>, %z: tensor<4xi8>) -> tensor<8x4xi8> {
+  %e = tensor.empty() : tensor<8x4xi8>
+  %y = iree_linalg_ext.quantize_affine
+    <indexing_maps = #maps, quant_min = 0, quant_max = 200, storage_unsigned, zp_unsigned>
+    ins(%x, %s, %z : tensor<4x8xf32>, tensor<4xf32>, tensor<4xi8>)
+    outs(%e : tensor<8x4xi8>) -> tensor<8x4xi8>
+  return %y : tensor<8x4xi8>
+}
+func.func @dequantize(%x: tensor<4x8xi8>, %s: tensor<4xf32>, %z: tensor<4xi32>) -> tensor<8x4xf16> {
+  %e = tensor.empty() : tensor<8x4xf16>
+  %y = iree_linalg_ext.dequantize_affine <indexing_maps = #maps, input_unsigned>
+    ins(%x, %s, %z : tensor<4x8xi8>, tensor<4xf32>, tensor<4xi32>)
+    outs(%e : tensor<8x4xf16>) -> tensor<8x4xf16>
+  return %y : tensor<8x4xf16>
+}
+"""
+
+
+def test_affine_quantization_agrees_with_iree(tmp_path):
+    (tmp_path / "f.mlir").write_text(QUANTIZED)
+    quantize, dequantize = opspec.load(tmp_path / "f.mlir").cases()
+    x, scale, zero = dequantize.inputs.values()
+    expected = (x.view(np.uint8) - zero[:, None]) * scale[:, None]
+    np.testing.assert_allclose(dequantize.expected["result0"], expected.T, 1e-3)
+    assert [each.run().status for each in (quantize, dequantize)] == ["passed"] * 2
+
+
+def test_an_exponential_reduction_rescales_its_totals():
+    body = """%r:2 = iree_linalg_ext.exp_reduction {
+                indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>,
+                                 affine_map<(i, j) -> (i)>],
+                iterator_types = [#iree_linalg_ext.iterator_type<parallel>,
+                                  #iree_linalg_ext.iterator_type<reduction>],
+                exp_reduced_operands = [1]} ins(%a : !a) outs(%b, %c : !b, !c) {
+              ^bb0(%e: f32, %m: f32, %s: f32):
+                %t = arith.addf %e, %s : f32
+                iree_linalg_ext.yield %m, %t : f32, f32
+              } -> !b, !c
+              %y = arith.addf %r#0, %r#1 : !y"""
+    x, peaks, totals = np.float32([[3, 2], [0, 1]]), np.float32([1, 2]), np.float32([8, 8])
+    assert meaning(body, "tensor<2xf32>", x, peaks, totals).value.tolist() == [6.5, 10.75]
+
+
+@pytest.mark.parametrize(("data", "mask"), [("f32", "i8"), ("f8E4M3FN", "i1")])
+def test_attention_takes_a_mask_of_bytes_and_fp8(data, mask, tmp_path):
+    maps = ("m, k", "n, k", "n, c", "", "m, n", "m, c")
+    listed = ", ".join(f"affine_map<(m, k, n, c) -> ({each})>" for each in maps)
+    (tmp_path / "f.mlir").write_text(
+        f"""!x = tensor<16x16x{data}>
+        !m = tensor<16x16x{mask}>
+        !y = tensor<16x16xf32>
+        func.func @main(%q: !x, %k: !x, %v: !x, %m: !m) -> !y {{
+          %s = arith.constant 0.25 : f32
+          %e = tensor.empty() : !y
+          %y = iree_linalg_ext.attention <indexing_maps = [{listed}]>
+              ins(%q, %k, %v, %s, %m : !x, !x, !x, f32, !m) outs(%e : !y) {{
+          ^bb0(%x: f32):
+            iree_linalg_ext.yield %x : f32
+          }} -> !y
+          return %y : !y
+        }}"""
+    )
+    assert opspec.load(tmp_path / "f.mlir").cases()[0].run().status == "passed"

@@ -143,13 +143,33 @@ def _narrow_sources(
             if not is_whole and low < 0 and before.get(name) == (low, high):
                 low, high = low / 2, high / 2  # it still overflows
             if halves and is_whole and not need.is_met and before.get(name) == (low, high):
-                high = low + (high - low) // 4  # it is scaled or added to on the way
+                low, high = _shrink_range(int(low), int(high))
             ranges[name] = min(low, high), high
             sources[name] = _confine_source(sources[name], *ranges[name])
+    steps = dict[str, int]()
+    for need in needs:
+        for name in need.origins & bare if need.multiple_of > 1 else ():
+            steps[name] = math.lcm(steps.get(name, 1), need.multiple_of)
+    for name, step in steps.items():
+        sources[name] = _make_multiples(sources[name], step, name, seed)
     for need in needs:
         for name in need.origins & bare if need.distinct_in else ():
             sources[name] = _make_distinct(sources[name], need.distinct_in, seed)
     return sources
+
+
+def _shrink_range(low: int, high: int) -> tuple[int, int]:
+    """For integers that are scaled or added to on the way to the op that needs them in range."""
+    if low < 0 < high:
+        return -math.isqrt(-low), math.isqrt(high)
+    return low, low + (math.isqrt(high - low) if high - low > 1 << 24 else (high - low) // 4)
+
+
+def _make_multiples(source: Source, step: int, name: str, seed: int) -> Source:
+    if not _is_integer(source) or step > source.type.dtype.highest:
+        return source
+    drawn = source.array(name, seed).reshape(-1)
+    return Source("values", source.type, tuple((drawn - np.fmod(drawn, step)).tolist()))
 
 
 def _confine_source(source: Source, low: float, high: float) -> Source:

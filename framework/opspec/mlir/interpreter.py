@@ -4,12 +4,13 @@ import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from opspec.errors import SpecError
 from opspec.mlir import ops, reading  # noqa: F401 (registers them)
+from opspec.mlir.attributes import require_known_attributes
 from opspec.mlir.literals import wrap_integers
 from opspec.mlir.machine import IMPLEMENTATIONS, Machine, Trace, Value, Watch
 from opspec.mlir.ops.control import call_function
@@ -30,7 +31,7 @@ from opspec_lowering.graph.dtypes import dtype_of
 # They have no meaning of their own: the op that holds them reads them.
 _STRUCTURE = re.compile(
     r"builtin.module|\w+\.(func|global|initializer|return|yield)|cf\.(cond_)?br|linalg\..*"
-    r"|scf\.(condition|forall\.in_parallel)|tensor\.parallel_insert_slice"
+    r"|scf\.(condition|reduce.*|forall\.in_parallel)|tensor\.parallel_insert_slice"
     r"|flow\.executable.*"
 )
 
@@ -91,6 +92,9 @@ class Interpreter:
             self.module, walk, make_samples(measure_largest_tensor(self.module.root)), steps
         )
         m.watch = watch
+        for op in self.module.root.nested():
+            if _is_known(op.name) and not op.name.startswith(("builtin.", "flow.executable")):
+                require_known_attributes(op)
         with m.locate_errors(self.function):
             try:
                 for op in self.module.root.body.ops:
@@ -121,9 +125,13 @@ def load_interpreter(text: str, file: str) -> Interpreter:
 
 def is_evaluable(module: Module) -> bool:
     every = list(module.root.nested())
-    names = {op.name for op in every} - IMPLEMENTATIONS.keys()
     is_torch = any("!torch." in op.get("function_type") for op in every)
-    return all(map(_STRUCTURE.fullmatch, names)) and not is_torch
+    return all(_is_known(op.name) for op in every) and not is_torch
+
+
+@cache
+def _is_known(name: str) -> bool:
+    return name in IMPLEMENTATIONS or bool(_STRUCTURE.fullmatch(name))
 
 
 def find_interpreter(program: Program) -> Interpreter:

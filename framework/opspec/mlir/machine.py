@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from opspec.mlir.syntax import Block, Module, Op
 from opspec.program import limits
 from opspec.reference.bounded import Bounded, with_unknown
 from opspec.reference.evaluation import Output, Walk
+from opspec.reference.precision import get_context, use_context
 from opspec.reference.propagation import Formula, move_elements
 from opspec.reference.sampling import Samples
 from opspec_lowering.graph import Array, Node, Ref, Shape, TensorType
@@ -64,6 +66,19 @@ def implements(*names: str) -> Callable[[_Function], _Function]:
     return register
 
 
+# Each stands between the machine and any op that has its attribute, and takes the op's function.
+_MODIFIERS: dict[str, Callable[..., Value | Sequence[Value]]] = {}
+_Modifier = TypeVar("_Modifier", bound=Callable[..., Value | Sequence[Value]])
+
+
+def honours(attribute: str) -> Callable[[_Modifier], _Modifier]:
+    def register(function: _Modifier) -> _Modifier:
+        _MODIFIERS[attribute] = function
+        return function
+
+    return register
+
+
 class Mismatch(RuleError):
     """Two extents that an op needs to be equal."""
 
@@ -84,6 +99,12 @@ class Need:
     is_met: bool
     # For a scatter: the extents that its positions, which must all differ, are in.
     distinct_in: Shape = ()
+    multiple_of: int = 1  # for a division that must leave no remainder
+
+    @property
+    def fixes_data(self) -> bool:
+        """Whether other data in the same range would not meet it."""
+        return bool(self.distinct_in) or self.multiple_of > 1
 
 
 @dataclass
@@ -149,12 +170,18 @@ class Machine:
         )
         if meaning is None:
             raise SpecError(op.location, f"the evaluator lacks the op {op.name}")
+        for attribute, modifier in reversed(_MODIFIERS.items()):
+            if op.get(attribute, "false") != "false":
+                meaning = partial(modifier, meaning)
         with self.locate_errors(op):
-            made = meaning(self, op, [self.scope[name] for name in op.operands])
-        results = [made] if isinstance(made, Value) else made
+            results = self.list_results(meaning, op, [self.scope[name] for name in op.operands])
         self.scope.update(zip(op.results, results, strict=True))
         if self._looping:
             self._steps_left -= sum(y.array.size for y in results) // _ELEMENTS_A_STEP + 1
+
+    def list_results(self, meaning: Implementation, op: Op, operands: list[Value]) -> list[Value]:
+        made = meaning(self, op, operands)
+        return [made] if isinstance(made, Value) else list(made)
 
     @contextmanager
     def locate_errors(self, op: Op) -> Iterator[None]:
@@ -166,6 +193,17 @@ class Machine:
             raise SpecError(op.location, f"{op.name}: {error}") from error
         finally:
             self.op = outer
+
+    @contextmanager
+    def unwatched(self) -> Iterator[None]:
+        """For values that are no part of the run: they get no bounds, and leave no trace."""
+        outer = self.trace, self.watch, self._walk
+        self.trace, self.watch, self._walk = Trace(), None, Walk(sampled=False, watches=False)
+        try:
+            with use_context(replace(get_context(), values_only=True)):
+                yield
+        finally:
+            self.trace, self.watch, self._walk = outer
 
     @contextmanager
     def count_turns(self, turns: int = 0) -> Iterator[Callable[[], None]]:
@@ -251,11 +289,17 @@ class Machine:
         self.trace.undefined[f"{self.op.location}: {self.op.name} {cause}"] = None
 
     def note_need(
-        self, x: Value, low: float, high: float, wrong: Array, extents: Shape = ()
+        self,
+        x: Value,
+        low: float,
+        high: float,
+        wrong: Array,
+        extents: Shape = (),
+        multiple_of: int = 1,
     ) -> None:
         if x.origins:
             is_met = not np.any(wrong & self.active)
-            self.trace.needs.append(Need(x.origins, low, high, is_met, extents))
+            self.trace.needs.append(Need(x.origins, low, high, is_met, extents, multiple_of))
 
     def read_integer(self, x: Value) -> int:
         """A size, an offset or a condition, which must be one number."""

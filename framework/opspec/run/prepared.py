@@ -35,11 +35,7 @@ from opspec_lowering.ops import Trait, has_trait
 
 def build_program(case: Case, options: Options) -> Program:
     """A case's program, with the project's tolerances under the spec's. Raises SpecError."""
-    token = limits.MEMORY.set(options.max_memory)
-    try:
-        program = case.program()
-    finally:
-        limits.MEMORY.reset(token)
+    program = case.build_within(options.max_memory)
     if not (project := options.settings_of(case.spec.path).tolerance):
         return program
     return dataclasses.replace(program, tolerance=merge_tolerances(project, program.tolerance))

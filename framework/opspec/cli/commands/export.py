@@ -15,7 +15,7 @@ from opspec.cli.commands.common import keyword_option, options, paths_argument, 
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
 from opspec.program.case import Case
-from opspec.run.prepared import estimate_memory
+from opspec.run.prepared import build_program, estimate_memory
 from opspec.tools.export.folders import require_replaceable
 from opspec.tools.export.manifest import FILE_NAME
 from opspec.tools.export.writing import export_case, find_same_export, name_folder
@@ -55,7 +55,7 @@ def command(
     taken = _find_existing_exports(cases, output, force)
     runner, _ = open_runner(cases[0].spec.path, **rest)
     limit = runner.options.max_memory
-    needs = {case: estimate_memory(case.program()) for case in cases}
+    needs = {case: estimate_memory(build_program(case, runner.options)) for case in cases}
     specs = dict.fromkeys(case.spec for case in cases)
     targets = {spec: runner.options.resolve_targets(spec.path) for spec in specs}
 

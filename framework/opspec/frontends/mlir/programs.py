@@ -16,6 +16,7 @@ from opspec.mlir.interpreter import load_function
 from opspec.mlir.machine import Explorer
 from opspec.mlir.types import Type
 from opspec.program import limits
+from opspec.program.case import HAS_ROOM
 from opspec.program.data import Source
 from opspec.program.mlir import UsersMlir
 from opspec.program.program import Program
@@ -26,7 +27,7 @@ from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.graph.packing import carrier
 
-# A larger case is not tried out before the run has seen whether there is memory for it.
+# A larger case is tried out only for the sake of its integers or its extents.
 _TRIED_ELEMENTS = 1 << 24
 
 
@@ -130,6 +131,13 @@ def build_program(
         if found := read_inputs(function.command, boundary):
             given = dict(zip(arguments, found, strict=True))
             record = dataclasses.replace(record, quotes_its_inputs=True)
+    sources = dict(given) or inputs.make_default_sources(arguments)
+    if max([record.largest, *(each.type.size for each in sources.values())]) > limits.MLIR_ELEMENTS:
+        limit = f"{limits.MLIR_ELEMENTS:,} elements"
+        raise SpecError(function.location, f"one of its tensors is over the limit of {limit}")
+    untried = _build_signature(function, record, seed, sources, _guess_shapes(function))
+    if not HAS_ROOM.get()(untried):
+        return untried
     choose = partial(_choose_inputs, function, record, dict(given), arguments, seed)
     if not has_input_dialect(boundary.module):
         return _build_signature(function, record, seed, *choose(None))
@@ -190,9 +198,6 @@ def _choose_inputs(
     )
     is_static = all(None not in (each.extents or ()) for each in results)
     largest = max([record.largest, *(each.type.size for each in sources.values())])
-    if largest > limits.MLIR_ELEMENTS:
-        limit = f"{limits.MLIR_ELEMENTS:,} elements"
-        raise SpecError(function.location, f"one of its tensors is over the limit of {limit}")
     bare = [each.type.dtype for each in sources.values() if each.generator == "default"]
     is_open = not given and any(None in (each.extents or ()) for each in arguments.values())
     is_cheap = largest <= _TRIED_ELEMENTS or any(dtype.is_integer for dtype in bare)
@@ -208,8 +213,15 @@ def _choose_inputs(
                 sources, values, _ = inputs.choose_extents(explorer, arguments, seed)
             return sources, [y.shape for y in values]
         except SpecError:
-            if not is_static or is_open:
+            if explorer and (not is_static or is_open):
                 raise
             # The compiler may have more to say. If not, the verdict raises this again.
             sources = inputs.zero_integers(sources)
-    return sources, [each.shape([]) for each in results]
+    return sources, _guess_shapes(function)
+
+
+def _guess_shapes(function: Function) -> list[Shape]:
+    """The results', for a function that has not been run."""
+    return [
+        each.type.shape for each in inputs.make_default_sources(function.boundary.results).values()
+    ]

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from opspec.mlir.affine import AffineMap, parse_maps
+from opspec.mlir.affine import parse_maps
 from opspec.mlir.machine import Machine, Value, implements
-from opspec.mlir.ops.nests import infer_loop_extents
+from opspec.mlir.ops.integers import wrap_to_type
+from opspec.mlir.ops.nests import align_with_loops, infer_loop_extents
 from opspec.mlir.ops.tensors import reshape_value
 from opspec.mlir.syntax import Op
-from opspec.reference.bounded import Bounded
+from opspec.mlir.types import parse_type
+from opspec.reference.bounded import Bounded, upcast
 from opspec.reference.ops.attention import attention
 from opspec.reference.sums import cast_sum
 from opspec_lowering.graph.errors import require
@@ -31,7 +33,7 @@ def _attention(m: Machine, op: Op, operands: list[Value]) -> Value:
     def matrices(position: int, first: Sequence[int], second: Sequence[int]) -> Value:
         x, order = operands[position], [*batch, *first, *second]
         x = m.broadcast(
-            _align_with_loops(m, x, maps[position], order), tuple(loops[n] for n in order)
+            align_with_loops(m, x, maps[position], order), tuple(loops[n] for n in order)
         )
         sizes = [math.prod(loops[n] for n in part) for part in (batch, first, second)]
         return reshape_value(m, x, sizes)
@@ -42,7 +44,12 @@ def _attention(m: Machine, op: Op, operands: list[Value]) -> Value:
 
     def formula(*xs: Bounded) -> Bounded:
         mask = xs[3] if len(xs) > 3 else None
-        y = attention(xs[0], xs[1], xs[2], mask, causal, scale)
+        if mask and mask.dtype.is_integer:  # IREE reads its lowest bit
+            mask = wrap_to_type(mask, parse_type("i1"))
+        query, key, value = xs[:3]
+        if query.dtype.bits < 16:  # only the weights are rounded to so narrow a dtype
+            query, key = upcast(query), upcast(key)
+        y = attention(query, key, value, mask, causal, scale)
         return cast_sum(y, operands[-1].dtype)
 
     order = [*batch, *rows, *columns]
@@ -50,11 +57,3 @@ def _attention(m: Machine, op: Op, operands: list[Value]) -> Value:
         m, m.step("attention", formula, *given, scale=scale), [loops[n] for n in order]
     )
     return m.move(lambda a: a.transpose([order.index(n or 0) for n in maps[-1].plain]), y)
-
-
-def _align_with_loops(m: Machine, x: Value, indexing: AffineMap, order: Sequence[int]) -> Value:
-    """With an axis for each of these loops, of extent 1 if it has none."""
-    own = indexing.plain
-    shape = [x.shape[own.index(n)] if n in own else 1 for n in order]
-    axes = [own.index(n) for n in order if n in own]
-    return m.move(lambda a: a.transpose(axes).reshape(shape), x)

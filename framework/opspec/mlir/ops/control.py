@@ -2,17 +2,20 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from opspec.mlir.literals import parse_integers
 from opspec.mlir.machine import Machine, Value, implements, split_operands
 from opspec.mlir.ops.floats import select
+from opspec.mlir.ops.integers import as_signed, as_unsigned
 from opspec.mlir.ops.tensors import Window, make_constant
 from opspec.mlir.syntax import Block, Op
 from opspec.mlir.types import parse_type
 from opspec.program import limits
-from opspec.reference.ops.logic import less
+from opspec.reference.bounded import Bounded
+from opspec.reference.ops.logic import less, logical_and
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import BOOL
 from opspec_lowering.graph.errors import require
@@ -138,16 +141,25 @@ def _switch(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
 @implements("scf.for")
 def _for(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
     index, stop, stride, *carried = operands
-    require((stride.array > 0).all(), "its step must be positive")
-    turns = (stop.array.astype(float) - index.array) / stride.array
+    read = partial(
+        as_unsigned if op.get("unsignedCmp") else as_signed, type_=parse_type(op.operand_types[0])
+    )
+    first, last, step = (read(x.bounded).value for x in operands[:3])
+    require((step > 0).all(), "its step must be positive")
+    turns, taken = (last.astype(float) - first) / step, 0
+
+    def goes_on(a: Bounded, b: Bounded) -> Bounded:
+        # The last step may wrap the index round.
+        return logical_and(less(read(a), read(b)), Bounded((turns > taken) | (b.radius > 0), BOOL))
+
     m.note_need(stop, 1, _MOST_TURNS, turns > 1 << 10)
     m.notify_watcher("loop", operands[:3], m.make_exact(int(np.ceil(turns).max(initial=0))))
     with m.count_turns(int(turns.max(initial=0))) as turn:
-        while m.read_decision(going := m.step("less", less, index, stop)).any():
+        while m.read_decision(going := m.step("less", goes_on, index, stop)).any():
             turn()
             new = _run_where(m, going.array, lambda: m.run(op.body, [index, *carried]))  # noqa: B023
             carried = new if going.array.all() else _merge_results(m, going, new, carried)
-            index = m.move(np.add, index, stride)
+            index, taken = m.move(np.add, index, stride), taken + 1
     return carried
 
 
@@ -167,6 +179,20 @@ def _while(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
                 return results
             turns += 1
             operands = _run_where(m, going.array, lambda: m.run(after, results))  # noqa: B023
+
+
+@implements("scf.parallel")
+def _parallel(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
+    *bounds, totals = split_operands(op, operands)
+    ranges = map(range, *(map(m.read_integer, each) for each in bounds))
+    combiners = [region[0] for region in op.body.ops[-1].regions]
+    with m.count_turns() as turn:
+        for at in itertools.product(*ranges):
+            turn()
+            terms = m.run(op.body, [*map(m.make_exact, at)])
+            steps = zip(combiners, totals, terms, strict=True)
+            totals = [m.run(combine, pair)[0] for combine, *pair in steps]
+    return totals
 
 
 @implements("scf.forall")

@@ -143,7 +143,7 @@ def _dispatch(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
 def _load(m: Machine, op: Op, operands: list[Value]) -> Value:
     x, window = m.cells[operands[0].name], Window.of(m, op, operands)
     part = window.read(m, x) if window.sizes else x
-    return drop_unit_axes(m, part, parse_type(op.result_types[0]))
+    return drop_unit_axes(m, op, part)
 
 
 @implements("flow.dispatch.tensor.store", "iree_tensor_ext.dispatch.tensor.store")

@@ -101,12 +101,22 @@ def _isnormal(x: Bounded) -> Bounded:
     return logic.logical_and(large, logic.isfinite(x))
 
 
+def _flush(x: Bounded) -> Bounded:
+    if x.error:  # a step function would make all of its error one that elements share
+        is_small = np.abs(x.value) - x.radius < x.dtype.smallest_normal
+        return with_radius(x, np.where(is_small, x.dtype.smallest_normal, 0))
+    return Bounded(x.value * ~(np.abs(x.value) < x.dtype.smallest_normal), x.dtype)
+
+
 def _define(name: str, kind: str, formula: Callable[..., Bounded]) -> None:
     IMPLEMENTATIONS[name] = lambda m, _, operands: m.step(kind, formula, *operands)
 
 
 _define("arith.maxnumf", "maximum", partial(_pick_ignoring_nan, np.fmax))
 _define("arith.minnumf", "minimum", partial(_pick_ignoring_nan, np.fmin))
+_define("arith.maximumnumf", "maximum", partial(_pick_ignoring_nan, np.fmax))
+_define("arith.minimumnumf", "minimum", partial(_pick_ignoring_nan, np.fmin))
+_define("arith.flush_denormals", "convert", _flush)
 _define("math.cbrt", "sqrt", _cbrt)
 _define("math.clampf", "clip", arithmetic.clip)
 _define("math.copysign", "sign", _copysign)
@@ -174,8 +184,6 @@ def _convert_float(m: Machine, op: Op, operands: list[Value]) -> Value:
         m.note_need(
             operands[0], -0.5, 0.5, (size > dtype.highest) & np.isfinite(size) & (dtype.bits > 4)
         )
-    if (mode := parse_integers(op.get("roundingmode"))) and mode != [0]:  # either neighbour will do
-        return m.step("convert", lambda x: with_rounding_error(x, dtype, ulps=0.5), *operands)
     return m.step("convert", partial(to_float, dtype=dtype), *operands)
 
 

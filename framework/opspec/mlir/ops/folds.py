@@ -12,20 +12,59 @@ from opspec_lowering.graph.errors import require
 
 Combine = Callable[[Sequence[Value], Sequence[Value]], list[Value]]
 
-# A search of up to this many elements goes in order, which can matter where there is a NaN.
+# A search of up to this many elements always goes in order.
 _SHORT = 64
 _EXTREMES = {
-    f"arith.{end}{kind}" for end in ("max", "min") for kind in ("imumf", "numf", "si", "ui")
+    f"arith.{end}{kind}"
+    for end in ("max", "min")
+    for kind in ("imumf", "numf", "imumnumf", "si", "ui")
 }
 _LOGIC = {"arith.andi", "arith.ori", "arith.xori"}
 _ASSOCIATIVE = _EXTREMES | _LOGIC | {"arith.addi", "arith.muli"}
 _SEARCHING = _EXTREMES | _LOGIC | {"arith.select", "arith.cmpf", "arith.cmpi"}
 
 
-def fold_in_pairs(
+def fold_search(
     m: Machine, combine: Combine, start: Sequence[Value], lines: Sequence[Value]
 ) -> list[Value]:
-    """Folds the first axis of `lines`, with the earlier elements always on the left."""
+    """Folds the first axis of `lines`. A NaN, or an odd body, can make the order matter."""
+    fold = _fold_in_pairs if _is_associative(m, combine, start, lines) else _fold_in_order
+    return fold(m, combine, start, lines, lines[0].shape[0])
+
+
+def _is_associative(
+    m: Machine, combine: Combine, start: Sequence[Value], lines: Sequence[Value]
+) -> bool:
+    """For each two neighbours, after the element before them and after the start."""
+    first = [m.make_exact(x.array, x.dtype) for x in start]
+    places = np.arange(lines[0].shape[0] - 1)
+    before, a, b = (
+        [m.make_exact(x.array[np.maximum(places + n, 0)], x.dtype) for x in lines]
+        for n in (-1, 0, 1)
+    )
+    with m.unwatched():
+        pair = combine(a, b)
+        return all(
+            ((x.array == y.array) | (x.array != x.array) & (y.array != y.array)).all()
+            for total in (first, before)
+            for x, y in zip(combine(combine(total, a), b), combine(total, pair), strict=True)
+        )
+
+
+def _fold_in_order(
+    m: Machine, combine: Combine, start: Sequence[Value], lines: Sequence[Value], length: int
+) -> list[Value]:
+    with m.count_turns(length) as turn:
+        for position in range(length):
+            turn()
+            start = combine(start, [m.move(lambda a, n=position: a[n], x) for x in lines])
+    return list(start)
+
+
+def _fold_in_pairs(
+    m: Machine, combine: Combine, start: Sequence[Value], lines: Sequence[Value], length: int
+) -> list[Value]:
+    """The earlier elements are always on the left."""
 
     def cut(at: slice | int) -> list[Value]:
         return [m.move(lambda a: a[at], x) for x in lines]
@@ -68,14 +107,13 @@ def fold_nest(nest: Nest, yielded: Mapping[str, str]) -> list[Value]:
         return combine
 
     if terms := _find_terms(nest, yielded, length):
-        return fold_in_pairs(m, running(terms), start, lines(terms))
+        is_one_op = len(nest.body.cone(wanted, [*terms, *totals])) == 1
+        each, combine = lines(terms), running(terms)
+        if is_one_op and nest.body.makers[wanted[0]].name in _ASSOCIATIVE:
+            return _fold_in_pairs(m, combine, start, each, length)
+        return fold_search(m, combine, start, each)
     terms = _find_frontier(nest, wanted, totals)
-    each, combine = lines(terms), running(terms)
-    with m.count_turns(length) as turn:
-        for position in range(length):
-            turn()
-            start = combine(start, [m.move(lambda a, n=position: a[n], x) for x in each])
-    return start
+    return _fold_in_order(m, running(terms), start, lines(terms), length)
 
 
 def _find_frontier(nest: Nest, wanted: Sequence[str], totals: Sequence[str]) -> list[str]:

@@ -120,7 +120,11 @@ def _linearize(m: Machine, op: Op, operands: list[Value]) -> Value:
             total = total * extent + digit
         return total
 
-    return compute_index(m, formula, *digits)
+    y = compute_index(m, formula, *digits)
+    if op.get("disjoint", "false") == "false":
+        return y
+    ask_in_range(m, digits[1:], (*basis,))
+    return m.leave_open(y, mark_outside(digits[1:], (*basis,)), "breaks its promise disjoint")
 
 
 @implements("affine.delinearize_index")

@@ -1,6 +1,5 @@
 """arith and math on integers, and the casts that they take part in."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from opspec.mlir.literals import parse_integers, wrap_integers
-from opspec.mlir.machine import Machine, Value, collect_origins, implements
+from opspec.mlir.machine import Machine, Value, implements
 from opspec.mlir.ops.floats import to_float
 from opspec.mlir.syntax import Op
 from opspec.mlir.types import Type, parse_type
@@ -110,8 +109,6 @@ _ORDERS = (logic.less, logic.less_equal, logic.greater, logic.greater_equal)
 def _plain(m: Machine, op: Op, operands: list[Value]) -> Value:
     name, type_ = op.name.partition(".")[2], parse_type(op.result_types[0])
     read, kind, formula = _ALL[name]
-    if re.search("nsw|nuw", op.get("overflowFlags")):
-        m.trace.narrow |= collect_origins(operands)
     if type_.held == BOOL and name in _ON_TRUTHS:
         return m.step(kind, _ON_TRUTHS[name], *operands)
     return m.step(
@@ -146,13 +143,14 @@ def _count(m: Machine, op: Op, operands: list[Value]) -> Value:
 
 
 @implements("arith.mulsi_extended", "arith.mului_extended", "arith.addui_extended")
+@implements("arith.subui_extended")
 def _multiply_extended(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
     type_ = parse_type(op.operand_types[0])
     read = as_signed if "mulsi" in op.name else as_unsigned
 
     def part(shift: int, result: Type, a: Bounded, b: Bounded) -> Bounded:
         p, q = (np.atleast_1d(read(x, type_).value).astype(object) for x in (a, b))
-        bits = ((p + q if "add" in op.name else p * q) >> shift) % 2**64
+        bits = ({"add": p + q, "sub": p - q, "mul": p * q}[op.name[6:9]] >> shift) % 2**64
         doubtful = a.radius + b.radius > 0
         low = wrap_integers(bits.astype(np.uint64).reshape(doubtful.shape), result)
         return with_unknown(Bounded(low, result.held), doubtful)

@@ -30,6 +30,14 @@ def infer_loop_extents(maps: Sequence[AffineMap], operands: Sequence[Value]) -> 
     return tuple(found[loop][0] for loop in sorted(found))
 
 
+def align_with_loops(m: Machine, x: Value, indexing: AffineMap, order: Sequence[int]) -> Value:
+    """With an axis for each of these loops, of extent 1 if it has none."""
+    own = indexing.plain
+    shape = [x.shape[own.index(n)] if n in own else 1 for n in order]
+    axes = [own.index(n) for n in order if n in own]
+    return m.move(lambda a: a.transpose(axes).reshape(shape), x)
+
+
 class Nest:
     """A value of the body is named as in the IR, and has an axis for each loop."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from opspec.mlir.literals import parse_integers
 from opspec.mlir.machine import Machine, Value, implements, split_operands
 from opspec.mlir.ops.floats import select
-from opspec.mlir.ops.folds import fold_in_pairs
+from opspec.mlir.ops.folds import fold_search
 from opspec.mlir.syntax import Block, Op
 from opspec.mlir.types import parse_type
 from opspec.reference.bounded import Bounded, with_radius
@@ -90,7 +90,7 @@ def _arg_compare(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
         (wins,) = m.run(op.body, [new[0], old[0]])
         return [select(m, wins, a, b) for a, b in zip(new, old, strict=True)]
 
-    return fold_in_pairs(m, combine, [best, index], [x, places])
+    return fold_search(m, combine, [best, index], [x, places])
 
 
 class _Sorting:

@@ -1,4 +1,4 @@
-"""iree_linalg_ext's ops that move elements by index."""
+"""The ops that move elements by index."""
 
 import math
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ from opspec.mlir.ops.indices import (
 )
 from opspec.mlir.ops.tensors import reshape_value
 from opspec.mlir.syntax import Op
+from opspec.mlir.types import parse_type
 from opspec_lowering.graph import Array, Shape
 from opspec_lowering.graph.dtypes import BOOL
 
@@ -41,7 +42,10 @@ def _address_slices(
     for position, axis in enumerate(axes):
         index = m.move(lambda a, n=position: a[..., n], rows)
         at[axis] = compute_index(m, np.add, index, at[axis])
-    return at, mask[0].array.reshape(padded) != 0 if mask else np.array(True)
+    if not mask:
+        return at, np.array(True)
+    m.note_need(mask[0], 0, 1, np.array(False))  # a byte stands for a bool, by its lowest bit
+    return at, mask[0].array.reshape(padded) % 2 != 0
 
 
 @implements("iree_linalg_ext.gather")
@@ -93,6 +97,48 @@ def _flatten_positions(
     chosen = np.flatnonzero(np.broadcast_to(taken, shape))
     places = tuple(np.broadcast_to(each.array, shape).reshape(-1)[chosen] for each in at)
     return chosen, np.asarray(np.ravel_multi_index(places, into)) if chosen.size else chosen
+
+
+def _address_whole_slices(
+    m: Machine, op: Op, x: Value, indices: Value
+) -> tuple[list[Value], Shape]:
+    """For tensor's own two ops: where each element of the slices is in x, and their shape."""
+    axes, batch = (
+        parse_integers(op.get("gather_dims") or op.get("scatter_dims")),
+        indices.shape[:-1],
+    )
+    shape = (*batch, *(1 if axis in axes else n for axis, n in enumerate(x.shape)))
+    rows = reshape_value(m, indices, (*batch, *[1] * len(x.shape), len(axes)))
+    at = make_index_grid(m, shape)[len(batch) :]
+    for position, axis in enumerate(axes):
+        at[axis] = m.move(lambda a, n=position: a[..., n], rows)
+    if op.get("unique"):
+        count, extents = math.prod(batch), tuple(x.shape[axis] for axis in axes)
+        repeats = np.array(len(np.unique(indices.array.reshape(count, -1), axis=0)) < count)
+        m.note_need(indices, 0, min(extents) - 1, repeats, extents)
+        at[0] = m.leave_open(at[0], repeats, "repeats indices that it declares unique")
+    return at, shape
+
+
+@implements("tensor.gather")
+def _gather_slices(m: Machine, op: Op, operands: list[Value]) -> Value:
+    source, indices = operands
+    at, shape = _address_whole_slices(m, op, source, indices)
+    y = m.broadcast(read_elements(m, source, at), shape)
+    if len(parse_type(op.result_types[0]).extents or ()) == len(shape):
+        return y
+    dropped = [len(indices.shape) - 1 + axis for axis in parse_integers(op.get("gather_dims"))]
+    return m.move(lambda a: a.squeeze(tuple(dropped)), y)
+
+
+@implements("tensor.scatter")
+def _scatter_slices(m: Machine, op: Op, operands: list[Value]) -> Value:
+    updates, x, indices = operands
+    at, shape = _address_whole_slices(m, op, x, indices)
+    ask_in_range(m, at, x.shape)
+    if (unknown := _handle_stray_writes(m, x, at, np.array(True))) is not None:
+        return unknown
+    return write_elements(m, x, tuple(i.array for i in at), reshape_value(m, updates, shape))
 
 
 @implements("iree_linalg_ext.map_load", "iree_linalg_ext.map_gather")

@@ -8,7 +8,9 @@ import numpy as np
 
 from opspec.mlir.literals import describe_too_large
 from opspec.mlir.machine import Value
+from opspec.mlir.ops.flags import read_flags, read_rounding_mode, require_finite
 from opspec.mlir.ops.nests import Nest, View
+from opspec.mlir.syntax import Op
 from opspec.mlir.types import parse_type
 from opspec.program import limits
 from opspec.reference.bounded import Bounded
@@ -29,9 +31,18 @@ def match_reduction(nest: Nest, total: str, name: str) -> Value | None:
     terms = [each for each in op.operands if each != total] if op else []
     if not op or len(terms) != len(op.operands) - 1 or not nest.reduced(total):
         return None
-    type_, kind = parse_type(op.result_types[0]), op.name.partition(".")[2]
+    type_ = parse_type(op.result_types[0])
     if any(total in nest.depends(each) for each in terms) or type_.bits != type_.held.bits:
         return None
+    steps = [op, *filter(None, map(nest.body.makers.get, terms))]
+    if any(read_rounding_mode(each) or read_flags(each, "overflowFlags") for each in steps):
+        return None  # only running the body can honour these
+    y = _match_combiner(nest, total, op, terms)
+    return y and require_finite(nest.machine, op, y)
+
+
+def _match_combiner(nest: Nest, total: str, op: Op, terms: Sequence[str]) -> Value | None:
+    kind = op.name.partition(".")[2]
     if kind == "fma" and op.operands[2] == total:
         return _contract(nest, total, terms)
     if kind in ("addf", "addi"):
@@ -40,7 +51,7 @@ def match_reduction(nest: Nest, total: str, name: str) -> Value | None:
             return _contract(nest, total, product.operands)
         return _reduce_sum(nest, total, terms[0])
     if kind in _EXTREMES:
-        return _reduce_extreme(nest, total, terms[0], _EXTREMES[kind])
+        return reduce_extreme(nest, total, terms[0], _EXTREMES[kind])
     return _reduce_product(nest, total, terms[0]) if kind == "mulf" else None
 
 
@@ -140,7 +151,7 @@ def _split_into_bands(shape: Shape, rows: list[int], room: int) -> list[tuple[sl
     return bands
 
 
-def _reduce_extreme(nest: Nest, total: str, term: str, largest: bool) -> Value:
+def reduce_extreme(nest: Nest, total: str, term: str, largest: bool) -> Value:
     m, (x, view), axes = nest.machine, nest.viewed(term), nest.reduced(total)
     pick = partial(select_maxima, lambda a, start: view(a).max(axes, keepdims=True, initial=start))
     y = m.step(

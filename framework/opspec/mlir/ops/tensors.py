@@ -215,12 +215,13 @@ class Window:
         return tuple(slices)
 
 
-def drop_unit_axes(m: Machine, x: Value, type_: Type) -> Value:
-    """A slice may drop axes of extent 1."""
-    wanted, shape = list(type_.extents or ()), []
-    for position, extent in enumerate(x.shape):
+def drop_unit_axes(m: Machine, op: Op, x: Value) -> Value:
+    """A slice may drop the axes whose size is a static 1."""
+    wanted, shape = list(parse_type(op.result_types[0]).extents or ()), []
+    sizes = parse_integers(op.get("static_sizes")) or x.shape
+    for position, (size, extent) in enumerate(zip(sizes, x.shape, strict=True)):
         spare = len(x.shape) - position > len(wanted)
-        if wanted and (extent != 1 or not spare or wanted[0] == 1):
+        if wanted and (size != 1 or not spare or wanted[0] == 1):
             shape.append(extent)
             wanted.pop(0)
     return reshape_value(m, x, shape)
@@ -229,7 +230,7 @@ def drop_unit_axes(m: Machine, x: Value, type_: Type) -> Value:
 @implements("tensor.extract_slice")
 def _extract_slice(m: Machine, op: Op, operands: list[Value]) -> Value:
     part = Window.of(m, op, operands).read(m, operands[0])
-    return drop_unit_axes(m, part, parse_type(op.result_types[0]))
+    return drop_unit_axes(m, op, part)
 
 
 @implements("tensor.insert_slice")

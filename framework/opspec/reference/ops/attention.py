@@ -83,6 +83,8 @@ def attention(
         y = _weigh_in_16_bits(weights, v)
         slope = _compute_scale_slope(growth, weights.value, v.value)
         y = cast_sum(with_radius(y, slope * scale_error), dtype)
+    elif v.dtype.bits < dtype.bits and not get_context().values_only:  # only MLIR mixes them
+        y = cast_sum(_weigh_in_16_bits(weights, v), dtype)
     else:
         y = matmul(weights, upcast(v), wide, dtype)
     if not return_lse:

@@ -54,7 +54,7 @@ class MlirSemantics(Semantics):
             for name, y in zip(types, results, strict=True)
         }
         fits = all(y.value.shape == types[name].shape for name, y in outputs.items())
-        fixed = {name for need in trace.needs if need.distinct_in for name in need.origins}
+        fixed = {name for need in trace.needs if need.fixes_data for name in need.origins}
         return Observation(outputs if fits else {}, trace.undefined, fixed, trace.narrow)
 
     def find_hidden_readers(self) -> Mapping[str, Collection[str]]:
