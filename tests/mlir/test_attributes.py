@@ -36,7 +36,7 @@ def list_defined_attributes():
     folder = Path(importlib.util.find_spec("iree.compiler").origin).parent / "_mlir_libs"
     with next(folder.glob("*IREECompiler.*")).open("rb") as file:
         library = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    for found in re.finditer(rb"' op attribute '(\w+)'", library):
+    for found in re.finditer(rb"' op (?:requires )?attribute '(\w+)'", library):
         before = library[found.start() - 80 : found.start()]
         yield before.rpartition(b"'")[2].decode(errors="replace"), found[1].decode()
 

@@ -29,7 +29,6 @@ HONOURED = {
     r"(util\.global\.|ml_program\.global_).*": "global",
     r"util\.global": "initial_value",
     r"util\.assume\.int": "assumptions",
-    r"cf\.assert": "msg",
     r"scf\.for": "unsignedCmp",
     r"scf\.forall": "staticLowerBound staticUpperBound staticStep",
     r"scf\.index_switch": "cases",
@@ -52,9 +51,9 @@ HONOURED = {
     f"{_EXT}(gather|scatter)": "dimension_map",
     f"{_EXT}scatter": "unique_indices",
     f"{_EXT}attention": "indexing_maps is_causal",
+    f"{_EXT}online_attention": "indexing_maps decomposition_config",
     f"{_EXT}exp_reduction": "indexing_maps exp_reduced_operands",
     f"{_EXT}(de)?quantize_affine": "indexing_maps quant_min quant_max zp_unsigned",
-    f"{_EXT}quantize_affine": "storage_unsigned",
     f"{_EXT}dequantize_affine": "input_unsigned",
     r"flow\.dispatch": "entry_points",
     r"flow\.dispatch(\.workgroups)?": "tied_operands",
@@ -69,10 +68,12 @@ WITHOUT_EFFECT = {
     rf"linalg\.generic|{_EXT}exp_reduction": "iterator_types",
     r"linalg\..*": "cast kind fun",
     r"ub\.poison": "value",
-    # They guide the compiler's choices.
+    f"{_EXT}quantize_affine": "storage_unsigned",  # quant_min and quant_max are plain numbers
+    # They guide the compiler's choices, or its messages.
     r"\w+\.(func|initializer|global|call|execute_region)": "sym_visibility arg_attrs res_attrs "
     "no_inline inlining_policy tied_operands dlti",
     r"util\.global\.load": "is_immutable",
+    r"cf\.assert": "msg",
     r"cf\.cond_br": "branch_weights",
     r"scf\.forall": "mapping",
     r"tensor\.pad": "nofold",

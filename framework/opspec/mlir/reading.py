@@ -120,8 +120,13 @@ def convert_vhlo(text: str, file: str) -> str:
 def convert_input(text: str, file: str) -> Module:
     """The module after IREE's input conversion, which lowers other dialects to linalg."""
     folder = parse_module(text, file).tools or _find_installed_tools(file)
-    flags = ["--compile-to=input", "--iree-input-demote-f64-to-f32=false", *GENERIC]
-    return parse(_run(folder / "iree-compile", text.encode(), file, *flags), file, folder)
+    flags = "--compile-to=input", "--iree-input-demote-f64-to-f32=false"
+    return compile_partly(folder / "iree-compile", text, file, *flags)
+
+
+def compile_partly(compiler: Path, text: str, file: str, *flags: str) -> Module:
+    """The module where a `--compile-to` among the flags stops."""
+    return parse(_run(compiler, text.encode(), file, *flags, *GENERIC), file, compiler.parent)
 
 
 def _find_installed_tools(file: str) -> Path:

@@ -34,7 +34,7 @@ from opspec.verdict.datasets.further import with_data_set
 )
 @keyword_option
 @options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
-@options("parameters", "data", "allow")
+@options("parameters", "data", "allow", "via")
 @click.option("--time", "budget", default="10m", metavar="T", help="try flags for T (default: 10m)")
 @click.option("--force", is_flag=True, help="replace an earlier explanation's files")
 def command(

@@ -132,6 +132,7 @@ def _dispatch(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
     inside = list(find_symbol(m, executable).nested())
     functions = [each for each in inside if each.name == "func.func" and each.symbol == export]
     require(inside[0].name == "flow.executable" and functions, "it is no longer on tensors")
+    m.notify_watcher("dispatch", operands, m.make_exact(0))
     arguments, results = _bind_operands(m, op, operands)
     call_function(
         m, functions[0], _pass_arguments(m, arguments, list(functions[0].body.arguments.values()))

@@ -1,125 +1,179 @@
-"""The first dispatch that computes wrong values, in a program that is right on tensors."""
+"""The first dispatch that is wrong when it runs alone, in a program that is right on tensors."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from opspec.backends.failure import Failure
 from opspec.backends.protocol import CompileTask
+from opspec.base.notices import report_step
 from opspec.errors import SpecError
-from opspec.frontends.mlir.editing import (
-    Writer,
-    with_blocks,
-    with_entry,
-    with_returned,
-    with_set,
-    with_top,
-)
+from opspec.frontends.mlir.abi import BUFFER_VIEW
+from opspec.frontends.mlir.editing import Typed, Writer, isolated, make_function, with_top
 from opspec.mlir.interpreter import Interpreter
-from opspec.mlir.literals import parse_integers
+from opspec.mlir.machine import Value
 from opspec.mlir.ops.dispatches import find_entry_point
 from opspec.mlir.syntax import ENTRY, Module, Op
 from opspec.mlir.types import parse_type
 from opspec.program import limits
 from opspec.program.mlir import UsersMlir
 from opspec.program.program import Program
-from opspec.result.outcome import Outcome
+from opspec.program.rounding import nearest
 from opspec.result.text import format_headline
 from opspec.tools.explain.passes import make_arguments
 from opspec.tools.explain.subject import MODEL, Conclusion, FailingCase
 from opspec.verdict.deriving import build_criteria
-from opspec_lowering.graph import Graph, Ref, TensorType
-from opspec_lowering.graph.errors import counted
+from opspec_lowering.graph import Array, Graph, Ref, TensorType
+from opspec_lowering.graph.errors import RuleError, abridged, counted, require
 
 _LATER = "so the fault is in what comes later: scheduling, memory or the runtime."
+_MOST_RUNS = 4  # of a dispatch in a loop: the first ones, and the last
+
+
+@dataclass(frozen=True)
+class _Run:
+    """A dispatch, with the operands that it gets where all before it is right."""
+
+    op: Op
+    operands: Sequence[Array]
 
 
 def find_wrong_dispatch(failing: FailingCase, module: Module) -> Conclusion:
-    """Runs the program again, with the results of every dispatch as its own."""
-    every = [op for op in module.root.nested() if op.name == "flow.dispatch"]
-    main = module.symbols[ENTRY]
-    if not every:
+    """Compiles and runs each one as a program of its own, so no other step has a say in it."""
+    runs = _record_runs(failing, module)
+    order = list(dict.fromkeys(run.op for run in runs))
+    if not order:
         return Conclusion(f"It has no dispatch, {_LATER}")
-    watched = [op for op in main.body.ops if op in every] if len(main.regions[0]) == 1 else []
-    try:
-        wrong = _find_first_wrong(failing, module, watched) if watched else None
-    except (Failure, SpecError) as error:
-        if len(every) == 1:
-            return _name_dispatch(failing, module, every[0], "is its only one.")
-        why = (error.outcome if isinstance(error, Failure) else Outcome.from_error(error)).headline
-        return Conclusion(f"Its {len(every)} dispatches could not be judged one by one: {why}")
-    if wrong:
-        op, report = wrong
-        place = f"number {every.index(op) + 1} of {len(every)}" if every[1:] else "its only one"
-        return _name_dispatch(failing, module, op, f"({place}) computes wrong values: {report}")
-    if len(watched) < len(every):
-        hidden = counted(len(every) - len(watched), "kernel")
-        return Conclusion(
-            f"No dispatch was seen to go wrong, but {hidden} in control flow went unseen."
-        )
-    return Conclusion(f"Each dispatch is right when its results are kept, {_LATER}")
+    unseen: dict[Op, str] = {}
+    for run in runs:
+        number = order.index(run.op) + 1
+        report_step(f"running dispatch {number} of {len(order)} alone")
+        try:
+            fault = _judge_alone(failing, module, run)
+        except (RuleError, SpecError, Failure) as error:
+            fault, unseen[run.op] = "", str(error).partition("\n")[0]
+        if fault:
+            place = f"number {number} of {len(order)}" if order[1:] else "its only one"
+            return _name_dispatch(failing, module, run.op, f"({place}) {fault}")
+    if not unseen:
+        return Conclusion(f"Each dispatch is right when it runs alone, {_LATER}")
+    op, why = next(iter(unseen.items()))
+    return Conclusion(
+        f"No dispatch was seen to go wrong, but {counted(len(unseen), 'kernel')} of {len(order)} "
+        f"could not be judged alone, such as `{find_entry_point(op)[1]}`: {why}"
+    )
+
+
+def _record_runs(failing: FailingCase, module: Module) -> list[_Run]:
+    runs: dict[tuple[Op, int], _Run] = {}
+
+    def note(op: Op, kind: str, operands: Sequence[Value], *_: object) -> None:
+        if kind == "dispatch":
+            turn = next((n for n in range(_MOST_RUNS) if (op, n) not in runs), _MOST_RUNS - 1)
+            runs[op, turn] = _Run(op, [nearest(x.array, x.dtype) for x in operands])
+
+    Interpreter(module).explore(make_arguments(failing), limits.MLIR_STEPS, watch=note)
+    return list(runs.values())
+
+
+def _find_executable(module: Module, dispatch: Op) -> Op:
+    return module.symbols[find_entry_point(dispatch)[0].removeprefix("@").strip('"')]
 
 
 def _name_dispatch(failing: FailingCase, module: Module, dispatch: Op, how: str) -> Conclusion:
-    executable, name = find_entry_point(dispatch)
-    alone = with_top(module, [module.symbols[executable.removeprefix("@").strip('"')]])
+    executable = _find_executable(module, dispatch)
+    alone = with_top(module, [executable])
     alone = replace(alone, root=replace(alone.root, attributes={}))
+    # A constant that several ops share has the place of any one of them.
+    steps = (op for op in executable.nested() if op.name.startswith(("linalg.", "iree_linalg_")))
+    places = [dispatch.location, *(op.location for op in steps if op.regions)]
+    lines = list(dict.fromkeys(f"{at.file}:{at.line}" for at in places if at.column))
+    text = f"The dispatch `{find_entry_point(dispatch)[1]}` {how}"
+    text += f"\nIt comes from {abridged(lines, 4)}." if lines else ""
     command = failing.command("--iree-hal-dump-executable-sources-to=dispatches")
-    return Conclusion(
-        f"The dispatch `{name}` {how}", {"dispatch.mlir": failing.readable(alone)}, command
-    )
+    return Conclusion(text, {"dispatch.mlir": failing.readable(alone)}, command)
 
 
-def _find_first_wrong(
-    failing: FailingCase, module: Module, dispatches: list[Op]
-) -> tuple[Op, str] | None:
-    module, sources = _return_dispatch_results(module, dispatches)
-    meaning, arguments = Interpreter(module), make_arguments(failing)
+def _judge_alone(failing: FailingCase, module: Module, run: _Run) -> str:
+    """What is wrong with it, if anything. Raises an error if it cannot be tried."""
+    alone, arguments = _isolate(module, run)
+    meaning, own = Interpreter(alone), failing.program
     values, _ = meaning.explore(arguments, limits.MLIR_STEPS)
-    refs = [
-        Ref(f"dispatch{number}", TensorType(parse_type(text).dtype or y.dtype, y.shape))
-        for number, ((_, text), y) in enumerate(zip(sources, values, strict=True))
-    ]
-    outputs, text, own = {ref.name: ref for ref in refs}, module.text(False), failing.program
+    names = [f"its result {n}" if values[1:] else "its result" for n in range(len(values))]
+    types = {name: TensorType(y.dtype, y.shape) for name, y in zip(names, values, strict=True)}
+    text, outputs = alone.text(False), {name: Ref(name, type_) for name, type_ in types.items()}
     program = Program(
         Graph((), (), (), outputs, own.graph.location),
         {},
+        tolerance=own.tolerance,
         mlir_file=UsersMlir(MODEL, text, ENTRY, text, text),
     )
-    target = replace(failing.target, flags=(*failing.target.flags, "--compile-from=flow"))
+    flags = (*failing.target.flags, "--compile-from=flow")
+    target = replace(failing.target, flags=flags, via="linalg")
     executable = failing.runner.sessions.of(target).compile(CompileTask(program, target))
-    results = executable.call(arguments).outputs
-    types = {ref.name: ref.type for ref in refs}
+    try:
+        results = executable.call(arguments).outputs
+    except Failure as failure:
+        if failure.status != failing.outcome.status:
+            raise
+        return f"fails when it runs alone: {failure.outcome.headline}"
     evaluation = meaning.evaluate(arguments, types, own.tolerance, failing.allow | own.allow)
-    for (dispatch, _), ref, got in zip(sources, refs, results, strict=True):
-        one = replace(program, graph=replace(program.graph, outputs={"its result": ref}))
-        alone = replace(evaluation, outputs={"its result": evaluation.outputs[ref.name]})
-        verdict = build_criteria(replace(one, tolerance=own.tolerance), alone).judge(
-            {"its result": got}
-        )
-        if verdict.status == "wrong_result":
-            return dispatch, format_headline(verdict.findings)
-    return None
+    verdict = build_criteria(program, evaluation).judge(dict(zip(names, results, strict=True)))
+    is_wrong = verdict.status == "wrong_result"
+    return f"computes wrong values: {format_headline(verdict.findings)}" if is_wrong else ""
 
 
-def _return_dispatch_results(
-    module: Module, dispatches: list[Op]
-) -> tuple[Module, list[tuple[Op, str]]]:
-    """Also, for each of its new results, the dispatch and the type."""
-    main, writer, exported, sources = module.symbols[ENTRY], Writer(), [], []
-    for op in dispatches:
-        sizes = list(
-            op.operands[len(op.operands) - parse_integers(op.get("operandSegmentSizes"))[-1] :]
-        )
-        for name, text in zip(op.results, op.result_types, strict=True):
-            type_ = parse_type(text)
-            own = [sizes.pop(0) for extent in type_.extents or () if extent is None]
-            if type_.dtype and not type_.encoding:
-                at, view = op.location, "!hal.buffer_view"
-                operands = [(name, text), *((size, "index") for size in own)]
-                exported.append(
-                    writer.add("hal.tensor.export", at, operands, view, source_encoding=text)
-                )
-                sources.append((op, text))
-    # The function's own results are dropped, and with them its writes to output buffers.
-    body = with_returned(main.body, writer.taken(), exported)
-    main = with_set(with_blocks(main, [body]), {"iree.reflection": None})
-    return with_entry(module, main), sources
+def _isolate(module: Module, run: _Run) -> tuple[Module, dict[str, Array]]:
+    """A module whose `main` is only this dispatch, and the arguments for that."""
+    op, writer, arguments = run.op, Writer(), dict[str, Array]()
+    for text in (*op.operand_types, *op.result_types):
+        type_ = parse_type(text)
+        require(not type_.encoding, "only the compiler knows the layout of its tensors")
+        require(type_.dtype or type_.is_integer, f"opspec cannot pass a {text}")
+    operands = []
+    for array, text in zip(run.operands, op.operand_types, strict=True):
+        type_ = parse_type(text)
+        if type_.extents is None or type_.dtype is None:
+            operands.append(_add_constant(writer, op, array, text))
+            continue
+        arguments[name := writer.name()] = array
+        pairs = zip(type_.extents, array.shape, strict=True)
+        sizes = [_add_constant(writer, op, np.array(n), "index") for own, n in pairs if own is None]
+        segments = f"array<i32: 1, {len(sizes)}, 0, 0>"
+        given = [(name, BUFFER_VIEW), *sizes]
+        attributes = {"target_encoding": text, "operandSegmentSizes": segments}
+        operands.append(writer.add("hal.tensor.import", op.location, given, text, **attributes))
+    writer.ops.append(replace(op, operands=tuple(name for name, _ in operands)))
+    results = list(_export_results(writer, op, operands))
+    require(results, f"opspec cannot read a {op.result_types[0]} back")
+    types = dict.fromkeys(arguments, BUFFER_VIEW)
+    main = make_function(ENTRY, op.location, types, writer.taken(), results)
+    devices = [each for each in module.symbols.values() if "hal.device" in each.get("type")]
+    alone = with_top(module, [*devices, _find_executable(module, op), main])
+    return isolated(alone, ENTRY), arguments
+
+
+def _add_constant(writer: Writer, op: Op, array: Array, text: str) -> Typed:
+    """The compiler cannot see its value, so the kernel stays the general one."""
+    type_ = parse_type(text)
+    if type_.extents is not None:
+        require(None not in type_.extents, f"opspec cannot pass a {text}")
+        value = f"dense<{array.tolist()}>"
+    else:
+        bits = array.view(f"u{array.itemsize}")
+        value = str(int(array)) if type_.is_integer else f"0x{int(bits):X}"
+    made = writer.add("arith.constant", op.location, [], text, value=f"{value} : {text}")
+    return writer.add("util.optimization_barrier", op.location, [made], text)
+
+
+def _export_results(writer: Writer, op: Op, operands: Sequence[Typed]) -> Iterator[Typed]:
+    types = list(map(parse_type, op.result_types))
+    counts = [(type_.extents or ()).count(None) for type_ in types]
+    sizes = list(operands[len(operands) - sum(counts) :])
+    for name, text, type_, count in zip(op.results, op.result_types, types, counts, strict=True):
+        given = [(name, text), *(sizes.pop(0) for _ in range(count))]
+        if type_.dtype:
+            yield writer.add(
+                "hal.tensor.export", op.location, given, BUFFER_VIEW, source_encoding=text
+            )

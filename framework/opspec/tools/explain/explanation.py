@@ -9,6 +9,7 @@ from pathlib import Path
 
 from opspec.backends.protocol import CompileTask
 from opspec.base.markdown import format_code_block
+from opspec.base.notices import report_step, show_progress
 from opspec.result.outcome import Outcome
 from opspec.run.runner import Runner
 from opspec.tools.explain.dispatches import find_wrong_dispatch
@@ -66,7 +67,8 @@ def explain(
 
     `task` has the data with which it failed, and `flags` are those of --flag.
     """
-    with tempfile.TemporaryDirectory(prefix="opspec-") as scratch:
+    progress = show_progress("explain", "compiling")
+    with tempfile.TemporaryDirectory(prefix="opspec-") as scratch, progress:
         failing = FailingCase(runner, task, outcome, Path(scratch)).simplify()
         if outcome.stage == "compile":
             findings = [find_failing_pass(failing)]
@@ -76,5 +78,6 @@ def explain(
             if module and outcome.status != "timeout":
                 findings.append(find_wrong_dispatch(failing, module))
         if outcome.status != "timeout":  # each try would be waited for in full
+            report_step("trying the flags")
             findings.append(find_needed_flags(failing, flags, deadline))
         return Explanation(failing.task, failing.mlir, findings)

@@ -6,14 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
+from opspec.base.notices import report_step
 from opspec.errors import SpecError
+from opspec.frontends.mlir.meaning import has_input_dialect
 from opspec.mlir import reading
 from opspec.mlir.interpreter import Interpreter, is_evaluable
 from opspec.mlir.parsing import parse
 from opspec.mlir.syntax import ENTRY, Module
 from opspec.program.rounding import nearest
 from opspec.reference.bounded import Bounded
-from opspec.tools.explain.dumps import compile_with_dumps
+from opspec.tools.explain.conversion import evaluate_input_dialect, find_misread_op
+from opspec.tools.explain.dumps import Dump, compile_with_dumps
 from opspec.tools.explain.subject import MODEL, Conclusion, FailingCase
 from opspec.verdict.comparison import compare
 from opspec_lowering.graph import Array
@@ -22,6 +25,7 @@ from opspec_lowering.graph.errors import abridged
 _AFTER_CHANGES = ("--mlir-print-ir-after-change", "--mlir-print-ir-module-scope")
 _COARSER = 32  # times the tolerance, as after a pass that computes in a narrower dtype
 _ON_TENSORS = "--compile-to=flow"
+_LAST = -1  # the stage that ends there. It needs no dumps, each of which holds all the weights
 
 
 def make_arguments(failing: FailingCase) -> dict[str, Array]:
@@ -43,28 +47,39 @@ class Passes:
 
     def __init__(self, failing: FailingCase) -> None:
         self._failing = failing
-        flags = ("--mlir-print-ir-after-all", *_AFTER_CHANGES, "--mlir-print-op-generic")
-        log = compile_with_dumps(failing, failing.runner.options.timeout, _ON_TENSORS, *flags)
-        self._dumps, self._is_whole = log.dumps, not log.timed_out
         self._readings: dict[int, _Reading] = {}
+        self._is_translated = False  # whether a front end of ours can read the input
+
+    @cached_property
+    def _dumps(self) -> list[Dump]:
+        report_step("printing the IR after each pass")
+        flags = ("--mlir-print-ir-after-all", *_AFTER_CHANGES, "--mlir-print-op-generic")
+        seconds = self._failing.runner.options.timeout
+        return compile_with_dumps(self._failing, seconds, _ON_TENSORS, *flags).dumps
+
+    @cached_property
+    def _on_tensors(self) -> Module:
+        failing = self._failing
+        return failing.compile_to("flow", failing.located_mlir, failing.source_name)
 
     def finding(self) -> tuple[Conclusion, Module | None]:
         """The pass to blame, if any; and the last IR on tensors, if that is still right."""
-        stages = range(len(self._dumps) + 1)
         if (first := self._first) is None:
             return Conclusion(f"No stage of the IR can be evaluated: {self._read(0).problem}"), None
         if self._is_wrong(first):
             return self._blame_input(first), None
+        if self._read(_LAST).results is not None and not self._is_wrong(_LAST):
+            text = (
+                "The program is right through dispatch creation, for as long as it is on tensors."
+            )
+            return Conclusion(text), self._on_tensors
+        stages = range(len(self._dumps) + 1)
         last = self._find_readable(stages[::-1])
         assert last is not None
         if self._is_wrong(last):
             return self._blame(*self._bisect_stages(first, last)), None
-        if last == stages[-1] and self._is_whole:
-            text = (
-                "The program is right through dispatch creation, for as long as it is on tensors."
-            )
-            return Conclusion(text), self._parse_stage(last)
-        why = self._read(last + 1).problem if last < stages[-1] else "printing it took too long"
+        why = self._read(last + 1 if last < stages[-1] else _LAST).problem
+        why = why or "printing it took too long"
         where = f"after the pass `{self._name(last)}`" if last else "as it is given"
         return Conclusion(f"The program is right {where}. Later IR was not evaluated: {why}"), None
 
@@ -93,6 +108,8 @@ class Passes:
             runs = [n for n in range(1, len(self._dumps) + 1) if self._name(n) == names[0]]
             if len(runs) > 1:
                 text += f" That is change {runs.index(wrong) + 1} of the {len(runs)} that it makes."
+        if self._is_translated and has_input_dialect(self._parse_stage(right)):
+            text += " That is in IREE's input conversion." + find_misread_op(failing)
         files = {
             name: failing.readable(self._parse_stage(stage)) if stage else failing.mlir
             for name, stage in (("before.mlir", right), ("after.mlir", wrong))
@@ -105,7 +122,7 @@ class Passes:
 
     def _blame_input(self, stage: int) -> Conclusion:
         failing = self._failing
-        if stage == 0 and is_evaluable(self._parse_stage(0)):
+        if stage == 0 and (self._is_translated or is_evaluable(self._parse_stage(0))):
             return Conclusion("The MLIR itself does not mean what the graph says, before any pass.")
         return Conclusion(
             "The program is already wrong after IREE's input conversion: either the front end is "
@@ -115,6 +132,8 @@ class Passes:
 
     @cached_property
     def _first(self) -> int | None:
+        if self._read(0).results is not None:
+            return 0
         return self._find_readable(range(len(self._dumps) + 1))
 
     def _find_readable(self, stages: Sequence[int]) -> int | None:
@@ -126,23 +145,37 @@ class Passes:
     def _parse_stage(self, stage: int) -> Module:
         if stage == 0:
             return reading.parse_module(self._failing.mlir, MODEL)
+        if stage == _LAST:
+            return self._on_tensors
         text = self._dumps[stage - 1].text()
         return parse(text, f"the IR after {self._name(stage)}", self._failing.compiler.parent)
 
     def _read(self, stage: int) -> _Reading:
         if stage not in self._readings:
+            report_step(
+                f"evaluating the IR after {self._name(stage)}" if stage > 0 else "evaluating the IR"
+            )
             try:
-                self._readings[stage] = _Reading(self._evaluate(self._parse_stage(stage)))
+                self._readings[stage] = _Reading(self._evaluate(stage))
             except SpecError as error:
                 self._readings[stage] = _Reading(None, error.message)
         return self._readings[stage]
 
-    def _evaluate(self, module: Module) -> list[Bounded]:
-        failing, program = self._failing, self._failing.program
-        if any(op.name.startswith(reading.FRONT_ENDS) for op in module.root.nested()):
-            module = reading.convert_input(module.text(), MODEL)
+    def _evaluate(self, stage: int) -> list[Bounded]:
+        failing, program, module = self._failing, self._failing.program, self._parse_stage(stage)
         if ENTRY not in module.symbols:
             raise SpecError(module.root.location, f"it has no function @{ENTRY}")
+        if has_input_dialect(module):
+            try:
+                if stage == 0 or self._is_translated:
+                    outputs = evaluate_input_dialect(failing, module).outputs
+                    self._is_translated = True
+                    return [y.bounded for y in outputs.values()]
+            except SpecError:
+                # IREE's conversion of the rest would put its fault before the pass that has it.
+                if self._is_translated:
+                    raise
+            module = reading.convert_input(module.text(), MODEL)
         types = {name: ref.type for name, ref in program.graph.outputs.items()}
         evaluation = Interpreter(module).evaluate(
             make_arguments(failing), types, program.tolerance, failing.allow | program.allow

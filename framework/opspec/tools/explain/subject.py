@@ -65,7 +65,22 @@ class FailingCase:
 
     @cached_property
     def mlir(self) -> str:
-        return emit_mlir(self.task)
+        return self.target.backend.source(self.task)
+
+    @cached_property
+    def located_mlir(self) -> str:
+        """With the lines of the user's file. After another front end, it has only its own."""
+        return emit_mlir(self.task, locations=True) if self.target.via == "linalg" else self.mlir
+
+    @property
+    def source_name(self) -> str:
+        """What to call `located_mlir` where it names no other file."""
+        return self.program.mlir_file.file if self.program.mlir_file else MODEL
+
+    def compile_to(self, stage: str, text: str, file: str) -> Module:
+        """With the target's compiler and flags. Raises SpecError."""
+        flags = (*self.target.flags, f"--compile-to={stage}")
+        return reading.compile_partly(self.compiler, text, file, *flags)
 
     def attempt(self, task: CompileTask) -> Outcome:
         """Runs a variant of the task, with the same data and compiled alone."""
@@ -85,7 +100,7 @@ class FailingCase:
     def simplify(self) -> "FailingCase":
         """The same failure in a function that returns its results, if that form fails too."""
         plain = dataclasses.replace(self.task, output_buffers=False)
-        if emit_mlir(plain) == self.mlir:
+        if self.target.backend.source(plain) == self.mlir:
             return self
         if self.outcome.status == "timeout" or not self.is_same(self.attempt(plain)):
             return self

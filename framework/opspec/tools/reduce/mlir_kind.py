@@ -136,6 +136,7 @@ class MlirKind(ProgramKind):
     passes = (
         isolate_function,
         _make_pass(mlir_moves.drop_unused),
+        _make_pass(mlir_moves.drop_statements),
         _make_pass(mlir_moves.drop_results),
         _make_pass(mlir_moves.end_earlier),
         _make_pass(mlir_moves.cut_ops),
@@ -146,7 +147,9 @@ class MlirKind(ProgramKind):
     )
 
     def count_ops(self, program: Program) -> int:
-        return sum(bool(op.results) for op in _get_module(program).root.nested())
+        module = _get_module(program)
+        statements = len(mlir_moves.list_statements(module))
+        return statements + sum(bool(op.results) for op in module.root.nested())
 
     def list_op_names(self, program: Program) -> list[str]:
         body = _get_module(program).symbols[ENTRY].body

@@ -18,7 +18,7 @@ from opspec.frontends.mlir.editing import (
 from opspec.mlir.syntax import ENTRY, Block, Module, Op
 from opspec.mlir.types import parse_type
 
-_SHAPED = re.compile(r"(?<=tensor<)(?:(?:\d+|\?)x)+|(?<=vtensor<\[)[\d,? ]+")
+_SHAPED = re.compile(r"(?<=tensor<)(?:(?:\d+|\?)x)+|(?<=tensor<\[)[\d,? ]+")
 _SIZES = re.compile(r"sizes|shape|limit_indices")  # among the names of attributes
 _NEAR = 8  # the most that a window or a padding is taken to add to an extent
 # Putting an argument in their place would not make a function simpler.
@@ -76,6 +76,23 @@ def with_results(module: Module, values: Sequence[Typed]) -> Module:
 def drop_unused(module: Module) -> Iterator[Edit]:
     if _is_straight(module):
         yield Edit("unused", with_body(module, _get_main(module).body))
+
+
+def list_statements(module: Module) -> list[Op]:
+    """The ops of the function that give no result, such as assertions and stores."""
+    ops = _get_main(module).body.ops[:-1]
+    return [op for op in ops if not op.results and not op.name.startswith("check.")]
+
+
+def drop_statements(module: Module) -> Iterator[Edit]:
+    """All of them, then all of one name, then each. They keep what they read from being dropped."""
+    body, found = _get_main(module).body, list_statements(module) if _is_straight(module) else []
+    alike = ([op for op in found if op.name == name] for name in sorted({op.name for op in found}))
+    for group in dict.fromkeys(
+        map(tuple, [found, *alike, *([op] for op in found)] if found else ())
+    ):
+        rest = replace(body, ops=tuple(op for op in body.ops if op not in group))
+        yield Edit(_make_key(group[0], len(group), group[0].operands), with_body(module, rest))
 
 
 def drop_results(module: Module) -> Iterator[Edit]:
@@ -159,7 +176,7 @@ def shrink_extents(module: Module) -> Iterator[Edit]:
     extents = sorted(
         {n for text in texts for n in parse_type(text).extents or () if n}, reverse=True
     )
-    has_constants = any(op.result_types == ("index",) and not op.operands for op in ops)
+    has_constants = any(map(_is_size, ops))
     for extent in extents:
         for smaller in sorted({n for n in (1, 2, 4, extent // 2, extent - 1) if 0 < n < extent}):
             for changes in _list_tied_changes(extents, extent, smaller):
@@ -183,6 +200,12 @@ def _list_tied_changes(extents: Sequence[int], extent: int, smaller: int) -> lis
     return [each for number, each in enumerate(ways) if each not in ways[:number]]
 
 
+def _is_size(op: Op) -> bool:
+    """Whether it is a constant that may be an extent."""
+    is_index = op.name == "arith.constant" and op.result_types == ("index",)
+    return is_index or op.name == "torch.constant.int"
+
+
 def _resize_op(op: Op, changes: Mapping[int, int], constants: bool) -> Op:
     def resize_numbers(text: str, table: Mapping[int, int] = changes) -> str:
         return re.sub(r"(?<![\w.-])\d+|(?<=x)\d+", lambda n: str(table.get(int(n[0]), n[0])), text)
@@ -192,8 +215,9 @@ def _resize_op(op: Op, changes: Mapping[int, int], constants: bool) -> Op:
 
     op = with_texts(op, resize_shapes)
     properties = {k: resize_numbers(t) if _SIZES.search(k) else t for k, t in op.properties.items()}
-    if constants and op.name == "arith.constant" and op.result_types == ("index",):
+    if constants and _is_size(op):
         lasts = {old - 1: new - 1 for old, new in changes.items()}
+        lasts = lasts if op.name == "arith.constant" else {}  # in torch these are axes
         properties["value"] = resize_numbers(op.get("value"), {**lasts, **changes})
     regions = tuple(
         tuple(
