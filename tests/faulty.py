@@ -100,6 +100,7 @@ def toolchain(folder, edit=""):
     compiler = shlex.quote(str(real.compiler))
     (folder / "iree-compile").write_text(
         f'#!/bin/sh\n[ "$1" = - ] || exec {compiler} "$@"\n'
+        f'case "$*" in *--compile-to=*) exec {compiler} "$@";; esac\n'
         f'sed {shlex.quote(edit)} | {compiler} "$@"\n'
     )
     (folder / "iree-compile").chmod(0o755)

@@ -1,8 +1,12 @@
 """`opspec explain`, and `opspec reduce` of an MLIR file, with the real compiler."""
 
+import re
+
 import pytest
 
 from faulty import SWAPS_MAXIMUM, toolchain
+from opspec.mlir.reading import parse_module
+from opspec.tools.reduce.mlir_moves import drop_statements
 from support import code_blocks
 
 HIGH_HALF = """
@@ -68,3 +72,61 @@ def test_reducing_an_mlir_file_drops_results_and_ops_and_shrinks_it(quick):
         "f.mlir is one of the command's inputs"
         in quick.opspec("reduce", "f.mlir", "-o", "f.yaml").output
     )
+
+
+TWO_LAYERS = """\
+!x = !torch.vtensor<[4,4],f32>
+func.func @main(%x: !x, %w: !x) -> !x {
+  %one = torch.constant.int 1
+  %h = torch.aten.mm %x, %w : !x, !x -> !x
+  %g = torch.aten.mm %h, %w : !x, !x -> !x
+  %y = torch.aten.sub.Tensor %g, %x, %one : !x, !x, !torch.int -> !x
+  return %y : !x
+}
+"""
+# IREE 3.14 takes the maximum of unsigned bytes as if they had a sign.
+UNSIGNED_POOL = """\
+!x = !torch.vtensor<[1,1,4,4],ui8>
+!y = !torch.vtensor<[1,1,3,3],ui8>
+func.func @main(%x: !x) -> !y attributes {torch.onnx_meta.opset_version = 19 : si64} {
+  %t = torch.operator "onnx.Transpose"(%x) {torch.onnx.perm = [
+    0 : si64, 1 : si64, 3 : si64, 2 : si64]} : (!x) -> !x
+  %y = torch.operator "onnx.MaxPool"(%t) {torch.onnx.kernel_shape = [2 : si64, 2 : si64]}
+    : (!x) -> !y
+  return %y : !y
+}
+"""
+
+
+@pytest.mark.slow
+def test_it_names_the_dispatch_of_a_torch_model_and_its_line(quick):
+    quick.write("f.mlir", TWO_LAYERS)
+    # The whole model has the op in one dialect, and a dispatch alone in the other.
+    faulty = toolchain(quick.path / "iree", r"s/arith.subf/arith.addf/; s/aten.sub/aten.add/")
+    ended = quick.opspec("explain", "f.mlir", "--iree", faulty)
+    assert "(number 2 of 2) computes wrong values" in ended.output
+    assert re.search(r"It comes from .*f.mlir:5\b", ended.output)
+
+
+def test_it_blames_no_dispatch_that_is_right_alone(quick):
+    quick.write("f.mlir", THREE_STEPS)
+    faulty = toolchain(quick.path / "iree", "s/return %sum, %y/return %y, %sum/")
+    ended = quick.opspec("explain", "f.mlir", "--iree", faulty)
+    assert "Each dispatch is right when it runs alone" in ended.output
+
+
+@pytest.mark.slow
+def test_it_places_a_fault_of_the_input_conversion(quick):
+    pytest.importorskip("onnx")
+    quick.write("f.mlir", UNSIGNED_POOL)
+    ended = quick.opspec("explain", "f.mlir")
+    assert "That is in IREE's input conversion." in ended.output
+    assert "The first op whose result changes is `onnx.MaxPool`, at f.mlir:6:8." in ended.output
+
+
+def test_the_reducer_can_drop_an_assertion_and_what_only_it_reads():
+    text = TWO_LAYERS.replace("%w: !x", "%w: !x, %z: !x").replace(
+        "  return", '  torch.operator "torch.aten._assert_async"(%z) : (!x) -> ()\n  return'
+    )
+    (edit,) = drop_statements(parse_module(text, "f.mlir"))
+    assert len(edit.module.symbols["main"].body.arguments) == 2

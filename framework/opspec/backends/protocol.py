@@ -7,11 +7,11 @@ which turns inputs into outputs. Nothing here judges a result.
 import fnmatch
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from opspec.backends.failure import Unsupported
-from opspec.backends.liberties import ByOp
+from opspec.backends.liberties import OF_IREES_FRONT_ENDS, ByOp
 from opspec.backends.processes import Processes
 from opspec.base.cache import Cache
 from opspec.program.case import Case
@@ -71,6 +71,11 @@ class Target:
     fusion: str = "auto"
     family: str = ""  # the user's target whose `sweep` gave this one
     sweep: tuple[tuple[str, str], ...] = ()  # each swept flag, and its value here
+
+    def behind_front_end(self) -> "Target":
+        """With the liberties that IREE's front ends for PyTorch and ONNX take."""
+        in_ops = self.allow_with + OF_IREES_FRONT_ENDS
+        return replace(self, allow=self.allow | {"narrow"}, allow_with=in_ops)
 
     def liberties(self, graph: Graph) -> Liberties:
         ops = {node.op for node, _ in runs(graph.nodes)}

@@ -29,7 +29,7 @@ HONOURED = {
     r"(util\.global\.|ml_program\.global_).*": "global",
     r"util\.global": "initial_value",
     r"util\.assume\.int": "assumptions",
-    r"scf\.for": "unsignedCmp",
+    r"scf\.(for|parallel)": "unsignedCmp",
     r"scf\.forall": "staticLowerBound staticUpperBound staticStep",
     r"scf\.index_switch": "cases",
     r"tensor\.collapse_shape": "reassociation",

@@ -42,8 +42,7 @@ class FailureFolders:
     def keep(self, case: Case, target: Target, outcome: Outcome) -> str:
         """The folder, or why there is none."""
         self._count += 1
-        program = case.build_within(lambda each: estimate_memory(each) <= _FOLDER_MEMORY)
-        needed = estimate_memory(program)
+        needed = estimate_memory(program := case.program())
         # The reference of an MLIR file would go round the same loop as the kernel.
         hangs = outcome.status == "timeout" and (outcome.stage == "compile" or program.follows_mlir)
         if self._count > _FOLDERS_KEPT or needed > _FOLDER_MEMORY or hangs:

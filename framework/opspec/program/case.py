@@ -1,8 +1,7 @@
 """What a front end gives: a spec, and its cases. All that follows is alike for every front end."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from re import Pattern
@@ -12,9 +11,6 @@ from opspec.base.names import make_safe
 from opspec.program.program import Program
 from opspec.program.tolerance import Tolerance
 from opspec_lowering.graph import Location
-
-# Whether the run has memory for a program. A front end asks before it tries one out on its data.
-HAS_ROOM = ContextVar[Callable[[Program], bool]]("has_room", default=lambda _: True)
 
 
 @dataclass(frozen=True)
@@ -94,14 +90,6 @@ class Case(ABC):
     @abstractmethod
     def program(self) -> Program:
         """Builds it anew. Raises SpecError."""
-
-    def build_within(self, has_room: Callable[[Program], bool]) -> Program:
-        """As `program`, but one that fails this test may be no more than its signature."""
-        token = HAS_ROOM.set(has_room)
-        try:
-            return self.program()
-        finally:
-            HAS_ROOM.reset(token)
 
     @property
     def id(self) -> str:

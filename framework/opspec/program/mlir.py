@@ -67,6 +67,7 @@ class UsersMlir:
     is_reference: bool = False  # whether its own meaning is, since it stands beside no spec's graph
     # Why that meaning is taken after IREE's input conversion, if it is.
     converted: FrontEndNotJudged | None = None
+    is_torch: bool = False  # whether a graph was made of it as the torch dialect, or ONNX in that
     checks: tuple[Check, ...] = ()
     written_form: WrittenForm | None = None  # what a run compiles, if that is not `text`
     parameters: Mapping[Parameter, Source] = field(default_factory=dict)

@@ -10,10 +10,10 @@ from opspec.backends.protocol import Target
 from opspec.base.sizes import parse_size
 from opspec.errors import OpspecError
 from opspec.program.liberties import STRICT, Liberties, liberties_named
+from opspec.program.program import Program
 from opspec.run.flags import DEFAULT_BATCH, FLAGS
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
-from opspec_lowering.graph import Graph
 
 
 def count_cores() -> int:
@@ -71,9 +71,11 @@ class Options:
         """The chosen targets, as the project of this spec defines them, or else the run's own."""
         return self.targets.resolve(self.settings_of(spec) if spec else self.settings)
 
-    def liberties(self, target: Target, graph: Graph) -> Liberties:
-        """The liberties that a graph's kernel has on a target, beside its spec's own `allow`."""
-        return self.allow | target.liberties(graph)
+    def liberties(self, target: Target, program: Program) -> Liberties:
+        """The liberties that a program's kernel has on a target, beside its spec's own `allow`."""
+        is_torch = program.mlir_file and program.mlir_file.is_torch
+        taker = target.behind_front_end() if is_torch else target
+        return self.allow | taker.liberties(program.graph)
 
 
 def make_options(

@@ -35,7 +35,11 @@ from opspec_lowering.ops import Trait, has_trait
 
 def build_program(case: Case, options: Options) -> Program:
     """A case's program, with the project's tolerances under the spec's. Raises SpecError."""
-    program = case.build_within(options.max_memory)
+    token = limits.MEMORY.set(options.max_memory)
+    try:
+        program = case.program()
+    finally:
+        limits.MEMORY.reset(token)
     if not (project := options.settings_of(case.spec.path).tolerance):
         return program
     return dataclasses.replace(program, tolerance=merge_tolerances(project, program.tolerance))
@@ -179,7 +183,7 @@ class PreparedCase:
         return TargetRun(target, self.options, compile_alone, self.executables.get(target.name))
 
     def _find_liberties(self, target: Target) -> Liberties:
-        return self.options.liberties(target, self.program.graph)
+        return self.options.liberties(target, self.program)
 
     def _take(self, oracle: Oracle, run: TargetRun) -> None:
         report_step(f"judging {run.target.name} with the data set {oracle.program.data_set}")

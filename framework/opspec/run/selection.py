@@ -51,18 +51,13 @@ def list_case_dtypes(case: Case, program: Program | None = None) -> list[str]:
     dtypes = [value for value in case.swept.values() if isinstance(value, DType)]
     if not dtypes:
         try:
-            graph = (program or case.build_within(_is_small)).graph
+            graph = (program or case.program()).graph
         except SpecError:
             return []
         computed = (ref for node, _ in runs(graph.nodes) for ref in node.results)
         tensors = (*graph.outputs.values(), *graph.inputs, *graph.constants, *computed)
         dtypes = [ref.type.dtype for ref in tensors]
     return list(dict.fromkeys(dtype.name for dtype in dtypes))
-
-
-def _is_small(program: Program) -> bool:
-    """A larger MLIR function is selected by its signature, since there may be no memory for it."""
-    return not program.mlir_file or program.mlir_file.largest <= 1 << 20
 
 
 def filter_by_dtype(cases: Sequence[Case], dtypes: Collection[DType]) -> list[Case]:

@@ -12,7 +12,6 @@ from opspec.backends.iree.reproducer import write_steps
 from opspec.backends.iree.session import IreeSession, emit_mlir
 from opspec.backends.iree.targets import build_target
 from opspec.backends.iree.toolchain import Toolchain, find_toolchain
-from opspec.backends.liberties import OF_IREES_FRONT_ENDS
 from opspec.backends.protocol import Backend, CompileTask, Resources, Target, TargetRequest
 from opspec.errors import OpspecError
 from opspec.mlir.reading import add_release
@@ -62,8 +61,7 @@ class Iree(Backend):
             return build_target(request, self.toolchain, self)
         require_extra(request.via, f"--via {request.via}", request.via)
         target = build_target(request, self.toolchain, IreeFrontEnd(self.toolchain))
-        allow, in_ops = target.allow | {"narrow"}, target.allow_with + OF_IREES_FRONT_ENDS
-        return dataclasses.replace(target, via=request.via, allow=allow, allow_with=in_ops)
+        return dataclasses.replace(target.behind_front_end(), via=request.via)
 
     def session(self, resources: Resources) -> IreeSession:
         return IreeSession(self.toolchain, resources)

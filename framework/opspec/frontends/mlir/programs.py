@@ -16,7 +16,6 @@ from opspec.mlir.interpreter import load_function
 from opspec.mlir.machine import Explorer
 from opspec.mlir.types import Type
 from opspec.program import limits
-from opspec.program.case import HAS_ROOM
 from opspec.program.data import Source
 from opspec.program.mlir import UsersMlir
 from opspec.program.program import Program
@@ -131,13 +130,6 @@ def build_program(
         if found := read_inputs(function.command, boundary):
             given = dict(zip(arguments, found, strict=True))
             record = dataclasses.replace(record, quotes_its_inputs=True)
-    sources = dict(given) or inputs.make_default_sources(arguments)
-    if max([record.largest, *(each.type.size for each in sources.values())]) > limits.MLIR_ELEMENTS:
-        limit = f"{limits.MLIR_ELEMENTS:,} elements"
-        raise SpecError(function.location, f"one of its tensors is over the limit of {limit}")
-    untried = _build_signature(function, record, seed, sources, _guess_shapes(function))
-    if not HAS_ROOM.get()(untried):
-        return untried
     choose = partial(_choose_inputs, function, record, dict(given), arguments, seed)
     if not has_input_dialect(boundary.module):
         return _build_signature(function, record, seed, *choose(None))
@@ -160,6 +152,8 @@ def _translate(
     choose: Callable[[Explorer], tuple[inputs.Sources, list[Shape]]],
 ) -> Program:
     """With a graph that a front end of ours makes of the function. Raises SpecError."""
+    is_torch = any(op.name.startswith("torch.") for op in function.boundary.module.root.nested())
+    record = dataclasses.replace(record, is_torch=is_torch)
 
     def build(turns: int) -> Program:
         translate = Translator(function.boundary, turns)
@@ -198,6 +192,9 @@ def _choose_inputs(
     )
     is_static = all(None not in (each.extents or ()) for each in results)
     largest = max([record.largest, *(each.type.size for each in sources.values())])
+    if largest > limits.MLIR_ELEMENTS:
+        limit = f"{limits.MLIR_ELEMENTS:,} elements"
+        raise SpecError(function.location, f"one of its tensors is over the limit of {limit}")
     bare = [each.type.dtype for each in sources.values() if each.generator == "default"]
     is_open = not given and any(None in (each.extents or ()) for each in arguments.values())
     is_cheap = largest <= _TRIED_ELEMENTS or any(dtype.is_integer for dtype in bare)
@@ -217,11 +214,5 @@ def _choose_inputs(
                 raise
             # The compiler may have more to say. If not, the verdict raises this again.
             sources = inputs.zero_integers(sources)
-    return sources, _guess_shapes(function)
-
-
-def _guess_shapes(function: Function) -> list[Shape]:
-    """The results', for a function that has not been run."""
-    return [
-        each.type.shape for each in inputs.make_default_sources(function.boundary.results).values()
-    ]
+    guessed = inputs.make_default_sources(function.boundary.results)
+    return sources, [each.type.shape for each in guessed.values()]

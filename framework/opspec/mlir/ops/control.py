@@ -184,12 +184,13 @@ def _while(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
 @implements("scf.parallel")
 def _parallel(m: Machine, op: Op, operands: list[Value]) -> list[Value]:
     *bounds, totals = split_operands(op, operands)
-    ranges = map(range, *(map(m.read_integer, each) for each in bounds))
+    mask = 2**64 - 1 if op.get("unsignedCmp") else -1
+    ranges = map(range, *([m.read_integer(x) & mask for x in each] for each in bounds))
     combiners = [region[0] for region in op.body.ops[-1].regions]
     with m.count_turns() as turn:
         for at in itertools.product(*ranges):
             turn()
-            terms = m.run(op.body, [*map(m.make_exact, at)])
+            terms = m.run(op.body, [m.make_exact(np.array(n % 2**64, np.uint64)) for n in at])
             steps = zip(combiners, totals, terms, strict=True)
             totals = [m.run(combine, pair)[0] for combine, *pair in steps]
     return totals

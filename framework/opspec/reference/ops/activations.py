@@ -5,7 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, downcast, make_constant, upcast, with_unknown
+from opspec.reference.bounded import (
+    Bounded,
+    abs_or_zero,
+    downcast,
+    make_constant,
+    upcast,
+    with_radius,
+    with_unknown,
+)
 from opspec.reference.ops.arithmetic import (
     abs_,
     add,
@@ -21,6 +29,7 @@ from opspec.reference.ops.arithmetic import (
 from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import FAST, erf, exp, get_exp_budget, tanh
 from opspec.reference.ops.logic import greater, less, where
+from opspec.reference.precision import get_context, get_precision
 from opspec.reference.propagation import (
     map_elements,
     with_f16_exp_error,
@@ -103,6 +112,9 @@ def sigmoid(x: Bounded) -> Bounded:
         map_elements(lambda a: 1 / (1 + np.exp(-a)), x), absolute=FAST / 2
     )  # through tanh
     y = with_f16_exp_error(y, x.value, y.value * (1 - y.value))
+    if steps := get_context().step_dtype:  # exp(-x) is rounded or overflows, and then the sum is
+        share = get_precision(steps).unit_roundoff * (2 - y.value)
+        y = with_radius(y, abs_or_zero(y.value * np.where(y.value * steps.highest < 1, 1, share)))
     return with_library_error(y, 0.5 + get_exp_budget(np.minimum(x.value, 0)))
 
 

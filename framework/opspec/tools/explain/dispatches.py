@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opspec.backends.failure import Failure
+from opspec.backends.iree.backend import Iree
 from opspec.backends.protocol import CompileTask
 from opspec.base.notices import report_step
 from opspec.errors import SpecError
@@ -110,7 +111,9 @@ def _judge_alone(failing: FailingCase, module: Module, run: _Run) -> str:
         mlir_file=UsersMlir(MODEL, text, ENTRY, text, text),
     )
     flags = (*failing.target.flags, "--compile-from=flow")
-    target = replace(failing.target, flags=flags, via="linalg")
+    assert isinstance(failing.target.backend, Iree)
+    plain = Iree(failing.target.backend.toolchain)  # that of --via would start from the graph
+    target = replace(failing.target, backend=plain, flags=flags, via="linalg")
     executable = failing.runner.sessions.of(target).compile(CompileTask(program, target))
     try:
         results = executable.call(arguments).outputs

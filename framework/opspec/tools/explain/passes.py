@@ -79,7 +79,7 @@ class Passes:
         if self._is_wrong(last):
             return self._blame(*self._bisect_stages(first, last)), None
         why = self._read(last + 1 if last < stages[-1] else _LAST).problem
-        why = why or "printing it took too long"
+        why = why or "it could not be printed pass by pass"
         where = f"after the pass `{self._name(last)}`" if last else "as it is given"
         return Conclusion(f"The program is right {where}. Later IR was not evaluated: {why}"), None
 
@@ -100,7 +100,7 @@ class Passes:
         if wrong - right > 1:
             listed = abridged([f"`{name}`" for name in names], 8)
             text = f"The program's meaning changes in one of the passes {listed}. "
-            text += f"The IR between them was not evaluated: {self._read(right + 1).problem}"
+            text += f"The IR between them was not evaluated ({self._read(right + 1).problem})."
         else:
             text = (
                 f"The pass `{names[0]}` is the first after which the program means something else."

@@ -57,7 +57,7 @@ class FailingCase:
 
     @property
     def allow(self) -> Liberties:
-        return self.runner.options.liberties(self.target, self.program.graph)
+        return self.runner.options.liberties(self.target, self.program)
 
     @cached_property
     def oracle(self) -> Oracle:

@@ -134,9 +134,7 @@ def _write_data_sets(
     folder: Path, program: Program, targets: Sequence[Target], runner: Runner
 ) -> list[DataSet]:
     """Each data set under each target's liberties. The first has the plain file names."""
-    allowing = list(
-        dict.fromkeys(runner.options.liberties(target, program.graph) for target in targets)
-    )
+    allowing = list(dict.fromkeys(runner.options.liberties(target, program) for target in targets))
     given, written, version = Oracle(program), list[DataSet](), targets[0].backend.version
 
     def choose_data_sets() -> Iterator[Oracle]:
@@ -257,7 +255,7 @@ def _write_module(
         flags=list(target.flags),
         device=own.device if own else None,
         file=f"{_name_module(target)}.vmfb",
-        allow=sorted(runner.options.liberties(target, case.program().graph)),
+        allow=sorted(runner.options.liberties(target, case.program())),
         known_failures=[
             StoredKnownFailure(
                 **{name: getattr(each, name) for name in StoredKnownFailure.model_fields}

@@ -169,8 +169,9 @@ class MlirKind(ProgramKind):
         )
 
     def find_pitfalls(self, program: Program, target: Target, outcome: Outcome) -> set[str]:
-        if outcome.stage == "compile":
-            return set()
+        if outcome.stage == "compile":  # MLIR verifies little of the torch dialect
+            is_invalid = program.mlir_file and program.mlir_file.converted
+            return {"what our front end refuses"} if is_invalid else set()
         try:
             _, trace = _explore(program)
         except SpecError:

@@ -5,6 +5,7 @@ They are kept out of that table, since a trace takes their gradients from PyTorc
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from opspec.frontends.torch.aten import TABLE, norms, products, reductions, shapes, windows
@@ -167,6 +168,18 @@ def _convolve(t: Call, x: Term, w: Term, bias: Term, *geometry: Any) -> Term:
 def _convolve_transposed(t: Call, x: Term, w: Term, bias: Term, *geometry: Any) -> Term:
     stride, padding, extra, groups, dilation = geometry
     return windows.convolution(t, x, w, bias, stride, padding, dilation, True, extra, groups)
+
+
+def _avg_pool(
+    rank: int, t: Call, x: Term, window: Any, stride: Sequence[int], *others: Any
+) -> Term:
+    """IREE's conversion from ONNX puts the dilations after the strides."""
+    require(set(stride[rank:]) <= {1}, "opspec has no meaning of its own for its dilations")
+    return TABLE[f"avg_pool{rank}d"].function(t, x, window, stride[:rank], *others)
+
+
+for _rank in (1, 2, 3):
+    _composite(f"avg_pool{_rank}d")(partial(_avg_pool, _rank))
 
 
 @_composite("layer_norm")
