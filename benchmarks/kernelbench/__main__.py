@@ -7,73 +7,14 @@ With --jobs, set OMP_NUM_THREADS=1.
 import json
 import multiprocessing
 import re
-import signal
-import time
-import warnings
 from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
 import click
-import torch
-from shrinking import is_float, load_problem
-from slips import choose_slip, passes_kernelbench, plant
-
-import opspec
+from judging import name_problem, run, start_worker
 
 MODES = ("f32", "bf16", "grad", "slips")
-
-
-class OutOfTime(BaseException):
-    """Not an Exception, which `check` would take for the kernel's."""
-
-
-def stop(*_):
-    raise OutOfTime
-
-
-def judge(path, mode, record):
-    problem = load_problem(path)
-    dtype = torch.bfloat16 if mode == "bf16" else torch.float32
-    model, inputs = problem.build(dtype), problem.draw(dtype)
-    kernel = problem.build(dtype)
-    if mode == "grad":
-        inputs = [x.requires_grad_() if is_float(x) else x for x in inputs]
-    if mode == "slips":
-        if not (chosen := choose_slip(problem, path.name)):
-            return "no slip applies", ""
-        kernel = plant(kernel, *chosen)
-        passes = passes_kernelbench(problem, plant(problem.build(), *chosen), problem.build())
-        record |= {"slip": chosen[0], "caught_by_kernelbench": not passes}
-    verdict = opspec.check(kernel, model, inputs, grad=mode == "grad")
-    return verdict.status, str(verdict)
-
-
-def run(task, seconds):
-    path, mode = task
-    record, start = {"problem": name_problem(path), "mode": mode}, time.process_time()
-    signal.signal(signal.SIGPROF, stop)
-    signal.setitimer(signal.ITIMER_PROF, seconds)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            status, text = judge(path, mode, record)
-    except OutOfTime:
-        status, text = "out of time", ""
-    except opspec.SpecError as error:
-        status, text = "refused", error.rule
-    except Exception as error:  # one problem's fault should not hide the others' results
-        status, text = "error", f"{type(error).__name__}: {error}"
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-    return record | {
-        "status": status,
-        "text": text,
-        "seconds": round(time.process_time() - start, 1),
-    }
-
-
-def name_problem(path):
-    return f"{path.parent.name.removeprefix('level')}/{path.stem}"
 
 
 def report_matches(mode, records):
@@ -106,19 +47,17 @@ def report_slips(records):
 @click.option("--only", default="", help="A pattern for the problems' names, such as ^2/.")
 @click.option("--mode", "modes", type=click.Choice(MODES), multiple=True, default=MODES)
 @click.option("--seconds", default=120, show_default=True, help="Of CPU time, for one check.")
+@click.option("--device", default="cpu", show_default=True)
 @click.option("--jobs", default=1)
 @click.option("--log", type=click.File("w"), help="Gets a line of JSON for each check.")
-def main(checkout, only, modes, seconds, jobs, log):
-    # The models of level 3 take longest, so they start first.
-    paths = sorted(checkout.glob("KernelBench/level[123]/*.py"), reverse=True)
-    tasks = [(p, mode) for p in paths if re.search(only, name_problem(p)) for mode in modes]
+def main(checkout, only, modes, seconds, device, jobs, log):
+    paths = sorted(checkout.glob("KernelBench/level[123]/*.py"))
+    tasks = [(p, mode) for mode in modes for p in paths if re.search(only, name_problem(p))]
     if not tasks:
         raise click.ClickException(f"{checkout}/KernelBench/level1 to level3 have no such problem")
-    # Loads all of PyTorch's tracing once, and not in each worker.
-    opspec.check(torch.relu, torch.relu, (torch.randn(4),))
     records = defaultdict(list)
-    with multiprocessing.get_context("fork").Pool(jobs) as pool:
-        for record in pool.imap_unordered(partial(run, seconds=seconds), tasks):
+    with multiprocessing.get_context("spawn").Pool(jobs, start_worker, [device]) as pool:
+        for record in pool.imap_unordered(partial(run, seconds=seconds, device=device), tasks):
             records[record["mode"]].append(record)
             if log:
                 print(json.dumps(record), file=log, flush=True)

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from types import ModuleType
 
 import torch
+from torch.utils import _pytree as pytree
 
 KINDS = {
     "batch": "batch",
     "layers": "layers$|depths",
+    "steps": "seq|block_len",
     "groups": "groups|head(s|$)",
     "channels": "channel|growth",
     "extent": "height|width(?!s)|depth|ima?ge?_size|len|input_shape|^[DHW]$|^dim[12]$",
@@ -33,6 +35,7 @@ class Sizes:
     # A model for images of 224 may have their last size, 7, in its code. Then both shrink by 2/7.
     has_sevens: bool = False
     layers: int = 2
+    steps: int = 16
     groups: int = 4
 
 
@@ -40,14 +43,16 @@ class Sizes:
 class Problem:
     module: ModuleType
     sizes: Sizes
+    device: str = "cpu"
 
     def build(self, dtype=torch.float32):
         torch.manual_seed(0)
-        return self.module.Model(*self.module.get_init_inputs()).to(dtype)
+        return self.module.Model(*self.module.get_init_inputs()).to(self.device, dtype)
 
     def draw(self, dtype=torch.float32, seed=0):
         torch.manual_seed(seed)
-        return [x.to(dtype) if is_float(x) else x for x in self.module.get_inputs()]
+        inputs = pytree.tree_map_only(is_float, lambda x: x.to(dtype), self.module.get_inputs())
+        return pytree.tree_map_only(torch.Tensor, lambda x: x.to(self.device), inputs)
 
 
 def is_float(x):
@@ -161,7 +166,7 @@ class _Shrinker(ast.NodeTransformer):
         kind = _find_kind(*names)
         if kind == "batch" and self._function is None:
             return ast.Constant(self._sizes.batch)
-        if self._function is None or kind in ("layers", "extent"):
+        if self._function is None or kind in ("layers", "steps", "extent"):
             return self._shrink_numbers(node, getattr(self._sizes, kind))
         return self.visit(node)
 
