@@ -14,7 +14,7 @@ _FILE = _START + "files.write_file(Path('out/a'), 'new' * 999)"
 _FOLDER = (
     _START
     + """
-with files.building(Path('out'), lambda old: None) as new:
+with files.build_folder(Path('out'), lambda old: None) as new:
     (new / 'a').write_text('new' * 999)
     (new / 'b').write_text('new' * 999)
 """

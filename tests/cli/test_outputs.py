@@ -82,7 +82,14 @@ TABLE = [
 ]
 ROWS = {str(row): row for row in TABLE}
 # The other options that take a path.
-ONLY_READ = ("--iree", "--opspec-iree", "--compare", "--cache-dir", "--parameters")
+ONLY_READ = (
+    "--iree",
+    "--opspec-iree",
+    "--compare",
+    "--cache-dir",
+    "--parameters",
+    "--opspec-parameters",
+)
 each_row = pytest.mark.parametrize("row", TABLE, ids=str)
 
 

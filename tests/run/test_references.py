@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+import opspec
 from opspec.program import fingerprint
 from opspec.program.program import Program
 from opspec.reference.registry import REFERENCES
 from opspec.verdict import deriving
+from opspec_lowering.ops import OPS
 from support import outcomes_of, program_of
 
 SPEC = """
@@ -77,10 +79,12 @@ def test_a_files_contents_are_in_the_key(tmp_path):
 
 
 def test_a_users_reference_is_never_cached(folder, monkeypatch):
-    text = "inputs:\n  x: i32[3]\ngraph:\n  y: -x\n"
-    assert outcomes_of(text, target="vmvx")["s0"].status == "passed"
-    monkeypatch.setitem(REFERENCES, "negative", lambda x: x)
-    assert outcomes_of(text, target="vmvx")["s0"].status == "wrong_result"
+    text = "inputs:\n  x: i32[3]\ngraph:\n  y: flip(x)\n"
+    for table in (OPS, REFERENCES):
+        monkeypatch.setitem(table, "flip", table["flip"])  # so that it is put back
+    for reference, status in ((lambda x: x + x, "passed"), (lambda x: x, "wrong_result")):
+        opspec.define_op("flip", lambda ops, x: x + x, reference)
+        assert outcomes_of(text, target="vmvx")["s0"].status == status
 
 
 def test_the_source_is_in_the_key_unless_it_was_edited_after_it_was_imported(tmp_path, monkeypatch):

@@ -81,12 +81,13 @@ COMMANDS = {
     "bench": ("cpu", "mlir", "onnxruntime", "kernel"),
     "fuzz": ("cpu", "onnxruntime"),
     "case.run": ("cpu", "mlir", "onnxruntime", "kernel"),
+    "assert_matches": ("kernel",),  # which is `opspec.check` and an assertion
 }
 # Their status says whether they could do their own job, and nothing of a compiler.
 NOT_JUDGING = {"bisect", "cache", "check", "explain", "export", "import", "known-failures", "lower"}
 NOT_JUDGING |= {"ops", "reduce", "schema", "targets", "tolerances"}
 # These run no compiler and no kernel, or define one that a route above has.
-NOT_RUNNING = {"load", "define_op", "define_kernel", "datasets", "mlir", "check"}
+NOT_RUNNING = {"load", "define_op", "define_kernel", "datasets", "mlir", "check", "trace", "save"}
 
 SPEC = "inputs:\n  x: f32[8]\ngraph:\n  y: x + x\n"
 MLIR = """
@@ -116,6 +117,26 @@ def kernel(x):
 
 opspec.define_kernel("mine", "a", kernel)
 opspec.define_kernel("mine_absent", "a", kernel, arrays="torch", device="cuda:99")
+"""
+MATCHING = """
+import os, runpy, opspec, torch
+
+green = []
+for how in {faults}:
+    os.environ["SABOTAGE"] = f"kernel {{how}}"
+    saboteur = runpy.run_path("saboteur.py")
+
+    def kernel(x):
+        y = x + x
+        saboteur["strike"](saboteur["bytes_of"](x.numpy()), saboteur["bytes_of"](y.numpy()))
+        return y
+
+    try:
+        opspec.assert_matches(kernel, lambda x: x + x, (torch.randn(8),))
+        green.append(how)
+    except AssertionError:
+        pass
+print("green:", *green)
 """
 SUPPORTS_NOTHING = """
 from opspec.backends.failure import Unsupported
@@ -232,6 +253,16 @@ def test_case_run(quick, route, how):
     path, target = set_up(quick, route, how)
     code = f"import opspec; assert opspec.load({path!r}).cases()[0].run({target!r}); print('green')"
     assert ("green" in quick.python(code).output.splitlines()) == (how == "nothing")
+
+
+@pytest.mark.slow
+@needs_extra("torch")
+def test_assert_matches(quick):
+    """In one process, since loading PyTorch takes the time. So the kernel does not exit."""
+    faults = [how for how in SABOTAGES if how not in ("exit", *NOT_JUDGED)]
+    shutil.copy(Path(__file__).with_name("saboteur.py"), quick.path)
+    ended = quick.python(MATCHING.format(faults=faults))
+    assert ended.output.splitlines()[-1] == "green: nothing", ended.output
 
 
 def test_the_table_has_every_way_in_back_end_and_command():

@@ -151,13 +151,25 @@ def map_step_function(formula: Formula, *operands: Bounded, dtype: DType | None 
 def map_arithmetic(formula: Formula, *operands: Bounded, slopes: Slopes | None = None) -> Bounded:
     """Applies one correctly rounded operation, or an exact one on integers."""
     y = map_elements(formula, *operands, slopes=slopes)
-    if y.dtype == F64 and formula is np.multiply:
-        # 0.1·10 is whole only once the reference has rounded it, which an FMA does not do.
-        inexact = is_round_number(y.value, F64)
-        inexact = inexact & (sum(~is_round_number(x.value, F64) for x in operands) > 0)
-        if inexact.any():
-            y = with_radius(y, np.where(inexact, np.abs(y.value) * 2.0**-54, 0))
+    if y.dtype == F64 and (inexact := _find_round_by_rounding(formula, y, operands)).any():
+        y = with_radius(y, np.where(inexact, np.abs(y.value) * 2.0**-54, 0))
     return with_rounding_error(y, y.dtype) if y.dtype.is_float else y
+
+
+def _find_round_by_rounding(formula: Formula, y: Bounded, operands: Sequence[Bounded]) -> Array:
+    """The results that look exact only because the reference, in f64 too, has rounded them.
+
+    0.1·10 is whole only then, which an FMA does not make it, and 1e6 + 1e-12 has lost a term.
+    """
+    if formula not in (np.multiply, np.add, np.subtract):
+        return np.zeros((), bool)
+    a, b = (x.value for x in operands)
+    if formula is np.multiply:
+        is_rounded = ~is_round_number(a, F64) | ~is_round_number(b, F64)
+    else:
+        b = b if formula is np.add else -b
+        is_rounded = (y.value - a != b) | (y.value - b != a)
+    return np.asarray(is_round_number(y.value, F64) & is_rounded)
 
 
 def with_library_error(
