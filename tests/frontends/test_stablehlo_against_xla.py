@@ -180,3 +180,13 @@ def test_xla_gives_what_we_say(make, seed):
     made = jax.tree.leaves(jax.jit(function)(*arguments))
     verdict = case.check(dict(zip(case.expected, made, strict=True)))
     assert (verdict.status, verdict.checked) == ("passed", 1), verdict
+
+
+@pytest.mark.parametrize("name", ["tan", "arcsin", "arccos", "arcsinh", "arccosh", "arctanh"])
+def test_a_function_that_is_taken_in_16_bit_steps_is_still_judged_closely(name):
+    x = np.float16([-0.9, -0.3, 1e-3, 0.7] if name != "arccosh" else [1.01, 1.5, 3, 40])
+    x = np.append(x, np.float16([99, 101, 6e4] if name in ("arcsinh", "arccosh") else []))
+    case, y = opspec.trace(getattr(jnp, name), (x,)), getattr(np, name)(np.float64(x))
+    assert case.check({"out": np.float16(y)}).ok
+    for place in range(x.size):
+        assert not case.check({"out": np.float16(y * (1 + (np.arange(x.size) == place) / 100))}).ok

@@ -101,6 +101,7 @@ class Translation:
         self.is_mapping = False
         self.globals: dict[str, Tensor] = {}  # those that have been stored to
         self._depth = 0  # of calls
+        self._ops_left = limits.MLIR_STEPS  # a few nested calls can come to any number
         self._blocks = 0  # that are running
         self._outer_scope = ""  # that of the current call
 
@@ -140,6 +141,8 @@ class Translation:
         return self._blocks > self._depth
 
     def _translate(self, op: Op) -> None:
+        self._ops_left -= 1
+        require(self._ops_left > 0, f"the function comes to over {limits.MLIR_STEPS:,} ops")
         dialect = op.name.partition(".")[0]
         translate = TRANSLATIONS.get(op.name) or TRANSLATIONS.get(f"{dialect}.*")
         if translate is None:
@@ -161,7 +164,7 @@ class Translation:
         try:
             with self.builder.within(scope):
                 yield
-        except RuleError as error:
+        except (RuleError, ValueError, IndexError) as error:  # NumPy's are about shapes
             raise SpecError(self.ops.at, f"{op.name}: {error}") from error
         finally:
             self.op, self.ops.at = outer

@@ -1,6 +1,7 @@
 """Importing this registers every op."""
 
 from opspec.frontends.stablehlo.ops import (  # noqa: F401
+    chlo,
     control,
     elementwise,
     indexing,

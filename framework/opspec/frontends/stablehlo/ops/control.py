@@ -40,7 +40,8 @@ def _composite(t: Translation, op: Op, operands: list[Any]) -> list[Any]:
 def _custom_call(t: Translation, op: Op, operands: list[Any]) -> list[Any]:
     target = op.get("call_target_name").strip('"')
     if target == "shape_assertion":
-        require(t.fold(operands[0]), f"it fails with these sizes: {op.get('error_message'):.200}")
+        holds = t.fold(operands[0]).all()
+        require(holds, f"it fails with these sizes: {op.get('error_message'):.200}")
         return []
     require(target in _PLACEMENTS, f"opspec has no meaning of its own for @{target}")
     return operands

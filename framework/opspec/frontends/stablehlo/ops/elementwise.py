@@ -17,13 +17,11 @@ from opspec_lowering.ops.rules import compute_wide
 from opspec_lowering.ops.tensor import Tensor
 
 _UNARY = {
-    **{name: name for name in ("abs", "ceil", "floor", "log", "rsqrt", "sign", "sqrt", "tan")},
-    **{f"chlo.{name}": name for name in ("cosh", "erf", "lgamma", "sinh", "square", "tan")},
-    **{f"chlo.a{name}": f"arc{name}" for name in ("cos", "cosh", "sin", "sinh", "tan", "tanh")},
+    **{name: name for name in ("abs", "ceil", "floor", "log", "rsqrt", "sign", "sqrt")},
     **{"cosine": "cos", "sine": "sin", "tanh": "tanh", "logistic": "sigmoid"},
     **{"exponential": "exp", "exponential_minus_one": "expm1", "log_plus_one": "log1p"},
     **{"negate": "negative", "not": "invert", "round_nearest_even": "round"},
-    **{"is_finite": "isfinite", "chlo.is_inf": "isinf"},
+    **{"is_finite": "isfinite"},
 }
 _BINARY = {
     **{name: name for name in ("add", "subtract", "multiply", "minimum")},
@@ -43,23 +41,23 @@ def _binary(name: str) -> Callable[[Callable[..., Tensor]], Callable[..., Tensor
     return _elementwise(name, f"chlo.broadcast_{name}")
 
 
-def _call_op(name: str) -> Callable[..., Any]:
+def call_op(name: str) -> Callable[..., Any]:
     return lambda t, *operands: t.ops.call(name, *operands)
 
 
 for _theirs, _ours in _UNARY.items():
-    _elementwise(_theirs)(_call_op(_ours))
+    _elementwise(_theirs)(call_op(_ours))
 for _theirs, _ours in _BINARY.items():
-    _binary(_theirs)(_call_op(_ours))
-_binary("select")(_call_op("where"))
+    _binary(_theirs)(call_op(_ours))
+_binary("select")(call_op("where"))
 
 
-def _find_integer(dtype: DType, sign: str) -> DType:
+def find_integer(dtype: DType, sign: str) -> DType:
     """The one of the same width. `sign` is i or u."""
     return DTYPES[f"{sign}{dtype.bits}"]
 
 
-def _bitcast(x: Tensor, dtype: DType) -> Tensor:
+def bitcast(x: Tensor, dtype: DType) -> Tensor:
     return x if x.dtype == dtype else x.ops.bitcast(x, dtype)
 
 
@@ -95,19 +93,19 @@ def _guard_division(t: Translation, y: Tensor, a: Tensor, b: Tensor) -> Tensor:
 
 @_binary("shift_right_arithmetic")
 def _shift_right_arithmetic(t: Translation, x: Tensor, count: Tensor) -> Tensor:
-    signed = _find_integer(x.dtype, "i")
+    signed = find_integer(x.dtype, "i")
     return (x.to(signed) >> count.to(signed)).to(x.dtype)
 
 
 @_binary("shift_right_logical")
 def _shift_right_logical(t: Translation, x: Tensor, count: Tensor) -> Tensor:
-    unsigned = _find_integer(x.dtype, "u")
+    unsigned = find_integer(x.dtype, "u")
     return (x.to(unsigned) >> count.to(unsigned)).to(x.dtype)
 
 
 def _shift_by_each_count(t: Translation, x: Tensor) -> Tensor:
     """Along a new last axis."""
-    unsigned = _find_integer(x.dtype, "u")
+    unsigned = find_integer(x.dtype, "u")
     return x.to(unsigned)[..., None] >> t.ops.constant(np.arange(unsigned.bits), unsigned)
 
 
@@ -169,7 +167,7 @@ def _find_winners(t: Translation, x: Tensor, extreme: Tensor) -> Tensor | None:
 
 def _rank_bits(x: Tensor) -> Tensor:
     """Integers that are in IEEE's total order of the floats."""
-    bits = _bitcast(x, _find_integer(x.dtype, "i"))
+    bits = bitcast(x, find_integer(x.dtype, "i"))
     return x.ops.where(bits < 0, bits ^ int(bits.dtype.highest), bits)
 
 
@@ -187,10 +185,8 @@ def _bitcast_convert(t: Translation, op: Op, operands: list[Tensor]) -> Tensor:
     (x,), dtype = operands, t.get_result_dtype()
     require("bool" not in (x.dtype.kind, dtype.kind) or x.dtype == dtype, "it regroups single bits")
     if dtype.bits == x.dtype.bits:
-        return _bitcast(x, dtype)
-    return (
-        _bitcast(x[..., None], dtype) if dtype.bits < x.dtype.bits else _bitcast(x, dtype)[..., 0]
-    )
+        return bitcast(x, dtype)
+    return bitcast(x[..., None], dtype) if dtype.bits < x.dtype.bits else bitcast(x, dtype)[..., 0]
 
 
 @_elementwise("reduce_precision")
@@ -203,9 +199,9 @@ def _reduce_precision(
     if (like := _BY_BITS.get((exponent_bits, mantissa))) and like.bits < dtype.bits:
         y = ops.barrier(x.to(like)).to(dtype)  # no liberty may skip this rounding
     elif dropped := own_mantissa - mantissa:
-        bits = _bitcast(x, _find_integer(dtype, "u"))
+        bits = bitcast(x, find_integer(dtype, "u"))
         to_even = ((bits >> dropped) & 1) + ((1 << dropped - 1) - 1)
-        y = ops.where(ops.isnan(x), x, _bitcast((bits + to_even) >> dropped << dropped, dtype))
+        y = ops.where(ops.isnan(x), x, bitcast((bits + to_even) >> dropped << dropped, dtype))
     if exponent_bits >= dtype.bits - 1 - own_mantissa:
         return y
     top = 2 ** (exponent_bits - 1)
@@ -224,34 +220,3 @@ def _round_nearest_afz(t: Translation, x: Tensor) -> Tensor:
 @_elementwise("cbrt")
 def _cbrt(t: Translation, x: Tensor) -> Tensor:
     return compute_wide(x, lambda a: t.ops.sign(a) * abs(a) ** (1 / 3))
-
-
-@_elementwise("chlo.erfc")
-def _erfc(t: Translation, x: Tensor) -> Tensor:
-    return compute_wide(x, lambda a: 1 - t.ops.erf(a))
-
-
-@_elementwise("chlo.is_pos_inf")
-def _is_pos_inf(t: Translation, x: Tensor) -> Tensor:
-    return x == math.inf
-
-
-@_elementwise("chlo.is_neg_inf")
-def _is_neg_inf(t: Translation, x: Tensor) -> Tensor:
-    return x == -math.inf
-
-
-@_binary("next_after")
-@_elementwise("chlo.next_after")
-def _next_after(t: Translation, x: Tensor, goal: Tensor) -> Tensor:
-    ops, signed = t.ops, _find_integer(x.dtype, "i")
-    outward = ops.where((goal > x) == (x > 0), 1, -1).to(signed)
-    least = x.dtype.smallest_normal * x.dtype.epsilon
-    stepped = _bitcast(_bitcast(x, signed) + outward, x.dtype)
-    y = ops.where(x == 0, ops.sign(goal) * least, stepped)
-    return ops.where(ops.isnan(x) | ops.isnan(goal), math.nan, ops.where(x == goal, goal, y))
-
-
-@_elementwise("chlo.constant_like")
-def _constant_like(t: Translation, x: Tensor, *, value: float) -> Tensor:
-    return t.ops.literal(value, t.get_result_dtype())
