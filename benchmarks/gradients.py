@@ -17,17 +17,17 @@ from opspec_lowering.ops import OPS
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from gradient_checks import disagreement_with_differences, values, with_gradients
+from opspec.backends.failure import Unsupported
+from opspec.backends.torch.backend import emit_script
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.frontends.yaml.writing import format_spec
 from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec.verdict.deriving import derive_criteria
-from opspec_lowering.emit.torch import to_torch
 from opspec_lowering.graph.dtypes import DTYPES
-from opspec_lowering.ops.record import Inexpressible
 
 
 def by_autograd(program, name, xs, dy):
-    script = to_torch(program.graph, program.constants)
+    script = emit_script(program, for_export=True).code
     scope = {"torch": torch, "F": torch.nn.functional, "device": "cpu"}
     exec(script.source, scope)
     model = scope["Model"]({key: torch.tensor(array) for key, array in script.constants.items()})
@@ -52,7 +52,7 @@ def outcome(program, dtype):
     name, xs, backward = made
     try:
         theirs = by_autograd(program, name, xs, backward.inputs["dy"])
-    except (Inexpressible, RuntimeError):  # PyTorch lacks the op or its derivative
+    except (Unsupported, RuntimeError):  # PyTorch lacks the op or its derivative
         return None
     if not all(np.isfinite(g).all() for g in theirs.values()) or not any(
         g.any() for g in theirs.values()

@@ -24,7 +24,7 @@ MOST_ELEMENTS = 100_000
 def round_trip(case: opspec.Case, folder: Path) -> str:
     """`same`, or else what happened."""
     try:
-        model = emit_graph(case._program, to_onnx)
+        model = emit_graph(case._program, to_onnx).code
     except Unsupported:
         return "not emitted"
     data = folder / "model/test_data_set_0"

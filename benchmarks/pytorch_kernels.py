@@ -27,6 +27,7 @@ from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
 from opspec.verdict.hints import Hint
 from opspec.verdict.oracle import Oracle
+from opspec_lowering.emit.emission import GivenData
 from opspec_lowering.emit.torch import to_torch
 from opspec_lowering.graph.dtypes import DTYPES
 
@@ -178,7 +179,7 @@ def resnet18(side):
 
 
 def run_as_emitted(spec, *tensors):
-    script = to_torch(program_of(spec).graph, {})
+    script = to_torch(program_of(spec).graph, GivenData({})).code
     scope = {"torch": torch, "F": F, "device": tensors[0].device}
     exec(script.source, scope)
     return scope["Model"]({})(*tensors)

@@ -14,6 +14,7 @@ from opspec.cli.commands.common import EXISTING, select_cases
 from opspec.errors import SpecError
 from opspec.result.format import read_results
 from opspec_lowering.graph.dtypes import DTYPES
+from opspec_lowering.graph.folding import fold_calls
 from opspec_lowering.ops import OPS
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -26,16 +27,24 @@ These tables come from runs of the shipped specs at their default level, by
 A cell lists the dtypes of an op's first tensor in cases that passed. A ~~struck~~ dtype occurs only
 in cases that failed, perhaps for another op's fault; the reasons are in the `known-failures.yaml`
 files under `specs/`. A dtype that is absent was not run, or is
-[unsupported](compilers.md#unsupported-cases) there."""
+[unsupported](compilers.md#unsupported-cases) there. An op does not count in a case in which it was
+[replaced by other ops, or guarded](compilers.md#what-the-compiler-gets)."""
 
 
-def uses(case):
-    """Each op of a case with the dtype of its first tensor."""
+def list_uses(nodes):
+    """Each op with the dtype of its first tensor."""
+    return {(node.op, next(node.operands, node.results[0]).type.dtype.name) for node in nodes}
+
+
+def list_tested(case, replaced, is_linalg):
+    """The uses of ops that reached the compiler as themselves."""
     try:
-        nodes = case.program().graph.nodes
+        graph = case.program().graph
     except SpecError:
         return set()
-    return {(node.op, next(node.operands, node.results[0]).type.dtype.name) for node in nodes}
+    if not is_linalg:
+        graph = fold_calls(graph, [each for each in graph.calls if each.op not in replaced])
+    return {use for use in list_uses(graph.nodes) if use[0] not in replaced}
 
 
 class Column:
@@ -64,7 +73,7 @@ def empty_column(target, facts):
 
 
 def columns_of(paths, cases):
-    used = {(case.spec.path.relative_to(ROOT).as_posix(), case.id): uses(case) for case in cases}
+    named = {(case.spec.path.relative_to(ROOT).as_posix(), case.id): case for case in cases}
     columns = {}
     for results in map(read_results, paths):
         for each in results.results:
@@ -72,7 +81,8 @@ def columns_of(paths, cases):
                 key = each.target, facts.device, facts.via
                 column = columns.setdefault(key, empty_column(each.target, facts))
                 status = each.status.replace("_", " ")
-                column.add(status, used[each.spec, each.case], each.found == "passed", each.fails)
+                used = list_tested(named[each.spec, each.case], each.replaced, column.is_linalg)
+                column.add(status, used, each.found == "passed", each.fails)
     return list(columns.values())
 
 

@@ -207,3 +207,10 @@ failures:
     wrong:
       y: 40% to 100%, off by up to 200
     reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
+  - spec: ./pooling/examples.yaml
+    target: torch
+    release: '2.13'
+    stage: compare
+    wrong:
+      l2: 33%, off by 0.41
+    reason: lp_pool scales the sum of a window that hangs over the end as if the window were whole.

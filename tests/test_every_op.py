@@ -36,7 +36,7 @@ TABLES = {"linalg": {*on_values, *entry_on_tensors}, "onnx": Onnx.table, "torch"
 # Each is refused by name there.
 WITHOUT = {
     "linalg": (),
-    "onnx": ("bitcast", "lgamma", "scaled_matmul", "roi_align"),
+    "onnx": ("lgamma", "scaled_matmul"),
     "torch": ("scaled_matmul", "roi_align"),
     "gradient": ("bitcast", "scaled_matmul", "roi_align"),
 }

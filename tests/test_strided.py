@@ -86,9 +86,9 @@ def test_a_pytorch_kernel_gets_the_view(run):
 
 def test_pytorch_takes_the_view_and_iree_the_storage():
     program = program_of(spec_with((12, 1)))
-    script = emit_script(program)
+    script = emit_script(program).code
     assert script.views == [((5, 9), (12, 1))] and "torch.sum(x, " in script.source
-    assert emit_script(program, takes_views=False).views == [None]
+    assert emit_script(program, for_export=True).code.views == [None]
     assert re.search(r"@main\(%\w+: tensor<57xf32>", case_of(spec_with((12, 1))).mlir())
 
 

@@ -369,3 +369,12 @@ failures:
     stage: compile
     message: killed by SIGABRT
     reason: IREE's PyTorch front end aborts on this instance norm.
+  - spec: dynamic_workgroup_memory
+    target: onnxruntime
+    release: '1.32'
+    where: subject == normalised
+    data: offset
+    stage: compare
+    wrong:
+      y: up to 100%, off by up to 90
+    reason: GroupNormalization takes the variance as a difference of two means, which cancel.

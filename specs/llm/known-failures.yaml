@@ -170,3 +170,22 @@ failures:
     stage: compile
     message: "'tensor\\.collapse_shape' op expected the expanded type, 'tensor"
     reason: IREE's PyTorch front end writes an invalid collapse_shape for an attention's mask of rank 2.
+  - spec: attention_lse
+    target: onnxruntime
+    release: '1.32'
+    where: T == f16 and variant == window
+    data: [negative, penalty_2]
+    stage: compare
+    wrong:
+      lse: 85% to 100%, not finite
+    reason: ReduceLogSumExp gives -inf for a row that starts with -inf, if the rest is far below 0.
+  - spec: attention_lse
+    target: onnxruntime
+    release: '1.32'
+    where: T == f32 and variant == window
+    data: [negative, penalty_2]
+    stage: compare
+    wrong:
+      lse with negative: 85% to 100%, not finite
+      lse with penalty_2: 3.5% to 49%, not finite
+    reason: ReduceLogSumExp gives -inf for a row that starts with -inf, if the rest is far below 0.

@@ -36,3 +36,21 @@ failures:
       group with offset: 62% to 100%, not finite
       group with tiny: 62% to 100%, off by up to 40 or not finite
     reason: IREE's ONNX front end gives NaN for an InstanceNormalization with dynamic extents.
+  - spec: channels
+    target: onnxruntime
+    release: '1.32'
+    where: op == group_norm and T in [f32, f16]
+    data: offset_all
+    stage: compare
+    wrong:
+      y: 40% to 100%, off by 0.006 to 3
+    reason: GroupNormalization takes the variance as a difference of two means, which cancel.
+  - spec: channels
+    target: torch
+    release: '2.13'
+    where: case == 'channels[group_norm-f16-NDHWC-image3x1x3]'
+    data: offset_all
+    stage: compare
+    wrong:
+      y: 48% to 93%, off by 0.02 to 3
+    reason: With the channels last, group_norm loses the variance of data that is far from 0. With them first it is right.

@@ -10,7 +10,6 @@ import pytest
 
 import opspec
 from opspec.backends.protocol import CompileTask
-from opspec.backends.torch.backend import emit_script
 from opspec.errors import OpspecError
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.run.options import Options
@@ -87,14 +86,14 @@ def test_names_stay_text(target):
 
 def test_what_onnx_lacks_is_unsupported():
     outcomes = outcomes_of(
-        "inputs:\n  x: f32[3]\ngraph:\n  y: bitcast(x, i32)\n",
+        "inputs:\n  x: f32[3]\ngraph:\n  y: lgamma(x)\n",
         "inputs:\n  x: f64[1, 1, 3]\ngraph:\n  y: conv(x, x)\n",
         RIGHT,
         target="onnxruntime",
         jobs=1,
     )
     no_op, no_kernel, after = outcomes.values()
-    assert no_op.status == "unsupported" and "bitcast" in no_op.message
+    assert no_op.status == "unsupported" and "lgamma" in no_op.message
     assert no_kernel.status == "unsupported" and "Conv" in no_kernel.message
     assert after.status == "passed"
 
@@ -229,15 +228,3 @@ def test_emitting_and_importing_keeps_the_reference(tmp_path):
     folders = (tmp_path / path.parent.name for path in paths)
     cases = (opspec.load(path).cases()[0] for path in paths)
     assert set(map(round_trip, cases, folders)) == {"same"}
-
-
-@pytest.mark.parametrize("y", ["gather(x, i)", "7 // i"])
-def test_a_guard_stays_where_only_further_data_needs_it(y):
-    """The given integers are harmless, and others of their range are not."""
-
-    def emit(values):
-        program = program_of(f"inputs:\n  x: f32[900]\n  i: {values}\ngraph:\n  y: {y}")
-        assert program.inputs["i"].min() > 0
-        return emit_script(program).source
-
-    assert emit("integers(i64[4], -1, 899)") != emit("integers(i64[4], 1, 899)")

@@ -38,10 +38,13 @@ def runner():
 def compile_edited(runner, monkeypatch, name, text, body, head=""):
     """The spec's module, with another body for `forward`."""
     program, target = program_of(text), target_named(name)
-    script = backend.emit_script(program)
+    emission = backend.emit_script(program)
+    script = emission.code
     source = head + script.source.partition("        t1 =")[0] + f"        {body}\n"
     monkeypatch.setattr(
-        backend, "emit_script", lambda _: dataclasses.replace(script, source=source)
+        backend,
+        "emit_script",
+        lambda _: dataclasses.replace(emission, code=dataclasses.replace(script, source=source)),
     )
     return runner.sessions.of(target).compile(CompileTask(program, target)), program
 

@@ -1,3 +1,4 @@
+import dataclasses
 import re
 from pathlib import Path
 
@@ -68,7 +69,9 @@ def test_attributes_are_as_short_as_people_write_them():
 def test_the_steps_of_a_gradient_keep_their_allowances(forward):
     head = "define:\n  step(h, x): {y: tanh(h * x)}\ninputs: {x: 'f16[2, 8]'}"
     program = program_of(f"{head}\ngraph:\n  y: {forward}\n  dx: grad(y, x, y)")
-    assert "gradient_step(" in assert_round_trips(program)
+    assert "grad(y, " in assert_round_trips(program)
+    written_out = dataclasses.replace(program, graph=dataclasses.replace(program.graph, calls=()))
+    assert "gradient_step(" in assert_round_trips(written_out)
 
 
 @pytest.mark.parametrize(

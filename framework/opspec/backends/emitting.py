@@ -1,21 +1,19 @@
 """What the back ends share that are given a graph in another system's own terms."""
 
 import importlib.util
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TypeVar
 
-import numpy as np
-
+from opspec.backends.assumptions import find_broken
 from opspec.backends.failure import Unsupported
 from opspec.backends.protocol import TargetRequest
 from opspec.errors import OpspecError
-from opspec.program.data import Source
 from opspec.program.program import Program
-from opspec_lowering.graph import Array, Graph
+from opspec_lowering.emit.emission import Assumption, Emission, GivenData
+from opspec_lowering.graph import Graph
 from opspec_lowering.ops.record import Inexpressible
 
-Emitted = TypeVar("Emitted")
+Code = TypeVar("Code")
 
 
 class MissingExtra(OpspecError):
@@ -28,39 +26,23 @@ def require_extra(extra: str, user: str, *modules: str) -> None:
             raise MissingExtra(f"{user} needs {module}: pip install 'opspec[{extra}]'")
 
 
-def emit_graph(program: Program, emit: Callable[[Graph, Mapping[str, Array]], Emitted]) -> Emitted:
-    """Gives a program's graph and fixed data to an emitter. Raises Unsupported."""
-    # Further data sets give a bare type, and `normal`, any values of its dtype.
-    sources = program.sources
-    fixed = (n for n in program.inputs if sources[n].generator not in ("default", "normal"))
-    stretched = {name: _stretch_to_range(program.inputs[name], sources[name]) for name in fixed}
-    data = {name: x for name, x in stretched.items() if x is not None} | program.constants
-    try:
-        return emit(program.graph, data)
-    except Inexpressible as lack:
-        raise Unsupported(str(lack)) from None
+def emit_graph(
+    program: Program, emit: Callable[[Graph, GivenData], Emission[Code]]
+) -> Emission[Code]:
+    """Emits again, with more guards, until all that the code assumes is true of the given data.
 
-
-def _stretch_to_range(x: Array, source: Source) -> Array | None:
-    """Given integers with the ends of their range and 0 among them, as further data may have.
-
-    An emitter leaves out the guards that the elements do not need. None if they are too few.
+    Raises Unsupported.
     """
-    if source.generator not in ("integers", "uniform") or not (x.dtype.kind in "iu" and x.size):
-        return x
-    (low, high), dtype = source.arguments, source.type.dtype
-    high = math.ceil(high) - 1 if source.generator == "uniform" else high
-    low, high = max(math.floor(low), dtype.lowest), min(high, dtype.highest)
-    if low >= high:
-        return x
-    distinct, places = np.unique(x, return_inverse=True)  # so that equal elements stay equal
-    crosses_zero = low < 0 < high
-    if distinct.size < 2 + crosses_zero:
-        return None
-    distinct[[0, -1]] = low, high
-    if crosses_zero and distinct.all():
-        distinct[1] = 0
-    return distinct[places].reshape(x.shape)
+    filled = [name for name in program.constants if program.sources[name].generator == "full"]
+    broken: set[Assumption] = set()
+    while True:
+        try:
+            emission = emit(program.graph, GivenData(program.constants, filled, broken))
+        except Inexpressible as lack:
+            raise Unsupported(str(lack)) from None
+        if not (found := find_broken(program, emission.assumptions)):
+            return emission
+        broken |= found
 
 
 def read_key_value_flags(request: TargetRequest) -> tuple[str, ...]:

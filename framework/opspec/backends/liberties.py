@@ -25,6 +25,8 @@ OF_GFX90A: ByOp = (("flush", (*_MATRIX_PRODUCTS, *_CONVOLUTIONS, "attention")),)
 def list_torch_liberties(is_compiled: bool, is_gpu: bool, flags: Sequence[str]) -> ByOp:
     taken: list[InOps] = [("narrow", ("conv", "conv_block", "conv_transpose"))]  # before the bias
     taken += [(SPLIT_SUMS, _BACKWARD_CONVOLUTIONS)]
+    if not is_compiled:  # these are several kernels, each of which rounds its result
+        taken += [("narrow", ("reduce_log_sum_exp", "lrn", "lp_pool"))]
     if is_gpu:
         taken += [("narrow", ("gemm",)), (SPLIT_SUMS, _MATRIX_PRODUCTS)]
         taken += [("tf32", _CONVOLUTIONS), ("winograd", _CONVOLUTIONS)]

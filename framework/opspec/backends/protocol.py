@@ -19,6 +19,7 @@ from opspec.program.liberties import STRICT, Liberties, limit_to_op
 from opspec.program.mlir import WrittenForm
 from opspec.program.program import Program
 from opspec.result.status import Stage
+from opspec_lowering.emit.emission import Emission
 from opspec_lowering.graph import Array, Graph, Ref, TensorType
 from opspec_lowering.graph.subgraphs import runs
 
@@ -248,6 +249,13 @@ class Backend(ABC):
     def variables(self, task: CompileTask) -> Mapping[str, Any]:
         """The variables that a reduced spec must keep for this task's kernel."""
         return {}
+
+    def emit(self, task: CompileTask) -> Emission[Any] | None:
+        """For a back end that is given another system's ops: what `emit_graph` made of the task.
+
+        A run gives it no data that breaks one of the assumptions there. Raises Failure.
+        """
+        return None
 
     def source(self, task: CompileTask) -> str:
         """What the compiler is given, as text that names no place in a spec; else empty."""

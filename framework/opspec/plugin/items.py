@@ -173,6 +173,8 @@ class CaseItem(SpecTest):
         message = (
             outcome.message if is_placed else f"{self.sweep['file']}:{self.line}: {outcome.message}"
         )
+        if outcome.replaced:
+            message += f"\nreplaced by other ops, or guarded: {', '.join(outcome.replaced)}"
         return "\n".join([head, message, *self.evidence(outcome), f"rerun: {self._rerun}"])
 
 

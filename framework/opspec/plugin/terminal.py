@@ -36,6 +36,8 @@ def print_summary(terminal: "TerminalReporter", ending: RunReporter) -> None:
         terminal.line(account.totals)
         for reservation in (*account.reservations, *_format_front_ends(results)):
             terminal.line(reservation, yellow=True)
+        for line in _format_replaced(results):
+            terminal.line(line)
     for gap in gaps:
         terminal.line(str(gap), red=True, bold=True)
 
@@ -47,6 +49,16 @@ def _format_front_ends(results: Results) -> list[str]:
     lines = list(dict.fromkeys(map(format_finding, notes)))
     more = len(lines) - _MOST_NOTES
     return lines[:_MOST_NOTES] + [f"and so for {more} more; --json lists them"] * (more > 0)
+
+
+def _format_replaced(results: Results) -> list[str]:
+    """Nor does a pass say that some of its ops did not reach the compiler as themselves."""
+    passes = [each for each in results.results if each.status == "passed" and each.replaced]
+    ops = [op for op, _ in Counter(op for each in passes for op in each.replaced).most_common()]
+    listed = ", ".join(ops[:_MOST_NOTES]) + (" and more" if ops[_MOST_NOTES:] else "")
+    return [f"replaced by other ops, or guarded, in {len(passes):,} of the passes: {listed}"][
+        : len(ops)
+    ]
 
 
 def _format_causes(results: Results) -> list[str]:

@@ -43,6 +43,7 @@ class GraphBuilder:
         self.constants: list[Ref] = []
         self.sources: dict[str, Source] = {}
         self.nodes: list[Node] = []
+        self.calls: list[Node] = []  # as a graph has them
         self.folder = folder
         self.path: list[str] = []  # what made-up names start with
         self.step: GradientStep | None = None  # what new nodes are marked with
@@ -52,8 +53,8 @@ class GraphBuilder:
         self._made: Counter[str] = Counter()
 
     def graph(self, outputs: Mapping[str, Ref], location: Location) -> Graph:
-        inputs, constants = tuple(self.inputs), tuple(self.constants)
-        return Graph(inputs, constants, tuple(self.nodes), outputs, location)
+        inputs, constants, calls = tuple(self.inputs), tuple(self.constants), tuple(self.calls)
+        return Graph(inputs, constants, tuple(self.nodes), outputs, location, calls=calls)
 
     def source(self, value: Any) -> Source:
         """Of a generator, a file or a type."""
@@ -201,6 +202,10 @@ class GraphBuilder:
         node = self.nodes[-1]
         results = tuple(Ref(name, ref.type) for name, ref in zip(names, node.results, strict=True))
         self.nodes[-1] = dataclasses.replace(node, results=results)
+        if self.calls:
+            call, renamed = self.calls[-1], dict(zip(node.results, results, strict=True))
+            given = tuple(renamed.get(y, y) for y in call.results)
+            self.calls[-1] = dataclasses.replace(call, results=given)
         return results
 
     def fresh(self, wanted: str = "") -> str:

@@ -11,10 +11,12 @@ from opspec.program.liberties import STRICT, Liberties
 from opspec.program.mlir import UsersMlir
 from opspec.program.tolerance import Tolerance
 from opspec.result.outcome import GIVEN
+from opspec_lowering.emit.emission import Assumption
 from opspec_lowering.emit.linalg.module import lower
 from opspec_lowering.emit.linalg.style import Style
 from opspec_lowering.graph import Array, Graph, Location, Ref, Shape, TensorType
 from opspec_lowering.graph.errors import RuleError
+from opspec_lowering.graph.folding import fold_calls
 
 Translate = Callable[[Sequence[Ref]], "Program"]
 
@@ -60,6 +62,11 @@ class Program:
     def constants(self) -> dict[str, Array]:
         return self._arrays(self.graph.constants)
 
+    @cached_property
+    def tested_assumptions(self) -> dict[Assumption, bool]:
+        """Whether each holds with this data, as far as that has been asked."""
+        return {}
+
     def with_data_set(
         self, name: str, sources: Mapping[str, Source], shapes: Mapping[str, Shape] | None = None
     ) -> "Program":
@@ -89,6 +96,14 @@ class Program:
         made = self.translate(tuple(Ref(name, each.type) for name, each in sources.items()))
         graph = dataclasses.replace(made.graph, in_place=self.graph.in_place)
         return dataclasses.replace(self, graph=graph, sources={**made.sources, **sources})
+
+    def fold_calls(self) -> "Program":
+        """With each `grad` or recurrent layer as one node, as it was written. It cannot be run."""
+        if not self.graph.calls:
+            return self
+        graph = fold_calls(self.graph, self.graph.calls)
+        sources = {x.name: self.sources[x.name] for x in (*graph.inputs, *graph.constants)}
+        return dataclasses.replace(self, graph=graph, sources=sources)
 
     def mlir(self, style: Style) -> str:
         if own := self.mlir_file:

@@ -37,8 +37,11 @@ def add_call(
     if not op.is_expanded:
         return builder.apply(op, [], given, at)
     ops = GraphOps(builder, at)
-    complete = with_operands(builder.complete(op, given, at), ops.tensor)
-    return add_tidily(builder, lambda: _unwrap(op.declaration(ops, **complete)))
+    complete = builder.complete(op, given, at)
+    tensors = with_operands(complete, ops.tensor)
+    made = add_tidily(builder, lambda: _unwrap(op.declaration(ops, **tensors)))
+    builder.calls.append(Node(op.name, complete, as_tuple(made), at, scope=builder.scope))
+    return made
 
 
 class GraphOps(BackwardOps):

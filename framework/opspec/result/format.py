@@ -129,6 +129,8 @@ class Result(_Record):
     """Those for which `--dtype` selects it. Where this is left out, `dtype` stands for it."""
     variables: dict[str, str] = {}
     ops: list[str] = []
+    replaced: list[str] = []
+    """The ops that reached ONNX or PyTorch as other ops or with a guard, and so are not tested."""
     used: float | None = None
     """The worst element's share of its tolerance."""
     checked: float | None = None
@@ -170,6 +172,7 @@ class Result(_Record):
                 for w in each.wrong
             ],
             reason=outcome.message if is_known else "",
+            replaced=list(outcome.replaced),
             intermittent=outcome.is_intermittent,
             seconds=round(outcome.seconds, 4),
             **test,

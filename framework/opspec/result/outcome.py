@@ -107,6 +107,8 @@ class Outcome(Attempt):
     seconds: float = field(default=0.0, compare=False)
     # The file and line of each known-failure entry that bears on it.
     entries: tuple[tuple[str, int], ...] = field(default=(), repr=False)
+    # The ops that another system was given as other ops, or with a guard.
+    replaced: tuple[str, ...] = field(default=(), repr=False)
     is_intermittent: bool = field(default=False, repr=False)  # as a known failure
     # Each data set's own outcome, once there are several or a known failure has been applied.
     parts: tuple["Outcome", ...] = field(default=(), repr=False, compare=False)

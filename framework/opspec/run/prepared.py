@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
-from opspec.backends.failure import Unsupported
+from opspec.backends.assumptions import find_broken
+from opspec.backends.failure import Failure, Unsupported
 from opspec.backends.processes import announce_waits_for
 from opspec.backends.protocol import CompileTask, Executable, Target
 from opspec.base.notices import report_step, show_progress
@@ -28,6 +29,7 @@ from opspec.verdict.datasets.further import Choose, choose_data_sets
 from opspec.verdict.datasets.naming import RESIZED
 from opspec.verdict.deriving import Derive, derive, merge_tolerances
 from opspec.verdict.oracle import Oracle
+from opspec_lowering.emit.emission import Emission
 from opspec_lowering.graph import Node
 from opspec_lowering.graph.subgraphs import runs
 from opspec_lowering.ops import Trait, has_trait
@@ -43,6 +45,15 @@ def build_program(case: Case, options: Options) -> Program:
     if not (project := options.settings_of(case.spec.path).tolerance):
         return program
     return dataclasses.replace(program, tolerance=merge_tolerances(project, program.tolerance))
+
+
+def find_emission(task: CompileTask) -> Emission[None]:
+    """What the target's code assumes of the data, and which ops it has replaced."""
+    try:
+        found = None if task.program.mlir_file else task.target.backend.emit(task)
+    except (Failure, SpecError):  # as its compile will
+        found = None
+    return Emission(None, found.assumptions, found.replaced) if found else Emission(None, (), ())
 
 
 def estimate_memory(program: Program) -> int:
@@ -122,6 +133,7 @@ class PreparedCase:
     def outcomes(self, sessions: Sessions) -> list[Outcome]:
         if self.settled is not None:
             return [self.settled] * len(self.targets)
+        self._emissions = {each.name: find_emission(self.task(each)) for each in self.targets}
         runs = [self._start_run(target, sessions) for target in self.targets]
         references = self._open_references(sessions)
         deriving = references.derive if references else self.derive
@@ -150,7 +162,9 @@ class PreparedCase:
         if self.options.data == "all":
             self._take_further(partial(given.vary_data, choose=choose), going)
             for run in going:
-                run.warnings = given.warn_of_unreached(self._find_liberties(run.target))
+                run.warnings = given.warn_of_unreached(
+                    self._find_liberties(run.target), run.skipped
+                )
             self._take_further(
                 given.redraw_data, [each for each in going if each.needs_second_call]
             )
@@ -164,7 +178,11 @@ class PreparedCase:
             return
         for oracle in oracles([self._find_liberties(each.target) for each in going]):
             for run in going:
-                if oracle.is_usable(self._find_liberties(run.target)):
+                if not oracle.is_usable(self._find_liberties(run.target)):
+                    continue
+                if find_broken(oracle.program, self._emissions[run.target.name].assumptions):
+                    run.skipped.append(oracle.program.data_set)
+                else:
                     self._take(oracle, run)
             if not (going := [each for each in going if each.wants_more_data]):
                 break
@@ -195,6 +213,7 @@ class PreparedCase:
         check = make_check(given, self._find_liberties(run.target))
         with announce_waits_for(self.case.id_on(run.target.name)):
             outcome = run.finish(check, lambda: estimate_longest_loop(self.program))
+        outcome = dataclasses.replace(outcome, replaced=self._emissions[run.target.name].replaced)
         note = self.program.mlir_file and self.program.mlir_file.converted
         if not note or outcome.stage != "compare":
             return outcome

@@ -75,6 +75,7 @@ class TargetRun:
         if not options.hints:
             self._hint.give_up()
         self.warnings: tuple[str, ...] = ()  # about all of its data sets together
+        self.skipped: list[str] = []  # the data sets that its code was not emitted for
         self._wrong_outputs: Tensors = {}  # of the last call
 
     @property

@@ -87,9 +87,11 @@ class Oracle:
                 if any(count_unchecked(gaps[a]) < count_unchecked(before[a]) for a in allowing):
                     yield oracle
 
-    def warn_of_unreached(self, allow: Liberties = STRICT) -> tuple[str, ...]:
-        """Call it once `vary_data` has given all of its data sets."""
-        return self._choice.warn_of_unreached(self._used.get(allow, ()))
+    def warn_of_unreached(
+        self, allow: Liberties = STRICT, skipped: Iterable[str] = ()
+    ) -> tuple[str, ...]:
+        """Call it once `vary_data` has given all its data sets, of which `skipped` did not run."""
+        return self._choice.warn_of_unreached(self._used.get(allow, set()).difference(skipped))
 
     def redraw_data(self, allowing: Collection[Liberties]) -> Iterator["Oracle"]:
         """At most one oracle, with new inputs, for the second call of a case with one data set."""

@@ -1,7 +1,7 @@
 """Takes off an op what other systems' ops do not have, in the way that their users do."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from opspec_lowering.graph import TensorType
@@ -17,6 +17,7 @@ from opspec_lowering.ops.traits import Trait
 Arguments = dict[str, Any]
 Results = Sequence[TensorType]
 Made = Sequence[Tensor] | None
+Step = Callable[[Ops, Op, Arguments, Results], Made]
 
 _TAKE_FP8 = {
     *("convert", "bitcast", "quantize_linear", "dequantize_linear"),
@@ -26,20 +27,20 @@ _FAMILIES_THAT_NEED_ELEMENTS = ("convolution", "conv_block", "pooling", "norms",
 _LAYOUTS = ("layout", "filter_layout", "out_layout", "in_channels", "out_channels")
 
 
-def prepare(ops: Ops, op: Op, arguments: Arguments, types: Results) -> Made:
+def prepare(ops: Ops, op: Op, arguments: Arguments, types: Results, more: Sequence[Step]) -> Made:
     """The op's results by way of a plainer call of it, or None if this call is plain."""
     steps = (
         _avoid_empty_tensors,
-        _avoid_no_axes,
         _drop_convolution_layouts,
         _put_channels_first,
         _use_default_accumulator,
         _widen_fp8,
         _use_one_dtype,
-        _fill_extreme_of_nothing,
+        *more,
     )
-    made = (step(ops, op, arguments, types) for step in steps if op.is_built_in)
-    return next(filter(None, made), None)
+    if op.is_expanded or not op.is_built_in:
+        return None
+    return next(filter(None, (step(ops, op, arguments, types) for step in steps)), None)
 
 
 def _call(ops: Ops, op: Op, arguments: Arguments) -> tuple[Tensor, ...]:
@@ -64,8 +65,8 @@ def _avoid_empty_tensors(ops: Ops, op: Op, arguments: Arguments, types: Results)
     return None
 
 
-def _avoid_no_axes(ops: Ops, op: Op, arguments: Arguments, types: Results) -> Made:
-    """To other systems, no axes mean all of them."""
+def avoid_no_axes(ops: Ops, op: Op, arguments: Arguments, types: Results) -> Made:
+    """For a system to which no axes mean all of them."""
     if Trait.REDUCTION not in op.traits or (arguments["x"].rank and arguments["axes"] != ()):
         return None
     x = ops.unsqueeze(arguments["x"], -1)
@@ -138,7 +139,7 @@ def _widen_fp8(ops: Ops, op: Op, arguments: Arguments, types: Results) -> Made:
     return _convert_results(made, types)
 
 
-def _fill_extreme_of_nothing(ops: Ops, op: Op, arguments: Arguments, types: Results) -> Made:
+def fill_extreme_of_nothing(ops: Ops, op: Op, arguments: Arguments, types: Results) -> Made:
     if op.name not in ("reduce_max", "reduce_min") or arguments["x"].size:
         return None
     dtype = types[0].dtype

@@ -43,13 +43,16 @@ class Walker(FormulaOps):
         return self.walk(body, dict(zip((x.name for x in body.inputs), arguments, strict=True)))
 
     def emit_node(self, node: Node, tensors: Mapping[str, Tensor]) -> list[Tensor]:
+        types = [ref.type for ref in node.results]
+        return self.emit(OPS[node.op], self.find_arguments(node, tensors), types)
+
+    def find_arguments(self, node: Node, tensors: Mapping[str, Tensor]) -> dict[str, Any]:
         def find(operand: Ref | Number) -> Tensor:
             if isinstance(operand, Ref):
                 return tensors[operand.name]
             return self.emit_number(operand, node)
 
-        types = [ref.type for ref in node.results]
-        return self.emit(OPS[node.op], with_operands(node.arguments, find), types)
+        return with_operands(node.arguments, find)
 
     def emit_number(self, number: Number, reader: Node) -> Tensor:
         return self.literal(number.value, number.type.dtype)
@@ -57,9 +60,9 @@ class Walker(FormulaOps):
     def emit(self, op: Op, arguments: dict[str, Any], types: Sequence[TensorType]) -> list[Tensor]:
         own = self.table.get(op.name) if op.is_built_in else None
         lack = Inexpressible("this op")
-        for form in filter(None, (own, op.formula)):
+        for form in filter(None, (own, None if op.is_expanded else op.formula)):
             try:
-                made = as_tuple(form(self, **_select_arguments(form, op, arguments, types[0])))
+                made = self.apply_form(form, op, _select_arguments(form, op, arguments, types[0]))
             except Inexpressible as error:
                 lack = error
             else:
@@ -67,6 +70,11 @@ class Walker(FormulaOps):
                 assert got == list(types), f"{op.name} was emitted as {got}, not {types}"
                 return list(made)
         raise lack
+
+    def apply_form(
+        self, form: Callable[..., Any], op: Op, arguments: Mapping[str, Any]
+    ) -> tuple[Tensor, ...]:
+        return as_tuple(form(self, **arguments))
 
 
 @cache

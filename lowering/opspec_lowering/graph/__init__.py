@@ -104,6 +104,8 @@ class Graph:
     location: Location
     # For each output that is written into an input's buffer, that input's name.
     in_place: Mapping[str, str] = field(default_factory=dict)
+    # The calls of expanded ops, such as grad and lstm, whose results some of the nodes compute.
+    calls: tuple[Node, ...] = ()
 
 
 def with_operands(

@@ -222,7 +222,7 @@ ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "passthrough": lambda x: x,
     "logistic": lambda x: x.ops.sigmoid(x),
     "tanh": lambda x, alpha, beta: compute_wide(x, lambda a: beta * a.ops.tanh(alpha * a)),
-    "relu": lambda x: x.ops.thresholded_relu(x, 0) if x.nonfinite else x.ops.relu(x),
+    "relu": lambda x: x.ops.relu(x) if x.has_no_nan() else x.ops.thresholded_relu(x, 0),
     "soft_relu": lambda x: x.ops.softplus(x),
     "abs": lambda x: x.ops.abs(x),
     "power": _raise_to_power,

@@ -148,7 +148,7 @@ def _pow_formula(ops: Ops, result: TensorType, a: Tensor, b: Tensor) -> Tensor:
     for bit in range(int(most).bit_length()):
         y = ops.where(ops.not_equal(b & (1 << bit), 0), y * square, y)
         square = square * square
-    if b.is_within(0, b.dtype.highest) or not a.dtype.is_signed:
+    if most < b.dtype.highest or not a.dtype.is_signed:
         return y
     return ops.where((b >= 0) | ops.equal(a, 1) | ops.equal(a, -1), y, 0)
 

@@ -94,6 +94,14 @@ def find_counted_labels(labels: Tensor, classes: int, ignore_index: int) -> tupl
     return places, counts & (places != clamp_to_i32(ignore_index)) if ignore_index >= 0 else counts
 
 
+def put_classes_second(x: Tensor, axis: int) -> Tensor:
+    """As ONNX and PyTorch take them."""
+    if x.rank < 2 or axis % x.rank == 1:
+        return x
+    first, *others = (n for n in range(x.rank) if n != axis % x.rank)
+    return x.ops.transpose(x, [first, axis % x.rank, *others])
+
+
 def _weigh_labels(places: Tensor, counts: Tensor, weight: Tensor | None, like: Tensor) -> Tensor:
     if weight is None:
         return counts.to(like.dtype)

@@ -316,6 +316,6 @@ def _find_taps(
 def _mix_taps(ops: Ops, x: Tensor, line: ResizedAxis, places: Array, weights: Array) -> Tensor:
     taken = ops.gather(x, ops.constant(places), line.axis)
     factors = weights.reshape(*weights.shape, *[1] * (x.rank - 1 - line.axis))
-    if x.nonfinite:
+    if not x.is_finite():
         taken = ops.where(ops.constant(factors != 0, BOOL), taken, 0)
     return ops.reduce_sum(taken * ops.constant(factors, x.dtype), line.axis)

@@ -80,4 +80,4 @@ def transpose_matrices(x: Tensor) -> Tensor:
 
 def keep_nan(x: Tensor, y: Tensor) -> Tensor:
     """y, but NaN where x is."""
-    return x.ops.where(x.ops.isnan(x), x, y) if x.nonfinite else y
+    return y if x.has_no_nan() else x.ops.where(x.ops.isnan(x), x, y)

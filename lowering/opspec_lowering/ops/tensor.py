@@ -1,5 +1,6 @@
 """The traced tensor, and the `ops` that formulas, gradients and front ends are written with."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -9,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from opspec_lowering.graph import Array, Graph, Shape, TensorType
+from opspec_lowering.graph import Array, Graph, Ref, Shape, TensorType
 from opspec_lowering.graph.dtypes import I64, DType
-from opspec_lowering.graph.extents import is_dynamic, is_same_shape
+from opspec_lowering.graph.extents import is_same_shape
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[["Tensor", Any], "Tensor"]:
@@ -32,7 +33,9 @@ class Tensor:
     # What an emitter may know of the data, so that it can leave out a guard.
     known: Array | None = None  # its elements, if every run has the same
     is_literal: bool = False  # whether it is a bare number
-    nonfinite: bool = True  # whether it may hold NaN or Inf
+    origin: Ref | None = None  # the graph's tensor that all of its elements are taken from
+    is_moved: bool = False  # whether they are in other places than there
+    finite_with: tuple["Tensor", ...] | None = None  # it is finite if these are
 
     def __repr__(self) -> str:
         return str(self.type)
@@ -69,14 +72,18 @@ class Tensor:
         return self[along(axis % self.rank, slice(start, start + size))]
 
     def is_within(self, low: float, high: float) -> bool:
-        """Whether every element is known to be from `low` to `high`."""
-        if self.known is None or is_dynamic(low) or is_dynamic(high):  # type: ignore[arg-type]
-            return False
-        if not self.known.size:
+        """Whether every element may be taken to be from `low` to `high`, and so not NaN."""
+        return self.ops.assume(are_within, self, low, high)
+
+    def is_finite(self) -> bool:
+        """Whether it may be taken to hold neither NaN nor Inf."""
+        if not self.dtype.is_float or self.is_within(self.dtype.lowest, self.dtype.highest):
             return True
-        is_numpys = self.dtype.is_integer and not self.dtype.is_storage
-        elements = self.known if is_numpys else self.known.astype(np.float64)
-        return bool(low <= elements.min().item() and elements.max().item() <= high)
+        return self.finite_with is not None and all(x.is_finite() for x in self.finite_with)
+
+    def has_no_nan(self) -> bool:
+        """Whether it may be taken to hold no NaN."""
+        return not self.dtype.is_float or self.is_within(-math.inf, math.inf) or self.is_finite()
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
@@ -143,6 +150,11 @@ class Ops(ABC):
     def inline(self, body: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
         """Calls the ops of a loop's or a branch's body here, and gives its outputs."""
 
+    def assume(self, test: Callable[..., Any], *arguments: Any) -> bool:
+        """Whether the code may rely on `test`, which gets each tensor's elements in its place."""
+        given = [each.known if isinstance(each, Tensor) else each for each in arguments]
+        return all(each is not None for each in given) and bool(test(*given))
+
     def full(self, type_: TensorType, number: float) -> Tensor:
         return self.broadcast(self.literal(number, type_.dtype), type_.shape)
 
@@ -169,6 +181,11 @@ class BackwardOps(Ops):
     @abstractmethod
     def unrounded(self) -> AbstractContextManager[None]:
         """For the steps that a kernel must compute in f32, unless it has the liberty `narrow`."""
+
+
+def are_within(elements: Array, low: float, high: float) -> bool:
+    exact = elements if elements.dtype.kind in "iu" else elements.astype(np.float64)
+    return not exact.size or bool(low <= exact.min().item() and exact.max().item() <= high)
 
 
 def along(axis: int, item: object) -> tuple[object, ...]:

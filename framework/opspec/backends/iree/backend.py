@@ -4,10 +4,10 @@ import dataclasses
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from opspec.backends.emitting import require_extra
-from opspec.backends.iree.front_ends import FrontEndSession, import_to_mlir
+from opspec.backends.iree.front_ends import FrontEndSession, emit_for_front_end, import_to_mlir
 from opspec.backends.iree.reproducer import write_steps
 from opspec.backends.iree.session import IreeSession, emit_mlir
 from opspec.backends.iree.targets import build_target
@@ -16,6 +16,7 @@ from opspec.backends.protocol import Backend, CompileTask, Resources, Target, Ta
 from opspec.errors import OpspecError
 from opspec.mlir.reading import add_release
 from opspec.result.status import Stage
+from opspec_lowering.emit.emission import Emission
 from opspec_lowering.emit.linalg.style import FUSIONS
 from opspec_lowering.graph import Array
 
@@ -101,6 +102,9 @@ class IreeFrontEnd(Iree):
 
     def fusions(self, target: Target) -> tuple[str, ...]:
         return ("auto",)
+
+    def emit(self, task: CompileTask) -> Emission[Any]:
+        return emit_for_front_end(task.program, task.target.via)
 
     def source(self, task: CompileTask) -> str:
         return import_to_mlir(task.program, task.target.via)

@@ -23,6 +23,7 @@ from opspec.backends.protocol import CompileTask, Executable, Resources, Target
 from opspec.backends.torch.backend import emit_script, pack_constants, serialize_script
 from opspec.base.cache import Cache, Module, digest_bytes
 from opspec.program.program import Program
+from opspec_lowering.emit.emission import Emission
 
 _NEWEST_OPSET = 22  # the front end has neither Attention nor RMSNormalization
 _LEFT_OVER = re.compile(r"failed to legalize operation 'torch\.")
@@ -68,6 +69,14 @@ class FrontEndSession(IreeSession):
 
     def _make_key(self, task: CompileTask, text: Callable[[], str]) -> str:
         return self.compiler.key(text(), task.target)
+
+
+def emit_for_front_end(program: Program, via: str) -> Emission[Any]:
+    if via == "torch":
+        return emit_script(program, for_export=True)
+    from opspec_lowering.emit.onnx import to_onnx
+
+    return emit_graph(program, partial(to_onnx, newest=_NEWEST_OPSET))
 
 
 def import_to_mlir(program: Program, via: str, notes: Cache | None = None) -> str:
@@ -116,9 +125,7 @@ def _prepare_onnx_import(program: Program) -> tuple[bytes, Callable[[], str]]:
     from iree.compiler import ir
     from iree.compiler.extras import onnx_importer
 
-    from opspec_lowering.emit.onnx import to_onnx
-
-    model = emit_graph(program, partial(to_onnx, newest=_NEWEST_OPSET))
+    model = emit_for_front_end(program, "onnx").code
 
     def make() -> str:
         """As `iree-import-onnx` does."""
@@ -134,7 +141,7 @@ def _prepare_onnx_import(program: Program) -> tuple[bytes, Callable[[], str]]:
 def _prepare_torch_import(program: Program) -> tuple[bytes, Callable[[], str]]:
     if program.graph.in_place:
         raise Unsupported("IREE's torch importer is not given outputs in place")
-    script = emit_script(program, takes_views=False)
+    script = emit_for_front_end(program, "torch").code
 
     def make() -> str:
         import torch

@@ -28,6 +28,7 @@ from opspec.base.markdown import format_code_block
 from opspec.errors import OpspecError
 from opspec.program.liberties import liberties_named
 from opspec.result.status import Stage
+from opspec_lowering.emit.emission import Emission
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.graph.extents import is_dynamic
@@ -36,8 +37,8 @@ if TYPE_CHECKING:
     import onnx
 
 CPU = "CPUExecutionProvider"
-# The first release that runs each opset.
-_OPSETS = {"1.15": 19, "1.17": 20, "1.18": 21, "1.22": 22, "1.23": 23}
+# The first release that is known to run each opset.
+_OPSETS = {"1.15": 19, "1.17": 20, "1.18": 21, "1.22": 22, "1.23": 23, "1.32": 28}
 _FIRST_FOR_NUMPY_2, _FIRST_TO_BIND_ANY_DTYPE = Version("1.19"), Version("1.20")
 _NO_FALLBACK = "session.disable_cpu_ep_fallback"
 
@@ -119,6 +120,9 @@ class OnnxRuntime(Backend):
         return OnnxRuntimeSession(self, resources)
 
     def model(self, task: CompileTask) -> "onnx.ModelProto":
+        return self.emit(task).code
+
+    def emit(self, task: CompileTask) -> Emission["onnx.ModelProto"]:
         from opspec_lowering.emit.onnx import to_onnx
 
         newest = max(opset for first, opset in _OPSETS.items() if self.is_from(Version(first)))

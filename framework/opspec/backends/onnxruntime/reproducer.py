@@ -1,6 +1,7 @@
 """A script that builds a model with the onnx package and runs it."""
 
 import math
+import textwrap
 from collections.abc import Mapping
 
 import onnx
@@ -26,7 +27,12 @@ session.run_with_iobinding(binding)"""
 
 
 def format_model(model: onnx.ModelProto) -> str:
-    graph = model.graph
+    opsets = f'[helper.make_opsetid("", {model.opset_import[0].version})]'
+    made = f"helper.make_model(graph, opset_imports={opsets}, ir_version={model.ir_version})"
+    return f"graph = {_format_graph(model.graph)}\nmodel = {made}"
+
+
+def _format_graph(graph: onnx.GraphProto) -> str:
     constants = (
         f"numpy_helper.from_array({format_array(numpy_helper.to_array(each))}, {each.name!r})"
         for each in graph.initializer
@@ -37,12 +43,10 @@ def format_model(model: onnx.ModelProto) -> str:
         "outputs": map(_format_value_info, graph.output),
         "initializer": constants,
     }
-    lines = ["graph = helper.make_graph(", '    name="main",']
+    lines = ["helper.make_graph(", f'    name="{graph.name}",']
     for key, items in lists.items():
-        lines += [f"    {key}=[", *(f"        {item}," for item in items), "    ],"]
-    opsets = f'[helper.make_opsetid("", {model.opset_import[0].version})]'
-    made = f"helper.make_model(graph, opset_imports={opsets}, ir_version={model.ir_version})"
-    return "\n".join([*lines, ")", f"model = {made}"])
+        lines += [f"    {key}=[", *(textwrap.indent(f"{x},", " " * 8) for x in items), "    ],"]
+    return "\n".join([*lines, ")"])
 
 
 def _format_node(node: onnx.NodeProto) -> str:
@@ -50,6 +54,7 @@ def _format_node(node: onnx.NodeProto) -> str:
     for attribute in node.attribute:
         value = helper.get_attribute_value(attribute)
         text = repr(value.decode() if isinstance(value, bytes) else value)
+        text = _format_graph(value) if isinstance(value, onnx.GraphProto) else text
         is_finite = not isinstance(value, float) or math.isfinite(value)
         words.append(f"{attribute.name}={text if is_finite else f'float({text!r})'}")
     return f"helper.make_node({', '.join(words)})"

@@ -26,6 +26,7 @@ from opspec.base.markdown import format_code_block
 from opspec.errors import OpspecError
 from opspec.program.program import Program
 from opspec.result.status import Stage
+from opspec_lowering.emit.emission import Emission
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.errors import suggestion
 
@@ -89,8 +90,11 @@ class PyTorch(Backend):
     def session(self, resources: Resources) -> "PyTorchSession":
         return PyTorchSession(resources)
 
+    def emit(self, task: CompileTask) -> Emission["Script"]:
+        return emit_script(task.program)
+
     def source(self, task: CompileTask) -> str:
-        return emit_script(task.program).source
+        return self.emit(task).code.source
 
     def reproducer(
         self,
@@ -99,7 +103,7 @@ class PyTorch(Backend):
         expected: Callable[[], Mapping[str, Array]],
         spec: str,
     ) -> list[str]:
-        module, options = emit_script(task.program), _read_compile_options(task.target)
+        module, options = self.emit(task).code, _read_compile_options(task.target)
         lines = [
             "model = Model({name: tensor(array) for name, array in constants.items()})",
             "arguments = [tensor(array) for array in inputs.values()]",
@@ -147,10 +151,10 @@ def find_device(uri: str) -> Device:
     return Device(uri, done.stdout.decode().strip(), is_gpu=True)
 
 
-def emit_script(program: Program, takes_views: bool = True) -> "Script":
+def emit_script(program: Program, for_export: bool = False) -> Emission["Script"]:
     from opspec_lowering.emit.torch import to_torch
 
-    return emit_graph(program, partial(to_torch, takes_views=takes_views))
+    return emit_graph(program, partial(to_torch, for_export=for_export))
 
 
 def pack_constants(module: "Script") -> dict[str, Packed]:
@@ -193,7 +197,7 @@ class PyTorchSession(RemoteSession):
 
     def compile(self, task: CompileTask) -> RemoteExecutable:
         program, options = task.program, _read_compile_options(task.target)
-        module, device = emit_script(program), str(task.target.device.uri)
+        module, device = emit_script(program).code, str(task.target.device.uri)
         outputs = program.graph.outputs
 
         def payload() -> object:

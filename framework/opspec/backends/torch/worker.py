@@ -15,7 +15,7 @@ from opspec.backends.poison import poison_memory
 
 _NO_KERNEL = re.compile(
     r"not implemented for|Promotion for .* not supported|does not support \w+ dtype"
-    r"|unable to find an engine"
+    r"|unable to find an engine|derivative for \S+ is not implemented"
 )
 _files = itertools.count()
 # Each model gets a function of its own, since PyTorch limits how often one is compiled.

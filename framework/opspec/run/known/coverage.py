@@ -115,7 +115,9 @@ def match_outcome(entries: Sequence[Entry], outcome: Outcome) -> tuple[Entry | N
         return next(entry for entry in entries if find_covered(entry, attempts)), outcome
     if left[0].data_set != outcome.data_set:
         failure = attempts[attempts.index(left[0])]
-        outcome = dataclasses.replace(failure, seconds=outcome.seconds, parts=attempts)
+        outcome = dataclasses.replace(
+            failure, seconds=outcome.seconds, replaced=outcome.replaced, parts=attempts
+        )
     found = filter(None, (_list_differences(entry, attempts, left) for entry in entries))
     if lines := min(found, key=len, default=[]):
         outcome = outcome.with_findings(OtherFailureKnown(tuple(lines)))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from opspec.backends.assumptions import find_broken
 from opspec.backends.failure import Failure
 from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.devices import format_signature
@@ -24,7 +25,7 @@ from opspec.program.rounding import spacing
 from opspec.reference.ties import Ties, encode_ties
 from opspec.result.outcome import GIVEN
 from opspec.result.text import format_finding, format_findings
-from opspec.run.prepared import build_program, estimate_longest_loop
+from opspec.run.prepared import build_program, estimate_longest_loop, find_emission
 from opspec.run.runner import Runner
 from opspec.tools.export.folders import explain_keeping, require_replaceable
 from opspec.tools.export.manifest import (
@@ -136,6 +137,8 @@ def _write_data_sets(
     """Each data set under each target's liberties. The first has the plain file names."""
     allowing = list(dict.fromkeys(runner.options.liberties(target, program) for target in targets))
     given, written, version = Oracle(program), list[DataSet](), targets[0].backend.version
+    emissions = [find_emission(CompileTask(program, target)) for target in targets]
+    assumptions, skipped = [each for made in emissions for each in made.assumptions], []
 
     def choose_data_sets() -> Iterator[Oracle]:
         yield given
@@ -146,6 +149,9 @@ def _write_data_sets(
 
     for oracle in choose_data_sets():
         name = oracle.program.data_set
+        if find_broken(oracle.program, assumptions):
+            skipped.append(name)
+            continue
         inputs = _write_tensors(folder, _make_prefix(name) + "input", oracle.program.inputs)
         for allow in allowing:
             if conflict := oracle.get_criteria(allow).conflict:
@@ -154,7 +160,7 @@ def _write_data_sets(
                 prefix = _make_prefix(name, sorted(allow) if allow != allowing[0] else None)
                 written.append(_write_data_set(folder, prefix, oracle, allow, inputs, version))
     for data, allow in zip(written, allowing, strict=False):  # the given data under each
-        data.warnings.extend(given.warn_of_unreached(allow))
+        data.warnings.extend(given.warn_of_unreached(allow, skipped))
         if (own := given.program.mlir_file) and own.converted:
             data.warnings.append(format_finding(own.converted))
     return written

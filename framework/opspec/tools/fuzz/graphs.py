@@ -103,6 +103,7 @@ class GraphDraft:
 
     def __init__(self, random: Random, dtypes: Sequence[DType]) -> None:
         self.nodes: list[Node] = []
+        self._calls: list[Node] = []
         self._random = random
         self._dtypes = dtypes
         self._seed = random.randrange(1000)
@@ -150,7 +151,9 @@ class GraphDraft:
         tensors = (x for node, _ in runs(nodes) for x in (*node.operands, *node.results))
         if not nodes or any(x.type.size > 4 * _MOST_ELEMENTS for x in tensors):
             return False
-        return self._keep_nodes(nodes, [y.value for y in made], draw.sources | builder.sources)
+        is_kept = self._keep_nodes(nodes, [y.value for y in made], draw.sources | builder.sources)
+        self._calls += builder.calls if is_kept else []
+        return is_kept
 
     def _add_node(self, op: Op, arguments: dict[str, Any], draw: Draw) -> bool:
         name = f"t{len(self.nodes) + 1}"
@@ -207,7 +210,8 @@ class GraphDraft:
     def _make_program(self, nodes: Sequence[Node], sources: dict[str, Source]) -> Program:
         inputs = tuple(Ref(name, source.type) for name, source in sources.items())
         outputs = {ref.name: ref for ref in nodes[-1].results}
-        return Program(Graph(inputs, (), tuple(nodes), outputs, _HERE), sources, seed=self._seed)
+        graph = Graph(inputs, (), tuple(nodes), outputs, _HERE, calls=tuple(self._calls))
+        return Program(graph, sources, seed=self._seed)
 
     def finish(self) -> Program | None:
         """Chooses the outputs, the constants and the dynamic extents."""

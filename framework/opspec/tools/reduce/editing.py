@@ -12,15 +12,17 @@ from opspec.program.data import GENERATORS, Source
 from opspec.program.held import hold_array
 from opspec.program.program import Program
 from opspec.program.rounding import nearest
+from opspec.program.tracing import add_call
 from opspec.reference.evaluation import evaluate_values
 from opspec.result.outcome import GIVEN
 from opspec.verdict.datasets.further import with_data_set
-from opspec_lowering.graph import Array, Node, Ref, TensorType
+from opspec_lowering.graph import Array, Node, Ref, TensorType, with_operands
 from opspec_lowering.graph.attributes import BODY
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.graph.pruning import find_read_names, prune
 from opspec_lowering.ops import OPS
+from opspec_lowering.ops.tensor import as_tuple
 
 _LISTED_ELEMENTS = 256
 
@@ -82,9 +84,9 @@ def rebuild_program(
             for name, source in sources.items()
         }
         for node in kept:
-            replay_node(builder, node, refs)
-            renamed = builder.rename_last([ref.name for ref in node.results])
-            refs.update((ref.name, ref) for ref in renamed)
+            refs.update(
+                zip((y.name for y in node.results), _add_node(builder, node, refs), strict=True)
+            )
     except Exception:  # a rule that raises something else is a fault, but not the one at hand
         return None
     graph = builder.graph({name: refs[tensor] for name, tensor in outputs.items()}, graph.location)
@@ -99,6 +101,15 @@ def rebuild_program(
     if not kept or any(source.type != graph.outputs[y].type for y, source in expect.items()):
         return None
     return dataclasses.replace(program, graph=graph, sources=sources, expect=expect)
+
+
+def _add_node(builder: GraphBuilder, node: Node, refs: Mapping[str, Ref]) -> Sequence[Ref]:
+    """On the tensors that now stand for its operands. A call is expanded anew."""
+    if not OPS[node.op].is_expanded:
+        replay_node(builder, node, refs)
+        return builder.rename_last([ref.name for ref in node.results])
+    given = with_operands(node.arguments, lambda x: refs[x.name] if isinstance(x, Ref) else x.value)
+    return as_tuple(add_call(builder, OPS[node.op], [], given, node.location))
 
 
 def _check_source(source: Source) -> None:

@@ -15,7 +15,7 @@ from opspec.program.program import Program
 from opspec.result.outcome import Outcome
 from opspec.result.symptom import classify_failure
 from opspec.tools.reduce.graph_kind import GraphKind
-from opspec.tools.reduce.kind import Pass, ProgramKind
+from opspec.tools.reduce.kind import Moves, Pass, ProgramKind
 from opspec.tools.reduce.mlir_kind import MlirKind
 from opspec.tools.reduce.runner import ProgramRunner, require_time
 
@@ -124,7 +124,7 @@ class Reduction:
     def _list_attempts(self, list_moves: Pass, refused: set[Hashable]) -> Iterator[_Attempt]:
         """The candidates that are valid, simpler than `best`, and new."""
         bar, offered = self.kind.measure(self.best), set()
-        for move, candidate in list_moves(self.best):
+        for move, candidate in self._list_moves(list_moves):
             require_time(self.deadline)
             if move in refused:
                 continue
@@ -138,6 +138,12 @@ class Reduction:
                 refused.add(move)
             else:
                 yield _Attempt(move, digest, program)
+
+    def _list_moves(self, list_moves: Pass) -> Moves:
+        """Those that leave a `grad` whole come first, since a target may have its own for that."""
+        if self.best.graph.calls and self.target.backend.takes_any_graph:
+            yield from ((("folded", move), new) for move, new in list_moves(self.best.fold_calls()))
+        yield from list_moves(self.best)
 
     def _has_new_pitfall(self, program: Program) -> bool:
         """Whether it may fail for a known reason that `best` does not have."""

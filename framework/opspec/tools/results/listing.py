@@ -135,6 +135,7 @@ def _make_row(result: Result, **more: object) -> Row:
         "colour": "weak" if is_weak(result) else "",
         "message": result.message,
         "warnings": result.warnings,
+        "replaced": result.replaced,
         "heat_maps": [each.model_dump() for each in result.heat_maps],
         "entries": result.entries,
         "reason": result.reason,

@@ -1,11 +1,13 @@
 """Activations, arithmetic, functions, logic, conversion and quantization."""
 
+import math
+
 import numpy as np
 
 from opspec_lowering.emit import guards
-from opspec_lowering.emit.onnx.model import Onnx, element_type, entry
-from opspec_lowering.graph import TensorType
-from opspec_lowering.graph.dtypes import BOOL, DTYPES, F32, F64, FP8, I32, DType
+from opspec_lowering.emit.onnx.model import OLDEST_OPSET, Onnx, element_type, entry
+from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.graph.dtypes import BOOL, DTYPES, F64, FP8, I32, DType
 from opspec_lowering.ops.quantization import is_per_tensor
 from opspec_lowering.ops.record import need
 from opspec_lowering.ops.rules import keep_nan
@@ -16,7 +18,7 @@ _UNARY = {
     **{name: name.capitalize() for name in ("reciprocal", "abs", "exp", "log", "sqrt", "erf")},
     **{name: name.capitalize() for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"arc{name}": f"A{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    **{"negative": "Neg", "isnan": "IsNaN", "isinf": "IsInf"},
+    **{"log1p": "Log1p", "expm1": "Expm1", "negative": "Neg", "isnan": "IsNaN", "isinf": "IsInf"},
     "barrier": "Identity",
 }
 _BINARY = {
@@ -63,7 +65,7 @@ for _define, _ops in (
     (_define_rounding, {"floor": "Floor", "ceil": "Ceil", "round": "Round"}),
     (_define_logical, {"logical_and": "And", "logical_or": "Or", "logical_xor": "Xor"}),
     (_define_with_alpha, {"leaky_relu": "LeakyRelu", "elu": "Elu", "celu": "Celu"}),
-    (_define_with_alpha, {"thresholded_relu": "ThresholdedRelu"}),
+    (_define_with_alpha, {"thresholded_relu": "ThresholdedRelu", "swish": "Swish"}),
 ):
     for _name, _op in _ops.items():
         _define(_name, _op)
@@ -71,13 +73,13 @@ for _define, _ops in (
 
 @entry
 def prelu(t: Onnx, x: Tensor, slope: Tensor) -> Tensor:
-    need(x.shape == t.result.shape and x.dtype.is_float)
+    need(x.shape == t.result.shape)
     return t.node("PRelu", x, slope)
 
 
 @entry
 def shrink(t: Onnx, x: Tensor, lambd: float, bias: float) -> Tensor:
-    need(x.dtype.is_float)
+    need(x.dtype.is_float)  # it does not say how integers round
     return t.node("Shrink", x, lambd=lambd, bias=bias)
 
 
@@ -115,14 +117,26 @@ def fmod(t: Onnx, a: Tensor, b: Tensor) -> Tensor:
 
 @entry
 def mod(t: Onnx, a: Tensor, b: Tensor) -> Tensor:
-    need(a.dtype.is_integer)
+    if a.dtype.is_float:
+        return t.nodes("Mod", [a, b], t.results, since=28)[0]
     return guards.divide_safely(a, b, lambda b: t.node("Mod", a, b), is_remainder=True)
 
 
 @entry
 def pow_(t: Onnx, a: Tensor, b: Tensor) -> Tensor:
-    need(a.dtype.is_float)  # of integers, it says nothing of overflow or negative powers
+    need(a.dtype.is_float or t.assume(_is_whole_power, a, b, a.dtype.highest))
     return t.node("Pow", a, b)
+
+
+def _is_whole_power(a: Array, b: Array, highest: int) -> bool:
+    """Pow says nothing of integers that overflow, nor of their negative powers."""
+    with np.errstate(all="ignore"):
+        return bool((b >= 0).all() and (np.abs(a.astype(np.float64)) ** b < highest).all())
+
+
+@entry
+def pown(t: Onnx, x: Tensor, n: Tensor) -> Tensor:
+    return t.node("Pow", x, n)
 
 
 @entry
@@ -133,8 +147,10 @@ def sign(t: Onnx, x: Tensor) -> Tensor:
 @entry
 def clip(t: Onnx, x: Tensor, min: Tensor | None, max: Tensor | None) -> Tensor:
     bounds = [each for each in (min, max) if each is not None]
-    need(not any(each.rank or each.nonfinite for each in bounds))
-    need(len(bounds) == 2 or not x.nonfinite)  # a bound that is left out is finite
+    need(not any(each.rank for each in bounds) and all(each.has_no_nan() for each in bounds))
+    if len(bounds) < 2 and x.dtype.is_float:  # a bound that is left out is finite
+        low = x.dtype.lowest if min is None else -math.inf
+        need(x.is_within(low, x.dtype.highest if max is None else math.inf) or x.is_finite())
     return t.node("Clip", x, min, max)
 
 
@@ -145,33 +161,35 @@ def invert(t: Onnx, x: Tensor) -> Tensor:
 
 @entry
 def logical_not(t: Onnx, x: Tensor) -> Tensor:
-    return ~x.to(BOOL)
+    return t.node("Not", x.to(BOOL))
 
 
-def _shift(t: Onnx, x: Tensor, count: Tensor, direction: str) -> Tensor:
-    """BitShift takes only unsigned integers."""
+def _shift_bits(t: Onnx, x: Tensor, count: Tensor, direction: str) -> Tensor:
+    """Before opset 28, BitShift takes only unsigned integers."""
     bits = DTYPES[f"u{x.dtype.bits}"]
     type_ = TensorType(bits, t.result.shape)
     y = t.node("BitShift", x.to(bits), count.to(bits), type=type_, direction=direction)
     return y.to(x.dtype)
 
 
-@entry
-def left_shift(t: Onnx, x: Tensor, count: Tensor) -> Tensor:
-    return guards.shift_safely(count, lambda n: _shift(t, x, n, "LEFT"))
-
-
-@entry
-def right_shift(t: Onnx, x: Tensor, count: Tensor) -> Tensor:
-    if not x.dtype.is_signed:
-        return guards.shift_safely(count, lambda n: _shift(t, x, n, "RIGHT"))
+def _shift(t: Onnx, x: Tensor, count: Tensor, direction: str) -> Tensor:
+    if t.has("BitShift", x, since=28):  # which defines every count, as ours does
+        is_old = not x.dtype.is_signed and count.is_within(0, x.dtype.bits - 1)
+        since = OLDEST_OPSET if is_old else 28
+        return t.nodes("BitShift", [x, count], t.results, since, direction=direction)[0]
+    if direction == "LEFT" or not x.dtype.is_signed:
+        return guards.shift_safely(count, lambda n: _shift_bits(t, x, n, direction))
     flips = 0 - (x < 0).to(x.dtype)
-    return guards.shift_safely(count, lambda n: _shift(t, x ^ flips, n, "RIGHT"), True) ^ flips
+    return guards.shift_safely(count, lambda n: _shift_bits(t, x ^ flips, n, "RIGHT"), True) ^ flips
+
+
+entry["left_shift"] = lambda t, x, count: _shift(t, x, count, "LEFT")
+entry["right_shift"] = lambda t, x, count: _shift(t, x, count, "RIGHT")
 
 
 @entry
 def where(t: Onnx, c: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    need(a.dtype != BOOL)
+    need(a.dtype != BOOL or t.frame.node.op == "where")  # as a step, logic suits more runtimes
     return t.node("Where", c.to(BOOL), a, b)
 
 
@@ -181,14 +199,19 @@ def convert(t: Onnx, x: Tensor, dtype: DType, saturate: bool) -> Tensor:
         saturates = int(saturate) if dtype in FP8 else None
         return t.node("Cast", a, to=element_type(dtype), saturate=saturates)
 
-    need(not saturate or (dtype in FP8 and not x.nonfinite))
-    if x.dtype in FP8 and dtype != F32:
-        return t.convert(x.to(F32), dtype, saturate)
+    # Where the dtype has no -0, Cast has made NaN of an infinity.
+    need(not saturate or (dtype in FP8 and (not dtype.name.endswith("uz") or x.is_finite())))
     if x.dtype.is_float and dtype.is_integer and dtype.bits < 8:  # a Cast to these rounds
         return guards.truncate_safely(x, dtype, lambda a: cast(a.to(I32)))
     if x.dtype.is_float and dtype.is_integer:
         return guards.truncate_safely(x, dtype, cast)
     return cast(x)
+
+
+@entry
+def bitcast(t: Onnx, x: Tensor, dtype: DType) -> Tensor:
+    need(x.dtype.bits == dtype.bits, "it between dtypes of two widths")
+    return t.node("BitCast", x, to=element_type(dtype))
 
 
 def _granularity(scale: Tensor, zero_point: Tensor | None, axis: int, size: int) -> dict[str, int]:
@@ -211,7 +234,7 @@ def quantize_linear(
     saturate: bool,
 ) -> Tensor:
     out = t.result.dtype
-    need(not x.nonfinite and not scale.nonfinite)
+    need(scale.is_finite() and (x.is_finite() if out in FP8 else x.has_no_nan()))
     if zero_point is None:
         zero_point = t.constant(np.zeros(scale.shape), out)
     else:

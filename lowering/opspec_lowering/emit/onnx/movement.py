@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from opspec_lowering.emit import guards
-from opspec_lowering.emit.onnx.model import Onnx, entry
-from opspec_lowering.graph import TensorType
+from opspec_lowering.emit.onnx.model import Onnx, element_type, entry
+from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.attributes import Ints, Pairs
 from opspec_lowering.graph.dtypes import F32, I32, I64, DType
 from opspec_lowering.graph.extents import is_dynamic
 from opspec_lowering.ops.indexing import as_index, clamp_to_i32
-from opspec_lowering.ops.padding import crop
+from opspec_lowering.ops.padding import crop, list_sides
 from opspec_lowering.ops.record import need
 from opspec_lowering.ops.resizing import list_resized_axes
 from opspec_lowering.ops.rules import normalize_axes
@@ -74,7 +74,9 @@ def depth_to_space(t: Onnx, x: Tensor, blocksize: int, mode: str) -> Tensor:
 
 
 @entry
-def space_to_depth(t: Onnx, x: Tensor, blocksize: int) -> Tensor:
+def space_to_depth(t: Onnx, x: Tensor, blocksize: int, mode: str) -> Tensor:
+    if mode != "dcr":
+        return t.node("SpaceToDepth", x, since=28, blocksize=blocksize, mode=mode.upper())
     return t.node("SpaceToDepth", x, blocksize=blocksize)
 
 
@@ -93,8 +95,10 @@ def concat(t: Onnx, tensors: Sequence[Tensor], axis: int) -> Tensor:
 def iota(t: Onnx, type: TensorType, axis: int) -> Tensor:
     axis %= type.rank
     count = type.shape[axis]
-    ends = t.constant(0), t.extent(count), t.constant(1)
-    line = t.node("Range", *ends, type=TensorType(I64, (count,))).to(type.dtype)
+    is_own = type.dtype in (I32, F32) and not is_dynamic(count) and count <= 2**24
+    dtype = type.dtype if is_own else I64
+    ends = (t.literal(n, dtype) for n in (0, count, 1))
+    line = t.node("Range", *ends, type=TensorType(dtype, (count,))).to(type.dtype)
     spaced = t.unsqueeze(line, range(1, type.rank - axis))
     is_whole = spaced.shape == type.shape and not any(map(is_dynamic, type.shape[1:]))
     return spaced if is_whole else t.broadcast(spaced, type.shape)
@@ -141,49 +145,55 @@ def _in_i32(number: int) -> int:
 
 @entry
 def pad(t: Onnx, x: Tensor, padding: Pairs, mode: str, value: float, axes: Ints | None) -> Tensor:
-    x, sides = crop(x, padding, axes)
-    if not any(any(pair) or any(map(is_dynamic, pair)) for pair in sides):
+    sides = list_sides(padding, axes, x.rank)
+    if mode != "constant" and any(min(pair) < 0 < max(pair) for pair in sides):
+        x, sides = crop(x, padding, axes)  # it does not say which comes first
+    if not x.rank:
         return x
-    # It does not say what lies beyond one copy of x.
-    is_near = all(max(pair) < n or not any(pair) for pair, n in zip(sides, x.shape, strict=True))
-    need(mode in ("constant", "edge") or is_near)
+    # Nor what a reflection of more than one copy of x is.
+    pairs = zip(sides, x.shape, strict=True)
+    need(mode != "reflect" or all(max(pair) < max(n, 1) for pair, n in pairs))
     pads = t.extents([pair[end] for end in (0, 1) for pair in sides])
     filler = t.literal(value, x.dtype) if mode == "constant" and value else None
     return t.node("Pad", x, pads, filler, mode=mode)
 
 
+def _clamp(indices: Tensor, extent: int) -> Tensor:
+    """ONNX takes indices in i32 too."""
+    is_bare = indices.dtype == I32 and indices.is_within(-int(extent), int(extent) - 1)
+    return indices if is_bare else guards.clamp_indices(indices, extent)
+
+
 @entry
 def gather(t: Onnx, x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    return t.node("Gather", x, guards.clamp_indices(indices, x.shape[axis]), axis=axis)
+    return t.node("Gather", x, _clamp(indices, x.shape[axis]), axis=axis)
 
 
 @entry
 def gather_elements(t: Onnx, x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    return t.node("GatherElements", x, guards.clamp_indices(indices, x.shape[axis]), axis=axis)
+    return t.node("GatherElements", x, _clamp(indices, x.shape[axis]), axis=axis)
 
 
 @entry
 def gather_nd(t: Onnx, x: Tensor, indices: Tensor, batch_dims: int) -> Tensor:
     extents = x.shape[batch_dims : batch_dims + indices.shape[-1]]
     index = as_index(indices)
-    if not guards.are_inside(indices, extents):
+    if not guards.are_positions(indices, extents):
         index = t.clip(index, t.extents([-n for n in extents]), t.extents([n - 1 for n in extents]))
     return t.node("GatherND", x, index, batch_dims=batch_dims)
 
 
-def _widen_to_combine(x: Tensor, updates: Tensor, reduction: str) -> tuple[Tensor, Tensor]:
-    is_extreme = reduction in ("min", "max")
-    need(
-        not is_extreme or not (x.nonfinite or updates.nonfinite), f"a scatter's {reduction} of NaN"
-    )
-    return (x, updates) if reduction == "none" else (x.wide(), updates.wide())
+def _prepare_to_combine(x: Tensor, updates: Tensor, reduction: str) -> tuple[Tensor, Tensor]:
+    if reduction in ("min", "max"):
+        need(x.has_no_nan() and updates.has_no_nan(), f"a scatter's {reduction} of NaN")
+    return guards.widen_to_combine(x, updates, reduction)
 
 
 @entry
 def scatter_elements(
     t: Onnx, x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str
 ) -> Tensor:
-    whole, parts = _widen_to_combine(x, updates, reduction)
+    whole, parts = _prepare_to_combine(x, updates, reduction)
 
     def scatter(into: Tensor, at: Tensor) -> Tensor:
         attributes = {"axis": axis, "reduction": reduction}
@@ -194,20 +204,23 @@ def scatter_elements(
 
 @entry
 def scatter_nd(t: Onnx, x: Tensor, indices: Tensor, updates: Tensor, reduction: str) -> Tensor:
-    need(guards.are_inside(indices, x.shape[: indices.shape[-1]]))
-    need(reduction != "none" or guards.are_distinct_rows(indices))
-    whole, parts = _widen_to_combine(x, updates, reduction)
-    index = as_index(indices)
-    return t.node("ScatterND", whole, index, parts, type=whole.type, reduction=reduction).to(
-        x.dtype
-    )
+    need(guards.are_positions(indices, x.shape[: indices.shape[-1]], reduction == "none"))
+    whole, parts = _prepare_to_combine(x, updates, reduction)
+    y = t.node("ScatterND", whole, as_index(indices), parts, type=whole.type, reduction=reduction)
+    return y.to(x.dtype)
 
 
 @entry
 def one_hot(t: Onnx, indices: Tensor, depth: int, axis: int, dtype: DType) -> Tensor:
     need(indices.rank)
-    operands = as_index(indices), t.extent(depth), t.constant([0, 1], F32)
-    return t.node("OneHot", *operands, type=TensorType(F32, t.result.shape), axis=axis).to(dtype)
+    operands = as_index(indices), t.extent(depth), t.constant([0, 1], dtype)
+    return t.node("OneHot", *operands, axis=axis)
+
+
+@entry
+def eye(t: Onnx, type: TensorType, k: int) -> Tensor:
+    need(type.rank == 2)
+    return t.node("EyeLike", t.full(type, 0), k=clamp_to_i32(k), dtype=element_type(type.dtype))
 
 
 @entry
@@ -222,7 +235,6 @@ def triu(t: Onnx, x: Tensor, k: int) -> Tensor:
 
 @entry
 def upsample(t: Onnx, x: Tensor, scale: Ints) -> Tensor:
-    need(x.dtype.is_float)
     scales = t.constant([1, 1, *scale * ((x.rank - 2) // len(scale))], F32)
     attributes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return t.node("Resize", x, None, scales, mode="nearest", **attributes)
@@ -241,14 +253,16 @@ def resize(
     exclude_outside: bool,
     antialias: bool,
     axes: Ints | None,
+    roi: tuple[float, ...] | None,
+    extrapolation_value: float,
 ) -> Tensor:
     """Its coordinates are floats, so it serves only where their rounding changes little."""
     transform = coordinate_transformation_mode
     need(transform != "tf_half_pixel_for_nn" and not (scales and sizes) and x.rank)
-    need(mode == "nearest" or (x.dtype.working == F32 and not x.nonfinite))
-    lines = list_resized_axes(x.type, axes, scales, sizes, transform, None)
+    need(mode == "nearest" or (x.dtype.working == F32 and x.is_finite()))
+    lines = list_resized_axes(x.type, axes, scales, sizes, transform, roi)
+    need(roi is None or (not scales and all(map(guards.crops_alike, lines))))
     need(mode != "nearest" or all(guards.rounds_alike(line, nearest_mode) for line in lines))
-    need(mode == "nearest" or _interpolates(x.rank, {line.axis for line in lines}, mode))
     if scales:
         factors = np.ones(x.rank, np.float32)
         for line in lines:
@@ -262,7 +276,7 @@ def resize(
     return t.node(
         "Resize",
         x,
-        None,
+        None if roi is None else t.constant(_spread_region(roi, axes, x.rank), F32),
         *operands,
         mode=mode,
         coordinate_transformation_mode=transform,
@@ -270,13 +284,12 @@ def resize(
         cubic_coeff_a=cubic_coeff_a if mode == "cubic" else None,
         exclude_outside=(exclude_outside and (mode == "cubic" or antialias)) or None,
         antialias=antialias or None,
+        extrapolation_value=None if roi is None else float(extrapolation_value),
     )
 
 
-def _interpolates(rank: int, axes: set[int], mode: str) -> bool:
-    """Whether runtimes take these axes: those of an image, or of a volume."""
-    if mode == "cubic":
-        return rank == 2 or (rank == 4 and axes <= {2, 3})
-    return (
-        rank in (2, 3) or (rank in (4, 5) and not axes & {0, 1}) or (rank == 4 and axes <= {1, 2})
-    )
+def _spread_region(roi: Sequence[float], axes: Ints | None, rank: int) -> Array:
+    """With a start and an end for every axis."""
+    region = np.repeat([[0.0], [1.0]], rank, 1)
+    region[:, normalize_axes(axes, rank)] = np.reshape(roi, (2, -1))
+    return region.reshape(-1)

@@ -4,13 +4,19 @@ import itertools
 import math
 import string
 from collections.abc import Sequence
+from typing import Any
 
-from opspec_lowering.emit.onnx.model import Onnx, entry
-from opspec_lowering.graph import TensorType
+import numpy as np
+
+from opspec_lowering.emit import guards
+from opspec_lowering.emit.onnx.model import OLDEST_OPSET, Onnx, entry
+from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.attributes import Ints
-from opspec_lowering.graph.dtypes import BOOL, F32, F64, I32, I64
-from opspec_lowering.ops.attention import join_masks, may_see_no_key
+from opspec_lowering.graph.dtypes import BF16, BOOL, F32, F64, I32, I64
+from opspec_lowering.ops.attention import join_masks
 from opspec_lowering.ops.einsum import find_extents, label_axes
+from opspec_lowering.ops.indexing import as_index, clamp_to_i32
+from opspec_lowering.ops.losses import put_classes_second
 from opspec_lowering.ops.norms import scale_channels
 from opspec_lowering.ops.record import Inexpressible, need
 from opspec_lowering.ops.rules import normalize_axes
@@ -19,13 +25,28 @@ from opspec_lowering.ops.tensor import Tensor, along
 
 def _reduce(t: Onnx, op: str, x: Tensor, axes: Ints | None, keepdims: bool) -> Tensor:
     type_ = TensorType(x.dtype, t.result.shape)
-    return t.node(op, x, None if axes is None else t.constant(axes), type=type_, keepdims=keepdims)
+    listed, is_none = t.constant(axes) if axes else None, axes == () or None
+    return t.node(op, x, listed, type=type_, keepdims=keepdims, noop_with_empty_axes=is_none)
+
+
+def _cannot_overflow(op: str, x: Tensor, axes: Ints | None) -> bool:
+    """ONNX says nothing of integers that do. ONNX Runtime's saturate, where ours wrap."""
+    chosen = tuple(normalize_axes(axes, x.rank))
+    return x.dtype.is_float or x.ops.assume(_fits, x, op, chosen, x.dtype.highest)
+
+
+def _fits(x: Array, op: str, axes: tuple[int, ...], highest: int) -> bool:
+    sizes = np.abs(x.astype(np.float64)) ** (2 if op == "ReduceSumSquare" else 1)
+    with np.errstate(over="ignore"):
+        totals = np.maximum(sizes, 1).prod(axes) if op == "ReduceProd" else sizes.sum(axes)
+    return bool((totals < highest).all())
 
 
 def _define_reduction(name: str, op: str) -> None:
     def reduced(t: Onnx, x: Tensor, axes: Ints | None, keepdims: bool) -> Tensor:
-        need(x.dtype.is_float and x.size)
-        need(op != "ReduceLogSumExp" or not x.nonfinite)
+        # Nor does it say how a mean of integers rounds, or what that of nothing is.
+        need(op != "ReduceMean" or (x.dtype.is_float and x.size))
+        need(_cannot_overflow(op, x, axes))
         return _reduce(t, op, x, axes, keepdims)
 
     entry[name] = reduced
@@ -33,11 +54,8 @@ def _define_reduction(name: str, op: str) -> None:
 
 @entry
 def reduce_sum(t: Onnx, x: Tensor, axes: Ints | None, keepdims: bool) -> Tensor:
-    """It says nothing of integers that overflow: ONNX Runtime's saturate, where ours wrap."""
     chosen = normalize_axes(axes, x.rank)
-    most = x.dtype.highest // max(math.prod(int(x.shape[axis]) for axis in chosen), 1)
-    fits = x.dtype.bits >= 32 and x.is_within(-most, most)
-    if x.dtype.is_float or fits:
+    if t.has("ReduceSum", x) and _cannot_overflow("ReduceSum", x, axes):
         return _reduce(t, "ReduceSum", x, axes, keepdims)
     if x.dtype.bits < 64 or not x.size:
         return _reduce(t, "ReduceSum", x.to(I64), axes, keepdims).to(x.dtype)
@@ -57,12 +75,13 @@ _define_reduction("reduce_log_sum_exp", "ReduceLogSumExp")
 
 def _define_extreme(name: str, op: str) -> None:
     def reduced(t: Onnx, x: Tensor, axes: Ints | None, keepdims: bool) -> Tensor:
-        if x.dtype == BOOL or (x.dtype.is_integer and x.dtype.bits == 16):
+        if not x.dtype.is_float and not t.has(op, x):
             extreme: Tensor = t.call(name, x.to(I32), axes, keepdims)
             return extreme.to(x.dtype)
         y = _reduce(t, op, x, axes, keepdims)
-        # It says nothing of NaN.
-        return t.where(t.reduce_any(t.isnan(x), axes, keepdims), math.nan, y) if x.nonfinite else y
+        if x.has_no_nan():  # of which it says nothing
+            return y
+        return t.where(t.reduce_any(t.isnan(x), axes, keepdims), math.nan, y)
 
     entry[name] = reduced
 
@@ -79,6 +98,11 @@ def cumsum(t: Onnx, x: Tensor, axis: int, exclusive: bool, reverse: bool) -> Ten
 
 
 @entry
+def cumprod(t: Onnx, x: Tensor, axis: int, exclusive: bool, reverse: bool) -> Tensor:
+    return t.node("CumProd", x, t.constant(axis), exclusive=exclusive, reverse=reverse)
+
+
+@entry
 def softmax(t: Onnx, x: Tensor, axis: int) -> Tensor:
     return t.node("Softmax", x, axis=axis)
 
@@ -89,8 +113,26 @@ def log_softmax(t: Onnx, x: Tensor, axis: int) -> Tensor:
 
 
 @entry
+def cross_entropy(
+    t: Onnx,
+    x: Tensor,
+    labels: Tensor,
+    weight: Tensor | None,
+    axis: int,
+    ignore_index: int,
+    reduction: str,
+) -> Tensor:
+    need(x.size and x.rank > 1 and (weight is None or weight.dtype == x.dtype))
+    labels, ignored = guards.ignore_stray_labels(labels, x.shape[axis], ignore_index)
+    operands = put_classes_second(x, axis), labels if labels.dtype == I32 else as_index(labels)
+    attributes = {"ignore_index": clamp_to_i32(ignored), "reduction": reduction}
+    since = 22 if x.dtype == BF16 else OLDEST_OPSET  # the ops of its function body take bf16 later
+    return t.node("SoftmaxCrossEntropyLoss", *operands, weight, since=since, **attributes)
+
+
+@entry
 def hardmax(t: Onnx, x: Tensor, axis: int) -> Tensor:
-    need(not x.nonfinite)
+    need(x.has_no_nan())
     return t.node("Hardmax", x, axis=axis)
 
 
@@ -98,9 +140,9 @@ def _define_position(name: str, op: str) -> None:
     def found(
         t: Onnx, x: Tensor, axis: int | None, keepdims: bool, select_last_index: bool
     ) -> Tensor:
-        need(axis is not None and (x.dtype.is_float or x.dtype.bits >= 32))
+        need(axis is not None)
         y = t.node(op, x, axis=axis, keepdims=keepdims, select_last_index=select_last_index)
-        if not x.nonfinite:
+        if x.has_no_nan():
             return y
         is_nan = t.isnan(x)
         of_nan = t.argmax(is_nan, axis, keepdims, select_last_index)
@@ -120,7 +162,7 @@ def top_k(t: Onnx, x: Tensor, k: int, axis: int, largest: bool) -> list[Tensor]:
         types = [TensorType(keys.dtype, shape), TensorType(I64, shape)]
         return t.nodes("TopK", [keys, t.extents([count])], types, axis=axis, largest=largest)
 
-    if not x.nonfinite:
+    if x.has_no_nan():
         return first(x, k)
     # It says nothing of NaN. It is stable, so order the numbers, then move NaN to its end.
     is_nan = t.isnan(x)
@@ -144,10 +186,9 @@ def batch_norm(
     return t.node("BatchNormalization", x, *parameters, epsilon=epsilon)
 
 
-def _find_scale(x: Tensor, axis: int, scale: Tensor | None, bias: Tensor | None = None) -> Tensor:
-    """ONNX's norms need one, in the shape of the normalised axes."""
+def _find_scale(x: Tensor, axis: int, scale: Tensor | None) -> Tensor:
+    """ONNX's norms need one."""
     need(x.dtype != F64)  # the statistics would be in f32
-    need(all(each.shape == x.shape[axis:] for each in (scale, bias) if each is not None))
     return x.ops.full(TensorType(x.dtype, x.shape[axis:]), 1) if scale is None else scale
 
 
@@ -155,7 +196,7 @@ def _find_scale(x: Tensor, axis: int, scale: Tensor | None, bias: Tensor | None 
 def layer_norm(
     t: Onnx, x: Tensor, scale: Tensor | None, bias: Tensor | None, axis: int, epsilon: float
 ) -> Tensor:
-    scale = _find_scale(x, axis, scale, bias)
+    scale = _find_scale(x, axis, scale)
     return t.node("LayerNormalization", x, scale, bias, axis=axis, epsilon=epsilon)
 
 
@@ -175,7 +216,11 @@ def rms_norm(t: Onnx, x: Tensor, scale: Tensor | None, axis: int, epsilon: float
 def group_norm(
     t: Onnx, x: Tensor, scale: Tensor | None, bias: Tensor | None, groups: int, epsilon: float
 ) -> Tensor:
-    """As exporters write it, since the meaning of GroupNormalization has changed."""
+    if x.dtype != F64 and t.has("GroupNormalization", x, since=21):  # it changed in that opset
+        parameters = _for_each_channel(t, x, scale, 1), _for_each_channel(t, x, bias, 0)
+        attributes = {"since": 21, "num_groups": groups, "epsilon": epsilon}
+        return t.node("GroupNormalization", x, *parameters, **attributes)
+    # As exporters write it.
     rows = t.reshape(x.wide(), [x.shape[0], groups, -1])
     y = t.reshape(t.instance_norm(rows, epsilon=epsilon), x.shape)
     return scale_channels(y, scale, bias, 1).to(x.dtype)
@@ -191,7 +236,7 @@ def instance_norm(
 
 @entry
 def lrn(t: Onnx, x: Tensor, size: int, alpha: float, beta: float, bias: float) -> Tensor:
-    need(x.rank == 4 and size % 2 and alpha > 0 and beta > 0)  # all that runtimes take
+    need(x.rank >= 3)
     return t.node("LRN", x, size=size, alpha=alpha, beta=beta, bias=bias)
 
 
@@ -230,7 +275,6 @@ def matmul_integer(
 
 @entry
 def einsum(t: Onnx, operands: Sequence[Tensor], equation: str) -> Tensor:
-    """With a letter for every axis: its `...` must have one rank, and cannot be summed."""
     types = [each.type for each in operands]
     inputs, output = label_axes(equation, types)
     extents = find_extents(types, inputs)
@@ -239,15 +283,31 @@ def einsum(t: Onnx, operands: Sequence[Tensor], equation: str) -> Tensor:
         terms = math.prod(int(n) for label, n in extents.items() if label not in output)
         most = (min(t.result.dtype.highest, 2**53) / max(terms, 1)) ** (1 / len(operands))
         need(all(x.is_within(-most, most) for x in operands), "an einsum that may overflow")
+    shapes = [tuple(extents[label] for label in labels) for labels in inputs]
+    if _takes_equation(operands, equation, shapes):
+        return t.node("Einsum", *operands, equation=equation)
     letters = dict(
         zip(dict.fromkeys(itertools.chain(*inputs)), string.ascii_lowercase, strict=False)
     )
-    shapes = [tuple(extents[label] for label in labels) for labels in inputs]
     whole = (
         x if x.shape == s else t.broadcast(x, s) for x, s in zip(operands, shapes, strict=True)
     )
     *left, right = ("".join(map(letters.__getitem__, labels)) for labels in (*inputs, output))
     return t.node("Einsum", *whole, equation=f"{','.join(left)}->{right}")
+
+
+def _takes_equation(operands: Sequence[Tensor], equation: str, shapes: Sequence[Shape]) -> bool:
+    """Its `...` has one rank and cannot be summed, and an extent of 1 need not stretch."""
+    terms = equation.replace(" ", "").partition("->")[0].split(",")
+    pairs = zip(operands, terms, strict=True)
+    ranks = {x.rank - len(term.replace("...", "")) for x, term in pairs if "..." in term}
+    is_summed = ranks and "->" in equation and "..." not in equation.partition("->")[2]
+    stretches = any(x.shape != shape for x, shape in zip(operands, shapes, strict=True))
+    return len(ranks) < 2 and not is_summed and not stretches
+
+
+def _put_in_four_axes(x: Tensor) -> Tensor:
+    return x.ops.unsqueeze(x, range(4 - x.rank)) if x.rank < 4 else x
 
 
 @entry
@@ -259,23 +319,43 @@ def attention(
     mask: Tensor | None,
     causal: bool,
     scale: float | None,
-    offset: Tensor | None = None,
-    window: int | None = None,
-    softcap: float | None = None,
+    offset: Tensor | None,
+    window: int | None,
+    softcap: float | None,
 ) -> Tensor:
-    need(q.rank == k.rank == v.rank == 4 and q.dtype != F64 and (scale is None or scale > 0))
+    # Its function body scales both q and k by a root that it takes in f32.
+    need(t.result.rank <= 4 and q.dtype != F64 and (scale is None or scale > 0))
+    need(mask is None or mask.dtype in (BOOL, q.dtype))
+    q, k, v = map(_put_in_four_axes, (q, k, v))
     need(q.shape[0] == k.shape[0] and k.shape[:2] == v.shape[:2] and q.shape[1] >= k.shape[1])
-    need(not (q.nonfinite or k.nonfinite or v.nonfinite))
-    attributes = {"scale": scale, "softcap": softcap}
-    if not may_see_no_key(mask, offset, window):
-        return t.node("Attention", q, k, v, is_causal=causal, **attributes)
-    hidden = join_masks(q, k, mask, causal, offset, window)
-    assert hidden is not None
-    need(not softcap and hidden.dtype in (BOOL, q.dtype))  # its order of the two has changed
-    leading = hidden.shape[:-2]
-    hidden = t.broadcast(hidden, [*leading, q.shape[-2], k.shape[-2]])
-    y = t.node("Attention", q, k, v, hidden, **attributes)
-    if hidden.dtype != BOOL and not hidden.nonfinite:
-        return y
-    seen = hidden if hidden.dtype == BOOL else t.not_equal(hidden, -math.inf)
-    return t.where(t.reduce_any(seen, -1, True), y, 0)  # it says nothing of a row with no key
+    need(t.has("Attention", q) and q.is_finite() and k.is_finite() and v.is_finite())
+    attributes: dict[str, Any] = {"scale": scale, "softcap": softcap}
+    if offset is not None or (window and not t.has("Attention", q, since=25)):
+        mask, causal = join_masks(q, k, mask, causal, offset, window), False
+    elif window:
+        right = None if causal else window - 1
+        attributes |= {"since": 25, "left_window_size": window - 1, "right_window_size": right}
+    if mask is not None and mask.shape[-2:] != (q.shape[-2], k.shape[-2]):
+        # It would pad a short row, and not stretch it.
+        mask = t.broadcast(mask, [*mask.shape[:-2], q.shape[-2], k.shape[-2]])
+    type_ = TensorType(q.dtype, (*q.shape[:-1], v.shape[-1]))
+    y = t.node("Attention", q, k, v, mask, type=type_, is_causal=causal, **attributes)
+    return y.reshape(t.result.shape)
+
+
+@entry
+def rotary_embedding(t: Onnx, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
+    need(x.dtype == cos.dtype == sin.dtype and x.rank <= 4 and cos.size and x.size)
+    heads, tables = _put_in_four_axes(x), [_put_in_four_axes(each) for each in (cos, sin)]
+    need(tables[0].shape[1] == 1 and x.shape[-1] % 2 == 0)  # its heads share their angles
+    shape = (heads.shape[0], heads.shape[2], cos.shape[-1])
+    tables = [t.squeeze(each, 1) for each in tables]
+    y = t.node(
+        "RotaryEmbedding",
+        heads,
+        *(each if each.shape == shape else t.broadcast(each, shape) for each in tables),
+        type=heads.type,
+        interleaved=interleaved,
+        rotary_embedding_dim=None if 2 * shape[2] == x.shape[-1] else 2 * shape[2],
+    )
+    return y.reshape(x.shape)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from opspec_lowering.emit import guards
-from opspec_lowering.emit.onnx.model import Onnx, entry
+from opspec_lowering.emit.onnx.model import OLDEST_OPSET, Onnx, entry
 from opspec_lowering.graph.attributes import Ints, Padding
 from opspec_lowering.graph.dtypes import I32
 from opspec_lowering.graph.windows import Axis, walk, walk_back, walk_pool
+from opspec_lowering.ops.indexing import as_index
 from opspec_lowering.ops.record import need
 from opspec_lowering.ops.tensor import Tensor
 
@@ -22,8 +23,8 @@ def _geometry(axes: Sequence[Axis], padding: Padding = ()) -> dict[str, Any]:
         "strides": [axis.stride for axis in axes],
         "dilations": _unless_all(1, [axis.dilation for axis in axes]),
     }
-    # Elsewhere, runtimes disagree on what auto_pad means.
-    is_agreed = all(axis.dilation == 1 and axis.stride <= axis.window for axis in axes)
+    # With a longer stride, its formula may give a negative padding.
+    is_agreed = all((axis.out - 1) * axis.stride + axis.span >= axis.size for axis in axes)
     if padding in ("same_upper", "same_lower") and is_agreed:
         return attributes | {"auto_pad": str(padding).upper()}
     return attributes | {"pads": _unless_all(0, [a.before for a in axes] + [a.after for a in axes])}
@@ -61,7 +62,6 @@ def conv_transpose(
 ) -> Tensor:
     axes = walk_back(x.shape[2:], w.shape[2:], padding, stride, dilation, output_padding)
     extra = [axis.overhang(n) + axis.after for axis, n in zip(axes, x.shape[2:], strict=True)]
-    need(all(n < axis.stride for n, axis in zip(extra, axes, strict=True)), "this output_padding")
     return t.node(
         "ConvTranspose", x, w, bias, group=groups, output_padding=extra, **_geometry(axes)
     )
@@ -71,13 +71,11 @@ def _pooling(
     x: Tensor, window: Ints, stride: Ints | None, padding: Padding, dilation: Ints, ceil_mode: bool
 ) -> dict[str, Any]:
     written, axes = walk_pool(x.shape[2:], window, stride, padding, dilation, ceil_mode)
-    rounds_up = any(a.out != b.out for a, b in zip(written, axes, strict=True))
-    need(not rounds_up or _rounds_up_plainly(written, axes))
-    need(
-        all(max(a.before, a.after) < a.window for a in written)
-        and not guards.has_empty_window(axes)
-    )
-    return _geometry(written, padding) | {"ceil_mode": rounds_up or None}
+    need(not guards.has_empty_window(axes))  # it says nothing of those
+    rounds_up = ceil_mode and not isinstance(padding, str)
+    # Only from opset 22 on is a last window dropped that starts in the padding.
+    since = 22 if rounds_up and not _rounds_up_plainly(written, axes) else OLDEST_OPSET
+    return _geometry(written, padding) | {"ceil_mode": rounds_up or None, "since": since}
 
 
 @entry
@@ -100,7 +98,6 @@ def avg_pool(
     ceil_mode: bool,
 ) -> Tensor:
     attributes = _pooling(x, window, stride, padding, dilation, ceil_mode)
-    need(not (count_include_pad and attributes["ceil_mode"]))  # it counts the overhang
     return t.node("AveragePool", x, count_include_pad=count_include_pad, **attributes)
 
 
@@ -118,7 +115,35 @@ def lp_pool(
     return t.node("LpPool", x, p=p, **_pooling(x, window, stride, padding, dilation, ceil_mode))
 
 
+@entry
+def roi_align(
+    t: Onnx,
+    x: Tensor,
+    rois: Tensor,
+    batch_indices: Tensor,
+    size: Ints,
+    sampling_ratio: int,
+    spatial_scale: float,
+    mode: str,
+    half_pixel: bool,
+) -> Tensor:
+    need(rois.dtype == x.dtype, "it with regions of another dtype")
+    images, last = as_index(batch_indices), x.shape[0] - 1
+    return t.node(
+        "RoiAlign",
+        x,
+        rois,
+        images if batch_indices.is_within(0, int(last)) else t.clip(images, 0, last),
+        output_height=size[0],
+        output_width=size[-1],
+        sampling_ratio=sampling_ratio,
+        spatial_scale=float(spatial_scale),
+        mode=mode,
+        coordinate_transformation_mode="half_pixel" if half_pixel else "output_half_pixel",
+    )
+
+
 def _rounds_up_plainly(written: Sequence[Axis], axes: Sequence[Axis]) -> bool:
     """Whether no window of `ceil_mode` is dropped for starting in the padding."""
     rests = (a.size + a.before + a.after - a.span for a in written)
-    return all(n >= 0 and -(-n // a.stride) + 1 == a.out for n, a in zip(rests, axes, strict=True))
+    return all(-(-n // a.stride) + 1 == a.out for n, a in zip(rests, axes, strict=True))

@@ -3,7 +3,7 @@
 from opspec_lowering.emit import guards
 from opspec_lowering.emit.torch.source import Torch, entry
 from opspec_lowering.graph import TensorType
-from opspec_lowering.graph.dtypes import BOOL, F32, F64, FP8, DType
+from opspec_lowering.graph.dtypes import BOOL, F32, F64, DType
 from opspec_lowering.ops.record import BUILT_IN, need
 from opspec_lowering.ops.rules import keep_nan
 from opspec_lowering.ops.tensor import Tensor
@@ -67,21 +67,35 @@ for _define, _ops in (
 
 @entry
 def abs_(t: Torch, x: Tensor) -> Tensor:
-    need(x.dtype.is_signed)
+    need(x.dtype != BOOL)
     return t.python("torch.abs", x)
 
 
 @entry
 def prelu(t: Torch, x: Tensor, slope: Tensor) -> Tensor:
     is_per_channel = x.rank >= 2 and slope.shape == (x.shape[1], *[1] * (x.rank - 2))
-    need(x.dtype.is_float and (is_per_channel or not slope.rank) and not slope.nonfinite)
+    need(x.dtype.is_float and (is_per_channel or not slope.rank) and slope.is_finite())
     return t.python("F.prelu", x, t.reshape(slope, [-1]))
 
 
 @entry
 def thresholded_relu(t: Torch, x: Tensor, alpha: float) -> Tensor:
-    need(not x.nonfinite and x.dtype.bits >= 32)  # it keeps NaN, and rounds alpha
+    need(_is_held(alpha, x.dtype) and x.has_no_nan())  # it rounds alpha, and keeps NaN
     return t.python("F.threshold", x, alpha, 0.0)
+
+
+@entry
+def shrink(t: Torch, x: Tensor, lambd: float, bias: float) -> Tensor:
+    need(x.dtype.is_float and lambd >= 0 and bias in (0, lambd))
+    need(_is_held(lambd, x.dtype) and x.has_no_nan())  # likewise
+    return t.python("F.softshrink" if bias else "F.hardshrink", x, lambd)
+
+
+def _is_held(number: float, dtype: DType) -> bool:
+    """Whether the dtype holds it as well as the one that our ops compute in."""
+    return dtype.bits >= 32 or (
+        abs(number) <= dtype.highest and dtype.numpy.type(number).item() == number
+    )
 
 
 @entry
@@ -130,7 +144,7 @@ def divide(t: Torch, a: Tensor, b: Tensor) -> Tensor:
 
 @entry
 def floor_divide(t: Torch, a: Tensor, b: Tensor) -> Tensor:
-    need(a.dtype.is_integer)  # of floats, it floors the exact quotient and not the rounded one
+    need(a.is_finite() and b.is_finite())  # it follows Python's `//` there
     return guards.divide_safely(a, b, lambda b: _infix(t, a, "//", b))
 
 
@@ -146,9 +160,15 @@ def mod(t: Torch, a: Tensor, b: Tensor) -> Tensor:
 
 @entry
 def pow_(t: Torch, a: Tensor, b: Tensor) -> Tensor:
-    # It refuses an integer's negative power by a number, and takes a root for a half.
-    is_plain = b.is_within(0, 2**31) and not (a.nonfinite and not b.is_within(1, 2**31))
-    return t.python("torch.pow", a, t.scalar(b) if is_plain else b)
+    is_number = b.is_literal and (a.dtype.is_float or b.is_within(0, 2**31))
+    return t.python("torch.pow", a, t.scalar(b) if is_number else b)  # or an integer's would raise
+
+
+@entry
+def pown(t: Torch, x: Tensor, n: Tensor) -> Tensor:
+    most = 2 / x.dtype.epsilon  # it converts n to the dtype of x
+    need(n.is_within(-most, most))
+    return t.python("torch.pow", x, t.scalar(n))
 
 
 @entry
@@ -164,14 +184,20 @@ def clip(t: Torch, x: Tensor, min: Tensor | None, max: Tensor | None) -> Tensor:
     return t.python("torch.clamp", x, *(bounds if are_numbers else (min, max)))
 
 
+def _shift(t: Torch, x: Tensor, symbol: str, count: Tensor) -> Tensor:
+    if count.is_literal:
+        return _infix(t, x, symbol, count)
+    return t.python(f"torch.bitwise_{'left' if symbol == '<<' else 'right'}_shift", x, count)
+
+
 @entry
 def left_shift(t: Torch, x: Tensor, count: Tensor) -> Tensor:
-    return guards.shift_safely(count, lambda n: _infix(t, x, "<<", n))
+    return guards.shift_safely(count, lambda n: _shift(t, x, "<<", n))
 
 
 @entry
 def right_shift(t: Torch, x: Tensor, count: Tensor) -> Tensor:
-    return guards.shift_safely(count, lambda n: _infix(t, x, ">>", n), x.dtype.is_signed)
+    return guards.shift_safely(count, lambda n: _shift(t, x, ">>", n), x.dtype.is_signed)
 
 
 @entry
@@ -185,11 +211,9 @@ def convert(t: Torch, x: Tensor, dtype: DType) -> Tensor:
     def cast(a: Tensor) -> Tensor:
         return t.python(f"{a.value}.to", dtype, type=TensorType(dtype, a.shape))
 
-    if x.dtype in FP8 and dtype != F32:
-        return x.to(F32).to(dtype)
     if x.dtype.is_float and dtype.is_integer:
         return guards.truncate_safely(x, dtype, cast)
-    if dtype.name == "f8e4m3fn" and not x.is_within(dtype.lowest, dtype.highest):
+    if dtype.name == "f8e4m3fn" and not x.is_within(-464, 464):
         # Some releases saturate. Ours overflows from halfway to the next value.
         a = x.to(F64 if x.dtype == F64 else F32)
         return cast(t.where(t.abs(a) > 464, float("nan"), a))

@@ -8,11 +8,11 @@ from opspec_lowering.emit import guards
 from opspec_lowering.emit.torch.source import DEVICE, Torch, entry
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.attributes import Ints, Pairs
-from opspec_lowering.graph.dtypes import F32, I64
+from opspec_lowering.graph.dtypes import F32, FP8, I32, I64, U8, DType
 from opspec_lowering.ops.indexing import as_index, clamp_to_i32
-from opspec_lowering.ops.padding import crop
+from opspec_lowering.ops.padding import crop, list_sides
 from opspec_lowering.ops.record import need
-from opspec_lowering.ops.resizing import list_resized_axes
+from opspec_lowering.ops.resizing import ResizedAxis, list_resized_axes
 from opspec_lowering.ops.rules import count_along, normalize_axes
 from opspec_lowering.ops.shapes import expand_ellipsis, find_order
 from opspec_lowering.ops.tensor import Tensor, along
@@ -39,6 +39,25 @@ def reshape(t: Torch, x: Tensor, shape: Ints) -> Tensor:
 @entry
 def broadcast(t: Torch, x: Tensor, shape: Ints) -> Tensor:
     return t.python(f"{x.value}.expand", t.result.shape)
+
+
+@entry
+def unsqueeze(t: Torch, x: Tensor, axes: Ints) -> Tensor:
+    need(len(axes) == 1)
+    return t.python(f"{x.value}.unsqueeze", axes[0])
+
+
+@entry
+def squeeze(t: Torch, x: Tensor, axes: Ints | None) -> Tensor:
+    dropped = [axis for axis, n in enumerate(x.shape) if n == 1] if axes is None else axes
+    need(dropped)
+    return t.python(f"{x.value}.squeeze", dropped if dropped[1:] else dropped[0])
+
+
+@entry
+def flatten(t: Torch, x: Tensor, axis: int) -> Tensor:
+    need(axis == 1 and x.rank > 1)
+    return t.python(f"{x.value}.flatten", 1)
 
 
 @entry
@@ -84,7 +103,9 @@ def stack(t: Torch, tensors: Sequence[Tensor], axis: int) -> Tensor:
 def iota(t: Torch, type: TensorType, axis: int) -> Tensor:
     axis %= type.rank
     count = type.shape[axis]
-    line = t.python("torch.arange", count, type=TensorType(I64, (count,)), device=DEVICE)
+    own = type.dtype if type.dtype in (I32, F32) and count <= 2**24 else None
+    line_type = TensorType(own or I64, (count,))
+    line = t.python("torch.arange", count, type=line_type, dtype=own, device=DEVICE)
     if type.rank == 1:
         return line.to(type.dtype)
     spaced = t.reshape(line.to(type.dtype), [count, *[1] * (type.rank - 1 - axis)])
@@ -119,7 +140,9 @@ def getitem(t: Torch, x: Tensor, index: tuple[Any, ...]) -> Tensor:
 
 @entry
 def pad(t: Torch, x: Tensor, padding: Pairs, mode: str, value: float, axes: Ints | None) -> Tensor:
-    x, sides = crop(x, padding, axes)
+    x, sides = (
+        (x, list_sides(padding, axes, x.rank)) if mode == "constant" else crop(x, padding, axes)
+    )
     if not any(map(any, sides)):
         return x
     amounts = [n for pair in reversed(sides) for n in pair]
@@ -127,10 +150,13 @@ def pad(t: Torch, x: Tensor, padding: Pairs, mode: str, value: float, axes: Ints
         need(x.dtype.is_float or abs(value) <= 2**53)  # it takes the value as a float
         held = min(max(value, x.dtype.lowest), x.dtype.highest) if math.isfinite(value) else value
         return t.python("F.pad", x, amounts, value=held)
-    need(3 <= x.rank <= 5 and not any(map(any, sides[:2])) and x.dtype.is_float and x.size)
-    need(mode == "edge" or all(max(pair) < n for pair, n in zip(sides, x.shape, strict=True)))
+    # It pads up to three axes, behind one or two that it leaves.
+    kept = 2 if x.rank > 2 and not any(sides[1]) else 1
+    need(1 <= x.rank - kept <= 3 and not any(sides[0]) and x.size)
+    pairs = zip(sides, x.shape, strict=True)
+    need(mode == "edge" or all(max(pair) < n + (mode == "wrap") for pair, n in pairs))
     modes = {"reflect": "reflect", "edge": "replicate", "wrap": "circular"}
-    return t.python("F.pad", x, amounts[:-4], modes[mode])
+    return t.python("F.pad", x, amounts[: -2 * kept], modes[mode])
 
 
 @entry
@@ -138,10 +164,9 @@ def gather(t: Torch, x: Tensor, indices: Tensor, axis: int) -> Tensor:
     axis %= x.rank
     if not indices.rank:  # as an index, it would be read back to the host
         return t.squeeze(t.gather(x, t.unsqueeze(indices, 0), axis), axis)
-    index = guards.clamp_indices(indices, x.shape[axis])
-    if indices.is_within(0, x.shape[axis] - 1) and indices.rank == 1:
-        return t.python("torch.index_select", x, axis, index)
-    return _index(t, x, along(axis, index))
+    if indices.rank == 1 and indices.is_within(0, int(x.shape[axis]) - 1):
+        return t.python("torch.index_select", x, axis, as_index(indices))
+    return _index(t, x, along(axis, guards.clamp_indices(indices, x.shape[axis])))
 
 
 @entry
@@ -155,7 +180,10 @@ def gather_nd(t: Torch, x: Tensor, indices: Tensor, batch_dims: int) -> Tensor:
         return t.squeeze(t.gather_nd(x, t.unsqueeze(indices, 0)), 0)
     batches = [count_along(t, indices.shape[:-1], axis) for axis in range(batch_dims)]
     extents = x.shape[batch_dims : batch_dims + indices.shape[-1]]
-    columns = [guards.clamp_indices(indices[..., n], extent) for n, extent in enumerate(extents)]
+    if guards.are_positions(indices, extents):
+        columns = [as_index(indices)[..., n] for n in range(len(extents))]
+    else:
+        columns = [guards.clamp_indices(indices[..., n], size) for n, size in enumerate(extents)]
     return _index(t, x, batches + columns)
 
 
@@ -163,7 +191,7 @@ def gather_nd(t: Torch, x: Tensor, indices: Tensor, batch_dims: int) -> Tensor:
 def scatter_elements(
     t: Torch, x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str
 ) -> Tensor:
-    whole, parts = (x, updates) if reduction == "none" else (x.wide(), updates.wide())
+    whole, parts = guards.widen_to_combine(x, updates, reduction)
 
     def scatter(into: Tensor, at: Tensor) -> Tensor:
         if reduction in _REDUCTIONS:
@@ -172,19 +200,33 @@ def scatter_elements(
         function = "torch.scatter_add" if reduction == "add" else "torch.scatter"
         return t.python(function, into, axis, at, parts, type=into.type)
 
-    return guards.scatter_safely(whole, indices, axis % x.rank, reduction, scatter).to(x.dtype)
+    y = guards.scatter_safely(whole, indices, axis % x.rank, reduction, scatter, counts_back=False)
+    return y.to(x.dtype)
 
 
 @entry
 def scatter_nd(t: Torch, x: Tensor, indices: Tensor, updates: Tensor, reduction: str) -> Tensor:
     depth = indices.shape[-1]
-    need(indices.rank > 1 and guards.are_inside(indices, x.shape[:depth]))
-    need(reduction == "add" or (reduction == "none" and guards.are_distinct_rows(indices)))
-    whole, parts = (x, updates) if reduction == "none" else (x.wide(), updates.wide())
+    need(indices.rank > 1 and reduction in ("none", "add"))
+    need(guards.are_positions(indices, x.shape[:depth], distinct=reduction == "none"))
+    whole, parts = guards.widen_to_combine(x, updates, reduction)
     columns = [as_index(indices)[..., n] for n in range(depth)]
     adds = reduction == "add"
     y = t.python("torch.index_put", whole, columns, parts, type=whole.type, accumulate=adds)
     return y.to(x.dtype)
+
+
+@entry
+def one_hot(t: Torch, indices: Tensor, depth: int, axis: int, dtype: DType) -> Tensor:
+    need(axis in (-1, indices.rank) and indices.is_within(0, int(depth) - 1))
+    call = t.spell_call("F.one_hot", as_index(indices), depth)
+    return t.line(call if dtype == I64 else f"{call}.to({t.spell(dtype)})")
+
+
+@entry
+def eye(t: Torch, type: TensorType, k: int) -> Tensor:
+    need(type.rank == 2 and not k and type.dtype not in FP8)
+    return t.python("torch.eye", *type.shape, dtype=type.dtype, device=DEVICE)
 
 
 @entry
@@ -199,7 +241,7 @@ def triu(t: Torch, x: Tensor, k: int) -> Tensor:
 
 @entry
 def upsample(t: Torch, x: Tensor, scale: Ints) -> Tensor:
-    need(x.dtype.is_float)
+    need(x.dtype.is_float or x.dtype == U8)
     factors = [float(n) for n in scale] * ((x.rank - 2) // len(scale))
     return t.python("F.interpolate", x, scale_factor=factors, mode="nearest")
 
@@ -213,20 +255,49 @@ def resize(
     mode: str,
     coordinate_transformation_mode: str,
     nearest_mode: str,
+    cubic_coeff_a: float,
+    exclude_outside: bool,
+    antialias: bool,
     axes: Ints | None,
 ) -> Tensor:
     """Its coordinates are floats, so it serves only where their rounding changes little."""
     transform = coordinate_transformation_mode
-    need(3 <= x.rank <= 5 and x.dtype.is_float)
+    need(3 <= x.rank <= 5 and (x.dtype.is_float or x.dtype == U8))
     lines = list_resized_axes(x.type, axes, scales, sizes, transform, None)
     need(all(each.axis >= 2 for each in lines))
-    need(all(each.extent * each.scale[0] == each.size * each.scale[1] for each in lines))
-    size = t.result.shape[2:]
+    if transform == "pytorch_half_pixel" and all(each.size > 1 for each in lines):
+        transform = "half_pixel"
+    target = _spell_target(t, x, lines, by_scale=bool(scales) and transform != "align_corners")
     if mode == "nearest":
         need((transform, nearest_mode) in _NEAREST)
         need(all(guards.rounds_alike(line, nearest_mode) for line in lines))
-        return t.python("F.interpolate", x, size, mode=_NEAREST[transform, nearest_mode])
+        return t.python("F.interpolate", x, **target, mode=_NEAREST[transform, nearest_mode])
     need(transform in ("half_pixel", "align_corners") and (mode == "linear" or x.rank == 4))
-    need(x.dtype.working == F32 and not x.nonfinite)
-    name = _LINEAR[x.rank] if mode == "linear" else "bicubic"
-    return t.python("F.interpolate", x, size, mode=name, align_corners=transform != "half_pixel")
+    if antialias:  # as Pillow does it
+        need(x.rank == 4 and exclude_outside and transform == "half_pixel")
+    if mode == "cubic":
+        need((cubic_coeff_a, exclude_outside) == ((-0.5, True) if antialias else (-0.75, False)))
+    need(x.dtype.working == F32 and x.is_finite())
+    return t.python(
+        "F.interpolate",
+        x,
+        **target,
+        mode=_LINEAR[x.rank] if mode == "linear" else "bicubic",
+        align_corners=transform != "half_pixel",
+        antialias=antialias or None,
+    )
+
+
+def _spell_target(
+    t: Torch, x: Tensor, lines: Sequence[ResizedAxis], by_scale: bool
+) -> dict[str, Any]:
+    """The `size` or the `scale_factor` that gives both the result's shape and its coordinates."""
+    factors = [1.0] * (x.rank - 2)
+    for line in lines:
+        factors[line.axis - 2] = int(line.scale[0]) / int(line.scale[1])
+    sizes = (math.floor(int(n) * factor) for n, factor in zip(x.shape[2:], factors, strict=True))
+    if by_scale and tuple(sizes) == t.result.shape[2:]:
+        return {"scale_factor": factors}
+    is_whole = all(each.extent * each.scale[0] == each.size * each.scale[1] for each in lines)
+    need(is_whole)
+    return {"size": t.result.shape[2:]}

@@ -4,21 +4,28 @@ import itertools
 import keyword
 import math
 import re
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from opspec_lowering.emit.emission import Emission, GivenData
+from opspec_lowering.emit.preparation import avoid_no_axes, fill_extreme_of_nothing
 from opspec_lowering.emit.translator import COMMON_DTYPES, Statement, Translator
 from opspec_lowering.emit.walker import Table
 from opspec_lowering.graph import Array, Graph, Node, Ref, Shape, TensorType
 from opspec_lowering.graph.dtypes import I64, DType, dtype_of
 from opspec_lowering.graph.extents import Dynamic, is_dynamic
+from opspec_lowering.ops.record import Op, need
 from opspec_lowering.ops.tensor import Tensor
 from opspec_lowering.ops.views import View, find_views
 
 _NAME = re.compile(r"(?:self\.)?[A-Za-z_]\w*")
 _RESERVED = {"self", "torch", "F", "device", "float", "np"}
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod": "%"}
+# Autograd would take these ops' formulas another way than their own gradients go, at a kink or
+# through a NaN that is left unused.
+_NOT_FOR_AUTOGRAD = ("prelu", "lp_pool", "attention", "convert", "cond")
 _MODULE = """\
 class Model(torch.nn.Module):
     def __init__(self, constants):
@@ -47,16 +54,17 @@ class Script:
 
 class Torch(Translator[str]):
     system, table, dtypes = "PyTorch", entry, COMMON_DTYPES
+    more_preparation = (avoid_no_axes, fill_extreme_of_nothing)
 
-    def __init__(self, views: Mapping[str, View]) -> None:
-        super().__init__()
+    def __init__(self, data: GivenData, views: Mapping[str, View]) -> None:
+        super().__init__(data)
+        self.is_differentiated = False  # whether autograd will go back over what is written now
         self._viewed = {view.result.name: name for name, view in views.items()}
         self.parameters: dict[str, str] = {}
         self.arrays: dict[str, Array] = {}
         self.graph_names: dict[str, str] = {}
         self._taken = set(_RESERVED)
         self._count = itertools.count(1)
-        self._extents: dict[str, str] = {}
 
     def _fresh(self, wanted: str = "") -> str:
         name = re.sub(r"[^A-Za-z0-9_]", "_", wanted)
@@ -71,17 +79,46 @@ class Torch(Translator[str]):
             return [replace(tensors[self._viewed[y.name]], type=y.type, known=None)]
         return super().emit_node(node, tensors)
 
+    def apply_form(
+        self, form: Callable[..., Any], op: Op, arguments: Mapping[str, Any]
+    ) -> tuple[Tensor, ...]:
+        need(not (self.is_differentiated and form is op.formula and op.name in _NOT_FOR_AUTOGRAD))
+        return super().apply_form(form, op, arguments)
+
+    def define_function(
+        self, types: Sequence[TensorType], write: Callable[[list[Tensor]], Tensor]
+    ) -> "Code":
+        """Adds a local function of such tensors, whose body `write` gives, and gives its name."""
+        name, parameters = self._fresh(), [Tensor(each, self, self._fresh()) for each in types]
+        with self.apart():
+            result = write(parameters)
+            lines = [*(each.code for each in self.find_live([result])), f"return {result.value}"]
+        head = f"def {name}({', '.join(x.value for x in parameters)}):\n"
+        code = head + textwrap.indent("\n".join(lines), "    ")
+        self.statements.append(Statement([name], _NAME.findall(code), code))
+        return Code(name)
+
     def name_input(self, ref: Ref) -> str:
         self.parameters[ref.name] = self._fresh(ref.name)
         return self.parameters[ref.name]
 
     def store(self, array: Array, name: str) -> str:
+        if name in self.data.filled and array.size and not _is_beyond_i64(array):
+            return self._fill(array)
         # With a prefix, since a module has many attributes of its own.
         attribute = self._fresh(f"c_{name or next(self._count)}")
         self.arrays[attribute] = array
         if name:
             self.graph_names[attribute] = name
         return f"self.{attribute}"
+
+    def _fill(self, array: Array) -> str:
+        number, dtype = _element(array[(0,) * array.ndim]), dtype_of(array)
+        assert dtype
+        short = {"0": "zeros", "0.0": "zeros", "1": "ones", "1.0": "ones"}.get(repr(number))
+        arguments = [array.shape] if short else [array.shape, number]
+        call = self.spell_call(f"torch.{short or 'full'}", *arguments, dtype=dtype, device=DEVICE)
+        return str(self.line(call, TensorType(dtype, array.shape)).value)
 
     def spell_number(self, array: Array) -> str:
         dtype = self.spell(dtype_of(array))
@@ -120,11 +157,11 @@ class Torch(Translator[str]):
         how, first, second = extent.origin
         if how == "dim":
             return f"{self.parameters[first]}.shape[{second}]"
-        if extent.formula not in self._extents:
+        if extent.formula not in self.computed_extents:
             a, b = self.spell(first), self.spell(second)
             code = f"{a} {_SYMBOLS[how]} {b}" if how in _SYMBOLS else f"torch.sym_{how}({a}, {b})"
-            self._extents[extent.formula] = self.line(code, TensorType(I64)).value
-        return self._extents[extent.formula]
+            self.computed_extents[extent.formula] = self.line(code, TensorType(I64))
+        return str(self.computed_extents[extent.formula].value)
 
     def python(self, function: str, *arguments: Any, type: Any = None, **keywords: Any) -> Tensor:
         """A call. Its result has the type of our op's, unless another is given."""
@@ -141,10 +178,7 @@ class Torch(Translator[str]):
         names = [self._fresh() for _ in types]
         target = ", ".join(names) + ("," if unpacks and len(names) == 1 else "")
         self.statements.append(Statement(names, _NAME.findall(code), f"{target} = {code}"))
-        return [
-            Tensor(type_, self, name, nonfinite=False)
-            for name, type_ in zip(names, types, strict=True)
-        ]
+        return [Tensor(type_, self, name) for name, type_ in zip(names, types, strict=True)]
 
 
 class Code(str):
@@ -158,14 +192,18 @@ def _element(array: Array) -> Any:
     return array.item() if array.dtype.kind in "biu" else float(array)
 
 
-def to_torch(graph: Graph, data: Mapping[str, Array], takes_views: bool = True) -> Script:
-    """Raises Inexpressible. `data` is as for `Translator.translate`.
+def _is_beyond_i64(array: Array) -> bool:
+    return array.dtype.kind == "u" and array.flat[0] > I64.highest
 
-    Unless it `takes_views`, the module gets a strided input's storage and makes the view itself.
+
+def to_torch(graph: Graph, data: GivenData, for_export: bool = False) -> Emission[Script]:
+    """Raises Inexpressible.
+
+    A module `for_export` has no autograd in it, and makes a strided input's view from its storage.
     """
-    views = find_views(graph) if takes_views else {}
-    t = Torch(views)
-    outputs = t.translate(graph, data)
+    views = {} if for_export else find_views(graph)
+    t = Torch(data, views)
+    outputs = t.translate(graph, entry.keys() - {"grad"} if for_export else entry)
     if graph.in_place:  # an output may be a view of an input that is about to be overwritten
         outputs = [t.line(f"{each.value}.clone()", each.type) for each in outputs]
     lines = [statement.code for statement in t.find_live(outputs)]
@@ -177,12 +215,13 @@ def to_torch(graph: Graph, data: Mapping[str, Array], takes_views: bool = True) 
     used = {name for line in lines for name in _NAME.findall(line)}
     source = _MODULE.format(
         parameters=", ".join(["self", *t.parameters.values()]),
-        body="\n".join(f"        {line}" for line in lines),
+        body=textwrap.indent("\n".join(lines), " " * 8),
     )
-    return Script(
+    script = Script(
         source,
         {name: array for name, array in t.arrays.items() if f"self.{name}" in used},
         [[a for a, n in enumerate(ref.type.shape) if is_dynamic(n)] for ref in graph.inputs],
         t.graph_names,
         [(x.shape, x.strides) if (x := views.get(ref.name)) else None for ref in graph.inputs],
     )
+    return t.finish(script)

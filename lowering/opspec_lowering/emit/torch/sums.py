@@ -3,15 +3,17 @@
 import math
 from collections.abc import Sequence
 
+from opspec_lowering.emit import guards
 from opspec_lowering.emit.torch.source import Torch, entry
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.attributes import Ints
-from opspec_lowering.graph.dtypes import BOOL, I64
+from opspec_lowering.graph.dtypes import BOOL, I64, U8
+from opspec_lowering.graph.pruning import find_read_names
 from opspec_lowering.ops.attention import join_masks, may_see_no_key, repeat_heads
-from opspec_lowering.ops.indexing import clamp_to_i32
-from opspec_lowering.ops.losses import find_counted_labels
+from opspec_lowering.ops.indexing import as_index, clamp_to_i32
+from opspec_lowering.ops.losses import put_classes_second
 from opspec_lowering.ops.record import need
-from opspec_lowering.ops.rules import normalize_axes, transpose_matrices
+from opspec_lowering.ops.rules import normalize_axes, replace_item, transpose_matrices
 from opspec_lowering.ops.tensor import Tensor, along
 
 
@@ -23,7 +25,7 @@ def _kept(x: Tensor) -> object:
 def _define_reduction(name: str, function: str) -> None:
     def reduced(t: Torch, x: Tensor, axes: Ints | None, keepdims: bool) -> Tensor:
         need(name != "reduce_mean" or x.dtype.is_float)
-        x = x.to(BOOL) if t.result.dtype == BOOL else x
+        x = x.to(BOOL) if t.result.dtype == BOOL and x.dtype == U8 else x  # or it would give u8
         dtype = _kept(x) if name == "reduce_sum" else None
         return t.python(
             function, x, dim=normalize_axes(axes, x.rank), keepdim=keepdims, dtype=dtype
@@ -34,18 +36,34 @@ def _define_reduction(name: str, function: str) -> None:
 
 _define_reduction("reduce_sum", "torch.sum")
 _define_reduction("reduce_mean", "torch.mean")
-_define_reduction("reduce_max", "torch.amax")
-_define_reduction("reduce_min", "torch.amin")
 _define_reduction("reduce_any", "torch.any")
 _define_reduction("reduce_all", "torch.all")
 _define_reduction("reduce_l2", "torch.linalg.vector_norm")
+_define_reduction("reduce_log_sum_exp", "torch.logsumexp")
+
+
+def _define_extreme(name: str, function: str) -> None:
+    def reduced(t: Torch, x: Tensor, axes: Ints | None, keepdims: bool) -> Tensor:
+        chosen = normalize_axes(axes, x.rank)
+        if not t.is_differentiated or guards.has_clear_order(x, chosen, 1, function == "max"):
+            return t.python(f"torch.a{function}", x, dim=chosen, keepdim=keepdims)
+        # Its gradient is shared among equal elements. This one's goes to the first, as ours does.
+        for axis in sorted(chosen, reverse=True):
+            type_ = TensorType(x.dtype, replace_item(x.shape, axis, 1))
+            x = t.line(t.spell_call(f"torch.{function}", x, axis, keepdim=True) + "[0]", type_)
+        return x.reshape(t.result.shape)
+
+    entry[name] = reduced
+
+
+_define_extreme("reduce_max", "max")
+_define_extreme("reduce_min", "min")
 
 
 @entry
-def reduce_log_sum_exp(t: Torch, x: Tensor, axes: Ints | None, keepdims: bool) -> Tensor:
-    type_ = TensorType(x.dtype.working, t.result.shape)  # it rounds after each step
-    y = t.python("torch.logsumexp", x.wide(), normalize_axes(axes, x.rank), keepdims, type=type_)
-    return y.to(x.dtype)
+def reduce_l1(t: Torch, x: Tensor, axes: Ints | None, keepdims: bool) -> Tensor:
+    need(x.dtype.is_float)
+    return t.python("torch.linalg.vector_norm", x, 1, normalize_axes(axes, x.rank), keepdims)
 
 
 @entry
@@ -54,7 +72,7 @@ def reduce_prod(t: Torch, x: Tensor, axes: Ints | None, keepdims: bool) -> Tenso
     for axis in normalize_axes(axes, x.rank):
         type_ = TensorType(y.dtype, (*y.shape[:axis], 1, *y.shape[axis + 1 :]))
         y = t.python("torch.prod", y, axis, type=type_, keepdim=True, dtype=_kept(x))
-    return t.reshape(y, t.result.shape).to(x.dtype)
+    return y.reshape(t.result.shape).to(x.dtype)
 
 
 @entry
@@ -90,17 +108,12 @@ def cross_entropy(
     reduction: str,
 ) -> Tensor:
     need(x.size)
-    a, axis = x.wide(), axis % x.rank  # it rounds after each step
-    if x.rank > 1 and axis != 1:
-        first, *others = (n for n in range(x.rank) if n != axis)
-        a = t.transpose(a, [first, axis, *others])
-    if not labels.is_within(0, x.shape[axis] - 1):  # it raises on a label that is no class
-        places, counts = find_counted_labels(labels, x.shape[axis], ignore_index)
-        labels, ignore_index = t.where(counts, places, -100), -100
+    a = put_classes_second(x.wide(), axis)  # it rounds after each step
+    labels, ignore_index = guards.ignore_stray_labels(labels, x.shape[axis], ignore_index)
     y = t.python(
         "F.cross_entropy",
         a,
-        labels.to(I64),
+        as_index(labels),
         None if weight is None else weight.to(a.dtype),
         type=TensorType(a.dtype, t.result.shape),
         ignore_index=clamp_to_i32(ignore_index),
@@ -112,7 +125,7 @@ def cross_entropy(
 
 def _define_position(name: str) -> None:
     def found(t: Torch, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
-        need(axis is not None and x.dtype != BOOL)
+        need(x.dtype != BOOL)
         return t.python(f"torch.{name}", x, axis, keepdims)
 
     entry[name] = found
@@ -139,9 +152,18 @@ def argsort(t: Torch, x: Tensor, axis: int, descending: bool) -> Tensor:
 
 @entry
 def top_k(t: Torch, x: Tensor, k: int, axis: int, largest: bool) -> list[Tensor]:
-    """topk promises no order of ties, so the indices are a stable sort's."""
-    values, _ = t.lines(t.spell_call("torch.topk", x, k, axis, largest), t.results)
-    return [values, _sort(t, x, axis, largest)[1][along(axis % x.rank, slice(k))]]
+    """topk promises no order of ties. Where that matters, the indices are a stable sort's."""
+    node = t.frame.node
+    read = find_read_names(t.graph.nodes) | {y.name for y in t.graph.outputs.values()}
+    gives_only_values = (
+        node.op == "top_k" and node in t.graph.nodes and node.results[1].name not in read
+    )
+    if (gives_only_values and not t.is_differentiated) or guards.has_clear_order(
+        x, [axis], k, largest
+    ):
+        return t.lines(t.spell_call("torch.topk", x, k, axis, largest), t.results)
+    order = t.argsort(x, axis, largest)[along(axis % x.rank, slice(k))]
+    return [t.python("torch.gather", x, axis, order), order]
 
 
 def _channel_vectors(t: Torch, x: Tensor, *parameters: Tensor | None) -> list[Tensor | None]:
@@ -191,8 +213,7 @@ def group_norm(
 @entry
 def lrn(t: Torch, x: Tensor, size: int, alpha: float, beta: float, bias: float) -> Tensor:
     need(x.rank >= 3 and size % 2)  # its even window reaches further down than up
-    a = x.wide()  # it rounds after each step
-    return t.python("F.local_response_norm", a, size, alpha, beta, bias, type=a.type).to(x.dtype)
+    return t.python("F.local_response_norm", x, size, alpha, beta, bias)
 
 
 @entry
@@ -240,8 +261,8 @@ def attention(
     offset: Tensor | None = None,
     window: int | None = None,
 ) -> Tensor:
-    need(not (q.nonfinite or k.nonfinite or v.nonfinite))  # it adds a mask, which leaves NaN
     need(mask is None or mask.dtype in (BOOL, q.dtype))
+    need(q.is_finite() and k.is_finite() and v.is_finite())  # it adds a mask, which leaves NaN
     batch = t.result.shape[:-2]
     is_grouped = q.rank == 4 and q.shape[:2] == batch and k.shape[:-2] == v.shape[:-2]
     is_grouped = is_grouped and k.rank == 4 and k.shape[0] == batch[0] and k.shape[1] < batch[1]
@@ -257,7 +278,9 @@ def attention(
     return t.python(
         "F.scaled_dot_product_attention",
         *operands,
-        attn_mask=None if hidden is None else t.unsqueeze(hidden, range(2 - hidden.rank)),
+        attn_mask=None
+        if hidden is None
+        else hidden.reshape((1, 1, *hidden.shape)[min(hidden.rank, 2) :]),
         is_causal=(causal and hidden is None) or None,
         scale=scale,
         enable_gqa=is_grouped or None,

@@ -1,12 +1,13 @@
 """Convolutions and pools."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from opspec_lowering.emit import guards
 from opspec_lowering.emit.torch.source import Torch, entry
 from opspec_lowering.graph import TensorType
-from opspec_lowering.graph.attributes import Ints, Padding
+from opspec_lowering.graph.attributes import NO_PADDING, Ints, Padding
 from opspec_lowering.graph.windows import Axis, list_steps, walk, walk_back, walk_pool
 from opspec_lowering.ops.pooling import pad_image
 from opspec_lowering.ops.record import need
@@ -36,7 +37,11 @@ def conv(
     groups: int,
 ) -> Tensor:
     need(x.dtype == t.result.dtype)
-    x, geometry = _pad_evenly(x, walk(x.shape[2:], w.shape[2:], padding, stride, dilation))
+    axes = walk(x.shape[2:], w.shape[2:], padding, stride, dilation)
+    if padding == "same_upper" and all(axis.stride == 1 for axis in axes):
+        geometry = _static(list_steps(axes)) | {"padding": "same"}
+    else:
+        x, geometry = _pad_evenly(x, axes)
     return t.python(f"F.conv{x.rank - 2}d", x, w, bias, **geometry, groups=groups)
 
 
@@ -61,12 +66,29 @@ def conv_transpose(
         function = f"F.conv_transpose{x.rank - 2}d"
         return t.python(function, x, w, bias, type=type_, **geometry, groups=groups)
 
-    if all(0 <= axis.before + n < axis.stride for axis, n in pairs):
+    if all(0 <= axis.before + n < max(axis.stride, axis.dilation) for axis, n in pairs):
         return transposed(t.result, [a.before for a in axes], [a.before + n for a, n in pairs])
     image = (axis.before + axis.size - min(n, 0) for axis, n in pairs)
     type_ = TensorType(x.dtype, (*t.result.shape[:2], *image))
     whole = transposed(type_, [0] * len(axes), [max(n, 0) for n in beyond])
     return whole[(..., *(slice(axis.before, axis.before + axis.size) for axis in axes))]
+
+
+@entry
+def conv_backward_data(
+    t: Torch,
+    dy: Tensor,
+    w: Tensor,
+    shape: Ints,
+    padding: Padding,
+    stride: Ints,
+    dilation: Ints,
+    groups: int,
+) -> Tensor:
+    axes = walk(shape[2:], w.shape[2:], padding, stride, dilation)
+    need(dy.dtype.is_float and all(axis.before == axis.after for axis in axes))
+    function, geometry = f"torch.nn.grad.conv{dy.rank - 2}d_input", _pad_evenly(dy, axes)[1]
+    return t.python(function, shape, w, dy, **geometry, groups=groups)
 
 
 @entry
@@ -91,9 +113,9 @@ def _pooling(
 ) -> dict[str, Any]:
     written, axes = walk_pool(x.shape[2:], window, stride, padding, dilation, ceil_mode)
     need(all(a.before == a.after and 2 * a.before <= a.window for a in written))
-    need(x.dtype.is_float and not guards.has_empty_window(axes))
+    need(not guards.has_empty_window(axes))
     sizes = {"kernel_size": [a.window for a in axes], "padding": [a.before for a in written]}
-    rounds_up = any(a.out != b.out for a, b in zip(written, axes, strict=True))
+    rounds_up = ceil_mode and not isinstance(padding, str)
     return _static(sizes | list_steps(axes)) | {"ceil_mode": rounds_up}
 
 
@@ -107,7 +129,7 @@ def max_pool(
     dilation: Ints,
     ceil_mode: bool,
 ) -> Tensor:
-    need(x.dtype.is_float, f"max_pool of {x.dtype}")
+    need(x.dtype.is_float or x.rank > 3, f"max_pool1d of {x.dtype}")
     attributes = _pooling(x, window, stride, padding, dilation, ceil_mode)
     return t.python(f"F.max_pool{x.rank - 2}d", x, **attributes)
 
@@ -124,6 +146,19 @@ def avg_pool(
 ) -> Tensor:
     attributes = _pooling(x, window, stride, padding, (1,), ceil_mode)
     del attributes["dilation"]
-    need(all(n >= k for n, k in zip(x.shape[2:], attributes["kernel_size"], strict=True)))
+    sizes = zip(x.shape[2:], attributes["kernel_size"], strict=True)
+    need(x.rank < 5 or all(n >= k for n, k in sizes))  # avg_pool3d does not count its padding here
     function = f"F.avg_pool{x.rank - 2}d"
     return t.python(function, x, **attributes, count_include_pad=count_include_pad)
+
+
+@entry
+def lp_pool(
+    t: Torch, x: Tensor, window: Ints, stride: Ints | None, p: int, ceil_mode: bool
+) -> Tensor:
+    attributes = _pooling(x, window, stride, NO_PADDING, (1,), ceil_mode)
+    del attributes["dilation"], attributes["padding"]
+    if x.rank == 3:
+        attributes["kernel_size"] = attributes["kernel_size"][0]
+    need(p % 2 == 0 or x.is_within(0, math.inf))  # it takes no magnitudes
+    return t.python(f"F.lp_pool{x.rank - 2}d", x, p, **attributes)

@@ -105,6 +105,7 @@ def list_keys(
     Held and loaded tensors are added to `data`. `input_types` are other spellings of some inputs'
     types, such as `f32[dynamic(batch), 8]` in a spec that sweeps `batch`.
     """
+    program = program.fold_calls()
     graph = program.graph
     if program.follows_mlir:  # its file holds the constants and the ops
         graph = dataclasses.replace(graph, constants=(), nodes=(), in_place={})

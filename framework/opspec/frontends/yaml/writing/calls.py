@@ -50,7 +50,7 @@ def express_node(
             return express_tensor(value)
         if isinstance(value, Number):
             return make_atom(format_value(_unround_number(value), extents))
-        if parameter.several and value is not None:
+        if isinstance(value, tuple) and any(isinstance(item, Ref | Number) for item in value):
             return ast.List([express(parameter, item) for item in value])
         if _is_word(parameter, value) and value not in names:
             return make_atom(value)

@@ -50,6 +50,7 @@ function drawReport(test, legend) {
     test.reason && note(`Known: ${test.reason}`),
     test.entries && note(`Listed at ${test.entries.join(", ")}`),
     ...(test.warnings ?? []).map(warning => note(`A wrong result could pass too: ${warning}`)),
+    test.replaced && note(`Replaced by other ops, or guarded: ${test.replaced.join(", ")}`),
     test.message && drawMessage(test),
     test.rerun && drawCommand(test.rerun),
     ...(test.heat_maps ?? []).map(map => drawHeatMap(map, legend)),
