@@ -349,3 +349,29 @@ def test_attention_takes_a_mask_of_bytes_and_fp8(data, mask, tmp_path):
         }}"""
     )
     assert opspec.load(tmp_path / "f.mlir").cases()[0].run().status == "passed"
+
+
+@pytest.mark.parametrize(("config", "base"), [("", 2), ("use_exp2 = false", np.e)])
+def test_online_attention_goes_on_from_its_totals(config, base):
+    maps = ("m, k", "n, k", "n, c", "", "m, c", "m", "m")
+    listed = ", ".join(f"affine_map<(m, k, n, c) -> ({each})>" for each in maps)
+    body = f"""%s = arith.constant 0.5 : f32
+        %peak = arith.constant dense<1.0> : tensor<3xf32>
+        %r:3 = iree_linalg_ext.online_attention
+            <indexing_maps = [{listed}], decomposition_config = {{{config}}}>
+            ins(%a, %b, %c, %s : !a, !b, !c, f32)
+            outs(%d, %peak, %peak : !d, tensor<3xf32>, tensor<3xf32>) {{
+        ^bb0(%x: f32):
+          iree_linalg_ext.yield %x : f32
+        }} -> !d, tensor<3xf32>, tensor<3xf32>
+        %flat = tensor.collapse_shape %r#0 [[0, 1]] : !d into tensor<6xf32>
+        %y = tensor.concat dim(0) %flat, %r#1, %r#2
+            : (tensor<6xf32>, tensor<3xf32>, tensor<3xf32>) -> !y"""
+    shapes = (3, 4), (5, 4), (5, 2), (3, 2)
+    q, k, v, old = (np.float32(RANDOM.normal(size=shape)) for shape in shapes)
+    scores = q @ k.T * 0.5 / np.log(base)
+    peak = np.maximum(scores.max(1, keepdims=True), 1)
+    weights, kept = base ** (scores - peak), base ** (1 - peak)
+    expected = np.concatenate([weights @ v + old * kept, peak, weights.sum(1) + kept.T], None)
+    y = meaning(body, "tensor<12xf32>", q, k, v, old)
+    np.testing.assert_allclose(y.value, expected, 1e-5, 1e-6)

@@ -88,6 +88,7 @@ CALLS = [
     ("conv_transpose2d.input", IMAGE, floats(4, 2, 2, 3), V, [2, 2], [1, 0], [1, 0], 2, [1, 2]),
     ("conv_transpose3d.input", IMAGE[None], floats(2, 1, 2, 2, 2), None, [2], [0], [0], 1, [1]),
     ("max_pool2d", IMAGE[0], [3, 3], [2, 2], [1, 1], [1, 1], True),
+    ("avg_pool2d", IMAGE, [3, 2], [], [1, 0], True, False),
     ("_adaptive_avg_pool2d", IMAGE, [2, 4]),
     ("_adaptive_avg_pool3d", IMAGE, [2, 2, 3]),
     ("upsample_bilinear2d.vec", IMAGE, None, False, [2.0, 1.5]),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from opspec.backends.protocol import CompileTask
 from opspec.base.notices import report_step
 from opspec.errors import SpecError
 from opspec.frontends.mlir.abi import BUFFER_VIEW
-from opspec.frontends.mlir.editing import Typed, Writer, isolated, make_function, with_top
+from opspec.frontends.mlir.editing import Typed, Writer, isolated, make_function, mapped, with_top
 from opspec.mlir.interpreter import Interpreter
 from opspec.mlir.machine import Value
 from opspec.mlir.ops.dispatches import find_entry_point
@@ -143,7 +144,7 @@ def _isolate(module: Module, run: _Run) -> tuple[Module, dict[str, Array]]:
         arguments[name := writer.name()] = array
         pairs = zip(type_.extents, array.shape, strict=True)
         sizes = [_add_constant(writer, op, np.array(n), "index") for own, n in pairs if own is None]
-        segments = f"array<i32: 1, {len(sizes)}, 0, 0>"
+        segments = f"array<i32: 1, {len(sizes)}{', 0' * _count_import_options(module)}>"
         given = [(name, BUFFER_VIEW), *sizes]
         attributes = {"target_encoding": text, "operandSegmentSizes": segments}
         operands.append(writer.add("hal.tensor.import", op.location, given, text, **attributes))
@@ -152,9 +153,20 @@ def _isolate(module: Module, run: _Run) -> tuple[Module, dict[str, Array]]:
     require(results, f"opspec cannot read a {op.result_types[0]} back")
     types = dict.fromkeys(arguments, BUFFER_VIEW)
     main = make_function(ENTRY, op.location, types, writer.taken(), results)
+    # Every release takes attributes, and older ones have no properties.
+    main = mapped(
+        main, lambda x: replace(x, properties={}, attributes={**x.attributes, **x.properties})
+    )
     devices = [each for each in module.symbols.values() if "hal.device" in each.get("type")]
     alone = with_top(module, [*devices, _find_executable(module, op), main])
     return isolated(alone, ENTRY), arguments
+
+
+@lru_cache(1)
+def _count_import_options(module: Module) -> int:
+    """Releases differ in how many optional operands follow an import's extents."""
+    imports = (op for op in module.root.nested() if op.name == "hal.tensor.import")
+    return next((op.get("operandSegmentSizes").count(",") - 1 for op in imports), 2)
 
 
 def _add_constant(writer: Writer, op: Op, array: Array, text: str) -> Typed:

@@ -173,9 +173,11 @@ def _convolve_transposed(t: Call, x: Term, w: Term, bias: Term, *geometry: Any) 
 def _avg_pool(
     rank: int, t: Call, x: Term, window: Any, stride: Sequence[int], *others: Any
 ) -> Term:
-    """IREE's conversion from ONNX puts the dilations after the strides."""
-    require(set(stride[rank:]) <= {1}, "opspec has no meaning of its own for its dilations")
-    return TABLE[f"avg_pool{rank}d"].function(t, x, window, stride[:rank], *others)
+    """IREE's conversion from ONNX adds dilations to the strides, and the far sides' padding."""
+    padding, *rest = others
+    is_plain = set(stride[rank:]) <= {1} and padding[rank:] in ([], padding[:rank])
+    require(is_plain, "PyTorch has no such strides or padding")
+    return TABLE[f"avg_pool{rank}d"].function(t, x, window, stride[:rank], padding[:rank], *rest)
 
 
 for _rank in (1, 2, 3):
