@@ -95,3 +95,19 @@ def test_an_attribute_that_we_do_not_honour_is_named(load):
     mode = #stablehlo.result_accuracy_mode<TOLERANCE>>} : tensor<4xf32>
   %y = stablehlo.convert %e : (tensor<4xf32>) -> V"""
     assert "no meaning of its own for its result_accuracy" in load(body).run().message
+
+
+def test_a_scatter_may_round_after_each_update(tmp_path):
+    body = SCATTER.replace("return %b", "return %c").replace(
+        "i32>):", "i32>):\n    %c = stablehlo.add %a, %b : tensor<i32>"
+    )
+    body = body.replace("[0, 0, 2, 2, -1]> : tensor<5xi32", "0> : tensor<5xi64").replace(
+        "V, tensor<5xi32", "V, tensor<5xi64"
+    )
+    body = body.replace("[5, 6, 7, 7, 9]", "0.9")
+    x = "%x = stablehlo.constant dense<[2048.0, 1.0, 2.0, 3.0]> : V"
+    text = f"func.func @main() -> V {{\n{x}\n{body}\n  return %y : V\n}}\n"
+    (tmp_path / "f.mlir").write_text(text.replace("V", V).replace("i32", "f16"))
+    (case,) = opspec.load(tmp_path / "f.mlir").cases()
+    verdicts = [case.check({"result0": np.float16([n, 1, 2, 3])}).ok for n in (2048, 2052, 2080)]
+    assert verdicts == [True, True, False]

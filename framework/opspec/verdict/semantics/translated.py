@@ -9,7 +9,7 @@ from opspec.mlir.extents import ExtentSearch
 from opspec.mlir.machine import Need, Trace
 from opspec.mlir.ops.floats import DOMAINS
 from opspec.program.data import Source
-from opspec.program.liberties import Liberties
+from opspec.program.liberties import Liberties, limit_to_op
 from opspec.program.mlir import UNFINISHED
 from opspec.program.program import Program, Translate
 from opspec.reference.bounded import Bounded
@@ -22,6 +22,11 @@ from opspec_lowering.graph.subgraphs import runs
 from opspec_lowering.ops import Trait, has_trait
 
 _MOST_TURNS = 8  # that an input is given if it is a loop's bound
+# Fused code may skip a rounding to 16 bits, and a scatter rounds its target after each update.
+_OF_ANY_MLIR = {
+    "excess_precision",
+    *(limit_to_op(x, "scatter_nd") for x in ("narrow", "narrow_sums")),
+}
 
 
 class TranslatedSemantics(GraphSemantics):
@@ -34,8 +39,7 @@ class TranslatedSemantics(GraphSemantics):
         self.has_example_data = self._file.quotes_its_inputs
 
     def evaluate(self, allow: Liberties) -> Evaluation:
-        """As for any MLIR, fused code may skip a rounding to 16 bits."""
-        return super().evaluate(allow | {"excess_precision"})
+        return super().evaluate(allow | _OF_ANY_MLIR)
 
     def observe(self, inputs: Mapping[str, Array], watch: Callable[[Visit], None]) -> Observation:
         narrow: set[str] = set()

@@ -15,6 +15,8 @@ from opspec.frontends.stablehlo.ops.shapes import (
     unpermute,
 )
 from opspec.frontends.stablehlo.table import Ints, stablehlo
+from opspec.mlir.types import parse_type
+from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.dtypes import BOOL, I32
 from opspec_lowering.graph.errors import require
 from opspec_lowering.ops.tensor import Tensor
@@ -96,6 +98,8 @@ def _convolution(
         batch, (features, *image) = x.shape[0] // batch_group_count, x.shape[1:]
         x = x.reshape([batch_group_count, batch, features, *image])
         x = permute(x, [1, 0, *range(2, x.rank)]).reshape([batch, x.shape[0] * features, *image])
+    if 0 in parse_type(t.op.result_types[0]).shape([1] * x.rank):  # which our op refuses
+        return ops.full(TensorType(t.get_result_dtype(), t.get_result_shape()), 0)
     if not spatial:
         x, w = x[..., None], w[..., None]
 

@@ -18,8 +18,8 @@ _CANONICAL = "where(isnan({0}), nan, where(equal(0.0, {0}), 0.0, {0}))"
 
 @stablehlo("chlo.top_k")
 def _top_k(t: Translation, x: Tensor, *, k: int) -> list[Tensor]:
-    values, places = t.ops.top_k(x, k)
-    return _leave_nan_open(t, x, [values, places.to(I32)])
+    values, places = t.ops.top_k(x.to(I32) if x.dtype == BOOL else x, k)
+    return _leave_nan_open(t, x, [values.to(x.dtype), places.to(I32)])
 
 
 def _leave_nan_open(t: Translation, key: Tensor, ys: list[Tensor]) -> list[Tensor]:
