@@ -8,7 +8,7 @@ from packaging.version import Version
 
 project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
 optional = project["optional-dependencies"]
-del optional["torch"]  # too large to install twice
+del optional["torch"], optional["jax"]  # too large to install twice
 extras = [line for extra in optional.values() for line in extra]
 for line in project["dependencies"] + extras:
     requirement = Requirement(line)
