@@ -22,7 +22,8 @@ HEAD = """\
 # What works where
 
 These tables come from runs of the shipped specs at their default level, by
-`benchmarks/support_table.py`. Inductor, which compiles slowly, gets a sample of them.
+`benchmarks/support_table.py`. Each column is `opspec run specs --target NAME --json FILE`. A target
+with no column has not been tabulated.
 
 A cell lists the dtypes of an op's first tensor in cases that passed. A ~~struck~~ dtype occurs only
 in cases that failed, perhaps for another op's fault; the reasons are in the `known-failures.yaml`
