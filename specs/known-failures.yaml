@@ -51,14 +51,6 @@ failures:
     stage: compile
     message: SIGSEGV
     reason: iree-compile crashes as it serializes the kernel; see iree_faults/stacked_product.yaml.
-  - spec: scan
-    target: cpu
-    iree: '3.14'
-    via: onnx
-    where: case == 'scan[f32-steps5-known_false-backwards_true]'
-    stage: compile
-    message: "'tensor\\.collapse_shape' op expected dimension \\d+ of collapsed type to be dynamic since one or more of"
-    reason: IREE's ONNX front end writes an invalid collapse_shape for a Squeeze of a dynamic tensor.
   - spec: bias_mean
     target: cpu
     iree: '3.14'
@@ -214,3 +206,35 @@ failures:
     wrong:
       l2: 33%, off by 0.41
     reason: lp_pool scales the sum of a window that hangs over the end as if the window were whole.
+  - spec: ./control/examples.yaml
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    wrong:
+      afters: 100%, off by 0.091
+    reason: IREE's ONNX front end ignores the directions of a Scan.
+  - spec: recurrent
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'recurrent[lstm-gates4-forward-D1-f32]'
+    stage: compare
+    wrong:
+      y: 6.3% to 47%, off by 0.4 to 50
+      last: 18% to 100%, off by 0.08 to 9
+      y with wide: 6.3% to 47%, off by 0.8 to 90
+      last with wide: 18% to 100%, off by 0.05 to 6
+      y with whole_all: 6.3% to 47%, off by 0.6 to 70
+      last with whole_all: 18% to 100%, off by 0.1 to 20
+      y with large: 3.3% to 42%, off by 1e10 to 2e12
+      last with large: 18% to 100%, off by 1e11 to 2e13
+    reason: IREE's ONNX front end ignores an LSTM's sequence_lens.
+  - spec: scan
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'scan[f32-steps5-known_false-backwards_true]'
+    stage: compare
+    message: an output should be f32\[dynamic\(\d+\), \d+\], and is \d+ bytes in the shape \[\d+, \d+\]
+    reason: IREE's ONNX front end keeps only the last output of a Scan over a dynamic extent.

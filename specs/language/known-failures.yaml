@@ -56,3 +56,11 @@ failures:
     stage: compile
     message: killed by SIGFPE
     reason: iree-compile divides by an extent of 0 in what its PyTorch front end gives it.
+  - spec: dynamic
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: subject == padding
+    stage: compile
+    message: "'tensor\\.pad' op padding must be non-negative, got -\\d+"
+    reason: IREE's ONNX front end does not crop for a negative Pad.

@@ -189,3 +189,43 @@ failures:
       lse with negative: 85% to 100%, not finite
       lse with penalty_2: 3.5% to 49%, not finite
     reason: ReduceLogSumExp gives -inf for a row that starts with -inf, if the rest is far below 0.
+  - spec: attention_lse
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: variant == causal or T == f32
+    data: [penalty, penalty_2]
+    stage: compare
+    wrong:
+      lse: 82% to 100%, not finite
+    reason: IREE's ONNX front end does not take the maximum out of a ReduceLogSumExp, which then overflows.
+  - spec: attention_lse
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: T == f16 and variant == window
+    data: penalty_2
+    stage: compare
+    wrong:
+      lse: 85% to 100%, not finite
+    reason: IREE's ONNX front end does not take the maximum out of a ReduceLogSumExp, which then overflows.
+  - spec: next_token_loss
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'next_token_loss[f32-small-L16-E16-V50]'
+    data: low
+    stage: compare
+    wrong:
+      dx: 2% to 23%, off by 0.3 to 40
+      dw: 3.1% to 13%, off by 0.1 to 10
+    reason: IREE's ONNX front end does not take the maximum out of a ReduceLogSumExp, which then overflows.
+  - spec: shuffled_pages
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    data: [penalty, penalty_2]
+    stage: compare
+    wrong:
+      lse: 46% to 100%, not finite
+    reason: IREE's ONNX front end does not take the maximum out of a ReduceLogSumExp, which then overflows.
