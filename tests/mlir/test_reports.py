@@ -16,6 +16,7 @@ func.func @f(%a: tensor<2xi8>, %m: tensor<2xi1>, %n: index) -> (tensor<2xi8>, te
   return %a, %m, %n : tensor<2xi8>, tensor<2xi1>, index
 }
 """
+STAMP = "2025-03-01T10:00:00.1234567Z"
 RUN = "// iree-run-module --module=m.vmfb --device=local-task"
 GIVEN = f"{RUN} --input=3xf32=1,2,3 --input=3xf32=4"
 
@@ -53,6 +54,42 @@ def test_inputs_are_read_as_the_tool_reads_them(cases, comment):
     assert [x.tolist() for x in case.inputs.values()] == [[1, 2, 3], [4, 4, 4]]
 
 
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "PS C:\\iree> .\\tools\\iree-run-module.exe {inputs} -{expected}",
+        '"C:/Program Files/iree-run-module.exe" {inputs} -{expected}',
+        "iree-run-module {inputs} ^\n// --device=local-task `\n// -{expected}",
+        "iree-run-module {inputs} \\\n//\n// -{expected}",
+        "iree-run-module {inputs} {expected}",
+        "iree-run-module {inputs} \u2013device=local-task\n// \u2014expected_output=3xf32=6",
+        "iree-compile f.mlir && A=1 time ./iree-run-module {inputs} -{expected}",
+        "iree-compile f.mlir && $RUNNER {inputs} -{expected}",
+        "iree-compile f.mlir\n// {inputs} -{expected}",
+        "RUN: (iree-compile %s | iree-run-module {inputs} -{expected}) | FileCheck %s",
+        "{stamp} + iree-run-module {inputs} \\\n// {stamp}  -{expected}",
+    ],
+)
+def test_no_spelling_of_a_command_loses_its_expected_output(cases, comment):
+    inputs, expected = "--input=3xf32=1 --input=3xf32=4", "-expected_output=3xf32=6"
+    comment = comment.format(inputs=inputs, expected=expected, stamp=STAMP)
+    (case,) = cases(f"// {comment}\n{ADD}")
+    assert "--expected_output's values" in str(case.check({"result0": np.float32([5, 5, 5])}))
+
+
+def test_an_expected_output_apart_from_its_command_is_an_error(cases):
+    found = cases(f"{GIVEN}\n// and then\n// --expected_output=3xf32=6\n{ADD}")
+    with pytest.raises(opspec.SpecError, match=r"f\.mlir:3:1: the command .*gives 0 values"):
+        found[-1].mlir()
+
+
+@pytest.mark.parametrize(("before", "each"), [("```mlir\n", ""), ("", f"{STAMP} ")])
+def test_a_file_may_be_cut_from_a_page_or_a_log(cases, before, each):
+    lines = f"{before}{GIVEN}\n{ADD}{before[:3]}".splitlines()
+    (case,) = cases("".join(f"{each}{line}\r\n" for line in lines))
+    assert case.expected["result0"].tolist() == [5, 6, 7]
+
+
 def test_integers_go_by_their_width_and_a_scalar_needs_no_type(cases):
     (case,) = cases(f"{RUN} --input=2xui8=200,010 --input=2xi1 --input=7\n{INTEGERS}")
     assert [x.tolist() for x in case.inputs.values()] == [[-56, 8], [False, False], 7]
@@ -88,6 +125,7 @@ def test_a_spec_with_inputs_ignores_the_command(cases):
         ("--input=*both.npy --function=sub", "there is no function 'sub'"),
         ("--input=*both.npy --expected-output=3xf32", "did you mean 'expected_output'"),
         ("--input 3xf32=1", "needs its value after a `=`"),
+        ("', '--input=*both.npy', '--expected_output=3xf32'", "inside another word"),
         ("--flagfile=loop", "names itself"),
     ],
 )

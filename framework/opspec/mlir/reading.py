@@ -26,6 +26,9 @@ _FROM_VHLO = (
     "--iree-stablehlo-input-transformation-pipeline",
     "--mlir-debug-counter=pass-execution-count=3",
 )
+LOG_STAMP = r"\d{4}-\d\d-\d\dT[\d:.]+Z ?"  # before each line of a CI job's log
+# No line of MLIR starts with one, or is a fence of Markdown.
+_PASTED = re.compile(rf"^(?:{LOG_STAMP}|```\w*[ \t]*$)", re.M)
 _BYTECODE = b"ML\xefR"
 _SECONDS = 60
 _MARKER = "\n// -----\n"
@@ -52,10 +55,9 @@ def read_file(path: Path, file: str) -> str:
             return _run(
                 _find_installed_tools(file) / "iree-opt", data, file, "--mlir-print-debuginfo"
             )
-        # Web pages turn spaces into no-break ones.
-        return (
-            data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
-        )
+        text = data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        text = text.replace("\xa0", " ")  # web pages turn spaces into no-break ones
+        return _PASTED.sub("", text) if "```" in text or re.match(LOG_STAMP, text) else text
     except OSError as error:
         raise SpecError(Location(file), f"cannot read the file: {error.strerror}") from None
     except UnicodeDecodeError as error:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opspec.errors import SpecError
+from opspec.mlir.reading import LOG_STAMP
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.errors import suggestion
 
@@ -26,8 +27,17 @@ _READ = (
 _OLD_NAMES = {"function_input": "input", "entry_function": "function"}
 _LIKE_READ = re.compile(r"(input|expect|function|param|flagfile|equality)")
 _GIVES_DATA = re.compile(r"--((function_)?inputs?|expected[-_]outputs?|flagfile|parameters)(=|$)")
-_COMMENT = re.compile(r"//+[ \t]*(?:RUN:)?([^\n]*)")
-_START = re.compile(r"(?<![\w-])(iree-[a-z-]+(?![\w-])|--input=)")
+_EXPECTS = re.compile(r"--expected[-_]outputs?=\S")
+_COMMENT = re.compile(rf"//+[ \t]*(?:RUN:|{LOG_STAMP})?([^\n]*)")
+_START = re.compile(rf"(?<![\w-])(iree-[a-z-]+(?![\w-])|--(function_)?input=|{_EXPECTS.pattern})")
+_TOOL = re.compile(r"(?:^|[/(])(iree-[a-z-]+)$")
+_RESPELLINGS = (
+    (re.compile(r"\s[\^`]\s*$"), r" \\"),  # how cmd and PowerShell continue a line
+    (re.compile(r"[\\/]?\b(iree-[a-z-]+)\.exe\b"), r"/\1"),
+    (re.compile(r"[\"'][^\"'=]*/(iree-[a-z-]+)[\"']"), r"\1"),  # a path in quotes
+    (re.compile(r"(?<!\S)[\u2013\u2014]-?(?=[\w-]+=)"), "--"),  # as word processors have it
+    (re.compile(rf"(?<!\S)-(?=({'|'.join((*_READ, *_OLD_NAMES))})=)"), "--"),
+)
 _QUOTED = re.compile(r""""([^"]*)"|'([^']*)'|\\(.)""")
 _WORD = re.compile(r"""\|\|?|&&|;|(?:"[^"]*"|'[^']*'|\\.|[^\s|;])+""")
 _PUNCTUATION = str.maketrans("\u201c\u201d\u2018\u2019`", "\"\"'' ")  # as web pages have it
@@ -47,7 +57,11 @@ class Command:
 
     @property
     def gives_data(self) -> bool:
-        return self.tool in ("", *_RUNNERS) and any(map(_GIVES_DATA.match, self.words))
+        """What only a runner takes counts after any name, so that it is never lost."""
+        if self.tool in ("", *_RUNNERS) and any(map(_GIVES_DATA.match, self.words)):
+            return True
+        has_input = "iree-" in self.tool and any(w.startswith("--input=") for w in self.words)
+        return has_input or any(map(_EXPECTS.search, (self.tool, *self.words)))
 
     @property
     def compiler_flags(self) -> list[str]:
@@ -91,16 +105,33 @@ def find_commands(text: str, file: str) -> Iterator[Command]:
                 commands.append([])
             else:
                 commands[-1].append(_QUOTED.sub(lambda found: "".join(found.groups("")), word))
-        for words in filter(None, commands):
-            tool = "" if words[0].startswith("--") else words[0].rpartition("/")[2]
-            yield Command(tool, tuple(words[bool(tool) :]), Location(file, line), (start, end))
+        for words in commands:
+            if words and words[0] != "not":  # with which lit says that a command must fail
+                yield Command(*_split_tool(words), Location(file, line), (start, end))
+
+
+def _split_tool(words: Sequence[str]) -> tuple[str, tuple[str, ...]]:
+    """Its name and its arguments. It may come after a variable, or a launcher such as `time`."""
+    if words[-1].count(")") > words[-1].count("("):  # the end of a subshell
+        words = [*words[:-1], words[-1].removesuffix(")")]
+    for place, word in enumerate(words):
+        if (found := _TOOL.search(word)) and found[1] in (*_RUNNERS, *_COMPILERS):
+            return found[1], tuple(words[place + 1 :])
+    return ("", tuple(words)) if words[0].startswith("--") else (words[0], tuple(words[1:]))
+
+
+def _respell(line: str) -> str:
+    """As a POSIX shell would take it."""
+    for pattern, plain in _RESPELLINGS:
+        line = pattern.sub(plain, line)
+    return line.translate(_PUNCTUATION).strip()
 
 
 def _join_comments(text: str) -> Iterator[tuple[int, int, str]]:
-    """From a tool's name or a first `--input=`, over the lines that continue it."""
+    """From a tool's name or a first flag with data, over the lines that continue it."""
     lines, start, end, is_quoted = list[str](), 0, 0, False
     for comment in _COMMENT.finditer(text):
-        own = comment[1].translate(_PUNCTUATION).strip()
+        own = _respell(comment[1])
         is_next = lines and not text[end + 1 : comment.start()].strip(" \t")
         if not (is_next and (is_quoted or lines[-1][-1:] in "\\|" or re.match(r"--\w|\|", own))):
             if lines:
@@ -108,8 +139,8 @@ def _join_comments(text: str) -> Iterator[tuple[int, int, str]]:
             found = _START.search(own)
             lines, start, is_quoted = [], comment.start(), False
             own = own[found.start() :] if found else ""
-        if own:
-            lines.append(own)
+        if own or lines:  # an empty comment may come after a `\`
+            lines += filter(None, [own])
             end, is_quoted = comment.end(), is_quoted ^ (own.count('"') % 2 == 1)
     if lines:
         yield start, end, " ".join(line.removesuffix("\\") for line in lines)
@@ -138,6 +169,8 @@ def describe_unused_flags(command: Command, targets: Sequence[tuple[str, Sequenc
 
 def read_run_flags(command: Command, folder: Path) -> RunFlags:
     context = RunFlags((), command.location, folder)
+    if any(_EXPECTS.search(word, 1) for word in (command.tool, *command.words)):
+        raise context.error("its --expected_output is inside another word; write it as for a shell")
     for before, word in zip(command.words, command.words[1:], strict=False):
         if _GIVES_DATA.match(before) and "=" in before and re.match(r"[\[,]*-?\.?\d(?!>)", word):
             raise context.error(f"{before[:60]} {word[:20]} has spaces, so it needs quotes")
