@@ -24,8 +24,8 @@ def judge(path):
     """Its status, whose its meaning is, and why if that is not the best of both."""
     weights = path.with_suffix(".irpa")
     try:
-        (case,) = opspec.load(path, parameters=[f"model={weights}"] * weights.exists()).cases()
-        outcome = case.run()
+        cases = opspec.load(path, parameters=[f"model={weights}"] * weights.exists()).cases()
+        outcome = min((case.run() for case in cases), key=lambda each: each.status == "passed")
     except opspec.SpecError as error:
         return "bad_spec", "none", str(error)
     if outcome.status == "compile_error":

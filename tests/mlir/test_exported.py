@@ -12,6 +12,7 @@ from iree.runtime import ParameterIndex
 from safetensors.numpy import save_file
 
 import opspec
+from faulty import toolchain
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.base import notices
 from opspec.run.options import make_options
@@ -154,10 +155,23 @@ def test_a_parameter_that_the_files_lack_is_not_generated(cases, weights, given,
 
 @pytest.mark.parametrize("stage", [None, "flow"])
 def test_state_is_judged_and_each_call_starts_from_its_first_value(cases, stage):
-    (case,) = cases(compile_for("vmvx", STATE, f"--compile-to={stage}") if stage else STATE)
+    case, opened = cases(compile_for("vmvx", STATE, f"--compile-to={stage}") if stage else STATE)
     assert case.expected["result0"].tolist() == [1] * 4
     assert case.expected["total_stored"] == pytest.approx(1 + case.inputs["arg0"])
     require_pass(case)
+    x, total = opened.inputs.values()
+    assert opened.id == "f[main_with_state]"
+    assert opened.expected["total_stored"] == pytest.approx(total + x)
+    require_pass(opened)
+
+
+def test_a_compiler_that_loses_state_fails_though_that_starts_as_zeros(cases, tmp_path):
+    forgets = toolchain(
+        tmp_path / "iree", r"s/stablehlo.add [^,]*,\([^:]*\):/stablehlo.convert\1:/"
+    )
+    found = cases(STATE.replace("1.0", "0.0"))
+    statuses = [case.run(iree=str(forgets)).status for case in found]
+    assert statuses == ["passed", "wrong_result"]
 
 
 @pytest.mark.parametrize("stage", [None, "flow"])
@@ -175,6 +189,21 @@ def test_an_output_argument_is_an_input_only_if_it_is_read(cases):
     (case,) = cases(OUTPUT_ARGUMENTS)
     assert [y[0] for y in case.expected.values()] == [-2, 4, 5]
     require_pass(case)
+
+
+def test_an_argument_that_jax_donates_may_hold_its_result(cases):
+    (case,) = cases(
+        f"func.func @main(%x: {T} {{tf.aliasing_output = 0 : i32}}) -> {T} {{\n"
+        f"  %y = stablehlo.negate %x : {T}\n  return %y : {T}\n}}"
+    )
+    require_pass(case)
+
+
+def test_the_functions_of_inner_modules_are_cases_too(cases):
+    found = cases(f"{NEGATE}module @a {{\n{PARAMETER}}}\nmodule {{\n{NEGATE}}}\n")
+    assert [case.id for case in found] == ["f[main]", "f[main_2]", "f[main_3]"]
+    assert ["mulf" in case.mlir() for case in found] == [False, True, False]
+    assert found[0].mlir().count("func.func") == 1
 
 
 def test_an_asynchronous_function_gets_its_fences(cases):

@@ -29,6 +29,7 @@ from opspec_lowering.graph import Location
 
 BUFFER_VIEW, _BUFFER, _FENCE = "!hal.buffer_view", "!hal.buffer", "!hal.fence"
 _DEVICE, _AFFINITY = "__device_0", "stream.affinity.default"
+_OUTPUT = re.compile(r"(?:abi\.output|tf\.aliasing_output) = (\d+)")
 _WRITES = ("torch.overwrite.tensor.contents", "hal.tensor.alias")
 _LOADS = {
     "util.global.store": "util.global.load",
@@ -74,15 +75,11 @@ def return_state(module: Module) -> tuple[Module, list[str]]:
 
     So every call starts alike. Also gives the names of the globals that are returned.
     """
-    functions = (op for op in module.symbols.values() if op.regions)
-    stores = {op.get("global"): op for f in functions for op in f.nested() if op.name in _LOADS}
     main, before, after = module.symbols[ENTRY], Writer("first"), Writer("last")
     accessors, state = list[Op](), {}
-    for number, (reference, store) in enumerate(stores.items()):
+    for number, (reference, store) in enumerate(_find_stores(module).items()):
         declared, text = module.symbols[reference[1:].strip('"')], store.operand_types[0]
         type_, at = parse_type(text), store.location
-        if not declared.get("is_mutable"):  # an initializer calls that function
-            continue
         load, restore = f"opspec_load_{number}", f"opspec_store_{number}"
         accessors += _make_accessors(store, load, restore)
         if type_.dtype or type_.is_integer:
@@ -95,6 +92,46 @@ def return_state(module: Module) -> tuple[Module, list[str]]:
     first = replace(main.body, ops=(*before.taken(), *main.body.ops))
     module = with_entry(module, with_blocks(main, [first, *main.regions[0][1:]]))
     return with_top(module, [*module.root.body.ops, *accessors]), list(state)
+
+
+def pass_state(module: Module, stores: Sequence[Op]) -> Module:
+    """`main` takes one more argument for each of these stores' globals, and starts from those."""
+    main, writer, setters, state = module.symbols[ENTRY], Writer("state"), [], {}
+    for number, store in enumerate(stores):
+        _, setter = _make_accessors(store, "", f"opspec_set_{number}")
+        state[name := writer.name()] = text = store.operand_types[0]
+        _call(writer, main.location, setter.symbol, [(name, text)], [])
+        setters.append(setter)
+    fences = {name: text for name, text in main.body.arguments.items() if text == _FENCE}
+    own = {name: text for name, text in main.body.arguments.items() if name not in fences}
+    first = Block(main.body.label, own | state | fences, (*writer.taken(), *main.body.ops))
+    module = with_entry(module, with_blocks(main, [first, *main.regions[0][1:]]))
+    return with_top(module, [*module.root.body.ops, *setters])
+
+
+def find_state(whole: Module, module: Module) -> list[Op]:
+    """A store to each mutable global of floats that `module`, a part of `whole`, reads."""
+    functions = (op for op in module.symbols.values() if op.regions)
+    read = {op.get("global") for f in functions for op in f.nested() if op.name in _LOADS.values()}
+    return [
+        store
+        for reference, store in _find_stores(whole).items()
+        if reference in read
+        and (type_ := parse_type(store.operand_types[0])).dtype
+        and type_.dtype.is_float
+        and None not in (type_.extents or ())
+    ]
+
+
+def _find_stores(module: Module) -> dict[str, Op]:
+    """One for each mutable global. The others are stored to only by what an initializer calls."""
+    functions = (op for op in module.symbols.values() if op.regions)
+    stores = {op.get("global"): op for f in functions for op in f.nested() if op.name in _LOADS}
+    return {
+        reference: store
+        for reference, store in stores.items()
+        if module.symbols[reference[1:].strip('"')].get("is_mutable")
+    }
 
 
 def _make_accessors(store: Op, load_name: str, store_name: str) -> Iterator[Op]:
@@ -144,9 +181,9 @@ def pass_views_for_buffers(module: Module) -> Module:
 
 
 def find_output_arguments(function: Op) -> dict[str, int]:
-    """For each argument with `iree.abi.output`, the result that goes into it."""
+    """For each argument with `iree.abi.output`, or that JAX donates, the result that goes there."""
     pairs = zip(function.body.arguments, argument_attributes(function), strict=True)
-    found = ((name, re.search(r"abi\.output = (\d+)", text)) for name, text in pairs)
+    found = ((name, _OUTPUT.search(text)) for name, text in pairs)
     return {name: int(number[1]) for name, number in found if number}
 
 

@@ -32,6 +32,13 @@ def public_functions(module: Module) -> list[Op]:
     ]
 
 
+def list_inner_modules(module: Module) -> list[Module]:
+    """Those with functions of their own, as when several are pasted into one file."""
+    ops = (op for op in module.root.body.ops if op.name == "builtin.module")
+    inner = (replace(module, root=op) for op in ops)
+    return [each for each in inner if public_functions(each) or list_inner_modules(each)]
+
+
 def find_callee(module: Module, op: Op) -> Op | None:
     return module.symbols.get(op.get("callee")[1:].strip('"')) if op.name in CALLS else None
 
@@ -78,7 +85,9 @@ def list_references(op: Op) -> set[str]:
 
 def isolated(module: Module, symbol: str) -> Module:
     """Only what this function needs, with itself as `main` and all others private."""
-    pending = [module.symbols[symbol], *(op for op in module.root.body.ops if not op.symbol)]
+    inner = {each.root for each in list_inner_modules(module)}
+    unnamed = (op for op in module.root.body.ops if not op.symbol and op not in inner)
+    pending = [module.symbols[symbol], *unnamed]
     # A device is a global that only the module's own attributes may name.
     pending += [op for op in module.symbols.values() if "hal.device" in op.get("type")]
     kept: set[Op] = set()

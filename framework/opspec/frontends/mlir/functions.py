@@ -8,9 +8,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from opspec.errors import SpecError
+from opspec.frontends.mlir.abi import find_state, pass_state
 from opspec.frontends.mlir.boundary import Boundary, adapted
 from opspec.frontends.mlir.commands import Command, RunFlags, read_run_flags, remove_run_commands
-from opspec.frontends.mlir.editing import isolated, public_functions
+from opspec.frontends.mlir.editing import isolated, list_inner_modules, public_functions
 from opspec.frontends.mlir.kernels import call_kernels, is_kernel
 from opspec.frontends.mlir.parameters import ParameterFile
 from opspec.mlir import reading
@@ -51,7 +52,7 @@ class Function:
 
     @cached_property
     def is_alone(self) -> bool:
-        return len(public_functions(self._module)) == 1
+        return len(public_functions(self._module)) == 1 and not list_inner_modules(self._module)
 
     @cached_property
     def record(self) -> UsersMlir:
@@ -69,6 +70,18 @@ class Function:
             parameters=boundary.module.resources.parameters,
             largest=measure_largest_tensor(boundary.module.root),
         )
+
+    def open_state(self) -> "Function | None":
+        """The same with its state among the arguments. Checks hold only for the initial state."""
+        if "mutable" not in self.source or re.search(r'check\.expect|@"?opspec_', self.source):
+            return None
+        if not (stores := find_state(self._module, self.isolated)):
+            return None
+        source = reading.print_module(pass_state(self.isolated, stores), self.file)[1]
+        command = self.command and replace(
+            self.command, flags=tuple(f for f in self.command.flags if f[0] == "parameters")
+        )
+        return replace(self, source=source, symbol=ENTRY, command=command)
 
     def _print(self, module: Module) -> tuple[str, str]:
         """The compiler gets the user's own text wherever that can be called as it is."""
@@ -111,9 +124,12 @@ def _list_functions(part: str, outline: Module, file: str) -> Iterator[tuple[str
         outline = reading.parse_module(part := reading.convert_vhlo(part, file), file)
     if functions := [op for op in public_functions(outline) if not is_kernel(op)]:
         yield from ((part, op.symbol) for op in functions)
-    elif any(map(is_kernel, outline.root.nested())):
+    elif not list_inner_modules(outline) and any(map(is_kernel, outline.root.nested())):
         for module in call_kernels(reading.parse_module(part, file)):
             yield reading.print_module(module, file)[1], public_functions(module)[0].symbol
+    if list_inner_modules(outline):
+        for module in list_inner_modules(reading.parse_module(part, file)):
+            yield from _list_functions(reading.print_module(module, file)[1], module, file)
 
 
 def _number_name(name: str, taken: Container[str]) -> str:
@@ -147,6 +163,17 @@ def _find_called(flags: RunFlags, functions: Mapping[str, Function]) -> str:
     if not found:
         raise flags.error(f"there is no function '{wanted}'; the file has {listed}")
     raise flags.error(f"it needs --function, since it could mean any of {listed}")
+
+
+def add_state_cases(functions: Mapping[str, Function]) -> dict[str, Function]:
+    """State starts as zeros, mostly, from which code that loses it would get the right result."""
+    cases, seen = dict(functions), set()
+    for name, function in functions.items():
+        if (key := (function.source, function.symbol)) not in seen:
+            seen.add(key)
+            if opened := function.open_state():
+                cases[_number_name(f"{name}_with_state", cases)] = opened
+    return cases
 
 
 def with_parameters(function: Function, files: Sequence[ParameterFile]) -> Function:

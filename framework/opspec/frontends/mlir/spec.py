@@ -11,6 +11,7 @@ from opspec.frontends.mlir.commands import describe_unused_flags, find_commands
 from opspec.frontends.mlir.functions import (
     FUNCTION,
     Function,
+    add_state_cases,
     bind_commands,
     functions_in,
     with_parameters,
@@ -33,6 +34,7 @@ class MlirSpec(Spec):
             text = substitute_variables(read_file(path, file), file, {})
             self._commands = list(find_commands(text, file))
             found = bind_commands(functions_in(text, file), self._commands, self.path.parent)
+            found = add_state_cases(found)
         self._functions = {name: with_parameters(f, parameters) for name, f in found.items()}
 
     def list_notes(self, targets: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
