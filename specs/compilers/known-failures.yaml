@@ -141,3 +141,12 @@ failures:
     stage: compile
     message: timeout
     reason: IREE's ONNX front end does not finish this graph.
+  - spec: transposed_blocks
+    target: cpu
+    iree: '3.14'
+    via: torch
+    data: halves
+    stage: compare
+    wrong:
+      y: up to 41%, off by up to 20
+    reason: IREE's PyTorch front end converts a float to u8 as if that were signed.

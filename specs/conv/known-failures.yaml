@@ -140,7 +140,7 @@ failures:
     target: cpu
     iree: '3.14'
     via: torch
-    where: op in [conv_transpose, conv_backward_data] and kind == depthwise
+    where: ['op in [conv_transpose, conv_backward_data] and kind == depthwise', "not (case == 'lowerings[conv_backward_data-im2col-bf16-channels_last_false-depthwise-G9-C9-K9-image7x11-filter3x3-same_upper-stride2-dilation1]')"]
     stage: compile
     message: "'tensor\\.collapse_shape' op expected reassociation map #\\d+ to have size equal to the expanded rank"
     reason: IREE's PyTorch front end writes an invalid collapse_shape for a grouped transposed convolution.

@@ -306,3 +306,14 @@ failures:
     wrong:
       y: 11% to 37%, off by 0.05 to 6
     reason: IREE's PyTorch front end reads unsigned integers as signed.
+  - spec: quantize
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'quantize[quantize_linear-scales_x-axis1-block0-u8-f32]'
+    data: [extremes, sides]
+    stage: compare
+    wrong:
+      y with extremes: 26% to 45%, off by 0.02 to 3
+      y with sides: 37% to 57%, off by 0.05 to 6
+    reason: IREE's PyTorch front end converts a float to u8 as if that were signed.

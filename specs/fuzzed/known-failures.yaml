@@ -319,13 +319,6 @@ failures:
       y: 32% to 100%, not finite
       y with tiny: 32% to 100%, off by up to 600
     reason: IREE's ONNX front end gives NaN for an InstanceNormalization with dynamic extents.
-  - spec: grouped_gradient
-    target: cpu
-    iree: '3.14'
-    via: torch
-    stage: compile
-    message: "'tensor\\.collapse_shape' op expected reassociation map #\\d+ to have size equal to the expanded rank"
-    reason: IREE's PyTorch front end writes an invalid collapse_shape for a grouped transposed convolution.
   - spec: dynamic_workgroup_memory
     target: cpu
     iree: '3.14'
@@ -378,3 +371,10 @@ failures:
     wrong:
       y: up to 100%, off by up to 90
     reason: GroupNormalization takes the variance as a difference of two means, which cancel.
+  - spec: window_of_one_query
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: compile
+    message: "'tensor\\.collapse_shape' op expected the expanded type, 'tensor"
+    reason: IREE's PyTorch front end writes an invalid collapse_shape for an attention's mask of rank 2.

@@ -64,3 +64,8 @@ failures:
     stage: compile
     message: "'tensor\\.pad' op padding must be non-negative, got -\\d+"
     reason: IREE's ONNX front end does not crop for a negative Pad.
+    via: torch
+    where: subject == padding
+    stage: compile
+    message: "'tensor\\.pad' op padding must be non-negative, got -\\d+"
+    reason: IREE's PyTorch front end does not crop for a negative pad.

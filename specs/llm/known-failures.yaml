@@ -229,3 +229,8 @@ failures:
     wrong:
       lse: 46% to 100%, not finite
     reason: IREE's ONNX front end does not take the maximum out of a ReduceLogSumExp, which then overflows.
+    via: torch
+    where: variant == window
+    stage: compile
+    message: "'tensor\\.collapse_shape' op expected the expanded type, 'tensor"
+    reason: TODO
