@@ -64,6 +64,9 @@ failures:
     stage: compile
     message: "'tensor\\.pad' op padding must be non-negative, got -\\d+"
     reason: IREE's ONNX front end does not crop for a negative Pad.
+  - spec: dynamic
+    target: cpu
+    iree: '3.14'
     via: torch
     where: subject == padding
     stage: compile

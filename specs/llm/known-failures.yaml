@@ -229,8 +229,11 @@ failures:
     wrong:
       lse: 46% to 100%, not finite
     reason: IREE's ONNX front end does not take the maximum out of a ReduceLogSumExp, which then overflows.
+  - spec: attention_lse
+    target: cpu
+    iree: '3.14'
     via: torch
     where: variant == window
     stage: compile
     message: "'tensor\\.collapse_shape' op expected the expanded type, 'tensor"
-    reason: TODO
+    reason: IREE's PyTorch front end writes an invalid collapse_shape for an attention's mask of rank 2.
