@@ -116,14 +116,6 @@ failures:
     wrong:
       y: 43%, off by 1
     reason: IREE's ONNX front end reads u8 as signed.
-  - spec: ./pooling/examples.yaml
-    target: cpu
-    iree: '3.14'
-    via: onnx
-    stage: compare
-    wrong:
-      l2: 33%, off by 0.41
-    reason: IREE's ONNX front end gets the overhanging window of an LpPool wrong.
   - spec: ./pooling/extents.yaml
     target: cpu
     iree: '3.14'
@@ -238,3 +230,67 @@ failures:
     stage: compare
     message: an output should be f32\[dynamic\(\d+\), \d+\], and is \d+ bytes in the shape \[\d+, \d+\]
     reason: IREE's ONNX front end keeps only the last output of a Scan over a dynamic extent.
+  - spec: avg_pool
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: count_include_pad == true and ceil_mode == true
+    stage: compare
+    wrong:
+      y with given, whole: up to 71%, off by up to 20
+    reason: IREE's ONNX front end counts what an AveragePool with ceil_mode hangs over the end.
+  - spec: ./pooling/examples.yaml
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    wrong:
+      overhanging: 50%, off by 0.25
+      l2: 33%, off by 0.41
+    reason: IREE's ONNX front end counts what an AveragePool or an LpPool with ceil_mode hangs over the end.
+  - spec: windows
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'windows[avg_pool-f16-NCHW-image9x8-window3x2-stride2x3-padding1x0_0x1-dilation1-ceil_mode_true]'
+    data: whole_all
+    stage: compare
+    wrong:
+      y: up to 46%, off by 6e-5 to 0.007
+    reason: IREE's ONNX front end rounds more than once in a padded f16 AveragePool, so that 5 / 4 is not exact.
+  - spec: windows
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'windows[max_pool-f32-NCHW-image9x8-window3x2-stride2x3-padding1x0_0x1-dilation1-ceil_mode_true]'
+    stage: compile
+    message: failed to legalize operation 'arith\.truncf' that was explicitly marked illegal
+    reason: IREE's ONNX front end starts this MaxPool from an f64, which does not compile.
+  - spec: ./pooling/examples.yaml
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: compare
+    wrong:
+      l2: 33%, off by 0.41
+    reason: PyTorch's lp_pool scales the sum of a window that hangs over the end as if the window were whole.
+  - spec: ./pooling/extents.yaml
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: H == 3
+    stage: compare
+    wrong:
+      norm: 80% to 100%, off by 0.06 to 7
+      norm with whole: 80% to 100%, off by 0.04 to 5
+      norm with negative: 80% to 100%, off by 0.02 to 3
+    reason: IREE's PyTorch front end gives wrong values for an lp_pool with dynamic extents. Eager PyTorch is right.
+  - spec: max_pool
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'max_pool[u8]'
+    stage: compare
+    wrong:
+      y: 43%, off by 1
+    reason: IREE's PyTorch front end reads unsigned integers as signed.

@@ -44,3 +44,26 @@ failures:
     stage: compare
     message: wrote to its input x,
     reason: A scatter whose `outs` is an argument is done in the caller's buffer.
+  - spec: pad
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'pad[constant-extents7x9-padding-2x3_1x-4-f16]'
+    stage: compile
+    message: "'tensor\\.pad' op padding must be non-negative, got -\\d+"
+    reason: IREE's ONNX front end does not crop for a negative Pad.
+  - spec: examples
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: compile
+    message: "'tensor\\.pad' op padding must be non-negative, got -\\d+"
+    reason: IREE's PyTorch front end does not crop for a negative pad.
+  - spec: pad
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'pad[constant-extents7x9-padding-2x3_1x-4-f16]'
+    stage: compile
+    message: "'tensor\\.pad' op padding must be non-negative, got -\\d+"
+    reason: IREE's PyTorch front end does not crop for a negative pad.

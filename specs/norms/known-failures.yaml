@@ -16,26 +16,6 @@ failures:
     stage: compile
     message: unresolved source materialization from \('memref
     reason: With subgroup operations, a reduction over a dynamic extent leaves a view unlowered.
-  - spec: extents
-    target: cpu
-    iree: '3.14'
-    via: onnx
-    where: N == 2
-    stage: compare
-    wrong:
-      instance, group with given, offset, tiny: 85% to 100%, not finite
-    reason: IREE's ONNX front end gives NaN for an InstanceNormalization with dynamic extents.
-  - spec: extents
-    target: cpu
-    iree: '3.14'
-    via: onnx
-    where: N == 3
-    stage: compare
-    wrong:
-      group: 62% to 100%, off by up to 60 or not finite
-      group with offset: 62% to 100%, not finite
-      group with tiny: 62% to 100%, off by up to 40 or not finite
-    reason: IREE's ONNX front end gives NaN for an InstanceNormalization with dynamic extents.
   - spec: channels
     target: onnxruntime
     release: '1.32'
@@ -54,3 +34,12 @@ failures:
     wrong:
       y: 48% to 93%, off by 0.02 to 3
     reason: With the channels last, group_norm loses the variance of data that is far from 0. With them first it is right.
+  - spec: extents
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: N == 2
+    stage: compare
+    wrong:
+      instance with given, offset, tiny: 85% to 100%, not finite
+    reason: IREE's ONNX front end gives NaN for an InstanceNormalization with dynamic extents.

@@ -196,3 +196,28 @@ failures:
     wrong:
       nan_is_largest, nan_is_smallest: 50%, off by 1
     reason: IREE's PyTorch front end passes over NaN in argmax and argmin.
+  - spec: edges
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'edges[reduce_log_sum_exp-f32]'
+    stage: compare
+    wrong:
+      y: 2.7%, not finite
+    reason: IREE's ONNX front end does not take the maximum out of a ReduceLogSumExp, which then overflows.
+  - spec: empty
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compile
+    message: killed by SIGFPE
+    reason: iree-compile divides by zero as it names a dispatch of these reductions of nothing, from the ONNX front end.
+  - spec: integers
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'integers[reduce_l1-u32-dims3x19x2-axes0x2]'
+    stage: compare
+    wrong:
+      y: 75% to 100%, off by 0.08 to 9
+    reason: IREE's PyTorch front end reads unsigned integers as signed.
