@@ -192,7 +192,7 @@ failures:
       y: 40% to 100%, off by up to 200
     reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
   - spec: ./pooling/examples.yaml
-    target: torch
+    target: [torch, inductor]
     release: '2.13'
     stage: compare
     wrong:

@@ -67,3 +67,17 @@ failures:
     stage: compile
     message: "'tensor\\.pad' op padding must be non-negative, got -\\d+"
     reason: IREE's PyTorch front end does not crop for a negative pad.
+  - spec: examples
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compile
+    message: timeout
+    reason: IREE's ONNX front end does not finish this graph.
+  - spec: examples_migraphx
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    message: wrote to its input past,
+    reason: IREE scatters into the argument itself, which is the `outs` of the op that the ONNX front end writes.

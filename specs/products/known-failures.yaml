@@ -76,3 +76,18 @@ failures:
     stage: compile
     message: "'tensor\\.cast' op operand type 'tensor"
     reason: IREE's PyTorch front end writes an invalid cast for a batch that broadcasts.
+  - spec: einsum
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'einsum[f32-permuted]'
+    stage: compile
+    message: "'torch\\.aten\\.permute' op expected input and output tensors to have same rank, but \\d+ != \\d+\\."
+    reason: IREE's ONNX front end writes an invalid permute for an Einsum with no `->`.
+  - spec: examples
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compile
+    message: "'torch\\.aten\\.permute' op expected input and output tensors to have same rank, but \\d+ != \\d+\\."
+    reason: IREE's ONNX front end writes an invalid permute for an Einsum with no `->`.

@@ -221,3 +221,13 @@ failures:
     wrong:
       y: 75% to 100%, off by 0.08 to 9
     reason: IREE's PyTorch front end reads unsigned integers as signed.
+  - spec: cross_entropy
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'cross_entropy[f16-mean-smoothing0-is_weighted_true-dims9x65-axis-1-rows9x]'
+    stage: compare
+    wrong:
+      y with given, wide, negative: up to 100%, off by up to 700
+      y with extremes: up to 100%, off by up to 3000
+    reason: IREE's ONNX front end gives a wrong mean for this weighted SoftmaxCrossEntropyLoss. ONNX Runtime is right.
