@@ -291,10 +291,10 @@ outputs: [dh, dx, dw]
 
 @needs_extra("torch")
 @pytest.mark.slow
-@pytest.mark.parametrize("x", ["f32[5, 4]", "full(f32[5, 4], 0.5)"], ids=["distinct", "ties"])
+@pytest.mark.parametrize("x", ["f32[5, 4]", "integers(f32[5, 4], 1, 5)"], ids=["distinct", "ties"])
 def test_autograd_gives_our_gradients(x):
     source = emit_script(program_of(GRADIENTS.format(x))).code.source
-    assert "torch.func.vjp" in source and ("torch.min(" in source) == x.startswith("full")
+    assert "torch.func.vjp" in source and ("torch.min(" in source) == x.startswith("integers")
     outcome = case_of(GRADIENTS.format(x)).run("torch")
     assert outcome.status == "passed" and not outcome.replaced, outcome
 
