@@ -8,6 +8,15 @@ failures:
       dx with given, whole: up to 40%, off by up to 200
     intermittent: true
     reason: A convolution stores to workgroup memory and loads from it with no barrier between.
+  - spec: cumprod
+    target: cuda
+    iree: 3.14
+    where: exclusive
+    stage: compare
+    wrong:
+      dx with any: up to 100%
+    intermittent: true
+    reason: An exclusive scan races with the fill of its first value; see reductions/known-failures.yaml.
   - spec: through_time
     target: cpu
     iree: '3.14'

@@ -79,6 +79,17 @@ failures:
     reason: >-
       The same race of top_k with the fill of its outputs. Where the fill loses and all of the first
       row's values are negative, its indices are never written.
+  - spec: cumprod
+    target: cuda
+    iree: 3.14
+    where: exclusive
+    stage: compare
+    wrong:
+      y with any: up to 100%
+    intermittent: true
+    reason: >-
+      An exclusive scan keeps its first value in workgroup memory. One warp stores it, and two load it
+      with no barrier between.
   - spec: floats
     target: cpu
     iree: '3.14'
