@@ -145,6 +145,15 @@ def test_autocast_and_promotion_are_written_out():
     assert_agrees(function, torch.randn(3, 8), torch.randn(2, 8))
 
 
+def test_ops_that_opinfo_has_no_cpu_samples_of():
+    def function(a, b, ends, counts):
+        rows = torch.repeat_interleave(counts, output_size=8)
+        return torch._grouped_mm(a, b, ends), rows << 2
+
+    a, b = torch.randn(8, 16).bfloat16(), torch.randn(3, 16, 8).bfloat16()
+    assert_agrees(function, a, b, torch.tensor([3, 3, 8]).int(), torch.tensor([2, 0, 6]))
+
+
 def test_a_branch_stays_a_branch():
     def function(x):
         return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
