@@ -54,6 +54,23 @@ def test_layer_norm_fits_either_variance_with_the_mean_folded_or_not(moments, x)
     assert is_accepted(subject, data * gain - mean * gain)
 
 
+@pytest.mark.parametrize("keepdims", [True, False])
+@pytest.mark.parametrize("shape", [[128, 4], [20, 700]])
+def test_a_mean_that_is_kept_beside_its_variance_may_be_a_running_one(shape, keepdims):
+    inputs = f"inputs:\n  x: integers(f32{shape}, -90, 90)\n"
+    subject = case_of(
+        f"{inputs}graph:\n  m: reduce_mean(x, [1], {str(keepdims).lower()})\n"
+        f"  v: reduce_mean(square(x - {'m' if keepdims else 'reshape(m, [-1, 1])'}), [1], true)\n"
+        "  y: m * 0.125\noutputs: [y, v]"
+    )
+    mean, variance = welford(subject.inputs["x"])
+    y = mean.reshape(subject.expected["y"].shape) / 8
+    assert is_not_wrong(subject.check({"y": y, "v": variance}))
+    assert not is_not_wrong(subject.check({"y": y * F32(1.0001), "v": variance}))
+    alone = case_of(f"{inputs}graph:\n  y: reduce_mean(x, [1], true)")
+    assert not is_accepted(alone, welford(alone.inputs["x"])[0])
+
+
 def test_layer_norm_refuses_a_cancelling_or_unbiased_variance():
     subject = make_case("layer_norm(x)", x="normal(f32[9, 65], 1000, 1)")
     x = subject.inputs["x"]

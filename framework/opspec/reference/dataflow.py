@@ -10,7 +10,8 @@ from opspec_lowering.graph import Node, Number, Ref
 class Dataflow:
     """An index of a graph's edges. A user's op has no name in it."""
 
-    def __init__(self, nodes: Iterable[Node]) -> None:
+    def __init__(self, nodes: Iterable[Node], outputs: Collection[str] = ()) -> None:
+        self.outputs = outputs
         self._producers: dict[str, Node] = {}
         self._readers: dict[str, list[Node]] = defaultdict(list)
         for node in map(mask_user_op, nodes):

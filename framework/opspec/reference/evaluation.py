@@ -225,9 +225,9 @@ def make_samples(largest: int) -> Samples:
 def _walk_graph(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, Output]:
     """Walks the nodes that the outputs need, and frees each tensor after its last use."""
     graph = unroll_loops(graph)
-    other_ways = Reformulations(() if get_context().values_only else graph.nodes)
-    nodes, last_use = _find_needed_nodes(graph, other_ways)
     wanted = {ref.name for ref in graph.outputs.values()}
+    other_ways = Reformulations(() if get_context().values_only else graph.nodes, wanted)
+    nodes, last_use = _find_needed_nodes(graph, other_ways)
     samples = make_samples(
         max((ref.type.size for node in nodes for ref in node.results), default=0)
     )

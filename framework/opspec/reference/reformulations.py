@@ -7,7 +7,7 @@ here finds one shape of formula, and adds those roundings. No value changes.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,8 +49,8 @@ Rule = Callable[[Node, Dataflow], Iterable[Allowance]]
 class Reformulations:
     """Finds the allowances of a graph's nodes, and applies them."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
-        flow = Dataflow(nodes)
+    def __init__(self, nodes: Sequence[Node], outputs: Collection[str]) -> None:
+        flow = Dataflow(nodes, outputs)
         # By the name of a node's first result, and then by that of the operand or result to widen.
         self._allowances: dict[str, list[tuple[str, Allowance]]] = defaultdict(list)
         saved: dict[str, list[Allowance]] = {}
@@ -194,6 +194,28 @@ def _fold_shift(node: Node, flow: Dataflow) -> Iterator[Allowance]:
 
 
 _STATISTICS = ("reduce_mean", "reduce_sum", "reduce_max", "reduce_log_sum_exp")
+
+
+def _update_mean(node: Node, flow: Dataflow) -> Iterator[Allowance]:
+    """Allows a running mean where the mean that centres x is kept too, as a batch norm's is.
+
+    `_fold_shift` covers a mean that is only subtracted.
+    """
+    if node.op != "reduce_mean" or not isinstance(x := node.arguments["x"], Ref):
+        return
+    mean = node.results[0]
+    is_kept = mean.name in flow.outputs or any(n.op != "subtract" for n in flow.get_readers(mean))
+    is_centre = any(
+        each.op == "subtract" and flow.find_source(each.arguments["b"], REARRANGEMENTS) == node
+        for each in flow.get_readers(x)
+    )
+
+    def widen(y: Bounded, x: Bounded) -> Bounded:
+        error = bound_running_mean(x, node.arguments["axes"])
+        return with_error(y, error.map(lambda part: np.resize(part, y.value.shape)))
+
+    if is_kept and is_centre:
+        yield Allowance(widen, (x,))
 
 
 def _call_library_function(node: Node, flow: Dataflow) -> Iterator[Allowance]:
@@ -346,6 +368,7 @@ _OF_RESULTS = (
     _reorder_sum,
     _factor_out,
     _fold_shift,
+    _update_mean,
     _call_library_function,
     _cast_terms,
 )
