@@ -21,9 +21,9 @@ def test_no_entry_has_a_slip():
 
 def test_every_wrong_result_is_pinned():
     wrong = [e for e in ENTRIES if e.stage in (None, "compare") and not is_for_inconclusive(e)]
-    wrong = [
-        each for each in wrong if "wrote to its input" not in each.message.pattern
-    ]  # no values
+    # A changed input or an output of another shape has no values to pin; its message is the pin.
+    valueless = ("wrote to its input", "an output should be")
+    wrong = [e for e in wrong if not any(text in e.message.pattern for text in valueless)]
     assert not [str(each.location) for each in wrong if not each.wrong]
 
 
