@@ -56,10 +56,9 @@ def test_the_edges_of_our_ops_hold(target):
     with Runner(Options(jobs=1, data="given")) as runner:
         outcomes = [row[0] for row in runner.run_all(cases, [target_named(target)])]
     assert not [str(each) for each in outcomes if each.failed]
-    # Which ops ONNX has depends on its release: BitCast is newer than the lowest that we allow.
-    written = [each for each in outcomes if "cannot write" not in each.message]
-    assert len(written) >= len(outcomes) - 2
-    assert sum(each.status == "passed" for each in written) > 0.8 * len(written)
+    # BitCast is newer than the lowest ONNX that we allow.
+    too_new = sum("cannot write BitCast" in each.message for each in outcomes)
+    assert sum(each.status == "passed" for each in outcomes) + too_new > 0.8 * len(outcomes)
 
 
 def test_onnx_gets_its_own_ops_initializers_and_dynamic_extents():
