@@ -252,3 +252,9 @@ def test_a_long_step_is_shown_while_it_lasts(monkeypatch):
         assert lines.get(timeout=30).startswith("f.mlir: reading, after ")
         notices.report_step("compiling")
         assert any("f.mlir: compiling" in lines.get(timeout=30) for _ in range(1000))
+        for _ in notices.count_progress("layer", "a"):
+            with notices.show_progress("inner", "judging"):
+                for node in notices.count_progress("node", (1, 2)):
+                    wanted = f"f.mlir: judging, layer 1 of 1, node {node} of 2, after"
+                    assert any(wanted in lines.get(timeout=30) for _ in range(1000))
+        assert any("f.mlir: judging, after" in lines.get(timeout=30) for _ in range(1000))

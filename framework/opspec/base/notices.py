@@ -5,13 +5,24 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextvars import ContextVar
-from typing import TextIO
+from dataclasses import dataclass, field
+from typing import TextIO, TypeVar
 
 _pinned: list[TextIO] = []
-_FIRST_SECONDS, _NEXT_SECONDS = 5.0, 15.0  # between the lines that show progress
-_steps = ContextVar[list[str] | None]("steps", default=None)
+_FIRST_SECONDS, _NEXT_SECONDS = 10.0, 15.0  # between the lines that show progress
+_Item = TypeVar("_Item")
+
+
+@dataclass
+class _Progress:
+    step: str
+    # By noun. It is replaced and never changed, since another thread reads it.
+    counts: Mapping[str, str] = field(default_factory=dict)
+
+
+_progress = ContextVar[_Progress | None]("progress", default=None)
 
 
 def print_notice(text: str) -> None:
@@ -33,26 +44,42 @@ def pin_to_stderr() -> Iterator[None]:
 
 @contextlib.contextmanager
 def show_progress(subject: str, step: str) -> Iterator[None]:
-    """If this takes long, says now and then which step it is at."""
-    steps, done, start = [step], threading.Event(), time.monotonic()
+    """If this takes long, says now and then which step it is at. An outer one does that for it."""
+    if _progress.get():
+        report_step(step)
+        yield
+        return
+    progress, done, start = _Progress(step), threading.Event(), time.monotonic()
 
     def tell() -> None:
         seconds = _FIRST_SECONDS
         while not done.wait(seconds):
-            print_notice(f"{subject}: {steps[-1]}, after {time.monotonic() - start:.0f} s")
+            where = ", ".join([progress.step, *progress.counts.values()])
+            print_notice(f"{subject}: {where}, after {time.monotonic() - start:.0f} s")
             seconds = _NEXT_SECONDS
 
     (thread := threading.Thread(target=tell, daemon=True)).start()
-    token = _steps.set(steps)
+    token = _progress.set(progress)
     try:
         yield
     finally:
-        _steps.reset(token)
+        _progress.reset(token)
         done.set()
         thread.join()
 
 
 def report_step(step: str) -> None:
     """To the `show_progress` that this thread is in, if any."""
-    if steps := _steps.get():
-        steps[-1] = step
+    if progress := _progress.get():
+        progress.step = step
+
+
+def count_progress(noun: str, items: Collection[_Item]) -> Iterator[_Item]:
+    """The items. Meanwhile the step is followed by, say, `layer 3 of 40`. Counts may nest."""
+    progress = _progress.get() or _Progress("")
+    try:
+        for number, item in enumerate(items, 1):
+            progress.counts = {**progress.counts, noun: f"{noun} {number:,} of {len(items):,}"}
+            yield item
+    finally:
+        progress.counts = {key: text for key, text in progress.counts.items() if key != noun}

@@ -21,8 +21,9 @@ from opspec.program.liberties import Liberties
 from opspec.result.findings import EagerIsWrong, Remark
 from opspec.result.outcome import GIVEN, Outcome, Verdict
 from opspec.run.buffers import find_changed_inputs
+from opspec.run.memory import estimate_memory
 from opspec.run.options import Options
-from opspec.run.prepared import estimate_memory, make_check
+from opspec.run.prepared import make_check
 from opspec.run.target_run import DataSetCheck, TargetRun
 from opspec.verdict.datasets.further import Choice
 from opspec.verdict.datasets.naming import SIGNED

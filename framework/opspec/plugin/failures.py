@@ -18,7 +18,7 @@ from opspec.base.sizes import format_size
 from opspec.errors import OpspecError
 from opspec.program.case import Case
 from opspec.result.outcome import Outcome
-from opspec.run.prepared import estimate_memory
+from opspec.run.memory import estimate_memory
 from opspec.run.runner import Runner
 from opspec.tools.export.folders import explain_keeping
 from opspec.tools.export.writing import export_case, name_folder

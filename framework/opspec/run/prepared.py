@@ -1,6 +1,5 @@
 """A case whose program has been built, on its way through all of its targets."""
 
-import contextlib
 import dataclasses
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -18,6 +17,7 @@ from opspec.program.liberties import Liberties
 from opspec.program.program import Program
 from opspec.result.findings import TooLarge
 from opspec.result.outcome import Outcome
+from opspec.run.memory import estimate_memory
 from opspec.run.options import Options
 from opspec.run.references import References
 from opspec.run.rejection import judge_rejection
@@ -56,19 +56,6 @@ def find_emission(task: CompileTask) -> Emission[None]:
     return Emission(None, found.assumptions, found.replaced) if found else Emission(None, (), ())
 
 
-def estimate_memory(program: Program) -> int:
-    """An estimate of the peak, for the data, the device's copies and the reference."""
-    graph = program.graph
-    data = sum(2 * ref.type.nbytes + 12 * ref.type.size for ref in graph.inputs)
-    data += sum(12 * ref.type.nbytes + 12 * ref.type.size for ref in graph.constants)
-    results = sorted(ref.type.size for node, _ in runs(graph.nodes) for ref in node.results)
-    if program.mlir_file and not program.has_graph:
-        results = [program.mlir_file.largest] * 2
-        data += sum(20 * each.type.size for each in program.mlir_file.parameters.values())
-    outputs = sum(3 * ref.type.nbytes for ref in graph.outputs.values())
-    return data + outputs + (32 if len(results) == 1 else 48) * sum(results[-3:])
-
-
 def estimate_longest_loop(program: Program) -> int:
     """An estimate of the most terms that go into one element of a node's result."""
 
@@ -101,13 +88,8 @@ class PreparedCase:
         self.dtypes: list[str] = []
         self.ops: list[str] = []
         self.options = options
-        with self._show_progress("choosing its data"):
+        with show_progress(case.id, "building its graph and choosing its data"):
             self.settled = self._build()
-
-    def _show_progress(self, step: str) -> contextlib.AbstractContextManager[None]:
-        """A user's MLIR may be a whole model."""
-        is_users = self.case.spec.mlir_path
-        return show_progress(self.case.id, step) if is_users else contextlib.nullcontext()
 
     def _build(self) -> Outcome | None:
         try:
@@ -137,9 +119,10 @@ class PreparedCase:
         runs = [self._start_run(target, sessions) for target in self.targets]
         references = self._open_references(sessions)
         deriving = references.derive if references else self.derive
-        with self._show_progress("starting"):
+        with show_progress(self.case.id, "starting"):
             self._take_all(runs, deriving, references.choose if references else choose_data_sets)
-        outcomes = [self._finish(Oracle(self.program, deriving), each) for each in runs]
+            report_step("confirming its outcome")
+            outcomes = [self._finish(Oracle(self.program, deriving), each) for each in runs]
         if references:
             references.save()
         return outcomes

@@ -15,7 +15,8 @@ from opspec.cli.commands.common import keyword_option, options, paths_argument, 
 from opspec.cli.commands.running import open_runner
 from opspec.errors import OpspecError
 from opspec.program.case import Case
-from opspec.run.prepared import build_program, estimate_memory
+from opspec.run.memory import estimate_memory
+from opspec.run.prepared import build_program
 from opspec.tools.export.folders import require_replaceable
 from opspec.tools.export.manifest import FILE_NAME
 from opspec.tools.export.writing import export_case, find_same_export, name_folder
