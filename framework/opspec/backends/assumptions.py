@@ -6,8 +6,9 @@ from dataclasses import replace
 from opspec.program.program import Program
 from opspec.program.rounding import nearest
 from opspec.reference.bounded import Bounded
-from opspec.reference.evaluation import Walk, evaluate_values
+from opspec.reference.evaluation import evaluate_values
 from opspec.reference.sampling import Apply, Samples
+from opspec.reference.walks import Walk
 from opspec_lowering.emit.emission import Assumption
 from opspec_lowering.graph import Node, Ref
 from opspec_lowering.graph.pruning import find_read_names

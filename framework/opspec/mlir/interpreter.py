@@ -23,8 +23,8 @@ from opspec.program.mlir import UsersMlir
 from opspec.program.program import Program
 from opspec.program.tolerance import Tolerance
 from opspec.reference.bounded import Bounded
-from opspec.reference.evaluation import Evaluation, Output, Walk, make_samples, run_walks
 from opspec.reference.precision import get_context, use_context
+from opspec.reference.walks import Evaluation, Output, Walk, make_samples, run_walks
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.dtypes import dtype_of
 

@@ -20,10 +20,10 @@ from opspec.mlir.literals import DYNAMIC, describe_too_large, parse_integers
 from opspec.mlir.syntax import Block, Module, Op
 from opspec.program import limits
 from opspec.reference.bounded import Bounded, with_unknown
-from opspec.reference.evaluation import Output, Walk
 from opspec.reference.precision import get_context, use_context
 from opspec.reference.propagation import Formula, move_elements
 from opspec.reference.sampling import Samples
+from opspec.reference.walks import Output, Walk
 from opspec_lowering.graph import Array, Node, Ref, Shape, TensorType
 from opspec_lowering.graph.dtypes import I64, DType
 from opspec_lowering.graph.errors import RuleError, require

@@ -15,6 +15,7 @@ from opspec.reference.precision import (
     has_f64_range,
     may_truncate,
 )
+from opspec.reference.sources import NO_SOURCES, Sources, make_source
 from opspec.reference.ties import Ties
 from opspec_lowering.graph import Array, Shape
 from opspec_lowering.graph.dtypes import F32, F64, DType
@@ -45,7 +46,7 @@ class Error:
     scatter: Array
     drift: Array
     # The roundings that it comes from. Errors with a source in common may add up in full.
-    sources: frozenset[object] = field(default_factory=lambda: frozenset([object()]))
+    sources: Sources = field(default_factory=make_source)
 
     def map(self, change: Callable[[Array], Array]) -> "Error":
         """Applies a function to the radius and to both deviations."""
@@ -200,7 +201,7 @@ def with_rounding_error(
 def _add_rounding(
     x: Bounded, dtype: DType, ulps: Array | float, absolute: Array | float, independent: bool
 ) -> Bounded:
-    before = x.error or Error(ZERO, ZERO, ZERO, frozenset())
+    before = x.error or Error(ZERO, ZERO, ZERO, NO_SOURCES)
     approximate = bool(np.any(ulps) or np.any(absolute))
     independent = independent and not may_truncate(dtype)  # truncations all lean one way
     value, old_radius, old_sigma, ulps, absolute = (
@@ -237,7 +238,7 @@ def _add_rounding(
         return Bounded(x.value, dtype)
     sigma = sigma.reshape(x.shape)
     scatter, drift = (sigma, before.drift) if independent else (before.scatter, sigma)
-    error = Error(radius.reshape(x.shape), scatter, drift, before.sources | {object()})
+    error = Error(radius.reshape(x.shape), scatter, drift, before.sources | make_source())
     return Bounded(x.value, dtype, error)
 
 

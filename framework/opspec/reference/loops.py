@@ -10,9 +10,6 @@ from collections.abc import Sequence
 from opspec_lowering.graph import Graph, Node, Number, Ref, TensorType, with_operands
 from opspec_lowering.graph.subgraphs import bodies, steps_of
 
-# An error lists the roundings that it comes from. After this many steps a state's are pooled.
-_POOLED_EVERY = 32
-
 
 def unroll_loops(graph: Graph, most_steps: int | None = None) -> Graph:
     """Writes a graph's loops out step by step, with both sides of each branch.
@@ -61,12 +58,8 @@ class _Unroller:
         state, xs, args = (node.arguments[key] or () for key in ("state", "xs", "args"))
         name, count, outputs = node.results[0].name, len(state), dict[int, list[Ref]]()
         order = range(steps_of(node))[:: -1 if node.arguments["reverse"] else 1]
-        for number, step in enumerate(order[: self._most_steps], 1):
+        for step in order[: self._most_steps]:
             prefix = f"{name}/{step}/"
-            if number % _POOLED_EVERY == 0:
-                state = [
-                    self._pool_sources(node, x, f"{prefix}state/{n}") for n, x in enumerate(state)
-                ]
             items = [self._slice_step(node, x, step, f"{prefix}item/{n}") for n, x in enumerate(xs)]
             made = self.inline(node.arguments["body"], [*state, *items, *args], prefix)
             state, outputs[step] = made[:count], made[count:]
@@ -75,11 +68,6 @@ class _Unroller:
         for position, result in enumerate(node.results[count:]):
             stacked = tuple(outputs[step][position] for step in sorted(outputs))
             self._add_node(node, "scan", result, outputs=stacked, type=result.type)
-
-    def _pool_sources(self, node: Node, x: Ref, name: str) -> Ref:
-        outer = tuple(node.operands)
-        loop = node.results[0].name
-        return self._add_node(node, "scan", Ref(name, x.type), state=x, outer=outer, loop=loop)
 
     def _slice_step(self, node: Node, x: Ref, step: int, name: str) -> Ref:
         type_ = TensorType(x.type.dtype, x.type.shape[1:])

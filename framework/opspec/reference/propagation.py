@@ -24,6 +24,7 @@ from opspec.reference.bounded import (
     with_unknown,
 )
 from opspec.reference.precision import allows, get_context, get_precision
+from opspec.reference.sources import NO_SOURCES, join_sources
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F16, F32, F64, DType
 
@@ -235,7 +236,7 @@ def move_elements(move: Formula, *operands: Bounded, repeats: bool = False) -> B
     y = Bounded(values, operands[0].dtype, is_given=given, accumulator=accumulator)
     if not any(x.error for x in operands):
         return y
-    errors = [x.error or Error(ZERO, ZERO, ZERO, frozenset()) for x in operands]
+    errors = [x.error or Error(ZERO, ZERO, ZERO, NO_SOURCES) for x in operands]
 
     def move_part(parts: Sequence[Array]) -> Array:
         if all(map(is_zero, parts)):
@@ -246,7 +247,7 @@ def move_elements(move: Formula, *operands: Bounded, repeats: bool = False) -> B
     radius = move_part([error.radius for error in errors])
     scatter = move_part([error.scatter for error in errors])
     drift = move_part([error.drift for error in errors])
-    sources = frozenset().union(*(error.sources for error in errors))
+    sources = join_sources(error.sources for error in errors)
     error = _scale_error(Error(radius, scatter, drift, sources), 1.0, repeats)
     return Bounded(y.value, y.dtype, error, accumulator=accumulator)
 

@@ -10,7 +10,7 @@ from opspec.program.program import Program
 from opspec.program.rounding import nearest, spacing
 from opspec.program.tolerance import Tolerance
 from opspec.reference.bounded import ZERO, Bounded, abs_or_zero
-from opspec.reference.evaluation import Evaluation, Output
+from opspec.reference.walks import Evaluation, Output
 from opspec.result.outcome import GIVEN
 from opspec.verdict.checks import expect_checks, list_checked_outputs
 from opspec.verdict.comparison import Expectation, compare

@@ -1,6 +1,5 @@
 """What is left of loops and branches once they are written out: see `loops.py`."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,24 +14,14 @@ from opspec_lowering.graph import TensorType
 @reference
 def scan(
     state: Bounded | None = None,
-    outer: Sequence[Bounded] = (),
-    loop: str = "",
     outputs: Sequence[Bounded] = (),
     type: TensorType | None = None,
 ) -> Bounded:
-    """Passes on a loop's state, or stacks the steps of one of its outputs.
-
-    With `loop`, the state's roundings become one source, apart from those that it shares with the
-    loop's `outer` operands.
-    """
+    """Passes on a loop's state, or stacks the steps of one of its outputs."""
     if state is None:
         assert type
         return _stack_steps(outputs, type)
-    if not loop or state.error is None:
-        return state
-    shared = frozenset().union(*(x.error.sources for x in outer if x.error))
-    sources = (state.error.sources & shared) | {loop}
-    return dataclasses.replace(state, error=dataclasses.replace(state.error, sources=sources))
+    return state
 
 
 def _stack_steps(steps: Sequence[Bounded], type_: TensorType) -> Bounded:

@@ -1,7 +1,6 @@
 """Ops that rearrange elements."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 from typing import Any
@@ -12,6 +11,7 @@ from opspec.reference.bounded import Bounded
 from opspec.reference.ops.conversion import convert
 from opspec.reference.propagation import move_elements
 from opspec.reference.registry import reference
+from opspec.reference.sources import count_sharers
 from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.dtypes import I32
 
@@ -115,8 +115,7 @@ def concat(tensors: Sequence[Bounded], axis: int) -> Bounded:
 
 def _may_share_errors(tensors: Sequence[Bounded]) -> bool:
     """Whether one rounding's error is in over two of the tensors. The statistics cover twice."""
-    counts = Counter(source for x in tensors if x.error for source in x.error.sources)
-    return max(counts.values(), default=0) > 2
+    return count_sharers([x.error.sources for x in tensors if x.error]) > 2
 
 
 @reference

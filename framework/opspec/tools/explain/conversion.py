@@ -15,7 +15,8 @@ from opspec.mlir.types import parse_type
 from opspec.program.held import hold_array
 from opspec.program.program import Program
 from opspec.reference.bounded import Bounded
-from opspec.reference.evaluation import Evaluation, evaluate
+from opspec.reference.evaluation import evaluate
+from opspec.reference.walks import Evaluation
 from opspec.tools.explain.subject import MODEL, FailingCase
 from opspec_lowering.graph import Array, TensorType
 

@@ -13,9 +13,10 @@ from opspec.program.liberties import Liberties
 from opspec.program.program import Program
 from opspec.program.tracing import GraphOps
 from opspec.reference.bounded import Bounded
-from opspec.reference.evaluation import Evaluation, evaluate, evaluate_values
+from opspec.reference.evaluation import evaluate, evaluate_values
 from opspec.reference.loops import unroll_loops
 from opspec.reference.sampling import Apply, Samples
+from opspec.reference.walks import Evaluation
 from opspec.verdict.semantics.protocol import (
     Observation,
     Operand,

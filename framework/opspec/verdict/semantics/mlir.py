@@ -10,7 +10,7 @@ from opspec.program import limits
 from opspec.program.data import Source
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
-from opspec.reference.evaluation import Evaluation
+from opspec.reference.walks import Evaluation
 from opspec.verdict.semantics.protocol import (
     Observation,
     Operand,

@@ -13,7 +13,7 @@ from opspec.program.liberties import Liberties
 from opspec.program.mlir import Check
 from opspec.program.program import Program
 from opspec.reference.bounded import Bounded
-from opspec.reference.evaluation import Evaluation, Walk
+from opspec.reference.walks import Evaluation, Walk
 from opspec_lowering.graph import Array, Location, Shape
 from opspec_lowering.graph.dtypes import DType
 

@@ -13,7 +13,7 @@ from opspec.program.liberties import Liberties, limit_to_op
 from opspec.program.mlir import UNFINISHED
 from opspec.program.program import Program, Translate
 from opspec.reference.bounded import Bounded
-from opspec.reference.evaluation import Evaluation
+from opspec.reference.walks import Evaluation
 from opspec.verdict.semantics.graph import GraphSemantics, find_index_extents
 from opspec.verdict.semantics.protocol import Observation, Visit
 from opspec_lowering.graph import Array, Location, Ref, Shape, TensorType

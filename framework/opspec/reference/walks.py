@@ -1,0 +1,206 @@
+"""The passes over a program that its bounds need, for a graph and for MLIR alike."""
+
+import dataclasses
+import importlib
+import math
+import pkgutil
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opspec.program.liberties import SPLIT_SUMS, STRICT, UNBOUNDED_RANGE, Liberties, liberties_in_op
+from opspec.program.tolerance import Tolerance
+from opspec.reference import ops
+from opspec.reference.bounded import Bounded, abs_or_zero
+from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS, SUMS, mask_user_op
+from opspec.reference.overflow import apply_overflow, merge_outputs, with_underflow_error
+from opspec.reference.precision import (
+    Context,
+    allows,
+    get_context,
+    get_precision,
+    replace_liberties,
+    use_context,
+    use_tolerances,
+)
+from opspec.reference.sampling import Apply, Samples
+from opspec_lowering.graph import Array, Node, Ref
+
+for _family in pkgutil.iter_modules(ops.__path__):
+    importlib.import_module(f"{ops.__name__}.{_family.name}")
+
+# A large tensor has more neighbours to pool, and less room for samples.
+_SAMPLES, _FEWER_SAMPLES, _LARGE = 16, 8, 1 << 23
+# With more results than this that may overflow, the rest are only tried all together.
+_OVERFLOWS_TRIED = 4
+# In 16 bits or fewer, these leave each element so much noise that only all together show a gain.
+# That takes samples, for which a tensor with more elements than this has no room.
+_NOISY, _MOST_NOISY = frozenset({"narrow_sums", SPLIT_SUMS, "winograd"}), 1 << 20
+
+
+@dataclass(frozen=True)
+class Output:
+    """One output's value and bound, and the limits on its errors taken together."""
+
+    bounded: Bounded
+    # The infinity that each element may be instead, after an overflow on the way; else 0.
+    infinities: Array | None = None
+    # The most that the RMS of the errors may be, each over its radius.
+    typical_share: float | None = None
+    gain_share: float | None = None  # the most of that RMS that may lie along the values
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The outputs of a program, and what was noticed on the way to them."""
+
+    outputs: dict[str, Output]
+    bearing: Liberties  # those that would make a difference
+    may_overflow: bool  # on the way to an output
+    coarse_sum: int = 0  # the length of a sum that could lose a term unseen, if there is one
+    causes: tuple[str, ...] = ()  # where the program itself leaves elements undefined
+    # Whether a kernel may be right because it avoids an overflow that the graph as written has.
+    has_avoidable_overflow: bool = False
+
+
+def run_walks(
+    walk_program: Callable[["Walk"], dict[str, Output]],
+    tolerances: Mapping[str, Tolerance],
+    allow: Liberties = STRICT,
+) -> Evaluation:
+    """Evaluates a program as often as its bounds need.
+
+    `walk_program` takes it through one walk. The first walk carries errors from node to node. It is
+    repeated with samples if those bounds get loose, and again wherever a value may overflow.
+    """
+    with np.errstate(all="ignore"), use_tolerances(tolerances, allow) as active:
+        walk = Walk(sampled=False)
+        try:
+            outputs = walk_program(walk)
+        except _BoundIsLoose:
+            walk = Walk(sampled=True)
+            outputs = walk_program(walk)
+        doubtful = walk.doubtful
+        alone = [[name] for name in doubtful[:_OVERFLOWS_TRIED]] if len(doubtful) > 1 else []
+        for names in [None, *alone] if doubtful else ():
+            others = walk_program(Walk(walk.sampled, names, watches=False))
+            for name, y in outputs.items():
+                outputs[name] = Output(
+                    *merge_outputs(y.bounded, y.infinities, others[name].bounded)
+                )
+        return Evaluation(
+            outputs,
+            frozenset(active.bearing),
+            bool(doubtful),
+            walk.coarse_sum,
+            has_avoidable_overflow=walk.leaves_range and not walk.tests_range,
+        )
+
+
+class _BoundIsLoose(Exception):
+    """Ends a walk whose carried bounds have grown so that sampling is worth its cost."""
+
+
+class Walk:
+    """One pass over a program, a node at a time."""
+
+    def __init__(
+        self, sampled: bool, overflowing: Collection[str] | None = (), watches: bool = True
+    ) -> None:
+        """`overflowing` are the results that overflow where that is in doubt; None for all."""
+        self._overflowing = overflowing
+        self._watches = watches and not sampled
+        self.sampled = sampled
+        self.doubtful: list[str] = []
+        self.coarse_sum = 0
+        self.leaves_range = False  # whether a result on the way is beyond its dtype
+        self.tests_range = False  # whether the program asks if one is, as a loss scaler does
+        self._is_noisy = False
+        self._roundoff = 0.0  # the coarsest so far
+        self._longest = 1  # of the sums so far
+
+    def evaluate_node(
+        self, node: Node, apply: Apply, operands: Mapping[str, Bounded], samples: Samples
+    ) -> Sequence[Bounded]:
+        """Computes a node's results by `apply`, under its own liberties."""
+        node = mask_user_op(node)
+        self.tests_range |= node.op in ("isinf", "isnan", "isfinite")
+        with use_context(
+            dataclasses.replace(_make_node_context(node), coarse_sums=[], bearing=set())
+        ) as active:
+            made = apply(operands)
+            if node.op in PRODUCTS | SUMS:
+                self.coarse_sum = max([self.coarse_sum, *active.coarse_sums])
+            if self.sampled:
+                made = samples.tighten_bounds(node, apply, operands, made)
+        get_context().bearing.update(active.bearing)
+        taken = active.bearing & active.allow
+        is_noisy = bool("fp8_sums" in taken or (active.half_dtype and taken & _NOISY))
+        self._is_noisy |= is_noisy
+        needs_samples = is_noisy and made[0].value.size <= _MOST_NOISY
+        if self._watches and (needs_samples or self._is_loose(node, operands.values(), made[0])):
+            raise _BoundIsLoose
+        return made
+
+    def make_output(self, ref: Ref, y: Bounded, samples: Samples) -> Output:
+        gain_share = samples.limit_gain_share(ref, y) if self._is_noisy else None
+        if UNBOUNDED_RANGE in get_context().allow:
+            y = with_underflow_error(y)
+        return Output(y, None, samples.limit_typical_share(ref, y), gain_share)
+
+    def store_result(self, name: str, y: Bounded) -> Bounded:
+        """Gives a result as later nodes see it, which may be after an overflow."""
+        held, in_doubt = apply_overflow(y, self._overflowing is None or name in self._overflowing)
+        self.doubtful += [name] if in_doubt else []
+        if held is not y and y.dtype.bits >= 16:
+            self.leaves_range |= bool((abs_or_zero(y.value) > y.dtype.highest).any())
+        return held
+
+    def _is_loose(self, node: Node, operands: Collection[Bounded], y: Bounded) -> bool:
+        """Whether a result's bound is well above what a few roundings come to."""
+        if y.error is None or not y.value.size:
+            return False
+        if y.dtype.is_float:
+            held = node.step.dtype if node.step and node.step.dtype.bits == 16 else y.dtype
+            self._roundoff = max(self._roundoff, get_precision(held).unit_roundoff)
+        self._longest = max(self._longest, y.accumulator.length if y.accumulator else 1)
+        inexact = [x for x in operands if x.error]
+        if not ((node.op in MIXING and inexact) or (node.op in CANCELLING and len(inexact) > 1)):
+            return False
+        if node.op in PRODUCTS and any(
+            x.accumulator and x.value.size > 8 * y.value.size for x in inexact
+        ):
+            return True  # errors that an earlier layer spread may be gathered again
+        picked = slice(None, None, y.value.size // 256 | 1)
+        value, radius = y.value.flat[picked] * 1.0, y.radius.flat[picked]
+        told = np.isfinite(value) & (radius > 0)
+        if not told.any():
+            return False
+        unit = get_precision(y.dtype.working).unit_roundoff if y.dtype.is_float else 0
+        limit = max(16 * self._roundoff, unit * max(512, 24 * math.sqrt(self._longest)))
+        size = np.abs(value[told]).mean() * 1.25  # the RMS, if they are normal
+        # The upper quartile, since a choice in doubt loosens only some rows.
+        return bool(np.sort(radius[told])[np.count_nonzero(told) * 3 // 4] > limit * size)
+
+
+def make_samples(largest: int) -> Samples:
+    """Makes as many samples as there is room for, if the largest tensor has this size."""
+    return Samples(_SAMPLES if largest <= _LARGE else _FEWER_SAMPLES)
+
+
+def _make_node_context(node: Node) -> Context:
+    """Gives the context with this node's liberties, and the dtypes that they let it round to."""
+    types = (x.type for x in (*node.operands, *node.results))
+    dtypes = [each.dtype for each in types if each.dtype.is_float and not each.dtype.is_storage]
+    if any(dtype.bits < 32 for dtype in dtypes):
+        allows("flush")  # it changes the table
+    own = node.step.dtype if node.step else next(iter(dtypes), None)
+    half = own if own and own.bits == 16 else None
+    if own and own.bits < 16:  # no kernel rounds to fp8 on the way to a wider result
+        own = None if node.step else dtypes[-1]
+    with use_context(replace_liberties(liberties_in_op(get_context().allow, node.op))) as active:
+        steps = own if own and own.bits < 32 and allows("narrow") else None
+    return dataclasses.replace(
+        active, step_dtype=steps, half_dtype=half, is_gradient=bool(node.step)
+    )
