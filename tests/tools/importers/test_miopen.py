@@ -125,7 +125,7 @@ def test_a_bad_line_is_named_once_and_stops_no_other(words, why):
 def test_a_file_without_commands_is_an_error():
     result = run(LINE.encode("utf-16"))
     assert result.exit_code == 1
-    assert "no MIOpenDriver command found; is it a log, saved as UTF-8?" in result.stderr
+    assert "was found; is it a log, saved as UTF-8?" in result.stderr
 
 
 def test_nothing_is_overwritten_unasked():

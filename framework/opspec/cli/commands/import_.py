@@ -24,4 +24,4 @@ class _Formats(click.Group):
 
 @click.group("import", cls=_Formats)
 def command() -> None:
-    """Write specs from MIOpenDriver command lines or ONNX models."""
+    """Write specs from MIOpen's command lines or ONNX models."""

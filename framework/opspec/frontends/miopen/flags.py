@@ -54,6 +54,16 @@ _FUSED: _Table = _SHARED | {
     **_list_ignored(use_hip_graph="Q"),
 }
 _CONV_ACTIVATION: _Table = _FUSED | {"fusion_mode": ("FJ", "5")}
+# The steps of each `fusion_mode`.
+FUSIONS = (
+    ("conv", "bias", "bn", "act"),
+    ("conv", "bn", "act"),
+    ("bn", "act"),
+    ("conv", "bn"),
+    ("conv", "bias", "act"),
+    ("conv", "act"),
+    ("conv", "bias"),
+)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from opspec.frontends.miopen.flags import BASES, Base
+from opspec.frontends.miopen.flags import BASES, FUSIONS
 from opspec.frontends.miopen.log import Command
+from opspec.frontends.miopen.programs import Translation, translate_test_command
 from opspec_lowering.graph.errors import RuleError, suggestion
 from opspec_lowering.ops.activations import ACTIVATIONS, list_activation_parameters
 
@@ -15,15 +16,6 @@ Choice = TypeVar("Choice")
 Ints = tuple[int, ...]
 
 _DIRECTIONS = {1: "fwd", 2: "bwd", 4: "wrw"}
-_FUSIONS = (
-    ("conv", "bias", "bn", "act"),
-    ("conv", "bn", "act"),
-    ("bn", "act"),
-    ("conv", "bn"),
-    ("conv", "bias", "act"),
-    ("conv", "act"),
-    ("conv", "bias"),
-)
 _CASTS = {"-1": "", "fp32": "f32", "fp16": "f16", "bf16": "bf16"}
 _CASTS |= {"fp8": BASES["convfp8"].dtype, "bf8": BASES["convbfp8"].dtype}
 _LAYOUTS = {2: ("NCHW", "NHWC", "CHWN"), 3: ("NCDHW", "NDHWC")}
@@ -90,18 +82,10 @@ class Problem:
 
 
 class _Flags:
-    def __init__(self, base: Base, command: Command) -> None:
-        self._texts = {name: default for name, (_, default) in base.flags.items()}
-        self._typed = {name: f"--{name}" for name in base.flags}
-        spellings, words = base.list_spellings(), iter(command.words)
-        for flag in words:
-            if flag not in spellings:
-                hint = suggestion(flag, spellings) if len(flag) > 3 else ""
-                hint = "; a value goes after a space" if "=" in flag else hint
-                raise RuleError(f"'{flag[:40]}' is not a flag of {command.base}{hint}")
-            if not (value := next(words, "")):
-                raise RuleError(f"{flag} has no value; is the line cut short?")
-            self._texts[spellings[flag]], self._typed[spellings[flag]] = value, flag
+    def __init__(self, line: Translation) -> None:
+        defaults = {name: (f"--{name}", text) for name, (_, text) in line.base.flags.items()}
+        self._typed = {name: flag for name, (flag, _) in (defaults | line.values).items()}
+        self._texts = {name: text for name, (_, text) in (defaults | line.values).items()}
 
     def read_text(self, name: str) -> str:
         return self._texts.get(name, "")
@@ -135,13 +119,27 @@ class _Flags:
         return tuple(self.read_whole(f"{stem}_{axis}", low) for axis in axes)
 
 
-def read_problem(command: Command) -> Problem:
-    """Raises RuleError."""
+def _read_driver_command(command: Command) -> Translation:
     base = {name.lower(): each for name, each in BASES.items()}.get(command.base.lower())
     if base is None:
         hint = suggestion(command.base, BASES) or "; only conv, CBAInfer and CAInfer are imported"
         raise RuleError(f"cannot import '{command.base[:40]}'{hint}")
-    flags = _Flags(base, command)
+    spellings, words, values = base.list_spellings(), iter(command.words), {}
+    for flag in words:
+        if flag not in spellings:
+            hint = suggestion(flag, spellings) if len(flag) > 3 else ""
+            hint = "; a value goes after a space" if "=" in flag else hint
+            raise RuleError(f"'{flag[:40]}' is not a flag of {command.base}{hint}")
+        if not (value := next(words, "")):
+            raise RuleError(f"{flag} has no value; is the line cut short?")
+        values[spellings[flag]] = flag, value
+    return Translation(base, values, [])
+
+
+def read_problem(command: Command) -> Problem:
+    """Raises RuleError."""
+    line = (translate_test_command if command.is_test else _read_driver_command)(command)
+    base, flags = line.base, _Flags(line)
     layouts = _LAYOUTS[flags.read_whole("spatial_dim", 2, 3)]
     named = {"": layouts[0]} | {each: each for each in layouts}
     problem = Problem(
@@ -156,6 +154,7 @@ def read_problem(command: Command) -> Problem:
         stride=flags.read_per_axis("conv_stride"),
         dilation=flags.read_per_axis("dilation"),
         layouts=tuple(flags.read_choice(f"{each}_layout", named) for each in ("in", "fil", "out")),
+        notes=tuple(line.notes),
     )
     problem = (
         _read_fusion(problem, flags)
@@ -196,7 +195,7 @@ def _read_convolution(problem: Problem, flags: _Flags, command: Command) -> Prob
         ),
         has_bias=bool(flags.read_whole("bias", 0)),
         layouts=_read_blocked_layouts(problem, flags),
-        notes=tuple(f"The data is generated, not read from {file}." for file in files),
+        notes=(*problem.notes, *(f"The data is generated, not read from {at}." for at in files)),
     )
     if flags.read_choice("mode", {"conv": False, "trans": True}):
         return _read_transposition(problem, flags, command)
@@ -240,7 +239,7 @@ def _read_blocked_layouts(problem: Problem, flags: _Flags) -> tuple[str, ...]:
 
 
 def _read_fusion(problem: Problem, flags: _Flags) -> Problem:
-    steps = _FUSIONS[flags.read_whole("fusion_mode", 0, len(_FUSIONS) - 1)]
+    steps = FUSIONS[flags.read_whole("fusion_mode", 0, len(FUSIONS) - 1)]
     problem = dataclasses.replace(_apply_pad_mode(problem, flags, True), has_bias="bias" in steps)
     if "bn" in steps:
         norm = flags.read_choice("bnMode", {"0": "element", "1": "channel"})

@@ -38,7 +38,7 @@ _SPEC = FileKind(
 )
 @click.option("--force", is_flag=True, help="overwrite imported specs that differ")
 def command(file: BinaryIO, folder: Path, max_macs: float | None, force: bool) -> None:
-    """Write a spec for each MIOpenDriver command in FILE, a log or a script; - is stdin."""
+    """Write a spec for each command of MIOpenDriver or a test program in FILE; - is stdin."""
     if max_macs and math.isnan(max_macs):
         raise click.BadParameter("nan is not a number", param_hint="--max-macs")
     source = getattr(file, "name", "<stdin>")
@@ -68,7 +68,10 @@ def command(file: BinaryIO, folder: Path, max_macs: float | None, force: bool) -
         refusals[key] = bool(why)
         counts[outcome] += 1
     if not counts:
-        raise OpspecError(f"{source}: no MIOpenDriver command found; is it a log, saved as UTF-8?")
+        raise OpspecError(
+            f"{source}: no command of MIOpenDriver or of a test program such as test_conv2d "
+            "was found; is it a log, saved as UTF-8?"
+        )
     kinds = ("written", "unchanged", "duplicate", "refused")
     listed = ", ".join(f"{counts[kind]:,} {kind}" for kind in kinds if counts[kind])
     click.echo(f"{counted(counts.total(), 'command')}: {listed}")
