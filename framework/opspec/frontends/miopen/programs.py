@@ -21,7 +21,7 @@ _IGNORED = (
     *("--int8_vectorize", "--conv_dim_type"),
 )
 _GEOMETRY = "--pads_strides_dilations"
-_SIZES = ("--batch_size", "--input_channels", "--output_channels")
+_SIZES: tuple[str, ...] = ("--batch_size", "--input_channels", "--output_channels")
 _SIZES += ("--spatial_dim_elements", "--filter_dims")
 # By the word `immed` in the program's name, and by its spatial axes.
 _DEFAULT_SIZES = {
@@ -46,7 +46,7 @@ _FUSION_FLAGS += ("--bmode", "--test_activ", "--amode")
 # MIOpen's own tests pass `convfp16`, which changes no dtype.
 _MODES = dict.fromkeys(("conv", "convolution", "convfp16"), "conv")
 _MODES |= dict.fromkeys(("trans", "transpose"), "trans")
-_ACTIVATIONS = ("passthru", "logistic", "tanh", "relu", "softrelu", "abs", "power")
+_ACTIVATIONS: tuple[str, ...] = ("passthru", "logistic", "tanh", "relu", "softrelu", "abs", "power")
 _ACTIVATIONS += ("clippedrelu", "leakyrelu", "elu")
 
 
