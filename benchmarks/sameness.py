@@ -16,8 +16,9 @@ import click
 from opspec.backends.iree.grouping import build_batch
 from opspec.backends.iree.session import emit_mlir, is_batchable
 from opspec.base.cache import GROUP_PREFIX, digest_bytes
+from opspec.base.threads import count_cores
 from opspec.cli.commands.common import EXISTING, options, select_cases
-from opspec.run.options import Options, count_cores
+from opspec.run.options import Options
 from opspec.run.prepared import PreparedCase
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets

@@ -24,8 +24,8 @@ import psutil
 
 from opspec.backends.iree.devices import format_signature
 from opspec.backends.iree.toolchain import find_toolchain
+from opspec.base.threads import count_cores
 from opspec.frontends.yaml.spec import YamlSpec
-from opspec.run.options import count_cores
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
 from opspec.verdict.deriving import derive_criteria

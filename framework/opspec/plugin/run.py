@@ -10,14 +10,14 @@ from typing import Any
 import pytest
 
 from opspec.base.notices import pin_to_stderr
+from opspec.base.threads import count_cores, limit_blas_threads
 from opspec.errors import OpspecError
 from opspec.plugin.collection import get_collection_facts
 from opspec.plugin.items import CaseItem, SpecTest
 from opspec.plugin.request import list_option_words, parse_shard
 from opspec.plugin.sharding import deal_cases, digest_deal
 from opspec.program import limits
-from opspec.run.blas import limit_blas_threads
-from opspec.run.options import Options, count_cores, make_options
+from opspec.run.options import Options, make_options
 from opspec.run.settings import Settings, find_settings
 from opspec.run.targets import open_backend
 

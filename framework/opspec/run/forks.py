@@ -20,11 +20,11 @@ from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, TypeAlias
 
 from opspec.base.interrupts import make_named_error
+from opspec.base.threads import use_threads
 from opspec.errors import OpspecError
 from opspec.result.findings import Died
 from opspec.result.outcome import Outcome
 from opspec.result.text import format_death
-from opspec.run.blas import limit_blas_threads
 from opspec.run.pipeline import Job, Pipeline
 from opspec.run.schedule import Prepare, Schedule, Step
 
@@ -189,7 +189,7 @@ def _run_lane(pipeline: Pipeline, jobs: Sequence[Job], coordinator: Channel) -> 
     pipeline.sessions = sessions = pipeline.sessions.copy_for_fork()
     batch: Sequence[int] = ()
     with (
-        limit_blas_threads(sessions.resources.threads),
+        use_threads(sessions.resources.threads),
         contextlib.suppress(EOFError, BrokenPipeError),
     ):
         step: Step | None

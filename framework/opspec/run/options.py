@@ -8,16 +8,13 @@ from typing import Any, Literal
 
 from opspec.backends.protocol import Target
 from opspec.base.sizes import parse_size
+from opspec.base.threads import count_cores
 from opspec.errors import OpspecError
 from opspec.program.liberties import STRICT, Liberties, liberties_named
 from opspec.program.program import Program
 from opspec.run.flags import DEFAULT_BATCH, FLAGS
 from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
-
-
-def count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def choose_max_memory() -> int:

@@ -9,12 +9,12 @@ from functools import cache
 from opspec.backends.processes import Stopped
 from opspec.backends.protocol import Target
 from opspec.base.interrupts import as_exception, is_ctrl_c
+from opspec.base.threads import use_threads
 from opspec.errors import OpspecError
 from opspec.program.case import Case
 from opspec.result.outcome import Outcome
-from opspec.run.blas import limit_blas_threads
 from opspec.run.known.matching import KnownFailures
-from opspec.run.options import Options, count_cores
+from opspec.run.options import Options
 from opspec.run.prepared import PreparedCase
 from opspec.run.schedule import Prepare, Step
 from opspec.run.sessions import Sessions
@@ -81,8 +81,7 @@ class Pipeline:
                 job.outcomes.set_result(self.finish(prepared))
 
     def finish(self, prepared: PreparedCase) -> list[Outcome]:
-        threads = self.sessions.resources.threads
-        with limit_blas_threads(threads) if threads < count_cores() else contextlib.nullcontext():
+        with use_threads(self.sessions.resources.threads):
             outcomes = prepared.outcomes(self.sessions)
         if not prepared.options.known_failures:
             return outcomes

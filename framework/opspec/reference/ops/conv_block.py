@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from opspec.reference.blocks import compute_capacity, from_blocked_layout, to_blocked_layout
 from opspec.reference.bounded import Bounded
+from opspec.reference.layouts import compute_capacity, from_blocked_layout, to_blocked_layout
 from opspec.reference.ops.activations import relu
 from opspec.reference.ops.convolution import Geometry, compute_convolution
 from opspec.reference.propagation import move_elements, select_maxima

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from opspec.reference.blocks import compute_capacity, from_blocked_layout, to_blocked_layout
 from opspec.reference.bounded import ZERO, Bounded, Error, abs_or_zero, with_error, with_unknown
+from opspec.reference.layouts import compute_capacity, from_blocked_layout, to_blocked_layout
 from opspec.reference.ops.shapes import reshape
 from opspec.reference.precision import SIGMAS, allows, get_context, get_precision
 from opspec.reference.registry import reference

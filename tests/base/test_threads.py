@@ -4,16 +4,18 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 
 import markupsafe._speedups
+import numpy as np
 import pytest
 
-from opspec.run.options import count_cores
+from opspec.base.threads import count_cores, map_on_threads, use_threads
 
 SHARES = """
 import threadpoolctl
 import opspec
-from opspec.run.blas import limit_blas_threads
+from opspec.base.threads import limit_blas_threads
 from opspec.run.options import Options
 from opspec.run.pipeline import Job
 from opspec.run.runner import Runner
@@ -43,7 +45,7 @@ assert now() == before
 WHILE_LIBRARIES_LOAD = """
 import _ctypes, ctypes, faulthandler, sys, threading
 import numpy
-from opspec.run import blas
+from opspec.base import threads as blas
 
 def load_and_unload():
     while True:
@@ -75,3 +77,15 @@ def test_a_reference_has_its_share_of_threads_unless_someone_needs_them_back(mon
 def test_the_search_for_blas_does_not_deadlock_with_a_thread_that_loads_a_library(tmp_path):
     """As when one case is judged while the next imports MLIR."""
     assert_succeeds(WHILE_LIBRARIES_LOAD, shutil.copy(markupsafe._speedups.__file__, tmp_path))
+
+
+def test_calls_on_threads_have_the_callers_context_and_start_no_more_threads():
+    together = threading.Barrier(3, timeout=60)
+
+    def call(number):
+        together.wait()
+        inner = map_on_threads(lambda _: threading.get_ident(), range(4))
+        return number, np.geterr()["divide"], set(inner) == {threading.get_ident()}
+
+    with use_threads(3), np.errstate(divide="raise"):
+        assert map_on_threads(call, range(6)) == [(n, "raise", True) for n in range(6)]
