@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from opspec.api import Case, Spec, load, trace
+    from opspec.backends.failure import Unsupported
     from opspec.checking.api import assert_matches, check
     from opspec.errors import OpspecError, SpecError, WeakPassWarning
+    from opspec.extension.compilers.define import define_compiler
     from opspec.extension.kernels.define import define_kernel
     from opspec.extension.ops.define import define_op
     from opspec.result.outcome import Outcome, Verdict
@@ -20,10 +22,12 @@ __all__ = [
     "Outcome",
     "Spec",
     "SpecError",
+    "Unsupported",
     "Verdict",
     "WeakPassWarning",
     "assert_matches",
     "check",
+    "define_compiler",
     "define_kernel",
     "define_op",
     "load",
@@ -42,8 +46,10 @@ def __getattr__(name: str) -> Any:
         "trace": "api",
         "assert_matches": "checking.api",
         "check": "checking.api",
+        "define_compiler": "extension.compilers.define",
         "define_kernel": "extension.kernels.define",
         "define_op": "extension.ops.define",
+        "Unsupported": "backends.failure",
         "Outcome": "result.outcome",
         "Verdict": "result.outcome",
     }

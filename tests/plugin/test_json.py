@@ -111,7 +111,7 @@ def test_a_sweep_finds_the_value_that_breaks_a_case(quick):
 @pytest.mark.parametrize(
     ("sweep", "why"),
     [
-        ("'level' = [1]", "toml:3:.*a key is a flag"),
+        ("'level' = [1]", "a flag starts with --"),
         ("'--level=1' = [1]", "toml:3:.*a key is a flag"),
         ("'--level' = []", "toml:3:.*at least one value"),
         ("'--level' = 'O2'", "toml:3:"),

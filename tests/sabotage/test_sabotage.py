@@ -74,13 +74,14 @@ ROUTES = {
         for kind in ("torch", "inductor")
     },
     "kernel": Route(".yaml", "OwnKernels", "mine", "kernel", (), (), "mine_absent"),
+    "compiler": Route(".yaml", "OwnCompiler", "own", "kernel", without_device="own:gpu"),
 }
 # `run` takes every route, and `merge` and `compare` read what it wrote.
 COMMANDS = {
-    "pytest": ("cpu", "mlir", "export", "kernel"),
-    "bench": ("cpu", "mlir", "onnxruntime", "kernel"),
-    "fuzz": ("cpu", "onnxruntime"),
-    "case.run": ("cpu", "mlir", "onnxruntime", "kernel"),
+    "pytest": ("cpu", "mlir", "export", "kernel", "compiler"),
+    "bench": ("cpu", "mlir", "onnxruntime", "kernel", "compiler"),
+    "fuzz": ("cpu", "onnxruntime", "compiler"),
+    "case.run": ("cpu", "mlir", "onnxruntime", "kernel", "compiler"),
     "assert_matches": ("kernel",),  # which is `opspec.check` and an assertion
 }
 # Their status says whether they could do their own job, and nothing of a compiler.
@@ -88,6 +89,7 @@ NOT_JUDGING = {"bisect", "cache", "check", "explain", "export", "import", "known
 NOT_JUDGING |= {"ops", "reduce", "schema", "targets", "tolerances"}
 # These run no compiler and no kernel, or define one that a route above has.
 NOT_RUNNING = {"load", "define_op", "define_kernel", "datasets", "mlir", "check", "trace", "save"}
+NOT_RUNNING |= {"define_compiler"}
 
 SPEC = "inputs:\n  x: f32[8]\ngraph:\n  y: x + x\n"
 MLIR = """
@@ -115,6 +117,17 @@ def kernel(x):
     saboteur["strike"](saboteur["bytes_of"](x), saboteur["bytes_of"](y))
     return y
 
+def compiler(model):
+    from onnx.reference import ReferenceEvaluator
+
+    def run(inputs):
+        outputs = [y.copy() for y in ReferenceEvaluator(model).run(None, inputs)]
+        saboteur["strike"](*(saboteur["bytes_of"](x) for x in ([*inputs.values()][0], outputs[0])))
+        return outputs
+
+    return run
+
+opspec.define_compiler("own", compiler)
 opspec.define_kernel("mine", "a", kernel)
 opspec.define_kernel("mine_absent", "a", kernel, arrays="torch", device="cuda:99")
 """

@@ -33,5 +33,5 @@ class Failure(Exception):
 class Unsupported(Failure):
     """The target cannot express the case, which is neither a pass nor the target's fault."""
 
-    def __init__(self, reason: str) -> None:
-        super().__init__("unsupported", "spec", reason)
+    def __init__(self, reason: object) -> None:
+        super().__init__("unsupported", "spec", str(reason))

@@ -19,6 +19,14 @@ def register(kind: str, backend: type["Backend"]) -> None:
     _registered[kind] = backend
 
 
+def find_registered(kind: str) -> type["Backend"] | None:
+    return _registered.get(kind)
+
+
+def is_installed(kind: str) -> bool:
+    return kind in (DEFAULT_KIND, *_find_entry_points())
+
+
 def list_kinds() -> list[str]:
     """Imports no back end."""
     return list(dict.fromkeys([DEFAULT_KIND, *sorted(_find_entry_points()), *_registered]))

@@ -138,9 +138,9 @@ class Worker:
     def pid(self) -> int:
         return self._child.pid
 
-    def ask(self, method: str, *arguments: object) -> Any:
+    def ask(self, method: str, *arguments: object, stage: Stage = "run") -> Any:
         """Calls the handler's method on what was loaded. Raises Failure."""
-        return self._exchange(method, list(arguments), "run")
+        return self._exchange(method, list(arguments), stage)
 
     def load(self, payload: object) -> None:
         self._exchange("load", [payload, self.loaded[:-1]], self._kind.load_stage)

@@ -1,4 +1,4 @@
-"""Users' own code in a run: `ops/` has `opspec.define_op`, and `kernels/` `opspec.define_kernel`.
+"""Users' own code in a run: their ops, their kernels and their compilers.
 
 Under pytest or a command that code runs in a worker process, so that a crash costs one case.
 """

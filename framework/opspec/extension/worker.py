@@ -1,4 +1,4 @@
-"""What a worker runs for users' kernels and ops: see `serving.py`.
+"""What a worker runs for users' kernels, compilers and ops: see `serving.py`.
 
 It repeats the start-up of the process that it works for, and then adopts what still differs.
 """
@@ -13,7 +13,8 @@ from typing import Any
 
 from opspec.backends.remote import Packed
 from opspec.errors import OpspecError
-from opspec.extension.kernels.calls import Call, bind_kernel
+from opspec.extension.hosting import Bind
+from opspec.extension.kernels.calls import Call
 from opspec.extension.ops.define import define_op
 from opspec.harness.calls import KernelFault
 from opspec.program.packages import load_op_packages
@@ -82,9 +83,11 @@ class Handler:
         except (OpspecError, RuleError, KernelFault) as error:
             return None, error
 
-    def timed(self, loaded: tuple[Loaded, str], inputs: list[Packed]) -> Callable[[], Any]:
-        (state, held), _ = loaded
-        return bind_kernel(CODE[state.key], held, inputs)
+    def timed(
+        self, loaded: tuple[Loaded, str], how: tuple[Bind, list[Packed]]
+    ) -> Callable[[], Any]:
+        ((state, held), _), (bind, inputs) = loaded, how
+        return bind(CODE[state.key], held, inputs)
 
     def _define_received_ops(self) -> None:
         """It may have been sent an op that its own start-up lacked, or defined otherwise."""

@@ -152,8 +152,8 @@ def _holds_any_byte(type_: TensorType) -> bool:
 
 
 def _locate(finding: Finding, place: str) -> Finding:
-    has_place = isinstance(finding, WroteOutside | Diagnostic)
-    return dataclasses.replace(finding, location=place) if has_place else finding
+    lacks_place = isinstance(finding, WroteOutside | Diagnostic) and not finding.location
+    return dataclasses.replace(finding, location=place) if lacks_place else finding
 
 
 def _blame(

@@ -13,6 +13,7 @@ import pytest
 
 from opspec.backends.protocol import Target
 from opspec.errors import KnownFailureWarning, OpspecError
+from opspec.extension.compilers.define import find_compiler_definition
 from opspec.extension.kernels.registry import find_kernel
 from opspec.extension.kernels.unused import describe_unused_kernels
 from opspec.frontends.opening import open_spec
@@ -129,7 +130,8 @@ class SpecRun:
         used = [DEFINITIONS[op] for op in job.ops if op in DEFINITIONS]
         if DEFINITIONS:
             kernel = find_kernel(target.kind, job.case.spec.path)
-            used += [kernel.definition] if kernel else []
+            own = kernel.definition if kernel else find_compiler_definition(target.kind)
+            used += [own] if own else []
         SNAPSHOTS.refresh(used)
         return bool(used) and SNAPSHOTS.changes != self._changes[job]
 

@@ -13,7 +13,7 @@ _MOST_COMBINATIONS = 256
 def check_sweep(sweep: dict[str, list[Value]]) -> dict[str, list[Value]]:
     """Gives the sweep back, or raises ValueError for a bad flag or too many combinations."""
     for flag, values in sweep.items():
-        if not re.fullmatch(r"--?\w[\w.-]*", flag):
+        if not re.fullmatch(r"-{0,2}\w[\w.-]*", flag):
             raise ValueError(f"a key is a flag with no value, such as --iree-opt-level: '{flag}'")
         if not values:
             raise ValueError(f"{flag} needs at least one value")

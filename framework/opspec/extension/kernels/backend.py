@@ -2,43 +2,35 @@
 
 import dataclasses
 import importlib
-import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 from opspec.backends.emitting import require_extra
 from opspec.backends.failure import Failure, Unsupported
 from opspec.backends.protocol import (
     Backend,
-    CallResult,
     CompileTask,
     Executable,
     Resources,
     Target,
     TargetRequest,
 )
-from opspec.backends.remote import Answer, Packed, RemoteSession, pack_arrays, read_answer
+from opspec.backends.remote import RemoteSession, pack_arrays
 from opspec.backends.scripts import COMPARISON, assemble_script, format_arrays
-from opspec.backends.serving import time_calls
 from opspec.backends.torch.backend import TENSOR_CODE, find_device
-from opspec.backends.workers import WorkerPool
-from opspec.base.cache import digest_bytes
 from opspec.base.markdown import format_code_block
 from opspec.errors import OpspecError
+from opspec.extension.hosting import HostedExecutable, Steps
 from opspec.extension.kernels.binding import Binding, bind_names
 from opspec.extension.kernels.calls import Call, bind_kernel, call_kernel
 from opspec.extension.kernels.registry import KERNELS, Kernel, find_kernel
 from opspec.extension.user_code import to_plain_value
-from opspec.harness.calls import LEAST_CALLS, KernelFault
 from opspec.harness.sources import locate_function
 from opspec.program.case import Case
 from opspec.program.program import Program
 from opspec.result.findings import Diagnostic
 from opspec.result.status import Stage
-from opspec.run.user_code.startup import current_supervision
-from opspec.run.user_code.workers import SNAPSHOTS, acquire_worker, get_kept_pool, make_worker_kind
 from opspec_lowering.graph import Array, Graph, Node, Ref, with_operands
 from opspec_lowering.ops.views import View, find_views, list_viewed_inputs
 
@@ -73,9 +65,10 @@ class OwnKernels(Backend):
         return self.title
 
     def target(self, request: TargetRequest) -> Target:
-        if request.own_flags or request.run_flags:
-            raise OpspecError(f"{request.name} is a kernel of your own, and takes no flag")
         own = [each for each in KERNELS if each.target == request.kind]
+        # With no kernel, it stands in a worker for a target of the calling script's.
+        if own and (request.own_flags or request.run_flags):
+            raise OpspecError(f"{request.name} is a kernel of your own, and takes no flag")
         if any(each.arrays == "torch" for each in own):
             require_extra("torch", f"the target {request.name}", "torch")
         devices = dict.fromkeys(each.device for each in own)
@@ -233,68 +226,17 @@ class KernelSession(RemoteSession):
         if kernel.arrays == "torch" and any(ref.type.dtype.bits < 8 for ref in refs):
             raise Unsupported("PyTorch has no tensors of single 4-bit elements")
         call = Call(
-            kernel.device if kernel.arrays == "torch" else None,
             binding,
             {ref.name: ref.type for ref in _list_tensors(program)},
             [ref.name for ref in graph.inputs],
+            {name: ref.type for name, ref in graph.outputs.items()},
+            kernel.device if kernel.arrays == "torch" else None,
             dict(zip(program.constants, pack_arrays(program.constants.values()), strict=True)),
             {name: to_plain_value(value) for name, value in variables.items()},
-            {name: ref.type for name, ref in graph.outputs.items()},
             graph.in_place,
             find_views(graph),
         )
-        if kernel.runs_here:
-            if call.device:
-                importlib.import_module("torch")
-            return _InProcessKernel(kernel, call, graph.outputs)
-        service = make_worker_kind(kernel.definition, "the kernel", kernel.device != "cpu")
-        if current_supervision():
-            return _WorkerKernel(kernel, call, graph.outputs, self.workers(service))
-        return _WorkerKernel(
-            kernel, call, graph.outputs, get_kept_pool(service, self.resources.timeout)
-        )
-
-
-class _InProcessKernel(Executable):
-    least_calls = LEAST_CALLS
-
-    def __init__(self, kernel: Kernel, call: Call, outputs: Mapping[str, Ref]) -> None:
-        self._kernel, self._call, self._outputs = kernel, call, outputs
-
-    def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> CallResult:
-        try:
-            answer, process = self._run(pack_arrays(inputs.values()), fresh)
-        except KernelFault as fault:
-            raise Failure(fault.status, "run", *fault.findings) from None
-        return read_answer(answer, inputs, self._outputs, process)
-
-    def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
-        timed = bind_kernel(self._kernel.function, self._call, pack_arrays(inputs.values()))
-        return time_calls(timed, samples, seconds)
-
-    def _run(self, inputs: list[Packed], fresh: bool) -> tuple[Answer, int]:
-        return call_kernel(self._kernel.function, self._call, inputs), 0
-
-
-class _WorkerKernel(_InProcessKernel):
-    def __init__(
-        self, kernel: Kernel, call: Call, outputs: Mapping[str, Ref], workers: WorkerPool
-    ) -> None:
-        super().__init__(kernel, call, outputs)
-        definition, key = kernel.definition, digest_bytes(pickle.dumps(call))
-        self._hosting = partial(
-            acquire_worker, workers, definition, SNAPSHOTS.get(definition), key, call
-        )
-
-    def time(self, inputs: Mapping[str, Array], samples: int, seconds: float) -> list[float]:
-        with self._hosting() as worker:
-            times: list[float] = worker.ask("time", pack_arrays(inputs.values()), samples, seconds)
-        return times
-
-    def _run(self, inputs: list[Packed], fresh: bool) -> tuple[Answer, int]:
-        with self._hosting(fresh) as worker:
-            reply: tuple[Answer, KernelFault | None] = worker.ask("call", call_kernel, inputs)
-            answer, fault = reply
-            if fault:
-                raise fault  # here, so that the worker ends: its device is not to be trusted
-        return answer, worker.pid
+        if call.device and kernel.definition.runs_here:
+            importlib.import_module("torch")
+        steps, on_gpu = Steps(call_kernel, bind_kernel), kernel.device != "cpu"
+        return HostedExecutable(self, kernel.definition, steps, call, graph.outputs, on_gpu)

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,15 +26,16 @@ Function = Callable[..., Any]
 class Call:
     """All that the calls of one case have in common. A worker is sent it once."""
 
-    device: str | None  # None for NumPy's arrays
     binding: Binding
     types: Mapping[str, TensorType]  # of the inputs and constants
     inputs: list[str]
-    constants: Mapping[str, Packed]
-    variables: Mapping[str, Any]
     outputs: Mapping[str, TensorType]
-    in_place: Mapping[str, str]
-    views: Mapping[str, View]  # of the strided inputs, whose types are those of their storage
+    device: str | None = None  # None for NumPy's arrays
+    constants: Mapping[str, Packed] = field(default_factory=dict)
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    in_place: Mapping[str, str] = field(default_factory=dict)
+    # Of the strided inputs, whose types are those of their storage.
+    views: Mapping[str, View] = field(default_factory=dict)
 
 
 def call_kernel(function: Function, call: Call, inputs: list[Packed]) -> Answer:

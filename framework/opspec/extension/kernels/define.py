@@ -1,7 +1,6 @@
 """`opspec.define_kernel`: a user's function as a target."""
 
 import itertools
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +11,7 @@ from opspec.errors import OpspecError
 from opspec.extension.kernels.backend import OwnKernels
 from opspec.extension.kernels.binding import is_torch_op
 from opspec.extension.kernels.registry import KERNELS, Arrays, Kernel
+from opspec.extension.targets import check_target_name
 from opspec.harness.modules import is_module
 from opspec.run.user_code.definitions import DEFINITIONS, add_definition, find_origin
 
@@ -32,11 +32,7 @@ def define_kernel(
     It may also be a `torch.nn.Module`, whose parameters and buffers become the spec's tensors, or
     an op of `torch.ops`. Those take tensors, and take them in order where the names differ.
     """
-    if not (isinstance(target, str) and re.fullmatch(r"[A-Za-z0-9_][\w.+-]*", target, re.ASCII)):
-        raise OpspecError(f"a target's name is letters, digits and _ . + -, got {target!r}")
-    name = target.lower()
-    if name in registry.list_kinds() and registry.load_backend(name) is not OwnKernels:
-        raise OpspecError(f"'{target}' is a compiler's target; give your kernel's another name")
+    name = check_target_name(target, "kernel")
     if not (isinstance(spec, str) and spec):
         raise OpspecError(f"spec must be a spec's name, such as 'softmax', got {spec!r}")
     if not callable(function):
@@ -49,7 +45,7 @@ def define_kernel(
         raise OpspecError(f"NumPy has no device {device!r}; give arrays='torch'")
     origin = find_origin()
     file = (origin.file if origin else Path(sys._getframe(1).f_code.co_filename)).resolve()
-    keys = (f"{name}:{spec}:{file}:{n}" for n in itertools.count())
+    keys = (f"{name}:kernel:{spec}:{file}:{n}" for n in itertools.count())
     key = next(each for each in keys if each not in DEFINITIONS)
     definition = add_definition(key, f"the kernel of {name} for '{spec}'", function, name)
     KERNELS.append(Kernel(name, spec, function, arrays, str(device), file.parent, definition))

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from opspec.run.known.matching import is_named
 from opspec.run.user_code.definitions import Definition
-from opspec.run.user_code.startup import current_supervision, is_worker
+from opspec.run.user_code.startup import current_supervision
 
 Arrays = Literal["numpy", "torch"]
 
@@ -21,11 +21,6 @@ class Kernel:
     device: str
     folder: Path
     definition: Definition
-
-    @property
-    def runs_here(self) -> bool:
-        """Whether it stays in this process, where the caller's debugger can reach it."""
-        return is_worker() or (not current_supervision() and self.definition.is_callers)
 
     def implements(self, spec: Path) -> bool:
         path = spec.resolve()
@@ -44,7 +39,8 @@ def find_kernel(target: str, spec: Path) -> Kernel | None:
         found = [each for each in found if each.definition.author != "test"]
 
     def rank(kernel: Kernel) -> tuple[bool, int]:
-        is_own = not is_supervised and (kernel.runs_here or not kernel.definition.is_from_startup)
+        made = kernel.definition
+        is_own = not is_supervised and (made.runs_here or not made.is_from_startup)
         is_above = spec.resolve().is_relative_to(kernel.folder)
         return is_own, len(kernel.folder.parts) if is_above and not is_own else 0
 

@@ -1,4 +1,4 @@
-"""The functions that users have given to `define_kernel` and `define_op`."""
+"""The functions that users have given to `define_kernel`, `define_compiler` and `define_op`."""
 
 import inspect
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from opspec.run.user_code.startup import Author, current_author
+from opspec.run.user_code.startup import Author, current_author, current_supervision, is_worker
 
 
 @dataclass(frozen=True)
@@ -19,18 +19,23 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Definition:
-    """A user's kernel or op, with who defined it and how a worker can come by it."""
+    """A user's kernel, compiler or op, with who defined it and how a worker can come by it."""
 
     key: str  # the same in a worker; an op's is its name
     title: str  # as in "the op 'gelu'"
     code: Any  # a function, or a dict of them
     author: Author
     origin: Origin | None
-    target: str = ""  # of a kernel
+    target: str = ""  # of a kernel or a compiler
 
     @property
     def is_from_startup(self) -> bool:
         return self.author in ("conftest", "pytest")
+
+    @property
+    def runs_here(self) -> bool:
+        """Whether it stays in this process, where the caller's debugger can reach it."""
+        return is_worker() or (not current_supervision() and self.is_callers)
 
     @property
     def is_callers(self) -> bool:
