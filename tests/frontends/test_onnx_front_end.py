@@ -91,8 +91,11 @@ def test_scopes_reach_the_program_and_the_printed_spec(tmp_path):
     first.name = "/layers.3/mlp/Relu"
     first.output[0] = second.input[0] = f"{first.name}_output_0"
     file = save(tmp_path / "m.onnx", model)
-    for spec, scope in ((OnnxSpec(file), "layers.3.mlp"), (imported(file), "layers_3.mlp")):
-        assert [node.scope for node in spec.cases()[0].program().graph.nodes] == [scope, ""]
+    for spec, scopes in (
+        (OnnxSpec(file), [first.name, "y"]),
+        (imported(file), ["layers_3.mlp", ""]),
+    ):
+        assert [node.scope for node in spec.cases()[0].program().graph.nodes] == scopes
 
 
 @pytest.mark.parametrize("also", ["", ", float[] x20"])

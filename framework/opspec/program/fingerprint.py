@@ -54,7 +54,9 @@ def digest_program(program: Program) -> str:
         for name, each in sources
     ]
     mlir = program.mlir_file and program.mlir_file.text
-    parts = program.graph, data, program.seed, program.tolerance, program.allow, mlir
+    own = program.onnx_file
+    code = own and [node.SerializeToString() for node in own.model.graph.node]
+    parts = program.graph, data, program.seed, program.tolerance, program.allow, mlir or code
     return hashlib.sha256(_text(parts, locations=False).encode()).hexdigest()
 
 

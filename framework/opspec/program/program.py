@@ -9,6 +9,7 @@ from opspec.errors import SpecError
 from opspec.program.data import Source
 from opspec.program.liberties import STRICT, Liberties
 from opspec.program.mlir import UsersMlir
+from opspec.program.onnx import UsersOnnx
 from opspec.program.tolerance import Tolerance
 from opspec.result.outcome import GIVEN
 from opspec_lowering.emit.emission import Assumption
@@ -36,6 +37,7 @@ class Program:
     casts_saturate: bool = True
     # If the graph is what the MLIR means: gives that graph and its constants for other inputs.
     translate: Translate | None = None
+    onnx_file: UsersOnnx | None = None  # the model that the graph is an import of
 
     @property
     def follows_mlir(self) -> bool:
@@ -74,7 +76,9 @@ class Program:
 
         With the outputs' `shapes`, the inputs may have other extents too.
         """
-        sources, graph = {**self.sources, **sources}, self.graph
+        fixed = self.onnx_file.fixed_inputs if self.onnx_file else ()
+        sources = {**self.sources, **{key: x for key, x in sources.items() if key not in fixed}}
+        graph = self.graph
         if shapes is not None:
             inputs = tuple(Ref(x.name, sources[x.name].type) for x in graph.inputs)
             if self.translate:

@@ -273,7 +273,7 @@ def test_nothing_is_overwritten_unasked(tmp_path, edited):
         ("model.onnx", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("test_data_set_0/input_0.pb", b"", "input_0.pb: it holds no tensor"),
         ("test_data_set_0/input_0.pb", b"\x08\x03\x10\x01", "input_0.pb: its data is damaged"),
-        ("test_data_set_0/input_0.pb", f32(1, 2), "it is f32[3], but its file holds f32[2]"),
+        ("test_data_set_0/input_0.pb", f32(1, 2), "it is f32[3], but its data is f32[2]"),
         ("test_data_set_0/input_1.pb", f32(1), "has 2 input files, for 1 inputs"),
         ("test_data_set_0/output_0.pb", f32(1), "is f32[3], but test_data_set_0 holds f32[1]"),
         ("test_data_set_0/output_0.pb", None, "test_data_set_0 has no output_0.pb, for 'y'"),
@@ -312,7 +312,7 @@ def test_external_data_is_read_from_the_models_folder(tmp_path):
     file = save(tmp_path / "m.onnx", with_external_weight("w.bin"))
     assert "its external data, 'w.bin', is missing" in refusal(file)
     (tmp_path / "w.bin").write_bytes(b"short")
-    assert "its data is damaged" in refusal(file)
+    assert "is cut short: it has 5 bytes" in refusal(file)
     f32(3, 4).tofile(tmp_path / "w.bin")
     assert imported(file).cases()[0].program().constants["w"].tolist() == [3, 4]
 

@@ -1,6 +1,8 @@
 """Finds models under paths, and reads them and their stored tensors. Raises RuleError."""
 
+import mmap
 import re
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +13,18 @@ import onnx
 from google.protobuf import message as protobuf  # type: ignore[import-untyped, unused-ignore]
 from onnx import external_data_helper, numpy_helper
 
-from opspec_lowering.graph import Array
+from opspec.program.data import Source
+from opspec.program.held import Held
+from opspec.program.onnx import count_bytes, find_external_tensors, read_place
+from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.dtypes import DType, dtype_of
 from opspec_lowering.graph.errors import RuleError, require
 
 Message = TypeVar("Message", onnx.ModelProto, onnx.TensorProto)
+
+_LFS_POINTER = b"version https://git-lfs"
+_LEAST_MAPPED = 1 << 16  # bytes
+_mapped = weakref.WeakValueDictionary[tuple[int, ...], mmap.mmap]()
 
 
 @dataclass(frozen=True)
@@ -60,23 +69,14 @@ def read_model(file: Path) -> onnx.ModelProto:
             f"it is in opset {version}, and onnx {onnx.__version__} knows up to {newest}; "
             "pip install --upgrade onnx",
         )
-    return model
+    return _leave_weights_in_file(model, file)
 
 
 def find_input_files(file: Path, model: onnx.ModelProto) -> set[Path]:
     """The model's file, and those of its external data."""
-    return {file, *(file.parent / place for place in _find_external_data(model))}
-
-
-def _find_external_data(message: Any) -> Iterator[str]:
-    if isinstance(message, onnx.TensorProto):
-        places = (each.value for each in message.external_data if each.key == "location")
-        yield from (place for place in places if "\0" not in place)
-        return
-    for field, held in message.ListFields():
-        if field.type == field.TYPE_MESSAGE:
-            for item in [held] if isinstance(held, protobuf.Message) else held:
-                yield from _find_external_data(item)
+    entries = (each for tensor in find_external_tensors(model) for each in tensor.external_data)
+    places = {each.value for each in entries if each.key == "location"}
+    return {file, *(file.parent / place for place in places if "\0" not in place)}
 
 
 def list_free_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
@@ -102,31 +102,89 @@ def read_dtype(code: int) -> DType:
     return dtype
 
 
-def read_array(tensor: onnx.TensorProto, folder: Path) -> Array:
-    """`folder` is that of the file that holds the tensor. External data must be inside it."""
-    read_dtype(tensor.data_type)
+def read_array(tensor: onnx.TensorProto, file: Path) -> Array:
+    """`file` holds the tensor. External data must be in its folder, and is mapped."""
+    dtype = read_dtype(tensor.data_type)
+    require(min(tensor.dims, default=0) >= 0, "it has a negative extent")
     try:
-        if external_data_helper.uses_external_data(tensor):
-            for place in (each.value for each in tensor.external_data if each.key == "location"):
-                require(
-                    (folder / place).resolve().is_relative_to(folder.resolve()),
-                    f"its external data, {place!r}, is outside the model's folder",
-                )
-                require((folder / place).is_file(), f"its external data, {place!r}, is missing")
-        require(min(tensor.dims, default=0) >= 0, "it has a negative extent")
-        return numpy_helper.to_array(tensor, str(folder.resolve()))
+        if not external_data_helper.uses_external_data(tensor):
+            return numpy_helper.to_array(tensor)
+        data = _map_external_data(tensor, file)
+        if dtype.bits >= 8:
+            return np.frombuffer(data, dtype.numpy).reshape(tuple(tensor.dims))
+        packed = onnx.TensorProto(
+            dims=tensor.dims, data_type=tensor.data_type, raw_data=bytes(data)
+        )
+        return numpy_helper.to_array(packed)
     except (OSError, ValueError, TypeError, RuntimeError, onnx.checker.ValidationError) as error:
         raise RuleError(f"its data is damaged: {error}") from None
 
 
+def hold_weight(tensor: onnx.TensorProto, file: Path) -> Source:
+    """With no copy."""
+    array = read_array(tensor, file)
+    array.flags.writeable = False
+    return Held("held", TensorType(read_dtype(tensor.data_type), array.shape), (array,))
+
+
+def _map_external_data(tensor: onnx.TensorProto, file: Path) -> memoryview:
+    place, size = read_place(tensor), count_bytes(tensor)
+    path, what = file.parent / place.file, f"its external data, {place.file!r},"
+    # In Hugging Face's cache, the model and its data are links into one other folder.
+    folders = file.parent.resolve(), file.resolve().parent
+    require(
+        any(map(path.resolve().is_relative_to, folders)), f"{what} is outside the model's folder"
+    )
+    require(path.is_file(), f"{what} is missing")
+    require(place.length in (None, size), f"{what} is {place.length} bytes, and should be {size}")
+    whole, end = _map_file(path), place.offset + size
+    _require_fetched(whole, place.file)
+    require(
+        place.offset >= 0 and end <= len(whole),
+        f"{what} is cut short: it has {len(whole):,} bytes, and this tensor ends at {end:,}",
+    )
+    return whole[place.offset : end]
+
+
+def _map_file(path: Path) -> memoryview:
+    """A mapping keeps its file open, so all of a file's tensors share one."""
+    status = path.stat()
+    if not status.st_size:
+        return memoryview(b"")
+    key = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    if (mapped := _mapped.get(key)) is None:
+        with path.open("rb") as file:
+            mapped = _mapped[key] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return memoryview(mapped)
+
+
+def _leave_weights_in_file(model: onnx.ModelProto, file: Path) -> onnx.ModelProto:
+    """A copy in which each large weight is external data, at the place that it has in the file."""
+    whole, start = _map_file(file), 0
+    assert isinstance(whole.obj, mmap.mmap)
+    for tensor in model.graph.initializer:
+        if tensor.external_data or len(raw := tensor.raw_data) < _LEAST_MAPPED:
+            continue
+        at = whole.obj.find(raw[:256], start)
+        if at >= 0 and whole.obj[at : at + len(raw)] == raw:
+            external_data_helper.set_external_data(tensor, file.name, at, len(raw))
+            tensor.ClearField("raw_data")
+            start = at + len(raw)
+    # protobuf frees nothing of a message until all of it goes.
+    return onnx.ModelProto.FromString(model.SerializeToString()) if start else model
+
+
+def _require_fetched(data: memoryview, name: str) -> None:
+    require(
+        data[: len(_LFS_POINTER)] != _LFS_POINTER,
+        f"{name} is a Git LFS pointer; fetch the file with `git lfs pull`",
+    )
+
+
 def _parse_file(file: Path, message: Message, what: str) -> Message:
     try:
-        data = file.read_bytes()
-        require(
-            not data.startswith(b"version https://git-lfs"),
-            f"{file.name} is a Git LFS pointer; fetch the file with `git lfs pull`",
-        )
-        message.ParseFromString(data)
+        _require_fetched(data := _map_file(file), file.name)
+        message.ParseFromString(data)  # type: ignore[arg-type, unused-ignore]
         _require_text(message)
     except OSError as error:
         raise RuleError(f"cannot read {file.name}: {error.strerror}") from None
@@ -179,7 +237,7 @@ def _read_tensors(
     for name, tensor, (_, file) in zip(names, tensors, files, strict=True):
         try:
             require(tensor.data_type, "it holds no tensor")
-            arrays[name] = read_array(tensor, folder)
+            arrays[name] = read_array(tensor, file)
         except RuleError as error:
             raise RuleError(f"{folder.name}/{file.name}: {error}") from None
     return arrays

@@ -1,10 +1,8 @@
 """A model as a spec: a case for each of its data sets, or for each choice of its open extents."""
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,37 +12,23 @@ from opspec.base.names import make_safe, show_path
 from opspec.errors import SpecError
 from opspec.frontends.onnx import files
 from opspec.frontends.onnx.files import StoredData
-from opspec.frontends.onnx.translation import Foldable, Translation, respell_name
-from opspec.frontends.onnx.walking import Walker
+from opspec.frontends.onnx.importing import Importer, TranslatedModel, read_extents
+from opspec.frontends.onnx.translation import respell_name
 from opspec.program.case import Case, Spec, combine_seeds
-from opspec.program.data import Source
 from opspec.program.held import hold_array
 from opspec.program.program import Program
-from opspec_lowering.graph import Array, Location, TensorType
+from opspec_lowering.graph import Location
 from opspec_lowering.graph.errors import RuleError, require
 from opspec_lowering.graph.extents import Dynamic, is_dynamic
-from opspec_lowering.ops.tensor import Tensor
 
 BATCH_SIZES = (2, 3)
 OTHER_SIZES = (32, 64)  # which the strides of most networks divide
-# The most elements of a stored input that may stand for a shape: pads of the highest rank.
-_MOST_FOLDED = 32
 
 
 @dataclass(frozen=True)
 class OnnxOptions:
     extents: Mapping[str, Sequence[int]] = field(default_factory=dict)  # --dim
     random_weights: bool = False
-
-
-@dataclass(frozen=True)
-class TranslatedModel:
-    """A case's program, with what only the model can tell of it."""
-
-    program: Program
-    variables: Mapping[str, int]  # the case's, under names that no tensor has
-    swept_axes: Mapping[str, Mapping[int, str]]  # by input and axis, the variable of that extent
-    folded_inputs: Sequence[str]  # the stored inputs that became attributes
 
 
 class OnnxSpec(Spec):
@@ -119,109 +103,39 @@ class OnnxCase(Case):
         return self.translate_model().program
 
     def translate_model(self, is_for_printing: bool = False) -> TranslatedModel:
-        """A Loop is unrolled only if the model cannot be translated otherwise. Raises SpecError."""
-        at, random_weights = self.spec.location, self.spec.options.random_weights
-        start = partial(Translation, at, random_weights, is_for_printing=is_for_printing)
-        translation = start()
+        """Raises SpecError."""
+        spec, data = self.spec, self.data
+        given = {name: hold_array(array) for name, array in data.inputs.items()} if data else {}
+        seed, variables = combine_seeds(0, self.seed), {"data_set": data.number} if data else {}
+        importer = Importer(
+            spec.model, spec.path, spec.location, given, self.extents, seed, variables=variables
+        )
+        random_weights = spec.options.random_weights
         try:
-            try:
-                return self._walk_model(translation)
-            except RuleError:
-                if not translation.has_loops:
-                    raise
-            return self._walk_model(start(unrolls_loops=True))
+            made = importer.translate(not (is_for_printing or random_weights), random_weights)
+            return _add_expected(made, data) if data else made
         except RuleError as error:
             chosen = ", ".join(f"{name}={extent}" for name, extent in self.extents.items())
             hint = f"\n(with {chosen}; --dim sets them)" if chosen else ""
-            raise SpecError(at, error.rule + hint) from None
+            raise SpecError(spec.location, error.rule + hint) from None
 
-    def _walk_model(self, translation: Translation) -> TranslatedModel:
-        graph, data, claim = self.spec.model.graph, self.data, translation.unique_names.claim
-        variables = {claim("data_set"): data.number} if data else {}
-        stored = [each for each in graph.input if data and each.name in data.inputs]
-        declared = stored if data else files.list_free_inputs(graph)
-        listed = dict.fromkeys(each.name for each in (*declared, *graph.output))
-        names = {name: claim(respell_name(name)) for name in listed}
-        swept = {
-            name: claim(respell_name(name)) for name, n in self.extents.items() if is_dynamic(n)
-        }
-        variables |= {variable: int(self.extents[name]) for name, variable in swept.items()}
-        inputs = {e.name: self._add_input(translation, names[e.name], e) for e in declared}
-        results = Walker(self.spec.model, self.spec.path.parent, translation).walk_model(inputs)
-        outputs, expect = {}, {}
-        for own, y in dict(zip((each.name for each in graph.output), results, strict=True)).items():
-            name = claim(f"{names[own]}_out") if own in inputs else names[own]
-            outputs[name] = y
-            if data:
-                expect[name] = hold_array(data.outputs[own])
-                require(
-                    expect[name].type == y.type,
-                    f"the output {own!r} is {y.type}, but test_data_set_{data.number} "
-                    f"holds {expect[name].type}",
-                )
-        program = translation.finish(outputs)
-        program = dataclasses.replace(program, expect=expect, seed=combine_seeds(0, self.seed))
-        axes = {
-            names[e.name]: {axis: swept[n] for axis, n in enumerate(_read_extents(e)) if n in swept}
-            for e in declared
-        }
-        return TranslatedModel(program, variables, axes, sorted(translation.folded_inputs))
 
-    def _add_input(
-        self, translation: Translation, name: str, declared: onnx.ValueInfoProto
-    ) -> Tensor:
-        files.require_tensor(declared, "input")
-        try:
-            if self.data:
-                return _add_stored_input(
-                    translation, name, declared, self.data.inputs[declared.name]
-                )
-            tensor = declared.type.tensor_type
-            dtype = files.read_dtype(tensor.elem_type)
-            require(tensor.HasField("shape"), "the model does not give its rank")
-            shape = (self.extents[n] if isinstance(n, str) else n for n in _read_extents(declared))
-            x = translation.add_input(name, Source("default", TensorType(dtype, tuple(shape))))
-        except RuleError as error:
-            raise RuleError(f"the input {declared.name!r}: {error}") from None
-        if "mask" in name.lower():
-            translation.limit_indices(x, 2)
-        return x
+def _add_expected(made: TranslatedModel, data: StoredData) -> TranslatedModel:
+    expect = {name: hold_array(data.outputs[own]) for own, name in made.outputs.items()}
+    for own, name in made.outputs.items():
+        computed, stored = made.program.graph.outputs[name].type, expect[name].type
+        require(
+            computed == stored,
+            f"the output {own!r} is {computed}, but test_data_set_{data.number} holds {stored}",
+        )
+    return dataclasses.replace(made, program=dataclasses.replace(made.program, expect=expect))
 
 
 def find_open_extents(model: onnx.ModelProto) -> dict[str, Sequence[int]]:
     """The symbolic extents of the inputs, with their default sizes."""
     found: dict[str, Sequence[int]] = {}
     for declared in files.list_free_inputs(model.graph):
-        for axis, extent in enumerate(_read_extents(declared)):
+        for axis, extent in enumerate(read_extents(declared)):
             if isinstance(extent, str):
                 found.setdefault(extent, OTHER_SIZES if axis else BATCH_SIZES)
     return found
-
-
-def _read_extents(declared: onnx.ValueInfoProto) -> list[int | str]:
-    """An extent with neither a size nor a name is named after its input and axis."""
-    return [
-        dim.dim_value
-        if dim.HasField("dim_value") and dim.dim_value >= 0
-        else (re.search(r"\w", dim.dim_param) and dim.dim_param) or f"{declared.name}_{axis}"
-        for axis, dim in enumerate(declared.type.tensor_type.shape.dim)
-    ]
-
-
-def _add_stored_input(
-    translation: Translation, name: str, declared: onnx.ValueInfoProto, array: Array
-) -> Tensor:
-    tensor, extents, source = declared.type.tensor_type, _read_extents(declared), hold_array(array)
-    dtype = files.read_dtype(tensor.elem_type)
-    fits = len(extents) == array.ndim and all(
-        isinstance(extent, str) or extent == n
-        for extent, n in zip(extents, array.shape, strict=True)
-    )
-    require(
-        dtype == source.type.dtype and (fits or not tensor.HasField("shape")),
-        f"it is {dtype}{extents or ''}, but its file holds {source.type}",
-    )
-    x = translation.add_input(name, source)
-    if array.ndim <= 1 and array.size <= _MOST_FOLDED:
-        translation.set_foldable(x, Foldable(lambda: array, frozenset([name])))
-    return x

@@ -56,6 +56,7 @@ class Translation:
         self.has_loops = False  # that could have been unrolled
         self.folded_inputs: set[str] = set()  # the stored inputs that became shapes
         self.unique_names = UniqueNames()
+        self.final_names: dict[str, str] = {}  # after `finish`, by the builder's names
         self._location = location
         self._is_for_printing = is_for_printing
         # Each of these is keyed by the builder's name for a tensor.
@@ -142,17 +143,18 @@ class Translation:
                 most = min(int(extent), int(source.type.dtype.highest) + 1)
                 self._ceilings[name] = min(most, self._ceilings.get(name, most))
 
-    def finish(self, outputs: Mapping[str, Tensor]) -> Program:
+    def finish(self, outputs: Mapping[str, Tensor], keeps_inputs: bool = False) -> Program:
         """Drops all that the outputs do not need, such as what was folded, and names the rest."""
         graph = self.builder.graph({name: y.value for name, y in outputs.items()}, self._location)
         needed = {y.name for y in graph.outputs.values()}
         nodes = prune(graph.nodes, needed)
-        needed |= find_read_names(nodes)
+        needed |= find_read_names(nodes) | {x.name for x in graph.inputs if keeps_inputs}
         # An input with a dynamic extent may be read for its shape alone.
         inputs = [x for x in graph.inputs if x.name in needed or any(map(is_dynamic, x.type.shape))]
         constants = [x for x in graph.constants if x.name in needed]
         graph = Graph((*inputs,), (*constants,), (*nodes,), graph.outputs, self._location)
-        final = {x.name: x.name for x in inputs if x.name in self.unique_names.taken}
+        final = self.final_names
+        final |= {x.name: x.name for x in inputs if x.name in self.unique_names.taken}
         for name, y in graph.outputs.items():
             if y.name not in self.builder.sources:
                 final.setdefault(y.name, name)

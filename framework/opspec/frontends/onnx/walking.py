@@ -11,7 +11,7 @@ from typing import Any
 
 import onnx
 
-from opspec.frontends.onnx.files import read_array
+from opspec.frontends.onnx.files import hold_weight, read_array
 from opspec.frontends.onnx.node import Schema, read_attribute
 from opspec.frontends.onnx.table import (
     MALFORMED,
@@ -41,23 +41,33 @@ class Frame:
 class Walker:
     """Its methods raise RuleError, with a line for each reason."""
 
-    def __init__(self, model: onnx.ModelProto, folder: Path, translation: Translation) -> None:
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        path: Path,
+        translation: Translation,
+        names_nodes: bool = False,
+    ) -> None:
+        """With `names_nodes` a scope is the name of a top-level node, and else that of a module."""
+        self.values: dict[str, Tensor | None] = {}  # the top-level ones
         self._model = model
-        self._folder = folder
+        self._path = path
+        self._names_nodes = names_nodes
         self._translation = translation
         self._functions = {(_normalize(f.domain), f.name, f.overload): f for f in model.functions}
         self._visited = 0
 
     def walk_model(self, inputs: Mapping[str, Tensor]) -> list[Tensor]:
         """Gives the model's outputs. An input wins over an initializer of its name."""
-        return self._walk_graph(self._model.graph, Frame(_read_opsets(self._model), {**inputs}))
+        self.values.update(inputs)
+        return self._walk_graph(self._model.graph, Frame(_read_opsets(self._model), self.values))
 
     def _walk_graph(self, graph: onnx.GraphProto, frame: Frame) -> list[Tensor]:
         require(not graph.sparse_initializer, "sparse initializers are not supported")
         for tensor in graph.initializer:
             if frame.depth or tensor.name not in frame.values:
                 try:
-                    weight = self._translation.add_constant(read_array(tensor, self._folder))
+                    weight = self._translation.add_constant(hold_weight(tensor, self._path))
                 except RuleError as error:
                     raise RuleError(f"the initializer {tensor.name!r}: {error}") from None
                 self._translation.set_name(weight, tensor.name)
@@ -97,17 +107,21 @@ class Walker:
                 computed.update(filter(None, proto.output))
                 has_subgraph = any(each.HasField("g") for each in proto.attribute)
                 if lost.isdisjoint(proto.input) and not (lost and has_subgraph):
-                    with builder.within(find_scope(proto) or builder.scope):
+                    with builder.within(self._choose_scope(proto, frame) or builder.scope):
                         self._add_node(_bind_attributes(proto, frame), callee, frame)
                     continue
             except (RuleError, *MALFORMED) as error:
                 why = error.rule if isinstance(error, RuleError) else f"it is malformed ({error})"
                 op = ".".join(filter(None, [_normalize(proto.domain), str(proto.op_type)]))
-                label = proto.name or next(iter(proto.output), "")
                 for line in why.splitlines():
-                    reasons.setdefault((op, line), f"{op} {label!r}: {line}")
+                    reasons.setdefault((op, line), f"{op} {name_node(proto)!r}: {line}")
             lost.update(filter(None, proto.output))
         require(not reasons, "\n".join(reasons.values()))
+
+    def _choose_scope(self, proto: onnx.NodeProto, frame: Frame) -> str:
+        if not self._names_nodes:
+            return find_scope(proto)
+        return "" if frame.depth else name_node(proto)
 
     def _find_callee(self, proto: onnx.NodeProto, frame: Frame) -> onnx.FunctionProto | Schema:
         domain = _normalize(proto.domain)
@@ -154,7 +168,7 @@ class Walker:
         value = read_attribute(attribute)
         if isinstance(value, onnx.GraphProto):
             return partial(self._walk_subgraph, value, frame)
-        return read_array(value, self._folder) if isinstance(value, onnx.TensorProto) else value
+        return read_array(value, self._path) if isinstance(value, onnx.TensorProto) else value
 
     def _call_function(
         self,
@@ -174,6 +188,10 @@ class Walker:
             if name and y is not None and not any(y is x for x in inputs):
                 self._translation.set_name(y, name, overwrite=True)  # the caller's says more
         return outputs
+
+
+def name_node(proto: onnx.NodeProto) -> str:
+    return str(proto.name or next(filter(None, proto.output), ""))
 
 
 def find_scope(proto: onnx.NodeProto) -> str:

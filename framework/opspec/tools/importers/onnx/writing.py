@@ -10,7 +10,8 @@ from typing import Any
 from opspec.base import files
 from opspec.base.outputs import FileKind, Output, write_together
 from opspec.errors import OpspecError, SpecError
-from opspec.frontends.onnx.spec import OnnxSpec, TranslatedModel
+from opspec.frontends.onnx.importing import TranslatedModel
+from opspec.frontends.onnx.spec import OnnxSpec
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.frontends.yaml.writing import DATA_FILE, DataFile, dump_keys, list_keys
 
