@@ -16,7 +16,7 @@ from opspec.frontends.mlir.boundary import adapted
 from opspec.frontends.mlir.editing import isolated, public_functions
 from opspec.frontends.mlir.meaning import Translator
 from opspec.mlir.parsing import parse
-from opspec.reference.evaluation import evaluate_values
+from opspec.reference.evaluation import evaluate
 from opspec_lowering.graph import Ref, TensorType
 from opspec_lowering.graph.dtypes import dtype_of
 
@@ -41,6 +41,14 @@ def import_model(model, arrays):
     return isolated(module, public_functions(module)[0].symbol), inputs
 
 
+def is_near(y, wanted):
+    """An integer that was rounded at a tie may be on either side, as in a verdict."""
+    at_ties = np.where(y.dtype.is_integer & (y.radius == 1), 1, 0)
+    return y.shape == np.shape(wanted) and np.allclose(
+        y.value * 1.0, wanted * 1.0, 2e-3, 1e-3 + at_ties, True
+    )
+
+
 def judge(case):
     arrays, expected = case.data_sets[0]
     module, inputs = import_model(case.model, [*map(np.asarray, arrays)])
@@ -49,11 +57,8 @@ def judge(case):
         program = Translator(adapted(module), 16)(refs)
     except SpecError:
         return "have no meaning of ours"
-    found = evaluate_values(program.graph, inputs | program.constants).values()
-    agrees = all(
-        y.shape == np.shape(wanted) and np.allclose(y.value * 1.0, wanted * 1.0, 2e-3, 1e-3, True)
-        for y, wanted in zip(found, expected, strict=True)
-    )
+    found = evaluate(program.graph, inputs | program.constants, {}).outputs.values()
+    agrees = all(is_near(y.bounded, wanted) for y, wanted in zip(found, expected, strict=True))
     return "agree" if agrees else f"differs: {case.name}"
 
 

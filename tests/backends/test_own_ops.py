@@ -172,7 +172,7 @@ CALLS = {
     "grad(x * x, x, z)": (None, "torch.func.vjp"),
 }
 IN_NEITHER = {"activation", "conv_block", "conv_backward_bias", "relayout", "scaled_matmul"}
-IN_NEITHER |= {"undefined_where", "as_strided"}
+IN_NEITHER |= {"undefined_where", "as_strided", "matmul_nbits"}
 # The calls that an onnx package with an older opset than the newest may not have.
 RECENT = ("swish", "expm1", "log1p", "bitcast", "cumprod", "mod(x", "space_to_depth")
 # What brings an operand into the shape that the op takes.

@@ -262,6 +262,15 @@ def _gather_elements(y: Shape, /, x: Shape, axis: int, **_: Any) -> Declaration:
     return [each for each in _omit(len(y), [axis]) if x[each] == y[each]], {}
 
 
+@_declare("matmul_nbits")
+def _matmul_nbits(y: Shape, /, **operands: Any) -> Declaration:
+    rows = range(len(y) - 1)
+    links: dict[str | int, Links] = {"a": [*rows, None]}
+    for name in ("b", "scale", "zero_point"):
+        links[name] = _link(operands[name], {0: len(rows)})
+    return range(len(y)), links
+
+
 @_declare("quantize_linear dequantize_linear")
 def _quantization(y: Shape, /, scale: Shape, axis: int, block_size: int, **_: Any) -> Declaration:
     if math.prod(scale) == 1:

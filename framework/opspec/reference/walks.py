@@ -137,6 +137,7 @@ class Walk:
         get_context().bearing.update(active.bearing)
         taken = active.bearing & active.allow
         is_noisy = bool("fp8_sums" in taken or (active.half_dtype and taken & _NOISY))
+        is_noisy |= node.op == "matmul_nbits" and node.arguments["round_to"] is not None
         self._is_noisy |= is_noisy
         needs_samples = is_noisy and made[0].value.size <= _MOST_NOISY
         if self._watches and (needs_samples or self._is_loose(node, operands.values(), made[0])):

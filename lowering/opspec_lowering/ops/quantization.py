@@ -2,10 +2,13 @@
 
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.dtypes import (
+    BF16,
     E8M0,
     F4,
+    F16,
     F32,
     FP8,
+    I8,
     I32,
     I64,
     U8,
@@ -107,6 +110,35 @@ def scaled_matmul(
             f"for blocks of {block_size} of {x}, got {scale}",
         )
     return TensorType(out, (*a.shape[:-1], b.shape[-2]))
+
+
+@composite(Trait.PRODUCT, Trait.STORAGE)
+def matmul_nbits(
+    ops: Ops,
+    a: Tensor,
+    b: Tensor,
+    scale: Tensor,
+    zero_point: Tensor | None = None,
+    block_size: int = 32,
+    round_to: DType | None = None,
+) -> Tensor:
+    """a @ ((b - zero_point)·scale)ᵀ for floats a [..., K] and integers b [N, K], summed in f32 at
+    least. scale and zero_point hold one value, or one for each `block_size` elements of each row of
+    b; zero_point may be a float. With `round_to`, a kernel may first round a to f16 or bf16, or to
+    i8 with the largest magnitude of each such block at 127."""
+    _require_result("a", a.dtype)
+    require(
+        b.dtype.is_integer and b.dtype.bits <= 8 and b.rank == 2 and a.shape[-1:] == b.shape[1:],
+        f"needs a [..., K] and b [N, K] in an integer of up to 8 bits, got {a} and {b}",
+    )
+    require(scale.dtype == a.dtype, f"scale must have the dtype of {a}, got {scale}")
+    require(block_size > 0, f"block_size must be above 0, got {block_size}")
+    require(round_to in (None, F16, BF16, I8), f"round_to must be f16, bf16 or i8, got {round_to}")
+    weights = b.to(a.dtype.working)
+    if zero_point is not None:
+        weights -= _spread("zero_point", zero_point, weights.dtype, b, 1, block_size)
+    weights *= _spread("scale", scale, weights.dtype, b, 1, block_size)
+    return a @ ops.transpose(weights.to(a.dtype))
 
 
 def _require_result(name: str, dtype: DType) -> None:

@@ -1,5 +1,6 @@
 """One ONNX node as its translator sees it, and the table of translators."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -72,6 +73,12 @@ class OnnxNode:
 
     def find_input(self, position: int) -> Tensor | None:
         return self.slots[position] if position < len(self.slots) else None
+
+    def with_first_operand(self, x: Tensor) -> "OnnxNode":
+        """A view for another op's translator. What that reads counts as read here."""
+        view = copy.copy(self)
+        view.slots, view.inputs = [x, *self.slots[1:]], [x, *self.inputs[1:]]
+        return view
 
     def fold_setting(self, name: str, default: Any = None) -> Any:
         """A shape-valued operand as a number or a list; in older opsets, the attribute."""

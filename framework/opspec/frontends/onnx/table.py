@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 
 from opspec.frontends.onnx import ops  # noqa: F401  (fills the table)
+from opspec.frontends.onnx.contrib import MICROSOFT, SCHEMAS, qualify_op
 from opspec.frontends.onnx.folding import list_moved_operands, plan_fold
 from opspec.frontends.onnx.node import TRANSLATORS, OnnxNode, Schema
 from opspec.frontends.onnx.translation import Translation
@@ -26,6 +27,11 @@ _REASONS = {
     }.items()
     for op in listed.split()
 }
+_DOMAIN_REASONS = {
+    MICROSOFT: "the importer has no translation for this op",
+    f"{MICROSOFT}.nchwc": "its layout depends on the CPU that optimized the model; "
+    "save that at the level ORT_ENABLE_EXTENDED",
+}
 
 
 def translate_op(
@@ -35,13 +41,14 @@ def translate_op(
     attributes: Mapping[str, Any],
     inputs: Sequence[Tensor | None],
     wanted: Sequence[bool] = (True,),
+    domain: str = "",
 ) -> list[Tensor]:
-    """Adds an op of ONNX's own domain that has a translator. Raises RuleError.
+    """Adds an op that has a translator. Raises RuleError.
 
     An attribute is a number, a str, a list of those, an array or a `Subgraph`. An operand that is
     left out is None. `wanted` has a flag for each output; the unwanted at the end may be absent.
     """
-    schema = find_schema(op_type, opset)
+    schema = find_schema(op_type, opset, domain)
     require(has_translator(schema), "ONNX defines it only by other ops")
     check_signature(translation, schema, attributes, inputs)
     node = OnnxNode(translation, schema, attributes, inputs, wanted)
@@ -52,11 +59,13 @@ def translate_op(
         ]
         node = OnnxNode(translation, schema, attributes, inputs, wanted)
     try:
-        made = TRANSLATORS[op_type](node)
+        made = TRANSLATORS[qualify_op(op_type, domain)](node)
     except MALFORMED as error:
         raise RuleError(f"it is malformed ({error})") from None
     node.require_all_read()
     outputs = list(as_tuple(made))[: len(wanted)]
+    if qualify_op(op_type, domain) in SCHEMAS:  # ONNX's evaluator cannot fold it
+        return outputs
     for position, y in enumerate(outputs):
         if moved := list_moved_operands(node):
             translation.note_move(y, moved)
@@ -67,6 +76,11 @@ def translate_op(
 
 def find_schema(op_type: str, opset: int, domain: str = "") -> Schema:
     """Of an op that has a translator, or else a function body. Raises RuleError."""
+    if own := SCHEMAS.get(qualify_op(op_type, domain)):
+        return own
+    require(domain not in _DOMAIN_REASONS, _DOMAIN_REASONS.get(domain, ""))
+    if op_type == "LayerNormalization":  # ONNX Runtime's optimizer writes it into older opsets
+        opset = max(opset, 17)
     try:
         schema: Schema = onnx.defs.get_schema(op_type, opset, domain)
     except onnx.defs.SchemaError:
@@ -79,7 +93,7 @@ def find_schema(op_type: str, opset: int, domain: str = "") -> Schema:
 
 
 def has_translator(schema: Schema) -> bool:
-    return not schema.domain and schema.name in TRANSLATORS
+    return qualify_op(schema.name, schema.domain) in TRANSLATORS
 
 
 def check_signature(

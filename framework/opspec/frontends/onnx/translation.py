@@ -64,7 +64,7 @@ class Translation:
         self._names: dict[str, str] = {}  # the model's own
         self._labels: dict[str, str] = {}  # for a step inside one node's translation
         self._origins: dict[str, set[str]] = {}  # the tensors whose elements it only moves
-        self._ceilings: dict[str, int] = {}  # of a generated input that holds indices
+        self._ranges: dict[str, tuple[int, int]] = {}  # of generated indices, masks and lengths
         self._weights: dict[str, Tensor] = {}  # the generated input that replaces a constant
 
     def add_input(self, name: str, source: Source) -> Tensor:
@@ -137,11 +137,24 @@ class Translation:
 
     def limit_indices(self, indices: Tensor, extent: int) -> None:
         """Keeps the generated inputs that these indices come from below the extent."""
-        for name in self._find_origins(indices):
-            source = self.builder.sources.get(name)
-            if source and source.generator == "default" and source.type.dtype.is_integer and extent:
-                most = min(int(extent), int(source.type.dtype.highest) + 1)
-                self._ceilings[name] = min(most, self._ceilings.get(name, most))
+        if extent:
+            self.limit_range(indices, 0, extent - 1)
+
+    def limit_range(self, x: Tensor, low: int, high: int) -> bool:
+        """Keeps the generated integers that x is taken from in a range. False if there are none."""
+        sources = {name: self.builder.sources.get(name) for name in self._find_origins(x)}
+        is_limited = False
+        for name, source in sources.items():
+            if source and source.generator == "default" and source.type.dtype.is_integer:
+                least, most = self._ranges.get(name, (low, source.type.dtype.highest))
+                self._ranges[name] = max(int(low), int(least)), min(int(high), int(most))
+                is_limited = True
+        return is_limited
+
+    def fill_masks(self, x: Tensor) -> None:
+        """Makes the generated masks that x is computed from all ones."""
+        read = find_read_names(prune(self.builder.nodes, {x.value.name}))
+        self._ranges |= {name: (1, 1) for name in read if self._ranges.get(name) == (0, 1)}
 
     def finish(self, outputs: Mapping[str, Tensor], keeps_inputs: bool = False) -> Program:
         """Drops all that the outputs do not need, such as what was folded, and names the rest."""
@@ -167,8 +180,8 @@ class Translation:
 
         graph = _rename_tensors(graph, choose_name)
         sources = dict(self.builder.sources)
-        for key, ceiling in self._ceilings.items():
-            sources[key] = Source("integers", sources[key].type, (0, ceiling - 1))
+        for key, ends in self._ranges.items():
+            sources[key] = Source("integers", sources[key].type, ends)
         return Program(graph, {final[x.name]: sources[x.name] for x in (*inputs, *constants)})
 
     def _find_origins(self, x: Tensor) -> set[str]:

@@ -154,11 +154,13 @@ class Walker:
         for each in (each for each in proto.attribute if each.name in schema.attributes):
             kind = schema.attributes[each.name].type
             require(each.type == int(kind), f"its '{each.name}' must be {kind.name}")
-        opset = frame.opsets[schema.domain]
+        opset = frame.opsets.get(schema.domain, 0)
         attributes = {each.name: self._read_attribute(each, frame) for each in proto.attribute}
         if has_translator(schema):
             wanted = [bool(name) for name in proto.output]
-            return translate_op(self._translation, proto.op_type, opset, attributes, inputs, wanted)
+            return translate_op(
+                self._translation, proto.op_type, opset, attributes, inputs, wanted, schema.domain
+            )
         check_signature(self._translation, schema, attributes, inputs)
         defaults = [each.default_value for each in schema.attributes.values()]
         function = _expand_op(proto, schema, opset, inputs)

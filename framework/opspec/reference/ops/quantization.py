@@ -2,16 +2,34 @@
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, downcast, upcast, with_unknown
+from opspec.program.rounding import nearest
+from opspec.reference.accumulation import is_repetitive
+from opspec.reference.bounded import (
+    UNIFORM,
+    Bounded,
+    Error,
+    abs_or_zero,
+    downcast,
+    make_constant,
+    make_error,
+    upcast,
+    with_error,
+    with_unknown,
+)
 from opspec.reference.ops.arithmetic import add, divide, has_exact_reciprocal, multiply, subtract
 from opspec.reference.ops.conversion import convert
 from opspec.reference.ops.functions import round_
 from opspec.reference.ops.logic import where
 from opspec.reference.ops.products import matmul, transpose_matrices
+from opspec.reference.precision import SIGMAS, get_context, get_precision
 from opspec.reference.propagation import map_elements, move_elements
 from opspec.reference.registry import reference
+from opspec.reference.sums import with_storage_error
 from opspec_lowering.graph import Array, Shape
-from opspec_lowering.graph.dtypes import BF16, BOOL, F32, I32, I64, U8, DType
+from opspec_lowering.graph.dtypes import BF16, BOOL, F32, I8, I32, I64, U8, DType
+
+# Of a block's largest magnitude, with room for the roundings of its scale in f32.
+_HALF_STEP = 0.5 / 127 + 4 * F32.epsilon
 
 
 @reference
@@ -64,6 +82,55 @@ def scaled_matmul(
         return with_unknown(y, np.isfinite(y.value) & (np.abs(y.value) > BF16.highest))
 
     return matmul(apply_scale(a, a_scale), transpose_matrices(apply_scale(b, b_scale)), F32, out)
+
+
+@reference
+def matmul_nbits(
+    a: Bounded,
+    b: Bounded,
+    scale: Bounded,
+    zero_point: Bounded | None,
+    block_size: int,
+    round_to: DType | None,
+) -> Bounded:
+    step, zero = (
+        convert(_broadcast_parameter(x, b.shape, 1, block_size), a.dtype.working)
+        for x in (scale, zero_point or make_constant(0, a.dtype))
+    )
+    codes = convert(b, a.dtype.working)
+    w = map_elements(lambda q, z, s: (q - z) * s, codes, zero, step, dtype=a.dtype)
+    if not get_context().values_only:
+        w = with_error(w, _bound_dequantization(w.value, zero.value * step.value, a.dtype))
+        if round_to == I8:
+            a = _with_block_quantization_error(a, block_size)
+        elif round_to and round_to.epsilon > a.dtype.epsilon:  # for a product in that dtype
+            a, w = (with_storage_error(x, round_to) for x in (a, w))
+    return matmul(a, transpose_matrices(w))
+
+
+def _bound_dequantization(weights: Array, shift: Array, dtype: DType) -> Error:
+    """Kernels may compute q·scale - shift, with the shift held in `dtype` for a whole block."""
+    row = get_precision(dtype)
+    own = abs_or_zero(weights) * row.unit_roundoff + row.underflow_error
+    own += abs_or_zero(weights + shift) * get_precision(dtype.working).unit_roundoff
+    shared = abs_or_zero(nearest(shift, dtype).astype(np.float64) - shift)
+    return Error(own + shared, own * (0.75 * UNIFORM), shared * UNIFORM)
+
+
+def _with_block_quantization_error(x: Bounded, block_size: int) -> Bounded:
+    """Adds the error of rounding each block to whole multiples of its largest magnitude / 127."""
+    if not x.value.size:
+        return x
+    length, size = x.shape[-1], np.abs(x.value) + x.radius
+    tops = np.maximum.reduceat(size, range(0, length, block_size), -1)
+    half = np.take(tops, np.arange(length) // block_size, -1) * _HALF_STEP
+    radius = abs_or_zero(np.minimum(half, size))
+    if is_repetitive(x.value, x.dtype):
+        error = make_error(radius)
+    else:  # what rounds to zero is lost in full, which is no noise
+        lost = np.where(size < half, radius, 0)
+        error = Error(radius, np.minimum(radius, abs_or_zero(half) * UNIFORM), lost / SIGMAS)
+    return with_unknown(with_error(x, error), ~np.isfinite(half))
 
 
 def _divide_by_scale(x: Bounded, scale: Bounded) -> Bounded:

@@ -175,6 +175,16 @@ def _draw_scaled_matmul(draw: Draw) -> Arguments:
     return {"a": a, "b": b, "a_scale": a_scale, "b_scale": b_scale, "block_size": block}
 
 
+def _draw_matmul_nbits(draw: Draw) -> Arguments:
+    a, block, columns = draw.x, draw.one_of(32, 16, 3), draw.extent()
+    require(a.type.rank and a.type.dtype.is_float, "needs a row of floats")
+    b = draw.input((columns, a.type.shape[-1]), draw.one_of(U4, U4, I4, U8))
+    shape = (columns, -(-int(a.type.shape[-1]) // block))
+    scale = draw.input(shape, a.type.dtype, 0.125, 1.0)
+    zero_point = draw.one_of(draw.input(shape, b.type.dtype), None)
+    return {"a": a, "b": b, "scale": scale, "zero_point": zero_point, "block_size": block}
+
+
 def _draw_roi_align(draw: Draw) -> Arguments:
     require(draw.x.type.rank == 4 and draw.x.type.dtype.is_float, "needs an image")
     count, (batch, _, *image) = draw.one_of(1, 2, 5), draw.x.type.shape
@@ -263,6 +273,7 @@ RECIPES: dict[str, Callable[[Draw], Arguments]] = {
     "quantize_linear": partial(_draw_quantization, quantizes=True),
     "dequantize_linear": partial(_draw_quantization, quantizes=False),
     "scaled_matmul": _draw_scaled_matmul,
+    "matmul_nbits": _draw_matmul_nbits,
     "roi_align": _draw_roi_align,
     "conv_block": _draw_conv_block,
     "rnn": partial(_draw_recurrent, gates=1),

@@ -10,6 +10,7 @@ _DEFAULT = {
     "matmul": (*_PRODUCTS, "linalg.matvec", "linalg.vecmat", "linalg.dot", _GENERIC),
     "gemm": ("linalg.matmul", _GENERIC),
     "matmul_integer": ("linalg.quantized_*matmul", *_PRODUCTS, _GENERIC),
+    "matmul_nbits": (*_PRODUCTS, "linalg.vecmat", _GENERIC),
     "attention": (*_PRODUCTS, _GENERIC),
     "rotary_embedding": (_GENERIC, "tensor.concat"),
     **dict.fromkeys(("conv", "conv_transpose", "conv_block"), _CONVOLUTIONS),

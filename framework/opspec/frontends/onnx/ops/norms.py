@@ -7,9 +7,11 @@ from opspec_lowering.graph.errors import require
 from opspec_lowering.ops.tensor import Tensor
 
 
-def _compute_moments(node: OnnxNode, axes: list[int], dtype: DType) -> tuple[Tensor, Tensor]:
+def compute_moments(
+    node: OnnxNode, x: Tensor, axes: list[int], dtype: DType
+) -> tuple[Tensor, Tensor]:
     """The mean and the variance, which keep the axes."""
-    ops, x = node.ops, node.label("x", node.x.to(dtype))
+    ops, x = node.ops, node.label("x", x.to(dtype))
     mean = node.label("mean", ops.reduce_mean(x, axes, keepdims=True))
     return mean, node.label("variance", ops.reduce_mean(ops.square(x - mean), axes, keepdims=True))
 
@@ -22,7 +24,7 @@ def batch_norm(node: OnnxNode) -> list[Tensor]:
     if not node["training_mode"]:
         return [ops.batch_norm(x, scale, bias, *running, epsilon=epsilon)]
     axes = [0, *range(2, x.rank)]
-    own = [ops.squeeze(each, axes) for each in _compute_moments(node, axes, x.dtype.working)]
+    own = [ops.squeeze(each, axes) for each in compute_moments(node, x, axes, x.dtype.working)]
     y = ops.batch_norm(x, scale, bias, *own, epsilon=epsilon)
     pairs = zip(running, own, strict=True)
     return [y, *(old * momentum + new.to(old.dtype) * (1 - momentum) for old, new in pairs)]
@@ -34,7 +36,8 @@ def layer_norm(node: OnnxNode) -> list[Tensor]:
     y = node.ops.layer_norm(*node.inputs, axis=node["axis"], epsilon=epsilon)
     if len(node.wanted) == 1:
         return [y]
-    mean, variance = _compute_moments(node, list(range(axis, node.x.rank)), read_dtype(stash))
+    axes = list(range(axis, node.x.rank))
+    mean, variance = compute_moments(node, node.x, axes, read_dtype(stash))
     return [y, mean, node.ops.rsqrt(variance + epsilon)]
 
 

@@ -14,6 +14,9 @@ from opspec_lowering.graph.windows import walk
 from opspec_lowering.ops.tensor import Tensor
 
 Pairs = tuple[tuple[int, int], ...]
+# Conv's, for the ops of ONNX Runtime that extend it.
+CONV_ATTRIBUTES: dict[str, Any] = {"auto_pad": "NOTSET", "group": 1}
+CONV_ATTRIBUTES |= dict.fromkeys(["kernel_shape", "pads", "strides", "dilations"], list[int])
 
 
 def _read_pads(node: OnnxNode, count: int) -> Pairs:
