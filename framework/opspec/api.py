@@ -1,14 +1,16 @@
 """The Python API: the same specs and verdict, for any implementation."""
 
+import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from opspec.base.notices import show_progress
 from opspec.base.suffixes import SPEC_SUFFIXES
 from opspec.errors import OpspecError
 from opspec.frontends.cases import trace_case
@@ -16,7 +18,7 @@ from opspec.frontends.opening import open_spec
 from opspec.frontends.yaml.writing import save_spec
 from opspec.harness.arrays import to_numpy
 from opspec.program import case as program_case
-from opspec.program.liberties import liberties_named
+from opspec.program.liberties import Liberties, liberties_named
 from opspec.program.program import Program
 from opspec.result.outcome import GIVEN, Outcome, Verdict
 from opspec.run.conftests import load_conftests
@@ -34,6 +36,7 @@ from opspec_lowering.graph import Array, Graph
 from opspec_lowering.graph.dtypes import DType, dtype_of
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.graph.strides import view_array
+from opspec_lowering.graph.weights import list_weights
 from opspec_lowering.ops.views import find_views
 
 
@@ -61,7 +64,8 @@ def trace(
     each result has a cotangent among the inputs, and each argument and parameter that requires a
     gradient has it among the outputs. Raises SpecError, which names the line that cannot be traced.
     """
-    case, written = trace_case(function, args, kwargs, grad)
+    with show_progress("opspec.trace", "tracing"):
+        case, written = trace_case(function, args, kwargs, grad)
     return Case(case, find_settings(Path.cwd(), Path.cwd()), written)
 
 
@@ -103,9 +107,10 @@ class Case:
     def datasets(self) -> list["Case"]:
         """This case, then the same graph with each further data set that suits its ops."""
         cases = [self]
-        for oracle in self._oracle.vary_data():
-            cases.append(Case(self._case, self._settings))
-            cases[-1]._oracle = oracle
+        with self._work_on("choosing its data sets"):
+            for oracle in self._oracle.vary_data():
+                cases.append(Case(self._case, self._settings))
+                cases[-1]._oracle = oracle
         return cases
 
     @property
@@ -126,12 +131,16 @@ class Case:
 
     @property
     def constants(self) -> dict[str, Array]:
-        return {name: array.copy() for name, array in self._program.constants.items()}
+        """Copies, but for the weights of a large model, which are read-only."""
+        weights = {ref.name for ref in list_weights(self._program.graph)}
+        arrays = self._program.constants.items()
+        return {name: x.view() if name in weights else x.copy() for name, x in arrays}
 
     @property
     def expected(self) -> dict[str, Array]:
         """The reference, rounded to each output's dtype."""
-        derived = self._oracle.get_criteria().expectations[: len(self._program.graph.outputs)]
+        with self._work_on("deriving its reference"):
+            derived = self._oracle.get_criteria().expectations[: len(self._program.graph.outputs)]
         return {each.name: each.rounded for each in derived}
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -141,11 +150,13 @@ class Case:
         """
         if Path(path).suffix.lower() not in SPEC_SUFFIXES:
             raise OpspecError(f"cannot save {path}: a spec's name ends in .yaml")
-        program = self._program
-        save_spec(dataclasses.replace(program, graph=self._written or program.graph), Path(path))
+        program = dataclasses.replace(self._program, graph=self._written or self._program.graph)
+        with self._work_on("saving"):
+            save_spec(program, Path(path))
 
     def mlir(self, fusion: Fusion = "auto") -> str:
-        return self._program.mlir(Style(_checked(fusion)))
+        with self._work_on("lowering"):
+            return self._program.mlir(Style(_checked(fusion)))
 
     def check(self, outputs: Mapping[str, ArrayLike], allow: Iterable[str] | str = ()) -> Verdict:
         """Judges an implementation's outputs. A float may come in any float dtype.
@@ -165,6 +176,10 @@ class Case:
                 return refuse_outputs(
                     f"{name} should be {type_}, got {dtype or array.dtype}{list(array.shape)}"
                 )
+        with self._work_on("judging"):
+            return self._judge(arrays, liberties)
+
+    def _judge(self, arrays: Mapping[str, Array], liberties: Liberties) -> Verdict:
         verdict = self._oracle.judge(arrays, liberties)
         if self.data_set != GIVEN:
             return excuse_gaps(verdict)
@@ -199,8 +214,24 @@ class Case:
         resolved, *more = options.resolve_targets()
         if more:
             raise OpspecError(f"run takes one target, got '{target}'")
+        self._require_unchanged()
         with run_user_code_in_caller(), Runner(options) as runner:
             return runner.run(self._case, resolved)
+
+    @contextlib.contextmanager
+    def _work_on(self, step: str) -> Iterator[None]:
+        with show_progress(self.id, step):
+            self._require_unchanged()
+            yield
+
+    def _require_unchanged(self) -> None:
+        """Else a fault that is planted in a traced module would be in its reference too."""
+        for name, source in self._case.borrowed.items():
+            if not source.is_unchanged():
+                raise OpspecError(
+                    f"{name} has changed since {self.id} was traced, and the case of a large "
+                    "module shares its weights; trace it again, or trace a copy.deepcopy of it"
+                )
 
     @property
     def _program(self) -> Program:

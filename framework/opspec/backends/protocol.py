@@ -185,7 +185,12 @@ class Session(ABC):
         return [None] * len(tasks)
 
     def load(
-        self, module: bytes, function: str, outputs: Sequence[TensorType], target: Target
+        self,
+        module: bytes,
+        function: str,
+        outputs: Sequence[TensorType],
+        target: Target,
+        weights: Mapping[str, Array],
     ) -> Executable:
         """Makes an executable of the module that an export holds. Needs no compiler.
 

@@ -56,14 +56,17 @@ class WorkerPool:
 
     @contextlib.contextmanager
     def acquire(
-        self, key: str, payload: Callable[[], object], fresh: bool = False
+        self, key: str, payload: Callable[[], object], fresh: bool = False, weights: str = ""
     ) -> Iterator["Worker"]:
-        """A worker for this thread alone, which has loaded the payload. Raises Failure."""
+        """A worker for this thread alone, which has loaded the payload. Raises Failure.
+
+        `weights` is a digest of those that loading copies. They are not to be held twice.
+        """
         with self._changed:
-            while (worker := self._find_free_worker(key, fresh)) is None:
+            while (worker := self._find_free_worker(key, fresh, weights)) is None:
                 self._changed.wait()
             worker.busy = True
-            must_load = worker.reserve(key)
+            must_load = worker.reserve(key, weights)
         is_spent = True  # after any error the device's state is not to be trusted
         try:
             worker.pause(False)
@@ -97,7 +100,7 @@ class WorkerPool:
             if not worker.busy:
                 worker.end()
 
-    def _find_free_worker(self, key: str, fresh: bool) -> "Worker | None":
+    def _find_free_worker(self, key: str, fresh: bool, weights: str) -> "Worker | None":
         self._resources.processes.check()
         workers, on_gpu = self._workers, self._kind.on_gpu
         holders = [worker for worker in workers if key in worker.loaded and not fresh]
@@ -105,6 +108,8 @@ class WorkerPool:
         # A GPU's driver compiles a module again as it loads, which takes longer than to wait.
         if holders and (on_gpu or any(worker in idle for worker in holders)):
             return next((worker for worker in holders if worker in idle), None)
+        if weights and not fresh and (alike := [each for each in idle if each.weights == weights]):
+            return alike[0]
         if fresh or not (idle or (on_gpu and len(workers) >= _WORKERS_PER_GPU)):
             workers.append(Worker(self._kind, self._resources))
             return workers[-1]
@@ -122,6 +127,9 @@ class Worker:
         self.busy = False
         self.last_used = 0.0
         self.loaded: list[str] = []  # keys, the most recently used last
+        self.weights = ""  # those of the one load that may have any
+        self._weighty = ""  # that load's key
+        self._displaced: set[str] = set()  # the keys that had to make way for other weights
         # By path and with -P: it needs nothing from the working folder.
         self._child = resources.processes.start(
             [sys.executable, "-P", Path(__file__).with_name("serving.py")],
@@ -140,13 +148,22 @@ class Worker:
 
     def ask(self, method: str, *arguments: object, stage: Stage = "run") -> Any:
         """Calls the handler's method on what was loaded. Raises Failure."""
+        if method == "call" and self.loaded[-1] in self._displaced:
+            # It has been called before, so this call is to show what a call leaves behind.
+            self._displaced.remove(self.loaded[-1])
+            self._exchange(method, list(arguments), stage)
         return self._exchange(method, list(arguments), stage)
 
     def load(self, payload: object) -> None:
         self._exchange("load", [payload, self.loaded[:-1]], self._kind.load_stage)
 
-    def reserve(self, key: str) -> bool:
+    def reserve(self, key: str, weights: str) -> bool:
         """Counts the key as loaded, and says whether it has yet to be."""
+        if weights:
+            if self._weighty != key and self._weighty in self.loaded:
+                self.loaded.remove(self._weighty)
+                self._displaced.add(self._weighty)
+            self._weighty, self.weights = key, weights
         others = [each for each in self.loaded if each != key]
         is_new = len(others) == len(self.loaded)
         self.loaded = [*others[1 - _LOADS_KEPT :], key]

@@ -32,7 +32,7 @@ class Resources:
     def read_parameter(self, name: Parameter) -> bytes:
         if name not in self.parameters:
             raise RuleError(f"there is no data for the parameter {name}")
-        return name.read(self.parameters[name])
+        return name.read(self.parameters[name]).tobytes()
 
     def format_blobs(self, names: Iterable[str]) -> str:
         """A section with only these."""

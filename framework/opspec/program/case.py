@@ -8,6 +8,7 @@ from re import Pattern
 from typing import Any
 
 from opspec.base.names import make_safe
+from opspec.program.held import Borrowed
 from opspec.program.program import Program
 from opspec.program.tolerance import Tolerance
 from opspec_lowering.graph import Location
@@ -114,6 +115,11 @@ class Case(ABC):
         """The bare words that a condition on its variables may use."""
         return self.spec.words
 
+    @property
+    def borrowed(self) -> dict[str, Borrowed]:
+        """The constants whose memory is a user's module's."""
+        return {}
+
     def find_input_files(self) -> set[Path]:
         """Its spec's files, and those that its data is loaded from. It builds the program."""
         program = self.program()
@@ -142,6 +148,10 @@ class _BuiltCase(Case):
 
     def program(self) -> Program:
         return self.built
+
+    @property
+    def borrowed(self) -> dict[str, Borrowed]:
+        return {name: x for name, x in self.built.sources.items() if isinstance(x, Borrowed)}
 
 
 def combine_seeds(of_spec: int, of_run: int) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 
 from opspec.program.indices import draw_class_labels, draw_page_table
 from opspec.program.rounding import nearest
+from opspec.program.sharing import is_shared
 from opspec.program.tensor_files import read_tensor
 from opspec_lowering.graph import Array, Shape, TensorType
 from opspec_lowering.graph.attributes import DTYPE, NUMBER, TYPE, WHOLE, shown
@@ -97,7 +98,8 @@ class Load:
             stored.dtype.kind not in "cOSUMm" and not stored.dtype.names,
             f"{self.file} holds {stored.dtype}, not real numbers",
         )
-        if dtype.is_storage and stored.size:  # bytes that are still packed would wrap unseen
+        # Bytes that are still packed would wrap unseen.
+        if dtype.is_storage and stored.size and stored.dtype != dtype.numpy:
             wide = stored.astype(np.float64)
             for end in (float(wide.min()), float(wide.max())):
                 fitting(int(end) if end.is_integer() else end, dtype)
@@ -132,7 +134,12 @@ def _default(dtype: DType) -> tuple[str, tuple[Any, ...]]:
 
 def _converted(values: Array, dtype: DType, clamp: bool = False) -> Array:
     if values.dtype == dtype.numpy and not clamp:
-        return np.array(values, order="C")
+        return values if is_shared(values) else np.array(values, order="C")
+    if values.size > _CHUNK:  # the steps below each take 8 bytes an element
+        flat, made = values.reshape(-1), np.empty(values.size, dtype.numpy)
+        for start in range(0, flat.size, _CHUNK):
+            made[start : start + _CHUNK] = _converted(flat[start : start + _CHUNK], dtype, clamp)
+        return made.reshape(values.shape)
     stored = dtype_of(values)
     if clamp or (dtype.is_integer and stored and stored.is_float):
         high = (

@@ -15,6 +15,7 @@ import numpy as np
 import opspec_lowering
 from opspec.base.models import Model
 from opspec.program.program import Program
+from opspec.program.sharing import digest_array
 from opspec_lowering.graph import Array, Location
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.extents import Dynamic
@@ -118,8 +119,7 @@ def _text(value: Any, locations: bool) -> str:
     if isinstance(value, Mapping):
         return f"mapping{_text(list(value.items()), locations)}"
     if isinstance(value, np.ndarray | np.generic):
-        data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
-        return f"array({value.dtype},{value.shape},{hashlib.sha256(data).hexdigest()})"
+        return f"array({value.dtype},{value.shape},{digest_array(np.asarray(value))})"
     return _rare_text(value, locations)
 
 

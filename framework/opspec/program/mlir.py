@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from opspec.program.data import Source
+from opspec.program.sharing import view_bytes
 from opspec.result.findings import FrontEndNotJudged
+from opspec_lowering.graph import Array
 
 # How the reason ends with which a graph leaves open the results of a loop that it cut short.
 UNFINISHED = "may not have ended"
@@ -29,8 +31,9 @@ class Parameter(NamedTuple):
     def __str__(self) -> str:
         return f"{self.scope}::{self.key}".removeprefix("::")
 
-    def read(self, source: Source) -> bytes:
-        return source.array(str(self), 0).tobytes()
+    def read(self, source: Source) -> Array:
+        """Its bytes."""
+        return view_bytes(source.array(str(self), 0))
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,6 @@ class UsersMlir:
 
         def spell(found: re.Match[str]) -> str:
             source = self.parameters.get(name := Parameter.of(found))
-            return f'dense<"0x{name.read(source).hex()}">' if source else found[0]
+            return f'dense<"0x{name.read(source).data.hex()}">' if source else found[0]
 
         return PARAMETER.sub(spell, text) if self.parameters else text

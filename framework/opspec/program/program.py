@@ -18,6 +18,7 @@ from opspec_lowering.emit.linalg.style import Style
 from opspec_lowering.graph import Array, Graph, Location, Ref, Shape, TensorType
 from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.graph.folding import fold_calls
+from opspec_lowering.graph.weights import list_weights
 
 Translate = Callable[[Sequence[Ref]], "Program"]
 
@@ -62,7 +63,10 @@ class Program:
 
     @cached_property
     def constants(self) -> dict[str, Array]:
-        return self._arrays(self.graph.constants)
+        arrays = self._arrays(self.graph.constants)
+        for ref in list_weights(self.graph):  # so that they are shared, and digested once
+            arrays[ref.name].flags.writeable = False
+        return arrays
 
     @cached_property
     def tested_assumptions(self) -> dict[Assumption, bool]:

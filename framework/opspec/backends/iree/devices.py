@@ -4,7 +4,7 @@ import functools
 import json
 import tempfile
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from opspec.backends.failure import Failure
 from opspec.backends.iree import shims
 from opspec.backends.iree.compiler import Compiler
 from opspec.backends.iree.grouping import compute_selector
-from opspec.backends.iree.parameters import Parameters
+from opspec.backends.iree.parameters import Parameters, link_parameters
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.poison import POISON_BYTE
 from opspec.backends.protocol import Resources
@@ -41,7 +41,7 @@ class Call:
     takes_any_input: bool = False  # as our lowering does: it neither traps nor hangs
     tied: Collection[int] = ()  # the outputs that it takes no buffer for even so
     poisons: bool = True  # whether to fill the buffers that the function allocates for itself
-    parameters: Parameters | None = None
+    parameters: Parameters = field(default_factory=dict)
 
     def arguments(self) -> list[tuple[Array, Shape]]:
         """Each array, and the shape that it is stretched to."""
@@ -114,12 +114,16 @@ class Devices:
 
     def _run_in_worker(self, uri: str, call: Call) -> tuple[_Raw, int]:
         module, workers = call.module, self._get_pool(uri)
-        key = f"{module.digest} {call.poisons} {call.parameters and call.parameters.digest}"
+        weights = " ".join(f"{scope} {each.digest}" for scope, each in call.parameters.items())
+        key = f"{module.digest} {call.poisons} {weights}"
 
         def prepare() -> object:
-            return _prepare_module(call), call.parameters.scopes if call.parameters else {}
+            scopes = {scope: each.refer() for scope, each in call.parameters.items()}
+            return _prepare_module(call), scopes
 
-        with workers.acquire(key, prepare, call.in_new_process) as worker:
+        # A CPU reads them in their file, which is mapped read-only.
+        copied = "" if uri.startswith("local") else weights
+        with workers.acquire(key, prepare, call.in_new_process, copied) as worker:
             raw: _Raw = worker.ask(
                 "call",
                 module.function,
@@ -156,7 +160,7 @@ class Devices:
     ) -> bytes:
         command = [str(tool), f"--device={uri}"]
         command += [f"--task_topology_group_count={self._resources.threads}"]
-        command += call.parameters.write_files(folder) if call.parameters else []
+        command += link_parameters(call.parameters, folder)
         for position, (array, shape) in enumerate(call.arguments()):
             (file := folder / f"{position}.bin").write_bytes(
                 np.broadcast_to(array, shape).tobytes()

@@ -1,34 +1,43 @@
 """Hands IREE's runtime the weights that a module names."""
 
-import json
-import struct
 from collections.abc import Mapping
 from pathlib import Path
 
-from opspec.base.cache import digest_bytes
+from opspec.backends.protocol import CompileTask
+from opspec.backends.weights import Weights, share_weights
 from opspec.program.data import Source
+from opspec.program.held import hold_array
 from opspec.program.mlir import Parameter
+from opspec_lowering.graph import Array
+from opspec_lowering.graph.packing import to_carrier
+from opspec_lowering.graph.weights import SCOPE, list_weights
+
+Parameters = Mapping[str, Weights]  # by scope
+WEIGHTS_FILE = "weights.safetensors"  # a graph's, in an export
 
 
-class Parameters:
-    def __init__(self, sources: Mapping[Parameter, Source]) -> None:
-        self.scopes: dict[str, dict[str, bytes]] = {}
-        digests = []
-        for name, source in sources.items():
-            self.scopes.setdefault(name.scope, {})[name.key] = data = name.read(source)
-            digests.append((name, digest_bytes(data)))
-        self.digest = digest_bytes(repr(digests).encode())
+def list_parameters(task: CompileTask) -> Mapping[Parameter, Source]:
+    """Those that the task's MLIR names."""
+    program = task.program
+    if own := program.mlir_file:
+        return own.parameters if task.output_buffers else {}
+    return {
+        Parameter(SCOPE, ref.name): hold_array(to_carrier(program.constants[ref.name]))
+        for ref in list_weights(program.graph)
+    }
 
-    def write_files(self, folder: Path) -> list[str]:
-        """Gives the options with which a stock tool reads them. It takes each as plain bytes."""
-        options = []
-        for number, (scope, entries) in enumerate(self.scopes.items()):
-            table, end = {}, 0
-            for key, data in entries.items():
-                span = [end, end := end + len(data)]
-                table[key] = {"dtype": "U8", "shape": [len(data)], "data_offsets": span}
-            header, path = json.dumps(table).encode(), folder / f"scope{number}.safetensors"
-            with path.open("wb") as file:
-                file.writelines([struct.pack("<Q", len(header)), header, *entries.values()])
-            options.append(f"--parameters={scope}={path}")
-        return options
+
+def find_parameters(task: CompileTask) -> Parameters:
+    scopes: dict[str, dict[str, Array]] = {}
+    for name, source in list_parameters(task).items():
+        scopes.setdefault(name.scope, {})[name.key] = name.read(source)
+    return {scope: share_weights(arrays) for scope, arrays in scopes.items()}
+
+
+def link_parameters(parameters: Parameters, folder: Path) -> list[str]:
+    """Gives the options with which a stock tool reads them. It tells a format by its suffix."""
+    options = []
+    for number, (scope, weights) in enumerate(parameters.items()):
+        (path := folder / f"scope{number}.safetensors").symlink_to(weights.locate_file())
+        options.append(f"--parameters={scope}={path}")
+    return options

@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from opspec.backends.iree.devices import format_signature
+from opspec.backends.iree.parameters import WEIGHTS_FILE, list_parameters
 from opspec.backends.protocol import CompileTask
 from opspec.base.markdown import format_code_block
 from opspec.result.status import Stage
 from opspec.verdict.report import make_prefill
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.packing import carrier, to_carrier
+from opspec_lowering.graph.weights import SCOPE
 
 _INLINE_ELEMENTS = 512
 
@@ -42,6 +44,9 @@ def write_steps(
             )
         driver = str(target.device.uri).partition("://")[0]  # the rest is this machine's
         start = f"iree-run-module --module=model.vmfb --device={driver}"
+        if not program.mlir_file and list_parameters(task):
+            start += f" --parameters={SCOPE}={WEIGHTS_FILE}"
+            notes.append(f"`opspec export {spec} -o DIR` writes `{WEIGHTS_FILE}`.")
         commands.append(_format_command(start, [f"--input={each}" for each in inputs]))
         texts = [_format_tensor(outputs[name].type, array) for name, array in expected().items()]
         if all(texts):

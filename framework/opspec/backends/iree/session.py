@@ -2,21 +2,23 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import cast
 
 from opspec.backends.failure import Failure
 from opspec.backends.iree.compiler import Compiler
 from opspec.backends.iree.devices import Call, Devices
-from opspec.backends.iree.parameters import Parameters
+from opspec.backends.iree.parameters import Parameters, find_parameters
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.protocol import CallResult, CompileTask, Executable, Resources, Session, Target
+from opspec.backends.weights import share_weights
 from opspec.base.cache import Module, digest_bytes
 from opspec.program import fingerprint
 from opspec_lowering.emit.linalg.style import Fusion, Style
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.subgraphs import bodies
+from opspec_lowering.graph.weights import SCOPE
 
 # Past these, a case's own compile time outweighs the fixed cost that a batch would share.
 _BATCHABLE_CONSTANT_BYTES = 1 << 20
@@ -29,7 +31,7 @@ def emit_mlir(task: CompileTask, locations: bool = False) -> str:
 
 def _make_style(task: CompileTask, locations: bool = False) -> Style:
     fusion = cast(Fusion, task.target.fusion)
-    return Style(fusion, task.target.stage_fusions, locations, task.output_buffers)
+    return Style(fusion, task.target.stage_fusions, locations, task.output_buffers, True)
 
 
 @dataclass
@@ -44,7 +46,7 @@ class CompiledFunction(Executable):
     tied: Collection[int] = ()  # the outputs that it takes no buffer for
     poisons: bool = True
     read_back: Sequence[int] = ()  # the inputs whose buffers hold the last outputs
-    parameters: Parameters | None = None
+    parameters: Parameters = field(default_factory=dict)
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> CallResult:
         uri = str(self.target.device.uri)
@@ -110,11 +112,16 @@ class IreeSession(Session):
         return [self.function(task, module) if module else None for task, module in pairs]
 
     def load(
-        self, module: bytes, function: str, outputs: Sequence[TensorType], target: Target
+        self,
+        module: bytes,
+        function: str,
+        outputs: Sequence[TensorType],
+        target: Target,
+        weights: Mapping[str, Array],
     ) -> CompiledFunction:
-        return CompiledFunction(
-            self.devices, target, Module(module, digest_bytes(module), function), outputs
-        )
+        loaded = Module(module, digest_bytes(module), function)
+        parameters = {SCOPE: share_weights(weights)} if weights else {}
+        return CompiledFunction(self.devices, target, loaded, outputs, parameters=parameters)
 
     def close(self) -> None:
         self.devices.close()
@@ -137,7 +144,6 @@ class IreeSession(Session):
         types = [ref.type for ref in graph.outputs.values()]
         buffered, own = task.buffered_outputs, task.program.mlir_file
         tied = [n for n, name in enumerate(graph.outputs) if name not in buffered]
-        loaded = own.parameters if own and task.output_buffers else {}
         return CompiledFunction(
             self.devices,
             task.target,
@@ -149,7 +155,7 @@ class IreeSession(Session):
             tied=tied,
             poisons=task.output_buffers,
             read_back=task.written_form.read_back if task.written_form else (),
-            parameters=Parameters(loaded) if loaded else None,
+            parameters=find_parameters(task),
         )
 
 

@@ -24,7 +24,7 @@ class Handler:
         if uri.startswith("vulkan") and sys.platform == "linux":
             _demote_spinners()
 
-    def load(self, payload: tuple[bytes, dict[str, dict[str, bytes]]]) -> Any:
+    def load(self, payload: tuple[bytes, dict[str, dict[str, Any]]]) -> Any:
         """Of a module, and of its parameters by scope and key."""
         (data, scopes), instance = payload, self._config.vm_instance
         module = rt.VmModule.copy_buffer(instance, data)
@@ -117,7 +117,7 @@ class Handler:
         return staging.map().asarray([size], np.dtype(np.uint8)).copy()
 
 
-def _make_provider(scope: str, entries: dict[str, bytes]) -> Any:
+def _make_provider(scope: str, entries: dict[str, Any]) -> Any:
     index = rt.ParameterIndex()
     for key, data in entries.items():
         index.add_buffer(key, data)

@@ -53,12 +53,16 @@ def command(
     chosen, *more = resolve_targets(target, settings, via=via, fusion=fusion)
     if more:
         raise OpspecError(f"lower takes one target, got {', '.join(target)}")
-    style = Style(fusion, chosen.stage_fusions, not no_locations, output_arguments)
+    style = Style(
+        fusion, chosen.stage_fusions, not no_locations, output_arguments, output_arguments
+    )
     is_iree = chosen.backend.release_option == "iree"
     is_ours, comment = is_iree and chosen.via == "linalg", "//" if is_iree else "#"
     cases = [case for case in cases if not case.spec.expect_error] or cases
     for position, case in enumerate(cases):
-        _require_memory(case.id, program := case.program())
+        program = case.program()
+        if is_ours and not style.parameters:
+            _require_memory(case.id, program)
         text = program.mlir(style) if is_ours else _emit_source(case, CompileTask(program, chosen))
         # The marker is the one that --split-input-file cuts at.
         click.echo(
@@ -83,5 +87,5 @@ def _require_memory(case_id: str, program: Program) -> None:
     except MemoryError:
         raise OpspecError(
             f"{case_id}: there is not enough memory to print {format_size(size)} of constants, "
-            f"which takes over {format_size(_COPIES * size)}; move the large ones to `inputs`"
+            f"which takes over {format_size(_COPIES * size)}; --output-arguments only names them"
         ) from None

@@ -28,10 +28,15 @@ def to_type(tensor: TorchTensor) -> TensorType:
 
 def to_array(tensor: TorchTensor) -> Array:
     """A contiguous copy, from any device. Raises RuleError."""
+    return np.array(view_as_array(tensor), order="C")
+
+
+def view_as_array(tensor: TorchTensor) -> Array:
+    """The tensor's own memory, if that is the CPU's. Raises RuleError."""
     dtype = to_type(tensor).dtype
     require(not tensor.is_meta, "a tensor on the meta device has no values")
     bits = tensor.detach().resolve_neg().view(getattr(torch, f"int{dtype.bits}"))
-    return np.array(bits.cpu().numpy(), order="C").view(dtype.numpy)
+    return np.asarray(bits.cpu().numpy()).view(dtype.numpy)
 
 
 def to_tensor(array: Array) -> TorchTensor:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from torch.nn.parameter import is_lazy
 from torch.utils import _pytree as pytree
 
 from opspec.errors import SpecError
@@ -16,16 +17,16 @@ from opspec.frontends.torch.closures import find_module, hides_tensor
 from opspec.frontends.torch.exporting import Exported, export_function
 from opspec.frontends.torch.labels import label_arguments, list_paths
 from opspec.frontends.torch.origins import READS_A_VALUE, Origin, locate_caller
-from opspec.frontends.torch.tensors import TorchTensor, to_array, to_type
+from opspec.frontends.torch.tensors import TorchTensor, to_type, view_as_array
 from opspec.frontends.torch.walking import Walker
 from opspec.frontends.traced import Kind, Output, Slot, Traced, describe_value, require_call
 from opspec.harness.modules import make_stand_in, substituting_state
 from opspec.language.names import UniqueNames, make_dotted_name
 from opspec.program.builder import GraphBuilder
 from opspec.program.data import Source
-from opspec.program.held import hold_array
+from opspec.program.held import borrow_array, hold_array
 from opspec.program.program import Program
-from opspec_lowering.graph import Graph, Location, Ref, with_operands
+from opspec_lowering.graph import Graph, Location, Ref, weights, with_operands
 from opspec_lowering.graph.errors import RuleError, require
 from opspec_lowering.graph.pruning import prune
 
@@ -77,7 +78,7 @@ def _leaving_inference_mode(module: Any) -> Iterator[None]:
 
 
 def _is_from_inference(x: TorchTensor) -> bool:
-    return not torch.nn.parameter.is_lazy(x) and bool(x.is_inference())
+    return not is_lazy(x) and bool(x.is_inference())
 
 
 class _Tracer:
@@ -106,8 +107,10 @@ class _Tracer:
         for n, x in given.items():
             self._declare(x, labels[n], "argument", "inputs")
         state = _list_state(find_module(function))
+        size = sum(x.numel() * x.element_size() for _, _, x in state if not is_lazy(x))
+        borrows = state_as == "constants" and size > weights.MOST_INLINE_BYTES
         for label, kind, x in state:
-            self._declare(x, label, kind, state_as)
+            self._declare(x, label, kind, state_as, borrows)
         with torch.set_grad_enabled(self._grad):
             exported = export_function(function, leaves, tree, self._at)
         results = self._add_forward(exported)
@@ -131,12 +134,14 @@ class _Tracer:
         """It has no two underscores in a row, so it is none that the builder makes up."""
         return self._names.claim(make_dotted_name(label))
 
-    def _declare(self, x: TorchTensor, label: str, kind: Kind, role: StateAs) -> None:
+    def _declare(
+        self, x: TorchTensor, label: str, kind: Kind, role: StateAs, borrows: bool = False
+    ) -> None:
         if id(x) in self._slots:
             return
-        require(not torch.nn.parameter.is_lazy(x), f"{label} {IS_LAZY}")
+        require(not is_lazy(x), f"{label} {IS_LAZY}")
         try:
-            source = hold_array(to_array(x))
+            source = (borrow_array if borrows else hold_array)(view_as_array(x))
         except RuleError as error:
             raise RuleError(f"{label}: {error}") from None
         declare = self._builder.input if role == "inputs" else self._builder.constant
@@ -151,7 +156,7 @@ class _Tracer:
             self._fixed += [x] if x.requires_grad else []
             label = placeholder.partition("_")[2].removeprefix("held_").lstrip("0123456789")
             name = self._claim_name(label.replace("lifted_tensor", "constant"))
-            self._refs[id(x)] = self._builder.constant(name, hold_array(to_array(x)))
+            self._refs[id(x)] = self._builder.constant(name, hold_array(view_as_array(x)))
         return self._refs[id(x)]
 
     def _add_output(self, label: str, y: Ref) -> str:
@@ -203,7 +208,8 @@ class _Tracer:
             self._change_slot(
                 key,
                 is_index=uses.is_only_an_index(nodes, ref),
-                is_nonnegative=uses.is_under_a_root(nodes, ref) and not (to_array(x) < 0).any(),
+                is_nonnegative=uses.is_under_a_root(nodes, ref)
+                and not (view_as_array(x) < 0).any(),
             )
 
     def _add_backward(self, results: Sequence[Any]) -> dict[str, str]:

@@ -46,6 +46,9 @@ class SpecKeys(Model):
     inputs: dict[str, str] = Field({}, description="Name -> tensor; the function's arguments")
     constants: dict[str, str] = Field({}, description="Name -> tensor; compiled into the module")
     graph: dict[str, Any] = Field({}, description="Name -> expression, in order")
+    scopes: dict[str, str] = Field(
+        {}, description="An entry, or PREFIX.* -> the name of that part of the model"
+    )
     mlir: str = Field("", description="A file that IREE compiles in place of the graph's lowering")
     function: str = Field("", description="Which of that file's functions")
     parameters: dict[str, str] | list[str] | str = Field(

@@ -170,7 +170,14 @@ class YamlSpec(Spec):
     def build_program(
         self, variables: Mapping[str, Any], words: frozenset[str], seed: int
     ) -> Program:
-        tracer = Tracer(variables, words, self.definitions, self.path.parent, self.tensor_names)
+        tracer = Tracer(
+            variables,
+            words,
+            self.definitions,
+            self.path.parent,
+            self.tensor_names,
+            self.keys.scopes,
+        )
         for statement in self.inputs:
             tracer.declare(statement, is_input=True)
         for statement in self.constants:

@@ -8,6 +8,7 @@ from typing import Any
 
 from opspec.errors import SpecError
 from opspec.frontends.yaml.definitions import Definition, Statement
+from opspec.frontends.yaml.scopes import find_scope
 from opspec.frontends.yaml.sweep import explain_early_use
 from opspec.language.evaluation import Evaluator, is_tensor
 from opspec.language.expressions import Expression
@@ -38,11 +39,13 @@ class Tracer(Evaluator):
         definitions: Mapping[str, Definition],
         folder: Path,
         written: Iterable[str],
+        scopes: Mapping[str, str] | None = None,
     ) -> None:
         """`written` are the names in the spec, which made-up names must avoid."""
         super().__init__(dict(variables), words)
         self.builder = GraphBuilder(written, folder, limits.NODES)
         self._variables = variables
+        self._scopes = scopes or {}
         self._definitions = definitions
         self._body: Sequence[Statement] = ()
         self._path = self.builder.path  # the entry being evaluated, then one in each open call
@@ -76,8 +79,7 @@ class Tracer(Evaluator):
         for statement in body:
             self._path.append(statement.names[0])
             count = len(self.builder.nodes)
-            # An entry called layers_3.mlp.gate is in the scope layers_3.mlp.
-            prefix = statement.names[0].rpartition(".")[0] if len(self._path) == 1 else ""
+            prefix = find_scope(statement.names[0], self._scopes) if len(self._path) == 1 else ""
             with self.builder.within(prefix or self.builder.scope):
                 value = self.evaluate(statement.expression)
             try:

@@ -39,7 +39,7 @@ def evaluate_input_dialect(failing: FailingCase, module: Module) -> Evaluation:
 
 def find_misread_op(failing: FailingCase) -> str:
     """A sentence on the first op whose result the input conversion changes, if that shows."""
-    module = reading.parse_module(failing.located_mlir, failing.source_name)
+    module = failing.with_weights(reading.parse_module(failing.located_mlir, failing.source_name))
     main = module.symbols[ENTRY]
     read = {name for op in main.body.ops for name in op.uses}
     steps = [

@@ -162,7 +162,11 @@ class Passes:
         return self._readings[stage]
 
     def _evaluate(self, stage: int) -> list[Bounded]:
-        failing, program, module = self._failing, self._failing.program, self._parse_stage(stage)
+        failing, program, module = (
+            self._failing,
+            self._failing.program,
+            self._failing.with_weights(self._parse_stage(stage)),
+        )
         if ENTRY not in module.symbols:
             raise SpecError(module.root.location, f"it has no function @{ENTRY}")
         if has_input_dialect(module):

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from opspec.backends.iree.backend import Iree
+from opspec.backends.iree.parameters import list_parameters
 from opspec.backends.iree.session import emit_mlir
 from opspec.backends.protocol import CompileTask, Target
 from opspec.errors import SpecError
@@ -80,7 +81,12 @@ class FailingCase:
     def compile_to(self, stage: str, text: str, file: str) -> Module:
         """With the target's compiler and flags. Raises SpecError."""
         flags = (*self.target.flags, f"--compile-to={stage}")
-        return reading.compile_partly(self.compiler, text, file, *flags)
+        return self.with_weights(reading.compile_partly(self.compiler, text, file, *flags))
+
+    def with_weights(self, module: Module) -> Module:
+        """With the data of the parameters that it names."""
+        resources = dataclasses.replace(module.resources, parameters=list_parameters(self.task))
+        return dataclasses.replace(module, resources=resources)
 
     def attempt(self, task: CompileTask) -> Outcome:
         """Runs a variant of the task, with the same data and compiled alone."""

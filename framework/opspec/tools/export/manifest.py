@@ -106,6 +106,8 @@ class Manifest(DataSet):
     further: list[DataSet] = []
     in_place: dict[str, str] = {}  # each output that is written into an input's buffer
     own_liberties: list[str] = []  # those of the spec's `allow`
+    # The parameters that its modules name, each with its range of bytes in weights.safetensors.
+    weights: dict[str, tuple[int, int]] = {}
     targets: list[StoredTarget] = pydantic.Field(min_length=1)
     sha256: dict[str, str]
 

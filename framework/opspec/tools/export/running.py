@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from opspec.backends.iree.backend import Iree
+from opspec.backends.iree.parameters import WEIGHTS_FILE
 from opspec.backends.iree.targets import find_device
 from opspec.backends.protocol import Device, Executable, Target
 from opspec.errors import SpecError
@@ -102,13 +103,19 @@ class ExportedCase:
 
         def load() -> Executable:
             types = [each.type for each in manifest.outputs]
-            return sessions.of(target).load(file.read_bytes(), manifest.function, types, target)
+            weights = self._map_weights() if manifest.weights else {}
+            module = file.read_bytes()
+            return sessions.of(target).load(module, manifest.function, types, target, weights)
 
         run = TargetRun(target, options, load)
         for data in data_sets:
             if run.needs_second_call if data.data_set == REDRAWN else run.wants_more_data:
                 run.take(self._make_check(data))
         return run.finish(self._make_check(data_sets[0]), lambda: manifest.longest_loop)
+
+    def _map_weights(self) -> dict[str, Array]:
+        data = np.memmap(self._verify_file(WEIGHTS_FILE), mode="r")
+        return {name: data[start:end] for name, (start, end) in self.manifest.weights.items()}
 
     def _make_check(self, data: DataSet) -> DataSetCheck:
         def inputs() -> dict[str, Array]:

@@ -11,6 +11,7 @@ from opspec.backends.assumptions import find_broken
 from opspec.backends.failure import Failure
 from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.devices import format_signature
+from opspec.backends.iree.parameters import WEIGHTS_FILE, find_parameters
 from opspec.backends.iree.session import IreeSession, emit_mlir
 from opspec.backends.protocol import CompileTask, Target
 from opspec.base import files
@@ -43,6 +44,7 @@ from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import dtype_of
 from opspec_lowering.graph.packing import to_carrier
+from opspec_lowering.graph.weights import SCOPE
 
 _FLAG_FILE = "run_module_io_flags.txt"
 _PLAIN_FIELDS = (
@@ -105,7 +107,9 @@ def _fill_folder(folder: Path, case: Case, targets: Sequence[Target], runner: Ru
     compiled = [
         _write_module(folder, case, *pair, runner) for pair in zip(models, targets, strict=True)
     ]
-    (folder / "run.sh").write_text(_format_script(compiled, sources, [given, *further]))
+    weights = _write_weights(folder, CompileTask(written, targets[0], output_buffers=False))
+    script = _format_script(compiled, sources, [given, *further], bool(weights))
+    (folder / "run.sh").write_text(script)
     (folder / "run.sh").chmod(0o755)
     manifest = Manifest(
         case=case.id,
@@ -115,11 +119,20 @@ def _fill_folder(folder: Path, case: Case, targets: Sequence[Target], runner: Ru
         further=further,
         in_place=dict(program.graph.in_place),
         own_liberties=sorted(program.allow),
+        weights=weights,
         targets=compiled,
         sha256={path.name: checksum(path) for path in sorted(folder.iterdir())},
     )
     (folder / FILE_NAME).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return manifest
+
+
+def _write_weights(folder: Path, task: CompileTask) -> dict[str, tuple[int, int]]:
+    """Gives their places. Most cases have none, and get no file."""
+    if not (weights := find_parameters(task).get(SCOPE)):
+        return {}
+    with (folder / WEIGHTS_FILE).open("wb") as file:
+        return {name: (at.start, at.stop) for name, at in weights.write(file).items()}
 
 
 def _emit_model(program: Program, target: Target) -> str:
@@ -279,7 +292,10 @@ def _write_module(
 
 
 def _format_script(
-    targets: Sequence[StoredTarget], sources: Sequence[str], data: Sequence[DataSet]
+    targets: Sequence[StoredTarget],
+    sources: Sequence[str],
+    data: Sequence[DataSet],
+    has_weights: bool,
 ) -> str:
     lines = [
         "#!/bin/sh",
@@ -309,7 +325,8 @@ def _format_script(
         "esac",
         "for flags in $data; do",
         '  echo "with $flags"',
-        '  iree-run-module --module="$module" --device="$device" --flagfile="$flags"',
+        '  iree-run-module --module="$module" --device="$device" --flagfile="$flags"'
+        + f" --parameters={SCOPE}={WEIGHTS_FILE}" * has_weights,
         "done",
     ]
     return "\n".join(lines) + "\n"

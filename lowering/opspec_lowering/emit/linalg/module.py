@@ -14,8 +14,10 @@ from opspec_lowering.emit.linalg.builder.bits import pack_carrier, unpack_carrie
 from opspec_lowering.emit.linalg.builder.core import tensor_type
 from opspec_lowering.emit.linalg.style import Style
 from opspec_lowering.emit.linalg.walker import Linalg, locate
-from opspec_lowering.graph import Array, Graph, Ref
+from opspec_lowering.graph import Array, Graph, Ref, TensorType
+from opspec_lowering.graph.dtypes import BOOL, U8
 from opspec_lowering.graph.packing import carrier, to_carrier
+from opspec_lowering.graph.weights import SCOPE, list_weights
 
 
 class _Contexts(threading.local):
@@ -37,13 +39,15 @@ _contexts = _Contexts()
 
 def lower(graph: Graph, constants: Mapping[str, Array], style: Style) -> str:
     """The text of `func.func @main`."""
-    context = _contexts.get(sum(constant.type.nbytes for constant in graph.constants))
+    named = set(list_weights(graph) if style.parameters else ())
+    inline = {ref: constants[ref.name] for ref in graph.constants if ref not in named}
+    context = _contexts.get(sum(ref.type.nbytes for ref in inline))
     with context, locate(graph.location):
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
             function = _declare(graph, style)
         with ir.InsertionPoint(function.add_entry_block()):
-            func.ReturnOp(_body(graph, constants, function.arguments, style))
+            func.ReturnOp(_body(graph, inline, function.arguments, style))
         module.operation.verify()
         text: str = function.operation.get_asm(
             enable_debug_info=style.locations, use_local_scope=True, assume_verified=True
@@ -71,7 +75,20 @@ def _buffer_of(result: int | None) -> Any:
     return ir.DictAttr.get({"iree.abi.output": ir.IntegerAttr.get(ir.IndexType.get(), result)})
 
 
-def _body(graph: Graph, constants: Mapping[str, Array], arguments: Any, style: Style) -> list[Any]:
+def _name_parameter(name: str, type_: TensorType) -> Value:
+    if type_.dtype == BOOL:  # releases differ in how they store an i1
+        return builder.cast(_name_parameter(name, TensorType(U8, type_.shape)), BOOL)
+    return Value(type_, lambda _: create_parameter(name, tensor_type(type_)))
+
+
+def create_parameter(name: str, type_: Any) -> Any:
+    """A tensor of this MLIR type, whose elements the runtime is given."""
+    text = f'#flow.parameter.named<"{SCOPE}"::{ir.StringAttr.get(name)}> : {type_}'
+    attributes = {"value": ir.Attribute.parse(text)}
+    return ir.Operation.create("flow.tensor.constant", [type_], [], attributes).result
+
+
+def _body(graph: Graph, inline: Mapping[Ref, Array], arguments: Any, style: Style) -> list[Any]:
     values = {ref.name: value for ref, value in zip(graph.inputs, arguments, strict=False)}
     emitter = Emitter(values, style)
 
@@ -79,10 +96,12 @@ def _body(graph: Graph, constants: Mapping[str, Array], arguments: Any, style: S
         return unpack_carrier(Value(carrier(ref.type), lambda _: values[ref.name]), ref.type)
 
     tensors = {ref.name: argument(ref) for ref in graph.inputs}
-    # Behind a barrier, so that the device computes with them and the compiler does not.
     for ref in graph.constants:
-        stored = builder.constant(carrier(ref.type), to_carrier(constants[ref.name]))
-        tensors[ref.name] = unpack_carrier(builder.barrier(stored), ref.type)
+        if ref in inline:  # behind a barrier, so that the device computes and the compiler does not
+            stored = builder.barrier(builder.constant(carrier(ref.type), to_carrier(inline[ref])))
+        else:
+            stored = _name_parameter(ref.name, carrier(ref.type))
+        tensors[ref.name] = unpack_carrier(stored, ref.type)
     walker = Linalg(emitter)
     made = walker.walk(graph, {name: walker.wrap(x) for name, x in tensors.items()})
     results = zip((y.value for y in made), graph.outputs.values(), strict=True)

@@ -16,6 +16,8 @@ class Style:
     locations: bool = True
     # Whether `main` takes a buffer for each result after its inputs, and writes into it.
     output_buffers: bool = False
+    # Whether a large graph's weights are only named, as parameters that the runtime is given.
+    parameters: bool = False
 
     def fuses(self, name: str) -> bool:
         return self.fusion != "split" and (self.stage_fusions is None or name in self.stage_fusions)

@@ -9,6 +9,7 @@ import yaml
 
 from opspec.base import files
 from opspec.base.outputs import FileKind, Output, holds_only_arrays, write_together
+from opspec.frontends.yaml.scopes import list_scopes
 from opspec.frontends.yaml.writing.calls import format_node
 from opspec.frontends.yaml.writing.graphs import (
     EXPRESSION_WIDTH,
@@ -58,7 +59,11 @@ def format_spec(program: Program, folder: Path, description: str = "") -> str:
 
 
 def write_spec(
-    program: Program, path: Path, description: str = "", data_file: Path | None = None
+    program: Program,
+    path: Path,
+    description: str = "",
+    data_file: Path | None = None,
+    with_scopes: bool = False,
 ) -> str:
     """Writes a spec that needs nothing outside its folder, and gives its text.
 
@@ -72,7 +77,9 @@ def write_spec(
         copy.write_text(own.inline_parameters(own.source).lstrip("\n"), encoding="utf-8")
         own = dataclasses.replace(own, saved_as=str(copy))
         program = dataclasses.replace(program, mlir_file=own)
-    text = dump_keys({"description": description, **list_keys(program, path.parent, data)})
+    text = dump_keys(
+        {"description": description, **list_keys(program, path.parent, data, None, with_scopes)}
+    )
     data.save(path.parent)
     path.write_text(text, encoding="utf-8")
     return text
@@ -83,7 +90,7 @@ def save_spec(program: Program, path: Path, description: str = "") -> None:
     only those of an earlier call. Raises OpspecError."""
     with files.open_scratch_folder(path.parent, path) as scratch, files.report_write_errors(path):
         draft = scratch / path.name
-        text = write_spec(program, draft, description)
+        text = write_spec(program, draft, description, with_scopes=True)
         contents: dict[Output, files.Content] = {}
         if (data := draft.with_suffix(".npz")).exists():
             contents[Output(path.with_suffix(".npz"), DATA_FILE, "save")] = data
@@ -99,11 +106,13 @@ def list_keys(
     folder: Path,
     data: DataFile | None = None,
     input_types: Mapping[str, str] | None = None,
+    with_scopes: bool = False,
 ) -> dict[str, Any]:
     """The keys of a program's spec, for `dump_keys`.
 
     Held and loaded tensors are added to `data`. `input_types` are other spellings of some inputs'
-    types, such as `f32[dynamic(batch), 8]` in a spec that sweeps `batch`.
+    types, such as `f32[dynamic(batch), 8]` in a spec that sweeps `batch`. `with_scopes`
+    keeps the names of a model's parts that the entries' names do not spell.
     """
     program = program.fold_calls()
     graph = program.graph
@@ -153,6 +162,7 @@ def list_keys(
         outputs = list(graph.outputs)
         entries = entries or {names.claim(f"{outputs[0]}_"): outputs[0]}
         keys |= {"graph": entries, "outputs": ", ".join(outputs) != list(entries)[-1] and outputs}
+        keys["scopes"] = with_scopes and list_scopes(writer.scopes)
     return keys | {
         "in_place": {y: texts[x] for y, x in graph.in_place.items()},
         "expect": {

@@ -78,6 +78,7 @@ class GraphWriter:
         self._reads = count_reads(graph)
         self._results = {ref.name for ref in graph.outputs.values()}
         self._entries: dict[str, str] = {}
+        self.scopes: dict[str, str] = {}  # of each entry, by its first name
         # The latest nodes, in order, which the next may still take into its own expression.
         self._waiting: list[tuple[Node, ast.expr]] = []
         self._extents: dict[str, str] = {}
@@ -163,6 +164,7 @@ class GraphWriter:
                 if ref.name not in self._texts:
                     self._texts[ref.name] = self._choose_name(node)
             self._entries[", ".join(map(self.spell, node.results))] = _format_entry(node, tree)
+            self.scopes[self.spell(node.results[0])] = node.scope
             self._note_extents(node.results)
         del self._waiting[:count]
 

@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import struct
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,17 @@ import numpy as np
 
 from opspec.language.printing import NO_EXTENTS, Extents, format_value, shorten_number
 from opspec.program.data import Source
+from opspec.program.sharing import digest_array
+from opspec.program.tensor_files import ZIP_HEADER
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F16, DType
 
 _MOST_LISTED = 32
+_MOST_WIDENED_BYTES = 1 << 16
+_ALIGNMENT = 64
+# The extra field of a member of a zip file: Android's tag for padding, and then its length.
+_PADDING, _PADDING_TAG = struct.Struct("<HH"), 0xD935
+_ZIP64_FIELD_BYTES = 20
 
 
 class DataFile:
@@ -24,9 +33,10 @@ class DataFile:
 
     def add_array(self, key: str, array: Array, dtype: DType) -> str:
         """Gives the expression that loads it. Another array of the same key gets a number."""
-        # NumPy's formats have neither bf16 nor fp8; f32 holds them exactly.
+        # NumPy's formats have neither bf16 nor fp8. f32 holds them exactly, and so do bare bytes.
         stored = dtype if dtype == F16 else dtype.working
-        array = array.astype(stored.numpy, copy=False)
+        is_bare = stored != dtype and array.nbytes > _MOST_WIDENED_BYTES
+        array = array.view(f"V{array.itemsize}") if is_bare else np.asarray(array, stored.numpy)
         keys = itertools.chain([key], (f"{key}.{n}" for n in itertools.count(1)))
         key = next(each for each in keys if _is_same(self.arrays.setdefault(each, array), array))
         converted = f", dtype={dtype}" if stored != dtype else ""
@@ -34,9 +44,18 @@ class DataFile:
 
     def save(self, folder: Path) -> None:
         """Writes no file if it has no arrays."""
-        if self.arrays:
-            with (folder / self.name).open("wb") as file:
-                np.savez(file, **self.arrays)
+        if not self.arrays:
+            return
+        (path := folder / self.name).unlink(missing_ok=True)  # the arrays may be mapped from it
+        with path.open("wb") as file, zipfile.ZipFile(file, "w") as archive:
+            for key, array in self.arrays.items():
+                # As np.savez, but each array is aligned, so that it can be used where it lies.
+                member = zipfile.ZipInfo(f"{key}.npy")
+                start = file.tell() + ZIP_HEADER.size + len(member.filename.encode())
+                gap = -(start + _PADDING.size + _ZIP64_FIELD_BYTES) % _ALIGNMENT
+                member.extra = _PADDING.pack(_PADDING_TAG, gap) + bytes(gap)
+                with archive.open(member, "w", force_zip64=True) as stream:
+                    np.lib.format.write_array(stream, array, allow_pickle=False)
 
 
 def format_source(
@@ -65,7 +84,7 @@ def list_elements(source: Source) -> Source:
         return source
     dtype, flat = source.type.dtype, source.array("", 0).ravel()
     bits = flat.view(f"u{flat.itemsize}")
-    is_full = flat.size and (bits == bits[0]).all()
+    is_full = flat.size and (bits[:_MOST_LISTED] == bits[0]).all() and (bits == bits[0]).all()
     if not is_full and flat.size > _MOST_LISTED:
         return source
     listed = flat[:1] if is_full else flat
@@ -77,4 +96,4 @@ def list_elements(source: Source) -> Source:
 
 
 def _is_same(a: Array, b: Array) -> bool:
-    return a is b or (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
+    return a is b or (a.dtype, a.shape, digest_array(a)) == (b.dtype, b.shape, digest_array(b))
