@@ -5,7 +5,7 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from opspec.backends.failure import Unsupported
 from opspec.backends.host import read_cpu_info
 from opspec.backends.liberties import list_onnx_runtime_liberties
 from opspec.backends.onnxruntime.flags import Flags, find_fault, parse_flags
+from opspec.backends.onnxruntime.optimizers import list_rules, list_transformers
 from opspec.backends.processes import run_tool
 from opspec.backends.protocol import Backend, CompileTask, Device, Resources, Target, TargetRequest
 from opspec.backends.releases import ONNX_RUNTIME
@@ -100,11 +101,20 @@ class OnnxRuntime(Backend):
         provider = CPU if variant == "cpu" else self._find_provider(variant)
         if fault := find_fault(flags, self.folder, provider != CPU):
             raise OpspecError(f"{self} refuses the flags of {request.name}: {fault}")
+        self._check_optimizers(parse_flags(flags), provider)
         device = Device(provider, read_cpu_info() if provider == CPU else provider, provider != CPU)
         plain = Target(request.name, request.kind, variant, flags, device, self)
         allow = liberties_named(() if provider == CPU else "tf32,narrow")
         taken = list_onnx_runtime_liberties(provider != CPU)
         return dataclasses.replace(plain, allow=allow, allow_with=taken)
+
+    def _check_optimizers(self, flags: Flags, provider: str) -> None:
+        if flags.disabled:
+            known = list_transformers(self.folder, provider, flags.entries) + list_rules(
+                self.folder
+            )
+            if name := next((name for name in flags.disabled if name not in known), ""):
+                raise OpspecError(f"{self} has no optimizer '{name}'{suggestion(name, known)}")
 
     def _find_provider(self, word: str) -> str:
         first = f"import sys; sys.path.insert(0, {str(self.folder)!r})\n" if self.release else ""
@@ -140,14 +150,18 @@ class OnnxRuntime(Backend):
         expected: Callable[[], Mapping[str, Array]],
         spec: str,
     ) -> list[str]:
-        from opspec.backends.onnxruntime.reproducer import write_reproducer
-
-        wanted = {} if stage == "compile" else expected()
-        code = write_reproducer(task, self.model(task), choose_flags(task), wanted)
+        code = self.write_script(task, {} if stage == "compile" else expected())
         return [
             f"With `pip install onnx onnxruntime=={self.version}`:",
             format_code_block(code, "python"),
         ]
+
+    def write_script(
+        self, task: CompileTask, expected: Mapping[str, Array], suspects: Sequence[str] = ()
+    ) -> str:
+        from opspec.backends.onnxruntime.reproducer import write_reproducer
+
+        return write_reproducer(task, self.model(task), choose_flags(task), expected, suspects)
 
 
 def choose_flags(task: CompileTask) -> Flags:

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import onnx
 from onnx import helper, numpy_helper
@@ -73,20 +73,29 @@ def write_reproducer(
     model: onnx.ModelProto,
     flags: Flags,
     expected: Mapping[str, Array],
+    suspects: Sequence[str] = (),
 ) -> str:
-    """A script that runs the model. With nothing expected, it only makes the session."""
-    level, entries, options = flags
+    """A script that runs the model. With nothing expected, it only makes the session.
+
+    If some optimizers are suspects, it does so first without them.
+    """
+    level, entries, options, disabled = flags
     providers = [(task.target.device.uri, options) if options else task.target.device.uri]
-    session = [
+    settings = [
         "options = onnxruntime.SessionOptions()",
         f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{level}",
         *(f"options.add_session_config_entry({key!r}, {text!r})" for key, text in entries.items()),
-        f"session = onnxruntime.InferenceSession(model.SerializeToString(), options, {providers})",
     ]
-    parts = [format_model(model), "\n".join(session)]
+    without = f", disabled_optimizers={'disabled' if suspects else disabled}"
+    arguments = f"options, {providers}{without if suspects or disabled else ''}"
+    run = f"session = onnxruntime.InferenceSession(model.SerializeToString(), {arguments})"
+    parts = [format_model(model), "\n".join(settings)]
     if expected:
         inputs = task.program.inputs
         is_plain = all(each.dtype.isbuiltin == 1 for each in (*inputs.values(), *expected.values()))
         parts += [format_arrays("inputs", inputs), format_arrays("expected", expected)]
-        parts.append(f"{_RUN if is_plain else _RUN_ON_BITS}\n{COMPARISON}")
-    return assemble_script(_IMPORTS, *parts)
+        run += f"\n{_RUN if is_plain else _RUN_ON_BITS}\n{COMPARISON}"
+    if suspects:
+        body = textwrap.indent(f'print("disabled_optimizers =", disabled)\n{run}', "    ")
+        run = f"for disabled in {[*disabled, *suspects]}, {disabled}:\n{body}"
+    return assemble_script(_IMPORTS, *parts, run)

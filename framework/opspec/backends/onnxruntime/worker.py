@@ -38,6 +38,7 @@ class Model(NamedTuple):
     level: str
     entries: dict[str, str]
     provider_options: dict[str, str]
+    disabled: list[str]  # optimizers
     extents: dict[str, int]  # the dynamic ones, where the provider may leave those to the CPU
     types: list[tuple[int, str, int]]  # ONNX's, NumPy's and the size, of each input and output
     output_shapes: list[tuple[int, ...]]
@@ -103,7 +104,12 @@ class Handler:
             options.add_free_dimension_override_by_name(name, extent)
         try:
             session = onnxruntime.InferenceSession(
-                model.data, options, [self._provider], [model.provider_options], enable_fallback=0
+                model.data,
+                options,
+                [self._provider],
+                [model.provider_options],
+                enable_fallback=0,
+                disabled_optimizers=model.disabled,
             )
         except Exception as error:
             raise _translate_error(error) from None

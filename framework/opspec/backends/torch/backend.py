@@ -6,6 +6,7 @@ import importlib.metadata
 import pickle
 import re
 import sys
+import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -56,6 +57,8 @@ def tensor(array):
 
 @dataclass(frozen=True)
 class PyTorch(Backend):
+    bisection: Path | None = None  # the state of PyTorch's bisector, which each compile obeys
+
     title = "PyTorch"
 
     @classmethod
@@ -88,7 +91,7 @@ class PyTorch(Backend):
         return dataclasses.replace(plain, allow_with=taken)
 
     def session(self, resources: Resources) -> "PyTorchSession":
-        return PyTorchSession(resources)
+        return PyTorchSession(resources, self.bisection)
 
     def emit(self, task: CompileTask) -> Emission["Script"]:
         return emit_script(task.program)
@@ -103,6 +106,10 @@ class PyTorch(Backend):
         expected: Callable[[], Mapping[str, Array]],
         spec: str,
     ) -> list[str]:
+        note = "PyTorch's tracker also asks for the output of `python -m torch.utils.collect_env`."
+        return [format_code_block(self.write_script(task, expected()), "python"), note]
+
+    def write_script(self, task: CompileTask, expected: Mapping[str, Array]) -> str:
         module, options = self.emit(task).code, _read_compile_options(task.target)
         lines = [
             "model = Model({name: tensor(array) for name, array in constants.items()})",
@@ -122,18 +129,16 @@ class PyTorch(Backend):
             given = f", options={options}" if options else ""
             lines.append(f"model = torch.compile(model, fullgraph=True{given})  # compare without")
         lines.append("outputs = [each.cpu().double().numpy() for each in model(*arguments)]")
-        code = assemble_script(
+        return assemble_script(
             "import torch\nimport torch.nn.functional as F",
             f"device = {task.target.device.uri!r}",
             module.source,
             TENSOR_CODE,
             format_arrays("constants", module.constants),
             format_arrays("inputs", task.program.inputs),
-            format_arrays("expected", expected()),
+            format_arrays("expected", expected),
             "\n".join([*lines, COMPARISON]),
         )
-        note = "PyTorch's tracker also asks for the output of `python -m torch.utils.collect_env`."
-        return [format_code_block(code, "python"), note]
 
 
 @cache
@@ -191,8 +196,9 @@ def _check_options(target: Target) -> None:
 
 
 class PyTorchSession(RemoteSession):
-    def __init__(self, resources: Resources) -> None:
+    def __init__(self, resources: Resources, bisection: Path | None = None) -> None:
         super().__init__(resources)
+        self._bisection = bisection
         self._cache = InductorCache(resources)
 
     def compile(self, task: CompileTask) -> RemoteExecutable:
@@ -210,7 +216,7 @@ class PyTorchSession(RemoteSession):
         def find_workers(environment: Mapping[str, str]) -> WorkerPool:
             service = WorkerKind(
                 Path(__file__).with_name("worker.py"),
-                [device],
+                [device, str(self._bisection or "")],
                 "PyTorch",
                 {"TORCHINDUCTOR_COMPILE_THREADS": "1", **environment},
                 on_gpu=device != "cpu",
@@ -219,6 +225,8 @@ class PyTorchSession(RemoteSession):
             return self.workers(service)
 
         key = digest_bytes(serialize_script(module, program) + repr(options).encode())
+        if self._bisection:  # each step compiles the same module in another way
+            key = uuid.uuid4().hex
         if options is None:
             return RemoteExecutable(find_workers({}), key, payload, outputs)
         workers = find_workers(self._cache.environment)

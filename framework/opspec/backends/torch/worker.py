@@ -117,6 +117,17 @@ def compile_module(module: Any, options: Any) -> Callable[..., Any]:
     return call
 
 
+def follow_bisector(folder: str) -> str:
+    """The next compile takes the step that the bisector in `folder` is at. Gives its back end."""
+    from torch._inductor import compiler_bisector
+
+    bisector = compiler_bisector.CompilerBisector
+    bisector.in_process_cache, bisector.bisection_enabled = folder, True
+    compiler_bisector.subsystem_call_counter.clear()
+    torch._dynamo.reset()
+    return str(bisector.get_backend())
+
+
 class Loaded(NamedTuple):
     function: Callable[..., Any]
     is_compiled: bool
@@ -132,8 +143,8 @@ def make_views(storages: Sequence[Any], views: Sequence[Any]) -> list[Any]:
 
 
 class Handler:
-    def __init__(self, device: str, threads: str) -> None:
-        self._device = device
+    def __init__(self, device: str, bisection: str, threads: str) -> None:
+        self._device, self._bisection = device, bisection
         torch.set_num_threads(int(threads))
         torch.set_grad_enabled(False)
         warnings.simplefilter("ignore")
@@ -146,9 +157,10 @@ class Handler:
         }
         if options is None:
             return Loaded(module, False, (), watched, output_bytes, views)
-        compiled = compile_module(module, options)
+        is_inductor = not self._bisection or follow_bisector(self._bisection) == "inductor"
+        compiled = compile_module(module, options if is_inductor else None)
         try:
-            with require_inductor():
+            with require_inductor() if is_inductor else contextlib.nullcontext():
                 compiled(*make_views(self._unpack_arguments(examples, dynamic_axes), views))
         except Declined:
             raise
@@ -163,7 +175,7 @@ class Handler:
                 "compile_error", f"a graph break: {text}" if is_break else text
             ) from None
         self._restore_constants(watched)
-        return Loaded(compiled, True, dynamic_axes, watched, output_bytes, views)
+        return Loaded(compiled, is_inductor, dynamic_axes, watched, output_bytes, views)
 
     def call(self, loaded: Loaded, tensors: list[Any]) -> Any:
         arguments = self._unpack_arguments(tensors, loaded.dynamic_axes)

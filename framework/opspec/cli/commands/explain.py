@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from opspec.backends.iree.backend import Iree
 from opspec.backends.protocol import CompileTask
 from opspec.base import files
 from opspec.base.interrupts import treat_signals_as_ctrl_c
@@ -18,7 +17,7 @@ from opspec.errors import OpspecError
 from opspec.result.outcome import GIVEN
 from opspec.result.symptom import classify_failure
 from opspec.run.prepared import build_program
-from opspec.tools.explain.explanation import explain
+from opspec.tools.explain.explanation import can_explain, explain
 from opspec.tools.explain.outputs import open_outputs, save
 from opspec.tools.reduce.budget import parse_duration
 from opspec.verdict.datasets.further import with_data_set
@@ -30,12 +29,12 @@ from opspec.verdict.datasets.further import with_data_set
     "-o",
     "--output",
     type=click.Path(file_okay=False, path_type=Path),
-    help="the folder for the IR (default: a new temporary one)",
+    help="the folder for the IR or the script (default: a new temporary one)",
 )
 @keyword_option
 @options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
 @options("parameters", "data", "allow", "via")
-@click.option("--time", "budget", default="10m", metavar="T", help="try flags for T (default: 10m)")
+@click.option("--time", "budget", default="10m", metavar="T", help="search for T (default: 10m)")
 @click.option("--force", is_flag=True, help="replace an earlier explanation's files")
 def command(
     spec: Path,
@@ -48,16 +47,22 @@ def command(
     parameters: tuple[str, ...],
     **rest: Any,
 ) -> None:
-    """Name the compiler pass, the dispatch and the flags behind a failure."""
+    """Name the pass, the dispatch, the optimizer or the subsystem behind a failure."""
     deadline = time.monotonic() + parse_duration(budget)
     runner, (target, *more) = open_runner(spec, known_failures=False, **rest)
     with treat_signals_as_ctrl_c(), runner:
         case = select_case(spec, keyword, level, seed, parameters)
         outputs = open_outputs(output, case.find_input_files()) if output else []
         require_free(outputs, force)
-        if more or not isinstance(target.backend, Iree):
+        if more:
             names = ", ".join(each.name for each in (target, *more))
-            raise OpspecError(f"explain takes one target of IREE's, got {names}")
+            raise OpspecError(f"explain takes one target, got {names}")
+        if not can_explain(target):
+            raise OpspecError(
+                f"explain looks into IREE, ONNX Runtime and Inductor, and {target.name} is none of "
+                "them; with the same spec and options, `opspec reduce` finds the smallest graph "
+                "that fails, and writes a bug report"
+            )
         program, name = build_program(case, runner.options), case.id_on(target.name)
         outcome = runner.run(case, target)
         if outcome.status == "bad_spec":

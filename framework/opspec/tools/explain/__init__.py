@@ -1,1 +1,1 @@
-"""Where in IREE a failure arises: the pass, the dispatch and the flags."""
+"""Where in a compiler a failure arises: IREE's pass, an optimizer or Inductor's subsystem."""

@@ -21,8 +21,10 @@ from opspec.result.outcome import Outcome
 from opspec.result.symptom import classify_failure
 from opspec.run.runner import Runner
 from opspec.verdict.oracle import Oracle
+from opspec_lowering.graph import Array
 
-MODEL = "model.mlir"
+MODEL, SCRIPT = "model.mlir", "reproduce.py"
+NOT_AGAIN = "It did not fail in the same way when it was run again with only that data."
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,14 @@ class Conclusion:
     """One thing that was found out about a failure."""
 
     text: str
-    files: Mapping[str, str] = field(default_factory=dict)  # the IR that shows it, by file name
-    command: str = ""  # one of IREE's own that shows it
+    files: Mapping[str, str] = field(default_factory=dict)  # the IR or the script that shows it
+    command: str = ""  # shows it with the stock tools
+    language: str = "sh"  # the command's
+
+
+def is_mended(outcome: Outcome) -> bool:
+    """Whether it ran, and nothing was wrong."""
+    return outcome.status in ("passed", "inconclusive")
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,13 @@ class FailingCase:
     @cached_property
     def oracle(self) -> Oracle:
         return Oracle(self.program)
+
+    def compute_expected(self) -> dict[str, Array]:
+        """The right outputs, for a script; none if the failure comes before there are any."""
+        if self.outcome.stage == "compile":
+            return {}
+        expectations = self.oracle.get_criteria(self.allow).expectations
+        return {each.name: each.rounded for each in expectations[: len(self.program.graph.outputs)]}
 
     @cached_property
     def mlir(self) -> str:

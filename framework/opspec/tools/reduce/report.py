@@ -22,7 +22,7 @@ from opspec.result.status import name_status
 from opspec.result.symptom import classify_failure
 from opspec.result.text import format_findings
 from opspec.run.runner import report_exception
-from opspec.tools.explain.explanation import Explanation, explain
+from opspec.tools.explain.explanation import Explanation, can_explain, explain
 from opspec.tools.reduce.faults import suggest_known_faults
 from opspec.tools.reduce.outputs import MLIR_HEADER, ReductionFiles, open_outputs
 from opspec.tools.reduce.search import Reduction
@@ -148,7 +148,11 @@ def _format_variables(reduction: Reduction) -> str:
 
 def _explain_failure(reduction: Reduction, flags: Sequence[str]) -> Explanation | None:
     target, outcome = reduction.target, reduction.outcome
-    if not target.backend.compiles_mlir or outcome.stage == "spec" or reduction.is_flaky:
+    # These searches take a dozen slow tries or more, so they wait to be asked for.
+    is_slow = target.kind == "inductor" or outcome.status == "timeout"
+    if not can_explain(target) or (is_slow and not target.backend.compiles_mlir):
+        return None
+    if outcome.stage == "spec" or reduction.is_flaky:
         return None
     task = CompileTask(reduction.best, target)
     try:
