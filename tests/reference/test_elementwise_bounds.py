@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from opspec.reference.bounded import Bounded, make_error
-from opspec.reference.ops import activations, arithmetic, functions
-from opspec_lowering.graph.dtypes import F32, U8
+from opspec.reference.ops import activations, arithmetic, conversion, functions
+from opspec_lowering.graph.dtypes import F32, I8, I32, U8
 from support import case_of, is_not_wrong
 
 UNARY = {
@@ -101,3 +101,9 @@ def test_a_tie_stays_open_behind_a_reciprocal_or_a_product_that_rounds(dtype, sc
 def test_an_integer_in_doubt_may_wrap():
     y = arithmetic.negative(Bounded(np.array([0, 9]), U8, make_error(np.ones(2))))
     assert y.radius.tolist() == [np.inf, 1]
+
+
+def test_an_integer_in_doubt_cannot_wrap_in_a_wider_dtype():
+    x = Bounded(np.array([0, 127, 255]), U8, make_error(np.ones(3)))
+    assert conversion.convert(x, I32).radius.tolist() == [1, 1, 1]
+    assert conversion.convert(x, I8).radius[1] == np.inf

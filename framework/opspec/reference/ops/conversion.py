@@ -37,7 +37,7 @@ def convert(x: Bounded, dtype: DType, saturate: bool = False) -> Bounded:
     y = Bounded(
         (np.clip(x.value, low, high) if saturate else x.value).astype(dtype.numpy), dtype, x.error
     )
-    if saturate or x.error is None:
+    if saturate or x.error is None or (low, high) == (x.dtype.lowest, x.dtype.highest):
         return y
     return with_unknown(
         y, (x.radius > 0) & ((x.value - x.radius < low) | (x.value + x.radius > high))
