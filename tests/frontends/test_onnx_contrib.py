@@ -500,6 +500,16 @@ def split_gelu(x):
     return [value * Form("Gelu", gate).run()[0]]
 
 
+def normalize_heads(form):
+    plain = Form(form.op, *form.operands[:9], outputs="yyy", **form.attributes)
+    for n, weight in enumerate(form.operands[14:]):
+        heads = form.operands[n].reshape(-1, 16)
+        (y,) = Form("SimplifiedLayerNormalization", heads, weight, epsilon=0.1).run()
+        plain = plain.replace(n, y.reshape(form.operands[n].shape))
+    return plain.run()
+
+
+NORMALIZED = grouped(1, 4, [4], 8, extra=[*[None] * 5, *real(2, 16)], qk_norm_epsilon=0.1)
 REORDERED = nbits(4, "packed", 128, groups=RANDOM.permutation(128).astype(i32) % 4)
 QKV, LONGEST, WEIGHTS = real(2, 3, 2, 3, 4), flags(2, 1, 6, 6), real(8, 8)
 APART = Form("MultiHeadAttention", *np.moveaxis(QKV, 3, 0).reshape(3, 2, 3, 8), num_heads=2)
@@ -507,6 +517,7 @@ MASKED = self_attention(LONGEST[:, 0, 2:5, :5], real(2, 2, 2, 2, 4), outputs="yy
 # A node that the CPU has no right kernel for, and the same result by other means.
 ELSEWHERE = [
     (REORDERED, unpack_zero_points(REORDERED).run),  # with g_idx, 1.32 takes every zero point as 8
+    (NORMALIZED, lambda: normalize_heads(NORMALIZED)),
     (MASKED.replace(3, LONGEST), MASKED.run),
     (Form("MultiHeadAttention", QKV, num_heads=2), APART.run),
     (Form("MultiHeadAttention", APART.operands[0], QKV[:, :, :, 1:], num_heads=2), APART.run),

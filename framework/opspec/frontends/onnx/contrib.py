@@ -51,7 +51,7 @@ def _declare_input(text: str) -> OpSchema.FormalParameter:
     return OpSchema.FormalParameter(name, type_ or "T", param_option=option, is_homogeneous=is_one)
 
 
-def refuse_inputs(node: OnnxNode, first: int) -> None:
-    """Raises RuleError if the node has an optional input from this position on."""
-    for formal, x in zip(node.schema.inputs[first:], node.slots[first:], strict=False):
-        require(x is None, f"its input {formal.name} is not supported")
+def refuse_inputs(node: OnnxNode, *names: str) -> None:
+    """Raises RuleError if the node has one of these optional inputs."""
+    for formal, x in zip(node.schema.inputs, node.slots, strict=False):
+        require(x is None or formal.name not in names, f"its input {formal.name} is not supported")

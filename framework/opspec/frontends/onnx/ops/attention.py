@@ -9,7 +9,7 @@ from opspec.frontends.onnx.ops.fused import add_bias
 from opspec.frontends.onnx.ops.integer_products import multiply_quantized
 from opspec_lowering.graph import TensorType
 from opspec_lowering.graph.dtypes import F32, I32
-from opspec_lowering.graph.errors import require
+from opspec_lowering.graph.errors import RuleError, require
 from opspec_lowering.ops.tensor import Tensor
 
 _MASKING: dict[str, Any] = {"num_heads": int, "scale": 0.0, "unidirectional": 0}
@@ -21,7 +21,7 @@ _UNREAD: dict[str, Any] = {"do_rotary": 0, "past_present_share_buffer": 0}
 def _split_heads(x: Tensor | None, heads: int) -> Tensor:
     """[batch, sequence, hidden] as [batch, heads, sequence, hidden / heads]."""
     if x is None:
-        raise ValueError("a key needs a value")
+        raise RuleError("it needs a key and a value, or neither")
     require(
         x.rank == 3 and heads > 0 and x.shape[2] % heads == 0,
         f"needs [batch, sequence, hidden] for {heads} heads, got {x}",
@@ -108,7 +108,7 @@ def _attend_to_projection(
     **_UNREAD,
 )
 def attention(node: OnnxNode) -> list[Tensor]:
-    refuse_inputs(node, 6)
+    refuse_inputs(node, "past_sequence_length")
     projected = add_bias(node.x @ node.inputs[1], node.find_input(2))
     return _attend_to_projection(node, projected, *map(node.find_input, (3, 4, 5)))
 
@@ -136,7 +136,7 @@ def quantized_attention(node: OnnxNode) -> list[Tensor]:
     **_MASKING,
 )
 def multi_head_attention(node: OnnxNode) -> list[Tensor]:
-    refuse_inputs(node, 8)
+    refuse_inputs(node, "past_sequence_length", "cache_indirection")
     heads, (key, value, bias, mask, addend, *past) = (
         node["num_heads"],
         map(node.find_input, range(1, 8)),
@@ -217,7 +217,7 @@ def rotary_embedding(node: OnnxNode) -> Tensor:
     v_quant_type="NONE",
 )
 def group_query_attention(node: OnnxNode) -> list[Tensor]:
-    refuse_inputs(node, 12)
+    refuse_inputs(node, "k_scale", "v_scale", "query_seqlens")
     ops, (q, k, v), (past_k, past_v) = node.ops, _split_groups(node), node.slots[3:5]
     cos, sin, positions, bias, sink = map(node.find_input, range(7, 12))
     length, held = q.shape[2], 0 if past_k is None else past_k.shape[2]
@@ -260,10 +260,17 @@ def group_query_attention(node: OnnxNode) -> list[Tensor]:
 
 
 def _split_groups(node: OnnxNode) -> list[Tensor]:
+    """The queries, keys and values with their heads apart, and normalized if there are weights."""
     counts = [node["num_heads"], *[node["kv_num_heads"]] * 2]
     if node.slots[1] is None and node.slots[2] is None:
-        return list(node.ops.split(_split_heads(node.x, sum(counts)), axis=1, sizes=counts))
-    return [*map(_split_heads, node.slots, counts)]
+        qkv = list(node.ops.split(_split_heads(node.x, sum(counts)), axis=1, sizes=counts))
+    else:
+        qkv = [*map(_split_heads, node.slots, counts)]
+    epsilon = node["qk_norm_epsilon"]
+    for n, weight in enumerate(node.slots[14:16]):
+        if weight is not None:
+            qkv[n] = node.ops.rms_norm(qkv[n], weight, epsilon=epsilon)
+    return qkv
 
 
 def _read_lengths(node: OnnxNode, length: int, held: int) -> tuple[int, Tensor]:
