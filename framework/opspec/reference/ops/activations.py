@@ -108,9 +108,10 @@ def with_gelu_erf_error(y: Bounded) -> Bounded:
 
 @reference
 def sigmoid(x: Bounded) -> Bounded:
-    y = with_fast_math_error(
-        map_elements(lambda a: 1 / (1 + np.exp(-a)), x), absolute=FAST / 2
-    )  # through tanh
+    y = map_elements(lambda a: 1 / (1 + np.exp(-a)), x)
+    if get_context().values_only:
+        return y
+    y = with_fast_math_error(y, absolute=FAST / 2)  # through tanh
     y = with_f16_exp_error(y, x.value, y.value * (1 - y.value))
     if steps := get_context().step_dtype:  # exp(-x) is rounded or overflows, and then the sum is
         share = get_precision(steps).unit_roundoff * (2 - y.value)

@@ -15,7 +15,7 @@ from opspec.reference.bounded import (
     with_radius,
     with_unknown,
 )
-from opspec.reference.precision import allows, get_precision
+from opspec.reference.precision import allows, get_context, get_precision
 from opspec.reference.propagation import (
     Formula,
     map_arithmetic,
@@ -79,6 +79,8 @@ def divide(a: Bounded, b: Bounded) -> Bounded:
         return 1 / least, np.abs(x.value / y.value) / least if y.error else 0.0
 
     y = map_elements(np.divide, a, b, slopes=slopes)
+    if get_context().values_only:
+        return y
     # GPUs multiply by the reciprocal, which is subnormal, so zero, for the largest divisors.
     vast = np.abs(b.value) * get_precision(a.dtype.working).smallest_normal > 1
     if vast.any():

@@ -6,10 +6,12 @@ covers a formula that breaks down, such as an overflow on the way to a finite re
 """
 
 import math
+from functools import cache
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded, with_flush_error, with_unknown
+from opspec.reference.bounded import ZERO, Bounded, with_flush_error, with_unknown
+from opspec.reference.precision import get_context
 from opspec.reference.propagation import (
     Formula,
     map_elements,
@@ -29,6 +31,7 @@ _ARCTAN_BUDGET = 8
 # Under `fast_math`: Vulkan's 4096 ulps for inverse angles and its absolute error for a sine, which
 # is also the relative one of CUDA's tanh.approx; and the absolute error of a formula's tail.
 FAST, _TAIL = 2.0**-11, 2.0**-20
+_ERF_END, _ERF_STEPS = 6, 4096  # erf(6) is 1 in float64
 
 
 @reference
@@ -43,7 +46,7 @@ def get_exp_budget(x: Array) -> Array:
 
     GPUs compute 2^(x·log2 e), so the product's rounding grows with x.
     """
-    return np.asarray(1 + np.fmin(np.abs(x), 750) / 8)
+    return ZERO if get_context().values_only else np.asarray(1 + np.fmin(np.abs(x), 750) / 8)
 
 
 @reference
@@ -189,7 +192,10 @@ def cosh(x: Bounded) -> Bounded:
 
 @reference
 def tanh(x: Bounded) -> Bounded:
-    y = with_f16_exp_error(map_elements(np.tanh, x), x.value, np.cosh(x.value) ** -2)  # sinh / cosh
+    y = map_elements(np.tanh, x)
+    if get_context().values_only:
+        return y
+    y = with_f16_exp_error(y, x.value, np.cosh(x.value) ** -2)  # sinh / cosh
     return with_library_error(with_fast_math_error(y, FAST, _TAIL))
 
 
@@ -216,8 +222,26 @@ def arctanh(x: Bounded) -> Bounded:
 
 @reference
 def erf(x: Bounded) -> Bounded:
-    y = map_elements(np.vectorize(math.erf, otypes=[np.float64]), x)
+    y = map_elements(_compute_erf, x)
     return with_library_error(with_fast_math_error(y, absolute=_TAIL))
+
+
+def _compute_erf(x: Array) -> Array:
+    """NumPy has none. Taylor's series from the nearest point of a table is good to an ulp."""
+    values, slopes = _tabulate_erf()
+    size = np.minimum(np.abs(x), _ERF_END)
+    places = np.rint(np.fmin(size, _ERF_END) * _ERF_STEPS)  # a NaN stays in `size` alone
+    at, start = places.astype(np.intp), places / _ERF_STEPS
+    step = size - start
+    series = ((start * start * (2 / 3) - 1 / 3) * step - start) * step + 1
+    return np.asarray(np.copysign(values.take(at) + slopes.take(at) * step * series, x))
+
+
+@cache
+def _tabulate_erf() -> tuple[Array, Array]:
+    points = np.arange(_ERF_END * _ERF_STEPS + 1) / _ERF_STEPS
+    slopes = np.exp(-points * points) * (2 / math.sqrt(math.pi))
+    return np.array(list(map(math.erf, points.tolist()))), slopes
 
 
 @reference

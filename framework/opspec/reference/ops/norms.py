@@ -116,6 +116,8 @@ def lrn(
 
 
 def _subtract_mean(x: Bounded, mean: Bounded) -> Bounded:
+    if get_context().values_only:
+        return subtract(x, mean)
     return with_radius(subtract(x, mean), bound_folded_mean(x, mean, get_step_roundoff(x.dtype)))
 
 

@@ -37,7 +37,14 @@ def matmul(
     a: Bounded, b: Bounded, accumulate: DType | None = None, out: DType | None = None
 ) -> Bounded:
     total, result = choose_sum_dtypes(a.dtype, accumulate, out)
-    return cast_sum(compute_dot(np.matmul, a, b, a.shape[-1], total), result)
+    return cast_sum(compute_dot(_multiply_matrices, a, b, a.shape[-1], total), result)
+
+
+def _multiply_matrices(a: Array, b: Array) -> Array:
+    """As `np.matmul`, which would call BLAS for each of a batch that has one b."""
+    if a.ndim < 3 or b.ndim != 2 or not a.size:
+        return np.asarray(a @ b)
+    return np.asarray(a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
 
 
 @reference
