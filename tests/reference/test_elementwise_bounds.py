@@ -1,11 +1,13 @@
 """Each bound holds wherever a device may be, and not much further."""
 
+import math
+
 import numpy as np
 import pytest
 
 from opspec.reference.bounded import Bounded, make_error
 from opspec.reference.ops import activations, arithmetic, conversion, functions
-from opspec_lowering.graph.dtypes import F32, I8, I32, U8
+from opspec_lowering.graph.dtypes import F32, F64, I8, I32, U8
 from support import case_of, is_not_wrong
 
 UNARY = {
@@ -107,3 +109,10 @@ def test_an_integer_in_doubt_cannot_wrap_in_a_wider_dtype():
     x = Bounded(np.array([0, 127, 255]), U8, make_error(np.ones(3)))
     assert conversion.convert(x, I32).radius.tolist() == [1, 1, 1]
     assert conversion.convert(x, I8).radius[1] == np.inf
+
+
+def test_erf_is_the_math_librarys():
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.uniform(-7, 7, 5000), 10 ** rng.uniform(-300, 0, 5000), np.inf, -np.inf, np.nan]
+    got = functions.erf(Bounded(x, F64)).value
+    np.testing.assert_allclose(got, list(map(math.erf, x)), rtol=2**-50, atol=0)

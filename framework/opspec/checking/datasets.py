@@ -63,7 +63,7 @@ def _choose(traced: Traced, matched: Collection[str], of_backward: Collection[st
     for each in found.data_sets:
         name, sources = each.name.removesuffix(FOR_ALL), {**start, **each.sources}
         chosen.append(dataclasses.replace(each, name=name, sources=sources))
-    return Choice(chosen, found.warnings)
+    return Choice(chosen, found.warnings, found.left_out).fit_budget(program)
 
 
 def _may_vary(program: Program, slot: Slot) -> bool:

@@ -14,6 +14,7 @@ from opspec.program.liberties import (
 from opspec.program.program import Program
 from opspec.result.outcome import CoverageGap, Verdict
 from opspec.verdict.criteria import PassCriteria
+from opspec.verdict.datasets.budget import count_affordable_data_sets
 from opspec.verdict.datasets.further import (
     Choice,
     Choose,
@@ -79,8 +80,10 @@ class Oracle:
             for allow in filter(oracle.is_usable, allowing):
                 self._used.setdefault(allow, set()).add(oracle.program.data_set)
             yield oracle
-        for data_set in choose_redraws(self.program, RETRIES):
+        for tried, data_set in enumerate(choose_redraws(self.program, RETRIES)):
             if not any(is_too_large(gap) for each in gaps.values() for gap in each):
+                break
+            if len(self._choice.data_sets) + tried >= count_affordable_data_sets(self.program):
                 break
             for oracle in self._keep_usable([data_set], allowing):
                 before, gaps = gaps, pool(oracle)

@@ -227,7 +227,7 @@ def erf(x: Bounded) -> Bounded:
 
 
 def _compute_erf(x: Array) -> Array:
-    """NumPy has none. Taylor's series from the nearest point of a table is good to an ulp."""
+    """NumPy has none. Taylor's series from the nearest point of a table is good to 3 ulps."""
     values, slopes = _tabulate_erf()
     size = np.minimum(np.abs(x), _ERF_END)
     places = np.rint(np.fmin(size, _ERF_END) * _ERF_STEPS)  # a NaN stays in `size` alone

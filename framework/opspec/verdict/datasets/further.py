@@ -10,8 +10,17 @@ from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec.result.outcome import GIVEN
 from opspec.verdict.datasets import drawing
+from opspec.verdict.datasets.budget import count_affordable_data_sets
 from opspec.verdict.datasets.drawing import DrawnSource
-from opspec.verdict.datasets.naming import BY_READERS, FOR_ALL, MASKS, REDRAWN, RESIZED, RETRIES
+from opspec.verdict.datasets.naming import (
+    BY_READERS,
+    FOR_ALL,
+    FOR_NARROW_SUMS,
+    MASKS,
+    REDRAWN,
+    RESIZED,
+    RETRIES,
+)
 from opspec.verdict.datasets.readers import ask_readers
 from opspec.verdict.datasets.redrawing import redraw_sources
 from opspec.verdict.datasets.searching import Search, SearchResult
@@ -25,6 +34,8 @@ _TUNING = {"scale", "atol", "rtol", "rms", "unit_roundoff"}
 _FOLDABLE = {"whole", "sparse", "few", "few_2", "ties", "halves"}
 # Floats of any size do as well as any other here, so a graph of only these needs no search.
 _LINEAR = (Trait.PRODUCT, Trait.SUM, Trait.REARRANGEMENT)
+# These are made for the sum that reads an input, and say the least about a deep graph.
+_FOR_ONE_SUM = ("whole", "sparse")
 _NAMED = 3  # ops, in a warning
 _SHORTEST_MASK = 8  # in a shorter row, chance makes runs
 
@@ -46,14 +57,30 @@ class Choice:
 
     data_sets: Sequence[DataSet] = ()
     warnings: Mapping[int, str] = dataclasses.field(default_factory=dict)
+    left_out: tuple[str, ...] = ()  # the data sets that would cost too much
+
+    def fit_budget(self, program: Program) -> "Choice":
+        """Keeps as many data sets as the program can afford, in their order."""
+        # Those for a liberty cost nothing without it.
+        names = [each.name for each in self.data_sets if each.name not in FOR_NARROW_SUMS]
+        names.sort(key=lambda name: name.startswith(_FOR_ONE_SUM))
+        beyond = names[count_affordable_data_sets(program) :] if names[1:] else []
+        kept = [each for each in self.data_sets if each.name not in beyond]
+        return Choice(kept, self.warnings, (*beyond, *self.left_out))
 
     def warn_of_unreached(self, used: Collection[str]) -> tuple[str, ...]:
-        """One warning or none, of the ops and branches that no data set of these names reaches."""
+        """Warns of what no data set of these names reaches, and of those that were left out."""
         lifted = {n for each in self.data_sets if each.name in used for n in each.lifts}
         missed = list(dict.fromkeys(text for n, text in self.warnings.items() if n not in lifted))
         more = [f"and {len(missed) - _NAMED:,} more"] if len(missed) > _NAMED else []
         start = "no data was found for some of the program, where a fault would pass: "
-        return (start + "; ".join(missed[:_NAMED] + more),) if missed else ()
+        warnings = [start + "; ".join(missed[:_NAMED] + more)] if missed else []
+        if self.left_out:
+            warnings.append(
+                "the graph is too large for all of its further data sets, so these were left out: "
+                f"{', '.join(self.left_out)}; a part of it, such as one block, gets more of them"
+            )
+        return tuple(warnings)
 
 
 Choose = Callable[[Program], Choice]
@@ -66,9 +93,8 @@ def choose_data_sets(program: Program) -> Choice:
     found = _search_for_data(program, chosen)
     chosen += itertools.starmap(DataSet, found.sources.items())
     chosen = [dataclasses.replace(x, lifts=found.lifted.get(x.name, x.lifts)) for x in chosen]
-    return Choice(
-        [*chosen, *_draw_masks(program, chosen), *_choose_extents(program)], found.warnings
-    )
+    chosen += [*_draw_masks(program, chosen), *_choose_extents(program)]
+    return Choice(chosen, found.warnings).fit_budget(program)
 
 
 def choose_redraws(program: Program, names: Sequence[str]) -> list[DataSet]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec.verdict.datasets import varying
+from opspec.verdict.datasets.budget import count_affordable_probes
 from opspec.verdict.datasets.naming import SEARCHED, number_names
 from opspec.verdict.datasets.probing import GoalKey, Probe, probe_semantics
 from opspec.verdict.datasets.proposals import CHANGES, SINGLES, Dial, Inputs, Sources, propose
@@ -16,7 +17,7 @@ from opspec.verdict.semantics import find_semantics
 from opspec_lowering.graph import Array
 
 # The search ends after the first amount of work, in elements. A large program gets some probes
-# all the same, up to the second amount.
+# all the same, up to the second amount, and a deep one no more than it can afford.
 _WORK, _FEWEST_PROBES, _MOST_WORK = 1 << 22, 24, 1 << 28
 # Data that meets one of these may open the way to ops that nothing reached before.
 _OPENING = ("finite", "varied", "turns", "sides")
@@ -47,6 +48,7 @@ class Search:
         """Every data set has the sources of `start`, unless it replaces them."""
         self._program, self._semantics = program, find_semantics(program)
         self._work = self._probes = 0
+        self._probes_left = count_affordable_probes(program)
         self._tried: dict[object, _Candidate] = {}
         self._draws: dict[tuple[str, Source], Array] = {}
         self._chosen: dict[str, _Candidate] = {}
@@ -58,15 +60,15 @@ class Search:
 
     def run(self, others: Mapping[str, Sources]) -> SearchResult:
         """Data sets for the goals that neither the given data nor the `others` meet."""
-        self._choose_extremes()
         probed = {}
-        for name, sources in others.items():
-            if self._list_unmet() and self._is_sound(other := self._probe(sources)):
-                self._count(other)
-                probed[name] = other
-        self._work = self._probes = 0
-        bases = [self._start]
         with contextlib.suppress(_BudgetSpent):
+            self._choose_extremes()
+            for name, sources in others.items():
+                if self._list_unmet() and self._is_sound(other := self._probe(sources)):
+                    self._count(other)
+                    probed[name] = other
+            self._work = self._probes = 0
+            bases = [self._start]
             for base in bases:
                 bases += self._search_from(base)
         self._drop_lesser_penalties()
@@ -223,6 +225,9 @@ class Search:
         return self._tried[key]
 
     def _probe(self, sources: Sources) -> _Candidate:
+        if not self._probes_left:
+            raise _BudgetSpent
+        self._probes_left -= 1
         arrays = {name: self._make_array(name, source) for name, source in sources.items()}
         found = probe_semantics(self._semantics, self._program.inputs | arrays)
         self._work += found.work + sum(array.size for array in arrays.values())
