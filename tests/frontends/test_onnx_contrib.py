@@ -593,6 +593,7 @@ def test_a_dynamic_quantization_is_in_doubt_only_at_ties(tmp_path):
     assert judge(stored).ok and judge(form.run()).ok
     steps = np.eye(6, dtype=u8)
     assert [judge([stored[0] - step, *stored[1:]]).ok for step in steps] == [0, 0, 0, 1, 0, 1]
+    assert not any(judge([stored[0] + 2 * step, *stored[1:]]).ok for step in steps)
 
 
 def test_zeros_are_quantized_with_a_scale_of_one(tmp_path):

@@ -22,7 +22,7 @@ from opspec.reference.ops.functions import round_
 from opspec.reference.ops.logic import where
 from opspec.reference.ops.products import matmul, transpose_matrices
 from opspec.reference.precision import SIGMAS, get_context, get_precision
-from opspec.reference.propagation import map_elements, move_elements
+from opspec.reference.propagation import map_elements, map_step_function, move_elements
 from opspec.reference.registry import reference
 from opspec.reference.sums import with_storage_error
 from opspec_lowering.graph import Array, Shape
@@ -48,8 +48,11 @@ def quantize_linear(
         y = round_(y)
     if zero_point:
         shift = convert(_broadcast_parameter(zero_point, x.shape, axis, block_size), y.dtype)
-        adds = Bounded((shift.value != 0) | (shift.radius > 0), BOOL)  # adding 0 does not round
-        y = where(adds, add(y, shift), y)
+        if dtype.is_integer and dtype.bits <= 16:  # a sum that does not saturate is exact
+            y = map_step_function(np.add, y, shift)
+        else:
+            adds = Bounded((shift.value != 0) | (shift.radius > 0), BOOL)  # adding 0 is exact
+            y = where(adds, add(y, shift), y)
     return convert(y, dtype, saturate)
 
 
