@@ -12,7 +12,7 @@ from opspec.cli.commands.ops import page
 from opspec.errors import SpecError
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.program.rounding import nearest
-from opspec.reference.evaluation import REFERENCES
+from opspec.reference.registry import REFERENCES
 from opspec.run.selection import find_spec_files
 from opspec.tools.fuzz.graphs import GraphGenerator
 from opspec.verdict.deriving import derive_criteria

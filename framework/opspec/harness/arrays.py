@@ -19,7 +19,8 @@ def to_numpy(array: Any) -> Array:
     """It may share the array's memory. JAX's bf16 and fp8 are those of ml_dtypes already."""
     if not is_tensor(array):
         return np.asarray(array)
-    from opspec.backends.torch.worker import pack_tensor  # imports PyTorch
+    import torch
 
-    data, name, shape = pack_tensor(array.resolve_conj().resolve_neg())
-    return np.frombuffer(data, name).reshape(shape)
+    bits = getattr(torch, f"int{8 * array.element_size()}")
+    held = array.detach().resolve_conj().resolve_neg().cpu().view(bits).numpy()
+    return np.asarray(held.view(str(array.dtype).removeprefix("torch.")))

@@ -41,7 +41,7 @@ def find_axes(node: Node) -> list[Axis]:
     shape = get_shape(node.results[0])
     free, named = RULES[node.op](shape, **with_operands(node.arguments, get_shape))
     uses = [
-        (x, named[key] if key in named else _align(x.type.rank, len(shape)))
+        (x, named[key] if key in named else align_axes(x.type.rank, len(shape)))
         for key, x in _list_uses(node)
     ]
     axes = []
@@ -132,7 +132,7 @@ def _declare(names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def _align(rank: int, to: int) -> list[int | None]:
+def align_axes(rank: int, to: int) -> list[int | None]:
     """Links the axes of an operand that broadcasts to a result of rank `to`."""
     return [axis if axis >= 0 else None for axis in range(to - rank, to)]
 
@@ -285,8 +285,8 @@ def _matmul(
     y: Shape, /, a: Shape, b: Shape, a_zero_point: Shape | None = None, **_: Any
 ) -> Declaration:
     batch = len(y) - (len(a) > 1) - (len(b) > 1)
-    of_a = [*_align(len(a) - 2, batch), batch, None] if len(a) > 1 else [None]
-    of_b = [*_align(len(b) - 2, batch), None, len(y) - 1] if len(b) > 1 else [None]
+    of_a = [*align_axes(len(a) - 2, batch), batch, None] if len(a) > 1 else [None]
+    of_b = [*align_axes(len(b) - 2, batch), None, len(y) - 1] if len(b) > 1 else [None]
     links: dict[str | int, Links] = {"a": of_a, "b": of_b}
     for name, point, of_x in (("a", a_zero_point, of_a), ("b", _.get("b_zero_point"), of_b)):
         is_by_row = name == "a" and len(point or ()) == 1 < len(a)
@@ -329,8 +329,8 @@ def _attention(
     y: Shape, /, k: Shape, v: Shape, offset: Shape | None = None, **_: Any
 ) -> Declaration:
     batch = len(y) - 2
-    of_k, of_v = (_align(len(x) - 2, batch) for x in (k, v))
-    return range(len(y) - 1), {"k": of_k, "v": of_v, "offset": _align(len(offset or ()), batch)}
+    of_k, of_v = (align_axes(len(x) - 2, batch) for x in (k, v))
+    return range(len(y) - 1), {"k": of_k, "v": of_v, "offset": align_axes(len(offset or ()), batch)}
 
 
 def _locate(layout: str | None, letter: str) -> int | None:

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -18,17 +19,18 @@ from opspec.reference.precision import (
 from opspec.reference.sources import NO_SOURCES, Sources, make_source
 from opspec.reference.ties import Ties
 from opspec_lowering.graph import Array, Shape
-from opspec_lowering.graph.dtypes import F32, F64, DType
+from opspec_lowering.graph.dtypes import BF16, F16, F32, F64, DType
 
 ZERO = np.zeros(())
 # The standard deviation of an error that is spread evenly over [-1, 1].
 UNIFORM = 1 / math.sqrt(3)
 _CHUNK = 1 << 15
+_LEAST_STORED = 1 << 14  # elements
 # Between one elementwise rounding and those before it. Adding one constant again and again
 # repeats one error, and with this much SIGMAS deviations cover a chain of any length.
 _CORRELATION = 0.25
 # Errors are held in f32, and these keep them clear of its ends.
-_F32_ROOM = 1e37
+F32_ROOM = 1e37
 _LOWEST_BINADE = 2.0**-122
 
 
@@ -88,11 +90,37 @@ class Bounded:
 
     @property
     def rank(self) -> int:
-        return self.value.ndim
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     @property
     def radius(self) -> Array:
         return np.broadcast_to(self.error.radius if self.error else ZERO, self.shape)
+
+
+class Stored(Bounded):
+    """Data that stays in the dtype that it came in, until its `value` is read."""
+
+    stored: Array
+
+    def __post_init__(self) -> None:
+        vars(self)["stored"] = np.asarray(vars(self).pop("value"))
+
+    @cached_property
+    def value(self) -> Array:
+        return Bounded(self.stored, self.dtype).value
+
+    @property
+    def shape(self) -> Shape:
+        return self.stored.shape
+
+
+def make_given(data: Array, dtype: DType) -> Bounded:
+    """Makes a tensor of the case's own data."""
+    return (Stored if data.size > _LEAST_STORED else Bounded)(data, dtype, is_given=True)
 
 
 def make_error(radius: Array) -> Error:
@@ -169,7 +197,14 @@ def upcast(x: Bounded) -> Bounded:
     """Gives x in the dtype that composite ops compute in, which is f32 for a narrow float."""
     if x.dtype.bits < 32 and "flush" in get_context().allow:
         x = with_flush_error(x)
-    return Bounded(x.value, x.dtype.working, x.error)
+    return widen_exactly(x, x.dtype.working)
+
+
+def widen_exactly(x: Bounded, dtype: DType) -> Bounded:
+    """Gives x in a dtype that has all of its values."""
+    if isinstance(x, Stored) and not x.error:
+        return Stored(x.stored, dtype)
+    return Bounded(x.value, dtype, x.error)
 
 
 def downcast(x: Bounded, dtype: DType) -> Bounded:
@@ -222,7 +257,7 @@ def _add_rounding(
         budget = (ulps[part], absolute[part]) if approximate else None
         own = _bound_rounding(value[part], old_radius[part], dtype, budget)
         reach = old_radius[part] + own
-        if reach.max() > _F32_ROOM:  # else it would read as infinite, and any result would pass
+        if reach.max() > F32_ROOM:  # else it would read as infinite, and any result would pass
             radius, sigma = np.asarray(radius, np.float64), np.asarray(sigma, np.float64)
         radius[part] = reach
         own *= UNIFORM
@@ -328,7 +363,18 @@ def with_flush_error(x: Bounded) -> Bounded:
     ):
         return x
     tiny = get_precision(x.dtype).smallest_normal
+    if isinstance(x, Stored) and _measure_least(x.stored) >= tiny:
+        return x
     subnormal = (x.value < tiny) & (x.value > -tiny) & (x.value != 0)
     if not subnormal.any():
         return x
     return with_radius(x, np.where(subnormal & (x.radius < tiny), np.abs(x.value), 0))
+
+
+def _measure_least(stored: Array) -> float:
+    """Gives the least magnitude that is not zero, from the bits of an ordinary float. Else 0."""
+    if stored.dtype not in (F16.numpy, BF16.numpy, F32.numpy) or not stored.size:
+        return 0.0
+    codes = np.left_shift(stored.view(f"u{stored.itemsize}"), 1)  # without the sign
+    least = np.subtract(codes, 2, dtype=codes.dtype).min(keepdims=True) + 2  # zeros wrap around
+    return float((least >> 1).view(stored.dtype).item()) or math.inf

@@ -1,32 +1,37 @@
-"""Evaluates a graph as written, one node after another."""
+"""Evaluates a graph as written: one node after another, or a chain of them block by block."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
-from opspec.errors import SpecError
 from opspec.program.liberties import STRICT, Liberties
 from opspec.program.tolerance import Tolerance
-from opspec.reference.bounded import Bounded
-from opspec.reference.kinds import COMPARISONS
+from opspec.reference.blocks import Block, Region, Whole, apply_in_blocks, map_blocks
+from opspec.reference.bounded import Bounded, make_given
+from opspec.reference.chains import Chain, plan_chains
 from opspec.reference.loops import unroll_loops
-from opspec.reference.ops.logic import with_open_ties
-from opspec.reference.precision import (
-    get_context,
-    use_context,
-)
+from opspec.reference.precision import get_context, use_context, use_tolerances
 from opspec.reference.reformulations import Reformulations
-from opspec.reference.registry import REFERENCES
-from opspec.reference.roundings import OptionalRoundings, bound_number, convert_or_skip
-from opspec.reference.sums import with_storage_error
-from opspec.reference.walks import Evaluation, Output, Walk, make_samples, run_walks
-from opspec_lowering.graph import Array, Graph, Node, Number, Ref, TensorType, with_operands
+from opspec.reference.roundings import OptionalRoundings
+from opspec.reference.sampling import Samples
+from opspec.reference.steps import Step
+from opspec.reference.walks import (
+    BoundIsLoose,
+    Evaluation,
+    Output,
+    Walk,
+    make_samples,
+    run_walks,
+)
+from opspec_lowering.graph import Array, Graph, Node, Ref
 
-# Exactly at a kink of these, either side's slope is right. PyTorch's own ops differ there: `clamp`
-# has 1, `relu6` and `hardtanh` have 0, and `maximum` has a half.
-_WITH_OPEN_KINKS = frozenset({"clip", "maximum", "minimum", "hard_sigmoid", "hard_swish"})
+# Takes a piece of a result that is wanted, by its name in the graph, on any thread.
+Sink = Callable[[str, Region, Output], None]
 
 
 def evaluate(
@@ -37,6 +42,28 @@ def evaluate(
 ) -> Evaluation:
     """Computes a graph's outputs and their error bounds from the inputs and constants, `data`."""
     return run_walks(partial(_walk_graph, graph, data), tolerances, allow)
+
+
+def stream_outputs(
+    graph: Graph,
+    data: Mapping[str, Array],
+    tolerances: Mapping[str, Tolerance],
+    allow: Liberties,
+    sink: Sink,
+) -> Evaluation | None:
+    """Gives each piece of what `evaluate` would compute to `sink`, and keeps none.
+
+    It gives None if those pieces do not stand, because the graph takes more than one walk.
+    """
+    with np.errstate(all="ignore"), use_tolerances(tolerances, allow) as active:
+        walk = Walk(sampled=False)
+        try:
+            _walk_graph(graph, data, walk, sink)
+        except BoundIsLoose:
+            return None
+    if walk.doubtful or walk.leaves_range:
+        return None
+    return Evaluation({}, frozenset(active.bearing), False, walk.coarse_sum)
 
 
 def evaluate_values(
@@ -51,88 +78,119 @@ def evaluate_values(
     return {name: y.bounded for name, y in outputs.items()}
 
 
-def _walk_graph(graph: Graph, data: Mapping[str, Array], walk: Walk) -> dict[str, Output]:
-    """Walks the nodes that the outputs need, and frees each tensor after its last use."""
+def _walk_graph(
+    graph: Graph, data: Mapping[str, Array], walk: Walk, sink: Sink | None = None
+) -> dict[str, Output]:
+    """Walks the nodes that the outputs need."""
     graph = unroll_loops(graph)
     wanted = {ref.name for ref in graph.outputs.values()}
     other_ways = Reformulations(() if get_context().values_only else graph.nodes, wanted)
-    nodes, last_use = _find_needed_nodes(graph, other_ways)
+    nodes = _find_needed_nodes(graph, other_ways)
+    optional = OptionalRoundings(nodes, wanted)
+    steps = [Step(node, optional, other_ways) for node in nodes]
     samples = make_samples(
         max((ref.type.size for node in nodes for ref in node.results), default=0)
     )
-    optional = OptionalRoundings(nodes, wanted)
-    live: dict[str, Bounded] = {}
-    results: dict[str, Output] = {}
-
-    def operand(ref: Ref) -> Bounded:
-        return live.get(ref.name) or Bounded(data[ref.name], ref.type.dtype, is_given=True)
-
-    for node in nodes:
-        operands = {x.name: operand(x) for x in node.operands if isinstance(x, Ref)}
-        reads = {x.name: operand(x) for x in other_ways.list_reads(node)}
-        apply = partial(_apply_node, node, optional, partial(other_ways.widen, node, reads))
-        made = walk.evaluate_node(node, apply, operands, samples)
-        for ref, y in zip(node.results, made, strict=True):
-            if ref.name in wanted:
-                results[ref.name] = walk.make_output(ref, y, samples)
-            if ref.name in last_use:
-                live[ref.name] = walk.store_result(ref.name, y)
-        for name in (*operands, *reads, *(ref.name for ref in node.results)):
-            if last_use.get(name, node) is node:
-                live.pop(name, None)
-                samples.held.pop(name, None)
-    return {
-        name: results.get(ref.name) or Output(operand(ref)) for name, ref in graph.outputs.items()
-    }
+    state = _State(walk, samples, data, wanted, sink)
+    # Samples are pooled over a whole tensor, and a walk of another kind is there to see it.
+    is_plain = type(walk) is Walk and not walk.sampled
+    state.take_chains(plan_chains(steps, wanted) if is_plain else [Chain([s]) for s in steps])
+    for ref in graph.outputs.values():
+        if ref.name in data and ref.name not in state.outputs:
+            state.put_output(ref, Output(state.read(ref)))
+    return {} if sink else {name: state.outputs[y.name] for name, y in graph.outputs.items()}
 
 
-def _find_needed_nodes(
-    graph: Graph, other_ways: Reformulations
-) -> tuple[list[Node], dict[str, Node]]:
-    """Lists the nodes that the outputs come from, and finds the last that reads each tensor."""
-    needed = {ref.name for ref in graph.outputs.values()}
-    nodes, last_use = [], dict[str, Node]()
+def _find_needed_nodes(graph: Graph, other_ways: Reformulations) -> list[Node]:
+    """Lists the nodes that the outputs come from."""
+    needed, nodes = {ref.name for ref in graph.outputs.values()}, []
     for node in reversed(graph.nodes):
         if any(ref.name in needed for ref in node.results):
             nodes.append(node)
             read = (*node.operands, *other_ways.list_reads(node))
-            for name in (each.name for each in read if isinstance(each, Ref)):
-                needed.add(name)
-                last_use.setdefault(name, node)
-    return nodes[::-1], last_use
+            needed.update(each.name for each in read if isinstance(each, Ref))
+    return nodes[::-1]
 
 
-def _apply_node(
-    node: Node,
-    optional: OptionalRoundings,
-    widen: Callable[[str, Bounded], Bounded],
-    operands: Mapping[str, Bounded],
-) -> Sequence[Bounded]:
-    """Calls the node's reference, and adds the errors that depend on the graph around it."""
-    operands = {name: widen(name, x) for name, x in operands.items()}
+@dataclass
+class _State:
+    """What a walk has computed and still needs, of a whole graph or of one block."""
 
-    def operand(ref: Ref | Number) -> Bounded:
-        return operands[ref.name] if isinstance(ref, Ref) else bound_number(ref, node.step)
+    walk: Walk
+    samples: Samples
+    data: Mapping[str, Array]
+    wanted: Collection[str]
+    sink: Sink | None = None
+    live: dict[str, Bounded] = field(default_factory=dict)
+    outputs: dict[str, Output] = field(default_factory=dict)
 
-    arguments = with_operands(node.arguments, operand)
-    if optional.may_skip(node):
-        return [convert_or_skip(arguments["x"], node.results[0].type.dtype)]
-    made = REFERENCES[node.op](**arguments)
-    results = [widen(node.results[0].name, made)] if isinstance(made, Bounded) else made
-    if node.op in COMPARISONS and node.step and node.step.op in _WITH_OPEN_KINKS:
-        results = [with_open_ties(results[0], **arguments)]
-    if storage := optional.get_storage_dtype(node):
-        results = [with_storage_error(y, storage) for y in results]
-    for ref, y in zip(node.results, results, strict=True):
-        _require_type(node, ref, y)
-    return results
+    def read(self, x: Ref) -> Bounded:
+        return self.live.get(x.name) or make_given(self.data[x.name], x.type.dtype)
 
+    def put_output(self, y: Ref, output: Output) -> None:
+        if self.sink:
+            self.sink(y.name, tuple(slice(0, n) for n in output.bounded.shape), output)
+        else:
+            self.outputs[y.name] = output
 
-def _require_type(node: Node, ref: Ref, y: Bounded) -> None:
-    own = TensorType(y.dtype, y.shape)
-    if own != ref.type:
-        raise SpecError(
-            node.location,
-            f"{node.op} '{ref.name}': its shape rule gives {ref.type} and its reference {own}; "
-            "this is a fault in the op, not in the spec",
-        )
+    def take_chains(self, chains: Sequence[Chain], kept: Collection[str] = ()) -> None:
+        """Frees each tensor after its last use, unless it is to be `kept`."""
+        uses = Counter([*kept, *(x.name for chain in chains for x in chain.reads)])
+        for chain in chains:
+            if chain.dimensions:
+                self._take_blocks(chain, uses)
+            else:
+                self._take_step(chain.steps[0], uses)
+            for x in chain.reads:
+                uses[x.name] -= 1
+                if not uses[x.name]:
+                    self.live.pop(x.name, None)
+                    self.samples.held.pop(x.name, None)
+
+    def _take_step(self, step: Step, uses: Counter[str]) -> None:
+        operands = {x.name: self.read(x) for x in step.operands}
+        reads = {x.name: self.read(x) for x in step.reads}
+        apply = partial(step.apply, reads) if step.source else partial(apply_in_blocks, step, reads)
+        made = self.walk.evaluate_node(step.node, apply, operands, self.samples)
+        for ref, y in zip(step.node.results, made, strict=True):
+            if ref.name in self.wanted:
+                self.put_output(ref, self.walk.make_output(ref, y, self.samples))
+            if uses[ref.name]:
+                self.live[ref.name] = self.walk.store_result(ref.name, y)
+            else:
+                self.samples.held.pop(ref.name, None)
+
+    def _take_blocks(self, chain: Chain, uses: Counter[str]) -> None:
+        results = [y for step in chain.steps for y in step.node.results]
+        # Data that several chains unpack is held by the one that ends with it, which runs first.
+        own = [y for y in results if y.name not in self.live and y.name not in self.outputs]
+        kept = {y: Whole(y) for y in own if uses[y.name]}
+        wanted = [y for y in own if y.name in self.wanted]
+        wholes = {} if self.sink else {y.name: Whole(y, is_read=False) for y in wanted}
+        sink = self.sink or (lambda name, region, y: wholes[name].put(region, y.bounded))
+        operands = {x: self.read(x) for x in chain.reads}
+        sizes = {x.name: x.type.size for x in (*operands, *results)}
+        count, loose = math.prod(each.parts for each in chain.dimensions), []
+
+        def take(block: Block, watches: bool = True) -> Walk:
+            live = {ref.name: block.take(ref, x) for ref, x in operands.items()}
+            walk, names = self.walk.fork(sizes, watches), [y.name for y in wanted]
+            state = _State(walk, self.samples, {}, names, live=live)
+            try:
+                state.take_chains(
+                    [Chain([block.resize(step)]) for step in chain.steps], [y.name for y in kept]
+                )
+            except BoundIsLoose:
+                loose.append(block)
+                if 4 * len(loose) > count:  # as a whole tensor goes by its upper quartile
+                    raise
+                return take(block, watches=False)
+            for y in filter(block.is_first_with, kept):
+                kept[y].put(block.locate(y), live[y.name])
+            for y in filter(block.is_first_with, wanted):
+                sink(y.name, block.locate(y), state.outputs[y.name])
+            return walk
+
+        self.walk.join(map_blocks(take, chain), [y.name for y in results])
+        self.live.update({y.name: whole.join() for y, whole in kept.items()})
+        self.outputs.update({name: Output(whole.join()) for name, whole in wholes.items()})

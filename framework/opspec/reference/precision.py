@@ -76,6 +76,8 @@ class Context:
     is_gradient: bool = False  # whether that op is a step of such a rule
     # Whether only values are wanted, which spares most of the work.
     values_only: bool = False
+    # In a block of a product: how many blocks read the same elements of each factor.
+    reuse: tuple[int, int] = (1, 1)
 
 
 _context = ContextVar("rules", default=Context(DEFAULTS))  # noqa: B039 (nothing reads its set)

@@ -1,5 +1,6 @@
 """How errors pass through elementwise functions and data movement."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from opspec.reference.bounded import (
     ZERO,
     Bounded,
     Error,
+    Stored,
     abs_or_zero,
     add_errors,
     add_in_quadrature,
@@ -135,6 +137,11 @@ def _scale_error(error: Error, slope: Array | float, repeated: bool) -> Error:
     return error.map(scale_part)
 
 
+def with_shared_error(x: Bounded) -> Bounded:
+    """Gives x as an operand of which many results read each element."""
+    return dataclasses.replace(x, error=_scale_error(x.error, 1.0, True)) if x.error else x
+
+
 def map_step_function(formula: Formula, *operands: Bounded, dtype: DType | None = None) -> Bounded:
     """Applies a monotone formula with jumps. Where an interval straddles one, both sides pass."""
     operands = tuple(map(with_flush_error, operands))
@@ -231,6 +238,8 @@ def with_fast_math_error(
 def move_elements(move: Formula, *operands: Bounded, repeats: bool = False) -> Bounded:
     """Moves values and their errors exactly. If it `repeats`, an element may be copied."""
     given = all(x.is_given for x in operands)
+    if len(operands) == 1 and isinstance(x := operands[0], Stored) and not x.error:
+        return Stored(move(x.stored), x.dtype, is_given=given)
     accumulator = operands[0].accumulator if len(operands) == 1 and not repeats else None
     values = move(*(x.value for x in operands))
     y = Bounded(values, operands[0].dtype, is_given=given, accumulator=accumulator)

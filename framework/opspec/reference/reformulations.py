@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opspec.program.rounding import binade
+from opspec.reference.axes import Axis, Links, align_axes, follow_axis, get_shape, link_reshaped
 from opspec.reference.bounded import (
     ZERO,
     Bounded,
@@ -26,7 +27,11 @@ from opspec.reference.bounded import (
 from opspec.reference.dataflow import Dataflow
 from opspec.reference.kinds import PRODUCTS, REARRANGEMENTS, mask_user_op
 from opspec.reference.ops.activations import with_gelu_erf_error
-from opspec.reference.ops.norms import bound_folded_mean, bound_running_mean
+from opspec.reference.ops.norms import (
+    bound_folded_mean,
+    bound_running_mean,
+    with_running_mean_error,
+)
 from opspec.reference.precision import get_context, get_precision
 from opspec.reference.propagation import with_library_error
 from opspec_lowering.graph import Array, Node, Number, Ref
@@ -41,6 +46,7 @@ class Allowance:
 
     widen: Callable[..., Bounded]  # takes that tensor, and then those in `reads`
     reads: tuple[Ref, ...] = ()
+    along: Sequence[int] | None = ()  # the axes of that tensor that it takes together; None for all
 
 
 Rule = Callable[[Node, Dataflow], Iterable[Allowance]]
@@ -72,12 +78,43 @@ class Reformulations:
         """Lists the tensors that the node's allowances depend on."""
         return [ref for _, each in self._allowances[node.results[0].name] for ref in each.reads]
 
+    def restrict_axes(self, node: Node, axes: Iterable[Axis]) -> list[Axis]:
+        """Gives those of a node's free axes that its allowances leave, with what they read."""
+        for name, each in self._allowances[node.results[0].name]:
+            axes = filter(None, [_follow_reads(node, name, each, axis) for axis in axes])
+        return list(axes)
+
     def widen(self, node: Node, reads: Mapping[str, Bounded], name: str, x: Bounded) -> Bounded:
         """Adds the errors of the other ways to the node's operand or result of this name."""
         for widened, each in self._allowances[node.results[0].name]:
-            if widened == name and x.value.size and not get_context().values_only:
+            if widened == name and x.size and not get_context().values_only:
                 x = each.widen(x, *(reads[ref.name] for ref in each.reads))
         return x
+
+
+def _follow_reads(node: Node, name: str, allowance: Allowance, axis: Axis) -> Axis | None:
+    """Extends a free axis to what the allowance for the tensor of this name reads, if it can."""
+    refs = {x.name: x for x in (*node.operands, *node.results) if isinstance(x, Ref)}
+    shape, is_result = get_shape(refs[name]), name == node.results[0].name
+    at = axis.result if is_result else axis.operands.get(name)
+    along = range(len(shape)) if allowance.along is None else allowance.along
+    whole = {each % len(shape) for each in along}
+    if at in whole:
+        return None
+    places = {each: axis.operands.get(each) for each in refs} | dict(axis.operands)
+    units = axis.units
+    for x in (x for x in allowance.reads if not (is_result and x.name in refs)):
+        own = get_shape(x)
+        links: Links = align_axes(len(own), len(shape))
+        if whole and own != shape:  # it has an element for each line, in any shape
+            links = link_reshaped(own, tuple(1 if n in whole else e for n, e in enumerate(shape)))
+            if at is not None and at not in links:
+                return None
+        place = None if at is None else follow_axis(own, links, at, shape)
+        if places.setdefault(x.name, place) != place:
+            return None
+        units = math.gcd(units, 0 if place is None else own[place])
+    return Axis(axis.result, {x: n for x, n in places.items() if n is not None}, units)
 
 
 def _apply_rules(table: Iterable[Rule], node: Node, flow: Dataflow) -> list[Allowance]:
@@ -190,7 +227,7 @@ def _fold_shift(node: Node, flow: Dataflow) -> Iterator[Allowance]:
         # Beside an attention mask of the lowest float, no digit of an exponent would be left.
         return _with_finite_radius(y, np.where(radius < 2.0**-4, radius, 0))
 
-    yield Allowance(widen, (x, shift))
+    yield Allowance(widen, (x, shift), axes if is_mean else ())
 
 
 _STATISTICS = ("reduce_mean", "reduce_sum", "reduce_max", "reduce_log_sum_exp")
@@ -211,8 +248,7 @@ def _update_mean(node: Node, flow: Dataflow) -> Iterator[Allowance]:
     )
 
     def widen(y: Bounded, x: Bounded) -> Bounded:
-        error = bound_running_mean(x, node.arguments["axes"])
-        return with_error(y, error.map(lambda part: np.resize(part, y.value.shape)))
+        return with_running_mean_error(y, x, node.arguments["axes"])
 
     if is_kept and is_centre:
         yield Allowance(widen, (x,))
@@ -326,7 +362,7 @@ def _recover_from_softmax(node: Node, flow: Dataflow) -> Iterator[Allowance]:
         return _with_finite_radius(powers, powers.value * np.expm1(lost))
 
     is_lse = use.op == "log" and result.type.size == total.results[0].type.size
-    yield Allowance(widen, (result,) if is_lse else ())
+    yield Allowance(widen, (result,) if is_lse else (), axes)
 
 
 def _recompute_attention(node: Node, flow: Dataflow) -> Iterator[Allowance]:
@@ -351,7 +387,7 @@ def _recompute_attention(node: Node, flow: Dataflow) -> Iterator[Allowance]:
         radius, scatter = (size * np.where(scores.radius < 1, e, 0) for e in (scores.radius, sigma))
         return with_error(weights, Error(radius, scatter, ZERO))
 
-    yield Allowance(widen, (scores,))
+    yield Allowance(widen, (scores,), (node.arguments["axis"],))
 
 
 def _comes_from_product(x: Ref | Number, flow: Dataflow, depth: int = 6) -> bool:

@@ -163,9 +163,9 @@ def compute_dot(
     share = 2 * sum(measure_absorbed_share(each, length, held) for each in factors)
     norm = _compute_term_norm(dot, factors, sizes, length)
     del factors
-    errors = _propagate_through_dot(dot, x, w) + _propagate_through_dot(
-        lambda b, a: dot(a, b), w, x
-    )
+    of_x, of_w = get_context().reuse
+    errors = _propagate_through_dot(dot, x, w, of_x)
+    errors += _propagate_through_dot(lambda b, a: dot(a, b), w, x, of_w)
     if bias:
         bias = with_flush_error(bias)
         if shared := bias.error:
@@ -245,8 +245,8 @@ def _broadcast_finite(part: Array, x: Bounded) -> Array:
     return np.broadcast_to(np.where(np.isfinite(part), part, 0).astype(np.float64), x.shape)
 
 
-def _propagate_through_dot(dot: Bilinear, x: Bounded, w: Bounded) -> list[Error]:
-    """Gives the error that dot(x, w) has from that of x, if there is one."""
+def _propagate_through_dot(dot: Bilinear, x: Bounded, w: Bounded, reuse: int) -> list[Error]:
+    """Gives the error that dot(x, w) has from that of x, which `reuse` such products read."""
     if x.error is None:
         return []
     weights = np.where(np.isfinite(w.value), w.value, 0)
@@ -274,7 +274,7 @@ def _propagate_through_dot(dot: Bilinear, x: Bounded, w: Bounded) -> list[Error]
         offset = np.maximum(offset, other / 16)
         independent, shared = independent + np.maximum(other - offset, 0), shared + offset
     # A few errors that are spread over many results can be gathered again, as by x·w·wᵀ.
-    if (apart := _FAN_OUT * x.value.size / max(np.size(radius), 1)) < 1:
+    if (apart := _FAN_OUT * x.value.size / max(np.size(radius) * reuse, 1)) < 1:
         independent, shared = independent * apart, shared + independent * (1 - apart)
     return [limit_radius(Error(radius, np.sqrt(independent), np.sqrt(shared), x.error.sources))]
 

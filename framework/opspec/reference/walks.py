@@ -1,5 +1,6 @@
 """The passes over a program that its bounds need, for a graph and for MLIR alike."""
 
+import copy
 import dataclasses
 import importlib
 import math
@@ -37,6 +38,8 @@ _OVERFLOWS_TRIED = 4
 # In 16 bits or fewer, these leave each element so much noise that only all together show a gain.
 # That takes samples, for which a tensor with more elements than this has no room.
 _NOISY, _MOST_NOISY = frozenset({"narrow_sums", SPLIT_SUMS, "winograd"}), 1 << 20
+# What a walk keeps the most of, over all nodes and blocks.
+_NOTICED = ("coarse_sum", "leaves_range", "tests_range", "_is_noisy", "_roundoff", "_longest")
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ def run_walks(
         walk = Walk(sampled=False)
         try:
             outputs = walk_program(walk)
-        except _BoundIsLoose:
+        except BoundIsLoose:
             walk = Walk(sampled=True)
             outputs = walk_program(walk)
         doubtful = walk.doubtful
@@ -98,7 +101,7 @@ def run_walks(
         )
 
 
-class _BoundIsLoose(Exception):
+class BoundIsLoose(Exception):
     """Ends a walk whose carried bounds have grown so that sampling is worth its cost."""
 
 
@@ -119,6 +122,20 @@ class Walk:
         self._is_noisy = False
         self._roundoff = 0.0  # the coarsest so far
         self._longest = 1  # of the sums so far
+        self._sizes: Mapping[str, int] = {}  # in a block: those of the whole tensors
+
+    def fork(self, sizes: Mapping[str, int], watches: bool) -> "Walk":
+        """Gives a walk that goes on from here through one block of tensors with these sizes."""
+        walk = copy.copy(self)
+        walk.doubtful, walk._sizes, walk._watches = [], sizes, watches and self._watches
+        return walk
+
+    def join(self, forks: Sequence["Walk"], results: Sequence[str]) -> None:
+        """Takes over what its forks noticed on their way through these results."""
+        doubtful = {name for walk in forks for name in walk.doubtful}
+        self.doubtful += [name for name in results if name in doubtful.difference(self.doubtful)]
+        for key in _NOTICED:
+            setattr(self, key, max(getattr(walk, key) for walk in forks))
 
     def evaluate_node(
         self, node: Node, apply: Apply, operands: Mapping[str, Bounded], samples: Samples
@@ -139,9 +156,9 @@ class Walk:
         is_noisy = bool("fp8_sums" in taken or (active.half_dtype and taken & _NOISY))
         is_noisy |= node.op == "matmul_nbits" and node.arguments["round_to"] is not None
         self._is_noisy |= is_noisy
-        needs_samples = is_noisy and made[0].value.size <= _MOST_NOISY
-        if self._watches and (needs_samples or self._is_loose(node, operands.values(), made[0])):
-            raise _BoundIsLoose
+        needs_samples = is_noisy and self._get_size(node.results[0].name, made[0]) <= _MOST_NOISY
+        if self._watches and (needs_samples or self._is_loose(node, operands, made[0])):
+            raise BoundIsLoose
         return made
 
     def make_output(self, ref: Ref, y: Bounded, samples: Samples) -> Output:
@@ -158,7 +175,10 @@ class Walk:
             self.leaves_range |= bool((abs_or_zero(y.value) > y.dtype.highest).any())
         return held
 
-    def _is_loose(self, node: Node, operands: Collection[Bounded], y: Bounded) -> bool:
+    def _get_size(self, name: str, x: Bounded) -> int:
+        return self._sizes.get(name, x.size)
+
+    def _is_loose(self, node: Node, operands: Mapping[str, Bounded], y: Bounded) -> bool:
         """Whether a result's bound is well above what a few roundings come to."""
         if y.error is None or not y.value.size:
             return False
@@ -166,11 +186,12 @@ class Walk:
             held = node.step.dtype if node.step and node.step.dtype.bits == 16 else y.dtype
             self._roundoff = max(self._roundoff, get_precision(held).unit_roundoff)
         self._longest = max(self._longest, y.accumulator.length if y.accumulator else 1)
-        inexact = [x for x in operands if x.error]
+        inexact = {name: x for name, x in operands.items() if x.error}
         if not ((node.op in MIXING and inexact) or (node.op in CANCELLING and len(inexact) > 1)):
             return False
+        most = 8 * self._get_size(node.results[0].name, y)
         if node.op in PRODUCTS and any(
-            x.accumulator and x.value.size > 8 * y.value.size for x in inexact
+            x.accumulator and self._get_size(name, x) > most for name, x in inexact.items()
         ):
             return True  # errors that an earlier layer spread may be gathered again
         picked = slice(None, None, y.value.size // 256 | 1)

@@ -66,11 +66,12 @@ def build_criteria(program: Program, evaluation: Evaluation) -> PassCriteria:
     scopes = {y.name: node.scope for node in program.graph.nodes for y in node.results}
     expectations, literals, warnings, conflicts = [], [], [], []
     for name, ref in program.graph.outputs.items():
-        rule = program.tolerance.get(ref.type.dtype.name, Tolerance())
-        # Other indices change no value's size, so the rule fits them as it does the given data.
-        expect = _expect_by_rule if program.data_set in (GIVEN, "indices") else _expect_by_either
+        output = evaluation.outputs.pop(name)
+        expectation = expect_output(program, name, output)
+        rule = _get_rule(program, name)
         expectation = dataclasses.replace(
-            expect(name, evaluation.outputs.pop(name), rule),
+            expectation,
+            usual_share=None if rule.given(_RULES) else _estimate_usual_share(output.bounded),
             layout=_find_layout(program.graph, ref),
             location=str(program.locations.get(name, program.graph.location)),
             scope=scopes.get(ref.name, ""),
@@ -97,6 +98,17 @@ def build_criteria(program: Program, evaluation: Evaluation) -> PassCriteria:
         (*conflicts, *broken),
         evaluation.causes,
     )
+
+
+def expect_output(program: Program, name: str, output: Output) -> Expectation:
+    """What an output, or any piece of one, should be by the program's pass rule."""
+    # Other indices change no value's size, so the rule fits them as it does the given data.
+    expect = _expect_by_rule if program.data_set in (GIVEN, "indices") else _expect_by_either
+    return expect(name, output, _get_rule(program, name))
+
+
+def _get_rule(program: Program, name: str) -> Tolerance:
+    return program.tolerance.get(program.graph.outputs[name].type.dtype.name, Tolerance())
 
 
 def _warn_of_hidden_term(program: Program, length: int) -> str:
@@ -132,7 +144,8 @@ def merge_tolerances(
 
 
 def _has_special_values(array: Array) -> bool:
-    return not np.isfinite(array).all()
+    rows = np.array_split(array, max(array.size >> 22, 1)) if array.ndim else [array]
+    return not all(np.isfinite(each).all() for each in rows)
 
 
 def _expect_by_rule(name: str, output: Output, rule: Tolerance) -> Expectation:
@@ -151,9 +164,6 @@ def _expect_by_rule(name: str, output: Output, rule: Tolerance) -> Expectation:
             infinities=output.infinities,
             typical_share=output.typical_share,
             gain_share=output.gain_share,
-            usual_share=_estimate_usual_share(y)
-            if rule.scale is None and rule.rms is None
-            else None,
         )
     value = Bounded(nearest(y.value, y.dtype), y.dtype).value
     return Expectation(name, y.dtype, value, _compute_allclose_margin(value, rule))
@@ -169,9 +179,7 @@ def _expect_by_either(name: str, output: Output, rule: Tolerance) -> Expectation
         return dataclasses.replace(own, allowed_suffices=True)
     rounding = abs_or_zero(own.value * 1.0 - derived.value)
     allowed = np.maximum(derived.allowed, own.allowed + rounding)
-    return dataclasses.replace(
-        derived, allowed=allowed, typical_share=None, gain_share=None, usual_share=None
-    )
+    return dataclasses.replace(derived, allowed=allowed, typical_share=None, gain_share=None)
 
 
 def _estimate_usual_share(y: Bounded) -> float | None:

@@ -32,7 +32,11 @@ from opspec.verdict.datasets.naming import (
 from opspec.verdict.deriving import Derive, derive
 from opspec.verdict.gaps import count_unchecked, is_too_large, pool_gaps
 from opspec.verdict.hints import Hint
+from opspec.verdict.streaming import judge_in_blocks
 from opspec_lowering.graph import Array
+
+# The elements of a case's outputs, beyond which they are first judged in blocks, and always.
+LEAST_STREAMED, MOST_KEPT = 1 << 22, 1 << 25
 
 
 class Oracle:
@@ -157,10 +161,10 @@ class Oracle:
 
         A long sum that is wholly in 16 bits leaves nothing to judge, but one in chunks may.
         """
-        verdict, allow = (
-            self.get_criteria(allow).judge(outputs, prefilled),
-            allow | self.program.allow,
-        )
+        allow |= self.program.allow
+        if (verdict := self._judge_in_blocks(outputs, allow)) is not None:
+            return verdict
+        verdict = self.get_criteria(allow).judge(outputs, prefilled)
         if not verdict.ok and self._has_avoidable_overflow:
             # A stable formula gives the true value where the written one gives Inf or NaN.
             stable = self.get_criteria(allow | {UNBOUNDED_RANGE}).judge(outputs, prefilled)
@@ -170,6 +174,18 @@ class Oracle:
             return verdict
         in_chunks = self._derive_criteria(chunked).judge(outputs, prefilled)
         return in_chunks if in_chunks.ok else verdict
+
+    def _judge_in_blocks(self, outputs: Mapping[str, Array], allow: Liberties) -> Verdict | None:
+        """A plain pass of large outputs needs no criteria. A second call keeps them, if it can."""
+        size = sum(y.type.size for y in self.program.graph.outputs.values())
+        most = MOST_KEPT if allow in self._gaps else LEAST_STREAMED
+        if size <= most or allow in self._criteria:
+            return None
+        if not (found := judge_in_blocks(self.program, allow, outputs)):
+            return None
+        self._gaps[allow] = ()
+        self._bearing |= found[1]
+        return found[0]
 
     @property
     def bearing(self) -> Liberties:

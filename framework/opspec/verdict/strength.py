@@ -12,7 +12,7 @@ from opspec.result.text import format_percent
 from opspec.verdict.comparison import Comparison, Expectation, compare, measure_typical_usage
 from opspec_lowering.graph import Array
 
-_SAMPLE = 1 << 14
+SAMPLE = 1 << 14
 # As multiples of a value, or of the output's typical size if that is larger: a tolerance that lets
 # even the wrong sign pass, and one that is a large part of it.
 _GROSS, _LARGE = 2.0, 0.25
@@ -139,6 +139,17 @@ def _mark_unchecked(expectation: Expectation) -> Array:
         return np.asarray(np.isinf(allowed) | (allowed >= _GROSS * size))
 
 
+def measure_widest_doubt(expectation: Expectation) -> float:
+    """The widest tolerance of an element that is unchecked unless a typical one is larger."""
+    allowed = np.broadcast_to(expectation.allowed, expectation.value.shape)
+    least = np.abs(expectation.value, dtype=np.result_type(allowed, np.float32))
+    return float(allowed.max(initial=0, where=allowed >= least))
+
+
+def is_within_typical_size(tolerance: float, expectation: Expectation) -> bool:
+    return tolerance < _estimate_typical_size(expectation)
+
+
 def _spread_along_lines(marks: Array, expectation: Expectation) -> Array:
     axis = getattr(expectation.admits, "axis", None)
     return marks.reshape(expectation.value.shape) if axis is None else np.expand_dims(marks, axis)
@@ -147,7 +158,7 @@ def _spread_along_lines(marks: Array, expectation: Expectation) -> Array:
 def _sample_elements(expectation: Expectation) -> tuple[Array, Array]:
     """Magnitudes and their tolerances. At random, as a stride could land on one channel only."""
     shape, size = expectation.value.shape, expectation.value.size
-    picked = np.random.default_rng(0).integers(size, size=_SAMPLE) if size > _SAMPLE else np.s_[:]
+    picked = np.random.default_rng(0).integers(size, size=SAMPLE) if size > SAMPLE else np.s_[:]
     value, allowed = (
         np.broadcast_to(each, shape).flat[picked].astype(np.float64)
         for each in (expectation.value, expectation.allowed)

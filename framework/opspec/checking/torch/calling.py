@@ -100,7 +100,7 @@ class TorchCaller(Caller):
                 outputs |= self._run_backward(outputs, seeds, leaves)
         passed |= {slot.name: stand_ins[id(x)] for x, slot in self._state}
         self._moved = {
-            name: to_numpy(x) if isinstance(x, torch.Tensor) else np.empty(0)
+            name: to_numpy(x).copy() if isinstance(x, torch.Tensor) else np.empty(0)
             for name, x in passed.items()
             if not isinstance(x, torch.Tensor) or describe_placement(x) != placements[name]
         }

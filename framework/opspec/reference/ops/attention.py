@@ -11,6 +11,7 @@ from opspec.reference.bounded import (
     ZERO,
     Bounded,
     Error,
+    Stored,
     abs_or_zero,
     downcast,
     make_constant,
@@ -25,6 +26,7 @@ from opspec.reference.ops.functions import tanh
 from opspec.reference.ops.logic import where
 from opspec.reference.ops.products import matmul, transpose_matrices
 from opspec.reference.ops.reductions import reduce_log_sum_exp, softmax
+from opspec.reference.ops.shapes import getitem
 from opspec.reference.precision import SIGMAS, get_context, get_precision
 from opspec.reference.propagation import move_elements, with_library_error
 from opspec.reference.registry import reference
@@ -45,14 +47,18 @@ def attention(
     window: int | None = None,
     softcap: float | None = None,
     return_lse: bool = False,
+    first_query: int | None = None,
     **_: str,
 ) -> Any:
+    """`first_query` is where q begins, if it is a block of the queries."""
+    queries = np.arange(q.shape[-2]) + (first_query or 0)
+    visible = _make_visibility_mask(queries, k.shape[-2], causal, offset, window)
+    if first_query is not None and (seen := _find_seen_keys(k, v, mask, visible, offset)):
+        k, v = (getitem(x, np.s_[..., seen, :]) for x in (k, v))
+        mask, visible = (x and _take_keys(x, seen) for x in (mask, visible))
     k, v = _repeat_heads(k, q), _repeat_heads(v, q)
     dtype, wide = q.dtype, q.dtype.working
-    if scale is None:
-        factor = with_library_error(Bounded(np.array(q.shape[-1] ** -0.5), wide), divides=True)
-    else:
-        factor = make_constant(scale, wide)
+    factor = _make_scale(scale, q.shape[-1], wide)
     is_flash = dtype.bits == 16 and not get_context().values_only
     if is_flash:  # they scale q beforehand, in its own dtype
         q = with_error(q, _bound_scaled_rounding(q.value, dtype, abs(float(factor.value))))
@@ -66,12 +72,8 @@ def attention(
     if mask:
         is_bool = mask.dtype == BOOL
         scores = where(mask, scores, hidden) if is_bool else add(scores, convert(mask, wide))
-    if causal or window:
-        scores = where(
-            _make_visibility_mask(scores.shape[-2], scores.shape[-1], causal, offset, window),
-            scores,
-            hidden,
-        )
+    if visible:
+        scores = where(visible, scores, hidden)
     if offset:
         scores = with_unknown(scores, offset.radius[..., None, None] > 0)
     weights = softmax(scores, -1)
@@ -96,6 +98,37 @@ def attention(
     return y, lse
 
 
+def _make_scale(scale: float | None, depth: int, dtype: DType) -> Bounded:
+    if scale is None:
+        return with_library_error(Bounded(np.array(depth**-0.5), dtype), divides=True)
+    return make_constant(scale, dtype)
+
+
+def _find_seen_keys(
+    k: Bounded, v: Bounded, mask: Bounded | None, visible: Bounded | None, offset: Bounded | None
+) -> slice | None:
+    """Finds the run of keys outside which all are hidden from every query, to no effect."""
+    if any(x and x.error for x in (mask, offset)):
+        return None
+    is_seen = np.ones(k.shape[-2], bool)
+    for x in filter(None, [mask, visible]):
+        shown = x.value if x.dtype == BOOL else x.value != -np.inf
+        is_seen &= shown.any(tuple(range(x.rank - 1)))
+    (places,) = np.nonzero(is_seen)
+    if not places.size or places[-1] + 1 - places[0] == is_seen.size:
+        return None
+    # A hidden NaN or Inf may still reach the result, as a weight of 0 times it.
+    for x in (k, v) if mask and mask.dtype != BOOL else (v,):
+        stored = x.stored if isinstance(x, Stored) else x.value
+        if not (np.isfinite(stored).all() and (not x.error or np.isfinite(x.error.radius).all())):
+            return None
+    return slice(places[0], places[-1] + 1)
+
+
+def _take_keys(mask: Bounded, seen: slice) -> Bounded:
+    return mask if mask.shape[-1:] in ((), (1,)) else getitem(mask, np.s_[..., seen])
+
+
 def _weigh_in_16_bits(weights: Bounded, v: Bounded) -> Bounded:
     """The second product's operands are 16-bit floats, so it may truncate as matrix units do."""
     rounded = with_error(weights, _bound_weight_rounding(weights.value, v.dtype))
@@ -118,10 +151,12 @@ def _repeat_heads(x: Bounded, q: Bounded) -> Bounded:
 
 
 def _make_visibility_mask(
-    queries: int, keys: int, causal: bool, offset: Bounded | None, window: int | None
-) -> Bounded:
+    queries: Array, keys: int, causal: bool, offset: Bounded | None, window: int | None
+) -> Bounded | None:
+    if not (causal or window):
+        return None
     first = offset.value[..., None, None].astype(np.float64) if offset else 0
-    query, key = first + np.arange(queries)[:, None], np.arange(keys)
+    query, key = first + queries[:, None], np.arange(keys)
     is_near = np.abs(query - key) < (window or np.inf)
     return Bounded(is_near & (key <= query) if causal else is_near, BOOL)
 

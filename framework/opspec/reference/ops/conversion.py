@@ -8,6 +8,7 @@ from opspec.reference.bounded import (
     Bounded,
     Error,
     make_error,
+    widen_exactly,
     with_flush_error,
     with_radius,
     with_rounding_error,
@@ -96,7 +97,7 @@ def _convert_to_float(x: Bounded, dtype: DType, saturate: bool) -> Bounded:
         x = map_elements(lambda values: np.clip(values, dtype.lowest, dtype.highest), x)
     if source == dtype or _can_hold(dtype, source):
         widened = with_flush_error(x) if source != dtype and source.is_float else x
-        return Bounded(x.value, dtype, widened.error)
+        return widen_exactly(widened, dtype)
     if dtype.bits < 32 and not _can_hold(F32, source):  # devices go through f32, and so round twice
         through = with_rounding_error(x, F32)
         x = Bounded(x.value, x.dtype, through.error) if through.error else x

@@ -53,7 +53,7 @@ def gather_nd(x: Bounded, indices: Bounded, batch_dims: int, **_: str) -> Bounde
 
 
 def _take_elements(x: Bounded, at: tuple[Any, ...], shape: Shape) -> Bounded:
-    if not x.value.size:  # NumPy checks the indices even when the result is empty
+    if not x.size:  # NumPy checks the indices even when the result is empty
         return Bounded(np.empty(shape), x.dtype)
     return move_elements(lambda a: a[at], x, repeats=True)
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from opspec.reference.accumulation import is_whole
 from opspec.reference.bounded import (
     ZERO,
     Bounded,
@@ -135,15 +136,19 @@ def _standardise(x: Bounded, first: int, epsilon: float) -> Bounded:
 
 
 def _compute_mean(x: Bounded, axes: tuple[int, ...]) -> Bounded:
-    """Computes a norm's mean: from a sum, or as a running mean, which rounds even exact data."""
-    total = reduce_sum(x, axes, keepdims=True)
-    mean = divide_by_count(total, count_elements(x, axes))
-    if get_context().values_only or not x.value.size:
+    mean = divide_by_count(reduce_sum(x, axes, keepdims=True), count_elements(x, axes))
+    return with_running_mean_error(mean, x, axes)
+
+
+def with_running_mean_error(mean: Bounded, x: Bounded, axes: Axes) -> Bounded:
+    """Lets the mean of x be updated with each element, which rounds even where a sum is exact."""
+    if get_context().values_only or not x.size:
         return mean
-    mean = with_error(mean, bound_running_mean(x, axes))
-    if total.error:
-        return mean
-    unit = get_precision(x.dtype).unit_roundoff
+    noise = bound_running_mean(x, axes)
+    mean = with_error(mean, noise.map(lambda part: np.resize(part, mean.shape)))
+    if x.error or not is_whole(x) or reduce_sum(upcast(x), axes, keepdims=True).error:
+        return mean  # the roundings of its sum are as large
+    unit = get_precision(x.dtype.working).unit_roundoff
     return with_radius(mean, abs_or_zero(mean.value) * (count_elements(x, axes) / 4 * unit))
 
 

@@ -13,7 +13,7 @@ from opspec.program.liberties import Liberties
 from opspec.program.program import Program
 from opspec.program.tracing import GraphOps
 from opspec.reference.bounded import Bounded
-from opspec.reference.evaluation import evaluate, evaluate_values
+from opspec.reference.evaluation import Sink, evaluate, evaluate_values, stream_outputs
 from opspec.reference.loops import unroll_loops
 from opspec.reference.sampling import Apply, Samples
 from opspec.reference.walks import Evaluation
@@ -54,6 +54,10 @@ class GraphSemantics(Semantics):
                 found, causes=tuple(self.observe(program.inputs, lambda _: None).undefined)
             )
         return found
+
+    def stream(self, allow: Liberties, sink: Sink) -> Evaluation | None:
+        data = self.program.inputs | self.program.constants
+        return stream_outputs(self.program.graph, data, self.program.tolerance, allow, sink)
 
     def observe(self, inputs: Mapping[str, Array], watch: Callable[[Visit], None]) -> Observation:
         graph, data = self._flat_graph, {**inputs, **self.program.constants}

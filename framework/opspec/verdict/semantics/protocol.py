@@ -13,6 +13,7 @@ from opspec.program.liberties import Liberties
 from opspec.program.mlir import Check
 from opspec.program.program import Program
 from opspec.reference.bounded import Bounded
+from opspec.reference.evaluation import Sink
 from opspec.reference.walks import Evaluation, Walk
 from opspec_lowering.graph import Array, Location, Shape
 from opspec_lowering.graph.dtypes import DType
@@ -83,6 +84,10 @@ class Semantics(ABC):
     @abstractmethod
     def evaluate(self, allow: Liberties) -> Evaluation:
         """Each output's values and error bounds, for the program's own data. Raises SpecError."""
+
+    def stream(self, allow: Liberties, sink: Sink) -> Evaluation | None:
+        """Gives the outputs to `sink` piece by piece, as `stream_outputs` does, if it can."""
+        return None
 
     @abstractmethod
     def observe(self, inputs: Mapping[str, Array], watch: Callable[[Visit], None]) -> Observation:

@@ -13,6 +13,7 @@ from opspec.program.liberties import Liberties, limit_to_op
 from opspec.program.mlir import UNFINISHED
 from opspec.program.program import Program, Translate
 from opspec.reference.bounded import Bounded
+from opspec.reference.evaluation import Sink
 from opspec.reference.walks import Evaluation
 from opspec.verdict.semantics.graph import GraphSemantics, find_index_extents
 from opspec.verdict.semantics.protocol import Observation, Visit
@@ -40,6 +41,9 @@ class TranslatedSemantics(GraphSemantics):
 
     def evaluate(self, allow: Liberties) -> Evaluation:
         return super().evaluate(allow | _OF_ANY_MLIR)
+
+    def stream(self, allow: Liberties, sink: Sink) -> Evaluation | None:
+        return super().stream(allow | _OF_ANY_MLIR, sink)
 
     def observe(self, inputs: Mapping[str, Array], watch: Callable[[Visit], None]) -> Observation:
         narrow: set[str] = set()

@@ -1,0 +1,291 @@
+"""Which nodes are computed together, and in what blocks. Only shapes have a say in that.
+
+A chain grows from a node whose result must be held whole, back through the nodes that feed it, for
+as long as that is cheaper than to hold their results too.
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from opspec.reference.axes import get_shape
+from opspec.reference.kinds import MOVES, PRODUCTS
+from opspec.reference.steps import Step
+from opspec_lowering.graph import Ref
+
+# Elements: few enough for the cache, and enough for threads to spend little time under the GIL.
+BLOCK = 1 << 17
+# Up to this many blocks' worth, a tensor is not cut.
+_UNCUT = 2
+# Bytes that a thread should take for each element of BLOCK.
+_ROOM = 600
+_LONGEST = 256  # steps
+# These only look at data in another way, so given data stays as it is stored.
+_VIEWS = frozenset(
+    {"transpose", "reshape", "flatten", "squeeze", "unsqueeze", "getitem", "split", "flip"}
+    | {"broadcast", "barrier"}
+)
+_CHEAP = MOVES | {"convert", "dequantize_linear"}
+
+
+class _Price(NamedTuple):
+    """Of an element: its time, in that of reading one, and the bytes that it takes meanwhile."""
+
+    time: float
+    memory: int
+
+
+_READ, _MOVED, _COMPUTED, _SCORE = _Price(1, 12), _Price(2, 32), _Price(8, 80), _Price(24, 160)
+# To hold a result whole. Beyond `_ROOMY` blocks' worth, memory matters more than time.
+_HELD, _HELD_IF_LARGE, _ROOMY = 6, 60, 64
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """An axis that runs through a whole chain."""
+
+    at: Mapping[str, int | None]  # by each tensor's name: its axis, or None if it is taken whole
+    units: int
+    run: int = 0  # the extent, if it is a last axis, whose pieces are short runs in memory
+    parts: int = 1
+
+
+@dataclass
+class Chain:
+    steps: Sequence[Step]
+    dimensions: Sequence[Dimension] = ()  # those that are cut
+    memory: int = 0  # about the bytes that a block takes
+    reads: Sequence[Ref] = field(init=False)  # from outside
+
+    def __post_init__(self) -> None:
+        own = {y.name for step in self.steps for y in step.node.results}
+        read = (x for step in self.steps for x in (*step.operands, *step.reads))
+        self.reads = [x for x in read if x.name not in own]
+
+
+def is_large(step: Step) -> bool:
+    sizes = (x.type.size for x in (*step.operands, *step.node.results))
+    return max(*sizes, _count_scores(step)) > _UNCUT * BLOCK
+
+
+def cut_step(step: Step, narrow: Collection[str]) -> Chain:
+    """Plans one step by itself. `narrow` are the operands that are still as they were stored."""
+    if step.node.op in _VIEWS:
+        return Chain([step])
+    return _Draft.start(step, narrow).make_chain()
+
+
+def plan_chains(steps: Sequence[Step], wanted: Collection[str]) -> list[Chain]:
+    """Puts the steps into chains, in an order in which they can run."""
+    if not any(map(is_large, steps)):
+        return [Chain([step]) for step in steps]
+    return [*_Planner(steps, wanted).plan_backward()][::-1]
+
+
+class _Planner:
+    def __init__(self, steps: Sequence[Step], wanted: Collection[str]) -> None:
+        self._steps = steps
+        self._places = {y.name: n for n, step in enumerate(steps) for y in step.node.results}
+        self._readers: dict[int, set[int]] = defaultdict(set)
+        self._narrow: set[str] = set()
+        # The steps that only unpack given data. Each chain does that for itself.
+        self._cheap: set[int] = set()
+        for place, step in enumerate(steps):
+            names = {x.name for x in (*step.operands, *step.reads)}
+            self._narrow |= names - self._places.keys()
+            feeders = {self._places[name] for name in names - self._narrow}
+            for feeder in feeders:
+                self._readers[feeder].add(place)
+            if step.node.op in _VIEWS and not feeders:
+                self._narrow.update(y.name for y in step.node.results)
+            elif step.node.op in _CHEAP and feeders <= self._cheap:
+                self._cheap.add(place)
+        self._held = set(wanted)
+        self._planned: set[int] = set()
+
+    def plan_backward(self) -> Iterator[Chain]:
+        for place, step in reversed([*enumerate(self._steps)]):
+            is_needed = any(y.name in self._held for y in step.node.results)
+            if is_needed and place not in self._planned:
+                chain = self._grow_chain(place)
+                self._held.update(x.name for x in chain.reads)
+                yield from [chain] if chain.dimensions else map(_make_whole, chain.steps[::-1])
+
+    def _grow_chain(self, root: int) -> Chain:
+        draft = _Draft.start(self._steps[root], self._narrow)
+        self._planned.add(root)
+        pending, seen = list[int](), {root}
+        while len(draft.steps) < _LONGEST:
+            for x in (*draft.steps[-1].operands, *draft.steps[-1].reads):
+                if x.name not in self._narrow and self._places[x.name] not in seen:
+                    seen.add(self._places[x.name])
+                    heapq.heappush(pending, -self._places[x.name])
+            longer = None
+            while pending and not longer:
+                longer = self._absorb(draft, -heapq.heappop(pending))
+            if not longer:
+                break
+            draft = longer
+        is_view = all(step.node.op in _VIEWS for step in draft.steps)
+        return Chain(draft.steps[::-1]) if is_view else draft.make_chain()
+
+    def _absorb(self, draft: "_Draft", place: int) -> "_Draft | None":
+        """Gives the draft with one more step, if that can run there and is cheaper."""
+        step, is_cheap = self._steps[place], place in self._cheap
+        # A reader that is in no chain yet would run before this one.
+        if not is_cheap and not self._readers[place] - self._cheap <= self._planned:
+            return None
+        longer, size = draft.add(step), step.node.results[0].type.size
+        apart = draft.cost + _Draft.start(step, self._narrow).cost
+        apart += size * (_HELD_IF_LARGE if size > _ROOMY * BLOCK else _HELD)
+        # A row's statistics are too small to count, and lead on to what does.
+        if longer.cost > apart + draft.cost / 64:
+            return None
+        if not is_cheap:
+            self._planned.add(place)
+        return longer
+
+
+def _make_whole(step: Step) -> Chain:
+    return Chain([step])
+
+
+@dataclass(frozen=True)
+class _Load:
+    """A tensor that each block reads or computes a piece of."""
+
+    size: int
+    price: _Price
+    is_read: bool
+
+
+class _Draft:
+    """A chain, last step first, with the dimensions that it has left and the best way to cut it."""
+
+    def __init__(
+        self,
+        steps: list[Step],
+        dimensions: list[Dimension],
+        loads: Mapping[str, _Load],
+        narrow: Collection[str],
+    ) -> None:
+        self.steps, self._dimensions, self._loads, self._narrow = steps, dimensions, loads, narrow
+        # By the dimensions that cut them: the time, the largest size, and the two kinds of memory.
+        self._groups: dict[tuple[int, ...], list[float]] = defaultdict(lambda: [0.0] * 4)
+        for name, load in loads.items():
+            cuts = (n for n, each in enumerate(dimensions) if each.at[name.lstrip("+")] is not None)
+            group = self._groups[tuple(cuts)]
+            memory = load.size * load.price.memory
+            group[0] += load.size * load.price.time
+            group[1] = max(group[1], load.size if memory else 0)
+            group[2] += memory if load.is_read else 0
+            group[3] = max(group[3], 0 if load.is_read else memory)
+        self.cost, self._memory, self._parts = min(self._list_cuts(), key=lambda cut: cut[0])
+
+    @staticmethod
+    def start(step: Step, narrow: Collection[str]) -> "_Draft":
+        y = step.node.results[0]
+        runs = {y.type.rank - 1: get_shape(y)[-1]} if y.type.rank else {}
+        dimensions = [
+            Dimension({y.name: axis.result}, axis.units, runs.get(axis.result, 0))
+            for axis in step.axes
+        ]
+        return _Draft([], dimensions, {}, narrow).add(step)
+
+    def add(self, step: Step) -> "_Draft":
+        dimensions = [longer for each in self._dimensions if (longer := _extend(each, step))]
+        loads = dict(self._loads)
+        for name, load in _list_loads(step, self._narrow):
+            if not (load.is_read and name in loads and loads[name].price > load.price):
+                loads[name] = load
+        return _Draft([*self.steps, step], dimensions, loads, self._narrow)
+
+    def make_chain(self) -> Chain:
+        pairs = zip(self._dimensions, self._parts, strict=True)
+        cut = [Dimension(each.at, each.units, each.run, n) for each, n in pairs if n > 1]
+        return Chain(self.steps[::-1], cut, round(self._memory))
+
+    def _list_cuts(self) -> Iterator[tuple[float, float, list[int]]]:
+        """Yields the cost, memory and parts of ever finer cuts, each the last one halved."""
+        parts = [1] * len(self._dimensions)
+        cost, memory, largest = self._estimate(parts)
+        yield cost, memory, parts
+        least = _UNCUT * BLOCK
+        while largest > least or memory > _ROOM * BLOCK:
+            finer = [
+                [*parts[:n], min(2 * parts[n], each.units), *parts[n + 1 :]]
+                for n, each in enumerate(self._dimensions)
+                if parts[n] < each.units
+            ]
+            if not finer:
+                return
+            parts, least = min(finer, key=lambda each: self._estimate(each)[0]), BLOCK
+            cost, memory, largest = self._estimate(parts)
+            yield cost, memory, parts
+
+    def _estimate(self, parts: Sequence[int]) -> tuple[float, float, float]:
+        """Gives the time of all blocks, and the memory and the largest tensor of one."""
+        time = largest = read = computed = 0.0
+        for cuts, group in self._groups.items():
+            pieces = math.prod(parts[n] for n in cuts)
+            time += group[0] / pieces
+            largest = max(largest, group[1] / pieces)
+            read += group[2] / pieces
+            computed = max(computed, group[3] / pieces)
+        memory = read + computed
+        time *= 1 + math.log2(max(largest / BLOCK, 1)) / 12  # for the cache
+        time *= max(memory / (_ROOM * BLOCK), 1)
+        for each, count in zip(self._dimensions, parts, strict=True):
+            time *= 1 + (count - 1) * BLOCK / 8192 / each.run if each.run else 1
+        return time * math.prod(parts), memory, largest
+
+
+def _extend(dimension: Dimension, step: Step) -> Dimension | None:
+    """Follows a dimension from a step's results to what it reads, if it goes through."""
+    results = [y.name for y in step.node.results]
+    own, *others = {dimension.at[name] for name in results if name in dimension.at}
+    axis = next((each for each in step.axes if each.result == own), None)
+    if others or (own is not None and not axis):
+        return None
+    at = dict(dimension.at) | dict.fromkeys(results, own)
+    for x in (*step.operands, *step.reads):
+        place = axis.operands.get(x.name) if axis else None
+        if at.setdefault(x.name, place) != place:
+            return None
+    units = math.gcd(dimension.units, axis.units if axis else 0)
+    return Dimension(at, units, dimension.run) if units > 1 else None
+
+
+def _list_loads(step: Step, narrow: Collection[str]) -> Iterator[tuple[str, _Load]]:
+    """A name with a + before it is of a tensor inside the op, which is cut as that one is."""
+    node, y = step.node, step.node.results[0]
+    for x in (*step.operands, *step.reads):
+        price = _READ
+        if node.op == "gather" and x == node.arguments["x"]:
+            price = _Price(0, 0)  # only the rows that are taken
+        elif node.op in PRODUCTS and x.name not in narrow:
+            price = _Price(4, 40)  # it has errors
+        if "dilation" in node.arguments and node.op in PRODUCTS and x is step.operands[0]:
+            price = price._replace(time=8 * price.time)  # a convolution copies it for each tap
+        yield x.name, _Load(x.type.size, price, is_read=True)
+    price = _MOVED if node.op in _CHEAP else _COMPUTED
+    if node.op in PRODUCTS:
+        pairs = math.prod(x.type.size for x in step.operands[:2])
+        price = price._replace(time=price.time + math.sqrt(pairs / max(y.type.size, 1)) / 32)
+    elif node.op not in _CHEAP and node.op != "attention":
+        for x in (x for x in step.operands if x.type.size > y.type.size):  # a reduction's terms
+            yield f"+{x.name}", _Load(x.type.size, _COMPUTED, is_read=False)
+    for each in node.results:
+        yield each.name, _Load(each.type.size, price, is_read=False)
+    if scores := _count_scores(step):
+        yield f"+{y.name}", _Load(scores, _SCORE, is_read=False)
+
+
+def _count_scores(step: Step) -> int:
+    keys = step.node.arguments.get("k") if step.node.op == "attention" else None
+    if not isinstance(keys, Ref):
+        return 0
+    return math.prod(get_shape(step.node.results[0])[:-1]) * get_shape(keys)[-2]
