@@ -8,12 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from opspec.base.notices import show_progress
 from opspec.base.suffixes import SPEC_SUFFIXES
 from opspec.errors import OpspecError
 from opspec.frontends.cases import trace_case
+from opspec.frontends.onnx.options import parse_dims
 from opspec.frontends.opening import open_spec
 from opspec.frontends.yaml.writing import save_spec
 from opspec.harness.arrays import to_numpy
@@ -26,6 +28,7 @@ from opspec.run.flags import Via
 from opspec.run.options import Options, make_options
 from opspec.run.prepared import build_program
 from opspec.run.runner import Runner
+from opspec.run.selection import require_extents
 from opspec.run.settings import Settings, find_settings
 from opspec.run.user_code.startup import run_user_code_in_caller
 from opspec.verdict.criteria import refuse_outputs
@@ -40,15 +43,26 @@ from opspec_lowering.graph.weights import list_weights
 from opspec_lowering.ops.views import find_views
 
 
-def load(path: str | os.PathLike[str], *, parameters: Sequence[str] | str = ()) -> "Spec":
-    """Reads a spec. Raises SpecError, which names the file, line and column.
+def load(
+    path: str | os.PathLike[str],
+    *,
+    parameters: Sequence[str] | str = (),
+    dims: Mapping[str, int | Sequence[int]] | None = None,
+) -> "Spec":
+    """Reads a spec, an MLIR file or an ONNX model. Raises SpecError, which names the place.
 
     It first runs the conftest.py files that pytest would, unless they have run already.
-    `parameters` are as `--parameters` takes them.
+    `parameters` are as `--parameters` takes them, and `dims` has the sizes of `--dim` by name.
     """
     if Path(path).is_file():
         load_conftests([Path(path)])
-    return Spec(open_spec(Path(path), [parameters] if isinstance(parameters, str) else parameters))
+    listed = {name: np.ravel(sizes).tolist() for name, sizes in (dims or {}).items()}
+    chosen = parse_dims(f"{name}={','.join(map(str, sizes))}" for name, sizes in listed.items())
+    spec = open_spec(
+        Path(path), [parameters] if isinstance(parameters, str) else parameters, chosen
+    )
+    require_extents(chosen, [spec])
+    return Spec(spec)
 
 
 def trace(
@@ -199,7 +213,7 @@ class Case:
         fusion: Fusion = "auto",
         iree: str | None = None,
         allow: Iterable[str] | str = (),
-        via: Via = "linalg",
+        via: Via | None = None,
     ) -> Outcome:
         """Compiles and runs it, as `opspec run` would with these options."""
         options = make_options(

@@ -2,16 +2,19 @@
 
 import importlib.util
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from opspec.backends.assumptions import find_broken
 from opspec.backends.failure import Unsupported
-from opspec.backends.protocol import TargetRequest
+from opspec.backends.protocol import CompileTask, TargetRequest
 from opspec.errors import OpspecError
 from opspec.program.program import Program
 from opspec_lowering.emit.emission import Assumption, Emission, GivenData
 from opspec_lowering.graph import Graph
 from opspec_lowering.ops.record import Inexpressible
+
+if TYPE_CHECKING:
+    import onnx
 
 Code = TypeVar("Code")
 
@@ -43,6 +46,19 @@ def emit_graph(
         if not (found := find_broken(program, emission.assumptions)):
             return emission
         broken |= found
+
+
+def name_inputs(task: CompileTask, model: "onnx.ModelProto") -> list[str]:
+    """The names that the graph's inputs have in the model which the compiler gets."""
+    own = task.onnx_file
+    return own.name_inputs(task.program.graph) if own else [x.name for x in model.graph.input]
+
+
+def require_whole_bytes(graph: Graph, system: object) -> None:
+    """For a user's model, whose signature is not ours to choose. Raises Unsupported."""
+    for ref in (*graph.inputs, *graph.outputs.values()):
+        if ref.type.dtype.bits < 8:
+            raise Unsupported(f"{system} is given no input or output of {ref.type.dtype}")
 
 
 def read_key_value_flags(request: TargetRequest) -> tuple[str, ...]:

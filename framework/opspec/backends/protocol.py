@@ -17,6 +17,7 @@ from opspec.base.cache import Cache
 from opspec.program.case import Case
 from opspec.program.liberties import STRICT, Liberties, limit_to_op
 from opspec.program.mlir import WrittenForm
+from opspec.program.onnx import UsersOnnx
 from opspec.program.program import Program
 from opspec.result.status import Stage
 from opspec_lowering.emit.emission import Emission
@@ -34,7 +35,7 @@ class TargetRequest:
     own_flags: tuple[str, ...] = ()  # of a user's target
     run_flags: tuple[str, ...] = ()  # of --flag
     device: str | None = None
-    via: str = "linalg"  # the value of --via, or of a user's target's `via`
+    via: str | None = None  # the value of --via, or of a user's target's `via`
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Target:
     # The values of --via and --fusion. What they mean is up to the back end.
     via: str = "linalg"
     fusion: str = "auto"
+    takes_models: bool = False  # whether it is given a user's ONNX model, and not our graph of it
     family: str = ""  # the user's target whose `sweep` gave this one
     sweep: tuple[tuple[str, str], ...] = ()  # each swept flag, and its value here
 
@@ -77,6 +79,11 @@ class Target:
         """With the liberties that IREE's front ends for PyTorch and ONNX take."""
         in_ops = self.allow_with + OF_IREES_FRONT_ENDS
         return replace(self, allow=self.allow | {"narrow"}, allow_with=in_ops)
+
+    def choose_via(self, is_model: bool) -> str:
+        """The way by which a graph, or a user's ONNX model, reaches IREE."""
+        is_imported = is_model and self.takes_models and self.backend.release_option == "iree"
+        return "onnx" if is_imported else self.via
 
     def liberties(self, graph: Graph) -> Liberties:
         ops = {node.op for node, _ in runs(graph.nodes)}
@@ -101,6 +108,15 @@ class CompileTask:
     case: Case | None = None  # where the program came from
 
     @property
+    def onnx_file(self) -> UsersOnnx | None:
+        """The user's model, if the compiler is to get that in place of the graph."""
+        return self.program.onnx_file if self.target.takes_models else None
+
+    @property
+    def via(self) -> str:
+        return self.target.choose_via(bool(self.program.onnx_file))
+
+    @property
     def written_form(self) -> WrittenForm | None:
         """A user's function is called as it is written, unless output buffers are ruled out."""
         own = self.program.mlir_file
@@ -110,7 +126,7 @@ class CompileTask:
     def buffered_outputs(self) -> dict[str, Ref]:
         """Those that the function takes a buffer for, after its inputs."""
         graph, form = self.program.graph, self.written_form
-        if self.program.mlir_file or not self.output_buffers:
+        if self.program.mlir_file or self.onnx_file or not self.output_buffers:
             outputs = list(graph.outputs.items())
             return dict(outputs[number] for number in (form.output_buffers if form else ()))
         return {name: y for name, y in graph.outputs.items() if name not in graph.in_place}

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from opspec.base.suffixes import MLIR_SUFFIXES
+from opspec.base.suffixes import SOURCE_SUFFIXES
 from opspec.base.text import clean_text
 from opspec.plugin import reports, request
 from opspec.plugin.collection import get_collection_facts
@@ -177,13 +177,12 @@ def _make_collector(file_path: Path, parent: pytest.Collector) -> pytest.Collect
         from opspec.plugin.exports import ExportFile
 
         return ExportFile.from_parent(parent, path=file_path)
-    is_mlir = file_path.suffix.lower() in MLIR_SUFFIXES
     if (
-        is_mlir
+        file_path.suffix.lower() in SOURCE_SUFFIXES
         and _in_spec_folder(file_path, parent.config)
         and not discovery.find_export_anchor(file_path.parent)
     ):
-        get_collection_facts(parent.config)["stray_mlir"].append(os.path.relpath(file_path))
+        get_collection_facts(parent.config)["strays"].append(os.path.relpath(file_path))
     return None
 
 

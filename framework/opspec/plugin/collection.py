@@ -26,7 +26,7 @@ class CollectionFacts(TypedDict):
     lacking_devices: dict[str, str]  # by target, why a device that is required is not there
     idle_kernels: list[str]  # a sentence for each
     unchosen: list[Sweep]  # the specs of which the level selects no case
-    stray_mlir: list[str]  # files in the folders of specs that no spec names
+    strays: list[str]  # files in the folders of specs that no spec names
     notes: list[str]  # what the specs have to say of this run
 
 
@@ -47,7 +47,7 @@ def get_collection_facts(config: pytest.Config) -> CollectionFacts:
             lacking_devices={},
             idle_kernels=[],
             unchosen=[],
-            stray_mlir=[],
+            strays=[],
             notes=[],
         )
     return config.stash[_FOUND]

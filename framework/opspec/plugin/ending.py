@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from opspec.base.outputs import Output
+from opspec.base.suffixes import ONNX_SUFFIX
 from opspec.errors import OpspecError
 from opspec.plugin import reports, request
 from opspec.plugin.accounting import blame_pytest, make_account
@@ -105,9 +106,12 @@ class RunReporter:
         notes = [
             f"{format_sweep(e, 0)}: the level '{level}' selects none" for e in found["unchosen"]
         ]
-        if stray := found["stray_mlir"]:
-            what = f"{counted(len(stray), 'MLIR file')} that no spec names did not run"
-            notes.append(f"{what}; give one's own path to judge it: {abridged(stray, 3)}")
+        models = [name for name in found["strays"] if name.lower().endswith(ONNX_SUFFIX)]
+        others = [name for name in found["strays"] if name not in models]
+        for stray, kind in ((others, "MLIR file"), (models, "ONNX model")):
+            if stray:
+                what = f"{counted(len(stray), kind)} that no spec names did not run"
+                notes.append(f"{what}; give one's own path to judge it: {abridged(stray, 3)}")
         return notes + found["notes"]
 
 

@@ -100,6 +100,10 @@ class CaseItem(SpecTest):
         raise NotImplementedError
 
     @property
+    def via(self) -> str:
+        return self.target.via
+
+    @property
     def sweep(self) -> Sweep:
         return Sweep(file=os.path.relpath(self.path), points=1, invalid=0, invalid_is_exact=True)
 
@@ -168,7 +172,7 @@ class CaseItem(SpecTest):
             head += f" in the {outcome.stage} stage" * (outcome.status in ("crash", "timeout"))
             device = "" if outcome.status == "no_device" else f" ({target.device.description})"
             head += f" on {target.name}{device}, {target.backend}"
-            head += "" if target.via == "linalg" else f" via {target.via}"
+            head += "" if self.via == "linalg" else f" via {self.via}"
         is_placed = any(each.location for each in outcome.findings)
         message = (
             outcome.message if is_placed else f"{self.sweep['file']}:{self.line}: {outcome.message}"

@@ -14,7 +14,7 @@ from opspec.run.flags import FLAGS
 
 # An export would be reported as if it had been built or judged with these.
 _BUILT_IN = ("flag", "seed", "fusion", "allow", "via")
-ONLY_FOR_SPECS = (*_BUILT_IN, "level", "dtype", "batch", "no-cache", "max-memory")
+ONLY_FOR_SPECS = (*_BUILT_IN, "level", "dim", "dtype", "batch", "no-cache", "max-memory")
 
 
 def list_typed_options(config: pytest.Config) -> list[str]:

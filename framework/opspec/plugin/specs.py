@@ -16,6 +16,7 @@ from opspec.errors import KnownFailureWarning, OpspecError
 from opspec.extension.compilers.define import find_compiler_definition
 from opspec.extension.kernels.registry import find_kernel
 from opspec.extension.kernels.unused import describe_unused_kernels
+from opspec.frontends.onnx.options import parse_dims
 from opspec.frontends.opening import open_spec
 from opspec.language.printing import format_value
 from opspec.plugin.collection import Sweep, get_collection_facts
@@ -28,7 +29,7 @@ from opspec.program.case import Case, Spec
 from opspec.result.outcome import Outcome
 from opspec.run.pipeline import Job
 from opspec.run.runner import Runner
-from opspec.run.selection import filter_by_dtype, parse_dtypes, require_level
+from opspec.run.selection import filter_by_dtype, parse_dtypes, require_extents, require_level
 from opspec.run.user_code.definitions import DEFINITIONS
 from opspec.run.user_code.startup import run_user_code_in_workers
 from opspec.run.user_code.workers import SNAPSHOTS
@@ -45,7 +46,7 @@ class SpecRun:
         self.read_specs: list[Spec] = []
         self.has_bad_spec = False  # which may be the one that has the level
         self.specs: set[Path] = set()
-        self.named_mlir: set[Path] = set()  # the files that those name
+        self.named_sources: set[Path] = set()  # the files that those name
         self._targets: dict[str, list[Target]] = {}
         self._folders: FailureFolders | None = None
         self._linter = EntryLinter()
@@ -54,6 +55,7 @@ class SpecRun:
         self._changes: dict[Job, int] = {}  # how many there had been when its work began
         with as_usage_error():
             self.dtypes = parse_dtypes(run.option("dtype"))
+            self.dims = parse_dims(run.option("dim"))
             run.exits.enter_context(run_user_code_in_workers())
             self.runner = run.exits.enter_context(Runner(run.options))
 
@@ -91,11 +93,12 @@ class SpecRun:
     def pytest_collection_modifyitems(self) -> None:
         with as_usage_error():
             require_level(self.run.option("level"), [] if self.has_bad_spec else self.read_specs)
+            require_extents(self.dims, [] if self.has_bad_spec else self.read_specs)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         config, found = self.run.config, get_collection_facts(self.run.config)
-        named = self.named_mlir | {path.resolve() for path in self.specs}
-        found["stray_mlir"] = [f for f in found["stray_mlir"] if Path(f).resolve() not in named]
+        named = self.named_sources | {path.resolve() for path in self.specs}
+        found["strays"] = [f for f in found["strays"] if Path(f).resolve() not in named]
         targets = (each for some in self._targets.values() for each in some)
         if kinds := {each.kind for each in targets if not each.backend.takes_any_graph}:
             project = [config.rootpath, *list_spec_folders(config)]
@@ -200,7 +203,7 @@ class SpecFile(pytest.File):
         self.add_marker("opspec")
         shared.specs.add(self.path)
         try:
-            spec = open_spec(self.path, run.option("parameters"))
+            spec = open_spec(self.path, run.option("parameters"), shared.dims)
             shared.read_specs.append(spec)
             of_level = spec.cases(run.option("level"), run.option("seed"))
             cases = filter_by_dtype(of_level, shared.dtypes)
@@ -212,8 +215,8 @@ class SpecFile(pytest.File):
         if spec.has_cases and not of_level:
             found["unchosen"].append(_measure_sweep(spec))
         found["other_dtypes"] += (len(of_level) - len(cases)) * len(self._targets)
-        if spec.mlir_path:
-            shared.named_mlir.add(spec.mlir_path.resolve())
+        if source := spec.mlir_path or spec.onnx_path:
+            shared.named_sources.add(source.resolve())
         found["notes"] += spec.list_notes([(each.kind, each.flags) for each in self._targets])
         shared.lint_known_failures(spec)
         for tag in spec.tags:
@@ -250,6 +253,10 @@ class SpecItem(CaseItem):
             "dtypes": list(job.dtypes),
             "ops": list(job.ops),
         }
+
+    @property
+    def via(self) -> str:
+        return self.target.choose_via(bool(self.case.spec.onnx_path))
 
     @property
     def sweep(self) -> Sweep:

@@ -1,7 +1,7 @@
 """What a front end gives: a spec, and its cases. All that follows is alike for every front end."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from re import Pattern
@@ -30,6 +30,8 @@ class Spec(ABC):
     expect_error: Pattern[str] | None = None  # the rejection that each case must meet
     has_cases = True  # false for a file that only defines subgraphs for others
     mlir_path: Path | None = None  # a file that is compiled in place of our lowering
+    onnx_path: Path | None = None  # a model that is, on the targets that take models
+    open_extents: Collection[str] = ()  # that model's symbolic ones
 
     def __init__(self, path: Path, location: Location) -> None:
         self.path = path.absolute()

@@ -1,16 +1,22 @@
 """A user's ONNX model, as a part of a program. Only a program that has one needs `onnx`."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from opspec_lowering.emit.emission import Assumption
 from opspec_lowering.graph import Array, Graph, TensorType
 from opspec_lowering.graph.dtypes import BY_NUMPY_NAME
 
 if TYPE_CHECKING:
     import onnx
+
+WRITTEN = "Written by opspec."  # the doc string of a copy
+_MOST_IN_A_MESSAGE = (2 << 30) - (1 << 20)
+_ALIGNMENT = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +32,8 @@ class UsersOnnx:
     fixed_inputs: frozenset[str] = frozenset()
     # The values that follow from shapes and constants alone, each with a function that gives it.
     folded: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
+    # Of the data on which ONNX defines its nodes, each with what happens on other data.
+    assumptions: Mapping[Assumption, str] = field(default_factory=dict)
     is_edited: bool = False  # whether `model` is no longer what the file holds
 
     @cached_property
@@ -75,13 +83,51 @@ class UsersOnnx:
             model.graph.output.append(declared.get(name) or declare_value(name, y.type, False))
         return model
 
+    def save(self, graph: Graph, path: Path) -> None:
+        """A copy that needs nothing outside its folder. Past protobuf's limit on size, its weights
+        go to `name_data_file(path)`."""
+        model = self.build_outline(graph)
+        model.doc_string = WRITTEN
+        tensors = list(find_external_tensors(model))
+        if self.fits_one_message:
+            for tensor in tensors:
+                load_tensor(tensor, self.path.parent)
+        else:
+            with name_data_file(path).open("wb") as file:
+                for tensor in tensors:
+                    data = read_tensor_bytes(tensor, self.path.parent)
+                    start = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
+                    write_place(tensor, Place(name_data_file(path).name, start, file.write(data)))
+        path.write_bytes(model.SerializeToString())
+
+    @cached_property
+    def fits_one_message(self) -> bool:
+        """Whether it can be serialized with all of its weights in it."""
+        outside = sum(map(count_bytes, find_external_tensors(self.model)))
+        return int(self.model.ByteSize()) + outside < _MOST_IN_A_MESSAGE
+
+
+def list_free_inputs(graph: "onnx.GraphProto") -> list["onnx.ValueInfoProto"]:
+    """Old models list their weights among the inputs too."""
+    weights = {tensor.name for tensor in graph.initializer}
+    return [each for each in graph.input if each.name not in weights]
+
+
+def name_data_file(model: Path) -> Path:
+    return model.with_name(f"{model.name}.data")
+
 
 def declare_value(name: str, type_: TensorType, is_static: bool = True) -> "onnx.ValueInfoProto":
     from onnx import helper
 
     shape = [int(n) if is_static else None for n in type_.shape]
-    code = helper.np_dtype_to_tensor_dtype(type_.dtype.numpy)
-    return helper.make_tensor_value_info(name, code, shape)
+    return helper.make_tensor_value_info(name, find_element_type(type_), shape)
+
+
+def find_element_type(type_: TensorType) -> int:
+    from onnx import helper
+
+    return int(helper.np_dtype_to_tensor_dtype(type_.dtype.numpy))
 
 
 @dataclass(frozen=True)
@@ -100,6 +146,14 @@ def read_place(tensor: "onnx.TensorProto") -> Place:
     return Place(entries.get("location", ""), int(entries.get("offset") or 0), length)
 
 
+def write_place(tensor: "onnx.TensorProto", place: Place) -> None:
+    tensor.ClearField("raw_data")
+    tensor.ClearField("external_data")
+    tensor.data_location = tensor.EXTERNAL
+    for key, value in zip(("location", "offset", "length"), astuple(place), strict=True):
+        tensor.external_data.add(key=key, value=str(value))
+
+
 def find_external_tensors(message: Any) -> Iterator["onnx.TensorProto"]:
     """At any depth of a model or of a part of one."""
     if message.DESCRIPTOR.name == "TensorProto":
@@ -111,12 +165,16 @@ def find_external_tensors(message: Any) -> Iterator["onnx.TensorProto"]:
                 yield from find_external_tensors(item)
 
 
-def load_tensor(tensor: "onnx.TensorProto", folder: Path) -> None:
-    """Moves external data, which the import has checked, into the tensor."""
+def read_tensor_bytes(tensor: "onnx.TensorProto", folder: Path) -> bytes:
+    """Its external data, which the import has checked."""
     place = read_place(tensor)
     with (folder / place.file).open("rb") as file:
         file.seek(place.offset)
-        tensor.raw_data = file.read(place.length or count_bytes(tensor))
+        return file.read(count_bytes(tensor))
+
+
+def load_tensor(tensor: "onnx.TensorProto", folder: Path) -> None:
+    tensor.raw_data = read_tensor_bytes(tensor, folder)
     tensor.ClearField("external_data")
     tensor.ClearField("data_location")
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from opspec.base.suffixes import MLIR_SUFFIXES, SPEC_SUFFIXES
+from opspec.base.suffixes import SOURCE_SUFFIXES, SPEC_SUFFIXES
 
 KNOWN_FAILURES = "known-failures.yaml"
 _MANIFEST, _FLAG_FILE = "manifest.json", "run_module_io_flags.txt"
@@ -38,8 +38,8 @@ def is_spec_file(path: Path) -> bool:
 
 
 def is_nameable(path: Path) -> bool:
-    """Whether a file is a spec if the user names it, as even an MLIR file is."""
-    return is_yaml(path) or path.suffix.lower() in MLIR_SUFFIXES
+    """Whether a file is a spec if the user names it, as even an MLIR file or a model is."""
+    return is_yaml(path) or path.suffix.lower() in SOURCE_SUFFIXES
 
 
 def is_yaml(path: Path) -> bool:
@@ -101,7 +101,7 @@ def _builds_something(folder: Path) -> bool:
 def has_a_graph(path: Path) -> bool:
     """A quick guess at whether a YAML file is a spec."""
     return is_spec_file(path) and bool(
-        re.search(rb"(?m)(\bgraph|^mlir)[\"']?\s*:", _read_start(path))
+        re.search(rb"(?m)(\bgraph|^mlir|^onnx)[\"']?\s*:", _read_start(path))
     )
 
 

@@ -41,6 +41,12 @@ FLAGS: dict[str, dict[str, Any]] = {
         "metavar": "SCOPE=FILE",
         "help": "weights that an MLIR file names, from .irpa, .safetensors or .gguf; repeats",
     },
+    "dim": {
+        "action": "append",
+        "default": [],
+        "metavar": "NAME=N",
+        "help": "the size of an ONNX model's symbolic extent, or several (batch=1,8); repeats",
+    },
     "shard": {"metavar": "I/N", "help": "only the I-th of N stable parts of the cases"},
     "iree": {
         "metavar": "VERSION|DIR",
@@ -55,8 +61,8 @@ FLAGS: dict[str, dict[str, Any]] = {
     "via": {
         "choices": list(get_args(Via)),
         "type": str.lower,
-        "default": "linalg",
-        "help": "how a graph reaches IREE: by our lowering, or its ONNX or PyTorch front end",
+        "help": "how a graph reaches IREE: by our lowering, or its ONNX or PyTorch front end "
+        "(default: linalg, and onnx for an ONNX model)",
     },
     "flag": {
         "action": "append",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from opspec.backends.protocol import Target
+from opspec.backends.protocol import CompileTask, Target
 from opspec.base.sizes import parse_size
 from opspec.base.threads import count_cores
 from opspec.errors import OpspecError
@@ -32,7 +32,7 @@ class TargetChoice:
     names: Sequence[str] = ()
     flags: Sequence[str] = ()
     iree: str | None = None
-    via: str = "linalg"
+    via: str | None = None
     fusion: str = "auto"
 
     def resolve(self, settings: Settings) -> list[Target]:
@@ -71,6 +71,7 @@ class Options:
     def liberties(self, target: Target, program: Program) -> Liberties:
         """The liberties that a program's kernel has on a target, beside its spec's own `allow`."""
         is_torch = program.mlir_file and program.mlir_file.is_torch
+        is_torch = is_torch or CompileTask(program, target).via != target.via
         taker = target.behind_front_end() if is_torch else target
         return self.allow | taker.liberties(program.graph)
 
@@ -82,7 +83,7 @@ def make_options(
     target: Sequence[str] = (),
     flag: Sequence[str] = (),
     iree: str | None = None,
-    via: str = "linalg",
+    via: str | None = None,
     fusion: str = "auto",
     allow: Iterable[str] | str = (),
     jobs: int | None = None,
@@ -96,7 +97,7 @@ def make_options(
     None stands for the default. `fields` are those of Options that need no reading. Raises
     OpspecError.
     """
-    for name, value in {"via": via, "fusion": fusion}.items():
+    for name, value in {"via": via or "linalg", "fusion": fusion}.items():
         if value not in (choices := FLAGS[name]["choices"]):
             raise OpspecError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
     for name, number in {"jobs": jobs, "batch": batch, "timeout": timeout}.items():

@@ -49,11 +49,25 @@ def build_program(case: Case, options: Options) -> Program:
 
 def find_emission(task: CompileTask) -> Emission[None]:
     """What the target's code assumes of the data, and which ops it has replaced."""
+    if own := task.onnx_file:
+        return Emission(None, tuple(own.assumptions), ())
     try:
         found = None if task.program.mlir_file else task.target.backend.emit(task)
     except (Failure, SpecError):  # as its compile will
         found = None
     return Emission(None, found.assumptions, found.replaced) if found else Emission(None, (), ())
+
+
+def blame_undefined_data(task: CompileTask, outcome: Outcome) -> Outcome:
+    """A model may do anything with data on which ONNX does not define it."""
+    own, program = task.onnx_file, task.program
+    if not (own and outcome.failed and outcome.stage in ("run", "compare")) or program.expect:
+        return outcome
+    broken = find_broken(program, own.assumptions)
+    if not (why := next((why for each, why in own.assumptions.items() if each in broken), "")):
+        return outcome
+    how = "ONNX leaves that undefined; give it other `inputs` in a spec with `onnx:`"
+    return Outcome.from_error(SpecError(program.graph.location, f"with this data {why}. {how}"))
 
 
 def estimate_longest_loop(program: Program) -> int:
@@ -197,6 +211,7 @@ class PreparedCase:
         with announce_waits_for(self.case.id_on(run.target.name)):
             outcome = run.finish(check, lambda: estimate_longest_loop(self.program))
         outcome = dataclasses.replace(outcome, replaced=self._emissions[run.target.name].replaced)
+        outcome = blame_undefined_data(self.task(run.target), outcome)
         note = self.program.mlir_file and self.program.mlir_file.converted
         if not note or outcome.stage != "compare":
             return outcome

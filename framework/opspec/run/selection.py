@@ -1,7 +1,7 @@
 """Finds specs under paths, and picks cases by dtype or by id."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from opspec.base.text import split_lists
@@ -31,6 +31,19 @@ def require_level(level: str | None, specs: Collection[Spec]) -> None:
     if level and specs and level not in levels:
         hint = suggestion(level, levels) or f"; they have {', '.join(levels)}"
         raise OpspecError(f"none of these specs has the level '{level}'{hint}")
+
+
+def require_extents(dims: Iterable[str], specs: Collection[Spec]) -> None:
+    """Raises OpspecError for a name of --dim that none of the specs' models has."""
+    if specs:
+        require_known_extents(dims, {name for spec in specs for name in spec.open_extents})
+
+
+def require_known_extents(dims: Iterable[str], known: Collection[str]) -> None:
+    """A misspelt --dim must not leave its extent at the default in silence."""
+    for name in sorted(set(dims).difference(known)):
+        hint = suggestion(name, known) or f"; they have {', '.join(sorted(known)) or 'none'}"
+        raise OpspecError(f"--dim: no model has the symbolic extent '{name}'{hint}")
 
 
 def parse_dtypes(lists: Sequence[str]) -> set[DType]:

@@ -45,7 +45,7 @@ def resolve_targets(
     settings: Settings,
     flags: Sequence[str] = (),
     iree: str | None = None,
-    via: str = "linalg",
+    via: str | None = None,
     fusion: str = "auto",
 ) -> list[Target]:
     """The named targets, or the default. Raises OpspecError for one on which no case could run."""
@@ -59,7 +59,9 @@ def resolve_targets(
         own = _apply_sweep_values(family, settings.targets[family], values, flags)
         target = _resolve_target(name, own, flags, iree, via)
         targets.append(dataclasses.replace(target, family=family, sweep=values))
-    if via != "linalg" and not any(each.backend.release_option == "iree" for each in targets):
+    if via not in (None, "linalg") and not any(
+        each.backend.release_option == "iree" for each in targets
+    ):
         raise OpspecError(f"--via is for IREE's targets, and has no effect on {', '.join(chosen)}")
     return [dataclasses.replace(each, fusion=fusion) for each in targets]
 
@@ -75,7 +77,7 @@ def _apply_sweep_values(
 
 
 def _resolve_target(
-    name: str, own: TargetSettings | None, flags: Sequence[str], iree: str | None, via: str
+    name: str, own: TargetSettings | None, flags: Sequence[str], iree: str | None, via: str | None
 ) -> Target:
     kind, variant, release = _split_base(name, own)
     own = own or TargetSettings()

@@ -7,7 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from opspec.backends.emitting import require_extra
-from opspec.backends.iree.front_ends import FrontEndSession, emit_for_front_end, import_to_mlir
+from opspec.backends.iree.front_ends import (
+    FrontEndSession,
+    RoutingSession,
+    emit_for_front_end,
+    import_to_mlir,
+)
 from opspec.backends.iree.reproducer import write_steps
 from opspec.backends.iree.session import IreeSession, emit_mlir
 from opspec.backends.iree.targets import build_target
@@ -58,20 +63,22 @@ class Iree(Backend):
         return self.toolchain.untested
 
     def target(self, request: TargetRequest) -> Target:
-        if request.via == "linalg":
-            return build_target(request, self.toolchain, self)
-        require_extra(request.via, f"--via {request.via}", request.via)
+        if request.via in (None, "linalg"):
+            target = build_target(request, self.toolchain, self)
+            return dataclasses.replace(target, takes_models=request.via is None)
+        via = str(request.via)
+        require_extra(via, f"--via {via}", via)
         target = build_target(request, self.toolchain, IreeFrontEnd(self.toolchain))
-        return dataclasses.replace(target.behind_front_end(), via=request.via)
+        return dataclasses.replace(target.behind_front_end(), via=via, takes_models=via == "onnx")
 
     def session(self, resources: Resources) -> IreeSession:
-        return IreeSession(self.toolchain, resources)
+        return RoutingSession(self.toolchain, resources)
 
     def fusions(self, target: Target) -> tuple[str, ...]:
         return FUSIONS
 
     def source(self, task: CompileTask) -> str:
-        return emit_mlir(task)
+        return import_to_mlir(task) if task.onnx_file else emit_mlir(task)
 
     def reproducer(
         self,
@@ -107,7 +114,7 @@ class IreeFrontEnd(Iree):
         return emit_for_front_end(task.program, task.target.via)
 
     def source(self, task: CompileTask) -> str:
-        return import_to_mlir(task.program, task.target.via)
+        return import_to_mlir(task)
 
     def reproducer(
         self,

@@ -40,6 +40,8 @@ class FrontEndSession(IreeSession):
         self.compiler.may_share_functions = False  # that needs the text of our own lowering
 
     def compile(self, task: CompileTask) -> CompiledFunction:
+        if task.target.fusion != "auto":
+            raise Unsupported(f"--fusion {task.target.fusion} is for --via linalg")
         try:
             return super().compile(task)
         except CompilerRejection as rejection:
@@ -65,10 +67,35 @@ class FrontEndSession(IreeSession):
         return super().compile_together(tasks) if is_supported else [None] * len(tasks)
 
     def _emit(self, task: CompileTask, locations: bool = False) -> str:
-        return import_to_mlir(task.program, task.target.via, self._cache)
+        return import_to_mlir(task, self._cache)
 
     def _make_key(self, task: CompileTask, text: Callable[[], str]) -> str:
         return self.compiler.key(text(), task.target)
+
+
+class RoutingSession(IreeSession):
+    """Our own lowering, but for a user's ONNX model, which goes through IREE's importer."""
+
+    def __init__(self, toolchain: Toolchain, resources: Resources) -> None:
+        super().__init__(toolchain, resources)
+        self._front_end = FrontEndSession(toolchain, resources)
+        self._front_end.devices = self.devices
+
+    def compile(self, task: CompileTask) -> CompiledFunction:
+        return self._front_end.compile(task) if task.onnx_file else super().compile(task)
+
+    def compile_together(self, tasks: Sequence[CompileTask]) -> list[Executable | None]:
+        models, graphs = [t for t in tasks if t.onnx_file], [t for t in tasks if not t.onnx_file]
+        made = super().compile_together(graphs) if graphs else []
+        made += self._front_end.compile_together(models) if models else []
+        return list(map(dict(zip(graphs + models, made, strict=True)).get, tasks))
+
+    def function(self, task: CompileTask, module: Module) -> CompiledFunction:
+        return (
+            self._front_end.function(task, module)
+            if task.onnx_file
+            else super().function(task, module)
+        )
 
 
 def emit_for_front_end(program: Program, via: str) -> Emission[Any]:
@@ -79,9 +106,12 @@ def emit_for_front_end(program: Program, via: str) -> Emission[Any]:
     return emit_graph(program, partial(to_onnx, newest=_NEWEST_OPSET))
 
 
-def import_to_mlir(program: Program, via: str, notes: Cache | None = None) -> str:
+def import_to_mlir(task: CompileTask, notes: Cache | None = None) -> str:
     """The function `main`, then its constants. Raises Failure."""
-    given, make = _prepare_onnx_import(program) if via == "onnx" else _prepare_torch_import(program)
+    via = task.via
+    given, make = (
+        _prepare_onnx_import(task) if via == "onnx" else _prepare_torch_import(task.program)
+    )
     versions = [importlib.metadata.version(name) for name in (via, "iree-base-compiler")]
     # An editable install keeps its version while its importers change.
     key = digest_bytes(given + repr((versions, _digest_importers())).encode())
@@ -105,7 +135,7 @@ def _digest_importers() -> str | None:
     package = importlib.util.find_spec("iree.compiler")
     folders = package.submodule_search_locations or () if package else ()
     files = (file for each in folders for file in sorted(Path(each, "extras").glob("*.py")))
-    return digest_files([Path(__file__), *files])
+    return digest_files([Path(__file__), Path(__file__).with_name("onnx_import.py"), *files])
 
 
 def _extract_function(module: str, suffix: str) -> str:
@@ -120,22 +150,15 @@ def _extract_function(module: str, suffix: str) -> str:
     return function + "\n" + re.sub(r'(?m)(?<=^      )\S.*?(?=: "0x)', renamed, constants)
 
 
-def _prepare_onnx_import(program: Program) -> tuple[bytes, Callable[[], str]]:
-    import onnx
-    from iree.compiler import ir
-    from iree.compiler.extras import onnx_importer
+def _prepare_onnx_import(task: CompileTask) -> tuple[bytes, Callable[[], str]]:
+    from opspec.backends.iree.onnx_import import import_model, prepare_users_model
 
-    model = emit_for_front_end(program, "onnx").code
-
-    def make() -> str:
-        """As `iree-import-onnx` does."""
-        info = onnx_importer.ModelInfo(onnx.shape_inference.infer_shapes(model, data_prop=True))
-        module = info.create_module(context=ir.Context()).operation
-        onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
-        module.verify()
-        return str(module.get_asm(assume_verified=True))
-
-    return model.SerializeToString(), make
+    if task.onnx_file:
+        model, parameters = prepare_users_model(task.program)
+    else:
+        model, parameters = emit_for_front_end(task.program, "onnx").code, {}
+    given = model.SerializeToString() + repr(parameters).encode()
+    return given, partial(import_model, model, parameters)
 
 
 def _prepare_torch_import(program: Program) -> tuple[bytes, Callable[[], str]]:

@@ -151,7 +151,7 @@ class IreeSession(Session):
             types,
             bool(buffered) or (task.output_buffers and not own),
             not module.is_alone,
-            takes_any_input=not task.program.mlir_file,
+            takes_any_input=not (task.program.mlir_file or task.onnx_file),
             tied=tied,
             poisons=task.output_buffers,
             read_back=task.written_form.read_back if task.written_form else (),

@@ -13,7 +13,13 @@ from typing import TYPE_CHECKING, Self
 
 from packaging.version import Version
 
-from opspec.backends.emitting import emit_graph, read_key_value_flags, require_extra
+from opspec.backends.emitting import (
+    emit_graph,
+    name_inputs,
+    read_key_value_flags,
+    require_extra,
+    require_whole_bytes,
+)
 from opspec.backends.failure import Unsupported
 from opspec.backends.host import read_cpu_info
 from opspec.backends.liberties import list_onnx_runtime_liberties
@@ -28,6 +34,14 @@ from opspec.base.cache import digest_bytes
 from opspec.base.markdown import format_code_block
 from opspec.errors import OpspecError
 from opspec.program.liberties import liberties_named
+from opspec.program.onnx import (
+    Place,
+    count_bytes,
+    find_element_type,
+    find_external_tensors,
+    read_place,
+    write_place,
+)
 from opspec.result.status import Stage
 from opspec_lowering.emit.emission import Emission
 from opspec_lowering.graph import Array
@@ -41,6 +55,8 @@ CPU = "CPUExecutionProvider"
 # The first release that is known to run each opset.
 _OPSETS = {"1.15": 19, "1.17": 20, "1.18": 21, "1.22": 22, "1.23": 23, "1.32": 28}
 _FIRST_FOR_NUMPY_2, _FIRST_TO_BIND_ANY_DTYPE = Version("1.19"), Version("1.20")
+_FIRST_TO_TAKE_A_FOLDER = Version("1.21")
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _NO_FALLBACK = "session.disable_cpu_ep_fallback"
 
 
@@ -106,7 +122,7 @@ class OnnxRuntime(Backend):
         plain = Target(request.name, request.kind, variant, flags, device, self)
         allow = liberties_named(() if provider == CPU else "tf32,narrow")
         taken = list_onnx_runtime_liberties(provider != CPU)
-        return dataclasses.replace(plain, allow=allow, allow_with=taken)
+        return dataclasses.replace(plain, allow=allow, allow_with=taken, takes_models=True)
 
     def _check_optimizers(self, flags: Flags, provider: str) -> None:
         if flags.disabled:
@@ -130,7 +146,9 @@ class OnnxRuntime(Backend):
         return OnnxRuntimeSession(self, resources)
 
     def model(self, task: CompileTask) -> "onnx.ModelProto":
-        return self.emit(task).code
+        """A user's comes without its large weights."""
+        own = task.onnx_file
+        return own.build_outline(task.program.graph) if own else self.emit(task).code
 
     def emit(self, task: CompileTask) -> Emission["onnx.ModelProto"]:
         from opspec_lowering.emit.onnx import to_onnx
@@ -139,9 +157,9 @@ class OnnxRuntime(Backend):
         return emit_graph(task.program, partial(to_onnx, newest=newest))
 
     def source(self, task: CompileTask) -> str:
-        from opspec.backends.onnxruntime.reproducer import format_model
+        from opspec.backends.onnxruntime.reproducer import show_model
 
-        return f"{format_model(self.model(task))}\n# {choose_flags(task).level}\n"
+        return f"{show_model(task, self.model(task))}\n# {choose_flags(task).level}\n"
 
     def reproducer(
         self,
@@ -150,18 +168,24 @@ class OnnxRuntime(Backend):
         expected: Callable[[], Mapping[str, Array]],
         spec: str,
     ) -> list[str]:
-        code = self.write_script(task, {} if stage == "compile" else expected())
+        code = self.write_script(task, {} if stage == "compile" else expected(), spec=spec)
         return [
             f"With `pip install onnx onnxruntime=={self.version}`:",
             format_code_block(code, "python"),
         ]
 
     def write_script(
-        self, task: CompileTask, expected: Mapping[str, Array], suspects: Sequence[str] = ()
+        self,
+        task: CompileTask,
+        expected: Mapping[str, Array],
+        suspects: Sequence[str] = (),
+        spec: str = "",
     ) -> str:
         from opspec.backends.onnxruntime.reproducer import write_reproducer
 
-        return write_reproducer(task, self.model(task), choose_flags(task), expected, suspects)
+        return write_reproducer(
+            task, self.model(task), choose_flags(task), expected, suspects, spec
+        )
 
 
 def choose_flags(task: CompileTask) -> Flags:
@@ -175,15 +199,19 @@ def choose_flags(task: CompileTask) -> Flags:
 
 def _has_shape_arithmetic(task: CompileTask) -> bool:
     """A provider leaves that to the CPU, by design."""
+    if own := task.onnx_file:
+        dims = (n for each in own.model.graph.input for n in each.type.tensor_type.shape.dim)
+        return any(n.dim_param for n in dims)
     return any(is_dynamic(n) for ref in task.program.graph.inputs for n in ref.type.shape)
 
 
 def _list_extents(task: CompileTask, model: "onnx.ModelProto") -> dict[str, int]:
     """The size of each dynamic extent, by its name in the model."""
+    declared = {each.name: each.type.tensor_type.shape.dim for each in model.graph.input}
     return {
         axis.dim_param: int(extent)
-        for each, ref in zip(model.graph.input, task.program.graph.inputs, strict=True)
-        for axis, extent in zip(each.type.tensor_type.shape.dim, ref.type.shape, strict=True)
+        for name, ref in zip(name_inputs(task, model), task.program.graph.inputs, strict=True)
+        for axis, extent in zip(declared[name], ref.type.shape, strict=False)
         if axis.dim_param
     }
 
@@ -199,20 +227,22 @@ class OnnxRuntimeSession(RemoteSession):
             is_foreign = ref.type.dtype.numpy.isbuiltin != 1
             if is_foreign and not backend.is_from(_FIRST_TO_BIND_ANY_DTYPE):
                 raise Unsupported(f"{backend} cannot be given {ref.type.dtype} from Python")
-        model = backend.model(task)
+        model, flags = backend.model(task), choose_flags(task)
+        refs = (*graph.inputs, *graph.outputs.values())
         types = [
-            (each.type.tensor_type.elem_type, ref.type.dtype.numpy.name, ref.type.dtype.bits // 8)
-            for each, ref in zip(
-                (*model.graph.input, *model.graph.output),
-                (*graph.inputs, *graph.outputs.values()),
-                strict=True,
-            )
+            (find_element_type(x.type), x.type.dtype.numpy.name, x.type.dtype.bits // 8)
+            for x in refs
         ]
         shapes = [tuple(map(int, ref.type.shape)) for ref in graph.outputs.values()]
-        flags = choose_flags(task)
         must_probe = provider != CPU and _NO_FALLBACK not in flags.entries
         extents = _list_extents(task, model) if must_probe else {}
-        payload = model.SerializeToString(), *flags, extents, types, shapes
+        data: bytes | str
+        if task.onnx_file:
+            require_whole_bytes(graph, backend)
+            data = self._pack_users_model(task, flags.entries)
+        else:
+            data = model.SerializeToString()
+        payload = data, *flags, extents, name_inputs(task, model), types, shapes
         service = WorkerKind(
             Path(__file__).with_name("worker.py"),
             [provider],
@@ -221,5 +251,30 @@ class OnnxRuntimeSession(RemoteSession):
             on_gpu=provider != CPU,
             load_stage="compile",
         )
-        key = digest_bytes(payload[0] + repr(payload[1:]).encode())
+        start = (
+            data
+            if isinstance(data, bytes)
+            else repr((data, Path(data).stat().st_mtime_ns)).encode()
+        )
+        key = digest_bytes(start + repr(payload[1:]).encode())
         return RemoteExecutable(self.workers(service), key, lambda: payload, graph.outputs)
+
+    def _pack_users_model(self, task: CompileTask, entries: dict[str, str]) -> bytes | str:
+        """Its path, unless it differs from its file. Then `entries` may gain its data's folder."""
+        own, graph = task.onnx_file, task.program.graph
+        assert own
+        if own.is_as_saved(graph):
+            return str(own.path.absolute())
+        can_refer = self._backend.is_from(_FIRST_TO_TAKE_A_FOLDER)
+        if not (can_refer or own.fits_one_message):
+            raise Unsupported(f"{self._backend} reads external data only beside a model's file")
+        model = own.build_model(graph, loads_external_data=not can_refer)
+        if tensors := list(find_external_tensors(model)):
+            # It follows no link out of the folder, and Hugging Face's cache is made of links.
+            places = list(map(read_place, tensors))
+            files = {each.file: (own.path.parent / each.file).resolve() for each in places}
+            entries[_DATA_FOLDER] = folder = os.path.commonpath([x.parent for x in files.values()])
+            for tensor, place in zip(tensors, places, strict=True):
+                file = os.path.relpath(files[place.file], folder)
+                write_place(tensor, Place(file, place.offset, count_bytes(tensor)))
+        return bytes(model.SerializeToString())

@@ -3,16 +3,19 @@
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from opspec.backends.emitting import name_inputs
 from opspec.backends.onnxruntime.flags import Flags
 from opspec.backends.protocol import CompileTask
 from opspec.backends.scripts import COMPARISON, assemble_script, format_array, format_arrays
+from opspec.base.suffixes import ONNX_SUFFIX
 from opspec_lowering.graph import Array
 
-_IMPORTS = "import onnxruntime\nfrom onnx import TensorProto, helper, numpy_helper"
 _RUN = "outputs = session.run(None, inputs)"
 # NumPy has no bf16 or fp8 that ONNX Runtime takes.
 _RUN_ON_BITS = """\
@@ -24,6 +27,32 @@ for bind, declared, arrays in (
     for each, array in zip(declared, arrays):
         bind(each.name, "cpu", 0, each.type.tensor_type.elem_type, array.shape, array.ctypes.data)
 session.run_with_iobinding(binding)"""
+
+
+def show_model(task: CompileTask, model: onnx.ModelProto) -> str:
+    """A user's model in ONNX's own text, and ours as the Python that builds it."""
+    return onnx.printer.to_text(model) if task.onnx_file else format_model(model)
+
+
+def format_loading(task: CompileTask, model: onnx.ModelProto, spec: str = "") -> str:
+    """Python that sets `model` and `graph`. A user's model is beside `spec`, if that is named."""
+    own, graph = task.onnx_file, task.program.graph
+    if not own:
+        return format_model(model)
+    if spec or own.is_as_saved(graph):
+        file = Path(spec).with_suffix(ONNX_SUFFIX) if spec else own.path.absolute()
+        return f"model = onnx.load({str(file)!r})\ngraph = model.graph"
+    data = np.frombuffer(own.build_model(graph, True).SerializeToString(), np.uint8)
+    return f"model = onnx.load_from_string({format_array(data)}.tobytes())\ngraph = model.graph"
+
+
+def format_imports(task: CompileTask) -> str:
+    return "import onnx" if task.onnx_file else "from onnx import TensorProto, helper, numpy_helper"
+
+
+def format_inputs(task: CompileTask, model: onnx.ModelProto) -> str:
+    arrays = task.program.inputs.values()
+    return format_arrays("inputs", dict(zip(name_inputs(task, model), arrays, strict=True)))
 
 
 def format_model(model: onnx.ModelProto) -> str:
@@ -74,6 +103,7 @@ def write_reproducer(
     flags: Flags,
     expected: Mapping[str, Array],
     suspects: Sequence[str] = (),
+    spec: str = "",
 ) -> str:
     """A script that runs the model. With nothing expected, it only makes the session.
 
@@ -89,13 +119,13 @@ def write_reproducer(
     without = f", disabled_optimizers={'disabled' if suspects else disabled}"
     arguments = f"options, {providers}{without if suspects or disabled else ''}"
     run = f"session = onnxruntime.InferenceSession(model.SerializeToString(), {arguments})"
-    parts = [format_model(model), "\n".join(settings)]
+    parts = [format_loading(task, model, spec), "\n".join(settings)]
     if expected:
         inputs = task.program.inputs
         is_plain = all(each.dtype.isbuiltin == 1 for each in (*inputs.values(), *expected.values()))
-        parts += [format_arrays("inputs", inputs), format_arrays("expected", expected)]
+        parts += [format_inputs(task, model), format_arrays("expected", expected)]
         run += f"\n{_RUN if is_plain else _RUN_ON_BITS}\n{COMPARISON}"
     if suspects:
         body = textwrap.indent(f'print("disabled_optimizers =", disabled)\n{run}', "    ")
         run = f"for disabled in {[*disabled, *suspects]}, {disabled}:\n{body}"
-    return assemble_script(_IMPORTS, *parts, run)
+    return assemble_script(f"{format_imports(task)}\nimport onnxruntime", *parts, run)

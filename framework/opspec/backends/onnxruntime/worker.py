@@ -34,12 +34,13 @@ class OptimizerFault(Exception):
 
 
 class Model(NamedTuple):
-    data: bytes
+    data: bytes | str  # or its path
     level: str
     entries: dict[str, str]
     provider_options: dict[str, str]
     disabled: list[str]  # optimizers
     extents: dict[str, int]  # the dynamic ones, where the provider may leave those to the CPU
+    inputs: list[str]
     types: list[tuple[int, str, int]]  # ONNX's, NumPy's and the size, of each input and output
     output_shapes: list[tuple[int, ...]]
 
@@ -138,7 +139,7 @@ class _Run:
         self._types = [(name, shape) for _, name, shape in tensors]
         outputs = list(zip(model.types[len(tensors) :], model.output_shapes, strict=True))
         self.output_bytes = [size * math.prod(shape) for (_, _, size), shape in outputs]
-        self._names = [each.name for each in session.get_inputs()]
+        self._names = [*model.inputs]
         self._buffers = [np.frombuffer(data, np.uint8).copy() for data, _, _ in tensors]
         if device == "cpu" and all(_NUMPYS_OWN.fullmatch(name) for _, name, _ in model.types):
             pairs = zip(self._buffers, self._types, strict=True)

@@ -39,7 +39,7 @@ from opspec.tools.bench_gate import Gate
 @paths_argument
 @keyword_option
 @options("target", "level", "dtype", "seed", "fusion", "flag", "iree", "jobs", "timeout")
-@options("via", "parameters", "data", "allow")
+@options("via", "parameters", "dim", "data", "allow")
 @require_device_option
 @click.option(
     "--seconds",
@@ -80,7 +80,9 @@ def command(
     if saved:
         _mark_outdated(saved)
     earlier = read_timings(compare) if compare else Timings(iree="", results=[])
-    selected = select_cases(paths, keyword, level, seed, dtype, rest.pop("parameters"))
+    selected = select_cases(
+        paths, keyword, level, seed, dtype, rest.pop("parameters"), rest.pop("dim")
+    )
     cases = [case for case in selected if not case.spec.expect_error]
     runner, targets = open_runner(paths[0], **rest)
     account = Account({target.name: len(cases) for target in targets})

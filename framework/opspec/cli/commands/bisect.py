@@ -29,7 +29,7 @@ from opspec.tools.bisect import (
     metavar="LIST",
     help="releases, ranges and folders, oldest first (default: all up to the installed one)",
 )
-@options("target", "level", "seed", "fusion", "flag", "via", "jobs", "timeout", "parameters")
+@options("target", "level", "seed", "fusion", "flag", "via", "jobs", "timeout", "parameters", "dim")
 def command(
     paths: Sequence[Path],
     keyword: str | None,
@@ -39,7 +39,9 @@ def command(
     **rest: Any,
 ) -> None:
     """Show in which releases of IREE or ONNX Runtime a case broke and in which it was mended."""
-    cases = select_cases(paths, keyword, level, seed, parameters=rest.pop("parameters"))
+    cases = select_cases(
+        paths, keyword, level, seed, parameters=rest.pop("parameters"), dim=rest.pop("dim")
+    )
     given = read_options(paths[0], known_failures=False, **rest)
     # Each release judges the flags for itself: the installed one may have dropped some.
     names, columns = expand_target_names(given.targets.names or ["cpu"], given.settings), []

@@ -7,6 +7,7 @@ import click
 
 from opspec.cli.commands.common import keyword_option, options, paths_argument
 from opspec.errors import OpspecError, SpecError
+from opspec.frontends.onnx.options import parse_dims
 from opspec.frontends.opening import open_spec
 from opspec.program.case import Case, Spec
 from opspec.run.conftests import load_conftests
@@ -18,6 +19,7 @@ from opspec.run.selection import (
     filter_by_keyword,
     find_spec_files,
     parse_dtypes,
+    require_extents,
     require_level,
 )
 from opspec.run.settings import make_settings_finder
@@ -28,13 +30,14 @@ from opspec_lowering.graph.errors import counted
 @click.command("check")
 @paths_argument
 @keyword_option
-@options("level", "dtype", "parameters")
+@options("level", "dtype", "parameters", "dim")
 def command(
     paths: Sequence[Path],
     keyword: str | None,
     level: str | None,
     dtype: Sequence[str],
     parameters: Sequence[str],
+    dim: Sequence[str],
 ) -> None:
     """Validate specs and list their cases, compiling nothing."""
     load_conftests(paths)
@@ -44,11 +47,11 @@ def command(
     if not lists:
         raise OpspecError(f"no spec in {', '.join(map(str, paths))}")
     specs, problems, chosen = [], [], 0
-    dtypes, settings_in = parse_dtypes(dtype), make_settings_finder()
+    dims, dtypes, settings_in = parse_dims(dim), parse_dtypes(dtype), make_settings_finder()
     for path in files:
         try:
             settings_in(path.parent)
-            specs.append(spec := open_spec(path, parameters))
+            specs.append(spec := open_spec(path, parameters, dims))
             cases = filter_by_keyword(filter_by_dtype(spec.cases(level), dtypes), keyword)
             chosen += len(cases)
             problems += _list_cases(spec, cases)
@@ -59,6 +62,7 @@ def command(
     if problems:
         raise OpspecError("\n".join(dict.fromkeys(problems)))
     require_level(level, specs)
+    require_extents(dims, specs)
     narrowing = {"-k": keyword, "--level": level, "--dtype": dtype}
     if not chosen and (given := [name for name, value in narrowing.items() if value]):
         raise OpspecError(f"nothing was checked: no case is left by {' and '.join(given)}")

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from opspec.errors import OpspecError
+from opspec.frontends.onnx.options import parse_dims
 from opspec.frontends.opening import open_spec
 from opspec.program.case import Case
 from opspec.run.conftests import load_conftests
@@ -17,6 +18,7 @@ from opspec.run.selection import (
     filter_by_keyword,
     find_spec_files,
     parse_dtypes,
+    require_extents,
     require_level,
 )
 from opspec_lowering.graph.errors import abridged
@@ -79,10 +81,13 @@ def select_cases(
     seed: int = 0,
     dtype: Sequence[str] = (),
     parameters: Sequence[str] = (),
+    dim: Sequence[str] = (),
 ) -> list[Case]:
     """At least one case, or an error that says why not."""
     load_conftests(paths)
-    specs = [open_spec(path, parameters) for path in find_spec_files(paths)]
+    dims = parse_dims(dim)
+    specs = [open_spec(path, parameters, dims) for path in find_spec_files(paths)]
+    require_extents(dims, specs)
     require_level(level, specs)
     cases = [case for spec in specs for case in spec.cases(level, seed)]
     chosen = filter_by_keyword(filter_by_dtype(cases, parse_dtypes(dtype)), keyword)
@@ -95,9 +100,16 @@ def select_cases(
 
 
 def select_case(
-    path: Path, keyword: str | None, level: str | None, seed: int, parameters: Sequence[str] = ()
+    path: Path,
+    keyword: str | None,
+    level: str | None,
+    seed: int,
+    parameters: Sequence[str] = (),
+    dim: Sequence[str] = (),
 ) -> Case:
-    first, *more = cases = select_cases([path], keyword, level, seed, parameters=parameters)
+    first, *more = cases = select_cases(
+        [path], keyword, level, seed, parameters=parameters, dim=dim
+    )
     if more:
         raise OpspecError(f"choose one of the {len(cases)} cases with -k: {_abridge_ids(cases)}")
     return first

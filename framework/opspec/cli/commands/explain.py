@@ -33,7 +33,7 @@ from opspec.verdict.datasets.further import with_data_set
 )
 @keyword_option
 @options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
-@options("parameters", "data", "allow", "via")
+@options("parameters", "dim", "data", "allow", "via")
 @click.option("--time", "budget", default="10m", metavar="T", help="search for T (default: 10m)")
 @click.option("--force", is_flag=True, help="replace an earlier explanation's files")
 def command(
@@ -45,13 +45,14 @@ def command(
     budget: str,
     force: bool,
     parameters: tuple[str, ...],
+    dim: tuple[str, ...],
     **rest: Any,
 ) -> None:
     """Name the pass, the dispatch, the optimizer or the subsystem behind a failure."""
     deadline = time.monotonic() + parse_duration(budget)
     runner, (target, *more) = open_runner(spec, known_failures=False, **rest)
     with treat_signals_as_ctrl_c(), runner:
-        case = select_case(spec, keyword, level, seed, parameters)
+        case = select_case(spec, keyword, level, seed, parameters, dim)
         outputs = open_outputs(output, case.find_input_files()) if output else []
         require_free(outputs, force)
         if more:

@@ -33,7 +33,7 @@ from opspec.tools.export.writing import export_case, find_same_export, name_fold
 )
 @keyword_option
 @options("target", "level", "dtype", "seed", "fusion", "flag", "iree", "timeout")
-@options("parameters", "data", "allow", "via")
+@options("parameters", "dim", "data", "allow", "via")
 @click.option("--force", is_flag=True, help="replace earlier exports of these cases")
 def command(
     paths: Sequence[Path],
@@ -48,7 +48,9 @@ def command(
     """Write each case as a folder that stock IREE tools can run."""
     cases = [
         case
-        for case in select_cases(paths, keyword, level, seed, dtype, rest.pop("parameters"))
+        for case in select_cases(
+            paths, keyword, level, seed, dtype, rest.pop("parameters"), rest.pop("dim")
+        )
         if not case.spec.expect_error
     ]
     if not cases:

@@ -24,7 +24,7 @@ _OTHER_FORM = "// `opspec run` compiles a form with output arguments; --output-a
 @click.command("lower")
 @click.argument("spec", type=EXISTING)
 @keyword_option
-@options("level", "seed", "fusion", "target", "via", "parameters")
+@options("level", "seed", "fusion", "target", "via", "parameters", "dim")
 @click.option("--no-locations", is_flag=True, help="leave out each op's place in the spec")
 @click.option(
     "--output-arguments",
@@ -38,8 +38,9 @@ def command(
     seed: int,
     fusion: Fusion,
     target: tuple[str, ...],
-    via: str,
+    via: str | None,
     parameters: tuple[str, ...],
+    dim: tuple[str, ...],
     no_locations: bool,
     output_arguments: bool,
 ) -> None:
@@ -48,7 +49,7 @@ def command(
     Each function only returns its results. `opspec run` compiles another form, which writes them
     into output arguments, so that an element that no kernel writes is found.
     """
-    cases = select_cases([spec], keyword, level, seed, parameters=parameters)
+    cases = select_cases([spec], keyword, level, seed, parameters=parameters, dim=dim)
     settings = find_settings(spec, Path.cwd())
     chosen, *more = resolve_targets(target, settings, via=via, fusion=fusion)
     if more:
@@ -57,7 +58,8 @@ def command(
         fusion, chosen.stage_fusions, not no_locations, output_arguments, output_arguments
     )
     is_iree = chosen.backend.release_option == "iree"
-    is_ours, comment = is_iree and chosen.via == "linalg", "//" if is_iree else "#"
+    is_ours = is_iree and chosen.choose_via(bool(cases[0].spec.onnx_path)) == "linalg"
+    comment = "//" if is_iree else "#"
     cases = [case for case in cases if not case.spec.expect_error] or cases
     for position, case in enumerate(cases):
         program = case.program()

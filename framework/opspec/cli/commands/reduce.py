@@ -42,7 +42,7 @@ _INTERRUPTED = 130
 )
 @keyword_option
 @options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
-@options("parameters", "data", "allow", "via")
+@options("parameters", "dim", "data", "allow", "via")
 @click.option("--time", "budget", default="10m", metavar="T", help="stop after T (default: 10m)")
 @click.option("--force", is_flag=True, help="replace an earlier reduction's files")
 def command(
@@ -59,13 +59,12 @@ def command(
     start = time.monotonic()
     deadline = start + parse_duration(budget)
     # First, since a conftest.py may add targets.
-    case = select_case(spec, keyword, level, seed, rest.pop("parameters"))
+    case = select_case(spec, keyword, level, seed, rest.pop("parameters"), rest.pop("dim"))
     runner, targets = open_runner(spec, known_failures=False, **rest)
     output = output or Path(f"{case.spec.name}.reduced.yaml")
     if output.suffix.lower() not in SPEC_SUFFIXES:
         raise OpspecError(f"-o takes a name that ends in .yaml, got {output}")
     inputs = case.find_input_files()
-    require_free(open_outputs(output, bool(case.spec.mlir_path), inputs), force)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with runner, ProgramRunner(runner.options) as programs:
         if len(targets) > 1:
@@ -73,6 +72,9 @@ def command(
         backend = targets[0].backend.for_smaller_forms(case)
         target = dataclasses.replace(targets[0], backend=backend)
         program, data = build_program(case, runner.options), ""
+        if not target.takes_models:  # it gets our graph, so that is what to reduce
+            program = dataclasses.replace(program, onnx_file=None)
+        require_free(open_outputs(output, program, inputs), force)
         outcome = _run_case(runner, case, target)
         if outcome.data_set != GIVEN:
             data = f" with the data set '{outcome.data_set}'"
@@ -110,6 +112,7 @@ def _require_failure(case: Case, name: str, outcome: Outcome) -> None:
         how = outcome.message or outcome.status
         raise OpspecError(f"{name} does not fail, so there is nothing to reduce: {how}")
     is_the_specs = outcome.verdict is not None or case.spec.expect_error or case.spec.mlir_path
+    is_the_specs = is_the_specs or case.spec.onnx_path
     if outcome.status == "bad_spec" and is_the_specs:
         raise OpspecError(f"{name} fails by a mistake in the spec:\n{outcome.message}")
 

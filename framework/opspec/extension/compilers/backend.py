@@ -8,7 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from opspec.backends.emitting import emit_graph, read_key_value_flags, require_extra
+from opspec.backends.emitting import (
+    emit_graph,
+    read_key_value_flags,
+    require_extra,
+    require_whole_bytes,
+)
 from opspec.backends.host import read_cpu_info
 from opspec.backends.liberties import ByOp
 from opspec.backends.protocol import Backend, CompileTask, Device, Resources, Target, TargetRequest
@@ -78,7 +83,9 @@ class OwnCompiler(Backend):
         is_cpu = own.device.lower() == "cpu"
         device = Device(own.device, read_cpu_info() if is_cpu else own.device, not is_cpu)
         plain = Target(request.name, request.kind, "", flags, device, self)
-        return dataclasses.replace(plain, allow=own.allow, allow_with=own.allow_with)
+        return dataclasses.replace(
+            plain, allow=own.allow, allow_with=own.allow_with, takes_models=True
+        )
 
     def session(self, resources: Resources) -> "CompilerSession":
         return CompilerSession(self, resources)
@@ -89,10 +96,15 @@ class OwnCompiler(Backend):
         newest = self.compiler.opset or NEWEST_OPSET
         return emit_graph(task.program, partial(to_onnx, newest=newest))
 
-    def source(self, task: CompileTask) -> str:
-        from opspec.backends.onnxruntime.reproducer import format_model
+    def model(self, task: CompileTask) -> "onnx.ModelProto":
+        """A user's comes without its large weights."""
+        own = task.onnx_file
+        return own.build_outline(task.program.graph) if own else self.emit(task).code
 
-        return f"{format_model(self.emit(task).code)}\n"
+    def source(self, task: CompileTask) -> str:
+        from opspec.backends.onnxruntime.reproducer import show_model
+
+        return f"{show_model(task, self.model(task))}\n"
 
     def reproducer(
         self,
@@ -101,15 +113,24 @@ class OwnCompiler(Backend):
         expected: Callable[[], Mapping[str, Array]],
         spec: str,
     ) -> list[str]:
-        flags = _parse_flags(task.target.flags)
-        parts = [self.source(task), f"run = compiler(model{f', **{flags}' if flags else ''})"]
+        from opspec.backends.onnxruntime.reproducer import (
+            format_imports,
+            format_inputs,
+            format_loading,
+        )
+
+        flags, model = _parse_flags(task.target.flags), self.model(task)
+        parts = [
+            format_loading(task, model, spec),
+            f"run = compiler(model{f', **{flags}' if flags else ''})",
+        ]
         if stage != "compile":
             parts += [
-                format_arrays("inputs", task.program.inputs),
+                format_inputs(task, model),
                 format_arrays("expected", expected()),
                 f"outputs = run(inputs)\n{COMPARISON}",
             ]
-        code = assemble_script("from onnx import TensorProto, helper, numpy_helper", *parts)
+        code = assemble_script(format_imports(task), *parts)
         place = locate_function(self.compiler.definition.code)
         return [f"With the function at {place} as `compiler`:", format_code_block(code, "python")]
 
@@ -142,7 +163,10 @@ class CompilerSession(RemoteSession):
         inputs = {ref.name: ref.type for ref in graph.inputs}
         outputs = {name: ref.type for name, ref in graph.outputs.items()}
         call = Call(Binding({name: name for name in inputs}), inputs, list(inputs), outputs)
-        model = self._backend.emit(task).code.SerializeToString()
-        held = Compilation(model, _parse_flags(task.target.flags), call)
+        model, own = self._backend.model(task), task.onnx_file
+        held = Compilation(model.SerializeToString(), _parse_flags(task.target.flags), call)
+        if own:
+            require_whole_bytes(graph, self._backend)
+            held.folder = own.path.absolute().parent
         on_gpu = task.target.device.is_gpu
         return HostedExecutable(self, definition, _STEPS, held, graph.outputs, on_gpu)

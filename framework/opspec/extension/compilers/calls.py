@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from opspec.backends.failure import FailureStatus, Unsupported
@@ -12,6 +13,7 @@ from opspec.base.interrupts import is_ctrl_c
 from opspec.extension.kernels.calls import Call, Function, bind_kernel, call_kernel
 from opspec.harness.calls import KernelFault
 from opspec.harness.sources import locate_function
+from opspec.program.onnx import find_external_tensors, list_free_inputs, load_tensor
 from opspec.result.findings import Diagnostic
 
 _LONGEST = 2000
@@ -24,6 +26,7 @@ class Compilation:
     model: bytes
     flags: Mapping[str, str]
     call: Call  # has the tensors in the model's order, under the program's names
+    folder: Path = Path()  # that has its external data
     kernel: Function | None = None
 
 
@@ -34,8 +37,12 @@ def compile_model(compiler: Function, held: Compilation) -> None:
     if held.kernel:
         return
     model = onnx.load_model_from_string(held.model)
+    for tensor in find_external_tensors(model):
+        load_tensor(tensor, held.folder)
     # These are read first, since the compiler may change the model.
-    inputs, outputs = ([x.name for x in each] for each in (model.graph.input, model.graph.output))
+    inputs, outputs = (
+        [x.name for x in each] for each in (list_free_inputs(model.graph), model.graph.output)
+    )
     with _blame(compiler, "compile_error", "the compiler"):
         run = compiler(model, **held.flags)
     if not callable(run):

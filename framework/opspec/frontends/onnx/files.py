@@ -15,7 +15,14 @@ from onnx import external_data_helper, numpy_helper
 
 from opspec.program.data import Source
 from opspec.program.held import Held
-from opspec.program.onnx import count_bytes, find_external_tensors, read_place
+from opspec.program.onnx import (
+    Place,
+    count_bytes,
+    find_external_tensors,
+    list_free_inputs,
+    read_place,
+    write_place,
+)
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.dtypes import DType, dtype_of
 from opspec_lowering.graph.errors import RuleError, require
@@ -77,12 +84,6 @@ def find_input_files(file: Path, model: onnx.ModelProto) -> set[Path]:
     entries = (each for tensor in find_external_tensors(model) for each in tensor.external_data)
     places = {each.value for each in entries if each.key == "location"}
     return {file, *(file.parent / place for place in places if "\0" not in place)}
-
-
-def list_free_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
-    """Old models list their weights among the inputs too."""
-    weights = {tensor.name for tensor in graph.initializer}
-    return [each for each in graph.input if each.name not in weights]
 
 
 def read_data_sets(folder: Path, graph: onnx.GraphProto) -> list[StoredData]:
@@ -167,8 +168,7 @@ def _leave_weights_in_file(model: onnx.ModelProto, file: Path) -> onnx.ModelProt
             continue
         at = whole.obj.find(raw[:256], start)
         if at >= 0 and whole.obj[at : at + len(raw)] == raw:
-            external_data_helper.set_external_data(tensor, file.name, at, len(raw))
-            tensor.ClearField("raw_data")
+            write_place(tensor, Place(file.name, at, len(raw)))
             start = at + len(raw)
     # protobuf frees nothing of a message until all of it goes.
     return onnx.ModelProto.FromString(model.SerializeToString()) if start else model

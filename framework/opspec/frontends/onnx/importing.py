@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,10 +10,12 @@ from pathlib import Path
 import onnx
 
 from opspec.frontends.onnx import files
+from opspec.frontends.onnx.inputs import imitate_tokenizer, read_extents
 from opspec.frontends.onnx.translation import Foldable, Translation, respell_name
 from opspec.frontends.onnx.walking import Walker
+from opspec.language.names import UniqueNames
 from opspec.program.data import Source
-from opspec.program.onnx import UsersOnnx
+from opspec.program.onnx import UsersOnnx, list_free_inputs
 from opspec.program.program import Program
 from opspec_lowering.graph import Array, Location, TensorType
 from opspec_lowering.graph.errors import RuleError, require
@@ -51,26 +52,36 @@ class Importer:
 
     def build_program(self) -> Program:
         """One whose compiler gets the model itself."""
-        return self.translate(keeps_model=True).program
+        return self.translate().program
 
-    def translate(self, keeps_model: bool = False, random_weights: bool = False) -> TranslatedModel:
-        """Without `keeps_model` the program is for printing, and stands on its own.
+    def translate(
+        self, is_for_printing: bool = False, random_weights: bool = False
+    ) -> TranslatedModel:
+        """With either option the program stands on its own, and has no `onnx_file`.
 
         A Loop is unrolled only if the model cannot be translated otherwise.
         """
-        start = partial(Translation, self.location, random_weights, is_for_printing=not keeps_model)
+        start = partial(
+            Translation,
+            self.location,
+            random_weights,
+            is_for_printing=is_for_printing,
+            keeps_model=not (is_for_printing or random_weights),
+        )
         translation = start()
         try:
-            return self._walk_model(translation, keeps_model)
+            return self._walk_model(translation)
         except RuleError:
             if not translation.has_loops:
                 raise
-        return self._walk_model(start(unrolls_loops=True), keeps_model)
+        return self._walk_model(start(unrolls_loops=True))
 
-    def _walk_model(self, translation: Translation, keeps_model: bool) -> TranslatedModel:
+    def _walk_model(self, translation: Translation) -> TranslatedModel:
         graph, claim = self.model.graph, translation.unique_names.claim
         variables = {claim(name): value for name, value in self.variables.items()}
-        free = {each.name for each in files.list_free_inputs(graph)} | self.given.keys()
+        for output in graph.output:
+            files.require_tensor(output, "output")
+        free = {each.name for each in list_free_inputs(graph)} | self.given.keys()
         declared = [each for each in graph.input if each.name in free]
         listed = dict.fromkeys(each.name for each in (*declared, *graph.output))
         names = {name: claim(respell_name(name)) for name in listed}
@@ -79,14 +90,19 @@ class Importer:
         }
         variables |= {variable: int(self.extents[name]) for name, variable in swept.items()}
         inputs = {e.name: self._add_input(translation, names[e.name], e) for e in declared}
-        walker = Walker(self.model, self.path, translation, names_nodes=keeps_model)
+        walker = Walker(self.model, self.path, translation)
         results = dict(zip((e.name for e in graph.output), walker.walk_model(inputs), strict=True))
         keys = {own: claim(f"{names[own]}_out") if own in inputs else names[own] for own in results}
-        program = translation.finish({keys[own]: y for own, y in results.items()}, keeps_model)
+        program = translation.finish({keys[own]: y for own, y in results.items()})
         program = dataclasses.replace(program, seed=self.seed)
-        if keeps_model:
+        if translation.keeps_model:
             record = self._record_model(translation, walker.values, keys)
-            program = dataclasses.replace(program, onnx_file=record, casts_saturate=False)
+            generated = [names[name] for name in inputs if name not in self.given]
+            imitated = imitate_tokenizer({name: program.sources[name] for name in generated})
+            sources = {**program.sources, **imitated}
+            program = dataclasses.replace(
+                program, sources=sources, onnx_file=record, casts_saturate=False
+            )
         axes = {
             names[e.name]: {axis: swept[n] for axis, n in enumerate(read_extents(e)) if n in swept}
             for e in declared
@@ -110,9 +126,10 @@ class Importer:
             model = copy.deepcopy(model)
             del model.graph.initializer[:]
             model.graph.initializer.extend(kept)
+        assumptions = translation.list_assumptions()
         outputs = {key: own for own, key in keys.items()}
         fixed, is_edited = frozenset(translation.folded_inputs), self.is_edited or is_overridden
-        return UsersOnnx(self.path, model, tensors, outputs, fixed, folded, is_edited)
+        return UsersOnnx(self.path, model, tensors, outputs, fixed, folded, assumptions, is_edited)
 
     def _add_input(
         self, translation: Translation, name: str, declared: onnx.ValueInfoProto
@@ -138,14 +155,10 @@ class Importer:
         return x
 
 
-def read_extents(declared: onnx.ValueInfoProto) -> list[int | str]:
-    """An extent with neither a size nor a name is named after its input and axis."""
-    return [
-        dim.dim_value
-        if dim.HasField("dim_value") and dim.dim_value >= 0
-        else (re.search(r"\w", dim.dim_param) and dim.dim_param) or f"{declared.name}_{axis}"
-        for axis, dim in enumerate(declared.type.tensor_type.shape.dim)
-    ]
+def name_inputs(model: onnx.ModelProto) -> dict[str, str]:
+    """By the model's name for each free input, the program's."""
+    claim = UniqueNames().claim
+    return {e.name: claim(respell_name(e.name)) for e in list_free_inputs(model.graph)}
 
 
 def _fold_plainly(translation: Translation, x: Tensor) -> Array:

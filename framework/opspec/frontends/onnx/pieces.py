@@ -12,7 +12,7 @@ from opspec.program.data import Source
 from opspec.program.held import hold_array
 from opspec.program.onnx import UsersOnnx, declare_value
 from opspec.program.program import Program
-from opspec_lowering.graph import Array, Ref
+from opspec_lowering.graph import Array, Ref, TensorType
 from opspec_lowering.graph.errors import RuleError
 
 _FIRST_IR_WITH_PLAIN_WEIGHTS = 4  # before it, each initializer is listed as an input too
@@ -27,18 +27,21 @@ def cut_model(program: Program, cuts: Mapping[str, Array], wanted: Sequence[Ref]
     return extract_piece(program, given, [own.values[y.name] for y in wanted])
 
 
-def extract_piece(program: Program, cuts: Mapping[str, Source], wanted: Sequence[str]) -> Program:
-    """As `cut_model`, by the model's own names. A shape of what is left out becomes a constant."""
+def extract_piece(
+    program: Program, cuts: Mapping[str, Source], wanted: Sequence[str], folds_shapes: bool = True
+) -> Program:
+    """As `cut_model`, by the model's own names. With `folds_shapes`, what follows from tensors'
+    shapes becomes a constant, so that those tensors can be left out."""
     own = program.onnx_file
     assert own
     whole, graph = own.model.graph, program.graph
-    shapes = find_computed_shapes(own) - cuts.keys() - {*wanted}
+    shapes = find_computed_shapes(own) - cuts.keys() - {*wanted} if folds_shapes else set()
     nodes, read = select_nodes(whole.node, wanted, {*cuts, *shapes})
     computed = {name for node in nodes for name in node.output}
     outside = read - computed
     inputs = zip(own.name_inputs(graph), graph.inputs, strict=True)
     given = {name: program.sources[x.name] for name, x in inputs} | {**cuts}
-    given = {name: source for name, source in given.items() if name in outside}
+    given = {name: _make_static(source) for name, source in given.items() if name in outside}
     weights = [each for each in whole.initializer if each.name in outside - given.keys()]
     weights += [numpy_helper.from_array(own.folded[n](), n) for n in sorted(shapes & outside)]
     refs = (*graph.inputs, *graph.constants, *(y for node in graph.nodes for y in node.results))
@@ -49,7 +52,7 @@ def extract_piece(program: Program, cuts: Mapping[str, Source], wanted: Sequence
         nodes,
         whole.name,
         [originals.get(name) or declare_value(name, each.type) for name, each in given.items()],
-        [declare_value(name, types[own.tensors[name]], False) for name in wanted],
+        [declared.get(n) or declare_value(n, types[own.tensors[n]], False) for n in wanted],
         weights,
         value_info=[declared[n] for n in declared if n in computed and n not in wanted],
     )
@@ -110,6 +113,12 @@ def find_computed_shapes(own: UsersOnnx) -> set[str]:
         if node.op_type in ("Shape", "Size") or found.intersection(node.input):
             found.update(own.folded.keys() & node.output)
     return found
+
+
+def _make_static(source: Source) -> Source:
+    """Our graph need not know what is dynamic, since the model says so itself."""
+    static = TensorType(source.type.dtype, tuple(map(int, source.type.shape)))
+    return dataclasses.replace(source, type=static)
 
 
 def _select_functions(model: onnx.ModelProto, graph: onnx.GraphProto) -> list[onnx.FunctionProto]:

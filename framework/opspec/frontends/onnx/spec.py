@@ -1,18 +1,18 @@
 """A model as a spec: a case for each of its data sets, or for each choice of its open extents."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import onnx
 
 from opspec.base.names import make_safe, show_path
 from opspec.errors import SpecError
 from opspec.frontends.onnx import files
 from opspec.frontends.onnx.files import StoredData
-from opspec.frontends.onnx.importing import Importer, TranslatedModel, read_extents
+from opspec.frontends.onnx.importing import Importer, TranslatedModel
+from opspec.frontends.onnx.inputs import choose_sizes, find_open_extents
+from opspec.frontends.onnx.options import OnnxOptions
 from opspec.frontends.onnx.translation import respell_name
 from opspec.program.case import Case, Spec, combine_seeds
 from opspec.program.held import hold_array
@@ -21,41 +21,38 @@ from opspec_lowering.graph import Location
 from opspec_lowering.graph.errors import RuleError, require
 from opspec_lowering.graph.extents import Dynamic, is_dynamic
 
-BATCH_SIZES = (2, 3)
-OTHER_SIZES = (32, 64)  # which the strides of most networks divide
-
-
-@dataclass(frozen=True)
-class OnnxOptions:
-    extents: Mapping[str, Sequence[int]] = field(default_factory=dict)  # --dim
-    random_weights: bool = False
-
 
 class OnnxSpec(Spec):
     tags = ("onnx",)
 
     def __init__(
-        self, path: Path, options: OnnxOptions | None = None, has_data_sets: bool = False
+        self, path: Path, options: OnnxOptions | None = None, has_data_sets: bool | None = None
     ) -> None:
-        """With `has_data_sets`, the test_data_set_N folders beside the model are its cases.
+        """With `has_data_sets`, the test_data_set_N folders beside the model are its cases. By
+        default they are if they are its own, unless one of its extents is chosen.
 
         Raises SpecError, whose rule has a line for each reason.
         """
         super().__init__(path, Location(show_path(path)))
-        self.options = options or OnnxOptions()
+        self.options, self.onnx_path = options or OnnxOptions(), self.path
         try:
             self.model = files.read_model(path)
+            self.open_extents = find_open_extents(self.model).keys()
+            if has_data_sets is None:
+                is_chosen = self.open_extents & self.options.extents.keys()
+                has_data_sets = files.is_test_model(path, path) and not is_chosen
             is_stored = has_data_sets and not self.options.random_weights
             graph = self.model.graph
             self._data_sets = files.read_data_sets(path.parent, graph) if is_stored else []
-            for output in graph.output:
-                files.require_tensor(output, "output")
         except RuleError as error:
             raise SpecError(self.location, error.rule) from None
+        if self._data_sets and path.stem.lower() == "model":
+            self.name = make_safe(self.path.parent.resolve().name)
 
     @property
     def input_files(self) -> set[Path]:
-        return files.find_input_files(self.path, self.model)
+        stored = self.path.parent.glob("test_data_set_*/*") if self._data_sets else ()
+        return {*files.find_input_files(self.path, self.model), *stored}
 
     @property
     def variable_names(self) -> set[str]:
@@ -71,15 +68,11 @@ class OnnxSpec(Spec):
     def cases(self, level: str | None = None, seed: int = 0) -> list["OnnxCase"]:
         if self._data_sets:
             return [OnnxCase(self, f"data_set{e.number}", seed, e, {}) for e in self._data_sets]
-        sizes = {
-            name: self.options.extents.get(name, default)
-            for name, default in find_open_extents(self.model).items()
-        }
-        cases = {}
-        for row in range(max(map(len, sizes.values()), default=1)):
+        rows, cases = choose_sizes(self.model, self.options.extents), {}
+        fixed = {name for name, sizes in self.options.extents.items() if not sizes[1:]}
+        for row in rows:
             extents = {
-                name: Dynamic(listed[min(row, len(listed) - 1)]) if listed[1:] else listed[0]
-                for name, listed in sizes.items()
+                name: n if name in fixed or not rows[1:] else Dynamic(n) for name, n in row.items()
             }
             swept = (f"{name}{int(n)}" for name, n in extents.items() if is_dynamic(n))
             label = "-".join(map(make_safe, swept))
@@ -100,7 +93,14 @@ class OnnxCase(Case):
         return {respell_name(name): int(n) for name, n in self.extents.items() if is_dynamic(n)}
 
     def program(self) -> Program:
-        return self.translate_model().program
+        try:
+            return self.translate_model().program
+        except SpecError:
+            if not any(map(is_dynamic, self.extents.values())):
+                raise
+        # Some of our ops take only static extents. The model keeps its own in any event.
+        static = {name: int(extent) for name, extent in self.extents.items()}
+        return dataclasses.replace(self, extents=static).program()
 
     def translate_model(self, is_for_printing: bool = False) -> TranslatedModel:
         """Raises SpecError."""
@@ -110,9 +110,8 @@ class OnnxCase(Case):
         importer = Importer(
             spec.model, spec.path, spec.location, given, self.extents, seed, variables=variables
         )
-        random_weights = spec.options.random_weights
         try:
-            made = importer.translate(not (is_for_printing or random_weights), random_weights)
+            made = importer.translate(is_for_printing, spec.options.random_weights)
             return _add_expected(made, data) if data else made
         except RuleError as error:
             chosen = ", ".join(f"{name}={extent}" for name, extent in self.extents.items())
@@ -129,13 +128,3 @@ def _add_expected(made: TranslatedModel, data: StoredData) -> TranslatedModel:
             f"the output {own!r} is {computed}, but test_data_set_{data.number} holds {stored}",
         )
     return dataclasses.replace(made, program=dataclasses.replace(made.program, expect=expect))
-
-
-def find_open_extents(model: onnx.ModelProto) -> dict[str, Sequence[int]]:
-    """The symbolic extents of the inputs, with their default sizes."""
-    found: dict[str, Sequence[int]] = {}
-    for declared in files.list_free_inputs(model.graph):
-        for axis, extent in enumerate(read_extents(declared)):
-            if isinstance(extent, str):
-                found.setdefault(extent, OTHER_SIZES if axis else BATCH_SIZES)
-    return found

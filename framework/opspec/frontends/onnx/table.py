@@ -7,6 +7,7 @@ import onnx
 
 from opspec.frontends.onnx import ops  # noqa: F401  (fills the table)
 from opspec.frontends.onnx.contrib import MICROSOFT, SCHEMAS, qualify_op
+from opspec.frontends.onnx.domains import note_domain
 from opspec.frontends.onnx.folding import list_moved_operands, plan_fold
 from opspec.frontends.onnx.node import TRANSLATORS, OnnxNode, Schema
 from opspec.frontends.onnx.translation import Translation
@@ -66,6 +67,8 @@ def translate_op(
     outputs = list(as_tuple(made))[: len(wanted)]
     if qualify_op(op_type, domain) in SCHEMAS:  # ONNX's evaluator cannot fold it
         return outputs
+    if translation.keeps_model and outputs:
+        note_domain(node, outputs[0])
     for position, y in enumerate(outputs):
         if moved := list_moved_operands(node):
             translation.note_move(y, moved)

@@ -12,6 +12,7 @@ from opspec.program.data import Source
 from opspec.program.held import hold_array
 from opspec.program.program import Program
 from opspec.program.tracing import GraphOps
+from opspec_lowering.emit.emission import Assumption
 from opspec_lowering.graph import Array, Graph, Location, Node, Ref, with_operands
 from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.graph.extents import is_dynamic
@@ -48,15 +49,18 @@ class Translation:
         random_weights: bool = False,
         unrolls_loops: bool = False,
         is_for_printing: bool = False,
+        keeps_model: bool = False,
     ) -> None:
         self.builder = GraphBuilder()
         self.ops = GraphOps(self.builder, location)
         self.random_weights = random_weights
         self.unrolls_loops = unrolls_loops  # or else a Loop becomes a `scan`
+        self.keeps_model = keeps_model  # whether a compiler will get the model, and not the graph
         self.has_loops = False  # that could have been unrolled
         self.folded_inputs: set[str] = set()  # the stored inputs that became shapes
         self.unique_names = UniqueNames()
         self.final_names: dict[str, str] = {}  # after `finish`, by the builder's names
+        self._assumptions: list[tuple[Assumption, str]] = []
         self._location = location
         self._is_for_printing = is_for_printing
         # Each of these is keyed by the builder's name for a tensor.
@@ -156,12 +160,27 @@ class Translation:
         read = find_read_names(prune(self.builder.nodes, {x.value.name}))
         self._ranges |= {name: (1, 1) for name in read if self._ranges.get(name) == (0, 1)}
 
-    def finish(self, outputs: Mapping[str, Tensor], keeps_inputs: bool = False) -> Program:
+    def note_assumption(self, why: str, test: Callable[..., Any], arguments: Sequence[Any]) -> None:
+        """`why` says what happens where the test fails. Among the arguments are tensors."""
+        refs = tuple(x.value if isinstance(x, Tensor) else x for x in arguments)
+        self._assumptions.append((Assumption(test, refs), why))
+
+    def list_assumptions(self) -> dict[Assumption, str]:
+        """After `finish`: those on the tensors that the graph has kept."""
+        final = self.final_names
+
+        def rename(x: Any) -> Any:
+            return Ref(final[x.name], x.type) if isinstance(x, Ref) else x
+
+        kept = (pair for pair in self._assumptions if pair[0].names <= final.keys())
+        return {Assumption(a.test, tuple(map(rename, a.arguments))): why for a, why in kept}
+
+    def finish(self, outputs: Mapping[str, Tensor]) -> Program:
         """Drops all that the outputs do not need, such as what was folded, and names the rest."""
         graph = self.builder.graph({name: y.value for name, y in outputs.items()}, self._location)
         needed = {y.name for y in graph.outputs.values()}
         nodes = prune(graph.nodes, needed)
-        needed |= find_read_names(nodes) | {x.name for x in graph.inputs if keeps_inputs}
+        needed |= find_read_names(nodes) | {x.name for x in graph.inputs if self.keeps_model}
         # An input with a dynamic extent may be read for its shape alone.
         inputs = [x for x in graph.inputs if x.name in needed or any(map(is_dynamic, x.type.shape))]
         constants = [x for x in graph.constants if x.name in needed]

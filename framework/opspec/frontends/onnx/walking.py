@@ -41,18 +41,10 @@ class Frame:
 class Walker:
     """Its methods raise RuleError, with a line for each reason."""
 
-    def __init__(
-        self,
-        model: onnx.ModelProto,
-        path: Path,
-        translation: Translation,
-        names_nodes: bool = False,
-    ) -> None:
-        """With `names_nodes` a scope is the name of a top-level node, and else that of a module."""
+    def __init__(self, model: onnx.ModelProto, path: Path, translation: Translation) -> None:
         self.values: dict[str, Tensor | None] = {}  # the top-level ones
         self._model = model
         self._path = path
-        self._names_nodes = names_nodes
         self._translation = translation
         self._functions = {(_normalize(f.domain), f.name, f.overload): f for f in model.functions}
         self._visited = 0
@@ -119,7 +111,7 @@ class Walker:
         require(not reasons, "\n".join(reasons.values()))
 
     def _choose_scope(self, proto: onnx.NodeProto, frame: Frame) -> str:
-        if not self._names_nodes:
+        if not self._translation.keeps_model:
             return find_scope(proto)
         return "" if frame.depth else name_node(proto)
 

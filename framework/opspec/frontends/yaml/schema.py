@@ -50,6 +50,7 @@ class SpecKeys(Model):
         {}, description="An entry, or PREFIX.* -> the name of that part of the model"
     )
     mlir: str = Field("", description="A file that IREE compiles in place of the graph's lowering")
+    onnx: str = Field("", description="A model that is compiled as it stands, in place of a graph")
     function: str = Field("", description="Which of that file's functions")
     parameters: dict[str, str] | list[str] | str = Field(
         {}, description="Scope -> the file that has the weights which that function names"

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opspec.base.names import make_safe, show_path
 from opspec.errors import SpecError
 from opspec.frontends.mlir.functions import FUNCTION
 from opspec.frontends.mlir.parameters import ParameterFile
+from opspec.frontends.onnx.options import Dims, require_onnx
 from opspec.frontends.yaml import picking
 from opspec.frontends.yaml.definitions import parse_statements, read_definitions, validate_spec
 from opspec.frontends.yaml.ids import Labeller
@@ -31,6 +32,9 @@ from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.graph.extents import is_same_shape
 from opspec_lowering.ops.views import find_views
 
+if TYPE_CHECKING:
+    from opspec.frontends.yaml.onnx_key import OnnxKey
+
 # pytest gives these marks a meaning of their own.
 _RESERVED_TAGS = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings")
 
@@ -44,10 +48,11 @@ class YamlSpec(Spec):
         text: str | None = None,
         file: str = "",
         parameters: Sequence[ParameterFile] = (),
+        dims: Dims | None = None,
     ) -> None:
         """Reads the file at `path`, or `text` as if it stood there. Messages call it `file`.
 
-        `parameters` are for its MLIR file, unless it has its own.
+        `parameters` are for its MLIR file, unless it has its own, and `dims` for its ONNX model.
         """
         load_op_packages()
         file = file or show_path(path)
@@ -60,10 +65,11 @@ class YamlSpec(Spec):
             parse_statements(root.mapping(key))
             for key in ("inputs", "constants", "graph", "expect")
         )
+        self._onnx = self._read_onnx_key(file, dims or {})
         self._mlir = self._read_mlir_key(file, parameters)
         self.mlir_path = self._mlir.path if self._mlir else None
         self._functions = 1  # that are each a case at every point
-        self.has_cases = bool(self.graph or self._mlir)
+        self.has_cases = bool(self.graph or self._mlir or self._onnx)
         shared = {"version", "description", "include", "define"}
         if not self.has_cases and root.value.keys() - shared:
             raise root.error("the spec needs a `graph` with at least one entry")
@@ -80,6 +86,17 @@ class YamlSpec(Spec):
         self.levels = {name: picking.read_level(e) for name, e in root.mapping("levels").items()}
         sweep = root.value.get("sweep", root)
         self._everything = Level(sweep.key or sweep.location)
+
+    def _read_onnx_key(self, file: str, dims: Dims) -> "OnnxKey | None":
+        if not (name := self.keys.onnx):
+            return None
+        require_onnx(file)
+        from opspec.frontends.yaml.onnx_key import OnnxKey
+
+        shown_as = os.path.normpath(Path(file).parent / name)
+        key = OnnxKey(self._root, self.path.parent / name, shown_as, dims)
+        self.onnx_path, self.open_extents = key.path, key.open_extents
+        return key
 
     def _read_mlir_key(self, file: str, parameters: Sequence[ParameterFile]) -> MlirKey | None:
         root = self._root
@@ -104,7 +121,8 @@ class YamlSpec(Spec):
     @property
     def input_files(self) -> set[Path]:
         mlir = [self._mlir.path] if self._mlir else []
-        return {self.path, *mlir, *(each.file for each in self.definitions.values())}
+        model = self._onnx.input_files if self._onnx else ()
+        return {self.path, *mlir, *model, *(each.file for each in self.definitions.values())}
 
     @property
     def variable_names(self) -> set[str]:
@@ -183,7 +201,9 @@ class YamlSpec(Spec):
         for statement in self.constants:
             tracer.declare(statement, is_input=False)
         both = combine_seeds(self.keys.seed, seed)
-        if self._mlir and not self.graph:
+        if self._onnx:
+            program = self._onnx.build(variables, tracer.builder.sources, both)
+        elif self._mlir and not self.graph:
             program = self._mlir.build(variables, tracer.builder.sources, both)
         else:
             tracer.run(self.graph)

@@ -85,7 +85,7 @@ class KnownFailures:
 
     def _covers(self, entry: KnownFailure, case: Case, target: Target) -> bool:
         return bool(
-            is_on_target(entry, target)
+            is_on_target(entry, target, bool(case.spec.onnx_path))
             and is_for_release(entry, self._version)
             and target.fusion in (entry.fusions or [target.fusion])
             and set(entry.flags) <= set(target.flags)
@@ -98,10 +98,10 @@ def is_for_release(entry: KnownFailure, version: str) -> bool:
     return entry.release.contains(version, prereleases=True)
 
 
-def is_on_target(entry: KnownFailure, target: Target) -> bool:
+def is_on_target(entry: KnownFailure, target: Target, is_model: bool = False) -> bool:
     if entry.is_only_for_iree and target.backend.release_option != "iree":
         return False
-    if entry.vias and target.via not in entry.vias:
+    if entry.vias and target.choose_via(is_model) not in entry.vias:
         return False
     names = (target.name, target.kind, f"{target.kind}:{target.architecture}", target.family)
     return any(fnmatchcase(name.lower(), pattern) for name in names for pattern in entry.targets)

@@ -49,6 +49,7 @@ def _drop_flag(failing: FailingCase, flag: str, given: Sequence[str]) -> Compile
             (other,) = resolve_targets(
                 [target.name], settings, rest, release, target.via, target.fusion
             )
+            other = dataclasses.replace(other, takes_models=target.takes_models)
             return dataclasses.replace(failing.task, target=other)
         except OpspecError:
             pass  # the other flags need it, which the compiler will say

@@ -86,7 +86,7 @@ class FailingCase:
     @cached_property
     def located_mlir(self) -> str:
         """With the lines of the user's file. After another front end, it has only its own."""
-        return emit_mlir(self.task, locations=True) if self.target.via == "linalg" else self.mlir
+        return emit_mlir(self.task, locations=True) if self.task.via == "linalg" else self.mlir
 
     @property
     def source_name(self) -> str:

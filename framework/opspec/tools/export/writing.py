@@ -136,12 +136,13 @@ def _write_weights(folder: Path, task: CompileTask) -> dict[str, tuple[int, int]
 
 
 def _emit_model(program: Program, target: Target) -> str:
-    if target.via == "linalg":
-        return emit_mlir(CompileTask(program, target, output_buffers=False), locations=True)
+    task = CompileTask(program, target, output_buffers=False)
+    if task.via == "linalg":
+        return emit_mlir(task, locations=True)
     try:
-        return target.backend.source(CompileTask(program, target))
+        return target.backend.source(task)
     except Failure as failure:
-        raise OpspecError(f"no MLIR via {target.via}: {failure}") from None
+        raise OpspecError(f"no MLIR via {task.via}: {failure}") from None
 
 
 def _write_data_sets(

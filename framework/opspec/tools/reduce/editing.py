@@ -171,7 +171,9 @@ def pin_data_set(program: Program, data_set: str) -> Program:
     """The program with a further data set as its given data."""
     other = with_data_set(program, data_set)
     held = {
-        name: store_array(other.inputs[name], source.type)
+        name: hold_array(other.inputs[name])
+        if program.onnx_file
+        else store_array(other.inputs[name], source.type)
         for name, source in other.sources.items()
         if source is not program.sources[name]
     }

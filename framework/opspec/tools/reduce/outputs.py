@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opspec.base.outputs import FileKind, Output, holds_only_arrays, was_written_with
-from opspec.base.suffixes import SPEC_SUFFIXES
+from opspec.base.suffixes import ONNX_SUFFIX, SPEC_SUFFIXES
+from opspec.frontends.yaml.writing import open_model_outputs
+from opspec.program.program import Program
 
 MLIR_HEADER = "// Written by opspec reduce.\n"
 _DESCRIPTION = (
@@ -43,8 +45,10 @@ class ReductionFiles(NamedTuple):
         )
 
 
-def open_outputs(spec: Path, has_mlir: bool, inputs: Collection[Path] = ()) -> list[Output]:
+def open_outputs(spec: Path, program: Program, inputs: Collection[Path] = ()) -> list[Output]:
     """All that a reduction to `spec` may write, in the order of writing."""
     paths = ReductionFiles.beside(spec)
     kinds = dict(zip(paths, (_DATA, _MLIR, _SPEC, _REPORT), strict=True))
-    return [Output(p, kinds[p], "-o", inputs) for p in paths if has_mlir or p != paths.mlir]
+    own = [Output(p, kinds[p], "-o", inputs) for p in paths if program.mlir_file or p != paths.mlir]
+    model = spec.with_suffix(ONNX_SUFFIX)
+    return [*open_model_outputs(model, "-o", inputs), *own] if program.onnx_file else own

@@ -94,7 +94,7 @@ def save_reduction(
         f"{origin} Fails on {reduction.target.backend} with "
         f"{format_options(reduction, flags)} ({classify_failure(reduction.outcome)})."
     )
-    outputs = open_outputs(path, bool(reduction.best.mlir_file), inputs)
+    outputs = open_outputs(path, reduction.best, inputs)
     with files.open_scratch_folder(path.parent, path) as scratch, files.report_write_errors(path):
         data, mlir, spec, report = ReductionFiles.beside(scratch.absolute() / path.name)
         text = write_spec(reduction.best, spec, description, data)
@@ -107,9 +107,11 @@ def save_reduction(
         report.write_bytes(
             files.encode(_format_report(reduction, spec, verify, explanation, doubt))
         )
-        drafts = {each: scratch / each.path.name for each in outputs}
+        drafts = {each: spec.parent / each.path.name for each in outputs}
         written = [
-            path.with_name(each.name) for each in (spec, report, data, mlir) if each.exists()
+            path.with_name(each.name)
+            for each in dict.fromkeys([spec, report, *drafts.values()])
+            if each.exists()
         ]
         write_together({output: draft for output, draft in drafts.items() if draft.exists()})
     return Saved(written, doubt)

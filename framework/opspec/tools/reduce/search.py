@@ -48,6 +48,10 @@ class Reduction:
 
     @cached_property
     def kind(self) -> ProgramKind:
+        if self.best.onnx_file:
+            from opspec.tools.reduce.onnx_kind import OnnxKind  # it needs an extra
+
+            return OnnxKind()
         return MlirKind() if self.best.mlir_file else GraphKind()
 
     def format_size(self) -> str:

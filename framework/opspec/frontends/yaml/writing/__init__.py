@@ -1,7 +1,8 @@
 """Prints a program as a spec for a person to read. Its one case has the same graph and data."""
 
 import dataclasses
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import yaml
 
 from opspec.base import files
 from opspec.base.outputs import FileKind, Output, holds_only_arrays, write_together
+from opspec.base.suffixes import ONNX_SUFFIX
 from opspec.frontends.yaml.scopes import list_scopes
 from opspec.frontends.yaml.writing.calls import format_node
 from opspec.frontends.yaml.writing.graphs import (
@@ -25,6 +27,7 @@ from opspec.frontends.yaml.writing.tensors import (
 )
 from opspec.language.names import UniqueNames, is_name, make_dotted_name
 from opspec.program.data import Source
+from opspec.program.onnx import WRITTEN, name_data_file
 from opspec.program.program import Program
 from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.extents import is_dynamic
@@ -38,6 +41,7 @@ __all__ = [
     "format_node",
     "format_spec",
     "list_keys",
+    "open_model_outputs",
     "save_spec",
     "write_spec",
 ]
@@ -49,6 +53,7 @@ DATA_FILE = FileKind("a spec's data", (), lambda path: holds_only_arrays(path, _
 _SAVED = "# Saved by opspec.\n"
 _SAVED_SPEC = FileKind("a saved spec", (rf"\A{_SAVED}",))
 _SAVED_MLIR = FileKind("a saved spec's MLIR", (r"\A// Saved by opspec\.$",))
+_MODEL = FileKind("a model that opspec wrote", (re.escape(WRITTEN),))
 _STORED = ("held", "load")
 _LITERAL = ("full", "values")
 
@@ -68,7 +73,7 @@ def write_spec(
     """Writes a spec that needs nothing outside its folder, and gives its text.
 
     Held and loaded tensors go into `data_file`, which is in that folder, and is NAME.npz unless
-    given. The program's own MLIR, if it has any, goes beside that. All are overwritten.
+    given. The program's own MLIR or ONNX, if it has any, goes beside that. All are overwritten.
     """
     data_file = data_file or path.with_suffix(".npz")
     data = DataFile(data_file.name)
@@ -77,6 +82,9 @@ def write_spec(
         copy.write_text(own.inline_parameters(own.source).lstrip("\n"), encoding="utf-8")
         own = dataclasses.replace(own, saved_as=str(copy))
         program = dataclasses.replace(program, mlir_file=own)
+    if model := program.onnx_file:
+        model.save(program.graph, copy := data_file.with_suffix(ONNX_SUFFIX))
+        program = dataclasses.replace(program, onnx_file=dataclasses.replace(model, path=copy))
     text = dump_keys(
         {"description": description, **list_keys(program, path.parent, data, None, with_scopes)}
     )
@@ -98,7 +106,21 @@ def save_spec(program: Program, path: Path, description: str = "") -> None:
             mark = _SAVED.replace("#", "//")
             mlir = draft.with_suffix(".mlir").read_text("utf-8").removeprefix(mark)
             contents[Output(path.with_suffix(".mlir"), _SAVED_MLIR, "save")] = mark + mlir
+        if program.onnx_file:
+            outputs = open_model_outputs(path.with_suffix(ONNX_SUFFIX), "save")
+            contents |= {
+                e: scratch / e.path.name for e in outputs if (scratch / e.path.name).exists()
+            }
         write_together(contents | {Output(path, _SAVED_SPEC, "save"): _SAVED + text})
+
+
+def open_model_outputs(path: Path, option: str, inputs: Collection[Path] = ()) -> list[Output]:
+    """The files that `write_spec` may write for a model at `path`, in the order of writing."""
+    data = FileKind("the data of a model that opspec wrote", (), lambda _: _MODEL.includes(path))
+    return [
+        Output(name_data_file(path), data, option, inputs),
+        Output(path, _MODEL, option, inputs),
+    ]
 
 
 def list_keys(
@@ -116,7 +138,8 @@ def list_keys(
     """
     program = program.fold_calls()
     graph = program.graph
-    if program.follows_mlir:  # its file holds the constants and the ops
+    has_file = program.follows_mlir or program.onnx_file
+    if has_file:  # that holds the constants and the ops
         graph = dataclasses.replace(graph, constants=(), nodes=(), in_place={})
         sources = {x.name: program.sources[x.name] for x in graph.inputs}
         program = dataclasses.replace(program, graph=graph, sources=sources)
@@ -154,7 +177,9 @@ def list_keys(
     keys |= {"inputs": declare(graph.inputs), "constants": declare(graph.constants)}
     if own := program.mlir_file:
         keys |= {"mlir": format_path(own.saved_as or own.file, folder), "function": own.function}
-    if not program.follows_mlir:
+    if program.onnx_file:
+        keys["onnx"] = format_path(program.onnx_file.path, folder)
+    if not has_file:
         writer = GraphWriter(graph, texts, names, definitions)
         entries = writer.write_entries(late)
         spelt = {name: writer.spell(ref) for name, ref in graph.outputs.items()}

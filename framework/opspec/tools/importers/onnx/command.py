@@ -1,26 +1,13 @@
 """opspec import onnx"""
 
-import importlib.util
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from opspec.errors import OpspecError
+from opspec.frontends.onnx.options import OnnxOptions, parse_dims, require_onnx
 from opspec_lowering.graph.errors import counted
-
-
-def _parse_extents(
-    _: click.Context, __: click.Parameter, texts: Sequence[str]
-) -> dict[str, list[int]]:
-    extents = {}
-    for text in texts:
-        match = re.fullmatch(r"\s*(.+?)\s*=\s*(\d{1,12}(?:\s*,\s*\d{1,12})*)\s*", text)
-        if not match:
-            raise click.BadParameter(f"expected a name and sizes, as in batch=1,8; got '{text}'")
-        extents[match[1]] = [int(size) for size in match[2].split(",")]
-    return extents
 
 
 @click.command("onnx")
@@ -39,7 +26,6 @@ def _parse_extents(
     "extents",
     multiple=True,
     metavar="NAME=SIZES",
-    callback=_parse_extents,
     help="a symbolic extent: one size fixes it, several (batch=1,8) sweep it as dynamic; repeats",
 )
 @click.option(
@@ -51,7 +37,7 @@ def _parse_extents(
 def command(
     paths: Sequence[Path],
     folder: Path,
-    extents: dict[str, list[int]],
+    extents: Sequence[str],
     random_weights: bool,
     force: bool,
 ) -> None:
@@ -60,13 +46,15 @@ def command(
     A path is a model, a test folder (model.onnx and test_data_set_N/), or a folder with any number
     of those below it. A model that cannot be imported is named, and the rest go on.
     """
-    if importlib.util.find_spec("onnx") is None:
-        raise OpspecError("opspec import onnx needs the onnx package: pip install onnx")
-    from opspec.frontends.onnx.spec import OnnxOptions
+    try:
+        options = OnnxOptions(parse_dims(extents), random_weights)
+    except OpspecError as error:
+        raise click.UsageError(str(error)) from None
+    require_onnx("opspec import onnx")
     from opspec.tools.importers.onnx.importing import import_models
 
     written = refused = 0
-    for model in import_models(paths, folder, OnnxOptions(extents, random_weights), force):
+    for model in import_models(paths, folder, options, force):
         written += len(model.specs)
         refused += bool(model.reasons)
         for reason in model.reasons:

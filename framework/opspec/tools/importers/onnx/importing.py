@@ -8,9 +8,12 @@ from pathlib import Path
 
 from opspec.errors import OpspecError, SpecError
 from opspec.frontends.onnx import files
-from opspec.frontends.onnx.spec import OnnxOptions, OnnxSpec, find_open_extents
+from opspec.frontends.onnx.inputs import find_open_extents
+from opspec.frontends.onnx.options import OnnxOptions
+from opspec.frontends.onnx.spec import OnnxSpec
+from opspec.run.selection import require_known_extents
 from opspec.tools.importers.onnx.writing import SpecFiles, format_specs, write_specs
-from opspec_lowering.graph.errors import RuleError, suggestion
+from opspec_lowering.graph.errors import RuleError
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,6 @@ def _format_model(model: OnnxSpec, source: Path, taken: set[str]) -> list[SpecFi
 
 
 def _require_extents(options: OnnxOptions, models: Sequence[ModelFile]) -> None:
-    """A misspelt --dim must not leave its extent at the default in silence."""
     if not options.extents:
         return
     known: set[str] = set()
@@ -81,6 +83,4 @@ def _require_extents(options: OnnxOptions, models: Sequence[ModelFile]) -> None:
             known |= find_open_extents(files.read_model(found.file)).keys()
         except RuleError:
             continue  # named when its turn comes
-    for name in sorted(options.extents.keys() - known):
-        hint = suggestion(name, known) or f"; they have {', '.join(sorted(known)) or 'none'}"
-        raise OpspecError(f"--dim: no model has the symbolic extent '{name}'{hint}")
+    require_known_extents(options.extents, known)
