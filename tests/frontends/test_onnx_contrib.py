@@ -7,6 +7,7 @@ import pytest
 from ml_dtypes import int4, uint4
 from onnx import helper, numpy_helper
 
+import opspec
 from onnx_models import refusal, save, save_folder
 from opspec.frontends.onnx.contrib import MICROSOFT, SCHEMAS
 from opspec.frontends.onnx.spec import OnnxSpec
@@ -646,3 +647,15 @@ def test_generated_lengths_are_ones_that_the_op_defines(tmp_path, length, past, 
     outputs = run_model(model, feeds | program.inputs)
     verdict = derive_criteria(program).judge(dict(zip(program.graph.outputs, outputs, strict=True)))
     assert verdict.status == "passed"
+
+
+def test_a_decoder_is_tried_on_a_prompt_and_on_a_step(tmp_path):
+    model = grouped(1, 4, [4, 4]).build()
+    new, past = ["batch", "sequence_length"], ["batch", 2, "past_sequence_length", "width"]
+    shapes = [*([*new, width] for width in (64, 32, 32)), past, past, ["batch"], [], [*new, 64]]
+    for each, shape in zip([*model.graph.input, model.graph.output[0]], shapes, strict=True):
+        code = each.type.tensor_type.elem_type or onnx.TensorProto.FLOAT
+        each.CopyFrom(helper.make_tensor_value_info(each.name, code, shape))
+    cases = opspec.load(save(tmp_path / "m.onnx", model)).cases()
+    assert [case.inputs["in3"].shape for case in cases] == [(2, 2, 0, 16), (3, 2, 32, 16)]
+    assert all(case.run("onnxruntime") for case in cases)

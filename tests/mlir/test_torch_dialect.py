@@ -263,6 +263,14 @@ def test_an_attribute_that_onnx_lacks_leaves_the_meaning_to_iree(load):
     assert "no attribute 'k'" in load(ONNX.format(T="f32", body=body)).run().message
 
 
+def test_an_op_of_onnx_runtime_has_its_meaning_without_its_domain(load):
+    body = """%y = torch.operator "onnx.QuickGelu"(%x) {torch.onnx.alpha = 2.0 : f32}
+      : (!v<[6],f32>) -> !v<[6],f32>"""
+    case = load(ONNX.format(T="f32", body=body))
+    (x,) = case.inputs.values()
+    np.testing.assert_allclose(case.expected["result0"], x / (1 + np.exp(-2 * x)), 1e-5)
+
+
 def test_it_needs_no_pytorch():
     code = "import sys, opspec.frontends.torch.dialect; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from onnx import helper
+from onnx import defs, helper
 
 from opspec.frontends.mlir import translation as mlir
 from opspec.frontends.mlir.undefined import mark_undefined
+from opspec.frontends.onnx.contrib import MICROSOFT, SCHEMAS, qualify_op
 from opspec.frontends.onnx.node import Schema
 from opspec.frontends.onnx.table import find_schema, has_translator, translate_op
 from opspec.frontends.onnx.translation import Foldable, Translation
@@ -41,7 +42,10 @@ def translate_operator(t: mlir.Translation, op: Op, operands: list[Any]) -> list
         return [t.add_literal(texts["value"]).to(t.get_result_dtype())]
     version = op.get("torch.onnx_meta.version") or t.function.get("torch.onnx_meta.opset_version")
     require(version, "its function has no torch.onnx_meta.opset_version")
-    schema = find_schema(op_type, opset := parse_integers(version)[0])
+    opset = parse_integers(version)[0]
+    # The importer drops the domain.
+    is_contrib = qualify_op(op_type, MICROSOFT) in SCHEMAS and not defs.has(op_type, opset)
+    schema = find_schema(op_type, opset, MICROSOFT if is_contrib else "")
     attributes = {name: _read_attribute(t, text) for name, text in texts.items()}
     # The importer gives the subgraphs as regions, in the order of their names.
     graphs = sorted(name for name, each in schema.attributes.items() if each.type.name == "GRAPH")
@@ -49,7 +53,9 @@ def translate_operator(t: mlir.Translation, op: Op, operands: list[Any]) -> list
         attributes[name] = partial(t.run, region[0])
     wanted, start = [*map(t.is_read, op.results)], len(t.builder.nodes)
     if has_translator(schema):
-        ys = translate_op(_Translation(t), op_type, opset, attributes, operands, wanted)
+        ys = translate_op(
+            _Translation(t), op_type, opset, attributes, operands, wanted, schema.domain
+        )
     else:
         ys = _expand_op(t, schema, opset, attributes, operands, len(wanted))
     require(not any(wanted[len(ys) :]), f"opspec has no meaning for its output {len(ys)}")

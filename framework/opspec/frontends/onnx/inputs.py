@@ -37,7 +37,27 @@ def find_open_extents(model: onnx.ModelProto) -> dict[str, Sequence[int]]:
         for axis, extent in enumerate(read_extents(declared)):
             if isinstance(extent, str):
                 found.setdefault(extent, OTHER_SIZES if axis else BATCH_SIZES)
-    return found
+    return found | {name: n for name, n in _choose_decoder_sizes(model).items() if name in found}
+
+
+def _choose_decoder_sizes(model: onnx.ModelProto) -> dict[str, Sequence[int]]:
+    """A prompt and a decoding step: GroupQueryAttention takes a batch in no other way."""
+    graph = model.graph
+    node = next((each for each in graph.node if each.op_type == "GroupQueryAttention"), None)
+    if node is None:
+        return {}
+    sizes: dict[str, Sequence[int]] = {_NEW: (OTHER_SIZES[0], 1), _PAST: (0, OTHER_SIZES[0])}
+    # onnxruntime-genai leaves the width of a head open in the cache, but not in the result.
+    widths = {
+        each.name: extents[-1]
+        for each in (*graph.input, *graph.value_info, *graph.output)
+        if (extents := read_extents(each))
+    }
+    cache, hidden = (widths.get("".join(names)) for names in (node.input[3:4], node.output[:1]))
+    heads = next((each.i for each in node.attribute if each.name == "num_heads"), 0)
+    if isinstance(cache, str) and isinstance(hidden, int) and heads > 0:
+        sizes[cache] = (hidden // heads,)
+    return sizes
 
 
 def choose_sizes(

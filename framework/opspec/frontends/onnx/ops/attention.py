@@ -280,10 +280,11 @@ def _read_lengths(node: OnnxNode, length: int, held: int) -> tuple[int, Tensor]:
     """
     translation, (lasts, longest) = node.translation, node.slots[5:7]
     assert lasts is not None and longest is not None
-    if translation.limit_range(longest, held + length, held + length):
-        total = held + length
-    else:
+    takes_past = length == 1 or node.x.shape[0] == 1
+    total = held + length if takes_past else length
+    if not translation.limit_range(longest, total, total):
         total = node.fold_number("total_sequence_length")
+    require(takes_past or total == length, "several tokens after a past need a batch of 1")
     require(
         length <= total <= held + length,
         f"its total_sequence_length is {total}, for {held} past tokens and {length} new ones",
@@ -301,6 +302,7 @@ def _append_to_cache(
         return new
     ops, (batch, heads, length, width), held = node.ops, new.shape, past.shape[2]
     require(past.dtype == new.dtype, f"a cache in {past.dtype} is not supported")
+    require(past.shape[3] == width, f"its heads are {width} wide, but its cache is {past}")
     rows = ops.concat([past, new, ops.full(TensorType(new.dtype, (batch, heads, 1, width)), 0)], 2)
     place = _count_to(node, room)
     taken = ops.where(place < starts, place, held + ops.minimum(place - starts, length))

@@ -5,7 +5,7 @@ import numpy as np
 from opspec.frontends.onnx.contrib import translates_contrib
 from opspec.frontends.onnx.node import OnnxNode, translates
 from opspec.frontends.onnx.ops.fused import add_bias
-from opspec_lowering.graph.dtypes import BF16, F16, F32, I8, I32, U4, U8
+from opspec_lowering.graph.dtypes import BF16, F16, F32, I8, I32, U8
 from opspec_lowering.graph.errors import require
 from opspec_lowering.ops.tensor import Tensor
 
@@ -77,11 +77,9 @@ def _unpack_bits(node: OnnxNode, packed: Tensor, bits: int, count: int) -> Tenso
     require(packed.dtype == U8, f"packed values must be u8, got {packed}")
     *rows, size = packed.shape
     require(count * bits <= size * 8, f"a row of {packed} has no {count} values of {bits} bits")
-    if bits == 4:
-        packed = node.ops.bitcast(packed, U4)
-    elif bits == 2:
-        shifts = node.add_table("shifts", np.arange(0, 8, 2, dtype=np.uint8))
-        packed = (packed[..., None] >> shifts & 3).reshape([*rows, size * 4])
+    if bits < 8:  # not by `bitcast`: there is no u2, and few compilers take every op in u4
+        shifts = node.add_table("shifts", np.arange(0, 8, bits, dtype=np.uint8))
+        packed = (packed[..., None] >> shifts & (1 << bits) - 1).reshape([*rows, size * 8 // bits])
     return packed if packed.shape[-1] == count else packed.narrow(-1, 0, count)
 
 
@@ -163,11 +161,11 @@ def gather_block_quantized(node: OnnxNode) -> Tensor:
 
     def dequantize(x: Tensor, scale: Tensor, zero: Tensor | None, at: int) -> Tensor:
         if x.dtype == U8:
-            x = _unpack_bits(node, x, bits, x.shape[-1] * 8 // bits).to(U8)
+            x = _unpack_bits(node, x, bits, x.shape[-1] * 8 // bits)
             if zero is None:
                 zero = ops.literal(1 << bits - 1, U8)
             else:
-                zero = _unpack_bits(node, zero, bits, scale.shape[-1]).to(U8)
+                zero = _unpack_bits(node, zero, bits, scale.shape[-1])
         return ops.dequantize_linear(x, scale, zero, at, size)
 
     if axis == blocked:
