@@ -160,7 +160,7 @@ def test_scalars_are_read_as_yaml_1_2_reads_them():
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [(CLEAN.encode("utf-16"), "not UTF-8"), (b"#" * (3 << 20), "over 2 MiB"), (b"a: \0", "U+0000")],
+    [(CLEAN.encode("utf-16"), "not UTF-8"), (b"#" * (9 << 20), "over 8 MiB"), (b"a: \0", "U+0000")],
     ids=["utf-16", "large", "binary"],
 )
 def test_unreadable_file(tmp_path, content, words):

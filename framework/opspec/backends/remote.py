@@ -6,7 +6,7 @@ A tensor travels as its bytes, the name of its dtype and its shape. The worker's
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from opspec.backends.failure import Failure
 from opspec.backends.poison import POISON_BYTE
 from opspec.backends.protocol import CallResult, Executable, Resources, Session
+from opspec.backends.weights import Weights
 from opspec.backends.workers import WorkerKind, WorkerPool
 from opspec_lowering.graph import Array, Ref
 from opspec_lowering.graph.dtypes import BOOL, BY_NUMPY_NAME
@@ -26,6 +27,14 @@ Answer = tuple[list[Packed], list[Packed | None], Mapping[str, Packed]]
 
 def pack_arrays(arrays: Iterable[Array]) -> list[Packed]:
     return [(array.tobytes(), array.dtype.name, array.shape) for array in arrays]
+
+
+def pack_constants(arrays: Mapping[str, Array], places: Mapping[str, Any]) -> dict[str, Packed]:
+    """One that has a place, as `Weights.refer` gives them, reaches the worker as mapped bytes."""
+    return {
+        name: (places[name] if name in places else x.tobytes(), x.dtype.name, x.shape)
+        for name, x in arrays.items()
+    }
 
 
 def unpack_outputs(tensors: list[Packed], outputs: Mapping[str, Ref]) -> list[Array]:
@@ -66,6 +75,7 @@ class RemoteExecutable(Executable):
     key: str
     payload: Callable[[], object]
     outputs: Mapping[str, Ref]
+    weights: Weights | None = field(default=None, kw_only=True)  # that the payload refers to
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> CallResult:
         answer, process = self._ask("call", fresh, pack_arrays(inputs.values()))
@@ -79,7 +89,8 @@ class RemoteExecutable(Executable):
 
     def _ask(self, method: str, fresh: bool, *arguments: object) -> tuple[Any, int]:
         """The answer, and the id of the worker that gave it."""
-        with self.workers.acquire(self.key, self.payload, fresh) as worker:
+        copied = self.weights.digest if self.weights else ""
+        with self.workers.acquire(self.key, self.payload, fresh, copied) as worker:
             return worker.ask(method, *arguments), worker.pid
 
 

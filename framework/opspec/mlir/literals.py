@@ -40,7 +40,8 @@ def parse_elements(text: str, resources: Resources = _NO_RESOURCES) -> tuple[Arr
     require(type_.extents is not None, f"the evaluator has no type {found[3]}")
     shape = type_.shape([])
     size = math.prod(shape)
-    require(size <= limits.MLIR_ELEMENTS, describe_too_large(size))
+    most = limits.MLIR_WEIGHT_ELEMENTS if PARAMETER.match(text) else limits.MLIR_ELEMENTS
+    require(size <= most, describe_too_large(size, most))
     if kind == "dense_resource":
         flat = _unpack_bytes(resources.read_blob(body), type_, size)
         require(flat.size in (1, size), f"the resource {body} has {flat.size} of {size} elements")
@@ -55,8 +56,8 @@ def parse_elements(text: str, resources: Resources = _NO_RESOURCES) -> tuple[Arr
     return np.broadcast_to(flat[0], shape) if flat.size == 1 else flat.reshape(shape), type_
 
 
-def describe_too_large(size: int) -> str:
-    return f"{size:,} elements are over the evaluator's limit of {limits.MLIR_ELEMENTS:,}"
+def describe_too_large(size: int, most: int = limits.MLIR_ELEMENTS) -> str:
+    return f"{size:,} elements are over the evaluator's limit of {most:,}"
 
 
 def wrap_integers(values: Array, type_: Type) -> Array:
@@ -68,7 +69,7 @@ def wrap_integers(values: Array, type_: Type) -> Array:
     return np.asarray((held << spare) >> spare if spare else held)
 
 
-def _unpack_bytes(data: bytes, type_: Type, size: int) -> Array:
+def _unpack_bytes(data: bytes | memoryview, type_: Type, size: int) -> Array:
     if type_.held == BOOL and len(data) < size:
         bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
         return np.resize(bits, size).astype(bool)

@@ -29,10 +29,10 @@ class Resources:
         except ValueError:
             raise RuleError(f"the data of the resource {name} is not hexadecimal") from None
 
-    def read_parameter(self, name: Parameter) -> bytes:
+    def read_parameter(self, name: Parameter) -> memoryview:
         if name not in self.parameters:
             raise RuleError(f"there is no data for the parameter {name}")
-        return name.read(self.parameters[name]).tobytes()
+        return name.read(self.parameters[name]).data
 
     def format_blobs(self, names: Iterable[str]) -> str:
         """A section with only these."""

@@ -84,10 +84,14 @@ class UsersMlir:
     saved_as: str = ""
 
     def inline_parameters(self, text: str) -> str:
-        """With a constant for each, so that the text needs no other file."""
+        return inline_parameters(text, self.parameters)
 
-        def spell(found: re.Match[str]) -> str:
-            source = self.parameters.get(name := Parameter.of(found))
-            return f'dense<"0x{name.read(source).data.hex()}">' if source else found[0]
 
-        return PARAMETER.sub(spell, text) if self.parameters else text
+def inline_parameters(text: str, parameters: Mapping[Parameter, Source]) -> str:
+    """With a constant for each, so that the text needs no other file."""
+
+    def spell(found: re.Match[str]) -> str:
+        source = parameters.get(name := Parameter.of(found))
+        return f'dense<"0x{name.read(source).data.hex()}">' if source else found[0]
+
+    return PARAMETER.sub(spell, text) if parameters else text

@@ -11,19 +11,23 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from opspec.backends.binaries import digest_files
 from opspec.backends.emitting import emit_graph
 from opspec.backends.failure import Failure, Unsupported
 from opspec.backends.iree.diagnostics import CompilerRejection
+from opspec.backends.iree.parameters import name_last_arguments
 from opspec.backends.iree.session import CompiledFunction, IreeSession
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.protocol import CompileTask, Executable, Resources, Target
-from opspec.backends.torch.backend import emit_script, pack_constants, serialize_script
+from opspec.backends.remote import pack_constants
+from opspec.backends.torch.backend import emit_script, serialize_script
 from opspec.base.cache import Cache, Module, digest_bytes
 from opspec.program.program import Program
 from opspec_lowering.emit.emission import Emission
+from opspec_lowering.graph.weights import list_weights
 
 _NEWEST_OPSET = 22  # the front end has neither Attention nor RMSNormalization
 _LEFT_OVER = re.compile(r"failed to legalize operation 'torch\.")
@@ -103,7 +107,8 @@ def emit_for_front_end(program: Program, via: str) -> Emission[Any]:
         return emit_script(program, for_export=True)
     from opspec_lowering.emit.onnx import to_onnx
 
-    return emit_graph(program, partial(to_onnx, newest=_NEWEST_OPSET))
+    external = [ref for ref in list_weights(program.graph) if ref.type.dtype.bits >= 8]
+    return emit_graph(program, partial(to_onnx, newest=_NEWEST_OPSET, external=external))
 
 
 def import_to_mlir(task: CompileTask, notes: Cache | None = None) -> str:
@@ -156,7 +161,9 @@ def _prepare_onnx_import(task: CompileTask) -> tuple[bytes, Callable[[], str]]:
     if task.onnx_file:
         model, parameters = prepare_users_model(task.program)
     else:
-        model, parameters = emit_for_front_end(task.program, "onnx").code, {}
+        model = emit_for_front_end(task.program, "onnx").code
+        refs = {ref.name: ref for ref in task.program.graph.constants}
+        parameters = {x.name: refs[x.name] for x in model.graph.initializer if x.data_location}
     given = model.SerializeToString() + repr(parameters).encode()
     return given, partial(import_model, model, parameters)
 
@@ -165,23 +172,26 @@ def _prepare_torch_import(program: Program) -> tuple[bytes, Callable[[], str]]:
     if program.graph.in_place:
         raise Unsupported("IREE's torch importer is not given outputs in place")
     script = emit_for_front_end(program, "torch").code
+    # The importer would print each weight, so they are arguments at first, and then parameters.
+    by_name = {ref.name: ref for ref in list_weights(program.graph)}
+    weights = {at: by_name[name] for at, name in script.graph_names.items() if name in by_name}
+    weights = {at: ref for at, ref in weights.items() if at in script.constants}
 
     def make() -> str:
         import torch
         from iree.compiler.extras.fx_importer import FxImporter
 
-        from opspec.backends.torch.worker import build_module
-
-        types = [ref.type for ref in program.graph.inputs]
+        types = [ref.type for ref in (*program.graph.inputs, *weights.values())]
         examples = tuple(
             torch.empty(list(map(int, each.shape)), dtype=getattr(torch, each.dtype.numpy.name))
             for each in types
         )
         dynamic = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in script.dynamic_axes]
-        module = build_module(script.source, pack_constants(script), "cpu")
+        dynamic += [{}] * len(weights)
+        module = _build_with_weights_last(script, list(weights))
         # It would tell of each extent of 1 that it makes static.
         logging.getLogger("torch._export.non_strict_utils").setLevel(logging.ERROR)
-        exported = torch.export.export(module, examples, dynamic_shapes=dynamic)
+        exported = torch.export.export(module, examples, dynamic_shapes=[tuple(dynamic)])
         exported, importer = exported.run_decompositions(_choose_decompositions()), FxImporter()
         _copy_listed_constants(exported)
         try:
@@ -190,10 +200,32 @@ def _prepare_torch_import(program: Program) -> tuple[bytes, Callable[[], str]]:
             if isinstance(error.args[0], torch.dtype):
                 raise NotImplementedError(f"it lacks the dtype {error.args[0]}") from None
             raise
+        name_last_arguments(importer.module_op, [ref.name for ref in weights.values()])
         importer.module_op.verify()
         return str(importer.module_op.get_asm(assume_verified=True))
 
     return serialize_script(script, program), make
+
+
+def _build_with_weights_last(script: Any, weights: Sequence[str]) -> Any:
+    """The script's module, which takes these of its constants after its inputs."""
+    import torch
+
+    from opspec.backends.torch.worker import build_module
+
+    kept = {at: array for at, array in script.constants.items() if at not in weights}
+
+    class Outer(torch.nn.Module):  # type: ignore[misc]
+        def forward(self, *tensors: Any) -> Any:
+            count = len(tensors) - len(weights)
+            state = dict(self.inner.named_parameters()) | dict(
+                zip(weights, tensors[count:], strict=True)
+            )
+            return type(self.inner).forward(SimpleNamespace(**state), *tensors[:count])
+
+    outer = Outer()
+    outer.inner = build_module(script.source, pack_constants(kept, {}), "cpu")
+    return outer
 
 
 def _copy_listed_constants(exported: Any) -> None:

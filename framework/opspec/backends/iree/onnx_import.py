@@ -13,7 +13,6 @@ from opspec.program.program import Program
 from opspec_lowering.emit.linalg.builder.core import tensor_type
 from opspec_lowering.emit.linalg.module import create_parameter
 from opspec_lowering.graph import Ref
-from opspec_lowering.graph.dtypes import BOOL
 from opspec_lowering.graph.weights import list_weights
 
 Parameters = Mapping[str, Ref]  # by an initializer's name, the weight that the runtime is given
@@ -26,7 +25,7 @@ def prepare_users_model(program: Program) -> tuple[onnx.ModelProto, Parameters]:
     require_whole_bytes(graph, "IREE")
     model = own.build_outline(graph)
     model.graph.name = "main"  # it becomes the function's
-    plain = (x for x in list_weights(graph) if x.type.dtype.bits >= 8 and x.type.dtype != BOOL)
+    plain = (x for x in list_weights(graph) if x.type.dtype.bits >= 8)
     weights = {own.values.get(x.name): x for x in plain}
     named = [each for each in model.graph.initializer if each.name in weights]
     outside = set(map(id, named))

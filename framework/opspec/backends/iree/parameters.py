@@ -1,30 +1,35 @@
 """Hands IREE's runtime the weights that a module names."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from opspec.backends.protocol import CompileTask
-from opspec.backends.weights import Weights, share_weights
-from opspec.program.data import Source
-from opspec.program.held import hold_array
-from opspec.program.mlir import Parameter
+from opspec.backends.weights import Weights, list_parameters, share_weights
+from opspec_lowering.emit.linalg.bindings import ir
+from opspec_lowering.emit.linalg.module import create_parameter
 from opspec_lowering.graph import Array
-from opspec_lowering.graph.packing import to_carrier
-from opspec_lowering.graph.weights import SCOPE, list_weights
 
 Parameters = Mapping[str, Weights]  # by scope
-WEIGHTS_FILE = "weights.safetensors"  # a graph's, in an export
 
 
-def list_parameters(task: CompileTask) -> Mapping[Parameter, Source]:
-    """Those that the task's MLIR names."""
-    program = task.program
-    if own := program.mlir_file:
-        return own.parameters if task.output_buffers else {}
-    return {
-        Parameter(SCOPE, ref.name): hold_array(to_carrier(program.constants[ref.name]))
-        for ref in list_weights(program.graph)
-    }
+def name_last_arguments(module: Any, names: Sequence[str]) -> None:
+    """Those of the function in a module of the torch dialect become parameters of these names."""
+    function = module.regions[0].blocks[0].operations[0]
+    block = function.regions[0].blocks[0]
+    kept = len(block.arguments) - len(names)
+    with module.context, function.location, ir.InsertionPoint.at_block_begin(block):
+        for name, argument in zip(names, list(block.arguments)[kept:], strict=True):
+            shape, element = re.findall(r"\[(.*)\],(?:[su](?=i))?(\w+)", str(argument.type))[0]
+            type_ = ir.Type.parse(f"tensor<{shape.replace(',', 'x')}x{element}>")
+            stored = [create_parameter(name, type_)]
+            cast = ir.Operation.create("torch_c.from_builtin_tensor", [argument.type], stored)
+            argument.replace_all_uses_with(cast.result)
+        for _ in names:
+            block.erase_argument(kept)
+        signature = ir.FunctionType.get(function.type.inputs[:kept], function.type.results)
+        function.attributes["function_type"] = ir.TypeAttr.get(signature)
 
 
 def find_parameters(task: CompileTask) -> Parameters:

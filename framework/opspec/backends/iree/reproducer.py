@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from opspec.backends.iree.devices import format_signature
-from opspec.backends.iree.parameters import WEIGHTS_FILE, list_parameters
 from opspec.backends.protocol import CompileTask
+from opspec.backends.weights import WEIGHTS_FILE, list_parameters
 from opspec.base.markdown import format_code_block
 from opspec.result.status import Stage
 from opspec.verdict.report import make_prefill

@@ -18,7 +18,7 @@ from opspec.program import fingerprint
 from opspec_lowering.emit.linalg.style import Fusion, Style
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.subgraphs import bodies
-from opspec_lowering.graph.weights import SCOPE
+from opspec_lowering.graph.weights import SCOPE, list_weights
 
 # Past these, a case's own compile time outweighs the fixed cost that a batch would share.
 _BATCHABLE_CONSTANT_BYTES = 1 << 20
@@ -131,7 +131,9 @@ class IreeSession(Session):
 
     def _make_key(self, task: CompileTask, text: Callable[[], str]) -> str:
         """It goes by the MLIR, whose digest is noted so that a hit needs no lowering."""
-        graph = fingerprint.of_lowering(task.program, _make_style(task))
+        graph = fingerprint.of_lowering(
+            task.program, _make_style(task), list_weights(task.program.graph)
+        )
         digest = graph and self._cache.note(graph)
         if not digest:
             digest = digest_bytes(text().encode())

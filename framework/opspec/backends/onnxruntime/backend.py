@@ -29,6 +29,7 @@ from opspec.backends.processes import run_tool
 from opspec.backends.protocol import Backend, CompileTask, Device, Resources, Target, TargetRequest
 from opspec.backends.releases import ONNX_RUNTIME
 from opspec.backends.remote import RemoteExecutable, RemoteSession
+from opspec.backends.weights import WEIGHTS_FILE, Weights, find_weights
 from opspec.backends.workers import WorkerKind
 from opspec.base.cache import digest_bytes
 from opspec.base.markdown import format_code_block
@@ -44,9 +45,11 @@ from opspec.program.onnx import (
 )
 from opspec.result.status import Stage
 from opspec_lowering.emit.emission import Emission
-from opspec_lowering.graph import Array
+from opspec_lowering.graph import Array, Ref
 from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.graph.extents import is_dynamic
+from opspec_lowering.graph.packing import is_packed
+from opspec_lowering.graph.weights import list_weights
 
 if TYPE_CHECKING:
     import onnx
@@ -56,6 +59,7 @@ CPU = "CPUExecutionProvider"
 _OPSETS = {"1.15": 19, "1.17": 20, "1.18": 21, "1.22": 22, "1.23": 23, "1.32": 28}
 _FIRST_FOR_NUMPY_2, _FIRST_TO_BIND_ANY_DTYPE = Version("1.19"), Version("1.20")
 _FIRST_TO_TAKE_A_FOLDER = Version("1.21")
+_FIRST_TO_TAKE_MAPPED_DATA = Version("1.24")
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _NO_FALLBACK = "session.disable_cpu_ep_fallback"
 
@@ -146,15 +150,20 @@ class OnnxRuntime(Backend):
         return OnnxRuntimeSession(self, resources)
 
     def model(self, task: CompileTask) -> "onnx.ModelProto":
-        """A user's comes without its large weights."""
+        """For a script. A user's comes without its large weights."""
         own = task.onnx_file
-        return own.build_outline(task.program.graph) if own else self.emit(task).code
+        return own.build_outline(task.program.graph) if own else self._emit(task, ()).code
 
     def emit(self, task: CompileTask) -> Emission["onnx.ModelProto"]:
+        """Large weights are external data, where the release can be given that."""
+        weights = list_weights(task.program.graph) * self.is_from(_FIRST_TO_TAKE_MAPPED_DATA)
+        return self._emit(task, [x for x in weights if x.type.dtype.bits >= 8 or is_packed(x.type)])
+
+    def _emit(self, task: CompileTask, external: Sequence[Ref]) -> Emission["onnx.ModelProto"]:
         from opspec_lowering.emit.onnx import to_onnx
 
         newest = max(opset for first, opset in _OPSETS.items() if self.is_from(Version(first)))
-        return emit_graph(task.program, partial(to_onnx, newest=newest))
+        return emit_graph(task.program, partial(to_onnx, newest=newest, external=external))
 
     def source(self, task: CompileTask) -> str:
         from opspec.backends.onnxruntime.reproducer import show_model
@@ -216,6 +225,17 @@ def _list_extents(task: CompileTask, model: "onnx.ModelProto") -> dict[str, int]
     }
 
 
+def _place_weights(task: CompileTask, model: "onnx.ModelProto") -> Weights | None:
+    """Gives each external tensor of a model of ours its place in the weights' file."""
+    external = [each for each in model.graph.initializer if each.data_location]
+    if not (weights := find_weights(task.program) if external else None):
+        return None
+    for tensor in external:
+        at = weights.spans[tensor.name]
+        write_place(tensor, Place(WEIGHTS_FILE, at.start, at.stop - at.start))
+    return weights
+
+
 class OnnxRuntimeSession(RemoteSession):
     def __init__(self, backend: OnnxRuntime, resources: Resources) -> None:
         super().__init__(resources)
@@ -227,7 +247,8 @@ class OnnxRuntimeSession(RemoteSession):
             is_foreign = ref.type.dtype.numpy.isbuiltin != 1
             if is_foreign and not backend.is_from(_FIRST_TO_BIND_ANY_DTYPE):
                 raise Unsupported(f"{backend} cannot be given {ref.type.dtype} from Python")
-        model, flags = backend.model(task), choose_flags(task)
+        model = backend.model(task) if task.onnx_file else backend.emit(task).code
+        flags, weights = choose_flags(task), None
         refs = (*graph.inputs, *graph.outputs.values())
         types = [
             (find_element_type(x.type), x.type.dtype.numpy.name, x.type.dtype.bits // 8)
@@ -241,6 +262,7 @@ class OnnxRuntimeSession(RemoteSession):
             require_whole_bytes(graph, backend)
             data = self._pack_users_model(task, flags.entries)
         else:
+            weights = _place_weights(task, model)
             data = model.SerializeToString()
         payload = data, *flags, extents, name_inputs(task, model), types, shapes
         service = WorkerKind(
@@ -256,8 +278,14 @@ class OnnxRuntimeSession(RemoteSession):
             if isinstance(data, bytes)
             else repr((data, Path(data).stat().st_mtime_ns)).encode()
         )
-        key = digest_bytes(start + repr(payload[1:]).encode())
-        return RemoteExecutable(self.workers(service), key, lambda: payload, graph.outputs)
+        key = digest_bytes(start + repr((payload[1:], weights and weights.digest)).encode())
+        return RemoteExecutable(
+            self.workers(service),
+            key,
+            lambda: (*payload, {WEIGHTS_FILE: weights.map_file()} if weights else {}),
+            graph.outputs,
+            weights=weights,
+        )
 
     def _pack_users_model(self, task: CompileTask, entries: dict[str, str]) -> bytes | str:
         """Its path, unless it differs from its file. Then `entries` may gain its data's folder."""

@@ -43,6 +43,7 @@ class Model(NamedTuple):
     inputs: list[str]
     types: list[tuple[int, str, int]]  # ONNX's, NumPy's and the size, of each input and output
     output_shapes: list[tuple[int, ...]]
+    files: dict[str, Any]  # the bytes of its external data, where that has no path
 
 
 def _translate_error(error: Exception) -> Exception:
@@ -101,6 +102,8 @@ class Handler:
         options.enable_cpu_mem_arena = has_arena  # it would hand out what the last call wrote
         for key, value in ({"session.intra_op.allow_spinning": "0"} | model.entries).items():
             options.add_session_config_entry(key, value)
+        for name, data in model.files.items():
+            options.add_external_initializers_from_files_in_memory([name], [data], [data.size])
         for name, extent in model.extents.items() if is_static else ():
             options.add_free_dimension_override_by_name(name, extent)
         try:

@@ -18,13 +18,15 @@ from opspec.backends.host import read_cpu_info
 from opspec.backends.liberties import list_torch_liberties
 from opspec.backends.processes import run_tool
 from opspec.backends.protocol import Backend, CompileTask, Device, Resources, Target, TargetRequest
-from opspec.backends.remote import Packed, RemoteExecutable, RemoteSession, pack_arrays
+from opspec.backends.remote import RemoteExecutable, RemoteSession, pack_arrays, pack_constants
 from opspec.backends.scripts import COMPARISON, assemble_script, format_arrays
 from opspec.backends.torch.inductor import CachedCompile, InductorCache
+from opspec.backends.weights import find_weights
 from opspec.backends.workers import WorkerKind, WorkerPool
 from opspec.base.cache import digest_bytes
 from opspec.base.markdown import format_code_block
 from opspec.errors import OpspecError
+from opspec.program import fingerprint
 from opspec.program.program import Program
 from opspec.result.status import Stage
 from opspec_lowering.emit.emission import Emission
@@ -162,14 +164,10 @@ def emit_script(program: Program, for_export: bool = False) -> Emission["Script"
     return emit_graph(program, partial(to_torch, for_export=for_export))
 
 
-def pack_constants(module: "Script") -> dict[str, Packed]:
-    return dict(zip(module.constants, pack_arrays(module.constants.values()), strict=True))
-
-
 def serialize_script(module: "Script", program: Program) -> bytes:
     """All that tells one module and its arguments' types from another."""
     types = repr((program.graph.inputs, module.views))
-    return pickle.dumps((module.source, pack_constants(module), types))
+    return repr((module.source, fingerprint.of_arrays(module.constants), types)).encode()
 
 
 def _read_compile_options(target: Target) -> dict[str, Any] | None:
@@ -204,11 +202,13 @@ class PyTorchSession(RemoteSession):
     def compile(self, task: CompileTask) -> RemoteExecutable:
         program, options = task.program, _read_compile_options(task.target)
         module, device = emit_script(program).code, str(task.target.device.uri)
-        outputs = program.graph.outputs
+        outputs, weights = program.graph.outputs, find_weights(program)
 
         def payload() -> object:
             examples = [] if options is None else pack_arrays(program.inputs.values())
-            constants = pack_constants(module), module.graph_names
+            filed = weights.refer() if weights else {}
+            places = {at: filed[name] for at, name in module.graph_names.items() if name in filed}
+            constants = pack_constants(module.constants, places), module.graph_names
             sizes = [ref.type.nbytes for ref in outputs.values()]
             layouts = module.dynamic_axes, module.views
             return module.source, *constants, *layouts, sizes, options, examples
@@ -228,9 +228,11 @@ class PyTorchSession(RemoteSession):
         if self._bisection:  # each step compiles the same module in another way
             key = uuid.uuid4().hex
         if options is None:
-            return RemoteExecutable(find_workers({}), key, payload, outputs)
+            return RemoteExecutable(find_workers({}), key, payload, outputs, weights=weights)
         workers = find_workers(self._cache.environment)
-        return CachedCompile(workers, key, payload, outputs, self._cache, find_workers)
+        return CachedCompile(
+            workers, key, payload, outputs, self._cache, find_workers, weights=weights
+        )
 
     def close(self) -> None:
         super().close()

@@ -50,7 +50,8 @@ def pack_tensor(tensor: Any) -> tuple[bytes, str, tuple[int, ...]]:
 def read_change(tensor: Any, original: Any) -> Any:
     """The tensor as it is now, packed; None if that is the original."""
     held = pack_tensor(tensor)
-    return None if held == original else held
+    data, old = (np.frombuffer(each[0], np.uint8) for each in (held, original))
+    return None if held[1:] == original[1:] and np.array_equal(data, old) else held
 
 
 def build_module(source: str, constants: Any, device: str) -> Any:

@@ -8,10 +8,12 @@ import numpy as np
 
 from opspec.backends.failure import Failure
 from opspec.backends.protocol import CompileTask
+from opspec.backends.weights import list_parameters
 from opspec.base.sizes import format_size
 from opspec.cli.commands.common import EXISTING, keyword_option, options, select_cases
 from opspec.errors import OpspecError
 from opspec.program.case import Case
+from opspec.program.mlir import inline_parameters
 from opspec.program.program import Program
 from opspec.run.settings import find_settings
 from opspec.run.targets import resolve_targets
@@ -62,10 +64,12 @@ def command(
     comment = "//" if is_iree else "#"
     cases = [case for case in cases if not case.spec.expect_error] or cases
     for position, case in enumerate(cases):
-        program = case.program()
-        if is_ours and not style.parameters:
+        task = CompileTask(program := case.program(), chosen)
+        if is_iree and not output_arguments:
             _require_memory(case.id, program)
-        text = program.mlir(style) if is_ours else _emit_source(case, CompileTask(program, chosen))
+        text = program.mlir(style) if is_ours else _emit_source(case, task)
+        if is_iree and not (is_ours or output_arguments):
+            text = inline_parameters(text, list_parameters(task))
         # The marker is the one that --split-input-file cuts at.
         click.echo(
             (f"{comment} -----\n" if position else "") + f"{comment} {case.id}\n{text}", nl=False

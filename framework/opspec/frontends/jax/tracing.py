@@ -11,11 +11,11 @@ from jax.extend import source_info_util
 
 import opspec.frontends.stablehlo.ops  # noqa: F401 (registers them)
 from opspec.errors import SpecError
-from opspec.frontends import uses
 from opspec.frontends.jax.calls import FlatCall, is_array, is_float, label_results, list_paths
 from opspec.frontends.mlir.meaning import build_with_enough_turns
 from opspec.frontends.mlir.translation import Translation
 from opspec.frontends.traced import Output, Slot, Traced, name_arguments, require_call
+from opspec.frontends.uses import Uses
 from opspec.harness.sources import locate_function
 from opspec.language.names import UniqueNames, make_dotted_name
 from opspec.mlir.parsing import parse
@@ -157,5 +157,7 @@ def _mark_node(node: Node, dtype: DType) -> Node:
 
 def _note_uses(program: Program, slot: Slot) -> Slot:
     x = Ref(slot.name, program.sources[slot.name].type)
-    is_index = uses.is_only_an_index(program.graph.nodes, x, _BEFORE_A_GATHER)
+    is_index = x.type.dtype.is_integer and Uses(program.graph.nodes).is_only_an_index(
+        x, _BEFORE_A_GATHER
+    )
     return dataclasses.replace(slot, is_index=is_index)

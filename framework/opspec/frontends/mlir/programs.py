@@ -192,8 +192,9 @@ def _choose_inputs(
     )
     is_static = all(None not in (each.extents or ()) for each in results)
     largest = max([record.largest, *(each.type.size for each in sources.values())])
-    if largest > limits.MLIR_ELEMENTS:
-        limit = f"{limits.MLIR_ELEMENTS:,} elements"
+    most = limits.MLIR_WEIGHT_ELEMENTS if record.parameters else limits.MLIR_ELEMENTS
+    if largest > most:
+        limit = f"{most:,} elements"
         raise SpecError(function.location, f"one of its tensors is over the limit of {limit}")
     bare = [each.type.dtype for each in sources.values() if each.generator == "default"]
     is_open = not given and any(None in (each.extents or ()) for each in arguments.values())

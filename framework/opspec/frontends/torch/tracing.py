@@ -11,7 +11,6 @@ from torch.nn.parameter import is_lazy
 from torch.utils import _pytree as pytree
 
 from opspec.errors import SpecError
-from opspec.frontends import uses
 from opspec.frontends.torch import gradients
 from opspec.frontends.torch.closures import find_module, hides_tensor
 from opspec.frontends.torch.exporting import Exported, export_function
@@ -20,6 +19,7 @@ from opspec.frontends.torch.origins import READS_A_VALUE, Origin, locate_caller
 from opspec.frontends.torch.tensors import TorchTensor, to_type, view_as_array
 from opspec.frontends.torch.walking import Walker
 from opspec.frontends.traced import Kind, Output, Slot, Traced, describe_value, require_call
+from opspec.frontends.uses import Uses
 from opspec.harness.modules import make_stand_in, substituting_state
 from opspec.language.names import UniqueNames, make_dotted_name
 from opspec.program.builder import GraphBuilder
@@ -202,14 +202,13 @@ class _Tracer:
                 )
 
     def _note_uses(self) -> None:
-        nodes = prune(self._builder.nodes, (y.name for y in self._outputs.values()))
+        uses = Uses(prune(self._builder.nodes, (y.name for y in self._outputs.values())))
         for key, x in self._tensors.items():
             ref = self._refs[key]
             self._change_slot(
                 key,
-                is_index=uses.is_only_an_index(nodes, ref),
-                is_nonnegative=uses.is_under_a_root(nodes, ref)
-                and not (view_as_array(x) < 0).any(),
+                is_index=uses.is_only_an_index(ref),
+                is_nonnegative=uses.is_under_a_root(ref) and not (view_as_array(x) < 0).any(),
             )
 
     def _add_backward(self, results: Sequence[Any]) -> dict[str, str]:

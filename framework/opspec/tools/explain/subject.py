@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from opspec.backends.iree.backend import Iree
-from opspec.backends.iree.parameters import list_parameters
 from opspec.backends.iree.session import emit_mlir
 from opspec.backends.protocol import CompileTask, Target
+from opspec.backends.weights import list_parameters
 from opspec.errors import SpecError
 from opspec.mlir import reading
 from opspec.mlir.syntax import Module

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from opspec.backends.iree.backend import Iree
-from opspec.backends.iree.parameters import WEIGHTS_FILE
 from opspec.backends.iree.targets import find_device
 from opspec.backends.protocol import Device, Executable, Target
+from opspec.backends.weights import WEIGHTS_FILE
 from opspec.errors import SpecError
 from opspec.reference.ties import decode_ties
 from opspec.result.findings import Diagnostic

@@ -11,9 +11,10 @@ from opspec.backends.assumptions import find_broken
 from opspec.backends.failure import Failure
 from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.devices import format_signature
-from opspec.backends.iree.parameters import WEIGHTS_FILE, find_parameters
+from opspec.backends.iree.parameters import find_parameters
 from opspec.backends.iree.session import IreeSession, emit_mlir
 from opspec.backends.protocol import CompileTask, Target
+from opspec.backends.weights import WEIGHTS_FILE
 from opspec.base import files
 from opspec.base.names import make_safe
 from opspec.errors import OpspecError
@@ -132,7 +133,8 @@ def _write_weights(folder: Path, task: CompileTask) -> dict[str, tuple[int, int]
     if not (weights := find_parameters(task).get(SCOPE)):
         return {}
     with (folder / WEIGHTS_FILE).open("wb") as file:
-        return {name: (at.start, at.stop) for name, at in weights.write(file).items()}
+        weights.write(file)
+    return {name: (at.start, at.stop) for name, at in weights.spans.items()}
 
 
 def _emit_model(program: Program, target: Target) -> str:

@@ -15,7 +15,6 @@ from opspec_lowering.emit.linalg.builder.core import tensor_type
 from opspec_lowering.emit.linalg.style import Style
 from opspec_lowering.emit.linalg.walker import Linalg, locate
 from opspec_lowering.graph import Array, Graph, Ref, TensorType
-from opspec_lowering.graph.dtypes import BOOL, U8
 from opspec_lowering.graph.packing import carrier, to_carrier
 from opspec_lowering.graph.weights import SCOPE, list_weights
 
@@ -76,8 +75,6 @@ def _buffer_of(result: int | None) -> Any:
 
 
 def _name_parameter(name: str, type_: TensorType) -> Value:
-    if type_.dtype == BOOL:  # releases differ in how they store an i1
-        return builder.cast(_name_parameter(name, TensorType(U8, type_.shape)), BOOL)
     return Value(type_, lambda _: create_parameter(name, tensor_type(type_)))
 
 

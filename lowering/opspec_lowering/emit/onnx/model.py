@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -174,10 +174,15 @@ def _type_name(dtype: DType) -> str:
     return f"tensor({onnx.TensorProto.DataType.Name(element_type(dtype)).lower()})"
 
 
-def to_onnx(graph: Graph, data: GivenData, newest: int = NEWEST_OPSET) -> Emission[onnx.ModelProto]:
-    """Raises Inexpressible. `newest` is the last opset that the model's reader knows."""
+def to_onnx(
+    graph: Graph, data: GivenData, newest: int = NEWEST_OPSET, external: Collection[Ref] = ()
+) -> Emission[onnx.ModelProto]:
+    """Raises Inexpressible. `newest` is the last opset that the model's reader knows.
+
+    The `external` constants are marked as external data, whose place the caller has yet to give.
+    """
     need(not graph.in_place, "ONNX is not given outputs in place")
-    size = sum(ref.type.nbytes for ref in graph.constants)
+    size = sum(ref.type.nbytes for ref in set(graph.constants).difference(external))
     need(size < _MOST_BYTES, "an ONNX model holds at most 2 GiB of constants")
     given = (*graph.inputs, *graph.outputs.values())
     need(
@@ -188,7 +193,8 @@ def to_onnx(graph: Graph, data: GivenData, newest: int = NEWEST_OPSET) -> Emissi
     inputs = [Tensor(ref.type, t, ref.name) for ref in graph.inputs]
     main = Scope("main", inputs, t.find_live(outputs), outputs)
     opsets = [helper.make_opsetid("", max(_list_opsets(main), default=OLDEST_OPSET))]
-    body, version = _make_graph(main, renamed), helper.find_min_ir_version_for(opsets)
+    body = _make_graph(main, renamed, {ref.name: ref.type for ref in external})
+    version = helper.find_min_ir_version_for(opsets)
     return t.finish(
         helper.make_model(body, opset_imports=opsets, ir_version=version, producer_name="opspec")
     )
@@ -201,17 +207,23 @@ def _list_opsets(scope: Scope) -> Iterator[int]:
             yield from _list_opsets(inner)
 
 
-def _make_graph(scope: Scope, renamed: Mapping[str, str]) -> onnx.GraphProto:
+def _make_graph(
+    scope: Scope, renamed: Mapping[str, str], external: Mapping[str, TensorType]
+) -> onnx.GraphProto:
     nodes, initializers = [], []
     for statement in scope.statements:
         writes = [renamed.get(name, name) for name in statement.writes]
         if isinstance(code := statement.code, _Node):
             reads = [renamed.get(name, name) for name in code.inputs]
             attributes: dict[str, Any] = {
-                name: _make_graph(each, renamed) if isinstance(each, Scope) else each
+                name: _make_graph(each, renamed, {}) if isinstance(each, Scope) else each
                 for name, each in code.attributes.items()
             }
             nodes.append(helper.make_node(code.op, reads, writes, writes[0], **attributes))
+        elif type_ := external.get(writes[0]):
+            tensor = onnx.TensorProto(name=writes[0], data_location=onnx.TensorProto.EXTERNAL)
+            tensor.dims[:], tensor.data_type = type_.shape, element_type(type_.dtype)
+            initializers.append(tensor)
         else:
             initializers.append(numpy_helper.from_array(code, writes[0]))
     inputs, outputs = (
