@@ -116,3 +116,12 @@ def test_erf_is_the_math_librarys():
     x = np.r_[rng.uniform(-7, 7, 5000), 10 ** rng.uniform(-300, 0, 5000), np.inf, -np.inf, np.nan]
     got = functions.erf(Bounded(x, F64)).value
     np.testing.assert_allclose(got, list(map(math.erf, x)), rtol=2**-50, atol=0)
+
+
+def test_a_negative_base_may_take_the_sign_of_its_rounded_exponent():
+    """The square of 7 rounds to 48 in this fp8."""
+    inputs = "x: values(f8e4m3fn[3], [-0.9375, 0.9375, 0.5])\n  n: full(f8e4m3fn, 7)"
+    case = case_of(f"inputs:\n  {inputs}\ngraph:\n  y: x ** square(n)")
+    right = np.float32([0.046875, 0.046875, 0])
+    assert is_not_wrong(case.check({"y": right}))
+    assert not is_not_wrong(case.check({"y": -right}))

@@ -327,3 +327,23 @@ def test_a_hint_names_two_liberties_if_it_takes_both():
     a, w = case.inputs.values()
     got = {"p": kernels.tf32(a) @ kernels.tf32(a), "q": (a * F32(w)).astype(w.dtype)}
     assert "--allow tf32,excess_precision:" in str(case.check(got))
+
+
+def test_narrow_lets_an_einsum_round_the_sum_over_an_axis_that_one_operand_has():
+    text = "inputs:\n  a: f16[3, 64, 9]\n  b: f16[64]\ngraph:\n  y: einsum([a, b], '...jk,j->...j')"
+    case = case_of(text)
+    a, b = case.inputs.values()
+    y = np.float16(F32(a).sum(-1)) * b
+    assert not case.check({"y": y}).ok and case.check({"y": y}, allow="narrow").ok
+    assert not case.check({"y": y * np.float16(1.004)}, allow="narrow").ok
+
+
+@pytest.mark.parametrize(
+    ("op", "kernel"),
+    [("tan", lambda x: np.sin(x) / np.cos(x)), ("softplus", lambda x: np.log(1 + np.exp(x)))],
+)
+def test_narrow_lets_a_function_round_each_step_of_its_definition(op, kernel):
+    case = case_of(f"inputs:\n  x: uniform(f16[4000], -1.4, 1.4)\ngraph:\n  y: {op}(x)")
+    y = kernel(case.inputs["x"])
+    assert not case.check({"y": y}).ok and case.check({"y": y}, allow="narrow").ok
+    assert not case.check({"y": y * np.float16(1.004)}, allow="narrow").ok

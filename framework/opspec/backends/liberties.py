@@ -11,6 +11,8 @@ _MATRIX_PRODUCTS = ("matmul", "gemm", "einsum")
 # Their CPU and fallback kernels add each tap's or each sample's part into the result.
 _BACKWARD_CONVOLUTIONS = ("conv_transpose", "conv_backward_data", "conv_backward_weights")
 _CONVOLUTIONS = ("conv", "conv_block", *_BACKWARD_CONVOLUTIONS)
+# An axis that only one operand has is added up, and rounded, before the product.
+_IN_EINSUM: InOps = ("narrow", ("einsum",))
 
 # IREE's front ends compute each step of a 16-bit op in 16 bits. Only products get a wide sum.
 OF_IREES_FRONT_ENDS: ByOp = (
@@ -24,7 +26,7 @@ OF_GFX90A: ByOp = (("flush", (*_MATRIX_PRODUCTS, *_CONVOLUTIONS, "attention")),)
 
 def list_torch_liberties(is_compiled: bool, is_gpu: bool, flags: Sequence[str]) -> ByOp:
     taken: list[InOps] = [("narrow", ("conv", "conv_block", "conv_transpose"))]  # before the bias
-    taken += [(SPLIT_SUMS, _BACKWARD_CONVOLUTIONS)]
+    taken += [(SPLIT_SUMS, _BACKWARD_CONVOLUTIONS), _IN_EINSUM]
     if not is_compiled:  # these are several kernels, each of which rounds its result
         taken += [("narrow", ("reduce_log_sum_exp", "lrn", "lp_pool"))]
     if is_gpu:
@@ -42,7 +44,7 @@ def list_torch_liberties(is_compiled: bool, is_gpu: bool, flags: Sequence[str]) 
 
 def list_onnx_runtime_liberties(is_gpu: bool) -> ByOp:
     # Its logistic function is accurate only in absolute terms.
-    taken: list[InOps] = [("fast_math", ("sigmoid", "swish", "activation"))]
+    taken: list[InOps] = [("fast_math", ("sigmoid", "swish", "activation")), _IN_EINSUM]
     if is_gpu:
         taken += [("winograd", _CONVOLUTIONS), ("narrow_sums", ("cumsum",))]
         taken += [(SPLIT_SUMS, (*_MATRIX_PRODUCTS, *_BACKWARD_CONVOLUTIONS))]

@@ -142,8 +142,12 @@ def hard_swish(x: Bounded) -> Bounded:
 
 @reference
 def softplus(x: Bounded) -> Bounded:
+    y = map_elements(lambda a: np.logaddexp(a, 0), x)
+    if steps := get_context().step_dtype:  # exp(x) is rounded, and then its sum with 1
+        unit, size = get_precision(steps).unit_roundoff, abs_or_zero(y.value)
+        y = with_radius(y, np.minimum(unit, 2 * size) - unit * np.expm1(-size))
     # An exponential's budget and a logarithm's.
-    return with_library_error(map_elements(lambda a: np.logaddexp(a, 0), x), 2, absolute=0.5)
+    return with_library_error(y, 2, absolute=0.5)
 
 
 @reference

@@ -148,6 +148,9 @@ def pow_(a: Bounded, b: Bounded) -> Bounded:
     a = with_flush_error(a)
     y = map_elements(np.power, a, b)
     pole = (b.value < 0) & (np.abs(a.value) <= a.radius) & (a.radius > 0)
+    if b.error:  # a negative base gives either sign or NaN, by the whole number that b rounds to
+        gap = np.abs(b.value - np.round(b.value))
+        pole = pole | ((a.value < 0) & (b.radius >= np.where(gap > 0, gap, 1)))
     budget = get_power_budget(a.value, b.value)
     # exp2(b·log2 a), where the logarithm's 3 ulps and the product's 1 grow with the exponent too.
     return with_library_error(with_f16_exp_error(with_unknown(y, pole), 8 * (budget - 1)), budget)

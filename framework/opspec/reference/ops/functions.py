@@ -10,8 +10,15 @@ from functools import cache
 
 import numpy as np
 
-from opspec.reference.bounded import ZERO, Bounded, with_flush_error, with_unknown
-from opspec.reference.precision import get_context
+from opspec.reference.bounded import (
+    ZERO,
+    Bounded,
+    abs_or_zero,
+    with_flush_error,
+    with_radius,
+    with_unknown,
+)
+from opspec.reference.precision import get_context, get_precision
 from opspec.reference.propagation import (
     Formula,
     map_elements,
@@ -125,6 +132,8 @@ def tan(x: Bounded) -> Bounded:
     growth = np.where(least > 0, (1 + np.abs(np.tan(x.value))) / least, 0)
     y = with_unknown(map_elements(np.tan, x, slopes=slopes), pole)
     y = with_fast_math_error(y, absolute=FAST * growth)
+    if steps := get_context().step_dtype:  # the sine and the cosine are each rounded
+        y = with_radius(y, abs_or_zero(y.value) * (2 * get_precision(steps).unit_roundoff))
     return with_library_error(y, absolute=_get_angle_budget(x.value) * growth)
 
 

@@ -100,10 +100,26 @@ def einsum(
     if len(operands) == 1:
         return cast_sum(compute_sum(evaluate, operands[0], terms, total), result)
     if len(operands) == 2:
-        return cast_sum(compute_dot(evaluate, operands[0], operands[1], terms, total), result)
+        y = compute_dot(evaluate, operands[0], operands[1], terms, total)
+        if arrow and (steps := get_context().step_dtype) and not get_context().values_only:
+            y = with_radius(y, _bound_early_sums(evaluate, operands, subscripts, steps))
+        return cast_sum(y, result)
     return cast_sum(
         _sum_long_products(evaluate, [convert(x, total) for x in operands], terms), result
     )
+
+
+def _bound_early_sums(
+    evaluate: Callable[..., Array], operands: Sequence[Bounded], subscripts: str, dtype: DType
+) -> Array:
+    """Bounds the error of rounding each operand's sum over the axes that it alone has."""
+    sizes, roundings = [], 0
+    for x, term in zip(operands, subscripts.partition("->")[0].split(","), strict=True):
+        labels = term.replace("...", "." * (len(x.shape) - len(term) + 3))
+        own = [n for n, label in enumerate(labels) if subscripts.count(label) == 1]
+        sizes.append(abs_or_zero(x.value.sum(tuple(own), keepdims=True)))
+        roundings += any(x.shape[n] > 1 for n in own)
+    return evaluate(*sizes) * (roundings * get_precision(dtype).unit_roundoff)
 
 
 def _sum_long_products(
