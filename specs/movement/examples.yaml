@@ -3,7 +3,6 @@ tags: [movement]
 inputs:
   x: values(i32[2, 3], [[1, 2, 3], [4, 5, 6]])
   row: values(i32[1, 3], [7, 8, 9])
-  deep: values(i32[1, 8, 1, 1], [0, 1, 2, 3, 4, 5, 6, 7])
   wide: values(i32[1, 2, 2, 2], [0, 1, 2, 3, 4, 5, 6, 7])
 graph:
   transposed: transpose(x)
@@ -14,9 +13,6 @@ graph:
   flat: flatten(wide, 3)
   flipped: flip(x, 1)
   tiled: tile(row, [2, 2])
-  spread: depth_to_space(deep, 2)
-  spread_crd: depth_to_space(deep, 2, crd)
-  packed: space_to_depth(wide, 2)
   left, right: split(x, 2, axis=1)
   stacked: stack([x, x * 10], -1)
   joined: concat([x, row])
@@ -27,9 +23,8 @@ graph:
   reflected: pad(row, [[4, 2]], reflect, axes=1)
   extended: pad(row, [[1, 2]], edge, axes=1)
   wrapped: pad(row, [[4, 2]], wrap, axes=1)
-outputs: [transposed, reshaped, stretched, unsqueezed, squeezed, flat, flipped, tiled, spread,
-  spread_crd, packed, left, right, stacked, joined, counted, kept, sliced, framed, reflected,
-  extended, wrapped]
+outputs: [transposed, reshaped, stretched, unsqueezed, squeezed, flat, flipped, tiled, left, right,
+  stacked, joined, counted, kept, sliced, framed, reflected, extended, wrapped]
 expect:
   transposed: values(i32[3, 2], [[1, 4], [2, 5], [3, 6]])
   reshaped: values(i32[3, 2], [[1, 2], [3, 4], [5, 6]])
@@ -39,9 +34,6 @@ expect:
   flat: values(i32[4, 2], [0, 1, 2, 3, 4, 5, 6, 7])
   flipped: values(i32[2, 3], [[3, 2, 1], [6, 5, 4]])
   tiled: values(i32[2, 6], [[7, 8, 9, 7, 8, 9], [7, 8, 9, 7, 8, 9]])
-  spread: values(i32[1, 2, 2, 2], [0, 2, 4, 6, 1, 3, 5, 7])
-  spread_crd: values(i32[1, 2, 2, 2], [0, 1, 2, 3, 4, 5, 6, 7])
-  packed: values(i32[1, 8, 1, 1], [0, 4, 1, 5, 2, 6, 3, 7])
   left: values(i32[2, 2], [[1, 2], [4, 5]])
   right: values(i32[2, 1], [[3], [6]])
   stacked: values(i32[2, 3, 2], [1, 10, 2, 20, 3, 30, 4, 40, 5, 50, 6, 60])

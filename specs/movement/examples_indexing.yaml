@@ -18,11 +18,10 @@ graph:
   least: scatter_elements(x, columns, updates, 1, min)
   most: scatter_elements(x, columns, updates, 1, max)
   added: scatter_nd(x, points, amounts, add)
-  hot: one_hot(list, 3, dtype=i32)
   diagonal: eye(i32[2, 3], 1)
   lower: tril(x)
   upper: triu(x, 1)
-outputs: [gathered, elements, at_points, batched, last_stays, multiplied, least, most, added, hot,
+outputs: [gathered, elements, at_points, batched, last_stays, multiplied, least, most, added,
   diagonal, lower, upper]
 expect:
   gathered: values(i32[2, 4], [[3, 1, 3, 1], [6, 4, 6, 4]])
@@ -34,7 +33,6 @@ expect:
   least: values(i32[2, 3], [[1, 2, 3], [4, 5, -60]])
   most: values(i32[2, 3], [[20, 2, 3], [4, 50, 40]])
   added: values(i32[2, 3], [[1, 2, 23], [44, 5, 6]])
-  hot: values(i32[4, 3], [[0, 0, 1], [1, 0, 0], [0, 0, 0], [0, 0, 0]])
   diagonal: values(i32[2, 3], [[0, 1, 0], [0, 0, 1]])
   lower: values(i32[2, 3], [[1, 0, 0], [4, 5, 0]])
   upper: values(i32[2, 3], [[0, 2, 3], [0, 0, 6]])

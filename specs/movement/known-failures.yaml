@@ -73,7 +73,7 @@ failures:
     via: onnx
     stage: compile
     message: timeout
-    reason: IREE's ONNX front end does not finish this graph.
+    reason: IREE's ONNX front end never finishes decomposing a Pad in the mode wrap.
   - spec: examples_migraphx
     target: cpu
     iree: '3.14'

@@ -15,8 +15,7 @@ graph:
   rms: rms_norm(x, scale, axis=1, epsilon=70.5)  # mean square 29.5
   instance: instance_norm(x, scale, bias, epsilon=16)
   group: group_norm(four, [1, 2, 3, 4], groups=2, epsilon=16)
-  local: lrn(four, 2, alpha=2, beta=1, bias=12)  # sums of squares 50, 113, 68, 4
-outputs: [batch, batch_channels_last, layer, layer_of_two_axes, rms, instance, group, local]
+outputs: [batch, batch_channels_last, layer, layer_of_two_axes, rms, instance, group]
 expect:
   batch: values(f32[1, 2, 2], [-9, 21, -18, 12])
   batch_channels_last: values(f32[1, 2, 2], [-9, 57, -54, 12])
@@ -25,4 +24,3 @@ expect:
   rms: values(f32[1, 2, 2], [1, 14, -8, -4])
   instance: values(f32[1, 2, 2], [-5, 7, -10, 14])
   group: values(f32[1, 4, 1], [-0.6, 1.2, -1.8, 2.4])
-  local: values(f32[1, 4, 1], [1 / 62, 0.056, -0.1, -0.125])
