@@ -56,6 +56,29 @@ def compiler(model, fault="none"):
     return run
 """
 CONFTEST = f'{COMPILER}\nopspec.define_compiler("mine", compiler, version="2.15.0-dev+g1a2")\n'
+RECORDING = """
+def record(model):
+    open("got.onnx", "wb").write(model.SerializeToString())
+    return compiler(model)
+
+opspec.define_compiler("recording", record)
+"""
+SAVING_TWICE = """
+import pathlib, numpy as np, onnx, onnx.parser, opspec
+
+for gain in (1, 2):
+    model = onnx.parser.parse_model(
+        '<ir_version: 7, opset_import: ["": 13]> g (float[3, 64] x) => (float[3, 64] y)'
+        "{ y = MatMul(x, w) }"
+    )
+    weights = np.random.default_rng(0).random((64, 64), np.float32) * gain
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    whole = model.SerializeToString()
+    pathlib.Path("w.bin").unlink(missing_ok=True)
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="w.bin")
+    print(opspec.load("m.onnx").cases()[0].run("recording").status)
+    assert pathlib.Path("got.onnx").read_bytes() == whole
+"""
 
 
 @pytest.fixture
@@ -231,3 +254,9 @@ def test_a_name_is_for_one_kind_of_target(define):
     with pytest.raises(opspec.OpspecError, match="taken by the compiler own"):
         opspec.define_kernel("own", "a", print)
     assert not any(each.target == "own" for each in KERNELS)
+
+
+def test_a_model_arrives_as_it_stands_each_time_that_its_weights_change(quick):
+    quick.write("conftest.py", CONFTEST + RECORDING)
+    ended = quick.python(SAVING_TWICE)
+    assert ended.output.split()[-2:] == ["passed", "passed"], ended.output

@@ -26,6 +26,7 @@ from opspec.extension.hosting import HostedExecutable, Steps
 from opspec.extension.kernels.binding import Binding
 from opspec.extension.kernels.calls import Call
 from opspec.harness.sources import locate_function
+from opspec.program.fingerprint import digest_program
 from opspec.program.liberties import Liberties
 from opspec.result.status import Stage
 from opspec.run.user_code.definitions import Definition
@@ -167,6 +168,6 @@ class CompilerSession(RemoteSession):
         held = Compilation(model.SerializeToString(), _parse_flags(task.target.flags), call)
         if own:
             require_whole_bytes(graph, self._backend)
-            held.folder = own.path.absolute().parent
+            held.folder, held.digest = own.path.absolute().parent, digest_program(task.program)
         on_gpu = task.target.device.is_gpu
         return HostedExecutable(self, definition, _STEPS, held, graph.outputs, on_gpu)

@@ -27,6 +27,7 @@ class Compilation:
     flags: Mapping[str, str]
     call: Call  # has the tensors in the model's order, under the program's names
     folder: Path = Path()  # that has its external data
+    digest: str = ""  # that covers that data, which may change while a worker lives
     kernel: Function | None = None
 
 
