@@ -150,3 +150,37 @@ failures:
     wrong:
       y: up to 41%, off by up to 20
     reason: IREE's PyTorch front end converts a float to u8 as if that were signed.
+  - spec: dilated_same_pool
+    target: onnxruntime
+    release: '1.32'
+    stage: run
+    message: should be f32\[1, 1, 6\], and is f32\[1, 1, 4\]
+    reason: A pool's auto_pad pads as if the window had no dilation.
+  - spec: half_bitcast
+    target: onnxruntime
+    release: '1.32'
+    stage: compile
+    message: BitCast requires input and output types to have the same bit-width
+    reason: It computes the neighbours in f32, and widens the BitCast's input with them.
+  - spec: dynamic_bias
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compile
+    message: "'linalg\\.broadcast' op input dim 0 should match init dim 1"
+    reason: IREE's ONNX front end broadcasts the bias to a static extent with no cast.
+  - spec: half_arccos
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    wrong:
+      y: 100%, off by 0.0007
+    reason: Through ONNX, an Acos of f16 is up to 1.5 ulps off.
+  - spec: unsigned_scan
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compile
+    message: 'Unhandled type in getScalarTypeForType: ui64'
+    reason: IREE's ONNX front end aborts on a Scan that stacks u64.

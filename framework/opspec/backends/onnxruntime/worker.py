@@ -15,10 +15,10 @@ from opspec.backends.poison import POISON_BYTE, poison_memory
 
 _NO_KERNEL = re.compile(
     r"NOT_IMPLEMENTED|fallback to CPU EP has been explicitly disabled"
-    # Its kernels' words for the attributes and ranks that ONNX allows and they do not take.
+    # Its kernels' words for the attributes, ranks and dtypes that ONNX allows and they do not take.
     r"|Dilation not supported for AutoPadType|' mode only supports"
     r"|Pad should be smaller than kernel|\(layout == 1\) are not supported|LRN<T>.* was false"
-    r"|output_padding .* may be too large for stride"
+    r"|output_padding .* may be too large for stride|data type is not supported with Scatter"
 )
 _NUMPYS_OWN = re.compile(r"bool|u?int\d+|float\d+")
 _ON_CUDA = ("CUDAExecutionProvider", "TensorrtExecutionProvider")

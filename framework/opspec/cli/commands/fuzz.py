@@ -138,7 +138,7 @@ def _print_summary(campaign: Campaign, seconds: float) -> None:
     groups: dict[str, list[Cause]] = {}
     for cause in sorted(campaign.causes, key=lambda cause: (not cause.is_new, not cause.path)):
         if cause.failures or cause.avoided:
-            heading = "New" if cause.is_new else "Found before" if cause.path else "Known of IREE"
+            heading = "New" if cause.is_new else "Found before" if cause.path else "Known faults"
             groups.setdefault(heading, []).append(cause)
     for heading, causes in groups.items():
         click.echo(f"\n{heading}:")

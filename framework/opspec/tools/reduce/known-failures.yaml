@@ -67,6 +67,11 @@ failures:
     node: op(sigmoid, swish, activation) and gives(f64)
     stage: compare
     telling: true
+  - reason: ONNX Runtime pads a dilated pool to `same` as if it had no dilation
+    target: onnxruntime
+    release: '1.32'
+    node: op(pooling) and sets(dilation) and (sets(padding, same_upper) or sets(padding, same_lower))
+    telling: true
   - reason: lavapipe ends a kernel's loops after 65,535 turns in all
     target: vulkan
     device: llvmpipe
