@@ -214,6 +214,7 @@ class Case:
         iree: str | None = None,
         allow: Iterable[str] | str = (),
         via: Via | None = None,
+        layers: bool | None = None,
     ) -> Outcome:
         """Compiles and runs it, as `opspec run` would with these options."""
         options = make_options(
@@ -224,6 +225,7 @@ class Case:
             via=via,
             fusion=fusion,
             allow=allow,
+            layers=layers,
         )
         resolved, *more = options.resolve_targets()
         if more:

@@ -13,7 +13,7 @@ from opspec.run.discovery import find_export_anchor, is_nameable, make_absolute
 from opspec.run.flags import FLAGS
 
 # An export would be reported as if it had been built or judged with these.
-_BUILT_IN = ("flag", "seed", "fusion", "allow", "via")
+_BUILT_IN = ("flag", "seed", "fusion", "allow", "via", "layers")
 ONLY_FOR_SPECS = (*_BUILT_IN, "level", "dim", "dtype", "batch", "no-cache", "max-memory")
 
 
@@ -30,7 +30,9 @@ def list_option_words(config: pytest.Config) -> list[tuple[str, str]]:
         if "dest" in flag:  # it only undoes another
             continue
         value = config.getoption(f"opspec_{name.replace('-', '_')}")
-        if value != flag.get("default") and value is not False:
+        if name == "layers" and value is False:
+            words.append((name, "--no-layers"))
+        elif value != flag.get("default") and value is not False:
             for each in value if isinstance(value, list) else [value]:
                 words.append((name, f"--{name}" if each is True else f"--{name}={each}"))
     return words + [("W", f"-W{each}") for each in config.getoption("pythonwarnings", None) or ()]

@@ -24,7 +24,7 @@ from opspec.run.targets import open_backend
 # The test's id stands for those that select.
 _NOT_RERUN = ("target", "dtype", "shard", "html", "json")
 _AS_THEY_ARE = (
-    *("target", "flag", "iree", "via", "fusion", "allow", "data", "twice"),
+    *("target", "flag", "iree", "via", "fusion", "allow", "data", "twice", "layers"),
     *("batch", "timeout", "max_memory"),
 )
 

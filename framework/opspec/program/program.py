@@ -1,12 +1,14 @@
 """One case with nothing left open: its graph, its data and its pass rule."""
 
 import dataclasses
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from opspec.errors import SpecError
 from opspec.program.data import Source
+from opspec.program.held import Held
 from opspec.program.liberties import STRICT, Liberties
 from opspec.program.mlir import UsersMlir
 from opspec.program.onnx import UsersOnnx
@@ -97,6 +99,36 @@ class Program:
         kept = {key: x for key, x in self.inputs.items() if sources[key] is self.sources[key]}
         vars(other).update(_shared=kept, constants=self.constants)
         return other
+
+    def with_outputs(self, graph: Graph) -> "Program":
+        """With a graph that differs only in its outputs. It shares the data."""
+        other = dataclasses.replace(self, graph=graph)
+        vars(other).update(_shared=self.inputs, constants=self.constants)
+        return other
+
+    def extract(
+        self, graph: Graph, held: Mapping[str, Array], tolerance: Mapping[str, Tolerance]
+    ) -> "Program":
+        """The program of a piece of the graph, which reads the `held` tensors beside this one's."""
+        arrays = ChainMap(dict(held), self.inputs, self.constants)
+
+        def find_source(x: Ref) -> Source:
+            return Held("held", x.type, (held[x.name],)) if x.name in held else self.sources[x.name]
+
+        piece = Program(
+            graph,
+            {x.name: find_source(x) for x in (*graph.inputs, *graph.constants)},
+            tolerance=tolerance,
+            seed=self.seed,
+            allow=self.allow,
+            data_set=self.data_set,
+            casts_saturate=self.casts_saturate,
+        )
+        vars(piece).update(
+            _shared={x.name: arrays[x.name] for x in graph.inputs},
+            constants={x.name: arrays[x.name] for x in graph.constants},
+        )
+        return piece
 
     def with_inputs(self, sources: Mapping[str, Source]) -> "Program":
         """With the graph that its MLIR means for all of these inputs. Raises SpecError."""

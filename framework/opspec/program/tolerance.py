@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 
 from opspec.base.models import Model
 
+PASS_RULES = frozenset({"scale", "atol", "rtol", "rms"})
+
 
 def _amount(description: str | None = None) -> Any:
     return Field(None, description=description, ge=0, allow_inf_nan=False)
@@ -32,6 +34,13 @@ class Tolerance(Model):
         if allclose + (self.scale is not None) + (self.rms is not None) > 1:
             raise ValueError("choose one of {scale}, {atol, rtol} and {rms}")
         return self
+
+    @property
+    def has_pass_rule(self) -> bool:
+        return bool(self.given(PASS_RULES))
+
+    def drop_pass_rule(self) -> Self:
+        return self.model_copy(update=dict.fromkeys(PASS_RULES))
 
     def given(self, among: Container[str] | None = None) -> dict[str, Any]:
         """The figures that are set."""

@@ -4,15 +4,27 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from opspec.program.rounding import nearest
-from opspec.reference.bounded import Bounded, abs_or_zero, with_flush_error, with_radius
+from opspec.program.rounding import binade, nearest
+from opspec.reference.accumulation import is_repetitive
+from opspec.reference.bounded import (
+    UNIFORM,
+    ZERO,
+    Bounded,
+    Error,
+    abs_or_zero,
+    make_error,
+    with_flush_error,
+    with_radius,
+    with_unknown,
+)
 from opspec.reference.dataflow import Dataflow
 from opspec.reference.kinds import MOVES, SELECTIONS, mask_user_op
 from opspec.reference.ops.conversion import convert
-from opspec.reference.precision import allows, get_context
+from opspec.reference.precision import allows, get_context, get_precision
+from opspec.reference.registry import reference
 from opspec.reference.sums import with_storage_error
 from opspec_lowering.graph import GradientStep, Node, Number, Ref
-from opspec_lowering.graph.dtypes import F32, DType
+from opspec_lowering.graph.dtypes import F16, F32, DType
 
 
 class OptionalRoundings:
@@ -97,3 +109,19 @@ def bound_number(number: Number, step: GradientStep | None) -> Bounded:
     gap = abs_or_zero(other.astype(np.float64) - x.value)
     # With an f32 number the op rounds to f32 first, and may so land on a tie.
     return with_radius(x, gap + np.abs(x.value) * 2 * F32.epsilon) if gap else x
+
+
+@reference
+def unround(x: Bounded) -> Bounded:
+    """Gives a layer's input as a kernel may have it: any value that is stored as this one.
+
+    It is no op of the language. Only the graph of a layer has it.
+    """
+    if get_context().values_only:
+        return x
+    is_exact = ~(np.abs(x.value) < x.dtype.highest)  # as an attention mask is
+    half_ulp = binade(x.value, x.dtype.smallest_normal) * get_precision(x.dtype).unit_roundoff
+    radius = np.where(is_exact, 0, half_ulp)
+    alike = is_repetitive(x.value, x.dtype, 2 * x.dtype.epsilon)
+    error = make_error(radius) if alike else Error(radius, radius * UNIFORM, ZERO)
+    return with_unknown(Bounded(x.value, x.dtype, error), (x.value == np.inf) & (x.dtype == F16))

@@ -182,6 +182,80 @@ class SecondCall(_Finding):
 
 
 @dataclass(frozen=True)
+class InLayers(_Finding):
+    """The findings after it are of the run in which the values between layers are outputs too."""
+
+    kind: Literal["in_layers"] = "in_layers"
+    role = "context"
+
+
+@dataclass(frozen=True)
+class WrongLayer(_Finding):
+    """The first layer that is wrong for the device's own inputs to it."""
+
+    name: str
+    ops: tuple[str, ...]
+    number: int  # from 1
+    count: int  # of all layers
+    used: float
+    others: int  # the later layers that are wrong too
+    kind: Literal["wrong_layer"] = "wrong_layer"
+    role = "note"
+
+
+@dataclass(frozen=True)
+class NoWrongLayer(_Finding):
+    """The graph as written is wrong, though each of its layers is right."""
+
+    count: int
+    kind: Literal["no_wrong_layer"] = "no_wrong_layer"
+    role = "note"
+
+
+@dataclass(frozen=True)
+class JudgedByLayers(_Finding):
+    """No layer is wrong."""
+
+    count: int
+    worst: str  # the layer that uses most of its tolerance
+    used: float
+    is_conclusive: bool  # whether the whole graph's verdict is, without its layers
+    kind: Literal["judged_by_layers"] = "judged_by_layers"
+    role = "note"
+
+
+@dataclass(frozen=True)
+class UncheckedLayer(_Finding):
+    """The first layer that is inconclusive."""
+
+    name: str
+    ops: tuple[str, ...]
+    why: str
+    kind: Literal["unchecked_layer"] = "unchecked_layer"
+    role = "note"
+
+
+@dataclass(frozen=True)
+class Strays(_Finding):
+    """As written, an output is not about as near the reference as it is when run in layers."""
+
+    output: str
+    written: float  # the RMS of its errors, over that of its values
+    layered: float
+    kind: Literal["strays"] = "strays"
+    role = "note"
+
+
+@dataclass(frozen=True)
+class LayersLeftOut(_Finding):
+    """Layers were called for, and could not be judged."""
+
+    why: str
+    kind: Literal["layers_left_out"] = "layers_left_out"
+    role = "note"
+
+
+@dataclass(frozen=True)
 class PassedAlone(_Finding):
     """It was wrong in its batch, and right alone."""
 
@@ -278,6 +352,9 @@ Fault = (
     | NoDevice
     | StaleEntry
 )
+OfLayers = (
+    InLayers | WrongLayer | NoWrongLayer | JudgedByLayers | UncheckedLayer | Strays | LayersLeftOut
+)
 Aside = (
     FurtherData
     | SecondCall
@@ -291,7 +368,7 @@ Aside = (
     | OtherFailureKnown
     | Remark
 )
-Finding = Fault | Aside
+Finding = Fault | Aside | OfLayers
 
 
 def drop_location(finding: Finding) -> Finding:

@@ -17,7 +17,7 @@ from opspec.base.text import clean_text
 from opspec.result.account import Account, Gap
 from opspec.result.findings import Overwrote
 from opspec.result.migration import add_later_keys
-from opspec.result.outcome import Attempt, Outcome, combine_attempts
+from opspec.result.outcome import Attempt, LayerShare, Outcome, combine_attempts
 from opspec.result.status import Stage, Status, is_failure
 
 
@@ -139,6 +139,8 @@ class Result(_Record):
     """Why a pass proves little."""
     wrong: list[WrongOutput] = []
     heat_maps: list[HeatMapRecord] = []
+    layers: list[LayerShare] = []
+    """If it was judged by layers: each one's status and share of its tolerance, in order."""
     entries: list[str] = []
     """The file and line of each known failure that covers it."""
     reason: str = ""
@@ -173,6 +175,7 @@ class Result(_Record):
             ],
             reason=outcome.message if is_known else "",
             replaced=list(outcome.replaced),
+            layers=[dataclasses.replace(e, name=clean_text(e.name)) for e in outcome.layers],
             intermittent=outcome.is_intermittent,
             seconds=round(outcome.seconds, 4),
             **test,

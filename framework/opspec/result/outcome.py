@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from opspec.errors import SpecError
-from opspec.result.findings import AlsoFails, Diagnostic, Finding, Overwrote, Unchecked, WrongValues
+from opspec.result.findings import (
+    AlsoFails,
+    Diagnostic,
+    Finding,
+    JudgedByLayers,
+    Overwrote,
+    Unchecked,
+    WrongValues,
+)
 from opspec.result.status import Stage, Status, is_failure, name_status
 from opspec.result.text import format_findings, format_headline
 
@@ -32,6 +40,16 @@ class CoverageGap:
 
 
 @dataclass(frozen=True)
+class LayerShare:
+    """How one layer did, from the device's own inputs to it."""
+
+    name: str
+    ops: tuple[str, ...]
+    status: str
+    used: float  # its worst element's share of its tolerance
+
+
+@dataclass(frozen=True)
 class Verdict:
     """`ok`, or `str(verdict)` says what is wrong or why the result is inconclusive.
 
@@ -46,6 +64,7 @@ class Verdict:
     findings: tuple[Finding, ...] = field(default=(), repr=False)
     heat_maps: tuple[HeatMap, ...] = field(default=(), repr=False)
     _gaps: tuple[CoverageGap, ...] = field(default=(), repr=False, compare=False)
+    layers: tuple[LayerShare, ...] = field(default=(), repr=False)  # if it was judged by them
 
     @property
     def ok(self) -> bool:
@@ -127,6 +146,12 @@ class Outcome(Attempt):
         """How each data set ended, before any known failure was applied."""
         return self.parts or (self,)
 
+    @property
+    def layers(self) -> tuple[LayerShare, ...]:
+        """If it was judged by layers: each of them, with the data set that the outcome is of."""
+        verdicts = (self.verdict, *(each.verdict for each in self.parts if each.failed))
+        return next((each.layers for each in verdicts if each is not None and each.layers), ())
+
     def with_findings(self, *more: Finding) -> Self:
         return dataclasses.replace(self, findings=(*self.findings, *more))
 
@@ -147,9 +172,10 @@ def combine_attempts(parts: Sequence[Outcome]) -> Outcome:
     given, used = parts[0].verdict, max(each.verdict.used for each in parts if each.verdict)
     notes = (note for each in parts for note in each.findings if isinstance(note, Overwrote))
     inputs = tuple(dict.fromkeys(name for note in notes for name in note.inputs))
+    judged = [note for each in parts for note in each.findings if isinstance(note, JudgedByLayers)]
     return dataclasses.replace(
         parts[0],
-        findings=(Overwrote(inputs),) if inputs else (),
+        findings=(*judged[:1], *[Overwrote(inputs)] * bool(inputs)),
         verdict=None if given is None else dataclasses.replace(given, used=used),
         parts=tuple(parts),
     )

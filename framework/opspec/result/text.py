@@ -18,7 +18,10 @@ def format_findings(findings: Iterable[f.Finding]) -> str:
 def format_finding(finding: f.Finding) -> str:
     if isinstance(finding, f.OtherFailureKnown):
         return _format_mismatch(finding)
-    text = _format_fault(finding) if isinstance(finding, f.Fault) else _format_aside(finding)
+    if isinstance(finding, f.OfLayers):
+        text = format_layers(finding)
+    else:
+        text = _format_fault(finding) if isinstance(finding, f.Fault) else _format_aside(finding)
     text = f"note: {text}" if finding.role == "note" else text
     return f"{finding.location}: {text}" if finding.location else text
 
@@ -119,6 +122,38 @@ def _format_aside(aside: f.Aside) -> str:
             return text
         case f.OtherFailureKnown():
             return _format_mismatch(aside)
+
+
+def format_layers(aside: f.OfLayers) -> str:
+    match aside:
+        case f.InLayers():
+            return "with the values between its layers as further outputs:"
+        case f.WrongLayer(name, ops, number, count, used, others):
+            head = f"the first wrong layer is {name} ({', '.join(ops)}), number {number} of {count}"
+            how = "wrong" if used >= f.LARGEST_FIGURE else f"{max(used, 1.01):.3g} tolerances off"
+            later = f"; {others} more {'is' if others == 1 else 'are'} wrong" if others else ""
+            return f"{head}: it is {how} for the device's own inputs to it{later}"
+        case f.NoWrongLayer(count):
+            return (
+                f"each of its {count} layers is right when the values between them are outputs "
+                "too, so the fault may lie in how they are fused, or share memory"
+            )
+        case f.JudgedByLayers(count, worst, used, is_conclusive):
+            head = "also judged by layers" if is_conclusive else "judged by layers"
+            whole = "" if is_conclusive else ", since the whole graph is inconclusive"
+            return (
+                f"{head}{whole}: of {count} layers, {worst} uses the most of its tolerance "
+                f"({used:.0%})"
+            )
+        case f.UncheckedLayer(name, ops, why):
+            return f"the layer {name} ({', '.join(ops)}) is inconclusive: {why}"
+        case f.Strays(output, written, layered):
+            return (
+                f"the layers do not vouch for {output}: as written it is {written:.2g} of its size "
+                f"from the reference (RMS), and {layered:.2g} when it is run in layers"
+            )
+        case f.LayersLeftOut(why):
+            return f"it could not be judged by layers ({why})"
 
 
 def _format_mismatch(known: f.OtherFailureKnown) -> str:

@@ -35,6 +35,18 @@ FLAGS: dict[str, dict[str, Any]] = {
         "help": "liberties for the kernels: tf32, narrow, excess_precision, narrow_sums, "
         "fp8_sums, flush, fast_math, winograd, overwrite",
     },
+    "layers": {
+        "action": "store_true",
+        "default": None,
+        "help": "also judge each layer from the device's own inputs to it "
+        "(default: where the whole graph's tolerance is coarse)",
+    },
+    "no-layers": {
+        "action": "store_false",
+        "dest": "opspec_layers",
+        "default": None,
+        "help": "judge only the whole graph",
+    },
     "parameters": {
         "action": "append",
         "default": [],

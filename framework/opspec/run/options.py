@@ -58,6 +58,7 @@ class Options:
     hints: bool = True  # whether to find the liberties under which a wrong result would pass
     data: Literal["all", "given"] = "all"
     allow: Liberties = STRICT
+    layers: bool | None = None  # None for where the whole graph's tolerance is coarse
     # Gives the settings of the specs in a folder, where they are not all to have `settings`.
     by_folder: Callable[[Path], Settings] | None = None
 

@@ -16,7 +16,9 @@ from opspec.program.case import Case
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
 from opspec.result.findings import TooLarge
-from opspec.result.outcome import Outcome
+from opspec.result.outcome import Outcome, Verdict
+from opspec.run.buffers import Tensors
+from opspec.run.layered import LayeredRun
 from opspec.run.memory import estimate_memory
 from opspec.run.options import Options
 from opspec.run.references import References
@@ -28,6 +30,7 @@ from opspec.verdict.checks import list_checked_outputs
 from opspec.verdict.datasets.further import Choose, choose_data_sets
 from opspec.verdict.datasets.naming import RESIZED
 from opspec.verdict.deriving import Derive, derive, merge_tolerances
+from opspec.verdict.hints import Hint
 from opspec.verdict.oracle import Oracle
 from opspec_lowering.emit.emission import Emission
 from opspec_lowering.graph import Node
@@ -96,6 +99,7 @@ class PreparedCase:
         self.case = case
         self.targets = targets
         self.executables: dict[str, Executable] = {}  # by target: those that a batch gave
+        self.layered: dict[str, LayeredRun] = {}  # by target
         self.derive: Derive = derive
         self.memory = 0
         self.dtype = ""
@@ -131,6 +135,13 @@ class PreparedCase:
             return [self.settled] * len(self.targets)
         self._emissions = {each.name: find_emission(self.task(each)) for each in self.targets}
         runs = [self._start_run(target, sessions) for target in self.targets]
+        if self.options.layers is not False:
+            self.layered = {
+                each.name: LayeredRun(
+                    self.task(each), bool(self.options.layers), sessions.of(each).compile
+                )
+                for each in self.targets
+            }
         references = self._open_references(sessions)
         deriving = references.derive if references else self.derive
         with show_progress(self.case.id, "starting"):
@@ -156,6 +167,7 @@ class PreparedCase:
         for run in going:
             self._take(given, run)
         given.drop_criteria()
+        given.has_layers = any(each.has_settled_gaps for each in self.layered.values())
         if self.options.data == "all":
             self._take_further(partial(given.vary_data, choose=choose), going)
             for run in going:
@@ -200,14 +212,28 @@ class PreparedCase:
     def _find_liberties(self, target: Target) -> Liberties:
         return self.options.liberties(target, self.program)
 
+    def _make_check(self, oracle: Oracle, target: Target) -> DataSetCheck:
+        allow = self._find_liberties(target)
+        check = make_check(oracle, allow)
+        if not (layered := self.layered.get(target.name)):
+            return check
+
+        def judge(outputs: Tensors, prefilled: bool) -> Verdict:
+            return layered.refine(check.verdict(outputs, prefilled), oracle, outputs, allow)
+
+        def add_to_hint(hint: Hint, outputs: Tensors) -> None:
+            layered.add_to_hint(hint, oracle, outputs, allow)
+
+        return dataclasses.replace(check, verdict=judge, add_to_hint=add_to_hint)
+
     def _take(self, oracle: Oracle, run: TargetRun) -> None:
         report_step(f"judging {run.target.name} with the data set {oracle.program.data_set}")
         with announce_waits_for(self.case.id_on(run.target.name)):
-            run.take(make_check(oracle, self._find_liberties(run.target)))
+            run.take(self._make_check(oracle, run.target))
         report_step(f"deriving the data set that follows {oracle.program.data_set}")
 
     def _finish(self, given: Oracle, run: TargetRun) -> Outcome:
-        check = make_check(given, self._find_liberties(run.target))
+        check = self._make_check(given, run.target)
         with announce_waits_for(self.case.id_on(run.target.name)):
             outcome = run.finish(check, lambda: estimate_longest_loop(self.program))
         outcome = dataclasses.replace(outcome, replaced=self._emissions[run.target.name].replaced)

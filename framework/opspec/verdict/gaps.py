@@ -59,7 +59,8 @@ def excuse_gaps(verdict: Verdict) -> Verdict:
     if verdict.status != "inconclusive":
         return verdict
     warnings = [_warn_of(gap) for gap in verdict._gaps if is_too_large(gap)]
-    return Verdict("passed", verdict.used, (*verdict.warnings, *warnings), verdict.checked)
+    warned = (*verdict.warnings, *warnings)
+    return dataclasses.replace(verdict, status="passed", warnings=warned, findings=(), _gaps=())
 
 
 def _warn_of(gap: CoverageGap) -> str:

@@ -54,6 +54,8 @@ class Oracle:
         self._bearing: set[str] = set()
         self.may_overflow = False  # on the way to an output, by the criteria made so far
         self._has_avoidable_overflow = False
+        # Whether layers judge what the whole graph leaves unchecked, so that any data will do.
+        self.has_layers = False
         self._choice = Choice()
         self._used: dict[Liberties, set[str]] = {}  # the names of its usable data sets
 
@@ -85,7 +87,7 @@ class Oracle:
                 self._used.setdefault(allow, set()).add(oracle.program.data_set)
             yield oracle
         for tried, data_set in enumerate(choose_redraws(self.program, RETRIES)):
-            if not any(is_too_large(gap) for each in gaps.values() for gap in each):
+            if self.has_layers or not any(is_too_large(gap) for each in gaps.values() for gap in each):
                 break
             if len(self._choice.data_sets) + tried >= count_affordable_data_sets(self.program):
                 break
@@ -117,6 +119,7 @@ class Oracle:
     ) -> Iterator["Oracle"]:
         for data_set in data_sets:
             oracle = Oracle(data_set.put_into(self.program), self._derive)
+            oracle.has_layers = self.has_layers
             try:
                 is_usable = any(map(oracle.is_usable, allowing))
             except SpecError:  # a user's op may refuse data that its author did not choose
@@ -132,7 +135,7 @@ class Oracle:
         # One that was made for a single op need not suit the outputs that other ops give.
         enough = any if self.program.data_set in SUPPLEMENTARY else all
         is_checked = enough(each.is_mostly_checked for each in self.get_criteria(allow).coverages)
-        return is_checked and (may_overflow or not self.may_overflow)
+        return (is_checked or self.has_layers) and (may_overflow or not self.may_overflow)
 
     def judge(
         self,

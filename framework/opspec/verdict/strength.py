@@ -166,6 +166,13 @@ def _sample_elements(expectation: Expectation) -> tuple[Array, Array]:
     return np.abs(value), allowed
 
 
+def measure_relative_tolerance(expectation: Expectation) -> float:
+    """A float output's median tolerance, over its typical size."""
+    if not (expectation.dtype.is_float and expectation.value.size):
+        return 0.0
+    return float(np.median(_sample_elements(expectation)[1])) / _estimate_typical_size(expectation)
+
+
 def measure_rms(values: Array) -> float:
     """The RMS of those that are finite."""
     sizes = np.abs(values[np.isfinite(values)])

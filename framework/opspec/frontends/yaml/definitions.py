@@ -14,6 +14,8 @@ from opspec.program.data import GENERATORS, LATER_GENERATORS
 from opspec_lowering.graph.dtypes import DTYPES
 from opspec_lowering.graph.errors import suggestion
 
+RESULT = "result"  # the name of the one entry of a definition that is an expression
+
 
 @dataclass(frozen=True)
 class Statement:
@@ -115,5 +117,5 @@ def _parse_definition(key: str, entry: Entry, file: Path) -> tuple[str, Definiti
         raise entry.key_error(f"'{call.func.id}' is a built-in function; choose another name")
     if not entry.value:
         raise entry.error(f"'{call.func.id}' needs at least one entry")
-    body = parse_statements(entry.value if isinstance(entry.value, dict) else {"result": entry})
+    body = parse_statements(entry.value if isinstance(entry.value, dict) else {RESULT: entry})
     return call.func.id, Definition(parameters, body, entry, file)

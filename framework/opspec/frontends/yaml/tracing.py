@@ -1,13 +1,14 @@
 """Evaluates a spec's tensors and graph at one point, recording each op as a node."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from opspec.errors import SpecError
-from opspec.frontends.yaml.definitions import Definition, Statement
+from opspec.frontends.yaml.definitions import RESULT, Definition, Statement
 from opspec.frontends.yaml.scopes import find_scope
 from opspec.frontends.yaml.sweep import explain_early_use
 from opspec.language.evaluation import Evaluator, is_tensor
@@ -49,6 +50,7 @@ class Tracer(Evaluator):
         self._definitions = definitions
         self._body: Sequence[Statement] = ()
         self._path = self.builder.path  # the entry being evaluated, then one in each open call
+        self._open: list[tuple[Statement, Counter[str]]] = []  # those entries, with their calls
 
     def read_source(self, statement: Statement) -> Source:
         value = self.evaluate(statement.expression)
@@ -78,6 +80,7 @@ class Tracer(Evaluator):
         outer, self._body, value = self._body, body, None
         for statement in body:
             self._path.append(statement.names[0])
+            self._open.append((statement, Counter()))
             count = len(self.builder.nodes)
             prefix = find_scope(statement.names[0], self._scopes) if len(self._path) == 1 else ""
             with self.builder.within(prefix or self.builder.scope):
@@ -87,6 +90,7 @@ class Tracer(Evaluator):
             except RuleError as error:
                 raise statement.entry.error(f"'{', '.join(statement.names)}': {error}") from None
             self._path.pop()
+            self._open.pop()
             if len(self.builder.nodes) > count and self.builder.nodes[-1].results == values:
                 values = self._rename_results(statement.names)
             for name, each in zip(statement.names, values, strict=True):
@@ -110,8 +114,21 @@ class Tracer(Evaluator):
             return super().call(name, arguments, keywords, at)
         if name not in self._definitions:
             return self.apply(name, arguments, keywords, at)
-        with self._blame_entry(name), self.builder.within(".".join(self._path)):
+        with self._blame_entry(name), self.builder.within(self._name_scope(name)):
             return self._expand_definition(name, arguments, keywords, at)
+
+    def _name_scope(self, definition: str) -> str:
+        """An entry's name, and which call this is where the entry has several: y.block_2."""
+        statement, calls = self._open[-1]
+        nodes = (each for each in ast.walk(statement.expression.tree) if isinstance(each, ast.Call))
+        called = [name for e in nodes if (name := getattr(e.func, "id", "")) in self._definitions]
+        calls[definition] += 1
+        is_repeated = called.count(definition) > 1 or calls[definition] > 1
+        call = f"{definition}_{calls[definition]}" if is_repeated else definition
+        outer = self.builder.scope if len(self._open) > 1 else ""
+        entry = "" if outer and statement.names == (RESULT,) else statement.names[0]
+        is_plain = entry and len(called) < 2 and not is_repeated
+        return ".".join(filter(None, [outer, entry, "" if is_plain else call]))
 
     def apply(self, op: str, arguments: list[Any], keywords: dict[str, Any], at: Location) -> Any:
         if not self._path:

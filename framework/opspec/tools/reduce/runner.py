@@ -23,9 +23,11 @@ def require_time(deadline: float) -> None:
 class ProgramRunner(Runner):
     """A runner for which known failures and further data sets play no part."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, layers: bool | None = False) -> None:
         super().__init__(
-            dataclasses.replace(options, known_failures=False, data="given", by_folder=None)
+            dataclasses.replace(
+                options, known_failures=False, data="given", by_folder=None, layers=layers
+            )
         )
 
     def run_program(self, program: Program, target: Target, deadline: float = math.inf) -> Outcome:

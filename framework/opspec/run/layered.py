@@ -1,0 +1,174 @@
+"""Runs a case once more, with the cuts between its layers as further outputs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from opspec.backends.assumptions import find_broken
+from opspec.backends.failure import Failure, Unsupported
+from opspec.backends.protocol import CompileTask, Executable
+from opspec.base.notices import report_step
+from opspec.program.liberties import Liberties
+from opspec.program.program import Program
+from opspec.result import findings
+from opspec.result.outcome import GIVEN, Verdict
+from opspec.result.status import name_status
+from opspec.verdict.hints import Hint
+from opspec.verdict.layers.choosing import is_coarse, is_large
+from opspec.verdict.layers.cutting import Layering, cut_graph
+from opspec.verdict.layers.judging import JudgedLayer, LayeredCall
+from opspec.verdict.layers.whole import combine_verdicts, find_strays, leave_out_layers
+from opspec.verdict.oracle import Oracle
+from opspec_lowering.graph import Array, Ref
+from opspec_lowering.graph.folding import fold_calls
+
+_MOST_HINTED = 4  # wrong layers, to try other liberties on
+
+
+class LayeredRun:
+    """Adds its layers to each verdict on one case on one target, where they are called for."""
+
+    def __init__(
+        self,
+        task: CompileTask,
+        is_asked: bool,
+        compile_alone: Callable[[CompileTask], Executable],
+    ) -> None:
+        self._task, self._is_asked, self._compile_alone = task, is_asked, compile_alone
+        self._is_on = is_asked
+        self.first_wrong: JudgedLayer | None = None
+        self.has_settled_gaps = False  # whether layers passed what was inconclusive as a whole
+        # Of the last data set, which is judged again when a failure is confirmed.
+        self._last: tuple[LayeredCall, list[JudgedLayer]] | None = None
+
+    def refine(
+        self, whole: Verdict, oracle: Oracle, outputs: Mapping[str, Array], allow: Liberties
+    ) -> Verdict:
+        """`whole` is the oracle's verdict on these outputs. Raises Failure."""
+        if whole.status == "bad_spec" or not self._is_called_for(whole, oracle, allow):
+            return whole
+        try:
+            call, layers = self._judge_layers(oracle.program, allow)
+        except Failure as failure:
+            if self._is_asked and whole.status != "wrong_result":
+                found = (findings.InLayers(), *failure.findings)
+                raise Failure(failure.status, failure.stage, *found) from None
+            why = f"{name_status(failure.status)}: {failure.outcome.headline}"
+            return leave_out_layers(whole, why)
+        wrong = (each for each in layers if each.verdict.status == "wrong_result")
+        self.first_wrong = self.first_wrong or next(wrong, None)
+        if self._ends != oracle.program.graph.outputs.keys() and whole.status == "inconclusive":
+            whole = leave_out_layers(whole, "this target computes a gradient in one piece")
+            return combine_verdicts(whole, layers, ()) if self.first_wrong else whole
+        strays = find_strays(oracle.get_criteria(allow).expectations, outputs, call.outputs)
+        verdict = combine_verdicts(whole, layers, strays)
+        self.has_settled_gaps |= verdict.ok and not whole.ok
+        return verdict
+
+    def add_to_hint(
+        self, hint: Hint, oracle: Oracle, outputs: Mapping[str, Array], allow: Liberties
+    ) -> None:
+        """The layers come first: it costs little to find that no liberty excuses one."""
+        layers = self._last[1] if self._last and self._last[0].program is oracle.program else []
+        wrong = [each for each in layers if each.verdict.status == "wrong_result"]
+        for each in sorted(wrong, key=lambda each: -each.verdict.used)[:_MOST_HINTED]:
+            hint.add(Oracle(each.rule), each.outputs, allow)
+        if not wrong or oracle.judge_values(outputs, allow).status == "wrong_result":
+            hint.add(oracle, outputs, allow)
+
+    def _is_called_for(self, whole: Verdict, oracle: Oracle, allow: Liberties) -> bool:
+        program = oracle.program
+        if self._is_asked:
+            return not self._is_one_layer
+        if self._refusal or not self._layering.cuts:
+            return False
+        if program.data_set == GIVEN and not self._is_on:
+            expectations = oracle.get_criteria(allow).expectations
+            has_rule = any(each.has_pass_rule for each in program.tolerance.values())
+            is_weak = whole.status == "inconclusive" or is_coarse(self._layering, expectations)
+            self._is_on = is_weak and not has_rule
+        if whole.status == "wrong_result" and not self._last:
+            return True
+        is_last = self._last is not None and self._last[0].program is program
+        is_affordable = program.data_set == GIVEN or not whole.ok or not is_large(program.graph)
+        return is_last or (self._is_on and is_affordable)
+
+    @cached_property
+    def _refusal(self) -> str:
+        program, backend = self._task.program, self._task.target.backend
+        if program.mlir_file:
+            return "an MLIR file is compiled as it stands; `opspec explain` judges its dispatches"
+        return "" if backend.takes_any_graph else "a kernel cannot give the values inside it"
+
+    @cached_property
+    def _layering(self) -> Layering:
+        def may_cut(x: Ref) -> bool:
+            is_packed = x.type.dtype.bits < 8 and x.type.dtype.kind != "bool"
+            return x.name in self._exposed and not is_packed
+
+        return cut_graph(self._task.program.graph, may_cut, self._ends)
+
+    @cached_property
+    def _is_one_layer(self) -> bool:
+        program = self._task.program
+        layering = cut_graph(program.graph, lambda _: True, program.graph.outputs)
+        return program.has_graph and not layering.cuts
+
+    @cached_property
+    def _keeps_calls(self) -> bool:
+        """Whether a `grad` or a recurrent layer reaches the compiler as one op."""
+        task = self._task
+        has_calls = bool(task.program.graph.calls) and not task.program.mlir_file
+        return has_calls and task.target.backend.emit(task) is not None
+
+    @cached_property
+    def _exposed(self) -> set[str]:
+        """The tensors that the compiler's own program has too."""
+        graph = self._task.program.graph
+        graph = fold_calls(graph, graph.calls) if self._keeps_calls else graph
+        return {y.name for node in graph.nodes for y in node.results}
+
+    @cached_property
+    def _ends(self) -> set[str]:
+        """The outputs that layers can lead to. Autograd need not read the values at the cuts."""
+        graph = self._task.program.graph
+        calls = (each for each in graph.calls if self._keeps_calls and each.op == "grad")
+        behind = {y.name for call in calls for y in call.results}
+        for node in graph.nodes if behind else ():
+            if any(isinstance(x, Ref) and x.name in behind for x in node.operands):
+                behind.update(y.name for y in node.results)
+        return {name for name, y in graph.outputs.items() if y.name not in behind}
+
+    @cached_property
+    def _compiled(self) -> Executable | Failure:
+        if self._refusal:
+            return Unsupported(self._refusal)
+        if not self._layering.cuts:
+            return Unsupported("this target cannot give the values between the layers")
+        report_step(f"compiling its layers for {self._task.target.name}")
+        try:
+            return self._compile_alone(self._layered_task)
+        except Failure as failure:
+            return failure
+
+    @cached_property
+    def _layered_task(self) -> CompileTask:
+        return replace(self._task, program=self._task.program.with_outputs(self._layering.graph))
+
+    def _judge_layers(
+        self, program: Program, allow: Liberties
+    ) -> tuple[LayeredCall, list[JudgedLayer]]:
+        if self._last and self._last[0].program is program:
+            return self._last
+        self._last = None  # which frees its tensors
+        if isinstance(executable := self._compiled, Failure):
+            raise executable
+        emission = self._task.target.backend.emit(self._layered_task)
+        if emission and find_broken(program, emission.assumptions):
+            raise Unsupported(f"its code is not for the data set '{program.data_set}'")
+        layering = self._layering
+        returned = executable.call(program.inputs)
+        outputs = dict(zip(layering.graph.outputs, returned.outputs, strict=True))
+        call = LayeredCall(program, layering, outputs, executable.prefills)
+        self._last = call, call.judge_layers(allow)
+        return self._last
