@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from opspec.backends.assumptions import find_broken
-from opspec.backends.failure import Unsupported
+from opspec.backends.failure import Failure, Unsupported
 from opspec.backends.protocol import CompileTask, TargetRequest
-from opspec.errors import OpspecError
+from opspec.errors import OpspecError, SpecError
 from opspec.program.program import Program
 from opspec_lowering.emit.emission import Assumption, Emission, GivenData
 from opspec_lowering.graph import Graph
@@ -71,3 +71,14 @@ def read_key_value_flags(request: TargetRequest) -> tuple[str, ...]:
                 "give another compiler's flags to a target of your own"
             )
     return flags
+
+
+def find_emission(task: CompileTask) -> Emission[None]:
+    """What the target's code assumes of the data, and which ops it has replaced."""
+    if own := task.onnx_file:
+        return Emission(None, tuple(own.assumptions), ())
+    try:
+        found = None if task.program.mlir_file else task.target.backend.emit(task)
+    except (Failure, SpecError):  # as its compile will
+        found = None
+    return Emission(None, found.assumptions, found.replaced) if found else Emission(None, (), ())

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from opspec.plugin.collection import Sweep
 from opspec.plugin.ending import RunReporter, format_sweep
-from opspec.result.findings import FrontEndNotJudged
+from opspec.result.findings import FrontEndNotJudged, JudgedByLayers
 from opspec.result.format import Results
 from opspec.result.status import is_judged, name_status
-from opspec.result.text import format_finding
+from opspec.result.text import format_finding, format_layers
 from opspec.tools.results.causes import Grouper
 from opspec.tools.results.texts import format_groups
 
@@ -36,7 +36,7 @@ def print_summary(terminal: "TerminalReporter", ending: RunReporter) -> None:
         terminal.line(account.totals)
         for reservation in (*account.reservations, *_format_front_ends(results)):
             terminal.line(reservation, yellow=True)
-        for line in _format_replaced(results):
+        for line in (*_format_layers(results), *_format_replaced(results)):
             terminal.line(line)
     for gap in gaps:
         terminal.line(str(gap), red=True, bold=True)
@@ -49,6 +49,17 @@ def _format_front_ends(results: Results) -> list[str]:
     lines = list(dict.fromkeys(map(format_finding, notes)))
     more = len(lines) - _MOST_NOTES
     return lines[:_MOST_NOTES] + [f"and so for {more} more; --json lists them"] * (more > 0)
+
+
+def _format_layers(results: Results) -> list[str]:
+    """Nor does a pass say that it was judged by layers."""
+    lines = []
+    for result in (each for each in results.results if each.status == "passed" and each.layers):
+        found = (x for part in result.attempts for x in part.findings)
+        if note := next((x for x in found if isinstance(x, JudgedByLayers)), None):
+            lines.append(f"{result.name}: {format_layers(note)}")
+    more = len(lines) - _MOST_NOTES
+    return lines[:_MOST_NOTES] + [f"and {more:,} more by layers; --json lists them"] * (more > 0)
 
 
 def _format_replaced(results: Results) -> list[str]:

@@ -1,10 +1,11 @@
 """Runs a case once more, with the cuts between its layers as further outputs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 
 from opspec.backends.assumptions import find_broken
+from opspec.backends.emitting import find_emission
 from opspec.backends.failure import Failure, Unsupported
 from opspec.backends.protocol import CompileTask, Executable
 from opspec.base.notices import report_step
@@ -14,11 +15,12 @@ from opspec.result import findings
 from opspec.result.outcome import GIVEN, Verdict
 from opspec.result.status import name_status
 from opspec.verdict.hints import Hint
-from opspec.verdict.layers.choosing import is_coarse, is_large
+from opspec.verdict.layers.choosing import is_coarse
 from opspec.verdict.layers.cutting import Layering, cut_graph
 from opspec.verdict.layers.judging import JudgedLayer, LayeredCall
 from opspec.verdict.layers.whole import combine_verdicts, find_strays, leave_out_layers
 from opspec.verdict.oracle import Oracle
+from opspec_lowering.emit.emission import Assumption
 from opspec_lowering.graph import Array, Ref
 from opspec_lowering.graph.folding import fold_calls
 
@@ -87,11 +89,8 @@ class LayeredRun:
             has_rule = any(each.has_pass_rule for each in program.tolerance.values())
             is_weak = whole.status == "inconclusive" or is_coarse(self._layering, expectations)
             self._is_on = is_weak and not has_rule
-        if whole.status == "wrong_result" and not self._last:
-            return True
-        is_last = self._last is not None and self._last[0].program is program
-        is_affordable = program.data_set == GIVEN or not whole.ok or not is_large(program.graph)
-        return is_last or (self._is_on and is_affordable)
+        is_first_failure = not self._last or self._last[0].program is program
+        return self._is_on or (whole.status == "wrong_result" and is_first_failure)
 
     @cached_property
     def _refusal(self) -> str:
@@ -118,12 +117,16 @@ class LayeredRun:
     def _keeps_calls(self) -> bool:
         """Whether a `grad` or a recurrent layer reaches the compiler as one op."""
         task = self._task
-        has_calls = bool(task.program.graph.calls) and not task.program.mlir_file
+        has_calls = bool(task.program.graph.calls) and not (
+            task.program.mlir_file or task.onnx_file
+        )
         return has_calls and task.target.backend.emit(task) is not None
 
     @cached_property
     def _exposed(self) -> set[str]:
         """The tensors that the compiler's own program has too."""
+        if own := self._task.onnx_file:
+            return set(own.values)
         graph = self._task.program.graph
         graph = fold_calls(graph, graph.calls) if self._keeps_calls else graph
         return {y.name for node in graph.nodes for y in node.results}
@@ -155,6 +158,10 @@ class LayeredRun:
     def _layered_task(self) -> CompileTask:
         return replace(self._task, program=self._task.program.with_outputs(self._layering.graph))
 
+    @cached_property
+    def _assumptions(self) -> Collection[Assumption]:
+        return find_emission(self._layered_task).assumptions
+
     def _judge_layers(
         self, program: Program, allow: Liberties
     ) -> tuple[LayeredCall, list[JudgedLayer]]:
@@ -163,8 +170,7 @@ class LayeredRun:
         self._last = None  # which frees its tensors
         if isinstance(executable := self._compiled, Failure):
             raise executable
-        emission = self._task.target.backend.emit(self._layered_task)
-        if emission and find_broken(program, emission.assumptions):
+        if program.data_set != GIVEN and find_broken(program, self._assumptions):
             raise Unsupported(f"its code is not for the data set '{program.data_set}'")
         layering = self._layering
         returned = executable.call(program.inputs)

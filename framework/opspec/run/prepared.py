@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 from opspec.backends.assumptions import find_broken
-from opspec.backends.failure import Failure, Unsupported
+from opspec.backends.emitting import find_emission
+from opspec.backends.failure import Unsupported
 from opspec.backends.processes import announce_waits_for
 from opspec.backends.protocol import CompileTask, Executable, Target
 from opspec.base.notices import report_step, show_progress
@@ -32,7 +33,6 @@ from opspec.verdict.datasets.naming import RESIZED
 from opspec.verdict.deriving import Derive, derive, merge_tolerances
 from opspec.verdict.hints import Hint
 from opspec.verdict.oracle import Oracle
-from opspec_lowering.emit.emission import Emission
 from opspec_lowering.graph import Node
 from opspec_lowering.graph.subgraphs import runs
 from opspec_lowering.ops import Trait, has_trait
@@ -48,17 +48,6 @@ def build_program(case: Case, options: Options) -> Program:
     if not (project := options.settings_of(case.spec.path).tolerance):
         return program
     return dataclasses.replace(program, tolerance=merge_tolerances(project, program.tolerance))
-
-
-def find_emission(task: CompileTask) -> Emission[None]:
-    """What the target's code assumes of the data, and which ops it has replaced."""
-    if own := task.onnx_file:
-        return Emission(None, tuple(own.assumptions), ())
-    try:
-        found = None if task.program.mlir_file else task.target.backend.emit(task)
-    except (Failure, SpecError):  # as its compile will
-        found = None
-    return Emission(None, found.assumptions, found.replaced) if found else Emission(None, (), ())
 
 
 def blame_undefined_data(task: CompileTask, outcome: Outcome) -> Outcome:

@@ -87,7 +87,9 @@ class Oracle:
                 self._used.setdefault(allow, set()).add(oracle.program.data_set)
             yield oracle
         for tried, data_set in enumerate(choose_redraws(self.program, RETRIES)):
-            if self.has_layers or not any(is_too_large(gap) for each in gaps.values() for gap in each):
+            if self.has_layers or not any(
+                is_too_large(gap) for each in gaps.values() for gap in each
+            ):
                 break
             if len(self._choice.data_sets) + tried >= count_affordable_data_sets(self.program):
                 break

@@ -30,6 +30,7 @@ from opspec.tools.bisect import (
     help="releases, ranges and folders, oldest first (default: all up to the installed one)",
 )
 @options("target", "level", "seed", "fusion", "flag", "via", "jobs", "timeout", "parameters", "dim")
+@options("layers")
 def command(
     paths: Sequence[Path],
     keyword: str | None,

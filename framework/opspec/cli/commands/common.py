@@ -49,6 +49,11 @@ def options(*names: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for name in reversed(names):
             flag = FLAGS[name]
+            if name == "layers":
+                command = click.option("--layers/--no-layers", default=None, help=flag["help"])(
+                    command
+                )
+                continue
             kind = click.Choice(flag["choices"], False) if "choices" in flag else flag.get("type")
             if name in ("jobs", "timeout"):
                 kind = (click.IntRange if name == "jobs" else click.FloatRange)(0, min_open=True)

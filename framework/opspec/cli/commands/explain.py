@@ -20,6 +20,7 @@ from opspec.run.prepared import build_program
 from opspec.tools.explain.explanation import can_explain, explain
 from opspec.tools.explain.outputs import open_outputs, save
 from opspec.tools.reduce.budget import parse_duration
+from opspec.tools.reduce.first_layer import find_first_layer
 from opspec.verdict.datasets.further import with_data_set
 
 
@@ -33,7 +34,7 @@ from opspec.verdict.datasets.further import with_data_set
 )
 @keyword_option
 @options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
-@options("parameters", "dim", "data", "allow", "via")
+@options("parameters", "dim", "data", "allow", "via", "layers")
 @click.option("--time", "budget", default="10m", metavar="T", help="search for T (default: 10m)")
 @click.option("--force", is_flag=True, help="replace an earlier explanation's files")
 def command(
@@ -65,7 +66,7 @@ def command(
                 "that fails, and writes a bug report"
             )
         program, name = build_program(case, runner.options), case.id_on(target.name)
-        outcome = runner.run(case, target)
+        outcome, layer = find_first_layer(runner, case, target)
         if outcome.status == "bad_spec":
             raise OpspecError(outcome.message)
         if classify_failure(outcome) is None:
@@ -74,6 +75,9 @@ def command(
         if (data_set := outcome.data_set) != GIVEN:
             program = with_data_set(program, data_set)
             name += f" with the data set '{data_set}'"
+        if layer:
+            program, outcome = layer.program, layer.outcome
+            name += f", in its first wrong layer, {layer.name}"
         click.echo(headline := f"{name}: {classify_failure(outcome)} on {target.backend}")
         task = CompileTask(program, target, case=case)
         explanation = explain(runner, task, outcome, rest["flag"], deadline)

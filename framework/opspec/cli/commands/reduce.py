@@ -1,5 +1,6 @@
 """opspec reduce"""
 
+import contextlib
 import dataclasses
 import shlex
 import signal
@@ -25,6 +26,7 @@ from opspec.run.runner import Runner, report_exception
 from opspec.tools.reduce import report
 from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.editing import pin_data_set
+from opspec.tools.reduce.first_layer import LoneLayer, find_first_layer, needs_layers
 from opspec.tools.reduce.outputs import open_outputs
 from opspec.tools.reduce.runner import ProgramRunner
 from opspec.tools.reduce.search import Reduction
@@ -42,7 +44,7 @@ _INTERRUPTED = 130
 )
 @keyword_option
 @options("target", "level", "seed", "fusion", "flag", "iree", "jobs", "timeout")
-@options("parameters", "dim", "data", "allow", "via")
+@options("parameters", "dim", "data", "allow", "via", "layers")
 @click.option("--time", "budget", default="10m", metavar="T", help="stop after T (default: 10m)")
 @click.option("--force", is_flag=True, help="replace an earlier reduction's files")
 def command(
@@ -66,7 +68,7 @@ def command(
         raise OpspecError(f"-o takes a name that ends in .yaml, got {output}")
     inputs = case.find_input_files()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with runner, ProgramRunner(runner.options) as programs:
+    with runner, contextlib.ExitStack() as stack:
         if len(targets) > 1:
             raise OpspecError(f"reduce takes one target, got {', '.join(t.name for t in targets)}")
         backend = targets[0].backend.for_smaller_forms(case)
@@ -75,9 +77,15 @@ def command(
         if not target.takes_models:  # it gets our graph, so that is what to reduce
             program = dataclasses.replace(program, onnx_file=None)
         require_free(open_outputs(output, program, inputs), force)
-        outcome = _run_case(runner, case, target)
+        outcome, layer = _run_case(runner, case, target)
+        programs = ProgramRunner(runner.options, layers=needs_layers(outcome) and not layer)
+        stack.enter_context(programs)
         if outcome.data_set != GIVEN:
             data = f" with the data set '{outcome.data_set}'"
+        if layer:
+            data += f", in its first wrong layer, {layer.name}"
+            program, outcome = layer.program, layer.outcome
+        elif outcome.data_set != GIVEN:
             program = pin_data_set(program, outcome.data_set)
             outcome = programs.run_program(program, target)
         reduction = Reduction(programs, target, program, outcome, deadline)
@@ -96,11 +104,11 @@ def command(
         raise SystemExit(_INTERRUPTED)
 
 
-def _run_case(runner: Runner, case: Case, target: Target) -> Outcome:
+def _run_case(runner: Runner, case: Case, target: Target) -> tuple[Outcome, LoneLayer | None]:
     try:
-        return runner.run(case, target)
+        return find_first_layer(runner, case, target)
     except Exception as error:
-        return report_exception(error)
+        return report_exception(error), None
 
 
 def _require_failure(case: Case, name: str, outcome: Outcome) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from opspec.backends.assumptions import find_broken
+from opspec.backends.emitting import find_emission
 from opspec.backends.failure import Failure
 from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.devices import format_signature
@@ -27,7 +28,7 @@ from opspec.program.rounding import spacing
 from opspec.reference.ties import Ties, encode_ties
 from opspec.result.outcome import GIVEN
 from opspec.result.text import format_finding, format_findings
-from opspec.run.prepared import build_program, estimate_longest_loop, find_emission
+from opspec.run.prepared import build_program, estimate_longest_loop
 from opspec.run.runner import Runner
 from opspec.tools.export.folders import explain_keeping, require_replaceable
 from opspec.tools.export.manifest import (

@@ -23,7 +23,7 @@ def require_time(deadline: float) -> None:
 class ProgramRunner(Runner):
     """A runner for which known failures and further data sets play no part."""
 
-    def __init__(self, options: Options, layers: bool | None = False) -> None:
+    def __init__(self, options: Options, layers: bool = False) -> None:
         super().__init__(
             dataclasses.replace(
                 options, known_failures=False, data="given", by_folder=None, layers=layers

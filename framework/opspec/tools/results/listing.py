@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opspec.result.format import Result
+from opspec.result.outcome import LayerShare
 from opspec.result.status import name_status
 from opspec.tools.results.causes import Group
 from opspec.tools.results.changes import RunChanges, Section
@@ -121,6 +122,12 @@ def list_changes(comparison: RunChanges) -> Listing:
     return Listing(rows, outcomes, [g for section in comparison.sections for g in section.groups])
 
 
+def _make_layer_row(layer: LayerShare) -> list[str | int]:
+    colour = {"passed": "passed", "inconclusive": "weak"}.get(layer.status, "failed")
+    share = "unchecked" if layer.status == "inconclusive" else format_share(layer.used)
+    return [layer.name, ", ".join(layer.ops), colour, round(100 * min(1, layer.used)), share]
+
+
 def _make_row(result: Result, **more: object) -> Row:
     """What is empty is left out, which keeps a page of many tests small."""
     row: Row = {
@@ -137,6 +144,7 @@ def _make_row(result: Result, **more: object) -> Row:
         "warnings": result.warnings,
         "replaced": result.replaced,
         "heat_maps": [each.model_dump() for each in result.heat_maps],
+        "layers": list(map(_make_layer_row, result.layers)),
         "entries": result.entries,
         "reason": result.reason,
         "rerun": result.rerun,

@@ -1,15 +1,20 @@
 """The verdict on each layer, from the values that the device gave at the cuts."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from opspec.base.notices import count_progress, report_step
+from opspec.base.notices import report_step
+from opspec.base.threads import map_on_threads
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
+from opspec.reference.work import count_work
 from opspec.result.outcome import Verdict
 from opspec.verdict.layers.cutting import Layer, Layering
 from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Array, Graph, Node, Ref
+
+_LARGE = 1 << 21  # as `count_work` counts
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,16 @@ class LayeredCall:
     prefilled: bool
 
     def judge_layers(self, allow: Liberties) -> list[JudgedLayer]:
-        report_step("judging its layers")
-        layers = count_progress("layer", self.layering.layers)
-        return [self._judge_layer(layer, allow) for layer in layers]
+        """Small layers share the cores among them, and a large one takes them all in its turn."""
+        layers, numbers = self.layering.layers, itertools.count(1)
+
+        def judge(at: int) -> JudgedLayer:
+            report_step(f"judging layer {next(numbers):,} of {len(layers):,}")
+            return self._judge_layer(layers[at], allow)
+
+        small = [at for at, layer in enumerate(layers) if count_work(layer.graph.nodes) < _LARGE]
+        judged = dict(zip(small, map_on_threads(judge, small), strict=True))
+        return [judged.get(at) or judge(at) for at in range(len(layers))]
 
     def _judge_layer(self, layer: Layer, allow: Liberties) -> JudgedLayer:
         cuts = self.layering.cuts

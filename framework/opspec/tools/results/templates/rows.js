@@ -19,6 +19,20 @@ function drawHeatMap(map, legend) {
   return element("figure", {}, element("figcaption", {}, `${map.output}. ${map.axes}`, key), image);
 }
 
+// The list opens at the first wrong layer, which may be far down.
+function drawLayers(layers) {
+  const rows = layers.map(([name, ops, colour, bar, share], n) => element("tr", { className: colour },
+    element("td", { className: "dim" }, `${n + 1}`),
+    element("td", {}, element("span", { className: "bar", style: `--share: ${bar}%` }), element("b", {}, share)),
+    element("th", { scope: "row" }, name, " ", element("span", { className: "dim" }, ops))));
+  const caption = `${layers.length} layers: the share of its tolerance that each uses, from the device's own inputs to it`;
+  const list = element("div", { className: "scroll", tabIndex: 0, role: "group", ariaLabel: "Layers" },
+    element("table", {}, element("tbody", {}, ...rows)));
+  const wrong = rows.find(row => row.className === "failed");
+  if (wrong) requestAnimationFrame(() => { list.scrollTop = wrong.offsetTop - list.clientHeight / 3; });
+  return element("figure", { className: "layers" }, element("figcaption", {}, caption), list);
+}
+
 function drawCommand(text) {
   const code = element("pre", { tabIndex: 0 }, text);
   const button = element("button", { type: "button", ariaLive: "polite" }, "Copy");
@@ -53,6 +67,7 @@ function drawReport(test, legend) {
     test.replaced && note(`Replaced by other ops, or guarded: ${test.replaced.join(", ")}`),
     test.message && drawMessage(test),
     test.rerun && drawCommand(test.rerun),
+    test.layers && drawLayers(test.layers),
     ...(test.heat_maps ?? []).map(map => drawHeatMap(map, legend)),
     element("p", { className: "dim" }, element("a", { href: link }, test.id)),
   ].filter(Boolean);
