@@ -62,7 +62,7 @@ class LayeredRun:
         if self._ends != oracle.program.graph.outputs.keys() and whole.status == "inconclusive":
             whole = leave_out_layers(whole, "this target computes a gradient in one piece")
             return combine_verdicts(whole, layers, ()) if self.first_wrong else whole
-        strays = find_strays(oracle.get_criteria(allow).expectations, outputs, call.outputs)
+        strays = find_strays(oracle, allow, outputs, call.outputs)
         verdict = combine_verdicts(whole, layers, strays)
         self.has_settled_gaps |= verdict.ok and not whole.ok
         return verdict
@@ -85,9 +85,8 @@ class LayeredRun:
         if self._refusal or not self._layering.cuts:
             return False
         if program.data_set == GIVEN and not self._is_on:
-            expectations = oracle.get_criteria(allow).expectations
             has_rule = any(each.has_pass_rule for each in program.tolerance.values())
-            is_weak = whole.status == "inconclusive" or is_coarse(self._layering, expectations)
+            is_weak = whole.status == "inconclusive" or is_coarse(self._layering, oracle, allow)
             self._is_on = is_weak and not has_rule
         is_first_failure = not self._last or self._last[0].program is program
         return self._is_on or (whole.status == "wrong_result" and is_first_failure)

@@ -6,12 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from opspec.program.liberties import Liberties
 from opspec.program.rounding import spacing
 from opspec.result import findings
 from opspec.result.outcome import LayerShare, Verdict
 from opspec.result.text import format_layers
 from opspec.verdict.comparison import Expectation
 from opspec.verdict.layers.judging import JudgedLayer
+from opspec.verdict.oracle import Oracle
 from opspec.verdict.strength import measure_rms
 from opspec_lowering.graph import Array
 
@@ -38,7 +40,7 @@ def combine_verdicts(
         return replace(first, used=used, findings=found, layers=verdict.layers, _gaps=whole._gaps)
     doubts = [*map(_make_doubt, (each for each in layers if not each.verdict.ok))][:1]
     if whole.status == "wrong_result":
-        return _add_findings(verdict, *(doubts or [findings.NoWrongLayer(len(layers))]))
+        return _add_findings(verdict, doubts[0] if doubts else findings.NoWrongLayer(len(layers)))
     worst = max(layers, key=lambda each: each.verdict.used)
     judged = findings.JudgedByLayers(len(layers), worst.layer.name, worst.verdict.used, whole.ok)
     if whole.ok:
@@ -89,30 +91,37 @@ def _make_doubt(judged: JudgedLayer) -> findings.UncheckedLayer:
     return findings.UncheckedLayer(layer.name, layer.ops, why, location=str(layer.location))
 
 
-@np.errstate(all="ignore")
 def find_strays(
-    expectations: Sequence[Expectation], written: Mapping[str, Array], layered: Mapping[str, Array]
+    oracle: Oracle, allow: Liberties, written: Mapping[str, Array], layered: Mapping[str, Array]
 ) -> list[findings.Strays]:
     """Further outputs change how a graph is fused, so its layers vouch only for a like result."""
-    strays = []
-    for expectation in {each.name: each for each in reversed(expectations)}.values():
-        name = expectation.name
-        if written[name].tobytes() == layered[name].tobytes():
-            continue
-        own, other = (each[name].astype(np.float64).ravel() for each in (written, layered))
-        value = np.ravel(expectation.value * 1.0)
-        step = spacing(other, expectation.dtype) if expectation.dtype.is_float else 0.0
-        if not (_measure_gaps(own, other) > step).any():
-            continue
-        near, far = np.fmax(_measure_gaps(other, value), step / 2), _measure_gaps(own, value)
-        told = np.isfinite(near)
-        size, slack = measure_rms(value) or 1.0, 1 + 4 / math.sqrt(value.size)
-        limit = min(_AS_NEAR * slack * measure_rms(near), _FAR * size)
-        is_near = far[told].max(initial=0) <= _WORST_AS_NEAR * slack * near[told].max(initial=0)
-        is_alike = np.array_equal(own[~told], other[~told], equal_nan=True)
-        if not (is_near and is_alike and measure_rms(far) <= limit):
-            strays.append(findings.Strays(name, measure_rms(far) / size, measure_rms(near) / size))
-    return strays
+    unequal = {name for name, y in written.items() if y.tobytes() != layered[name].tobytes()}
+    derived = oracle.get_criteria(allow).expectations[: len(written)] if unequal else ()
+    found = (_find_stray(y, written[y.name], layered[y.name]) for y in derived if y.name in unequal)
+    return list(filter(None, found))
+
+
+@np.errstate(all="ignore")
+def _find_stray(expectation: Expectation, written: Array, layered: Array) -> findings.Strays | None:
+    own, other, value = (
+        np.ravel(x).astype(np.float64) for x in (written, layered, expectation.value)
+    )
+    step = spacing(other, expectation.dtype) if expectation.dtype.is_float else 0.0
+    step = np.where(np.isfinite(other), step, 0)
+    if (_measure_gaps(own, other) <= step).all():
+        return None
+    near, far = np.fmax(_measure_gaps(other, value), step / 2), _measure_gaps(own, value)
+    told = np.isfinite(near)
+    size = measure_rms(value) or 1.0
+    slack = 1 + 4 / math.sqrt(value.size)  # a few errors may all be small by chance
+    is_near = (
+        measure_rms(far) <= min(_AS_NEAR * slack * measure_rms(near), _FAR * size)
+        and far[told].max(initial=0) <= _WORST_AS_NEAR * slack * near[told].max(initial=0)
+        and np.array_equal(own[~told], other[~told], equal_nan=True)
+    )
+    if is_near:
+        return None
+    return findings.Strays(expectation.name, measure_rms(far) / size, measure_rms(near) / size)
 
 
 def _measure_gaps(a: Array, b: Array) -> Array:
