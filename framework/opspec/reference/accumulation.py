@@ -11,6 +11,7 @@ from opspec.program.liberties import SPLIT_SUMS
 from opspec.program.rounding import binade, nearest
 from opspec.reference import fp8_sums
 from opspec.reference.bounded import (
+    MANY,
     UNIFORM,
     ZERO,
     Accumulator,
@@ -96,7 +97,7 @@ def accumulate_terms(
     if terms.norm is None or terms.length <= LONG:
         peak = worst.copy()
     else:
-        peak = estimate_peak(value, worst, terms.norm, [x.value for x in operands])
+        peak = estimate_peak(value, worst, terms.norm, operands)
         np.copyto(peak, worst, where=np.isnan(peak))
     lean = terms.lean(peak)
     if terms.fp8_truncation:
@@ -224,12 +225,14 @@ def measure_grid_residue(
     grids = np.unique(np.outer(tops, [1, 1 / 2, 1 / 4]))[-_GRIDS:]
     lost = np.where(ulp < grids.min(initial=np.inf), ulp * (length / 2), 0)
     left = np.empty_like(terms)
+    # A large sum's own error in float64 is far below any of these grids.
+    whole = add(terms) if terms.size > MANY and total.bits < 64 else None
     for grid in grids:
         shift = grid * 2.0**52  # adding it rounds a float64 to the grid
         np.add(terms, shift, out=left)
         left -= shift
-        left -= terms
-        lost = np.fmax(lost, np.where(grid <= ulp, np.abs(add(left)), 0))
+        residue = add(np.subtract(left, terms, out=left)) if whole is None else add(left) - whole
+        lost = np.fmax(lost, np.where(grid <= ulp, np.abs(residue), 0))
     return lost
 
 

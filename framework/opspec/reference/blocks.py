@@ -63,6 +63,8 @@ class Block:
         return not any(start for each, start, _ in self._spans if each.at[x.name] is None)
 
     def take(self, ref: Ref, x: Bounded) -> Bounded:
+        if all(each.at[ref.name] is None for each, _, _ in self._spans):
+            return x
         region = self.locate(ref)
         if isinstance(x, Stored) and not x.error:
             return Stored(x.stored[region], x.dtype, is_given=x.is_given)

@@ -4,7 +4,8 @@ import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -25,13 +26,18 @@ ZERO = np.zeros(())
 # The standard deviation of an error that is spread evenly over [-1, 1].
 UNIFORM = 1 / math.sqrt(3)
 _CHUNK = 1 << 15
-_LEAST_STORED = 1 << 14  # elements
+# With more elements, it pays to look whether all are ordinary, and then to take a shorter way.
+MANY = 1 << 14
 # Between one elementwise rounding and those before it. Adding one constant again and again
 # repeats one error, and with this much SIGMAS deviations cover a chain of any length.
 _CORRELATION = 0.25
 # Errors are held in f32, and these keep them clear of its ends.
 F32_ROOM = 1e37
 _LOWEST_BINADE = 2.0**-122
+# By a float's bytes: below this, one of two squares may have lost digits that count.
+_LEAST_SQUARE = {4: 1e-32, 8: 1e-290}
+# A function's own inaccuracy, in ulps and in absolute terms.
+_Budget = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,13 @@ class Bounded:
     def radius(self) -> Array:
         return np.broadcast_to(self.error.radius if self.error else ZERO, self.shape)
 
+    def measure(self, figure: Callable[[Array], float]) -> float:
+        """Takes a figure of the values once, however many blocks ask for it."""
+        figures: dict[object, float] = vars(self).setdefault("_figures", {})
+        if figure not in figures:
+            figures[figure] = figure(self.value)
+        return figures[figure]
+
 
 class Stored(Bounded):
     """Data that stays in the dtype that it came in, until its `value` is read."""
@@ -109,9 +122,10 @@ class Stored(Bounded):
     def __post_init__(self) -> None:
         vars(self)["stored"] = np.asarray(vars(self).pop("value"))
 
-    @cached_property
-    def value(self) -> Array:
-        return Bounded(self.stored, self.dtype).value
+    def __getattr__(self, name: str) -> Any:  # `cached_property` would have one lock for all
+        if name != "value":
+            raise AttributeError(name)
+        return vars(self).setdefault(name, Bounded(self.stored, self.dtype).value)
 
     @property
     def shape(self) -> Shape:
@@ -120,12 +134,13 @@ class Stored(Bounded):
 
 def make_given(data: Array, dtype: DType) -> Bounded:
     """Makes a tensor of the case's own data."""
-    return (Stored if data.size > _LEAST_STORED else Bounded)(data, dtype, is_given=True)
+    return (Stored if data.size > MANY else Bounded)(data, dtype, is_given=True)
 
 
 def make_error(radius: Array) -> Error:
     """Makes an error of which only the radius is known. Elements may share all of it."""
-    return Error(np.asarray(radius, np.float64), ZERO, np.asarray(radius * UNIFORM, np.float64))
+    kind = np.float32 if np.size(radius) > MANY and radius.dtype == np.float32 else np.float64
+    return Error(np.asarray(radius, kind), ZERO, np.asarray(radius * UNIFORM, kind))
 
 
 def with_unknown(x: Bounded, where: Array) -> Bounded:
@@ -148,7 +163,22 @@ def with_radius(x: Bounded, radius: Array) -> Bounded:
 
 def abs_or_zero(values: Array) -> Array:
     """Gives each element's magnitude, with 0 for NaN and Inf."""
-    return np.where(np.isfinite(values), np.abs(values), 0)
+    sizes = np.abs(values)
+    if np.size(sizes) > MANY and sizes.dtype.kind == "f" and sizes.max() < math.inf:
+        return np.asarray(sizes)
+    return np.where(np.isfinite(values), sizes, 0)
+
+
+def has_f32_errors(x: Bounded) -> bool:
+    """Whether it pays to work out errors of x in f32, where they turn out to fit."""
+    return x.dtype.is_float and x.size > MANY and not has_f64_range(x.dtype)
+
+
+def measure_sizes(x: Bounded) -> Array:
+    """Gives each element's magnitude, to as many digits as an error needs."""
+    if has_f32_errors(x) and (sizes := np.abs(x.value, dtype=np.float32)).max() < F32_ROOM:
+        return np.asarray(sizes)
+    return np.asarray(np.abs(x.value, dtype=np.float64))
 
 
 def is_zero(array: Array) -> bool:
@@ -158,7 +188,19 @@ def is_zero(array: Array) -> bool:
 
 def add_in_quadrature(a: Array, b: Array) -> Array:
     """Gives the standard deviation of the sum of two independent errors."""
-    return a if is_zero(b) else b if is_zero(a) else np.hypot(a, b)
+    if is_zero(a) or is_zero(b):
+        return a if is_zero(b) else b
+    if max(a.size, b.size) <= MANY:
+        return np.asarray(np.hypot(a, b))
+    # np.hypot is slow, so it is left for squares that are beyond float64.
+    kind = np.result_type(a, b)
+    squares = np.square(a, dtype=kind) + np.square(b, dtype=kind)
+    is_finite, is_lost = squares.max() < math.inf, squares.min() < _LEAST_SQUARE[kind.itemsize]
+    if kind == np.float32 and (is_lost or not is_finite):
+        squares = np.square(a, dtype=np.float64) + np.square(b, dtype=np.float64)
+    elif not is_finite or (is_lost and ((squares < _LEAST_SQUARE[8]) & (a + b > 0)).any()):
+        return np.asarray(np.hypot(a, b))
+    return np.asarray(np.sqrt(squares, out=squares), kind)
 
 
 def add_errors(errors: Sequence[Error]) -> Error:
@@ -237,44 +279,104 @@ def _add_rounding(
     x: Bounded, dtype: DType, ulps: Array | float, absolute: Array | float, independent: bool
 ) -> Bounded:
     before = x.error or Error(ZERO, ZERO, ZERO, NO_SOURCES)
-    approximate = bool(np.any(ulps) or np.any(absolute))
-    independent = independent and not may_truncate(dtype)  # truncations all lean one way
-    value, old_radius, old_sigma, ulps, absolute = (
-        np.broadcast_to(each, x.shape).reshape(-1)
-        for each in (
-            x.value,
-            before.radius,
-            before.scatter if independent else before.drift,
-            ulps,
-            absolute,
-        )
+    approximate = any(
+        each.flat[:1].any() or each.any() for each in map(np.asarray, (ulps, absolute))
     )
-    fresh = is_zero(old_sigma)
+    independent = independent and not may_truncate(dtype)  # truncations all lean one way
+    old = before.scatter if independent else before.drift
+    budget = (np.asarray(ulps), np.asarray(absolute)) if approximate else None
+    found = has_f32_errors(x) and _round_in_f32(x, dtype, old, budget, independent)
+    radius, sigma = found or _round_in_chunks(x, dtype, old, budget, independent)
+    if x.error is None and not radius.any():
+        return Bounded(x.value, dtype)
+    scatter, drift = (sigma, before.drift) if independent else (before.scatter, sigma)
+    return Bounded(x.value, dtype, Error(radius, scatter, drift, before.sources | make_source()))
+
+
+def _round_in_chunks(
+    x: Bounded, dtype: DType, deviation: Array, budget: _Budget | None, independent: bool
+) -> tuple[Array, Array]:
+    """Gives the radius of x after a rounding, and this deviation of it."""
+    value, old_radius, old_sigma, *budgets = (
+        np.broadcast_to(each, x.shape).reshape(-1)
+        for each in (x.value, x.radius, deviation, *(budget or ()))
+    )
     # An error needs few digits, and these arrays are most of a large case's memory.
     radius, sigma = np.empty((2, value.size), np.float64 if has_f64_range(dtype) else np.float32)
     for start in range(0, value.size, _CHUNK):  # in pieces that stay in the cache
         part = slice(start, start + _CHUNK)
-        budget = (ulps[part], absolute[part]) if approximate else None
-        own = _bound_rounding(value[part], old_radius[part], dtype, budget)
+        own_budget = (budgets[0][part], budgets[1][part]) if budget else None
+        own = _bound_rounding(value[part], old_radius[part], dtype, own_budget)
         reach = old_radius[part] + own
         if reach.max() > F32_ROOM:  # else it would read as infinite, and any result would pass
             radius, sigma = np.asarray(radius, np.float64), np.asarray(sigma, np.float64)
         radius[part] = reach
-        own *= UNIFORM
-        old = old_sigma[part]
-        if fresh:
-            sigma[part] = own
-        elif independent:
-            sigma[part] = _hypot(old, own, dtype)
-        else:
-            apart = own * math.sqrt(1 - _CORRELATION**2)
-            sigma[part] = _hypot(old + own * _CORRELATION, apart, dtype)
-    if x.error is None and not radius.any():
-        return Bounded(x.value, dtype)
-    sigma = sigma.reshape(x.shape)
-    scatter, drift = (sigma, before.drift) if independent else (before.scatter, sigma)
-    error = Error(radius.reshape(x.shape), scatter, drift, before.sources | make_source())
-    return Bounded(x.value, dtype, error)
+        sigma[part] = _add_deviation(
+            old_sigma[part], own, independent, partial(_hypot, dtype=dtype)
+        )
+    return radius.reshape(x.shape), sigma.reshape(x.shape)
+
+
+def _add_deviation(
+    old: Array, own: Array, independent: bool, hypot: Callable[[Array, Array], Array]
+) -> Array:
+    """Adds to a deviation that of a rounding by up to `own`, which it overwrites."""
+    own *= UNIFORM
+    if is_zero(old):
+        return own
+    if not independent:
+        old = own * _CORRELATION + old
+        own *= math.sqrt(1 - _CORRELATION**2)
+    return hypot(old, own)
+
+
+def _round_in_f32(
+    x: Bounded, dtype: DType, deviation: Array, budget: _Budget | None, independent: bool
+) -> tuple[Array, Array] | None:
+    """As `_round_in_chunks`, several times as fast. It gives None near the end of a range."""
+    row, size, odd = get_precision(dtype), np.abs(x.value, dtype=np.float32), None
+    radius = np.asarray(x.error.radius if x.error else ZERO, np.float32)
+    if not (top := size.max()) < math.inf:
+        odd = ~np.isfinite(x.value)
+        size[odd] = 0
+        top = size.max()
+    if has_f64_range(dtype) or not top + radius.max() < min(F32_ROOM, dtype.highest):
+        return None
+    own = size + radius
+    if dtype.bits < 32 and budget is None:
+        own *= 1 - 2.0**-24  # a power of two rounds on the finer grid below it
+    np.bitwise_and(own.view(np.uint32), 0xFF << 23, out=own.view(np.uint32))
+    if (least := own.min()) < (lowest := max(row.smallest_normal, _LOWEST_BINADE)):
+        np.maximum(own, lowest, out=own)
+    own *= row.unit_roundoff * (2 if budget is None and may_truncate(dtype) else 1)
+    if budget is not None:
+        own *= 1 + 2 * np.asarray(budget[0], np.float32)
+        own += np.asarray(budget[1], np.float32)
+    if row.flushes_subnormals and least * row.unit_roundoff < row.smallest_normal:
+        is_small = size - radius <= row.smallest_normal
+        np.maximum(own, is_small * np.float32(row.smallest_normal), out=own)
+    if radius.min() == 0:
+        _clear_exact(own, x.value, dtype, (radius, *(budget or ())))
+    if odd is not None:
+        own[odd] = 0
+    if budget is not None and not own.max() < F32_ROOM:
+        return None
+    total = np.add(own, radius, out=size)
+    return total, _add_deviation(
+        np.asarray(deviation, np.float32), own, independent, add_in_quadrature
+    )
+
+
+def _clear_exact(own: Array, value: Array, dtype: DType, errors: Sequence[Array]) -> None:
+    """Takes a rounding away from the round numbers that have none of these errors."""
+    if any(each.min() > 0 for each in errors[1:]):
+        return
+    unmoved = np.asarray(sum(errors[1:], errors[0]) == 0)
+    if unmoved.shape == own.shape and np.count_nonzero(unmoved) < own.size // 16:
+        own[unmoved] *= ~is_round_number(value[unmoved], dtype)
+    else:
+        is_exact = is_round_number(value, dtype)
+        own *= ~(is_exact if unmoved.all() else is_exact & unmoved)
 
 
 def _hypot(a: Array, b: Array, dtype: DType) -> Array:
@@ -284,13 +386,8 @@ def _hypot(a: Array, b: Array, dtype: DType) -> Array:
     return np.asarray(np.sqrt(np.square(a, dtype=np.float64) + b * b))
 
 
-def _bound_rounding(
-    value: Array, radius: Array, dtype: DType, budget: tuple[Array, Array] | None
-) -> Array:
-    """Bounds one rounding of each value, which is already up to `radius` off.
-
-    `budget` is a function's own inaccuracy, in ulps and in absolute terms.
-    """
+def _bound_rounding(value: Array, radius: Array, dtype: DType, budget: _Budget | None) -> Array:
+    """Bounds one rounding of each value, which is already up to `radius` off."""
     row = get_precision(dtype)
     magnitude = np.abs(value)
     reach = magnitude + radius
@@ -328,12 +425,13 @@ def is_round_number(values: Array, dtype: DType) -> Array:
     digits = 1 - round(math.log2(dtype.epsilon))
     spare_bits = np.uint64((1 << 52 - digits // 2) - 1)
     is_short = np.asarray(size).view(np.uint64) & spare_bits == 0
-    is_short &= (size > max(get_precision(dtype).smallest_normal, dtype.smallest_normal)) & (
-        size < dtype.highest
-    )
+    is_short &= size > max(get_precision(dtype).smallest_normal, dtype.smallest_normal)
+    if np.size(size) > MANY and size.max() < min(2.0 ** (digits - 1), dtype.highest):
+        size *= 2
+        return np.asarray(is_short | (np.rint(size) == size))
     is_whole = (size <= 2.0**digits) & (np.rint(size) == size)
     is_half = (size < 2.0 ** (digits - 1)) & (size - np.floor(size) == 0.5)
-    return np.asarray(is_short | is_whole | is_half)
+    return np.asarray((is_short & (size < dtype.highest)) | is_whole | is_half)
 
 
 def with_rectified_noise(x: Bounded) -> Bounded:
@@ -349,7 +447,7 @@ def with_rectified_noise(x: Bounded) -> Bounded:
     if np.mean(np.abs(x.value.flat[sample]) < 2 * scatter.flat[sample]) < 1 / 4:
         return x
     noise = np.abs(x.value) < 2 * scatter
-    drift = np.where(noise, np.hypot(scatter, x.error.drift), x.error.drift)
+    drift = np.where(noise, add_in_quadrature(scatter, x.error.drift), x.error.drift)
     error = dataclasses.replace(x.error, scatter=np.where(noise, 0, scatter), drift=drift)
     return Bounded(x.value, x.dtype, error)
 
@@ -364,6 +462,8 @@ def with_flush_error(x: Bounded) -> Bounded:
         return x
     tiny = get_precision(x.dtype).smallest_normal
     if isinstance(x, Stored) and _measure_least(x.stored) >= tiny:
+        return x
+    if x.error and x.size > MANY and x.error.radius.min() >= tiny:  # its radius covers that
         return x
     subnormal = (x.value < tiny) & (x.value > -tiny) & (x.value != 0)
     if not subnormal.any():

@@ -17,11 +17,9 @@ from opspec.reference.steps import Step
 from opspec_lowering.graph import Ref
 
 # Elements: few enough for the cache, and enough for threads to spend little time under the GIL.
-BLOCK = 1 << 17
-# Up to this many blocks' worth, a tensor is not cut.
-_UNCUT = 2
+BLOCK = 1 << 18
 # Bytes that a thread should take for each element of BLOCK.
-_ROOM = 600
+_ROOM = 300
 _LONGEST = 256  # steps
 # These only look at data in another way, so given data stays as it is stored.
 _VIEWS = frozenset(
@@ -40,7 +38,7 @@ class _Price(NamedTuple):
 
 _READ, _MOVED, _COMPUTED, _SCORE = _Price(1, 12), _Price(2, 32), _Price(8, 80), _Price(24, 160)
 # To hold a result whole. Beyond `_ROOMY` blocks' worth, memory matters more than time.
-_HELD, _HELD_IF_LARGE, _ROOMY = 6, 60, 64
+_HELD, _HELD_IF_LARGE, _ROOMY = 6, 60, 32
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ class Chain:
 
 def is_large(step: Step) -> bool:
     sizes = (x.type.size for x in (*step.operands, *step.node.results))
-    return max(*sizes, _count_scores(step)) > _UNCUT * BLOCK
+    return max(*sizes, _count_scores(step)) > BLOCK
 
 
 def cut_step(step: Step, narrow: Collection[str]) -> Chain:
@@ -213,8 +211,7 @@ class _Draft:
         parts = [1] * len(self._dimensions)
         cost, memory, largest = self._estimate(parts)
         yield cost, memory, parts
-        least = _UNCUT * BLOCK
-        while largest > least or memory > _ROOM * BLOCK:
+        while largest > BLOCK or memory > _ROOM * BLOCK:
             finer = [
                 [*parts[:n], min(2 * parts[n], each.units), *parts[n + 1 :]]
                 for n, each in enumerate(self._dimensions)
@@ -222,7 +219,7 @@ class _Draft:
             ]
             if not finer:
                 return
-            parts, least = min(finer, key=lambda each: self._estimate(each)[0]), BLOCK
+            parts = min(finer, key=lambda each: self._estimate(each)[0])
             cost, memory, largest = self._estimate(parts)
             yield cost, memory, parts
 
@@ -239,7 +236,7 @@ class _Draft:
         time *= 1 + math.log2(max(largest / BLOCK, 1)) / 12  # for the cache
         time *= max(memory / (_ROOM * BLOCK), 1)
         for each, count in zip(self._dimensions, parts, strict=True):
-            time *= 1 + (count - 1) * BLOCK / 8192 / each.run if each.run else 1
+            time *= 1 + (count - 1) * BLOCK / 16384 / each.run if each.run else 1
         return time * math.prod(parts), memory, largest
 
 

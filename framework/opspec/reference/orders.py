@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opspec.reference.bounded import Bounded
 from opspec_lowering.graph import Array
 
 # Below this many terms, a walk is not much smaller than the worst case.
@@ -22,18 +23,13 @@ _EXAMINED = 1 << 17  # elements along each axis
 _SIGNIFICANT = 24
 
 
-def estimate_peak(value: Array, worst: Array, norm: Array, operands: Sequence[Array]) -> Array:
+def estimate_peak(value: Array, worst: Array, norm: Array, operands: Sequence[Bounded]) -> Array:
     """Estimates the partial sum that a sum's roundings go by, as if it grew steadily to that.
 
     `worst` is the sum of the terms of one sign, `norm` their root sum of squares, and the terms are
     products of the operands. `norm` is overwritten.
     """
-    patterned, runs = 1.0, math.inf
-    for operand in sorted(operands, key=np.size):
-        if patterned:
-            patterned *= measure_pattern_share(operand)
-        if runs > 1:
-            runs = min(runs, _measure_run_length(operand))
+    patterned, runs = measure_signs(operands)
     peak = np.asarray(np.abs(value, dtype=norm.dtype))
     if patterned:
         np.maximum(peak, worst * patterned, out=peak)
@@ -43,6 +39,18 @@ def estimate_peak(value: Array, worst: Array, norm: Array, operands: Sequence[Ar
     np.minimum(norm, worst, out=norm)
     norm *= math.sqrt(3)
     return np.asarray(np.maximum(peak, norm, out=peak))
+
+
+def measure_signs(operands: Sequence[Bounded]) -> tuple[float, float]:
+    """Measures the share of a pattern in the signs of products, and the length of their runs."""
+    patterned, runs, ordered = 1.0, math.inf, sorted(operands, key=lambda x: x.size)
+    for x in ordered:
+        patterned *= x.measure(measure_pattern_share) if patterned else 0
+    if patterned == 1:  # that is the worst case already
+        return 1.0, 1.0
+    for x in ordered:
+        runs = min(runs, x.measure(_measure_run_length) if runs > 1 else 1)
+    return patterned, runs
 
 
 def _sample_rows(values: Array, axis: int) -> Array:
@@ -55,7 +63,7 @@ def _sample_rows(values: Array, axis: int) -> Array:
     rows = moved.reshape(-1, moved.shape[-1])
     largest = np.abs(rows).max(1, keepdims=True)
     usable = np.isfinite(largest) & (largest > 0)
-    scaled = np.divide(rows, largest, out=np.zeros(rows.shape), where=usable)
+    scaled = rows / largest if usable.all() else np.where(usable, rows / largest, 0)
     return np.asarray(scaled, np.float32)
 
 
@@ -81,12 +89,15 @@ def measure_pattern_share(values: Array) -> float:
 def _measure_run_length(values: Array) -> float:
     """Measures how many neighbouring elements share a sign, where coin flips give 1."""
     length = 1.0
-    signs = np.sign(values[tuple(_slice_corner(values.shape))]).astype(np.float32)
+    corner = values[tuple(_slice_corner(values.shape))]
+    signs = (corner > 0).view(np.int8) - (corner < 0).view(np.int8)
     for axis, extent in enumerate(signs.shape):
         rows = np.moveaxis(signs, axis, 0)
         pairs = rows[1:] * rows[:-1]
         if count := np.count_nonzero(pairs):
-            alike = max(abs(float(np.nansum(pairs))) / count - 4 / math.sqrt(count), 0)
+            alike = max(
+                abs(2 * np.count_nonzero(pairs > 0) - count) / count - 4 / math.sqrt(count), 0
+            )
             length *= min((1 + alike) / (1 - alike), extent)
     return length
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from opspec.reference.bounded import (
+    F32_ROOM,
+    MANY,
     ZERO,
     Bounded,
     Error,
@@ -16,6 +18,7 @@ from opspec.reference.bounded import (
     add_errors,
     add_in_quadrature,
     downcast,
+    has_f32_errors,
     is_round_number,
     is_zero,
     make_error,
@@ -60,12 +63,21 @@ def map_elements(
             _compute_secant(formula, operands, position, y.value)
             for position in range(len(operands))
         ]
-    parts = [
-        _scale_error(error, steep[n], operands[n].shape != y.shape) for n, error in inexact.items()
-    ]
-    error = add_errors(parts)
-    if slopes and finite.all() and np.isfinite(error.radius).all():
-        return Bounded(y.value, y.dtype, error)
+    in_f32 = has_f32_errors(y)
+    error = add_errors(
+        [
+            _scale_error(e, steep[n], operands[n].shape != y.shape, in_f32)
+            for n, e in inexact.items()
+        ]
+    )
+    # The secant of a single operand reaches the corners already.
+    if (slopes or (in_f32 and len(inexact) == 1)) and np.isfinite(error.radius).all():
+        if finite.all() and (slopes or not find_unknown(operands).any()):
+            return Bounded(y.value, y.dtype, error)
+        if in_f32 and all(isinstance(each, float) and each == 1 for each in steep):
+            # A sum with Inf or NaN is that, whatever the other term is.
+            error = error.map(lambda part: part if is_zero(part) else part * finite)
+            return Bounded(y.value, y.dtype, error)
     reach = error.radius
     if y.dtype.is_float and (slopes or len(inexact) > 1):
         reach = _measure_furthest_corner(formula, operands, list(inexact), y.value)
@@ -120,21 +132,46 @@ def _compute_secant(
     return np.divide(distance, x.radius, out=distance, where=x.radius > 0)
 
 
-def _scale_error(error: Error, slope: Array | float, repeated: bool) -> Error:
+def _scale_error(error: Error, slope: Array | float, repeated: bool, in_f32: bool = False) -> Error:
     """Multiplies an error by a slope. If it is `repeated`, many results share each element's."""
     if repeated:
         drift = add_in_quadrature(error.scatter, error.drift)
         error = Error(error.radius, ZERO, drift, error.sources)
     if isinstance(slope, float) and slope == 1:
         return error
+    if in_f32:
+        factor = np.asarray(slope, np.float32)
+        scaled = error.map(lambda e: ZERO if is_zero(e) else np.asarray(e, np.float32) * factor)
+        if scaled.radius.max() < F32_ROOM:
+            return scaled
 
     def scale_part(part: Array) -> Array:
         if is_zero(part):
             return ZERO
-        product = np.asarray(part * slope, np.float64)
+        product = np.asarray(np.multiply(part, slope, dtype=np.float64))
         return np.where(part == 0, 0, product) if np.isnan(product).any() else product
 
     return error.map(scale_part)
+
+
+def map_curve(formula: Formula, x: Bounded, describe: Formula) -> Bounded:
+    """Applies a smooth function, as `map_elements` does, without evaluating it thrice.
+
+    From x and the result, `describe` gives the slope, and how fast its logarithm changes there.
+    That rate itself changes by at most 2 for each unit of x.
+    """
+    if not (x.error and has_f32_errors(x)) or get_context().values_only:
+        return map_elements(formula, x)
+    x = with_rectified_noise(with_flush_error(x))
+    assert x.error
+    y = np.asarray(formula(x.value))
+    slope, bend = (np.abs(each, dtype=np.float32) for each in describe(x.value, y))
+    growth = np.asarray(x.error.radius, np.float32)
+    growth = (bend + growth) * growth
+    if not (growth.max() < 1 / 2 and slope.max() < F32_ROOM):
+        return map_elements(formula, x)
+    slope *= 1 + 0.6 * growth  # (exp(t) - 1) / t is below that
+    return Bounded(y, x.dtype, _scale_error(x.error, slope, False, True))
 
 
 def with_shared_error(x: Bounded) -> Bounded:
@@ -194,7 +231,8 @@ def with_library_error(
         row = get_precision(dtype)
         ulps = row.divide_ulps if divides else row.math_ulps
         if ulps or row.math_absolute or dtype == y.dtype.working:
-            result = with_rounding_error(result, dtype, ulps * budget, row.math_absolute * absolute)
+            own = ulps * budget if ulps else 0.0
+            result = with_rounding_error(result, dtype, own, row.math_absolute * absolute)
     if y.dtype == F32:
         return Bounded(result.value, F32, result.error)
     return downcast(result, y.dtype)
@@ -214,13 +252,16 @@ def _get_function_dtype(y: Bounded) -> DType:
     return (y.dtype == F32 and get_context().step_dtype) or y.dtype
 
 
-def with_f16_exp_error(y: Bounded, exponent: Array, size: Array | float | None = None) -> Bounded:
+def with_f16_exp_error(
+    y: Bounded, exponent: Array, size: Array | float | Callable[[], Array] | None = None
+) -> Bounded:
     """Adds, under `fast_math`, the 1 + 2·|x| ulps that Vulkan lets an f16 exp(x) be off.
 
     The function moves by `size` for a relative change of that exponential, or else by its value.
     """
     if _get_function_dtype(y) != F16 or not allows("fast_math"):
         return y
+    size = size() if callable(size) else size
     loss = (1 + 2 * np.abs(exponent)) * F16.epsilon * (y.value if size is None else size)
     return with_radius(y, np.where(np.isfinite(y.value), abs_or_zero(loss), 0))
 
@@ -250,6 +291,8 @@ def move_elements(move: Formula, *operands: Bounded, repeats: bool = False) -> B
     def move_part(parts: Sequence[Array]) -> Array:
         if all(map(is_zero, parts)):
             return ZERO
+        if y.size > MANY:  # a float64 zero would widen the others
+            parts = [np.zeros((), np.float32) if is_zero(part) else part for part in parts]
         whole = (np.broadcast_to(part, x.shape) for part, x in zip(parts, operands, strict=True))
         return np.asarray(move(*whole))
 

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -16,10 +17,12 @@ from opspec.reference.accumulation import (
     bound_product_lean,
     choose_accumulator_dtype,
     is_repetitive,
+    is_whole,
     measure_absorbed_share,
     measure_grid_residue,
 )
 from opspec.reference.bounded import (
+    MANY,
     UNIFORM,
     ZERO,
     Bounded,
@@ -36,7 +39,7 @@ from opspec.reference.bounded import (
     with_unknown,
 )
 from opspec.reference.ops.conversion import convert
-from opspec.reference.orders import LONG
+from opspec.reference.orders import LONG, WALK, measure_signs
 from opspec.reference.precision import SIGMAS, allows, get_context, has_f64_range
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F32, F64, FP8, I32, DType
@@ -48,6 +51,10 @@ Bilinear = Callable[[Array, Array], Array]
 # The most results for each element of an operand that still have errors of their own.
 _FAN_OUT = 4
 _TF32_EPSILON = 2.0**-10
+# From this many terms, and this ratio of Σ|term| to √Σterm², only the latter bounds partial sums.
+_LONG_WALK, _ENOUGH_TERMS = 256, 9
+# Factors of at most 1 are raised to this in f32, since subnormal products are very slow.
+_FLOOR = 2.0**-30
 
 
 def choose_sum_dtypes(
@@ -159,9 +166,14 @@ def compute_dot(
     # Only the magnitude of Σ|x·w| matters, and f32 holds it wherever the accumulator does.
     coarse = np.float64 if has_f64_range(total) or x.dtype == F64 else np.float32
     factors = [np.abs(each.value, dtype=coarse) for each in (x, w)]
-    sizes = np.array(dot(*factors), copy=None)
     share = 2 * sum(measure_absorbed_share(each, length, held) for each in factors)
-    norm = _compute_term_norm(dot, factors, sizes, length)
+    is_plain = held == F32 and coarse == np.float32 and x.dtype not in FP8
+    estimates = is_plain and _estimate_term_sizes(dot, x, w, factors, value, length)
+    if estimates:
+        sizes, norm = estimates
+    else:
+        sizes = np.array(dot(*factors), copy=None)
+        norm = _compute_term_norm(dot, factors, sizes, length)
     del factors
     of_x, of_w = get_context().reuse
     errors = _propagate_through_dot(dot, x, w, of_x)
@@ -191,11 +203,41 @@ def compute_dot(
     y = dataclasses.replace(accumulate_terms(value, terms, held, errors, bias), dtype=total)
     if y.error:  # each result mixes its operands' errors in its own way
         y = dataclasses.replace(y, error=Error(y.error.radius, y.error.scatter, y.error.drift))
+    return _with_unknown_products(y, dot, x, w)
+
+
+def _with_unknown_products(y: Bounded, dot: Bilinear, x: Bounded, w: Bounded) -> Bounded:
     if _has_unknown(x):
         y = with_unknown(y, dot(np.isinf(x.radius) * 1.0, np.ones(w.shape)) > 0)
     if _has_unknown(w):
         y = with_unknown(y, dot(np.ones(x.shape), np.isinf(w.radius) * 1.0) > 0)
     return y
+
+
+def _estimate_term_sizes(
+    dot: Bilinear, x: Bounded, w: Bounded, factors: list[Array], value: Array, length: int
+) -> tuple[Array, Array] | None:
+    """Gives about Σ|term|, and √Σterm², with one product of the factors' magnitudes for two.
+
+    That is for a large product with so many terms, of random signs and fairly even sizes, that the
+    former has no say in its bound. For another it gives None.
+    """
+    if length < _LONG_WALK or max(x.size, w.size) < 4 * MANY or (is_whole(x) and is_whole(w)):
+        return None
+    tops = [float(each.max(initial=0)) for each in factors]
+    if not all(1e-8 < top < 1e8 for top in tops) or measure_signs([x, w]) != (0, 1):
+        return None
+    terms = math.sqrt(length)
+    for each in factors:  # the mean over the RMS is 0.8 of normal data, and less with outliers
+        total = float(each.sum())
+        terms *= total / math.sqrt(float(np.square(each, out=each).sum()) * each.size)
+    # No square that counts may have underflowed.
+    if terms > _ENOUGH_TERMS and (norm := np.sqrt(dot(*factors))).min() > 1e-13 * max(*tops, 1):
+        least = np.abs(value, dtype=norm.dtype) + (2 * WALK) * norm  # with this it limits no walk
+        return np.maximum(norm * terms, least, out=least), norm
+    for each, operand in zip(factors, (x, w), strict=True):
+        np.abs(operand.value, out=each, dtype=each.dtype)
+    return None
 
 
 def _count_terms(add: Callable[..., Array], factors: list[Bounded], length: int) -> int:
@@ -242,41 +284,86 @@ def _has_unknown(x: Bounded) -> bool:
 
 def _broadcast_finite(part: Array, x: Bounded) -> Array:
     """Broadcasts an error's array to x, without the infinities that `with_unknown` accounts for."""
-    return np.broadcast_to(np.where(np.isfinite(part), part, 0).astype(np.float64), x.shape)
+    return np.broadcast_to(np.asarray(_keep_finite(part), np.float64), x.shape)
+
+
+def _keep_finite(array: Array) -> Array:
+    return array if (finite := np.isfinite(array)).all() else np.where(finite, array, 0)
 
 
 def _propagate_through_dot(dot: Bilinear, x: Bounded, w: Bounded, reuse: int) -> list[Error]:
     """Gives the error that dot(x, w) has from that of x, which `reuse` such products read."""
     if x.error is None:
         return []
-    weights = np.where(np.isfinite(w.value), w.value, 0)
+    if max(x.size, w.size) > MANY and not (has_f64_range(x.dtype) or has_f64_range(w.dtype)):
+        error = _propagate_in_f32(dot, x, w, reuse)
+        if error:
+            return [error]
+    return [
+        _propagate(dot, x, w, reuse, _broadcast_finite, _keep_finite(w.value), _broadcast_finite)
+    ]
+
+
+def _propagate_in_f32(dot: Bilinear, x: Bounded, w: Bounded, reuse: int) -> Error | None:
+    """With both factors scaled to at most 1. It gives None if their sizes differ too widely."""
+    assert x.error
+    weights = np.array(w.value, np.float32)
+    if not (x.size and w.size):
+        return None
+    of_x = float(x.error.radius.max())
+    of_w = float(max(weights.max(), -weights.min()) + (w.error.radius.max() if w.error else 0))
+    if not (1e-18 < of_x < 1e12 and 1e-12 < of_w < 1e12):
+        return None
+
+    def scale(top: float, part: Array, like: Bounded) -> Array:
+        scaled = np.asarray(np.multiply(part, 1 / top, dtype=np.float32))
+        return np.broadcast_to(scaled.clip(_FLOOR, 1e6, out=scaled), like.shape)
+
+    weights *= 1 / of_w
+    error = _propagate(dot, x, w, reuse, partial(scale, of_x), weights, partial(scale, of_w))
+    if not error.radius.min() > _FLOOR * 2**16:  # the floor may count
+        return None
+    return error.map(lambda part: part if is_zero(part) else part * (of_x * of_w))
+
+
+def _propagate(
+    dot: Bilinear,
+    x: Bounded,
+    w: Bounded,
+    reuse: int,
+    of_x: Callable[[Array, Bounded], Array],
+    weights: Array,
+    of_w: Callable[[Array, Bounded], Array],
+) -> Error:
+    """`of_x` and `of_w` make a factor of a part of that operand's error."""
+    assert x.error
     sizes, squares = np.abs(weights), weights * weights
     if w.error:
-        sizes = sizes + _broadcast_finite(w.error.radius, w)
-        squares = (
-            squares + _broadcast_finite(add_in_quadrature(w.error.scatter, w.error.drift), w) ** 2
-        )
-    radius = dot(_broadcast_finite(x.error.radius, x), sizes)
-    independent, shared = ZERO, ZERO
+        sizes = sizes + of_w(w.error.radius, w)
+        squares = squares + of_w(add_in_quadrature(w.error.scatter, w.error.drift), w) ** 2
+    radius = dot(of_x(x.error.radius, x), sizes)
+    independent = shared = np.zeros((), weights.dtype)
     if not is_zero(x.error.scatter):
-        variance = dot(_broadcast_finite(x.error.scatter, x) ** 2, squares)
+        variance = dot(of_x(x.error.scatter, x) ** 2, squares)
         # The more alike the weights are, the more alike are the errors of different results.
-        alike = min(weights.sum() ** 2 / (squares.sum() * weights.size), 1) if squares.any() else 0
+        power = squares.sum()
+        alike = min(weights.sum() ** 2 / (power * weights.size), 1) if power else 0
         independent, shared = (1 - alike) * variance, alike * variance
     if not is_zero(x.error.drift):
         # Shared errors may have one sign (an offset), their values' (a scale), or any.
-        drift = _broadcast_finite(x.error.drift, x)
+        drift = of_x(x.error.drift, x)
         offset = dot(drift, weights) ** 2
         other = dot(drift**2, squares)
         if (x.value < 0).any():
-            other = np.maximum(other, dot(np.copysign(drift, x.value), weights) ** 2)
+            signed = np.copysign(drift, x.value, dtype=drift.dtype)
+            other = np.maximum(other, dot(signed, weights) ** 2)
         # An error that a channel shares is still shared after weights that sum to nothing.
         offset = np.maximum(offset, other / 16)
         independent, shared = independent + np.maximum(other - offset, 0), shared + offset
     # A few errors that are spread over many results can be gathered again, as by x·w·wᵀ.
-    if (apart := _FAN_OUT * x.value.size / max(np.size(radius) * reuse, 1)) < 1:
+    if (apart := _FAN_OUT * x.size / max(np.size(radius) * reuse, 1)) < 1:
         independent, shared = independent * apart, shared + independent * (1 - apart)
-    return [limit_radius(Error(radius, np.sqrt(independent), np.sqrt(shared), x.error.sources))]
+    return limit_radius(Error(radius, np.sqrt(independent), np.sqrt(shared), x.error.sources))
 
 
 def _compute_integer_dot(

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from opspec.base.threads import map_on_threads
 from opspec.program.rounding import nearest, spacing
 from opspec.reference.gains import measure_gain_share
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.dtypes import DType
 
-_CHUNK = 1 << 16
+_CHUNK, _SHARE = 1 << 18, 1 << 20  # elements at a time, and for a thread
 # The allowance is stored in f32, and a tie lies exactly on it.
 _ALLOWANCE_ROUNDING = 1 + 2.0**-20
 
@@ -39,12 +40,20 @@ class Expectation:
     # About what that RMS is on a device whose errors are as large as the model takes them to be.
     usual_share: float | None = None
     data_size: float = 1.0  # how large the case's data is, for an output that cancels to nothing
-    has_special_inputs: bool = False  # whether the case's data holds NaN or Inf
+    has_special_inputs: bool = False  # whether NaN or Inf in the data may explain those here
     allowed_suffices: bool = False  # whether, beside `rms`, it is enough to be within `allowed`
 
     @property
     def type(self) -> TensorType:
         return TensorType(self.dtype, self.value.shape)
+
+    @property
+    def is_in_range(self) -> bool:
+        """Whether all values are numbers that the dtype's range holds."""
+        value, top = self.value, self.dtype.highest
+        return not (self.dtype.is_float and value.size) or bool(
+            -top <= value.min() <= value.max() <= top
+        )
 
     @property
     def rounded(self) -> Array:
@@ -70,10 +79,16 @@ def compare(expectation: Expectation, got: Array) -> Comparison:
     usage = np.empty(shape, np.float32)
     arrays = [got, expectation.value, np.broadcast_to(expectation.allowed, shape), usage]
     access = [["readonly"]] * 3 + [["writeonly"]]
-    flags = ["external_loop", "buffered", "zerosize_ok"]
-    with np.errstate(all="ignore"), np.nditer(arrays, flags, access, buffersize=_CHUNK) as parts:  # type: ignore[arg-type]
-        for result, value, allowed, out in parts:
-            out[...] = _measure_usage(result, value, allowed, expectation.dtype)
+    flags = ["external_loop", "buffered", "zerosize_ok", "ranged"]
+
+    def measure(start: int) -> None:
+        with np.nditer(arrays, flags, access, buffersize=min(_CHUNK, usage.size)) as parts:  # type: ignore[arg-type]
+            parts.iterrange = start, min(start + _SHARE, usage.size)
+            for result, value, allowed, out in parts:
+                out[...] = _measure_usage(result, value, allowed, expectation.dtype)
+
+    with np.errstate(all="ignore"):
+        map_on_threads(measure, range(0, usage.size, _SHARE))
         if expectation.infinities is not None:
             usage[np.isinf(got.astype(np.float64)) & (got == expectation.infinities)] = 0
         if expectation.admits:
@@ -102,9 +117,10 @@ def _measure_usage(got: Array, value: Array, allowed: Array, dtype: DType) -> Ar
         gap = np.maximum(np.abs(got.astype(np.float64) - value), 1)
         return np.where(got == value, 0, gap / (allowed * _ALLOWANCE_ROUNDING))
     got = got.astype(np.float64)
-    usage: Array = np.abs(got - value) / (allowed * _ALLOWANCE_ROUNDING)
-    odd = ~(usage <= 1)
-    if odd.any():
+    usage: Array = got - value
+    np.divide(np.abs(usage, out=usage), allowed * _ALLOWANCE_ROUNDING, out=usage)
+    if not usage.max(initial=0) <= 1:
+        odd = ~(usage <= 1)
         usage[odd] = _measure_unusual(got[odd], value[odd], allowed[odd], usage[odd], dtype)
     return usage
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from functools import cache, partial
 
 import numpy as np
 
@@ -56,11 +57,7 @@ def derive_criteria(program: Program, allow: Liberties = STRICT) -> PassCriteria
 @np.errstate(all="ignore")
 def build_criteria(program: Program, evaluation: Evaluation) -> PassCriteria:
     data = program.inputs | program.constants
-    special = any(
-        source.generator != "default" and _has_special_values(data[name])
-        for name, source in program.sources.items()
-        if name in data
-    )
+    has_special_data = cache(partial(_has_special_data, program))
     corners = (array.flat[:256].astype(np.float64) for array in data.values())
     data_size = max(map(measure_rms, corners), default=0.0) or 1.0
     scopes = {y.name: node.scope for node in program.graph.nodes for y in node.results}
@@ -76,7 +73,7 @@ def build_criteria(program: Program, evaluation: Evaluation) -> PassCriteria:
             location=str(program.locations.get(name, program.graph.location)),
             scope=scopes.get(ref.name, ""),
             data_size=data_size,
-            has_special_inputs=special,
+            has_special_inputs=not expectation.is_in_range and has_special_data(),
         )
         if program.data_set != GIVEN:
             expectation = _excuse_out_of_range(expectation)
@@ -124,11 +121,9 @@ def _warn_of_hidden_term(program: Program, length: int) -> str:
 
 def _excuse_out_of_range(expectation: Expectation) -> Expectation:
     """Data that the user did not choose is not to test what happens outside an op's range."""
-    if not expectation.dtype.is_float:
+    if expectation.is_in_range:
         return expectation
     inside = np.abs(expectation.value) <= expectation.dtype.highest
-    if inside.all():
-        return expectation
     return dataclasses.replace(expectation, allowed=np.where(inside, expectation.allowed, np.inf))
 
 
@@ -143,9 +138,13 @@ def merge_tolerances(
     return merged
 
 
-def _has_special_values(array: Array) -> bool:
-    rows = np.array_split(array, max(array.size >> 22, 1)) if array.ndim else [array]
-    return not all(np.isfinite(each).all() for each in rows)
+def _has_special_data(program: Program) -> bool:
+    data = program.inputs | program.constants
+    return any(
+        source.generator != "default" and not np.isfinite(data[name]).all()
+        for name, source in program.sources.items()
+        if name in data
+    )
 
 
 def _expect_by_rule(name: str, output: Output, rule: Tolerance) -> Expectation:

@@ -112,9 +112,6 @@ class _Tally:
 
 def _is_ordinary(expectation: Expectation) -> bool:
     """Whether the values are all in range, and none is a choice that is in doubt."""
-    value, dtype = expectation.value, expectation.dtype
-    if not value.size or expectation.admits:
+    if not expectation.value.size or expectation.admits or not expectation.is_in_range:
         return False
-    if dtype.is_float:
-        return bool(-dtype.highest <= value.min() and value.max() <= dtype.highest)
-    return dtype.kind != "bool" or not expectation.allowed.any()
+    return expectation.dtype.kind != "bool" or not expectation.allowed.any()

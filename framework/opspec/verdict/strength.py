@@ -142,8 +142,8 @@ def _mark_unchecked(expectation: Expectation) -> Array:
 def measure_widest_doubt(expectation: Expectation) -> float:
     """The widest tolerance of an element that is unchecked unless a typical one is larger."""
     allowed = np.broadcast_to(expectation.allowed, expectation.value.shape)
-    least = np.abs(expectation.value, dtype=np.result_type(allowed, np.float32))
-    return float(allowed.max(initial=0, where=allowed >= least))
+    is_wide = allowed >= np.abs(expectation.value, dtype=np.result_type(allowed, np.float32))
+    return float(allowed[is_wide].max(initial=0))
 
 
 def is_within_typical_size(tolerance: float, expectation: Expectation) -> bool:
@@ -237,7 +237,7 @@ def warn_of_weakness(expectation: Expectation) -> str:
     value, name = expectation.value, expectation.name
     if not value.size:
         return f"{name} is empty, so no value was checked"
-    if expectation.dtype.is_float:
+    if not expectation.is_in_range:
         odd = value.size - np.count_nonzero(np.abs(value) <= expectation.dtype.highest)
         # With NaN or Inf among the inputs, some in the output are the point of the test.
         if odd == value.size or (odd and not expectation.has_special_inputs):
@@ -246,7 +246,7 @@ def warn_of_weakness(expectation: Expectation) -> str:
             return f"the reference for {name} is {kind} in {share}"
     if _passes_zeros(expectation):
         return f"an all-zero {name} would pass too"
-    if value.size > 1 and value.min() == value.max():
+    if value.size > 1 and value.flat[0] == value.flat[-1] and value.min() == value.max():
         return (
             f"the reference for {name} is {value.flat[0]} everywhere, so a wrong index would pass"
         )

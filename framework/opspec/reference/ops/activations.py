@@ -31,6 +31,7 @@ from opspec.reference.ops.functions import FAST, erf, exp, get_exp_budget, tanh
 from opspec.reference.ops.logic import greater, less, where
 from opspec.reference.precision import get_context, get_precision
 from opspec.reference.propagation import (
+    map_curve,
     map_elements,
     with_f16_exp_error,
     with_fast_math_error,
@@ -108,11 +109,11 @@ def with_gelu_erf_error(y: Bounded) -> Bounded:
 
 @reference
 def sigmoid(x: Bounded) -> Bounded:
-    y = map_elements(lambda a: 1 / (1 + np.exp(-a)), x)
+    y = map_curve(lambda a: 1 / (1 + np.exp(-a)), x, lambda _, y: (y * (1 - y), 1 - 2 * y))
     if get_context().values_only:
         return y
     y = with_fast_math_error(y, absolute=FAST / 2)  # through tanh
-    y = with_f16_exp_error(y, x.value, y.value * (1 - y.value))
+    y = with_f16_exp_error(y, x.value, lambda: y.value * (1 - y.value))
     if steps := get_context().step_dtype:  # exp(-x) is rounded or overflows, and then the sum is
         share = get_precision(steps).unit_roundoff * (2 - y.value)
         y = with_radius(y, abs_or_zero(y.value * np.where(y.value * steps.highest < 1, 1, share)))

@@ -10,6 +10,7 @@ from opspec.reference.bounded import (
     Bounded,
     downcast,
     make_constant,
+    measure_sizes,
     upcast,
     with_flush_error,
     with_radius,
@@ -55,8 +56,10 @@ def _add_or_subtract(formula: Formula, a: Bounded, b: Bounded) -> Bounded:
 @reference
 def multiply(a: Bounded, b: Bounded) -> Bounded:
     def slopes(x: Bounded, y: Bounded) -> tuple[Array | float, Array | float]:
-        by_x = np.abs(y.value * 1.0) + (y.error.radius if y.error else 0) if x.error else 0.0
-        return by_x, np.abs(x.value * 1.0) if y.error else 0.0
+        by_x: Array | float = 0.0
+        if x.error:
+            by_x = measure_sizes(y) + y.error.radius if y.error else measure_sizes(y)
+        return by_x, measure_sizes(x) if y.error else 0.0
 
     return _with_wraparound(map_arithmetic(np.multiply, a, b, slopes=slopes))
 
@@ -86,7 +89,7 @@ def divide(a: Bounded, b: Bounded) -> Bounded:
     if vast.any():
         y = with_radius(y, np.where(vast & np.isfinite(y.value), np.abs(y.value), 0))
         y = with_unknown(y, vast & np.isinf(y.value))  # Inf·0
-    if a.radius.all() or not (exact := has_exact_reciprocal(b)).any() or allows("fast_math"):
+    if not (exact := has_exact_reciprocal(b)).any() or a.radius.all() or allows("fast_math"):
         return with_library_error(y, divides=True)
     return with_library_error(y, np.where(exact & (y.radius == 0), 0.0, 1.0), divides=True)
 

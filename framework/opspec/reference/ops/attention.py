@@ -15,6 +15,7 @@ from opspec.reference.bounded import (
     abs_or_zero,
     downcast,
     make_constant,
+    measure_sizes,
     upcast,
     with_error,
     with_radius,
@@ -61,7 +62,9 @@ def attention(
     factor = _make_scale(scale, q.shape[-1], wide)
     is_flash = dtype.bits == 16 and not get_context().values_only
     if is_flash:  # they scale q beforehand, in its own dtype
-        q = with_error(q, _bound_scaled_rounding(q.value, dtype, abs(float(factor.value))))
+        q = with_error(
+            q, _bound_scaled_rounding(_measure_finite(q), dtype, abs(float(factor.value)))
+        )
     scores = multiply(matmul(q, transpose_matrices(k), wide, wide), factor)
     growth = scores.value  # of each score, for a relative change of the scale
     if softcap:
@@ -131,7 +134,7 @@ def _take_keys(mask: Bounded, seen: slice) -> Bounded:
 
 def _weigh_in_16_bits(weights: Bounded, v: Bounded) -> Bounded:
     """The second product's operands are 16-bit floats, so it may truncate as matrix units do."""
-    rounded = with_error(weights, _bound_weight_rounding(weights.value, v.dtype))
+    rounded = with_error(weights, _bound_weight_rounding(_measure_finite(weights), v.dtype))
     return matmul(Bounded(weights.value, v.dtype, rounded.error), v, weights.dtype, weights.dtype)
 
 
@@ -157,25 +160,31 @@ def _make_visibility_mask(
         return None
     first = offset.value[..., None, None].astype(np.float64) if offset else 0
     query, key = first + queries[:, None], np.arange(keys)
-    is_near = np.abs(query - key) < (window or np.inf)
-    return Bounded(is_near & (key <= query) if causal else is_near, BOOL)
+    if not window:
+        return Bounded(key <= query, BOOL)
+    return Bounded(
+        (key > query - window) & (key <= query if causal else key < query + window), BOOL
+    )
 
 
-def _bound_scaled_rounding(values: Array, dtype: DType, factor: float) -> Error:
-    """Bounds the rounding of values times a factor, on whichever grid a kernel's factor gives."""
-    size = abs_or_zero(values)
+def _measure_finite(x: Bounded) -> Array:
+    return abs_or_zero(measure_sizes(x))
+
+
+def _bound_scaled_rounding(size: Array, dtype: DType, factor: float) -> Error:
+    """Bounds the rounding of sizes times a factor, on whichever grid a kernel's factor gives."""
     least = get_precision(dtype).underflow_error / factor if factor else 0.0
     radius = np.maximum(size * get_precision(dtype).unit_roundoff, np.minimum(size, least))
     return Error(radius, radius * (0.75 * UNIFORM), ZERO)  # a binade's mean is 3/4 of the most
 
 
-def _bound_weight_rounding(weights: Array, dtype: DType) -> Error:
+def _bound_weight_rounding(size: Array, dtype: DType) -> Error:
     """Bounds the rounding of the attention weights before their product with v.
 
     A kernel rounds the weights, or exp(score - maximum) before it divides by their sum. Where
     scores are nearly equal, those all round the same way. So do weights that round to 0.
     """
-    error, size = _bound_scaled_rounding(weights, dtype, 1.0), abs_or_zero(weights)
+    error = _bound_scaled_rounding(size, dtype, 1.0)
     shared = np.where(
         size <= get_precision(dtype).underflow_error,
         size,
@@ -198,7 +207,9 @@ def _bound_scale_error(scale: float, dtype: DType) -> float:
 
 def _compute_scale_slope(scores: Array, weights: Array, v: Array) -> Array:
     """Gives how far the result moves for a relative change of every score."""
-    weighted = np.where(weights > 0, weights * scores, 0)
+    weighted = weights * scores
+    if not np.isfinite(weighted).all():
+        weighted = np.where(weights > 0, weighted, 0)
     weighted -= weights * weighted.sum(-1, keepdims=True)
     return abs_or_zero(weighted @ v)
 

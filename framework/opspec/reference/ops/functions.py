@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 
 from opspec.reference.bounded import (
+    MANY,
     ZERO,
     Bounded,
     abs_or_zero,
@@ -21,6 +22,7 @@ from opspec.reference.bounded import (
 from opspec.reference.precision import get_context, get_precision
 from opspec.reference.propagation import (
     Formula,
+    map_curve,
     map_elements,
     map_square_root,
     map_step_function,
@@ -43,9 +45,8 @@ _ERF_END, _ERF_STEPS = 6, 4096  # erf(6) is 1 in float64
 
 @reference
 def exp(x: Bounded) -> Bounded:
-    return with_library_error(
-        with_f16_exp_error(map_elements(np.exp, x), x.value), get_exp_budget(x.value)
-    )
+    y = map_curve(np.exp, x, lambda _, y: (y, 1.0))
+    return with_library_error(with_f16_exp_error(y, x.value), get_exp_budget(x.value))
 
 
 def get_exp_budget(x: Array) -> Array:
@@ -53,7 +54,10 @@ def get_exp_budget(x: Array) -> Array:
 
     GPUs compute 2^(x·log2 e), so the product's rounding grows with x.
     """
-    return ZERO if get_context().values_only else np.asarray(1 + np.fmin(np.abs(x), 750) / 8)
+    if get_context().values_only:
+        return ZERO
+    size = np.abs(x, dtype=np.float32 if x.size > MANY else None)
+    return np.asarray(1 + (size if size.max(initial=0) < 750 else np.fmin(size, 750)) / 8)
 
 
 @reference
@@ -201,10 +205,10 @@ def cosh(x: Bounded) -> Bounded:
 
 @reference
 def tanh(x: Bounded) -> Bounded:
-    y = map_elements(np.tanh, x)
+    y = map_curve(np.tanh, x, lambda _, y: (1 - y * y, 2 * y))
     if get_context().values_only:
         return y
-    y = with_f16_exp_error(y, x.value, np.cosh(x.value) ** -2)  # sinh / cosh
+    y = with_f16_exp_error(y, x.value, lambda: np.cosh(x.value) ** -2)  # sinh / cosh
     return with_library_error(with_fast_math_error(y, FAST, _TAIL))
 
 
@@ -231,8 +235,13 @@ def arctanh(x: Bounded) -> Bounded:
 
 @reference
 def erf(x: Bounded) -> Bounded:
-    y = map_elements(_compute_erf, x)
+    y = map_curve(_compute_erf, x, _describe_erf)
     return with_library_error(with_fast_math_error(y, absolute=_TAIL))
+
+
+def _describe_erf(x: Array, _: Array) -> tuple[Array, Array]:
+    size = np.abs(x, dtype=np.float32)
+    return np.exp(-size * size) * (2 / math.sqrt(math.pi)), 2 * size
 
 
 def _compute_erf(x: Array) -> Array:

@@ -6,12 +6,14 @@ import numpy as np
 
 from opspec.reference.accumulation import is_whole
 from opspec.reference.bounded import (
+    F32_ROOM,
     ZERO,
     Bounded,
     Error,
     abs_or_zero,
     downcast,
     make_constant,
+    measure_sizes,
     upcast,
     with_error,
     with_radius,
@@ -124,7 +126,8 @@ def _subtract_mean(x: Bounded, mean: Bounded) -> Bounded:
 
 def bound_folded_mean(x: Bounded, mean: Bounded, unit_roundoff: float) -> Array:
     """Bounds what x - mean loses if a kernel folds the mean into a bias and rounds each."""
-    return abs_or_zero((np.abs(x.value) + 3 * np.abs(mean.value)) * unit_roundoff)
+    sizes = measure_sizes(x) if np.all(np.abs(mean.value) < F32_ROOM) else np.abs(x.value)
+    return abs_or_zero(np.add(sizes, 3 * np.abs(mean.value), dtype=sizes.dtype) * unit_roundoff)
 
 
 def _standardise(x: Bounded, first: int, epsilon: float) -> Bounded:
