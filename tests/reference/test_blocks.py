@@ -1,6 +1,7 @@
 """The reference in tiny blocks, against the same reference on whole tensors."""
 
 import contextlib
+import sys
 import tracemalloc
 from functools import cache
 
@@ -12,9 +13,10 @@ from opspec.errors import SpecError
 from opspec.frontends.yaml.spec import YamlSpec
 from opspec.program.rounding import nearest
 from opspec.reference import chains
-from opspec.reference.axes import RULES, find_axes
+from opspec.reference.axes import RULES, find_axes, find_band_axis
 from opspec.reference.evaluation import evaluate
 from opspec.reference.registry import REFERENCES
+from opspec.reference.walks import Walk
 from opspec.run.selection import find_spec_files
 from opspec.verdict import oracle
 from opspec_lowering.graph import Graph, Ref
@@ -76,7 +78,10 @@ def list_shipped_nodes():
                     is_small = all(0 < x.type.size < 20_000 for x in (*refs, *node.results))
                     if is_small and all(x.name in program.sources for x in refs):
                         axes = [each for each in find_axes(node) if each.units > 1]
-                        kind = tuple((each.result, *each.operands.values()) for each in axes)
+                        axes += [b for b in [find_band_axis(node)] if b and b.units > 1]
+                        kind = tuple(
+                            (a.result, *a.operands.values(), *a.windows.values()) for a in axes
+                        )
                         found.setdefault(node.op, {}).setdefault(kind, (program, node))
     return found
 
@@ -132,6 +137,12 @@ CHAINS = {
           y: e / reduce_sum(e, -1, true)
           dx, dw: grad(y, [x, w], dy)
         outputs: [y, dx, dw]""",
+    "bands": """
+        inputs: {x: 'f32[1, 3, 37, 9]', w: 'f32[2, 3, 3, 3]'}
+        graph: {y: 'relu(conv(x, w, padding=2, stride=2, dilation=2))'}""",
+    "loss": """
+        inputs: {x: 'bf16[24, 100]', t: 'class_labels(i32[24], 100)', w: 'uniform(bf16[100], 1, 2)'}
+        graph: {y: 'cross_entropy(x, t, w, label_smoothing=0.1)'}""",
     "overflow": """
         inputs: {x: 'uniform(f16[32, 48], 200, 300)'}
         graph: {y: x * x / 16}""",
@@ -150,11 +161,46 @@ def test_a_chain_gives_what_whole_tensors_do_on_any_number_of_threads(name, tiny
         alone = evaluate_program(program)
     with use_threads(5):
         together = evaluate_program(program)
-    assert any(each.dimensions and len(each.steps) > (name != "grouped window") for each in made)
+    least = 1 if name in ("grouped window", "loss") else 2
+    assert any(each.dimensions and len(each.steps) >= least for each in made)
     assert_agree(whole, alone)
     for a, b in zip(alone.outputs.values(), together.outputs.values(), strict=True):
         assert np.array_equal(a.bounded.value, b.bounded.value)
         assert np.array_equal(a.bounded.radius, b.bounded.radius)
+
+
+SHORT_CUTS = {
+    "swish(x * w) * x": "bf16",
+    "gelu(x * 3.1) + tanh(x * w)": "f32",
+    "layer_norm(x, w, w)": "f16",
+    "rms_norm(relu(x) * 1e-20, w, epsilon=1e-38)": "f32",
+    "softmax(where(x > 0, x * 40, -inf))": "f32",
+    "log_softmax(x + where(w > 0, w, -3.4e38))": "f32",
+    "round(x * 8) * round(w * 4) / 2": "f16",
+    "(x * 1e30) / (w * 1e-6) * 1e-30": "f32",
+    "exp(x * w * 12)": "f16",
+    "x @ transpose(x)": "bf16",
+    "(x * w) @ transpose(x * 0.3)": "f32",
+    "attention(x, x * 0.1, x, causal=true)": "bf16",
+}
+
+
+@pytest.mark.parametrize("formula", SHORT_CUTS)
+def test_the_short_ways_for_large_tensors_give_the_same_bounds(formula, monkeypatch):
+    dtype = SHORT_CUTS[formula]
+    inputs = f"inputs: {{x: 'normal({dtype}[160, 512])', w: 'normal({dtype}[512])'}}"
+    program = program_of(f"{inputs}\ngraph: {{y: '{formula}'}}")
+    monkeypatch.setattr(Walk, "_is_loose", lambda *_: False)
+    short = evaluate_program(program).outputs["y"].bounded
+    for name, module in [*sys.modules.items()]:
+        if name.startswith("opspec.reference") and hasattr(module, "MANY"):
+            monkeypatch.setattr(module, "MANY", 1 << 40)
+    usual = evaluate_program(program).outputs["y"].bounded
+    assert np.array_equal(short.value, usual.value, equal_nan=True)
+    with np.errstate(all="ignore"):
+        ratios = np.where(short.radius == usual.radius, 1, short.radius / usual.radius)
+    assert np.quantile(ratios, [0.01, 0.5, 0.99]) == pytest.approx([1, 1, 1], abs=0.01)
+    assert 0.5 <= ratios.min() <= ratios.max() <= 2
 
 
 def test_an_error_that_blocks_share_does_not_average_away(tiny_blocks):

@@ -8,11 +8,12 @@ with no rule is always computed whole.
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
 from opspec.reference.kinds import is_user_op
+from opspec.reference.windows import Sides, compute_spans, repeat_per_axis, resolve_padding
 from opspec_lowering.graph import Node, Number, Ref, Shape, TensorType, with_operands
 
 # For each axis of an operand, the result's axis that it follows, if any.
@@ -27,12 +28,25 @@ _RESHAPES = ("reshape", "flatten", "squeeze", "unsqueeze")
 
 
 @dataclass(frozen=True)
+class Window:
+    stride: int
+    span: int
+    before: int  # padding
+    places: int  # that it takes in all
+
+    def reach(self, start: int, stop: int) -> tuple[int, int]:
+        """Gives the run that these results read. It may begin or end in the padding."""
+        return start * self.stride - self.before, (stop - 1) * self.stride + self.span - self.before
+
+
+@dataclass(frozen=True)
 class Axis:
     """A free axis of each of a node's results."""
 
     result: int
     operands: Mapping[str, int]  # by name; the others are read whole
     units: int  # the most equal pieces that it can be cut into
+    windows: Mapping[str, Window] = field(default_factory=dict)  # where it slides along an operand
 
 
 def find_axes(node: Node) -> list[Axis]:
@@ -53,6 +67,54 @@ def find_axes(node: Node) -> list[Axis]:
         units = math.gcd(shape[axis], *extents, _count_groups(node, axis) or 0)
         axes.append(Axis(axis, {x.name: at for x, at in found if at is not None}, units))
     return axes
+
+
+def find_band_axis(node: Node) -> Axis | None:
+    """Of a convolution: the first spatial axis, whose pieces overlap in the image."""
+    given = node.arguments
+    if node.op != "conv" or is_user_op(node.op) or given["x"] == given["w"]:
+        return None
+    layouts = [given[name] or given["layout"] for name in ("layout", "filter_layout", "out_layout")]
+    if not isinstance(x := given["x"], Ref) or not "".join(filter(None, ["N", *layouts])).isalpha():
+        return None
+    sides, window = _describe_windows(node)
+    if max(sides[0]) >= window.span:  # a band might lie in the padding
+        return None
+    at, _, own = (_list_spatial_axes(each, x.type.rank)[0] for each in layouts)
+    return Axis(own, {x.name: at}, window.places, {x.name: window})
+
+
+def _list_spatial_axes(layout: str | None, rank: int) -> list[int]:
+    return [layout.index(each) for each in "DHW" if each in layout] if layout else [*range(2, rank)]
+
+
+def _describe_windows(node: Node) -> tuple[Sides, Window]:
+    """Gives a convolution's padding, and its window along the first spatial axis."""
+    given = node.arguments
+    image, taps = (
+        [get_shape(x)[axis] for axis in _list_spatial_axes(layout or given["layout"], x.type.rank)]
+        for x, layout in ((given["x"], None), (given["w"], given["filter_layout"]))
+    )
+    steps, gaps = (repeat_per_axis(given[name], len(image)) for name in ("stride", "dilation"))
+    spans = compute_spans(taps, gaps)
+    sides = resolve_padding(given["padding"], image, spans, steps)
+    room = image[0] + sum(sides[0]) - spans[0]
+    return sides, Window(steps[0], spans[0], sides[0][0], room // steps[0] + 1)
+
+
+def cut_band(node: Node, start: int, stop: int) -> Node:
+    """Gives a convolution of only these places along its band axis, with the padding they need."""
+    axis = find_band_axis(node)
+    assert axis
+    x, (y,) = node.arguments["x"], node.results
+    (_, *sides), window = _describe_windows(node)
+    first, last = window.reach(start, stop)
+    padding = ((max(-first, 0), max(last - get_shape(x)[axis.operands[x.name]], 0)), *sides)
+    shape = [stop - start if n == axis.result else extent for n, extent in enumerate(get_shape(y))]
+    band = Ref(y.name, TensorType(y.type.dtype, tuple(shape)))
+    return dataclasses.replace(
+        node, arguments={**node.arguments, "padding": padding}, results=(band,)
+    )
 
 
 def follow_axis(operand: Shape, links: Links, axis: int, result: Shape) -> int | None:
@@ -95,6 +157,18 @@ def resize_node(
         if groups := _count_groups(node, axis):
             arguments["groups"] = int(groups * share)
     return dataclasses.replace(node, op=op, arguments=arguments, results=results)
+
+
+def find_row_stage(node: Node) -> Node | None:
+    """Of a loss that ends in a sum over all its rows: the node that gives what is summed."""
+    if node.op != "cross_entropy" or node.arguments["reduction"] in ("none", "rows"):
+        return None
+    type_ = TensorType(node.results[0].type.dtype.working, get_shape(node.arguments["labels"]))
+    count = 1 + bool(node.arguments["label_smoothing"])
+    rows = tuple(Ref(f"{node.results[0].name}/rows/{n}", type_) for n in range(count))
+    return dataclasses.replace(
+        node, arguments={**node.arguments, "reduction": "rows"}, results=rows
+    )
 
 
 def is_positional(node: Node, axis: int) -> bool:

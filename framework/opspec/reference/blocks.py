@@ -12,7 +12,7 @@ import numpy as np
 
 from opspec.base.threads import map_on_threads
 from opspec.reference.accumulation import is_repetitive
-from opspec.reference.axes import get_shape, is_positional, resize_node
+from opspec.reference.axes import cut_band, find_row_stage, get_shape, is_positional, resize_node
 from opspec.reference.bounded import (
     F32_ROOM,
     ZERO,
@@ -53,7 +53,13 @@ class Block:
         shape = get_shape(x)
         region = [slice(0, extent) for extent in shape]
         for dimension, start, stop in self._spans:
-            if (axis := dimension.at[x.name]) is not None:
+            if (axis := dimension.at[x.name]) is None:
+                continue
+            if window := dimension.windows.get(x.name):
+                unit = window.places // dimension.units
+                first, last = window.reach(start * unit, stop * unit)
+                region[axis] = slice(max(first, 0), min(last, shape[axis]))
+            else:
                 unit = shape[axis] // dimension.units
                 region[axis] = slice(start * unit, stop * unit)
         return tuple(region)
@@ -75,16 +81,22 @@ class Block:
 
     def resize(self, step: Step) -> Step:
         node, shares, starts, reuse = step.node, {}, {}, dict[str, int]()
+        band: tuple[int, ...] = ()
         for dimension, start, stop in self._spans:
             if (axis := dimension.at[node.results[0].name]) is None:
                 continue
-            shares[axis] = stop - start, dimension.units
+            if any(each.result == axis and each.windows for each in step.axes):
+                run = self.locate(node.results[0])[axis]
+                band = run.start, run.stop
+            else:
+                shares[axis] = stop - start, dimension.units
             if is_positional(node, axis):
                 starts[axis] = self.locate(node.results[0])[axis].start
             for name in {x.name for x in step.operands if dimension.at[x.name] is None}:
                 reuse[name] = reuse.get(name, 1) * dimension.parts
         source, resized = self._plans[step]
-        if (key := (*shares.values(), *starts.values())) not in resized:
+        if (key := (*shares.values(), *starts.values(), *band)) not in resized:
+            node = cut_band(node, *band) if band else node
             node = resize_node(node, {n: Fraction(*share) for n, share in shares.items()}, starts)
             resized[key] = dataclasses.replace(step, node=node, reuse=reuse, source=source)
         return resized[key]
@@ -116,6 +128,10 @@ def apply_in_blocks(
 ) -> Sequence[Bounded]:
     """Applies one step to whole operands, which may be longer than its own along a free axis."""
     step = _fit_step(step, operands)
+    if is_large(step) and (stage := find_row_stage(step.node)):
+        rows = list(apply_in_blocks(dataclasses.replace(step, node=stage), reads, operands))
+        node = dataclasses.replace(step.node, arguments={**step.node.arguments, "rows": rows})
+        return dataclasses.replace(step, node=node).apply(reads, operands)
     narrow = [name for name, x in operands.items() if not x.error]
     if not is_large(step) or not (chain := cut_step(step, narrow)).dimensions:
         return step.apply(reads, operands)

@@ -205,6 +205,8 @@ def add_in_quadrature(a: Array, b: Array) -> Array:
 
 def add_errors(errors: Sequence[Error]) -> Error:
     """Gives the error of a sum of terms that have these errors."""
+    if any(each.radius.size > MANY and each.radius.itemsize == 4 for each in errors):
+        errors = [each.map(_narrow_part) for each in errors]
     total = errors[0]
     for error in errors[1:]:
         radius, sources = total.radius + error.radius, total.sources | error.sources
@@ -217,6 +219,13 @@ def add_errors(errors: Sequence[Error]) -> Error:
         else:
             total = Error(radius, total.scatter + error.scatter, total.drift + error.drift, sources)
     return total
+
+
+def _narrow_part(part: Array) -> Array:
+    """Gives a part of an error in f32 if it fits, so that it does not widen a larger one."""
+    if part.itemsize == 4 or is_zero(part) or not part.max() < F32_ROOM:
+        return part
+    return np.asarray(part, np.float32)
 
 
 def limit_radius(error: Error) -> Error:
@@ -342,10 +351,7 @@ def _round_in_f32(
         top = size.max()
     if has_f64_range(dtype) or not top + radius.max() < min(F32_ROOM, dtype.highest):
         return None
-    own = size + radius
-    if dtype.bits < 32 and budget is None:
-        own *= 1 - 2.0**-24  # a power of two rounds on the finer grid below it
-    np.bitwise_and(own.view(np.uint32), 0xFF << 23, out=own.view(np.uint32))
+    own = _find_binades(x.value, size + radius, radius, dtype, is_plain=budget is None)
     if (least := own.min()) < (lowest := max(row.smallest_normal, _LOWEST_BINADE)):
         np.maximum(own, lowest, out=own)
     own *= row.unit_roundoff * (2 if budget is None and may_truncate(dtype) else 1)
@@ -365,6 +371,18 @@ def _round_in_f32(
     return total, _add_deviation(
         np.asarray(deviation, np.float32), own, independent, add_in_quadrature
     )
+
+
+def _find_binades(value: Array, reach: Array, radius: Array, dtype: DType, is_plain: bool) -> Array:
+    """Gives the power of two below each `reach`, which is |value| + radius in f32."""
+    is_coarse = is_plain and dtype.bits < 32
+    if is_coarse:  # a power of two rounds on the finer grid below it
+        reach *= 1 - 2.0**-24
+    powers = (reach.view(np.uint32) & 0xFF << 23).view(np.float32)
+    if is_coarse or not (powers == reach).any():
+        return powers
+    exact = np.abs(value) + radius  # f32 cannot tell on which side of a power of two this is
+    return binade(exact * (1 - 2.0**-53) if is_plain else exact, 0).astype(np.float32)
 
 
 def _clear_exact(own: Array, value: Array, dtype: DType, errors: Sequence[Array]) -> None:

@@ -8,10 +8,10 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from opspec.reference.axes import get_shape
+from opspec.reference.axes import Window, get_shape
 from opspec.reference.kinds import MOVES, PRODUCTS
 from opspec.reference.steps import Step
 from opspec_lowering.graph import Ref
@@ -48,6 +48,7 @@ class Dimension:
     at: Mapping[str, int | None]  # by each tensor's name: its axis, or None if it is taken whole
     units: int
     run: int = 0  # the extent, if it is a last axis, whose pieces are short runs in memory
+    windows: Mapping[str, Window] = field(default_factory=dict)  # of tensors that it slides along
     parts: int = 1
 
 
@@ -203,7 +204,7 @@ class _Draft:
 
     def make_chain(self) -> Chain:
         pairs = zip(self._dimensions, self._parts, strict=True)
-        cut = [Dimension(each.at, each.units, each.run, n) for each, n in pairs if n > 1]
+        cut = [replace(each, parts=n) for each, n in pairs if n > 1]
         return Chain(self.steps[::-1], cut, round(self._memory))
 
     def _list_cuts(self) -> Iterator[tuple[float, float, list[int]]]:
@@ -237,6 +238,7 @@ class _Draft:
         time *= max(memory / (_ROOM * BLOCK), 1)
         for each, count in zip(self._dimensions, parts, strict=True):
             time *= 1 + (count - 1) * BLOCK / 16384 / each.run if each.run else 1
+            time *= 1.05 if each.windows and count > 1 else 1  # bands overlap
         return time * math.prod(parts), memory, largest
 
 
@@ -245,15 +247,19 @@ def _extend(dimension: Dimension, step: Step) -> Dimension | None:
     results = [y.name for y in step.node.results]
     own, *others = {dimension.at[name] for name in results if name in dimension.at}
     axis = next((each for each in step.axes if each.result == own), None)
-    if others or (own is not None and not axis):
+    if others or (own is not None and not axis) or dimension.windows.keys() & results:
         return None
-    at = dict(dimension.at) | dict.fromkeys(results, own)
+    at, windows = dict(dimension.at) | dict.fromkeys(results, own), dict(dimension.windows)
     for x in (*step.operands, *step.reads):
-        place = axis.operands.get(x.name) if axis else None
-        if at.setdefault(x.name, place) != place:
+        place, window = (
+            (axis.operands.get(x.name), axis.windows.get(x.name)) if axis else (None,) * 2
+        )
+        if x.name in at and (at[x.name], windows.get(x.name)) != (place, window):
             return None
+        at[x.name] = place
+        windows |= {x.name: window} if window else {}
     units = math.gcd(dimension.units, axis.units if axis else 0)
-    return Dimension(at, units, dimension.run) if units > 1 else None
+    return Dimension(at, units, dimension.run, windows) if units > 1 else None
 
 
 def _list_loads(step: Step, narrow: Collection[str]) -> Iterator[tuple[str, _Load]]:

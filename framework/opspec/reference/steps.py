@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from opspec.errors import SpecError
-from opspec.reference.axes import Axis, find_axes
+from opspec.reference.axes import Axis, find_axes, find_band_axis
 from opspec.reference.bounded import Bounded
 from opspec.reference.kinds import COMPARISONS, PRODUCTS
 from opspec.reference.ops.logic import with_open_ties
@@ -40,7 +40,11 @@ class Step:
 
     @cached_property
     def axes(self) -> list[Axis]:
-        return self.other_ways.restrict_axes(self.node, find_axes(self.node))
+        axes = self.other_ways.restrict_axes(self.node, find_axes(self.node))
+        # A transform may spread an error over the whole image.
+        transforms = any(each.startswith("winograd") for each in get_context().allow)
+        band = None if self.reads or transforms else find_band_axis(self.node)
+        return [*axes, band] if band else axes
 
     def apply(
         self, reads: Mapping[str, Bounded], operands: Mapping[str, Bounded]

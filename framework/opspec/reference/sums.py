@@ -169,6 +169,7 @@ def compute_dot(
     share = 2 * sum(measure_absorbed_share(each, length, held) for each in factors)
     is_plain = held == F32 and coarse == np.float32 and x.dtype not in FP8
     estimates = is_plain and _estimate_term_sizes(dot, x, w, factors, value, length)
+    norm: Array | None
     if estimates:
         sizes, norm = estimates
     else:

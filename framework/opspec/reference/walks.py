@@ -186,6 +186,8 @@ class Walk:
             held = node.step.dtype if node.step and node.step.dtype.bits == 16 else y.dtype
             self._roundoff = max(self._roundoff, get_precision(held).unit_roundoff)
         self._longest = max(self._longest, y.accumulator.length if y.accumulator else 1)
+        if self._sizes and node.op in SUMS:  # a mean is as long, and samples of it would cost much
+            self._longest = max(self._longest, *(x.size // y.size for x in operands.values()))
         inexact = {name: x for name, x in operands.items() if x.error}
         if not ((node.op in MIXING and inexact) or (node.op in CANCELLING and len(inexact) > 1)):
             return False

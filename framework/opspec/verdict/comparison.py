@@ -83,7 +83,7 @@ def compare(expectation: Expectation, got: Array) -> Comparison:
 
     def measure(start: int) -> None:
         with np.nditer(arrays, flags, access, buffersize=min(_CHUNK, usage.size)) as parts:  # type: ignore[arg-type]
-            parts.iterrange = start, min(start + _SHARE, usage.size)
+            parts.iterrange = start, min(start + _SHARE, usage.size)  # type: ignore[misc]
             for result, value, allowed, out in parts:
                 out[...] = _measure_usage(result, value, allowed, expectation.dtype)
 

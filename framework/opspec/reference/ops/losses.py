@@ -1,5 +1,7 @@
 """Losses, with the roundings of PyTorch's chain of kernels and those of fused ones."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from opspec.reference.bounded import (
@@ -31,12 +33,13 @@ def cross_entropy(
     ignore_index: int,
     label_smoothing: float,
     reduction: str,
-) -> Bounded:
-    dtype, scores = x.dtype, move_elements(lambda a: np.moveaxis(a, axis, -1), upcast(x))
-    wide, classes = scores.dtype, np.arange(scores.shape[-1])
-    is_label = (labels.value[..., None] == classes) & (classes != ignore_index)
-    counts, places = is_label.any(-1), is_label.argmax(-1)
-    weights = convert(weight, wide) if weight else Bounded(np.ones(classes.size), wide)
+    rows: Sequence[Bounded] = (),
+) -> Bounded | Sequence[Bounded]:
+    """The reduction `rows` gives only what is summed, which may come back as `rows`."""
+    dtype, wide, classes = x.dtype, x.dtype.working, x.shape[axis]
+    counts = (labels.value >= 0) & (labels.value < classes) & (labels.value != ignore_index)
+    places = np.where(counts, labels.value, 0).astype(np.intp)
+    weights = convert(weight, wide) if weight else Bounded(np.ones(classes), wide)
     own = move_elements(lambda a: np.where(counts, a[places], 0), weights, repeats=True)
     total = reduce_sum(own, None, False)
 
@@ -55,13 +58,20 @@ def cross_entropy(
         y = reduce_sum(_store_shares(store(rows), total.value, dtype), None, False)
         return divide(store(y), store(total)) if label_smoothing else divide(y, total)
 
-    losses = _negate_log_softmax(scores)
-    losses = multiply(store(losses), weights) if weight else losses
-    y = reduce(
-        move_elements(lambda a: np.take_along_axis(a, places[..., None], -1)[..., 0], losses)
-    )
+    if not rows:
+        scores = move_elements(lambda a: np.moveaxis(a, axis, -1), upcast(x))
+        losses = _negate_log_softmax(scores)
+        losses = multiply(store(losses), weights) if weight else losses
+        rows = [
+            move_elements(lambda a: np.take_along_axis(a, places[..., None], -1)[..., 0], losses)
+        ]
+        if label_smoothing:
+            rows.append(store(_average_classes(store(losses), scores, weights)))
+    if reduction == "rows":
+        return rows
+    y = reduce(rows[0])
     if label_smoothing:
-        even = reduce(store(_average_classes(store(losses), scores, weights)))
+        even = reduce(rows[1])
         parts = (
             store(multiply(store(part), make_constant(share, wide)))
             for part, share in ((y, 1 - label_smoothing), (even, label_smoothing))
