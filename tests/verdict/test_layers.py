@@ -106,6 +106,17 @@ def test_a_layer_is_one_product_with_what_is_fused_into_it():
     ]
 
 
+def test_a_result_that_several_layers_read_is_computed_by_one():
+    text = "inputs: {x: 'f32[8, 8]'}\ngraph: {h: x @ x, y: 'sin(h[:4]) @ transpose(cos(h[4:]))'}"
+    assert list_layers(text) == [("matmul",), ("sin",), ("cos",), ("matmul",)]
+
+
+def test_a_cut_is_behind_the_moves_where_only_their_result_can_be_an_output():
+    graph = program_of("inputs: {x: 'f32[8, 8]'}\ngraph: {h: transpose(x @ x), y: h @ x}").graph
+    assert list(cut_graph(graph, lambda x: x.name == "h", graph.outputs).cuts) == ["h"]
+    assert list(cut_graph(graph, lambda _: True, graph.outputs).cuts) == ["h__1"]
+
+
 def test_a_long_chain_with_no_product_is_cut_too():
     text = "define: {f(x): sin(sin(sin(sin(x))))}\ninputs: {x: 'f32[4]'}\ngraph: {y: "
     assert len(list_layers(text + "f(" * 12 + "x" + ")" * 12 + "}")) == 2

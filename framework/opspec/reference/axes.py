@@ -227,7 +227,8 @@ def _link(operand: Shape | None, pairs: Mapping[int | None, int | None]) -> Link
     log10 log1p sqrt rsqrt sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh
     arctanh erf lgamma floor ceil round trunc bitwise_and bitwise_or bitwise_xor invert left_shift
     right_shift less less_equal greater greater_equal equal not_equal logical_not logical_and
-    logical_or logical_xor isnan isinf isfinite where undefined_where convert barrier broadcast"""
+    logical_or logical_xor isnan isinf isfinite where undefined_where convert barrier broadcast
+    unround"""
 )
 def _elementwise(y: Shape, /, **_: Any) -> Declaration:
     return range(len(y)), {}

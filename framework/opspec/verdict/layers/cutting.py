@@ -4,7 +4,7 @@ A layer is at most one product, with the elementwise ops and the moves around it
 fuses an activation into a product is judged as it is, and so is a norm that is written out.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -48,7 +48,7 @@ def cut_graph(graph: Graph, may_cut: Callable[[Ref], bool], ends: Collection[str
             outputs[keys[name]] = cut
     cuts = {name: keys[name] for name in cutter.cuts}
     judged = {key: y for key, y in outputs.items() if key in ends or y.name in cuts}
-    layers = tuple(_LayerMaker(graph, nodes, cutter).make_layers(judged))
+    layers = tuple(_LayerMaker(graph, nodes, cuts).make_layers(judged))
     return Layering(replace(graph, outputs=outputs), cuts, layers, _measure_depth(layers))
 
 
@@ -68,47 +68,55 @@ class _Cutter:
                 self._cut_before(node, operands)
                 self._producers.update((y.name, node) for y in node.results)
                 self._places[id(node)] = len(self._places)
-
-    def find_product(self, x: Ref) -> int:
-        """The place of the last product that goes into x with no cut between, or else -1."""
-        places = (self._places[id(node)] for node in self._find_piece(x) if _is_product(node))
-        return max(places, default=-1)
-
-    def find_own_product(self, y: Ref) -> int:
-        """The same for a tensor that may itself be cut."""
-        if not (node := self._producers.get(y.name)):
-            return -1
-        if _is_product(node):
-            return self._places[id(node)]
-        return max(map(self.find_product, self._list_varying(node)))
+        self._cut_shared(nodes, {y.name for y in graph.outputs.values()})
 
     def _cut_before(self, node: Node, operands: Sequence[Ref]) -> None:
         if has_trait(node.op, Trait.REDUCTION) and not is_user_op(node.op):
             # It may be a step of a norm or a softmax, which stays in one piece.
             for x in operands:
-                self._cut(self._find_stream(x), lambda piece: any(map(_is_product, piece)))
+                self._cut(self._find_stream(x), _has_product)
         elif _is_anchor(node):
             for x in operands:
-                self._cut(x, lambda piece: any(map(_is_anchor, piece)))
+                self._cut(x, _has_anchor)
         elif len(operands) > 1:
-            last = max(map(self.find_product, operands))
-            for x in (each for each in operands if self.find_product(each) < last):
-                self._cut(x, lambda piece: any(map(_is_product, piece)))
+            last = max(map(self._find_product, operands))
+            for x in (each for each in operands if self._find_product(each) < last):
+                self._cut(x, _has_product)
         for x in operands:
             self._cut(x, lambda piece: sum(not _is_free(each) for each in piece) >= _LONGEST)
 
+    def _cut_shared(self, nodes: Sequence[Node], outputs: Collection[str]) -> None:
+        """Cuts a result that goes into several layers, each of which would compute it again."""
+        ends = defaultdict[str, set[int]](set)  # two at most, of the layers that read each tensor
+        for node in reversed(nodes):
+            reached = set[int]()
+            for y in node.results:
+                ends[y.name] |= {id(node)} if y.name in outputs else set()
+                if len(ends[y.name]) > 1:
+                    self._cut(y, _has_anchor)
+                reached |= {id(node)} if y.name in self.cuts else ends[y.name]
+            for x in _list_reads(node):
+                ends[x.name] = set(sorted(ends[x.name] | reached)[:2])
+
     def _cut(self, start: Ref, is_due: Callable[[Collection[Node]], bool]) -> None:
         """Cuts at the nearest tensors from `start` back that a kernel would store."""
-        pending = {start: None}
+        pending: dict[Ref, Ref | None] = {start: None}  # each with a moved copy that may be cut
         while pending:
-            x, _ = pending.popitem()
+            x, moved = pending.popitem()
             if not is_due(piece := self._find_piece(x)):
                 continue
-            node = self._producers[x.name]
-            if not _is_free(node) and self._may_cut(x) and not self._is_transient(x, piece):
-                self.cuts[x.name] = x
+            node, cut = self._producers[x.name], x if self._may_cut(x) else moved
+            if _is_free(node):
+                pending |= dict.fromkeys(self._list_varying(node), cut)
+            elif cut and not self._is_transient(x, piece):
+                self.cuts[cut.name] = cut
             elif not _is_anchor(node):
                 pending |= dict.fromkeys(self._list_varying(node))
+
+    def _find_product(self, x: Ref) -> int:
+        """The place of the last product that goes into x with no cut between, or else -1."""
+        places = (self._places[id(node)] for node in self._find_piece(x) if _is_product(node))
+        return max(places, default=-1)
 
     def _find_stream(self, x: Ref) -> Ref:
         """The tensor of which x is a function that only a reduction reads, such as its square."""
@@ -141,23 +149,18 @@ class _Cutter:
 
 
 class _LayerMaker:
-    def __init__(self, graph: Graph, nodes: Sequence[Node], cutter: _Cutter) -> None:
-        self._graph, self._nodes, self._cutter = graph, nodes, cutter
+    def __init__(self, graph: Graph, nodes: Sequence[Node], cuts: Collection[str]) -> None:
+        self._nodes, self._cuts = nodes, cuts
         self._places = {y.name: at for at, node in enumerate(nodes) for y in node.results}
         self._constants = {x.name for x in graph.constants}
 
     def make_layers(self, outputs: dict[str, Ref]) -> Iterable[Layer]:
-        """Results of one product share a layer, so that it is computed once."""
-        groups: dict[object, dict[str, Ref]] = {}
-        computed = ((key, y) for key, y in outputs.items() if y.name in self._places)
-        for key, y in sorted(computed, key=lambda item: self._places[item[1].name]):
-            product = self._cutter.find_own_product(y)
-            group = groups.setdefault(product if product >= 0 else key, {})
-            read = {x.name for node in self._collect([y]) for x in _list_reads(node)}
-            if any(each.name in read for each in group.values() if each.name in self._cutter.cuts):
-                group = groups.setdefault(key, {})
-            group[key] = y
-        return map(self._make_layer, groups.values())
+        """A layer ends at a node, and gives those of its results that are among the outputs."""
+        ends = defaultdict[int, dict[str, Ref]](dict)
+        for key, y in outputs.items():
+            if y.name in self._places:
+                ends[self._places[y.name]][key] = y
+        return (self._make_layer(ends[at]) for at in sorted(ends))
 
     def _collect(self, results: Iterable[Ref]) -> list[Node]:
         places, pending = set[int](), [self._places[y.name] for y in results]
@@ -165,7 +168,7 @@ class _LayerMaker:
             if (at := pending.pop()) not in places:
                 places.add(at)
                 names = (x.name for x in _list_reads(self._nodes[at]))
-                inner = (name for name in names if name not in self._cutter.cuts)
+                inner = (name for name in names if name not in self._cuts)
                 pending += [self._places[name] for name in inner if name in self._places]
         return [self._nodes[at] for at in sorted(places)]
 
@@ -175,9 +178,14 @@ class _LayerMaker:
         read = {x.name: x for node in nodes for x in _list_reads(node) if x.name not in made}
         inputs = tuple(x for name, x in read.items() if name not in self._constants)
         constants = tuple(x for name, x in read.items() if name in self._constants)
-        main = max(reversed(nodes), key=lambda node: (_is_product(node), _is_anchor(node)))
+        varying, own = {x.name for x in inputs}, []
+        for node in nodes:
+            if not varying.isdisjoint(x.name for x in _list_reads(node)):
+                varying.update(y.name for y in node.results)
+                own.append(node)
+        main = max(reversed(own or nodes), key=lambda node: (_is_product(node), _is_anchor(node)))
         graph = Graph(inputs, constants, tuple(nodes), outputs, main.location)
-        ops = tuple(dict.fromkeys(node.op for node in nodes if not _is_free(node))) or (main.op,)
+        ops = tuple(dict.fromkeys(node.op for node in own if not _is_free(node))) or (main.op,)
         name = main.scope or main.results[0].name.partition("__")[0] or main.op
         return Layer(name + " (backward)" * _is_backward(main), main.location, ops, graph)
 
@@ -208,6 +216,14 @@ def _is_anchor(node: Node) -> bool:
     """Whether each element of its result comes from many."""
     mixes = has_trait(node.op, Trait.MIXING, Trait.REDUCTION, Trait.ALONG_AXIS, Trait.EXTREME)
     return _is_product(node) or (mixes and not has_trait(node.op, Trait.MOVE))
+
+
+def _has_product(piece: Iterable[Node]) -> bool:
+    return any(map(_is_product, piece))
+
+
+def _has_anchor(piece: Iterable[Node]) -> bool:
+    return any(map(_is_anchor, piece))
 
 
 def _is_free(node: Node) -> bool:
