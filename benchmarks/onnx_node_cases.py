@@ -46,7 +46,7 @@ def cause_of(message):
     """The line that says most, less what differs from case to case."""
     lines = [line.strip() for line in message.splitlines() if line.strip()] or [""]
     line = next((each for each in lines if "error:" in each), lines[0]).split("error: ")[-1]
-    line = re.sub(r"\S+\.yaml:\d+:\d+:? ?|test_data_set_\d+/\S+ | '[^']*'(?=:)", "", line)
+    line = re.sub(r"\S+\.(yaml|onnx):\d+:\d+:? ?|test_data_set_\d+/\S+ | '[^']*'(?=:)", "", line)
     return re.sub(r"\b\d+(\.\d+)?\b", "N", line)[:140]
 
 

@@ -23,6 +23,7 @@ from opspec.run.settings import Settings
 from opspec.run.targets import resolve_targets
 from opspec.tools.reduce.runner import ProgramRunner
 from opspec_lowering.graph import weights
+from support import ROOT, code_blocks
 
 W = np.random.default_rng(0).uniform(-1, 1, (128, 128)).astype(np.float32)
 NET = """(float[batch, 128] x, float[3] unused) => (float[batch, 128] y) {
@@ -225,6 +226,31 @@ def test_data_on_which_onnx_is_undefined_is_not_the_compilers_fault(tmp_path):
     assert "Gather 'y' gets an index out of range" in outcome.message
 
 
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "(int8[300] a, int8[300] b) => (int8[] y) { y = Div(a, b) }",
+        '(uint32[9] a, uint32[9] b) => (uint32[] y) { y = BitShift<direction = "LEFT">(a, b) }',
+        "(int32[4, 9] a) => (int32[] y) { y = ReduceProd(a) }",
+        "(float[4, 3] a, int64[3] n) => (float[] y) { y = ReverseSequence(a, n) }",
+        "(float[4, 3] a, int64[5, 2] i) => (float[] y) { y = GatherND(a, i) }",
+        "(float[4] a, float ratio) => (float[] y) { y = Dropout(a, ratio) }",
+        "(float[40, 3, 3] a) => (float[] y) { y = Det(a) }",
+    ],
+)
+def test_a_right_kernel_passes_with_all_generated_data(tmp_path, graph):
+    for case in opspec.load(save(tmp_path / "m.onnx", model_of(graph))).cases()[0].datasets():
+        (y,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, case.inputs)
+        assert case.check({"y": y}), case
+
+
+def test_iree_names_the_op_that_it_does_not_lower(tmp_path):
+    graph = "(float[1, 1, 4] x) => (float[] y) { t = Neg(x) y = MaxPool<kernel_shape = [2]>(t) }"
+    outcome = opspec.load(save(tmp_path / "m.onnx", model_of(graph, 11))).cases()[0].run()
+    assert outcome.status == "unsupported"
+    assert "this onnx.MaxPool of opset 11" in outcome.message
+
+
 def test_a_decoders_inputs_are_as_a_tokenizer_would_give_them(tmp_path):
     graph = """(int64[b, sequence_length] input_ids, int64[b, total_sequence_length] attention_mask,
         int64[b, sequence_length] position_ids, float[b, past_sequence_length] past_key)
@@ -292,3 +318,15 @@ def test_a_saved_case_needs_nothing_of_the_old_folder(tmp_path, monkeypatch, fit
     assert (saved.expected["y"] == expected).all()
     (y,) = onnxruntime.InferenceSession(tmp_path / "new/s.onnx").run(None, saved.inputs)
     assert saved.check({"y": y})
+
+
+def test_the_manuals_spec_gives_its_cases(tmp_path):
+    blocks = code_blocks((ROOT / "docs/importing.md").read_text(), "yaml")
+    (text,) = (block for block in blocks if block.startswith("onnx:"))
+    graph = "(float[batch, 3, h, w] pixel_values) => (float[] y) { y = Relu(pixel_values) }"
+    save(tmp_path / "model.onnx", model_of(graph))
+    (tmp_path / "s.yaml").write_text(text)
+    cases = opspec.load(tmp_path / "s.yaml").cases()
+    assert [case.inputs["pixel_values"].shape for case in cases] == [
+        (n, 3, 224, 224) for n in (1, 8)
+    ]

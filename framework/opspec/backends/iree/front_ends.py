@@ -32,6 +32,8 @@ from opspec_lowering.graph.weights import list_weights
 _NEWEST_OPSET = 22  # the front end has neither Attention nor RMSNormalization
 _LEFT_OVER = re.compile(r"failed to legalize operation 'torch\.")
 _OP = re.compile(r'(?:(?<=torch\.operator ")|(?<=name = ")(?=onnx)|(?<== torch\.)(?=aten))[\w.]+')
+_ONNX_OP = re.compile(r'see current operation: .*?name = "(onnx\.\w+)"')
+_OLDEST_OPSET = 17  # that IREE's manual advises
 _MOST_NOTED = 1 << 20
 _importing = threading.Lock()  # torch.export keeps its state in globals
 
@@ -50,7 +52,9 @@ class FrontEndSession(IreeSession):
             return super().compile(task)
         except CompilerRejection as rejection:
             if _LEFT_OVER.search(rejection.log):
-                ops = self._find_unlowered_ops(self._emit(task), task.target)
+                named = _ONNX_OP.search(rejection.log)
+                ops = named[1] if named else self._find_unlowered_ops(self._emit(task), task.target)
+                ops += _describe_old_opset(task)
                 raise Unsupported(f"IREE's front end does not lower this {ops}") from None
             raise
 
@@ -100,6 +104,12 @@ class RoutingSession(IreeSession):
             if task.onnx_file
             else super().function(task, module)
         )
+
+
+def _describe_old_opset(task: CompileTask) -> str:
+    opsets = task.onnx_file.model.opset_import if task.onnx_file else ()
+    old = [e.version for e in opsets if e.domain in ("", "ai.onnx") and e.version < _OLDEST_OPSET]
+    return f" of opset {old[0]}; try onnx.version_converter, or --via linalg" if old else ""
 
 
 def emit_for_front_end(program: Program, via: str) -> Emission[Any]:

@@ -15,6 +15,7 @@ from opspec.backends.poison import POISON_BYTE, poison_memory
 
 _NO_KERNEL = re.compile(
     r"NOT_IMPLEMENTED|fallback to CPU EP has been explicitly disabled"
+    r"|Opset \d+ is under development|Unsupported model IR version"
     # Its kernels' words for the attributes, ranks and dtypes that ONNX allows and they do not take.
     r"|Dilation not supported for AutoPadType|' mode only supports"
     r"|Pad should be smaller than kernel|\(layout == 1\) are not supported|LRN<T>.* was false"

@@ -10,6 +10,7 @@ from opspec_lowering.graph import Array
 from opspec_lowering.ops.tensor import Tensor, are_within
 
 _SUMS = ("ReduceSum", "ReduceL1", "ReduceSumSquare", "ReduceProd")
+_LENGTHS = {"ReverseSequence": 1, "RNN": 4, "GRU": 4, "LSTM": 4}  # the operand that holds them
 _ORDERING = (
     "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "MaxPool", "GlobalMaxPool", "Hardmax",
     "QuantizeLinear", "DynamicQuantizeLinear",
@@ -31,9 +32,15 @@ def note_domain(node: OnnxNode, result: Tensor) -> None:
         _assume(node, "overflows", _cannot_overflow, x, op, axes, x.dtype.highest)
         most = 2 if op == "ReduceProd" else 100
         node.translation.limit_range(x, max(-most, int(x.dtype.lowest)), most)
+    elif op in _LENGTHS and (lengths := node.find_input(_LENGTHS[op])) is not None:
+        steps = int(x.shape[node["time_axis"] or node["layout"] or 0])
+        _assume(node, "gets a length out of range", are_within, lengths, 0, steps)
+        node.translation.limit_range(lengths, min(steps, 1), steps)
+    elif op == "Dropout" and other is not None:
+        node.translation.fill_with_zeros(other)  # its ratio is checked even where it is not used
     elif other is not None and other.dtype.is_integer:
         _note_arithmetic(node, x, other)
-        _note_indices(node, x, other)
+        _note_indices(node, x, other, result)
 
 
 def _note_arithmetic(node: OnnxNode, a: Tensor, b: Tensor) -> None:
@@ -51,7 +58,7 @@ def _note_arithmetic(node: OnnxNode, a: Tensor, b: Tensor) -> None:
             t.limit_range(a, max(-9, int(dtype.lowest)), 9)
 
 
-def _note_indices(node: OnnxNode, x: Tensor, indices: Tensor) -> None:
+def _note_indices(node: OnnxNode, x: Tensor, indices: Tensor, result: Tensor) -> None:
     op = node.op
     overwrites = op.startswith("Scatter") and node["reduction"] in (None, "none")
     if op in ("Gather", "GatherElements", "Scatter", "ScatterElements"):
@@ -65,6 +72,9 @@ def _note_indices(node: OnnxNode, x: Tensor, indices: Tensor) -> None:
         node.translation.limit_indices(indices, min(extents, default=0))
         if overwrites and min(extents, default=0):
             _assume(node, "writes to an element twice", _are_distinct_positions, indices, extents)
+    elif op == "MaxUnpool":
+        _assume(node, "gets an index out of range", are_within, indices, 0, result.type.size - 1)
+        node.translation.limit_indices(indices, result.type.size)
     elif op in ("SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss"):
         classes, ignored = int(x.shape[1]), node["ignore_index"]
         _assume(node, "gets a label out of range", _are_labels, indices, classes, ignored)

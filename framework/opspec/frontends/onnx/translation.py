@@ -155,6 +155,11 @@ class Translation:
                 is_limited = True
         return is_limited
 
+    def fill_with_zeros(self, x: Tensor) -> None:
+        """If it is a generated input, of any dtype."""
+        if (source := self.builder.sources.get(x.value.name)) and source.generator == "default":
+            self._ranges[x.value.name] = 0, 0
+
     def fill_masks(self, x: Tensor) -> None:
         """Makes the generated masks that x is computed from all ones."""
         read = find_read_names(prune(self.builder.nodes, {x.value.name}))

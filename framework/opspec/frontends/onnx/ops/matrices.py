@@ -20,6 +20,8 @@ def det(node: OnnxNode) -> Tensor:
     size = x.shape[-1]
     require(1 <= size <= _LARGEST, f"its matrices must have 1 to {_LARGEST} rows, got {size}")
     x = node.label("wide", x.to(x.dtype.working))
+    if node.translation.keeps_model:  # kernels divide by pivots, so even whole numbers are rounded
+        x = node.label("rounded", x / 3 * 3)
     minors = node.label("minors", x[..., 0, :])
     for row in range(1, size):
         smaller = {each: n for n, each in enumerate(combinations(range(size), row))}

@@ -156,7 +156,8 @@ def _find_taps(
     elif mode == "cubic":  # Keys' kernel, with a = -0.75
         d = node.label("distance", ops.abs(at - tap))
         near = node.label("near", (1.25 * d - 2.25) * d * d + 1)
-        far = node.label("far", -0.75 * (d - 1) * ops.square(d - 2))
+        # Multiplied out, as kernels have it, since its terms then cancel.
+        far = node.label("far", ((-0.75 * d + 3.75) * d - 6) * d + 3)
         weights.append(node.label("weight", ops.where(d <= 1, near, far)))
     index = node.label("whole", tap.to(I32))
     require(padding in ("zeros", "border", "reflection"), f"{padding!r} is not a padding_mode")
