@@ -9,7 +9,7 @@ import queue
 import threading
 from typing import Any
 
-from torch._inductor.compiler_bisector import CompilerBisector
+from torch._inductor.compiler_bisector import CompilerBisector, ConfigChange
 
 
 class Handler:
@@ -30,6 +30,10 @@ class Handler:
     def _bisect(self) -> None:
         try:
             result = CompilerBisector.do_bisect(self._ask_parent)
+            if result and result.subsystem:
+                part = CompilerBisector.get_subsystem_object(result.backend, result.subsystem)
+                if isinstance(part, ConfigChange):
+                    result.debug_info = f"{part.config_field}={part.config_value}"
             self._news.put(("result", result and dataclasses.astuple(result)))
         except Exception as error:
             self._news.put(("error", str(error)))

@@ -22,7 +22,7 @@ def find_optimizers(failing: FailingCase, backend: OnnxRuntime, deadline: float)
         where = "a kernel" if failing.target.device.uri == CPU else "the execution provider"
         text = (
             f"The fault stays with all optimizers off (`{_ALL_OFF}`). So it is in {where}, or in "
-            "a step that cannot be switched off, such as the casts around f16 ops. "
+            "a step that cannot be switched off, such as its adding and merging of casts. "
             "`opspec reduce` finds the node."
         )
         return _conclude(failing, backend, text)

@@ -102,8 +102,7 @@ def _describe_result(
         chosen = f"TORCH_BISECT_BACKEND={name} TORCH_BISECT_SUBSYSTEM={subsystem} TORCH_BISECT_MAX"
         return text, f"{chosen}={number} {run}  # wrong\n{chosen}={number - 1} {run}  # right"
     if subsystem:
-        option = subsystem.removeprefix(f"{name}_")
-        text += f"\nPyTorch's bisector names its option `{option}`: switching that mends it."
+        text += f"\nPyTorch's bisector finds that the option `{detail}` mends it."
     elif name == _INDUCTOR:
         text += (
             "\nSwitching off no one of its subsystems mends it, not even all of its lowerings. "
