@@ -1,12 +1,20 @@
-"""`opspec explain` on ONNX Runtime and Inductor, with faults that those releases really have."""
+"""`opspec explain` beyond IREE's own passes, with faults that those releases really have."""
 
 import importlib.metadata
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from opspec.frontends.mlir.boundary import adapted
+from opspec.frontends.mlir.meaning import Translator
+from opspec.mlir.reading import parse_module
+from opspec.program.held import hold_array
+from opspec.program.mlir import Parameter
 
 COMPILERS = Path(__file__).parents[2] / "specs/compilers"
 DIVIDED = """
@@ -77,6 +85,34 @@ def test_it_blames_no_optimizer_for_a_kernels_fault(quick):
 def test_a_search_that_runs_out_of_time_names_nothing(quick):
     output = explain(quick, COMPILERS / "transposed_matvec.yaml", "--time", "0.001s")
     assert "The time ran out (--time) before the search ended." in output
+
+
+def save_model(quick, text, **weights):
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 19]> {text}')
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, n) for n, x in weights.items())
+    onnx.save(model, quick.path / "m.onnx")
+
+
+@on_onnx_runtime
+def test_it_takes_a_model_as_it_stands(quick):
+    text = """g (float[n, 4, 4] a) => (float[n, 4] y) {
+        t = Transpose<perm=[0, 2, 1]>(a)
+        y = MatMul(t, v)
+    }"""
+    save_model(quick, text, v=np.arange(4, dtype="f"))
+    assert "optimizer `MatmulTransposeFusion`" in explain(quick, "m.onnx", "--dim", "n=3")
+
+
+def test_an_imported_models_parameters_keep_their_data():
+    text = """func.func @main() -> tensor<2xf32> {
+      %w = flow.tensor.constant #flow.parameter.named<"model"::"w"> : tensor<2xf32>
+      return %w : tensor<2xf32>
+    }"""
+    module, weights = parse_module(text, "m.mlir"), np.array([7, -9], "f")
+    given = replace(module.resources, parameters={Parameter("model", "w"): hold_array(weights)})
+    program = Translator(adapted(replace(module, resources=given)), 16)(())
+    assert [x.tolist() for x in program.constants.values()] == [[7, -9]]
 
 
 @pytest.mark.slow

@@ -37,10 +37,10 @@ class ParameterFile:
 
 
 def with_weights(module: Module, files: Sequence[ParameterFile]) -> Module:
-    """With no file, the parameters are generated. It is the same module if it lacks no data."""
+    """With no file, parameters without data are generated. It is the same module if none lacks."""
     module = _fill_elided_constants(module)
     named = [(op, found) for op in module.root.nested() for found in _match_texts(op, PARAMETER)]
-    if not named:
+    if not named or (module.resources.parameters and not files):
         return module
     entries: dict[Parameter, Any] = {}
     sources = {}

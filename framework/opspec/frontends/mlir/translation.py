@@ -262,7 +262,12 @@ def _call(t: Translation, op: Op, operands: list[Any]) -> list[Any]:
     return t.call(find_symbol(t, op.get("callee")), operands)
 
 
-@translates("arith.constant", "util.unfoldable_constant", "flow.tensor.dynamic_constant")
+@translates(
+    "arith.constant",
+    "util.unfoldable_constant",
+    "flow.tensor.dynamic_constant",
+    "flow.tensor.constant",
+)
 def _constant(t: Translation, op: Op, operands: list[Any]) -> Tensor:
     return t.add_literal(op.get("value"))
 

@@ -179,7 +179,7 @@ class Passes:
                 # IREE's conversion of the rest would put its fault before the pass that has it.
                 if self._is_translated:
                     raise
-            module = reading.convert_input(module.text(), MODEL)
+            module = failing.with_weights(reading.convert_input(module.text(), MODEL))
         types = {name: ref.type for name, ref in program.graph.outputs.items()}
         evaluation = Interpreter(module).evaluate(
             make_arguments(failing), types, program.tolerance, failing.allow | program.allow
