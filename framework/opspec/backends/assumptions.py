@@ -7,7 +7,8 @@ from opspec.program.program import Program
 from opspec.program.rounding import nearest
 from opspec.reference.bounded import Bounded
 from opspec.reference.evaluation import evaluate_values
-from opspec.reference.sampling import Apply, Samples
+from opspec.reference.sampling import Samples
+from opspec.reference.stacking import Apply
 from opspec.reference.walks import Walk
 from opspec_lowering.emit.emission import Assumption
 from opspec_lowering.graph import Node, Ref

@@ -24,7 +24,8 @@ from opspec.program.program import Program
 from opspec.program.tolerance import Tolerance
 from opspec.reference.bounded import Bounded
 from opspec.reference.precision import get_context, use_context
-from opspec.reference.walks import Evaluation, Output, Walk, make_samples, run_walks
+from opspec.reference.sampling import make_samples
+from opspec.reference.walks import Evaluation, Output, Walk, run_walks
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.dtypes import dtype_of
 

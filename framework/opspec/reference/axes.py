@@ -55,17 +55,18 @@ def find_axes(node: Node) -> list[Axis]:
     shape = get_shape(node.results[0])
     free, named = RULES[node.op](shape, **with_operands(node.arguments, get_shape))
     uses = [
-        (x, named[key] if key in named else align_axes(x.type.rank, len(shape)))
+        (x.name, get_shape(x), named[key] if key in named else align_axes(x.type.rank, len(shape)))
         for key, x in _list_uses(node)
     ]
     axes = []
     for axis in free:
-        found = [(x, follow_axis(get_shape(x), links, axis, shape)) for x, links in uses]
-        if any(at != dict(found)[x] for x, at in found):  # a tensor that is read in two ways
+        found = [(name, x, follow_axis(x, links, axis, shape)) for name, x, links in uses]
+        places = {name: at for name, _, at in found}
+        if any(at != places[name] for name, _, at in found):  # a tensor that is read in two ways
             continue
-        extents = [get_shape(x)[at] for x, at in found if at is not None]
+        extents = [x[at] for _, x, at in found if at is not None]
         units = math.gcd(shape[axis], *extents, _count_groups(node, axis) or 0)
-        axes.append(Axis(axis, {x.name: at for x, at in found if at is not None}, units))
+        axes.append(Axis(axis, {name: at for name, at in places.items() if at is not None}, units))
     return axes
 
 

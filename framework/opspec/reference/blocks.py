@@ -12,7 +12,14 @@ import numpy as np
 
 from opspec.base.threads import map_on_threads
 from opspec.reference.accumulation import is_repetitive
-from opspec.reference.axes import cut_band, find_row_stage, get_shape, is_positional, resize_node
+from opspec.reference.axes import (
+    cut_band,
+    find_axes,
+    find_row_stage,
+    get_shape,
+    is_positional,
+    resize_node,
+)
 from opspec.reference.bounded import (
     F32_ROOM,
     ZERO,
@@ -156,7 +163,7 @@ def _fit_step(step: Step, operands: Mapping[str, Bounded]) -> Step:
         return step
     shares = {
         axis.result: Fraction(operands[name].shape[at], int(shapes[name][at]))
-        for axis in step.axes
+        for axis in find_axes(step.node)
         for name, at in axis.operands.items()
         if name in operands and operands[name].shape[at] != shapes[name][at]
     }

@@ -18,14 +18,13 @@ from opspec.reference.loops import unroll_loops
 from opspec.reference.precision import get_context, use_context, use_tolerances
 from opspec.reference.reformulations import Reformulations
 from opspec.reference.roundings import OptionalRoundings
-from opspec.reference.sampling import Samples
+from opspec.reference.sampling import Samples, make_graph_samples
 from opspec.reference.steps import Step
 from opspec.reference.walks import (
     BoundIsLoose,
     Evaluation,
     Output,
     Walk,
-    make_samples,
     run_walks,
 )
 from opspec_lowering.graph import Array, Graph, Node, Ref
@@ -88,9 +87,7 @@ def _walk_graph(
     nodes = _find_needed_nodes(graph, other_ways)
     optional = OptionalRoundings(nodes, wanted)
     steps = [Step(node, optional, other_ways) for node in nodes]
-    samples = make_samples(
-        max((ref.type.size for node in nodes for ref in node.results), default=0)
-    )
+    samples = make_graph_samples(nodes, wanted) if walk.sampled else Samples(0)
     state = _State(walk, samples, data, wanted, sink)
     # Samples are pooled over a whole tensor, and a walk of another kind is there to see it.
     is_plain = type(walk) is Walk and not walk.sampled

@@ -1,25 +1,71 @@
 """Results that may overflow their dtype on the way to an output.
 
 Fused code holds narrow floats in f32, and an FMA can bring a product back into range, so a correct
-device may or may not overflow. The graph is evaluated both ways.
+device may or may not overflow. The graph is evaluated both ways. Mostly the two soon agree again,
+as behind an attention mask, and a sampled walk takes both along for that short way.
 
 A kernel may also avoid the overflow by another formula, as a softmax does by taking off its
 maximum. That is judged apart, under `UNBOUNDED_RANGE`.
 """
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from opspec.program.rounding import binade
-from opspec.reference.bounded import Bounded, with_radius, with_unknown
+from opspec.reference.bounded import Bounded, Error, with_radius, with_unknown
 from opspec.reference.precision import get_highest, get_precision
+from opspec.reference.stacking import Apply
 from opspec_lowering.graph import Array
 from opspec_lowering.graph.dtypes import F4
 
 # What has underflowed may still be multiplied by an exponent, as in x·sigmoid(x). This is above any
 # that f32 can take the exponential of.
 _LARGEST_EXPONENT = 128
+
+
+@dataclass(frozen=True, kw_only=True)
+class Twin(Bounded):
+    """A tensor that is another on a device where some results have overflowed."""
+
+    overflowed: Bounded
+    causes: frozenset[str]  # those results
+
+
+def with_twin(y: Bounded, overflowed: Bounded, causes: frozenset[str]) -> Twin:
+    fields = y.value, y.dtype, y.error, y.ties, y.is_given, y.accumulator
+    return Twin(*fields, overflowed=overflowed, causes=causes)
+
+
+def without_twin(y: Bounded) -> Bounded:
+    """Gives a tensor as it is with no overflow."""
+    if not isinstance(y, Twin):
+        return y
+    return Bounded(y.value, y.dtype, y.error, y.ties, y.is_given, y.accumulator)
+
+
+def apply_both_ways(
+    apply: Apply, operands: Mapping[str, Bounded], causes: frozenset[str]
+) -> list[Bounded]:
+    """Computes a node with and without the overflows. Where those agree, the twin ends."""
+    ours = apply({name: without_twin(x) for name, x in operands.items()})
+    theirs = apply({n: x.overflowed if isinstance(x, Twin) else x for n, x in operands.items()})
+    return [
+        _with_larger_error(y, other.error)
+        if not (y.ties or other.ties) and np.array_equal(y.value, other.value, equal_nan=True)
+        else with_twin(y, other, causes)
+        for y, other in zip(ours, theirs, strict=True)
+    ]
+
+
+def _with_larger_error(y: Bounded, other: Error | None) -> Bounded:
+    if y.error is None or other is None:
+        return replace(y, error=y.error or other)
+    ours = y.error
+    radius, drift = np.maximum(ours.radius, other.radius), np.maximum(ours.drift, other.drift)
+    scatter = np.maximum(ours.scatter, other.scatter)
+    return replace(y, error=Error(radius, scatter, drift, ours.sources))
 
 
 def apply_overflow(x: Bounded, overflows: bool) -> tuple[Bounded, bool]:

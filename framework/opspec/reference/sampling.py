@@ -8,31 +8,33 @@ each node's own error. The spread of those samples is what the errors really com
 import dataclasses
 import math
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
-from opspec.program.rounding import nearest
-from opspec.reference.bounded import UNIFORM, ZERO, Bounded, Error, add_in_quadrature, is_zero
+from opspec.reference.bounded import ZERO, Bounded, Error, is_zero
 from opspec.reference.gains import estimate_chance_share, measure_gain_share
-from opspec.reference.kinds import CANCELLING, MIXING, POLE_FREE, RANKING, can_jump
-from opspec.reference.precision import SIGMAS, get_context, has_f64_range, use_context
+from opspec.reference.kinds import CANCELLING, MIXING, POLE_FREE, RANKING, REARRANGEMENTS, can_jump
+from opspec.reference.needs import LEAST_POOLED, Need, find_uncarried
+from opspec.reference.noise import add_noise, estimate_variance
+from opspec.reference.precision import SIGMAS, get_context, get_highest, use_context
+from opspec.reference.stacking import Apply, apply_to_samples, choose_axis
+from opspec.reference.work import count_work
 from opspec_lowering.graph import Array, Node, Ref
-from opspec_lowering.graph.dtypes import DType
 
-# Evaluates the node at hand with these operands, by name.
-Apply = Callable[[Mapping[str, Bounded]], Sequence[Bounded]]
-
-# Of a drift: what all elements share, and as much again with each value's sign.
-_COMMON = 0.25
+# A large tensor has more neighbours to pool and less room for samples, and a large graph less time.
+_SAMPLES, _FEWER_SAMPLES, _LARGE, _MUCH_WORK = 16, 8, 1 << 23, 1 << 24
 # How many samples take a jump that is in doubt, so that SIGMAS deviations cover it with room.
 _TAKERS = 2
 # A probe has found a jump if it moves a result by this many times what the samples explain.
 _SURPRISE = 3.0
 # The samples disprove a carried deviation if, pooled, they spread this many times as far.
 _DISPROOF = 1.25
-_LEAST_POOLED = 16  # elements
+# No device is further from zero than this many times the largest sample or value.
+_REACH = 1 + 2 * SIGMAS
+# The squares of errors beyond these are beyond float64, so the samples say nothing of them.
+_LEAST_VARIANCE, _MOST_SIZE = 1e-290, 1e100
 # However many elements there are, an eighth of a deviation may be a gain that no model has.
 _LEAST_GAIN = 1 / SIGMAS**2
 
@@ -44,47 +46,138 @@ class Samples:
     common. The others add noise.
     """
 
-    def __init__(self, count: int) -> None:
-        self._count = count
-        self.held: dict[str, list[Array]] = {}
+    def __init__(self, count: int, uncarried: Mapping[str, Need] | None = None) -> None:
+        """A graph gives its `uncarried` results. Only a graph's nodes declare their free axes."""
+        self._count, self._is_graph = count, uncarried is not None
+        self._uncarried = uncarried or {}
+        self.held: dict[str, Array] = {}  # side by side, on the first axis
+        # Of each tensor that has no bound, the largest sample. Its radius only follows from that.
+        self._unbounded: dict[str, float] = {}
 
-    def tighten_bounds(
-        self, node: Node, apply: Apply, operands: Mapping[str, Bounded], carried: Sequence[Bounded]
+    def evaluate_node(
+        self,
+        node: Node,
+        apply: Apply,
+        operands: Mapping[str, Bounded],
+        carried: Sequence[Bounded] | None = None,
     ) -> list[Bounded]:
-        """Takes the samples through the node, and gives its results with what they show."""
-        moving = {name: x for name, x in operands.items() if name in self.held}
-        random = np.random.default_rng(zlib.crc32(node.results[0].name.encode()))
-        exact = {name: dataclasses.replace(x, error=None) for name, x in operands.items()}
-        own = apply(exact) if moving else carried
-        drawn = [[y.value] * self._count for y in own]
-        if moving:
-            with use_context(dataclasses.replace(get_context(), values_only=True)):
+        """Takes the samples through the node, and gives its results with what they show.
 
-                def at(values: Mapping[str, Array]) -> list[Array]:
-                    moved = {n: dataclasses.replace(exact[n], value=v) for n, v in values.items()}
-                    return [y.value for y in apply(exact | moved)]
+        `carried` are its results with carried bounds, if the caller has computed them.
+        """
+        moving = [name for name in operands if name in self.held]
+        if carried is None and not self._can_skip_bounds(node, operands, moving):
+            carried = apply(operands := self.restore_bounds(operands))
+        if carried and not any(y.error and y.size for y in carried):
+            return list(carried)
+        exact = {name: _without_error(x) for name, x in operands.items()}
+        own = carried if carried and (_only_moves(node) or not moving) else apply(exact)
+        drawn = self._propagate(node, apply, exact, {name: operands[name] for name in moving}, own)
+        if _only_moves(node) and moving:
+            self.held.update(zip((y.name for y in node.results), drawn, strict=True))
+            tops = [max(self._unbounded.get(name, math.inf) for name in moving)] * len(own)
+        else:
+            tops = list(map(partial(self._disturb, node), node.results, own, drawn))
+        if carried is None:
+            if all(map(_is_far_from_ends, own, tops)):
+                return list(map(self._bound_by_samples, node.results, own, tops))
+            carried = apply(operands := self.restore_bounds(operands))
+        inexact = [operands[name] for name in moving]
+        return list(map(partial(self._settle, node, inexact), node.results, carried, own))
 
-                runs = [at({n: self.held[n][k] for n in moving}) for k in range(self._count)]
-                drawn = [list(each) for each in zip(*runs, strict=True)]
-                for probe in map(at, self._make_probes(node, moving)) if can_jump(node.op) else ():
-                    for y, samples, there in zip(own, drawn, probe, strict=True):
-                        _take_jumps(node, y.value, samples, there, random)
-        results = []
-        for ref, y, alone, samples in zip(node.results, carried, own, drawn, strict=True):
-            if y.error and y.value.size:
-                self.held[ref.name] = samples = _add_noise(alone, samples, random)
-                if _may_cancel(node, moving):
-                    unknown = any(np.isinf(x.radius).any() for x in (alone, *moving.values()))
-                    y = _tighten_bound(y, samples, unknown or node.op not in POLE_FREE)
-                if _is_gradient_of_shift(node):  # each device gets another's error
-                    self.held[ref.name] = [*samples[1:], samples[0]]
-            results.append(y)
-        return results
+    def restore_bounds(self, operands: Mapping[str, Bounded]) -> dict[str, Bounded]:
+        """Gives a rough bound to each operand that has none."""
+        return {
+            name: _with_spread(x, self.held[name]) if name in self._unbounded else x
+            for name, x in operands.items()
+        }
+
+    def _can_skip_bounds(
+        self, node: Node, operands: Mapping[str, Bounded], moving: Sequence[str]
+    ) -> bool:
+        if not (moving and all(y.name in self._uncarried and y.type.size for y in node.results)):
+            return False
+        bounded = [operands[name] for name in moving if name not in self._unbounded]
+        return not any(
+            _only_moves(node) or not x.dtype.is_float or _has_unknown(x) for x in bounded
+        )
+
+    def _settle(
+        self, node: Node, moving: Sequence[Bounded], ref: Ref, y: Bounded, own: Bounded
+    ) -> Bounded:
+        """Gives a result whose carried bound is put right by its samples."""
+        if not (y.error and y.size):
+            self.held.pop(ref.name, None)
+            return y
+        if _may_cancel(node, moving):
+            unknown = node.op not in POLE_FREE or any(map(_has_unknown, (own, *moving)))
+            y = _tighten_bound(y, self.held[ref.name], unknown)
+        if _is_gradient_of_shift(node):  # each device gets another's error
+            self.held[ref.name] = np.roll(self.held[ref.name], -1, 0)
+        return y
+
+    def _bound_by_samples(self, ref: Ref, own: Bounded, top: float) -> Bounded:
+        accumulator = own.accumulator and dataclasses.replace(own.accumulator, exact_up_to=0.0)
+        limit = np.array(top * _REACH)
+        y = Bounded(own.value, own.dtype, Error(limit, ZERO, limit), accumulator=accumulator)
+        if self._uncarried[ref.name] == Need.ROUGH:
+            return _with_spread(y, self.held[ref.name])
+        self._unbounded[ref.name] = top
+        return y
+
+    def _propagate(
+        self,
+        node: Node,
+        apply: Apply,
+        exact: Mapping[str, Bounded],
+        moving: Mapping[str, Bounded],
+        own: Sequence[Bounded],
+    ) -> list[Array]:
+        """Gives the samples of the node's results, before its own noise."""
+        if not moving:
+            return [np.broadcast_to(y.value, (self._count, *y.shape)) for y in own]
+        is_empty = not all(x.size for x in (*own, *exact.values()))
+        axis = choose_axis(node, exact, [*moving]) if self._is_graph and not is_empty else None
+        with use_context(dataclasses.replace(get_context(), values_only=True)):
+            drawn = apply_to_samples(apply, exact, {n: self.held[n] for n in moving}, axis)
+            if not can_jump(node.op) or node.results[0].name in self._uncarried:
+                return drawn
+            if not (probes := list(self._make_probes(node, moving))):
+                return drawn
+            stacked = {name: np.stack([each[name] for each in probes]) for name in probes[0]}
+            found = apply_to_samples(apply, exact, stacked, axis)
+        random = np.random.default_rng([_make_seed(node.results[0]), 1])
+        drawn = [self._make_writable(node, samples) for samples in drawn]
+        for y, samples, places in zip(own, drawn, found, strict=True):
+            for there in places:
+                _take_jumps(node, y.value, samples, there, random)
+        return drawn
+
+    def _disturb(self, node: Node, ref: Ref, own: Bounded, samples: Array) -> float:
+        """Keeps the samples, with the node's own error added. Gives a float's largest magnitude."""
+        self.held[ref.name] = samples = self._make_writable(node, samples)
+        if own.dtype.is_float and own.value.size:
+            return add_noise(own, samples, _make_seed(ref))
+        if own.error:
+            random = np.random.default_rng(_make_seed(ref))
+            reach = np.where(np.isfinite(own.radius), np.floor(own.radius), 0)
+            for side in (1, -1):
+                there = np.clip(own.value + side * reach, own.dtype.lowest, own.dtype.highest)
+                _force_on_samples(samples, reach > 0, there.astype(own.value.dtype), random)
+        return math.inf
+
+    def _make_writable(self, node: Node, samples: Array) -> Array:
+        """Copies a result's samples if they are a view, as of an operand's."""
+        others = (self.held.get(x.name, ZERO) for x in node.operands if isinstance(x, Ref))
+        is_own = samples.flags.writeable and samples.flags.c_contiguous
+        if is_own and not any(np.may_share_memory(samples, each) for each in others):
+            return samples
+        return np.array(samples, order="C")
 
     def _make_probes(self, node: Node, moving: Mapping[str, Bounded]) -> Iterator[dict[str, Array]]:
         """Yields operands as far off as a device's can be, in ways that make a result jump."""
         reaches = {
-            name: np.fmin(SIGMAS * np.sqrt(_estimate_variance(x, self.held[name])), x.radius)
+            name: np.fmin(SIGMAS * np.sqrt(estimate_variance(x.value, self.held[name])), x.radius)
             for name, x in moving.items()
             if x.dtype.is_float
         }
@@ -114,10 +207,39 @@ class Samples:
         total = float(
             np.mean([measure_gain_share(sample, y.value, y.radius) ** 2 for sample in samples])
         )
-        chance = estimate_chance_share(_estimate_variance(y, samples), y.value, y.radius) ** 2
+        chance = estimate_chance_share(estimate_variance(y.value, samples), y.value, y.radius) ** 2
         # The rest is from drifts. The samples take only a part of each as a gain, and it may be one
         # in full.
         return SIGMAS * math.sqrt(chance + 4 * max(total - chance, 0)) + _LEAST_GAIN
+
+
+def make_samples(largest: int) -> Samples:
+    """Makes as many samples as there is room for, if the largest tensor has this size."""
+    return Samples(_SAMPLES if largest <= _LARGE else _FEWER_SAMPLES)
+
+
+def make_graph_samples(nodes: Sequence[Node], outputs: Collection[str]) -> Samples:
+    count = _SAMPLES if count_work(nodes) <= _MUCH_WORK else _FEWER_SAMPLES
+    largest = max((y.type.size for node in nodes for y in node.results), default=0)
+    return Samples(count if largest <= _LARGE else _FEWER_SAMPLES, find_uncarried(nodes, outputs))
+
+
+def _make_seed(ref: Ref) -> int:
+    return zlib.crc32(ref.name.encode())
+
+
+def _without_error(x: Bounded) -> Bounded:
+    return Bounded(x.value, x.dtype, None, x.ties, x.is_given, x.accumulator) if x.error else x
+
+
+def _has_unknown(x: Bounded) -> bool:
+    return x.error is not None and not np.max(x.error.radius, initial=0) < np.inf
+
+
+def _is_far_from_ends(own: Bounded, top: float) -> bool:
+    """Whether samples of this size tell the whole error, with no overflow or underflow in doubt."""
+    highest = min(get_highest(own.dtype) / (2 * _REACH), _MOST_SIZE)
+    return 1 / _MOST_SIZE < top < highest and not _has_unknown(own)
 
 
 def _is_gradient_of_shift(node: Node) -> bool:
@@ -129,7 +251,12 @@ def _is_gradient_of_shift(node: Node) -> bool:
     return node.op == "reduce_sum" and node.step is not None and node.step.op == "subtract"
 
 
-def _may_cancel(node: Node, moving: Mapping[str, Bounded]) -> bool:
+def _only_moves(node: Node) -> bool:
+    """A gradient's step may also add the error of what the forward pass saved."""
+    return node.op in REARRANGEMENTS and not node.step
+
+
+def _may_cancel(node: Node, moving: Sequence[Bounded]) -> bool:
     """Whether the operands' errors may cancel in this node.
 
     Elsewhere the carried bound is as good as the samples, and knows the ends of a curve better.
@@ -155,7 +282,7 @@ def _list_probe_patterns(
 
 
 def _take_jumps(
-    node: Node, value: Array, samples: list[Array], there: Array, random: np.random.Generator
+    node: Node, value: Array, samples: Array, there: Array, random: np.random.Generator
 ) -> None:
     """Makes some samples take each jump that a probe found and that too few took by chance."""
     if node.op in ("top_k", "sort", "argsort", "hardmax"):  # a line's choices go together
@@ -167,77 +294,24 @@ def _take_jumps(
         missed = (there != value) & (sum(sample == there for sample in samples) < _TAKERS)
     else:
         gap = np.abs(there * 1.0 - value)
-        far = sum(np.abs(sample * 1.0 - value) * (_SURPRISE * SIGMAS) > gap for sample in samples)
+        least, far = gap / (_SURPRISE * SIGMAS), np.zeros(gap.shape, np.int8)
+        for sample in samples:
+            far += np.abs(np.subtract(sample, value, dtype=np.float64)) > least
         missed = np.isfinite(gap) & (gap > 0) & (far < _TAKERS)
     if missed.any():
         _force_on_samples(samples, missed, there, random)
 
 
 def _force_on_samples(
-    samples: list[Array], where: Array, there: Array, random: np.random.Generator
+    samples: Array, where: Array, there: Array, random: np.random.Generator
 ) -> None:
     """Gives two samples, chosen at random, the value `there` at each marked element."""
     first = random.integers(1, len(samples), where.shape, np.int8)
     apart = random.integers(1, len(samples) - 1, where.shape, np.int8)
     second = 1 + (first - 1 + apart) % (len(samples) - 1)
     for number in range(1, len(samples)):
-        if (chosen := where & ((first == number) | (second == number))).any():
-            samples[number] = np.where(chosen, there, samples[number])
-
-
-def _add_noise(own: Bounded, samples: list[Array], random: np.random.Generator) -> list[Array]:
-    """Adds noise of the size of the node's own roundings to its samples."""
-    if not own.dtype.is_float:
-        if own.error:
-            reach = np.where(np.isfinite(own.radius), np.floor(own.radius), 0)
-            for side in (1, -1):
-                there = np.clip(own.value + side * reach, own.dtype.lowest, own.dtype.highest)
-                _force_on_samples(samples, reach > 0, there.astype(own.value.dtype), random)
-        return samples
-    if own.error:
-        noises = _draw_noises(own, len(samples), random)
-        noisy = (s + noise for s, noise in zip(samples[1:], noises, strict=True))
-        samples = [_round_to_dtype(samples[0], own.dtype), *noisy]
-    # The carried bound accounts for a result that is not finite, or that may not be.
-    return [np.where(np.isfinite(s - own.value), s, own.value) for s in samples]
-
-
-def _round_to_dtype(values: Array, dtype: DType) -> Array:
-    held = nearest(values, dtype).astype(np.float64)
-    is_beyond = has_f64_range(dtype) & (np.abs(values) < dtype.smallest_normal)
-    return np.where(np.isfinite(held) & ~is_beyond, held, values)
-
-
-def _draw_noises(own: Bounded, count: int, random: np.random.Generator) -> Iterator[Array]:
-    assert own.error
-    kind: Any = np.float64 if has_f64_range(own.dtype) else np.float32
-    scatter, drift = (
-        np.where(np.isfinite(part), part, 0).astype(kind)
-        for part in (own.error.scatter, own.error.drift)
-    )
-    apart = np.hypot(scatter, drift * kind(math.sqrt(0.5))) / kind(UNIFORM)
-    # Equal values round alike, so half of a drift is a function of the value.
-    keys = nearest(np.abs(own.value), own.dtype).astype(np.float32).view(np.uint32).reshape(-1)
-    keys = (keys ^ keys >> 15) * np.uint32(0x9E3779B1)
-    keys ^= keys >> 15
-    signed = np.copysign(drift, own.value).astype(kind)
-    common = random.normal(size=(count - 1, 2))
-    common *= _COMMON / np.sqrt(np.mean(common**2, 0))
-    for offset, gain in common.tolist():
-        noise = (random.random(own.shape, np.float32) * 2 - 1) * apart
-        if not is_zero(own.error.drift):
-            factor, shift = random.integers(1 << 32, size=2, dtype=np.uint32)
-            by_value = (keys * (factor | 1) + shift).view(np.int32).astype(np.float32)
-            by_value *= math.sqrt(0.5) / UNIFORM / 2**31
-            noise += signed * (by_value.reshape(own.shape) + gain) + drift * offset
-        yield noise
-
-
-def _estimate_variance(y: Bounded, samples: Sequence[Array]) -> Array:
-    value, total = y.value.astype(np.float64, copy=False), np.zeros(y.shape)
-    for sample in samples:
-        total += np.square(sample - value)
-    return np.where(np.isfinite(total), total / len(samples), 0)
+        chosen = where & ((first == number) | (second == number))
+        np.copyto(samples[number, ...], there, where=chosen)
 
 
 def _pool_variance(variance: Array) -> Array:
@@ -250,7 +324,7 @@ def _pool_variance(variance: Array) -> Array:
         (
             n
             for axis in reversed(range(len(shape)))
-            if (n := math.prod(shape[axis:])) >= _LEAST_POOLED
+            if (n := math.prod(shape[axis:])) >= LEAST_POOLED
         ),
         variance.size,
     )
@@ -262,11 +336,19 @@ def _pool_variance(variance: Array) -> Array:
     return np.asarray(rows * columns).reshape(shape)
 
 
-def _tighten_bound(y: Bounded, samples: Sequence[Array], keeps_unknown: bool) -> Bounded:
+def _with_spread(y: Bounded, samples: Array) -> Bounded:
+    """Bounds y by its samples alone. They do not show which part of an error is shared."""
+    variance = estimate_variance(y.value, samples)
+    sigma = np.sqrt(np.maximum(variance, _pool_variance(variance)))
+    error = Error(SIGMAS * sigma, sigma, sigma)
+    return Bounded(y.value, y.dtype, error, accumulator=y.accumulator)
+
+
+def _tighten_bound(y: Bounded, samples: Array, keeps_unknown: bool) -> Bounded:
     """Replaces a carried bound by what the samples show, which is mostly less."""
     assert y.error
-    variance = _estimate_variance(y, samples)
-    carried = np.square(add_in_quadrature(y.error.scatter, y.error.drift), dtype=np.float64)
+    variance = estimate_variance(y.value, samples)
+    carried = sum(np.square(part, dtype=np.float64) for part in (y.error.scatter, y.error.drift))
     usable = np.isfinite(carried) & (carried > 0)
     ratio = _pool_variance(np.divide(variance, carried, out=np.zeros(y.shape), where=usable))
     # The carried bound knows which elements have small errors, and the samples how small.
@@ -274,8 +356,7 @@ def _tighten_bound(y: Bounded, samples: Sequence[Array], keeps_unknown: bool) ->
     sigma = np.sqrt(np.maximum(variance, pooled))
     # Errors may also be gathered, as by weights that undo an earlier layer's.
     disproved = usable & (ratio > _DISPROOF**2)
-    # The squares of errors this small or large are beyond float64, so the samples say nothing.
-    kept = (carried < 1e-290) | ~np.isfinite(y.value)
+    kept = (carried < _LEAST_VARIANCE) | ~np.isfinite(y.value)
     if keeps_unknown:
         kept |= np.isinf(y.radius)
     radius, scatter, drift = (

@@ -15,7 +15,15 @@ from opspec.program.tolerance import Tolerance
 from opspec.reference import ops
 from opspec.reference.bounded import Bounded, abs_or_zero
 from opspec.reference.kinds import CANCELLING, MIXING, PRODUCTS, SUMS, mask_user_op
-from opspec.reference.overflow import apply_overflow, merge_outputs, with_underflow_error
+from opspec.reference.overflow import (
+    Twin,
+    apply_both_ways,
+    apply_overflow,
+    merge_outputs,
+    with_twin,
+    with_underflow_error,
+    without_twin,
+)
 from opspec.reference.precision import (
     Context,
     allows,
@@ -25,16 +33,16 @@ from opspec.reference.precision import (
     use_context,
     use_tolerances,
 )
-from opspec.reference.sampling import Apply, Samples
+from opspec.reference.sampling import Samples
+from opspec.reference.stacking import Apply
 from opspec_lowering.graph import Array, Node, Ref
 
 for _family in pkgutil.iter_modules(ops.__path__):
     importlib.import_module(f"{ops.__name__}.{_family.name}")
 
-# A large tensor has more neighbours to pool, and less room for samples.
-_SAMPLES, _FEWER_SAMPLES, _LARGE = 16, 8, 1 << 23
 # With more results than this that may overflow, the rest are only tried all together.
-_OVERFLOWS_TRIED = 4
+# In a graph with this many sampled elements, all of them are.
+_OVERFLOWS_TRIED, _COSTLY = 4, 1 << 20
 # In 16 bits or fewer, these leave each element so much noise that only all together show a gain.
 # That takes samples, for which a tensor with more elements than this has no room.
 _NOISY, _MOST_NOISY = frozenset({"narrow_sums", SPLIT_SUMS, "winograd"}), 1 << 20
@@ -75,7 +83,8 @@ def run_walks(
     """Evaluates a program as often as its bounds need.
 
     `walk_program` takes it through one walk. The first walk carries errors from node to node. It is
-    repeated with samples if those bounds get loose, and again wherever a value may overflow.
+    repeated with samples if those bounds get loose, and again for the values whose overflow is in
+    doubt and may show in an output.
     """
     with np.errstate(all="ignore"), use_tolerances(tolerances, allow) as active:
         walk = Walk(sampled=False)
@@ -84,8 +93,10 @@ def run_walks(
         except BoundIsLoose:
             walk = Walk(sampled=True)
             outputs = walk_program(walk)
-        doubtful = walk.doubtful
+        doubtful = [name for name in walk.doubtful if not walk.sampled or name in walk.lasting]
         alone = [[name] for name in doubtful[:_OVERFLOWS_TRIED]] if len(doubtful) > 1 else []
+        if len(doubtful) > _OVERFLOWS_TRIED and walk.sampled_elements > _COSTLY:
+            alone = []
         for names in [None, *alone] if doubtful else ():
             others = walk_program(Walk(walk.sampled, names, watches=False))
             for name, y in outputs.items():
@@ -95,7 +106,7 @@ def run_walks(
         return Evaluation(
             outputs,
             frozenset(active.bearing),
-            bool(doubtful),
+            bool(walk.doubtful),
             walk.coarse_sum,
             has_avoidable_overflow=walk.leaves_range and not walk.tests_range,
         )
@@ -116,6 +127,9 @@ class Walk:
         self._watches = watches and not sampled
         self.sampled = sampled
         self.doubtful: list[str] = []
+        self.lasting: set[str] = set()  # those of them whose overflow may reach an output
+        self.sampled_elements = 0
+        self._has_twins = sampled and watches
         self.coarse_sum = 0
         self.leaves_range = False  # whether a result on the way is beyond its dtype
         self.tests_range = False  # whether the program asks if one is, as a loss scaler does
@@ -146,11 +160,14 @@ class Walk:
         with use_context(
             dataclasses.replace(_make_node_context(node), coarse_sums=[], bearing=set())
         ) as active:
-            made = apply(operands)
+            if self.sampled:
+                carried = self._follow_twins(node, apply, operands, samples)
+                made: Sequence[Bounded] = samples.evaluate_node(node, apply, operands, carried)
+                self.sampled_elements += made[0].size * (node.results[0].name in samples.held)
+            else:
+                made = apply(operands)
             if node.op in PRODUCTS | SUMS:
                 self.coarse_sum = max([self.coarse_sum, *active.coarse_sums])
-            if self.sampled:
-                made = samples.tighten_bounds(node, apply, operands, made)
         get_context().bearing.update(active.bearing)
         taken = active.bearing & active.allow
         is_noisy = bool("fp8_sums" in taken or (active.half_dtype and taken & _NOISY))
@@ -161,7 +178,26 @@ class Walk:
             raise BoundIsLoose
         return made
 
+    def _follow_twins(
+        self, node: Node, apply: Apply, operands: Mapping[str, Bounded], samples: Samples
+    ) -> list[Bounded] | None:
+        """Gives the node's results with carried bounds, if an operand may have overflowed."""
+        twins = {x.causes for x in operands.values() if isinstance(x, Twin)}
+        if not twins:
+            return None
+        causes = frozenset[str]().union(*twins)
+        made = apply_both_ways(apply, samples.restore_bounds(operands), causes)
+        # Where two twins meet, either may overflow alone. Behind a product they will not agree.
+        has_ended = node.op in PRODUCTS or not all(y.dtype.is_float for y in made)
+        if len(twins) > 1 or (has_ended and any(isinstance(y, Twin) for y in made)):
+            self.lasting |= causes
+            return list(map(without_twin, made))
+        return made
+
     def make_output(self, ref: Ref, y: Bounded, samples: Samples) -> Output:
+        if isinstance(y, Twin):
+            self.lasting |= y.causes
+            y = without_twin(y)
         gain_share = samples.limit_gain_share(ref, y) if self._is_noisy else None
         if UNBOUNDED_RANGE in get_context().allow:
             y = with_underflow_error(y)
@@ -169,11 +205,15 @@ class Walk:
 
     def store_result(self, name: str, y: Bounded) -> Bounded:
         """Gives a result as later nodes see it, which may be after an overflow."""
+        other, causes = (y.overflowed, y.causes) if isinstance(y, Twin) else (y, frozenset())
         held, in_doubt = apply_overflow(y, self._overflowing is None or name in self._overflowing)
         self.doubtful += [name] if in_doubt else []
         if held is not y and y.dtype.bits >= 16:
             self.leaves_range |= bool((abs_or_zero(y.value) > y.dtype.highest).any())
-        return held
+        if not self._has_twins or not (in_doubt or causes):
+            return held
+        causes |= {name} if in_doubt else set()
+        return with_twin(held, apply_overflow(other, overflows=True)[0], causes)
 
     def _get_size(self, name: str, x: Bounded) -> int:
         return self._sizes.get(name, x.size)
@@ -206,11 +246,6 @@ class Walk:
         size = np.abs(value[told]).mean() * 1.25  # the RMS, if they are normal
         # The upper quartile, since a choice in doubt loosens only some rows.
         return bool(np.sort(radius[told])[np.count_nonzero(told) * 3 // 4] > limit * size)
-
-
-def make_samples(largest: int) -> Samples:
-    """Makes as many samples as there is room for, if the largest tensor has this size."""
-    return Samples(_SAMPLES if largest <= _LARGE else _FEWER_SAMPLES)
 
 
 def _make_node_context(node: Node) -> Context:

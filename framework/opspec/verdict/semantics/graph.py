@@ -15,7 +15,8 @@ from opspec.program.tracing import GraphOps
 from opspec.reference.bounded import Bounded
 from opspec.reference.evaluation import Sink, evaluate, evaluate_values, stream_outputs
 from opspec.reference.loops import unroll_loops
-from opspec.reference.sampling import Apply, Samples
+from opspec.reference.sampling import Samples
+from opspec.reference.stacking import Apply
 from opspec.reference.walks import Evaluation
 from opspec.verdict.semantics.protocol import (
     Observation,
