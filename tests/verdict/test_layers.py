@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 
+import opspec
 from emulation import Device
 from faulty import SWAPS_MAXIMUM, Pretended, toolchain
 from opspec.backends.failure import Failure
@@ -299,3 +300,23 @@ def test_the_summary_says_that_a_pass_was_judged_by_layers(quick):
     quick.write("model.yaml", MODEL)
     output = quick.opspec("run", "model.yaml", "--layers", "--data=given", "--target=vmvx").output
     assert "model[vmvx]: also judged by layers: of 3 layers" in output
+
+
+STABLEHLO = """
+func.func @main(%x: tensor<4x4xf32>, %w: tensor<4x4xf32>) -> tensor<4x4xf32> {
+  %0 = stablehlo.dot %x, %w : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  %1 = stablehlo.dot %0, %w : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  %2 = stablehlo.maximum %1, %x : tensor<4x4xf32>
+  %3 = stablehlo.dot %2, %w : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  return %3 : tensor<4x4xf32>
+}
+"""
+
+
+def test_an_exported_function_names_the_line_of_its_first_wrong_layer(tmp_path):
+    (tmp_path / "f.mlir").write_text(STABLEHLO.lstrip())
+    faulty = toolchain(tmp_path / "bin", "s/stablehlo.maximum/stablehlo.minimum/")
+    (case,) = opspec.load(tmp_path / "f.mlir").cases()
+    first = find(case.run("vmvx", iree=str(faulty)), findings.WrongLayer)
+    assert (first.number, first.count, first.others) == (2, 3, 0)
+    assert "f.mlir:3:" in first.location

@@ -1,9 +1,9 @@
 """A function in a user's MLIR file, as a part of a program."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from opspec.program.data import Source
 from opspec.program.sharing import view_bytes
@@ -85,6 +85,17 @@ class UsersMlir:
 
     def inline_parameters(self, text: str) -> str:
         return inline_parameters(text, self.parameters)
+
+
+class InnerValues(Protocol):
+    """The values in a function that tensors of its graph stand for."""
+
+    @property
+    def names(self) -> Collection[str]:
+        """Those of the tensors."""
+
+    def add_results(self, own: UsersMlir, names: Sequence[str]) -> UsersMlir:
+        """The function with these as further results. Raises SpecError."""
 
 
 def inline_parameters(text: str, parameters: Mapping[Parameter, Source]) -> str:

@@ -10,7 +10,7 @@ from opspec.errors import SpecError
 from opspec.program.data import Source
 from opspec.program.held import Held
 from opspec.program.liberties import STRICT, Liberties
-from opspec.program.mlir import UsersMlir
+from opspec.program.mlir import InnerValues, UsersMlir
 from opspec.program.onnx import UsersOnnx
 from opspec.program.tolerance import Tolerance
 from opspec.result.outcome import GIVEN
@@ -40,6 +40,7 @@ class Program:
     casts_saturate: bool = True
     # If the graph is what the MLIR means: gives that graph and its constants for other inputs.
     translate: Translate | None = None
+    inner_values: InnerValues | None = None  # of that MLIR
     onnx_file: UsersOnnx | None = None  # the model that the graph is an import of
 
     @property
@@ -101,8 +102,12 @@ class Program:
         return other
 
     def with_outputs(self, graph: Graph) -> "Program":
-        """With a graph that differs only in its outputs. It shares the data."""
-        other = dataclasses.replace(self, graph=graph)
+        """With a graph that only has further outputs. It shares the data. Raises SpecError."""
+        own = self.mlir_file
+        if own and self.inner_values:
+            added = [y.name for y in graph.outputs.values()][len(self.graph.outputs) :]
+            own = self.inner_values.add_results(own, added)
+        other = dataclasses.replace(self, graph=graph, mlir_file=own)
         vars(other).update(_shared=self.inputs, constants=self.constants)
         return other
 
@@ -135,7 +140,10 @@ class Program:
         assert self.translate
         made = self.translate(tuple(Ref(name, each.type) for name, each in sources.items()))
         graph = dataclasses.replace(made.graph, in_place=self.graph.in_place)
-        return dataclasses.replace(self, graph=graph, sources={**made.sources, **sources})
+        sources = {**made.sources, **sources}
+        return dataclasses.replace(
+            self, graph=graph, sources=sources, inner_values=made.inner_values
+        )
 
     def fold_calls(self) -> "Program":
         """With each `grad` or recurrent layer as one node, as it was written. It cannot be run."""

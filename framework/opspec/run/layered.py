@@ -9,17 +9,20 @@ from opspec.backends.emitting import find_emission
 from opspec.backends.failure import Failure, Unsupported
 from opspec.backends.protocol import CompileTask, Executable
 from opspec.base.notices import report_step
+from opspec.errors import SpecError
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
 from opspec.result import findings
 from opspec.result.outcome import GIVEN, Verdict
 from opspec.result.status import name_status
+from opspec.verdict.datasets.naming import RESIZED
 from opspec.verdict.hints import Hint
 from opspec.verdict.layers.choosing import is_coarse
 from opspec.verdict.layers.cutting import Layering, cut_graph
 from opspec.verdict.layers.judging import JudgedLayer, LayeredCall
 from opspec.verdict.layers.whole import combine_verdicts, find_strays, leave_out_layers
 from opspec.verdict.oracle import Oracle
+from opspec.verdict.semantics import find_semantics
 from opspec_lowering.emit.emission import Assumption
 from opspec_lowering.graph import Array, Ref
 from opspec_lowering.graph.folding import fold_calls
@@ -50,7 +53,7 @@ class LayeredRun:
         if whole.status == "bad_spec" or not self._is_called_for(whole, oracle, allow):
             return whole
         try:
-            call, layers = self._judge_layers(oracle.program, allow)
+            call, layers = self._judge_layers(oracle.program, allow | self._liberties)
         except Failure as failure:
             if self._is_asked and whole.status != "wrong_result":
                 found = (findings.InLayers(), *failure.findings)
@@ -74,12 +77,14 @@ class LayeredRun:
         layers = self._last[1] if self._last and self._last[0].program is oracle.program else []
         wrong = [each for each in layers if each.verdict.status == "wrong_result"]
         for each in sorted(wrong, key=lambda each: -each.verdict.used)[:_MOST_HINTED]:
-            hint.add(Oracle(each.rule), each.outputs, allow)
+            hint.add(Oracle(each.rule), each.outputs, allow | self._liberties)
         if not wrong or oracle.judge_values(outputs, allow).status == "wrong_result":
             hint.add(oracle, outputs, allow)
 
     def _is_called_for(self, whole: Verdict, oracle: Oracle, allow: Liberties) -> bool:
         program = oracle.program
+        if program.data_set in RESIZED:  # it has another graph
+            return False
         if self._is_asked:
             return not self._is_one_layer
         if self._refusal or not self._layering.cuts:
@@ -92,10 +97,14 @@ class LayeredRun:
         return self._is_on or (whole.status == "wrong_result" and is_first_failure)
 
     @cached_property
+    def _liberties(self) -> Liberties:
+        return find_semantics(self._task.program).liberties
+
+    @cached_property
     def _refusal(self) -> str:
         program, backend = self._task.program, self._task.target.backend
-        if program.mlir_file:
-            return "an MLIR file is compiled as it stands; `opspec explain` judges its dispatches"
+        if program.mlir_file and not program.inner_values:
+            return "this MLIR has no graph of ours to cut; `opspec explain` judges its dispatches"
         return "" if backend.takes_any_graph else "a kernel cannot give the values inside it"
 
     @cached_property
@@ -126,6 +135,8 @@ class LayeredRun:
         """The tensors that the compiler's own program has too."""
         if own := self._task.onnx_file:
             return set(own.values)
+        if inner := self._task.program.inner_values:
+            return set(inner.names)
         graph = self._task.program.graph
         graph = fold_calls(graph, graph.calls) if self._keeps_calls else graph
         return {y.name for node in graph.nodes for y in node.results}
@@ -152,6 +163,8 @@ class LayeredRun:
             return self._compile_alone(self._layered_task)
         except Failure as failure:
             return failure
+        except SpecError as error:
+            return Unsupported(error.message)
 
     @cached_property
     def _layered_task(self) -> CompileTask:
@@ -175,5 +188,8 @@ class LayeredRun:
         returned = executable.call(program.inputs)
         outputs = dict(zip(layering.graph.outputs, returned.outputs, strict=True))
         call = LayeredCall(program, layering, outputs, executable.prefills)
-        self._last = call, call.judge_layers(allow)
+        try:
+            self._last = call, call.judge_layers(allow)
+        except SpecError as error:  # a user's op may refuse what the device has computed
+            raise Unsupported(error.message) from None
         return self._last

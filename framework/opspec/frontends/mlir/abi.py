@@ -88,7 +88,7 @@ def return_state(module: Module) -> tuple[Module, list[str]]:
             _call(after, at, restore, _call(before, at, load, [], [text]), [])
     if not accessors:
         return module, []
-    main = _add_results(main, after.taken(), list(state.values()))
+    main = add_results(main, after.taken(), list(state.values()))
     first = replace(main.body, ops=(*before.taken(), *main.body.ops))
     module = with_entry(module, with_blocks(main, [first, *main.regions[0][1:]]))
     return with_top(module, [*module.root.body.ops, *accessors]), list(state)
@@ -152,7 +152,7 @@ def _call(
     return writer.add_many("util.call", at, operands, results, callee=f"@{name}")
 
 
-def _add_results(function: Op, ops: Sequence[Op], values: Sequence[Typed]) -> Op:
+def add_results(function: Op, ops: Sequence[Op], values: Sequence[Typed]) -> Op:
     end, *others = returning(function)
     if others:
         why = "a function that changes an argument or a global must return in one place"
@@ -214,7 +214,7 @@ def return_overwritten(module: Module) -> tuple[Module, list[int]]:
         if op not in returning(main)[0].ops:
             raise SpecError(op.location, f"{op.name} must not be inside a loop or a branch")
     values = [((op.results or op.operands)[0], op.operand_types[0]) for op in writes.values()]
-    main = _add_results(main, [], values)
+    main = add_results(main, [], values)
     return with_entry(inlined, main), [places[name] for name in writes]
 
 

@@ -1,14 +1,18 @@
 """Gives a function in an input dialect a meaning of our own, so that IREE's front end is judged."""
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from opspec.errors import SpecError
+from opspec.frontends.mlir.abi import add_results
 from opspec.frontends.mlir.boundary import Boundary
+from opspec.frontends.mlir.editing import Typed, with_entry
 from opspec.frontends.mlir.translation import Translation
-from opspec.mlir.reading import FRONT_ENDS
+from opspec.mlir.reading import FRONT_ENDS, print_module
 from opspec.mlir.syntax import ENTRY, Module
+from opspec.program.mlir import UsersMlir
 from opspec.program.program import Program
 from opspec.verdict.semantics.translated import find_unfinished_loop
 from opspec_lowering.graph import Ref
@@ -54,7 +58,19 @@ class Translator:
             results = t.call(function, arguments)
         except RuleError as error:
             raise SpecError(function.location, str(error)) from error
-        return t.finish(dict(zip(boundary.results, results, strict=True)), function.location)
+        made = t.finish(dict(zip(boundary.results, results, strict=True)), function.location)
+        return replace(made, inner_values=_InnerValues(boundary.module, t.outermost))
+
+
+@dataclass(frozen=True, eq=False)
+class _InnerValues:
+    module: Module
+    names: Mapping[str, Typed]
+
+    def add_results(self, own: UsersMlir, names: Sequence[str]) -> UsersMlir:
+        function = add_results(self.module.symbols[ENTRY], (), [self.names[n] for n in names])
+        text, located = print_module(with_entry(self.module, function), own.file)
+        return replace(own, text=text, text_with_locations=located, written_form=None)
 
 
 def build_with_enough_turns(build: Callable[[int], Program]) -> Program:

@@ -36,6 +36,7 @@ TRANSLATIONS: dict[str, Translate] = {}
 _Function = TypeVar("_Function", bound=Translate)
 # In a name such as jit(f)/transpose(jvp(layer_1))/mul: the transformations, and the op itself.
 _NO_SCOPE = re.compile(r"jit\([^/]*|\w+\(|[^/]*$")
+_TENSOR_TYPES = ("tensor<", "!torch.vtensor<")
 
 
 def translates(*names: str) -> Callable[[_Function], _Function]:
@@ -99,6 +100,8 @@ class Translation:
         self.values: dict[str, Any] = {}  # of the current function, by their names in MLIR
         # Whether a region that is written for scalars is being applied to whole tensors.
         self.is_mapping = False
+        # For the tensors that are values of the outermost block: each value's name and type.
+        self.outermost: dict[str, tuple[str, str]] = {}
         self.globals: dict[str, Tensor] = {}  # those that have been stored to
         self._depth = 0  # of calls
         self._ops_left = limits.MLIR_STEPS  # a few nested calls can come to any number
@@ -152,6 +155,8 @@ class Translation:
         for name, text, y in zip(op.results, op.result_types, results, strict=True):
             self._require_type(y, text)
             self.values[name] = y
+            if self._blocks == 1 and isinstance(y, Tensor) and text.startswith(_TENSOR_TYPES):
+                self.outermost.setdefault(y.value.name, (name, text))
 
     @contextmanager
     def _enter(self, op: Op) -> Iterator[None]:

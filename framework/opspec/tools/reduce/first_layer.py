@@ -33,6 +33,8 @@ def find_first_layer(
     layered = prepared.layered.get(target.name)
     if not (outcome.wrong and layered and (first := layered.first_wrong)):
         return outcome, None
+    if prepared.program.mlir_file:  # our lowering of its layer would be another program
+        return outcome, None
     is_model = prepared.task(target).onnx_file is not None
     program = _cut_from_model(prepared.program, first) if is_model else _rebuild_layer(first)
     if not program:

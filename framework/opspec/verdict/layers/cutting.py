@@ -186,7 +186,7 @@ class _LayerMaker:
         main = max(reversed(own or nodes), key=lambda node: (_is_product(node), _is_anchor(node)))
         graph = Graph(inputs, constants, tuple(nodes), outputs, main.location)
         ops = tuple(dict.fromkeys(node.op for node in own if not _is_free(node))) or (main.op,)
-        name = main.scope or main.results[0].name.partition("__")[0] or main.op
+        name = main.scope or main.results[0].name.partition("__")[0] or f"line {main.location.line}"
         return Layer(name + " (backward)" * _is_backward(main), main.location, ops, graph)
 
 

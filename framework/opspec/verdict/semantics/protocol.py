@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opspec.program.data import Source
-from opspec.program.liberties import Liberties
+from opspec.program.liberties import STRICT, Liberties
 from opspec.program.mlir import Check
 from opspec.program.program import Program
 from opspec.reference.bounded import Bounded
@@ -76,6 +76,7 @@ class Semantics(ABC):
     unstated_inputs: Collection[str] = ()
     has_example_data: bool = False  # whether the given data is only an example from a comment
     has_hidden_ops: bool = False  # whether it has ops that are no nodes of its graph
+    liberties: Liberties = STRICT  # those that its language gives every compiler
     may_trap: bool = False  # whether the code under test may crash on integers that we draw
 
     def __init__(self, program: Program) -> None:

@@ -23,14 +23,14 @@ from opspec_lowering.graph.subgraphs import runs
 from opspec_lowering.ops import Trait, has_trait
 
 _MOST_TURNS = 8  # that an input is given if it is a loop's bound
-# Fused code may skip a rounding to 16 bits, and a scatter rounds its target after each update.
-_OF_ANY_MLIR = {
-    "excess_precision",
-    *(limit_to_op(x, "scatter_nd") for x in ("narrow", "narrow_sums")),
-}
 
 
 class TranslatedSemantics(GraphSemantics):
+    # Fused code may skip a rounding to 16 bits, and a scatter rounds its target after each update.
+    liberties = frozenset(
+        {"excess_precision", *(limit_to_op(x, "scatter_nd") for x in ("narrow", "narrow_sums"))}
+    )
+
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         assert program.mlir_file
@@ -40,10 +40,10 @@ class TranslatedSemantics(GraphSemantics):
         self.has_example_data = self._file.quotes_its_inputs
 
     def evaluate(self, allow: Liberties) -> Evaluation:
-        return super().evaluate(allow | _OF_ANY_MLIR)
+        return super().evaluate(allow | self.liberties)
 
     def stream(self, allow: Liberties, sink: Sink) -> Evaluation | None:
-        return super().stream(allow | _OF_ANY_MLIR, sink)
+        return super().stream(allow | self.liberties, sink)
 
     def observe(self, inputs: Mapping[str, Array], watch: Callable[[Visit], None]) -> Observation:
         narrow: set[str] = set()
