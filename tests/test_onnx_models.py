@@ -48,6 +48,7 @@ opspec.define_compiler("mine", compiler)
 
 
 def save_net(folder, external=False, opset=17):
+    folder.mkdir(exist_ok=True)
     path = folder / "net.onnx"
     onnx.save(model_of(NET, opset, w=W), path, save_as_external_data=external, location="net.bin")
     return path
@@ -152,7 +153,6 @@ def test_a_fault_is_found_reduced_and_listed(quick):
     save_net(quick.path, external=True, opset=13)
     quick.write("conftest.py", CONFTEST)
     options = "--target=mine", "--dim=batch=4"
-    assert quick.opspec("run", "net.onnx", *options).status == 1
     done = quick.opspec("reduce", "net.onnx", "--jobs=1", *options)
     assert "is the Softplus `culprit`" in done.output, done.output
     model = onnx.load(quick.path / "net.reduced.onnx")
@@ -160,10 +160,13 @@ def test_a_fault_is_found_reduced_and_listed(quick):
     assert model.opset_import[0].version == 13
     assert load_program(quick.path / "net.reduced.yaml").graph.inputs[0].type.size == 1
     assert quick.opspec("run", "net.reduced.yaml", "--target=mine").status == 1
-    entry = "spec: net.onnx\n    target: mine\n    reason: it has no Softplus"
-    quick.write("known-failures.yaml", f"failures:\n  - {entry}\n    stage: compare\n")
-    done = quick.opspec("run", "net.onnx", *options)
-    assert (done.status, "1 xfailed" in done.output) == (0, True), done.output
+    save_net(quick.path / "other")
+    assert quick.opspec("run", "net.onnx", "--target=mine", "--dim=batch=4,5").status == 1
+    assert quick.opspec("known-failures", "update", "--reason=no Softplus").status == 0
+    assert "spec: ./net.onnx" in (quick.path / "known-failures.yaml").read_text()
+    assert quick.opspec("check", "net.onnx").status == 0
+    done = quick.opspec("run", "net.onnx", "--target=mine", "--dim=batch=4,5")
+    assert (done.status, "2 xfailed" in done.output) == (0, True), done.output
 
 
 def test_a_reduction_never_replaces_a_users_model(quick):

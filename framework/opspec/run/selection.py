@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from opspec.base.suffixes import SOURCE_SUFFIXES
 from opspec.base.text import split_lists
 from opspec.errors import OpspecError, SpecError
 from opspec.language.evaluation import Evaluator
@@ -17,10 +18,15 @@ from opspec_lowering.graph.errors import suggestion
 from opspec_lowering.graph.subgraphs import runs
 
 
-def find_spec_files(paths: Sequence[Path]) -> Iterator[Path]:
+def find_spec_files(paths: Sequence[Path], with_sources: bool = False) -> Iterator[Path]:
+    """`with_sources` adds the MLIR files and models, which run only if they are named."""
+
+    def is_wanted(file: Path) -> bool:
+        return is_spec_file(file) or (with_sources and file.suffix.lower() in SOURCE_SUFFIXES)
+
     for path in paths:
         try:
-            yield from filter(is_spec_file, walk_files(path)) if path.is_dir() else [path]
+            yield from filter(is_wanted, walk_files(path)) if path.is_dir() else [path]
         except OSError as error:
             raise OpspecError(f"cannot read {error.filename}: {error.strerror}") from None
 

@@ -16,6 +16,7 @@ from opspec.language.evaluation import Evaluator
 from opspec.language.expressions import Expression
 from opspec.language.printing import format_value
 from opspec.program.case import Case, Spec
+from opspec.run.discovery import is_yaml
 from opspec.run.known.entries import KnownFailure
 from opspec.run.known.matching import (
     TEST_NAMES,
@@ -43,7 +44,7 @@ class EntryLinter:
 
     def __init__(self) -> None:
         self._spec = cache(_try_open_spec)
-        self._specs_under = cache(lambda folder: list(find_spec_files([folder])))
+        self._specs_under = cache(lambda folder: list(find_spec_files([folder], with_sources=True)))
         self._settings_in = make_settings_finder()
         self._scope = cache(self._new_scope)
         self._reported: set[KnownFailure] = set()
@@ -69,7 +70,8 @@ class EntryLinter:
                 yield from self._lint_entry(entry, evaluate=False)
 
     def _lint_entry(self, entry: KnownFailure, evaluate: bool) -> Iterator[SpecError]:
-        paths = [path for path in self._specs_under(entry.folder) if names_spec(entry, path)]
+        named = (path for path in self._specs_under(entry.folder) if names_spec(entry, path))
+        paths = list(filter(is_yaml, named))  # the cases of other files depend on a run's options
         specs = list(filter(None, map(self._spec, paths)))
         if specs and len(specs) == len(paths):  # a broken spec has its own error
             scope = self._scope(entry.folder, *specs)

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from opspec.base.names import show_path
 from opspec.errors import OpspecError, SpecError
+from opspec.frontends.onnx.options import parse_dims
 from opspec.frontends.opening import open_spec
 from opspec.program import limits
 from opspec.program.case import Case
 from opspec.result.format import Result, Results
+from opspec.run.discovery import is_yaml
 from opspec.run.known.entries import FILE_NAME
 from opspec.run.known.matching import format_spec_path, is_named
 from opspec.run.selection import find_spec_files
@@ -30,10 +32,12 @@ class LastRun:
         self.seed = int(self.option("seed") or 0)
         self.flags = [value for name, _, value in self._options if name == "flag"]
         self._resolve: Callable[[str], Path] = cache(lambda name: (folder / name).resolve())
-        self._spec = cache(open_spec)
+        dims = parse_dims(value for name, _, value in self._options if name == "dim")
+        self._spec = cache(lambda path: open_spec(path, dims=dims))
         self._level = cache(self._cases_by_id)
         self.every_case = cache(self._every_case)
-        self.specs_under = cache(lambda folder: list(find_spec_files([folder])))
+        has_sources = not all(is_yaml(Path(each.spec)) for each in self.results)
+        self.specs_under = cache(lambda folder: list(find_spec_files([folder], has_sources)))
 
     def spec_of(self, result: Result) -> Path:
         return self._resolve(result.spec)
