@@ -649,6 +649,12 @@ def test_generated_lengths_are_ones_that_the_op_defines(tmp_path, length, past, 
     assert verdict.status == "passed"
 
 
+def test_a_batch_takes_one_token_after_a_past(tmp_path):
+    form = grouped(3, 4, [6, 6])
+    save_folder(tmp_path / "m", form.build(), (form.feeds.values(), [X] * 3))
+    assert "several tokens after a past need a batch of 1" in refusal(tmp_path / "m")
+
+
 def test_a_decoder_is_tried_on_a_prompt_and_on_a_step(tmp_path):
     model = grouped(1, 4, [4, 4]).build()
     new, past = ["batch", "sequence_length"], ["batch", 2, "past_sequence_length", "width"]
