@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
+from opspec.base.notices import report_step, show_progress
 from opspec.checking.judging import judge_kernel
 from opspec.errors import OpspecError, WeakPassWarning
 from opspec.frontends.frameworks import find_framework
@@ -46,7 +47,9 @@ def check(
         from opspec.checking.jax import open_pair
     else:
         from opspec.checking.torch.pair import open_pair
-    with open_pair(kernel, reference, args, kwargs, grad) as pair:
+    progress = show_progress("opspec.check", "tracing the reference")
+    with progress, open_pair(kernel, reference, args, kwargs, grad) as pair:
+        report_step("judging the kernel")
         return judge_kernel(pair, data, liberties)
 
 

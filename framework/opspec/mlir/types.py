@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from opspec.mlir.parsing import split_list
-from opspec.mlir.syntax import Op
+from opspec.mlir.syntax import Block, Op
 from opspec_lowering.graph import Shape
 from opspec_lowering.graph.dtypes import BOOL, DTYPES, DType
 from opspec_lowering.graph.errors import RuleError
@@ -14,6 +14,8 @@ from opspec_lowering.graph.errors import RuleError
 Extents = tuple[int | None, ...]  # None is `?`
 
 _TENSOR = re.compile(r"(?:!\w+\.dispatch\.tensor<\w+:(?=tensor)(.*)>)|tensor<.*>", re.S)
+# Tests hide their data from the compiler with these.
+_HIDING = ("optimization_barrier", "unfoldable_constant", "dynamic_constant")
 _TORCH = re.compile(r"!torch\.v?tensor<\[(.*)\], ?(\w+)>")
 _FLOATS = {dtype.mlir: dtype for dtype in DTYPES.values() if dtype.is_float}
 
@@ -88,8 +90,32 @@ def parse_type(text: str) -> Type:
 def measure_largest_tensor(root: Op) -> int:
     """How many elements the largest tensor has, counting 1 for a dynamic extent."""
     types = {text for op in root.nested() for text in (*op.operand_types, *op.result_types)}
-    extents = (parse_type(text).extents or () for text in types)
-    return max((math.prod(1 if n is None else n for n in each) for each in extents), default=0)
+    return max(map(_count_elements, types), default=0)
+
+
+def measure_live_tensors(root: Op) -> int:
+    """The most elements that any block has computed and still needs at one time.
+
+    What only constants go into is left out, since it is a weight in another form.
+    """
+    blocks = (block for op in root.nested() for region in op.regions for block in region)
+    return max(map(_measure_live_in, blocks), default=0)
+
+
+def _measure_live_in(block: Block) -> int:
+    last_use = {name: op for op in block.ops for name in op.uses}
+    varying, live, total, peak = set(block.arguments), dict[str, int](), 0, 0
+    for op in block.ops:
+        if op.name.endswith(_HIDING) or not varying.isdisjoint(op.uses):
+            varying.update(op.results)
+            live |= zip(op.results, map(_count_elements, op.result_types), strict=True)
+            peak = max(peak, total := total + sum(live[name] for name in op.results))
+        total -= sum(live.pop(x, 0) for x in (*op.uses, *op.results) if last_use.get(x, op) is op)
+    return peak
+
+
+def _count_elements(text: str) -> int:
+    return math.prod(1 if n is None else n for n in parse_type(text).extents or ())
 
 
 def _parse_extents(words: list[str]) -> Extents:

@@ -80,6 +80,7 @@ class UsersMlir:
     # The `?` extents that no spec has chosen, each as an input and an axis.
     open_extents: tuple[tuple[str, int], ...] = ()
     largest: int = 0  # the elements of its largest tensor
+    most_live: int = 0  # the elements of the computed tensors that it needs at one time
     # Where `source` has been saved on its own, if it has.
     saved_as: str = ""
 

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from opspec.base.notices import count_progress
 from opspec.program.liberties import STRICT, Liberties
 from opspec.program.tolerance import Tolerance
 from opspec.reference.blocks import Block, Region, Whole, apply_in_blocks, map_blocks
@@ -91,7 +92,8 @@ def _walk_graph(
     state = _State(walk, samples, data, wanted, sink)
     # Samples are pooled over a whole tensor, and a walk of another kind is there to see it.
     is_plain = type(walk) is Walk and not walk.sampled
-    state.take_chains(plan_chains(steps, wanted) if is_plain else [Chain([s]) for s in steps])
+    chains = plan_chains(steps, wanted) if is_plain else [Chain([s]) for s in steps]
+    state.take_chains(chains, is_counted=True)
     for ref in graph.outputs.values():
         if ref.name in data and ref.name not in state.outputs:
             state.put_output(ref, Output(state.read(ref)))
@@ -130,10 +132,12 @@ class _State:
         else:
             self.outputs[y.name] = output
 
-    def take_chains(self, chains: Sequence[Chain], kept: Collection[str] = ()) -> None:
+    def take_chains(
+        self, chains: Sequence[Chain], kept: Collection[str] = (), is_counted: bool = False
+    ) -> None:
         """Frees each tensor after its last use, unless it is to be `kept`."""
         uses = Counter([*kept, *(x.name for chain in chains for x in chain.reads)])
-        for chain in chains:
+        for chain in count_progress("step", chains) if is_counted else chains:
             if chain.dimensions:
                 self._take_blocks(chain, uses)
             else:

@@ -219,9 +219,12 @@ def make_samples(largest: int) -> Samples:
 
 
 def make_graph_samples(nodes: Sequence[Node], outputs: Collection[str]) -> Samples:
-    count = _SAMPLES if count_work(nodes) <= _MUCH_WORK else _FEWER_SAMPLES
+    return Samples(count_samples(nodes), find_uncarried(nodes, outputs))
+
+
+def count_samples(nodes: Sequence[Node]) -> int:
     largest = max((y.type.size for node in nodes for y in node.results), default=0)
-    return Samples(count if largest <= _LARGE else _FEWER_SAMPLES, find_uncarried(nodes, outputs))
+    return _SAMPLES if largest <= _LARGE and count_work(nodes) <= _MUCH_WORK else _FEWER_SAMPLES
 
 
 def _make_seed(ref: Ref) -> int:

@@ -16,7 +16,7 @@ from opspec.frontends.mlir.kernels import call_kernels, is_kernel
 from opspec.frontends.mlir.parameters import ParameterFile
 from opspec.mlir import reading
 from opspec.mlir.syntax import ENTRY, Module
-from opspec.mlir.types import measure_largest_tensor
+from opspec.mlir.types import measure_largest_tensor, measure_live_tensors
 from opspec.program import limits
 from opspec.program.mlir import UsersMlir, WrittenForm
 from opspec_lowering.graph import Location
@@ -69,6 +69,7 @@ class Function:
             written_form=written,
             parameters=boundary.module.resources.parameters,
             largest=measure_largest_tensor(boundary.module.root),
+            most_live=measure_live_tensors(boundary.module.root),
         )
 
     def open_state(self) -> "Function | None":

@@ -200,8 +200,10 @@ def _choose_inputs(
     is_open = not given and any(None in (each.extents or ()) for each in arguments.values())
     is_cheap = largest <= _TRIED_ELEMENTS or any(dtype.is_integer for dtype in bare)
     if not is_static or is_open or (bare and is_cheap):
-        held = (each.type.size for each in (*sources.values(), *record.parameters.values()))
-        if (needed := 12 * sum(held) + 32 * largest) > limits.MEMORY.get():
+        # An explorer that is given has a graph, which widens one weight at a time.
+        weights = () if explorer else record.parameters.values()
+        held = sum(each.type.size for each in (*sources.values(), *weights))
+        if (needed := 12 * held + 32 * max(largest, record.most_live)) > limits.MEMORY.get():
             raise TooLargeError(needed)
         try:
             explorer = explorer or load_function(record)
