@@ -85,9 +85,9 @@ class LayeredRun:
         program = oracle.program
         if program.data_set in RESIZED:  # it has another graph
             return False
-        if self._is_asked:
-            return not self._is_one_layer
-        if self._refusal or not self._layering.cuts:
+        if self._refusal:
+            return self._is_asked and not self._is_one_layer
+        if not self._layering.cuts:
             return False
         if program.data_set == GIVEN and not self._is_on:
             has_rule = any(each.has_pass_rule for each in program.tolerance.values())
@@ -156,8 +156,6 @@ class LayeredRun:
     def _compiled(self) -> Executable | Failure:
         if self._refusal:
             return Unsupported(self._refusal)
-        if not self._layering.cuts:
-            return Unsupported("this target cannot give the values between the layers")
         report_step(f"compiling its layers for {self._task.target.name}")
         try:
             return self._compile_alone(self._layered_task)
