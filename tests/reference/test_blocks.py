@@ -87,13 +87,14 @@ def list_shipped_nodes():
 
 
 def test_each_op_says_whether_it_can_be_cut():
-    built_in = {name for name in REFERENCES if OPS[name].is_built_in}
+    built_in = {name for name, op in OPS.items() if op.is_built_in and name in REFERENCES}
     assert built_in - RULES.keys() == set(WHOLE.split()), "give it a rule in reference/axes.py"
 
 
-@pytest.mark.parametrize("op", RULES)
+# No shipped spec applies these to its data, and their rule is that of `add`.
+@pytest.mark.parametrize("op", sorted(RULES.keys() - {"sign", "undefined_where", "unround"}))
 def test_each_free_axis_gives_what_the_whole_does(op, monkeypatch, tiny_blocks):
-    for kind, (program, node) in list_shipped_nodes().get(op, {}).items():
+    for kind, (program, node) in list_shipped_nodes()[op].items():
         graph = Graph((), (), (node,), {y.name: y for y in node.results}, node.location)
         monkeypatch.undo()
         whole = evaluate_program(program, graph)
@@ -167,6 +168,20 @@ def test_a_chain_gives_what_whole_tensors_do_on_any_number_of_threads(name, tiny
     for a, b in zip(alone.outputs.values(), together.outputs.values(), strict=True):
         assert np.array_equal(a.bounded.value, b.bounded.value)
         assert np.array_equal(a.bounded.radius, b.bounded.radius)
+
+
+def test_samples_go_through_the_blocks_of_a_last_chain(tiny_blocks):
+    text = CHAINS["written attention"].replace("f32", "bf16").replace("0.3", "3")
+    program = program_of(dedent(text).replace("32", "128").replace("24", "256"))
+    whole, made = evaluate_program(program), tiny_blocks(4096)
+    with use_threads(1):
+        alone = evaluate_program(program)
+    assert any(len(each.steps) == 4 and each.dimensions for each in made)
+    assert_agree(whole, alone)
+    with use_threads(3):
+        a, b = alone.outputs["y"], evaluate_program(program).outputs["y"]
+    assert a.typical_share == b.typical_share and np.array_equal(a.bounded.radius, b.bounded.radius)
+    assert a.typical_share == pytest.approx(whole.outputs["y"].typical_share, rel=0.15)
 
 
 SHORT_CUTS = {

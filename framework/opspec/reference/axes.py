@@ -110,12 +110,18 @@ def cut_band(node: Node, start: int, stop: int) -> Node:
     x, (y,) = node.arguments["x"], node.results
     (_, *sides), window = _describe_windows(node)
     first, last = window.reach(start, stop)
-    padding = ((max(-first, 0), max(last - get_shape(x)[axis.operands[x.name]], 0)), *sides)
-    shape = [stop - start if n == axis.result else extent for n, extent in enumerate(get_shape(y))]
-    band = Ref(y.name, TensorType(y.type.dtype, tuple(shape)))
-    return dataclasses.replace(
-        node, arguments={**node.arguments, "padding": padding}, results=(band,)
-    )
+    inside = min(last, get_shape(x)[axis.operands[x.name]])
+    changes = {
+        "x": _with_extent(x, axis.operands[x.name], inside - max(first, 0)),
+        "padding": ((max(-first, 0), last - inside), *sides),
+    }
+    band = _with_extent(y, axis.result, stop - start)
+    return dataclasses.replace(node, arguments={**node.arguments, **changes}, results=(band,))
+
+
+def _with_extent(x: Ref, axis: int, extent: int) -> Ref:
+    shape = get_shape(x)
+    return Ref(x.name, TensorType(x.type.dtype, (*shape[:axis], extent, *shape[axis + 1 :])))
 
 
 def follow_axis(operand: Shape, links: Links, axis: int, result: Shape) -> int | None:

@@ -135,12 +135,14 @@ def apply_in_blocks(
 ) -> Sequence[Bounded]:
     """Applies one step to whole operands, which may be longer than its own along a free axis."""
     step = _fit_step(step, operands)
-    if is_large(step) and (stage := find_row_stage(step.node)):
+    if step.source or not is_large(step):  # it may be in a block already
+        return step.apply(reads, operands)
+    if stage := find_row_stage(step.node):
         rows = list(apply_in_blocks(dataclasses.replace(step, node=stage), reads, operands))
         node = dataclasses.replace(step.node, arguments={**step.node.arguments, "rows": rows})
         return dataclasses.replace(step, node=node).apply(reads, operands)
     narrow = [name for name, x in operands.items() if not x.error]
-    if not is_large(step) or not (chain := cut_step(step, narrow)).dimensions:
+    if not (chain := cut_step(step, narrow)).dimensions:
         return step.apply(reads, operands)
     wholes = [Whole(y) for y in step.node.results]
 

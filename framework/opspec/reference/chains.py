@@ -21,6 +21,8 @@ BLOCK = 1 << 18
 # Bytes that a thread should take for each element of BLOCK.
 _ROOM = 300
 _LONGEST = 256  # steps
+# With samples: the blocks' worth that a tensor is not cut up to, and how much more a block takes.
+_SAMPLED_WHOLE, _SAMPLED_MEMORY = 8, 4
 # These only look at data in another way, so given data stays as it is stored.
 _VIEWS = frozenset(
     {"transpose", "reshape", "flatten", "squeeze", "unsqueeze", "getitem", "split", "flip"}
@@ -65,9 +67,9 @@ class Chain:
         self.reads = [x for x in read if x.name not in own]
 
 
-def is_large(step: Step) -> bool:
+def is_large(step: Step, blocks: int = 1) -> bool:
     sizes = (x.type.size for x in (*step.operands, *step.node.results))
-    return max(*sizes, _count_scores(step)) > BLOCK
+    return max(*sizes, _count_scores(step)) > blocks * BLOCK
 
 
 def cut_step(step: Step, narrow: Collection[str]) -> Chain:
@@ -82,6 +84,24 @@ def plan_chains(steps: Sequence[Step], wanted: Collection[str]) -> list[Chain]:
     if not any(map(is_large, steps)):
         return [Chain([step]) for step in steps]
     return [*_Planner(steps, wanted).plan_backward()][::-1]
+
+
+def plan_sampled_chains(steps: Sequence[Step], wanted: Collection[str]) -> list[Chain]:
+    """As `plan_chains`, but only a very large chain that ends in outputs alone is cut.
+
+    Samples are better pooled over a whole tensor, and whoever reads a result needs them all.
+    """
+    if not any(is_large(step, _SAMPLED_WHOLE) for step in steps):
+        return [Chain([step]) for step in steps]
+    planned, chains = plan_chains(steps, wanted), []
+    read = {x.name for chain in planned for x in chain.reads}
+    for chain in planned:
+        is_last = read.isdisjoint(y.name for step in chain.steps for y in step.node.results)
+        if is_last and any(is_large(step, _SAMPLED_WHOLE) for step in chain.steps):
+            chains.append(replace(chain, memory=_SAMPLED_MEMORY * chain.memory))
+        else:
+            chains += map(_make_whole, chain.steps)
+    return chains
 
 
 class _Planner:

@@ -14,18 +14,20 @@ from opspec.program.liberties import STRICT, Liberties
 from opspec.program.tolerance import Tolerance
 from opspec.reference.blocks import Block, Region, Whole, apply_in_blocks, map_blocks
 from opspec.reference.bounded import Bounded, make_given
-from opspec.reference.chains import Chain, plan_chains
+from opspec.reference.chains import Chain, plan_chains, plan_sampled_chains
 from opspec.reference.loops import unroll_loops
+from opspec.reference.overflow import Twin
 from opspec.reference.precision import get_context, use_context, use_tolerances
 from opspec.reference.reformulations import Reformulations
 from opspec.reference.roundings import OptionalRoundings
-from opspec.reference.sampling import Samples, make_graph_samples
+from opspec.reference.sampling import Samples, join_typical_shares, make_graph_samples
 from opspec.reference.steps import Step
 from opspec.reference.walks import (
     BoundIsLoose,
     Evaluation,
     Output,
     Walk,
+    may_be_noisy,
     run_walks,
 )
 from opspec_lowering.graph import Array, Graph, Node, Ref
@@ -90,9 +92,11 @@ def _walk_graph(
     steps = [Step(node, optional, other_ways) for node in nodes]
     samples = make_graph_samples(nodes, wanted) if walk.sampled else Samples(0)
     state = _State(walk, samples, data, wanted, sink)
-    # Samples are pooled over a whole tensor, and a walk of another kind is there to see it.
-    is_plain = type(walk) is Walk and not walk.sampled
-    chains = plan_chains(steps, wanted) if is_plain else [Chain([s]) for s in steps]
+    # A walk of another kind is there to see whole tensors.
+    if type(walk) is not Walk or (walk.sampled and may_be_noisy(nodes)):
+        chains = [Chain([step]) for step in steps]
+    else:
+        chains = (plan_sampled_chains if walk.sampled else plan_chains)(steps, wanted)
     state.take_chains(chains, is_counted=True)
     for ref in graph.outputs.values():
         if ref.name in data and ref.name not in state.outputs:
@@ -151,7 +155,7 @@ class _State:
     def _take_step(self, step: Step, uses: Counter[str]) -> None:
         operands = {x.name: self.read(x) for x in step.operands}
         reads = {x.name: self.read(x) for x in step.reads}
-        apply = partial(step.apply, reads) if step.source else partial(apply_in_blocks, step, reads)
+        apply = partial(apply_in_blocks, step, reads)
         made = self.walk.evaluate_node(step.node, apply, operands, self.samples)
         for ref, y in zip(step.node.results, made, strict=True):
             if ref.name in self.wanted:
@@ -173,10 +177,11 @@ class _State:
         sizes = {x.name: x.type.size for x in (*operands, *results)}
         count, loose = math.prod(each.parts for each in chain.dimensions), []
 
-        def take(block: Block, watches: bool = True) -> Walk:
+        def take(block: Block, watches: bool = True) -> tuple[Walk, Samples]:
             live = {ref.name: block.take(ref, x) for ref, x in operands.items()}
             walk, names = self.walk.fork(sizes, watches), [y.name for y in wanted]
-            state = _State(walk, self.samples, {}, names, live=live)
+            regions = {x.name: block.locate(x) for x in operands if x.name in self.samples.held}
+            state = _State(walk, self.samples.fork(block.index, regions), {}, names, live=live)
             try:
                 state.take_chains(
                     [Chain([block.resize(step)]) for step in chain.steps], [y.name for y in kept]
@@ -190,8 +195,14 @@ class _State:
                 kept[y].put(block.locate(y), live[y.name])
             for y in filter(block.is_first_with, wanted):
                 sink(y.name, block.locate(y), state.outputs[y.name])
-            return walk
+            state.samples.held.clear()
+            return walk, state.samples
 
-        self.walk.join(map_blocks(take, chain), [y.name for y in results])
+        walks, samples = zip(*map_blocks(take, chain), strict=True)
+        self.walk.join(walks, [y.name for y in results])
+        # A block does not follow an overflow that came before it.
+        self.walk.lasting.update(*(x.causes for x in operands.values() if isinstance(x, Twin)))
         self.live.update({y.name: whole.join() for y, whole in kept.items()})
-        self.outputs.update({name: Output(whole.join()) for name, whole in wholes.items()})
+        for y in () if self.sink else wanted:
+            share = join_typical_shares(y, samples)
+            self.outputs[y.name] = Output(wholes[y.name].join(), typical_share=share)

@@ -5,6 +5,7 @@ each piece has a seed of its own, so the number of threads changes nothing.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,14 @@ _COMMON = 0.25
 _PIECE = 1 << 17  # elements, of all samples together
 
 
-def add_noise(own: Bounded, samples: Array, seed: int) -> float:
+def add_noise(own: Bounded, samples: Array, seed: int, block: Sequence[int] = ()) -> float:
     """Rounds the first of a float's samples and adds noise to the others, in place.
 
-    Gives the largest magnitude among them, which is infinite if any was not finite.
+    Gives the largest magnitude among them, which is infinite if any was not finite. Each
+    `block` of a tensor gets its own noise, but for what all elements share.
     """
     rows, value = samples.reshape(len(samples), -1), own.value.reshape(-1)
-    draw = _Noise(own, len(rows) - 1, seed) if own.error else None
+    draw = _Noise(own, len(rows) - 1, seed, block) if own.error else None
 
     def disturb(part: slice) -> float:
         piece, exact = rows[:, part], value[part]
@@ -74,9 +76,9 @@ def _round_to_dtype(values: Array, dtype: DType) -> Array:
 class _Noise:
     """Draws the noise of one result, a piece at a time."""
 
-    def __init__(self, own: Bounded, count: int, seed: int) -> None:
+    def __init__(self, own: Bounded, count: int, seed: int, block: Sequence[int]) -> None:
         assert own.error
-        self._dtype, self._count, self._seed = own.dtype, count, seed
+        self._dtype, self._count, self._seed, self._block = own.dtype, count, seed, block
         self._kind: Any = np.float64 if has_f64_range(own.dtype) else np.float32
         self._scatter, self._drift = (
             np.broadcast_to(part, own.shape).reshape(-1)
@@ -93,9 +95,9 @@ class _Noise:
             np.where(np.isfinite(each[part]), each[part], 0).astype(self._kind, copy=False)
             for each in (self._scatter, self._drift)
         )
-        bits = (
-            np.random.PCG64([self._seed, part.start]) if part.start else self._random.bit_generator
-        )
+        bits = self._random.bit_generator
+        if part.start or self._block:
+            bits = np.random.PCG64([self._seed, part.start, *self._block])
         size = self._count * value.size
         whole = bits.random_raw(-(-size // 4)).view(np.int16)[:size].reshape(self._count, -1)
         noise: Array = whole.astype(self._kind)

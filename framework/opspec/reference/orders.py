@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from opspec.reference.bounded import Bounded
+from opspec.reference.precision import get_context
 from opspec_lowering.graph import Array
 
 # Below this many terms, a walk is not much smaller than the worst case.
@@ -43,7 +44,9 @@ def estimate_peak(value: Array, worst: Array, norm: Array, operands: Sequence[Bo
 
 def measure_signs(operands: Sequence[Bounded]) -> tuple[float, float]:
     """Measures the share of a pattern in the signs of products, and the length of their runs."""
-    patterned, runs, ordered = 1.0, math.inf, sorted(operands, key=lambda x: x.size)
+    # One random operand settles it, so the cheapest goes first. Blocks share their figures.
+    costs = [x.size / count for x, count in zip(operands, get_context().reuse, strict=False)]
+    patterned, runs, ordered = 1.0, math.inf, [operands[n] for n in np.argsort(costs)]
     for x in ordered:
         patterned *= x.measure(measure_pattern_share) if patterned else 0
     if patterned == 1:  # that is the worst case already

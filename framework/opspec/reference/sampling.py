@@ -5,6 +5,7 @@ cancel. So a deep graph is also evaluated several times over, each time with noi
 each node's own error. The spread of those samples is what the errors really come to.
 """
 
+import copy
 import dataclasses
 import math
 import zlib
@@ -53,6 +54,16 @@ class Samples:
         self.held: dict[str, Array] = {}  # side by side, on the first axis
         # Of each tensor that has no bound, the largest sample. Its radius only follows from that.
         self._unbounded: dict[str, float] = {}
+        self._block: Sequence[int] = ()
+        # Of each output: how many elements are judged, and each sample's squared shares of them.
+        self._squares: dict[str, tuple[int, Array]] = {}
+
+    def fork(self, block: Sequence[int], regions: Mapping[str, tuple[slice, ...]]) -> "Samples":
+        """Gives the samples of the block at this index, which reads these parts of tensors."""
+        samples = copy.copy(self)
+        samples.held = {n: self.held[n][:, *regions[n]] for n in regions if n in self.held}
+        samples._unbounded, samples._block, samples._squares = {**self._unbounded}, block, {}
+        return samples
 
     def evaluate_node(
         self,
@@ -157,7 +168,7 @@ class Samples:
         """Keeps the samples, with the node's own error added. Gives a float's largest magnitude."""
         self.held[ref.name] = samples = self._make_writable(node, samples)
         if own.dtype.is_float and own.value.size:
-            return add_noise(own, samples, _make_seed(ref))
+            return add_noise(own, samples, _make_seed(ref), self._block)
         if own.error:
             random = np.random.default_rng(_make_seed(ref))
             reach = np.where(np.isfinite(own.radius), np.floor(own.radius), 0)
@@ -187,17 +198,13 @@ class Samples:
 
     def limit_typical_share(self, ref: Ref, y: Bounded) -> float | None:
         """Gives the most that the RMS of a right result's errors may be, each over its radius."""
-        judged = np.isfinite(y.radius) & (y.radius > 0) & np.isfinite(y.value)
-        if ref.name not in self.held or not y.dtype.is_float or np.count_nonzero(judged) < 256:
+        if ref.name not in self.held or not y.dtype.is_float:
             return None
+        judged = np.isfinite(y.radius) & (y.radius > 0) & np.isfinite(y.value)
         value, radius = y.value[judged], y.radius[judged]
-        shares = [
-            math.sqrt(np.mean(np.square((sample[judged] - value) / radius)))
-            for sample in self.held[ref.name]
-        ]
-        # Twice the mean, as a rounding is at most √3 deviations even if all elements share it.
-        limit = 2 * float(np.mean(shares)) + SIGMAS * float(np.std(shares))
-        return limit if 0 < limit < 1 else None
+        squares = [np.square((x[judged] - value) / radius).sum() for x in self.held[ref.name]]
+        self._squares[ref.name] = value.size, np.array(squares)
+        return join_typical_shares(ref, [self])
 
     def limit_gain_share(self, ref: Ref, y: Bounded) -> float | None:
         """Gives the most of that RMS that may lie along the values, as the errors of a gain do."""
@@ -211,6 +218,17 @@ class Samples:
         # The rest is from drifts. The samples take only a part of each as a gain, and it may be one
         # in full.
         return SIGMAS * math.sqrt(chance + 4 * max(total - chance, 0)) + _LEAST_GAIN
+
+
+def join_typical_shares(ref: Ref, blocks: Sequence[Samples]) -> float | None:
+    """Gives the limit on the RMS of a whole output's errors, from the samples of its blocks."""
+    found = [each._squares[ref.name] for each in blocks if ref.name in each._squares]
+    if (count := sum(size for size, _ in found)) < 256:
+        return None
+    shares = np.sqrt(sum(squares for _, squares in found) / count)
+    # Twice the mean, as a rounding is at most √3 deviations even if all elements share it.
+    limit = 2 * float(np.mean(shares)) + SIGMAS * float(np.std(shares))
+    return limit if 0 < limit < 1 else None
 
 
 def make_samples(largest: int) -> Samples:

@@ -5,7 +5,7 @@ import dataclasses
 import importlib
 import math
 import pkgutil
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -142,12 +142,15 @@ class Walk:
         """Gives a walk that goes on from here through one block of tensors with these sizes."""
         walk = copy.copy(self)
         walk.doubtful, walk._sizes, walk._watches = [], sizes, watches and self._watches
+        walk.lasting = set()
         return walk
 
     def join(self, forks: Sequence["Walk"], results: Sequence[str]) -> None:
         """Takes over what its forks noticed on their way through these results."""
         doubtful = {name for walk in forks for name in walk.doubtful}
         self.doubtful += [name for name in results if name in doubtful.difference(self.doubtful)]
+        self.lasting.update(*(walk.lasting for walk in forks))
+        self.sampled_elements += sum(w.sampled_elements - self.sampled_elements for w in forks)
         for key in _NOTICED:
             setattr(self, key, max(getattr(walk, key) for walk in forks))
 
@@ -246,6 +249,12 @@ class Walk:
         size = np.abs(value[told]).mean() * 1.25  # the RMS, if they are normal
         # The upper quartile, since a choice in doubt loosens only some rows.
         return bool(np.sort(radius[told])[np.count_nonzero(told) * 3 // 4] > limit * size)
+
+
+def may_be_noisy(nodes: Iterable[Node]) -> bool:
+    """Whether a walk may have to limit the gain of an output, which takes all of its samples."""
+    names = {each.partition("@")[0] for each in get_context().allow}
+    return bool(names & {*_NOISY, "fp8_sums"}) or any(n.op == "matmul_nbits" for n in nodes)
 
 
 def _make_node_context(node: Node) -> Context:
