@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import opspec
+from opspec.reference import blocks
 from opspec.run.memory import estimate_memory
 
 CHAIN = """\
@@ -33,6 +34,7 @@ def test_it_is_above_what_the_report_of_a_wrong_result_takes(tmp_path, graph):
     text = f"inputs:\n  x: f16[256, 128]\nconstants:\n  w: f16[128, 128]\ngraph:\n  y: {graph}\n"
     case = load(tmp_path / "a.yaml", text)
     estimate = estimate_memory(case._program)
+    blocks._raise_trim_threshold()  # once in a process, it asks for pages that it never touches
     tracemalloc.start()
     try:
         assert not case.check({"y": np.full((256, 128), 9, np.float16)}).ok

@@ -50,7 +50,8 @@ def estimate_memory(program: Program) -> int:
     if own:
         total += _INLINE_COPIES // 2 * len(own.text)
     if own and not program.has_graph:
-        given = sum(x.type.size for x in (*graph.inputs, *own.parameters.values()))
+        given = sum(x.type.size for x in graph.inputs)
+        given += sum(x.type.size for x in own.parameters.values())
         walk = _HELD * given + _INTERPRETED * own.largest + _INTERPRETED_LIVE * own.most_live
     else:
         walk = _estimate_walk(unroll_loops(graph), _REPORTED * judged)
