@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,22 @@ def attend_in_window(q, k, v):
     return F.scaled_dot_product_attention(q, k, v, (behind >= 0) & (behind < 512), enable_gqa=True)
 
 
+@cache
+def build_llama(dtype: torch.dtype, device: torch.device) -> torch.nn.Module:
+    """Of 6 layers and 5.3 million weights. Needs transformers."""
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    torch.manual_seed(0)
+    sizes = {"vocab_size": 1024, "hidden_size": 256, "intermediate_size": 704}
+    config = LlamaConfig(**sizes, num_hidden_layers=6, num_attention_heads=4, use_cache=False)
+    return LlamaForCausalLM(config).eval().requires_grad_(False).to(device, dtype)
+
+
+def run_llama(x):
+    """It is given the embeddings of its tokens, so that their dtype can choose the model's."""
+    return build_llama(x.dtype, x.device)(inputs_embeds=x).logits
+
+
 HEADS = dict.fromkeys("qkv", (1, "8", 2048, 128))
 GATED = dict.fromkeys("gu", ("2048", 14336))
 TABLE = {
@@ -80,6 +97,7 @@ TABLE = {
         HEADS,
         "attention(q, k, v, causal=true)",
     ),
+    "llama": Kernel(run_llama, "f32", {"x": ("1", 32, 256)}),
 }
 OTHERS = {
     "layer_norm": Kernel(
@@ -128,6 +146,8 @@ def make_case(kernel: Kernel, growth: float) -> tuple[opspec.Case, list[torch.Te
     if not kernel.graph:
         torch.manual_seed(0)
         inputs = [torch.empty(s, dtype=DTYPES[kernel.dtype]).normal_() for s in shapes.values()]
+        if kernel.function is run_llama:
+            run_llama(*inputs)  # a model cannot be built during a trace
         return opspec.trace(kernel.function, inputs), inputs
     lines = [f"  {name}: normal({kernel.dtype}{shape})" for name, shape in shapes.items()]
     with tempfile.TemporaryDirectory() as folder:

@@ -17,7 +17,7 @@ define:
   block(x, mask): {block}
 let: {{T: {dtype}}}
 inputs:
-  x: normal(T[2, 16, 32], 0, 1)
+  x: normal(T[{rows}, 16, 32], 0, 1)
 graph:
   mask: where(iota(i32[16, 16], 1) < iota(i32[16, 16], 0) + {seen}, 0.0, -3.4028234663852886e38)
   y: block(block(block(x, mask), mask), mask)
@@ -26,13 +26,16 @@ ATTENTION = "layer_norm(x + softmax(dense(x) @ transpose(x, [0, 2, 1]) + mask) @
 GATED = "x + dense(swish(dense(x * rsqrt(reduce_mean(x * x, -1, keepdims=true)))) * dense(x))"
 
 
-def make_case(block, dtype="f32", seen=1):
-    return case_of(BLOCKS.format(block=block, dtype=dtype, seen=seen))
+def make_case(block, dtype="f32", seen=1, rows=2):
+    return case_of(BLOCKS.format(block=block, dtype=dtype, seen=seen, rows=rows))
+
+
+def evaluate_output(case):
+    return evaluate(case._program.graph, case.inputs | case.constants, {}).outputs["y"]
 
 
 def bound(case):
-    found = evaluate(case._program.graph, case.inputs | case.constants, {})
-    return found.outputs["y"].bounded
+    return evaluate_output(case).bounded
 
 
 @pytest.fixture
@@ -110,9 +113,11 @@ def test_samples_side_by_side_are_those_that_go_one_by_one(monkeypatch, block):
     np.testing.assert_allclose(together.radius, bound(case).radius, rtol=1e-2)
 
 
-def test_the_number_of_threads_changes_no_bound(monkeypatch):
+@pytest.mark.parametrize("most", [1, 8])
+def test_the_number_of_threads_changes_no_bound(monkeypatch, most):
     monkeypatch.setattr(noise, "_PIECE", 4096)
-    monkeypatch.setattr(chains, "BLOCK", 2048)
+    monkeypatch.setattr(chains, "BLOCK", 512)
+    monkeypatch.setattr(chains, "_SAMPLED_WHOLE", most)
     case, radii = make_case(GATED, "bf16"), []
     for count in (1, 3):
         with use_threads(count):
@@ -131,3 +136,24 @@ def test_noise_is_as_large_as_the_error(part):
     assert 0.98 < np.sqrt(np.mean(shares**2)) < 1.15
     # Only a drift survives a mean over the elements.
     assert (np.sqrt(np.mean(shares.mean(1) ** 2)) > 0.15) == (part == "drift")
+
+
+@pytest.mark.parametrize(
+    ("block", "seen"), [(ATTENTION, 1), (ATTENTION, 0), (GATED, 1)], ids=range(3)
+)
+def test_vast_tensors_take_their_samples_in_blocks(monkeypatch, block, seen):
+    case = make_case(block.replace("layer_norm", "tanh"), seen=seen, rows=8)
+    whole = evaluate_output(case)
+    monkeypatch.setattr(chains, "BLOCK", 1024)
+    monkeypatch.setattr(chains, "_SAMPLED_WHOLE", 1)
+    sizes, add_noise = [], sampling.add_noise
+    monkeypatch.setattr(
+        sampling, "add_noise", lambda y, *rest: sizes.append(y.size) or add_noise(y, *rest)
+    )
+    cut = evaluate_output(case)
+    assert max(sizes) <= 2048 < whole.bounded.size
+    is_known = np.isfinite(whole.bounded.radius)
+    assert np.array_equal(np.isfinite(cut.bounded.radius), is_known)
+    if seen:
+        assert np.median(cut.bounded.radius / whole.bounded.radius) == pytest.approx(1, abs=0.15)
+        assert cut.typical_share == pytest.approx(whole.typical_share, rel=0.3)

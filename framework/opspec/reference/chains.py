@@ -87,17 +87,12 @@ def plan_chains(steps: Sequence[Step], wanted: Collection[str]) -> list[Chain]:
 
 
 def plan_sampled_chains(steps: Sequence[Step], wanted: Collection[str]) -> list[Chain]:
-    """As `plan_chains`, but only a very large chain that ends in outputs alone is cut.
-
-    Samples are better pooled over a whole tensor, and whoever reads a result needs them all.
-    """
+    """As `plan_chains`, but only a very large chain is cut: samples are better pooled whole."""
     if not any(is_large(step, _SAMPLED_WHOLE) for step in steps):
         return [Chain([step]) for step in steps]
-    planned, chains = plan_chains(steps, wanted), []
-    read = {x.name for chain in planned for x in chain.reads}
-    for chain in planned:
-        is_last = read.isdisjoint(y.name for step in chain.steps for y in step.node.results)
-        if is_last and any(is_large(step, _SAMPLED_WHOLE) for step in chain.steps):
+    chains = []
+    for chain in plan_chains(steps, wanted):
+        if any(is_large(step, _SAMPLED_WHOLE) for step in chain.steps):
             chains.append(replace(chain, memory=_SAMPLED_MEMORY * chain.memory))
         else:
             chains += map(_make_whole, chain.steps)

@@ -16,7 +16,6 @@ from opspec.reference.blocks import Block, Region, Whole, apply_in_blocks, map_b
 from opspec.reference.bounded import Bounded, make_given
 from opspec.reference.chains import Chain, plan_chains, plan_sampled_chains
 from opspec.reference.loops import unroll_loops
-from opspec.reference.overflow import Twin
 from opspec.reference.precision import get_context, use_context, use_tolerances
 from opspec.reference.reformulations import Reformulations
 from opspec.reference.roundings import OptionalRoundings
@@ -173,7 +172,7 @@ class _State:
         wanted = [y for y in own if y.name in self.wanted]
         wholes = {} if self.sink else {y.name: Whole(y, is_read=False) for y in wanted}
         sink = self.sink or (lambda name, region, y: wholes[name].put(region, y.bounded))
-        operands = {x: self.read(x) for x in chain.reads}
+        operands = {x: self.walk.end_twin(self.read(x)) for x in chain.reads}
         sizes = {x.name: x.type.size for x in (*operands, *results)}
         count, loose = math.prod(each.parts for each in chain.dimensions), []
 
@@ -192,7 +191,9 @@ class _State:
                     raise
                 return take(block, watches=False)
             for y in filter(block.is_first_with, kept):
-                kept[y].put(block.locate(y), live[y.name])
+                (piece,) = state.samples.restore_bounds({y.name: live[y.name]}).values()
+                kept[y].put(block.locate(y), walk.end_twin(piece))
+                self.samples.put_piece(y, block.locate(y), state.samples)
             for y in filter(block.is_first_with, wanted):
                 sink(y.name, block.locate(y), state.outputs[y.name])
             state.samples.held.clear()
@@ -200,9 +201,9 @@ class _State:
 
         walks, samples = zip(*map_blocks(take, chain), strict=True)
         self.walk.join(walks, [y.name for y in results])
-        # A block does not follow an overflow that came before it.
-        self.walk.lasting.update(*(x.causes for x in operands.values() if isinstance(x, Twin)))
-        self.live.update({y.name: whole.join() for y, whole in kept.items()})
+        for y, whole in kept.items():
+            self.live[y.name] = whole.join()
+            self.samples.join_pieces(y, self.live[y.name])
         for y in () if self.sink else wanted:
             share = join_typical_shares(y, samples)
             self.outputs[y.name] = Output(wholes[y.name].join(), typical_share=share)

@@ -9,33 +9,31 @@ import copy
 import dataclasses
 import math
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
-from opspec.reference.bounded import ZERO, Bounded, Error, is_zero
+from opspec.reference.axes import get_shape
+from opspec.reference.blocks import Region
+from opspec.reference.bounded import ZERO, Bounded, Error
 from opspec.reference.gains import estimate_chance_share, measure_gain_share
-from opspec.reference.kinds import CANCELLING, MIXING, POLE_FREE, RANKING, REARRANGEMENTS, can_jump
-from opspec.reference.needs import LEAST_POOLED, Need, find_uncarried
+from opspec.reference.jumps import force_on_samples, make_probes, take_jumps
+from opspec.reference.kinds import CANCELLING, MIXING, POLE_FREE, REARRANGEMENTS, can_jump
+from opspec.reference.needs import Need, find_uncarried
 from opspec.reference.noise import add_noise, estimate_variance
 from opspec.reference.precision import SIGMAS, get_context, get_highest, use_context
+from opspec.reference.spread import tighten_bound, with_spread
 from opspec.reference.stacking import Apply, apply_to_samples, choose_axis
 from opspec.reference.work import count_work
 from opspec_lowering.graph import Array, Node, Ref
 
 # A large tensor has more neighbours to pool and less room for samples, and a large graph less time.
 _SAMPLES, _FEWER_SAMPLES, _LARGE, _MUCH_WORK = 16, 8, 1 << 23, 1 << 24
-# How many samples take a jump that is in doubt, so that SIGMAS deviations cover it with room.
-_TAKERS = 2
-# A probe has found a jump if it moves a result by this many times what the samples explain.
-_SURPRISE = 3.0
-# The samples disprove a carried deviation if, pooled, they spread this many times as far.
-_DISPROOF = 1.25
 # No device is further from zero than this many times the largest sample or value.
 _REACH = 1 + 2 * SIGMAS
-# The squares of errors beyond these are beyond float64, so the samples say nothing of them.
-_LEAST_VARIANCE, _MOST_SIZE = 1e-290, 1e100
+# Beyond this size and its reciprocal, float64 may not hold the squares of errors.
+_MOST_SIZE = 1e100
 # However many elements there are, an eighth of a deviation may be a gain that no model has.
 _LEAST_GAIN = 1 / SIGMAS**2
 
@@ -57,13 +55,29 @@ class Samples:
         self._block: Sequence[int] = ()
         # Of each output: how many elements are judged, and each sample's squared shares of them.
         self._squares: dict[str, tuple[int, Array]] = {}
+        self._filled: dict[str, list[Region]] = {}  # the pieces that blocks have given
 
-    def fork(self, block: Sequence[int], regions: Mapping[str, tuple[slice, ...]]) -> "Samples":
+    def fork(self, block: Sequence[int], regions: Mapping[str, Region]) -> "Samples":
         """Gives the samples of the block at this index, which reads these parts of tensors."""
         samples = copy.copy(self)
         samples.held = {n: self.held[n][:, *regions[n]] for n in regions if n in self.held}
         samples._unbounded, samples._block, samples._squares = {**self._unbounded}, block, {}
         return samples
+
+    def put_piece(self, ref: Ref, region: Region, block: "Samples") -> None:
+        """Keeps a block's samples of a result, if it has any. Any thread may call it."""
+        if (piece := block.held.get(ref.name)) is not None:
+            room = np.empty((self._count, *get_shape(ref)), piece.dtype)
+            self.held.setdefault(ref.name, room)[:, *region] = piece
+            self._filled.setdefault(ref.name, []).append(region)
+
+    def join_pieces(self, ref: Ref, y: Bounded) -> None:
+        """Gives a result's samples its own value wherever a block found it exact."""
+        if regions := self._filled.pop(ref.name, None):
+            is_exact = np.ones(y.shape, bool)
+            for region in regions:
+                is_exact[region] = False
+            np.copyto(self.held[ref.name], y.value, where=is_exact)
 
     def evaluate_node(
         self,
@@ -99,7 +113,7 @@ class Samples:
     def restore_bounds(self, operands: Mapping[str, Bounded]) -> dict[str, Bounded]:
         """Gives a rough bound to each operand that has none."""
         return {
-            name: _with_spread(x, self.held[name]) if name in self._unbounded else x
+            name: with_spread(x, self.held[name]) if name in self._unbounded else x
             for name, x in operands.items()
         }
 
@@ -122,7 +136,7 @@ class Samples:
             return y
         if _may_cancel(node, moving):
             unknown = node.op not in POLE_FREE or any(map(_has_unknown, (own, *moving)))
-            y = _tighten_bound(y, self.held[ref.name], unknown)
+            y = tighten_bound(y, self.held[ref.name], unknown)
         if _is_gradient_of_shift(node):  # each device gets another's error
             self.held[ref.name] = np.roll(self.held[ref.name], -1, 0)
         return y
@@ -132,7 +146,7 @@ class Samples:
         limit = np.array(top * _REACH)
         y = Bounded(own.value, own.dtype, Error(limit, ZERO, limit), accumulator=accumulator)
         if self._uncarried[ref.name] == Need.ROUGH:
-            return _with_spread(y, self.held[ref.name])
+            return with_spread(y, self.held[ref.name])
         self._unbounded[ref.name] = top
         return y
 
@@ -153,15 +167,14 @@ class Samples:
             drawn = apply_to_samples(apply, exact, {n: self.held[n] for n in moving}, axis)
             if not can_jump(node.op) or node.results[0].name in self._uncarried:
                 return drawn
-            if not (probes := list(self._make_probes(node, moving))):
+            if not (probes := make_probes(node, moving, self.held)):
                 return drawn
-            stacked = {name: np.stack([each[name] for each in probes]) for name in probes[0]}
-            found = apply_to_samples(apply, exact, stacked, axis)
-        random = np.random.default_rng([_make_seed(node.results[0]), 1])
+            found = apply_to_samples(apply, exact, probes, axis)
+        random = np.random.default_rng([_make_seed(node.results[0]), 1, *self._block])
         drawn = [self._make_writable(node, samples) for samples in drawn]
         for y, samples, places in zip(own, drawn, found, strict=True):
             for there in places:
-                _take_jumps(node, y.value, samples, there, random)
+                take_jumps(node, y.value, samples, there, random)
         return drawn
 
     def _disturb(self, node: Node, ref: Ref, own: Bounded, samples: Array) -> float:
@@ -174,7 +187,7 @@ class Samples:
             reach = np.where(np.isfinite(own.radius), np.floor(own.radius), 0)
             for side in (1, -1):
                 there = np.clip(own.value + side * reach, own.dtype.lowest, own.dtype.highest)
-                _force_on_samples(samples, reach > 0, there.astype(own.value.dtype), random)
+                force_on_samples(samples, reach > 0, there.astype(own.value.dtype), random)
         return math.inf
 
     def _make_writable(self, node: Node, samples: Array) -> Array:
@@ -184,17 +197,6 @@ class Samples:
         if is_own and not any(np.may_share_memory(samples, each) for each in others):
             return samples
         return np.array(samples, order="C")
-
-    def _make_probes(self, node: Node, moving: Mapping[str, Bounded]) -> Iterator[dict[str, Array]]:
-        """Yields operands as far off as a device's can be, in ways that make a result jump."""
-        reaches = {
-            name: np.fmin(SIGMAS * np.sqrt(estimate_variance(x.value, self.held[name])), x.radius)
-            for name, x in moving.items()
-            if x.dtype.is_float
-        }
-        for pattern in _list_probe_patterns(node, {name: moving[name].value for name in reaches}):
-            for side in (1, -1):
-                yield {n: moving[n].value + reaches[n] * (side * pattern[n]) for n in reaches}
 
     def limit_typical_share(self, ref: Ref, y: Bounded) -> float | None:
         """Gives the most that the RMS of a right result's errors may be, each over its radius."""
@@ -283,113 +285,3 @@ def _may_cancel(node: Node, moving: Sequence[Bounded]) -> bool:
     Elsewhere the carried bound is as good as the samples, and knows the ends of a curve better.
     """
     return bool(moving) and (node.op in MIXING or (node.op in CANCELLING and len(moving) > 1))
-
-
-def _list_probe_patterns(
-    node: Node, values: Mapping[str, Array]
-) -> Iterator[dict[str, Array | float]]:
-    """Yields the directions in which to move the operands, to make the result jump."""
-    if node.op in RANKING:
-        # Two values close in on each other, so each needs less of its reach.
-        for name, value in values.items():
-            axis = node.arguments["axis"]
-            places = np.argsort(np.argsort(value, axis), axis).reshape(value.shape)
-            for bit in range(3):
-                yield {name: (1 - 2 * (places >> bit & 1)) * math.sqrt(0.5)}
-    elif values:
-        yield dict.fromkeys(values, 1.0)
-        if len(values) > 1:
-            yield {name: -1.0 if position else 1.0 for position, name in enumerate(values)}
-
-
-def _take_jumps(
-    node: Node, value: Array, samples: Array, there: Array, random: np.random.Generator
-) -> None:
-    """Makes some samples take each jump that a probe found and that too few took by chance."""
-    if node.op in ("top_k", "sort", "argsort", "hardmax"):  # a line's choices go together
-        axis = node.arguments["axis"]
-        is_choice = value.dtype.kind != "f" or node.op == "hardmax"
-        taken = sum((sample == there).all(axis, keepdims=True) for sample in samples)
-        missed = (there != value).any(axis, keepdims=True) & (taken < _TAKERS) & is_choice
-    elif node.op in RANKING:
-        missed = (there != value) & (sum(sample == there for sample in samples) < _TAKERS)
-    else:
-        gap = np.abs(there * 1.0 - value)
-        least, far = gap / (_SURPRISE * SIGMAS), np.zeros(gap.shape, np.int8)
-        for sample in samples:
-            far += np.abs(np.subtract(sample, value, dtype=np.float64)) > least
-        missed = np.isfinite(gap) & (gap > 0) & (far < _TAKERS)
-    if missed.any():
-        _force_on_samples(samples, missed, there, random)
-
-
-def _force_on_samples(
-    samples: Array, where: Array, there: Array, random: np.random.Generator
-) -> None:
-    """Gives two samples, chosen at random, the value `there` at each marked element."""
-    first = random.integers(1, len(samples), where.shape, np.int8)
-    apart = random.integers(1, len(samples) - 1, where.shape, np.int8)
-    second = 1 + (first - 1 + apart) % (len(samples) - 1)
-    for number in range(1, len(samples)):
-        chosen = where & ((first == number) | (second == number))
-        np.copyto(samples[number, ...], there, where=chosen)
-
-
-def _pool_variance(variance: Array) -> Array:
-    """Estimates each element's variance from its row's and its column's.
-
-    A few samples say little about one element alone.
-    """
-    shape = variance.shape
-    width = next(
-        (
-            n
-            for axis in reversed(range(len(shape)))
-            if (n := math.prod(shape[axis:])) >= LEAST_POOLED
-        ),
-        variance.size,
-    )
-    table = variance.reshape(-1, width)
-    rows = table.mean(1, keepdims=True)
-    # Each row by its own scale, so that one which took a jump does not set the pattern.
-    live = rows[:, 0] > 0
-    columns = (table[live] / rows[live]).mean(0) if np.count_nonzero(live) >= 4 else np.ones(width)
-    return np.asarray(rows * columns).reshape(shape)
-
-
-def _with_spread(y: Bounded, samples: Array) -> Bounded:
-    """Bounds y by its samples alone. They do not show which part of an error is shared."""
-    variance = estimate_variance(y.value, samples)
-    sigma = np.sqrt(np.maximum(variance, _pool_variance(variance)))
-    error = Error(SIGMAS * sigma, sigma, sigma)
-    return Bounded(y.value, y.dtype, error, accumulator=y.accumulator)
-
-
-def _tighten_bound(y: Bounded, samples: Array, keeps_unknown: bool) -> Bounded:
-    """Replaces a carried bound by what the samples show, which is mostly less."""
-    assert y.error
-    variance = estimate_variance(y.value, samples)
-    carried = sum(np.square(part, dtype=np.float64) for part in (y.error.scatter, y.error.drift))
-    usable = np.isfinite(carried) & (carried > 0)
-    ratio = _pool_variance(np.divide(variance, carried, out=np.zeros(y.shape), where=usable))
-    # The carried bound knows which elements have small errors, and the samples how small.
-    pooled = np.fmin(_pool_variance(variance), np.where(usable, ratio * carried, np.inf))
-    sigma = np.sqrt(np.maximum(variance, pooled))
-    # Errors may also be gathered, as by weights that undo an earlier layer's.
-    disproved = usable & (ratio > _DISPROOF**2)
-    kept = (carried < _LEAST_VARIANCE) | ~np.isfinite(y.value)
-    if keeps_unknown:
-        kept |= np.isinf(y.radius)
-    radius, scatter, drift = (
-        np.where(kept, part, np.fmin(part, limit))
-        for part, limit in (
-            (y.radius, SIGMAS * sigma),
-            (y.error.scatter, sigma),
-            (y.error.drift, sigma),
-        )
-    )
-    if disproved.any():
-        radius = np.where(disproved, np.fmax(y.radius, SIGMAS * sigma), radius)
-        drift = np.where(disproved, sigma, drift)
-    scatter = ZERO if is_zero(y.error.scatter) else scatter
-    return dataclasses.replace(y, error=Error(radius, scatter, drift, y.error.sources))

@@ -197,10 +197,14 @@ class Walk:
             return list(map(without_twin, made))
         return made
 
-    def make_output(self, ref: Ref, y: Bounded, samples: Samples) -> Output:
+    def end_twin(self, y: Bounded) -> Bounded:
+        """Leaves the overflows that y may show to further walks."""
         if isinstance(y, Twin):
             self.lasting |= y.causes
-            y = without_twin(y)
+        return without_twin(y)
+
+    def make_output(self, ref: Ref, y: Bounded, samples: Samples) -> Output:
+        y = self.end_twin(y)
         gain_share = samples.limit_gain_share(ref, y) if self._is_noisy else None
         if UNBOUNDED_RANGE in get_context().allow:
             y = with_underflow_error(y)

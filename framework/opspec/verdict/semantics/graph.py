@@ -12,7 +12,7 @@ from opspec.program.builder import GraphBuilder
 from opspec.program.liberties import Liberties
 from opspec.program.program import Program
 from opspec.program.tracing import GraphOps
-from opspec.reference.bounded import Bounded
+from opspec.reference.bounded import Bounded, Stored
 from opspec.reference.evaluation import Sink, evaluate, evaluate_values, stream_outputs
 from opspec.reference.loops import unroll_loops
 from opspec.reference.sampling import Samples
@@ -122,10 +122,14 @@ class _WatchedWalk(OverflowingWalk):
         def read(x: Ref | Number) -> Operand:
             if isinstance(x, Number):
                 return Operand(np.array(x.value), x.type.dtype, frozenset())
-            origins = self.origins.get(x.name, frozenset())
-            return Operand(operands[x.name].value, x.type.dtype, origins)
+            origins, y = self.origins.get(x.name, frozenset()), operands[x.name]
+            if isinstance(y, Stored) and not origins and has_trait(node.op, Trait.PRODUCT):
+                return Operand(y.stored, x.type.dtype, origins)  # no goal reads a weight
+            return Operand(y.value, x.type.dtype, origins)
 
         made = super().evaluate_node(node, apply, operands, samples)
+        if isinstance(made[0], Stored) and not any(map(self.origins.get, operands)):
+            return made  # a view of a weight, which need not be widened
         given = [*map(read, node.operands)]
         origins = frozenset().union(*(x.origins for x in given))
         op = node.op if OPS[node.op].is_built_in else ""

@@ -12,7 +12,7 @@ from opspec.program.data import Source
 from opspec.program.liberties import STRICT, Liberties
 from opspec.program.mlir import Check
 from opspec.program.program import Program
-from opspec.reference.bounded import Bounded
+from opspec.reference.bounded import Bounded, Stored
 from opspec.reference.evaluation import Sink
 from opspec.reference.walks import Evaluation, Walk
 from opspec_lowering.graph import Array, Location, Shape
@@ -110,6 +110,8 @@ class OverflowingWalk(Walk):
         super().__init__(sampled=False, watches=False)
 
     def store_result(self, name: str, y: Bounded) -> Bounded:
+        if isinstance(y, Stored):  # the case's own data
+            return y
         if not y.dtype.is_float or not (beyond := np.abs(y.value) > y.dtype.highest).any():
             return y
         return Bounded(np.where(beyond, y.value * np.inf, y.value), y.dtype)
