@@ -78,10 +78,10 @@ ROUTES = {
 }
 # `run` takes every route, and `merge` and `compare` read what it wrote.
 COMMANDS = {
-    "pytest": ("cpu", "mlir", "export", "kernel", "compiler"),
-    "bench": ("cpu", "mlir", "onnxruntime", "kernel", "compiler"),
-    "fuzz": ("cpu", "onnxruntime", "compiler"),
-    "case.run": ("cpu", "mlir", "onnxruntime", "kernel", "compiler"),
+    "pytest": ("cpu", "mlir", "export", "kernel"),
+    "bench": ("cpu", "mlir", "onnxruntime", "kernel"),
+    "fuzz": ("cpu", "onnxruntime"),
+    "case.run": ("cpu", "mlir", "onnxruntime", "kernel"),
     "assert_matches": ("kernel",),  # which is `opspec.check` and an assertion
 }
 # Their status says whether they could do their own job, and nothing of a compiler.
