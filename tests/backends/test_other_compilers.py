@@ -108,6 +108,7 @@ def test_what_onnx_lacks_is_unsupported():
         ("full(i32[3], 2000000000)", "einsum([x], 'a->')", "unsupported"),
         ("values(f32[2], [0.9, 2.5])", "convert(convert(x, u4), f32)", "passed"),
         ("full(i32, 1)", "one_hot(x, 3)", "passed"),
+        ("full(f8e4m3fn[2, 2], 3)", "scaled_matmul(x, x, x, x, block_size=1)", "unsupported"),
         ("f32[1, 1, 2]", "conv_transpose(x, x, output_padding=1, dilation=2)", "unsupported"),
     ],
 )

@@ -20,7 +20,7 @@ Made = Sequence[Tensor] | None
 Step = Callable[[Ops, Op, Arguments, Results], Made]
 
 _TAKE_FP8 = {
-    *("convert", "bitcast", "quantize_linear", "dequantize_linear"),
+    *("convert", "bitcast", "quantize_linear", "dequantize_linear", "scaled_matmul"),
     *("transpose", "reshape", "barrier", "scan", "cond"),
 }
 _FAMILIES_THAT_NEED_ELEMENTS = ("convolution", "conv_block", "pooling", "norms", "resizing")
