@@ -1,7 +1,9 @@
 """A child's output is capped, and its death is seen, whoever holds its pipes."""
 
+import os
 import re
 import sys
+import threading
 
 import psutil
 import pytest
@@ -66,3 +68,22 @@ def test_every_child_is_started_with_a_guard():
     start = re.compile(r"subprocess\.(run|call|check_\w+|Popen)\(|os\.(system|popen|\w*spawn\w*)\(")
     sources = [*(ROOT / "framework").rglob("*.py"), *(ROOT / "lowering").rglob("*.py")]
     assert [each.name for each in sources if start.search(each.read_text())] == ["guards.py"]
+
+
+def test_a_child_starts_while_another_thread_changes_the_environment():
+    names, done = [f"OPSPEC_TEST_{n}" for n in range(30)], threading.Event()
+
+    def change():
+        while not done.wait(1e-5):
+            os.environ.update(dict.fromkeys(names, "1"))
+            for name in names:
+                del os.environ[name]
+
+    (thread := threading.Thread(target=change)).start()
+    try:
+        for _ in range(150):
+            with open_guarded_child(["true"]) as child:
+                assert child.wait() == 0
+    finally:
+        done.set()
+        thread.join()

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import os
 import pickle
 import signal
 import sys
@@ -16,6 +15,7 @@ from typing import Any, get_args
 from opspec.backends.failure import Failure, FailureStatus
 from opspec.backends.poison import tune_malloc
 from opspec.backends.protocol import Resources
+from opspec.base.guards import copy_environment
 from opspec.base.pipes import Log, Pipes
 from opspec.result.findings import Died
 from opspec.result.status import Stage
@@ -133,7 +133,12 @@ class Worker:
         # By path and with -P: it needs nothing from the working folder.
         self._child = resources.processes.start(
             [sys.executable, "-P", Path(__file__).with_name("serving.py")],
-            {"OPENBLAS_NUM_THREADS": "1", **os.environ, **kind.environment, **tune_malloc()},
+            {
+                "OPENBLAS_NUM_THREADS": "1",
+                **copy_environment(),
+                **kind.environment,
+                **tune_malloc(),
+            },
         )
         self._log = Log(_LOG_BYTES)
         self._pipes = Pipes(self._child, self._log.add, _GRACE_SECONDS)

@@ -26,14 +26,21 @@ def _renew_lifeline() -> None:
 os.register_at_fork(after_in_child=_renew_lifeline)
 
 
+def copy_environment() -> dict[str, str]:
+    """pytest's thread sets and deletes a variable with every test, while lanes start children."""
+    return {name: value for name in os.environ if (value := os.environ.get(name)) is not None}
+
+
 def start_guarded(
     command: Sequence[str | Path], environment: Mapping[str, str] | None = None
 ) -> tuple[Child, Child]:
     """Starts a child with a pipe for each standard stream, and its guard. Raises OSError."""
     silent, pipe = subprocess.DEVNULL, subprocess.PIPE
+    # With no `env`, exec reads the C library's list, and fails if another thread changes that.
+    environment = copy_environment() if environment is None else environment
     # Outside our own group, Ctrl-C reaches us alone and is no "crash".
     guard = subprocess.Popen(
-        _GUARD, stdin=_lifeline[0], stdout=silent, stderr=silent, process_group=0
+        _GUARD, stdin=_lifeline[0], stdout=silent, stderr=silent, env={}, process_group=0
     )
     try:
         child = subprocess.Popen(

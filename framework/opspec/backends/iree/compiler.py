@@ -15,6 +15,7 @@ from opspec.backends.iree.recipes import digest_recipe
 from opspec.backends.iree.toolchain import Toolchain
 from opspec.backends.protocol import Resources, Target
 from opspec.base.cache import Cache, Module, digest_bytes
+from opspec.base.guards import copy_environment
 from opspec.base.notices import print_notice
 
 _NO_CACHE = Cache(Path(os.devnull))  # nothing can be written there
@@ -117,7 +118,12 @@ class Compiler:
         command = [str(self._toolchain.require_compiler()), "-", *flags]
         command += [] if self._resources.threads > 1 else ["--mlir-disable-threading"]
         done = self._resources.processes.run(
-            command, seconds, "compile", text.encode(), lenient, {**_FASTER_MALLOC, **os.environ}
+            command,
+            seconds,
+            "compile",
+            text.encode(),
+            lenient,
+            {**_FASTER_MALLOC, **copy_environment()},
         )
         if done.returncode or not done.stdout:
             raise CompilerRejection(done.returncode, done.stderr.decode(errors="replace"))
