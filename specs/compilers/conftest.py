@@ -10,7 +10,8 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # or its import reports to Intel
 
 REFUSAL = re.compile(
     r"No conversion rule found|is not supported|[Dd]oesn't support|Unsupported (padding|operation)"
-    r"|must be divisible by the block size|No nested TensorIterator"
+    r"|must be divisible by the block size|No nested TensorIterator|Unsupported type"
+    r"|element type must be"
 )
 DOUBLE, FIRST_THAT_NUMPY_LACKS = 11, 16  # of ONNX's dtypes
 
@@ -30,8 +31,7 @@ def compile_with_openvino(model, **properties):
         if REFUSAL.search(str(error)):
             raise opspec.Unsupported(error) from None
         raise
-    # Its copy of an empty output has no axes.
-    return lambda inputs: compiled(inputs, share_outputs=True).to_tuple()
+    return lambda inputs: compiled(inputs).to_tuple()
 
 
 installed = next(iter(importlib.metadata.distributions(name="openvino")), None)
@@ -40,5 +40,5 @@ opspec.define_compiler(
     compile_with_openvino,
     version=installed.version if installed else None,
     opset=24,
-    allow={"excess_precision": ["convert"]},
+    allow={"excess_precision": ["convert"], "narrow": ["selu"]},  # gamma is cast, as in ONNX
 )

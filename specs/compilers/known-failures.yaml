@@ -184,3 +184,177 @@ failures:
     stage: compile
     message: 'Unhandled type in getScalarTypeForType: ui64'
     reason: IREE's ONNX front end aborts on a Scan that stacks u64.
+  - spec: erf_near_zero
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 100%, off by 0.34
+    reason: Erf is accurate only in absolute terms.
+  - spec: antialiased_vector
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 100%, off by 0.33
+    reason: Resize ignores antialias.
+  - spec: excluded_taps
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 100%, off by 0.025
+    reason: Resize ignores exclude_outside.
+  - spec: folded_addends
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 100%, off by 1
+    reason: It adds the two constants first.
+  - spec: integer_mean
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 100%, off by 1
+    reason: It divides integers in f32, and rounds where Div truncates.
+  - spec: long_integers
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 100%, off by 0.67
+    reason: Its CPU plugin computes i64 in i32.
+  - spec: shifted_out
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 100%, off by 1
+    reason: BitShift saturates.
+  - spec: tied_ranks
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 100%, off by 1
+    reason: TopK does not keep equal elements in their order.
+  - spec: unsigned_magnitude
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 100%, off by 1
+    reason: Its CPU plugin computes u32 in i32.
+  - spec: wrapping_byte
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 100%, off by 3.3
+    reason: Integers saturate. ONNX does not say, but its reference implementation wraps.
+  - spec: bias_for_each_row
+    target: openvino
+    release: '2026.5'
+    stage: compile
+    message: 'the compiler raised RuntimeError: -- Conversion is failed for: LayerNormalization-\d+'
+    reason: LayerNormalization takes no bias that has more axes than it normalizes.
+  - spec: branch_reads_output
+    target: openvino
+    release: '2026.5'
+    stage: compile
+    message: 'the compiler raised RuntimeError: -- Conversion is failed for: If-\d+'
+    reason: Its ONNX front end gives that branch one output too many.
+  - spec: byte_dot
+    target: openvino
+    release: '2026.5'
+    stage: run
+    message: y should be i32, and is i32\[\d+\]
+    reason: MatMulInteger of two vectors gives a vector.
+  - spec: empty_broadcast
+    target: openvino
+    release: '2026.5'
+    stage: compile
+    message: killed by SIGFPE
+    reason: It divides by zero as it compiles an Expand of an empty tensor.
+  - spec: half_round_trip
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 100%, off by 0.0001
+    reason: It drops both Casts.
+  - spec: scalar_broadcast
+    target: openvino
+    release: '2026.5'
+    stage: run
+    message: y should be f32, and is f32\[\d+\]
+    reason: Expand to no axes gives a vector.
+  - spec: scan_argument
+    target: openvino
+    release: '2026.5'
+    stage: compile
+    message: 'the compiler raised RuntimeError: -- Conversion is failed for: Scan-\d+'
+    reason: Its ONNX front end counts what a Scan's body reads from outside as a state.
+  - spec: scan_of_no_steps
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      first: 100%, off by 2
+    reason: A Scan of no steps does not give its first state back.
+  - spec: scan_of_state
+    target: openvino
+    release: '2026.5'
+    stage: run
+    message: every should be f32\[\d+, \d+\], and is f32\[\d+, \d+\]
+    reason: It stacks one step in place of all.
+  - spec: wide_integer_sum
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 100%, off by 6e-8
+    reason: It adds up integers in f32, as it multiplies them in MatMul.
+  - spec: window_over_input
+    target: openvino
+    release: '2026.5'
+    stage: compile
+    message: 'the compiler raised RuntimeError: -- Conversion is failed for: AveragePool-\d+'
+    reason: A pool refuses a window that is longer than its input, though ceil_mode allows it.
+  - spec: scan_of_no_steps
+    target: onnxruntime
+    release: '1.32'
+    stage: run
+    message: Invalid dim0_offset of 0
+    reason: Scan takes a first slice of a tensor that has none.
+  - spec: negative_scale
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 46% to 100%, off by up to 200
+      y with extremes: 16% to 100%, off by up to 50
+      y with low: 46% to 100%, off by up to 70
+    reason: A MaxPool between a DequantizeLinear and a QuantizeLinear with a negative scale is wrong.
+  - spec: unsigned_scan
+    target: openvino
+    release: '2026.5'
+    stage: run
+    message: every should be u64\[2\], and is u64\[1\]
+    reason: It stacks one step in place of all.
+  - spec: small_expm1
+    target: inductor:cpu
+    release: '2.13'
+    stage: compare
+    wrong:
+      y: 100%, off by 0.0066
+    reason: The vectorized expm1 is exp(x) - 1. Eager PyTorch is right.
+  - spec: long_integer_sum
+    target: openvino
+    release: '2026.5'
+    stage: compare
+    wrong:
+      y: 100%, off by 1
+    reason: Its CPU plugin computes i64 in i32.
