@@ -5,6 +5,7 @@ import pytest
 import faulty
 from opspec.backends.iree.toolchain import find_toolchain
 from opspec.frontends.yaml.spec import YamlSpec
+from opspec.run.conftests import load_conftests
 from opspec.run.known.coverage import is_for_inconclusive
 from opspec.run.known.entries import FILE_NAME, read_entries
 from opspec.run.options import Options
@@ -16,6 +17,7 @@ ENTRIES = [e for path in (ROOT / "specs").rglob(FILE_NAME) for e in read_entries
 
 
 def test_no_entry_has_a_slip():
+    load_conftests([ROOT / "specs"])  # for the targets that they define
     assert not list(map(str, EntryLinter().lint_file(ENTRIES)))
 
 

@@ -72,7 +72,7 @@ def test_a_fault_is_suspected_only_where_it_was_seen(graph, target, outcome, ire
 def test_the_patterns_name_only_what_exists():
     words = {*TESTS, "read_by", *OPS, *(op.family for op in OPS.values()), *DTYPES, "fp8"}
     words |= {name for op in OPS.values() for name in op.parameters}
-    words |= {"im2col", "native", "powf", "remf"}
+    words |= {"im2col", "native", "powf", "remf", "same_upper", "same_lower"}
     parts = (part for f in load_known_faults() for each in f.patterns for part in ast.walk(each))
     assert {part.id for part in parts if isinstance(part, ast.Name)} <= words
 
