@@ -22,7 +22,7 @@ from opspec_lowering.graph.weights import list_weights
 _INPUT_COPIES = 6  # of two data sets, on the way to the worker, and in its buffers
 _OUTPUT_COPIES = 6  # the same, and the first call's
 _INLINE_COPIES = 12  # as an attribute, as hex, in the compiler and in the module
-_WEIGHT_COPIES = 4  # ours, their file, and a runtime's own, before and after it lays them out
+_WEIGHT_COPIES = 3  # ours, their file, and a runtime's own
 _INNER_COPIES = 4  # of the values between layers: on the device, twice on the way, and ours
 
 # Bytes for each element.
