@@ -24,6 +24,7 @@ import torch.nn.functional as F
 
 import opspec
 from opspec.base.threads import count_cores
+from opspec.harness.arrays import to_numpy
 
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 
@@ -34,7 +35,6 @@ class Kernel:
     dtype: str
     shapes: dict  # of each input; a str among its extents is the number of rows, which may grow
     graph: str = ""  # if there is none, the function is traced
-    allow: tuple = ()  # what PyTorch's own kernel takes on a GPU
 
 
 def rotate(x, cos, sin):
@@ -161,13 +161,10 @@ def make_case(kernel: Kernel, growth: float) -> tuple[opspec.Case, list[torch.Te
 
 def run_kernel(kernel: Kernel, inputs: list[torch.Tensor], device: str) -> torch.Tensor:
     """A CPU may take minutes for a 16-bit product, so there it is in f32 and then rounded."""
-    if (device == "cpu" and kernel.function in (torch.matmul, F.linear)) or is_slow(kernel, device):
+    is_product = kernel.function in (torch.matmul, F.linear) or "q" in kernel.shapes
+    if device == "cpu" and (is_product or kernel.dtype == "f16"):
         return kernel.function(*(x.float() for x in inputs)).to(inputs[0].dtype)
     return kernel.function(*(x.to(device) for x in inputs)).cpu()
-
-
-def is_slow(kernel: Kernel, device: str) -> bool:
-    return device == "cpu" and (kernel.dtype == "f16" or "q" in kernel.shapes)
 
 
 def measure(work: Callable, clock: Callable[[], float]) -> tuple[object, float, int]:
@@ -203,23 +200,18 @@ def misses_wrong_elements(case: opspec.Case, y: torch.Tensor, allow: tuple) -> b
     for place in (0, y.numel() - 1, *np.random.default_rng(0).integers(y.numel(), size=2)):
         right = flat[place].clone()
         flat[place] = right + (rms / 2 + right.abs() / 10)
-        verdict = case._oracle.judge({name: to_array(y)}, frozenset(allow), diagnose=False)
+        verdict = case._oracle.judge({name: to_numpy(y)}, frozenset(allow), diagnose=False)
         flat[place] = right
         if [each.count for each in verdict.findings] != [1]:
             return True
     return False
 
 
-def to_array(y: torch.Tensor) -> np.ndarray:
-    codes = y.view(getattr(torch, f"int{8 * y.element_size()}")).numpy()
-    return codes.view(str(y.dtype).removeprefix("torch."))
-
-
 def time_kernel(name: str, growth: float, is_compared: bool, options: argparse.Namespace) -> dict:
     kernel, clock = (TABLE | OTHERS)[name], time.process_time if options.cpu else time.perf_counter
     case, inputs = make_case(kernel, growth * options.share)
     y = run_kernel(kernel, inputs, options.device).contiguous()
-    allow = (*options.allow, *(kernel.allow if options.device == "cuda" else ()))
+    allow = tuple(options.allow)
 
     def compare_in_float64() -> bool:
         return torch.allclose(
@@ -252,7 +244,7 @@ def main() -> int:
     add("--device", choices=("cpu", "cuda"), default="cpu", help="computes the judged outputs")
     add("--faults", action="store_true", help="plant single wrong elements, as cuda always does")
     add("--growth", type=int, default=10, help="also with so many times the rows; 1 for not")
-    add("--repeats", type=int, default=3, help="the best of these counts")
+    add("--repeats", type=int, default=2, help="the best of these counts")
     add("--share", type=float, default=1.0, help="of the rows, for a quick look")
     add("--cpu", action="store_true", help="count CPU time, on a busy machine")
     add("--allow", action="append", default=[], metavar="LIBERTY")
@@ -265,7 +257,8 @@ def main() -> int:
         parser.error(f"there is no kernel {', '.join(unknown)}")
     print(f"{count_cores()} cores, PyTorch {torch.__version__}, outputs from {options.device}")
     larger = f" | Time at {options.growth}x the rows | Memory then" * (options.growth > 1)
-    print(f"| Kernel | Verdict | float64 | Ratio | Tolerance used | Memory{larger} |")
+    heading = f"| Kernel | Verdict | float64 | Ratio | Tolerance used | Memory{larger} |"
+    print(heading, "|---" * (heading.count("|") - 1) + "|", sep="\n")
     is_right = True
     for name in names:
         own = time_apart(name, 1, True, options)
@@ -273,8 +266,7 @@ def main() -> int:
         cells = [name, f"{own['seconds']:.2f} s", f"{own['float64']:.2f} s", f"{ratio:.2f}x"]
         cells += [f"{own['used']:.2f}", f"{own['memory'] >> 20} MiB"]
         if options.growth > 1:
-            once = argparse.Namespace(**vars(options) | {"repeats": 1})
-            grown = time_apart(name, options.growth, False, once)
+            grown = time_apart(name, options.growth, False, options)
             cells += [f"{grown['seconds'] / own['seconds']:.1f}x", f"{grown['memory'] >> 20} MiB"]
             is_right &= grown["is_right"]
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -205,3 +205,16 @@ def test_either_slope_is_right_exactly_at_a_kink(formula):
     assert run_kernel(case, lambda x: F32((x > 0) & (x < 6))).ok
     assert run_kernel(case, lambda x: F32((x >= 0) & (x <= 6))).ok
     assert run_kernel(case, lambda x: F32(x > 0)).status == "wrong_result"
+
+
+def test_a_running_mean_of_whole_numbers_passes_as_a_result():
+    case = case_of(
+        "inputs: {x: 'integers(f32[8, 1000], 1000, 1001)'}\n"
+        "graph: {mean: 'reduce_mean(x, -1, true)', y: x - mean}\n"
+        "outputs: [mean, y]"
+    )
+    x, mean = case.inputs["x"], np.zeros((8, 1), np.float32)
+    for n in range(1000):
+        mean += (x[:, n : n + 1] - mean) / np.float32(n + 1)
+    assert case.check(case.expected | {"mean": mean}).ok
+    assert not case.check(case.expected | {"mean": mean * np.float32(1.001)}).ok

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from opspec.reference.axes import Window, get_shape
 from opspec.reference.kinds import MOVES, PRODUCTS
 from opspec.reference.steps import Step
-from opspec_lowering.graph import Ref
+from opspec_lowering.graph import Ref, Shape
 
 # Elements: few enough for the cache, and enough for threads to spend little time under the GIL.
 BLOCK = 1 << 18
@@ -49,7 +49,6 @@ class Dimension:
 
     at: Mapping[str, int | None]  # by each tensor's name: its axis, or None if it is taken whole
     units: int
-    run: int = 0  # the extent, if it is a last axis, whose pieces are short runs in memory
     windows: Mapping[str, Window] = field(default_factory=dict)  # of tensors that it slides along
     parts: int = 1
 
@@ -174,6 +173,7 @@ class _Load:
     size: int
     price: _Price
     is_read: bool
+    shape: Shape
 
 
 class _Draft:
@@ -197,16 +197,17 @@ class _Draft:
             group[1] = max(group[1], load.size if memory else 0)
             group[2] += memory if load.is_read else 0
             group[3] = max(group[3], 0 if load.is_read else memory)
+        # Pieces of the largest tensor's last axis are short runs in memory.
+        name = max(loads, key=lambda name: loads[name].size * loads[name].price.time, default="")
+        shape = loads[name].shape if loads else ()
+        is_last = (each.at.get(name.lstrip("+")) == len(shape) - 1 for each in dimensions)
+        self._runs = [shape[-1] if each else math.inf for each in is_last]
         self.cost, self._memory, self._parts = min(self._list_cuts(), key=lambda cut: cut[0])
 
     @staticmethod
     def start(step: Step, narrow: Collection[str]) -> "_Draft":
         y = step.node.results[0]
-        runs = {y.type.rank - 1: get_shape(y)[-1]} if y.type.rank else {}
-        dimensions = [
-            Dimension({y.name: axis.result}, axis.units, runs.get(axis.result, 0))
-            for axis in step.axes
-        ]
+        dimensions = [Dimension({y.name: axis.result}, axis.units) for axis in step.axes]
         return _Draft([], dimensions, {}, narrow).add(step)
 
     def add(self, step: Step) -> "_Draft":
@@ -251,8 +252,8 @@ class _Draft:
         memory = read + computed
         time *= 1 + math.log2(max(largest / BLOCK, 1)) / 12  # for the cache
         time *= max(memory / (_ROOM * BLOCK), 1)
-        for each, count in zip(self._dimensions, parts, strict=True):
-            time *= 1 + (count - 1) * BLOCK / 16384 / each.run if each.run else 1
+        for each, count, run in zip(self._dimensions, parts, self._runs, strict=True):
+            time *= 1 + (count - 1) * BLOCK / 16384 / max(run, 1)
             time *= 1.05 if each.windows and count > 1 else 1  # bands overlap
         return time * math.prod(parts), memory, largest
 
@@ -274,7 +275,7 @@ def _extend(dimension: Dimension, step: Step) -> Dimension | None:
         at[x.name] = place
         windows |= {x.name: window} if window else {}
     units = math.gcd(dimension.units, axis.units if axis else 0)
-    return Dimension(at, units, dimension.run, windows) if units > 1 else None
+    return Dimension(at, units, windows) if units > 1 else None
 
 
 def _list_loads(step: Step, narrow: Collection[str]) -> Iterator[tuple[str, _Load]]:
@@ -288,18 +289,18 @@ def _list_loads(step: Step, narrow: Collection[str]) -> Iterator[tuple[str, _Loa
             price = _Price(4, 40)  # it has errors
         if "dilation" in node.arguments and node.op in PRODUCTS and x is step.operands[0]:
             price = price._replace(time=8 * price.time)  # a convolution copies it for each tap
-        yield x.name, _Load(x.type.size, price, is_read=True)
+        yield x.name, _Load(x.type.size, price, True, get_shape(x))
     price = _MOVED if node.op in _CHEAP else _COMPUTED
     if node.op in PRODUCTS:
         pairs = math.prod(x.type.size for x in step.operands[:2])
         price = price._replace(time=price.time + math.sqrt(pairs / max(y.type.size, 1)) / 32)
     elif node.op not in _CHEAP and node.op != "attention":
         for x in (x for x in step.operands if x.type.size > y.type.size):  # a reduction's terms
-            yield f"+{x.name}", _Load(x.type.size, _COMPUTED, is_read=False)
+            yield f"+{x.name}", _Load(x.type.size, _COMPUTED, False, get_shape(x))
     for each in node.results:
-        yield each.name, _Load(each.type.size, price, is_read=False)
+        yield each.name, _Load(each.type.size, price, False, get_shape(each))
     if scores := _count_scores(step):
-        yield f"+{y.name}", _Load(scores, _SCORE, is_read=False)
+        yield f"+{y.name}", _Load(scores, _SCORE, False, get_shape(y))
 
 
 def _count_scores(step: Step) -> int:

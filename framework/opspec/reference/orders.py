@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opspec.reference.bounded import Bounded
+from opspec.reference.bounded import MANY, Bounded
 from opspec.reference.precision import get_context
 from opspec_lowering.graph import Array
 
@@ -57,13 +57,17 @@ def measure_signs(operands: Sequence[Bounded]) -> tuple[float, float]:
 
 
 def _sample_rows(values: Array, axis: int) -> Array:
-    """Gives lines along the axis as rows, each scaled to at most 1. Of many it takes a sample."""
+    """Gives lines along the axis as rows, each scaled to fit f32. Of many it takes a sample."""
     moved = np.moveaxis(values, axis, -1)[None]
     count, wanted = values.size // moved.shape[-1], max(_EXAMINED // moved.shape[-1], 1)
     if count > wanted:
-        chosen = np.random.default_rng(0).choice(count, wanted, replace=False)
+        chosen = np.sort(np.random.default_rng(0).choice(count, wanted, replace=False))
         moved = moved[np.unravel_index(chosen, moved.shape[:-1])]
     rows = moved.reshape(-1, moved.shape[-1])
+    if rows.size > MANY:  # lines of ordinary sizes need no scaling
+        narrow = np.asarray(rows, np.float32)
+        if 1e-15 < (power := np.einsum("ij,ij->i", narrow, narrow)).min() <= power.max() < 1e15:
+            return narrow
     largest = np.abs(rows).max(1, keepdims=True)
     usable = np.isfinite(largest) & (largest > 0)
     scaled = rows / largest if usable.all() else np.where(usable, rows / largest, 0)
@@ -82,10 +86,12 @@ def measure_pattern_share(values: Array) -> float:
         views.append(_sample_rows(flat, 0))
     share = 0.0
     for rows in views:
-        power = np.square(np.abs(np.fft.rfft(rows)))
+        spectrum = np.fft.rfft(rows)
+        power = np.square(spectrum.real) + np.square(spectrum.imag)
         total = power.sum(1, keepdims=True)
-        strong = np.where(power * power.shape[1] > _SIGNIFICANT * total, power, 0)
-        share = max(share, float((strong.sum(1) / np.maximum(total[:, 0], 1e-30)).max()))
+        if (is_strong := power > total * (_SIGNIFICANT / power.shape[1])).any():
+            strong = (power * is_strong).sum(1)
+            share = max(share, float((strong / np.maximum(total[:, 0], 1e-30)).max()))
     return math.sqrt(share)
 
 
