@@ -98,6 +98,14 @@ def test_a_value_can_be_made_an_output(tmp_path, place):
     assert place != "behind links" or run_program(program, "onnxruntime")
 
 
+def test_iree_imports_an_added_output_whose_type_the_model_declares(tmp_path):
+    model = onnx.shape_inference.infer_shapes(model_of(NET, 17, w=W))
+    more, _ = with_value(load_program(save(tmp_path / "m.onnx", model)), "a")
+    (target,) = resolve_targets(["cpu"], Settings())
+    head = target.backend.source(CompileTask(more, target)).partition("attributes")[0]
+    assert head.count("[?,128]") == 3
+
+
 def test_a_piece_has_only_its_own_nodes(tmp_path):
     program = load_program(save_net(tmp_path, opset=13), batch=2)
     (_, a), (_, c) = with_value(program, "a"), with_value(program, "c")

@@ -72,8 +72,13 @@ class UsersOnnx:
 
         model = onnx.ModelProto()
         model.CopyFrom(self.model)
-        declared = {each.name: each for each in self.model.graph.output}
-        names = self.name_outputs(graph)
+        own, names = self.model.graph, self.name_outputs(graph)
+        ranked = (each for each in own.value_info if each.type.tensor_type.HasField("shape"))
+        declared = {each.name: each for each in (*ranked, *own.input, *own.output)}
+        # Shape inference would refine only one of two declarations, and importers want them equal.
+        added = {*names} - {each.name for each in own.output}
+        del model.graph.value_info[:]
+        model.graph.value_info.extend(each for each in own.value_info if each.name not in added)
         del model.graph.output[:]
         for number, (name, y) in enumerate(zip(names, graph.outputs.values(), strict=True)):
             if name in names[:number]:
