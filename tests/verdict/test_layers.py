@@ -299,7 +299,7 @@ def test_the_commands_name_the_first_wrong_layer_and_reduce_starts_there(quick):
 def test_the_summary_says_that_a_pass_was_judged_by_layers(quick):
     quick.write("model.yaml", MODEL)
     output = quick.opspec("run", "model.yaml", "--layers", "--data=given", "--target=vmvx").output
-    assert "model[vmvx]: also judged by layers: of 3 layers" in output
+    assert "model[vmvx]: also judged by layers: none of 3 is wrong" in output
 
 
 STABLEHLO = """

@@ -217,8 +217,6 @@ class JudgedByLayers(_Finding):
     """No layer is wrong."""
 
     count: int
-    worst: str  # the layer that uses most of its tolerance
-    used: float
     is_conclusive: bool  # whether the whole graph's verdict is, without its layers
     kind: Literal["judged_by_layers"] = "judged_by_layers"
     role = "note"

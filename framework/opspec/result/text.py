@@ -138,13 +138,10 @@ def format_layers(aside: f.OfLayers) -> str:
                 f"each of its {count} layers is right when the values between them are outputs "
                 "too, so the fault may lie in how they are fused, or share memory"
             )
-        case f.JudgedByLayers(count, worst, used, is_conclusive):
-            head = "also judged by layers" if is_conclusive else "judged by layers"
-            whole = "" if is_conclusive else ", since the whole graph is inconclusive"
-            return (
-                f"{head}{whole}: of {count} layers, {worst} uses the most of its tolerance "
-                f"({used:.0%})"
-            )
+        case f.JudgedByLayers(count, is_conclusive=True):
+            return f"also judged by layers: none of {count} is wrong"
+        case f.JudgedByLayers(count):
+            return f"judged by layers, since the whole graph is inconclusive: all {count} are right"
         case f.UncheckedLayer(name, ops, why):
             return f"the layer {name} ({', '.join(ops)}) is inconclusive: {why}"
         case f.Strays(output, written, layered):

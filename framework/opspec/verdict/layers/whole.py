@@ -41,8 +41,7 @@ def combine_verdicts(
     doubts = [*map(_make_doubt, (each for each in layers if not each.verdict.ok))][:1]
     if whole.status == "wrong_result":
         return _add_findings(verdict, doubts[0] if doubts else findings.NoWrongLayer(len(layers)))
-    worst = max(layers, key=lambda each: each.verdict.used)
-    judged = findings.JudgedByLayers(len(layers), worst.layer.name, worst.verdict.used, whole.ok)
+    judged = findings.JudgedByLayers(len(layers), whole.ok)
     if whole.ok:
         return _add_findings(_add_warnings(replace(verdict, used=used), *doubts, *strays), judged)
     if doubts or strays:
