@@ -14,6 +14,7 @@ from opspec.frontends.yaml.spec import YamlSpec
 from opspec.program.rounding import nearest
 from opspec.reference import chains
 from opspec.reference.axes import RULES, find_axes, find_band_axis
+from opspec.reference.bounded import MANY, add_in_quadrature
 from opspec.reference.evaluation import evaluate
 from opspec.reference.registry import REFERENCES
 from opspec.reference.walks import Walk
@@ -221,7 +222,7 @@ def test_the_short_ways_for_large_tensors_give_the_same_bounds(formula, monkeypa
 def test_an_error_that_blocks_share_does_not_average_away(tiny_blocks):
     text = "inputs: {x: 'uniform(f16[64, 128], 1, 2)', a: 'f16[32, 128]'}\ngraph:\n"
     program = program_of(text + "  y: reduce_sum(x * reduce_sum(a, 0), out=f32)")
-    whole, made = evaluate_program(program).outputs["y"].bounded, tiny_blocks(128)
+    whole, made = evaluate_program(program).outputs["y"].bounded, tiny_blocks(64)
     cut = evaluate_program(program).outputs["y"].bounded
     assert any(each.parts == 64 for chain in made for each in chain.dimensions)
     assert cut.radius == pytest.approx(whole.radius, rel=0.05)
@@ -232,6 +233,28 @@ def test_a_hidden_nan_reaches_the_result_in_blocks_too(tiny_blocks):
     program.inputs["v"][0, -1, 0] = np.nan
     whole, _ = evaluate_program(program), tiny_blocks(64)
     assert_agree(whole, evaluate_program(program))
+
+
+def test_early_causal_queries_go_in_wider_blocks_of_no_more_scores(tiny_blocks):
+    inputs = "inputs: {q: 'f32[256, 4]', k: 'f32[256, 4]', v: 'f32[256, 4]'}"
+    program = program_of(inputs + "\ngraph: {y: 'attention(q, k, v, causal=true)'}")
+    whole, made = evaluate_program(program), tiny_blocks(2048)
+    assert_agree(whole, evaluate_program(program))
+    (cuts,) = (np.array(each.cuts) for each in made[-1].dimensions)
+    widths = np.diff(cuts)
+    assert (cuts[0], cuts[-1], widths[-1], widths.max()) == (0, 256, 16, 32)
+    assert (widths * cuts[1:]).max() == 16 * 256
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+@pytest.mark.parametrize("size", ["smallest_normal", "eps", "max"])
+def test_deviations_add_up_over_the_whole_range(kind, size):
+    a, b = np.random.default_rng(0).uniform(0.1, 0.5, (2, 2 * MANY)).astype(kind)
+    a[:2], b[:3] = 0, 0
+    a[::5] *= getattr(np.finfo(kind), size)
+    b[::7] *= getattr(np.finfo(kind), size)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(add_in_quadrature(a, b), np.hypot(a, b), rtol=1e-5)
 
 
 def test_a_plain_pass_keeps_no_criteria_and_any_wrong_element_fails(tiny_blocks):

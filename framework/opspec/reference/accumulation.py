@@ -11,6 +11,7 @@ from opspec.program.liberties import SPLIT_SUMS
 from opspec.program.rounding import binade, nearest
 from opspec.reference import fp8_sums
 from opspec.reference.bounded import (
+    F32_ROOM,
     MANY,
     UNIFORM,
     ZERO,
@@ -89,9 +90,10 @@ def accumulate_terms(
     # In whatever order it adds, no partial sum is above the sum of the terms of one sign.
     worst = np.add(sizes, np.abs(value, dtype=sizes.dtype), out=sizes)
     worst *= 0.5
-    finite = np.isfinite(value) & np.isfinite(addend)
-    overflows = ~(worst + addend <= get_highest(total)) & finite
-    if total.highest < 1e38 or not finite.all() or overflows.any():
+    finite, overflows = np.array(True), np.array(False)
+    if not np.max(worst, initial=0) + np.max(addend, initial=0) <= min(total.highest, F32_ROOM):
+        finite = np.isfinite(value) & np.isfinite(addend)
+        overflows = ~(worst + addend <= get_highest(total)) & finite
         worst[overflows | ~finite] = 0
     norm = terms.norm.copy() if terms.fp8_truncation and terms.norm is not None else None
     if terms.norm is None or terms.length <= LONG:
@@ -112,7 +114,8 @@ def accumulate_terms(
     steps = terms.length + 2 + 4 * (total.epsilon > operands[0].dtype.epsilon) + bool(start)
     if parts and (half := get_context().half_dtype):
         errors = [*errors, _bound_split_sums(peak, half, parts)]
-    own = _bound_noise(worst, peak, (worst > 0) | (value != 0) & finite, steps, accumulator, lean)
+    rounds = True if np.min(worst, initial=1) > 0 else (worst > 0) | (value != 0) & finite
+    own = _bound_noise(worst, peak, rounds, steps, accumulator, lean)
     if all_terms < math.inf and float(np.sum(own.radius)) * terms.length > all_terms / 2:
         get_context().coarse_sums.append(terms.length)
     error = add_errors([*errors, own])
@@ -122,7 +125,12 @@ def accumulate_terms(
 
 
 def _bound_noise(
-    worst: Array, peak: Array, rounds: Array, steps: int, accumulator: Accumulator, lean: Array
+    worst: Array,
+    peak: Array,
+    rounds: Array | bool,
+    steps: int,
+    accumulator: Accumulator,
+    lean: Array,
 ) -> Error:
     """Bounds the errors of `steps` additions, with partial sums of about `peak`, at most `worst`.
 

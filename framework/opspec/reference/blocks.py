@@ -52,7 +52,7 @@ class Block:
     def __init__(self, chain: Chain, index: Sequence[int], plans: "_Plans") -> None:
         self.index, self._plans = index, plans
         self._spans = [
-            (each, n * each.units // each.parts, (n + 1) * each.units // each.parts)
+            (each, each.cuts[n], each.cuts[n + 1])
             for each, n in zip(chain.dimensions, index, strict=True)
         ]
 
@@ -100,7 +100,7 @@ class Block:
             if is_positional(node, axis):
                 starts[axis] = self.locate(node.results[0])[axis].start
             for name in {x.name for x in step.operands if dimension.at[x.name] is None}:
-                reuse[name] = reuse.get(name, 1) * dimension.parts
+                reuse[name] = reuse.get(name, 1) * round(dimension.units / (stop - start))
         source, resized = self._plans[step]
         if (key := (*shares.values(), *starts.values(), *band)) not in resized:
             node = cut_band(node, *band) if band else node

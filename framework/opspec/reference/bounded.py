@@ -1,5 +1,6 @@
 """A tensor's true value, and how far from it a correct device may be."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
@@ -34,8 +35,6 @@ _CORRELATION = 0.25
 # Errors are held in f32, and these keep them clear of its ends.
 F32_ROOM = 1e37
 _LOWEST_BINADE = 2.0**-122
-# By a float's bytes: below this, one of two squares may have lost digits that count.
-_LEAST_SQUARE = {4: 1e-32, 8: 1e-290}
 # A function's own inaccuracy, in ulps and in absolute terms.
 _Budget = tuple[Array, Array]
 
@@ -55,6 +54,13 @@ class Error:
     drift: Array
     # The roundings that it comes from. Errors with a source in common may add up in full.
     sources: Sources = field(default_factory=make_source)
+
+    @property
+    def widest(self) -> float:
+        """The largest radius, or NaN if one is. It is measured once."""
+        if "_widest" not in vars(self):  # `cached_property` would have one lock for all threads
+            vars(self)["_widest"] = float(self.radius.max(initial=0))
+        return float(vars(self)["_widest"])
 
     def map(self, change: Callable[[Array], Array]) -> "Error":
         """Applies a function to the radius and to both deviations."""
@@ -104,13 +110,13 @@ class Bounded:
 
     @property
     def radius(self) -> Array:
-        return np.broadcast_to(self.error.radius if self.error else ZERO, self.shape)
+        return broadcast_part(self.error.radius if self.error else ZERO, self.shape)
 
-    def measure(self, figure: Callable[[Array], float]) -> float:
-        """Takes a figure of the values once, however many blocks ask for it."""
+    def measure(self, figure: Callable[[Array], float], of: Array | None = None) -> float:
+        """Takes a figure of the values once, however many ask for it. `of` is a form of them."""
         figures: dict[object, float] = vars(self).setdefault("_figures", {})
         if figure not in figures:
-            figures[figure] = figure(self.value)
+            figures[figure] = figure(self.value if of is None else of)
         return figures[figure]
 
 
@@ -181,9 +187,18 @@ def measure_sizes(x: Bounded) -> Array:
     return np.asarray(np.abs(x.value, dtype=np.float64))
 
 
+def broadcast_part(part: Array, shape: Shape) -> Array:
+    """As `np.broadcast_to`, which takes ten times as long for the usual parts of an error."""
+    if not isinstance(part, np.ndarray) or (part.ndim and part.shape != shape):
+        return np.broadcast_to(part, shape)
+    view = part.view() if part.ndim else np.ndarray(shape, part.dtype, part, 0, (0,) * len(shape))
+    view.setflags(write=False)
+    return view
+
+
 def is_zero(array: Array) -> bool:
     """Whether an error's array is known to be zero without looking at every element."""
-    return not any(array.strides) and not array.flat[:1].any()
+    return not any(array.strides) and not (array.size and array.item(0))
 
 
 def add_in_quadrature(a: Array, b: Array) -> Array:
@@ -194,13 +209,14 @@ def add_in_quadrature(a: Array, b: Array) -> Array:
         return np.asarray(np.hypot(a, b))
     # np.hypot is slow, so it is left for squares that are beyond float64.
     kind = np.result_type(a, b)
-    squares = np.square(a, dtype=kind) + np.square(b, dtype=kind)
-    is_finite, is_lost = squares.max() < math.inf, squares.min() < _LEAST_SQUARE[kind.itemsize]
-    if kind == np.float32 and (is_lost or not is_finite):
-        squares = np.square(a, dtype=np.float64) + np.square(b, dtype=np.float64)
-    elif not is_finite or (is_lost and ((squares < _LEAST_SQUARE[8]) & (a + b > 0)).any()):
+    for wide in (np.float32, np.float64) if kind == np.float32 else (np.float64,):
+        with contextlib.suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
+            squares = np.square(a, dtype=wide) + np.square(b, dtype=wide)
+            break
+    else:
         return np.asarray(np.hypot(a, b))
-    return np.asarray(np.sqrt(squares, out=squares), kind)
+    roots = squares if wide == kind else np.empty(squares.shape, kind)
+    return np.asarray(np.sqrt(squares, out=roots))
 
 
 def add_errors(errors: Sequence[Error]) -> Error:
@@ -288,15 +304,14 @@ def _add_rounding(
     x: Bounded, dtype: DType, ulps: Array | float, absolute: Array | float, independent: bool
 ) -> Bounded:
     before = x.error or Error(ZERO, ZERO, ZERO, NO_SOURCES)
-    approximate = any(
-        each.flat[:1].any() or each.any() for each in map(np.asarray, (ulps, absolute))
-    )
+    budgets = np.asarray(ulps), np.asarray(absolute)
+    approximate = any(each.size and (each.item(0) or each.any()) for each in budgets)
     independent = independent and not may_truncate(dtype)  # truncations all lean one way
     old = before.scatter if independent else before.drift
-    budget = (np.asarray(ulps), np.asarray(absolute)) if approximate else None
+    budget = budgets if approximate else None
     found = has_f32_errors(x) and _round_in_f32(x, dtype, old, budget, independent)
     radius, sigma = found or _round_in_chunks(x, dtype, old, budget, independent)
-    if x.error is None and not radius.any():
+    if x.error is None and not (radius.size and (radius.item(0) or radius.any())):
         return Bounded(x.value, dtype)
     scatter, drift = (sigma, before.drift) if independent else (before.scatter, sigma)
     return Bounded(x.value, dtype, Error(radius, scatter, drift, before.sources | make_source()))
@@ -307,7 +322,7 @@ def _round_in_chunks(
 ) -> tuple[Array, Array]:
     """Gives the radius of x after a rounding, and this deviation of it."""
     value, old_radius, old_sigma, *budgets = (
-        np.broadcast_to(each, x.shape).reshape(-1)
+        broadcast_part(each, x.shape).reshape(-1)
         for each in (x.value, x.radius, deviation, *(budget or ()))
     )
     # An error needs few digits, and these arrays are most of a large case's memory.
@@ -330,12 +345,11 @@ def _add_deviation(
     old: Array, own: Array, independent: bool, hypot: Callable[[Array, Array], Array]
 ) -> Array:
     """Adds to a deviation that of a rounding by up to `own`, which it overwrites."""
-    own *= UNIFORM
-    if is_zero(old):
-        return own
-    if not independent:
-        old = own * _CORRELATION + old
-        own *= math.sqrt(1 - _CORRELATION**2)
+    if is_zero(old) or independent:
+        own *= UNIFORM
+        return own if is_zero(old) else hypot(old, own)
+    old = own * (UNIFORM * _CORRELATION) + old
+    own *= UNIFORM * math.sqrt(1 - _CORRELATION**2)
     return hypot(old, own)
 
 
@@ -345,26 +359,27 @@ def _round_in_f32(
     """As `_round_in_chunks`, several times as fast. It gives None near the end of a range."""
     row, size, odd = get_precision(dtype), np.abs(x.value, dtype=np.float32), None
     radius = np.asarray(x.error.radius if x.error else ZERO, np.float32)
-    if not (top := size.max()) < math.inf:
+    reach = size + radius
+    if not (top := reach.max()) < math.inf:
         odd = ~np.isfinite(x.value)
-        size[odd] = 0
-        top = size.max()
-    if has_f64_range(dtype) or not top + radius.max() < min(F32_ROOM, dtype.highest):
+        np.copyto(reach, radius, where=odd)
+        top = reach.max()
+    if has_f64_range(dtype) or not top < min(F32_ROOM, dtype.highest):
         return None
-    own = _find_binades(x.value, size + radius, radius, dtype, is_plain=budget is None)
-    if (least := own.min()) < (lowest := max(row.smallest_normal, _LOWEST_BINADE)):
-        np.maximum(own, lowest, out=own)
-    own *= row.unit_roundoff * (2 if budget is None and may_truncate(dtype) else 1)
-    if budget is not None:
-        own *= 1 + 2 * np.asarray(budget[0], np.float32)
-        own += np.asarray(budget[1], np.float32)
+    lowest = max(row.smallest_normal, _LOWEST_BINADE)
+    own, least = _find_binades(x.value, reach, radius, dtype, lowest, is_plain=budget is None)
+    if budget is None:
+        own *= row.unit_roundoff * (2 if may_truncate(dtype) else 1)
+    else:
+        own *= np.asarray(budget[0], np.float32) * (2 * row.unit_roundoff) + row.unit_roundoff
+        if not is_zero(budget[1]):
+            own += np.asarray(budget[1], np.float32)
     if row.flushes_subnormals and least * row.unit_roundoff < row.smallest_normal:
         is_small = size - radius <= row.smallest_normal
-        np.maximum(own, is_small * np.float32(row.smallest_normal), out=own)
-    if radius.min() == 0:
-        _clear_exact(own, x.value, dtype, (radius, *(budget or ())))
+        np.maximum(own, np.float32(row.smallest_normal), out=own, where=is_small)
     if odd is not None:
         own[odd] = 0
+    _clear_exact(own, x.value, dtype, (*(budget or ()), radius))
     if budget is not None and not own.max() < F32_ROOM:
         return None
     total = np.add(own, radius, out=size)
@@ -373,28 +388,40 @@ def _round_in_f32(
     )
 
 
-def _find_binades(value: Array, reach: Array, radius: Array, dtype: DType, is_plain: bool) -> Array:
-    """Gives the power of two below each `reach`, which is |value| + radius in f32."""
+def _find_binades(
+    value: Array, reach: Array, radius: Array, dtype: DType, lowest: float, is_plain: bool
+) -> tuple[Array, float]:
+    """Gives the power of two below each `reach`, which is |value| + radius in f32, or `lowest`.
+
+    The second result is no larger than any of them.
+    """
     is_coarse = is_plain and dtype.bits < 32
     if is_coarse:  # a power of two rounds on the finer grid below it
         reach *= 1 - 2.0**-24
     powers = (reach.view(np.uint32) & 0xFF << 23).view(np.float32)
-    if is_coarse or not (powers == reach).any():
-        return powers
-    exact = np.abs(value) + radius  # f32 cannot tell on which side of a power of two this is
-    return binade(exact * (1 - 2.0**-53) if is_plain else exact, 0).astype(np.float32)
+    if (least := float(powers.min())) < lowest:
+        np.maximum(powers, lowest, out=powers)
+    # f32 cannot tell on which side of a power of two these are.
+    if not is_coarse and (places := np.flatnonzero(powers == reach)).size:
+        edge = np.unravel_index(places, reach.shape)
+        exact = np.abs(value[edge]) + np.broadcast_to(radius, reach.shape)[edge]
+        powers[edge] = binade(exact * (1 - 2.0**-53) if is_plain else exact, lowest)
+    return powers, least / 2
 
 
 def _clear_exact(own: Array, value: Array, dtype: DType, errors: Sequence[Array]) -> None:
     """Takes a rounding away from the round numbers that have none of these errors."""
-    if any(each.min() > 0 for each in errors[1:]):
+    if any(each.min() > 0 for each in errors):
         return
     unmoved = np.asarray(sum(errors[1:], errors[0]) == 0)
-    if unmoved.shape == own.shape and np.count_nonzero(unmoved) < own.size // 16:
-        own[unmoved] *= ~is_round_number(value[unmoved], dtype)
-    else:
-        is_exact = is_round_number(value, dtype)
-        own *= ~(is_exact if unmoved.all() else is_exact & unmoved)
+    if unmoved.shape == own.shape:
+        unmoved &= own > 0
+        if np.count_nonzero(unmoved) < own.size // 16:
+            places = np.unravel_index(np.flatnonzero(unmoved), own.shape)
+            own[places] *= ~is_round_number(value[places], dtype)
+            return
+    is_exact = is_round_number(value, dtype)
+    np.copyto(own, 0, where=is_exact if unmoved.all() else is_exact & unmoved)
 
 
 def _hypot(a: Array, b: Array, dtype: DType) -> Array:
@@ -460,7 +487,7 @@ def with_rectified_noise(x: Bounded) -> Bounded:
     """
     if x.error is None or is_zero(x.error.scatter) or not x.value.size:
         return x
-    scatter = np.broadcast_to(x.error.scatter, x.shape)
+    scatter = broadcast_part(x.error.scatter, x.shape)
     sample = slice(None, None, x.value.size // 256 | 1)
     if np.mean(np.abs(x.value.flat[sample]) < 2 * scatter.flat[sample]) < 1 / 4:
         return x
@@ -479,10 +506,11 @@ def with_flush_error(x: Bounded) -> Bounded:
     ):
         return x
     tiny = get_precision(x.dtype).smallest_normal
-    if isinstance(x, Stored) and _measure_least(x.stored) >= tiny:
-        return x
-    if x.error and x.size > MANY and x.error.radius.min() >= tiny:  # its radius covers that
-        return x
+    if x.size > MANY:
+        if x.error and x.error.radius.min() >= tiny:  # its radius covers that
+            return x
+        if x.measure(_measure_least, x.stored if isinstance(x, Stored) else x.value) >= tiny:
+            return x
     subnormal = (x.value < tiny) & (x.value > -tiny) & (x.value != 0)
     if not subnormal.any():
         return x
@@ -491,8 +519,9 @@ def with_flush_error(x: Bounded) -> Bounded:
 
 def _measure_least(stored: Array) -> float:
     """Gives the least magnitude that is not zero, from the bits of an ordinary float. Else 0."""
-    if stored.dtype not in (F16.numpy, BF16.numpy, F32.numpy) or not stored.size:
+    if stored.dtype not in (F16.numpy, BF16.numpy, F32.numpy, F64.numpy):
         return 0.0
-    codes = np.left_shift(stored.view(f"u{stored.itemsize}"), 1)  # without the sign
-    least = np.subtract(codes, 2, dtype=codes.dtype).min(keepdims=True) + 2  # zeros wrap around
+    codes = stored.view(f"u{stored.itemsize}")
+    # Times -2, a code loses its sign, zero stays the lowest, and the others' order is reversed.
+    least = -(codes * ~codes.dtype.type(1)).max(keepdims=True)
     return float((least >> 1).view(stored.dtype).item()) or math.inf

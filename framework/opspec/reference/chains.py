@@ -16,8 +16,11 @@ from opspec.reference.kinds import MOVES, PRODUCTS
 from opspec.reference.steps import Step
 from opspec_lowering.graph import Ref, Shape
 
-# Elements: few enough for the cache, and enough for threads to spend little time under the GIL.
+# Elements: few enough for the cache, and for a tensor of a few million to keep all cores busy.
 BLOCK = 1 << 18
+# From this many blocks' worth on, blocks are twice as large. Threads queue for the GIL after each
+# NumPy call, so with many cores the time goes by the number of blocks.
+_VAST = 32
 # Bytes that a thread should take for each element of BLOCK.
 _ROOM = 300
 _LONGEST = 256  # steps
@@ -38,7 +41,7 @@ class _Price(NamedTuple):
     memory: int
 
 
-_READ, _MOVED, _COMPUTED, _SCORE = _Price(1, 12), _Price(2, 32), _Price(8, 80), _Price(24, 160)
+_READ, _MOVED, _COMPUTED, _SCORE = _Price(1, 12), _Price(2, 32), _Price(8, 80), _Price(24, 120)
 # To hold a result whole. Beyond `_ROOMY` blocks' worth, memory matters more than time.
 _HELD, _HELD_IF_LARGE, _ROOMY = 6, 60, 32
 
@@ -50,7 +53,11 @@ class Dimension:
     at: Mapping[str, int | None]  # by each tensor's name: its axis, or None if it is taken whole
     units: int
     windows: Mapping[str, Window] = field(default_factory=dict)  # of tensors that it slides along
-    parts: int = 1
+    cuts: Sequence[int] = ()  # in units: where each part starts, and where the last one ends
+
+    @property
+    def parts(self) -> int:
+        return len(self.cuts) - 1
 
 
 @dataclass
@@ -75,14 +82,14 @@ def cut_step(step: Step, narrow: Collection[str]) -> Chain:
     """Plans one step by itself. `narrow` are the operands that are still as they were stored."""
     if step.node.op in _VIEWS:
         return Chain([step])
-    return _Draft.start(step, narrow).make_chain()
+    return _Draft.start(step, narrow, _VAST).make_chain()
 
 
-def plan_chains(steps: Sequence[Step], wanted: Collection[str]) -> list[Chain]:
+def plan_chains(steps: Sequence[Step], wanted: Collection[str], vast: float = _VAST) -> list[Chain]:
     """Puts the steps into chains, in an order in which they can run."""
     if not any(map(is_large, steps)):
         return [Chain([step]) for step in steps]
-    return [*_Planner(steps, wanted).plan_backward()][::-1]
+    return [*_Planner(steps, wanted, vast).plan_backward()][::-1]
 
 
 def plan_sampled_chains(steps: Sequence[Step], wanted: Collection[str]) -> list[Chain]:
@@ -90,7 +97,7 @@ def plan_sampled_chains(steps: Sequence[Step], wanted: Collection[str]) -> list[
     if not any(is_large(step, _SAMPLED_WHOLE) for step in steps):
         return [Chain([step]) for step in steps]
     chains = []
-    for chain in plan_chains(steps, wanted):
+    for chain in plan_chains(steps, wanted, math.inf):  # samples make a block large enough
         if any(is_large(step, _SAMPLED_WHOLE) for step in chain.steps):
             chains.append(replace(chain, memory=_SAMPLED_MEMORY * chain.memory))
         else:
@@ -99,8 +106,8 @@ def plan_sampled_chains(steps: Sequence[Step], wanted: Collection[str]) -> list[
 
 
 class _Planner:
-    def __init__(self, steps: Sequence[Step], wanted: Collection[str]) -> None:
-        self._steps = steps
+    def __init__(self, steps: Sequence[Step], wanted: Collection[str], vast: float) -> None:
+        self._steps, self._vast = steps, vast
         self._places = {y.name: n for n, step in enumerate(steps) for y in step.node.results}
         self._readers: dict[int, set[int]] = defaultdict(set)
         self._narrow: set[str] = set()
@@ -128,7 +135,7 @@ class _Planner:
                 yield from [chain] if chain.dimensions else map(_make_whole, chain.steps[::-1])
 
     def _grow_chain(self, root: int) -> Chain:
-        draft = _Draft.start(self._steps[root], self._narrow)
+        draft = _Draft.start(self._steps[root], self._narrow, self._vast)
         self._planned.add(root)
         pending, seen = list[int](), {root}
         while len(draft.steps) < _LONGEST:
@@ -152,7 +159,7 @@ class _Planner:
         if not is_cheap and not self._readers[place] - self._cheap <= self._planned:
             return None
         longer, size = draft.add(step), step.node.results[0].type.size
-        apart = draft.cost + _Draft.start(step, self._narrow).cost
+        apart = draft.cost + _Draft.start(step, self._narrow, self._vast).cost
         apart += size * (_HELD_IF_LARGE if size > _ROOMY * BLOCK else _HELD)
         # A row's statistics are too small to count, and lead on to what does.
         if longer.cost > apart + draft.cost / 64:
@@ -185,6 +192,7 @@ class _Draft:
         dimensions: list[Dimension],
         loads: Mapping[str, _Load],
         narrow: Collection[str],
+        vast: float,
     ) -> None:
         self.steps, self._dimensions, self._loads, self._narrow = steps, dimensions, loads, narrow
         # By the dimensions that cut them: the time, the largest size, and the two kinds of memory.
@@ -202,13 +210,15 @@ class _Draft:
         shape = loads[name].shape if loads else ()
         is_last = (each.at.get(name.lstrip("+")) == len(shape) - 1 for each in dimensions)
         self._runs = [shape[-1] if each else math.inf for each in is_last]
+        largest = max((group[1] for group in self._groups.values()), default=0)
+        self._vast, self._block = vast, BLOCK * (2 if largest >= vast * BLOCK else 1)
         self.cost, self._memory, self._parts = min(self._list_cuts(), key=lambda cut: cut[0])
 
     @staticmethod
-    def start(step: Step, narrow: Collection[str]) -> "_Draft":
+    def start(step: Step, narrow: Collection[str], vast: float) -> "_Draft":
         y = step.node.results[0]
         dimensions = [Dimension({y.name: axis.result}, axis.units) for axis in step.axes]
-        return _Draft([], dimensions, {}, narrow).add(step)
+        return _Draft([], dimensions, {}, narrow, vast).add(step)
 
     def add(self, step: Step) -> "_Draft":
         dimensions = [longer for each in self._dimensions if (longer := _extend(each, step))]
@@ -216,19 +226,29 @@ class _Draft:
         for name, load in _list_loads(step, self._narrow):
             if not (load.is_read and name in loads and loads[name].price > load.price):
                 loads[name] = load
-        return _Draft([*self.steps, step], dimensions, loads, self._narrow)
+        return _Draft([*self.steps, step], dimensions, loads, self._narrow, self._vast)
 
     def make_chain(self) -> Chain:
         pairs = zip(self._dimensions, self._parts, strict=True)
-        cut = [replace(each, parts=n) for each, n in pairs if n > 1]
+        cut = [replace(each, cuts=self._place_cuts(each, n)) for each, n in pairs if n > 1]
         return Chain(self.steps[::-1], cut, round(self._memory))
+
+    def _place_cuts(self, dimension: Dimension, parts: int) -> list[int]:
+        """Parts are even. But early causal queries see few keys, so up to twice as many fit."""
+        units = dimension.units
+        if self._block == BLOCK or not all(_is_causal(each, dimension) for each in self.steps):
+            return [n * units // parts for n in range(parts + 1)]
+        even, cuts = math.ceil(units / parts), [units]
+        while stop := cuts[-1]:
+            cuts.append(max(stop - min(even * units // stop, 2 * even), 0))
+        return cuts[::-1]
 
     def _list_cuts(self) -> Iterator[tuple[float, float, list[int]]]:
         """Yields the cost, memory and parts of ever finer cuts, each the last one halved."""
         parts = [1] * len(self._dimensions)
         cost, memory, largest = self._estimate(parts)
         yield cost, memory, parts
-        while largest > BLOCK or memory > _ROOM * BLOCK:
+        while largest > self._block or memory > _ROOM * BLOCK:
             finer = [
                 [*parts[:n], min(2 * parts[n], each.units), *parts[n + 1 :]]
                 for n, each in enumerate(self._dimensions)
@@ -250,7 +270,7 @@ class _Draft:
             read += group[2] / pieces
             computed = max(computed, group[3] / pieces)
         memory = read + computed
-        time *= 1 + math.log2(max(largest / BLOCK, 1)) / 12  # for the cache
+        time *= 1 + math.log2(max(largest / self._block, 1)) / 12  # for the cache
         time *= max(memory / (_ROOM * BLOCK), 1)
         for each, count, run in zip(self._dimensions, parts, self._runs, strict=True):
             time *= 1 + (count - 1) * BLOCK / 16384 / max(run, 1)
@@ -276,6 +296,15 @@ def _extend(dimension: Dimension, step: Step) -> Dimension | None:
         windows |= {x.name: window} if window else {}
     units = math.gcd(dimension.units, axis.units if axis else 0)
     return Dimension(at, units, windows) if units > 1 else None
+
+
+def _is_causal(step: Step, dimension: Dimension) -> bool:
+    """Whether the step is an attention whose keys in sight grow from none along the dimension."""
+    node, y = step.node, step.node.results[0]
+    if node.op != "attention" or dimension.at[y.name] != len(get_shape(y)) - 2:
+        return False
+    has_all_keys = get_shape(node.arguments["k"])[-2] >= get_shape(y)[-2]
+    return has_all_keys and node.arguments["causal"] and not node.arguments.get("offset")
 
 
 def _list_loads(step: Step, narrow: Collection[str]) -> Iterator[tuple[str, _Load]]:

@@ -76,7 +76,7 @@ def _sample_rows(values: Array, axis: int) -> Array:
 
 def measure_pattern_share(values: Array) -> float:
     """Measures how much of the most regular line is a mean, a trend or a period, from 0 to 1."""
-    if values.min() >= 0 or values.max() <= 0:
+    if not _has_both_signs(values.flat[:64]) and not _has_both_signs(values):
         return 1.0
     views = [
         _sample_rows(values, axis) for axis, extent in enumerate(values.shape) if extent >= LONG
@@ -86,13 +86,17 @@ def measure_pattern_share(values: Array) -> float:
         views.append(_sample_rows(flat, 0))
     share = 0.0
     for rows in views:
-        spectrum = np.fft.rfft(rows)
-        power = np.square(spectrum.real) + np.square(spectrum.imag)
-        total = power.sum(1, keepdims=True)
+        power = np.abs(np.fft.rfft(rows, norm="ortho"))  # with no norm it works in float64
+        total = np.square(power, out=power).sum(1, keepdims=True)
         if (is_strong := power > total * (_SIGNIFICANT / power.shape[1])).any():
             strong = (power * is_strong).sum(1)
             share = max(share, float((strong / np.maximum(total[:, 0], 1e-30)).max()))
     return math.sqrt(share)
+
+
+def _has_both_signs(values: Array) -> bool:
+    """NaN may have either."""
+    return not (values.min() >= 0 or values.max() <= 0)
 
 
 def _measure_run_length(values: Array) -> float:

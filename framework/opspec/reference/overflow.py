@@ -76,7 +76,7 @@ def apply_overflow(x: Bounded, overflows: bool) -> tuple[Bounded, bool]:
     if not x.dtype.is_float or x.dtype == F4 or x.error is None or x.value.size == 0:
         return x, False
     top = get_highest(x.dtype) if x.dtype.bits >= 16 else x.dtype.highest
-    if max(x.value.max(), -x.value.min()) + float(x.error.radius.max()) <= top:
+    if max(x.value.max(), -x.value.min()) + x.error.widest <= top:
         return x, False
     magnitude = np.where(np.isfinite(x.value), np.abs(x.value), 0)
     certain = (magnitude - x.radius > 2 * top) & (top > 1e38)

@@ -17,6 +17,7 @@ from opspec.reference.bounded import (
     abs_or_zero,
     add_errors,
     add_in_quadrature,
+    broadcast_part,
     downcast,
     has_f32_errors,
     is_round_number,
@@ -57,7 +58,6 @@ def map_elements(
         return with_unknown(
             y, sum(error.radius for error in inexact.values()) + np.zeros(y.shape) > 0
         )
-    finite = np.isfinite(y.value)
     if steep is None:
         steep = [
             _compute_secant(formula, operands, position, y.value)
@@ -71,7 +71,8 @@ def map_elements(
         ]
     )
     # The secant of a single operand reaches the corners already.
-    if (slopes or (in_f32 and len(inexact) == 1)) and np.isfinite(error.radius).all():
+    if (slopes or (in_f32 and len(inexact) == 1)) and error.widest < np.inf:
+        finite = np.isfinite(y.value)
         if finite.all() and (slopes or not find_unknown(operands).any()):
             return Bounded(y.value, y.dtype, error)
         if in_f32 and all(isinstance(each, float) and each == 1 for each in steep):
@@ -142,7 +143,7 @@ def _scale_error(error: Error, slope: Array | float, repeated: bool, in_f32: boo
     if in_f32:
         factor = np.asarray(slope, np.float32)
         scaled = error.map(lambda e: ZERO if is_zero(e) else np.asarray(e, np.float32) * factor)
-        if scaled.radius.max() < F32_ROOM:
+        if scaled.widest < F32_ROOM:
             return scaled
 
     def scale_part(part: Array) -> Array:
@@ -293,7 +294,7 @@ def move_elements(move: Formula, *operands: Bounded, repeats: bool = False) -> B
             return ZERO
         if y.size > MANY:  # a float64 zero would widen the others
             parts = [np.zeros((), np.float32) if is_zero(part) else part for part in parts]
-        whole = (np.broadcast_to(part, x.shape) for part, x in zip(parts, operands, strict=True))
+        whole = (broadcast_part(part, x.shape) for part, x in zip(parts, operands, strict=True))
         return np.asarray(move(*whole))
 
     radius = move_part([error.radius for error in errors])

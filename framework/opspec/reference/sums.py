@@ -29,6 +29,7 @@ from opspec.reference.bounded import (
     Error,
     abs_or_zero,
     add_in_quadrature,
+    broadcast_part,
     is_zero,
     limit_radius,
     make_error,
@@ -280,12 +281,13 @@ def _with_tf32_error(x: Bounded) -> Bounded:
 
 
 def _has_unknown(x: Bounded) -> bool:
-    return x.error is not None and bool(np.isinf(x.error.radius).any())
+    return bool(x.error and not x.error.widest < math.inf and np.isinf(x.error.radius).any())
 
 
 def _broadcast_finite(part: Array, x: Bounded) -> Array:
     """Broadcasts an error's array to x, without the infinities that `with_unknown` accounts for."""
-    return np.broadcast_to(np.asarray(_keep_finite(part), np.float64), x.shape)
+    finite = part if part.max(initial=0) < math.inf else _keep_finite(part)
+    return broadcast_part(np.asarray(finite, np.float64), x.shape)
 
 
 def _keep_finite(array: Array) -> Array:
@@ -311,14 +313,14 @@ def _propagate_in_f32(dot: Bilinear, x: Bounded, w: Bounded, reuse: int) -> Erro
     weights = np.array(w.value, np.float32)
     if not (x.size and w.size):
         return None
-    of_x = float(x.error.radius.max())
-    of_w = float(max(weights.max(), -weights.min()) + (w.error.radius.max() if w.error else 0))
+    of_x = x.error.widest
+    of_w = float(max(weights.max(), -weights.min()) + (w.error.widest if w.error else 0))
     if not (1e-18 < of_x < 1e12 and 1e-12 < of_w < 1e12):
         return None
 
     def scale(top: float, part: Array, like: Bounded) -> Array:
         scaled = np.asarray(np.multiply(part, 1 / top, dtype=np.float32))
-        return np.broadcast_to(scaled.clip(_FLOOR, 1e6, out=scaled), like.shape)
+        return broadcast_part(scaled.clip(_FLOOR, 1e6, out=scaled), like.shape)
 
     weights *= 1 / of_w
     error = _propagate(dot, x, w, reuse, partial(scale, of_x), weights, partial(scale, of_w))

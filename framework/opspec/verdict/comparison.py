@@ -12,7 +12,7 @@ from opspec.reference.gains import measure_gain_share
 from opspec_lowering.graph import Array, TensorType
 from opspec_lowering.graph.dtypes import DType
 
-_CHUNK, _SHARE = 1 << 18, 1 << 20  # elements at a time, and for a thread
+_CHUNK, _SHARE = 1 << 19, 1 << 20  # elements at a time, and for a thread
 # The allowance is stored in f32, and a tie lies exactly on it.
 _ALLOWANCE_ROUNDING = 1 + 2.0**-20
 
@@ -116,12 +116,13 @@ def _measure_usage(got: Array, value: Array, allowed: Array, dtype: DType) -> Ar
     if not dtype.is_float:
         gap = np.maximum(np.abs(got.astype(np.float64) - value), 1)
         return np.where(got == value, 0, gap / (allowed * _ALLOWANCE_ROUNDING))
-    got = got.astype(np.float64)
-    usage: Array = got - value
+    usage: Array = np.subtract(got, value, dtype=np.float64)
     np.divide(np.abs(usage, out=usage), allowed * _ALLOWANCE_ROUNDING, out=usage)
     if not usage.max(initial=0) <= 1:
         odd = ~(usage <= 1)
-        usage[odd] = _measure_unusual(got[odd], value[odd], allowed[odd], usage[odd], dtype)
+        usage[odd] = _measure_unusual(
+            got[odd].astype(np.float64), value[odd], allowed[odd], usage[odd], dtype
+        )
     return usage
 
 

@@ -262,7 +262,7 @@ def softmax(x: Bounded, axis: int, **_: str) -> Bounded:
 
 def _limit_weight_error(y: Bounded, x: Bounded, axis: int) -> Bounded:
     """Limits a softmax's error: however uncertain the scores x are, no weight is above 1."""
-    if y.error is None or x.error is None or not x.error.radius.max(initial=0) > 0.1:
+    if y.error is None or x.error is None or not x.error.widest > 0.1:
         return y
     peak = x.value.max(axis, keepdims=True)
     least = np.exp(x.value - x.radius - peak).sum(axis, keepdims=True)
