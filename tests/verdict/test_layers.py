@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -163,7 +164,7 @@ def test_a_fault_that_the_whole_graph_hides_is_found_and_placed(fused):
     outcome = run(DEEP.format(T="bf16"), backend)
     assert outcome.status == "wrong_result"
     first = find(outcome, findings.WrongLayer)
-    assert (first.name, first.number, first.count, first.others) == (SEVENTH, 7, 12, 0)
+    assert (first.name, first.number, first.count, first.others) == (SEVENTH, 7, 12, ())
 
 
 def test_a_failure_of_the_whole_graph_keeps_its_report_and_costs_one_more_compile():
@@ -178,6 +179,19 @@ def test_a_fault_that_further_outputs_hide_still_fails():
     outcome = run(DEEP.format(T="f32"), Simulated(scaling(SEVENTH, 2, where=[False])))
     assert outcome.status == "wrong_result"
     assert find(outcome, findings.NoWrongLayer).count == 12
+
+
+def test_a_fault_from_the_second_call_on_is_placed():
+    calls = Counter()
+
+    def spoil(node, y, is_layered):
+        calls[node.results[0].name, is_layered] += 1
+        is_later = calls[node.results[0].name, is_layered] > 1
+        return scaling(SEVENTH, 1.03)(node, y, is_layered) if is_later else y
+
+    outcome = run(DEEP.format(T="bf16"), Simulated(spoil))
+    assert find(outcome, findings.SecondCall)
+    assert find(outcome, findings.WrongLayer).name == SEVENTH
 
 
 def test_layers_settle_a_case_that_is_inconclusive_as_a_whole():
@@ -296,6 +310,38 @@ def test_the_commands_name_the_first_wrong_layer_and_reduce_starts_there(quick):
     assert "tanh" not in (quick.path / "model.reduced.yaml").read_text()
 
 
+# The later layers forget what the earlier ones got wrong.
+FORGETFUL = """
+inputs: {x: 'f32[4, 6]', w: 'f32[6, 6]'}
+graph:
+  first: maximum(x @ w, 0.25)
+  second: (first @ w) - first
+  y: sign(abs(second @ w) + 1)
+"""
+SWAPS_BOTH = SWAPS_MAXIMUM + ";s/arith.subf/arith.addf/"
+
+
+def test_a_known_failure_in_one_layer_hides_no_other_and_outlives_a_run_without_layers(quick):
+    one, two = toolchain(quick.path / "1", SWAPS_MAXIMUM), toolchain(quick.path / "2", SWAPS_BOTH)
+
+    def run_with(iree, *more):
+        return quick.opspec(
+            "run", "m.yaml", f"--iree={iree}", "--target=vmvx", "--data=given", *more
+        )
+
+    quick.write("m.yaml", FORGETFUL)
+    assert run_with(one, "--layers", "--json=old.json").status == 1
+    assert "layers: first" in quick.opspec("known-failures", "update", "--reason=r").output
+    assert "1 known failure" in run_with(one, "--layers").output
+    both = run_with(two, "--layers")
+    assert both.status == 1
+    assert "layers: second: wrong; the entry has it right" in both.output
+    assert run_with(one, "--no-layers", "--json=new.json").status == 0
+    compared = quick.opspec("compare", "old.json", "new.json")
+    assert compared.status == 1
+    assert "no longer judged by layers" in compared.output
+
+
 def test_the_summary_says_that_a_pass_was_judged_by_layers(quick):
     quick.write("model.yaml", MODEL)
     output = quick.opspec("run", "model.yaml", "--layers", "--data=given", "--target=vmvx").output
@@ -318,5 +364,5 @@ def test_an_exported_function_names_the_line_of_its_first_wrong_layer(tmp_path):
     faulty = toolchain(tmp_path / "bin", "s/stablehlo.maximum/stablehlo.minimum/")
     (case,) = opspec.load(tmp_path / "f.mlir").cases()
     first = find(case.run("vmvx", iree=str(faulty)), findings.WrongLayer)
-    assert (first.number, first.count, first.others) == (2, 3, 0)
+    assert (first.number, first.count, first.others) == (2, 3, ())
     assert "f.mlir:3:" in first.location

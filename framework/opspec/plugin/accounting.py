@@ -69,6 +69,8 @@ def _find_waivers(config: pytest.Config, results: Sequence[Result]) -> Iterator[
             yield f"no test was left on {', '.join(found['emptied_targets'])}"
     elif config.getoption("lf", None) and found["asked"]:  # it leaves tests uncollected
         yield "--lf asked only for the tests that failed last time, if any did"
+    if config.getoption("opspec_layers") is False:
+        yield f"{request.spell_option(config, 'no-layers')} judged each graph only as a whole"
     if count := sum(each.overwrote for each in results):
         yield f"{count_tests(count)} changed an input, as the liberty overwrite allows"
 

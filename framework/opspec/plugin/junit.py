@@ -28,6 +28,7 @@ def list_properties(
         "stage": result.stage,
         "used": result.used,
         "checked": result.checked,
+        "layers": len(result.layers) or None,
         "dtype": result.dtype,
         "target": result.target,
         "compiler": target.compiler,

@@ -198,7 +198,7 @@ class WrongLayer(_Finding):
     number: int  # from 1
     count: int  # of all layers
     used: float
-    others: int  # the later layers that are wrong too
+    others: tuple[str, ...]  # the later layers that are wrong too
     kind: Literal["wrong_layer"] = "wrong_layer"
     role = "note"
 

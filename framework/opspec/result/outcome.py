@@ -10,9 +10,11 @@ from opspec.result.findings import (
     AlsoFails,
     Diagnostic,
     Finding,
+    InLayers,
     JudgedByLayers,
     Overwrote,
     Unchecked,
+    WrongLayer,
     WrongValues,
 )
 from opspec.result.status import Stage, Status, is_failure, name_status
@@ -109,6 +111,16 @@ class Attempt:
     def wrong(self) -> list[WrongValues]:
         is_result = self.status == "wrong_result"  # a spec may also disagree with itself
         return [each for each in self.findings if is_result and isinstance(each, WrongValues)]
+
+    @property
+    def wrong_layers(self) -> list[str]:
+        notes = (each for each in self.findings if isinstance(each, WrongLayer))
+        return [name for note in notes for name in (note.name, *note.others)]
+
+    @property
+    def is_in_layers(self) -> bool:
+        """Whether it failed only with the values between its layers as further outputs."""
+        return any(isinstance(each, InLayers) for each in self.findings)
 
     def __bool__(self) -> bool:
         """True only for a pass."""

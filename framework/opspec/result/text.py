@@ -131,7 +131,7 @@ def format_layers(aside: f.OfLayers) -> str:
         case f.WrongLayer(name, ops, number, count, used, others):
             head = f"the first wrong layer is {name} ({', '.join(ops)}), number {number} of {count}"
             how = "wrong" if used >= f.LARGEST_FIGURE else f"{max(used, 1.01):.3g} tolerances off"
-            later = f"; {others} more {'is' if others == 1 else 'are'} wrong" if others else ""
+            later = f"; {len(others)} more {'are' if others[1:] else 'is'} wrong" if others else ""
             return f"{head}: it is {how} for the device's own inputs to it{later}"
         case f.NoWrongLayer(count):
             return (

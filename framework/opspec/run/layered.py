@@ -15,6 +15,7 @@ from opspec.program.program import Program
 from opspec.result import findings
 from opspec.result.outcome import GIVEN, Verdict
 from opspec.result.status import name_status
+from opspec.run.buffers import find_unequal_bits
 from opspec.verdict.datasets.naming import RESIZED
 from opspec.verdict.hints import Hint
 from opspec.verdict.layers.choosing import is_coarse
@@ -45,6 +46,7 @@ class LayeredRun:
         self.has_settled_gaps = False  # whether layers passed what was inconclusive as a whole
         # Of the last data set, which is judged again when a failure is confirmed.
         self._last: tuple[LayeredCall, list[JudgedLayer]] | None = None
+        self._written: Mapping[str, Array] = {}  # what the graph as written gave beside those
 
     def refine(
         self, whole: Verdict, oracle: Oracle, outputs: Mapping[str, Array], allow: Liberties
@@ -52,6 +54,10 @@ class LayeredRun:
         """`whole` is the oracle's verdict on these outputs. Raises Failure."""
         if whole.status == "bad_spec" or not self._is_called_for(whole, oracle, allow):
             return whole
+        is_again = self._last and self._last[0].program is oracle.program
+        if is_again and find_unequal_bits(self._written, outputs):
+            self._last = None  # its layers may differ on this call too
+        self._written = outputs
         try:
             call, layers = self._judge_layers(oracle.program, allow | self._liberties)
         except Failure as failure:

@@ -148,7 +148,9 @@ class TargetRun:
         self.take(dataclasses.replace(check, verdict=judge))
         again = self._parts.pop()
         context = (findings.SecondCall(),) if again.failed else ()
-        self._parts[place] = dataclasses.replace(again, findings=(*context, *again.findings))
+        # Its layers may have had only a first call, so that they are right says nothing of fusion.
+        found = (each for each in again.findings if not isinstance(each, findings.NoWrongLayer))
+        self._parts[place] = dataclasses.replace(again, findings=(*context, *found))
 
     def _attempt_and_confirm(self, check: DataSetCheck) -> Outcome:
         is_shared = bool(self._executable and self._executable.is_shared)

@@ -26,7 +26,7 @@ from opspec.run.runner import Runner, report_exception
 from opspec.tools.reduce import report
 from opspec.tools.reduce.budget import parse_duration
 from opspec.tools.reduce.editing import pin_data_set
-from opspec.tools.reduce.first_layer import LoneLayer, find_first_layer, needs_layers
+from opspec.tools.reduce.first_layer import LoneLayer, find_first_layer
 from opspec.tools.reduce.outputs import open_outputs
 from opspec.tools.reduce.runner import ProgramRunner
 from opspec.tools.reduce.search import Reduction
@@ -78,7 +78,7 @@ def command(
             program = dataclasses.replace(program, onnx_file=None)
         require_free(open_outputs(output, program, inputs), force)
         outcome, layer = _run_case(runner, case, target)
-        programs = ProgramRunner(runner.options, layers=needs_layers(outcome) and not layer)
+        programs = ProgramRunner(runner.options, layers=outcome.is_in_layers and not layer)
         stack.enter_context(programs)
         if outcome.data_set != GIVEN:
             data = f" with the data set '{outcome.data_set}'"

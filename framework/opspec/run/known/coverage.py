@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Protocol, TypeVar
 
 from opspec.result.findings import (
@@ -19,6 +20,7 @@ from opspec.result.text import format_findings
 from opspec.run.known.likeness import may_have_one_cause
 from opspec.run.known.pins import Pin, list_aliases
 from opspec.verdict.datasets.naming import SUPPLEMENTARY
+from opspec_lowering.graph.errors import abridged
 
 
 class FailurePattern(Protocol):
@@ -34,6 +36,8 @@ class FailurePattern(Protocol):
     def data(self) -> Sequence[str]: ...
     @property
     def wrong(self) -> Mapping[str, str]: ...
+    @property
+    def layers(self) -> Sequence[str]: ...
     @property
     def intermittent(self) -> bool: ...
     @property
@@ -66,10 +70,22 @@ def find_covered(entry: FailurePattern, attempts: Sequence[Attempt]) -> list[Att
             return []
         failures = [e for e in failures if e.wrong and not any(pin.excess(e.data_set, e.wrong))]
     others = (each for each in attempts if each.failed and _is_left_open(entry, each.data_set))
-    return failures + [
+    failures += [
         each
         for each in others
         if each not in failures and _is_same_fault(entry, each, failures, attempts)
+    ]
+    return [each for each in failures if not _list_other_layers(entry, each)]
+
+
+def _list_other_layers(entry: FailurePattern, failure: Attempt) -> list[str]:
+    """The wrong layers that the entry does not allow. A pin on a layer sees only the first."""
+    if not entry.layers:
+        return failure.wrong_layers[1:] if entry.wrong and failure.is_in_layers else []
+    return [
+        name
+        for name in failure.wrong_layers
+        if not any(name == each or fnmatchcase(name, each) for each in entry.layers)
     ]
 
 
@@ -194,9 +210,10 @@ def _list_missing_faults(entry: FailurePattern, attempts: Sequence[Attempt]) -> 
 def _list_differences(
     entry: FailurePattern, attempts: Sequence[Attempt], left: Sequence[Attempt]
 ) -> list[str]:
+    names = list(dict.fromkeys(name for e in left for name in _list_other_layers(entry, e)))
+    layers = [f"layers: {abridged(names, 5)}: wrong; the entry has it right"] if names else []
     if not entry.wrong or not any(each.wrong for each in left):
-        return []
+        return layers
     pin = Pin(entry.wrong, entry.data)
-    return [
-        t for each in left for t in pin.excess(each.data_set, each.wrong)
-    ] + _list_missing_faults(entry, attempts)
+    excess = [t for each in left for t in pin.excess(each.data_set, each.wrong)]
+    return excess + _list_missing_faults(entry, attempts) + layers

@@ -38,6 +38,7 @@ class WrittenEntry(Model):
     stage: Literal["compile", "run", "compare"] | None = None
     message: str = ""
     wrong: dict[str, str | float] = {}
+    layers: list[str] | str = []
     intermittent: bool = False
     reason: str
 
@@ -66,6 +67,7 @@ class KnownFailure:
     stage: str | None
     message: re.Pattern[str]
     wrong: dict[str, str]
+    layers: tuple[str, ...]
     intermittent: bool
     reason: str
     written: Entry
@@ -139,6 +141,7 @@ def build_entry(path: Path, record: WrittenEntry, entry: Entry) -> KnownFailure:
         stage=record.stage,
         message=pattern("message"),
         wrong=_read_pin(record, entry),
+        layers=texts("layers"),
         intermittent=record.intermittent,
         reason=" ".join(record.reason.split()),
         written=entry,

@@ -16,6 +16,7 @@ from opspec.result.outcome import Outcome
 from opspec.run.known.coverage import accept_failure, is_on_device, match_outcome, was_reached
 from opspec.run.known.entries import FILE_NAME, KnownFailure, read_entries
 from opspec.run.known.index import Index
+from opspec.run.known.pins import read_line
 from opspec_lowering.graph.dtypes import dtype_named
 
 # A developer's own build is newer than every release.
@@ -60,6 +61,8 @@ class KnownFailures:
             # A fault that our lowering brings out may lie on a front end's path too, or not.
             strict = (entry for entry in entries if entry.vias or target.via == "linalg")
             entries = [entry for entry in strict if not entry.intermittent]
+        if outcome and not outcome.layers:
+            entries = [entry for entry in entries if not _needs_layers(entry, case)]
         if not entries:
             return outcome
         places = tuple(entry.place for entry in entries)
@@ -91,6 +94,14 @@ class KnownFailures:
             and set(entry.flags) <= set(target.flags)
             and meets_conditions(entry, case, target.name)
         )
+
+
+def _needs_layers(entry: KnownFailure, case: Case) -> bool:
+    """Whether its failure may not show in the graph as written."""
+    if not entry.layers:
+        return False
+    pinned = [name for line in entry.wrong.items() for name in read_line(*line).outputs]
+    return not any(fnmatchcase(y, name) for y in case.program().graph.outputs for name in pinned)
 
 
 def is_for_release(entry: KnownFailure, version: str) -> bool:

@@ -20,7 +20,6 @@ from opspec.program.program import Program
 from opspec.result.outcome import Outcome
 from opspec.result.symptom import classify_failure
 from opspec.run.runner import Runner
-from opspec.tools.reduce.first_layer import needs_layers
 from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Array
 
@@ -113,7 +112,7 @@ class FailingCase:
             data="given",
             known_failures=False,
             hints=False,
-            layers=needs_layers(self.outcome),
+            layers=self.outcome.is_in_layers,
             by_folder=None,
         )
 

@@ -73,6 +73,7 @@ class StoredKnownFailure(pydantic.BaseModel):
     reason: str
     data: list[str] = []
     wrong: dict[str, str] = {}
+    layers: list[str] = []
     intermittent: bool = False
 
     @pydantic.field_validator("wrong")

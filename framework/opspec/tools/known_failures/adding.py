@@ -22,7 +22,7 @@ from opspec.result.outcome import GIVEN, Attempt
 from opspec.result.status import name_status
 from opspec.result.text import format_death, format_headline
 from opspec.tools.known_failures.conditions import find_condition, format_membership
-from opspec.tools.known_failures.pinning import Observation, is_like, make_pin
+from opspec.tools.known_failures.pinning import Observation, is_like, make_pin, name_wrong_layers
 from opspec.tools.known_failures.results import LastRun
 
 _LONGEST_MESSAGE = 100
@@ -83,6 +83,7 @@ def make_entries(
             "stage": kind.stage,
             "message": kind.message,
             "wrong": make_pin(observations, kind.data, kind.intermittent),
+            "layers": one_or_list(name_wrong_layers(observations)),
             "intermittent": kind.intermittent,
             "reason": reason,
         }

@@ -1,10 +1,11 @@
 """Writes pins from what a run saw, with room for the data of other seeds."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from opspec.result.findings import WrongValues
+from opspec.result.findings import WrongLayer, WrongValues
 from opspec.result.outcome import GIVEN, Attempt
 from opspec.run.known.pins import format_amounts, format_key, format_number
 
@@ -14,6 +15,8 @@ _MANY = 16  # wrong elements, from which on the worst of them is steady
 _FEW = 8  # elements, below which an output may be near 0 by chance, and its error vast beside it
 # Cases share a pin while their shares, and their errors, are within these factors.
 _LIKE_SHARE, _LIKE_ERROR = 2.0, 16.0
+_MANY_LAYERS = 12  # from which on a pin on the outputs may hide a second wrong layer
+_MOST_NAMED = 3  # wrong layers whose names differ only in numbers; more get a wildcard
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,18 @@ def make_pin(
     for (output, text), names in sets.items():
         outputs.setdefault((tuple(names), text), []).append(output)
     return {format_key(o, names, data or [GIVEN]): text for (names, text), o in outputs.items()}
+
+
+def name_wrong_layers(observations: Sequence[Observation]) -> list[str]:
+    """The `layers` of an entry. A shallow graph that is wrong as a whole needs none."""
+    attempts = [attempt for each in observations for attempt in each.attempts]
+    counts = (x.count for each in attempts for x in each.findings if isinstance(x, WrongLayer))
+    if max(counts, default=0) < _MANY_LAYERS and not any(each.is_in_layers for each in attempts):
+        return []
+    kinds: dict[str, list[str]] = {}
+    for name in dict.fromkeys(name for each in attempts for name in each.wrong_layers):
+        kinds.setdefault(re.sub(r"\d+", "*", name.replace("[", "[[]")), []).append(name)
+    return [x for kind, own in kinds.items() for x in ([kind] if own[_MOST_NAMED:] else own)]
 
 
 def _format_amounts(seen: Sequence[tuple[WrongValues, bool]], may_be_right: bool) -> str:

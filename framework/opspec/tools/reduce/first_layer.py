@@ -7,7 +7,6 @@ from opspec.backends.protocol import Target
 from opspec.errors import SpecError
 from opspec.program.case import Case, make_case
 from opspec.program.program import Program
-from opspec.result.findings import InLayers
 from opspec.result.outcome import GIVEN, Outcome
 from opspec.run.prepared import PreparedCase
 from opspec.run.runner import Runner
@@ -41,11 +40,6 @@ def find_first_layer(
         return outcome, None
     alone = runner.run(make_case(program), target, data="given", layers=False, by_folder=None)
     return outcome, LoneLayer(first.layer.name, program, alone) if alone.wrong else None
-
-
-def needs_layers(outcome: Outcome) -> bool:
-    """Whether only the run with further outputs shows the failure."""
-    return any(isinstance(each, InLayers) for each in outcome.findings)
 
 
 def _rebuild_layer(first: JudgedLayer) -> Program | None:

@@ -24,7 +24,6 @@ from opspec.result.text import format_findings
 from opspec.run.runner import report_exception
 from opspec.tools.explain.explanation import Explanation, can_explain, explain
 from opspec.tools.reduce.faults import suggest_known_faults
-from opspec.tools.reduce.first_layer import needs_layers
 from opspec.tools.reduce.outputs import MLIR_HEADER, ReductionFiles, open_outputs
 from opspec.tools.reduce.search import Reduction
 from opspec.verdict.deriving import derive_criteria
@@ -39,7 +38,7 @@ def format_options(reduction: Reduction, flags: Sequence[str]) -> str:
         words += [f"--{backend.release_option}", backend.choice]
     words += ["--fusion", target.fusion] if target.fusion != "auto" else []
     words += ["--via", target.via] if target.via != "linalg" else []
-    words += ["--layers"] * needs_layers(reduction.outcome)
+    words += ["--layers"] * reduction.outcome.is_in_layers
     if allow := reduction.runner.options.allow:
         words += ["--allow", ",".join(sorted(allow))]
     return shlex.join([*words, *(f"--flag={flag}" for flag in flags)])

@@ -195,12 +195,19 @@ def _classify_change(then: Result | None, now: Result) -> tuple[str, str]:
     if now.fails:
         reached = _HOW_FAR.get(then.found, 0) > (now.stage != "compile")
         return ("broke", was) if reached or now.is_red else ("changed", became)
+    if then.fails and now.found == "passed" and _fails_only_in_layers(then) and not now.layers:
+        return "stopped", "was wrong in a layer, and is no longer judged by layers"
     if then.fails:
         reaches = _HOW_FAR.get(now.found, 0) > (then.stage not in ("spec", "compile"))
         return ("mended", "") if reaches else ("stopped", _explain_not_run(became, now))
     if _HOW_FAR.get(now.found, 0) < _HOW_FAR.get(then.found, 0):
         return "stopped", _explain_not_run(became, now)
     return _compare_passes(then, now) if then.status == now.status else ("changed", became)
+
+
+def _fails_only_in_layers(result: Result) -> bool:
+    failures = [each for each in result.attempts if each.failed]
+    return bool(failures) and all(each.is_in_layers and each.wrong for each in failures)
 
 
 def _explain_not_run(became: str, now: Result) -> str:
@@ -236,6 +243,8 @@ def _fail_alike(then: Result, now: Result) -> bool:
 def _compare_passes(then: Result, now: Result) -> tuple[str, str]:
     if now.warnings and not then.warnings:
         return "changed", "the pass has become weak"
+    if bool(then.layers) != bool(now.layers):  # their shares of the tolerance do not compare
+        return ("changed", "it is no longer judged by layers") if then.layers else ("same", "")
     before, after = then.used or 0, now.used or 0
     if after >= max(before * _MORE_TIMES, before + _MORE_BY):
         return "closer", f"{before:.0%}, now {after:.0%}"

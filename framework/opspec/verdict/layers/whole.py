@@ -79,7 +79,7 @@ def _name_first_wrong(
         number,
         len(layers),
         min(first.verdict.used, findings.LARGEST_FIGURE),
-        len(wrong) - 1,
+        tuple(each.layer.name for each in wrong[1:]),
         location=str(first.layer.location),
     )
 
