@@ -214,6 +214,21 @@ def test_nor_if_a_layer_is_inconclusive():
     assert "divide" in find(outcome, findings.UncheckedLayer).ops
 
 
+def test_so_is_one_in_the_queries_of_a_single_block_in_f16():
+    text = """
+    define:
+      dense(x): x @ normal(f16[48, 48], 0, 0.03)
+    inputs: {x: "normal(f16[16, 48], 0, 1)"}
+    graph:
+      q: dense(x)
+      y: x + dense(softmax(q @ transpose(dense(x)) / 7) @ dense(x))
+    """
+    assert run(text)
+    assert run(text, Simulated(scaling("q", 1.02)), layers=False)
+    outcome = run(text, Simulated(scaling("q", 1.02)))
+    assert find(outcome, findings.WrongLayer).name == "q"
+
+
 def test_a_shallow_graph_with_a_fine_tolerance_is_compiled_once():
     backend, text = Simulated(), "inputs: {x: 'f32[8, 8]'}\ngraph: {y: x @ x @ x}"
     assert not run(text, backend).layers

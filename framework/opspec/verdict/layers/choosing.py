@@ -8,7 +8,10 @@ from opspec.verdict.strength import measure_relative_tolerance
 # A fault in one of this many layers in a row is small beside the roundings of all the others.
 _DEEP = 12
 _COARSE = 0.02  # of an output's size
-_DEEP_IN_16_BITS = 4  # as many layers in bf16 come to about that
+# Through this many layers, as through a softmax and past a residual, a fault shrinks to a
+# hundredth. Any roundings to 16 bits or to TF32 then hide it.
+_DAMPING = 4
+_COARSE_IF_DAMPED = _COARSE / 100
 
 
 def is_coarse(layering: Layering, oracle: Oracle, allow: Liberties) -> bool:
@@ -18,6 +21,7 @@ def is_coarse(layering: Layering, oracle: Oracle, allow: Liberties) -> bool:
     if sum(y.type.size for y in oracle.program.graph.outputs.values()) > LEAST_STREAMED:
         # Its tolerances were not kept, and to derive them again costs as much as the layers do.
         is_narrow = any(y.type.dtype.bits <= 16 for y in layering.graph.outputs.values())
-        return is_narrow and layering.depth >= _DEEP_IN_16_BITS
+        return is_narrow and layering.depth >= _DAMPING
+    most = _COARSE_IF_DAMPED if layering.depth >= _DAMPING else _COARSE
     expectations = oracle.get_criteria(allow).expectations
-    return any(measure_relative_tolerance(each) > _COARSE for each in expectations)
+    return any(measure_relative_tolerance(each) > most for each in expectations)
