@@ -137,6 +137,7 @@ class CaseItem(SpecTest):
             name=self.name,
             case=self.case_id,
             target=self.target.name,
+            via="" if self.via == self.target.via else self.via,
             heat_maps=list(map(_draw_heat_map, maps)),
             entries=[f"{show_path(Path(file))}:{line}" for file, line in outcome.entries],
             rerun=clean_text(self._rerun) if may_fail else "",

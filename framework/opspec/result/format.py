@@ -40,7 +40,7 @@ class TargetFacts(_Record):
     """Its name, or else why there is none."""
     flags: list[str]
     via: str = "linalg"
-    """How a graph reaches IREE."""
+    """How a graph reaches IREE. A model's result has a `via` of its own."""
     liberties: str = ""
     """Those that the target itself allows."""
     family: str = ""
@@ -112,6 +112,8 @@ class Result(_Record):
     """As pytest prints it after `::`."""
     case: str = ""
     target: str = ""
+    via: str = ""
+    """How it reached IREE, if not by its target's `via`: `onnx` for a model as it stands."""
     run: pydantic.NonNegativeInt = 0
     """Its place in `runs`."""
     status: Status

@@ -114,7 +114,7 @@ def _classify_failures(
                 (observation.form, number),
             )
             release = "iree" if target.system == "IREE" else "release", run.release_of(result)
-            via = "via", "" if target.via == "linalg" else target.via
+            via = "via", "" if run.via_of(result) == "linalg" else run.via_of(result)
             kind = kind._replace(compiler=(release, via))
             yield kind._replace(device=device, data=data, likeness=likeness), result, observation
 

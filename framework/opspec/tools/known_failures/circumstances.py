@@ -18,7 +18,8 @@ def _list_differences(
     entry: KnownFailure, run: LastRun, results: Sequence[Result]
 ) -> Iterator[str]:
     via = run.targets[results[0].target].via
-    if len({(run.release_of(each), run.targets[each.target].via) for each in results}) > 1:
+    vias = {run.via_of(each) if entry.vias else run.targets[each.target].via for each in results}
+    if len(vias) > 1 or len(set(map(run.release_of, results))) > 1:
         yield "several releases or front ends"
     elif via != "linalg" and not entry.vias:
         yield f"--via={via}"

@@ -66,7 +66,7 @@ def _list_splits(
     """A key, its value for this run, and its value for the others that it lists."""
     if fusions := [name for name in entry.fusions if name != run.fusion]:
         yield "fusion", run.fusion, one_or_list(fusions)
-    via = run.targets[results[0].target].via
+    via = run.via_of(results[0])
     if vias := [name for name in entry.vias if name != via]:
         yield "via", via, one_or_list(vias)
     if entry.release:

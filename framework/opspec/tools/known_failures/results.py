@@ -47,6 +47,9 @@ class LastRun:
         places = (each.rpartition(":") for each in result.entries)
         return [(self._resolve(file), int(line)) for file, _, line in places]
 
+    def via_of(self, result: Result) -> str:
+        return result.via or self.targets[result.target].via
+
     def release_of(self, result: Result) -> str:
         """The release of a result's compiler, as an entry names it. Empty if it has no number."""
         version = self.targets[result.target].version
