@@ -152,6 +152,7 @@ def test_a_model_runs_beside_specs_and_is_exported(quick):
         for spec in ("net", "a")
         for target in ("cpu", "onnxruntime")
     }
+    assert {e["name"]: e["via"] for e in results if "via" in e} == {"net[cpu]": "onnx"}
     assert quick.opspec("export", "net.onnx", "-o", "out", *options).status == 0
     assert '"onnx.Softplus"' in next(quick.path.glob("out/**/model.mlir")).read_text()
     assert quick.opspec("run", "out").status == 0
@@ -262,6 +263,40 @@ def test_iree_names_the_op_that_it_does_not_lower(tmp_path):
     assert "this onnx.MaxPool of opset 11" in outcome.message
 
 
+def test_iree_names_an_op_that_it_does_not_know_and_not_its_reader(tmp_path):
+    graph = "(float[4] x) => (float[4] y) { t = com.microsoft.BiasGelu(x, x) u = Neg(t) y = Neg(u)}"
+    model = model_of(graph)
+    model.opset_import.add(domain="com.microsoft", version=1)
+    outcome = opspec.load(save(tmp_path / "m.onnx", model)).cases()[0].run()
+    assert "does not lower this onnx.BiasGelu" in outcome.message
+
+
+def test_a_stale_entry_for_irees_importer_is_dropped(quick):
+    save(quick.path / "m.onnx", model_of("(float[4] x) => (float[4] y) { y = Neg(x) }"))
+    quick.write("known-failures.yaml", "failures:\n  - {spec: m, via: onnx, reason: mended}\n")
+    assert quick.opspec("run", "m.onnx").status == 1
+    assert quick.opspec("known-failures", "update").status == 0
+    assert quick.opspec("run", "m.onnx").status == 0
+
+
+def test_nodes_may_be_out_of_order(tmp_path):
+    model = model_of(NET, 17, w=W)
+    model.graph.node.reverse()
+    program = load_program(save(tmp_path / "m.onnx", model), batch=2)
+    assert run_program(program, "onnxruntime")
+    onnx.checker.check_model(program.onnx_file.build_model(program.graph))
+
+
+def test_a_written_out_gelu_may_be_fused(tmp_path):
+    graph = "(float[64] x) => (float[64] y) { e = Erf(x) s = Add(e, one) y = Mul(x, s) }"
+    save(tmp_path / "m.onnx", model_of(graph, one=np.float32(1)))
+    (tmp_path / "s.yaml").write_text("onnx: m.onnx\ninputs: {x: 'uniform(f32[64], -0.1, 0)'}\n")
+    (case,) = opspec.load(tmp_path / "s.yaml").cases()
+    x, y = case.inputs["x"], case.expected["y"]
+    assert case.check({"y": np.float32(y + x * 4e-7)})  # as oneDNN's erf is off
+    assert not case.check({"y": np.float32(y + x * 2e-6)})
+
+
 def test_a_decoders_inputs_are_as_a_tokenizer_would_give_them(tmp_path):
     graph = """(int64[b, sequence_length] input_ids, int64[b, total_sequence_length] attention_mask,
         int64[b, sequence_length] position_ids, float[b, past_sequence_length] past_key)
@@ -296,6 +331,7 @@ def test_a_spec_chooses_extents_and_data(tmp_path):
         ("onnx: net.onnx\ninputs: {xx: f32}", "s.yaml:2:10: .* has no input 'xx'"),
         ("onnx: net.onnx\ninputs: {x: 'f16[2, 128]'}", r"it is f32\['batch', 128\], but its data"),
         ("onnx: net.onnx\nlet: {batch: f32}", "batch is an extent of the model, got f32"),
+        ("onnx: net.onnx\nsweep: {bacth: [7]}", "nothing reads .* 'bacth'.* did you mean 'batch'"),
     ],
 )
 def test_a_mistake_in_the_spec_is_named(tmp_path, text, message):

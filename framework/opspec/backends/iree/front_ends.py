@@ -33,6 +33,9 @@ _NEWEST_OPSET = 22  # the front end has neither Attention nor RMSNormalization
 _LEFT_OVER = re.compile(r"failed to legalize operation 'torch\.")
 _OP = re.compile(r'(?:(?<=torch\.operator ")|(?<=name = ")(?=onnx)|(?<== torch\.)(?=aten))[\w.]+')
 _ONNX_OP = re.compile(r'see current operation: .*?name = "(onnx\.\w+)"')
+# The importer gives no type to the result of an op that it does not know. The error then names
+# some later op, which reads that result.
+_UNTYPED_OP = re.compile(r'torch\.operator "(onnx\.\w+)".* -> !torch\.none *$', re.MULTILINE)
 _OLDEST_OPSET = 17  # that IREE's manual advises
 _MOST_NOTED = 1 << 20
 _importing = threading.Lock()  # torch.export keeps its state in globals
@@ -52,8 +55,9 @@ class FrontEndSession(IreeSession):
             return super().compile(task)
         except CompilerRejection as rejection:
             if _LEFT_OVER.search(rejection.log):
-                named = _ONNX_OP.search(rejection.log)
-                ops = named[1] if named else self._find_unlowered_ops(self._emit(task), task.target)
+                text = self._emit(task)
+                named = _UNTYPED_OP.search(text) or _ONNX_OP.search(rejection.log)
+                ops = named[1] if named else self._find_unlowered_ops(text, task.target)
                 ops += _describe_old_opset(task)
                 raise Unsupported(f"IREE's front end does not lower this {ops}") from None
             raise

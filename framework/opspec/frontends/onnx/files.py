@@ -13,6 +13,7 @@ import onnx
 from google.protobuf import message as protobuf  # type: ignore[import-untyped, unused-ignore]
 from onnx import external_data_helper, numpy_helper
 
+from opspec.frontends.onnx.ordering import sort_nodes
 from opspec.program.data import Source
 from opspec.program.held import Held
 from opspec.program.onnx import (
@@ -76,6 +77,7 @@ def read_model(file: Path) -> onnx.ModelProto:
             f"it is in opset {version}, and onnx {onnx.__version__} knows up to {newest}; "
             "pip install --upgrade onnx",
         )
+    sort_nodes(model.graph)
     return _leave_weights_in_file(model, file)
 
 

@@ -1,13 +1,14 @@
 """A piece of a user's model, which is still ONNX of its opset, with its original nodes."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import onnx
 from onnx import numpy_helper
 
 from opspec.errors import SpecError
 from opspec.frontends.onnx.importing import Importer
+from opspec.frontends.onnx.ordering import list_read_values
 from opspec.program.data import Source
 from opspec.program.held import hold_array
 from opspec.program.onnx import UsersOnnx, declare_value
@@ -95,15 +96,6 @@ def select_nodes(
             kept.append(node)
             read.update(list_read_values(node))
     return kept[::-1], read
-
-
-def list_read_values(node: onnx.NodeProto) -> Iterator[str]:
-    """Its inputs, and all that its subgraphs read."""
-    yield from filter(None, node.input)
-    for attribute in node.attribute:
-        yield from (each.name for each in attribute.g.output)
-        for inner in attribute.g.node:
-            yield from list_read_values(inner)
 
 
 def find_computed_shapes(own: UsersOnnx) -> set[str]:

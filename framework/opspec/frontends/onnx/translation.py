@@ -131,7 +131,11 @@ class Translation:
         foldable = self.find_foldable(x)
         if foldable is None:
             name = self.find_name(x)
-            raise RuleError(f"its {role} must be known at import, but '{name}' depends on data")
+            is_input = self.keeps_model and x.value.name in self.builder.sources
+            hint = "; give it `values(...)` in a spec with `onnx:`" if is_input else ""
+            raise RuleError(
+                f"its {role} must be known at import, but '{name}' depends on data{hint}"
+            )
         self.folded_inputs |= foldable.inputs
         return foldable.compute()
 

@@ -1,6 +1,7 @@
 """A spec's `onnx:`."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from opspec.program.program import Program
 from opspec_lowering.graph import Location
 from opspec_lowering.graph.attributes import shown
 from opspec_lowering.graph.errors import RuleError, abridged, require, suggestion
+
+_WITHOUT_VARIABLES = ("onnx", "description", "tags")
 
 
 class OnnxKey:
@@ -40,6 +43,7 @@ class OnnxKey:
     def build(
         self, variables: Mapping[str, Any], sources: Mapping[str, Source], seed: int
     ) -> Program:
+        self._require_read(variables)
         names = {ours: theirs for theirs, ours in name_inputs(self.model).items()}
         for name, entry in self._root.mapping("inputs").items():
             if name not in names:
@@ -57,6 +61,17 @@ class OnnxKey:
             return importer.build_program()
         except RuleError as error:
             raise SpecError(self._location, error.rule) from None
+
+    def _require_read(self, variables: Mapping[str, Any]) -> None:
+        """A misspelt extent would leave the real one at its default in every case."""
+        extents = [respell_name(name) for name in self.open_extents]
+        entries = (e for key, e in self._root.value.items() if key not in _WITHOUT_VARIABLES)
+        read = {word for entry in entries for word in _list_words(entry)}
+        for name in sorted(variables.keys() - read - {*extents}):
+            hint = suggestion(name, extents) or f"; it has {abridged(extents, 8) or 'none'}"
+            raise self._root.value["onnx"].error(
+                f"nothing reads the variable '{name}', and the model has no such extent{hint}"
+            )
 
     def _choose_extents(
         self, variables: Mapping[str, Any], given: Mapping[str, Source]
@@ -84,3 +99,12 @@ class OnnxKey:
             require(other == size or is_free, f"{name} is {other} by {whose}, and {size} by {who}")
         chosen = {name: [int(size)] for name, (size, _) in first.items()}
         return choose_sizes(self.model, chosen)[0]
+
+
+def _list_words(entry: Entry) -> Iterator[str]:
+    """Those of its values, at any depth."""
+    if isinstance(entry.value, dict | list):
+        for each in entry.value.values() if isinstance(entry.value, dict) else entry.value:
+            yield from _list_words(each)
+    else:
+        yield from re.findall(r"\w+", entry.text)

@@ -72,6 +72,15 @@ failures:
     release: '1.32'
     node: op(pooling) and sets(dilation) and (sets(padding, same_upper) or sets(padding, same_lower))
     telling: true
+  - reason: ONNX Runtime's QLinearSoftmax gives 254 for 255 times the probability
+    target: onnxruntime
+    release: '1.32'
+    node: op(softmax) and read_by(op(quantize_linear))
+    stage: compare
+  - reason: without VNNI, pairs of products of u8 and i8 saturate; `reduce_range` avoids it
+    target: onnxruntime
+    node: op(dequantize_linear) and uses(i8) and read_by(op(conv, matmul, gemm))
+    stage: compare
   - reason: lavapipe ends a kernel's loops after 65,535 turns in all
     target: vulkan
     device: llvmpipe

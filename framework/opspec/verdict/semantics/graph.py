@@ -26,7 +26,7 @@ from opspec.verdict.semantics.protocol import (
     Site,
     Visit,
 )
-from opspec_lowering.graph import Array, Graph, Node, Number, Ref, Shape, with_operands
+from opspec_lowering.graph import Array, Graph, Location, Node, Number, Ref, Shape, with_operands
 from opspec_lowering.graph.errors import RuleError
 from opspec_lowering.graph.pruning import prune
 from opspec_lowering.graph.subgraphs import runs
@@ -213,4 +213,6 @@ def _name_other_side(branch: str, condition: Array | float) -> str:
 def _find_site(node: Node) -> Site:
     without_turns = re.sub(r"/\d+(?=/)", "", node.results[0].name)
     name = f"{node.op}, in the gradient of {node.step.op}," if node.step else node.op
+    if node.scope and node.location == Location(node.location.file):  # a model has no lines
+        name += f" in {node.scope}"
     return Site(without_turns, node.location, name)

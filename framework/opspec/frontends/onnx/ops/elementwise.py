@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,21 @@ _ALIKE = {
 @translates(*_BINARY)
 def combine_operands(node: OnnxNode) -> Tensor:
     node.ignore("broadcast")  # without `axis`, the rule of the old opsets is NumPy's
-    return functools.reduce(getattr(node.ops, _BINARY[node.op]), node.inputs)
+    operands: list[Any] = [*node.inputs]
+    if node.op in ("Add", "Sub", "Mul", "Div") and node.translation.keeps_model:
+        # The reference knows a formula that kernels fuse, such as 1 + erf(x), by its bare numbers.
+        a, b = (_read_number(node, x) for x in operands)
+        if (a is None) != (b is None) and operands[0].dtype == operands[1].dtype:
+            operands = [operands[0], b] if a is None else [a, operands[1]]
+    y: Tensor = functools.reduce(getattr(node.ops, _BINARY[node.op]), operands)
+    return y
+
+
+def _read_number(node: OnnxNode, x: Tensor) -> float | None:
+    """The value of a float of rank 0 that the model stores."""
+    translation = node.translation
+    is_stored = x.value.name in translation.builder.sources and translation.is_constant(x)
+    return float(translation.fold(x, "")) if is_stored and x.dtype.is_float and not x.rank else None
 
 
 @translates(*_ALIKE)
