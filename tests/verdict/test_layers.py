@@ -357,6 +357,24 @@ def test_a_known_failure_in_one_layer_hides_no_other_and_outlives_a_run_without_
     assert "no longer judged by layers" in compared.output
 
 
+def test_an_export_is_judged_by_its_layers_with_each_data_set(quick):
+    faulty = toolchain(quick.path / "bin", SWAPS_MAXIMUM)
+    quick.write("m.yaml", FORGETFUL)
+    quick.opspec("export", "m.yaml", "--target=vmvx", "--layers", f"--iree={faulty}", "-o", "out")
+    result = quick.opspec("run", "out")
+    assert result.status == 1
+    assert "the first wrong layer is first (matmul, maximum)" in result.output
+    assert "it also fails with the data" in result.output
+
+
+def test_an_export_has_layers_where_a_run_has_them(quick):
+    quick.write("m.yaml", CHAOTIC)
+    quick.opspec("export", "m.yaml", "--target=cpu", "--data=given", "-o", "out")
+    result = quick.opspec("run", "out")
+    assert result.status == 0
+    assert "judged by layers, since the whole graph is inconclusive" in result.output
+
+
 def test_the_summary_says_that_a_pass_was_judged_by_layers(quick):
     quick.write("model.yaml", MODEL)
     output = quick.opspec("run", "model.yaml", "--layers", "--data=given", "--target=vmvx").output

@@ -31,6 +31,13 @@ from opspec_lowering.graph.folding import fold_calls
 _MOST_HINTED = 4  # wrong layers, to try other liberties on
 
 
+def judge_reference(oracle: Oracle, allow: Liberties) -> Verdict:
+    """The verdict that a right result would get as a whole."""
+    criteria = oracle.get_criteria(allow)
+    derived = criteria.expectations[: len(oracle.program.graph.outputs)]
+    return criteria.judge({each.name: each.rounded for each in derived})
+
+
 class LayeredRun:
     """Adds its layers to each verdict on one case on one target, where they are called for."""
 
@@ -39,9 +46,11 @@ class LayeredRun:
         task: CompileTask,
         is_asked: bool,
         compile_alone: Callable[[CompileTask], Executable],
+        is_on: bool = False,
     ) -> None:
+        """`is_on` says that the case is known to call for layers, as an export is."""
         self._task, self._is_asked, self._compile_alone = task, is_asked, compile_alone
-        self._is_on = is_asked
+        self._is_on = is_asked or is_on
         self.first_wrong: JudgedLayer | None = None
         self.has_settled_gaps = False  # whether layers passed what was inconclusive as a whole
         # Of the last data set, which is judged again when a failure is confirmed.
@@ -87,6 +96,21 @@ class LayeredRun:
         if not wrong or oracle.judge_values(outputs, allow).status == "wrong_result":
             hint.add(oracle, outputs, allow)
 
+    def plan(self, given: Oracle, allow: Liberties) -> bool:
+        """Whether a right result would be judged by layers, for when there is no result yet."""
+        if not self._is_asked and (self._refusal or not self._layering.cuts):
+            return False
+        return self._is_called_for(judge_reference(given, allow), given, allow)
+
+    def get_layered_task(self) -> CompileTask:
+        """Raises Unsupported."""
+        if self._refusal:
+            raise Unsupported(self._refusal)
+        try:
+            return self._layered_task
+        except SpecError as error:
+            raise Unsupported(error.message) from None
+
     def _is_called_for(self, whole: Verdict, oracle: Oracle, allow: Liberties) -> bool:
         program = oracle.program
         if program.data_set in RESIZED:  # it has another graph
@@ -128,7 +152,7 @@ class LayeredRun:
         return program.has_graph and not layering.cuts
 
     @cached_property
-    def _keeps_calls(self) -> bool:
+    def keeps_calls(self) -> bool:
         """Whether a `grad` or a recurrent layer reaches the compiler as one op."""
         task = self._task
         has_calls = bool(task.program.graph.calls) and not (
@@ -144,14 +168,14 @@ class LayeredRun:
         if inner := self._task.program.inner_values:
             return set(inner.names)
         graph = self._task.program.graph
-        graph = fold_calls(graph, graph.calls) if self._keeps_calls else graph
+        graph = fold_calls(graph, graph.calls) if self.keeps_calls else graph
         return {y.name for node in graph.nodes for y in node.results}
 
     @cached_property
     def _ends(self) -> set[str]:
         """The outputs that layers can lead to. Autograd need not read the values at the cuts."""
         graph = self._task.program.graph
-        calls = (each for each in graph.calls if self._keeps_calls and each.op == "grad")
+        calls = (each for each in graph.calls if self.keeps_calls and each.op == "grad")
         behind = {y.name for call in calls for y in call.results}
         for node in graph.nodes if behind else ():
             if any(isinstance(x, Ref) and x.name in behind for x in node.operands):
@@ -160,11 +184,9 @@ class LayeredRun:
 
     @cached_property
     def _compiled(self) -> Executable | Failure:
-        if self._refusal:
-            return Unsupported(self._refusal)
         report_step(f"compiling its layers for {self._task.target.name}")
         try:
-            return self._compile_alone(self._layered_task)
+            return self._compile_alone(self.get_layered_task())
         except Failure as failure:
             return failure
         except SpecError as error:

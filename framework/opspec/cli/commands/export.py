@@ -33,7 +33,7 @@ from opspec.tools.export.writing import export_case, find_same_export, name_fold
 )
 @keyword_option
 @options("target", "level", "dtype", "seed", "fusion", "flag", "iree", "timeout")
-@options("parameters", "dim", "data", "allow", "via")
+@options("parameters", "dim", "data", "allow", "via", "layers")
 @click.option("--force", is_flag=True, help="replace earlier exports of these cases")
 def command(
     paths: Sequence[Path],
@@ -73,9 +73,12 @@ def command(
         except OpspecError as error:
             return [str(error)]
         click.echo(folder)
-        return [
-            f"{folder} has no module for {t.name}: {t.error}" for t in manifest.targets if t.error
-        ]
+        errors = {t.name: t.error for t in manifest.targets} | {
+            f"its layers on {t.name}": t.layers.error
+            for t in manifest.targets
+            if t.layers and t.layers.is_asked
+        }
+        return [f"{folder} has no module for {name}: {why}" for name, why in errors.items() if why]
 
     pool = ThreadPoolExecutor(max(min(runner.options.jobs, limit // max(*needs.values(), 1)), 1))
     with treat_signals_as_ctrl_c(), pool, runner:

@@ -83,6 +83,18 @@ class StoredKnownFailure(pydantic.BaseModel):
         return wrong
 
 
+class StoredLayers(pydantic.BaseModel):
+    """A second module, which has the values between the layers as further outputs."""
+
+    file: str | None  # None if it did not compile
+    error: str | None = None
+    outputs: list[str] = []
+    is_asked: bool = False  # by --layers
+    # How the graph reached IREE, which decides where it can be cut.
+    keeps_calls: bool = False
+    takes_models: bool = False
+
+
 class StoredTarget(pydantic.BaseModel):
     """A target that the case was compiled for, and its module."""
 
@@ -95,6 +107,7 @@ class StoredTarget(pydantic.BaseModel):
     error: str | None = None
     known_failures: list[StoredKnownFailure] = []
     allow: list[str] = []
+    layers: StoredLayers | None = None  # if it is judged by them
 
 
 class Manifest(DataSet):

@@ -1,28 +1,42 @@
 """Runs an exported case and judges it as the original would be. Needs no compiler."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from opspec.backends.failure import Failure
 from opspec.backends.iree.backend import Iree
 from opspec.backends.iree.targets import find_device
-from opspec.backends.protocol import Device, Executable, Target
+from opspec.backends.protocol import CompileTask, Device, Executable, Target
 from opspec.backends.weights import WEIGHTS_FILE
-from opspec.errors import SpecError
+from opspec.errors import OpspecError, SpecError
+from opspec.frontends.yaml.spec import YamlSpec
+from opspec.program.held import Held
+from opspec.program.program import Program
 from opspec.reference.ties import decode_ties
 from opspec.result.findings import Diagnostic
 from opspec.result.outcome import GIVEN, Outcome, Verdict
 from opspec.result.status import is_judged
 from opspec.run.known.coverage import accept_failure, is_on_device, match_outcome
+from opspec.run.layered import LayeredRun
 from opspec.run.options import Options
 from opspec.run.sessions import Sessions
 from opspec.run.target_run import DataSetCheck, TargetRun
 from opspec.tools.export.folders import is_unchanged
-from opspec.tools.export.manifest import FILE_NAME, DataSet, StoredTarget, read_manifest
+from opspec.tools.export.manifest import (
+    FILE_NAME,
+    DataSet,
+    StoredLayers,
+    StoredTarget,
+    read_manifest,
+)
 from opspec.verdict.comparison import Expectation
 from opspec.verdict.criteria import PassCriteria
 from opspec.verdict.datasets.naming import REDRAWN, RESIZED, name_data_set
+from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Array, Location, TensorType
 from opspec_lowering.graph.packing import carrier, from_carrier
 
@@ -101,17 +115,70 @@ class ExportedCase:
         if not data_sets:
             raise self._make_error(f"it has no data for the target {compiled.name}")
 
-        def load() -> Executable:
-            types = [each.type for each in manifest.outputs]
+        def load(path: Path, types: Sequence[TensorType]) -> Executable:
             weights = self._map_weights() if manifest.weights else {}
-            module = file.read_bytes()
+            module = path.read_bytes()
             return sessions.of(target).load(module, manifest.function, types, target, weights)
 
-        run = TargetRun(target, options, load)
+        layered = None
+        if compiled.layers and target.device.uri:
+            layered = self._open_layers(compiled.layers, target, load)
+
+        def make_check(data: DataSet) -> DataSetCheck:
+            check = self._make_check(data)
+            if not layered or data.data_set in RESIZED:
+                return check
+            return self._add_layers(check, data, layered)
+
+        run = TargetRun(target, options, lambda: load(file, [y.type for y in manifest.outputs]))
+        first = make_check(data_sets[0])
         for data in data_sets:
             if run.needs_second_call if data.data_set == REDRAWN else run.wants_more_data:
-                run.take(self._make_check(data))
-        return run.finish(self._make_check(data_sets[0]), lambda: manifest.longest_loop)
+                run.take(first if data is data_sets[0] else make_check(data))
+        return run.finish(first, lambda: manifest.longest_loop)
+
+    @cached_property
+    def _program(self) -> Program:
+        """A layer's inputs come from the device, so its reference cannot be stored."""
+        return YamlSpec(self._verify_file("spec.yaml")).cases()[0].program()
+
+    def _open_layers(
+        self,
+        stored: StoredLayers,
+        target: Target,
+        load: Callable[[Path, Sequence[TensorType]], Executable],
+    ) -> LayeredRun:
+        def load_layers(task: CompileTask) -> Executable:
+            if stored.file is None:
+                raise Failure("compile_error", "compile", f"when it was exported: {stored.error}")
+            types = [y.type for y in task.program.graph.outputs.values()]
+            return load(self._verify_file(stored.file), types)
+
+        built = replace(target, takes_models=stored.takes_models)
+        try:
+            task = CompileTask(self._program, built, output_buffers=False)
+            layered = LayeredRun(task, stored.is_asked, load_layers, is_on=True)
+            layered.keeps_calls = stored.keeps_calls  # its front end need not be installed here
+            outputs = list(layered.get_layered_task().program.graph.outputs) if stored.file else []
+        except (OpspecError, Failure) as error:
+            how = "mend that, or export it with --no-layers"
+            raise self._make_error(f"its layers need its spec.yaml: {error}; {how}") from None
+        if outputs != stored.outputs:
+            raise self._make_error("this opspec cuts it into other layers; export it again")
+        return layered
+
+    def _add_layers(self, check: DataSetCheck, data: DataSet, layered: LayeredRun) -> DataSetCheck:
+        program = self._program
+        if data.data_set != GIVEN:
+            inputs = check.inputs()
+            held = {x.name: Held("held", x.type, (inputs[x.name],)) for x in program.graph.inputs}
+            program = program.with_data_set(data.data_set, held)
+        oracle, allow = Oracle(program), frozenset(data.allow)
+
+        def judge(outputs: Mapping[str, Array], prefilled: bool) -> Verdict:
+            return layered.refine(check.verdict(outputs, prefilled), oracle, outputs, allow)
+
+        return replace(check, verdict=judge)
 
     def _map_weights(self) -> dict[str, Array]:
         data = np.memmap(self._verify_file(WEIGHTS_FILE), mode="r")

@@ -28,6 +28,7 @@ from opspec.program.rounding import spacing
 from opspec.reference.ties import Ties, encode_ties
 from opspec.result.outcome import GIVEN
 from opspec.result.text import format_finding, format_findings
+from opspec.run.layered import LayeredRun, judge_reference
 from opspec.run.prepared import build_program, estimate_longest_loop
 from opspec.run.runner import Runner
 from opspec.tools.export.folders import explain_keeping, require_replaceable
@@ -37,6 +38,7 @@ from opspec.tools.export.manifest import (
     Manifest,
     StoredCheck,
     StoredKnownFailure,
+    StoredLayers,
     StoredTarget,
     TensorFile,
     checksum,
@@ -95,8 +97,11 @@ def _fill_folder(folder: Path, case: Case, targets: Sequence[Target], runner: Ru
         if not isinstance(target.backend, Iree):
             raise OpspecError(f"an export is for IREE's stock tools, and {target.name} is not IREE")
     program = build_program(case, runner.options)
-    given, *further = _write_data_sets(folder, program, targets, runner)
-    text = write_spec(program, folder / "spec.yaml", f"The case {case.id}.", folder / "data.npz")
+    oracle = Oracle(program)
+    layered = _choose_layered(oracle, targets, runner)
+    given, *further = _write_data_sets(folder, oracle, targets, runner)
+    about, data_file = f"The case {case.id}.", folder / "data.npz"
+    text = write_spec(program, folder / "spec.yaml", about, data_file, with_scopes=bool(layered))
     # From the written spec, so that the locations are its lines and name no other place.
     written = YamlSpec(folder / "spec.yaml", text, file="spec.yaml").cases()[0].program()
     models = [_emit_model(written, target) for target in targets]
@@ -109,6 +114,9 @@ def _fill_folder(folder: Path, case: Case, targets: Sequence[Target], runner: Ru
     compiled = [
         _write_module(folder, case, *pair, runner) for pair in zip(models, targets, strict=True)
     ]
+    for target, record in zip(targets, compiled, strict=True):
+        if target.name in layered and record.file:
+            record.layers = _write_layers(folder, written, target, runner)
     weights = _write_weights(folder, CompileTask(written, targets[0], output_buffers=False))
     script = _format_script(compiled, sources, [given, *further], bool(weights))
     (folder / "run.sh").write_text(script)
@@ -127,6 +135,52 @@ def _fill_folder(folder: Path, case: Case, targets: Sequence[Target], runner: Ru
     )
     (folder / FILE_NAME).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return manifest
+
+
+def _choose_layered(given: Oracle, targets: Sequence[Target], runner: Runner) -> set[str]:
+    """The targets on which a run would judge it by layers. Then any data set will do, as there."""
+    options, chosen = runner.options, set[str]()
+    for target in targets if options.layers is not False else ():
+        allow = options.liberties(target, given.program)
+        if _open_layers(given.program, target, runner).plan(given, allow):
+            chosen.add(target.name)
+            given.has_layers |= judge_reference(given, allow).status == "inconclusive"
+    return chosen
+
+
+def _open_layers(program: Program, target: Target, runner: Runner) -> LayeredRun:
+    task = CompileTask(program, target, output_buffers=False)
+    return LayeredRun(task, bool(runner.options.layers), runner.sessions.of(target).compile)
+
+
+def _write_layers(folder: Path, program: Program, target: Target, runner: Runner) -> StoredLayers:
+    run = _open_layers(program, target, runner)
+    record = StoredLayers(
+        file=None,
+        is_asked=bool(runner.options.layers),
+        keeps_calls=run.keeps_calls,
+        takes_models=target.takes_models,
+    )
+    stem = f"{_name_module(target)}.layers"
+    try:
+        layered = run.get_layered_task().program
+        model = _emit_model(layered, target)
+        (folder / f"{stem}.mlir").write_text(model, encoding="utf-8")
+        module = _compile_model(model, target, runner)
+    except Failure as failure:
+        return record.model_copy(update={"error": str(failure.outcome)})
+    except OpspecError as error:
+        return record.model_copy(update={"error": str(error)})
+    (folder / f"{stem}.vmfb").write_bytes(module)
+    return record.model_copy(
+        update={"file": f"{stem}.vmfb", "outputs": list(layered.graph.outputs)}
+    )
+
+
+def _compile_model(model: str, target: Target, runner: Runner) -> bytes:
+    session = runner.sessions.of(target)
+    assert isinstance(session, IreeSession)
+    return session.compiler.compile(model, target)
 
 
 def _write_weights(folder: Path, task: CompileTask) -> dict[str, tuple[int, int]]:
@@ -149,11 +203,12 @@ def _emit_model(program: Program, target: Target) -> str:
 
 
 def _write_data_sets(
-    folder: Path, program: Program, targets: Sequence[Target], runner: Runner
+    folder: Path, given: Oracle, targets: Sequence[Target], runner: Runner
 ) -> list[DataSet]:
     """Each data set under each target's liberties. The first has the plain file names."""
+    program = given.program
     allowing = list(dict.fromkeys(runner.options.liberties(target, program) for target in targets))
-    given, written, version = Oracle(program), list[DataSet](), targets[0].backend.version
+    written, version = list[DataSet](), targets[0].backend.version
     emissions = [find_emission(CompileTask(program, target)) for target in targets]
     assumptions, skipped = [each for made in emissions for each in made.assumptions], []
 
@@ -286,10 +341,8 @@ def _write_module(
             for each in runner.known(target).find_on_any_device(case, target)
         ],
     )
-    session = runner.sessions.of(target)
-    assert isinstance(session, IreeSession)
     try:
-        (folder / str(record.file)).write_bytes(session.compiler.compile(model, target))
+        (folder / str(record.file)).write_bytes(_compile_model(model, target, runner))
     except Failure as failure:
         return record.model_copy(update={"file": None, "error": str(failure.outcome)})
     return record
