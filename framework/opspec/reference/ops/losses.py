@@ -1,6 +1,7 @@
 """Losses, with the roundings of PyTorch's chain of kernels and those of fused ones."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,11 +14,11 @@ from opspec.reference.bounded import (
     with_error,
     with_unknown,
 )
-from opspec.reference.ops.arithmetic import add, divide, multiply, negative
+from opspec.reference.ops.arithmetic import add, divide, multiply, negative, subtract
 from opspec.reference.ops.conversion import convert
-from opspec.reference.ops.reductions import log_softmax, reduce_mean, reduce_sum
+from opspec.reference.ops.reductions import reduce_mean, reduce_sum, split_log_softmax
 from opspec.reference.precision import get_precision
-from opspec.reference.propagation import move_elements
+from opspec.reference.propagation import move_elements, with_shared_error
 from opspec.reference.registry import reference
 from opspec.reference.sums import cast_sum, with_storage_error
 from opspec_lowering.graph import Array
@@ -60,11 +61,13 @@ def cross_entropy(
 
     if not rows:
         scores = move_elements(lambda a: np.moveaxis(a, axis, -1), upcast(x))
-        losses = _negate_log_softmax(scores)
+        below, log_total = split_log_softmax(scores, -1)
+        if not (x.error or weight or label_smoothing):  # no other class has a say any more
+            below = move_elements(partial(_take_classes, places), below)
+            log_total, places = with_shared_error(log_total), np.zeros_like(places)
+        losses = _negate_log_softmax(subtract(below, log_total), scores)
         losses = multiply(store(losses), weights) if weight else losses
-        rows = [
-            move_elements(lambda a: np.take_along_axis(a, places[..., None], -1)[..., 0], losses)
-        ]
+        rows = [move_elements(lambda a: _take_classes(places, a)[..., 0], losses)]
         if label_smoothing:
             rows.append(store(_average_classes(store(losses), scores, weights)))
     if reduction == "rows":
@@ -80,9 +83,13 @@ def cross_entropy(
     return cast_sum(y, dtype)
 
 
-def _negate_log_softmax(scores: Bounded) -> Bounded:
+def _take_classes(places: Array, values: Array) -> Array:
+    return np.take_along_axis(values, places[..., None], -1)
+
+
+def _negate_log_softmax(logs: Bounded, scores: Bounded) -> Bounded:
     """A fused kernel takes it as lse - x, where the log-sum-exp is rounded at its own size."""
-    y = negative(log_softmax(scores, -1))
+    y = negative(logs)
     peak = abs_or_zero(scores.value.max(-1, keepdims=True)) + np.log(scores.shape[-1])
     # In base 2, the maximum is rounded on the way there and back too.
     lost = 3 * get_precision(y.dtype).unit_roundoff * peak

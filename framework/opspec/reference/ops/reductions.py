@@ -274,9 +274,14 @@ def _limit_weight_error(y: Bounded, x: Bounded, axis: int) -> Bounded:
 
 @reference
 def log_softmax(x: Bounded, axis: int) -> Bounded:
+    return downcast(subtract(*split_log_softmax(x, axis)), x.dtype)
+
+
+def split_log_softmax(x: Bounded, axis: int) -> tuple[Bounded, Bounded]:
+    """Gives the two terms that it is the difference of. The second is one for each line."""
     below = subtract_maximum(x, axis)
     total = reduce_sum(exp(below), (axis,), keepdims=True)
-    return downcast(subtract(below, _log_of_total(total, below, (axis,))), x.dtype)
+    return below, _log_of_total(total, below, (axis,))
 
 
 def _log_of_total(total: Bounded, x: Bounded, axes: Axes) -> Bounded:
