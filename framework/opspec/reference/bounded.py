@@ -211,12 +211,17 @@ def add_in_quadrature(a: Array, b: Array) -> Array:
     kind = np.result_type(a, b)
     for wide in (np.float32, np.float64) if kind == np.float32 else (np.float64,):
         with contextlib.suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
-            squares = np.square(a, dtype=wide) + np.square(b, dtype=wide)
+            squares = _add_onto(np.square(a, dtype=wide), np.square(b, dtype=wide))
             break
     else:
         return np.asarray(np.hypot(a, b))
     roots = squares if wide == kind else np.empty(squares.shape, kind)
     return np.asarray(np.sqrt(squares, out=roots))
+
+
+def _add_onto(a: Array, b: Array) -> Array:
+    """It may overwrite a. So would `+`, but only after a slow look at its callers."""
+    return np.asarray(np.add(a, b, out=a if (a.shape, a.dtype) == (b.shape, b.dtype) else None))
 
 
 def add_errors(errors: Sequence[Error]) -> Error:
@@ -348,7 +353,7 @@ def _add_deviation(
     if is_zero(old) or independent:
         own *= UNIFORM
         return own if is_zero(old) else hypot(old, own)
-    old = own * (UNIFORM * _CORRELATION) + old
+    old = _add_onto(own * (UNIFORM * _CORRELATION), old)
     own *= UNIFORM * math.sqrt(1 - _CORRELATION**2)
     return hypot(old, own)
 
