@@ -20,6 +20,8 @@ SELECTIONS = _find_ops(Trait.SELECTION)
 MIXING = _find_ops(Trait.MIXING)
 CANCELLING = _find_ops(Trait.CANCELLING)
 POLE_FREE = _find_ops(Trait.POLE_FREE)
+PARTIAL = _find_ops(Trait.PARTIAL)
+EXPONENTIAL = _find_ops(Trait.EXPONENTIAL)
 
 
 def is_user_op(op: str) -> bool:

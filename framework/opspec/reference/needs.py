@@ -7,9 +7,16 @@ or shapes the bound of an output. To carry one costs more than all the samples, 
 from collections.abc import Collection, Sequence
 from enum import IntEnum
 
-from opspec.reference.kinds import MOVES, PRODUCTS, SUMS, can_jump, mask_user_op
+from opspec.reference.kinds import (
+    EXPONENTIAL,
+    MOVES,
+    PARTIAL,
+    PRODUCTS,
+    SUMS,
+    can_jump,
+    mask_user_op,
+)
 from opspec_lowering.graph import Node, Number, Ref
-from opspec_lowering.ops import Trait, has_trait
 
 LEAST_POOLED = 16  # elements, whose samples tell a variance together
 # A result of these stays put up to an edge, but does not jump there.
@@ -51,9 +58,9 @@ def _find_own_need(node: Node) -> Need:
     by_number = node.op == "divide" and isinstance(node.arguments["b"], Number)
     if by_number or node.op in MOVES or node.op in _BENT:
         return Need.NONE
-    if can_jump(node.op) or has_trait(node.op, Trait.PARTIAL):
+    if can_jump(node.op) or node.op in PARTIAL:
         return Need.CLOSE
-    return Need.ROUGH if has_trait(node.op, Trait.EXPONENTIAL) else Need.NONE
+    return Need.ROUGH if node.op in EXPONENTIAL else Need.NONE
 
 
 def _can_pool(node: Node) -> bool:
