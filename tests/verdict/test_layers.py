@@ -329,7 +329,7 @@ def test_the_commands_name_the_first_wrong_layer_and_reduce_starts_there(quick):
 FORGETFUL = """
 inputs: {x: 'f32[4, 6]', w: 'f32[6, 6]'}
 graph:
-  first: maximum(x @ w, 0.25)
+  first: maximum(x @ w, 0.25) @ w
   second: (first @ w) - first
   y: sign(abs(second @ w) + 1)
 """
@@ -348,6 +348,10 @@ def test_a_known_failure_in_one_layer_hides_no_other_and_outlives_a_run_without_
     assert run_with(one, "--layers", "--json=old.json").status == 1
     assert "layers: first" in quick.opspec("known-failures", "update", "--reason=r").output
     assert "1 known failure" in run_with(one, "--layers").output
+    assert quick.opspec("check", "m.yaml").status == 0
+    export = "export", "m.yaml", "--target=vmvx", "--data=given", "--layers", f"--iree={one}"
+    quick.opspec(*export, "-o", "out")
+    assert "1 known failure" in quick.opspec("run", "out", "-p", "no:cacheprovider").output
     both = run_with(two, "--layers")
     assert both.status == 1
     assert "layers: second: wrong; the entry has it right" in both.output

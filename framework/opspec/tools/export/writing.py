@@ -1,6 +1,7 @@
 """Writes a case's folder: whole or not at all, and the same bytes each time."""
 
 import io
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -117,6 +118,7 @@ def _fill_folder(folder: Path, case: Case, targets: Sequence[Target], runner: Ru
     for target, record in zip(targets, compiled, strict=True):
         if target.name in layered and record.file:
             record.layers = _write_layers(folder, written, target, runner)
+            _rename_pinned(record, _open_layers(program, target, runner))
     weights = _write_weights(folder, CompileTask(written, targets[0], output_buffers=False))
     script = _format_script(compiled, sources, [given, *further], bool(weights))
     (folder / "run.sh").write_text(script)
@@ -175,6 +177,19 @@ def _write_layers(folder: Path, program: Program, target: Target, runner: Runner
     return record.model_copy(
         update={"file": f"{stem}.vmfb", "outputs": list(layered.graph.outputs)}
     )
+
+
+def _rename_pinned(record: StoredTarget, original: LayeredRun) -> None:
+    """A value that had no name of the user's has another one in the written spec."""
+    if not (record.known_failures and record.layers and record.layers.file):
+        return
+    outputs = original.get_layered_task().program.graph.outputs
+    names = dict(zip(outputs, record.layers.outputs, strict=False))
+    for entry in record.known_failures:
+        entry.wrong = {
+            re.sub(r"[^\s,]+", lambda word: names.get(word[0], word[0]), key): amounts
+            for key, amounts in entry.wrong.items()
+        }
 
 
 def _compile_model(model: str, target: Target, runner: Runner) -> bytes:

@@ -211,6 +211,8 @@ class _Scope:
         return None
 
     def _check_outputs(self, entry: KnownFailure) -> Iterator[SpecError]:
+        if entry.layers:  # the values between them may have no name in the spec
+            return
         names = {name for spec in self._specs for name in spec.tensor_names}
         for key, line in entry.written.mapping("wrong").items():
             for output in read_line(key, line.text).outputs:
