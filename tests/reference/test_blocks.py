@@ -235,6 +235,13 @@ def test_a_hidden_nan_reaches_the_result_in_blocks_too(tiny_blocks):
     assert_agree(whole, evaluate_program(program))
 
 
+def test_ten_times_the_rows_take_ten_times_the_blocks(tiny_blocks):
+    made = tiny_blocks(64)
+    for rows in (512, 5120):
+        evaluate_program(program_of(f"inputs:\n  x: f32[{rows}, 8]\ngraph:\n  y: softmax(x)"))
+    assert [each.dimensions[0].parts for each in made] == [32, 320]
+
+
 def test_early_causal_queries_go_in_wider_blocks_of_no_more_scores(tiny_blocks):
     inputs = "inputs: {q: 'f32[256, 4]', k: 'f32[256, 4]', v: 'f32[256, 4]'}"
     program = program_of(inputs + "\ngraph: {y: 'attention(q, k, v, causal=true)'}")

@@ -246,9 +246,8 @@ class _Draft:
     def _list_cuts(self) -> Iterator[tuple[float, float, list[int]]]:
         """Yields the cost, memory and parts of ever finer cuts, each the last one halved."""
         parts = [1] * len(self._dimensions)
-        cost, memory, largest = self._estimate(parts)
-        yield cost, memory, parts
-        while largest > self._block or memory > _ROOM * BLOCK:
+        yield *self._estimate(parts)[:2], parts
+        while self._measure_fill(parts) > 1:
             finer = [
                 [*parts[:n], min(2 * parts[n], each.units), *parts[n + 1 :]]
                 for n, each in enumerate(self._dimensions)
@@ -256,9 +255,20 @@ class _Draft:
             ]
             if not finer:
                 return
-            parts = min(finer, key=lambda each: self._estimate(each)[0])
-            cost, memory, largest = self._estimate(parts)
-            yield cost, memory, parts
+            parts = self._fill_blocks(parts, min(finer, key=lambda each: self._estimate(each)[0]))
+            yield *self._estimate(parts)[:2], parts
+
+    def _fill_blocks(self, coarse: list[int], fine: list[int]) -> list[int]:
+        """Halving may leave blocks half empty, and a vast chain's time goes by their number."""
+        if self._block == BLOCK or (fill := self._measure_fill(fine)) >= 1:
+            return fine
+        fewer = [max(math.ceil(n * fill), was) for was, n in zip(coarse, fine, strict=True)]
+        return fewer if self._measure_fill(fewer) <= 1 else fine
+
+    def _measure_fill(self, parts: Sequence[int]) -> float:
+        """The share that a block takes of the room for one."""
+        _, memory, largest = self._estimate(parts)
+        return max(largest / self._block, memory / (_ROOM * BLOCK))
 
     def _estimate(self, parts: Sequence[int]) -> tuple[float, float, float]:
         """Gives the time of all blocks, and the memory and the largest tensor of one."""
