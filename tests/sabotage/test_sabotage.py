@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import click
+import onnx.parser
 import pytest
 from click.testing import CliRunner
 
@@ -58,6 +59,9 @@ WITH_TORCH = (pytest.mark.slow, needs_extra("torch"))
 ROUTES = {
     "cpu": Route(".yaml", "Iree", "cpu", "iree", marks=()),
     "mlir": Route(".mlir", "Iree", "cpu", "iree"),
+    "model": Route(
+        ".onnx", "OnnxRuntime", "onnxruntime", "onnxruntime", without_device="onnxruntime:qnn"
+    ),
     "export": Route("export", "Iree", "cpu", "iree"),
     "vmvx": Route(".yaml", "Iree", "vmvx", "iree"),
     **{
@@ -98,6 +102,7 @@ func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
   return %y : tensor<8xf32>
 }
 """
+MODEL = '<ir_version: 8, opset_import: ["": 17]> a (float[8] x) => (float[8] y) { y = Add(x, x) }'
 ABSENT = "[tool.opspec.targets.absent]\nbase = 'rocm:gfx90a'\ndevice = 'hip://99'\n"
 CONFTEST = """
 import os, pathlib, sys
@@ -177,8 +182,10 @@ def set_up(project, route, how):
     """Gives the path to run, and the target."""
     target = route.without_device if how == "no_device" else route.target
     project.write("pyproject.toml", ABSENT)
-    name = "a.mlir" if route.way_in == ".mlir" else "a.yaml"
+    name = "a.yaml" if route.way_in == "export" else f"a{route.way_in}"
     project.write(name, MLIR if route.way_in == ".mlir" else SPEC)
+    if route.way_in == ".onnx":
+        onnx.save(onnx.parser.parse_model(MODEL), project.path / name)
     if route.way_in == "export":
         assert project.opspec("export", name, "--target", target, "-o", "out").status == 0
         name = "out/a"
