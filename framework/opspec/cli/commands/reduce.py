@@ -82,16 +82,16 @@ def command(
         stack.enter_context(programs)
         if outcome.data_set != GIVEN:
             data = f" with the data set '{outcome.data_set}'"
+            program = pin_data_set(program, outcome.data_set)
+            outcome = outcome if layer else programs.run_program(program, target)
+        reduction = Reduction(programs, target, program, outcome, deadline)
+        first_size = reduction.format_size()
         if layer:
             data += f", in its first wrong layer, {layer.name}"
-            program, outcome = layer.program, layer.outcome
-        elif outcome.data_set != GIVEN:
-            program = pin_data_set(program, outcome.data_set)
-            outcome = programs.run_program(program, target)
-        reduction = Reduction(programs, target, program, outcome, deadline)
+            reduction = Reduction(programs, target, layer.program, layer.outcome, deadline)
         if outcome.stage in ("run", "compare"):
             reduction.check_flakiness()
-        name, first_size = case.id_on(target.name) + data, reduction.format_size()
+        name = case.id_on(target.name) + data
         _require_failure(case, name, reduction.outcome)
         click.echo(f"{name}: {classify_failure(reduction.outcome)}")
         finished = _search_with_progress(reduction)
