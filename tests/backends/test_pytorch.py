@@ -147,3 +147,13 @@ def test_its_cache_is_for_one_cpp_compiler_and_never_for_a_script(monkeypatch, t
     assert usual and inductor._identify_tools() not in (usual, None)
     wrapper.write_text('#!/bin/sh\nexec g++ "$@"\n')
     assert inductor._identify_tools() is None
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="no C++ compiler")
+def test_its_cache_is_for_one_width_of_vectors(monkeypatch):
+    monkeypatch.delenv("ATEN_CPU_CAPABILITY", raising=False)
+    usual = inductor._identify_tools()
+    monkeypatch.setenv("ATEN_CPU_CAPABILITY", "avx2")
+    narrowed = inductor._identify_tools()
+    monkeypatch.setattr(inductor, "read_cpu_info", lambda field: "sse2")
+    assert len({usual, narrowed, inductor._identify_tools()}) == 3

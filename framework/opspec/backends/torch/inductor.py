@@ -1,4 +1,4 @@
-"""Inductor's own cache, which notices neither a rebuilt C++ compiler nor a damaged file."""
+"""Inductor's own cache, which misses a rebuilt C++ compiler, other vectors and a damaged file."""
 
 import getpass
 import importlib.util
@@ -14,6 +14,7 @@ from typing import Any
 
 from opspec.backends.binaries import digest_files, list_parts
 from opspec.backends.failure import Failure
+from opspec.backends.host import read_cpu_info
 from opspec.backends.processes import run_tool
 from opspec.backends.protocol import Resources
 from opspec.backends.remote import RemoteExecutable
@@ -26,7 +27,7 @@ _OF_GCC = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH", "GCC_
 
 
 class InductorCache:
-    """A folder inside Inductor's usual one for each C++ compiler and build of PyTorch."""
+    """A folder inside Inductor's usual one for each C++ compiler, build of PyTorch and processor."""
 
     def __init__(self, resources: Resources) -> None:
         self._is_wanted = resources.cache.folder == find_cache_folder()  # or else --no-cache
@@ -91,7 +92,7 @@ class CachedCompile(RemoteExecutable):
 
 
 def _identify_tools() -> str | None:
-    """A digest of PyTorch's libraries, and of the C++ compiler with all that it starts.
+    """A digest of PyTorch's libraries, the C++ compiler with all it starts, and the vectors in use.
 
     None if one of those programs is a script. Inductor's own keys cover its Python and its options.
     """
@@ -106,7 +107,10 @@ def _identify_tools() -> str | None:
                 return None
             files += parts
     contents = digest_files(files)
-    return contents and digest_bytes(repr((contents, [*map(os.environ.get, _OF_GCC)])).encode())
+    # A cached loop steps by its vectors' width, and skips elements if built for narrower ones.
+    vectors = read_cpu_info("flags"), os.environ.get("ATEN_CPU_CAPABILITY")
+    variables = [*map(os.environ.get, _OF_GCC)]
+    return contents and digest_bytes(repr((contents, vectors, variables)).encode())
 
 
 def _get_user() -> str:
