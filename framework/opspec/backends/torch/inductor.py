@@ -27,7 +27,7 @@ _OF_GCC = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH", "GCC_
 
 
 class InductorCache:
-    """A folder inside Inductor's usual one for each C++ compiler, build of PyTorch and processor."""
+    """A folder inside Inductor's usual one for each C++ compiler, PyTorch and processor."""
 
     def __init__(self, resources: Resources) -> None:
         self._is_wanted = resources.cache.folder == find_cache_folder()  # or else --no-cache
