@@ -26,7 +26,7 @@ from opspec.run.options import Options
 from opspec.run.prepared import make_check
 from opspec.run.target_run import DataSetCheck, TargetRun
 from opspec.verdict.datasets.further import Choice
-from opspec.verdict.datasets.naming import SIGNED
+from opspec.verdict.datasets.naming import FOR_NARROW_SUMS, SIGNED
 from opspec.verdict.oracle import Oracle
 from opspec_lowering.graph import Array
 
@@ -97,6 +97,8 @@ class _Check(Executable):
             self.has_dropped_data = bool(self._choice.data_sets) and not taken
             self.warnings = self._choice.warn_of_unreached(taken)
             self.warnings += () if self._choice.data_sets else (_ONLY_GIVEN,)
+            with contextlib.suppress(_OutOfDomain):
+                run.test_hint(self._list_hinted_checks)
         return run.finish(self._make_check(self._given), lambda: 0)
 
     def call(self, inputs: Mapping[str, Array], fresh: bool = False) -> CallResult:
@@ -172,14 +174,22 @@ class _Check(Executable):
             if oracle.is_usable(self._allowed, self._may_overflow):
                 yield oracle
 
-    def _make_check(self, oracle: Oracle) -> DataSetCheck:
-        def begin_call() -> Mapping[str, Array]:
-            self._data_set = oracle.program.data_set
-            return oracle.program.inputs
+    def _list_hinted_checks(self, hinted: Liberties) -> Iterator[DataSetCheck]:
+        allow = self._allowed | hinted
+        for data_set in (each for each in self._choice.data_sets if each.name in FOR_NARROW_SUMS):
+            oracle = Oracle(data_set.put_into(self._traced.program))
+            if oracle.is_usable(allow, self._may_overflow):
+                inputs = partial(self._begin_call, oracle)
+                yield dataclasses.replace(make_check(oracle, allow), inputs=inputs)
 
+    def _begin_call(self, oracle: Oracle) -> Mapping[str, Array]:
+        self._data_set = oracle.program.data_set
+        return oracle.program.inputs
+
+    def _make_check(self, oracle: Oracle) -> DataSetCheck:
         return dataclasses.replace(
             make_check(oracle, self._allowed),
-            inputs=begin_call,
+            inputs=partial(self._begin_call, oracle),
             verdict=partial(self._judge_outputs, oracle),
             add_to_hint=lambda hint, outputs: hint.add(oracle, outputs, self._allowed),
         )

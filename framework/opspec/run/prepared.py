@@ -163,6 +163,7 @@ class PreparedCase:
                 run.warnings = given.warn_of_unreached(
                     self._find_liberties(run.target), run.skipped
                 )
+                run.test_hint(partial(self._list_hinted_checks, given, run.target))
             self._take_further(
                 given.redraw_data, [each for each in going if each.needs_second_call]
             )
@@ -184,6 +185,14 @@ class PreparedCase:
                     self._take(oracle, run)
             if not (going := [each for each in going if each.wants_more_data]):
                 break
+
+    def _list_hinted_checks(
+        self, given: Oracle, target: Target, hinted: Liberties
+    ) -> Iterator[DataSetCheck]:
+        allow = self._find_liberties(target) | hinted
+        for oracle in given.vary_for_narrow_sums(allow):
+            if not find_broken(oracle.program, self._emissions[target.name].assumptions):
+                yield make_check(oracle, allow)
 
     def _start_run(self, target: Target, sessions: Sessions) -> TargetRun:
         def compile_alone() -> Executable:

@@ -7,12 +7,13 @@ import dataclasses
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from opspec.backends.failure import Failure
 from opspec.backends.protocol import Executable, Target
 from opspec.errors import SpecError
+from opspec.program.liberties import Liberties, has_narrow_sums
 from opspec.result import findings
 from opspec.result.findings import Finding
 from opspec.result.outcome import Outcome, Verdict, combine_attempts
@@ -94,6 +95,17 @@ class TargetRun:
         self._tell_hint(check, outcome)
         self._parts.append(dataclasses.replace(outcome, data_set=check.data_set))
         self._seconds += time.perf_counter() - start
+
+    def test_hint(self, list_checks: Callable[[Liberties], Iterable[DataSetCheck]]) -> None:
+        """Drops a hint of `narrow_sums` that the data sets which only run under it would belie.
+
+        `list_checks` gives those, to be judged with the hint's liberties.
+        """
+        hinted = frozenset(self._hint.find_least_liberties())
+        if has_narrow_sums(hinted) and self.wants_more_data:
+            statuses = (self._attempt(check).status for check in list_checks(hinted))
+            if any(each not in ("passed", "inconclusive") for each in statuses):
+                self._hint.give_up()
 
     def finish(self, first: DataSetCheck, longest_loop: Callable[[], int]) -> Outcome:
         """The outcome over all data sets. The `first` is run again if a pass needs that.

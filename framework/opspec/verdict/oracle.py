@@ -98,6 +98,11 @@ class Oracle:
                 if any(count_unchecked(gaps[a]) < count_unchecked(before[a]) for a in allowing):
                     yield oracle
 
+    def vary_for_narrow_sums(self, allow: Liberties) -> Iterator["Oracle"]:
+        """Call it after `vary_data`, for the data sets that it leaves out without that liberty."""
+        data_sets = (each for each in self._choice.data_sets if each.name in FOR_NARROW_SUMS)
+        return self._keep_usable(data_sets, [allow])
+
     def warn_of_unreached(
         self, allow: Liberties = STRICT, skipped: Iterable[str] = ()
     ) -> tuple[str, ...]:

@@ -92,6 +92,16 @@ def draw_whole(random: Generator, shape: Shape, largest: int, density: float = 1
     return np.asarray(values, np.float32)
 
 
+def draw_few(random: Generator, shape: Shape, density: float) -> Array:
+    """Zeros, but for 1 or -1 in this share of the elements and in the corners.
+
+    A sum loses terms at its ends. Whole faces would hold entire sums along the other axes.
+    """
+    kept = np.asarray(random.random(shape, np.float32) < density)
+    kept[np.ix_(*[[0, -1]] * len(shape))] = True
+    return np.asarray(_draw_signs(random, shape) * kept, np.float32)
+
+
 def draw_thinly(random: Generator, shape: Shape, density: float) -> Array:
     """Zeros, but for this share of the elements. Those are between 1 and 2 in size."""
     values = (1 + random.random(shape, np.float32)) * _draw_signs(random, shape)
