@@ -237,3 +237,14 @@ failures:
     stage: compile
     message: "'tensor\\.collapse_shape' op expected the expanded type, 'tensor"
     reason: IREE's PyTorch front end writes an invalid collapse_shape for an attention's mask of rank 2.
+  - spec: nbits_matmul
+    target: vulkan
+    device: llvmpipe
+    iree: '3.14'
+    where: size == ragged and Q == u8
+    stage: compare
+    wrong:
+      y with given, extremes: 50% to 70%
+    reason: >-
+      The dequantized weights go through workgroup memory with no barrier between their stores and
+      their loads.
