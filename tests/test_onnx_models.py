@@ -238,6 +238,19 @@ def test_data_on_which_onnx_is_undefined_is_not_the_compilers_fault(tmp_path):
     assert "Gather 'y' gets an index out of range" in outcome.message
 
 
+def test_an_undefined_cast_that_is_discarded_excuses_nothing(quick):
+    graph = """(float[4] x) => (float[4] y) <float[4] d = {0, 1, 9, 20}, float one = {1}> {
+        size = Abs(x) scaled = Mul(d, size) l = Log(SOURCE) c = Cast<to = 7>(l)
+        f = Cast<to = 1>(c) is_small = Less(d, one) bucket = Where(is_small, d, f)
+        s = Softplus(x) y = Add(s, bucket) }"""
+    for source in ("d", "scaled"):
+        save(quick.path / f"{source}.onnx", model_of(graph.replace("SOURCE", source)))
+    assert len(opspec.load(quick.path / "d.onnx").cases()[0].datasets()) > 1
+    quick.write("conftest.py", CONFTEST)
+    done = quick.opspec("run", "d.onnx", "scaled.onnx", "--target=mine", "--data=given", "--jobs=1")
+    assert "2 wrong result" in done.output, done.output
+
+
 @pytest.mark.parametrize(
     "graph",
     [

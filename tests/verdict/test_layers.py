@@ -167,6 +167,44 @@ def test_a_fault_that_the_whole_graph_hides_is_found_and_placed(fused):
     assert (first.name, first.number, first.count, first.others) == (SEVENTH, 7, 12, ())
 
 
+def test_an_undefined_cast_excuses_only_the_elements_that_it_reaches():
+    text = """
+    inputs: {x: "f32[4, 16]", w: "f32[16, 16]"}
+    define:
+      dense(x, w): x @ w
+    graph:
+      c: convert((x @ w) / convert(iota(i32[16]), f32), i32)
+      y: dense(tanh(x @ (w * 2)), w) + convert(c, f32)
+    outputs: [c, y]
+    """
+    case = make_case(dataclasses.replace(program_of(text), casts_saturate=False))
+
+    def run_with(spoil):
+        with Runner(Options(jobs=1, data="given", cache=False, layers=True)) as runner:
+            return runner.run(case, Simulated(spoil).target(TargetRequest("cpu", "cpu")))
+
+    def wrap(node, y, is_layered, columns=1):
+        is_cast = node.results[0].name == "c"
+        return np.where(np.arange(16) < columns, 77, y) if is_cast else y
+
+    assert run_with(wrap)
+    assert find(run_with(lambda *given: wrap(*given, columns=2)), findings.WrongLayer).name == "c"
+    outcome = run_with(lambda node, y, _: scaling("y", 1.02)(node, wrap(node, y, True), True))
+    assert find(outcome, findings.WrongLayer).name == "y"
+
+
+def test_the_ops_of_a_layer_can_be_watched_when_its_inputs_may_be_wider():
+    text = """
+    inputs: {x: "f32[4, 16]", w: "f32[16, 16]"}
+    define:
+      dense(x, w): x @ w
+    graph:
+      y: undefined_where(iota(i32[16]) == 0, dense(x @ w, w))
+    """
+    outcome = run(text, Simulated(scaling("y", 1.02)))
+    assert find(outcome, findings.WrongLayer).name == "y"
+
+
 def test_a_failure_of_the_whole_graph_keeps_its_report_and_costs_one_more_compile():
     backend = Simulated(scaling(SEVENTH, 2))
     alone, outcome = (run(DEEP.format(T="f32"), backend, layers=each) for each in (False, None))

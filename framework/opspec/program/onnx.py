@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import onnx
 
 WRITTEN = "Written by opspec."  # the doc string of a copy
+UNFITTING = "gets a float that does not fit"  # said of a cast to integers
 _MOST_IN_A_MESSAGE = (2 << 30) - (1 << 20)
 _ALIGNMENT = 64
 

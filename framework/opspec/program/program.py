@@ -36,7 +36,7 @@ class Program:
     allow: Liberties = STRICT
     data_set: str = GIVEN
     mlir_file: UsersMlir | None = None  # what the compiler gets in place of our lowering
-    # If not, as in PyTorch and ONNX, no further data set casts a float that does not fit.
+    # If not, as in PyTorch and ONNX, a float that does not fit may become any integer.
     casts_saturate: bool = True
     # If the graph is what the MLIR means: gives that graph and its constants for other inputs.
     translate: Translate | None = None

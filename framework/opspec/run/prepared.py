@@ -15,6 +15,7 @@ from opspec.errors import SpecError, TooLargeError
 from opspec.program import limits
 from opspec.program.case import Case
 from opspec.program.liberties import Liberties
+from opspec.program.onnx import UNFITTING
 from opspec.program.program import Program
 from opspec.result.findings import TooLarge
 from opspec.result.outcome import Outcome, Verdict
@@ -50,13 +51,22 @@ def build_program(case: Case, options: Options) -> Program:
     return dataclasses.replace(program, tolerance=merge_tolerances(project, program.tolerance))
 
 
-def blame_undefined_data(task: CompileTask, outcome: Outcome) -> Outcome:
+def blame_undefined_data(
+    task: CompileTask, outcome: Outcome, layered: LayeredRun | None
+) -> Outcome:
     """A model may do anything with data on which ONNX does not define it."""
     own, program = task.onnx_file, task.program
     if not (own and outcome.failed and outcome.stage in ("run", "compare")) or program.expect:
         return outcome
-    broken = find_broken(program, own.assumptions)
-    if not (why := next((why for each, why in own.assumptions.items() if each in broken), "")):
+    reasons = own.assumptions
+    broken = find_broken(program, reasons)
+    casts = {each for each in broken if reasons[each].endswith(UNFITTING)}
+    if casts and outcome.stage == "compare":  # which has left out the elements that they reach
+        if layered and (first := layered.first_wrong):
+            # What the device made of one may be out of range as an index of this layer.
+            broken |= find_broken(first.program, reasons)
+        broken = {each for each in broken if not reasons[each].endswith(UNFITTING)}
+    if not (why := next((why for each, why in reasons.items() if each in broken), "")):
         return outcome
     how = "ONNX leaves that undefined; give it other `inputs` in a spec with `onnx:`"
     return Outcome.from_error(SpecError(program.graph.location, f"with this data {why}. {how}"))
@@ -235,7 +245,9 @@ class PreparedCase:
         with announce_waits_for(self.case.id_on(run.target.name)):
             outcome = run.finish(check, lambda: estimate_longest_loop(self.program))
         outcome = dataclasses.replace(outcome, replaced=self._emissions[run.target.name].replaced)
-        outcome = blame_undefined_data(self.task(run.target), outcome)
+        outcome = blame_undefined_data(
+            self.task(run.target), outcome, self.layered.get(run.target.name)
+        )
         note = self.program.mlir_file and self.program.mlir_file.converted
         if not note or outcome.stage != "compare":
             return outcome

@@ -19,7 +19,6 @@ from opspec.verdict.criteria import PassCriteria
 from opspec.verdict.datasets.further import (
     choose_by_readers,
 )
-from opspec.verdict.datasets.probing import has_undefined_cast
 from opspec.verdict.report import find_conflict
 from opspec.verdict.semantics import find_semantics
 from opspec.verdict.strength import measure_rms, warn_of_weakness
@@ -46,7 +45,6 @@ def derive(program: Program, allow: Liberties) -> Derivation:
     evaluation = find_semantics(program).evaluate(allow)
     criteria = build_criteria(program, evaluation)
     strays = evaluation.may_overflow or bool(evaluation.causes)
-    strays = strays or (program.data_set != GIVEN and has_undefined_cast(program))
     return Derivation(criteria, evaluation.bearing, strays, evaluation.has_avoidable_overflow)
 
 

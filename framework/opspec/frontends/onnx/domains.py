@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from opspec.frontends.onnx.node import OnnxNode
+from opspec.program.onnx import UNFITTING
 from opspec_lowering.graph import Array
 from opspec_lowering.ops.tensor import Tensor, are_within
 
@@ -24,7 +25,10 @@ def note_domain(node: OnnxNode, result: Tensor) -> None:
     op, x, other = node.op, node.x, node.find_input(1)
     if op in ("Cast", "CastLike") and x.dtype.is_float and result.dtype.is_integer:
         ends = result.dtype.lowest, result.dtype.highest
-        _assume(node, "gets a float that does not fit", _fits, x, *ends)
+        if result.dtype.bits < 8:  # it goes through i32, so the reference finds no such float
+            _assume(node, "gets a float out of range", _fits, x, *ends)
+        elif not node.translation.is_constant(x):  # no other data would avoid it
+            _assume(node, UNFITTING, _fits, x, *ends)
     elif op in _ORDERING and x.dtype.is_float and x.value in node.translation.builder.inputs:
         _assume(node, "gets NaN", _has_no_nan, x)
     elif op in _SUMS and x.dtype.is_integer:

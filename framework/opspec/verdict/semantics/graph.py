@@ -18,6 +18,13 @@ from opspec.reference.loops import unroll_loops
 from opspec.reference.sampling import Samples
 from opspec.reference.stacking import Apply
 from opspec.reference.walks import Evaluation
+from opspec.result.outcome import GIVEN
+from opspec.verdict.semantics.casts import (
+    UndefinedCast,
+    depend_on_inputs,
+    find_undefined_casts,
+    mark_casts,
+)
 from opspec.verdict.semantics.protocol import (
     Observation,
     Operand,
@@ -45,18 +52,28 @@ class GraphSemantics(Semantics):
         self._formulas: _Formulas = {}
 
     def evaluate(self, allow: Liberties) -> Evaluation:
-        program = self.program
-        found = evaluate(
-            program.graph, program.inputs | program.constants, program.tolerance, allow
+        program, casts = self.program, self._undefined_casts
+        data = program.inputs | program.constants
+        graph, masks = mark_casts(self._flat_graph, casts) if casts else (program.graph, {})
+        found = evaluate(graph, data | masks, program.tolerance, allow)
+        if casts and program.data_set != GIVEN and depend_on_inputs(self._flat_graph, casts):
+            # Even if no output shows it, it may be an index that a device traps on.
+            found = replace(found, may_overflow=True)
+        if not (casts or self._has_marks) or not (unknown := _count_unknown(found)):
+            return found
+        causes = (
+            [*self.observe(program.inputs, lambda _: None).undefined] if self._has_marks else []
         )
-        has_marks = any(node.op == _MARK for node, _ in runs(program.graph.nodes))
-        if has_marks and any(np.isinf(y.bounded.radius).any() for y in found.outputs.values()):
-            return replace(
-                found, causes=tuple(self.observe(program.inputs, lambda _: None).undefined)
-            )
-        return found
+        # A deep graph has elements with no bound, whatever becomes of its casts.
+        if casts and unknown > _count_unknown(
+            evaluate(program.graph, data, program.tolerance, allow)
+        ):
+            causes += (f"{cast.node.location}: {cast.reason}" for cast in casts)
+        return replace(found, causes=tuple(dict.fromkeys(causes)))
 
     def stream(self, allow: Liberties, sink: Sink) -> Evaluation | None:
+        if self._undefined_casts:
+            return None
         data = self.program.inputs | self.program.constants
         return stream_outputs(self.program.graph, data, self.program.tolerance, allow, sink)
 
@@ -74,6 +91,17 @@ class GraphSemantics(Semantics):
     @cached_property
     def _flat_graph(self) -> Graph:
         return unroll_loops(self.program.graph)
+
+    @cached_property
+    def _has_marks(self) -> bool:
+        return any(node.op == _MARK for node, _ in runs(self.program.graph.nodes))
+
+    @cached_property
+    def _undefined_casts(self) -> list[UndefinedCast]:
+        program = self.program
+        if program.casts_saturate:
+            return []
+        return find_undefined_casts(self._flat_graph, program.inputs | program.constants)
 
     @cached_property
     def _guards(self) -> set[str]:
@@ -132,7 +160,8 @@ class _WatchedWalk(OverflowingWalk):
             return made  # a view of a weight, which need not be widened
         given = [*map(read, node.operands)]
         origins = frozenset().union(*(x.origins for x in given))
-        op = node.op if OPS[node.op].is_built_in else ""
+        # A layer's `unround` is no op of the language.
+        op = node.op if node.op in OPS and OPS[node.op].is_built_in else ""
         for ref, y in zip(node.results, made, strict=True):
             self.origins[ref.name] = origins
             self._decide(ref.name, y.value)
@@ -190,6 +219,10 @@ def find_index_extents(op: str, arguments: Mapping[str, Any]) -> Shape:
     if "axis" in arguments:
         return (shape[arguments["axis"]],)
     return shape[arguments.get("batch_dims", 0) :][: arguments["indices"].type.shape[-1]]
+
+
+def _count_unknown(found: Evaluation) -> int:
+    return sum(int(np.isinf(y.bounded.radius).sum()) for y in found.outputs.values())
 
 
 def _trace_formula(node: Node) -> tuple[Graph, dict[str, Array]]:
