@@ -21,6 +21,19 @@ pytestmark = [needs_extra("torch"), pytest.mark.slow]
 DEVICE = os.environ.get("OPSPEC_TEST_DEVICE", "cpu")
 TARGETS = [f"torch:{DEVICE}", f"inductor:{DEVICE}"]
 SUM = "inputs:\n  x: u8[{0}]\nconstants:\n  c: u8[{0}]\ngraph:\n  y: x + c\n"
+TRAINING = """
+inputs:
+  x: f32[dynamic(5), 4]
+  w: f32[4, 3]
+graph:
+  h: tanh(reshape(x, [-1, 2, 2]))
+  y: reshape(h, [-1, 4]) @ w
+  loss: reduce_sum(y * y)
+  dh, dw: grad(loss, [h, w])
+  new_w: w - 0.125 * dw
+outputs: [loss, y, dh, new_w]
+in_place: {new_w: w}
+"""
 # Inductor gets this op as it stands, and allocates the buffer that it leaves unwritten.
 UNWRITTEN = """\
 @torch.library.custom_op("test::skip{0}", mutates_args=["out"])
@@ -41,11 +54,8 @@ def compile_edited(runner, monkeypatch, name, text, body, head=""):
     emission = backend.emit_script(program)
     script = emission.code
     source = head + script.source.partition("        t1 =")[0] + f"        {body}\n"
-    monkeypatch.setattr(
-        backend,
-        "emit_script",
-        lambda _: dataclasses.replace(emission, code=dataclasses.replace(script, source=source)),
-    )
+    edited = dataclasses.replace(emission, code=dataclasses.replace(script, source=source))
+    monkeypatch.setattr(backend, "emit_script", lambda *_, **__: edited)
     return runner.sessions.of(target).compile(CompileTask(program, target)), program
 
 
@@ -122,6 +132,44 @@ def test_a_setting_that_turns_inductor_off_fails_the_case(monkeypatch, head):
         with pytest.raises(Failure) as caught:
             executable.call(program.inputs)
     assert caught.value.status == "compile_error"
+
+
+def test_autograd_runs_between_the_compiled_forward_and_the_compiled_update():
+    script = backend.emit_script(program_of(TRAINING), for_compile=True).code
+    forward, *methods = script.source.split("    def ")[2:]
+    before, model, update = methods[:3]
+    assert script.stages == ["stage1", "stage2", "stage3"]
+    assert "tanh" in before and " @ " in model and "w.copy_(" in update
+    assert forward.index("stage2") < forward.index("pull_back") < forward.index("stage3")
+    assert "maybe_mark_dynamic" in forward and "unshare" in forward and "vjp" not in script.source
+    assert script.source.count(" @ ") == 1  # so the outputs are the training forward's
+
+
+def test_a_module_in_stages_gives_our_gradients(monkeypatch):
+    """Run eagerly, which takes no compile."""
+    emit = backend.emit_script
+    monkeypatch.setattr(backend, "emit_script", lambda p, **_: emit(p, for_compile=True))
+    head = "inputs:\n  x: f32[3]\n  dy: f32[3]\nconstants:\n  c: f32[3]\ngraph:\n"
+    graphs = [
+        "  y: grad(x, x, dy)\n",
+        "  y: grad(convert(x > 0, f32) * c, x, dy)\n",
+        "  a, b: grad(where(c > 0, x, 0), [x, c], dy)\noutputs: [a, b]\n",
+        "  h: sin(x)\n  a, b: grad(h * c, [h, x], h)\noutputs: [h, a, b]\n",
+        "  a: grad(x * x * c, x, dy)\n  b: grad(a * a, x, dy)\noutputs: [a, b]\n",
+        "  z: x - grad(x * x * c, x, dy)\n  y: grad(sin(z), z, dy)\n",
+    ]
+    assert_passes(TRAINING, *(head + each for each in graphs), target="torch", jobs=1)
+
+
+def test_a_compiled_backward_takes_a_constant_seed():
+    text = "inputs:\n  x: f32[3]\ngraph:\n  y: grad(sin(x), x, uniform(f32[3]))\n"
+    assert_passes(text, target="inductor", jobs=1, data="given")
+
+
+def test_a_stage_that_is_not_compiled_fails_the_case(monkeypatch):
+    monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
+    (outcome,) = outcomes_of(TRAINING, target="inductor", jobs=1, data="given").values()
+    assert outcome.status == "compile_error"
 
 
 def test_a_mistyped_option_is_refused():

@@ -96,7 +96,7 @@ class PyTorch(Backend):
         return PyTorchSession(resources, self.bisection)
 
     def emit(self, task: CompileTask) -> Emission["Script"]:
-        return emit_script(task.program)
+        return emit_script(task.program, for_compile=task.target.kind == "inductor")
 
     def source(self, task: CompileTask) -> str:
         return self.emit(task).code.source
@@ -129,7 +129,11 @@ class PyTorch(Backend):
                 if axes
             ]
             given = f", options={options}" if options else ""
-            lines.append(f"model = torch.compile(model, fullgraph=True{given})  # compare without")
+            parts = ["model"] if module.stages is None else [f"model.{x}" for x in module.stages]
+            lines += [
+                f"{each} = torch.compile({each}, fullgraph=True{given})  # compare without"
+                for each in parts
+            ]
         lines.append("outputs = [each.cpu().double().numpy() for each in model(*arguments)]")
         return assemble_script(
             "import torch\nimport torch.nn.functional as F",
@@ -158,10 +162,12 @@ def find_device(uri: str) -> Device:
     return Device(uri, done.stdout.decode().strip(), is_gpu=True)
 
 
-def emit_script(program: Program, for_export: bool = False) -> Emission["Script"]:
+def emit_script(
+    program: Program, for_export: bool = False, for_compile: bool = False
+) -> Emission["Script"]:
     from opspec_lowering.emit.torch import to_torch
 
-    return emit_graph(program, partial(to_torch, for_export=for_export))
+    return emit_graph(program, partial(to_torch, for_export=for_export, for_compile=for_compile))
 
 
 def serialize_script(module: "Script", program: Program) -> bytes:
@@ -201,7 +207,8 @@ class PyTorchSession(RemoteSession):
 
     def compile(self, task: CompileTask) -> RemoteExecutable:
         program, options = task.program, _read_compile_options(task.target)
-        module, device = emit_script(program).code, str(task.target.device.uri)
+        module = emit_script(program, for_compile=options is not None).code
+        device = str(task.target.device.uri)
         outputs, weights = program.graph.outputs, find_weights(program)
 
         def payload() -> object:
@@ -211,7 +218,7 @@ class PyTorchSession(RemoteSession):
             constants = pack_constants(module.constants, places), module.graph_names
             sizes = [ref.type.nbytes for ref in outputs.values()]
             layouts = module.dynamic_axes, module.views
-            return module.source, *constants, *layouts, sizes, options, examples
+            return module.source, module.stages, *constants, *layouts, sizes, options, examples
 
         def find_workers(environment: Mapping[str, str]) -> WorkerPool:
             service = WorkerKind(

@@ -1,6 +1,7 @@
 """What a worker runs for PyTorch: see `serving.py`."""
 
 import contextlib
+import copy
 import itertools
 import os
 import re
@@ -118,6 +119,16 @@ def compile_module(module: Any, options: Any) -> Callable[..., Any]:
     return call
 
 
+def compile_stages(module: Any, stages: Sequence[str] | None, options: Any) -> Any:
+    """A copy of the module with these methods compiled, or for None the whole of it."""
+    if stages is None:
+        return compile_module(module, options)
+    staged = copy.copy(module)
+    for name in stages:
+        setattr(staged, name, compile_module(getattr(module, name), options))
+    return staged
+
+
 def follow_bisector(folder: str) -> str:
     """The next compile takes the step that the bisector in `folder` is at. Gives its back end."""
     from torch._inductor import compiler_bisector
@@ -151,7 +162,8 @@ class Handler:
         warnings.simplefilter("ignore")
 
     def load(self, payload: Any) -> Loaded:
-        source, constants, names, dynamic_axes, views, output_bytes, options, examples = payload
+        source, stages, constants, names, dynamic_axes, views, *rest = payload
+        output_bytes, options, examples = rest
         module = build_module(source, constants, self._device)
         watched = {
             names[at]: (getattr(module, at), constants[at]) for at in names if at in constants
@@ -159,7 +171,7 @@ class Handler:
         if options is None:
             return Loaded(module, False, (), watched, output_bytes, views)
         is_inductor = not self._bisection or follow_bisector(self._bisection) == "inductor"
-        compiled = compile_module(module, options if is_inductor else None)
+        compiled = compile_stages(module, stages, options if is_inductor else None)
         try:
             with require_inductor() if is_inductor else contextlib.nullcontext():
                 compiled(*make_views(self._unpack_arguments(examples, dynamic_axes), views))

@@ -14,7 +14,6 @@ from opspec_lowering.ops.tensor import Tensor, as_tuple
 
 @entry
 def grad(t: Torch, y: Tensor, x: Any, dy: Tensor | None) -> list[Tensor]:
-    """With `torch.func.vjp`, which `torch.compile` traces."""
     given = t.frame.node.arguments
     wanted = list(dict.fromkeys(as_tuple(given["x"])))
     seed = t.literal(1, y.dtype) if dy is None else dy.to(y.dtype)
@@ -42,21 +41,29 @@ def _list_active(nodes: Sequence[Node], wanted: Sequence[Ref]) -> list[Node]:
 def _pull_back(
     t: Torch, nodes: Sequence[Node], y: Ref, wanted: Sequence[Ref], seed: Tensor
 ) -> dict[Ref, Tensor]:
-    inner = (ref for node, _ in runs(nodes) for ref in node.results)
-    need(not any(ref.type.dtype in FP8 for ref in (*wanted, *inner)))  # it has no sum of those
+    inner = [node for node, _ in runs(nodes)]
+    refs = [*wanted, *(ref for node in inner for ref in node.results)]
+    need(not any(ref.type.dtype in FP8 for ref in refs))  # it has no sum of those
     outer, types = t.frame.tensors, [x.type for x in wanted]
 
-    def forward(parameters: list[Tensor]) -> Tensor:
+    def forward(parameters: list[Tensor]) -> dict[str, Tensor]:
         tensors = {**outer, **{x.name: each for x, each in zip(wanted, parameters, strict=True)}}
-        for node in nodes:
-            names = (ref.name for ref in node.results)
-            tensors.update(zip(names, t.emit_node(node, tensors), strict=True))
-        return tensors[y.name]
+        was_differentiated, t.is_differentiated = t.is_differentiated, True
+        try:
+            for node in nodes:
+                names = (ref.name for ref in node.results)
+                tensors.update(zip(names, t.emit_node(node, tensors), strict=True))
+        finally:
+            t.is_differentiated = was_differentiated
+        return tensors
 
-    was_differentiated, t.is_differentiated = t.is_differentiated, True
-    try:
-        function = t.define_function(types, forward)
-    finally:
-        t.is_differentiated = was_differentiated
+    # A compiled backward cannot be differentiated again, but `torch.func.vjp` is traced through.
+    if t.is_staged and not t.is_differentiated and all(node.op != "grad" for node in inner):
+        leaves = [t.line(f"{outer[x.name].value}.detach()", x.type) for x in wanted]
+        tensors = forward(leaves)
+        # So the forward that is judged is the one that saves tensors for the backward.
+        t.rebind({ref.name: tensors[ref.name] for node in nodes for ref in node.results})
+        return dict(zip(wanted, t.call_autograd(tensors[y.name], leaves, seed), strict=True))
+    function = t.define_function(types, lambda parameters: forward(parameters)[y.name])
     call = t.spell_call("torch.func.vjp", function, *(outer[x.name] for x in wanted))
     return dict(zip(wanted, t.lines(f"{call}[1]({seed.value})", types), strict=True))

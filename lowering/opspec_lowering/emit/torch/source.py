@@ -11,6 +11,7 @@ from typing import Any
 
 from opspec_lowering.emit.emission import Emission, GivenData
 from opspec_lowering.emit.preparation import avoid_no_axes, fill_extreme_of_nothing
+from opspec_lowering.emit.torch.stages import Backward, Stages
 from opspec_lowering.emit.translator import COMMON_DTYPES, Statement, Translator
 from opspec_lowering.emit.walker import Table
 from opspec_lowering.graph import Array, Graph, Node, Ref, Shape, TensorType
@@ -50,14 +51,17 @@ class Script:
     graph_names: Mapping[str, str]  # of those constants that the graph has, by their attributes
     # For each input, the shape and strides of the view of it that `forward` takes; else None.
     views: Sequence[tuple[Shape, Shape] | None]
+    stages: Sequence[str] | None = None  # the methods to compile; None for all of `forward`
 
 
 class Torch(Translator[str]):
     system, table, dtypes = "PyTorch", entry, COMMON_DTYPES
     more_preparation = (avoid_no_axes, fill_extreme_of_nothing)
 
-    def __init__(self, data: GivenData, views: Mapping[str, View]) -> None:
+    def __init__(self, data: GivenData, views: Mapping[str, View], is_staged: bool = False) -> None:
         super().__init__(data)
+        self.is_staged = is_staged  # whether autograd is to be called between compiled methods
+        self.dynamic_axes: dict[str, list[int]] = {}  # of each variable that a line writes
         self.is_differentiated = False  # whether autograd will go back over what is written now
         self._viewed = {view.result.name: name for name, view in views.items()}
         self.parameters: dict[str, str] = {}
@@ -97,6 +101,18 @@ class Torch(Translator[str]):
         code = head + textwrap.indent("\n".join(lines), "    ")
         self.statements.append(Statement([name], _NAME.findall(code), code))
         return Code(name)
+
+    def call_autograd(self, y: Tensor, leaves: Sequence[Tensor], seed: Tensor) -> list[Tensor]:
+        code = self.spell_call("self.pull_back", y, leaves, seed)
+        gradients, call = self.lines(code, [x.type for x in leaves]), self.statements.pop()
+        names = [x.value for x in leaves]
+        self.statements.append(Backward(call.writes, call.reads, call.code, y.value, names))
+        return gradients
+
+    def rebind(self, tensors: Mapping[str, Tensor]) -> None:
+        """Later nodes and the graph's outputs read these, in place of those of the same names."""
+        assert isinstance(self.frame.tensors, dict)
+        self.frame.tensors.update(tensors)
 
     def name_input(self, ref: Ref) -> str:
         self.parameters[ref.name] = self._fresh(ref.name)
@@ -160,6 +176,8 @@ class Torch(Translator[str]):
         if extent.formula not in self.computed_extents:
             a, b = self.spell(first), self.spell(second)
             code = f"{a} {_SYMBOLS[how]} {b}" if how in _SYMBOLS else f"torch.sym_{how}({a}, {b})"
+            if self.is_staged:  # as an argument of another stage, it would be compiled in as fixed
+                return f"({code})"
             self.computed_extents[extent.formula] = self.line(code, TensorType(I64))
         return str(self.computed_extents[extent.formula].value)
 
@@ -178,6 +196,7 @@ class Torch(Translator[str]):
         names = [self._fresh() for _ in types]
         target = ", ".join(names) + ("," if unpacks and len(names) == 1 else "")
         self.statements.append(Statement(names, _NAME.findall(code), f"{target} = {code}"))
+        self.dynamic_axes.update(zip(names, map(_list_dynamic_axes, types), strict=True))
         return [Tensor(type_, self, name) for name, type_ in zip(names, types, strict=True)]
 
 
@@ -196,32 +215,48 @@ def _is_beyond_i64(array: Array) -> bool:
     return array.dtype.kind == "u" and array.flat[0] > I64.highest
 
 
-def to_torch(graph: Graph, data: GivenData, for_export: bool = False) -> Emission[Script]:
+def _list_dynamic_axes(type_: TensorType) -> list[int]:
+    return [axis for axis, extent in enumerate(type_.shape) if is_dynamic(extent)]
+
+
+def to_torch(
+    graph: Graph, data: GivenData, for_export: bool = False, for_compile: bool = False
+) -> Emission[Script]:
     """Raises Inexpressible.
 
     A module `for_export` has no autograd in it, and makes a strided input's view from its storage.
+    One `for_compile` calls autograd between its `stages`, where the graph has a gradient.
     """
     views = {} if for_export else find_views(graph)
-    t = Torch(data, views)
+    t = Torch(data, views, for_compile and any(each.op == "grad" for each in graph.calls))
     outputs = t.translate(graph, entry.keys() - {"grad"} if for_export else entry)
     if graph.in_place:  # an output may be a view of an input that is about to be overwritten
         outputs = [t.line(f"{each.value}.clone()", each.type) for each in outputs]
-    lines = [statement.code for statement in t.find_live(outputs)]
+    statements = t.find_live(outputs)
     returned = {name: Code(each.value) for name, each in zip(graph.outputs, outputs, strict=True)}
     for output, tied in graph.in_place.items():
-        lines.append(f"{t.parameters[tied]}.copy_({returned[output]})")
+        code = f"{t.parameters[tied]}.copy_({returned[output]})"
+        statements.append(Statement([], _NAME.findall(code), code))
         returned[output] = Code(t.parameters[tied])
-    lines.append(f"return {t.spell(list(returned.values()))}")
-    used = {name for line in lines for name in _NAME.findall(line)}
+    last = f"return {t.spell(list(returned.values()))}"
+    lines, stages = [each.code for each in statements], None
+    used = {name for line in (*lines, last) for name in _NAME.findall(line)}
+    if any(isinstance(each, Backward) for each in statements):
+        overwritten = [t.parameters[tied] for tied in graph.in_place.values()]
+        stages = Stages(
+            statements, t.parameters.values(), overwritten, _NAME.findall(last), t.dynamic_axes
+        )
+        lines = stages.lines
     source = _MODULE.format(
         parameters=", ".join(["self", *t.parameters.values()]),
-        body=textwrap.indent("\n".join(lines), " " * 8),
+        body=textwrap.indent("\n".join([*lines, last]), " " * 8),
     )
     script = Script(
-        source,
+        source + (stages.format_methods() if stages else ""),
         {name: array for name, array in t.arrays.items() if f"self.{name}" in used},
-        [[a for a, n in enumerate(ref.type.shape) if is_dynamic(n)] for ref in graph.inputs],
+        [_list_dynamic_axes(ref.type) for ref in graph.inputs],
         t.graph_names,
         [(x.shape, x.strides) if (x := views.get(ref.name)) else None for ref in graph.inputs],
+        list(stages.methods) if stages else None,
     )
     return t.finish(script)
