@@ -13,7 +13,6 @@ from opspec.verdict.datasets.goals.goal import Goal
 from opspec.verdict.semantics import find_semantics
 from opspec.verdict.semantics.protocol import Observation, Semantics, Site, Visit
 from opspec_lowering.graph import Array
-from opspec_lowering.graph.subgraphs import runs
 from opspec_lowering.ops import Trait, has_trait
 
 _OP_OVERHEAD = 2048  # in elements
@@ -34,7 +33,6 @@ class Probe:
     # Those of them where it became NaN or infinite, which a later op may be there to catch.
     non_finite: set[Hashable] = field(default_factory=set)
     poles: set[Hashable] = field(default_factory=set)  # those of these with a zero at a pole
-    has_undefined_cast: bool = False  # of a float to an integer that cannot hold it
     fixed: set[str] = field(default_factory=set)  # these two are as in an `Observation`
     narrow: set[str] = field(default_factory=set)
     work: int = 0  # about as long as this many elements take
@@ -49,7 +47,6 @@ class Probe:
         self.work += visit.result.value.size + _OP_OVERHEAD
         if _leaves_domain(visit, self.program.casts_saturate):
             self.strays.add(visit.site)
-            self.has_undefined_cast |= visit.op == "convert" and not self.program.casts_saturate
         elif _turns_non_finite(visit):
             self.strays.add(visit.site)
             self.non_finite.add(visit.site)
@@ -92,14 +89,6 @@ def probe_semantics(semantics: Semantics, inputs: Mapping[str, Array]) -> Probe:
     except SpecError:  # a loop that does not end, an assertion, or a user's op that refuses
         found.strays.add("the whole program")
     return found
-
-
-def has_undefined_cast(program: Program) -> bool:
-    """Whether its data takes a float beyond an integer's range, where that is left undefined."""
-    casts = (node for node, _ in runs(program.graph.nodes) if node.op == "convert")
-    if program.casts_saturate or not any(x.results[0].type.dtype.is_integer for x in casts):
-        return False
-    return probe(program, program.inputs).has_undefined_cast
 
 
 def _find_goals(visit: Visit) -> Iterable[Goal]:
