@@ -91,6 +91,16 @@ def test_outputs_go_in_place_beside_views_of_what_they_overwrite(name):
     )
 
 
+def test_inductor_compiles_for_several_threads_even_with_one_job(monkeypatch):
+    head = "threads = torch.compiler.assume_constant_result(lambda: torch.get_num_threads())\n"
+    with Runner(Options(jobs=1)) as runner:
+        executable, program = compile_edited(
+            runner, monkeypatch, "inductor", RIGHT, "return [x * threads()]", head
+        )
+        (y,) = executable.call(program.inputs).outputs
+    np.testing.assert_equal(y.view(np.int32).ravel(), 2 * program.inputs["x"].ravel())
+
+
 def test_neither_mere_views_nor_many_models_in_one_worker_are_taken_for_eager():
     views = "sweep:\n  n: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]\ninputs:\n  x: f32[n, 2]\ngraph:\n"
     nothing = "inputs:\n  x: f32[2]\ngraph:\n  y: x\n"

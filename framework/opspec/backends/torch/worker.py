@@ -170,6 +170,8 @@ class Handler:
         }
         if options is None:
             return Loaded(module, False, (), watched, output_bytes, views)
+        # For one thread Inductor writes other code than its users get, without the parallel loops.
+        torch.set_num_threads(max(torch.get_num_threads(), 2))
         is_inductor = not self._bisection or follow_bisector(self._bisection) == "inductor"
         compiled = compile_stages(module, stages, options if is_inductor else None)
         try:
