@@ -188,6 +188,14 @@ def test_what_pytorchs_importer_cannot_take_is_no_compile_error(dtype, status):
         ]
 
 
+@needs_extra("torch")
+def test_pytorchs_importer_takes_a_graph_with_no_inputs():
+    (case,) = spec_of("constants:\n  c: f32[3]\ngraph:\n  y: c + 1\n").cases()
+    targets = resolve_targets(["cpu"], Settings(), via="torch")
+    with Runner(Options(jobs=1)) as runner:
+        assert [row[0].status for row in runner.run_all([case], targets)] == ["passed"]
+
+
 def test_an_export_holds_the_front_ends_mlir(quick):
     quick.write("layer.yaml", LAYER)
     assert quick.opspec("export", "layer.yaml", "--via=onnx", "-o", "out").status == 0

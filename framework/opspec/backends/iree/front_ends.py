@@ -205,7 +205,8 @@ def _prepare_torch_import(program: Program) -> tuple[bytes, Callable[[], str]]:
         module = _build_with_weights_last(script, list(weights))
         # It would tell of each extent of 1 that it makes static.
         logging.getLogger("torch._export.non_strict_utils").setLevel(logging.ERROR)
-        exported = torch.export.export(module, examples, dynamic_shapes=[tuple(dynamic)])
+        shapes = [tuple(dynamic)] if examples else None  # it sees no `*arguments` that are empty
+        exported = torch.export.export(module, examples, dynamic_shapes=shapes)
         exported, importer = exported.run_decompositions(_choose_decompositions()), FxImporter()
         _copy_listed_constants(exported)
         try:
