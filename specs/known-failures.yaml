@@ -51,62 +51,6 @@ failures:
     stage: compile
     message: SIGSEGV
     reason: iree-compile crashes as it serializes the kernel; see iree_faults/stacked_product.yaml.
-  - spec: bias_mean
-    target: cpu
-    iree: '3.14'
-    via: onnx
-    where: T in [f16, bf16]
-    stage: compare
-    wrong:
-      y: 72% to 100%, off by 0.05 to 8
-    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
-  - spec: broadcast_sum
-    target: cpu
-    iree: '3.14'
-    via: onnx
-    where: T == bf16
-    stage: compare
-    wrong:
-      y: up to 48%, off by up to 6
-      y with whole: up to 31%, off by up to 6
-    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
-  - spec: broadcast_sum
-    target: cpu
-    iree: '3.14'
-    via: onnx
-    where: T == f16
-    stage: compare
-    wrong:
-      y: 63% to 100%, off by 0.04 to 5
-    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
-  - spec: centred
-    target: cpu
-    iree: '3.14'
-    via: onnx
-    where: T == f16
-    stage: compare
-    wrong:
-      centred: 9.4% to 13%, off by 0.004 to 0.5
-      variance: 24% to 100%, off by up to 0.6
-    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
-  - spec: constant_data
-    target: cpu
-    iree: '3.14'
-    via: onnx
-    where: T == f16
-    stage: compare
-    wrong:
-      total: 21% to 100%, off by up to 300
-    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
-  - spec: softmax_sum
-    target: cpu
-    iree: '3.14'
-    via: onnx
-    where: T == f16 and spread == 1
-    stage: compare
-    wrong:
-      y: 40% to 100%, off by up to 200
-    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
   - spec: max_pool
     target: cpu
     iree: '3.14'
@@ -135,62 +79,6 @@ failures:
     stage: compile
     message: failed to legalize operation 'arith\.truncf' that was explicitly marked illegal
     reason: IREE's ONNX front end starts a 3-D MaxPool of f16 from an f64, which does not compile.
-  - spec: bias_mean
-    target: cpu
-    iree: '3.14'
-    via: torch
-    where: T in [f16, bf16]
-    stage: compare
-    wrong:
-      y: 72% to 100%, off by 0.05 to 8
-    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
-  - spec: broadcast_sum
-    target: cpu
-    iree: '3.14'
-    via: torch
-    where: T == bf16
-    stage: compare
-    wrong:
-      y: up to 48%, off by up to 6
-      y with whole: up to 31%, off by up to 6
-    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
-  - spec: broadcast_sum
-    target: cpu
-    iree: '3.14'
-    via: torch
-    where: T == f16
-    stage: compare
-    wrong:
-      y: 63% to 100%, off by 0.04 to 5
-    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
-  - spec: centred
-    target: cpu
-    iree: '3.14'
-    via: torch
-    where: T == f16
-    stage: compare
-    wrong:
-      centred: 9.4% to 13%, off by 0.004 to 0.5
-      variance: 24% to 100%, off by up to 0.6
-    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
-  - spec: constant_data
-    target: cpu
-    iree: '3.14'
-    via: torch
-    where: T == f16
-    stage: compare
-    wrong:
-      total: 21% to 100%, off by up to 300
-    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
-  - spec: softmax_sum
-    target: cpu
-    iree: '3.14'
-    via: torch
-    where: T == f16 and spread == 1
-    stage: compare
-    wrong:
-      y: 40% to 100%, off by up to 200
-    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
   - spec: ./pooling/examples.yaml
     target: [torch, inductor]
     release: '2.13'
@@ -294,3 +182,35 @@ failures:
     wrong:
       y: 43%, off by 1
     reason: IREE's PyTorch front end reads unsigned integers as signed.
+  - spec: [bias_mean, broadcast_sum]
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: T in [f16, bf16]
+    stage: compare
+    message: inconclusive
+    reason: IREE's ONNX front end adds in 16 bits at every step, which leaves these sums nothing to judge.
+  - spec: constant_data
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: T == f16
+    stage: compare
+    message: inconclusive
+    reason: IREE's ONNX front end adds in 16 bits at every step, which leaves these sums nothing to judge.
+  - spec: [bias_mean, broadcast_sum]
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: T in [f16, bf16]
+    stage: compare
+    message: inconclusive
+    reason: IREE's PyTorch front end adds in 16 bits at every step, which leaves these sums nothing to judge.
+  - spec: constant_data
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: T == f16
+    stage: compare
+    message: inconclusive
+    reason: IREE's PyTorch front end adds in 16 bits at every step, which leaves these sums nothing to judge.

@@ -149,7 +149,8 @@ failures:
     stage: compare
     wrong:
       y: up to 41%, off by up to 20
-    reason: IREE's PyTorch front end converts a float to u8 as if that were signed.
+    intermittent: true
+    reason: IREE's PyTorch front end converts a float to u8 as if that were signed, which shows with AVX2 and not with AVX-512.
   - spec: dilated_same_pool
     target: onnxruntime
     release: '1.32'
@@ -358,3 +359,34 @@ failures:
     wrong:
       y: 100%, off by 1
     reason: Its CPU plugin computes i64 in i32.
+  - spec: unsigned_magnitude
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    wrong:
+      y: 100%, off by 1
+    reason: IREE's ONNX front end takes the absolute value of an unsigned integer as if it were signed.
+  - spec: dynamic_bias
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: compile
+    message: "'linalg\\.broadcast' op input dim \\d+ should match init dim \\d+\\. input: -\\d+, init: \\d+"
+    reason: IREE's PyTorch front end broadcasts the bias to a static extent with no cast.
+  - spec: half_arccos
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: compare
+    wrong:
+      y: 100%, off by 0.00074
+    reason: Through PyTorch, an acos of f16 is up to 1.5 ulps off.
+  - spec: unsigned_magnitude
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: compare
+    wrong:
+      y: 100%, off by 1
+    reason: IREE's PyTorch front end takes the absolute value of an unsigned integer as if it were signed.

@@ -191,7 +191,8 @@ failures:
     stage: compare
     wrong:
       quotient, floored: 17%, off by 2
-    reason: IREE's ONNX front end negates the lowest i8 to the highest.
+    intermittent: true
+    reason: IREE's ONNX front end negates the lowest i8 to the highest, which shows with AVX2 and not with AVX-512.
   - spec: unary
     target: cpu
     iree: '3.14'
@@ -200,7 +201,8 @@ failures:
     stage: compare
     wrong:
       at_edges: up to 17%, off by up to 60
-    reason: IREE's ONNX front end negates the lowest i8 to the highest.
+    intermittent: true
+    reason: IREE's ONNX front end negates the lowest i8 to the highest, which shows with AVX2 and not with AVX-512.
   - spec: integers
     target: cpu
     iree: '3.14'
@@ -270,7 +272,8 @@ failures:
     stage: compare
     wrong:
       at_edges: up to 17%, off by up to 60
-    reason: IREE's PyTorch front end negates the lowest i8 to the highest.
+    intermittent: true
+    reason: IREE's PyTorch front end negates the lowest i8 to the highest, which shows with AVX2 and not with AVX-512.
   - spec: integers
     target: cpu
     iree: '3.14'
@@ -305,7 +308,8 @@ failures:
     stage: compare
     wrong:
       y: 11% to 37%, off by 0.05 to 6
-    reason: IREE's PyTorch front end reads unsigned integers as signed.
+    intermittent: true
+    reason: IREE's PyTorch front end reads unsigned integers as signed, which shows with AVX2 and not with AVX-512.
   - spec: quantize
     target: cpu
     iree: '3.14'
@@ -316,4 +320,49 @@ failures:
     wrong:
       y with extremes: 26% to 45%, off by 0.02 to 3
       y with sides: 37% to 57%, off by 0.05 to 6
-    reason: IREE's PyTorch front end converts a float to u8 as if that were signed.
+    intermittent: true
+    reason: IREE's PyTorch front end converts a float to u8 as if that were signed, which shows with AVX2 and not with AVX-512.
+  - spec: integers
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: op in [divide, floor_divide] and T == i32
+    data: extremes
+    stage: compare
+    wrong:
+      y: up to 7.9%, off by up to 2e-6
+      at_edges: 0.12% to 0.64%, off by 0.2 to 20
+    reason: IREE's ONNX front end takes a quotient of i32 through f32.
+  - spec: integers
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: case == 'integers[divide-u8]'
+    data: extremes
+    stage: compare
+    wrong:
+      y: 16% to 42%, off by 1 to 200
+      at_edges: 29% to 41%, off by 3 to 400
+    reason: IREE's ONNX front end reads u8 as signed.
+  - spec: integers
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: op in [divide, floor_divide] and T == i32
+    data: extremes
+    stage: compare
+    wrong:
+      y: up to 7.9%, off by up to 2e-6
+      at_edges: 0.16% to 0.64%, off by 0.2 to 20
+    reason: IREE's PyTorch front end takes a quotient of i32 through f32.
+  - spec: integers
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'integers[divide-u8]'
+    data: extremes
+    stage: compare
+    wrong:
+      y: 16% to 42%, off by 1 to 200
+      at_edges: 29% to 41%, off by 3 to 400
+    reason: IREE's PyTorch front end reads u8 as signed.

@@ -378,3 +378,17 @@ failures:
     stage: compile
     message: "'tensor\\.collapse_shape' op expected the expanded type, 'tensor"
     reason: IREE's PyTorch front end writes an invalid collapse_shape for an attention's mask of rank 2.
+  - spec: scatter_dynamic_indices
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    stage: compare
+    message: wrote to its input x,
+    reason: IREE scatters into the argument itself, which is the `outs` of the op that its front end writes.
+  - spec: scatter_dynamic_indices
+    target: cpu
+    iree: '3.14'
+    via: torch
+    stage: compare
+    message: wrote to its input x,
+    reason: IREE scatters into the argument itself, which is the `outs` of the op that its front end writes.

@@ -37,3 +37,13 @@ failures:
       dh with large_2: 46% to 100%, off by up to 4e15
       dx with large_2: 47% to 100%, off by 0.2 to 30
     reason: IREE's ONNX front end ignores the directions of a Scan.
+  - spec: cumprod
+    target: cpu
+    iree: '3.14'
+    via: onnx
+    where: exclusive == true
+    stage: compare
+    wrong:
+      dx: up to 18%, off by up to 6e-5
+      dx with whole: up to 23%, off by up to 0.0002
+    reason: IREE's ONNX front end takes an exclusive CumSum as the inclusive one less its input, which cancels.

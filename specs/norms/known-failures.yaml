@@ -43,3 +43,13 @@ failures:
     wrong:
       instance with given, offset, tiny: 85% to 100%, not finite
     reason: IREE's ONNX front end gives NaN for an InstanceNormalization with dynamic extents.
+  - spec: channels
+    target: cpu
+    iree: '3.14'
+    via: torch
+    where: case == 'channels[group_norm-f16-NDHWC-image3x1x3]'
+    data: tiny_all
+    stage: compare
+    wrong:
+      y: 79% to 100%, off by 0.06 to 7
+    reason: IREE's PyTorch front end has the variance and epsilon in f64, and IREE rounds an f64 to 0 in place of a subnormal f16.

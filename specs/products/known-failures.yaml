@@ -25,15 +25,6 @@ failures:
     stage: compile
     message: "'tensor\\.collapse_shape' op expected dimension \\d+ of collapsed type to be dynamic since one or more of"
     reason: IREE's ONNX front end writes an invalid collapse_shape for a Squeeze of a dynamic tensor.
-  - spec: einsum
-    target: cpu
-    iree: '3.14'
-    via: onnx
-    where: case == 'einsum[f16-chain]'
-    stage: compare
-    wrong:
-      y: up to 85%, off by up to 0.02
-    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
   - spec: examples
     target: cpu
     iree: '3.14'

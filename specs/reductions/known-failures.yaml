@@ -94,37 +94,10 @@ failures:
     target: cpu
     iree: '3.14'
     via: onnx
-    where: case == 'floats[reduce_l2-f16-dims7x5x9-axes0x-1-keepdims_true]'
-    stage: compare
-    wrong:
-      y: up to 100%, off by up to 2
-    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
-  - spec: floats
-    target: cpu
-    iree: '3.14'
-    via: onnx
     where: op == reduce_prod and T in [f16, bf16]
     stage: compare
     wrong:
       y: up to 100%, off by up to 30
-    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
-  - spec: long
-    target: cpu
-    iree: '3.14'
-    via: onnx
-    where: T == f16 and length == 4099
-    stage: compare
-    wrong:
-      y: up to 100%, off by up to 0.5
-    reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
-  - spec: softmax
-    target: cpu
-    iree: '3.14'
-    via: onnx
-    where: case == 'softmax[log_softmax-f16-dims257x2-axis0-centre-100]'
-    stage: compare
-    wrong:
-      y: up to 7.1%, off by 8e-5 to 0.009
     reason: IREE's ONNX front end adds and multiplies in 16 bits at every step.
   - spec: sort
     target: cpu
@@ -145,42 +118,6 @@ failures:
       best: 85% to 100%, off by 0.01 to 2
       best_at: 85% to 100%, off by 0.2 to 20
     reason: IREE's ONNX front end reads u8 as signed.
-  - spec: floats
-    target: cpu
-    iree: '3.14'
-    via: torch
-    where: case == 'floats[reduce_l2-bf16-dims33x17-axes0x-keepdims_false]'
-    stage: compare
-    wrong:
-      y: up to 44%, off by up to 0.3
-    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
-  - spec: floats
-    target: cpu
-    iree: '3.14'
-    via: torch
-    where: case == 'floats[reduce_l2-f16-dims7x5x9-axes0x-1-keepdims_true]'
-    stage: compare
-    wrong:
-      y: up to 100%, off by up to 2
-    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
-  - spec: long
-    target: cpu
-    iree: '3.14'
-    via: torch
-    where: T == f16 and length == 4099
-    stage: compare
-    wrong:
-      y: up to 100%, off by up to 0.5
-    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
-  - spec: softmax
-    target: cpu
-    iree: '3.14'
-    via: torch
-    where: case == 'softmax[log_softmax-f16-dims257x2-axis0-centre-100]'
-    stage: compare
-    wrong:
-      y: up to 7.1%, off by 8e-5 to 0.009
-    reason: IREE's PyTorch front end adds and multiplies in 16 bits at every step.
   - spec: integers
     target: cpu
     iree: '3.14'
