@@ -267,13 +267,10 @@ def _count_terms(node: Node) -> float:
     """As `_estimate_sum_length`, which is too low for a convolution, whose windows overlap."""
     if node.op not in ROLES:
         return _estimate_sum_length(node)
-    plan = plan_convolution(node.op, {**node.arguments, **_get_operand_types(node)})
+    types = {name: x.type for name, x in node.arguments.items() if isinstance(x, Ref)}
+    plan = plan_convolution(node.op, {**node.arguments, **types})
     products = math.prod(plan.y.shape) * math.prod(plan.w.shape) / max(plan.filters, 1)
     return max(products / max(node.results[0].type.size, 1), 1)
-
-
-def _get_operand_types(node: Node) -> dict[str, TensorType]:
-    return {name: x.type for name, x in node.arguments.items() if isinstance(x, Ref)}
 
 
 def _draw_for_sum(reading: Reading, ours: set[str]) -> Iterator[DrawnSource]:
@@ -289,10 +286,10 @@ def _draw_for_sum(reading: Reading, ours: set[str]) -> Iterator[DrawnSource]:
     factors = [x for x in node.operands if x not in map(node.arguments.get, ("bias", "c"))]
     others = {x for x in factors if not _is_whole(program, x)}
     is_first = reading.input.name == min(ours)
-    if reading.dtype.bits == 16 and _count_terms(node) > _FEW_TERMS:
+    if reading.dtype.bits == 16 and (count := _count_terms(node)) > _FEW_TERMS:
         is_exact = reading.is_direct and len(ours) >= len(others)
         terms = 1 / reading.dtype.epsilon if is_exact else _FEW_TERMS / 4
-        yield reading.draw("few", drawing.draw_few, terms / _count_terms(node) if is_first else 1)
+        yield reading.draw("few", drawing.draw_few, terms / count if is_first else 1)
     if has_trait(node.op, Trait.PRODUCT) and len(ours) < len(others):
         # The other operand is the spec's, so no sum is exact, but one of few terms shows each.
         if math.sqrt(length) * result.dtype.epsilon > 1 / 32 or length > 4096:
