@@ -28,3 +28,9 @@ def nearest(values: Array, dtype: DType) -> Array:
             step = np.minimum(spacing(values, dtype), 2.0**1000)
             values = np.rint(values / step) * step
         return np.asarray(values).astype(dtype.numpy)
+
+
+def mark_fitting(x: Array, lowest: float, highest: float) -> Array:
+    """Marks the floats that lie in this range of integers once they are truncated."""
+    whole = np.trunc(x.astype(np.float64))
+    return np.asarray((whole >= lowest) & (whole < highest + 1.0))

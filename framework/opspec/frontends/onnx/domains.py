@@ -7,6 +7,7 @@ import numpy as np
 
 from opspec.frontends.onnx.node import OnnxNode
 from opspec.program.onnx import UNFITTING
+from opspec.program.rounding import mark_fitting
 from opspec_lowering.graph import Array
 from opspec_lowering.ops.tensor import Tensor, are_within
 
@@ -91,8 +92,7 @@ def _assume(node: OnnxNode, or_else: str, test: Callable[..., Any], *arguments: 
 
 
 def _fits(x: Array, lowest: int, highest: int) -> bool:
-    whole = np.trunc(x.astype(np.float64))
-    return bool(((whole >= lowest) & (whole < highest + 1.0)).all())
+    return bool(mark_fitting(x, lowest, highest).all())
 
 
 def _has_no_nan(x: Array) -> bool:

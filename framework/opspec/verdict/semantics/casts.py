@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opspec.program.onnx import UNFITTING
-from opspec.program.rounding import nearest
+from opspec.program.rounding import mark_fitting, nearest
 from opspec.reference.evaluation import evaluate_values
 from opspec.reference.kinds import is_user_op
 from opspec_lowering.graph import Array, Graph, Node, Ref, TensorType
@@ -37,8 +37,7 @@ def find_undefined_casts(graph: Graph, data: Mapping[str, Array]) -> list[Undefi
     for name, x in evaluate_values(replace(graph, outputs=operands), data).items():
         dtype = casts[name].results[0].type.dtype
         with np.errstate(all="ignore"):
-            whole = np.trunc(nearest(x.value, x.dtype).astype(np.float64))
-        fits = (whole >= dtype.lowest) & (whole < dtype.highest + 1.0)
+            fits = mark_fitting(nearest(x.value, x.dtype), dtype.lowest, dtype.highest)
         if not fits.all():
             found.append(UndefinedCast(casts[name], np.asarray(~fits)))
     return found
