@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections import Counter
 
 import numpy as np
@@ -441,3 +442,28 @@ def test_an_exported_function_names_the_line_of_its_first_wrong_layer(tmp_path):
     first = find(case.run("vmvx", iree=str(faulty)), findings.WrongLayer)
     assert (first.number, first.count, first.others) == (2, 3, ())
     assert "f.mlir:3:" in first.location
+
+
+@pytest.mark.parametrize("place", ["first", "middle", "last"])
+def test_reduce_starts_at_the_first_wrong_layer_of_an_exported_function(quick, place):
+    ops = [
+        "maximum" if each == place else "add"  # which the compiler gets wrong
+        for each in ("first", "middle", "last")
+    ]
+    layers = (
+        f"%m{n} = stablehlo.dot %x{n}, %w : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>\n"
+        f"%x{n + 1} = stablehlo.{op} %m{n}, %w : tensor<4x4xf32>\n"
+        for n, op in enumerate(ops)
+    )
+    quick.write(
+        "f.mlir",
+        "func.func @main(%x0: tensor<4x4xf32>, %w: tensor<4x4xf32>) -> tensor<4x4xf32> {\n"
+        f"{''.join(layers)}return %x3 : tensor<4x4xf32>\n}}",
+    )
+    faulty = toolchain(quick.path / "bin", "s/stablehlo.maximum/stablehlo.minimum/")
+    options = f"--iree={faulty}", "--target=vmvx", "--data=given"
+    output = quick.opspec("reduce", "f.mlir", *options, "--time=0.1s").output
+    assert "in its first wrong layer" in output
+    reduced = (quick.path / "f.reduced.mlir").read_text()
+    assert re.findall(r"stablehlo\.(\w+)", reduced) == ["dot", "maximum"]
+    assert quick.opspec("run", "f.reduced.yaml", *options).status == 1

@@ -3,7 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 
-from opspec.backends.protocol import Target
+from opspec.backends.protocol import CompileTask, Target
 from opspec.errors import SpecError
 from opspec.program.case import Case, make_case
 from opspec.program.program import Program
@@ -11,6 +11,7 @@ from opspec.result.outcome import GIVEN, Outcome
 from opspec.run.prepared import PreparedCase
 from opspec.run.runner import Runner
 from opspec.tools.reduce.editing import rebuild_program, store_array
+from opspec.tools.reduce.mlir_kind import cut_function
 from opspec.verdict.layers.judging import JudgedLayer
 
 
@@ -32,14 +33,26 @@ def find_first_layer(
     layered = prepared.layered.get(target.name)
     if not (outcome.wrong and layered and (first := layered.first_wrong)):
         return outcome, None
-    if prepared.program.mlir_file:  # our lowering of its layer would be another program
-        return outcome, None
-    is_model = prepared.task(target).onnx_file is not None
-    program = _cut_from_model(prepared.program, first) if is_model else _rebuild_layer(first)
+    try:
+        program = _isolate_layer(prepared.task(target), first)
+    except SpecError:
+        program = None
     if not program:
         return outcome, None
     alone = runner.run(make_case(program), target, data="given", layers=False, by_folder=None)
     return outcome, LoneLayer(first.layer.name, program, alone) if alone.wrong else None
+
+
+def _isolate_layer(task: CompileTask, first: JudgedLayer) -> Program | None:
+    """In the form that the compiler got, since our lowering of it would be another program."""
+    given, wanted = first.program.inputs, list(first.program.graph.outputs.values())
+    if task.program.mlir_file:
+        return cut_function(task.program, given, wanted)
+    if task.onnx_file:
+        from opspec.frontends.onnx.pieces import cut_model  # which needs the extra
+
+        return cut_model(task.program, given, wanted)
+    return _rebuild_layer(first)
 
 
 def _rebuild_layer(first: JudgedLayer) -> Program | None:
@@ -48,12 +61,3 @@ def _rebuild_layer(first: JudgedLayer) -> Program | None:
     sources = {x.name: store_array(inputs[x.name], x.type) for x in program.graph.inputs}
     outputs = {y.name: y.name for y in program.graph.outputs.values()}
     return rebuild_program(program, sources=sources, outputs=outputs)
-
-
-def _cut_from_model(whole: Program, first: JudgedLayer) -> Program | None:
-    from opspec.frontends.onnx.pieces import cut_model  # which needs the extra
-
-    try:
-        return cut_model(whole, first.program.inputs, list(first.program.graph.outputs.values()))
-    except SpecError:
-        return None

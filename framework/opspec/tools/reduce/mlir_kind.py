@@ -27,7 +27,7 @@ from opspec.tools.reduce.editing import store_array
 from opspec.tools.reduce.kind import Complexity, Moves, Pass, ProgramKind
 from opspec.tools.reduce.mlir_moves import Edit
 from opspec.verdict.semantics.translated import GraphExplorer
-from opspec_lowering.graph import Array, TensorType
+from opspec_lowering.graph import Array, Ref, TensorType
 
 _FILE = "reduced.mlir"
 _NEEDS_GRAPH = (
@@ -76,6 +76,31 @@ def _apply_edit(program: Program, edit: Edit, keeps_data: bool) -> Program | Non
     declared = zip(edit.module.symbols[ENTRY].body.arguments, types, strict=False)
     fitted = [_fit_source(type_, sources.get(name), arrays.get(name)) for name, type_ in declared]
     return _build_candidate(program, edit.module, fitted)
+
+
+def cut_function(
+    program: Program, given: Mapping[str, Array], wanted: Sequence[Ref]
+) -> Program | None:
+    """The ops that compute `wanted` from the `given` tensors of the graph, with that data."""
+    own, inner = program.mlir_file, program.inner_values
+    assert own and inner
+    inputs = [x.name for x in program.graph.inputs]
+    outputs = [y.name for y in program.graph.outputs.values()]
+    cuts = {f"%cut{number}": name for number, name in enumerate(given) if name not in inputs}
+    # Among the results, a value can be told by its place, whatever the printer calls it.
+    added = [name for name in (*cuts.values(), *(y.name for y in wanted)) if name not in outputs]
+    text = own.inline_parameters(inner.add_results(own, added).text)
+    module = Function(own.file, text, ENTRY).isolated
+    body = module.symbols[ENTRY].body
+    results = zip(body.yielded, body.ops[-1].operand_types, strict=True)
+    values = dict(zip([*outputs, *added], results, strict=True))
+    piece = mlir_moves.with_results(module, [values[y.name] for y in wanted])
+    piece = mlir_moves.with_arguments(piece, {new: values[name] for new, name in cuts.items()})
+    names = dict(zip(body.arguments, inputs, strict=True)) | cuts
+    arrays = {**program.inputs, **given}
+    declared = zip(piece.symbols[ENTRY].body.arguments, adapted(piece).arguments, strict=True)
+    sources = [_fit_source(type_, None, arrays[names[name]]) for name, type_ in declared]
+    return _build_candidate(program, piece, sources)
 
 
 def _compute_cut_values(

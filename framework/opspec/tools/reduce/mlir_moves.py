@@ -9,7 +9,6 @@ from opspec.frontends.mlir.editing import (
     Typed,
     isolated,
     mapped,
-    renamed,
     with_blocks,
     with_entry,
     with_returned,
@@ -135,19 +134,26 @@ def end_earlier(module: Module) -> Iterator[Edit]:
 
 
 def cut_ops(module: Module) -> Iterator[Edit]:
-    body, found = _get_main(module).body, _list_tensor_ops(module)
+    found = _list_tensor_ops(module)
     for op, values in map(found[::-1].__getitem__, _order_by_halving(len(found))):
-        names = {name: f"%cut{number}" for number, (name, _) in enumerate(values)}
-        rest = tuple(renamed(each, partial(_rename, names)) for each in body.ops if each is not op)
-        arguments = {**body.arguments, **{names[name]: type_ for name, type_ in values}}
-        edited = with_body(module, Block(body.label, arguments, rest))
-        yield Edit(
-            _make_key(op, op.location), edited, dict(zip(names.values(), values, strict=True))
-        )
+        cut = {f"%cut{number}": value for number, value in enumerate(values)}
+        yield Edit(_make_key(op, op.location), with_arguments(module, cut), cut)
 
 
-def _rename(names: Mapping[str, str], name: str) -> str:
-    return names.get(name, name)
+def with_arguments(module: Module, cut: Mapping[str, Typed]) -> Module:
+    """With a new argument in place of each of these values."""
+    names = {name: argument for argument, (name, _) in cut.items()}
+    body = _replace_operands(_get_main(module), names)
+    rest = (op for op in body.ops if not op.results or not names.keys() >= {*op.results})
+    arguments = {**body.arguments, **{argument: type_ for argument, (_, type_) in cut.items()}}
+    return with_body(module, Block(body.label, arguments, tuple(rest)))
+
+
+def _replace_operands(main: Op, names: Mapping[str, str]) -> Block:
+    def change(op: Op) -> Op:
+        return replace(op, operands=tuple(names.get(name, name) for name in op.operands))
+
+    return mapped(main, change).body
 
 
 def bypass_ops(module: Module) -> Iterator[Edit]:
@@ -157,16 +163,8 @@ def bypass_ops(module: Module) -> Iterator[Edit]:
         operands = zip(op.operands, op.operand_types, strict=True)
         fitting = [name for name, type_ in operands if (type_,) == op.result_types]
         for position, name in enumerate(dict.fromkeys(fitting)):
-            yield Edit(
-                _make_key(op, op.location, position), with_body(module, _bypass_op(main, op, name))
-            )
-
-
-def _bypass_op(main: Op, op: Op, name: str) -> Block:
-    def change(each: Op) -> Op:
-        return replace(each, operands=tuple(name if n in op.results else n for n in each.operands))
-
-    return mapped(main, change).body
+            body = _replace_operands(main, dict.fromkeys(op.results, name))
+            yield Edit(_make_key(op, op.location, position), with_body(module, body))
 
 
 def shrink_extents(module: Module) -> Iterator[Edit]:
