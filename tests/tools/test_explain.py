@@ -1,6 +1,5 @@
 """`opspec explain`, and `opspec reduce` of an MLIR file, with the real compiler."""
 
-import re
 
 import pytest
 
@@ -104,8 +103,9 @@ def test_it_names_the_dispatch_of_a_torch_model_and_its_line(quick):
     # The whole model has the op in one dialect, and a dispatch alone in the other.
     faulty = toolchain(quick.path / "iree", r"s/arith.subf/arith.addf/; s/aten.sub/aten.add/")
     ended = quick.opspec("explain", "f.mlir", "--iree", faulty)
-    assert "(number 2 of 2) computes wrong values" in ended.output
-    assert re.search(r"It comes from .*f.mlir:5\b", ended.output)
+    assert "in its first wrong layer, line 5:" in ended.output
+    assert "(its only one) computes wrong values" in ended.output
+    assert "It comes from f.mlir:5, f.mlir:6." in ended.output
 
 
 def test_it_blames_no_dispatch_that_is_right_alone(quick):

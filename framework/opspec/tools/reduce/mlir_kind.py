@@ -52,15 +52,21 @@ def _name_inputs(program: Program) -> dict[str, str]:
     return dict(zip(arguments, (ref.name for ref in program.graph.inputs), strict=False))
 
 
-def _build_candidate(old: Program, module: Module, sources: Sequence[Source]) -> Program | None:
+def _build_candidate(
+    old: Program, module: Module, sources: Sequence[Source], keeps_locations: bool = False
+) -> Program | None:
     """None unless the module verifies, and takes these inputs."""
     try:
-        (function,) = functions_in(reading.print_module(module, _FILE)[0], _FILE).values()
+        text, located = reading.print_module(module, _FILE)
+        (function,) = functions_in(located if keeps_locations else text, _FILE).values()
         given = {f"arg{number}": source for number, source in enumerate(sources)}
         program = build_program(function, given, old.seed, old.graph.location)
     except SpecError:
         return None
-    return dataclasses.replace(program, tolerance=old.tolerance, allow=old.allow)
+    own = program.mlir_file
+    if own and keeps_locations:  # for messages, but not for the files that are written
+        own = dataclasses.replace(own, source=text, text=text)
+    return dataclasses.replace(program, mlir_file=own, tolerance=old.tolerance, allow=old.allow)
 
 
 def _apply_edit(program: Program, edit: Edit, keeps_data: bool) -> Program | None:
@@ -89,7 +95,7 @@ def cut_function(
     cuts = {f"%cut{number}": name for number, name in enumerate(given) if name not in inputs}
     # Among the results, a value can be told by its place, whatever the printer calls it.
     added = [name for name in (*cuts.values(), *(y.name for y in wanted)) if name not in outputs]
-    text = own.inline_parameters(inner.add_results(own, added).text)
+    text = own.inline_parameters(inner.add_results(own, added).text_with_locations)
     module = Function(own.file, text, ENTRY).isolated
     body = module.symbols[ENTRY].body
     results = zip(body.yielded, body.ops[-1].operand_types, strict=True)
@@ -100,7 +106,7 @@ def cut_function(
     arrays = {**program.inputs, **given}
     declared = zip(piece.symbols[ENTRY].body.arguments, adapted(piece).arguments, strict=True)
     sources = [_fit_source(type_, None, arrays[names[name]]) for name, type_ in declared]
-    return _build_candidate(program, piece, sources)
+    return _build_candidate(program, piece, sources, keeps_locations=True)
 
 
 def _compute_cut_values(
