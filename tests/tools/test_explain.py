@@ -1,6 +1,5 @@
 """`opspec explain`, and `opspec reduce` of an MLIR file, with the real compiler."""
 
-
 import pytest
 
 from faulty import SWAPS_MAXIMUM, toolchain

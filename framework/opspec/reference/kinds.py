@@ -29,6 +29,11 @@ def is_user_op(op: str) -> bool:
     return op in OPS and not OPS[op].is_built_in
 
 
+def is_product(node: Node) -> bool:
+    """Attention counts, since it holds two."""
+    return has_trait(node.op, Trait.PRODUCT) or node.op == "attention"
+
+
 def mask_user_op(node: Node) -> Node:
     """Gives a user's node an empty name for its op, so that no rule for one of ours matches it."""
     return dataclasses.replace(node, op="") if is_user_op(node.op) else node

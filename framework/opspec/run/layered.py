@@ -19,7 +19,7 @@ from opspec.run.buffers import find_unequal_bits
 from opspec.verdict.datasets.naming import RESIZED
 from opspec.verdict.hints import Hint
 from opspec.verdict.layers.choosing import is_coarse
-from opspec.verdict.layers.cutting import Layering, cut_graph
+from opspec.verdict.layers.cutting import Layering, cut_graph, find_uncut_loop
 from opspec.verdict.layers.judging import JudgedLayer, LayeredCall
 from opspec.verdict.layers.whole import combine_verdicts, find_strays, leave_out_layers
 from opspec.verdict.oracle import Oracle
@@ -83,6 +83,9 @@ class LayeredRun:
         strays = find_strays(oracle, allow, outputs, call.outputs)
         verdict = combine_verdicts(whole, layers, strays)
         self.has_settled_gaps |= verdict.ok and not whole.ok
+        if verdict.ok and self._left_whole:
+            warning = f"part of it was judged as one layer: {self._left_whole}"
+            return replace(verdict, warnings=(*verdict.warnings, warning))
         return verdict
 
     def add_to_hint(
@@ -135,7 +138,14 @@ class LayeredRun:
         program, backend = self._task.program, self._task.target.backend
         if program.mlir_file and not program.inner_values:
             return "this MLIR has no graph of ours to cut; `opspec explain` judges its dispatches"
-        return "" if backend.takes_any_graph else "a kernel cannot give the values inside it"
+        if not backend.takes_any_graph:
+            return "a kernel cannot give the values inside it"
+        return self._left_whole if self._left_whole and not self._layering.cuts else ""
+
+    @cached_property
+    def _left_whole(self) -> str:
+        loop = find_uncut_loop(self._task.program.graph)
+        return f"the {loop.op} at {loop.location} cannot give the values inside it" if loop else ""
 
     @cached_property
     def _layering(self) -> Layering:
@@ -149,7 +159,7 @@ class LayeredRun:
     def _is_one_layer(self) -> bool:
         program = self._task.program
         layering = cut_graph(program.graph, lambda _: True, program.graph.outputs)
-        return program.has_graph and not layering.cuts
+        return program.has_graph and not layering.cuts and not self._left_whole
 
     @cached_property
     def keeps_calls(self) -> bool:

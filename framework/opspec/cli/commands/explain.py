@@ -51,9 +51,10 @@ def command(
 ) -> None:
     """Name the pass, the dispatch, the optimizer or the subsystem behind a failure."""
     deadline = time.monotonic() + parse_duration(budget)
+    # First, since a conftest.py may add targets.
+    case = select_case(spec, keyword, level, seed, parameters, dim)
     runner, (target, *more) = open_runner(spec, known_failures=False, **rest)
     with treat_signals_as_ctrl_c(), runner:
-        case = select_case(spec, keyword, level, seed, parameters, dim)
         outputs = open_outputs(output, case.find_input_files()) if output else []
         require_free(outputs, force)
         if more:

@@ -11,7 +11,6 @@ from opspec.frontends.mlir.editing import (
     Writer,
     argument_attributes,
     find_callee,
-    inline_calls,
     list_references,
     make_function,
     mapped,
@@ -22,6 +21,7 @@ from opspec.frontends.mlir.editing import (
     with_set,
     with_top,
 )
+from opspec.frontends.mlir.inlining import inline_calls
 from opspec.mlir.literals import parse_integers
 from opspec.mlir.syntax import ENTRY, Block, Module, Op
 from opspec.mlir.types import parse_type

@@ -16,13 +16,13 @@ from opspec.frontends.mlir.editing import (
     Typed,
     Writer,
     find_callee,
-    inline_calls,
     mapped,
     returning,
     with_blocks,
     with_entry,
     with_returned,
 )
+from opspec.frontends.mlir.inlining import inline_calls
 from opspec.frontends.mlir.parameters import ParameterFile, with_weights
 from opspec.mlir.literals import parse_elements
 from opspec.mlir.syntax import ENTRY, Block, Module, Op

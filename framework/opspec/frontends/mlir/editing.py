@@ -4,11 +4,9 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
 
 from opspec.mlir.parsing import split_list
 from opspec.mlir.syntax import CALLS, ENTRY, FUNCTIONS, Block, Module, Op, format_function_type
-from opspec.program import limits
 from opspec_lowering.graph import Location
 
 Typed = tuple[str, str]  # a value's name and its type
@@ -17,7 +15,6 @@ _PRIVATE = {"sym_visibility": '"private"'}
 # It also matches a whole string, with no group, since an @ in one names nothing.
 _REFERENCE = re.compile(r'@(?:"([^"]*)"|([\w.$-]+))|"[^"\\]*(?:\\.[^"\\]*)*"')
 CALL_DEPTH = 8  # to which calls are looked into
-_inlined_calls = itertools.count()
 
 
 def public_functions(module: Module) -> list[Op]:
@@ -127,47 +124,6 @@ def renamed(op: Op, name: Callable[[str], str]) -> Op:
         return replace(each, operands=operands, results=results, regions=regions)
 
     return mapped(op, change)
-
-
-def inline_calls(module: Module, is_wanted: Callable[[Op], bool]) -> Module:
-    """Brings such ops into `main` from what it calls. It is the same module if there are none."""
-
-    @cache
-    def has_wanted(function: Op, depth: int = 0) -> bool:
-        called = (find_callee(module, op) for op in function.nested() if depth < CALL_DEPTH)
-        own = any(map(is_wanted, function.nested()))
-        return own or any(has_wanted(each, depth + 1) for each in called if each)
-
-    main = module.symbols[ENTRY]
-    for _ in range(CALL_DEPTH if len(main.regions[0]) == 1 else 0):
-        called = ((op, find_callee(module, op)) for op in main.body.ops)
-        calls = {op: f for op, f in called if f and len(f.regions[0]) == 1 and has_wanted(f)}
-        if not calls or len(main.body.ops) > limits.NODES:
-            break
-        main = _inline(main, calls)
-    if main is module.symbols[ENTRY]:
-        return module
-    return isolated(with_entry(module, main), ENTRY)
-
-
-def _inline(function: Op, calls: Mapping[Op, Op]) -> Op:
-    """`calls` give the function for each call. All of these have one block."""
-    ops, given = [], dict[str, str]()
-    for call in function.body.ops:
-        op = renamed(call, lambda name: given.get(name, name))
-        if call not in calls:
-            ops.append(op)
-            continue
-        body = calls[call].body
-        passed = dict(zip(body.arguments, op.operands, strict=True))
-        own = partial(_in_call, passed, next(_inlined_calls))
-        ops += [renamed(each, own) for each in body.ops[:-1]]
-        given.update(zip(op.results, map(own, body.yielded), strict=True))
-    return replace(function, regions=((replace(function.body, ops=tuple(ops)),),))
-
-
-def _in_call(passed: Mapping[str, str], number: int, name: str) -> str:
-    return passed.get(name) or f"%call{number}_{name[1:]}"
 
 
 def returning(function: Op) -> list[Block]:

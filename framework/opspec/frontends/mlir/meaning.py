@@ -1,5 +1,6 @@
 """Gives a function in an input dialect a meaning of our own, so that IREE's front end is judged."""
 
+import contextlib
 import importlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,14 +10,18 @@ from opspec.errors import SpecError
 from opspec.frontends.mlir.abi import add_results
 from opspec.frontends.mlir.boundary import Boundary
 from opspec.frontends.mlir.editing import Typed, with_entry
+from opspec.frontends.mlir.inlining import inline_calls, unroll_loops
 from opspec.frontends.mlir.translation import Translation
 from opspec.mlir.reading import FRONT_ENDS, print_module
 from opspec.mlir.syntax import ENTRY, Module
+from opspec.program import limits
 from opspec.program.mlir import UsersMlir
 from opspec.program.program import Program
+from opspec.reference.kinds import is_product
 from opspec.verdict.semantics.translated import find_unfinished_loop
-from opspec_lowering.graph import Ref
+from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.errors import RuleError
+from opspec_lowering.graph.subgraphs import runs
 
 # By dialect, the package that registers its ops. It is imported when a file needs it.
 _PACKAGES = {
@@ -26,6 +31,7 @@ _PACKAGES = {
     "torch_c": "opspec.frontends.torch.dialect",
 }
 _TURNS = (16, 128, 1024)
+_MOST_UNROLLED = 1024  # products in all: a language model of 100 blocks has about 900
 
 
 def has_input_dialect(module: Module) -> bool:
@@ -45,12 +51,19 @@ class Translator:
     @lru_cache(4)  # noqa: B019 (it keeps at most four of them alive)
     def __call__(self, inputs: Sequence[Ref]) -> Program:
         """Raises SpecError."""
-        boundary = self._boundary
-        function = boundary.module.symbols[ENTRY]
-        dialects = {op.name.partition(".")[0] for op in boundary.module.root.nested()}
+        module = self._boundary.module
+        dialects = {op.name.partition(".")[0] for op in module.root.nested()}
         for dialect in dialects & _PACKAGES.keys():
             importlib.import_module(_PACKAGES[dialect])
-        t = Translation(boundary.module, inputs, self._most_turns)
+        t, made = self._translate(module, inputs)
+        with contextlib.suppress(SpecError):  # written out, it may be past a limit
+            while (flat := _flatten(t, made.graph)) is not t.module:
+                t, made = self._translate(flat, inputs)
+        return replace(made, inner_values=_InnerValues(t.module, t.outermost))
+
+    def _translate(self, module: Module, inputs: Sequence[Ref]) -> tuple[Translation, Program]:
+        boundary, function = self._boundary, module.symbols[ENTRY]
+        t = Translation(module, inputs, self._most_turns)
         try:
             # An unsigned input also fits an argument whose integers have no sign.
             pairs = zip(t.inputs, boundary.arguments, strict=True)
@@ -58,8 +71,17 @@ class Translator:
             results = t.call(function, arguments)
         except RuleError as error:
             raise SpecError(function.location, str(error)) from error
-        made = t.finish(dict(zip(boundary.results, results, strict=True)), function.location)
-        return replace(made, inner_values=_InnerValues(boundary.module, t.outermost))
+        return t, t.finish(dict(zip(boundary.results, results, strict=True)), function.location)
+
+
+def _flatten(t: Translation, graph: Graph) -> Module:
+    """Only a value of `main` itself can become a result, so that is where layers must stand."""
+    steps = list(runs(graph.nodes))
+    products = sum(times for node, times in steps if is_product(node))
+    is_short = products <= _MOST_UNROLLED and sum(times for _, times in steps) <= limits.NODES
+    loops = t.with_products & t.turns.keys() if is_short else ()
+    unrolled = unroll_loops(t.module, {op: t.turns[op] for op in loops})
+    return inline_calls(unrolled, t.with_products.__contains__)
 
 
 @dataclass(frozen=True, eq=False)

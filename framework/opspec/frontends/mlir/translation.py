@@ -22,6 +22,7 @@ from opspec.program.data import Source
 from opspec.program.program import Program
 from opspec.program.tracing import GraphOps
 from opspec.reference.evaluation import evaluate_values
+from opspec.reference.kinds import is_product
 from opspec_lowering.graph import Array, Graph, Location, Node, Number, Ref, Shape, with_operands
 from opspec_lowering.graph.dtypes import DType
 from opspec_lowering.graph.errors import RuleError, require
@@ -35,7 +36,7 @@ Translate = Callable[["Translation", Op, list[Any]], Any]
 TRANSLATIONS: dict[str, Translate] = {}
 _Function = TypeVar("_Function", bound=Translate)
 # In a name such as jit(f)/transpose(jvp(layer_1))/mul: the transformations, and the op itself.
-_NO_SCOPE = re.compile(r"jit\([^/]*|\w+\(|[^/]*$")
+_NO_SCOPE = re.compile(r"jit\([^/]*|\w+\(|while/body/|[^/]*$")
 _TENSOR_TYPES = ("tensor<", "!torch.vtensor<")
 
 
@@ -57,6 +58,7 @@ class _Builder(GraphBuilder):
         self.makers: dict[str, Node] = {}
         self.known: dict[str, int] = {}  # what no input has a say in, numbered in order
         self.numbers: dict[str, Number] = {}
+        self.products = 0
 
     def constant(self, name: str, source: Source) -> Ref:
         self.known[name] = len(self.known)
@@ -73,6 +75,7 @@ class _Builder(GraphBuilder):
         has_tensor = any(isinstance(x, Ref) for x in bare.values())
         made = super().add(op, arguments | bare if has_tensor else arguments, at, names)
         node = self.nodes[-1]
+        self.products += is_product(node)
         is_known = find_read_names([node]) <= self.known.keys()
         for y in node.results:
             self.makers[y.name] = node
@@ -102,6 +105,8 @@ class Translation:
         self.is_mapping = False
         # For the tensors that are values of the outermost block: each value's name and type.
         self.outermost: dict[str, tuple[str, str]] = {}
+        self.with_products: set[Op] = set()  # the ops that come to a product, as a call may
+        self.turns: dict[Op, int] = {}  # of the loops that a counter ends
         self.globals: dict[str, Tensor] = {}  # those that have been stored to
         self._depth = 0  # of calls
         self._ops_left = limits.MLIR_STEPS  # a few nested calls can come to any number
@@ -150,7 +155,10 @@ class Translation:
         translate = TRANSLATIONS.get(op.name) or TRANSLATIONS.get(f"{dialect}.*")
         if translate is None:
             raise RuleError("opspec has no meaning of its own for it")
+        products = self.builder.products
         made = translate(self, op, [self.values[name] for name in op.operands])
+        if self.builder.products > products:
+            self.with_products.add(op)
         results = made if isinstance(made, list) else [made]
         for name, text, y in zip(op.results, op.result_types, results, strict=True):
             self._require_type(y, text)

@@ -7,6 +7,7 @@ import numpy as np
 from opspec.errors import SpecError
 from opspec.frontends.mlir.boundary import adapted
 from opspec.frontends.mlir.editing import with_blocks, with_entry, with_returned
+from opspec.frontends.mlir.inlining import inline_calls
 from opspec.frontends.mlir.meaning import Translator, build_with_enough_turns
 from opspec.mlir import reading
 from opspec.mlir.interpreter import Interpreter
@@ -39,7 +40,8 @@ def evaluate_input_dialect(failing: FailingCase, module: Module) -> Evaluation:
 
 def find_misread_op(failing: FailingCase) -> str:
     """A sentence on the first op whose result the input conversion changes, if that shows."""
-    module = failing.with_weights(reading.parse_module(failing.located_mlir, failing.source_name))
+    module = reading.parse_module(failing.located_mlir, failing.source_name)
+    module = failing.with_weights(inline_calls(module))
     main = module.symbols[ENTRY]
     read = {name for op in main.body.ops for name in op.uses}
     steps = [

@@ -9,6 +9,7 @@ from opspec.backends.protocol import Target
 from opspec.errors import SpecError
 from opspec.frontends.mlir.boundary import adapted
 from opspec.frontends.mlir.functions import Function, functions_in
+from opspec.frontends.mlir.inlining import inline_calls
 from opspec.frontends.mlir.programs import build_program
 from opspec.mlir import inputs, reading
 from opspec.mlir.interpreter import find_interpreter
@@ -96,7 +97,8 @@ def cut_function(
     # Among the results, a value can be told by its place, whatever the printer calls it.
     added = [name for name in (*cuts.values(), *(y.name for y in wanted)) if name not in outputs]
     text = own.inline_parameters(inner.add_results(own, added).text_with_locations)
-    module = Function(own.file, text, ENTRY).isolated
+    # A call might have effects, so one that nothing reads would keep other layers alive.
+    module = inline_calls(Function(own.file, text, ENTRY).isolated)
     body = module.symbols[ENTRY].body
     results = zip(body.yielded, body.ops[-1].operand_types, strict=True)
     values = dict(zip([*outputs, *added], results, strict=True))
@@ -166,6 +168,7 @@ class MlirKind(ProgramKind):
     data_passes = (_make_pass(mlir_moves.cut_ops, keeps_data=True),)
     passes = (
         isolate_function,
+        _make_pass(mlir_moves.open_calls),
         _make_pass(mlir_moves.drop_unused),
         _make_pass(mlir_moves.drop_statements),
         _make_pass(mlir_moves.drop_results),
@@ -192,8 +195,9 @@ class MlirKind(ProgramKind):
         types = (
             parse_type(text) for op in function.isolated.root.nested() for text in op.result_types
         )
+        has_calls = bool(mlir_moves.list_calls(function.isolated))
         return Complexity(
-            extras=(not program.follows_mlir) + (not function.is_alone),
+            extras=(not program.follows_mlir) + (not function.is_alone) + has_calls,
             ops=self.count_ops(program),
             operands=len(program.graph.inputs),
             elements=sum(math.prod(n or 1 for n in each.extents or ()) for each in types),

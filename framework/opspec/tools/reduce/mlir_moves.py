@@ -7,6 +7,7 @@ from functools import partial
 
 from opspec.frontends.mlir.editing import (
     Typed,
+    find_callee,
     isolated,
     mapped,
     with_blocks,
@@ -14,6 +15,7 @@ from opspec.frontends.mlir.editing import (
     with_returned,
     with_texts,
 )
+from opspec.frontends.mlir.inlining import inline_calls
 from opspec.mlir.syntax import ENTRY, Block, Module, Op
 from opspec.mlir.types import parse_type
 
@@ -70,6 +72,16 @@ def _drop_checks(body: Block, kept: Op | None = None) -> Block:
 
 def with_results(module: Module, values: Sequence[Typed]) -> Module:
     return with_body(module, with_returned(_drop_checks(_get_main(module).body), [], values))
+
+
+def list_calls(module: Module) -> list[Op]:
+    """Those in the function itself, which hide ops from the other moves."""
+    return [op for op in _get_main(module).body.ops if find_callee(module, op)]
+
+
+def open_calls(module: Module) -> Iterator[Edit]:
+    if (inlined := inline_calls(module)) is not module:
+        yield Edit("inlined", with_body(inlined, _get_main(inlined).body))
 
 
 def drop_unused(module: Module) -> Iterator[Edit]:

@@ -7,11 +7,13 @@ fuses an activation into a product is judged as it is, and so is a norm that is 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 
-from opspec.reference.kinds import is_user_op
+from opspec.reference.kinds import is_product, is_user_op
 from opspec_lowering.graph import Graph, Location, Node, Ref
+from opspec_lowering.graph.folding import fold_calls
 from opspec_lowering.graph.pruning import prune
-from opspec_lowering.graph.subgraphs import bodies
+from opspec_lowering.graph.subgraphs import bodies, runs
 from opspec_lowering.ops import Trait, has_trait
 
 _LONGEST = 32  # nodes, in a piece that has no product or reduction to cut it at
@@ -50,6 +52,16 @@ def cut_graph(graph: Graph, may_cut: Callable[[Ref], bool], ends: Collection[str
     judged = {key: y for key, y in outputs.items() if key in ends or y.name in cuts}
     layers = tuple(_LayerMaker(graph, nodes, cuts).make_layers(judged))
     return Layering(replace(graph, outputs=outputs), cuts, layers, _measure_depth(layers))
+
+
+def find_uncut_loop(graph: Graph) -> Node | None:
+    """A loop or a branch that holds several products. No value inside it can be an output."""
+
+    def count_products(outer: Node) -> int:
+        return sum(times for node, times in runs([outer]) if is_product(node))
+
+    written = fold_calls(graph, graph.calls) if graph.calls else graph  # an LSTM is one op
+    return next((node for node in written.nodes if count_products(node) > 1), None)
 
 
 class _Cutter:
@@ -186,7 +198,8 @@ class _LayerMaker:
         main = max(reversed(own or nodes), key=lambda node: (_is_product(node), _is_anchor(node)))
         graph = Graph(inputs, constants, tuple(nodes), outputs, main.location)
         ops = tuple(dict.fromkeys(node.op for node in own if not _is_free(node))) or (main.op,)
-        name = main.scope or main.results[0].name.partition("__")[0] or f"line {main.location.line}"
+        line = f"line {main.location.line} of {PurePath(main.location.file).name}"
+        name = main.scope or main.results[0].name.partition("__")[0] or line
         return Layer(name + " (backward)" * _is_backward(main), main.location, ops, graph)
 
 
@@ -209,7 +222,7 @@ def _is_backward(node: Node) -> bool:
 def _is_product(node: Node) -> bool:
     """Or something else that is a kernel by itself."""
     is_opaque = is_user_op(node.op) or bool(bodies(node))
-    return is_opaque or has_trait(node.op, Trait.PRODUCT) or node.op == "attention"
+    return is_opaque or is_product(node)
 
 
 def _is_anchor(node: Node) -> bool:

@@ -94,6 +94,7 @@ def _while(t: Translation, *start: Any) -> list[Any]:
 
     placeholders = complete([make_placeholder(t, x.type) for x in state])
     if (turns := _count_turns(t, start, placeholders)) is not None:
+        t.turns[t.op] = turns
         return complete(as_tuple(t.ops.scan(turn, state, length=turns)))
     last = as_tuple(t.ops.scan(turn_if_going, state, length=t.most_turns))
     (going,) = t.run(test, complete(last))
