@@ -172,6 +172,11 @@ def test_known_failures_go_by_its_release(own):
     assert own.opspec(*run).status == 1
 
 
+def test_explain_knows_it_and_points_to_reduce(own):
+    ended = own.opspec("explain", "a.yaml", "--target=mine")
+    assert ended.status == 1 and "mine is none of them" in ended.output
+
+
 def test_two_files_cannot_both_define_a_name(own):
     own.write("inner/conftest.py", CONFTEST)
     own.write("inner/b.yaml", SPEC)

@@ -102,7 +102,7 @@ def test_it_names_the_dispatch_of_a_torch_model_and_its_line(quick):
     # The whole model has the op in one dialect, and a dispatch alone in the other.
     faulty = toolchain(quick.path / "iree", r"s/arith.subf/arith.addf/; s/aten.sub/aten.add/")
     ended = quick.opspec("explain", "f.mlir", "--iree", faulty)
-    assert "in its first wrong layer, line 5:" in ended.output
+    assert "in its first wrong layer, line 5 of f.mlir:" in ended.output
     assert "(its only one) computes wrong values" in ended.output
     assert "It comes from f.mlir:5, f.mlir:6." in ended.output
 

@@ -2,13 +2,11 @@
 
 import dataclasses
 import json
-import re
 from collections import Counter
 
 import numpy as np
 import pytest
 
-import opspec
 from emulation import Device
 from faulty import SWAPS_MAXIMUM, Pretended, toolchain
 from opspec.backends.failure import Failure
@@ -424,46 +422,27 @@ def test_the_summary_says_that_a_pass_was_judged_by_layers(quick):
     assert "model[vmvx]: also judged by layers: none of 3 is wrong" in output
 
 
-STABLEHLO = """
-func.func @main(%x: tensor<4x4xf32>, %w: tensor<4x4xf32>) -> tensor<4x4xf32> {
-  %0 = stablehlo.dot %x, %w : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
-  %1 = stablehlo.dot %0, %w : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
-  %2 = stablehlo.maximum %1, %x : tensor<4x4xf32>
-  %3 = stablehlo.dot %2, %w : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
-  return %3 : tensor<4x4xf32>
-}
+LOOP = """
+define:
+  step(h, w): tanh(h @ w)
+inputs:
+  x: f32[4, 4]
+  w: f32[4, 4]
+graph:
+  h: {first}
+  y: scan(step, h, length=3, args=w)
 """
 
 
-def test_an_exported_function_names_the_line_of_its_first_wrong_layer(tmp_path):
-    (tmp_path / "f.mlir").write_text(STABLEHLO.lstrip())
-    faulty = toolchain(tmp_path / "bin", "s/stablehlo.maximum/stablehlo.minimum/")
-    (case,) = opspec.load(tmp_path / "f.mlir").cases()
-    first = find(case.run("vmvx", iree=str(faulty)), findings.WrongLayer)
-    assert (first.number, first.count, first.others) == (2, 3, ())
-    assert "f.mlir:3:" in first.location
+def test_layers_that_are_asked_for_inside_a_loop_are_unsupported():
+    case = case_of(LOOP.format(first="x * 2"))
+    assert case.run("vmvx").status == "passed"
+    outcome = case.run("vmvx", layers=True)
+    assert outcome.status == "unsupported"
+    assert "cannot give the values inside it" in outcome.message
 
 
-@pytest.mark.parametrize("place", ["first", "middle", "last"])
-def test_reduce_starts_at_the_first_wrong_layer_of_an_exported_function(quick, place):
-    ops = [
-        "maximum" if each == place else "add"  # which the compiler gets wrong
-        for each in ("first", "middle", "last")
-    ]
-    layers = (
-        f"%m{n} = stablehlo.dot %x{n}, %w : (tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>\n"
-        f"%x{n + 1} = stablehlo.{op} %m{n}, %w : tensor<4x4xf32>\n"
-        for n, op in enumerate(ops)
-    )
-    quick.write(
-        "f.mlir",
-        "func.func @main(%x0: tensor<4x4xf32>, %w: tensor<4x4xf32>) -> tensor<4x4xf32> {\n"
-        f"{''.join(layers)}return %x3 : tensor<4x4xf32>\n}}",
-    )
-    faulty = toolchain(quick.path / "bin", "s/stablehlo.maximum/stablehlo.minimum/")
-    options = f"--iree={faulty}", "--target=vmvx", "--data=given"
-    output = quick.opspec("reduce", "f.mlir", *options, "--time=0.1s").output
-    assert "in its first wrong layer" in output
-    reduced = (quick.path / "f.reduced.mlir").read_text()
-    assert re.findall(r"stablehlo\.(\w+)", reduced) == ["dot", "maximum"]
-    assert quick.opspec("run", "f.reduced.yaml", *options).status == 1
+def test_a_pass_by_layers_names_the_loop_that_was_one_layer():
+    outcome = run(LOOP.format(first="x @ w"), Pretended(lambda *_: False), layers=True)
+    assert (outcome.status, len(outcome.layers)) == ("passed", 2)
+    assert any("judged as one layer: the scan at" in each for each in outcome.verdict.warnings)

@@ -55,6 +55,9 @@ class Interpreter:
 
         def walked(walk: Walk) -> dict[str, Output]:
             m, results = self._run(inputs, walk, limits.MLIR_STEPS)
+            if len(results) != len(outputs):
+                why = f"it has {len(results)} results, not {len(outputs)}"
+                raise SpecError(self.function.location, why)
             if m.may_diverge:
                 causes[m.may_diverge] = None
                 results = [m.leave_open(y, np.array(True)) for y in results]

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from faulty import CPU, WRONG, outcome_saying
 from opspec.backends.protocol import Device, Target
 from opspec.cli import main
+from opspec.result.outcome import LayerShare, Verdict
 from opspec.run.known.coverage import is_on_device
 from opspec.run.known.entries import FILE_NAME, read_entries
 from opspec.run.known.matching import is_on_target, meets_conditions, names_spec
@@ -67,6 +68,14 @@ def test_a_fault_is_suspected_only_where_it_was_seen(graph, target, outcome, ire
     program = program_of(f"inputs: {inputs}\ngraph:\n  y: {graph}")
     names = suggest_known_faults(program, target, outcome, iree)
     assert [named in name for name in names] == [True] * bool(named)
+
+
+@pytest.mark.parametrize(("op", "count"), [("pow", 1), ("tanh", 0)])
+def test_a_fault_is_suspected_only_in_the_layers_that_are_wrong(op, count):
+    program = program_of("inputs: {x: 'f32[4, 4]'}\ngraph:\n  y: tanh(x ** x @ x)")
+    layers = (LayerShare("y", (op,), "wrong_result", 2), LayerShare("h", ("pow",), "passed", 0))
+    outcome = dataclasses.replace(WRONG, verdict=Verdict("wrong_result", 2, layers=layers))
+    assert len(suggest_known_faults(program, CPU, outcome, "3.14.0")) == count
 
 
 def test_the_patterns_name_only_what_exists():

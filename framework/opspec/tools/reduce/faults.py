@@ -13,6 +13,7 @@ from opspec.backends.protocol import Target
 from opspec.language.document import read_file, validate_keys
 from opspec.language.expressions import parse
 from opspec.program.program import Program
+from opspec.reference.kinds import MOVES
 from opspec.result.outcome import Outcome
 from opspec.run.known.coverage import find_covered, is_on_device
 from opspec.run.known.entries import FILE_NAME, KnownFailure, WrittenEntry, build_entry
@@ -68,8 +69,13 @@ def list_known_faults(target: Target, iree_version: str) -> list[KnownFault]:
 def suggest_known_faults(
     program: Program, target: Target, outcome: Outcome, iree_version: str
 ) -> list[str]:
-    """The known faults that could make the program fail in this way."""
-    return _name_matches(program, outcome, list_known_faults(target, iree_version))
+    """The known faults that could make the program fail in this way, and in those layers."""
+    faults = list_known_faults(target, iree_version)
+    wrong = {op for layer in outcome.layers if layer.status == "wrong_result" for op in layer.ops}
+    if wrong:
+        facts, ops = ProgramFacts(program), wrong | MOVES  # a layer does not list its moves
+        faults = [f for f in faults if any(node.op in ops for node in f.find_suspects(facts))]
+    return _name_matches(program, outcome, faults)
 
 
 def find_pitfalls(program: Program, target: Target, outcome: Outcome) -> set[str]:

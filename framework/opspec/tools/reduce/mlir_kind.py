@@ -65,8 +65,8 @@ def _build_candidate(
     except SpecError:
         return None
     own = program.mlir_file
-    if own and keeps_locations:  # for messages, but not for the files that are written
-        own = dataclasses.replace(own, source=text, text=text)
+    if own and keeps_locations:  # for messages, and not for the reduced file
+        own = dataclasses.replace(own, source=text)
     return dataclasses.replace(program, mlir_file=own, tolerance=old.tolerance, allow=old.allow)
 
 
@@ -102,7 +102,8 @@ def cut_function(
     body = module.symbols[ENTRY].body
     results = zip(body.yielded, body.ops[-1].operand_types, strict=True)
     values = dict(zip([*outputs, *added], results, strict=True))
-    piece = mlir_moves.with_results(module, [values[y.name] for y in wanted])
+    piece = mlir_moves.without_ops(module, mlir_moves.list_statements(module))
+    piece = mlir_moves.with_results(piece, [values[y.name] for y in wanted])
     piece = mlir_moves.with_arguments(piece, {new: values[name] for new, name in cuts.items()})
     names = dict(zip(body.arguments, inputs, strict=True)) | cuts
     arrays = {**program.inputs, **given}

@@ -1,7 +1,7 @@
 """The ways to make an MLIR function smaller. Whether the result is valid is for MLIR to say."""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -97,13 +97,17 @@ def list_statements(module: Module) -> list[Op]:
 
 def drop_statements(module: Module) -> Iterator[Edit]:
     """All of them, then all of one name, then each. They keep what they read from being dropped."""
-    body, found = _get_main(module).body, list_statements(module) if _is_straight(module) else []
+    found = list_statements(module) if _is_straight(module) else []
     alike = ([op for op in found if op.name == name] for name in sorted({op.name for op in found}))
     for group in dict.fromkeys(
         map(tuple, [found, *alike, *([op] for op in found)] if found else ())
     ):
-        rest = replace(body, ops=tuple(op for op in body.ops if op not in group))
-        yield Edit(_make_key(group[0], len(group), group[0].operands), with_body(module, rest))
+        yield Edit(_make_key(group[0], len(group), group[0].operands), without_ops(module, group))
+
+
+def without_ops(module: Module, ops: Collection[Op]) -> Module:
+    body = _get_main(module).body
+    return with_body(module, replace(body, ops=tuple(op for op in body.ops if op not in ops)))
 
 
 def drop_results(module: Module) -> Iterator[Edit]:

@@ -157,6 +157,8 @@ def _explain_failure(reduction: Reduction, flags: Sequence[str]) -> Explanation 
         return None
     if outcome.stage == "spec" or reduction.is_flaky:
         return None
+    if not reduction.is_minimal:  # the time is up, and what is left may be a whole model
+        return None
     task = CompileTask(reduction.best, target)
     try:
         return explain(reduction.runner, task, outcome, flags)
