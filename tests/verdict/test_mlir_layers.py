@@ -157,3 +157,9 @@ def test_a_layer_is_explained_without_the_write_to_a_cache_before_it(quick):
     assert ended.status == 0
     assert "in its first wrong layer" in ended.output
     assert "overwrite" not in (quick.path / "out/model.mlir").read_text()
+
+
+def test_a_long_loop_is_not_written_out_and_says_so(tmp_path):
+    (tmp_path / "f.mlir").write_text(LOOP.replace("dense<2>", "dense<65>"))
+    (case,) = opspec.load(tmp_path / "f.mlir").cases()
+    assert "cannot give the values inside it" in case.run("vmvx", layers=True).message

@@ -31,7 +31,8 @@ _PACKAGES = {
     "torch_c": "opspec.frontends.torch.dialect",
 }
 _TURNS = (16, 128, 1024)
-_MOST_UNROLLED = 1024  # products in all: a language model of 100 blocks has about 900
+# Enough for a model's stack of blocks. A long recurrence would take minutes by layers.
+_MOST_UNROLLED_TURNS, _MOST_UNROLLED_PRODUCTS = 64, 1024
 
 
 def has_input_dialect(module: Module) -> bool:
@@ -78,9 +79,10 @@ def _flatten(t: Translation, graph: Graph) -> Module:
     """Only a value of `main` itself can become a result, so that is where layers must stand."""
     steps = list(runs(graph.nodes))
     products = sum(times for node, times in steps if is_product(node))
-    is_short = products <= _MOST_UNROLLED and sum(times for _, times in steps) <= limits.NODES
-    loops = t.with_products & t.turns.keys() if is_short else ()
-    unrolled = unroll_loops(t.module, {op: t.turns[op] for op in loops})
+    nodes = sum(times for _, times in steps)
+    is_small = products <= _MOST_UNROLLED_PRODUCTS and nodes <= limits.NODES
+    short = {op: n for op, n in t.turns.items() if n <= _MOST_UNROLLED_TURNS and is_small}
+    unrolled = unroll_loops(t.module, {op: n for op, n in short.items() if op in t.with_products})
     return inline_calls(unrolled, t.with_products.__contains__)
 
 
