@@ -5,6 +5,7 @@ to hit, and the fuzzer must not spend its time on those.
 """
 
 import ast
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -72,10 +73,8 @@ def suggest_known_faults(
     """The known faults that could make the program fail in this way, and in those layers."""
     faults = list_known_faults(target, iree_version)
     wrong = {op for layer in outcome.layers if layer.status == "wrong_result" for op in layer.ops}
-    if wrong:
-        facts, ops = ProgramFacts(program), wrong | MOVES  # a layer does not list its moves
-        faults = [f for f in faults if any(node.op in ops for node in f.find_suspects(facts))]
-    return _name_matches(program, outcome, faults)
+    # A layer does not list its moves.
+    return _name_matches(program, outcome, faults, wrong | MOVES if wrong else None)
 
 
 def find_pitfalls(program: Program, target: Target, outcome: Outcome) -> set[str]:
@@ -84,6 +83,13 @@ def find_pitfalls(program: Program, target: Target, outcome: Outcome) -> set[str
     return set(_name_matches(program, outcome, faults))
 
 
-def _name_matches(program: Program, outcome: Outcome, faults: list[KnownFault]) -> list[str]:
+def _name_matches(
+    program: Program, outcome: Outcome, faults: list[KnownFault], ops: Container[str] | None = None
+) -> list[str]:
+    """With `ops`, no node of another op is a suspect."""
     facts = ProgramFacts(program)
-    return list(dict.fromkeys(f.name for f in faults if f.fits(outcome) and f.find_suspects(facts)))
+
+    def has_suspect(fault: KnownFault) -> bool:
+        return any(ops is None or node.op in ops for node in fault.find_suspects(facts))
+
+    return list(dict.fromkeys(f.name for f in faults if f.fits(outcome) and has_suspect(f)))
