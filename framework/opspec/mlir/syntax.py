@@ -40,6 +40,11 @@ class Op:
         return self.get("sym_name")[1:-1]
 
     @property
+    def has_location(self) -> bool:
+        """Whether more is known of its place than the file."""
+        return self.location != Location(self.location.file)
+
+    @property
     def body(self) -> "Block":
         return self.regions[0][0]
 

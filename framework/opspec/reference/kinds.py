@@ -1,8 +1,10 @@
 """Which ops do what to the errors of their operands, by their traits."""
 
 import dataclasses
+from collections.abc import Sequence
 
 from opspec_lowering.graph import Node
+from opspec_lowering.graph.subgraphs import runs
 from opspec_lowering.ops import OPS, Trait, has_trait
 
 
@@ -32,6 +34,11 @@ def is_user_op(op: str) -> bool:
 def is_product(node: Node) -> bool:
     """Attention counts, since it holds two."""
     return has_trait(node.op, Trait.PRODUCT) or node.op == "attention"
+
+
+def count_products(nodes: Sequence[Node]) -> int:
+    """How many may run, with each turn of a loop."""
+    return sum(times for node, times in runs(nodes) if is_product(node))
 
 
 def mask_user_op(node: Node) -> Node:

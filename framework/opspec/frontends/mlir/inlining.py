@@ -81,7 +81,7 @@ def _copy_ops(block: Block, passed: Mapping[str, str], scope: str, at: Location)
         return passed.get(name) or f"%copy{number}_{name[1:]}"
 
     def place(op: Op) -> Op:
-        location = at if op.location == Location(op.location.file) else op.location
+        location = op.location if op.has_location else at
         return replace(op, location=location, label=f"{scope}/{op.label}")
 
     return [mapped(renamed(op, rename), place) for op in block.ops]

@@ -17,7 +17,7 @@ from opspec.mlir.syntax import ENTRY, Module
 from opspec.program import limits
 from opspec.program.mlir import UsersMlir
 from opspec.program.program import Program
-from opspec.reference.kinds import is_product
+from opspec.reference.kinds import count_products
 from opspec.verdict.semantics.translated import find_unfinished_loop
 from opspec_lowering.graph import Graph, Ref
 from opspec_lowering.graph.errors import RuleError
@@ -77,13 +77,16 @@ class Translator:
 
 def _flatten(t: Translation, graph: Graph) -> Module:
     """Only a value of `main` itself can become a result, so that is where layers must stand."""
-    steps = list(runs(graph.nodes))
-    products = sum(times for node, times in steps if is_product(node))
-    nodes = sum(times for _, times in steps)
-    is_small = products <= _MOST_UNROLLED_PRODUCTS and nodes <= limits.NODES
-    short = {op: n for op, n in t.turns.items() if n <= _MOST_UNROLLED_TURNS and is_small}
-    unrolled = unroll_loops(t.module, {op: n for op, n in short.items() if op in t.with_products})
-    return inline_calls(unrolled, t.with_products.__contains__)
+    module, wanted = t.module, t.with_products
+    loops = {op: n for op, n in t.turns.items() if op in wanted and n <= _MOST_UNROLLED_TURNS}
+    if loops and _can_unroll(graph):
+        module = unroll_loops(module, loops)
+    return inline_calls(module, wanted.__contains__)
+
+
+def _can_unroll(graph: Graph) -> bool:
+    nodes = sum(times for _, times in runs(graph.nodes))
+    return nodes <= limits.NODES and count_products(graph.nodes) <= _MOST_UNROLLED_PRODUCTS
 
 
 @dataclass(frozen=True, eq=False)

@@ -172,7 +172,7 @@ class Translation:
         words = re.findall(r"\w+", _NO_SCOPE.sub("", op.label))
         scope = ".".join(filter(None, [self._outer_scope, *words])) if words else self.builder.scope
         outer, self.op = (self.op, self.ops.at), op
-        if op.location != Location(op.location.file):  # or else its caller has the better place
+        if op.has_location:  # or else its caller has the better place
             self.ops.at = op.location
         try:
             with self.builder.within(scope):

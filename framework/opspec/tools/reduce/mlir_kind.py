@@ -196,7 +196,7 @@ class MlirKind(ProgramKind):
         types = (
             parse_type(text) for op in function.isolated.root.nested() for text in op.result_types
         )
-        has_calls = bool(mlir_moves.list_calls(function.isolated))
+        has_calls = mlir_moves.has_calls(function.isolated)
         return Complexity(
             extras=(not program.follows_mlir) + (not function.is_alone) + has_calls,
             ops=self.count_ops(program),

@@ -74,9 +74,9 @@ def with_results(module: Module, values: Sequence[Typed]) -> Module:
     return with_body(module, with_returned(_drop_checks(_get_main(module).body), [], values))
 
 
-def list_calls(module: Module) -> list[Op]:
-    """Those in the function itself, which hide ops from the other moves."""
-    return [op for op in _get_main(module).body.ops if find_callee(module, op)]
+def has_calls(module: Module) -> bool:
+    """In the function itself, where they hide ops from the other moves."""
+    return any(find_callee(module, op) for op in _get_main(module).body.ops)
 
 
 def open_calls(module: Module) -> Iterator[Edit]:

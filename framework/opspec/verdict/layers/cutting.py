@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from opspec.reference.kinds import is_product, is_user_op
+from opspec.reference.kinds import count_products, is_product, is_user_op
 from opspec_lowering.graph import Graph, Location, Node, Ref
 from opspec_lowering.graph.folding import fold_calls
 from opspec_lowering.graph.pruning import prune
-from opspec_lowering.graph.subgraphs import bodies, runs
+from opspec_lowering.graph.subgraphs import bodies
 from opspec_lowering.ops import Trait, has_trait
 
 _LONGEST = 32  # nodes, in a piece that has no product or reduction to cut it at
@@ -56,12 +56,8 @@ def cut_graph(graph: Graph, may_cut: Callable[[Ref], bool], ends: Collection[str
 
 def find_uncut_loop(graph: Graph) -> Node | None:
     """A loop or a branch that holds several products. No value inside it can be an output."""
-
-    def count_products(outer: Node) -> int:
-        return sum(times for node, times in runs([outer]) if is_product(node))
-
     written = fold_calls(graph, graph.calls) if graph.calls else graph  # an LSTM is one op
-    return next((node for node in written.nodes if count_products(node) > 1), None)
+    return next((node for node in written.nodes if count_products([node]) > 1), None)
 
 
 class _Cutter:
